@@ -1,0 +1,1 @@
+"""The engines, and the trades and metrics that they give."""

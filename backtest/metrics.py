@@ -1,0 +1,97 @@
+"""Metrics from an engine's tallies. One that is undefined is NaN here, and null in JSON."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from backtest.costs import Costs
+from backtest.records import Records
+from backtest.window import Window
+from ohlcv.candles import Candles, Floats
+
+
+@dataclass(frozen=True)
+class Metric:
+    label: str
+    unit: Literal["count", "fraction", "ratio"]
+    better: Literal[-1, 0, 1]  # higher, lower, or 0 where genes have no say in it
+
+
+METRICS = {
+    "trades": Metric("Trades", "count", 1),
+    "total_return": Metric("Total return", "fraction", 1),
+    "max_drawdown": Metric("Max drawdown", "fraction", -1),
+    "sharpe": Metric("Sharpe ratio", "ratio", 1),
+    "cagr": Metric("CAGR", "fraction", 1),
+    "sortino": Metric("Sortino ratio", "ratio", 1),
+    "calmar": Metric("Calmar ratio", "ratio", 1),
+    "win_rate": Metric("Win rate", "fraction", 1),
+    "profit_factor": Metric("Profit factor", "ratio", 1),
+    "mean_trade": Metric("Mean trade", "fraction", 1),
+    "exposure": Metric("Exposure", "fraction", -1),
+    "fees": Metric("Fees paid", "fraction", -1),
+    "buy_and_hold": Metric("Buy-and-hold return", "fraction", 0),
+}
+
+# A spread this small beside the sum of squares is rounding: the returns are all the same.
+_ROUNDING = 1e-12
+
+
+def derive_metrics(tallies: Records, candles: Candles, window: Window, costs: Costs) -> Floats:
+    """A row for each tally, with a column for each of METRICS."""
+    count, years = len(window) - 1, window.years(candles)
+    trades, drawdown = tallies["trades"], tallies["max_drawdown"]
+    with np.errstate(all="ignore"):
+        mean = tallies["returns"] / count
+        spread = tallies["squares"] - mean * tallies["returns"]
+        spread = np.where(spread > _ROUNDING * tallies["squares"], spread, 0.0)
+        yearly = math.sqrt(count / years) if count >= 2 else math.nan
+        cagr = _growth_rate(tallies["equity"], years)
+        columns = {
+            "trades": trades,
+            "total_return": tallies["equity"] - 1,
+            "max_drawdown": drawdown,
+            "sharpe": mean / np.sqrt(spread / (count - 1)) * yearly,
+            "cagr": cagr,
+            "sortino": mean / np.sqrt(tallies["downside_squares"] / count) * yearly,
+            "calmar": cagr / drawdown,
+            "win_rate": tallies["wins"] / trades,
+            "profit_factor": tallies["gross_profit"] / tallies["gross_loss"],
+            "mean_trade": tallies["trade_returns"] / trades,
+            "exposure": tallies["bars_held"] / count,
+            "fees": tallies["fees"],
+            "buy_and_hold": np.full(len(tallies), _buy_and_hold(candles, window, costs)),
+        }
+    matrix = np.column_stack([columns[name] for name in METRICS])
+    return np.where(np.isfinite(matrix), matrix, np.nan)
+
+
+def as_mapping(row: Floats) -> dict[str, float | None]:
+    """One row of metrics by name, with None for what is undefined."""
+    return {
+        name: None if math.isnan(value) else int(value) if metric.unit == "count" else value
+        for (name, metric), value in zip(METRICS.items(), row.tolist(), strict=True)
+    }
+
+
+def _growth_rate(equity: Floats, years: float) -> Floats:
+    # One at a time, because NumPy's vector and scalar `power` can differ in the last bit, which
+    # would tie a score to its place in the batch.
+    def rate(final: float) -> float:
+        try:
+            return math.pow(final, 1 / years) - 1
+        except (OverflowError, ZeroDivisionError):
+            return math.nan
+
+    return np.array([rate(final) for final in equity.tolist()], dtype=np.float64)
+
+
+def _buy_and_hold(candles: Candles, window: Window, costs: Costs) -> float:
+    """The return of one long trade from the first possible fill to the last close, after costs."""
+    if len(window) < 2:
+        return 0.0
+    paid = candles.columns["open"][window.first + 1] * (1 + costs.slippage) * (1 + costs.fee)
+    received = candles.columns["close"][window.last] * (1 - costs.slippage) * (1 - costs.fee)
+    return float(received / paid - 1)

@@ -1,0 +1,89 @@
+"""The stretch of bars that is traded. Indicators see every bar before it."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from datetime import date, datetime, time
+from typing import TypeAlias
+
+import numpy as np
+
+from ohlcv.candles import Candles
+from ohlcv.clock import DAY, YEAR, format_instant, to_instant
+from ohlcv.errors import InputError
+from ohlcv.notices import notify
+
+Moment: TypeAlias = str | date | datetime
+
+
+@dataclass(frozen=True)
+class Window:
+    """Bars by their positions, both included."""
+
+    first: int
+    last: int
+
+    def __len__(self) -> int:
+        return self.last - self.first + 1
+
+    def years(self, candles: Candles) -> float:
+        return (int(candles.times[self.last]) - int(candles.times[self.first])) / YEAR
+
+    def bounds(self, candles: Candles) -> tuple[str, str]:
+        """Its first and last bar's times, which as `from` and `to` select it again."""
+        return format_instant(candles.times[self.first]), format_instant(candles.times[self.last])
+
+
+def find_window(candles: Candles, warmup: int, start: Moment | None, end: Moment | None) -> Window:
+    """The bars from `start` to `end` that come after the warm-up."""
+    opening, closing = int(candles.times[0]), int(candles.times[-1])
+    earliest = None if start is None else moment_span(start, "from")[0]
+    latest = None if end is None else moment_span(end, "to")[1]
+    if earliest is not None and latest is not None and earliest > latest:
+        raise InputError(f"from ({start}) is after to ({end}). Swap them.")
+    # Clamped first, because a far-off date does not fit in 64 bits of nanoseconds.
+    lower = opening if earliest is None else min(max(earliest, opening), closing + 1)
+    upper = closing if latest is None else max(min(latest, closing), opening - 1)
+    first = int(np.searchsorted(candles.times, lower, side="left"))
+    last = int(np.searchsorted(candles.times, upper, side="right")) - 1
+    if first > last:
+        raise InputError(
+            f"{candles.source} has no bars from {start or 'its start'} to {end or 'its end'}. Its "
+            f"{len(candles):,} bars run from {format_instant(opening)} to "
+            f"{format_instant(closing)}. Choose dates in that range."
+        )
+    if warmup > last:
+        raise InputError(
+            f"The strategy needs {warmup:,} bars to warm up before it can trade, but "
+            f"{candles.source} has only {last + 1:,} up to {format_instant(candles.times[last])}. "
+            "Give it more bars, or shorter windows."
+        )
+    if start is not None and warmup > first:
+        notify(
+            f"Trading starts at {format_instant(candles.times[warmup])}, not {start}, because the "
+            f"strategy needs {warmup:,} bars to warm up."
+        )
+    return Window(max(first, warmup), last)
+
+
+def moment_span(moment: Moment, name: str) -> tuple[int, int]:
+    """The first and last instant that a date or a time covers: a date is its whole day in UTC."""
+    parsed = _parse(moment.strip()) if isinstance(moment, str) else moment
+    if isinstance(parsed, datetime) and parsed == parsed:  # NaT is a datetime too
+        return to_instant(parsed), to_instant(parsed) + 999
+    if type(parsed) is date:
+        midnight = to_instant(datetime.combine(parsed, time()))
+        return midnight, midnight + DAY - 1
+    raise InputError(
+        f"{name} is {moment!r}, which is not a date or a time. Write it like 2024-12-01 or "
+        "2024-12-01T17:00:00Z."
+    )
+
+
+def _parse(text: str) -> date | datetime | None:
+    for kind in (date, datetime):
+        try:
+            return kind.fromisoformat(text)
+        except ValueError:
+            continue
+    return None

@@ -1,0 +1,170 @@
+"""The expression graph: immutable nodes over bars and genes, and the few operations they have.
+
+A number is a float, NaN where it is missing. A condition is a plain boolean that means "known to be
+true". Three-valued logic needs nothing more from an engine, because the graph has no `not`:
+`negate` turns the comparisons round instead, and a comparison with NaN is false either way.
+"""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from enum import StrEnum
+
+
+class Op(StrEnum):
+    CONST = "const"  # `value` is the number
+    GENE = "gene"  # `value` is its name
+    COLUMN = "column"  # `value` is its name
+
+    # Bar by bar. Missing in, missing out, but for SELECT and FILL.
+    ADD = "add"
+    SUB = "sub"
+    MUL = "mul"
+    DIV = "div"  # missing where the divisor is zero
+    MIN = "min"
+    MAX = "max"
+    ABS = "abs"
+    SQRT = "sqrt"  # missing below zero
+    LOG = "log"  # missing at zero and below
+    FLOOR = "floor"
+    SELECT = "select"  # (condition, a, b): a where the condition is true, else b
+    FILL = "fill"  # (a, b): a, or b where a is missing
+
+    LT = "lt"
+    LE = "le"
+    AND = "and"
+    OR = "or"
+
+    # (x, n): x is a number that varies by bar, and n a whole number that does not.
+    AGO = "ago"
+    MEAN = "mean"  # exactly x where the window is constant
+    STD = "std"  # exactly zero where the window is constant, and only there
+    HIGHEST = "highest"
+    EMA = "ema"  # weight 2/(n+1), from x's first value; shown from its nth
+    WILDER = "wilder"  # weight 1/n, from the mean of x's first n values
+
+
+CONDITIONS = frozenset({Op.LT, Op.LE, Op.AND, Op.OR})
+WINDOWS = frozenset({Op.MEAN, Op.STD, Op.HIGHEST, Op.EMA, Op.WILDER})
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class Node:
+    """One operation. Nodes that compute the same thing are equal, so a dict holds them once."""
+
+    op: Op
+    args: tuple[Node, ...] = ()
+    value: float | str | None = None
+
+    digest: bytes = field(init=False)
+    genes: tuple[str, ...] = field(init=False)  # the genes that it depends on, sorted
+    varies: bool = field(init=False)  # whether it can differ from bar to bar
+
+    def __post_init__(self) -> None:
+        text = f"{self.op}({self.value!r})".encode() + b"".join(arg.digest for arg in self.args)
+        genes = {name for arg in self.args for name in arg.genes}
+        if self.op is Op.GENE:
+            genes.add(self.name)
+        varies = self.op is Op.COLUMN or any(arg.varies for arg in self.args)
+        object.__setattr__(self, "digest", hashlib.blake2b(text, digest_size=16).digest())
+        object.__setattr__(self, "genes", tuple(sorted(genes)))
+        object.__setattr__(self, "varies", varies)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Node) and self.digest == other.digest
+
+    def __hash__(self) -> int:
+        return hash(self.digest)
+
+    def __repr__(self) -> str:
+        return f"<{self.op} {self.digest.hex()[:6] if self.value is None else self.value}>"
+
+    @property
+    def name(self) -> str:
+        """A gene's or a column's name."""
+        return str(self.value)
+
+    @property
+    def is_condition(self) -> bool:
+        return self.op in CONDITIONS
+
+
+def const(value: float) -> Node:
+    return Node(Op.CONST, value=float(value))
+
+
+def apply(op: Op, *args: Node) -> Node:
+    return Node(op, args)
+
+
+ZERO, ONE, MISSING = const(0), const(1), const(float("nan"))
+TRUE, FALSE = apply(Op.LE, ZERO, ZERO), apply(Op.LT, ZERO, ZERO)
+
+
+def walk(roots: Iterable[Node], descend: Callable[[Node], bool] = lambda _: True) -> list[Node]:
+    """Every node under the roots once, each after its arguments.
+
+    The arguments of a node for which `descend` is false are not visited.
+    """
+    done: dict[Node, None] = {}
+    stack = [(root, False) for root in reversed(list(roots))]
+    while stack:
+        node, ready = stack.pop()
+        if node in done:
+            continue
+        if ready or not descend(node):
+            done[node] = None
+        else:
+            stack.append((node, True))
+            stack.extend((arg, False) for arg in reversed(node.args))
+    return list(done)
+
+
+def negate(condition: Node) -> Node:
+    """The condition that is true where this one is known to be false."""
+    opposite = {Op.LT: Op.LE, Op.LE: Op.LT, Op.AND: Op.OR, Op.OR: Op.AND}
+    return _rewrite(
+        condition,
+        comparison=lambda op, left, right: apply(opposite[op], right, left),
+        junction=lambda op: opposite[op],
+    )
+
+
+def ago(node: Node, bars: Node) -> Node:
+    """A number or a condition as it stood some bars earlier."""
+    if node.is_condition:
+        return _rewrite(
+            node,
+            comparison=lambda op, left, right: apply(op, ago(left, bars), ago(right, bars)),
+            junction=lambda op: op,
+        )
+    if not node.varies or bars == ZERO:
+        return node
+    if node.op is Op.AGO:
+        return apply(Op.AGO, node.args[0], apply(Op.ADD, node.args[1], bars))
+    return apply(Op.AGO, node, bars)
+
+
+def window(op: Op, source: Node, length: Node) -> Node:
+    """A window over a number."""
+    if source.op is Op.AGO:
+        # Shifting afterwards gives the same values, and every shift then shares one window.
+        return ago(window(op, source.args[0], length), source.args[1])
+    if not source.varies:
+        source = apply(Op.ADD, source, apply(Op.MUL, Node(Op.COLUMN, value="close"), ZERO))
+    return apply(op, source, length)
+
+
+def _rewrite(
+    condition: Node, comparison: Callable[[Op, Node, Node], Node], junction: Callable[[Op], Op]
+) -> Node:
+    """Rebuild a condition, with its comparisons and its ands and ors replaced."""
+    rebuilt: dict[Node, Node] = {}
+    for node in walk([condition], descend=lambda node: node.op in (Op.AND, Op.OR)):
+        if node.op in (Op.AND, Op.OR):
+            rebuilt[node] = apply(junction(node.op), *(rebuilt[arg] for arg in node.args))
+        else:
+            rebuilt[node] = comparison(node.op, *node.args)
+    return rebuilt[condition]

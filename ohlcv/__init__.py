@@ -1,0 +1,1 @@
+"""Bars: read, check, resample, download, store, simulate."""

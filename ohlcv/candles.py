@@ -1,0 +1,74 @@
+"""One series of bars as plain arrays: what the engines read."""
+
+from __future__ import annotations
+
+import hashlib
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ohlcv.clock import DAY
+
+Floats: TypeAlias = NDArray[np.float64]
+Integers: TypeAlias = NDArray[np.int64]
+
+PRICES = ("open", "high", "low", "close")
+COLUMNS = (*PRICES, "volume")
+
+
+@dataclass(frozen=True, eq=False)
+class Candles:
+    """Checked bars in order of time. Nobody writes to the arrays."""
+
+    times: Integers  # each bar's open
+    columns: Mapping[str, Floats]  # the prices, and volume if the source has it
+    bar_length: int
+    source: str = "DataFrame"  # what the user called it
+    simulated: bool = False
+
+    @classmethod
+    def from_frame(
+        cls, frame: pd.DataFrame, *, source: str = "DataFrame", simulated: bool = False
+    ) -> Candles:
+        """Copy a frame that the reader has checked. A column with no values is left out."""
+        times = pd.DatetimeIndex(frame.index).as_unit("ns").values.astype(np.int64)
+        columns = {str(name): np.array(frame[name], dtype=np.float64) for name in frame.columns}
+        present = {name: values for name, values in columns.items() if not np.isnan(values).all()}
+        return cls(times, present, usual_spacing(times), source, simulated)
+
+    def to_frame(self) -> pd.DataFrame:
+        return pd.DataFrame(dict(self.columns), index=utc_index(self.times))
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    def head(self, count: int) -> Candles:
+        """The first bars alone, at the same bar length."""
+        columns = {name: values[:count] for name, values in self.columns.items()}
+        return replace(self, times=self.times[:count], columns=columns)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of the times and values, whatever file they came from."""
+        digest = hashlib.sha256(np.ascontiguousarray(self.times).data)
+        for name in sorted(self.columns):
+            values = self.columns[name]
+            digest.update(name.encode())
+            # NaN has many bit patterns, and zero has two.
+            digest.update(np.where(np.isnan(values), np.nan, values + 0.0).data)
+        return digest.hexdigest()[:32]
+
+
+def utc_index(times: Integers) -> pd.DatetimeIndex:
+    return pd.DatetimeIndex(times.astype("datetime64[ns]"), name="time").tz_localize("UTC")
+
+
+def usual_spacing(times: Integers) -> int:
+    """The commonest distance between bars, the shortest of equals. One bar counts as daily."""
+    spacings, counts = np.unique(np.diff(times), return_counts=True)
+    return int(spacings[counts.argmax()]) if len(spacings) else DAY

@@ -1,0 +1,1 @@
+"""The search, its objectives, its evaluators and its stored runs."""

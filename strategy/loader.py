@@ -1,0 +1,95 @@
+"""Find the strategy that a user names: a built-in one, a file, or a class."""
+
+from __future__ import annotations
+
+import hashlib
+import linecache
+import os
+import re
+import sys
+from dataclasses import dataclass
+from pathlib import Path
+from types import ModuleType
+from typing import TypeAlias
+
+from ohlcv.errors import InputError, suggest
+from strategy.base import Strategy, blaming_user
+from strategy.builtin import BUILT_IN
+
+StrategySpec: TypeAlias = type[Strategy] | Strategy | str | os.PathLike[str]
+
+
+@dataclass(frozen=True)
+class Loaded:
+    strategy: type[Strategy]
+    name: str  # as it is shown
+    spec: str | None  # what loads it again from any folder; None for a class that was handed in
+
+
+def load_strategy(spec: StrategySpec) -> Loaded:
+    """The strategy for a class, a built-in name, `FILE.py` or `FILE.py:Class`."""
+    if isinstance(spec, Strategy):
+        spec = type(spec)
+    if isinstance(spec, type) and issubclass(spec, Strategy):
+        name = next((name for name, known in BUILT_IN.items() if known is spec), None)
+        return Loaded(spec, name or spec.__name__, name)
+    if not isinstance(spec, str | os.PathLike):
+        raise InputError(
+            f"{spec!r} is not a strategy. Give a subclass of Strategy, a built-in name or a file."
+        )
+    text = os.fspath(spec)
+    if text in BUILT_IN:
+        return Loaded(BUILT_IN[text], text, text)
+    named = re.fullmatch(r"(.+\.py)(?::(\w+))?", text, flags=re.IGNORECASE | re.DOTALL)
+    if not named:
+        raise InputError(
+            f"There is no built-in strategy {text!r}. {suggest(text, BUILT_IN)} For your own, "
+            "give FILE.py or FILE.py:Class."
+        )
+    path = Path(named[1]).expanduser()
+    name, strategy = _pick(_run_file(path), path, named[2])
+    return Loaded(strategy, name, f"{path.resolve()}:{name}")
+
+
+def _run_file(path: Path) -> ModuleType:
+    """Run a file afresh, under a name that cannot hide a package, even if it is `strategy.py`."""
+    try:
+        source = path.read_bytes()
+    except OSError as error:
+        raise InputError(
+            f"Cannot read the strategy file {path}: {error.strerror}. Check the path."
+        ) from None
+    tag = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:12]
+    module = ModuleType(f"evobt_strategy_{tag}")
+    module.__file__ = str(path)
+    sys.modules[module.__name__] = module  # dataclasses look their module up
+    linecache.checkcache(str(path))
+    # The file may import its neighbours. Last on the path, they hide nothing.
+    if (folder := str(path.resolve().parent)) not in sys.path:
+        sys.path.append(folder)
+    with blaming_user():
+        exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+    return module
+
+
+def _pick(module: ModuleType, path: Path, wanted: str | None) -> tuple[str, type[Strategy]]:
+    found = {
+        name: value
+        for name, value in vars(module).items()
+        if isinstance(value, type) and issubclass(value, Strategy) and value is not Strategy
+    }
+    if wanted:
+        if wanted not in found:
+            raise InputError(f"{path} has no strategy {wanted!r}. {suggest(wanted, found)}")
+        return wanted, found[wanted]
+    own = {name: value for name, value in found.items() if value.__module__ == module.__name__}
+    with_rules = {name: value for name, value in own.items() if value.rules is not Strategy.rules}
+    candidates = with_rules or own
+    if not candidates:
+        raise InputError(f"{path} defines no strategy. Add a class that inherits from Strategy.")
+    if len(set(candidates.values())) > 1:
+        raise InputError(
+            f"{path} defines several strategies: {', '.join(candidates)}. Name one, as in "
+            f"{path}:{next(iter(candidates))}."
+        )
+    return next(iter(candidates.items()))

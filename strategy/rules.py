@@ -1,0 +1,133 @@
+"""A strategy as plain data. This is all that an engine or a worker gets to see of it."""
+
+from __future__ import annotations
+
+import hashlib
+import math
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+
+import numpy as np
+
+from features import reach
+from features.domain import Domain, Param
+from features.graph import Node, Op, walk
+from features.mistakes import StrategyError
+from features.series import WindowUse
+from ohlcv.candles import Floats
+from ohlcv.clock import format_duration
+from ohlcv.errors import InputError, suggest
+
+
+@dataclass(frozen=True)
+class Side:
+    direction: int  # 1 for long, -1 for short
+    enter: Node
+    exit: Node | None = None
+    stop: Node | None = None
+    target: Node | None = None
+    trail: Node | None = None
+    max_bars: Node | None = None
+
+    @property
+    def nodes(self) -> dict[str, Node]:
+        """The parts that it declares, by name."""
+        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: part for name, part in parts.items() if isinstance(part, Node)}
+
+
+@dataclass(frozen=True)
+class Rules:
+    """A strategy's graph and genes, for bars of one length.
+
+    An individual is a row of floats, and a population a matrix, with a column for each of `genes`.
+    """
+
+    name: str
+    genes: tuple[Domain, ...]
+    sides: tuple[Side, ...]  # long before short
+    windows: tuple[WindowUse, ...] = ()
+
+    @cached_property
+    def roots(self) -> tuple[Node, ...]:
+        return tuple(node for side in self.sides for node in side.nodes.values())
+
+    @cached_property
+    def domains(self) -> Mapping[str, Domain]:
+        return {gene.name: gene for gene in self.genes}
+
+    @cached_property
+    def columns(self) -> frozenset[str]:
+        """The columns of the data that the rules read."""
+        return frozenset(node.name for node in walk(self.roots) if node.op is Op.COLUMN)
+
+    @cached_property
+    def digest(self) -> str:
+        """The identity of the rules, whatever they are called and whatever the genes' ranges."""
+        parts = [
+            (side.direction, [(name, node.digest) for name, node in side.nodes.items()])
+            for side in self.sides
+        ]
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
+
+    @property
+    def defaults(self) -> Floats:
+        return np.array([gene.default for gene in self.genes], dtype=np.float64)
+
+    @cached_property
+    def warmup(self) -> int:
+        """The first bar at which every series can have a value, whatever the genes' values."""
+        self.check_windows(self.windows)
+        return int(reach.largest(reach.warmup(self.roots), self.domains))
+
+    def pinned(self, individual: Floats) -> Rules:
+        """The same rules with every gene fixed, whose warm-up is that individual's own."""
+        pairs = zip(self.genes, individual.tolist(), strict=True)
+        return replace(self, genes=tuple(gene.pinned(value) for gene, value in pairs))
+
+    def by_gene(self, population: Floats) -> dict[str, Floats]:
+        """The columns of a population, or the values of an individual, by name."""
+        return {gene.name: population[..., column] for column, gene in enumerate(self.genes)}
+
+    def domain(self, name: str) -> Domain:
+        if name not in self.domains:
+            raise InputError(f"{self.name} has no gene {name!r}. {suggest(name, self.domains)}")
+        return self.domains[name]
+
+    def encode(self, params: Mapping[str, object]) -> Floats:
+        """The individual with these parameters, and the defaults for the rest."""
+        given = {name: self.domain(str(name)).encode(value) for name, value in params.items()}
+        return np.array([given.get(g.name, g.default) for g in self.genes], dtype=np.float64)
+
+    def decode(self, individual: Floats) -> dict[str, Param]:
+        pairs = zip(self.genes, individual.tolist(), strict=True)
+        return {gene.name: gene.decode(value) for gene, value in pairs}
+
+    def check_windows(self, uses: Iterable[WindowUse]) -> None:
+        """Refuse a window that the genes' ranges let fall below its least length."""
+        for use in uses:
+            shortest, longest = reach.extent(use.length, self.domains)
+            if not (shortest >= use.least and math.isfinite(longest)):
+                message = self._explain(use, shortest if math.isfinite(longest) else math.nan)
+                raise StrategyError(use.site.explain(message) if use.site else message)
+
+    def _explain(self, use: WindowUse, shortest: float) -> str:
+        genes = [self.domains[name] for name in use.length.genes]
+        fixed = all(gene.size == 1 for gene in genes)
+        got = "missing" if math.isnan(shortest) else f"{shortest:g}"
+        text = (
+            f"The number of bars for {use.name} must be at least {use.least}, but it "
+            f"{'is' if fixed else 'can be'} {got}"
+        )
+        values = [f"{g.name} is {g.decode(g.low) if g.size == 1 else g.describe()}" for g in genes]
+        text += f" ({'; '.join(values)})." if genes else "."
+        if use.least == 0:
+            text += " A negative shift would read the future."
+        if bar_length := next((gene.bar_length for gene in genes if gene.bar_length), None):
+            return (
+                f"{text} Bars of {format_duration(bar_length)} are too long for these rules. Use "
+                "shorter bars, or longer durations."
+            )
+        remedy = "Narrow the range" if not fixed else "Change the value"
+        return f"{text} {remedy} so that it is {use.least} or more."
