@@ -43,7 +43,7 @@ def open_engine(
     threads: int | None = None,
     memory: int = DEFAULT_MEMORY,
 ) -> Engine:
-    """An engine that keeps its working arrays within `memory` bytes. By default it uses all cores."""
+    """An engine that keeps its working arrays within `memory` bytes, by default on all cores."""
     for kind, value, known in (("engine", engine, ENGINES), ("device", device, DEVICES)):
         if value not in known:
             raise InputError(f"There is no {kind} {value!r}. {suggest(str(value), known)}")
