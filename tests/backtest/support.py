@@ -1,0 +1,57 @@
+"""What the engines' tests share. An engine that is added to ENGINES runs all of them."""
+
+import json
+from functools import cache
+
+import numpy as np
+import pytest
+from ohlcv.source import open_candles
+
+from backtest.costs import Costs
+from backtest.engine import open_engine
+from backtest.metrics import as_mapping, derive_metrics
+from backtest.result import run_backtest
+from backtest.window import find_window
+from ohlcv.candles import Candles
+from ohlcv.clock import DAY
+from strategy.base import Strategy, trace
+
+ENGINES = ("numba", "torch")
+every_engine = pytest.mark.parametrize("engine", ENGINES)
+
+FREE = Costs(fee_bp=0, slippage_bp=0)
+NEW_YEAR = 19723 * DAY  # 2024-01-01
+
+real_candles = cache(open_candles)
+
+
+def make_candles(columns, *, times=None, bar_length=DAY):
+    """Candles from 2024-01-01 on. Prices that are not given equal the close."""
+    arrays = {name: np.array(values, dtype=np.float64) for name, values in columns.items()}
+    for name in ("open", "high", "low"):
+        arrays.setdefault(name, arrays["close"])
+    if times is None:
+        times = NEW_YEAR + bar_length * np.arange(len(arrays["close"]))
+    return Candles(np.array(times, dtype=np.int64), arrays, bar_length)
+
+
+def rules_of(function, *, bar_length=DAY, **genes):
+    """The traced rules of a strategy with these genes, whose `rules` is `function(self, bars)`."""
+    return trace(type("Example", (Strategy,), {**genes, "rules": function}), bar_length)
+
+
+def backtest(engine, rules, candles, params=None, *, start=None, end=None, costs=FREE):
+    """One backtest, whose metrics must be the ones that a search would have been given."""
+    individual = rules.encode(params or {})
+    window = find_window(candles, rules.pinned(individual).warmup, start, end)
+    opened = open_engine(rules, candles, engine=engine, device="cpu")
+    result = run_backtest(opened, rules, candles, individual, window, costs)
+    scores = derive_metrics(opened.score(individual[None], window, costs), candles, window, costs)
+    assert as_mapping(scores[0]) == pytest.approx(result.metrics, rel=1e-9, abs=1e-13)
+    return result
+
+
+def read_golden(shared, name):
+    """A golden backtest, and the bars that it names."""
+    golden = json.loads((shared / "golden" / f"{name}.json").read_text(encoding="utf-8"))
+    return golden, real_candles(shared / "data" / golden["data"])
