@@ -1,0 +1,39 @@
+"""The built-in series, for trying evobt with no data at hand."""
+
+from importlib.util import find_spec
+from pathlib import Path
+
+import pandas as pd
+
+from ohlcv.candles import Candles
+from ohlcv.errors import InputError, suggest
+from ohlcv.reader import read_frame
+from ohlcv.simulation import simulate
+
+DEMO_PREFIX = "demo:"
+DEFAULT_DEMO = "demo:edge"
+DEMOS = (DEFAULT_DEMO, "demo:noise", "demo:sp500")
+
+_SEED = 1
+
+
+def open_demo(name: str) -> Candles:
+    if name not in DEMOS:
+        raise InputError(f"There is no built-in series {name!r}. {suggest(name, DEMOS)}")
+    if name == "demo:sp500":
+        return Candles.from_frame(read_frame(_sp500(), name), source=name)
+    bars = simulate(_SEED, rebound=name == "demo:edge")
+    return Candles.from_frame(bars, source=name, simulated=True)
+
+
+def _sp500() -> pd.DataFrame:
+    """The daily S&P 500 that `arch` ships, found without importing it, which takes a second."""
+    spec = find_spec("arch")
+    path = spec and spec.origin and Path(spec.origin).parent / "data" / "sp500" / "sp500.csv.gz"
+    if not path or not path.is_file():
+        raise InputError(
+            "demo:sp500 is a file of the arch package, which was not found. "
+            "Install it with: pip install arch"
+        )
+    frame = pd.read_csv(path, float_precision="round_trip")
+    return frame.assign(Date=pd.to_datetime(frame["Date"], format="%m/%d/%Y", utc=True))

@@ -1,0 +1,45 @@
+"""What all tests share: the real data, the `gpu` marker, and a clean environment."""
+
+import os
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def pytest_configure():
+    # Set before any test module is imported. Compiled engines are kept from one run to the next.
+    os.environ["EVOBT_CACHE_DIR"] = str(ROOT / ".engine_cache")
+    for name in _setting_names() & {name.upper() for name in os.environ}:
+        for spelling in [key for key in os.environ if key.upper() == name]:
+            del os.environ[spelling]
+    # Test processes share the cores, and torch's idle threads would spin on them.
+    os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+
+def _setting_names():
+    return {name.upper() for name in os.environ if name.upper().startswith(("GA_", "BACKTEST_"))}
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("gpu"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(autouse=True)
+def _work_in_an_empty_folder(tmp_path_factory, monkeypatch):
+    """Away from the checkout, no test reads the developer's `.env` or writes among their runs."""
+    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of real bars and golden backtests that lies beside the checkout."""
+    folder = ROOT.parent / "shared"
+    if not folder.is_dir():
+        pytest.skip("needs ../shared, the real bars and golden backtests, beside the checkout")
+    return folder
