@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -12,10 +14,12 @@ from backtest.costs import Costs
 from backtest.engine import Engine, open_engine
 from backtest.metrics import as_mapping, derive_metrics
 from backtest.records import Reason, Records
-from backtest.window import Window
+from backtest.window import Moment, Window, find_window
 from features.domain import Param
 from features.graph import TRUE
 from ohlcv.candles import Candles, Floats, utc_index
+from ohlcv.clock import format_instant
+from ohlcv.notices import notify
 from strategy.rules import Rules, Side
 
 CAPITAL = 10_000.0
@@ -31,7 +35,54 @@ class Result:
     metrics: Mapping[str, float | None]
     trades: pd.DataFrame = field(repr=False)
     equity: pd.Series[float] = field(repr=False)
+    strategy: str
+    source: str  # the data, as the user named it
+    simulated: bool
+    costs: Costs
+    engine: str
+    device: str
     notices: tuple[str, ...] = ()
+
+    def figures(self) -> dict[str, Any]:
+        """The window and its metrics, ready for JSON."""
+        return {"from": self.start, "to": self.end, "metrics": dict(self.metrics)}
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `backtest --json` prints."""
+        return {
+            "strategy": self.strategy,
+            "data": self.source,
+            "simulated": self.simulated,
+            "engine": self.engine,
+            "device": self.device,
+            "fee_bp": self.costs.fee_bp,
+            "slippage_bp": self.costs.slippage_bp,
+            "params": dict(self.params),
+            **self.figures(),
+            "trades": [
+                {name: _plain(value) for name, value in trade.items()}
+                for trade in self.trades.to_dict("records")
+            ],
+            "notices": list(self.notices),
+        }
+
+
+def backtest_individual(
+    rules: Rules,
+    candles: Candles,
+    individual: Floats,
+    *,
+    start: Moment | None,
+    end: Moment | None,
+    costs: Costs,
+    engine: str = "numba",
+    device: str = "cpu",
+) -> Result:
+    """Backtest one individual, after its own warm-up. Every reported figure comes from here."""
+    window = find_window(candles, rules.pinned(individual).warmup, start, end)
+    # Unpinned, so that every individual shares the strategy's compiled code.
+    opened = open_engine(_admitting(rules, individual), candles, engine=engine, device=device)
+    return run_backtest(opened, rules, candles, individual, window, costs)
 
 
 def run_backtest(
@@ -47,6 +98,12 @@ def run_backtest(
         metrics=as_mapping(derive_metrics(tally, candles, window, costs)[0]),
         trades=_trade_table(trades, candles),
         equity=pd.Series(CAPITAL * equity, index=times, name="equity"),
+        strategy=rules.name,
+        source=candles.source,
+        simulated=candles.simulated,
+        costs=costs,
+        engine=engine.name,
+        device=engine.device,
     )
 
 
@@ -55,6 +112,25 @@ def buy_and_hold(candles: Candles, window: Window, costs: Costs) -> Result:
     rules = Rules("buy and hold", (), (Side(1, TRUE),))
     engine = open_engine(rules, candles, engine="numba", device="cpu")
     return run_backtest(engine, rules, candles, rules.defaults, window, costs)
+
+
+def _admitting(rules: Rules, individual: Floats) -> Rules:
+    """The rules with each range stretched to hold the individual, for an engine may trust them."""
+    genes = []
+    for gene, value in zip(rules.genes, individual.tolist(), strict=True):
+        if not gene.low <= value <= gene.high:
+            notify(
+                f"{gene.name} is {gene.decode(value)}, outside its range of {gene.describe()}. "
+                "A search would not try it."
+            )
+        genes.append(replace(gene, low=min(gene.low, value), high=max(gene.high, value)))
+    return replace(rules, genes=tuple(genes))
+
+
+def _plain(value: object) -> object:
+    if isinstance(value, pd.Timestamp):
+        return format_instant(value.as_unit("ns").value)
+    return None if isinstance(value, float) and not math.isfinite(value) else value
 
 
 def _units(trades: Records, costs: Costs) -> Floats:

@@ -1,0 +1,203 @@
+"""The public functions. They print nothing, read no `.env`, and write only where they are told."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+
+import pandas as pd
+
+from backtest.costs import Costs
+from backtest.metrics import METRICS
+from backtest.result import Result, backtest_individual
+from backtest.window import Moment, find_window
+from evobt import __version__
+from ohlcv.candles import Candles
+from ohlcv.errors import InputError
+from ohlcv.notices import collecting
+from ohlcv.source import DataSpec, load, open_candles
+from optimizer import checks
+from optimizer.evaluator import Job, open_evaluator
+from optimizer.folder import check_folder
+from optimizer.options import Acceleration, SearchOptions
+from optimizer.population import encode_population
+from optimizer.progress import Progress
+from optimizer.run import Run
+from optimizer.store import Origin, write_run
+from optimizer.tuning import choose_seed, tune
+from strategy.base import trace
+from strategy.loader import Loaded, StrategySpec, load_strategy
+from strategy.rules import Rules
+
+__all__ = ["backtest", "evaluate", "load", "optimize"]
+
+DEFAULT_STRATEGY = "seller_exhaustion"
+
+
+def backtest(
+    strategy: StrategySpec = DEFAULT_STRATEGY,
+    data: DataSpec | Candles | None = None,
+    *,
+    params: Mapping[str, object] | None = None,
+    start: Moment | None = None,
+    end: Moment | None = None,
+    fee_bp: float = Costs.fee_bp,
+    slippage_bp: float = Costs.slippage_bp,
+    engine: str = "auto",
+    device: str = "auto",
+    fallback: bool = True,
+) -> Result:
+    """Backtest one set of parameters. Genes that `params` leaves out take their defaults."""
+    costs = _costs(fee_bp, slippage_bp)
+    Acceleration(engine=engine, device=device, fallback=fallback)
+    if engine == "auto":  # the authority, and no device is quicker for one individual
+        engine, device = "numba", "cpu"
+    if not isinstance(params, Mapping | pd.Series | None):
+        raise InputError(
+            f"params must map genes' names to values, but it is {type(params).__name__}. Give a "
+            "dict such as {'window': 50}, or a run's .params."
+        )
+    with collecting() as notices:
+        _, rules, candles = _prepare(strategy, data)
+        individual = rules.encode({} if params is None else params)
+        result = backtest_individual(
+            rules,
+            candles,
+            individual,
+            start=start,
+            end=end,
+            costs=costs,
+            engine=engine,
+            device=device,
+        )
+    return replace(result, notices=tuple(notices))
+
+
+def evaluate(
+    strategy: StrategySpec,
+    data: DataSpec | Candles | None,
+    population: pd.DataFrame,
+    *,
+    start: Moment | None = None,
+    end: Moment | None = None,
+    fee_bp: float = Costs.fee_bp,
+    slippage_bp: float = Costs.slippage_bp,
+    engine: str = "auto",
+    device: str = "auto",
+    fallback: bool = True,
+    workers: int | None = None,
+) -> pd.DataFrame:
+    """The metrics of each row of `population`, which has a column for each gene.
+
+    All rows are scored on the same bars, after the longest warm-up that the genes' ranges allow.
+    The result's `attrs` hold that window, the engine, the device and the notices.
+    """
+    costs = _costs(fee_bp, slippage_bp)
+    acceleration = Acceleration(engine=engine, device=device, fallback=fallback, workers=workers)
+    with collecting() as notices:
+        _, rules, candles = _prepare(strategy, data)
+        individuals = encode_population(rules, population)
+        window = find_window(candles, rules.warmup, start, end)
+        with open_evaluator(rules, costs, acceleration) as evaluator:
+            (metrics,) = evaluator.score([Job(evaluator.load(candles), window, individuals)])
+            ran_on = {"engine": evaluator.engine, "device": evaluator.device}
+    columns = {
+        name: values.astype("int64") if metric.unit == "count" else values
+        for (name, metric), values in zip(METRICS.items(), metrics.T, strict=True)
+    }
+    table = pd.DataFrame(columns, index=population.index)
+    first, last = window.bounds(candles)
+    table.attrs = {"from": first, "to": last, **ran_on, "notices": notices}  # type: ignore[dict-item]
+    return table
+
+
+def optimize(
+    strategy: StrategySpec = DEFAULT_STRATEGY,
+    data: DataSpec | Candles | None = None,
+    *,
+    population: int = SearchOptions.population,
+    generations: int = SearchOptions.generations,
+    seed: int | None = None,
+    objective: str = SearchOptions.objective,
+    min_trades: int = SearchOptions.min_trades,
+    holdout: float = SearchOptions.holdout,
+    start: Moment | None = None,
+    end: Moment | None = None,
+    fee_bp: float = Costs.fee_bp,
+    slippage_bp: float = Costs.slippage_bp,
+    engine: str = "auto",
+    device: str = "auto",
+    fallback: bool = True,
+    workers: int | None = None,
+    mutation_rate: float = SearchOptions.mutation_rate,
+    sigma: float = SearchOptions.sigma,
+    elite_fraction: float = SearchOptions.elite_fraction,
+    tournament_size: int = SearchOptions.tournament_size,
+    out: str | os.PathLike[str] | None = None,
+    progress: Callable[[Progress], object] | None = None,
+) -> Run:
+    """Search the strategy's genes on the window, less its last `holdout`, and test the winner.
+
+    Raises `NoResultError` if no candidate qualifies. With `out`, the run is stored in that folder.
+    """
+    options = SearchOptions(
+        population=population,
+        generations=generations,
+        objective=objective,
+        min_trades=min_trades,
+        holdout=holdout,
+        mutation_rate=mutation_rate,
+        sigma=sigma,
+        elite_fraction=elite_fraction,
+        tournament_size=tournament_size,
+    )
+    seed = choose_seed(seed)
+    costs = _costs(fee_bp, slippage_bp)
+    acceleration = Acceleration(engine=engine, device=device, fallback=fallback, workers=workers)
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function, such as print, but it is {progress!r}.")
+    folder = None if out is None else check_folder(out)
+    with collecting() as notices:
+        loaded, rules, candles = _prepare(strategy, data)
+        origin = Origin(rules, loaded.spec, candles, _data_spec(data), __version__)
+        with open_evaluator(rules, costs, acceleration) as evaluator:
+            run = tune(
+                rules,
+                candles,
+                evaluator,
+                options=options,
+                seed=seed,
+                costs=costs,
+                start=start,
+                end=end,
+                progress=progress,
+            )
+    run = replace(run, notices=tuple(notices))
+    return run if folder is None else write_run(run, origin, folder)
+
+
+def _prepare(
+    strategy: StrategySpec, data: DataSpec | Candles | None
+) -> tuple[Loaded, Rules, Candles]:
+    loaded = load_strategy(strategy)
+    candles = data if isinstance(data, Candles) else open_candles(data)
+    return loaded, replace(trace(loaded.strategy, candles.bar_length), name=loaded.name), candles
+
+
+def _costs(fee_bp: object, slippage_bp: object) -> Costs:
+    return Costs(checks.number("fee_bp", fee_bp), checks.number("slippage_bp", slippage_bp))
+
+
+def _data_spec(data: DataSpec | Candles | None) -> str | None:
+    """What loads the same data again from any folder, if anything does."""
+    if data is None:
+        return "demo:edge"
+    if isinstance(data, pd.DataFrame):
+        return None
+    name = data.source if isinstance(data, Candles) else os.fspath(data)
+    if name.startswith("demo:"):
+        return name
+    path = Path(name).expanduser()
+    return str(path.resolve()) if path.is_file() else None

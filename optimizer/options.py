@@ -1,0 +1,52 @@
+"""What a search is asked to do, and on what hardware. The defaults stand here alone."""
+
+from dataclasses import dataclass
+
+from backtest.engine import DEVICES, ENGINES
+from optimizer import checks
+from optimizer.objective import OBJECTIVES
+
+# JSON readers that hold numbers as doubles keep every seed up to this one exactly.
+LARGEST_SEED = 2**53 - 1
+
+
+@dataclass(frozen=True, kw_only=True)
+class SearchOptions:
+    population: int = 256
+    generations: int = 40
+    objective: str = "sharpe"
+    min_trades: int = 30
+    holdout: float = 0.25
+    mutation_rate: float = 0.2  # the chance that each gene of a child mutates
+    sigma: float = 0.1  # a mutation's deviation, as a fraction of the gene's range
+    elite_fraction: float = 0.1
+    tournament_size: int = 3
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            population=checks.whole("population", self.population, 2, 1_000_000),
+            generations=checks.whole("generations", self.generations, 1),
+            objective=checks.one_of("objective", self.objective, OBJECTIVES),
+            min_trades=checks.whole("min_trades", self.min_trades, 0, 10**9),
+            holdout=checks.fraction("holdout", self.holdout, one=False),
+            mutation_rate=checks.fraction("mutation_rate", self.mutation_rate),
+            sigma=checks.fraction("sigma", self.sigma, zero=False),
+            elite_fraction=checks.fraction("elite_fraction", self.elite_fraction),
+            tournament_size=checks.whole("tournament_size", self.tournament_size, 1, 1_000),
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Acceleration:
+    engine: str = "auto"
+    device: str = "auto"
+    fallback: bool = True
+    workers: int | None = None  # None leaves the choice to the evaluator
+
+    def __post_init__(self) -> None:
+        vars(self).update(
+            engine=checks.one_of("engine", self.engine, ENGINES),
+            device=checks.one_of("device", self.device, DEVICES),
+            fallback=checks.flag("fallback", self.fallback),
+            workers=None if self.workers is None else checks.whole("workers", self.workers, 1),
+        )

@@ -1,0 +1,18 @@
+"""What a search tells whoever is watching it."""
+
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """Given once before the first generation, with `generation` 0, and then after each."""
+
+    generation: int  # how many are finished
+    generations: int  # the most that there will be; a small space ends sooner
+    seed: int
+    objective: str
+    best: float | None  # on the training bars; None until a candidate qualifies
+    evaluations: int
+    seconds: float
+    rate: float | None  # backtests a second
+    seconds_left: float | None

@@ -1,0 +1,208 @@
+"""The files of a run's folder. They are JSON, CSV and Parquet, so opening one runs no code."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from datetime import UTC, datetime
+from importlib import metadata
+from pathlib import Path
+from typing import Any, TypeVar
+
+from backtest.costs import Costs
+from backtest.window import moment_span
+from features.domain import Param
+from ohlcv.candles import Candles
+from ohlcv.clock import format_duration, format_instant
+from ohlcv.errors import InputError
+from ohlcv.notices import collecting
+from optimizer.folder import write_folder
+from optimizer.run import Run
+from strategy.rules import Rules
+
+FORMAT = 1
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Origin:
+    """What a run was made from. A spec is None where it came from memory, not from a name."""
+
+    rules: Rules
+    strategy_spec: str | None
+    candles: Candles
+    data_spec: str | None
+    version: str  # evobt's
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredRun:
+    """What it takes to replay a stored run's winner."""
+
+    folder: Path
+    strategy: str | None  # loads it from any folder; None if it was a class in memory
+    strategy_name: str
+    digest: str  # of the rules
+    data: str | None  # loads it from any folder; None if it was a DataFrame
+    rows: int
+    fingerprint: str
+    costs: Costs
+    seed: int
+    params: Mapping[str, Param]
+    train: tuple[str, str]  # from and to
+    holdout: tuple[str, str] | None
+
+    def has_data(self, candles: Candles) -> bool:
+        """Whether these are the run's bars. Bars that were only appended are no change."""
+        return candles.head(self.rows).fingerprint == self.fingerprint
+
+    def has_rules(self, rules: Rules) -> bool:
+        return rules.digest == self.digest
+
+
+def write_run(run: Run, origin: Origin, folder: Path) -> Run:
+    """Store a run, and return it with its folder."""
+    best = {"format": FORMAT, "strategy": origin.rules.name, "params": dict(run.params)}
+    files = {
+        "best.json": _json(best),
+        "history.csv": run.history.to_csv(lineterminator="\n").encode(),
+        "trials.parquet": run.trials.to_parquet(),
+        "run.json": _json(_describe(run, origin)),  # last, because it marks a whole run
+    }
+    try:
+        with collecting() as notices:
+            folder = write_folder(folder, files)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write the run to {folder}: {error.strerror or error}. Make room or name "
+            f"another folder; seed {run.seed} repeats the search. Its winner was "
+            f"{json.dumps(best['params'])}."
+        ) from None
+    return replace(run, folder=folder, notices=(*run.notices, *notices))
+
+
+def read_run(folder: str | os.PathLike[str]) -> StoredRun:
+    path = Path(folder).expanduser() / "run.json"
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise InputError(
+            f"{folder} is not a run's folder: cannot read {path} ({error.strerror}). Name a "
+            "folder that optimize wrote."
+        ) from None
+    try:
+        document = json.loads(content)
+        version = _field(document, "format", int)
+        if version < 1:
+            raise ValueError(f"there is no format {version}")
+        if version <= FORMAT:
+            return _parse(document, path.parent)
+    except (ValueError, RecursionError) as error:
+        raise InputError(
+            f"{path} is damaged: {str(error).rstrip('.')}. Restore it, or run the search again."
+        ) from None
+    raise InputError(
+        f"{path} has format {version}, and this evobt reads only up to {FORMAT}. Upgrade evobt."
+    )
+
+
+def _describe(run: Run, origin: Origin) -> dict[str, Any]:
+    rules, candles, summary = origin.rules, origin.candles, run.to_dict()
+    kept = ("seed", "engine", "device", "workers", "evaluations", "exhausted", "params")
+    results = ("train", "holdout", "defaults", "buy_and_hold", "notices")
+    return {
+        "format": FORMAT,
+        "created": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "versions": _versions(origin.version, run.engine),
+        "strategy": {
+            "name": rules.name,
+            "spec": origin.strategy_spec,
+            "digest": rules.digest,
+            "genes": {
+                gene.name: {"options": list(gene.options), "default": gene.decode(gene.default)}
+                if gene.options
+                else {key: gene.decode(getattr(gene, key)) for key in ("low", "high", "default")}
+                for gene in rules.genes
+            },
+        },
+        "data": {
+            "source": candles.source,
+            "spec": origin.data_spec,
+            "simulated": candles.simulated,
+            "rows": len(candles),
+            "timeframe": format_duration(candles.bar_length),
+            "first": format_instant(candles.times[0]),
+            "last": format_instant(candles.times[-1]),
+            "fingerprint": candles.fingerprint,
+        },
+        "settings": asdict(run.options) | asdict(run.train.costs),
+        **{key: summary[key] for key in (*kept, *results)},
+    }
+
+
+def _versions(version: str, engine: str) -> dict[str, str]:
+    versions = {"evobt": version, "python": platform.python_version()}
+    for name in sorted({"deap", "numba", "numpy", "pandas", engine}):
+        with suppress(metadata.PackageNotFoundError):
+            versions[name] = metadata.version(name)
+    return versions
+
+
+def _json(document: object) -> bytes:
+    return (json.dumps(document, indent=2, allow_nan=False) + "\n").encode()
+
+
+def _parse(document: object, folder: Path) -> StoredRun:
+    params = _field(document, "params", dict)
+    if not all(isinstance(value, int | float | str) for value in params.values()):
+        raise ValueError("params holds something that is not a parameter")
+    return StoredRun(
+        folder=folder,
+        strategy=_optional(document, "strategy.spec", str),
+        strategy_name=_field(document, "strategy.name", str),
+        digest=_field(document, "strategy.digest", str),
+        data=_optional(document, "data.spec", str),
+        rows=_field(document, "data.rows", int),
+        fingerprint=_field(document, "data.fingerprint", str),
+        costs=Costs(*(_number(document, f"settings.{key}") for key in ("fee_bp", "slippage_bp"))),
+        seed=_field(document, "seed", int),
+        params=params,
+        train=_window(document, "train"),
+        holdout=None if _find(document, "holdout") is None else _window(document, "holdout"),
+    )
+
+
+def _window(document: object, name: str) -> tuple[str, str]:
+    start, end = (_field(document, f"{name}.{key}", str) for key in ("from", "to"))
+    if moment_span(start, f"{name}.from") > moment_span(end, f"{name}.to"):
+        raise ValueError(f"{name} ends before it starts")
+    return start, end
+
+
+def _find(document: object, path: str) -> object:
+    for key in path.split("."):
+        if not isinstance(document, dict) or key not in document:
+            raise ValueError(f"it has no {path}")
+        document = document[key]
+    return document
+
+
+def _field(document: object, path: str, kind: type[T]) -> T:
+    value = _find(document, path)
+    if not isinstance(value, kind) or isinstance(value, bool):
+        raise ValueError(f"{path} cannot be {json.dumps(value)[:60]}")
+    return value
+
+
+def _optional(document: object, path: str, kind: type[T]) -> T | None:
+    return None if _find(document, path) is None else _field(document, path, kind)
+
+
+def _number(document: object, path: str) -> float:
+    value = _find(document, path)
+    return value if isinstance(value, float) else _field(document, path, int)
