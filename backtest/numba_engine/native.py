@@ -1,0 +1,95 @@
+"""What numba's subset of Python lacks: raw pointers, a call by address, a choice with no branch.
+
+Loops index pointers, because indexing an array tests for a negative index, which keeps LLVM from
+vectorizing them.
+"""
+
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from llvmlite import ir
+from numba import njit, types
+from numba.extending import intrinsic
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+FLOATS = types.CPointer(types.float64)
+TABLES = types.CPointer(FLOATS)
+BYTES = types.CPointer(types.uint8)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It allocates nothing, and releases the GIL."""
+    compiled: Function = njit(function, cache=True, nogil=True, error_model="numpy", _nrt=False)
+    return compiled
+
+
+def routine(function: Function, **options: Any) -> Function:
+    """Compile a function that only kernels call."""
+    internal = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    compiled: Function = njit(function, error_model="numpy", **internal, **options)
+    return compiled
+
+
+def reduction(function: Function) -> Function:
+    """A routine whose sums may be split over vector lanes. The split is fixed when compiled."""
+    return routine(function, fastmath={"reassoc", "nsz"})
+
+
+def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """An LLVM intrinsic: `typer` returns its signature and the function that builds it."""
+    built: Callable[..., Any] = intrinsic(typer)
+    return built
+
+
+@primitive
+def pointer(_: Any, array: Any, index: Any) -> Any:
+    """The address of an element of a contiguous array, counted as if it were flat."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        return builder.gep(data, [args[1]])
+
+    return types.CPointer(array.dtype)(array, types.int64), build
+
+
+@primitive
+def select(_: Any, condition: Any, then: Any, otherwise: Any) -> Any:
+    """`then if condition else otherwise`, for floats that are both computed."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(*args)
+
+    return types.float64(types.boolean, types.float64, types.float64), build
+
+
+@primitive
+def call(_: Any, address: Any, arguments: Any) -> Any:
+    """Call the C function at an address with a tuple of arguments. It returns nothing."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = [builder.extract_value(args[1], i) for i in range(len(arguments))]
+        prototype = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(args[0], prototype.as_pointer()), values)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, arguments), build
+
+
+@primitive
+def word_at(_: Any, data: Any, index: Any) -> Any:
+    """The eight bytes from an index on, as one integer."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        address = builder.bitcast(builder.gep(args[0], [args[1]]), ir.IntType(64).as_pointer())
+        return builder.load(address, align=1, typ=ir.IntType(64))
+
+    return types.int64(BYTES, types.int64), build
+
+
+@primitive
+def trailing_zeros(_: Any, word: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], ir.Constant(ir.IntType(1), 0))
+
+    return types.int64(types.int64), build
