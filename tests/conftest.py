@@ -1,7 +1,9 @@
 """What all tests share: the real data, the `gpu` marker, and a clean environment."""
 
 import os
+from contextlib import chdir
 from pathlib import Path
+from tempfile import mkdtemp
 
 import pytest
 
@@ -30,10 +32,17 @@ def pytest_runtest_setup(item):
             pytest.skip("needs a CUDA device")
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _scratch(tmp_path_factory):
+    """Away from the checkout, nothing reads the developer's `.env` or writes among their runs."""
+    folder = tmp_path_factory.mktemp("cwd")
+    with chdir(folder):
+        yield folder
+
+
 @pytest.fixture(autouse=True)
-def _work_in_an_empty_folder(tmp_path_factory, monkeypatch):
-    """Away from the checkout, no test reads the developer's `.env` or writes among their runs."""
-    monkeypatch.chdir(tmp_path_factory.mktemp("cwd"))
+def _work_in_an_empty_folder(_scratch, monkeypatch):
+    monkeypatch.chdir(mkdtemp(dir=_scratch))
 
 
 @pytest.fixture(scope="session")

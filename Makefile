@@ -1,0 +1,38 @@
+# Each target first sets up .venv if it must. ARGS goes to the command: make run ARGS="--seed 7"
+
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: run setup test lint bench
+
+run: setup
+	$(BIN)/python cli.py optimize $(ARGS)
+
+setup: .venv/installed
+
+test: setup
+	$(BIN)/python -m pytest --numprocesses 2 --dist worksteal $(ARGS)
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed-bench
+	$(BIN)/python -m benchmarks.speed $(ARGS)
+
+$(BIN)/pip:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \
+	    echo "evobt needs Python 3.11 or later, and $(PYTHON) is older or missing." \
+	         "Name another, as in: make setup PYTHON=python3.12" >&2; exit 2; }
+	$(PYTHON) -m venv .venv
+
+.venv/installed: requirements.txt pyproject.toml | $(BIN)/pip
+	@echo "Installing into .venv. The first time takes a few minutes."
+	$(BIN)/python -m pip install --quiet --requirement requirements.txt --editable .
+	@touch $@
+
+.venv/installed-bench: requirements-bench.txt .venv/installed
+	$(BIN)/python -m pip install --quiet --requirement requirements-bench.txt
+	@touch $@
