@@ -36,7 +36,7 @@ class Candles:
         cls, frame: pd.DataFrame, *, source: str = "DataFrame", simulated: bool = False
     ) -> Candles:
         """Copy a frame that the reader has checked. A column with no values is left out."""
-        times = pd.DatetimeIndex(frame.index).as_unit("ns").values.astype(np.int64)
+        times = frame.index.to_numpy(dtype="datetime64[ns]").astype(np.int64)
         columns = {str(name): np.array(frame[name], dtype=np.float64) for name in frame.columns}
         present = {name: values for name, values in columns.items() if not np.isnan(values).all()}
         return cls(times, present, usual_spacing(times), source, simulated)

@@ -56,7 +56,7 @@ def _rules(
     for name in ("open", "close"):
         yield (
             (columns[name] > high) | (columns[name] < low),
-            f"the {name} {{{name}}} at {{time}} lies outside the low {{low}} and the high {{high}}. "
+            f"the {name} {{{name}}} at {{time}} is outside the low {{low}} and the high {{high}}. "
             + _MEND,
         )
     if (volume := columns.get("volume")) is not None:

@@ -35,5 +35,5 @@ def _sp500() -> pd.DataFrame:
             "demo:sp500 is a file of the arch package, which was not found. "
             "Install it with: pip install arch"
         )
-    frame = pd.read_csv(path, float_precision="round_trip")
+    frame = pd.read_csv(path, dtype=str)
     return frame.assign(Date=pd.to_datetime(frame["Date"], format="%m/%d/%Y", utc=True))

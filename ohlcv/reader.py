@@ -35,15 +35,15 @@ def read_file(path: Path, name: str) -> pd.DataFrame:
     try:
         if content.startswith(b"\x1f\x8b"):
             content = pa.input_stream(pa.py_buffer(content), compression="gzip").read()
-        if not content or content.isspace():
-            raise InputError(f"{name} is empty. {_LAYOUT}")
         parse = _parse_parquet if content.startswith(b"PAR1") else _parse_csv
-        frame = parse(content)
-    except (pa.ArrowException, OSError, UnicodeError) as error:
+        frame = parse(content) if content.strip() else None
+    except (pa.ArrowException, OSError, ValueError, LookupError, TypeError) as error:
         cause = "".join(filter(str.isprintable, str(error)[:200])).rstrip(".")
         raise InputError(
             f"Cannot read {name}: {cause}. Use a whole Parquet file, or CSV in UTF-8 with commas."
         ) from None
+    if frame is None:
+        raise InputError(f"{name} is empty. {_LAYOUT}")
     return read_frame(frame, name)
 
 
@@ -84,6 +84,8 @@ def _parse_parquet(content: bytes) -> pd.DataFrame:
 def _find_columns(frame: pd.DataFrame, name: str) -> dict[str, pd.Series]:
     """The frame's columns under the standard names. The index may hold the times."""
     labels = [str(label).strip().lower() for label in frame.columns]
+    if labels[:1] == [""] and not set(labels) & set(TIME_NAMES):
+        labels[0] = "time"  # as pandas writes an index that has no name
     found = {}
     for column in ("time", *COLUMNS):
         aliases = TIME_NAMES if column == "time" else (column,)
@@ -131,7 +133,7 @@ def _parse_times(values: pd.Series) -> tuple[Integers, bool]:
 def _parse_numbers(values: pd.Series, column: str) -> Floats:
     if values.dtype.kind in "fiu":
         return values.to_numpy(dtype=np.float64, na_value=np.nan)
-    # Arrow rounds correctly. The default parser of pandas can be off in the last digit.
+    # Arrow rounds correctly, where some versions of pandas are off in the last digit.
     fault = f"the {column} {{cell}} is not a number. Write it like 1234.5."
     return np.asarray(_cast(_as_text(values), pa.float64(), fault), dtype=np.float64)
 
