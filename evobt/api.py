@@ -10,11 +10,11 @@ from pathlib import Path
 import pandas as pd
 
 from backtest.costs import Costs
-from backtest.metrics import METRICS
 from backtest.result import Result, backtest_individual
 from backtest.window import Moment, find_window
 from evobt import __version__
 from ohlcv.candles import Candles
+from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting
 from ohlcv.source import DataSpec, load, open_candles
@@ -26,18 +26,18 @@ from optimizer.population import encode_population
 from optimizer.progress import Progress
 from optimizer.run import Run
 from optimizer.store import Origin, write_run
+from optimizer.trials import metric_columns
 from optimizer.tuning import choose_seed, tune
 from strategy.base import trace
+from strategy.builtin import DEFAULT
 from strategy.loader import Loaded, StrategySpec, load_strategy
 from strategy.rules import Rules
 
 __all__ = ["backtest", "evaluate", "load", "optimize"]
 
-DEFAULT_STRATEGY = "seller_exhaustion"
-
 
 def backtest(
-    strategy: StrategySpec = DEFAULT_STRATEGY,
+    strategy: StrategySpec = DEFAULT,
     data: DataSpec | Candles | None = None,
     *,
     params: Mapping[str, object] | None = None,
@@ -103,18 +103,14 @@ def evaluate(
         with open_evaluator(rules, costs, acceleration) as evaluator:
             (metrics,) = evaluator.score([Job(evaluator.load(candles), window, individuals)])
             ran_on = {"engine": evaluator.engine, "device": evaluator.device}
-    columns = {
-        name: values.astype("int64") if metric.unit == "count" else values
-        for (name, metric), values in zip(METRICS.items(), metrics.T, strict=True)
-    }
-    table = pd.DataFrame(columns, index=population.index)
+    table = pd.DataFrame(metric_columns(metrics), index=population.index)
     first, last = window.bounds(candles)
     table.attrs = {"from": first, "to": last, **ran_on, "notices": notices}  # type: ignore[dict-item]
     return table
 
 
 def optimize(
-    strategy: StrategySpec = DEFAULT_STRATEGY,
+    strategy: StrategySpec = DEFAULT,
     data: DataSpec | Candles | None = None,
     *,
     population: int = SearchOptions.population,
@@ -182,7 +178,7 @@ def _prepare(
     strategy: StrategySpec, data: DataSpec | Candles | None
 ) -> tuple[Loaded, Rules, Candles]:
     loaded = load_strategy(strategy)
-    candles = data if isinstance(data, Candles) else open_candles(data)
+    candles = open_candles(data)
     return loaded, replace(trace(loaded.strategy, candles.bar_length), name=loaded.name), candles
 
 
@@ -193,11 +189,11 @@ def _costs(fee_bp: object, slippage_bp: object) -> Costs:
 def _data_spec(data: DataSpec | Candles | None) -> str | None:
     """What loads the same data again from any folder, if anything does."""
     if data is None:
-        return "demo:edge"
+        return DEFAULT_DEMO
     if isinstance(data, pd.DataFrame):
         return None
     name = data.source if isinstance(data, Candles) else os.fspath(data)
-    if name.startswith("demo:"):
+    if name.startswith(DEMO_PREFIX):
         return name
     path = Path(name).expanduser()
     return str(path.resolve()) if path.is_file() else None

@@ -8,7 +8,7 @@ class Progress:
     """Given once before the first generation, with `generation` 0, and then after each."""
 
     generation: int  # how many are finished
-    generations: int  # the most that there will be; a small space ends sooner
+    generations: int  # how many there will be: fewer than asked for if the space runs out
     seed: int
     objective: str
     best: float | None  # on the training bars; None until a candidate qualifies

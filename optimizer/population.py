@@ -1,0 +1,82 @@
+"""A user's table of parameters, as the matrix that engines take."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from features.domain import Domain
+from ohlcv.candles import Floats
+from ohlcv.errors import InputError
+from ohlcv.notices import notify
+from strategy.rules import Rules
+
+
+def encode_population(rules: Rules, table: object) -> Floats:
+    """A row for each of the table's. Genes that it has no column for take their defaults."""
+    if not isinstance(table, pd.DataFrame):
+        raise InputError(
+            f"The population must be a DataFrame with a column for each gene, not a "
+            f"{type(table).__name__}. Wrap it in pandas.DataFrame(...)."
+        )
+    columns: dict[str, pd.Series[Any]] = {}
+    for label, column in table.items():
+        name = rules.domain(str(label)).name
+        if name in columns:
+            raise InputError(f"The population has two columns named {name!r}. Drop one.")
+        columns[name] = column
+    absent = [gene for gene in rules.genes if gene.name not in columns]
+    if absent and len(table):
+        defaults = ", ".join(f"{gene.name}={gene.decode(gene.default)}" for gene in absent)
+        notify(f"Genes that the population has no column for take their defaults: {defaults}.")
+    matrix = np.empty((len(table), len(rules.genes)))
+    for place, gene in enumerate(rules.genes):
+        given = gene.name in columns
+        matrix[:, place] = _encode(gene, columns[gene.name]) if given else gene.default
+    return matrix
+
+
+def _encode(gene: Domain, column: pd.Series[Any]) -> Floats:
+    if column.dtype.kind in "iuf" and not gene.options:
+        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
+    else:
+        values = _encode_distinct(gene, column)
+    sound = (gene.low <= values) & (values <= gene.high)
+    if gene.whole:
+        sound &= values == np.floor(values)
+    if not sound.all():
+        row = int(sound.argmin())
+        label = column.index[row : row + 1].tolist()[0]
+        fault = _explain(gene, column.iloc[row : row + 1].tolist()[0])
+        raise InputError(f"In row {label!r} of the population, {fault}")
+    return values
+
+
+def _encode_distinct(gene: Domain, column: pd.Series[Any]) -> Floats:
+    """Each distinct value is read once. One that cannot be read becomes NaN."""
+
+    def read(value: object) -> float:
+        try:
+            return gene.encode(value)
+        except InputError:
+            return np.nan
+
+    if column.dtype == object:  # may hold what cannot be hashed, or both True and 1
+        return np.array([read(value) for value in column.tolist()], dtype=np.float64)
+    codes, distinct = column.factorize()
+    return np.array([*map(read, distinct.tolist()), np.nan])[codes]  # a missing one's code is -1
+
+
+def _explain(gene: Domain, value: Any) -> str:
+    if pd.isna(value) is True:
+        return f"{gene.name} is missing. Give it a value, or drop the row."
+    try:
+        gene.encode(value)
+    except InputError as error:
+        return str(error)
+    return (
+        f"{gene.name} is {value!r}, outside its range of {gene.describe()}. Widen the gene's "
+        "range, or try the value with backtest."
+    )
