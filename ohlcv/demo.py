@@ -14,7 +14,7 @@ DEMO_PREFIX = "demo:"
 DEFAULT_DEMO = "demo:edge"
 DEMOS = (DEFAULT_DEMO, "demo:noise", "demo:sp500")
 
-_SEED = 1
+_SEED = 18  # On this path the noise ends where it began, so a trend earns nothing.
 
 
 def open_demo(name: str) -> Candles:

@@ -8,20 +8,18 @@ from tempfile import mkdtemp
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+SETTING_PREFIXES = ("EVOBT_", "BACKTEST_", "GA_")
 
 
 def pytest_configure():
-    # Set before any test module is imported. Compiled engines are kept from one run to the next.
+    """Clean the environment before any test module is imported, for subprocesses too."""
+    for name in list(os.environ):
+        if name.upper().startswith(SETTING_PREFIXES):
+            del os.environ[name]
+    # Not the developer's own cache, but one that keeps compiled engines from run to run.
     os.environ["EVOBT_CACHE_DIR"] = str(ROOT / ".engine_cache")
-    for name in _setting_names() & {name.upper() for name in os.environ}:
-        for spelling in [key for key in os.environ if key.upper() == name]:
-            del os.environ[spelling]
     # Test processes share the cores, and torch's idle threads would spin on them.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-
-
-def _setting_names():
-    return {name.upper() for name in os.environ if name.upper().startswith(("GA_", "BACKTEST_"))}
 
 
 def pytest_runtest_setup(item):
