@@ -101,7 +101,7 @@ class GeneticSearch:
         self._positions, self._metrics = positions[survivors], metrics[survivors]
 
     def state(self) -> dict[str, Any]:
-        """All that `restore` needs beside the genes, as strict JSON. It can be taken at any time."""
+        """All that `restore` needs beside the genes, as strict JSON. It works at any time."""
         version, words, spare = self._random.getstate()
         return {
             "seed": self.seed,

@@ -15,7 +15,7 @@ class SearchOptions:
     population: int = 256
     generations: int = 40
     objective: str = "sharpe"
-    min_trades: int = 30
+    min_trades: int = 10
     holdout: float = 0.25
     mutation_rate: float = 0.2  # the chance that each gene of a child mutates
     sigma: float = 0.1  # a mutation's deviation, as a fraction of the gene's range

@@ -66,7 +66,8 @@ def _encode_distinct(gene: Domain, column: pd.Series[Any]) -> Floats:
     if column.dtype == object:  # may hold what cannot be hashed, or both True and 1
         return np.array([read(value) for value in column.tolist()], dtype=np.float64)
     codes, distinct = column.factorize()
-    return np.array([*map(read, distinct.tolist()), np.nan])[codes]  # a missing one's code is -1
+    known: Floats = np.array([*map(read, distinct.tolist()), np.nan])  # a missing one's code is -1
+    return known[codes]
 
 
 def _explain(gene: Domain, value: Any) -> str:

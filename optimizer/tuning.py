@@ -20,6 +20,7 @@ from optimizer.run import Run, Split
 from strategy.rules import Rules
 
 _LEAST_BARS = 3  # a Sharpe ratio needs two returns
+_FEW_TRADES = 30  # the usual rule of thumb
 
 
 def choose_seed(seed: object) -> int:
@@ -99,6 +100,11 @@ def tune(
         return backtest_individual(rules, candles, individual, start=first, end=last, costs=costs)
 
     best = on_both(lambda window: backtest(winner, window))
+    if (trades := len(best.train.trades)) < _FEW_TRADES:
+        notify(
+            f"The winner was chosen on few trades: {trades} on the training bars, where under "
+            f"{_FEW_TRADES} is easily luck. Give the search more bars, or raise min_trades."
+        )
     return Run(
         params=rules.decode(winner),
         seed=seed,

@@ -1,0 +1,213 @@
+import json
+import math
+import random
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+
+from backtest.metrics import METRICS
+from features.domain import Domain
+from ohlcv.errors import NoResultError
+from optimizer.breeding import drawing_from
+from optimizer.genetic import GeneticSearch
+from optimizer.objective import Objective
+from optimizer.options import SearchOptions
+from optimizer.space import Space
+
+GENES = (
+    *(Domain(f"real{n}", -2.0, 3.0, 0.1) for n in range(4)),
+    Domain("count", 10, 200, 50, whole=True),
+    Domain("few", 1, 3, 2, whole=True),
+    Domain("kind", 0, 3, 0, whole=True, options=("a", "b", "c", 4)),
+    Domain("fixed", 1.5, 1.5, 1.5),
+)
+PEAK = np.array([2.0, -1.0, 0.7, 3.0, 140, 3, 2, 1.5])
+SPANS = np.array([5, 5, 5, 5, 190, 4, 6, 1])
+
+
+def metrics_of(**columns):
+    columns.setdefault("trades", 100)
+    values = np.broadcast_arrays(*(np.asarray(columns.get(name, 0.0), float) for name in METRICS))
+    return np.column_stack(values)
+
+
+def hill(population):
+    metrics = metrics_of(sharpe=-np.abs((population - PEAK) / SPANS).sum(axis=1))
+    metrics[population[:, 0] < -1.5, list(METRICS).index("sharpe")] = np.nan
+    return metrics
+
+
+def total(population):
+    return metrics_of(sharpe=population.sum(axis=1))
+
+
+def start(genes=GENES, seed=1, **options):
+    options = {"population": 24, "generations": 8} | options
+    return GeneticSearch(genes, SearchOptions(**options), seed)
+
+
+def finish(search, score=hill):
+    asked = []
+    while len(population := search.ask()):
+        asked += population.tolist()
+        search.tell(score(population))
+    return asked
+
+
+def test_the_defaults_come_first():
+    assert start().ask()[0].tolist() == [gene.default for gene in GENES]
+
+
+def test_every_candidate_is_new_and_within_its_ranges():
+    asked = np.array(finish(start(generations=30, sigma=1.0, mutation_rate=1.0)))
+    assert len(np.unique(asked, axis=0)) == len(asked) == 24 * 30
+    for gene, column in zip(GENES, asked.T, strict=True):
+        assert gene.low <= column.min() <= column.max() <= gene.high
+        assert not gene.whole or (column == column.round()).all()
+
+
+def test_one_seed_gives_one_search():
+    assert finish(start(seed=5)) == finish(start(seed=5)) != finish(start(seed=6))
+
+
+@pytest.mark.parametrize("asked_first", [False, True])
+@pytest.mark.parametrize("steps", [0, 3])
+def test_a_restored_search_goes_on_as_the_original(steps, asked_first):
+    search = start()
+    for _ in range(steps):
+        search.tell(hill(search.ask()))
+    if asked_first:
+        search.ask()
+    restored = GeneticSearch.restore(GENES, json.loads(json.dumps(search.state(), allow_nan=False)))
+    assert finish(restored) == finish(search) == finish(start())[24 * steps :]
+    assert restored.trials.history().equals(search.trials.history())
+    assert restored.trials.to_frame().equals(search.trials.to_frame())
+
+
+def test_searches_in_threads_do_not_disturb_each_other():
+    def run(seed):
+        return finish(start(seed=seed, population=200, generations=12))
+
+    with ThreadPoolExecutor(3) as pool:
+        assert list(pool.map(run, range(3))) == [run(seed) for seed in range(3)]
+
+
+def test_the_callers_random_state_is_left_alone():
+    before = random.getstate(), repr(np.random.get_state())
+    finish(start())
+    with pytest.raises(KeyboardInterrupt), drawing_from(random.Random(1)):
+        raise KeyboardInterrupt
+    assert (random.getstate(), repr(np.random.get_state())) == before
+
+
+@pytest.mark.parametrize("population", [2, 7, 24, 256])
+def test_a_small_space_is_exhausted_and_the_search_ends(population):
+    genes = (Domain("a", 1, 10, 3, whole=True), *GENES[5:])
+    search = start(genes, population=population, generations=1000)
+    asked = finish(search, total)
+    assert len(set(map(tuple, asked))) == len(asked) == 120
+    assert search.exhausted
+    assert search.generation == math.ceil(120 / population)
+    assert search.trials.winner().tolist() == [10, 3, 3, 1.5]
+
+
+def test_no_genes_is_a_space_of_one():
+    search = start(())
+    assert finish(search, total) == [[]]
+    assert search.exhausted
+    assert search.trials.winner().shape == (0,)
+
+
+def test_a_range_too_narrow_for_floats_ends_too():
+    genes = (Domain("x", 1.0, math.nextafter(1.0, 2), 1.0),)
+    assert len(finish(start(genes), total)) == 2
+
+
+def test_metrics_that_were_not_asked_for_are_refused():
+    search = start()
+    with pytest.raises(ValueError, match="asked for"):
+        search.tell(hill(search.ask()[:5]))
+
+
+@pytest.mark.parametrize("population", [24, 128])
+def test_it_comes_far_nearer_the_peak_than_random_search(population):
+    for seed in range(3):
+        search = start(seed=seed, population=population, generations=30)
+        finish(search)
+        drawn = np.random.default_rng(seed).random((len(search.trials), len(GENES)))
+        by_chance = np.nanmax(Objective("sharpe", 0).scores(hill(Space(GENES).values(drawn))))
+        assert search.trials.best_score > by_chance / 3  # both are minus a distance
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [{"mutation_rate": 0}, {"sigma": 0.5}, {"elite_fraction": 0}, {"tournament_size": 1}],
+    ids=str,
+)
+def test_each_setting_has_an_effect(setting):
+    assert finish(start(**setting)) != finish(start())
+
+
+def test_sigma_is_a_fraction_of_the_range():
+    # The defaults win every tournament, so a child differs from them only by its mutation.
+    genes = (Domain("x", 0.0, 1000.0, 500.0),)
+    search = start(genes, population=400, tournament_size=1000, mutation_rate=1, sigma=0.05)
+    first = search.ask()
+    search.tell(metrics_of(sharpe=-np.abs(first[:, 0] - 500)))
+    children, immigrants = np.split(search.ask()[:, 0], [380])
+    assert children.std() == pytest.approx(50, rel=0.15)
+    assert immigrants.std() > 150
+
+
+def test_the_elite_outlives_a_worse_generation():
+    def scores_kept(elite_fraction):
+        search = start(elite_fraction=elite_fraction)
+        search.tell(metrics_of(sharpe=np.arange(1, 25)))
+        search.tell(metrics_of(sharpe=np.zeros(24)))
+        assert search.trials.best_score == 24
+        column = list(METRICS).index("sharpe")
+        return [row[column] for row in search.state()["metrics"] if row[column]]
+
+    assert scores_kept(0.125) == [24, 23, 22]
+    assert scores_kept(0) == []
+
+
+def test_too_few_trades_rank_by_nearness_and_undefined_scores_last():
+    metrics = metrics_of(trades=[99, 5, 9, 10, 50, 0, 10], sharpe=[np.nan, 9, 1, -3, 2, np.nan, -3])
+    assert Objective("sharpe", 10).order(metrics).tolist() == [4, 3, 6, 2, 1, 0, 5]
+
+
+def test_a_metric_that_is_better_low_is_minimised():
+    search = start(GENES[4:5], objective="max_drawdown", population=50)
+    finish(search, lambda population: metrics_of(max_drawdown=population[:, 0] / 1000))
+    assert search.trials.winner().tolist() == [10]
+    history = search.trials.history()
+    assert history["best"].is_monotonic_decreasing
+    assert history["best"].iloc[-1] == 0.01
+
+
+def test_the_search_climbs_to_min_trades_against_the_score():
+    def score(population):
+        reals = population[:, :4].sum(axis=1)
+        return metrics_of(trades=np.floor(10 * (reals + 8)), sharpe=-reals)
+
+    search = start(min_trades=190, generations=30)
+    finish(search, score)
+    assert search.trials.history()["qualified"].iloc[0] == 0
+    assert search.trials.best_score == pytest.approx(-11, abs=0.1)
+
+
+@pytest.mark.parametrize(
+    ("trades", "sharpe", "words"),
+    [
+        (0, np.nan, "No candidate made a trade.*24 tried"),
+        (7, 1.0, "min_trades, 10,.*24 tried.*made 7"),
+        (12, np.nan, "24 reached min_trades, 10, but sharpe is undefined"),
+    ],
+)
+def test_no_result_says_which_limit_failed(trades, sharpe, words):
+    search = start(generations=1, min_trades=10)
+    finish(search, lambda population: metrics_of(trades=[trades] * len(population), sharpe=sharpe))
+    with pytest.raises(NoResultError, match=words):
+        search.trials.winner()
