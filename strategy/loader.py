@@ -16,8 +16,6 @@ from ohlcv.errors import InputError, suggest
 from strategy.base import Strategy, blaming_user
 from strategy.builtin import BUILT_IN
 
-StrategySpec: TypeAlias = type[Strategy] | Strategy | str | os.PathLike[str]
-
 
 @dataclass(frozen=True)
 class Loaded:
@@ -26,8 +24,13 @@ class Loaded:
     spec: str | None  # what loads it again from any folder; None for a class that was handed in
 
 
+StrategySpec: TypeAlias = type[Strategy] | Strategy | Loaded | str | os.PathLike[str]
+
+
 def load_strategy(spec: StrategySpec) -> Loaded:
     """The strategy for a class, a built-in name, `FILE.py` or `FILE.py:Class`."""
+    if isinstance(spec, Loaded):
+        return spec
     if isinstance(spec, Strategy):
         spec = type(spec)
     if isinstance(spec, type) and issubclass(spec, Strategy):

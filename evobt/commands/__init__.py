@@ -1,0 +1,22 @@
+"""The command line: a module for each command, which `app` lists.
+
+A command's module imports the library inside its function, so that `--help` loads none of it.
+"""
+
+import sys
+from collections.abc import Sequence
+
+INTERRUPTED = 130
+
+
+def main(args: Sequence[str] | None = None) -> int:
+    """Run a command, by default the one in `sys.argv`, and return its exit status."""
+    try:
+        from evobt.commands.app import run  # in here, since Ctrl-C can come during an import
+
+        status = run(sys.argv[1:] if args is None else args)
+    except KeyboardInterrupt:
+        status = INTERRUPTED
+    if status == INTERRUPTED:
+        print("Interrupted.", file=sys.stderr)
+    return status

@@ -1,0 +1,70 @@
+"""The list of commands, and the one place where a failure becomes a message and a status."""
+
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from evobt import __version__
+from evobt.commands.backtest import backtest
+from evobt.commands.optimize import optimize
+from evobt.commands.shell import program
+from evobt.commands.terminal import Messages, escape_unencodable
+from ohlcv.errors import EvobtError, InputError
+
+NO_RESULT = 1
+BAD_INPUT = 2
+
+app = typer.Typer(
+    add_completion=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command()(optimize)
+app.command()(backtest)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        print(f"evobt {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _evobt(
+    version: Annotated[
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
+    ] = False,
+) -> None:
+    """Evolve a trading strategy's parameters, and test them on bars that the search never saw.
+
+    A flag outranks the environment, which outranks .env. Exit status: 0 done, 1 no usable result,
+    2 bad input or settings, 130 interrupted.
+    """
+
+
+def run(args: Sequence[str]) -> int:
+    escape_unencodable()
+    command = typer.main.get_command(app)
+    try:
+        status = command.main(list(args) or ["--help"], program(), standalone_mode=False)
+    except typer.TyperException as error:
+        context = getattr(error, "ctx", None)
+        hint = f"\nSee {context.command_path} --help" if context else ""
+        return _fail(error.format_message() + hint, BAD_INPUT)
+    except EvobtError as error:
+        return _fail(str(error), BAD_INPUT if isinstance(error, InputError) else NO_RESULT)
+    except OSError as error:
+        if not error.filename:
+            raise
+        message = f"Cannot use {error.filename}: {error.strerror}. Check the path and its rights."
+        return _fail(message, BAD_INPUT)
+    except MemoryError:
+        return _fail("Out of memory. Use a smaller population or fewer bars.", NO_RESULT)
+    return int(status or 0)
+
+
+def _fail(message: str, status: int) -> int:
+    Messages().say(message, label="Error: ", style="bold red")
+    return status

@@ -1,0 +1,50 @@
+"""`evobt backtest`"""
+
+import typer
+
+from evobt.commands import options
+from evobt.commands.terminal import print_json, print_lines, working
+
+
+def backtest(
+    context: typer.Context,
+    data: options.Data = None,
+    strategy: options.Strategy = None,
+    params: options.Params = None,
+    assignments: options.Assignments = None,
+    run: options.Run = None,
+    start: options.Start = None,
+    end: options.End = None,
+    fee_bp: options.Fee = None,
+    slippage_bp: options.Slippage = None,
+    engine: options.Engine = None,
+    device: options.Device = None,
+    fallback: options.Fallback = None,
+    trades: options.Trades = None,
+    equity: options.Equity = None,
+    as_json: options.Json = False,
+) -> None:
+    """Backtest one set of parameters.
+
+    They come from --set, else --params, else --run, else the strategy's defaults.
+    """
+    from evobt.commands.export import Exports
+    from evobt.commands.inputs import given_flags
+    from evobt.commands.replay import plan_replay
+    from evobt.commands.summary import by_window, describe_backtest
+    from optimizer.run import Split
+
+    with working() as messages:
+        replay = plan_replay(given_flags(context), run=run, params=params, assignments=assignments)
+        exports = Exports.checked(trades=trades, equity=equity, keep=replay.files)
+        outcome = replay.perform()
+        exports.write(by_window(outcome) if isinstance(outcome, Split) else outcome)
+    if not as_json:
+        print_lines(
+            describe_backtest(outcome, replay.inputs, exports.paths, faithful=replay.faithful)
+        )
+    elif isinstance(outcome, Split):
+        shown = (outcome.holdout or outcome.train).to_dict()
+        print_json(shown | outcome.to_dict() | {"notices": messages.notices})
+    else:
+        print_json(outcome.to_dict() | {"notices": messages.notices})

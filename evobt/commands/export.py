@@ -1,0 +1,107 @@
+"""Trades and equity as CSV files."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from backtest.result import Result
+from ohlcv.errors import InputError
+
+_RUN_FILES = ("best.json", "run.json", "history.csv", "trials.parquet")
+
+
+@dataclass(frozen=True)
+class Exports:
+    paths: Mapping[str, Path]  # by the attribute of a Result, which is also the flag
+
+    @classmethod
+    def checked(
+        cls, *, trades: str | None, equity: str | None, keep: Iterable[Path], out: str | None = None
+    ) -> Exports:
+        """Refuse, before the work, a path that cannot be written or that would replace an input.
+
+        `out` is a run's folder that will exist by then.
+        """
+        named = {"trades": trades, "equity": equity}
+        paths = {kind: Path(name).expanduser() for kind, name in named.items() if name}
+        folder, inputs = Path(out).expanduser() if out else None, list(keep)
+        for kind, path in paths.items():
+            try:
+                problem = _problem(path, inputs, folder)
+            except OSError as error:
+                problem = error.strerror
+            if problem:
+                raise InputError(f"Cannot write --{kind} {path}: {problem}. Name another file.")
+        if len(paths) == 2 and _same(*paths.values()):
+            raise InputError(f"--trades and --equity both name {trades}. Give each its own file.")
+        return cls(paths)
+
+    def write(self, results: Result | Mapping[str, Result]) -> None:
+        """Write one backtest, or a run's windows, which a first column then tells apart."""
+        for kind, path in self.paths.items():
+            if isinstance(results, Result):
+                table = _table(results, kind)
+            else:
+                tables = {name: _table(result, kind) for name, result in results.items()}
+                table = pd.concat(tables, names=["window"]).reset_index("window")
+            _write(table, path)
+
+
+def _problem(path: Path, inputs: list[Path], out: Path | None) -> str | None:
+    folder = Path(os.path.realpath(path)).parent
+    in_new_run = out is not None and _same(folder, out)
+    if str(path) == "-" or (path.exists() and not path.is_file()) or (out and _same(path, out)):
+        return "it is not a plain file"
+    if any(_same(path, kept) for kept in inputs if kept.exists()):
+        return "this command reads that file"
+    if path.name.lower() in _RUN_FILES and (in_new_run or (folder / "run.json").exists()):
+        return "that file belongs to a run"
+    if path.exists():
+        path.open("ab").close()
+    if not in_new_run:
+        if not folder.is_dir():
+            return f"there is no folder {path.parent}"
+        tempfile.TemporaryFile(dir=folder).close()
+    return None
+
+
+def _same(one: Path, other: Path) -> bool:
+    if one.exists() and other.exists():
+        return one.samefile(other)
+    return os.path.normcase(os.path.realpath(one)) == os.path.normcase(os.path.realpath(other))
+
+
+def _table(result: Result, kind: str) -> pd.DataFrame:
+    table = result.trades if kind == "trades" else result.equity.reset_index()
+    times = table.select_dtypes("datetimetz")
+    return table.assign(**{str(name): _stamps(column) for name, column in times.items()})
+
+
+def _stamps(times: pd.Series[pd.Timestamp]) -> list[str]:
+    values = times.dt.tz_localize(None).to_numpy()
+    whole = bool((values.astype("datetime64[s]") == values).all())
+    stamps = np.datetime_as_string(values, unit="s" if whole else "us", timezone="UTC")
+    return list(map(str, stamps))
+
+
+def _write(table: pd.DataFrame, path: Path) -> None:
+    """Whole or not at all. The scratch file keeps the suffix, from which pandas compresses."""
+    target = path.resolve()
+    scratch = target.with_name(f".partial-{secrets.token_hex(4)}{path.suffix}")
+    try:
+        table.to_csv(scratch, index=False, lineterminator="\n")
+        scratch.replace(target)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror or error}. Make room, or name another file."
+        ) from None
+    finally:
+        scratch.unlink(missing_ok=True)

@@ -1,0 +1,82 @@
+"""`evobt optimize`"""
+
+import typer
+
+from evobt.commands import options
+from evobt.commands.terminal import print_json, print_lines, working
+from ohlcv.errors import InputError
+from ohlcv.notices import collecting, notify
+
+
+def optimize(
+    context: typer.Context,
+    data: options.Data = None,
+    strategy: options.Strategy = None,
+    start: options.Start = None,
+    end: options.End = None,
+    fee_bp: options.Fee = None,
+    slippage_bp: options.Slippage = None,
+    population: options.Population = None,
+    generations: options.Generations = None,
+    seed: options.Seed = None,
+    objective: options.Objective = None,
+    min_trades: options.MinTrades = None,
+    holdout: options.Holdout = None,
+    mutation_rate: options.MutationRate = None,
+    sigma: options.Sigma = None,
+    elite_fraction: options.EliteFraction = None,
+    tournament_size: options.TournamentSize = None,
+    engine: options.Engine = None,
+    device: options.Device = None,
+    fallback: options.Fallback = None,
+    workers: options.Workers = None,
+    out: options.Out = None,
+    trades: options.Trades = None,
+    equity: options.Equity = None,
+    as_json: options.Json = False,
+) -> None:
+    """Search a strategy's genes and test the winner.
+
+    The search never sees the last part of the window, and only the winner's figures on those
+    held-out bars count. The run is stored in a folder, which `backtest --run` replays.
+    """
+    from evobt import api
+    from evobt.commands.export import Exports
+    from evobt.commands.inputs import check_window, given_flags, open_inputs
+    from evobt.commands.progress import showing_progress
+    from evobt.commands.summary import by_window, describe_run
+    from evobt.settings import read_settings
+    from optimizer.folder import check_folder, fresh_folder
+    from optimizer.progress import Progress
+    from optimizer.run import Split
+
+    with working() as messages:
+        settings = read_settings(given_flags(context))
+        with collecting() as about_inputs:
+            inputs = open_inputs(settings)
+        check_window(settings, inputs.candles)
+        with settings.explaining(*([] if out else ["runs_dir"])):
+            folder = check_folder(out or fresh_folder(settings.runs_dir, inputs.strategy.name))
+        exports = Exports.checked(trades=trades, equity=equity, keep=inputs.files, out=out)
+
+        with showing_progress(messages) as show:
+
+            def watch(progress: Progress) -> None:
+                if progress.generation == 0:
+                    messages.say(f"Seed {progress.seed}. To repeat: --seed {progress.seed}")
+                    for notice in about_inputs:  # the run stores what is said while it lasts
+                        notify(notice)
+                show(progress)
+
+            chosen = settings.arguments(api.optimize)
+            run = api.optimize(
+                inputs.strategy, inputs.candles, **chosen, out=folder, progress=watch
+            )
+        try:
+            exports.write(by_window(Split(run.train, run.holdout)))
+        except InputError as error:
+            raise InputError(f"{error} The run itself is stored in {run.folder}.") from None
+    if as_json:
+        print_json(run.to_dict() | {"notices": messages.notices})
+    else:
+        print_lines(describe_run(run, inputs, exports.paths))

@@ -1,0 +1,115 @@
+"""Every flag, declared once, so that it means the same in each command that takes it.
+
+A command's parameter that is named for a field of `Settings` outranks that setting. Its default is
+None, for "not given". The defaults that the help shows are the library's, which is too slow to
+import here; a test keeps them true.
+"""
+
+from typing import Annotated, Any
+
+from typer import Option
+
+
+def _flag(name: str, metavar: str, text: str, default: str = "") -> Any:
+    return Option(name, metavar=metavar, help=text + (f" Default: {default}." if default else ""))
+
+
+Data = Annotated[
+    str | None,
+    _flag(
+        "--data",
+        "FILE",
+        "Bars: a CSV or Parquet file, demo:sp500, or the simulated demo:edge and demo:noise.",
+        "demo:edge",
+    ),
+]
+Strategy = Annotated[
+    str | None,
+    _flag(
+        "--strategy",
+        "NAME|FILE.py",
+        "seller_exhaustion, ema_cross, rsi_reversion, breakout, FILE.py or FILE.py:Class.",
+        "seller_exhaustion",
+    ),
+]
+Start = Annotated[
+    str | None,
+    _flag("--from", "DATE", "The first bar to trade: 2024-12-01, or 2024-12-01T17:00:00Z."),
+]
+End = Annotated[
+    str | None, _flag("--to", "DATE", "The last bar to trade. A date covers its whole day in UTC.")
+]
+Fee = Annotated[float | None, _flag("--fee-bp", "BP", "Each fill's fee, in basis points.", "5")]
+Slippage = Annotated[
+    float | None, _flag("--slippage-bp", "BP", "Each fill's slippage, in basis points.", "5")
+]
+
+Engine = Annotated[str | None, _flag("--engine", "NAME", "auto, numba or torch.", "auto")]
+Device = Annotated[str | None, _flag("--device", "NAME", "auto, cuda, mps or cpu.", "auto")]
+Fallback = Annotated[
+    bool | None,
+    Option(
+        "--fallback/--no-fallback",
+        help="Where the device cannot be used, go on on the CPU (the default), or stop.",
+        show_default=False,
+    ),
+]
+Workers = Annotated[int | None, _flag("--workers", "N", "How many workers score a population.")]
+
+Population = Annotated[
+    int | None, _flag("--population", "N", "Candidates in each generation.", "256")
+]
+Generations = Annotated[int | None, _flag("--generations", "N", "Generations to evolve.", "40")]
+Seed = Annotated[
+    int | None, _flag("--seed", "N", "One seed gives one result. Without it, one is drawn.")
+]
+Objective = Annotated[
+    str | None,
+    _flag(
+        "--objective",
+        "METRIC",
+        "What to make best: sharpe, sortino, calmar, total_return, cagr, max_drawdown, win_rate, "
+        "profit_factor, mean_trade, trades, exposure or fees.",
+        "sharpe",
+    ),
+]
+MinTrades = Annotated[
+    int | None, _flag("--min-trades", "N", "Trades that a winner must make in training.", "30")
+]
+Holdout = Annotated[
+    float | None,
+    _flag("--holdout", "FRACTION", "The window's last share, kept from the search.", "0.25"),
+]
+MutationRate = Annotated[
+    float | None,
+    _flag("--mutation-rate", "FRACTION", "The chance that each gene of a child mutates.", "0.2"),
+]
+Sigma = Annotated[
+    float | None,
+    _flag("--sigma", "FRACTION", "A mutation's deviation, as a share of the gene's range.", "0.1"),
+]
+EliteFraction = Annotated[
+    float | None,
+    _flag("--elite-fraction", "FRACTION", "The best share, which lives on unchanged.", "0.1"),
+]
+TournamentSize = Annotated[
+    int | None, _flag("--tournament-size", "N", "Candidates that compete to be a parent.", "3")
+]
+
+Params = Annotated[
+    str | None, _flag("--params", "FILE", "A JSON file with a params object, such as best.json.")
+]
+Assignments = Annotated[
+    list[str] | None,
+    _flag("--set", "NAME=VALUE", "One parameter. It repeats, and outranks --params and --run."),
+]
+Run = Annotated[
+    str | None, _flag("--run", "DIR", "A run's winner, with its strategy, data, costs and windows.")
+]
+
+Out = Annotated[
+    str | None, _flag("--out", "DIR", "The run's folder, new or empty.", "a new one under runs")
+]
+Trades = Annotated[str | None, _flag("--trades", "FILE", "Write the trades as CSV.")]
+Equity = Annotated[str | None, _flag("--equity", "FILE", "Write each close's equity as CSV.")]
+Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]

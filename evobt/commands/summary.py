@@ -1,0 +1,177 @@
+"""What the commands print for people to read."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from rich.text import Text
+
+from backtest.metrics import METRICS
+from backtest.result import Result
+from evobt.commands.inputs import Inputs
+from evobt.commands.layout import (
+    WIDTH,
+    facts,
+    format_count,
+    format_metric,
+    format_param,
+    format_seconds,
+    format_span,
+    page,
+    paragraph,
+    table,
+)
+from evobt.commands.shell import command_line
+from optimizer.run import Run, Split
+
+_TITLES = {"train": "Training", "holdout": "Held-out"}
+
+_LEGEND = (
+    "All figures are after costs. Sharpe, Sortino and CAGR are annualised. Exposure is a share of "
+    "the bars, and fees are a share of the starting capital."
+)
+_SIMULATED = (
+    "These bars are simulated, so the figures say nothing about any market. For real bars, use "
+    "--data FILE or --data demo:sp500."
+)
+_ONLY_HELD_OUT = (
+    "Only the held-out figures count. The winner was picked for doing well on the training bars, "
+    "so it looks good there even with no edge."
+)
+_NO_HOLDOUT = (
+    "No bars were held out, so nothing here is evidence of an edge: the winner was picked for "
+    "doing well on these very bars. Search again with --holdout 0.25."
+)
+_NO_TRADES = "The strategy made no trades. Try a longer window or looser entry parameters."
+_ALTERED = (
+    "This is not the run as it was stored: its parameters, rules, bars or costs differ. Held-out "
+    "figures count only for choices that were made without seeing them."
+)
+# Fewer trades than this cannot tell an edge from luck, by the usual rule of thumb.
+_FEW_TRADES = 30
+
+
+def describe_run(run: Run, inputs: Inputs, files: Mapping[str, Path]) -> list[Text]:
+    winner = Split(run.train, run.holdout)
+    tried = f"{format_count(run.evaluations, 'backtest')} in {format_seconds(run.seconds)}"
+    workers = format_count(run.workers, "worker")
+    search = {
+        "Search": f"{format_count(len(run.history), 'generation')} of {run.options.population:,}, "
+        f"seed {run.seed}" + (", every candidate tried" if run.exhausted else ""),
+        "Aim": f"best {run.options.objective} with at least "
+        f"{format_count(run.options.min_trades, 'trade')} in training",
+        "Engine": f"{run.engine} on {run.device}, {workers}, {tried}",
+    }
+    stored = {"Run": str(run.folder), **_files(files)}
+    return page(
+        facts(_setting(run.train, inputs) | _windows(winner) | search),
+        _parameters(run.train, inputs, "Winner"),
+        _comparison({"Winner": winner, "Defaults": run.defaults, "Buy&hold": run.buy_and_hold}),
+        paragraph(_LEGEND, "dim"),
+        _reading(winner),
+        _simulated(run.train),
+        facts(stored | {"Replay": command_line("backtest", "--run", str(run.folder))}),
+    )
+
+
+def describe_backtest(
+    outcome: Result | Split, inputs: Inputs, files: Mapping[str, Path], *, faithful: bool = True
+) -> list[Text]:
+    """One window, or a run's two. `faithful` says that they are the run's own figures."""
+    if isinstance(outcome, Split):
+        first, windows = outcome.train, _windows(outcome)
+        columns = {_TITLES[name]: result for name, result in by_window(outcome).items()}
+        reading = _reading(outcome) if faithful else paragraph(_ALTERED, "bold")
+    else:
+        first, windows, columns = outcome, {"Window": _window(outcome)}, {"Result": outcome}
+        reading = [] if first.metrics["trades"] else paragraph(_NO_TRADES, "bold")
+    engine = {"Engine": f"{first.engine} on {first.device}"}
+    return page(
+        facts(_setting(first, inputs) | windows | engine),
+        _parameters(first, inputs, "Value"),
+        table(_metric_rows(list(columns.items()), list(METRICS))),
+        paragraph(_LEGEND, "dim"),
+        reading,
+        _simulated(first),
+        facts(_files(files)),
+    )
+
+
+def by_window(split: Split) -> dict[str, Result]:
+    return {"train": split.train} | ({} if split.holdout is None else {"holdout": split.holdout})
+
+
+def _setting(result: Result, inputs: Inputs) -> dict[str, str]:
+    candles, costs = inputs.candles, result.costs
+    bars = f"{format_count(len(candles), 'bar')} of {format_span(candles.bar_length)}"
+    return {
+        "Strategy": result.strategy,
+        "Data": f"{candles.source} ({bars}{', simulated' if candles.simulated else ''})",
+        "Costs": f"{costs.fee_bp:g} bp fee and {costs.slippage_bp:g} bp slippage on each fill",
+    }
+
+
+def _window(result: Result) -> str:
+    return f"{result.start} to {result.end} ({format_count(len(result.equity), 'bar')})"
+
+
+def _windows(split: Split) -> dict[str, str]:
+    return {_TITLES[name]: _window(result) for name, result in by_window(split).items()}
+
+
+def _files(files: Mapping[str, Path]) -> dict[str, str]:
+    return {kind.capitalize(): str(path) for kind, path in files.items()}
+
+
+def _parameters(result: Result, inputs: Inputs, heading: str) -> list[Text]:
+    rows = [
+        [
+            gene.name,
+            format_param(gene, result.params[gene.name]),
+            format_param(gene, gene.decode(gene.default)),
+        ]
+        for gene in inputs.rules.genes
+    ]
+    return table([["Parameter", heading, "Default"], *rows], left=True) if rows else []
+
+
+def _comparison(rivals: Mapping[str, Split]) -> list[Text]:
+    """The windows side by side, or one below the other where their figures are too wide."""
+    groups: dict[str, list[tuple[str, Result]]] = {}
+    for rival, split in rivals.items():
+        for name, result in by_window(split).items():
+            groups.setdefault(_TITLES[name], []).append((rival, result))
+    names = [name for name in METRICS if name != "buy_and_hold"]  # it has a column here
+    columns = [column for group in groups.values() for column in group]
+    wide = table(_metric_rows(columns, names), groups=list(groups))
+    if max(line.cell_len for line in wide) <= WIDTH:
+        return wide
+    return page(*(table(_metric_rows(g, names), groups=[title]) for title, g in groups.items()))
+
+
+def _metric_rows(columns: list[tuple[str, Result]], names: list[str]) -> list[list[str]]:
+    rows = [
+        [METRICS[name].label, *(format_metric(name, result.metrics[name]) for _, result in columns)]
+        for name in names
+    ]
+    return [["", *(heading for heading, _ in columns)], *rows]
+
+
+def _reading(winner: Split) -> list[Text]:
+    if winner.holdout is None:
+        return paragraph(_NO_HOLDOUT, "bold")
+    metrics = winner.holdout.metrics
+    trades = int(metrics["trades"] or 0)
+    if not trades:
+        outcome = "On the held-out bars it made no trades, so there is nothing to judge it by."
+    else:
+        earned, held = (format_metric(n, metrics[n]) for n in ("total_return", "buy_and_hold"))
+        outcome = (
+            f"On the held-out bars it returned {earned} in {format_count(trades, 'trade')}, and "
+            f"buy-and-hold {held}."
+        )
+        outcome += " That is too few trades to tell an edge from luck." * (trades < _FEW_TRADES)
+    return paragraph(f"{_ONLY_HELD_OUT} {outcome}", "bold")
+
+
+def _simulated(result: Result) -> list[Text]:
+    return paragraph(_SIMULATED, "yellow") if result.simulated else []

@@ -1,0 +1,166 @@
+"""The commands' settings: a flag, else the environment, else `.env`, else the default.
+
+A field is named for the argument of the library that it feeds, and None leaves that argument to
+its default. So defaults and limits stand in the library alone.
+"""
+
+import inspect
+import os
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import fields
+from pathlib import Path
+from typing import Annotated, Any
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    PrivateAttr,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
+from pydantic_settings import (
+    BaseSettings,
+    EnvSettingsSource,
+    PydanticBaseSettingsSource,
+    SettingsConfigDict,
+)
+
+from backtest.costs import Costs
+from backtest.window import moment_span
+from evobt.envfile import Entry, read_env_file, warn_if_near
+from ohlcv.errors import InputError
+from optimizer.options import Acceleration, SearchOptions
+from optimizer.tuning import choose_seed
+
+ENV_FILE = Path(".env")
+RUNS_DIR = "runs"
+
+Name = Annotated[str, AfterValidator(str.lower)]
+
+_WANTED = {
+    "int": "a whole number, such as 24 or 1000",
+    "float": "a number with a decimal point and no unit, such as 0.25",
+    "bool": "true or false",
+}
+
+
+class Settings(BaseSettings):
+    model_config = SettingsConfigDict(frozen=True, hide_input_in_errors=True)
+
+    data: str | None = Field(None, alias="EVOBT_DATA")
+    strategy: str | None = Field(None, alias="EVOBT_STRATEGY")
+    runs_dir: str = Field(RUNS_DIR, alias="EVOBT_RUNS_DIR")
+
+    start: str | None = Field(None, alias="BACKTEST_FROM")
+    end: str | None = Field(None, alias="BACKTEST_TO")
+    fee_bp: float | None = Field(None, alias="BACKTEST_FEE_BP")
+    slippage_bp: float | None = Field(None, alias="BACKTEST_SLIPPAGE_BP")
+
+    population: int | None = Field(None, alias="GA_POPULATION_SIZE")
+    generations: int | None = Field(None, alias="GA_GENERATIONS")
+    seed: int | None = Field(None, alias="GA_SEED")
+    objective: Name | None = Field(None, alias="GA_OBJECTIVE")
+    min_trades: int | None = Field(None, alias="GA_MIN_TRADES")
+    holdout: float | None = Field(None, alias="GA_HOLDOUT")
+    mutation_rate: float | None = Field(None, alias="GA_MUTATION_RATE")
+    sigma: float | None = Field(None, alias="GA_SIGMA")
+    elite_fraction: float | None = Field(None, alias="GA_ELITE_FRACTION")
+    tournament_size: int | None = Field(None, alias="GA_TOURNAMENT_SIZE")
+
+    engine: Name | None = Field(None, alias="EVOBT_ENGINE")
+    device: Name | None = Field(None, alias="EVOBT_DEVICE")
+    fallback: bool | None = Field(None, alias="EVOBT_FALLBACK")
+    workers: int | None = Field(None, alias="EVOBT_WORKERS")
+
+    _unseen: dict[str, Entry] = PrivateAttr(default_factory=dict)  # not typed as flags
+
+    @classmethod
+    def settings_customise_sources(
+        cls,
+        settings_cls: type[BaseSettings],
+        init_settings: PydanticBaseSettingsSource,
+        env_settings: PydanticBaseSettingsSource,
+        dotenv_settings: PydanticBaseSettingsSource,
+        file_secret_settings: PydanticBaseSettingsSource,
+    ) -> tuple[PydanticBaseSettingsSource, ...]:
+        # `read_settings` ranks the sources itself, to remember where each value came from.
+        return (init_settings,)
+
+    @field_validator("*")
+    @classmethod
+    def _within_the_librarys_limits(cls, value: Any, info: ValidationInfo) -> Any:
+        name = str(info.field_name)
+        if value is None:
+            return None
+        for group in (Costs, SearchOptions, Acceleration):
+            if name in {field.name for field in fields(group)}:
+                group(**{name: value})
+        if name == "seed":
+            choose_seed(value)
+        if name in ("start", "end"):
+            moment_span(value, "from" if name == "start" else "to")
+        return value
+
+    def arguments(self, function: Callable[..., object]) -> dict[str, Any]:
+        """The settings that have a value, and that are options of this library function."""
+        parameters = inspect.signature(function).parameters.values()
+        options = {option.name for option in parameters if option.kind is option.KEYWORD_ONLY}
+        return self.model_dump(include=options, exclude_none=True)
+
+    @contextmanager
+    def explaining(self, *names: str) -> Iterator[None]:
+        """Add to a failure where these settings came from, unless the user has just typed them."""
+        try:
+            yield
+        except InputError as error:
+            origins = [self._unseen[name].origin for name in names if name in self._unseen]
+            if not origins:
+                raise
+            raise InputError(f"{error}\nSee {' and '.join(origins)}.") from error
+
+
+KEYS = {str(field.alias): name for name, field in Settings.model_fields.items()}
+
+
+def read_settings(
+    flags: Mapping[str, Entry], *, stored: Mapping[str, Entry | None] | None = None
+) -> Settings:
+    """The settings in force. Both arguments go by field name.
+
+    `stored` is what a run settles, or with None unsets. It ranks just below the flags.
+    """
+    found = {**read_env_file(ENV_FILE, KEYS), **_read_environment()}
+    ambient = {KEYS[key]: Entry(value, f"{key} ({place})") for key, (value, place) in found.items()}
+    ranked = {**ambient, **(stored or {})}
+    unseen = {name: entry for name, entry in ranked.items() if entry and name not in flags}
+    entries = {**unseen, **flags}
+    values: dict[str, Any] = {
+        key: entries[name].value for key, name in KEYS.items() if name in entries
+    }
+    try:
+        settings = Settings(**values)
+    except ValidationError as error:
+        raise InputError("\n".join(_explain(error, entries))) from None
+    settings._unseen.update(unseen)
+    return settings
+
+
+def _read_environment() -> dict[str, Entry]:
+    prefixes = tuple({key.partition("_")[0] + "_" for key in KEYS})
+    for key in os.environ:
+        if key.upper().startswith(prefixes) and key.upper() not in KEYS:
+            warn_if_near(key, "in the environment", KEYS)
+    values = {key.upper(): value.strip() for key, value in EnvSettingsSource(Settings)().items()}
+    return {key: Entry(value, "in the environment") for key, value in values.items() if value}
+
+
+def _explain(error: ValidationError, entries: Mapping[str, Entry]) -> Iterator[str]:
+    for fault in error.errors():
+        value, origin = entries[KEYS[str(fault["loc"][0])]]
+        if cause := fault.get("ctx", {}).get("error"):
+            yield f"{origin}: {cause}"
+        else:
+            wanted = _WANTED.get(fault["type"].partition("_")[0], "a valid value")
+            yield f"{origin} must be {wanted}, but it is {value!r}."
