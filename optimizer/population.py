@@ -67,7 +67,7 @@ def _encode_distinct(gene: Domain, column: pd.Series[Any]) -> Floats:
         return np.array([read(value) for value in column.tolist()], dtype=np.float64)
     codes, distinct = column.factorize()
     known: Floats = np.array([*map(read, distinct.tolist()), np.nan])  # a missing one's code is -1
-    return known[codes]
+    return known.take(codes)
 
 
 def _explain(gene: Domain, value: Any) -> str:
