@@ -1,0 +1,24 @@
+"""The torch engine: a batch of individuals at once, as tensors of individuals by bars.
+
+A trade's course depends on its signal bar alone, so trades need not be simulated in order:
+
+1. `shared` builds, once, all that no gene affects.
+2. `series` computes the rest of the graph, each node once for each distinct value of its genes.
+3. `signals` lists the candidates: every close at which a side wants to enter.
+4. `exits` finds where each candidate would end.
+5. `chain` picks those that are taken, by pointer doubling.
+6. `equity` marks them at every close, and tallies.
+
+A score must not depend on the batch or the threads. So nothing here uses `sum` on floats, whose
+order varies, or `pow` and fused operations such as `addcmul`, whose vector and scalar forms can
+round differently.
+"""
+
+import os
+
+# Threads that spin between operations starve the rest on a busy CPU. OpenMP reads this on loading.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+
+from backtest.torch_engine.engine import TorchEngine
+
+__all__ = ["TorchEngine"]

@@ -1,0 +1,31 @@
+"""Which candidates are taken: an individual's first, and then the first after each exit."""
+
+import torch
+from torch import Tensor
+
+from backtest.torch_engine.exits import Trades
+from backtest.torch_engine.tensors import pad, pick
+
+
+def chain(who: Tensor, candidates: Trades, size: int, bars: int) -> tuple[Trades, Tensor]:
+    """The trades taken, in a row for each individual, and a mask that is false on the padding.
+
+    There must be at least one candidate.
+    """
+    none = len(who)
+    keys, order = (who * bars + candidates.entry_bar).sort(stable=True)
+    owners = pad(pick(who, order), 0, 1, -1)
+
+    def first_entry(individuals: Tensor, earliest: Tensor | int) -> Tensor:
+        found = torch.searchsorted(keys, individuals * bars + earliest)
+        return found.masked_fill_(pick(owners, found) != individuals, none)
+
+    jump = pad(first_entry(owners[:-1], pick(candidates.last_held, order) + 1), 0, 1, none)
+    path = first_entry(torch.arange(size, device=who.device), 0)[:, None]
+    # `jump` leads as many trades ahead as the paths are long, so each round doubles them.
+    while (longest := int((path != none).sum(1).max())) == path.shape[1]:
+        path = torch.cat([path, pick(jump, path)], dim=1)
+        jump = pick(jump, jump)
+    path = path[:, :longest]
+    chosen = pick(order, path.clamp(max=none - 1))
+    return Trades(*(pick(column, chosen) for column in candidates)), path != none

@@ -1,0 +1,82 @@
+"""Prices as one side sees them, with tables that say whether a stretch of bars can end a trade."""
+
+import math
+from dataclasses import dataclass
+from typing import TypeAlias
+
+import torch
+from torch import Tensor
+
+from backtest.torch_engine.tensors import Place, pad
+from ohlcv.candles import Candles
+from strategy.rules import Side
+
+# Level k has an entry for each aligned block of 2**k bars, so a pyramid is only twice the bars.
+Pyramid: TypeAlias = tuple[Tensor, ...]
+
+
+@dataclass(frozen=True)
+class SidePrices:
+    """A short side's prices are negated, so that every rule reads as it does for a long one.
+
+    The block that runs past the last bar ends any trade. A pyramid is empty if no rule reads it.
+    """
+
+    open: Tensor
+    close: Tensor
+    lowest: Pyramid
+    highest: Pyramid
+    best: Pyramid  # what a trail follows: the highs alone, even where an open lies above one
+    drop: Pyramid  # the widest trail that a block's own highs and later lows would trigger
+
+    @classmethod
+    def build(cls, side: Side, candles: Candles, place: Place) -> "SidePrices":
+        names = ("high", "low") if side.direction > 0 else ("low", "high")
+        opens, close, high, low = (
+            place.put(side.direction * candles.columns[name]) for name in ("open", "close", *names)
+        )
+        lowest: Pyramid = ()
+        if side.stop or side.trail:
+            lowest = tuple(-level for level in _peaks(-torch.minimum(opens, low)))
+        highest = _peaks(torch.maximum(opens, high)) if side.target else ()
+        best = _peaks(high) if side.trail else ()
+        return cls(opens, close, lowest, highest, best, _drops(best, lowest) if best else ())
+
+    @property
+    def tensors(self) -> tuple[Tensor, ...]:
+        return self.open, self.close, *self.lowest, *self.highest, *self.best, *self.drop
+
+
+def _halves(level: Tensor) -> tuple[Tensor, Tensor]:
+    """The earlier and later half of each block of the next level."""
+    if len(level) % 2:
+        level = torch.cat([level, level[-1:]])
+    return level[0::2], level[1::2]
+
+
+def _peaks(values: Tensor) -> Pyramid:
+    levels = [pad(values, 0, 1, math.inf)]
+    while len(levels[-1]) > 1:
+        levels.append(torch.maximum(*_halves(levels[-1])))
+    return tuple(levels)
+
+
+def _drops(best: Pyramid, lowest: Pyramid) -> Pyramid:
+    levels = [torch.full_like(best[0], -math.inf)]
+    for highs, lows in zip(best[:-1], lowest[:-1], strict=True):
+        across = _widest_trail(_halves(highs)[0], _halves(lows)[1])
+        levels.append(torch.maximum(torch.maximum(*_halves(levels[-1])), across))
+    return tuple(levels)
+
+
+def _widest_trail(best: Tensor, low: Tensor) -> Tensor:
+    """The largest float for which `low <= best - trail` holds as it is rounded.
+
+    `best - low` is not quite that, and on a grid of ticks a low is often exactly on the stop.
+    """
+    up, down = torch.full_like(low, math.inf), torch.full_like(low, -math.inf)
+    trail = (best - low) + (low - low.nextafter(down)) / 2
+    trail = trail.nextafter(up).nextafter(up)
+    for _ in range(4):  # the estimate was within two floats either way
+        trail = torch.where(low <= best - trail, trail, trail.nextafter(down))
+    return trail

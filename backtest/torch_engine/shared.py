@@ -1,0 +1,89 @@
+"""What all individuals share. It is built once for a series, and no window or cost enters it."""
+
+from dataclasses import dataclass
+
+from torch import Tensor
+
+from backtest.torch_engine import windows
+from backtest.torch_engine.prices import SidePrices
+from backtest.torch_engine.series import Batch, Features, Plan
+from backtest.torch_engine.tensors import Place
+from features import reach
+from features.graph import Node, Op, walk
+from ohlcv.candles import Candles
+from strategy.rules import Rules
+
+# The most that a table for one span takes, in series.
+_TABLE_SIZES = {Op.HIGHEST: 1, Op.MEAN: 3, Op.STD: 6}
+
+
+@dataclass(frozen=True)
+class Shared:
+    features: Features
+    open: Tensor
+    close: Tensor
+    sides: tuple[SidePrices, ...]
+
+    @classmethod
+    def build(cls, rules: Rules, candles: Candles, place: Place, table_memory: int) -> "Shared":
+        """Window tables beyond `table_memory` bytes are left for each batch to make."""
+        series = _gene_free_series(rules, candles, place)
+        room = table_memory // (len(candles) * place.dtype.itemsize)
+        return cls(
+            _with_tables(series, rules, place, room),
+            place.put(candles.columns["open"]),
+            place.put(candles.columns["close"]),
+            tuple(SidePrices.build(side, candles, place) for side in rules.sides),
+        )
+
+    @property
+    def nbytes(self) -> int:
+        held = [self.open, self.close, *self.features.series.values()]
+        held += [tensor for side in self.sides for tensor in side.tensors]
+        held += [table for spans in self.features.peaks.values() for table in spans.values()]
+        for spans in self.features.moments.values():
+            for table in spans.values():
+                held += [table.anchors, *table.deviations, *(table.squares or ())]
+        return sum(tensor.nbytes for tensor in held)
+
+
+def _gene_free_series(rules: Rules, candles: Candles, place: Place) -> dict[Node, Tensor]:
+    """Those that a rule or a gene's node reads directly."""
+    outermost = walk(rules.roots, descend=lambda node: bool(node.genes))
+    roots = [node for node in outermost if node.varies and not node.genes]
+    columns = {
+        node: place.put(candles.columns[node.name])[None]
+        for node in walk(roots)
+        if node.op is Op.COLUMN
+    }
+    batch = Batch(Features(place, columns), roots, {}, 1, len(candles))
+    batch.compute(Plan.of(roots, columns))
+    return {root: batch.table(root) for root in roots}
+
+
+def _with_tables(series: dict[Node, Tensor], rules: Rules, place: Place, room: int) -> Features:
+    """Add tables for the spans that the genes' ranges allow, longest and so likeliest first."""
+    wanted: set[tuple[int, Op, Node]] = set()
+    for node in walk(rules.roots):
+        if node.op in _TABLE_SIZES and node.genes and node.args[0] in series:
+            source, length = node.args
+            shortest, longest = reach.extent(length, rules.domains)
+            spans = (1 << level for level in range(series[source].shape[1].bit_length()))
+            wanted |= {(span, node.op, source) for span in spans if shortest / 2 < span <= longest}
+    deviating = {node.args[0] for node in walk(rules.roots) if node.op is Op.STD and node.genes}
+    wanted = {
+        (span, Op.STD if op is Op.MEAN and source in deviating else op, source)
+        for span, op, source in wanted
+    }
+    peaks: dict[Node, dict[int, Tensor]] = {}
+    moments: dict[Node, dict[int, windows.Moments]] = {}
+    for span, op, source in sorted(wanted, key=lambda key: (-key[0], key[1], key[2].digest)):
+        if _TABLE_SIZES[op] > room:
+            continue
+        room -= _TABLE_SIZES[op]
+        if op is Op.HIGHEST:
+            peaks.setdefault(source, {})[span] = windows.peak_table(series[source], span)
+        else:
+            table = windows.moment_table(series[source], span, 2 * span - 1, squares=op is Op.STD)
+            moments.setdefault(source, {})[span] = table
+    return Features(place, series, peaks, moments)
