@@ -76,7 +76,9 @@ def _nearest(word: str, keys: Collection[str]) -> str | None:
 
     def likeness(stem: str) -> float:
         key = stems[stem]
-        if name.replace("_", "") == key.replace("_", "") or (ours and key.startswith(f"{name}_")):
+        words = zip(name.split("_"), key.split("_"), strict=False)
+        shortened = ours and len(rest) >= 3 and all(full.startswith(cut) for cut, full in words)
+        if shortened or name.replace("_", "") == key.replace("_", ""):
             return 1.0
         # A shared prefix says little, so it is left out.
         pair = (rest, stem) if key.startswith(f"{prefix}_") else (name, key)

@@ -42,7 +42,6 @@ Name = Annotated[str, AfterValidator(str.lower)]
 _WANTED = {
     "int": "a whole number, such as 24 or 1000",
     "float": "a number with a decimal point and no unit, such as 0.25",
-    "bool": "true or false",
 }
 
 
@@ -71,7 +70,6 @@ class Settings(BaseSettings):
 
     engine: Name | None = Field(None, alias="EVOBT_ENGINE")
     device: Name | None = Field(None, alias="EVOBT_DEVICE")
-    fallback: bool | None = Field(None, alias="EVOBT_FALLBACK")
     workers: int | None = Field(None, alias="EVOBT_WORKERS")
 
     _unseen: dict[str, Entry] = PrivateAttr(default_factory=dict)  # not typed as flags

@@ -28,7 +28,7 @@ def optimize(
     tournament_size: options.TournamentSize = None,
     engine: options.Engine = None,
     device: options.Device = None,
-    fallback: options.Fallback = None,
+    fallback: options.Fallback = True,
     workers: options.Workers = None,
     out: options.Out = None,
     trades: options.Trades = None,
@@ -68,7 +68,7 @@ def optimize(
                         notify(notice)
                 show(progress)
 
-            chosen = settings.arguments(api.optimize)
+            chosen = settings.arguments(api.optimize) | {"fallback": fallback}
             run = api.optimize(
                 inputs.strategy, inputs.candles, **chosen, out=folder, progress=watch
             )

@@ -1,8 +1,8 @@
 """Every flag, declared once, so that it means the same in each command that takes it.
 
 A command's parameter that is named for a field of `Settings` outranks that setting. Its default is
-None, for "not given". The defaults that the help shows are the library's, which is too slow to
-import here; a test keeps them true.
+None, for "not given", and its value stays text for `Settings` to read. The defaults that the help
+shows are the library's, which is too slow to import here; a test keeps them true.
 """
 
 from typing import Annotated, Any
@@ -39,29 +39,30 @@ Start = Annotated[
 End = Annotated[
     str | None, _flag("--to", "DATE", "The last bar to trade. A date covers its whole day in UTC.")
 ]
-Fee = Annotated[float | None, _flag("--fee-bp", "BP", "Each fill's fee, in basis points.", "5")]
+Fee = Annotated[str | None, _flag("--fee-bp", "BP", "Each fill's fee, in basis points.", "5")]
 Slippage = Annotated[
-    float | None, _flag("--slippage-bp", "BP", "Each fill's slippage, in basis points.", "5")
+    str | None, _flag("--slippage-bp", "BP", "Each fill's slippage, in basis points.", "5")
 ]
 
 Engine = Annotated[str | None, _flag("--engine", "NAME", "auto, numba or torch.", "auto")]
 Device = Annotated[str | None, _flag("--device", "NAME", "auto, cuda, mps or cpu.", "auto")]
 Fallback = Annotated[
-    bool | None,
+    bool,
     Option(
         "--fallback/--no-fallback",
-        help="Where the device cannot be used, go on on the CPU (the default), or stop.",
+        help="Allow or forbid the CPU in place of a device that cannot be used. A search never "
+        "switches, so this has no effect.",
         show_default=False,
     ),
 ]
-Workers = Annotated[int | None, _flag("--workers", "N", "How many workers score a population.")]
+Workers = Annotated[str | None, _flag("--workers", "N", "How many workers score a population.")]
 
 Population = Annotated[
-    int | None, _flag("--population", "N", "Candidates in each generation.", "256")
+    str | None, _flag("--population", "N", "Candidates in each generation.", "256")
 ]
-Generations = Annotated[int | None, _flag("--generations", "N", "Generations to evolve.", "40")]
+Generations = Annotated[str | None, _flag("--generations", "N", "Generations to evolve.", "40")]
 Seed = Annotated[
-    int | None, _flag("--seed", "N", "One seed gives one result. Without it, one is drawn.")
+    str | None, _flag("--seed", "N", "One seed gives one result. Without it, one is drawn.")
 ]
 Objective = Annotated[
     str | None,
@@ -74,26 +75,26 @@ Objective = Annotated[
     ),
 ]
 MinTrades = Annotated[
-    int | None, _flag("--min-trades", "N", "Trades that a winner must make in training.", "30")
+    str | None, _flag("--min-trades", "N", "Trades that a winner must make in training.", "10")
 ]
 Holdout = Annotated[
-    float | None,
+    str | None,
     _flag("--holdout", "FRACTION", "The window's last share, kept from the search.", "0.25"),
 ]
 MutationRate = Annotated[
-    float | None,
+    str | None,
     _flag("--mutation-rate", "FRACTION", "The chance that each gene of a child mutates.", "0.2"),
 ]
 Sigma = Annotated[
-    float | None,
+    str | None,
     _flag("--sigma", "FRACTION", "A mutation's deviation, as a share of the gene's range.", "0.1"),
 ]
 EliteFraction = Annotated[
-    float | None,
+    str | None,
     _flag("--elite-fraction", "FRACTION", "The best share, which lives on unchanged.", "0.1"),
 ]
 TournamentSize = Annotated[
-    int | None, _flag("--tournament-size", "N", "Candidates that compete to be a parent.", "3")
+    str | None, _flag("--tournament-size", "N", "Candidates that compete to be a parent.", "3")
 ]
 
 Params = Annotated[

@@ -31,21 +31,23 @@ class Replay:
     split: bool  # whether to use that run's windows
     faithful: bool  # whether all else is as in that run
 
-    def perform(self) -> Result | Split:
+    def perform(self, *, fallback: bool) -> Result | Split:
+        def backtest(start: str | None, end: str | None) -> Result:
+            chosen = self.settings.arguments(api.backtest)
+            chosen.update(params=self.params, start=start, end=end, fallback=fallback)
+            return api.backtest(self.inputs.strategy, self.inputs.candles, **chosen)
+
         if self.run and self.split:
-            holdout = self.run.holdout and self._backtest(*self.run.holdout)
-            return Split(self._backtest(*self.run.train), holdout)
-        result = self._backtest(self.settings.start, self.settings.end)
+            return Split(
+                backtest(*self.run.train), self.run.holdout and backtest(*self.run.holdout)
+            )
+        result = backtest(self.settings.start, self.settings.end)
         if self.run and _overlap((result.start, result.end), self.run.train):
             notify(
                 "These parameters were picked for doing well from {} to {}. This window overlaps "
                 "those dates, so its figures flatter them.".format(*self.run.train)
             )
         return result
-
-    def _backtest(self, start: str | None, end: str | None) -> Result:
-        chosen = self.settings.arguments(api.backtest) | {"start": start, "end": end}
-        return api.backtest(self.inputs.strategy, self.inputs.candles, params=self.params, **chosen)
 
 
 def plan_replay(
