@@ -57,3 +57,7 @@ class Bars:
             if hasattr(Series, name):
                 raise mistake(f"{name} works on one series. Say which: bars.close.{name}(...).")
             raise unknown_name("column or indicator", name, dir(type(self)))
+
+        def __getitem__(self, key):
+            column = key.lower() if isinstance(key, str) else "close"
+            raise mistake(f"bars cannot be indexed. Write bars.{column}, and .ago(n) to look back.")

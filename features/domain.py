@@ -58,6 +58,8 @@ class Domain:
         """The float for a parameter as a user gives it, text included. Bounds are not checked."""
         if self.options:
             return float(self._option_index(value))
+        if isinstance(value, np.timedelta64):  # which NumPy counts among its whole numbers
+            value = value.astype("timedelta64[us]").item()
         number = _as_number(value)
         if number is None and self.bar_length and isinstance(value, str | timedelta):
             try:

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from numbers import Real
-from typing import Generic, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Generic, Self, TypeVar, overload
 
 import numpy as np
 
@@ -40,6 +40,17 @@ class Gene(ABC, Generic[Value]):
     def __get__(self, instance: object, owner: type) -> Self | Value:
         # Tracing puts each gene's expression on the instance, where Python looks first.
         return self
+
+    if not TYPE_CHECKING:
+
+        def _not_a_value(self, *_):
+            raise mistake(
+                "A gene has no value where it is declared. Declare it in the class body, and "
+                "compute with it inside rules, as self.name."
+            )
+
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = _not_a_value
+        __truediv__ = __rtruediv__ = __floordiv__ = __lt__ = __le__ = __gt__ = __ge__ = _not_a_value
 
 
 class _NumberGene(Gene[Series]):
@@ -122,7 +133,7 @@ class Chosen(Series):
         vars(self).update(_name=name, _options=options, _windows=frozenset())
 
     @property
-    def _node(self) -> Node:  # type: ignore[override]
+    def _node(self) -> Node:
         numbers = [float(option) for option in self._options if not isinstance(option, str)]
         if len(numbers) < len(self._options):
             raise mistake(
@@ -141,6 +152,15 @@ class Chosen(Series):
 
     def __ne__(self, other: Number | str) -> Condition:  # type: ignore[override]
         return ~self.__eq__(other)
+
+    def __repr__(self) -> str:
+        return f"<Choice {self._name}>"
+
+    def __hash__(self) -> int:
+        raise mistake(
+            f"{self._name} has no single value while the rules are built, so it cannot be looked "
+            f"up. Choose with where(self.{self._name} == {self._options[0]!r}, a, b)."
+        )
 
     def _index(self) -> Series:
         return Series(Node(Op.GENE, value=self._name))
@@ -162,12 +182,13 @@ class Choice(Gene[Chosen]):
     default: Param
 
     def __init__(self, options: Iterable[Param], *, default: Param | None = None) -> None:
-        if isinstance(options, str) or not isinstance(options, Iterable):
+        # A set has no order, so a seed would not give one result.
+        if isinstance(options, str | set | frozenset) or not isinstance(options, Iterable):
             raise mistake("Choice takes a list, as in Choice([10, 20, 50]).")
         listed = tuple(o.item() if isinstance(o, np.generic) else o for o in options)
         if not listed or not all(isinstance(o, str | bool) or _is_finite(o) for o in listed):
             raise mistake("Choice takes a list of one or more numbers or names.")
-        if len(set(listed)) < len(listed):
+        if min(len(set(listed)), len(set(map(str, listed)))) < len(listed):
             raise mistake("This Choice lists an option twice. List each once.")
         if default is not None and default not in listed:
             raise mistake(f"The default {default!r} is not among the options. Add it, or pick one.")

@@ -81,6 +81,11 @@ class Node:
     def __repr__(self) -> str:
         return f"<{self.op} {self.digest.hex()[:6] if self.value is None else self.value}>"
 
+    def __reduce__(self) -> tuple[object, ...]:
+        # As a flat list, because pickle would recurse once for each level of a deep graph.
+        places = {node: place for place, node in enumerate(walk([self]))}
+        return _unflatten, ([(n.op, [places[arg] for arg in n.args], n.value) for n in places],)
+
     @property
     def name(self) -> str:
         """A gene's or a column's name."""
@@ -89,6 +94,13 @@ class Node:
     @property
     def is_condition(self) -> bool:
         return self.op in CONDITIONS
+
+
+def _unflatten(rows: list[tuple[Op, list[int], float | str | None]]) -> Node:
+    nodes: list[Node] = []
+    for op, places, value in rows:
+        nodes.append(Node(op, tuple(nodes[place] for place in places), value))
+    return nodes[-1]
 
 
 def const(value: float) -> Node:

@@ -7,13 +7,12 @@ import sys
 import traceback
 from collections.abc import Iterable
 from dataclasses import dataclass
-from pathlib import Path
 from types import FrameType
 
 from ohlcv.errors import InputError, suggest
 
-_ROOT = Path(__file__).parent.parent
-_MACHINERY = {_ROOT / "features", _ROOT / "strategy"}
+_MACHINERY = ("features", "strategy")
+_STANDARD_LIBRARY = ("<frozen", traceback.__file__.removesuffix("traceback.py"))
 
 
 @dataclass(frozen=True, order=True)
@@ -29,16 +28,18 @@ class Site:
 
 
 def first_site(frames: Iterable[tuple[FrameType, int]]) -> Site | None:
-    """The first of these frames that is not part of the machinery that builds a graph."""
+    """The first of these frames, innermost first, that is the strategy's own code."""
+    installed = None  # a strategy may itself come from an installed package
     for frame, line in frames:
         file = frame.f_code.co_filename
-        generated = frame.f_globals.get("__name__", "").partition(".")[0] in (
-            "features",
-            "strategy",
-        )
-        if Path(file).parent not in _MACHINERY and not (generated and file.startswith("<")):
+        if frame.f_globals.get("__package__") in _MACHINERY:
+            if frame.f_code.co_name in ("trace", "load_strategy"):
+                break  # whoever called these is not the strategy
+        elif "site-packages" in file or "dist-packages" in file:
+            installed = installed or Site(file, line)
+        elif not file.startswith(_STANDARD_LIBRARY):
             return Site(file, line)
-    return None
+    return installed
 
 
 def calling_site() -> Site | None:
@@ -60,6 +61,8 @@ def mistake(message: str, site: Site | None = None) -> StrategyError:
     return StrategyError(site.explain(message) if site else message)
 
 
-def unknown_name(kind: str, name: str, known: Iterable[str]) -> UnknownNameError:
-    public = [candidate for candidate in known if not candidate.startswith("_")]
-    return UnknownNameError(*mistake(f"There is no {kind} {name!r}. {suggest(name, public)}").args)
+def unknown_name(
+    kind: str, name: str, known: Iterable[str], *, remedy: str | None = None
+) -> UnknownNameError:
+    remedy = remedy or suggest(name, [other for other in known if not other.startswith("_")])
+    return UnknownNameError(*mistake(f"There is no {kind} {name!r}. {remedy}").args)

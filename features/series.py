@@ -12,6 +12,22 @@ from features import graph
 from features.graph import Node, Op
 from features.mistakes import Site, calling_site, mistake, unknown_name
 
+# What people who come from pandas or from other backtesters try first.
+_HABITS = {
+    **dict.fromkeys(("shift", "iloc", "prev"), "For the value n bars back, use .ago(n)."),
+    "rolling": "Use .sma(n), .std(n), .highest(n) or .lowest(n).",
+    "mean": "Use .sma(n).",
+    "ewm": "Use .ema(n).",
+    "max": "Use .highest(n), or maximum(a, b) for the higher of two series.",
+    "min": "Use .lowest(n), or minimum(a, b) for the lower of two series.",
+    "abs": "Use abs(x).",
+    "diff": "Use x - x.ago(1).",
+    "pct_change": "Use x / x.ago(1) - 1.",
+    "atr": "It needs whole bars: use bars.atr(n).",
+    "true_range": "It needs whole bars: use bars.true_range.",
+    "value": "Use a gene or a series as it is.",
+}
+
 
 @dataclass(frozen=True)
 class WindowUse:
@@ -49,10 +65,19 @@ class Expression:
             if name.startswith("_"):
                 raise AttributeError(name)
             kind = "indicator" if isinstance(self, Series) else "operation on a condition"
-            raise unknown_name(kind, name, dir(type(self)))
+            raise unknown_name(kind, name, dir(type(self)), remedy=_HABITS.get(name))
 
         def __getitem__(self, _):
             raise mistake("A series cannot be indexed. For its value n bars back, use .ago(n).")
+
+        def __array__(self, *_, **__):
+            raise mistake(
+                "A series holds no data while the rules are built, so NumPy and pandas cannot take "
+                "one. Use its own indicators, arithmetic and where(condition, a, b)."
+            )
+
+        def __call__(self, *_, **__):
+            raise mistake("A series or a gene is not a function. Leave out the parentheses.")
 
         def __float__(self):
             raise mistake(
@@ -306,6 +331,12 @@ def _describe(value: object) -> str:
         return f"the text {value!r}. For a length of time, declare a Duration gene."
     if hasattr(value, "domain"):
         return "a gene's declaration. Declare it in the class body, and use it as self.name."
+    if isinstance(value, tuple) and len(value) == 1:
+        return "a tuple of one. Remove the comma at the end of the line that defines it."
+    if hasattr(value, "__array__"):
+        return (
+            "an array. The rules never see data: compute it from `bars`, as in bars.close.sma(20)."
+        )
     return "None." if value is None else f"a {type(value).__name__}."
 
 

@@ -7,11 +7,11 @@ import re
 import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, ClassVar
 
 from features.bars import Bars
 from features.genes import Gene
-from features.mistakes import Site, StrategyError, first_site, mistake, unknown_name
+from features.mistakes import Site, calling_site, first_site, mistake, unknown_name
 from features.series import Expression
 from ohlcv.errors import EvobtError, suggest
 from strategy.rules import Rules
@@ -21,11 +21,18 @@ from strategy.sides import Position
 class Strategy:
     """Subclass this: declare genes in the class body, and write `rules`."""
 
+    _site: ClassVar[Site | None] = None  # of the class statement
+
+    def __init_subclass__(cls) -> None:
+        super().__init_subclass__()
+        cls._site = calling_site()
+
     def rules(self, bars: Bars) -> Position | tuple[Position, ...]:
         """A `Long`, a `Short` or one of each. It runs once, and builds a graph."""
-        raise StrategyError(
+        raise mistake(
             f"{type(self).__name__} has no rules. Give it a method `def rules(self, bars):` that "
-            "returns a Long, a Short or one of each."
+            "returns a Long, a Short or one of each.",
+            self._site,
         )
 
     if not TYPE_CHECKING:  # a type checker should still see misspelt names
@@ -33,6 +40,8 @@ class Strategy:
         def __getattr__(self, name):
             if name.startswith("__"):
                 raise AttributeError(name)
+            if hasattr(type(self), name):  # a property that failed: let its own error out
+                return object.__getattribute__(self, name)
             raise unknown_name("gene", name, declared_genes(type(self)))
 
 
@@ -47,10 +56,11 @@ def declared_genes(strategy: type[Strategy]) -> dict[str, Gene[Expression]]:
 def trace(strategy: type[Strategy], bar_length: int) -> Rules:
     """Run the strategy's rules, for bars of this length."""
     genes = declared_genes(strategy)
-    with blaming_user():
+    with blaming_user(strategy._site):
         instance = strategy.__new__(strategy)
         vars(instance).update({name: gene.expression(name) for name, gene in genes.items()})
         strategy.__init__(instance)
+    with blaming_user(_rules_site(strategy)):
         returned = instance.rules(Bars())
     positions = _positions(strategy, returned)
     windows = {use for position in positions for use in position._windows}
@@ -68,31 +78,58 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
 
 
 @contextmanager
-def blaming_user() -> Iterator[None]:
-    """Turn whatever a user's code raises into one message that names the line."""
+def blaming_user(otherwise: Site | None) -> Iterator[None]:
+    """Turn whatever a user's code raises into one message that names its line, or `otherwise`."""
     try:
         yield
     except EvobtError:
         raise
     except SyntaxError as error:
-        site = Site(error.filename or "?", error.lineno or 1)
+        site = Site(error.filename, error.lineno) if error.filename and error.lineno else otherwise
         raise mistake(f"{type(error).__name__}: {error.msg}.", site) from error
-    except Exception as error:
-        frames = list(traceback.walk_tb(error.__traceback__))
-        mine = [frame for frame in frames if not _is_library(frame[0].f_code.co_filename)]
-        message = f"{type(error).__name__}: {error}"
-        if keyword := re.search(r"Position\.__init__\(\) got an unexpected .* '(\w+)'", message):
+    except (Exception, SystemExit) as error:
+        site = first_site(reversed(list(traceback.walk_tb(error.__traceback__))))
+        raise mistake(_explain(error), site or otherwise) from error
+
+
+def _explain(error: BaseException) -> str:
+    """Python's own words, unless they are about our classes or there is a likely remedy."""
+    message = f"{type(error).__name__}: {error}"
+    if isinstance(error, SystemExit):
+        return 'The file ends the program. Move that under `if __name__ == "__main__":`.'
+    if "Position.__init__()" in message:
+        if keyword := re.search(r"unexpected keyword argument '(\w+)'", message):
             known = list(inspect.signature(Position).parameters)
-            message = f"Long and Short have no {keyword[1]!r}. {suggest(keyword[1], known)}"
-        site_found = first_site(reversed(mine)) or first_site(reversed(frames))
-        raise mistake(message, site_found) from error
+            return f"Long and Short have no {keyword[1]!r}. {suggest(keyword[1], known)}"
+        return (
+            "Long and Short need enter, and take the rest by name: Long(enter=a, exit=b, stop=c)."
+        )
+    for pattern, remedy in _REMEDIES.items():
+        if re.search(pattern, message):
+            return f"{message}. {remedy}"
+    return message
 
 
-def _is_library(file: str) -> bool:
-    return "site-packages" in file or file.startswith(("<frozen", _STANDARD_LIBRARY))
+_REMEDIES = {
+    r"(Int|Float|Duration)\.__init__\(\)": (
+        "Give the two bounds, and the default by name: Int(5, 50, default=20)."
+    ),
+    r"Choice\.__init__\(\)": "Give a list, and the default by name: Choice([10, 20], default=20).",
+    r"rules\(\) (takes|missing)": "Declare it as `def rules(self, bars):`.",
+    r"^TypeError: .*'method'": "An indicator has to be called with its window, as in sma(20).",
+    r"does not support ufuncs": (
+        "NumPy cannot compute with a series. Use arithmetic, abs(x), x ** 0.5, minimum(a, b), "
+        "maximum(a, b) or where(condition, a, b)."
+    ),
+    r"name '(Strategy|Long|Short|Int|Float|Choice|Duration|where|minimum|maximum)' is not": (
+        "Import it from evobt."
+    ),
+}
 
 
-_STANDARD_LIBRARY = inspect.getfile(traceback).removesuffix("traceback.py")
+def _rules_site(strategy: type[Strategy]) -> Site | None:
+    code = getattr(inspect.unwrap(strategy.rules), "__code__", None)
+    return Site(code.co_filename, code.co_firstlineno) if code else strategy._site
 
 
 def _positions(strategy: type[Strategy], returned: object) -> list[Position]:
@@ -100,10 +137,9 @@ def _positions(strategy: type[Strategy], returned: object) -> list[Position]:
     positions = [item for item in listed if isinstance(item, Position)]
     if listed and len({position._direction for position in positions}) == len(listed):
         return sorted(positions, key=lambda position: -position._direction)
-    code = inspect.unwrap(strategy.rules).__code__
     got = ", ".join("None" if item is None else type(item).__name__ for item in listed)
     raise mistake(
         f"rules must return a Long, a Short or one of each, but it returned {got or 'nothing'}. "
         "End it with `return Long(enter=...)`, and join several entries on one side with |.",
-        Site(code.co_filename, code.co_firstlineno),
+        _rules_site(strategy),
     )

@@ -12,6 +12,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeAlias
 
+from features.mistakes import Site
 from ohlcv.errors import InputError, suggest
 from strategy.base import Strategy, blaming_user
 from strategy.builtin import BUILT_IN
@@ -32,6 +33,11 @@ def load_strategy(spec: StrategySpec) -> Loaded:
     if isinstance(spec, Loaded):
         return spec
     if isinstance(spec, Strategy):
+        if vars(spec):
+            raise InputError(
+                f"What is set on this {type(spec).__name__} ({', '.join(vars(spec))}) would be "
+                "ignored. Give the class itself, and its genes' values as params."
+            )
         spec = type(spec)
     if isinstance(spec, type) and issubclass(spec, Strategy):
         name = next((name for name, known in BUILT_IN.items() if known is spec), None)
@@ -70,7 +76,7 @@ def _run_file(path: Path) -> ModuleType:
     # The file may import its neighbours. Last on the path, they hide nothing.
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)
-    with blaming_user():
+    with blaming_user(Site(str(path), 1)):
         exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
     return module
 

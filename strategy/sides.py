@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
-from typing import ClassVar
+from typing import ClassVar, NoReturn
 
+from features.mistakes import mistake
 from features.series import Expression, Number, Truth, as_condition, as_series, bar_count
 from strategy.rules import Side
 
@@ -37,6 +38,10 @@ class Position:
             parts["max_bars"] = bar_count(max_bars, "max_bars")
         self._side = Side(self._direction, **{name: part._node for name, part in parts.items()})
         self._windows = frozenset(use for part in parts.values() for use in part._windows)
+
+    def __bool__(self) -> NoReturn:
+        # `return Long(...) and Short(...)` would otherwise drop a side without a word.
+        raise mistake("Sides are joined with a comma: `return Long(...), Short(...)`.")
 
 
 class Long(Position):

@@ -5,15 +5,16 @@ from functools import cache
 
 import numpy as np
 import pytest
-from ohlcv.source import open_candles
+from hypothesis import HealthCheck, Phase, settings
 
 from backtest.costs import Costs
 from backtest.engine import open_engine
-from backtest.metrics import as_mapping, derive_metrics
+from backtest.metrics import derive_metrics
 from backtest.result import run_backtest
 from backtest.window import find_window
 from ohlcv.candles import Candles
 from ohlcv.clock import DAY
+from ohlcv.source import open_candles
 from strategy.base import Strategy, trace
 
 ENGINES = ("numba", "torch")
@@ -47,7 +48,8 @@ def backtest(engine, rules, candles, params=None, *, start=None, end=None, costs
     opened = open_engine(rules, candles, engine=engine, device="cpu")
     result = run_backtest(opened, rules, candles, individual, window, costs)
     scores = derive_metrics(opened.score(individual[None], window, costs), candles, window, costs)
-    assert as_mapping(scores[0]) == pytest.approx(result.metrics, rel=1e-9, abs=1e-13)
+    replayed = np.array(list(result.metrics.values()), dtype=np.float64)
+    np.testing.assert_allclose(scores[0], replayed, rtol=1e-9, atol=1e-13)
     return result
 
 
@@ -55,3 +57,22 @@ def read_golden(shared, name):
     """A golden backtest, and the bars that it names."""
     golden = json.loads((shared / "golden" / f"{name}.json").read_text(encoding="utf-8"))
     return golden, real_candles(shared / "data" / golden["data"])
+
+
+def plain_bars(candles):
+    """The candles as the reference takes them."""
+    columns = {name: values.tolist() for name, values in candles.columns.items()}
+    plain = {name: [v if v == v else None for v in values] for name, values in columns.items()}
+    return {"time": candles.times.tolist(), **plain}
+
+
+def seeded(examples):
+    """Hypothesis settings for a test that draws seeds, which there is no use in shrinking."""
+    return settings(
+        max_examples=examples,
+        derandomize=True,
+        database=None,
+        deadline=None,
+        phases=[Phase.explicit, Phase.generate],
+        suppress_health_check=list(HealthCheck),
+    )

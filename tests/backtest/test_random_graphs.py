@@ -1,0 +1,133 @@
+"""Random strategies on random bars: every engine against the reference."""
+
+import random
+from collections import Counter
+
+import numpy as np
+import pytest
+from hypothesis import given, note
+from hypothesis import strategies as st
+
+from backtest.costs import Costs
+from backtest.engine import open_engine
+from backtest.metrics import as_mapping, derive_metrics
+from backtest.records import Reason
+from backtest.result import run_backtest
+from backtest.window import Window
+from tests.backtest.drawing import LONGEST, draw_candles, draw_params, draw_plan
+from tests.backtest.support import every_engine, plain_bars, seeded
+from tests.reference.expressions import OPERATIONS, Evaluation
+from tests.reference.metrics import measure
+from tests.reference.ties import settled_backtest, three_ways
+
+GRAPHS = 14  # for each engine; few, because each is compiled
+INDIVIDUALS = 4
+MARKETS = [
+    ({}, Costs(0, 0)),
+    ({"wild": True}, Costs(5, 5)),
+    ({"tick": 0.25}, Costs(30, 0)),
+    ({"wild": True, "count": 130}, Costs(0, 80)),
+]
+
+
+@every_engine
+def test_engine_agrees_with_the_reference(engine):
+    seen = Counter()
+
+    @seeded(GRAPHS)
+    @given(st.integers(0, 2**32))
+    def check(seed):
+        seen.update(compare(engine, seed))
+
+    check()
+    # What the draws happened to miss, a rare operation or a ruin, comes from further seeds.
+    for seed in range(200):
+        if not all(seen[name] for name in draw_plan(seed).operations):
+            seen.update(compare(engine, seed))
+        elif all(seen[name] for name in OPERATIONS):
+            if seen["short", "ruin"] or seed > 20:
+                break
+            seen.update(compare(engine, seed))
+
+    # Agreement would be cheap if the strategies did not trade, or if ties cut the windows short.
+    assert [name for name in OPERATIONS if not seen[name]] == []
+    ends = [(side, reason.name.lower()) for side in ("long", "short") for reason in Reason]
+    assert [end for end in ends if not seen[end]] == [("long", "ruin")]
+    assert seen["trades"] > 8 * seen["backtests"]
+    assert seen["bars compared"] > 0.75 * seen["bars"]
+
+
+def compare(engine, seed):
+    """Check one random graph on several markets and individuals, and count what that covered."""
+    rng, plan, seen = random.Random(seed), draw_plan(seed), Counter()
+    note(str(plan))
+    rules = plan.rules()
+    for style, costs in MARKETS:
+        candles = draw_candles(rng, **style)
+        bars = plain_bars(candles)
+        assert rules.warmup == max(map(Evaluation(bars, LONGEST).warmup, plan.trees))
+        opened = open_engine(rules, candles, engine=engine, device="cpu")
+        people = [draw_params(rng) for _ in range(INDIVIDUALS)]
+        population = np.array([rules.encode(params) for params in people])
+
+        for row, params in enumerate(people):
+            evaluations = three_ways(bars, params)
+            warmup = max(map(evaluations[0].warmup, plan.trees))
+            assert rules.pinned(population[row]).warmup == warmup
+            # Every other one is scored among the rest, and the others alone, from their own start.
+            together = row % 2 == 1
+            first = rules.warmup + rng.randrange(10) if together else warmup
+            last = len(candles) - 1 - rng.randrange(3)
+            seen.update(backtests=1, bars=last - first + 1)
+            if not (
+                settled := settled_backtest(plan.sides, evaluations, first, last, **vars(costs))
+            ):
+                continue
+            window, accounts = Window(first, settled[0]), settled[1]
+            where = f"seed {seed}, {style}, {costs}, {params}, {window}"
+
+            result = run_backtest(opened, rules, candles, population[row], window, costs)
+            assert_same_trades(result, accounts, bars, where)
+            assert_close(result.equity, [a.equity for a in accounts], f"equity; {where}")
+            batch = population if together else population[row : row + 1]
+            scores = derive_metrics(opened.score(batch, window, costs), candles, window, costs)
+            expected = [measure(account, bars, first, window.last) for account in accounts]
+            for metrics in (result.metrics, as_mapping(scores[row if together else 0])):
+                assert list(metrics) == list(expected[0])
+                for name, value in metrics.items():
+                    wanted = [[run[name]] for run in expected]
+                    assert_close([value], wanted, f"{name}; {where}", floor=1e-11)
+
+            seen.update({"bars compared": len(window), "trades": len(result.trades)})
+            seen.update(zip(result.trades["side"], result.trades["reason"], strict=True))
+    if seen["trades"]:
+        seen.update(plan.operations)
+    return seen
+
+
+def assert_same_trades(result, accounts, bars, where):
+    trades, times = result.trades, bars["time"]
+    assert [
+        (t.side, times.index(t.entry_time.value), times.index(t.exit_time.value), t.reason)
+        for t in trades.itertuples()
+    ] == [
+        ("long" if t.units > 0 else "short", t.entry_bar, t.exit_bar, t.reason)
+        for t in accounts[0].trades
+    ], where
+    for name in ("entry_price", "exit_price", "stop", "target", "profit"):
+        wanted = [
+            [getattr(t.order if name in t.order._fields else t, name) for t in account.trades]
+            for account in accounts
+        ]
+        floor = 1e-12 * result.equity.max() if name == "profit" else 0.0
+        assert_close(trades[name], wanted, f"{name}; {where}", floor=floor)
+
+
+def assert_close(actual, runs, what, *, floor=0.0):
+    """Equal to the plain run to 1e-9, and further off only by what the nudges moved it."""
+    actual, runs = np.array(actual, dtype=float), np.array(runs, dtype=float)
+    allowed = 1e-9 * np.abs(runs[0]) + np.ptp(runs, axis=0) + floor
+    same = (np.abs(actual - runs[0]) <= allowed) | (np.isnan(actual) & np.isnan(runs).any(axis=0))
+    if not same.all():
+        at = np.flatnonzero(~same)[0]
+        pytest.fail(f"{actual[at]} is not {runs[0][at]}, at {at} of {what}")

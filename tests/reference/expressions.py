@@ -1,0 +1,129 @@
+"""Expression trees, and what they mean.
+
+A tree is a number, True or False, the name of a column or a gene, or `(operation, *arguments)`.
+A new indicator needs a line in OPERATIONS; the random graphs then draw it too.
+"""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import NamedTuple
+
+from tests.reference import indicators as by
+from tests.reference.indicators import each
+
+COLUMNS = ("open", "high", "low", "close", "volume")
+
+NUMBER, CONDITION, BARS = "number", "condition", "bars"
+
+
+class Count(NamedTuple):
+    """An argument that is a number of bars."""
+
+    least: int
+
+
+class Operation(NamedTuple):
+    gives: str
+    takes: tuple
+    compute: Callable
+    lag: Callable | None = None  # the bars that it adds to the warm-up, from its counts
+    exact: bool = True  # whether every sound way to compute it gives the same bits
+
+
+def _arithmetic(function, arguments=2, **options):
+    return Operation(NUMBER, (NUMBER,) * arguments, each(function), **options)
+
+
+def _comparison(function):
+    return Operation(CONDITION, (NUMBER, NUMBER), each(function))
+
+
+def _window(function, least=1, **options):
+    return Operation(NUMBER, (NUMBER, Count(least)), function, lambda n: n - 1, **options)
+
+
+OPERATIONS = {
+    "add": _arithmetic(operator.add),
+    "sub": _arithmetic(operator.sub),
+    "mul": _arithmetic(operator.mul),
+    "truediv": _arithmetic(lambda a, b: a / b if b else None),
+    "floordiv": _arithmetic(lambda a, b: float(math.floor(a / b)) if b else None),
+    "minimum": _arithmetic(min),
+    "maximum": _arithmetic(max),
+    "neg": _arithmetic(operator.neg, 1),
+    "abs": _arithmetic(abs, 1),
+    "cube": _arithmetic(lambda x: x**3, 1, exact=False),
+    "sqrt": _arithmetic(lambda x: math.sqrt(x) if x >= 0 else None, 1, exact=False),
+    "log": _arithmetic(lambda x: math.log(x) if x > 0 else None, 1, exact=False),
+    "where": Operation(NUMBER, (CONDITION, NUMBER, NUMBER), by.where),
+    "ago": Operation(NUMBER, (NUMBER, Count(0)), by.ago, lambda n: n),
+    "highest": _window(by.highest),
+    "lowest": _window(by.lowest),
+    "sma": _window(by.sma, exact=False),
+    "ema": _window(by.ema, exact=False),
+    "std": _window(by.std, 2, exact=False),
+    "zscore": _window(by.zscore, 2, exact=False),
+    "rsi": Operation(NUMBER, (NUMBER, Count(2)), by.rsi, lambda n: n, exact=False),
+    "true_range": Operation(NUMBER, (BARS,), by.true_range),
+    "atr": Operation(NUMBER, (BARS, Count(1)), by.atr, lambda n: n, exact=False),
+    "lt": _comparison(operator.lt),
+    "le": _comparison(operator.le),
+    "gt": _comparison(operator.gt),
+    "ge": _comparison(operator.ge),
+    "eq": _comparison(operator.eq),
+    "ne": _comparison(operator.ne),
+    "crosses_above": Operation(CONDITION, (NUMBER, NUMBER), by.crosses_above, lambda: 1),
+    "crosses_below": Operation(
+        CONDITION, (NUMBER, NUMBER), lambda a, b: by.crosses_above(b, a), lambda: 1
+    ),
+    "and": Operation(CONDITION, (CONDITION, CONDITION), by.both),
+    "or": Operation(CONDITION, (CONDITION, CONDITION), by.either),
+    "invert": Operation(CONDITION, (CONDITION,), each(operator.not_)),
+    "was": Operation(CONDITION, (CONDITION, Count(0)), by.ago, lambda n: n),
+}
+
+
+def subtrees(tree):
+    yield tree
+    if isinstance(tree, tuple):
+        for argument in tree[1:]:
+            yield from subtrees(argument)
+
+
+class Evaluation:
+    """The values of trees on one set of bars, for one set of parameters."""
+
+    def __init__(self, bars, params):
+        self.bars, self.params = bars, params
+        self.known = {}
+
+    def __call__(self, tree):
+        if isinstance(tree, str):
+            return self.bars[tree] if tree in self.bars else self(self.params[tree])
+        if not isinstance(tree, tuple):
+            return [tree] * len(self.bars["close"])
+        if tree not in self.known:
+            self.known[tree] = self.compute(tree)
+        return self.known[tree]
+
+    def compute(self, tree):
+        operation = OPERATIONS[tree[0]]
+        return operation.compute(*map(self.argument, operation.takes, tree[1:]))
+
+    def argument(self, kind, tree):
+        if isinstance(kind, Count):
+            return self.count(tree)
+        return self.bars if kind == BARS else self(tree)
+
+    def count(self, tree):
+        return math.floor(self(tree)[0] + 0.5)
+
+    def warmup(self, tree):
+        """The first bar at which the tree and all that is in it can have a value."""
+        if not isinstance(tree, tuple):
+            return 0
+        operation = OPERATIONS[tree[0]]
+        pairs = list(zip(operation.takes, tree[1:], strict=True))
+        counts = [self.count(argument) for kind, argument in pairs if isinstance(kind, Count)]
+        return max(map(self.warmup, tree[1:])) + (operation.lag(*counts) if operation.lag else 0)

@@ -1,0 +1,107 @@
+"""Each indicator by its definition."""
+
+import math
+
+
+def each(function):
+    """A function of values, applied bar by bar: missing in, missing out."""
+    return lambda *series: [
+        None if None in values else function(*values) for values in zip(*series, strict=True)
+    ]
+
+
+def rolling(function):
+    """A function of the last n values: missing unless all are there."""
+
+    def indicator(x, n):
+        windows = (x[t + 1 - n : t + 1] if t + 1 >= n else [None] for t in range(len(x)))
+        return [None if None in window else function(window) for window in windows]
+
+    return indicator
+
+
+def is_constant(window):
+    return window.count(window[0]) == len(window)
+
+
+def mean(window):
+    return window[0] if is_constant(window) else math.fsum(window) / len(window)
+
+
+def deviation(window):
+    middle = mean(window)
+    return math.sqrt(math.fsum([(value - middle) ** 2 for value in window]) / len(window))
+
+
+def _zscore(window):
+    return None if is_constant(window) else (window[-1] - mean(window)) / deviation(window)
+
+
+sma = rolling(mean)
+std = rolling(deviation)
+zscore = rolling(_zscore)
+highest = rolling(max)
+lowest = rolling(min)
+
+
+def ago(x, n, before=None):
+    return [x[t - n] if t >= n else before for t in range(len(x))]
+
+
+def ema(x, n):
+    out, average, seen = [], None, 0
+    for value in x:
+        if value is not None:
+            average = value if seen == 0 else average + 2 / (n + 1) * (value - average)
+            seen += 1
+        out.append(average if value is not None and seen >= n else None)
+    return out
+
+
+def wilder(x, n):
+    out, average, first = [], None, []
+    for value in x:
+        if value is not None and average is not None:
+            average = (average * (n - 1) + value) / n
+        elif value is not None:
+            first.append(value)
+            average = mean(first) if len(first) == n else None
+        out.append(None if value is None else average)
+    return out
+
+
+def rsi(x, n):
+    gains = wilder(each(lambda now, then: max(now - then, 0.0))(x, ago(x, 1)), n)
+    losses = wilder(each(lambda now, then: max(then - now, 0.0))(x, ago(x, 1)), n)
+    return each(lambda up, down: 100 * up / (up + down) if up or down else None)(gains, losses)
+
+
+def true_range(bars):
+    previous = ago(bars["close"], 1)
+    return [
+        high - low if close is None else max(high - low, abs(high - close), abs(low - close))
+        for high, low, close in zip(bars["high"], bars["low"], previous, strict=True)
+    ]
+
+
+def atr(bars, n):
+    return wilder([None, *true_range(bars)[1:]], n)
+
+
+def both(a, b):
+    pairs = zip(a, b, strict=True)
+    return [False if False in pair else None if None in pair else True for pair in pairs]
+
+
+def either(a, b):
+    pairs = zip(a, b, strict=True)
+    return [True if True in pair else None if None in pair else False for pair in pairs]
+
+
+def where(condition, then, otherwise):
+    rows = zip(condition, then, otherwise, strict=True)
+    return [None if test is None else a if test else b for test, a, b in rows]
+
+
+def crosses_above(a, b):
+    return both(each(lambda x, y: x > y)(a, b), ago(each(lambda x, y: x <= y)(a, b), 1))

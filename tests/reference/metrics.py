@@ -1,0 +1,57 @@
+"""Every metric, from the equity curve and the list of trades. An undefined one is None."""
+
+import math
+from itertools import accumulate, pairwise
+
+from tests.reference.indicators import deviation, mean
+
+NANOSECONDS_A_YEAR = 365.25 * 86_400 * 1e9
+
+
+def measure(account, bars, first, last):
+    equity, trades = account.equity, account.trades
+    years = (bars["time"][last] - bars["time"][first]) / NANOSECONDS_A_YEAR
+    returns = [now / before - 1 if before else 0.0 for before, now in pairwise(equity)]
+    profits = [trade.profit for trade in trades]
+    peaks = accumulate(equity, max)
+    drawdown = max(1 - value / peak for value, peak in zip(equity, peaks, strict=True))
+    cagr = _yearly_growth(equity[-1] / equity[0], years)
+
+    sharpe = sortino = None
+    if (count := len(returns)) >= 2:
+        yearly_mean = mean(returns) * math.sqrt(count / years)
+        sharpe = _ratio(yearly_mean, deviation(returns) * math.sqrt(count / (count - 1)))
+        sortino = _ratio(yearly_mean, math.sqrt(mean([min(r, 0.0) ** 2 for r in returns])))
+    return {
+        "trades": len(trades),
+        "total_return": equity[-1] / equity[0] - 1,
+        "max_drawdown": drawdown,
+        "sharpe": sharpe,
+        "cagr": cagr,
+        "sortino": sortino,
+        "calmar": _ratio(cagr, drawdown),
+        "win_rate": _ratio(sum(profit > 0 for profit in profits), len(trades)),
+        "profit_factor": _ratio(sum(max(p, 0) for p in profits), sum(max(-p, 0) for p in profits)),
+        "mean_trade": _ratio(sum(t.profit / t.equity_before for t in trades), len(trades)),
+        "exposure": _ratio(sum(trade.bars_held for trade in trades), len(returns)),
+        "fees": account.fees / equity[0],
+        "buy_and_hold": _buy_and_hold(account, bars, first, last),
+    }
+
+
+def _ratio(top, bottom):
+    return None if top is None or bottom == 0 else top / bottom
+
+
+def _yearly_growth(growth, years):
+    try:
+        return growth ** (1 / years) - 1
+    except (OverflowError, ZeroDivisionError):
+        return None
+
+
+def _buy_and_hold(account, bars, first, last):
+    if first == last:
+        return 0.0
+    units = 1 / (bars["open"][first + 1] * (1 + account.slippage) * (1 + account.fee))
+    return units * bars["close"][last] * (1 - account.slippage) * (1 - account.fee) - 1

@@ -1,0 +1,104 @@
+"""Where rounding, and not the rules, decides a backtest.
+
+Two sound programs can put a mean on either side of a price that it equals. So the reference runs
+twice more, with each inexact result nudged one way and then the other. A backtest is compared only
+on the bars before the runs part ways, and there a number may be off by what the nudges moved it.
+Exact ties, such as a low on an earlier low, are not nudged: an engine has to get those right.
+"""
+
+import random
+from functools import cache
+
+from tests.reference import indicators
+from tests.reference.expressions import OPERATIONS, Evaluation, subtrees
+from tests.reference.trading import trade
+
+NUDGE = 1e-12
+UNSTABLE = 1e-7  # a value that the nudges move by this much is noise, or lies on a step
+
+# Zero in, zero out, and no cancelling terms: the error of these is in proportion to the result.
+_PROPORTIONAL = {"cube", "sqrt", "std", "atr"}
+
+
+class Nudged(Evaluation):
+    def __init__(self, bars, params, sign):
+        super().__init__(bars, params)
+        self.sign = sign
+
+    def compute(self, tree):
+        if tree[0] == "nudge":
+            return self.nudge(tree, self(tree[1]), 0.0)
+        values = super().compute(tree)
+        if OPERATIONS[tree[0]].exact:
+            return values
+        nudged = self.nudge(tree, values, 0.0 if tree[0] in _PROPORTIONAL else _typical(values))
+        if tree[0] != "sma":
+            return nudged
+        constant = indicators.rolling(indicators.is_constant)(self(tree[1]), self.count(tree[2]))
+        return indicators.where(constant, values, nudged)
+
+    def nudge(self, tree, values, floor):
+        return [
+            None if value is None else value + self.sign * noise * (abs(value) + floor)
+            for value, noise in zip(values, _noise(repr(tree), len(values)), strict=True)
+        ]
+
+
+def three_ways(bars, params):
+    return Evaluation(bars, params), Nudged(bars, params, 1), Nudged(bars, params, -1)
+
+
+def first_doubt(trees, evaluations):
+    """The first bar at which rounding matters to any part of the trees, or else their length."""
+    doubt = len(evaluations[0].bars["close"])
+    for tree in {part for root in trees for part in subtrees(root) if isinstance(part, tuple)}:
+        plain, up, down = (values(tree) for values in evaluations)
+        if plain == up == down:
+            continue
+        floor = _typical(plain)
+        rows = enumerate(zip(plain[:doubt], up, down, strict=False))
+        doubt = next((t for t, row in rows if not _agree(row, floor)), doubt)
+    return doubt
+
+
+def settled_backtest(sides, evaluations, first, last, **costs):
+    """The last bar up to which rounding decides nothing, and the three accounts up to there.
+
+    None if that leaves no bar.
+    """
+    trees = [tree for side in sides for tree in side.parts.values()]
+    levels = [level for side in sides for level in (side.stop, side.target) if level is not None]
+    last = min(last, first_doubt(trees + [("lt", x, "close") for x in levels], evaluations))
+    # `low <= best - trail` can as well be computed as `best - low >= trail`.
+    blurred = [s if s.trail is None else s._replace(trail=("nudge", s.trail)) for s in sides]
+    while last >= first:
+        runs = zip((sides, blurred, blurred), evaluations, strict=True)
+        accounts = [trade(*run, first, last, **costs) for run in runs]
+        plain, up, down = (_events(account) for account in accounts)
+        if not (disputed := (plain ^ up) | (plain ^ down)):
+            return last, accounts
+        last = min(bar for bar, _ in disputed) - 1
+    return None
+
+
+def _events(account):
+    entries = {(t.entry_bar, t.order.side.direction) for t in account.trades}
+    exits = {(t.exit_bar, (t.reason, t.profit > 0, t.profit < 0)) for t in account.trades}
+    return entries | exits
+
+
+def _agree(row, floor):
+    if None in row or isinstance(row[0], bool):
+        return len(set(row)) == 1
+    return max(row) - min(row) <= UNSTABLE * (abs(row[0]) + floor)
+
+
+def _typical(values):
+    sizes = [abs(value) for value in values if value is not None]
+    return sum(sizes) / len(sizes) if sizes else 0.0
+
+
+@cache
+def _noise(key, count):
+    rng = random.Random(key)
+    return [rng.choice((-NUDGE, NUDGE)) * (1 + rng.random()) for _ in range(count)]
