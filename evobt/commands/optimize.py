@@ -68,10 +68,9 @@ def optimize(
                         notify(notice)
                 show(progress)
 
-            chosen = settings.arguments(api.optimize) | {"fallback": fallback}
-            run = api.optimize(
-                inputs.strategy, inputs.candles, **chosen, out=folder, progress=watch
-            )
+            chosen = settings.arguments(api.optimize)
+            chosen.update(fallback=fallback, out=folder, progress=watch)
+            run = api.optimize(inputs.strategy, inputs.candles, **chosen)
         try:
             exports.write(by_window(Split(run.train, run.holdout)))
         except InputError as error:
