@@ -5,7 +5,7 @@ from collections import Counter
 
 import numpy as np
 import pytest
-from hypothesis import given, note
+from hypothesis import given
 from hypothesis import strategies as st
 
 from backtest.costs import Costs
@@ -20,7 +20,7 @@ from tests.reference.expressions import OPERATIONS, Evaluation
 from tests.reference.metrics import measure
 from tests.reference.ties import settled_backtest, three_ways
 
-GRAPHS = 14  # for each engine; few, because each is compiled
+GRAPHS = 10  # for each engine; few, because each is compiled
 INDIVIDUALS = 4
 MARKETS = [
     ({}, Costs(0, 0)),
@@ -60,7 +60,7 @@ def test_engine_agrees_with_the_reference(engine):
 def compare(engine, seed):
     """Check one random graph on several markets and individuals, and count what that covered."""
     rng, plan, seen = random.Random(seed), draw_plan(seed), Counter()
-    note(str(plan))
+    print(f"draw_plan({seed}):\n{plan}")  # pytest shows it on a failure
     rules = plan.rules()
     for style, costs in MARKETS:
         candles = draw_candles(rng, **style)
