@@ -27,7 +27,7 @@ def average(op: Op, source: Tensor, lengths: Integers) -> Tensor:
 
     count = lengths.astype(np.float64)
     keep: Floats = 1 - (2 / (count + 1) if op is Op.EMA else 1 / count)
-    decay = np.cumprod(np.repeat(keep[:, None], BLOCK, axis=1), axis=1)
+    decay = np.repeat(keep[:, None], BLOCK, axis=1).cumprod(axis=1, dtype=np.float64)
     decay_or_one = np.where(decay > 0, decay, 1.0)
     # Scaled thus, a plain running sum weighs each fall by its age. A window of 1 keeps nothing.
     scale = place.put(keep[:, None] / decay_or_one)
