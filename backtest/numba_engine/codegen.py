@@ -7,13 +7,12 @@ strategies of the same shape share their compiled code.
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from textwrap import indent
 
 from backtest.numba_engine.plan import Plan
 from backtest.numba_engine.simulate import ENTER, EXIT, LEVELS
 from features.graph import Node, Op, walk
-from strategy.rules import Side
 
 Shift = tuple[int, ...]  # the scalars whose sum is how many bars back a node is read
 
@@ -44,6 +43,7 @@ from numba import cfunc, int64, void
 from numpy import floor
 
 from backtest.numba_engine.native import BYTES, FLOATS, TABLES, select
+from backtest.numba_engine.probes import moments_at
 
 OPTIONS = dict(cache=CACHE, error_model="numpy", _nrt=False)
 
@@ -59,17 +59,16 @@ def order(tables, scalars, t, direction, levels):
 '''
 
 
-def generate(sides: Sequence[Side], plan: Plan) -> str:
+def generate(plan: Plan) -> str:
     """A module with `scan`, which flags every bar's signals, and `order`, for one bar's levels."""
-    return MODULE.format(scan=_block(_scan(sides, plan)), order=_block(_order(sides, plan)))
+    return MODULE.format(scan=_block(_scan(plan)), order=_block(_order(plan)))
 
 
-def _scan(sides: Sequence[Side], plan: Plan) -> list[str]:
-    conditions = [node for side in sides for node in (side.enter, side.exit) if node]
-    code = Lowering(conditions, plan)
+def _scan(plan: Plan) -> list[str]:
+    code = Lowering([n for s in plan.signals for n in (s.scanned, s.side.exit) if n], plan)
     flags = []
-    for side in sides:
-        enter = code.name(side.enter)
+    for signals in plan.signals:
+        side, enter = signals.side, code.name(signals.scanned)
         if side.exit:
             enter = f"({enter} & ~{code.name(side.exit)})"
             flags.append(f"{code.name(side.exit)} * {EXIT[side.direction < 0]}")
@@ -78,13 +77,17 @@ def _scan(sides: Sequence[Side], plan: Plan) -> list[str]:
     return [*code.loads, "for t in range(first, end):", _block(body)]
 
 
-def _order(sides: Sequence[Side], plan: Plan) -> list[str]:
+def _order(plan: Plan) -> list[str]:
     lines = []
-    for side in sides:
-        levels = {LEVELS.index(name): node for name, node in side.nodes.items() if name in LEVELS}
+    for signals in plan.signals:
+        named = {"confirmed": signals.confirmed, **signals.side.nodes}
+        levels = {LEVELS.index(name): node for name, node in named.items() if name in LEVELS}
         code = Lowering(levels.values(), plan)
         stores = [f"levels[{slot}] = {code.name(node)}" for slot, node in levels.items()]
-        lines += [f"if direction == {side.direction}:", _block([*code.loads, *code.body, *stores])]
+        lines += [
+            f"if direction == {signals.side.direction}:",
+            _block([*code.loads, *code.body, *stores]),
+        ]
     return lines
 
 
@@ -94,9 +97,11 @@ class Lowering:
     def __init__(self, roots: Iterable[Node], plan: Plan) -> None:
         self._scalars = {node: slot for slot, node in enumerate(plan.scalars)}
         self._tables = {node: slot for slot, node in enumerate(plan.tables)}
+        self._plan = plan
         self._names: dict[tuple[Node, Shift], str] = {}
         self.loads: dict[str, None] = {}
         self.body: list[str] = []
+        self._computed: dict[str, str] = {}
 
         roots = list(roots)
         nodes = walk(roots, descend=self._is_joined)
@@ -112,7 +117,7 @@ class Lowering:
         return self._names[node, ()]
 
     def _is_joined(self, node: Node) -> bool:
-        return node.varies and node not in self._tables
+        return node.varies and node not in self._tables and node not in self._plan.probes
 
     def _passed_down(self, node: Node, shift: Shift) -> Shift:
         return tuple(sorted((*shift, self._scalars[node.args[1]]))) if node.op is Op.AGO else shift
@@ -122,18 +127,31 @@ class Lowering:
             slot = self._scalars[node]
             return self._load(f"s{slot}", f"scalars[{slot}]" + " != 0" * node.is_condition)
         if node in self._tables:
-            # A window starts after the warm-up, so no shift reaches back before the first bar.
-            table = self._load(f"table{self._tables[node]}", f"tables[{self._tables[node]}]")
-            back = [self._load(f"back{slot}", f"int64(scalars[{slot}])") for slot in shift]
-            value = f"{table}[{' - '.join(['t', *back])}]"
-        else:
-            args = [self._names[arg, self._passed_down(node, shift)] for arg in node.args]
-            if node.op is Op.AGO:
-                return args[0]
-            value = EXPRESSIONS[node.op].format(*args)
-        name = f"v{len(self.body)}"
-        self.body.append(f"{name} = {value}")
-        return name
+            return self._compute(f"{self._table(self._tables[node])}[{self._bar(shift)}]")
+        if node in self._plan.probes:
+            source, length = node.args
+            summary = len(self._tables) + self._plan.summaries.index(source)
+            tables = f"{self._table(self._tables[source])}, {self._table(summary)}"
+            at = f"{self._bar(shift)}, {self._count(self._scalars[length])}"
+            return f"{self._compute(f'moments_at({tables}, {at})')}[{int(node.op is Op.STD)}]"
+        args = [self._names[arg, self._passed_down(node, shift)] for arg in node.args]
+        return args[0] if node.op is Op.AGO else self._compute(EXPRESSIONS[node.op].format(*args))
+
+    def _bar(self, shift: Shift) -> str:
+        # A window starts after the warm-up, so no shift reaches back before the first bar.
+        return " - ".join(["t", *map(self._count, shift)])
+
+    def _table(self, slot: int) -> str:
+        return self._load(f"table{slot}", f"tables[{slot}]")
+
+    def _count(self, slot: int) -> str:
+        return self._load(f"count{slot}", f"int64(scalars[{slot}])")
+
+    def _compute(self, value: str) -> str:
+        if value not in self._computed:
+            self._computed[value] = f"v{len(self.body)}"
+            self.body.append(f"{self._computed[value]} = {value}")
+        return self._computed[value]
 
     def _load(self, name: str, value: str) -> str:
         self.loads[f"{name} = {value}"] = None

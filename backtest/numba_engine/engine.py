@@ -33,9 +33,9 @@ class NumbaEngine:
 
     def __init__(self, rules: Rules, candles: Candles, *, threads: int | None, memory: int) -> None:
         self._rules = rules
-        self._plan = plan(rules.roots)
+        self._plan = plan(rules.sides)
         self._warmup = reach.warmup(rules.roots)
-        self._code = load_compiled(generate(rules.sides, self._plan))
+        self._code = load_compiled(generate(self._plan))
         opens, highs, lows, closes = (np.ascontiguousarray(candles.columns[p]) for p in PRICES)
         self._bars = (opens, highs, lows, closes)
 
@@ -50,6 +50,7 @@ class NumbaEngine:
         held = self._threads * (self._batch * each + SCRATCH_SERIES) * 8 * len(candles)
         self._tables = Tables(candles, self._plan.scalars, rules.domains, max(0, memory - held))
         self._recipes = [self._tables.recipe(node) for node in self._plan.tables]
+        self._recipes += [self._tables.summary(node) for node in self._plan.summaries]
 
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:
         scalars, setup = self._scalars(population, window), self._setup(window, costs)

@@ -1,36 +1,66 @@
 """How a graph is split for a compiled engine.
 
 A *scalar* is a number for each individual. A *table* is a series in memory, shared by all the
-individuals that give it the same scalars. What remains is computed bar by bar from those two, and
-only where it is needed.
+individuals that give it the same scalars. What remains joins those two, bar by bar.
+
+Every bar is scanned for signals. Levels are computed only at a signal, and so is any part of
+`enter` that needs a mean or a deviation of several genes: few individuals could share its table, so
+it is a *probe*, worked out for that one bar.
+
+A plan depends on the graph alone, so the same individual is always computed in the same way.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import partial, reduce
 
-from features.graph import WINDOWS, Node, Op, walk
+from features.graph import TRUE, WINDOWS, Node, Op, apply, walk
+from strategy.rules import Side
+
+
+@dataclass(frozen=True)
+class Signals:
+    """A side, with its `enter` split in two."""
+
+    side: Side
+    scanned: Node
+    confirmed: Node
 
 
 @dataclass(frozen=True)
 class Plan:
+    signals: tuple[Signals, ...]
     scalars: tuple[Node, ...]
     tables: tuple[Node, ...]
+    probes: frozenset[Node]
+    summaries: tuple[Node, ...]  # the tables that probes read; they follow `tables` in the slots
 
 
-def plan(roots: Iterable[Node]) -> Plan:
-    roots = list(roots)
+def plan(sides: Sequence[Side]) -> Plan:
+    signals = tuple(map(_split, sides))
+    scanned = [node for s in signals for node in (s.scanned, s.side.exit) if node]
+    levels = [node for side in sides for node in side.nodes.values() if not node.is_condition]
+    roots = [*scanned, *(s.confirmed for s in signals), *levels]
+
+    sources = [arg for node in walk(roots) if _needs_table(node) for arg in node.args]
+    probes = _costly(roots) - set(walk([*scanned, *sources]))
     tabled: set[Node] = set()
+    probing = set(probes)
     for node in walk(roots):
-        if node.varies and _suits_table(node, tabled):
+        if node in probing or not probing.isdisjoint(node.args):
+            probing.add(node)
+        elif node.varies and _suits_table(node, tabled):
             tabled.add(node)
 
     def is_table(node: Node) -> bool:
         return node in tabled and not node.is_condition
 
-    joined = walk(roots, descend=lambda node: node.varies and not is_table(node))
-    return Plan(scalars_under(roots), tuple(filter(is_table, joined)))
+    joined = walk(roots, lambda node: node.varies and not is_table(node) and node not in probes)
+    summaries = tuple(dict.fromkeys(node.args[0] for node in joined if node in probes))
+    tables = tuple(dict.fromkeys([*filter(is_table, joined), *summaries]))
+    return Plan(signals, scalars_under(roots), tables, frozenset(probes), summaries)
 
 
 def scalars_under(roots: Iterable[Node]) -> tuple[Node, ...]:
@@ -38,9 +68,28 @@ def scalars_under(roots: Iterable[Node]) -> tuple[Node, ...]:
     return tuple(node for node in walk(roots, descend=lambda node: node.varies) if not node.varies)
 
 
-def _suits_table(node: Node, tabled: set[Node]) -> bool:
+def _split(side: Side) -> Signals:
+    parts = [n for n in walk([side.enter], lambda node: node.op is Op.AND) if n.op is not Op.AND]
+    costly = [part for part in parts if _costly([part])]
+    cheap = [part for part in parts if part not in costly]
+    if not costly or not any(part.varies for part in cheap):
+        return Signals(side, side.enter, TRUE)
+    both = partial(apply, Op.AND)
+    return Signals(side, reduce(both, cheap), reduce(both, costly))
+
+
+def _costly(roots: Iterable[Node]) -> set[Node]:
+    joined = walk(roots, descend=lambda node: not _needs_table(node))
+    return {node for node in joined if node.op in (Op.MEAN, Op.STD) and len(node.genes) > 1}
+
+
+def _needs_table(node: Node) -> bool:
     # Only a table may read before the warm-up's end, as FILL does with its first argument.
-    if node.op in WINDOWS or node.op is Op.FILL:
+    return node.op in WINDOWS or node.op is Op.FILL
+
+
+def _suits_table(node: Node, tabled: set[Node]) -> bool:
+    if _needs_table(node):
         return True
     if node.op is Op.AGO:  # a shift costs nothing where it is read
         return False

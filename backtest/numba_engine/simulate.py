@@ -29,8 +29,8 @@ EXIT = (4, 8)
 PADDING = 8  # flags are read eight at a time
 
 # The slots into which a strategy's `order` writes those of its levels that it declares.
-LEVELS = ("stop", "target", "trail", "max_bars")
-STOP, TARGET, TRAIL, MAX_BARS = range(len(LEVELS))
+LEVELS = ("confirmed", "stop", "target", "trail", "max_bars")
+CONFIRMED, STOP, TARGET, TRAIL, MAX_BARS = range(len(LEVELS))
 
 INF = math.inf
 BY_SIGNAL, BY_TIME, BY_STOP, BY_TARGET, BY_RUIN, BY_END = map(int, Reason)
@@ -69,7 +69,7 @@ def _next_flag(flags: Any, bits: int, start: int, end: int) -> int:
 
 @routine
 def _read_levels(order: int, inputs: Any, t: int, side: int, close: float, levels: Any) -> bool:
-    """Fill in a side's levels at a signal, and say whether they are sound."""
+    """Fill in a side's levels at a signal, and say whether it stands and they are sound."""
     levels[STOP], levels[TARGET], levels[TRAIL], levels[MAX_BARS] = (
         -side * INF,
         side * INF,
@@ -78,7 +78,7 @@ def _read_levels(order: int, inputs: Any, t: int, side: int, close: float, level
     )
     call(order, (inputs[0], inputs[1], t, side, levels))
     below, above = side * levels[STOP] < side * close, side * levels[TARGET] > side * close
-    return bool(below & above & (levels[TRAIL] > 0))
+    return bool(below & above & (levels[TRAIL] > 0) & (levels[CONFIRMED] != 0))
 
 
 @routine

@@ -6,19 +6,19 @@ import math
 import threading
 from collections import OrderedDict
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from backtest.numba_engine import windows
+from backtest.numba_engine import probes, windows
 from backtest.numba_engine.plan import scalars_under
 from features.arithmetic import OPERATIONS
 from features.domain import Domain
 from features.graph import Node, Op, apply, walk
 from ohlcv.candles import Candles, Floats
 
-# A series with more variants than this is seldom asked for twice, and would push out those that are.
+# A series with more variants is seldom asked for twice, and would push out those that are.
 MOST_VARIANTS = 20_000
 
 _NO_ARRAY = np.empty(0)
@@ -31,7 +31,10 @@ class Table(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Recipe:
-    """How one node's series is computed. The node is the last of the steps."""
+    """How one node's series is computed. The node is the last of the steps.
+
+    With no steps, it gives the summary of its one source.
+    """
 
     node: Node
     key: tuple[int, ...]  # the scalars that tell its variants apart
@@ -73,6 +76,10 @@ class Tables:
             )
         return self._recipes[node]
 
+    def summary(self, node: Node) -> Recipe:
+        """The recipe for what probes need to know of a node's series."""
+        return replace(self.recipe(node), scalars=(), sources=(self.recipe(node),), steps=())
+
     def get(self, recipe: Recipe, scalars: Sequence[float]) -> Table:
         """The series for one individual. Its memory lives for as long as the table is held."""
         key = (recipe, *[scalars[position] for position in recipe.key])
@@ -93,6 +100,8 @@ class Tables:
         known: dict[Node, Any] = {node: scalars[position] for node, position in recipe.scalars}
         for source in recipe.sources:
             known[source.node] = self.get(source, scalars).values
+        if not recipe.steps:
+            return probes.summarise(known[recipe.node])
         last_use = {arg: step for step in recipe.steps for arg in step.args}
         with np.errstate(all="ignore"):
             for step in recipe.steps:
