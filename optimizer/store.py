@@ -67,7 +67,9 @@ class StoredRun:
 
 def write_run(run: Run, origin: Origin, folder: Path) -> Run:
     """Store a run, and return it with its folder."""
-    best = {"format": FORMAT, "strategy": origin.rules.name, "params": dict(run.params)}
+    # What the winner was found on travels with it, for when the file is copied out of its run.
+    summary, kept = run.to_dict(), ("data", "simulated", "fee_bp", "slippage_bp", "params")
+    best = {"format": FORMAT, "strategy": origin.rules.name, **{key: summary[key] for key in kept}}
     files = {
         "best.json": _json(best),
         "history.csv": run.history.to_csv(lineterminator="\n").encode(),
