@@ -16,7 +16,7 @@ from evobt import __version__
 from ohlcv.candles import Candles
 from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX
 from ohlcv.errors import InputError
-from ohlcv.notices import collecting
+from ohlcv.notices import collecting, notify
 from ohlcv.source import DataSpec, load, open_candles
 from optimizer import checks
 from optimizer.evaluator import Job, open_evaluator
@@ -30,7 +30,7 @@ from optimizer.trials import metric_columns
 from optimizer.tuning import choose_seed, tune
 from strategy.base import trace
 from strategy.builtin import DEFAULT
-from strategy.loader import Loaded, StrategySpec, load_strategy
+from strategy.loader import Loaded, StrategySpec, load_strategy, stop_if_loading
 from strategy.rules import Rules
 
 __all__ = ["backtest", "evaluate", "load", "optimize"]
@@ -50,10 +50,9 @@ def backtest(
     fallback: bool = True,
 ) -> Result:
     """Backtest one set of parameters. Genes that `params` leaves out take their defaults."""
+    stop_if_loading("backtest")
     costs = _costs(fee_bp, slippage_bp)
     Acceleration(engine=engine, device=device, fallback=fallback)
-    if engine == "auto":  # the authority, and no device is quicker for one individual
-        engine, device = "numba", "cpu"
     if not isinstance(params, Mapping | pd.Series | None):
         raise InputError(
             f"params must map genes' names to values, but it is {type(params).__name__}. Give a "
@@ -61,6 +60,14 @@ def backtest(
         )
     with collecting() as notices:
         _, rules, candles = _prepare(strategy, data)
+        if engine == "auto":  # the authority, and no device is quicker for one individual
+            if device not in ("auto", "cpu"):
+                notify(
+                    f"This backtest runs on the CPU, not on {device}: for one set of parameters, "
+                    f"engine auto is numba. To use {device}, choose the torch engine "
+                    "(--engine torch)."
+                )
+            engine, device = "numba", "cpu"
         individual = rules.encode({} if params is None else params)
         result = backtest_individual(
             rules,
@@ -94,6 +101,7 @@ def evaluate(
     All rows are scored on the same bars, after the longest warm-up that the genes' ranges allow.
     The result's `attrs` hold that window, the engine, the device and the notices.
     """
+    stop_if_loading("evaluate")
     costs = _costs(fee_bp, slippage_bp)
     acceleration = Acceleration(engine=engine, device=device, fallback=fallback, workers=workers)
     with collecting() as notices:
@@ -138,6 +146,7 @@ def optimize(
 
     Raises `NoResultError` if no candidate qualifies. With `out`, the run is stored in that folder.
     """
+    stop_if_loading("optimize")
     options = SearchOptions(
         population=population,
         generations=generations,

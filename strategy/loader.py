@@ -7,13 +7,17 @@ import linecache
 import os
 import re
 import sys
+import traceback
+from contextlib import suppress
+from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from types import ModuleType
 from typing import TypeAlias
 
-from features.mistakes import Site
+from features.mistakes import Site, StrategyError, first_site, mistake
 from ohlcv.errors import InputError, suggest
+from ohlcv.notices import notify
 from strategy.base import Strategy, blaming_user
 from strategy.builtin import BUILT_IN
 
@@ -26,6 +30,26 @@ class Loaded:
 
 
 StrategySpec: TypeAlias = type[Strategy] | Strategy | Loaded | str | os.PathLike[str]
+
+_GUARD = 'Put the script under `if __name__ == "__main__":`.'
+
+
+class _ScriptReached(BaseException):
+    """A file that is being loaded began its own work. Its `except Exception` must not stop this."""
+
+    def __init__(self, function: str, site: Site | None) -> None:
+        self.function, self.site = function, site
+
+
+# Set while a file is being loaded. It gathers the calls, which a bare `except` could hide.
+_script_calls: ContextVar[list[_ScriptReached] | None] = ContextVar("script_calls", default=None)
+
+
+def stop_if_loading(function: str) -> None:
+    """End a strategy file that calls this public function while it is being loaded."""
+    if (calls := _script_calls.get()) is not None:
+        calls.append(_ScriptReached(function, first_site(traceback.walk_stack(sys._getframe(2)))))
+        raise calls[-1]
 
 
 def load_strategy(spec: StrategySpec) -> Loaded:
@@ -56,11 +80,14 @@ def load_strategy(spec: StrategySpec) -> Loaded:
             "give FILE.py or FILE.py:Class."
         )
     path = Path(named[1]).expanduser()
-    name, strategy = _pick(_run_file(path), path, named[2])
+    module, script = _run_file(path)
+    if script:
+        _report_script(script, module, path, named[2])
+    name, strategy = _pick(module, path, named[2])
     return Loaded(strategy, name, f"{path.resolve()}:{name}")
 
 
-def _run_file(path: Path) -> ModuleType:
+def _run_file(path: Path) -> tuple[ModuleType, _ScriptReached | None]:
     """Run a file afresh, under a name that cannot hide a package, even if it is `strategy.py`."""
     try:
         source = path.read_bytes()
@@ -76,17 +103,51 @@ def _run_file(path: Path) -> ModuleType:
     # The file may import its neighbours. Last on the path, they hide nothing.
     if (folder := str(path.resolve().parent)) not in sys.path:
         sys.path.append(folder)
-    with blaming_user(Site(str(path), 1)):
-        exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
-    return module
+    calls: list[_ScriptReached] = []
+    token = _script_calls.set(calls)
+    try:
+        with suppress(_ScriptReached), blaming_user(Site(str(path), 1)):
+            exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+    except InputError as error:
+        if not isinstance(error, StrategyError):
+            # As from load(). Without its line it would pass for a fault of the command's own data.
+            frames = reversed(list(traceback.walk_tb(error.__traceback__)))
+            line = next((n for frame, n in frames if frame.f_globals is vars(module)), 1)
+            raise mistake(f"{error} {_GUARD}", Site(str(path), line)) from error
+        if not calls:  # else the file swallowed the stop, and failed for want of the call's result
+            raise
+    finally:
+        _script_calls.reset(token)
+    return module, calls[0] if calls else None
 
 
-def _pick(module: ModuleType, path: Path, wanted: str | None) -> tuple[str, type[Strategy]]:
-    found = {
+def _report_script(
+    script: _ScriptReached, module: ModuleType, path: Path, wanted: str | None
+) -> None:
+    site, found = script.site or Site(str(path), 1), _strategies(module)
+    own = any(value.__module__ == module.__name__ for value in found.values())
+    if not (wanted in found if wanted else own):
+        raise mistake(
+            f"Loading {path} stops at this call of {script.function}, and "
+            f"{wanted or 'its strategy'} is not defined by then. {_GUARD}",
+            site,
+        )
+    notify(
+        f"{site.file}, line {site.line}: Loading stopped at this call of {script.function}, which "
+        f"was not run, so its arguments have no effect. {_GUARD}"
+    )
+
+
+def _strategies(module: ModuleType) -> dict[str, type[Strategy]]:
+    return {
         name: value
         for name, value in vars(module).items()
         if isinstance(value, type) and issubclass(value, Strategy) and value is not Strategy
     }
+
+
+def _pick(module: ModuleType, path: Path, wanted: str | None) -> tuple[str, type[Strategy]]:
+    found = _strategies(module)
     if wanted:
         if wanted not in found:
             raise InputError(f"{path} has no strategy {wanted!r}. {suggest(wanted, found)}")

@@ -283,6 +283,32 @@ def test_params_from_another_setting_are_noticed(cli, stored, file):
         assert words in outcome.err
 
 
+def test_a_copied_best_json_still_knows_its_data_and_costs(cli, stored):
+    best = json.loads(Path(shutil.copy("run/best.json", "copy.json")).read_text())
+    recorded = [best[key] for key in ("data", "simulated", "fee_bp", "slippage_bp")]
+    assert recorded == ["bars.csv", False, 2, 5]
+    assert cli(f"backtest {MINE} --params copy.json --fee-bp 2 --json").json["notices"] == []
+    outcome = cli("backtest --strategy dip.py --params copy.json")
+    assert "other data, bars.csv" in outcome.err
+    assert "other costs, --fee-bp 2.0" in outcome.err
+
+
+def test_a_script_given_as_a_strategy_runs_only_the_commands_search(cli):
+    script = "from evobt import optimize\nrun = optimize(Dip, 'bars.csv', out='hidden')\n"
+    Path("dip.py").write_text(DIP + script)
+    run = cli(f"{SEARCH} --json").json
+    assert run["evaluations"] == 12 * 3
+    assert sum(notice.startswith("dip.py, line 12: ") for notice in run["notices"]) == 1
+    assert not Path("hidden").exists()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_backtest_says_so_if_it_leaves_a_named_device_unused(cli, device):
+    shown = cli(f"backtest {MINE} --device {device} --json").json
+    assert (shown["engine"], shown["device"]) == ("numba", "cpu")
+    assert any(f"not on {device}" in n for n in shown["notices"]) == (device in ("cuda", "mps"))
+
+
 # CSV
 
 

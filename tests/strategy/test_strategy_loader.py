@@ -5,8 +5,10 @@ from pathlib import Path
 
 import pytest
 
+import evobt
 from ohlcv.clock import HOUR
 from ohlcv.errors import InputError
+from ohlcv.notices import collecting
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 from strategy.loader import load_strategy
@@ -110,3 +112,46 @@ def test_what_cannot_be_loaded_is_explained(content, spec, words):
         write("mine.py", content)
     with pytest.raises(InputError, match=words):
         load_strategy(spec)
+
+
+LINE = DIP.count("\n") + 2  # of the first statement after DIP and an import
+
+
+@pytest.mark.parametrize(
+    "call", ["optimize(Dip, 'absent.csv')", "backtest(__file__)", "evaluate(Dip, None, None)"]
+)
+def test_loading_stops_where_a_file_starts_its_own_work(call):
+    write("mine.py", f"{DIP}import evobt\nrun = evobt.{call}\nopen('reached', 'w')\n")
+    with collecting() as notices:
+        assert load_strategy("mine.py").name == "Dip"
+    (notice,) = notices
+    assert notice.startswith(f"mine.py, line {LINE}: ")
+    assert f"call of {call.partition('(')[0]}" in notice
+    assert not Path("reached").exists()
+
+
+@pytest.mark.parametrize("caught", ["Exception", "BaseException"])
+def test_a_file_that_catches_everything_still_starts_no_search(caught):
+    script = f"import evobt\ntry: run = evobt.optimize(Dip)\nexcept {caught}: pass\nrun.params\n"
+    with collecting() as notices:
+        assert load_strategy(write("mine.py", DIP + script)).name == "Dip"
+    assert [f"line {LINE}: Loading stopped" in notice for notice in notices] == [True]
+
+
+@pytest.mark.parametrize(
+    ("content", "spec", "words"),
+    [
+        ("import evobt\nevobt.optimize()\n" + DIP, "mine.py", "mine.py, line 2: .*not defined"),
+        (DIP + "import evobt\nevobt.optimize()\n" + TWO, "mine.py:Deep", "Deep is not defined"),
+        ("import dip_script\n", "mine.py", "dip_script.py, line 2: Loading mine.py stops"),
+        (DIP + "import evobt\nevobt.load('x.csv')\n", "mine.py", f"line {LINE}: .*no file x.csv"),
+    ],
+    ids=["before any", "before the named one", "in a neighbour", "its own data"],
+)
+def test_a_script_that_keeps_a_strategy_from_loading_is_named(content, spec, words):
+    write("dip_script.py", "import evobt\nevobt.optimize()\n")
+    write("mine.py", content)
+    with pytest.raises(InputError, match=f"{words}.*__main__"):
+        load_strategy(spec)
+    with pytest.raises(InputError, match="no file"):  # outside a load, calls run again
+        evobt.backtest(Dip, "absent.csv")
