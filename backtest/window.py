@@ -52,6 +52,11 @@ def find_window(candles: Candles, warmup: int, start: Moment | None, end: Moment
             f"{len(candles):,} bars run from {format_instant(opening)} to "
             f"{format_instant(closing)}. Choose dates in that range."
         )
+    if warmup and len(candles) == 1:  # with no bar length, a duration's count would be made up
+        raise InputError(
+            f"{candles.source} has only 1 bar, and the strategy needs more to warm up before it "
+            "can trade. Give it more bars."
+        )
     if warmup > last:
         raise InputError(
             f"The strategy needs {warmup:,} bars to warm up before it can trade, but "

@@ -124,7 +124,9 @@ class Rules:
         text += f" ({'; '.join(values)})." if genes else "."
         if use.least == 0:
             text += " A negative shift would read the future."
-        if bar_length := next((gene.bar_length for gene in genes if gene.bar_length), None):
+        # A duration rounds to at least one bar, so anything less was given as a count.
+        timed = (gene.bar_length for gene in genes if gene.bar_length and gene.low >= 1)
+        if bar_length := next(timed, None):
             return (
                 f"{text} Bars of {format_duration(bar_length)} are too long for these rules. Use "
                 "shorter bars, or longer durations."

@@ -309,6 +309,27 @@ def test_a_backtest_says_so_if_it_leaves_a_named_device_unused(cli, device):
     assert any(f"not on {device}" in n for n in shown["notices"]) == (device in ("cuda", "mps"))
 
 
+def test_a_count_of_no_bars_is_not_blamed_on_the_bar_length(cli):
+    outcome = cli(f"backtest {MINE} --set window=0")
+    assert outcome.status == 2
+    assert "(window is 0). Change the value so that it is 1 or more" in outcome.err
+
+
+def test_a_single_bar_gets_no_warm_up_from_a_guessed_bar_length(cli, bars):
+    bars.iloc[:1].to_csv("one.csv")
+    outcome = cli("optimize --data one.csv")
+    assert outcome.status == 2
+    assert "one.csv has only 1 bar, and the strategy needs more" in outcome.err
+
+
+def test_the_readmes_strategy_can_be_searched(cli):
+    readme = (ROOT / "README.md").read_text(encoding="utf-8")
+    Path("dip.py").write_text(re.search(r"(?s)```python\n(.*?)```", readme)[1])
+    run = cli("optimize --strategy dip.py --data demo:sp500 --population 8 --seed 7 --json").json
+    assert list(run["params"]) == ["window", "depth"]
+    assert run["holdout"]["metrics"]["trades"] > 0
+
+
 # CSV
 
 
