@@ -13,6 +13,7 @@ import pandas as pd
 
 import evobt
 from backtest.cores import usable_cores
+from backtest.numba_engine.tables import forget_tables
 from benchmarks import peers
 from benchmarks.signals import MAKERS
 from benchmarks.workloads import BARS, draw_population, last_bars
@@ -56,6 +57,12 @@ def spread_over(pool: Executor, peer: Contender) -> Contender:
     return run
 
 
+def from_raw_bars(strategy: str, bars: pd.DataFrame, population: pd.DataFrame) -> object:
+    """evobt with no indicator left from an earlier call, as the peers have none."""
+    forget_tables()
+    return evobt.evaluate(strategy, bars, population, engine="numba")
+
+
 def measure(
     run: Contender, strategy: str, bars: pd.DataFrame, size: int, repetitions: int
 ) -> tuple[float, float]:
@@ -84,7 +91,8 @@ def main() -> None:
             "RaptorBT, threads": (peers.raptorbt, args.population),
             "RaptorBT, processes": (spread_over(pool, peers.raptorbt), args.population),
             "evobt torch": (partial(evobt.evaluate, engine="torch", device="cpu"), sample),
-            "evobt numba": (partial(evobt.evaluate, engine="numba"), args.population),
+            "evobt numba": (from_raw_bars, args.population),
+            "evobt numba, tables kept": (partial(evobt.evaluate, engine="numba"), args.population),
         }
         for strategy in MAKERS:
             check_signals(strategy, bars)

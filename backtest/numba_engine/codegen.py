@@ -11,8 +11,8 @@ from collections.abc import Iterable
 from textwrap import indent
 
 from backtest.numba_engine.plan import Plan
-from backtest.numba_engine.simulate import ENTER, EXIT, LEVELS
-from features.graph import Node, Op, walk
+from backtest.numba_engine.simulate import EACH_BYTE, ENTER, EXIT, LEVELS
+from features.graph import TRUE, Node, Op, walk
 
 Shift = tuple[int, ...]  # the scalars whose sum is how many bars back a node is read
 
@@ -42,7 +42,7 @@ from math import log, nan, sqrt
 from numba import cfunc, int64, void
 from numpy import floor
 
-from backtest.numba_engine.native import BYTES, FLOATS, TABLES, select
+from backtest.numba_engine.native import BYTES, FLOATS, TABLES, select, word_at
 from backtest.numba_engine.probes import moments_at
 
 OPTIONS = dict(cache=CACHE, error_model="numpy", _nrt=False)
@@ -74,7 +74,15 @@ def _scan(plan: Plan) -> list[str]:
             flags.append(f"{code.name(side.exit)} * {EXIT[side.direction < 0]}")
         flags.append(f"{enter} * {ENTER[side.direction < 0]}")
     body = [*code.body, f"flags[t] = {' | '.join(flags)}"]
-    return [*code.loads, "for t in range(first, end):", _block(body)]
+    lines = [*code.loads, "for t in range(first, end):", _block(body)]
+    for signals in plan.signals:
+        if signals.sifted != TRUE:
+            code, bit = Lowering([signals.sifted], plan), ENTER[signals.side.direction < 0]
+            body = [*code.body, f"flags[t] &= ~{bit} | {code.name(signals.sifted)} * {bit}"]
+            group = ["for t in range(start, min(start + 8, end)):", _block(body)]
+            test = [f"if word_at(flags, start) & {bit * EACH_BYTE:#x} != 0:", _block(group)]
+            lines += [*code.loads, "for start in range(first, end, 8):", _block(test)]
+    return lines
 
 
 def _order(plan: Plan) -> list[str]:

@@ -12,11 +12,12 @@ from backtest.numba_engine.cache import load_compiled
 from backtest.numba_engine.codegen import generate
 from backtest.numba_engine.plan import plan
 from backtest.numba_engine.simulate import LEVELS, PADDING, Setup, simulate
-from backtest.numba_engine.tables import MOST_VARIANTS, Tables
+from backtest.numba_engine.tables import MOST_VARIANTS, open_tables
 from backtest.records import TALLY, TRADE, Records, Replay
 from backtest.window import Window
 from features import reach
 from features.arithmetic import scalar_values
+from features.graph import walk
 from ohlcv.candles import PRICES, Candles, Floats, Integers
 from ohlcv.errors import InputError
 from strategy.rules import Rules
@@ -34,6 +35,7 @@ class NumbaEngine:
     def __init__(self, rules: Rules, candles: Candles, *, threads: int | None, memory: int) -> None:
         self._rules = rules
         self._plan = plan(rules.sides)
+        self._scanned = set(walk(signals.scanned for signals in self._plan.signals))
         self._warmup = reach.warmup(rules.roots)
         self._code = load_compiled(generate(self._plan))
         opens, highs, lows, closes = (np.ascontiguousarray(candles.columns[p]) for p in PRICES)
@@ -48,7 +50,9 @@ class NumbaEngine:
         batch = (in_hand // self._threads - SCRATCH_SERIES) // each
         self._batch = max(1, min(batch, LARGEST_BATCH))
         held = self._threads * (self._batch * each + SCRATCH_SERIES) * 8 * len(candles)
-        self._tables = Tables(candles, self._plan.scalars, rules.domains, max(0, memory - held))
+        self._tables = open_tables(
+            candles, self._plan.scalars, rules.domains, max(0, memory - held)
+        )
         self._recipes = [self._tables.recipe(node) for node in self._plan.tables]
         self._recipes += [self._tables.summary(node) for node in self._plan.summaries]
 
@@ -102,7 +106,7 @@ class NumbaEngine:
     def _sharing_order(self, scalars: Floats) -> Integers:
         """The rows in an order that reuses a table while it is still in the processor's cache."""
         shared = [recipe for recipe in self._recipes if recipe.variants <= MOST_VARIANTS]
-        shared.sort(key=lambda recipe: recipe.variants)
+        shared.sort(key=lambda recipe: (recipe.node in self._scanned, recipe.variants))
         keys = [scalars[:, slot] for recipe in shared for slot in recipe.key]
         return np.lexsort(keys) if keys else np.arange(len(scalars))
 

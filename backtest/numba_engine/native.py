@@ -63,6 +63,24 @@ def select(_: Any, condition: Any, then: Any, otherwise: Any) -> Any:
     return types.float64(types.boolean, types.float64, types.float64), build
 
 
+def _extreme(name: str) -> Callable[..., Any]:
+    """A minimum or maximum that never meets NaN. Unlike Python's, a loop over it vectorizes."""
+
+    def typer(_: Any, a: Any, b: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            double = ir.DoubleType()
+            prototype = ir.FunctionType(double, [double, double])
+            function = builder.module.declare_intrinsic(name, [double], prototype)
+            return builder.call(function, args, fastmath=("nnan", "nsz"))
+
+        return types.float64(types.float64, types.float64), build
+
+    return primitive(typer)
+
+
+lesser, greater = _extreme("llvm.minnum"), _extreme("llvm.maxnum")
+
+
 @primitive
 def call(_: Any, address: Any, arguments: Any) -> Any:
     """Call the C function at an address with a tuple of arguments. It returns nothing."""

@@ -3,9 +3,10 @@
 A *scalar* is a number for each individual. A *table* is a series in memory, shared by all the
 individuals that give it the same scalars. What remains joins those two, bar by bar.
 
-Every bar is scanned for signals. Levels are computed only at a signal, and so is any part of
-`enter` that needs a mean or a deviation of several genes: few individuals could share its table, so
-it is a *probe*, worked out for that one bar.
+Reading tables is what takes the time. So every bar is scanned for only a part of `enter`, and the
+rest is read where that part holds. Levels are computed only at a signal, and so is any part that
+needs a mean or a deviation of several genes: few individuals could share its table, so it is a
+*probe*, worked out for that one bar.
 
 A plan depends on the graph alone, so the same individual is always computed in the same way.
 """
@@ -22,10 +23,11 @@ from strategy.rules import Side
 
 @dataclass(frozen=True)
 class Signals:
-    """A side, with its `enter` split in two."""
+    """A side, with its `enter` split into parts that are tested on ever fewer bars."""
 
     side: Side
     scanned: Node
+    sifted: Node
     confirmed: Node
 
 
@@ -40,7 +42,7 @@ class Plan:
 
 def plan(sides: Sequence[Side]) -> Plan:
     signals = tuple(map(_split, sides))
-    scanned = [node for s in signals for node in (s.scanned, s.side.exit) if node]
+    scanned = [node for s in signals for node in (s.scanned, s.sifted, s.side.exit) if node]
     levels = [node for side in sides for node in side.nodes.values() if not node.is_condition]
     roots = [*scanned, *(s.confirmed for s in signals), *levels]
 
@@ -72,15 +74,37 @@ def _split(side: Side) -> Signals:
     parts = [n for n in walk([side.enter], lambda node: node.op is Op.AND) if n.op is not Op.AND]
     costly = [part for part in parts if _costly([part])]
     cheap = [part for part in parts if part not in costly]
-    if not costly or not any(part.varies for part in cheap):
-        return Signals(side, side.enter, TRUE)
-    both = partial(apply, Op.AND)
-    return Signals(side, reduce(both, cheap), reduce(both, costly))
+    if not any(part.varies for part in cheap):
+        cheap, costly = parts, []
+    # The scan takes the part that needs the fewest of an individual's own tables, and with it every
+    # part that then needs no other.
+    own = {part: _own_windows([part]) for part in cheap}
+    read = _own_windows([side.exit] if side.exit else [])
+    read |= min((windows for windows in own.values() if windows), key=len, default=set())
+    scanned = [part for part in cheap if own[part] <= read]
+    sifted = [part for part in cheap if part not in scanned]
+    return Signals(side, _all(scanned), _all(sifted), _all(costly))
+
+
+def _all(conditions: list[Node]) -> Node:
+    return reduce(partial(apply, Op.AND), conditions) if conditions else TRUE
+
+
+def _outer_windows(roots: Iterable[Node]) -> list[Node]:
+    return list(filter(_needs_table, walk(roots, descend=lambda node: not _needs_table(node))))
+
+
+def _own_windows(roots: Iterable[Node]) -> set[tuple[Node, ...]]:
+    """The windows that genes affect. A mean and its deviation count as one."""
+    return {node.args for node in _outer_windows(roots) if node.genes}
 
 
 def _costly(roots: Iterable[Node]) -> set[Node]:
-    joined = walk(roots, descend=lambda node: not _needs_table(node))
-    return {node for node in joined if node.op in (Op.MEAN, Op.STD) and len(node.genes) > 1}
+    return {
+        node
+        for node in _outer_windows(roots)
+        if node.op in (Op.MEAN, Op.STD) and len(node.genes) > 1
+    }
 
 
 def _needs_table(node: Node) -> bool:

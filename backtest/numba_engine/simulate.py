@@ -12,7 +12,9 @@ from numpy.typing import NDArray
 
 from backtest.numba_engine.native import (
     call,
+    greater,
     kernel,
+    lesser,
     pointer,
     reduction,
     routine,
@@ -27,10 +29,13 @@ from ohlcv.candles import Floats, Integers
 ENTER = (1, 2)
 EXIT = (4, 8)
 PADDING = 8  # flags are read eight at a time
+EACH_BYTE = 0x0101010101010101
 
 # The slots into which a strategy's `order` writes those of its levels that it declares.
 LEVELS = ("confirmed", "stop", "target", "trail", "max_bars")
 CONFIRMED, STOP, TARGET, TRAIL, MAX_BARS = range(len(LEVELS))
+
+STRETCH = 128  # closes whose drawdown is followed in one step
 
 INF = math.inf
 BY_SIGNAL, BY_TIME, BY_STOP, BY_TARGET, BY_RUIN, BY_END = map(int, Reason)
@@ -59,7 +64,7 @@ class Setup(NamedTuple):
 @routine
 def _next_flag(flags: Any, bits: int, start: int, end: int) -> int:
     """The first bar from `start` on that has one of the bits, or `end`."""
-    mask = bits * 0x0101010101010101
+    mask = bits * EACH_BYTE
     for t in range(start, end, 8):
         found = word_at(flags, t) & mask
         if found != 0:
@@ -119,6 +124,14 @@ def _sum_returns(close: Any, side: float, base: float, begin: int, end: int) -> 
 
 
 @routine
+def _extremes(close: Any, side: float, begin: int, end: int) -> tuple[float, float]:
+    least = most = side * close[begin]
+    for t in range(begin, end):
+        least, most = lesser(least, side * close[t]), greater(most, side * close[t])
+    return least, most
+
+
+@routine
 def _follow_drawdown(
     close: Any, side: float, base: float, begin: int, end: int, peak: float, kept: float
 ) -> tuple[int, float, float]:
@@ -126,12 +139,19 @@ def _follow_drawdown(
 
     Stops at the first close at which the trade is worth nothing, and returns that bar, or `end`.
     """
-    for t in range(begin, end):
-        worth = base + side * close[t]
-        peak = select(worth > peak, worth, peak)
-        if not worth > peak * kept:
+    for start in range(begin, end, STRETCH):
+        stop = min(start + STRETCH, end)
+        least, most = _extremes(close, side, start, stop)
+        least, most = base + least, base + most
+        # The order of the closes matters only if they hold both a new peak and a deep enough fall.
+        if least > 0 and (most <= peak or least > most * kept):
+            peak, kept = max(peak, most), min(kept, least / peak)
+            continue
+        for t in range(start, stop):
+            worth = base + side * close[t]
             if worth <= 0:
                 return t, peak, kept
+            peak = max(peak, worth)
             kept = min(kept, worth / peak)
     return end, peak, kept
 
