@@ -126,7 +126,7 @@ class Tables:
         table = self._arena.take()
         result = table.values
         if node.op is Op.DIV:
-            np.divide(*args, out=result)
+            np.divide(args[0], args[1], out=result)
             np.copyto(result, np.nan, where=args[1] == 0)
         elif isinstance(operation := OPERATIONS.get(node.op), np.ufunc):
             operation(*args, out=result)
