@@ -8,12 +8,10 @@ import threading
 from pathlib import Path
 from types import ModuleType
 
-from backtest.numba_engine import native, probes
+from backtest.numba_engine.native import VERSION
 from ohlcv.notices import notify
 
 _lock = threading.Lock()
-# Machine code holds whatever it inlined from there, so a change to those files is a new version.
-_VERSION = b"".join(Path(str(module.__file__)).read_bytes() for module in (native, probes))
 
 
 def cache_folder() -> Path:
@@ -26,7 +24,7 @@ def cache_folder() -> Path:
 
 def load_compiled(source: str) -> ModuleType:
     """The module with this source. It is compiled at most once on a machine."""
-    name = "evobt_kernel_" + hashlib.sha256(_VERSION + source.encode()).hexdigest()[:24]
+    name = "evobt_kernel_" + hashlib.sha256((VERSION + source).encode()).hexdigest()[:24]
     with _lock:
         if name not in sys.modules:
             path = cache_folder() / "kernels" / f"{name}.py"

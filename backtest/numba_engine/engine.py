@@ -1,4 +1,4 @@
-"""Score a population on a pool of threads, a few individuals to a call of the kernel."""
+"""Score a population on a pool of threads."""
 
 from __future__ import annotations
 
@@ -10,22 +10,20 @@ from backtest.cores import usable_cores
 from backtest.costs import Costs
 from backtest.numba_engine.cache import load_compiled
 from backtest.numba_engine.codegen import generate
+from backtest.numba_engine.driver import Workspace, work
 from backtest.numba_engine.plan import plan
-from backtest.numba_engine.simulate import LEVELS, PADDING, Setup, simulate
-from backtest.numba_engine.tables import MOST_VARIANTS, open_tables
+from backtest.numba_engine.simulate import Setup
+from backtest.numba_engine.tables import open_tables
 from backtest.records import TALLY, TRADE, Records, Replay
 from backtest.window import Window
 from features import reach
 from features.arithmetic import scalar_values
-from features.graph import walk
-from ohlcv.candles import PRICES, Candles, Floats, Integers
+from ohlcv.candles import PRICES, Candles, Floats
 from ohlcv.errors import InputError
 from strategy.rules import Rules
 
-LARGEST_BATCH = 16
-SCRATCH_SERIES = 6  # what a thread holds while it computes a table
-
-_NO_TRADES = np.zeros(0, TRADE)
+RUNS_PER_THREAD = 8  # enough for the threads to end together
+LONGEST_RUN = 1 << 24  # in bars times individuals, so that Ctrl-C is soon heard
 
 
 class NumbaEngine:
@@ -35,50 +33,48 @@ class NumbaEngine:
     def __init__(self, rules: Rules, candles: Candles, *, threads: int | None, memory: int) -> None:
         self._rules = rules
         self._plan = plan(rules.sides)
-        self._scanned = set(walk(signals.scanned for signals in self._plan.signals))
         self._warmup = reach.warmup(rules.roots)
         self._code = load_compiled(generate(self._plan))
-        opens, highs, lows, closes = (np.ascontiguousarray(candles.columns[p]) for p in PRICES)
-        self._bars = (opens, highs, lows, closes)
-
-        # A quarter of the memory is for the batches in hand, and the rest for tables to keep.
-        in_hand = memory // 4 // (8 * len(candles))
-        each = len(self._plan.tables) + 1
-        self._threads = max(
-            1, min(threads or usable_cores(), 4 * in_hand // (each + SCRATCH_SERIES))
-        )
-        batch = (in_hand // self._threads - SCRATCH_SERIES) // each
-        self._batch = max(1, min(batch, LARGEST_BATCH))
-        held = self._threads * (self._batch * each + SCRATCH_SERIES) * 8 * len(candles)
-        self._tables = open_tables(
-            candles, self._plan.scalars, rules.domains, max(0, memory - held)
-        )
-        self._recipes = [self._tables.recipe(node) for node in self._plan.tables]
-        self._recipes += [self._tables.summary(node) for node in self._plan.summaries]
+        self._bars = tuple(np.require(candles.columns[name], float, "CW") for name in PRICES)
+        threads = threads or usable_cores()
+        self._tables = open_tables(self._plan, candles, rules.domains, threads, memory)
 
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:
-        scalars, setup = self._scalars(population, window), self._setup(window, costs)
-        tallies = np.zeros(len(population), TALLY)
-
-        def score_batch(rows: Integers) -> None:
-            tallies[rows] = self._run(scalars[rows], setup, _NO_TRADES)
-
-        order = self._sharing_order(scalars)
-        size = max(1, min(self._batch, len(order) // (2 * self._threads)))
-        batches = [order[start : start + size] for start in range(0, len(order), size)]
-        if self._threads == 1 or len(batches) <= 1:
-            for batch in batches:
-                score_batch(batch)
-        else:
-            with ThreadPoolExecutor(self._threads) as pool:
-                list(pool.map(score_batch, batches))
-        return tallies
+        return self._run(population, window, costs, np.zeros(0, TRADE))
 
     def replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
-        scalars, setup = self._scalars(individual[None], window), self._setup(window, costs)
-        count = int(self._run(scalars, setup, _NO_TRADES)["trades"][0])
+        count = int(self.score(individual[None], window, costs)["trades"][0])
         trades = np.zeros(count, TRADE)
-        return Replay(self._run(scalars, setup, trades), trades)
+        return Replay(self._run(individual[None], window, costs, trades), trades)
+
+    def _run(self, population: Floats, window: Window, costs: Costs, trades: Records) -> Records:
+        setup, tables, count = self._setup(window, costs), self._tables, len(population)
+        tallies = np.zeros(count, TALLY)
+        if not count:
+            return tallies
+        scalars = self._scalars(population, window)
+        threads = min(tables.threads, count)
+        length = max(
+            1, min(count // (RUNS_PER_THREAD * threads), LONGEST_RUN // len(self._bars[0]))
+        )
+        runs = [slice(start, start + length) for start in range(0, count, length)]
+
+        def serve(space: Workspace) -> None:
+            try:
+                while run := _pop(runs):
+                    rows = scalars[run], ids[run], slots[run], tallies[run]
+                    work(setup, self._bars, tables.store, space, *rows, trades)
+            finally:
+                runs.clear()  # after an error or Ctrl-C, the other threads stop too
+
+        with tables.lock, ThreadPoolExecutor(threads) as pool:
+            order, ids, slots = tables.arrange(scalars)
+            scalars = scalars[order]
+            own, *others = map(tables.workspace, range(threads))
+            helping = pool.map(serve, others)
+            serve(own)
+            list(helping)
+        return tallies[np.argsort(order)]
 
     def _setup(self, window: Window, costs: Costs) -> Setup:
         if not 0 <= window.first <= window.last < len(self._bars[0]):
@@ -103,18 +99,9 @@ class NumbaEngine:
             scalars[:, slot] = values[node]
         return scalars
 
-    def _sharing_order(self, scalars: Floats) -> Integers:
-        """The rows in an order that reuses a table while it is still in the processor's cache."""
-        shared = [recipe for recipe in self._recipes if recipe.variants <= MOST_VARIANTS]
-        shared.sort(key=lambda recipe: (recipe.node in self._scanned, recipe.variants))
-        keys = [scalars[:, slot] for recipe in shared for slot in recipe.key]
-        return np.lexsort(keys) if keys else np.arange(len(scalars))
 
-    def _run(self, scalars: Floats, setup: Setup, trades: Records) -> Records:
-        held = [[self._tables.get(r, row) for r in self._recipes] for row in scalars.tolist()]
-        addresses = np.array([[table.address for table in row] for row in held], dtype=np.int64)
-        flags = np.empty(setup.last + 1 + PADDING, np.uint8)
-        levels = np.empty(2 * len(LEVELS))
-        tallies = np.zeros(len(scalars), TALLY)
-        simulate(setup, self._bars, addresses, scalars, flags, levels, tallies, trades)
-        return tallies
+def _pop(runs: list[slice]) -> slice | None:
+    try:
+        return runs.pop()
+    except IndexError:
+        return None

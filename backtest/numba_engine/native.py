@@ -4,7 +4,9 @@ Loops index pointers, because indexing an array tests for a negative index, whic
 vectorizing them.
 """
 
+import hashlib
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any, TypeVar
 
 from llvmlite import ir
@@ -13,19 +15,18 @@ from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+# Machine code holds whatever it inlined, so a change to any file here makes all of it stale.
+VERSION = hashlib.sha256(
+    b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
+).hexdigest()
+
 FLOATS = types.CPointer(types.float64)
 TABLES = types.CPointer(FLOATS)
 BYTES = types.CPointer(types.uint8)
 
 
-def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It allocates nothing, and releases the GIL."""
-    compiled: Function = njit(function, cache=True, nogil=True, error_model="numpy", _nrt=False)
-    return compiled
-
-
 def routine(function: Function, **options: Any) -> Function:
-    """Compile a function that only kernels call."""
+    """Compile a function that only compiled code calls. It allocates nothing."""
     internal = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
     compiled: Function = njit(function, error_model="numpy", **internal, **options)
     return compiled
@@ -51,6 +52,24 @@ def pointer(_: Any, array: Any, index: Any) -> Any:
         return builder.gep(data, [args[1]])
 
     return types.CPointer(array.dtype)(array, types.int64), build
+
+
+@primitive
+def floats_at(_: Any, address: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], context.get_value_type(FLOATS))
+
+    return FLOATS(types.int64), build
+
+
+@primitive
+def exchange(_: Any, cell: Any, expected: Any, value: Any) -> Any:
+    """Atomically put a value in a cell if it holds the expected one, and say whether it did."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_value(builder.cmpxchg(*args, "seq_cst"), 1)
+
+    return types.boolean(cell, types.int64, types.int64), build
 
 
 @primitive

@@ -8,18 +8,9 @@ its two ends. As in `windows.moments`, nothing outside the window is ever part o
 import math
 from typing import Any
 
-import numpy as np
-
-from backtest.numba_engine.native import kernel, pointer, reduction, routine, select
-from ohlcv.candles import Floats
+from backtest.numba_engine.native import reduction, routine, select
 
 BLOCK = 32
-
-
-def summarise(source: Floats) -> Floats:
-    summary = np.empty(3 * (len(source) // BLOCK) + 1)
-    _summarise(source, summary)
-    return summary
 
 
 @reduction
@@ -32,10 +23,9 @@ def _sums(x: Any, begin: int, end: int, level: float) -> tuple[float, float]:
     return total, squares
 
 
-@kernel
-def _summarise(source: Floats, summary: Floats) -> None:
-    x, out = pointer(source, 0), pointer(summary, 0)
-    for block in range(len(source) // BLOCK):
+@routine
+def summarise(x: Any, size: int, out: Any) -> None:
+    for block in range(size // BLOCK):
         begin = block * BLOCK
         out[3 * block] = x[begin]
         out[3 * block + 1], out[3 * block + 2] = _sums(x, begin, begin + BLOCK, x[begin])

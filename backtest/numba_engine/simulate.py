@@ -7,13 +7,9 @@ compounded, so a long run of losses cannot round to ruin.
 import math
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
 from backtest.numba_engine.native import (
     call,
     greater,
-    kernel,
     lesser,
     pointer,
     reduction,
@@ -23,7 +19,6 @@ from backtest.numba_engine.native import (
     word_at,
 )
 from backtest.records import Reason, Records
-from ohlcv.candles import Floats, Integers
 
 # The bits of a bar's flags, for the long side and the short one.
 ENTER = (1, 2)
@@ -177,7 +172,7 @@ def _add_trade(tally: Any, growth: float, fees: float, bars: int) -> None:
 
 
 @routine
-def _trade(
+def trade(
     setup: Setup, prices: Prices, inputs: Any, flags: Any, levels: Any, tally: Any, trades: Records
 ) -> None:
     """Run one individual through the window."""
@@ -187,6 +182,7 @@ def _trade(
     # The last exit's bar, and its equity over the close before. A reversal adds to that return.
     exit_bar, exit_step = -1, 1.0
     tally.equity = 1.0
+    call(setup.scan, (inputs[0], inputs[1], setup.first, last, flags))
 
     signal = setup.first
     while True:
@@ -244,13 +240,13 @@ def _trade(
         exit_bar = leave
 
         if tally.trades < len(trades):
-            trade = trades[int(tally.trades)]
-            trade.direction, trade.entry_bar, trade.exit_bar = side, entry, leave
-            trade.reason = reason if worth > 0 else BY_RUIN
-            trade.entry_price, trade.exit_price = entry_price, price
-            trade.stop = slots[STOP] if abs(slots[STOP]) < INF else math.nan
-            trade.target = slots[TARGET] if abs(slots[TARGET]) < INF else math.nan
-            trade.equity_before, trade.equity_after = tally.equity, tally.equity * (worth / stake)
+            record = trades[int(tally.trades)]
+            record.direction, record.entry_bar, record.exit_bar = side, entry, leave
+            record.reason = reason if worth > 0 else BY_RUIN
+            record.entry_price, record.exit_price = entry_price, price
+            record.stop = slots[STOP] if abs(slots[STOP]) < INF else math.nan
+            record.target = slots[TARGET] if abs(slots[TARGET]) < INF else math.nan
+            record.equity_before, record.equity_after = tally.equity, tally.equity * (worth / stake)
         fees = setup.fee * (entry_price + price) / stake
         _add_trade(tally, worth / stake, fees, leave - entry + 1 - at_open)
         if worth == 0:
@@ -260,28 +256,3 @@ def _trade(
         signal = leave - at_open
     _add_return(tally, exit_step - 1)
     tally.max_drawdown = 1 - min(kept, 1 / peak)
-
-
-@kernel
-def simulate(
-    setup: Setup,
-    bars: tuple[Floats, Floats, Floats, Floats],
-    tables: Integers,
-    scalars: Floats,
-    flags: NDArray[np.uint8],
-    levels: Floats,
-    tallies: Records,
-    trades: Records,
-) -> None:
-    """Add up a zeroed tally for each row of table addresses and of scalars.
-
-    `flags` and `levels` are scratch space. Trades are recorded for as long as `trades` has room.
-    """
-    prices = Prices(
-        pointer(bars[0], 0), pointer(bars[1], 0), pointer(bars[2], 0), pointer(bars[3], 0)
-    )
-    marks = pointer(flags, 0)
-    for row in range(len(tallies)):
-        inputs = pointer(tables, row * tables.shape[1]), pointer(scalars, row * scalars.shape[1])
-        call(setup.scan, (inputs[0], inputs[1], setup.first, setup.last, marks))
-        _trade(setup, prices, inputs, marks, levels, tallies[row], trades)

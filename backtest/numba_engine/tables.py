@@ -1,191 +1,179 @@
-"""Whole series for nodes of the graph, computed on demand and kept within a memory budget."""
+"""Decides which tables are kept, and where. The driver computes each when it is first needed.
+
+A *variant* is a recipe's table for one value of its key. One that is not kept is computed in the
+thread's own workspace, where it still serves the neighbouring individuals.
+"""
 
 from __future__ import annotations
 
+import itertools
 import math
 import threading
-from collections import OrderedDict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from collections.abc import Mapping
 
 import numpy as np
 
-from backtest.numba_engine import probes, windows
-from backtest.numba_engine.arena import Arena, Table
-from backtest.numba_engine.plan import scalars_under
-from features.arithmetic import OPERATIONS
+from backtest.numba_engine.driver import EMPTY, READY, Store, Workspace
+from backtest.numba_engine.interpreter import INSTRUCTION
+from backtest.numba_engine.plan import Plan
+from backtest.numba_engine.recipes import write_recipes
+from backtest.numba_engine.simulate import LEVELS, PADDING
 from features.domain import Domain
-from features.graph import Node, Op, apply, walk
-from ohlcv.candles import Candles, Floats
+from features.graph import Op, walk
+from ohlcv.candles import Candles, Floats, Integers
 
-# A series with more variants is seldom asked for twice, and would push out those that are.
+# A recipe with more variants is seldom asked for the same one twice, so none of them is kept.
 MOST_VARIANTS = 20_000
-
-_NO_ARRAY = np.empty(0)
-
-
-class Step(NamedTuple):
-    node: Node
-    twin: Node | None  # a window's mean and deviation are computed together
-    spent: tuple[Node, ...]  # what no later step reads
-
-
-@dataclass(frozen=True, eq=False)
-class Recipe:
-    """How one node's series is computed. With no steps, it gives its one source's summary."""
-
-    node: Node
-    key: tuple[int, ...]  # the scalars that tell its variants apart
-    scalars: tuple[tuple[Node, int], ...]
-    sources: tuple[Recipe, ...]  # series with fewer genes, which more individuals share
-    steps: tuple[Step, ...]
-    variants: float
+# Fresh pages cost more than most indicators, and large allocations get huge pages where they can.
+LARGEST_SLAB = 32 << 20
 
 
 class Tables:
-    """The series of one graph on one set of candles. Threads may share it.
-
-    `scalars` lists every scalar of the graph, in the order in which an individual's values come.
-    """
+    """The tables of one plan on one series. Hold `lock` from `arrange` until the work is done."""
 
     def __init__(
-        self, candles: Candles, scalars: Sequence[Node], domains: Mapping[str, Domain], memory: int
+        self, plan: Plan, candles: Candles, domains: Mapping[str, Domain], threads: int, memory: int
     ) -> None:
-        self._candles = candles
-        self._positions = {node: position for position, node in enumerate(scalars)}
-        self._domains = domains
-        self._capacity = memory // (8 * len(candles))
-        self._arena = Arena(len(candles))
-        self._recipes: dict[Node, Recipe] = {}
-        self._summaries: dict[Node, Recipe] = {}
-        self._kept: OrderedDict[tuple[object, ...], Table] = OrderedDict()
-        self._lock = threading.Lock()
+        program = write_recipes(plan)
+        self.lock = threading.Lock()
+        self._recipes, self._registers, self._size = (
+            program.recipes,
+            program.registers,
+            len(candles),
+        )
+        self._variants = [math.prod(domains[g].size for g in r.node.genes) for r in program.recipes]
+        scanned = set(walk(signals.scanned for signals in plan.signals))
+        # Individuals are sorted by the last first: what is read at every bar, then the rarest.
+        self._sorting = sorted(
+            (place for place, count in enumerate(self._variants) if count <= MOST_VARIANTS),
+            key=lambda place: (program.recipes[place].node in scanned, self._variants[place]),
+        )
 
-    def recipe(self, node: Node) -> Recipe:
-        if node not in self._recipes:
-            parts = walk([node], descend=lambda part: part.varies and part.genes == node.genes)
-            series = [part for part in parts if part.varies]
-            variable = [scalar for scalar in scalars_under([node]) if scalar.genes]
-            self._recipes[node] = Recipe(
-                node,
-                key=tuple(self._positions[scalar] for scalar in variable),
-                scalars=tuple((part, self._positions[part]) for part in parts if not part.varies),
-                sources=tuple(self.recipe(part) for part in series if part.genes != node.genes),
-                steps=_steps([part for part in series if part.genes == node.genes]),
-                variants=math.prod(self._domains[name].size for name in node.genes),
+        room, each = memory // (8 * self._size), program.registers + 1
+        self.threads = max(1, min(threads, room // each))
+        self._workspaces: list[Workspace] = []
+        self._arrays: list[Floats] = []  # whatever an address points into
+
+        self._ids: list[dict[tuple[float, ...], int]] = [{} for _ in program.recipes]
+        self._next_id = itertools.count()
+        self._slots: dict[int, int] = {}  # of the variants that are kept, least recently used first
+        self._columns = {
+            place: np.ascontiguousarray(candles.columns[recipe.node.name])
+            for place, recipe in enumerate(program.recipes)
+            if recipe.node.op is Op.COLUMN and not recipe.instructions
+        }
+        wanted = sum(int(count) for count in self._variants if count <= MOST_VARIANTS)
+        self._capacity = min(wanted, max(0, room - self.threads * each))
+        self._allocated = 0
+
+        sources = np.zeros((len(program.recipes), len(program.recipes)), dtype=np.bool_)
+        for place, recipe in enumerate(program.recipes):
+            sources[place, list(recipe.sources)] = True
+        self.store = Store(
+            size=self._size,
+            instructions=np.array(
+                [i for r in program.recipes for i in r.instructions], INSTRUCTION
+            ),
+            starts=np.cumsum([0, *(len(r.instructions) for r in program.recipes)], dtype=np.int64),
+            sources=sources,
+            outputs=np.array(program.outputs, dtype=np.int64),
+            addresses=np.zeros(self._capacity + len(self._columns), dtype=np.int64),
+            states=np.full(self._capacity + len(self._columns), READY, dtype=np.int64),
+        )
+        self.store.addresses[self._capacity :] = [c.ctypes.data for c in self._columns.values()]
+
+    def workspace(self, thread: int) -> Workspace:
+        while len(self._workspaces) <= thread:
+            self._workspaces.append(
+                Workspace(
+                    own=self._allocate(self._registers),
+                    held=np.full(len(self._recipes), -1, dtype=np.int64),
+                    registers=np.zeros(self._registers, dtype=np.int64),
+                    needed=np.zeros(len(self._recipes), dtype=np.bool_),
+                    tables=np.zeros(len(self.store.outputs), dtype=np.int64),
+                    flags=np.zeros(self._size + PADDING, dtype=np.uint8),
+                    levels=np.zeros(2 * len(LEVELS)),
+                )
             )
-        return self._recipes[node]
+        return self._workspaces[thread]
 
-    def summary(self, node: Node) -> Recipe:
-        """The recipe for what probes need to know of a node's series."""
-        source = self.recipe(node)
-        summary = replace(source, scalars=(), sources=(source,), steps=())
-        return self._summaries.setdefault(node, summary)
+    def arrange(self, scalars: Floats) -> tuple[Integers, Integers, Integers]:
+        """An order of the rows that puts alike ones together; and in that order, for each row and
+        recipe, the id of its variant and the slot in which that is kept, or -1."""
+        keys = [scalars[:, slot] for place in self._sorting for slot in self._recipes[place].key]
+        order = np.lexsort(keys) if keys else np.arange(len(scalars))
+        ids = np.empty((len(order), len(self._recipes)), dtype=np.int64)
+        slots = np.full_like(ids, -1)
+        newest = next(self._next_id)
+        for place, recipe in enumerate(self._recipes):
+            ids[:, place] = self._identify(place, scalars[:, list(recipe.key)][order])
 
-    def get(self, recipe: Recipe, scalars: Sequence[float]) -> Table:
-        """The series for one individual. Its memory lives for as long as the table is held."""
-        key = (recipe, *[scalars[position] for position in recipe.key])
-        with self._lock:
-            if table := self._kept.get(key):
-                self._kept.move_to_end(key)
-                return table
-        table = self._compute(recipe, scalars)
-        if recipe.variants <= MOST_VARIANTS:
-            with self._lock:
-                self._kept[key] = table
-                if len(self._kept) > self._capacity:
-                    self._kept.popitem(last=False)
-        return table
+        # A variant is worth its memory if an earlier call had it, or this one comes back to it.
+        places = sorted(set(self._sorting) - set(self._columns), key=self._variants.__getitem__)
+        shared = ids[:, places]
+        variants, where = np.unique(shared, return_inverse=True)
+        returns = np.diff(shared, axis=0, prepend=-1) != 0
+        visits = np.bincount(where.reshape(shared.shape)[returns], minlength=len(variants))
+        worthy = (variants < newest) | (visits > 1) | (np.bincount(where.ravel()) == len(order))
+        slots[:, places] = self._keep(variants, worthy, visits)[where].reshape(shared.shape)
+        slots[:, list(self._columns)] = np.arange(len(self._columns)) + self._capacity
+        return order, ids, slots
 
-    def _compute(self, recipe: Recipe, scalars: Sequence[float]) -> Table:
-        known: dict[Node, Any] = {node: scalars[position] for node, position in recipe.scalars}
-        for source in recipe.sources:
-            known[source.node] = self.get(source, scalars)
-        if not recipe.steps:
-            return Table(probes.summarise(known[recipe.node].values))
-        with np.errstate(all="ignore"):
-            for node, twin, spent in recipe.steps:
-                args = [getattr(known[arg], "values", known[arg]) for arg in node.args]
-                if twin:
-                    known[node], known[twin] = self._arena.take(), self._arena.take()
-                    mean, deviation = (node, twin) if node.op is Op.MEAN else (twin, node)
-                    windows.moments(*_window(args), known[mean].values, known[deviation].values)
-                else:
-                    known[node] = self._step(node, args)
-                for arg in spent:
-                    del known[arg]
-        result: Table = known[recipe.node]
-        return result
+    def _identify(self, place: int, keys: Floats) -> Integers:
+        known = self._ids[place] if self._variants[place] <= MOST_VARIANTS else {}
+        keys = np.ascontiguousarray(keys).view(np.int64)  # as bits, so that NaN equals itself
+        starts = np.flatnonzero(np.append(True, (keys[1:] != keys[:-1]).any(axis=1)))
+        ids = [known.setdefault(tuple(key), next(self._next_id)) for key in keys[starts].tolist()]
+        return np.repeat(ids, np.diff(starts, append=len(keys)))
 
-    def _step(self, node: Node, args: list[Any]) -> Table:
-        if node.op is Op.COLUMN:
-            return Table(np.ascontiguousarray(self._candles.columns[node.name]))
-        if node.is_condition:
-            return Table(OPERATIONS[node.op](*args))
-        table = self._arena.take()
-        result = table.values
-        if node.op is Op.DIV:
-            np.divide(args[0], args[1], out=result)
-            np.copyto(result, np.nan, where=args[1] == 0)
-        elif isinstance(operation := OPERATIONS.get(node.op), np.ufunc):
-            operation(*args, out=result)
-        elif operation:
-            result[:] = operation(*args)
-        elif node.op is Op.AGO:
-            source, n = _window(args)
-            result[:n] = np.nan
-            result[n:] = source[: max(0, len(source) - n)]
-        elif node.op is Op.HIGHEST:
-            windows.highest(*_window(args), result)
-        elif node.op is Op.MEAN:
-            windows.moments(*_window(args), result, _NO_ARRAY)
-        else:
-            windows.smooth(*_window(args), node.op is Op.WILDER, result)
-        return table
+    def _keep(self, variants: Integers, worthy: np.ndarray, visits: Integers) -> Integers:
+        """Each variant's slot. Room goes to the most visited, at the cost of those not in use."""
+        kept = self._slots
+        in_use = {v: kept.pop(v) for v in variants.tolist() if v in kept}
+        by_visits = np.argsort(-visits, kind="stable")
+        for variant in variants[by_visits][worthy[by_visits]].tolist():
+            if variant in in_use:
+                continue
+            if (slot := len(kept) + len(in_use)) < self._capacity:
+                self._provide(slot)
+            elif kept:
+                slot = kept.pop(next(iter(kept)))
+            else:
+                break
+            in_use[variant] = slot
+            self.store.states[slot] = EMPTY
+        kept.update(in_use)
+        return np.array([in_use.get(v, -1) for v in variants.tolist()], dtype=np.int64)
+
+    def _provide(self, slot: int) -> None:
+        if slot == self._allocated:  # slabs grow, so that a single backtest takes little
+            rows = max(1, min(slot, LARGEST_SLAB // (8 * self._size), self._capacity - slot))
+            self.store.addresses[slot : slot + rows] = self._allocate(rows)
+            self._allocated += rows
+
+    def _allocate(self, rows: int) -> Integers:
+        self._arrays.append(slab := np.empty((rows, self._size + -self._size % 8)))
+        return slab.ctypes.data + slab.strides[0] * np.arange(rows, dtype=np.int64)
 
 
-class _Latest:
-    """The tables that were opened last. They outlive their engine, so that a caller who scores
-    one small population after another pays for each table once."""
-
-    lock = threading.Lock()
-    key: object = None
-    tables: Tables | None = None
+_latest: dict[object, Tables] = {}
+_latest_lock = threading.Lock()
 
 
 def open_tables(
-    candles: Candles, scalars: Sequence[Node], domains: Mapping[str, Domain], memory: int
+    plan: Plan, candles: Candles, domains: Mapping[str, Domain], threads: int, memory: int
 ) -> Tables:
-    key = candles.fingerprint, tuple(scalars), tuple(domains.values()), memory
-    with _Latest.lock:
-        if _Latest.tables is None or _Latest.key != key:
-            _Latest.key, _Latest.tables = key, Tables(candles, scalars, domains, memory)
-        return _Latest.tables
+    """Tables for an engine. The latest outlive it, so that a caller who scores one small
+    population after another pays for each table once."""
+    key = plan, candles.fingerprint, tuple(domains.values()), threads, memory
+    with _latest_lock:
+        if key not in _latest:
+            _latest.clear()
+            _latest[key] = Tables(plan, candles, domains, threads, memory)
+        return _latest[key]
 
 
 def forget_tables() -> None:
     """Give back the memory of the tables that no engine holds."""
-    with _Latest.lock:
-        _Latest.key = _Latest.tables = None
-
-
-def _window(args: list[Any]) -> tuple[Floats, int]:
-    """A window's source and length. All lengths beyond the source's act alike."""
-    return args[0], int(min(args[1], len(args[0]) + 1))
-
-
-def _steps(nodes: list[Node]) -> tuple[Step, ...]:
-    twins: dict[Node, Node | None] = {}
-    for node in nodes:
-        if node.op is Op.STD or (node.op is Op.MEAN and apply(Op.STD, *node.args) in nodes):
-            twin = apply(Op.MEAN if node.op is Op.STD else Op.STD, *node.args)
-            if twin not in twins:
-                twins[node] = twin
-        else:
-            twins[node] = None
-    last_use = {arg: node for node in twins for arg in node.args}
-    return tuple(
-        Step(node, twin, tuple(arg for arg in set(node.args) if last_use[arg] is node))
-        for node, twin in twins.items()
-    )
+    with _latest_lock:
+        _latest.clear()

@@ -1,24 +1,29 @@
 """The graph's window operations over a whole series, each in time that is linear in its length."""
 
 import math
+from typing import Any
 
-from backtest.numba_engine.native import kernel, pointer, select
-from ohlcv.candles import Floats
+from backtest.numba_engine.native import routine, select
 
 NAN = math.nan
 
 
-@kernel
-def moments(source: Floats, n: int, means: Floats, deviations: Floats) -> None:
-    """The rolling mean, and unless `deviations` is empty, the rolling standard deviation.
+@routine
+def shift(x: Any, size: int, n: int, out: Any) -> None:
+    for t in range(min(n, size)):
+        out[t] = NAN
+    for t in range(n, size):
+        out[t] = x[t - n]
+
+
+@routine
+def moments(x: Any, size: int, n: int, both: bool, mean: Any, std: Any) -> None:
+    """The rolling mean, and if `both` the standard deviation. Otherwise `std` is `mean`.
 
     Every window holds an anchor, a bar whose position is a multiple of `block`. Distances from the
     anchor's value are summed outwards from it, in both directions. No sum is ever subtracted from,
     so a value outside the window leaves no trace, and a constant window sums to exactly zero.
     """
-    size, both = len(source), len(deviations) > 0
-    x, mean = pointer(source, 0), pointer(means, 0)
-    std = pointer(deviations, 0) if both else mean  # if it is the mean, it is written first
     block = 1
     while 2 * block <= n:
         block *= 2
@@ -33,7 +38,7 @@ def moments(source: Floats, n: int, means: Floats, deviations: Floats) -> None:
             total += distance
             squares += distance * distance
             if i + n - 1 < end:
-                std[i + n - 1] = squares
+                std[i + n - 1] = squares  # first, in case it is the mean's
                 mean[i + n - 1] = total
         total = squares = 0.0
         for t in range(anchor, end):
@@ -46,19 +51,18 @@ def moments(source: Floats, n: int, means: Floats, deviations: Floats) -> None:
                     std[t] += squares
         if both:
             for t in range(begin, end):
-                shift = mean[t] / n
-                spread = std[t] - mean[t] * shift
+                offset = mean[t] / n
+                spread = std[t] - mean[t] * offset
                 std[t] = math.sqrt(select(spread < 0, 0.0, spread) / n)
-                mean[t] = level + shift
+                mean[t] = level + offset
         else:
             for t in range(begin, end):
                 mean[t] = level + mean[t] / n
 
 
-@kernel
-def highest(source: Floats, n: int, result: Floats) -> None:
+@routine
+def highest(x: Any, size: int, n: int, out: Any) -> None:
     """The rolling maximum. A window is the end of one block of n bars and the start of the next."""
-    size, x, out = len(source), pointer(source, 0), pointer(result, 0)
     for begin in range(0, size, n):
         end = min(begin + n, size)
         top = x[begin]
@@ -75,13 +79,12 @@ def highest(source: Floats, n: int, result: Floats) -> None:
         out[t] = NAN
 
 
-@kernel
-def smooth(source: Floats, n: int, wilder: bool, result: Floats) -> None:
+@routine
+def smooth(x: Any, size: int, n: int, wilder: bool, out: Any) -> None:
     """The exponential mean or Wilder's. Both step over missing values.
 
     The state is the mean's distance from the latest value, so a constant series gives itself.
     """
-    size, x, out = len(source), pointer(source, 0), pointer(result, 0)
     keep = (n - 1) / (n if wilder else n + 1)
     seen, t = 0, 0
     lag = latest = 0.0
