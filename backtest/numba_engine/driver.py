@@ -4,15 +4,13 @@ Threads stay in it for long stretches, because handing the GIL back and forth ca
 work. They never wait for each other either: one that finds a table being filled computes its own.
 """
 
-from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
-from numba import njit
 from numpy.typing import NDArray
 
 from backtest.numba_engine.interpreter import execute
-from backtest.numba_engine.native import VERSION, exchange, pointer, routine
+from backtest.numba_engine.native import exchange, kernel, pointer, routine
 from backtest.numba_engine.simulate import Prices, Setup, trade
 from backtest.records import Records
 from ohlcv.candles import Floats, Integers
@@ -85,35 +83,24 @@ def _set_tables(store: Store, space: Workspace, scalars: Any, ids: Any, slots: A
         space.tables[output] = registers[store.outputs[output]]
 
 
-def _build(version: str) -> Callable[..., None]:
-    def work(
-        setup: Setup,
-        bars: tuple[Floats, Floats, Floats, Floats],
-        store: Store,
-        space: Workspace,
-        scalars: Floats,
-        ids: Integers,
-        slots: Integers,
-        tallies: Records,
-        trades: Records,
-    ) -> None:
-        """Add up a zeroed tally for each row. Trades are recorded while `trades` has room."""
-        # numba's cache watches only this file, but it does tell closures apart by what they hold.
-        version  # noqa: B018
-        prices = Prices(
-            pointer(bars[0], 0), pointer(bars[1], 0), pointer(bars[2], 0), pointer(bars[3], 0)
-        )
-        for row in range(len(tallies)):
-            values, at = pointer(scalars, row * scalars.shape[1]), row * ids.shape[1]
-            _set_tables(store, space, values, pointer(ids, at), pointer(slots, at))
-            inputs = pointer(space.tables, 0), values
-            trade(
-                setup, prices, inputs, pointer(space.flags, 0), space.levels, tallies[row], trades
-            )
-
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-    compiled: Callable[..., None] = njit(work, cache=True, **options)
-    return compiled
-
-
-work = _build(VERSION)
+@kernel
+def work(
+    setup: Setup,
+    bars: tuple[Floats, Floats, Floats, Floats],
+    store: Store,
+    space: Workspace,
+    scalars: Floats,
+    ids: Integers,
+    slots: Integers,
+    tallies: Records,
+    trades: Records,
+) -> None:
+    """Add up a zeroed tally for each row. Trades are recorded while `trades` has room."""
+    prices = Prices(
+        pointer(bars[0], 0), pointer(bars[1], 0), pointer(bars[2], 0), pointer(bars[3], 0)
+    )
+    for row in range(len(tallies)):
+        values, at = pointer(scalars, row * scalars.shape[1]), row * ids.shape[1]
+        _set_tables(store, space, values, pointer(ids, at), pointer(slots, at))
+        inputs = pointer(space.tables, 0), values
+        trade(setup, prices, inputs, pointer(space.flags, 0), space.levels, tallies[row], trades)

@@ -35,7 +35,7 @@ class NumbaEngine:
         self._plan = plan(rules.sides)
         self._warmup = reach.warmup(rules.roots)
         self._code = load_compiled(generate(self._plan))
-        self._bars = tuple(np.require(candles.columns[name], float, "CW") for name in PRICES)
+        self._bars = tuple(np.require(candles.columns[name], float, ["C", "W"]) for name in PRICES)
         threads = threads or usable_cores()
         self._tables = open_tables(self._plan, candles, rules.domains, threads, memory)
 

@@ -25,6 +25,15 @@ TABLES = types.CPointer(FLOATS)
 BYTES = types.CPointer(types.uint8)
 
 
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
+    # numba watches only the function's own file for changes, but it names the cache after this.
+    function.__qualname__ += f"_{VERSION[:16]}"
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+    compiled: Function = njit(function, cache=True, **options)
+    return compiled
+
+
 def routine(function: Function, **options: Any) -> Function:
     """Compile a function that only compiled code calls. It allocates nothing."""
     internal = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
