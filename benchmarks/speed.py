@@ -92,7 +92,6 @@ def main() -> None:
             "RaptorBT, processes": (spread_over(pool, peers.raptorbt), args.population),
             "evobt torch": (partial(evobt.evaluate, engine="torch", device="cpu"), sample),
             "evobt numba": (from_raw_bars, args.population),
-            "evobt numba, tables kept": (partial(evobt.evaluate, engine="numba"), args.population),
         }
         for strategy in MAKERS:
             check_signals(strategy, bars)
