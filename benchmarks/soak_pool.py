@@ -1,0 +1,57 @@
+"""Memory of the parent and the workers over 500 generations: `python -m benchmarks.soak_pool`.
+
+Each generation is drawn afresh. The numba engine keeps tables up to its budget, so its workers grow
+until that is used or every table is there.
+"""
+
+import argparse
+from contextlib import closing
+from dataclasses import replace
+
+import psutil
+
+from backtest.costs import Costs
+from backtest.window import find_window
+from benchmarks.workers import draw_genes, single_thread_seat
+from benchmarks.workloads import last_bars
+from ohlcv.source import open_candles
+from optimizer.evaluator import Job
+from optimizer.pool import PoolEvaluator
+from strategy.base import trace
+from strategy.loader import load_strategy
+
+POPULATIONS = {"numba": 128, "torch": 8}
+MB = 1 << 20
+
+
+def soak(strategy: str, data: str, engine: str, generations: int, memory: int) -> None:
+    candles = open_candles(last_bars(data))
+    rules = trace(load_strategy(strategy).strategy, candles.bar_length)
+    window = find_window(candles, rules.warmup, None, None)
+    seats = [replace(single_thread_seat(engine), memory=memory)] * 2
+    with closing(PoolEvaluator(rules, Costs(), seats)) as pool:
+        series = pool.load(candles)
+        for generation in range(1, generations + 1):
+            pool.score([Job(series, window, draw_genes(rules, POPULATIONS[engine], generation))])
+            if generation % max(1, generations // 5) == 0:
+                processes = [psutil.Process(), *(psutil.Process(r.pid) for r in pool.reports)]
+                sizes = " | ".join(f"{each.memory_info().rss / MB:.1f}" for each in processes)
+                print(f"| {engine} | {generation} | {sizes} |", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", required=True, help="bars, of which the last 26,178 are used")
+    parser.add_argument("--strategy", default="seller_exhaustion")
+    parser.add_argument("--engine", nargs="+", default=list(POPULATIONS), choices=POPULATIONS)
+    parser.add_argument("--generations", type=int, default=500)
+    parser.add_argument("--memory", type=int, default=256, help="each worker's budget in MB")
+    args = parser.parse_args()
+    print("Resident memory in MB.\n")
+    print("| Engine | Generation | Parent | Worker 1 | Worker 2 |\n|---|--:|--:|--:|--:|")
+    for engine in args.engine:
+        soak(args.strategy, args.data, engine, args.generations, args.memory * MB)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,91 @@
+"""Two single-thread workers against one, start-up aside: `python -m benchmarks.workers`."""
+
+import argparse
+import statistics
+import subprocess
+import sys
+import time
+from contextlib import ExitStack, closing
+
+import numpy as np
+
+from backtest.costs import Costs
+from backtest.devices import DEFAULT_MEMORY, Seat
+from backtest.window import find_window
+from benchmarks.workloads import last_bars
+from ohlcv.candles import Floats
+from ohlcv.source import open_candles
+from optimizer.evaluator import Job
+from optimizer.pool import PoolEvaluator
+from strategy.base import trace
+from strategy.loader import load_strategy
+from strategy.rules import Rules
+
+POPULATIONS = {"numba": 4096, "torch": 128}
+BUSY = (
+    "import time; t = time.perf_counter(); sum(range(15_000_000)); print(time.perf_counter() - t)"
+)
+
+
+def single_thread_seat(engine: str) -> Seat:
+    return Seat(engine, "cpu", None, 1, DEFAULT_MEMORY, "float64")
+
+
+def draw_genes(rules: Rules, size: int, seed: int) -> Floats:
+    random = np.random.default_rng(seed)
+    columns = [[gene.from_unit(u) for u in random.random(size)] for gene in rules.genes]
+    return np.column_stack(columns).astype(np.float64)
+
+
+def busy_rate(count: int) -> float:
+    """Loops a second in plain processes that share nothing: the most that this machine gives."""
+    command = [sys.executable, "-S", "-c", BUSY]
+    processes = [subprocess.Popen(command, stdout=subprocess.PIPE) for _ in range(count)]
+    return sum(1 / float(process.communicate()[0]) for process in processes)
+
+
+def compare(strategy: str, data: str, engine: str, size: int, rounds: int) -> str:
+    """The pools take turns on the same fresh populations, so that both meet the same noise."""
+    candles = open_candles(last_bars(data))
+    rules = trace(load_strategy(strategy).strategy, candles.bar_length)
+    window = find_window(candles, rules.warmup, None, None)
+    timings = []
+    with ExitStack() as stack:
+        pools = [
+            stack.enter_context(closing(PoolEvaluator(rules, Costs(), seats)))
+            for seats in ([single_thread_seat(engine)] * count for count in (1, 2))
+        ]
+        for pool in pools:
+            pool.load(candles)
+        for seed in range(rounds + 1):
+            job = Job(candles.fingerprint, window, draw_genes(rules, size, seed))
+            seconds, results = [], []
+            for pool in pools:
+                started = time.perf_counter()
+                results.append(pool.score([job])[0])
+                seconds.append(time.perf_counter() - started)
+            np.testing.assert_array_equal(*results)
+            one, two = seconds
+            timings.append((size / one, size / two, one / two, busy_rate(2) / busy_rate(1)))
+    one, two, ratio, plain = map(statistics.median, zip(*timings[1:], strict=True))
+    return f"| {engine} | {size:,} | {one:,.0f} | {two:,.0f} | {ratio:.2f} | {plain:.2f} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--data", required=True, help="bars, of which the last 26,178 are used")
+    parser.add_argument("--strategy", default="seller_exhaustion")
+    parser.add_argument("--engine", nargs="+", default=list(POPULATIONS), choices=POPULATIONS)
+    parser.add_argument("--population", type=int, help="by default, one that suits the engine")
+    parser.add_argument("--rounds", type=int, default=5, help="timed, after one that warms up")
+    args = parser.parse_args()
+    print("Backtests a second, and ratios of two to one; medians over the rounds.\n")
+    print("| Engine | Population | One worker | Two workers | Ratio | Plain processes |")
+    print("|---|--:|--:|--:|--:|--:|")
+    for engine in args.engine:
+        size = args.population or POPULATIONS[engine]
+        print(compare(args.strategy, args.data, engine, size, args.rounds), flush=True)
+
+
+if __name__ == "__main__":
+    main()
