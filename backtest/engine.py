@@ -1,18 +1,28 @@
 """What every engine offers, and the choice of one. Each is imported only when it is chosen."""
 
-from typing import Protocol
+from contextlib import closing
+from typing import TYPE_CHECKING, Any, Protocol
 
 from backtest.costs import Costs
+from backtest.devices import DEFAULT_MEMORY, DEVICES, ENGINES, DeviceError, Seat, check_choice
 from backtest.records import Records, Replay
 from backtest.window import Window
 from ohlcv.candles import Candles, Floats
-from ohlcv.errors import InputError, suggest
+from ohlcv.errors import InputError
 from strategy.rules import Rules
 
-ENGINES = ("auto", "numba", "torch")
-DEVICES = ("auto", "cuda", "mps", "cpu")
+if TYPE_CHECKING:
+    from backtest.torch_engine import TorchEngine
 
-DEFAULT_MEMORY = 1 << 30
+__all__ = [
+    "DEFAULT_MEMORY",
+    "DEVICES",
+    "ENGINES",
+    "Engine",
+    "open_engine",
+    "open_seated",
+    "share_features",
+]
 
 
 class Engine(Protocol):
@@ -31,7 +41,7 @@ class Engine(Protocol):
         """A tally for each row, the same to the bit whatever the other rows and the threads."""
 
     def replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
-        """One individual's tally and trades."""
+        """One individual's tally and trades, in float64."""
 
 
 def open_engine(
@@ -44,23 +54,67 @@ def open_engine(
     memory: int = DEFAULT_MEMORY,
 ) -> Engine:
     """An engine that keeps its working arrays within `memory` bytes, by default on all cores."""
-    for kind, value, known in (("engine", engine, ENGINES), ("device", device, DEVICES)):
-        if value not in known:
-            raise InputError(f"There is no {kind} {value!r}. {suggest(str(value), known)}")
+    check_choice(engine, device)
+    device = "cpu" if device == "auto" else device
+    if engine == "auto":
+        engine = "numba" if device == "cpu" else "torch"
+    _check_columns(rules, candles)
+    if engine == "numba":
+        return _numba_engine(rules, candles, threads, memory)
+    from backtest.torch_engine import TorchEngine
+    from backtest.torch_engine.faults import find_device
+
+    try:
+        find_device(device)
+    except DeviceError as error:  # with no search to carry on, this is a wrong option
+        raise InputError(str(error)) from None
+    return TorchEngine(rules, candles, device=device, threads=threads, memory=memory)
+
+
+def share_features(rules: Rules, candles: Candles, seat: Seat) -> object | None:
+    """What all individuals share, built on the seat's device, as host arrays for `open_seated`.
+
+    The device's memory is given back. The numba engine has nothing worth sending.
+    """
+    _check_columns(rules, candles)
+    if seat.engine == "numba":
+        return None
+    with closing(_torch_engine(rules, candles, seat, None)) as engine:
+        return engine.shared_on_host()
+
+
+def open_seated(rules: Rules, candles: Candles, seat: Seat, shared: object | None = None) -> Engine:
+    """An engine on a seat. `shared` is from `share_features` for these rules and candles."""
+    _check_columns(rules, candles)
+    if seat.engine == "numba":
+        return _numba_engine(rules, candles, seat.threads, seat.memory)
+    return _torch_engine(rules, candles, seat, shared)
+
+
+def _numba_engine(rules: Rules, candles: Candles, threads: int | None, memory: int) -> Engine:
+    from backtest.numba_engine import NumbaEngine
+
+    return NumbaEngine(rules, candles, threads=threads, memory=memory)
+
+
+def _torch_engine(rules: Rules, candles: Candles, seat: Seat, shared: Any) -> "TorchEngine":
+    from backtest.torch_engine import TorchEngine
+
+    return TorchEngine(
+        rules,
+        candles,
+        device=seat.device,
+        threads=seat.threads,
+        memory=seat.memory,
+        precision=seat.precision,
+        visible=seat.visible,
+        shared=shared,
+    )
+
+
+def _check_columns(rules: Rules, candles: Candles) -> None:
     if missing := sorted(rules.columns - set(candles.columns)):
         raise InputError(
             f"{rules.name} reads {' and '.join(missing)}, which {candles.source} does not have. "
             "Use data that has it, or a strategy that does without."
         )
-    on_cpu = device in ("auto", "cpu")
-    if engine == "torch" or (engine == "auto" and not on_cpu):
-        from backtest.torch_engine import TorchEngine
-
-        return TorchEngine(
-            rules, candles, device="cpu" if on_cpu else device, threads=threads, memory=memory
-        )
-    if not on_cpu:
-        raise InputError(f"The numba engine runs only on the CPU. For {device}, use torch.")
-    from backtest.numba_engine import NumbaEngine
-
-    return NumbaEngine(rules, candles, threads=threads, memory=memory)

@@ -11,14 +11,14 @@ A trade's course depends on its signal bar alone, so trades need not be simulate
 
 A score must not depend on the batch or the threads. So nothing here uses `sum` on floats, whose
 order varies, or `pow` and fused operations such as `addcmul`, whose vector and scalar forms can
-round differently.
+round differently. Nor does a GPU run `cumsum` or `cumprod` on floats, or divide by a host number,
+which it would do by multiplying with the reciprocal.
 """
 
-import os
+from backtest.devices import import_torch
 
-# Threads that spin between operations starve the rest on a busy CPU. OpenMP reads this on loading.
-os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+import_torch()
 
-from backtest.torch_engine.engine import TorchEngine
+from backtest.torch_engine.engine import TorchEngine  # noqa: E402
 
 __all__ = ["TorchEngine"]

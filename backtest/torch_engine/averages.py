@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from backtest.torch_engine.tensors import Place, pad
+from backtest.torch_engine.tensors import Place, pad, running_sum
 from features.graph import Op
 from ohlcv.candles import Floats, Integers
 
@@ -35,11 +35,15 @@ def average(op: Op, source: Tensor, lengths: Integers) -> Tensor:
 
     head = min(int(lengths.max()), values.shape[1])
     first = place.put(np.minimum(lengths, head) - 1)[:, None]
-    early = torch.arange(head, device=place.device) < first
+    columns = torch.arange(head, device=place.device)
+    early = columns < first
     if op is Op.WILDER:
         start = _start(values[:, :head].expand(rows, -1), first)
         start /= place.put(decay_or_one).gather(1, first % BLOCK)
-        terms[:, :head].masked_fill_(early, 0).scatter_(1, first, start)
+        # Not `scatter_`, which MPS can lose on a slice.
+        terms[:, :head] = torch.where(
+            columns == first, start, terms[:, :head].masked_fill(early, 0)
+        )
 
     deviations = _scan(terms.view(rows, -1, BLOCK), decay).view(rows, -1)
     deviations[:, :head].masked_fill_(early, math.nan)
@@ -61,7 +65,7 @@ def _pack(source: Tensor) -> tuple[Tensor, Tensor]:
 def _start(values: Tensor, first: Tensor) -> Tensor:
     """The mean of the values up to column `first`, less the value there."""
     origin = values[:, :1]
-    mean = origin + (values - origin).cumsum(1).gather(1, first) / (first + 1).to(values.dtype)
+    mean = origin + running_sum(values - origin).gather(1, first) / (first + 1).to(values.dtype)
     return mean - values.gather(1, first)
 
 
@@ -69,7 +73,7 @@ def _scan(terms: Tensor, decay: Floats) -> Tensor:
     """Sum within blocks, then carry from block to block by doubling. Works in place."""
     place, blocks = Place.of(terms), terms.shape[1]
     weights = place.put(decay)[:, None]
-    ends = terms.cumsum_(2)[:, :, -1] * weights[:, :, -1]
+    ends = running_sum(terms)[:, :, -1] * weights[:, :, -1]
     fading = [decay[:, -1:]]
     while 1 << len(fading) < blocks:
         fading.append(fading[-1] * fading[-1])

@@ -2,17 +2,21 @@
 
 import threading
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar, TypeVarTuple
 
 import numpy as np
 import torch
 
 from backtest.costs import Costs
+from backtest.devices import Precision, widest
 from backtest.records import TALLY, TRADE, Records, Replay
 from backtest.torch_engine.chain import chain
 from backtest.torch_engine.equity import Account, mark_equity, tally
 from backtest.torch_engine.exits import Trades, find_exits
+from backtest.torch_engine.faults import OutOfMemoryError, attempt, find_device
+from backtest.torch_engine.host import HostShared
 from backtest.torch_engine.series import Batch, Plan
 from backtest.torch_engine.shared import Shared
 from backtest.torch_engine.signals import find_candidates, whole_series
@@ -20,15 +24,20 @@ from backtest.torch_engine.tensors import Place
 from backtest.window import Window
 from features.graph import WINDOWS, walk
 from ohlcv.candles import Candles, Floats, Integers
-from ohlcv.errors import InputError
+from ohlcv.notices import notify
 from strategy.rules import Rules
 
 # Bytes for each bar of each individual besides the graph's series, when every bar is a trade.
 _WORKSPACE = 320
 # On a CPU, a larger batch only falls out of the cache.
 _CPU_CELLS = 1 << 20
+# This fills any GPU, and keeps every tensor within the 32-bit indices that some kernels have.
+_GPU_CELLS = 1 << 28
 
 _THREAD_COUNT = threading.Lock()
+
+T = TypeVar("T")
+Arguments = TypeVarTuple("Arguments")
 
 
 class TorchEngine:
@@ -44,38 +53,69 @@ class TorchEngine:
         device: str,
         threads: int | None,
         memory: int,
-        dtype: torch.dtype | None = None,
+        precision: Precision | None = None,
+        visible: str | None = None,
+        shared: HostShared | None = None,
     ) -> None:
-        self.device = device
-        self._rules, self._threads = rules, threads
-        widest = torch.float32 if device == "mps" else torch.float64
-        self._place = Place(_find_device(device), dtype or widest)
-        with self._running():
-            self._shared = Shared.build(rules, candles, self._place, table_memory=memory // 4)
+        self._rules, self._candles, self._threads = rules, candles, threads
+        dtype = getattr(torch, precision or widest(device))
+        self._place = Place(find_device(device, visible), dtype)
+        try:
+            self._shared = self._attempt(self._share, shared, memory // 4)
+        except OutOfMemoryError:
+            self._shared = self._attempt(self._share, shared, 0)
+        self.device = self._shared.close.device.type
         self._plan = Plan.of(whole_series(rules), self._shared.features.series)
-        self._memory = memory - self._shared.nbytes
-        self._held = self._plan.peak + Plan.of(rules.roots, self._shared.features.series).peak
+        held = self._plan.peak + Plan.of(rules.roots, self._shared.features.series).peak
+        cells = (memory - self._shared.nbytes) // (held * dtype.itemsize + _WORKSPACE)
+        self._cells: int = min(cells, _CPU_CELLS if self.device == "cpu" else _GPU_CELLS)
 
     def batch_size(self, window: Window) -> int:
         """How many individuals are scored at once."""
-        cells = self._memory // (self._held * self._place.dtype.itemsize + _WORKSPACE)
-        if self._place.device.type == "cpu":
-            cells = min(cells, _CPU_CELLS)
-        return max(1, cells // (window.last + 1))
+        return max(1, self._cells // (window.last + 1))
+
+    def shared_on_host(self) -> HostShared:
+        return self._attempt(HostShared.of, self._shared)
+
+    def close(self) -> None:
+        """Give the device's memory back now. The engine cannot be used again."""
+        self._attempt(delattr, self, "_shared")
 
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:
         tallies = np.empty(len(population), TALLY)
-        order, size = self._alike_together(population), self.batch_size(window)
-        with self._running():
-            for start in range(0, len(order), size):
-                rows = order[start : start + size]
-                tallies[rows] = _tallies(self._run(population[rows], window, costs), len(rows))
+        waiting = self._alike_together(population)
+        while len(rows := waiting[: self.batch_size(window)]):
+            try:
+                tallies[rows] = self._attempt(self._score, population[rows], window, costs)
+            except OutOfMemoryError:
+                if len(rows) == 1:
+                    raise
+                self._cells = len(rows) // 2 * (window.last + 1)  # for later calls too
+            else:
+                waiting = waiting[len(rows) :]
         return tallies
 
     def replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
-        with self._running():
-            account = self._run(individual[None], window, costs)
-            return Replay(_tallies(account, 1), _trade_records(account))
+        """Always in float64: float32 is good for ranking, but not for a figure to report."""
+        if self._place.dtype == torch.float64:
+            return self._attempt(self._replay, individual, window, costs)
+        notify(f"{self.device} computes in float32, so this backtest ran on the CPU, in float64.")
+        exact = TorchEngine(
+            self._rules, self._candles, device="cpu", threads=self._threads, memory=0
+        )
+        return exact.replay(individual, window, costs)
+
+    def _share(self, sent: HostShared | None, table_memory: int) -> Shared:
+        if sent and sent.suits(self._place):
+            return sent.put(self._place, table_memory)
+        return Shared.build(self._rules, self._candles, self._place, table_memory)
+
+    def _score(self, population: Floats, window: Window, costs: Costs) -> Records:
+        return _tallies(self._run(population, window, costs), len(population))
+
+    def _replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
+        account = self._run(individual[None], window, costs)
+        return Replay(_tallies(account, 1), _trade_records(account))
 
     def _run(self, population: Floats, window: Window, costs: Costs) -> Account | None:
         """A batch's account, or None if nobody trades."""
@@ -105,10 +145,9 @@ class TorchEngine:
         keys = [genes[name] for name, _ in reversed(uses.most_common())]
         return np.lexsort(keys) if keys else np.arange(len(population))
 
-    @contextmanager
-    def _running(self) -> Iterator[None]:
+    def _attempt(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         with torch.inference_mode(), _thread_count(self._threads):
-            yield
+            return attempt(self._place.device, lambda: work(*arguments))
 
 
 @contextmanager
@@ -124,17 +163,6 @@ def _thread_count(threads: int | None) -> Iterator[None]:
             yield
         finally:
             torch.set_num_threads(before)
-
-
-def _find_device(name: str) -> torch.device:
-    available = {"cpu": lambda: True, "cuda": torch.cuda.is_available}
-    available["mps"] = torch.backends.mps.is_available
-    if name not in available or not available[name]():
-        raise InputError(
-            f"torch {torch.__version__} finds no {name} device on this machine. Use the device "
-            "cpu, or install a build of torch that supports your GPU."
-        )
-    return torch.device(name)
 
 
 def _tallies(account: Account | None, size: int) -> Records:

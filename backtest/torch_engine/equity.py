@@ -13,7 +13,7 @@ from backtest.costs import Costs
 from backtest.records import Reason
 from backtest.torch_engine.exits import Trades
 from backtest.torch_engine.shared import Shared
-from backtest.torch_engine.tensors import pad, pick, total
+from backtest.torch_engine.tensors import pad, pick, running_product, total
 from backtest.window import Window
 
 
@@ -53,7 +53,7 @@ def mark_equity(
     returns = _ratios(marks, fills.growth, (trades.entry_bar - window.first) * taken).sub_(1)
     if any_ruin:
         returns[:, 1:].masked_fill_(marks[:, :-1] == 0, 0)
-    settled = pad(fills.growth, 1, 0, 1).cumprod(1)
+    settled = running_product(pad(fills.growth, 1, 0, 1))
     found = settled[:, :-1]
     equity = marks.mul_(_by_stretch(1, found, found, stretch))
     return Account(trades, taken, fills, settled, returns, equity)

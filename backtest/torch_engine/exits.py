@@ -77,9 +77,9 @@ def _due(batch: Batch, side: Side, candidates: Candidates, window: Window) -> tu
         # `exit` is false at a signal, so only the few bars at which it turns true are searched.
         exits = batch.each(side.exit)[:, window.first :]
         width = len(window) - 1
-        turns = positions(exits[:, 1:] & ~exits[:, :-1])
+        turns = pad(positions(exits[:, 1:] & ~exits[:, :-1]), 0, 1, batch.size * width)
         here = who * width + (bar - window.first)
-        turn = pick(pad(turns, 0, 1, batch.size * width), torch.searchsorted(turns, here))
+        turn = pick(turns, torch.searchsorted(turns, here))
         signal = bar + 1 + (turn - here)  # past the window if it is another individual's
         reason.masked_fill_(signal <= due, Reason.SIGNAL)
         due = torch.minimum(due, signal)

@@ -41,9 +41,10 @@ def find_candidates(
         return found
     # Each list is sorted, so a clash with the other side is a binary search away.
     keys = [each.who * batch.bars + each.bar for each in found]
+    others = [pad(other, 0, 1, batch.size * batch.bars) for other in reversed(keys)]
     return [
-        each.where(pick(pad(other, 0, 1, -1), torch.searchsorted(other, own)) != own)
-        for each, own, other in zip(found, keys, reversed(keys), strict=True)
+        each.where(pick(other, torch.searchsorted(other, own)) != own)
+        for each, own, other in zip(found, keys, others, strict=True)
     ]
 
 

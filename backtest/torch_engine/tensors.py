@@ -1,6 +1,7 @@
 """Small tools on tensors that the steps have in common."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -22,9 +23,9 @@ class Place:
 
     def put(self, values: ArrayLike) -> Tensor:
         """A copy of host values. Integers and booleans keep their type."""
-        host = np.array(values, order="C")
-        dtype = self.dtype if host.dtype.kind == "f" else None
-        return torch.as_tensor(host, dtype=dtype, device=self.device)
+        host = torch.from_numpy(np.array(values, order="C"))
+        # Rounded before it travels, since MPS takes no float64.
+        return (host.to(self.dtype) if host.is_floating_point() else host).to(self.device)
 
 
 def pad(values: Tensor, before: int, after: int, fill: float = math.nan) -> Tensor:
@@ -42,6 +43,40 @@ def pick(values: Tensor, index: Tensor) -> Tensor:
 def positions(mask: Tensor) -> Tensor:
     """Where a mask is true, counting along its rows. The host waits for the device."""
     return mask.reshape(-1).nonzero().view(-1)
+
+
+def running_sum(values: Tensor) -> Tensor:
+    """`cumsum_` of floats along the last axis, in an order that the shape does not change."""
+    return values.cumsum_(-1) if _scans_in_order(values) else scan(values, Tensor.add_)
+
+
+def running_product(values: Tensor) -> Tensor:
+    """The same for `cumprod_`."""
+    return values.cumprod_(-1) if _scans_in_order(values) else scan(values, Tensor.mul_)
+
+
+def _scans_in_order(values: Tensor) -> bool:
+    """A GPU's own scans follow the shape, and some vary from run to run.
+
+    The CPU's would carry float32 in float64, and so flatter the path that MPS takes.
+    """
+    return values.device.type == "cpu" and values.dtype == torch.float64
+
+
+def scan(values: Tensor, combine: Callable[[Tensor, Tensor], Tensor]) -> Tensor:
+    """Sklansky's scan, in place: the later half of each aligned block takes in the earlier half.
+
+    The order depends on the column alone, and neutral padding repeats the last result exactly.
+    """
+    width = values.shape[-1]
+    for half in (1 << level for level in range((width - 1).bit_length())):
+        whole = width - width % (2 * half)
+        parts = [values[..., :whole].view(*values.shape[:-1], -1, 2 * half)] if whole else []
+        if width - whole > half:
+            parts.append(values[..., whole:])
+        for blocks in parts:
+            combine(blocks[..., half:], blocks[..., half - 1 : half].clone())
+    return values
 
 
 def total(values: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from backtest.torch_engine.tensors import Place, pad
+from backtest.torch_engine.tensors import Place, pad, running_sum
 from features.graph import Op
 from ohlcv.candles import Integers
 
@@ -66,8 +66,8 @@ def moment_table(source: Tensor, span: int, longest: int, *, squares: bool) -> M
     anchors = ahead[:, :, :1].clone()
     ahead -= anchors
     behind -= anchors
-    second = Sums((ahead * ahead).cumsum_(2), (behind * behind).cumsum_(2)) if squares else None
-    return Moments(anchors, Sums(ahead.cumsum_(2), behind.cumsum_(2)), second)
+    second = Sums(running_sum(ahead * ahead), running_sum(behind * behind)) if squares else None
+    return Moments(anchors, Sums(running_sum(ahead), running_sum(behind)), second)
 
 
 def highest(source: Tensor, lengths: Integers, ready: Mapping[int, Tensor]) -> Tensor:

@@ -14,6 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from backtest.costs import Costs
+from backtest.engine import open_engine
 from backtest.metrics import METRICS, derive_metrics
 from backtest.records import Reason
 from backtest.torch_engine import TorchEngine
@@ -172,8 +173,8 @@ def test_a_trail_on_a_grid_of_ticks_rounds_as_the_rule_is_written(side):
 def test_float32_ranks_as_float64_does(name):
     rules, candles, population, window = problem(name, 5000, 40)
     ranks = []
-    for dtype in (torch.float32, torch.float64):
-        tallies = engine_for(rules, candles, dtype=dtype).score(population, window, Costs())
+    for precision in ("float32", "float64"):
+        tallies = engine_for(rules, candles, precision=precision).score(population, window, Costs())
         sharpe = derive_metrics(tallies, candles, window, Costs())[:, list(METRICS).index("sharpe")]
         ranks.append(pd.Series(sharpe).rank())
     assert ranks[0].corr(ranks[1]) >= 0.99
@@ -216,4 +217,4 @@ def test_threads_are_made_passive_before_torch_loads():
 def test_a_missing_device_is_refused_by_name(device, module, monkeypatch):
     monkeypatch.setattr(module, "is_available", lambda: False)
     with pytest.raises(InputError, match=f"no {device} device"):
-        TorchEngine(trace(Restless, BAR), random_walk(50), device=device, threads=1, memory=0)
+        open_engine(trace(Restless, BAR), random_walk(50), device=device)
