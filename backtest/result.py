@@ -11,9 +11,12 @@ import numpy as np
 import pandas as pd
 
 from backtest.costs import Costs
-from backtest.engine import Engine, open_engine
+from backtest.devices import DeviceError, Seat, find_hardware
+from backtest.engine import Engine, open_engine, open_seated
+from backtest.fallback import Fallback, describe_fallback, fall_back, is_device_failure
 from backtest.metrics import as_mapping, derive_metrics
 from backtest.records import Reason, Records
+from backtest.seats import plan_seats
 from backtest.window import Moment, Window, find_window
 from features.domain import Param
 from features.graph import TRUE
@@ -41,6 +44,7 @@ class Result:
     costs: Costs
     engine: str
     device: str
+    fallback: Fallback | None = None
     notices: tuple[str, ...] = ()
 
     def figures(self) -> dict[str, Any]:
@@ -55,6 +59,7 @@ class Result:
             "simulated": self.simulated,
             "engine": self.engine,
             "device": self.device,
+            "fallback": describe_fallback(self.fallback),
             "fee_bp": self.costs.fee_bp,
             "slippage_bp": self.costs.slippage_bp,
             "params": dict(self.params),
@@ -77,12 +82,28 @@ def backtest_individual(
     costs: Costs,
     engine: str = "numba",
     device: str = "cpu",
+    fallback: bool = True,
 ) -> Result:
     """Backtest one individual, after its own warm-up. Every reported figure comes from here."""
     window = find_window(candles, rules.pinned(individual).warmup, start, end)
     # Unpinned, so that every individual shares the strategy's compiled code.
-    opened = open_engine(_admitting(rules, individual), candles, engine=engine, device=device)
-    return run_backtest(opened, rules, candles, individual, window, costs)
+    admitting = _admitting(rules, individual)
+
+    def replay(seat: Seat | None) -> Result:
+        if seat is None:
+            opened = open_engine(admitting, candles, engine="numba", device="cpu")
+        else:
+            opened = open_seated(admitting, candles, seat)
+        return run_backtest(opened, rules, candles, individual, window, costs)
+
+    seat, left = _choose_seat(engine, device, fallback)
+    try:
+        return replace(replay(seat), fallback=left)
+    except Exception as error:
+        if seat is None or seat.device == "cpu" or not is_device_failure(error):
+            raise
+        left = fall_back(seat.device, error, allowed=fallback)
+    return replace(replay(None), fallback=left)
 
 
 def run_backtest(
@@ -112,6 +133,32 @@ def buy_and_hold(candles: Candles, window: Window, costs: Costs) -> Result:
     rules = Rules("buy and hold", (), (Side(1, TRUE),))
     engine = open_engine(rules, candles, engine="numba", device="cpu")
     return run_backtest(engine, rules, candles, rules.defaults, window, costs)
+
+
+def _choose_seat(engine: str, device: str, fallback: bool) -> tuple[Seat | None, Fallback | None]:
+    """Where one backtest runs. None is numba: the authority, and the quickest for so little."""
+    if engine != "torch" and device in ("auto", "cpu"):
+        return None, None
+    hardware = find_hardware(engine=engine, device=device)
+    try:
+        (seat,) = plan_seats(hardware, engine=engine, device=device, workers=1).seats
+    except DeviceError as error:
+        return None, fall_back(device, error, allowed=fallback)
+    if hardware.cause and seat.device == "cpu":
+        return seat, fall_back(device, DeviceError(hardware.cause), allowed=fallback, engine=engine)
+    if seat.precision != "float64":
+        notify(
+            f"This backtest runs on the CPU, not on {seat.device}, which has only "
+            f"{seat.precision}. A backtest's figures are always float64."
+        )
+        return None, None
+    if engine == "auto" and fallback:
+        notify(
+            f"This backtest runs on the CPU, not on {device}: for one set of parameters, engine "
+            f"auto is numba. To use {device}, choose the torch engine (--engine torch)."
+        )
+        return None, None
+    return seat, None
 
 
 def _admitting(rules: Rules, individual: Floats) -> Rules:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
+    from backtest.devices import DeviceError
     from backtest.result import Result
     from evobt.api import backtest, evaluate, optimize
     from features.bars import Bars
@@ -18,6 +19,7 @@ if TYPE_CHECKING:
     from features.series import Condition, Series, maximum, minimum, where
     from ohlcv.errors import EvobtError, InputError, NoResultError
     from ohlcv.source import load
+    from optimizer.pool import WorkerError
     from optimizer.progress import Progress
     from optimizer.run import Run
     from strategy.base import Strategy
@@ -29,6 +31,7 @@ __all__ = [
     "Bars",
     "Choice",
     "Condition",
+    "DeviceError",
     "Duration",
     "EvobtError",
     "Float",
@@ -43,6 +46,7 @@ __all__ = [
     "Short",
     "Strategy",
     "StrategyError",
+    "WorkerError",
     "__version__",
     "backtest",
     "evaluate",
@@ -55,6 +59,7 @@ __all__ = [
 
 # No submodule may share a name with one of these, or importing it would replace the name.
 _EXPORTS = {
+    "backtest.devices": ("DeviceError",),
     "backtest.result": ("Result",),
     "evobt.api": ("backtest", "evaluate", "optimize"),
     "features.bars": ("Bars",),
@@ -63,6 +68,7 @@ _EXPORTS = {
     "features.series": ("Condition", "Series", "maximum", "minimum", "where"),
     "ohlcv.errors": ("EvobtError", "InputError", "NoResultError"),
     "ohlcv.source": ("load",),
+    "optimizer.pool": ("WorkerError",),
     "optimizer.progress": ("Progress",),
     "optimizer.run": ("Run",),
     "strategy.base": ("Strategy",),

@@ -60,14 +60,6 @@ def backtest(
         )
     with collecting() as notices:
         _, rules, candles = _prepare(strategy, data)
-        if engine == "auto":  # the authority, and no device is quicker for one individual
-            if device not in ("auto", "cpu"):
-                notify(
-                    f"This backtest runs on the CPU, not on {device}: for one set of parameters, "
-                    f"engine auto is numba. To use {device}, choose the torch engine "
-                    "(--engine torch)."
-                )
-            engine, device = "numba", "cpu"
         individual = rules.encode({} if params is None else params)
         result = backtest_individual(
             rules,
@@ -78,6 +70,7 @@ def backtest(
             costs=costs,
             engine=engine,
             device=device,
+            fallback=fallback,
         )
     return replace(result, notices=tuple(notices))
 
@@ -95,22 +88,38 @@ def evaluate(
     device: str = "auto",
     fallback: bool = True,
     workers: int | None = None,
+    worker_vram_gb: float = Acceleration.worker_vram_gb,
+    worker_timeout: float | None = None,
 ) -> pd.DataFrame:
     """The metrics of each row of `population`, which has a column for each gene.
 
     All rows are scored on the same bars, after the longest warm-up that the genes' ranges allow.
-    The result's `attrs` hold that window, the engine, the device and the notices.
+    The result's `attrs` hold that window, what the work ran on, and the notices.
     """
     stop_if_loading("evaluate")
     costs = _costs(fee_bp, slippage_bp)
-    acceleration = Acceleration(engine=engine, device=device, fallback=fallback, workers=workers)
+    acceleration = Acceleration(
+        engine=engine,
+        device=device,
+        fallback=fallback,
+        workers=workers,
+        worker_vram_gb=worker_vram_gb,
+        worker_timeout=worker_timeout,
+    )
     with collecting() as notices:
         _, rules, candles = _prepare(strategy, data)
         individuals = encode_population(rules, population)
         window = find_window(candles, rules.warmup, start, end)
         with open_evaluator(rules, costs, acceleration) as evaluator:
-            (metrics,) = evaluator.score([Job(evaluator.load(candles), window, individuals)])
-            ran_on = {"engine": evaluator.engine, "device": evaluator.device}
+            job = Job(evaluator.load(candles), window, individuals)
+            evaluator.vet(job)
+            (metrics,) = evaluator.score([job])
+            ran_on = evaluator.placement.ran_on()
+        if ran_on["precision"] != "float64":
+            notify(
+                f"These figures are {ran_on['precision']}, the best that {ran_on['device']} has. "
+                "They are good for ranking. For exact ones, use backtest, or the device cpu."
+            )
     table = pd.DataFrame(metric_columns(metrics), index=population.index)
     first, last = window.bounds(candles)
     table.attrs = {"from": first, "to": last, **ran_on, "notices": notices}  # type: ignore[dict-item]
@@ -135,6 +144,8 @@ def optimize(
     device: str = "auto",
     fallback: bool = True,
     workers: int | None = None,
+    worker_vram_gb: float = Acceleration.worker_vram_gb,
+    worker_timeout: float | None = None,
     mutation_rate: float = SearchOptions.mutation_rate,
     sigma: float = SearchOptions.sigma,
     elite_fraction: float = SearchOptions.elite_fraction,
@@ -160,7 +171,14 @@ def optimize(
     )
     seed = choose_seed(seed)
     costs = _costs(fee_bp, slippage_bp)
-    acceleration = Acceleration(engine=engine, device=device, fallback=fallback, workers=workers)
+    acceleration = Acceleration(
+        engine=engine,
+        device=device,
+        fallback=fallback,
+        workers=workers,
+        worker_vram_gb=worker_vram_gb,
+        worker_timeout=worker_timeout,
+    )
     if progress is not None and not callable(progress):
         raise InputError(f"progress must be a function, such as print, but it is {progress!r}.")
     folder = None if out is None else check_folder(out)

@@ -70,7 +70,8 @@ def _nearest(word: str, keys: Collection[str]) -> str | None:
     name = re.sub(r"[.-]", "_", word.upper())
     stems = {key.partition("_")[2]: key for key in keys}
     prefix, _, rest = name.partition("_")
-    ours = any(key.startswith(f"{prefix}_") for key in keys)
+    # Many programs have a USE_DATA or a USE_CUDA, so that prefix is no sign of a setting.
+    ours = prefix != "USE" and any(key.startswith(f"{prefix}_") for key in keys)
     if meant := stems.get(name) or (ours and stems.get(rest)):
         return meant
 

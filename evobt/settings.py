@@ -30,6 +30,7 @@ from pydantic_settings import (
 from backtest.costs import Costs
 from backtest.window import moment_span
 from evobt.envfile import Entry, read_env_file, warn_if_near
+from evobt.legacy import LEGACY_KEYS, translate, without_clash
 from ohlcv.errors import InputError
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.tuning import choose_seed
@@ -40,6 +41,7 @@ RUNS_DIR = "runs"
 Name = Annotated[str, AfterValidator(str.lower)]
 
 _WANTED = {
+    "bool": "true or false",
     "int": "a whole number, such as 24 or 1000",
     "float": "a number with a decimal point and no unit, such as 0.25",
 }
@@ -71,6 +73,9 @@ class Settings(BaseSettings):
     engine: Name | None = Field(None, alias="EVOBT_ENGINE")
     device: Name | None = Field(None, alias="EVOBT_DEVICE")
     workers: int | None = Field(None, alias="EVOBT_WORKERS")
+    fallback: bool | None = Field(None, alias="EVOBT_FALLBACK")
+    worker_vram_gb: float | None = Field(None, alias="EVOBT_WORKER_VRAM_GB")
+    worker_timeout: float | None = Field(None, alias="EVOBT_WORKER_TIMEOUT")
 
     _unseen: dict[str, Entry] = PrivateAttr(default_factory=dict)  # not typed as flags
 
@@ -120,6 +125,7 @@ class Settings(BaseSettings):
 
 
 KEYS = {str(field.alias): name for name, field in Settings.model_fields.items()}
+_KNOWN = (*KEYS, *LEGACY_KEYS)
 
 
 def read_settings(
@@ -129,11 +135,14 @@ def read_settings(
 
     `stored` is what a run settles, or with None unsets. It ranks just below the flags.
     """
-    found = {**read_env_file(ENV_FILE, KEYS), **_read_environment()}
-    ambient = {KEYS[key]: Entry(value, f"{key} ({place})") for key, (value, place) in found.items()}
-    ranked = {**ambient, **(stored or {})}
-    unseen = {name: entry for name, entry in ranked.items() if entry and name not in flags}
-    entries = {**unseen, **flags}
+    ranked: dict[str, Entry | None] = {**(stored or {}), **flags}  # the highest rank first
+    for found in (_read_environment(), read_env_file(ENV_FILE, _KNOWN)):
+        for key, (value, place) in found.items():
+            if key in KEYS:
+                ranked.setdefault(KEYS[key], Entry(value, f"{key} ({place})"))
+        ranked |= translate(found, settled=ranked)
+    entries = without_clash({name: entry for name, entry in ranked.items() if entry})
+    unseen = {name: entry for name, entry in entries.items() if name not in flags}
     values: dict[str, Any] = {
         key: entries[name].value for key, name in KEYS.items() if name in entries
     }
@@ -146,11 +155,12 @@ def read_settings(
 
 
 def _read_environment() -> dict[str, Entry]:
-    prefixes = tuple({key.partition("_")[0] + "_" for key in KEYS})
+    prefixes = (*{key.partition("_")[0] + "_" for key in KEYS}, "USE_SPECTRE_")
     for key in os.environ:
-        if key.upper().startswith(prefixes) and key.upper() not in KEYS:
-            warn_if_near(key, "in the environment", KEYS)
+        if key.upper().startswith(prefixes) and key.upper() not in _KNOWN:
+            warn_if_near(key, "in the environment", _KNOWN)
     values = {key.upper(): value.strip() for key, value in EnvSettingsSource(Settings)().items()}
+    values |= {k.upper(): v.strip() for k, v in os.environ.items() if k.upper() in LEGACY_KEYS}
     return {key: Entry(value, "in the environment") for key, value in values.items() if value}
 
 

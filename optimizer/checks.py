@@ -22,6 +22,12 @@ def number(name: str, value: object) -> float:
     raise InputError(f"{name} must be a finite number, but it is {value!r}.")
 
 
+def positive(name: str, value: object) -> float:
+    if (size := number(name, value)) > 0:
+        return size
+    raise InputError(f"{name} must be above 0, but it is {value!r}.")
+
+
 def fraction(name: str, value: object, *, zero: bool = True, one: bool = True) -> float:
     """A number from 0 to 1. `zero` and `one` say whether each end is allowed."""
     share = number(name, value)

@@ -6,16 +6,22 @@ import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import replace
 from typing import NamedTuple, Protocol
 
 import numpy as np
 
 from backtest.costs import Costs
-from backtest.engine import Engine, open_engine
+from backtest.devices import DeviceError, Hardware, Seat, find_hardware
+from backtest.engine import Engine, open_seated
+from backtest.fallback import Fallback, fall_back
 from backtest.metrics import METRICS, derive_metrics
+from backtest.seats import Seating, plan_seats
 from backtest.window import Window
 from ohlcv.candles import Candles, Floats
+from ohlcv.notices import notify
 from optimizer.options import Acceleration
+from optimizer.supervisor import Supervisor
 from strategy.rules import Rules
 
 
@@ -38,6 +44,10 @@ class Evaluator(Protocol):
     @property
     def workers(self) -> int: ...
 
+    @property
+    def reports(self) -> Sequence[object]:
+        """A dataclass for each worker, with what it really got."""
+
     def load(self, candles: Candles) -> str:
         """Make bars available, and return their fingerprint. Each load needs its own `drop`."""
 
@@ -53,27 +63,27 @@ class Evaluator(Protocol):
 class LocalEvaluator:
     """Scores in this process, on the engine's own threads."""
 
-    def __init__(self, rules: Rules, costs: Costs, acceleration: Acceleration) -> None:
-        self.engine = acceleration.engine
-        self.device = acceleration.device
-        self.workers = acceleration.workers or 1
+    workers = 1
+
+    def __init__(self, rules: Rules, costs: Costs, seat: Seat) -> None:
+        self.engine = seat.engine
+        self.device = seat.device
+        self._seat = seat
         self._rules = rules
         self._costs = costs
         self._series: dict[str, tuple[Candles, Engine]] = {}
         self._loads: Counter[str] = Counter()
         self._lock = threading.Lock()
 
+    @property
+    def reports(self) -> Sequence[Seat]:
+        return [replace(self._seat, engine=self.engine, device=self.device)]
+
     def load(self, candles: Candles) -> str:
         series = candles.fingerprint
         with self._lock:
             if series not in self._series:
-                engine = open_engine(
-                    self._rules,
-                    candles,
-                    engine=self.engine,
-                    device=self.device,
-                    threads=self.workers if self.workers > 1 else None,
-                )
+                engine = open_seated(self._rules, candles, self._seat)
                 self.engine, self.device = engine.name, engine.device
                 self._series[series] = candles, engine
             self._loads[series] += 1
@@ -106,6 +116,62 @@ class LocalEvaluator:
 
 
 @contextmanager
-def open_evaluator(rules: Rules, costs: Costs, acceleration: Acceleration) -> Iterator[Evaluator]:
-    with closing(LocalEvaluator(rules, costs, acceleration)) as evaluator:
+def open_evaluator(rules: Rules, costs: Costs, acceleration: Acceleration) -> Iterator[Supervisor]:
+    """Threads in this process on a CPU; a pool on a GPU, or where workers are asked for."""
+    hardware = find_hardware(engine=acceleration.engine, device=acceleration.device)
+    cpu, allowed = fastest_on_cpu(hardware), acceleration.fallback
+    seating, fallback = choose_seating(hardware, acceleration)
+    if fallback:
+        cause = DeviceError(fallback.cause)
+        fall_back(fallback.device, cause, allowed=allowed, engine=seating.seats[0].engine)
+    # With no number asked for, a cap is no surprise, and the summary explains it.
+    if seating.note and acceleration.workers:
+        notify(seating.note)
+
+    def start(seating: Seating) -> Evaluator:
+        return start_evaluator(rules, costs, seating, timeout=acceleration.worker_timeout)
+
+    with closing(
+        Supervisor(start, rules.genes, seating, cpu=cpu, may_fall_back=allowed, fallback=fallback)
+    ) as evaluator:
         yield evaluator
+
+
+def start_evaluator(
+    rules: Rules, costs: Costs, seating: Seating, *, timeout: float | None = None
+) -> Evaluator:
+    """An evaluator on exactly these seats, with no fallback."""
+    if not seating.pool:
+        return LocalEvaluator(rules, costs, seating.seats[0])
+    from optimizer.pool import PoolEvaluator
+
+    return PoolEvaluator(rules, costs, seating.seats, timeout=timeout)
+
+
+def choose_seating(
+    hardware: Hardware, acceleration: Acceleration
+) -> tuple[Seating, Fallback | None]:
+    """Where the work starts, and the fallback if that is the CPU for want of a GPU."""
+    try:
+        seating = plan_for(hardware, acceleration)
+    except DeviceError as error:
+        return fastest_on_cpu(hardware), Fallback(acceleration.device, str(error))
+    wanted = acceleration.device != "cpu" and acceleration.engine != "numba"
+    if wanted and hardware.cause and seating.seats[0].device == "cpu":
+        return seating, Fallback(acceleration.device, hardware.cause)
+    return seating, None
+
+
+def plan_for(hardware: Hardware, acceleration: Acceleration) -> Seating:
+    return plan_seats(
+        hardware,
+        engine=acceleration.engine,
+        device=acceleration.device,
+        workers=acceleration.workers,
+        worker_memory=acceleration.worker_memory,
+    )
+
+
+def fastest_on_cpu(hardware: Hardware) -> Seating:
+    """The authority, on every core of this process."""
+    return plan_seats(hardware, engine="numba", device="cpu", workers=1)

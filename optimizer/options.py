@@ -2,7 +2,8 @@
 
 from dataclasses import dataclass
 
-from backtest.engine import DEVICES, ENGINES
+from backtest.devices import DEVICES, ENGINES, GB
+from backtest.seats import WORKER_MEMORY
 from optimizer import checks
 from optimizer.objective import OBJECTIVES
 
@@ -42,6 +43,8 @@ class Acceleration:
     device: str = "auto"
     fallback: bool = True
     workers: int | None = None  # None leaves the choice to the evaluator
+    worker_vram_gb: float = WORKER_MEMORY / GB  # what one worker needs of a GPU
+    worker_timeout: float | None = None  # seconds for one batch; None leaves it to the pool
 
     def __post_init__(self) -> None:
         vars(self).update(
@@ -49,4 +52,12 @@ class Acceleration:
             device=checks.one_of("device", self.device, DEVICES),
             fallback=checks.flag("fallback", self.fallback),
             workers=None if self.workers is None else checks.whole("workers", self.workers, 1),
+            worker_vram_gb=checks.positive("worker_vram_gb", self.worker_vram_gb),
+            worker_timeout=None
+            if self.worker_timeout is None
+            else checks.positive("worker_timeout", self.worker_timeout),
         )
+
+    @property
+    def worker_memory(self) -> int:
+        return max(1, round(min(self.worker_vram_gb, 1e9) * GB))

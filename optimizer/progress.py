@@ -11,6 +11,9 @@ class Progress:
     generations: int  # how many there will be: fewer than asked for if the space runs out
     seed: int
     objective: str
+    engine: str  # this and the next two say what scores now, which a fallback changes
+    device: str
+    workers: int
     best: float | None  # on the training bars; None until a candidate qualifies
     evaluations: int
     seconds: float

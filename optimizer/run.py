@@ -12,6 +12,7 @@ import pandas as pd
 from backtest.result import Result
 from features.domain import Param
 from optimizer.options import SearchOptions
+from optimizer.placement import Placement
 
 
 @dataclass(frozen=True)
@@ -29,14 +30,11 @@ class Split:
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
-class Run:
+class Run(Placement):
     """A finished search. Every `Result` in it is a float64 replay on the numba engine."""
 
     params: Mapping[str, Param]
     seed: int
-    engine: str  # this and the next two say what the search ran on
-    device: str
-    workers: int
     evaluations: int
     seconds: float  # of the search, without the replays
     exhausted: bool  # whether every possible candidate was tried
@@ -58,9 +56,7 @@ class Run:
             "data": self.train.source,
             "simulated": self.train.simulated,
             "seed": self.seed,
-            "engine": self.engine,
-            "device": self.device,
-            "workers": self.workers,
+            **self.ran_on(),
             "fee_bp": self.train.costs.fee_bp,
             "slippage_bp": self.train.costs.slippage_bp,
             "objective": self.options.objective,

@@ -115,12 +115,12 @@ def read_run(folder: str | os.PathLike[str]) -> StoredRun:
 
 def _describe(run: Run, origin: Origin) -> dict[str, Any]:
     rules, candles, summary = origin.rules, origin.candles, run.to_dict()
-    kept = ("seed", "engine", "device", "workers", "evaluations", "exhausted", "params")
+    kept = ("seed", *run.ran_on(), "evaluations", "exhausted", "params")
     results = ("train", "holdout", "defaults", "buy_and_hold", "notices")
     return {
         "format": FORMAT,
         "created": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
-        "versions": _versions(origin.version, run.engine),
+        "versions": _versions(origin.version, "torch" if run.fallback else run.engine),
         "strategy": {
             "name": rules.name,
             "spec": origin.strategy_spec,

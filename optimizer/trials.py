@@ -48,9 +48,13 @@ class Trials:
         scores = self.objective.scores(metrics)[self.objective.qualified(metrics)]
         return float(scores[0]) if len(scores) else None
 
+    def everything(self) -> Batch:
+        """Every trial, in the order of scoring."""
+        return _join(self.generations)
+
     def winner(self) -> Floats:
         if self.best_score is None:
-            raise NoResultError(self.objective.explain_failure(_join(self.generations).metrics))
+            raise NoResultError(self.objective.explain_failure(self.everything().metrics))
         individual: Floats = self._leader.values[0].copy()
         return individual
 
@@ -69,7 +73,7 @@ class Trials:
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each trial. Genes have a prefix, since one may share a metric's name."""
-        values, metrics = _join(self.generations)
+        values, metrics = self.everything()
         sizes = [len(batch.values) for batch in self.generations]
         columns: dict[str, Any] = {"generation": np.repeat(np.arange(1, len(sizes) + 1), sizes)}
         for gene, column in zip(self.space.genes, values.T, strict=True):

@@ -12,11 +12,13 @@ from ohlcv.candles import Candles, Floats
 from ohlcv.errors import InputError, NoResultError
 from ohlcv.notices import notify
 from optimizer import checks
-from optimizer.evaluator import Evaluator, Job
+from optimizer.evaluator import Evaluator, Job, open_evaluator
+from optimizer.finalists import choose_finalist
 from optimizer.genetic import GeneticSearch
-from optimizer.options import LARGEST_SEED, SearchOptions
+from optimizer.options import LARGEST_SEED, Acceleration, SearchOptions
 from optimizer.progress import Progress
 from optimizer.run import Run, Split
+from optimizer.supervisor import Supervisor
 from strategy.rules import Rules
 
 _LEAST_BARS = 3  # a Sharpe ratio needs two returns
@@ -45,17 +47,18 @@ def split_window(window: Window, holdout: float) -> tuple[Window, Window | None]
 
 def run_search(
     search: GeneticSearch,
-    evaluator: Evaluator,
+    evaluator: Supervisor,
     candles: Candles,
     window: Window,
     progress: Callable[[Progress], object] | None = None,
 ) -> None:
     """Take a search to its end. No bar after the window reaches the evaluator."""
-    meter = _Meter(search)
+    meter = _Meter(search, evaluator)
     if progress is not None:
         progress(meter.read())
     series = evaluator.load(candles.head(window.last + 1))
     try:
+        evaluator.vet(Job(series, window, search.ask()), timed=True)
         while len(population := search.ask()):
             (metrics,) = evaluator.score([Job(series, window, population)])
             search.tell(metrics)
@@ -68,7 +71,7 @@ def run_search(
 def tune(
     rules: Rules,
     candles: Candles,
-    evaluator: Evaluator,
+    evaluator: Supervisor,
     *,
     options: SearchOptions,
     seed: int,
@@ -87,8 +90,16 @@ def tune(
     began = perf_counter()
     run_search(search, evaluator, candles, train, progress)
     seconds = perf_counter() - began
+    placement = evaluator.placement
     try:
-        winner = search.trials.winner()
+        if placement.precision == "float64":
+            winner = search.trials.winner()
+        else:
+            with open_evaluator(rules, costs, Acceleration(engine="numba")) as exact:
+                series = exact.load(candles.head(train.last + 1))
+                winner = choose_finalist(
+                    search.trials, lambda rows: exact.score([Job(series, train, rows)])[0]
+                )
     except NoResultError as error:
         raise NoResultError(f"{error} The seed was {seed}.") from None
 
@@ -108,9 +119,7 @@ def tune(
     return Run(
         params=rules.decode(winner),
         seed=seed,
-        engine=evaluator.engine,
-        device=evaluator.device,
-        workers=evaluator.workers,
+        **vars(placement),
         evaluations=len(search.trials),
         seconds=seconds,
         exhausted=search.exhausted,
@@ -127,8 +136,9 @@ def tune(
 class _Meter:
     """Times a search. Its first generation may include compiling, so later rates leave it out."""
 
-    def __init__(self, search: GeneticSearch) -> None:
+    def __init__(self, search: GeneticSearch, evaluator: Evaluator) -> None:
         self._search = search
+        self._evaluator = evaluator
         self._began = perf_counter()
         self._mark = self._began, len(search.trials)
         self._warm = False
@@ -147,6 +157,9 @@ class _Meter:
             generations=search.generation + math.ceil(left / options.population),
             seed=search.seed,
             objective=options.objective,
+            engine=self._evaluator.engine,
+            device=self._evaluator.device,
+            workers=self._evaluator.workers,
             best=search.trials.best_score,
             evaluations=evaluations,
             seconds=now - self._began,

@@ -8,7 +8,7 @@ from tempfile import mkdtemp
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-SETTING_PREFIXES = ("EVOBT_", "BACKTEST_", "GA_")
+SETTING_PREFIXES = ("EVOBT_", "BACKTEST_", "GA_", "USE_SPECTRE_")
 
 
 def pytest_configure():

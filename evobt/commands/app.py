@@ -7,6 +7,7 @@ import typer
 
 from evobt import __version__
 from evobt.commands.backtest import backtest
+from evobt.commands.devices import devices
 from evobt.commands.optimize import optimize
 from evobt.commands.shell import program
 from evobt.commands.terminal import Messages, escape_unencodable
@@ -22,6 +23,7 @@ app = typer.Typer(
 )
 app.command()(optimize)
 app.command()(backtest)
+app.command()(devices)
 
 
 def _show_version(wanted: bool) -> None:

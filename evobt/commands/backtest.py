@@ -19,7 +19,7 @@ def backtest(
     slippage_bp: options.Slippage = None,
     engine: options.Engine = None,
     device: options.Device = None,
-    fallback: options.Fallback = True,
+    fallback: options.Fallback = None,
     trades: options.Trades = None,
     equity: options.Equity = None,
     as_json: options.Json = False,
@@ -37,7 +37,7 @@ def backtest(
     with working() as messages:
         replay = plan_replay(given_flags(context), run=run, params=params, assignments=assignments)
         exports = Exports.checked(trades=trades, equity=equity, keep=replay.files)
-        outcome = replay.perform(fallback=fallback)
+        outcome = replay.perform()
         exports.write(by_window(outcome) if isinstance(outcome, Split) else outcome)
     if not as_json:
         print_lines(

@@ -39,6 +39,10 @@ def format_count(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def format_placement(engine: str, device: str, workers: int) -> str:
+    return f"{engine} on {device}, {format_count(workers, 'worker')}"
+
+
 def format_span(length: int) -> str:
     """Nanoseconds as `1d 2h 15min`."""
     parts = []

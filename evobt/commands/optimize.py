@@ -28,8 +28,10 @@ def optimize(
     tournament_size: options.TournamentSize = None,
     engine: options.Engine = None,
     device: options.Device = None,
-    fallback: options.Fallback = True,
+    fallback: options.Fallback = None,
     workers: options.Workers = None,
+    worker_vram_gb: options.WorkerVram = None,
+    worker_timeout: options.WorkerTimeout = None,
     out: options.Out = None,
     trades: options.Trades = None,
     equity: options.Equity = None,
@@ -43,6 +45,7 @@ def optimize(
     from evobt import api
     from evobt.commands.export import Exports
     from evobt.commands.inputs import check_window, given_flags, open_inputs
+    from evobt.commands.layout import format_placement
     from evobt.commands.progress import showing_progress
     from evobt.commands.summary import by_window, describe_run
     from evobt.settings import read_settings
@@ -64,12 +67,14 @@ def optimize(
             def watch(progress: Progress) -> None:
                 if progress.generation == 0:
                     messages.say(f"Seed {progress.seed}. To repeat: --seed {progress.seed}")
+                    where = format_placement(progress.engine, progress.device, progress.workers)
+                    messages.say(f"Engine {where}.")
                     for notice in about_inputs:  # the run stores what is said while it lasts
                         notify(notice)
                 show(progress)
 
             chosen = settings.arguments(api.optimize)
-            chosen.update(fallback=fallback, out=folder, progress=watch)
+            chosen.update(out=folder, progress=watch)
             run = api.optimize(inputs.strategy, inputs.candles, **chosen)
         try:
             exports.write(by_window(Split(run.train, run.holdout)))

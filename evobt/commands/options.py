@@ -47,15 +47,30 @@ Slippage = Annotated[
 Engine = Annotated[str | None, _flag("--engine", "NAME", "auto, numba or torch.", "auto")]
 Device = Annotated[str | None, _flag("--device", "NAME", "auto, cuda, mps or cpu.", "auto")]
 Fallback = Annotated[
-    bool,
+    bool | None,
     Option(
         "--fallback/--no-fallback",
-        help="Allow or forbid the CPU in place of a device that cannot be used. A search never "
-        "switches, so this has no effect.",
+        help="If a GPU is missing or fails, go on on the CPU with a warning, or stop with an "
+        "error. Default: go on.",
         show_default=False,
     ),
 ]
-Workers = Annotated[str | None, _flag("--workers", "N", "How many workers score a population.")]
+Workers = Annotated[
+    str | None,
+    _flag(
+        "--workers",
+        "N",
+        "Processes that score a population; 1 starts none. Without it, a GPU gets as many as its "
+        "memory allows, and a CPU uses threads.",
+    ),
+]
+WorkerVram = Annotated[
+    str | None, _flag("--worker-vram-gb", "GB", "What one worker needs of a GPU's memory.", "2.5")
+]
+WorkerTimeout = Annotated[
+    str | None,
+    _flag("--worker-timeout", "SECONDS", "How long one batch may take before it is redone."),
+]
 
 Population = Annotated[
     str | None, _flag("--population", "N", "Candidates in each generation.", "256")

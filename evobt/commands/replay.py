@@ -31,10 +31,10 @@ class Replay:
     split: bool  # whether to use that run's windows
     faithful: bool  # whether all else is as in that run
 
-    def perform(self, *, fallback: bool) -> Result | Split:
+    def perform(self) -> Result | Split:
         def backtest(start: str | None, end: str | None) -> Result:
             chosen = self.settings.arguments(api.backtest)
-            chosen.update(params=self.params, start=start, end=end, fallback=fallback)
+            chosen.update(params=self.params, start=start, end=end)
             return api.backtest(self.inputs.strategy, self.inputs.candles, **chosen)
 
         if self.run and self.split:

@@ -1,10 +1,12 @@
 """What the commands print for people to read."""
 
+from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
 from rich.text import Text
 
+from backtest.fallback import Fallback
 from backtest.metrics import METRICS
 from backtest.result import Result
 from evobt.commands.inputs import Inputs
@@ -14,6 +16,7 @@ from evobt.commands.layout import (
     format_count,
     format_metric,
     format_param,
+    format_placement,
     format_seconds,
     format_span,
     page,
@@ -53,13 +56,14 @@ _FEW_TRADES = 30
 def describe_run(run: Run, inputs: Inputs, files: Mapping[str, Path]) -> list[Text]:
     winner = Split(run.train, run.holdout)
     tried = f"{format_count(run.evaluations, 'backtest')} in {format_seconds(run.seconds)}"
-    workers = format_count(run.workers, "worker")
     search = {
         "Search": f"{format_count(len(run.history), 'generation')} of {run.options.population:,}, "
         f"seed {run.seed}" + (", every candidate tried" if run.exhausted else ""),
         "Aim": f"best {run.options.objective} with at least "
         f"{format_count(run.options.min_trades, 'trade')} in training",
-        "Engine": f"{run.engine} on {run.device}, {workers}, {tried}",
+        "Engine": f"{format_placement(run.engine, run.device, run.workers)}, {tried}",
+        **_workers(run),
+        **_fallback(run.fallback),
     }
     stored = {"Run": str(run.folder), **_files(files)}
     return page(
@@ -84,7 +88,7 @@ def describe_backtest(
     else:
         first, windows, columns = outcome, {"Window": _window(outcome)}, {"Result": outcome}
         reading = [] if first.metrics["trades"] else paragraph(_NO_TRADES, "bold")
-    engine = {"Engine": f"{first.engine} on {first.device}"}
+    engine = {"Engine": f"{first.engine} on {first.device}", **_fallback(first.fallback)}
     return page(
         facts(_setting(first, inputs) | windows | engine),
         _parameters(first, inputs, "Value"),
@@ -108,6 +112,28 @@ def _setting(result: Result, inputs: Inputs) -> dict[str, str]:
         "Data": f"{candles.source} ({bars}{', simulated' if candles.simulated else ''})",
         "Costs": f"{costs.fee_bp:g} bp fee and {costs.slippage_bp:g} bp slippage on each fill",
     }
+
+
+def _workers(run: Run) -> dict[str, str]:
+    """What the workers really got, with equal ones counted together."""
+    got = Counter(
+        f"{report['device']}{f' {card}' if (card := report.get('visible')) else ''} "
+        f"({format_count(report['threads'], 'thread')})"
+        for report in run.worker_reports
+    )
+    lines = {"Workers": ", ".join(f"{count} on {what}" for what, count in got.items())}
+    if run.worker_cap:
+        lines["Cap"] = run.worker_cap
+    if run.precision != "float64":
+        lines["Precision"] = f"ranked in {run.precision}; the finalists and all figures in float64"
+    return lines
+
+
+def _fallback(fallback: Fallback | None) -> dict[str, str]:
+    if fallback is None:
+        return {}
+    gpu = "the GPU" if fallback.device == "auto" else fallback.device
+    return {"Fallback": f"from {gpu} to the CPU. {fallback.cause.splitlines()[0]}"}
 
 
 def _window(result: Result) -> str:

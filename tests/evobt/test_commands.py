@@ -477,6 +477,8 @@ SEARCHES_OTHERWISE = {
     "GA_TOURNAMENT_SIZE": "8",
 }
 RUNS_OTHERWISE = {"EVOBT_RUNS_DIR", "EVOBT_ENGINE", "EVOBT_DEVICE", "EVOBT_WORKERS"}
+# test_hardware_commands.py shows what these do.
+RUNS_OTHERWISE |= {"EVOBT_FALLBACK", "EVOBT_WORKER_VRAM_GB", "EVOBT_WORKER_TIMEOUT"}
 
 
 def search_with(cli, settings):

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from backtest.cores import usable_cores
 from evobt import api
 from evobt.envfile import Entry
 from evobt.settings import KEYS, RUNS_DIR, Settings, read_settings
@@ -42,6 +43,54 @@ def test_flag_outranks_run_outranks_environment_outranks_file(monkeypatch):
     assert read(file, stored=stored)[0] == {"fee_bp": 3}
     assert read(file, flags, stored)[0] == {"fee_bp": 4}
     assert read(file, stored={"fee_bp": None})[0] == {}
+
+
+@pytest.mark.parametrize(
+    ("line", "meaning"),
+    [
+        ("USE_SPECTRE_CUDA=True", {"device": "cuda"}),
+        ("USE_SPECTRE_CUDA=0", {"device": "cpu"}),
+        ("USE_SPECTRE_TRADING=yes", {"engine": "torch"}),
+        ("USE_SPECTRE_TRADING=false", {"engine": "numba"}),
+        ("GA_ACCELERATION=multicore", {"workers": usable_cores()}),
+        ("GA_ACCELERATION=cpu", {"workers": 1}),
+        ("GA_ACCELERATION=GPU", {"device": "cuda"}),
+        ("GA_ACCELERATION=auto", {}),
+    ],
+)
+def test_an_old_key_stands_for_one_of_ours(line, meaning, monkeypatch):
+    assert read(line) == (meaning, [])
+    monkeypatch.setenv(*line.split("="))
+    assert read("") == (meaning, [])
+
+
+def test_an_old_key_ranks_below_ours_in_its_own_source_alone(monkeypatch):
+    file = "EVOBT_DEVICE=mps\nUSE_SPECTRE_CUDA=false\nGA_ACCELERATION=gpu"
+    assert read(file)[0] == {"device": "mps"}
+    assert read(file.partition("\n")[2])[0] == {"device": "cpu"}
+    monkeypatch.setenv("USE_SPECTRE_CUDA", "true")
+    assert read(file)[0] == {"device": "cuda"}
+    monkeypatch.setenv("EVOBT_DEVICE", "auto")
+    assert read(file)[0] == {"device": "auto"}
+    assert read(file, {"device": Entry("cpu", "--device")})[0] == {"device": "cpu"}
+
+
+def test_old_keys_never_put_numba_on_a_gpu(monkeypatch):
+    file = "USE_SPECTRE_CUDA=true\nUSE_SPECTRE_TRADING=false"
+    values, (notice,) = read(file)
+    assert values == {"engine": "numba"}
+    assert notice.startswith("USE_SPECTRE_CUDA (line 1 of .env) is ignored")
+    assert read("USE_SPECTRE_CUDA=1", {"engine": Entry("numba", "--engine")})[0] == values
+    assert read(file, {"device": Entry("cuda", "--device")})[0] == {"device": "cuda"}
+    monkeypatch.setenv("USE_SPECTRE_CUDA", "true")
+    assert read("EVOBT_ENGINE=numba")[0] == {"device": "cuda"}
+
+
+@pytest.mark.parametrize("key", ["USE_SPECTRE_CUDA", "USE_SPECTRE_TRADING", "GA_ACCELERATION"])
+def test_a_bad_value_of_an_old_key_is_refused_unless_outranked(key):
+    assert f"{key} (line 1 of .env) must be" in refusal(f"{key}=turbo")
+    ours = "EVOBT_ENGINE=auto\nEVOBT_DEVICE=auto\nEVOBT_WORKERS=1\n"
+    assert read(f"{ours}{key}=turbo") == read(ours)
 
 
 def test_zero_is_a_value():
@@ -126,6 +175,9 @@ def test_the_last_of_two_lines_counts_with_a_notice():
         "EVOBT_ENGINE=cuda",
         "EVOBT_DEVICE=numba",
         "EVOBT_WORKERS=0",
+        "EVOBT_FALLBACK=perhaps",
+        "EVOBT_WORKER_VRAM_GB=0",
+        "EVOBT_WORKER_TIMEOUT=-1",
     ],
 )
 def test_a_bad_value_names_its_key_and_its_place(line, monkeypatch):
@@ -144,6 +196,7 @@ def test_a_bad_value_that_is_outranked_does_no_harm():
 
 def test_other_programs_keys_pass_in_silence():
     keys = "POLYGON_API_KEY DATA_DIR TICKER GA_TRACKING_ID DATABASE_URL EVOBT_CACHE_DIR DEBUG TZ"
+    keys += " USE_DATA USE_CUDA"
     assert read("".join(f"{key}={SECRET}\n" for key in keys.split())) == ({}, [])
 
 

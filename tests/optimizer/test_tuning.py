@@ -2,10 +2,11 @@ import numpy as np
 import pytest
 
 from backtest.costs import Costs
+from backtest.devices import GB, Seat
 from backtest.window import Window
 from ohlcv.errors import InputError
 from ohlcv.source import open_candles
-from optimizer.evaluator import Job, LocalEvaluator
+from optimizer.evaluator import Job, LocalEvaluator, open_evaluator
 from optimizer.genetic import GeneticSearch
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.tuning import run_search, split_window
@@ -34,7 +35,7 @@ def test_a_part_too_short_to_score_is_refused(holdout):
         split_window(Window(10, 109), holdout)
 
 
-def test_the_evaluator_gets_no_bar_after_the_window_and_drops_the_rest(rules, candles):
+def test_the_evaluator_gets_no_bar_after_the_window_and_drops_the_rest(rules, candles, monkeypatch):
     loaded = []
 
     class Watched(LocalEvaluator):
@@ -42,16 +43,17 @@ def test_the_evaluator_gets_no_bar_after_the_window_and_drops_the_rest(rules, ca
             loaded.append(candles)
             return super().load(candles)
 
-    evaluator = Watched(rules, Costs(), Acceleration())
+    monkeypatch.setattr("optimizer.evaluator.LocalEvaluator", Watched)
     search = GeneticSearch(rules.genes, SearchOptions(population=8, generations=2), 1)
-    run_search(search, evaluator, candles, Window(700, 1999))
-    assert [len(series) for series in loaded] == [2000]
-    with pytest.raises(KeyError):
-        evaluator.drop(loaded[0].fingerprint)
+    with open_evaluator(rules, Costs(), Acceleration(device="cpu")) as evaluator:
+        run_search(search, evaluator, candles, Window(700, 1999))
+        assert [len(series) for series in loaded] == [2000]
+        with pytest.raises(KeyError):
+            evaluator.drop(loaded[0].fingerprint)
 
 
 def test_an_evaluator_holds_each_series_until_its_last_drop(rules, candles):
-    evaluator = LocalEvaluator(rules, Costs(), Acceleration())
+    evaluator = LocalEvaluator(rules, Costs(), Seat("numba", "cpu", None, 2, GB, "float64"))
     one = evaluator.load(candles)
     assert evaluator.load(candles) == one == candles.fingerprint
     other = evaluator.load(open_candles("demo:sp500"))

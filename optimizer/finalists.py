@@ -1,0 +1,27 @@
+"""The winner of a search that ranked in float32, chosen from float64 scores."""
+
+from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
+
+from ohlcv.candles import Floats
+from optimizer.trials import Trials
+
+_FINALISTS = 64
+
+
+def choose_finalist(trials: Trials, score: Callable[[Floats], Floats]) -> Floats:
+    """The best of the leaders by `score`, which also decides who has enough trades."""
+    values, metrics = trials.everything()
+    objective = trials.objective
+    # Rounding can cost a candidate a trade, so those just short of the limit get their chance.
+    slack = max(2, objective.min_trades // 10)
+    lenient = replace(objective, min_trades=max(0, objective.min_trades - slack))
+    leaders = np.union1d(*(rule.order(metrics)[:_FINALISTS] for rule in (objective, lenient)))
+    final = Trials(trials.space, objective)
+    final.add(values[leaders], score(values[leaders]))
+    if final.best_score is None:  # only all of them can show that none qualifies
+        rest = np.delete(values, leaders, axis=0)
+        final.add(rest, score(rest))
+    return final.winner()
