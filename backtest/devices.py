@@ -140,7 +140,7 @@ def _nvidia_gpus(versions: dict[str, str]) -> list[Gpu]:
     versions["CUDA"] = str(torch.version.cuda)
     try:
         torch.cuda.init()  # type: ignore[no-untyped-call]
-    except RuntimeError as error:
+    except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
         raise DeviceError(
             f"torch {torch.__version__} cannot start CUDA: {first_line(error)} Check the driver "
             "and CUDA_VISIBLE_DEVICES. For a torch that suits the driver, run: "

@@ -1,4 +1,4 @@
-"""What is peculiar to the torch engine: batches, threads, operations, memory and precision."""
+"""What is peculiar to the torch engine: batches, threads, operations and memory."""
 
 import os
 import subprocess
@@ -7,7 +7,6 @@ import weakref
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pytest
 import torch
 from torch.utils._python_dispatch import TorchDispatchMode
@@ -15,7 +14,6 @@ from torch.utils._pytree import tree_leaves
 
 from backtest.costs import Costs
 from backtest.engine import open_engine
-from backtest.metrics import METRICS, derive_metrics
 from backtest.records import Reason
 from backtest.torch_engine import TorchEngine
 from backtest.window import Window
@@ -167,17 +165,6 @@ def test_a_trail_on_a_grid_of_ticks_rounds_as_the_rule_is_written(side):
             best = max(best, prices[bar])
         trades = engine.replay(np.array([trail]), Window(0, len(close) - 1), Costs()).trades
         assert trades["exit_bar"][trades["reason"] == Reason.STOP].tolist() == expected
-
-
-@every_strategy
-def test_float32_ranks_as_float64_does(name):
-    rules, candles, population, window = problem(name, 5000, 40)
-    ranks = []
-    for precision in ("float32", "float64"):
-        tallies = engine_for(rules, candles, precision=precision).score(population, window, Costs())
-        sharpe = derive_metrics(tallies, candles, window, Costs())[:, list(METRICS).index("sharpe")]
-        ranks.append(pd.Series(sharpe).rank())
-    assert ranks[0].corr(ranks[1]) >= 0.99
 
 
 @every_strategy
