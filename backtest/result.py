@@ -11,7 +11,7 @@ import numpy as np
 import pandas as pd
 
 from backtest.costs import Costs
-from backtest.devices import DeviceError, Seat, find_hardware
+from backtest.devices import GB, DeviceError, Seat, find_hardware
 from backtest.engine import Engine, open_engine, open_seated
 from backtest.fallback import Fallback, describe_fallback, fall_back, is_device_failure
 from backtest.metrics import as_mapping, derive_metrics
@@ -26,6 +26,8 @@ from ohlcv.notices import notify
 from strategy.rules import Rules, Side
 
 CAPITAL = 10_000.0
+
+_GPU_MEMORY = GB // 2  # one individual needs far less than a worker's batches
 
 
 @dataclass(frozen=True, eq=False)
@@ -141,7 +143,9 @@ def _choose_seat(engine: str, device: str, fallback: bool) -> tuple[Seat | None,
         return None, None
     hardware = find_hardware(engine=engine, device=device)
     try:
-        (seat,) = plan_seats(hardware, engine=engine, device=device, workers=1).seats
+        (seat,) = plan_seats(
+            hardware, engine=engine, device=device, workers=1, worker_memory=_GPU_MEMORY
+        ).seats
     except DeviceError as error:
         return None, fall_back(device, error, allowed=fallback)
     if hardware.cause and seat.device == "cpu":

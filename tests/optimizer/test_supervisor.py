@@ -118,7 +118,7 @@ CALLS = {
 
 @pytest.mark.parametrize("call", CALLS.values(), ids=CALLS)
 @pytest.mark.parametrize("engine", ["auto", "torch"])
-@pytest.mark.parametrize("gpus", [(), (card(gb=2),)], ids=["missing", "full"])
+@pytest.mark.parametrize("gpus", [(), (card(gb=1),)], ids=["missing", "full"])
 def test_a_named_gpu_that_cannot_be_had_is_a_warning_or_an_error(monkeypatch, call, engine, gpus):
     show_hardware(monkeypatch, *gpus)
     shown = call(engine=engine, device="cuda")
