@@ -18,6 +18,7 @@ from optimizer.evaluator import Job, open_evaluator
 from optimizer.finalists import choose_finalist
 from optimizer.objective import Objective
 from optimizer.options import Acceleration
+from optimizer.pool import WorkerError
 from optimizer.space import Space
 from optimizer.trials import Trials
 from strategy.base import trace
@@ -147,6 +148,17 @@ def test_a_card_beside_a_cpu_only_torch_is_not_passed_over_in_silence(monkeypatc
     assert search(device="cpu", fallback=False).fallback is None
     with pytest.raises(DeviceError, match="pip install"):
         search(fallback=False)
+
+
+def test_workers_that_keep_dying_on_a_gpu_are_its_failure(monkeypatch, on_cpu):
+    def die(tallies, call):
+        if call > VETTING + 1:
+            raise WorkerError("3 workers in a row were lost.")
+
+    FakeGpu(monkeypatch, distort=die)
+    run = search()
+    assert (run.device, run.fallback.cause) == ("cpu", "3 workers in a row were lost.")
+    assert run.trials.equals(on_cpu.trials)
 
 
 def test_bad_input_is_not_blamed_on_the_gpu(monkeypatch):
