@@ -64,5 +64,6 @@ def install_command(driver: str | None) -> str:
     major = (driver or "").partition(".")[0]
     build = "cu126" if major.isdigit() and int(major) < _FIRST_DRIVER_FOR_CUDA_13 else "cu130"
     return (
-        f"pip install --force-reinstall torch --index-url https://download.pytorch.org/whl/{build}"
+        "pip install uv && "
+        f"python -m uv pip install --reinstall-package torch --torch-backend {build} torch"
     )

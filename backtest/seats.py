@@ -72,7 +72,7 @@ def _on_gpus(gpus: list[Gpu], cores: int, workers: int | None, need: int) -> Sea
     if not (capacity := sum(room.values())):
         raise DeviceError(
             f"The GPU is too full for one worker: {limits}. Close what else is using it, or "
-            "lower the memory of a worker."
+            "lower --worker-vram-gb."
         )
     wanted = workers or cores
     count = min(wanted, capacity, cores)

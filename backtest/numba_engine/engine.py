@@ -35,7 +35,8 @@ class NumbaEngine:
         self._plan = plan(rules.sides)
         self._warmup = reach.warmup(rules.roots)
         self._code = load_compiled(generate(self._plan))
-        self._bars = tuple(np.require(candles.columns[name], float, ["C", "W"]) for name in PRICES)
+        prices = [np.require(candles.columns[name], float, ["C", "W"]) for name in PRICES]
+        self._bars = prices[0], prices[1], prices[2], prices[3]
         threads = threads or usable_cores()
         self._tables = open_tables(self._plan, candles, rules.domains, threads, memory)
 

@@ -110,7 +110,7 @@ def test_a_cpu_only_torch_beside_a_card_gets_its_command(machine, monkeypatch, d
     assert not found.gpus
     assert "CPU only" in found.cause
     assert "pip install" in found.cause
-    assert found.cause.endswith(build)
+    assert found.cause.endswith(f"--torch-backend {build} torch")
 
 
 def test_a_cuda_that_cannot_start_is_the_cause(machine, monkeypatch):
