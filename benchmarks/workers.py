@@ -21,7 +21,7 @@ from strategy.base import trace
 from strategy.loader import load_strategy
 from strategy.rules import Rules
 
-POPULATIONS = {"numba": 2048, "torch": 64}
+POPULATIONS = {"numba": 4096, "torch": 64}
 BUSY = "import time; t = time.perf_counter(); sum(range(8_000_000)); print(time.perf_counter() - t)"
 
 
@@ -75,7 +75,7 @@ def main() -> None:
     parser.add_argument("--strategy", default="seller_exhaustion")
     parser.add_argument("--engine", nargs="+", default=list(POPULATIONS), choices=POPULATIONS)
     parser.add_argument("--population", type=int, help="by default, one that suits the engine")
-    parser.add_argument("--rounds", type=int, default=3, help="timed, after one that warms up")
+    parser.add_argument("--rounds", type=int, default=11, help="timed, after one that warms up")
     args = parser.parse_args()
     print("Backtests a second, and ratios of two to one; medians over the rounds.\n")
     print("| Engine | Population | One worker | Two workers | Ratio | Plain processes |")
