@@ -16,6 +16,7 @@ from pydantic import (
     AfterValidator,
     Field,
     PrivateAttr,
+    SecretStr,
     ValidationError,
     ValidationInfo,
     field_validator,
@@ -37,6 +38,7 @@ from optimizer.tuning import choose_seed
 
 ENV_FILE = Path(".env")
 RUNS_DIR = "runs"
+DATA_DIR = "data"
 
 Name = Annotated[str, AfterValidator(str.lower)]
 
@@ -53,6 +55,13 @@ class Settings(BaseSettings):
     data: str | None = Field(None, alias="EVOBT_DATA")
     strategy: str | None = Field(None, alias="EVOBT_STRATEGY")
     runs_dir: str = Field(RUNS_DIR, alias="EVOBT_RUNS_DIR")
+
+    ticker: str | None = Field(None, alias="TICKER")
+    timeframe: str | None = Field(None, alias="TIMEFRAME")
+    exchange: Name | None = Field(None, alias="EVOBT_EXCHANGE")
+    data_dir: str = Field(DATA_DIR, alias="DATA_DIR")
+    polygon_api_key: SecretStr | None = Field(None, alias="POLYGON_API_KEY")
+    polygon_url: str | None = Field(None, alias="POLYGON_BASE_URL")
 
     start: str | None = Field(None, alias="BACKTEST_FROM")
     end: str | None = Field(None, alias="BACKTEST_TO")

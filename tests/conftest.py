@@ -8,13 +8,14 @@ from tempfile import mkdtemp
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
-SETTING_PREFIXES = ("EVOBT_", "BACKTEST_", "GA_", "USE_SPECTRE_")
+SETTING_PREFIXES = ("EVOBT_", "BACKTEST_", "GA_", "USE_SPECTRE_", "POLYGON_")
+SETTING_NAMES = ("TICKER", "TIMEFRAME", "DATA_DIR")
 
 
 def pytest_configure():
     """Clean the environment before any test module is imported, for subprocesses too."""
     for name in list(os.environ):
-        if name.upper().startswith(SETTING_PREFIXES):
+        if name.upper().startswith(SETTING_PREFIXES) or name.upper() in SETTING_NAMES:
             del os.environ[name]
     # Not the developer's own cache, but one that keeps compiled engines from run to run.
     os.environ["EVOBT_CACHE_DIR"] = str(ROOT / ".engine_cache")

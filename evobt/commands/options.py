@@ -19,9 +19,40 @@ Data = Annotated[
     _flag(
         "--data",
         "FILE",
-        "Bars: a CSV or Parquet file, demo:sp500, or the simulated demo:edge and demo:noise.",
+        "Bars: a file, a folder, a pattern such as bars/*.csv, demo:sp500, or the simulated "
+        "demo:edge and demo:noise.",
         "demo:edge",
     ),
+]
+Ticker = Annotated[
+    str | None,
+    _flag("--ticker", "NAME", "Downloaded bars: X:ADAUSD or AAPL, or with --exchange ADA/USDT."),
+]
+Exchange = Annotated[
+    str | None, _flag("--exchange", "NAME", "The ticker's exchange, such as binance.", "Polygon")
+]
+Timeframe = Annotated[
+    str | None,
+    _flag("--timeframe", "LENGTH", "The bars' length: 15m, 1h or 1d. Finer bars are resampled."),
+]
+Zone = Annotated[
+    str | None,
+    _flag("--tz", "ZONE", "The zone of times that name none, such as America/New_York.", "UTC"),
+]
+Columns = Annotated[
+    str | None,
+    _flag("--columns", "NAME=HEADER,...", "Columns that are not recognised: time=Tag,close=Last."),
+]
+Dates = Annotated[
+    str | None, _flag("--dates", "ORDER", "day-first or month-first, for dates such as 03/04/2024.")
+]
+Decimal = Annotated[
+    str | None, _flag("--decimal", "MARK", "The decimal mark, . or , for numbers such as 1,234.")
+]
+Adjust = Annotated[bool, Option("--adjust", help="Scale the bars by the file's Adj Close.")]
+Repair = Annotated[
+    bool,
+    Option("--repair", help="Mend or drop impossible bars and conflicting duplicates, and say so."),
 ]
 Strategy = Annotated[
     str | None,
