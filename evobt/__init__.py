@@ -100,6 +100,8 @@ def _check_not_hidden() -> None:
 
 
 _check_not_hidden()
+for _name in _PACKAGES:  # now, while they are empty and cheap, since a chdir could hide them later
+    import_module(_name)
 
 if not TYPE_CHECKING:  # a type checker should still see misspelt names
 

@@ -16,7 +16,6 @@ from tests.optimizer.pools import running, wait_until
 SCRIPT = """
 import multiprocessing, os
 import evobt
-from evobt import optimize
 
 print("top")
 os.chdir("mine")
@@ -31,7 +30,7 @@ class Cross(evobt.Strategy):
         return evobt.Long(enter=up, exit=down), evobt.Short(enter=down, exit=up)
 
 options = dict(population=12, generations=2, seed=1, min_trades=1, engine="numba", device="cpu")
-pooled, alone = (optimize(Cross, workers=n, **options) for n in (2, 1))
+pooled, alone = (evobt.optimize(Cross, workers=n, **options) for n in (2, 1))
 print(pooled.workers, pooled.trials.equals(alone.trials), multiprocessing.active_children())
 print(multiprocessing.get_start_method(allow_none=True))
 """
