@@ -1,0 +1,185 @@
+"""`evobt fetch`"""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
+
+import typer
+from rich.live import Live
+from rich.text import Text
+
+from evobt.commands import options
+from evobt.commands.shell import command_line
+from evobt.commands.terminal import Messages, print_json, print_lines, printable, working
+from ohlcv.clock import DAY, format_instant, parse_duration
+from ohlcv.errors import InputError
+from ohlcv.notices import notify
+
+if TYPE_CHECKING:
+    from evobt.settings import Settings
+    from ohlcv.download.shelf import Shelf
+    from ohlcv.download.spans import Span
+    from ohlcv.download.update import Fetched
+    from ohlcv.download.vendor import Vendor
+
+_TIMEFRAME = "15m"
+_HISTORY = 365 * DAY
+_QUIET_SECONDS = 5.0
+
+_Start = Annotated[
+    str | None,
+    typer.Option("--from", metavar="DATE", help="The first bar. Default: a year before the last."),
+]
+_End = Annotated[
+    str | None,
+    typer.Option("--to", metavar="DATE", help="The last bar. Default: the last finished one."),
+]
+
+
+def fetch(
+    context: typer.Context,
+    ticker: options.Ticker = None,
+    timeframe: options.Timeframe = None,
+    exchange: options.Exchange = None,
+    start: _Start = None,
+    end: _End = None,
+    as_json: options.Json = False,
+) -> None:
+    """Download bars from Polygon or an exchange.
+
+    They are stored under DATA_DIR, where --ticker finds them. Only what is missing is asked for.
+    Polygon needs POLYGON_API_KEY, and an exchange needs no key.
+    """
+    from evobt.commands.inputs import given_flags
+    from evobt.settings import read_settings
+    from ohlcv.download.shelf import Shelf, instants, source_name
+    from ohlcv.download.update import update
+
+    with working() as messages:
+        settings = read_settings(given_flags(context))
+        if not settings.ticker:
+            raise InputError(
+                "Name what to download: --ticker X:ADAUSD, or --exchange binance --ticker ADA/USDT."
+            )
+        if not settings.timeframe:
+            notify(f"No --timeframe is given, so the bars are {_TIMEFRAME}.")
+        with settings.explaining("timeframe"):
+            length = parse_duration(settings.timeframe or _TIMEFRAME)
+        with settings.explaining("start", "end"):
+            asked = _asked_span(settings)
+        source = source_name(settings.exchange)
+        shelf = Shelf(Path(settings.data_dir).expanduser(), source, settings.ticker, length)
+        with settings.explaining("ticker", "timeframe", "exchange"):
+            vendor = _open_vendor(shelf, settings, messages.say)
+        with closing(vendor), _showing_progress(messages, asked) as progress:
+            fetched = update(shelf, vendor, asked, say=messages.say, progress=progress)
+    times = instants(fetched.bars)
+    first, last = (format_instant(times[at]) if len(times) else None for at in (0, -1))
+    if not as_json:
+        return print_lines(_describe(shelf, fetched, first, last))
+    print_json(
+        {
+            "ticker": shelf.ticker,
+            "timeframe": shelf.timeframe,
+            "source": shelf.source,
+            "file": str(shelf.file),
+            "bars": len(times),
+            "new_bars": fetched.new,
+            "from": first,
+            "to": last,
+            "missing": [
+                dict(zip(("from", "to"), gap.bounds(), strict=True)) for gap in fetched.missing
+            ],
+            "notices": messages.notices,
+        }
+    )
+
+
+def _asked_span(settings: Settings) -> Span:
+    from backtest.window import moment_span
+    from ohlcv.download.spans import Span
+
+    now = time.time_ns()
+    stop = moment_span(settings.end, "to")[1] + 1 if settings.end else now
+    if not settings.start:
+        notify("No --from is given, so one year of bars is asked for.")
+        return Span((min(stop, now) - _HISTORY) // DAY * DAY, stop)
+    start = moment_span(settings.start, "from")[0]
+    if start >= stop:
+        raise InputError(
+            f"from ({settings.start}) is after to ({settings.end or 'now'}). Choose an earlier one."
+        )
+    return Span(start, stop)
+
+
+def _open_vendor(shelf: Shelf, settings: Settings, say: Callable[[str], None]) -> Vendor:
+    from ohlcv.download.shelf import POLYGON
+
+    if shelf.source != POLYGON:
+        from ohlcv.download.exchange import Exchange
+
+        return Exchange(shelf.source, shelf.ticker, shelf.bar_length, say=say)
+    from ohlcv.download.polygon import Polygon
+
+    secret = settings.polygon_api_key
+    return Polygon(
+        shelf.ticker,
+        shelf.bar_length,
+        key=secret.get_secret_value() if secret else None,
+        url=settings.polygon_url,
+        say=say,
+    )
+
+
+@contextmanager
+def _showing_progress(messages: Messages, asked: Span) -> Iterator[Callable[[int, int], None]]:
+    total = max(min(asked.stop, time.time_ns()) - asked.start, 1)
+
+    def describe(count: int, reached: int) -> str:
+        share = min(max((reached - asked.start) / total, 0), 1)
+        return f"Downloaded {count:,} bars, up to {format_instant(reached)} ({share:.0%})"
+
+    if messages.console.is_interactive:
+        with Live(Text("Downloading..."), console=messages.console, transient=True) as live:
+            yield lambda count, reached: live.update(Text(describe(count, reached)))
+        return
+    due = 0.0
+
+    def log(count: int, reached: int) -> None:
+        nonlocal due
+        if time.monotonic() >= due:
+            messages.say(describe(count, reached))
+            due = time.monotonic() + _QUIET_SECONDS
+
+    yield log
+
+
+def _describe(shelf: Shelf, fetched: Fetched, first: str | None, last: str | None) -> list[Text]:
+    from evobt.commands.layout import facts, format_count, page, paragraph
+    from ohlcv.download.shelf import POLYGON
+
+    held = f"{format_count(len(fetched.bars), 'bar')} from {first} to {last}"
+    summary = {
+        "Ticker": f"{shelf.ticker}, {shelf.timeframe} bars from {shelf.source}",
+        "Stored": held if first else "no bars: the market was closed",
+        "New": format_count(fetched.new, "bar"),
+        "File": str(shelf.file),
+    }
+    if not first or not last:
+        return facts(summary)
+    warm_up = (
+        "A strategy warms up on the bars before its --from. To trade from the first of these, "
+        "fetch from an earlier date."
+    )
+    words = ["--ticker", shelf.ticker, "--timeframe", shelf.timeframe]
+    words += [] if shelf.source == POLYGON else ["--exchange", shelf.source]
+    command = command_line("backtest", *words, "--from", first, "--to", last)
+    return page(
+        facts(summary),
+        [] if fetched.has_history or fetched.missing else paragraph(warm_up),
+        [Text("Next:", "bold"), Text(printable(f"  {command}"))],
+    )
