@@ -1,0 +1,185 @@
+"""From one table of cells to rows of bars, with an account of each choice."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ohlcv.candles import PRICES, Floats, Integers
+from ohlcv.checks import RowError
+from ohlcv.errors import InputError
+from ohlcv.notices import notify
+from ohlcv.reading.layout import Layout, find_column, find_layout, label_of, order_prices
+from ohlcv.reading.names import meaning, zone_in
+from ohlcv.reading.numbers import parse_numbers
+from ohlcv.reading.rows import find_strays
+from ohlcv.reading.table import Body, Cells, Table, as_text, clipped, listed
+from ohlcv.reading.times import Times, parse_times
+from ohlcv.reading.values import Origins, Reading, ReadOptions
+
+
+class NoBarsError(InputError):
+    """A sound table with no rows, as a month without trading may be."""
+
+
+def read_table(table: Table, options: ReadOptions, whole: str) -> Reading:
+    """`whole` names the source in the notices that would be the same for each of its files."""
+    layout = find_layout(table, options.columns or {})
+    extra = {column: find_column(table, column) for column in options.extra}
+    places = dict(layout.places)
+    body = table.fetch(sorted({*places.values(), *layout.volumes, *extra.values()}))
+    cells, lines, skipped = _keep_bars(table, body, places)
+    if not len(lines):
+        raise NoBarsError(f"{table.name} has column names but no bars. Add a row for each bar.")
+    ticker = _one_ticker(table, cells[places.pop("ticker")]) if "ticker" in places else {}
+
+    with _placing(table, lines):
+        times = _read_times(table, places, cells, options, whole)
+        wanted = {role: cells[places[role]] for role in (*PRICES, "adj_close") if role in places}
+        decimal = options.decimal or table.decimal
+        if layout.volumes:
+            wanted["volume"] = cells[layout.volumes[0]]
+        numbers = parse_numbers(wanted, decimal=decimal, separator=table.separator)
+        columns = dict(numbers.columns)
+
+        def further(place: int, role: str) -> Floats:
+            """Another column. The close goes with it, to settle the decimal mark alike."""
+            both = {"close": wanted["close"], role: cells[place]}
+            return parse_numbers(both, decimal=decimal, separator=table.separator).columns[role]
+
+        if layout.unnamed:
+            order = order_prices(columns, times.instants, table.name)
+            columns |= {role: columns[taken] for role, taken in order.items()}
+            places |= {role: places[taken] for role, taken in order.items()}
+        if layout.volumes:
+            first, *rivals = layout.volumes
+            volume, chosen = columns.pop("volume"), first
+            while rivals and _is_passed_over(volume, columns, layout):
+                chosen = rivals.pop(0)
+                volume = further(chosen, "volume")
+            if not (volume == -1).all():  # as Interactive Brokers marks a market with no volume
+                columns["volume"], places["volume"] = volume, chosen
+        extras = {column: further(place, column) for column, place in extra.items()}
+
+    description = {
+        **table.facts,
+        **ticker,
+        **_describe_columns(table, layout, places, whole),
+        "times": times.description,
+        "numbers": numbers.description,
+        **skipped,
+        **body.facts,
+    }
+    origins = Origins((table.name,), (table.unit,), np.zeros(1, np.int64), lines)
+    return Reading(table.name, times.instants, columns, origins, description, extras)
+
+
+@contextmanager
+def _placing(table: Table, lines: Integers) -> Iterator[None]:
+    try:
+        yield
+    except RowError as error:
+        place = f"{table.name}, {table.unit} {lines[error.position]:,}"
+        raise InputError(f"{place}: {clipped(str(error), 600)}") from None
+
+
+def _keep_bars(
+    table: Table, body: Body, places: Mapping[str, int]
+) -> tuple[dict[int, Cells], Integers, dict[str, str]]:
+    """The cells and lines of the rows that are bars, and an account of the others."""
+    lines, unit = body.lines, table.unit
+    if not len(lines):
+        return body.columns, lines, {}
+    with _placing(table, lines):
+        strays = find_strays({role: body.columns[places[role]] for role in ("time", *PRICES)})
+    kinds = {
+        "further headers": lines[strays.headers],
+        "empty rows": lines[strays.empty],
+        "rows with no prices": lines[strays.null],
+        "rows of words": np.sort(np.array([*lines[strays.words], *body.skipped], np.int64)),
+    }
+    account = {}
+    for kind, found in kinds.items():
+        if len(found):
+            shown = ", ".join(map(str, found[:5])) + (" and more" if len(found) > 5 else "")
+            account[kind] = f"{len(found):,} skipped ({unit}{'s' * (len(found) > 1)} {shown})"
+            if kind.startswith("rows"):
+                notify(f"{table.name} has {kind}: {account[kind]}.")
+    dropped = np.concatenate([strays.headers, strays.empty, strays.null, strays.words])
+    if not len(dropped):
+        return body.columns, lines, account
+    keep = np.ones(len(lines), dtype=bool)
+    keep[dropped] = False
+    mask = pa.array(keep)
+    return {place: c.filter(mask) for place, c in body.columns.items()}, lines[keep], account
+
+
+def _one_ticker(table: Table, cells: Cells) -> dict[str, str]:
+    tickers = sorted({as_text(cell) for cell in pc.unique(cells).to_pylist()} - {""})
+    if len(tickers) > 1:
+        raise InputError(
+            f"{table.name} holds several tickers: {listed(tickers)}. Keep the rows of one."
+        )
+    return {"ticker": clipped(tickers[0])} if tickers else {}
+
+
+def _read_times(
+    table: Table,
+    places: Mapping[str, int],
+    cells: Mapping[int, Cells],
+    options: ReadOptions,
+    whole: str,
+) -> Times:
+    labels = [table.labels[places[r]] for r in ("time", "clock") if table.labels and r in places]
+    try:
+        times = parse_times(
+            cells[places["time"]],
+            clock=cells[places["clock"]] if "clock" in places else None,
+            tz=options.tz,
+            dates=options.dates,
+            stated_zone=zone_in(" ".join(labels)) or table.zone,
+        )
+    except InputError as error:
+        raise InputError(f"{table.name}: {error}") from None
+    if times.utc_assumed:
+        notify(f"{whole} gives its times no zone, so they are read as UTC. --tz names another.")
+    if times.tz_ignored:
+        notify(f"{whole} gives its times a zone of their own, so --tz is not used for them.")
+    return times
+
+
+def _is_passed_over(volume: Floats, prices: Mapping[str, Floats], layout: Layout) -> bool:
+    """Whether the next candidate for the volume is better than this one."""
+    if not layout.unnamed:
+        return not (volume > 0).any()
+    # With no header, a fifth number that stays within each bar is an average price.
+    return bool(((volume >= prices["low"]) & (volume <= prices["high"]))[volume != 0].all()) and (
+        bool(volume.any())
+    )
+
+
+def _describe_columns(
+    table: Table, layout: Layout, places: Mapping[str, int], whole: str
+) -> dict[str, str]:
+    roles = ("time", *PRICES, "adj_close", "volume")
+    found = {role: label_of(table, places[role]) for role in roles if role in places}
+    if "clock" in places:
+        found["time"] += f" with {label_of(table, places['clock'])}"
+    if layout.unnamed:
+        order = ", ".join(sorted(found, key=places.__getitem__))
+        notify(f"{whole} has no header, so it is read as {order}. --columns names another order.")
+        return {"columns": ", ".join(f"{role} from {label}" for role, label in found.items())}
+    spare = [place for place in layout.volumes if place != places.get("volume")]
+    if spare and "volume" in places and table.labels:
+        known = meaning(table.labels[places["volume"]])
+        if known and known[1] > 0:
+            notify(
+                f"{whole} has several volumes, and {found['volume']} is read. "
+                "--columns volume=NAME chooses another."
+            )
+    for role, others in (("time", layout.other_times), ("volume", spare)):
+        if others and role in found:
+            found[role] += f" (not {' or '.join(label_of(table, place) for place in others)})"
+    return {"columns": ", ".join(f"{role} from {label}" for role, label in found.items())}
