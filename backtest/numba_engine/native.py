@@ -34,16 +34,11 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
-def routine(function: Function, **options: Any) -> Function:
+def routine(function: Function) -> Function:
     """Compile a function that only compiled code calls. It allocates nothing."""
     internal = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    compiled: Function = njit(function, error_model="numpy", **internal, **options)
+    compiled: Function = njit(function, error_model="numpy", **internal)
     return compiled
-
-
-def reduction(function: Function) -> Function:
-    """A routine whose sums may be split over vector lanes. The split is fixed when compiled."""
-    return routine(function, fastmath={"reassoc", "nsz"})
 
 
 def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:

@@ -8,15 +8,22 @@ its two ends. As in `windows.moments`, nothing outside the window is ever part o
 import math
 from typing import Any
 
-from backtest.numba_engine.native import reduction, routine, select
+from backtest.numba_engine.lanes import WIDTH, add_up, load, spread
+from backtest.numba_engine.native import routine, select
 
 BLOCK = 32
 
 
-@reduction
+@routine
 def _sums(x: Any, begin: int, end: int, level: float) -> tuple[float, float]:
-    total = squares = 0.0
-    for t in range(begin, end):
+    rest = max(begin, end - (end - begin) % WIDTH)
+    totals = all_squares = spread(0.0)
+    for t in range(begin, rest, WIDTH):
+        distances = load(x, t) - spread(level)
+        totals += distances
+        all_squares += distances * distances
+    total, squares = add_up(totals), add_up(all_squares)
+    for t in range(rest, end):
         distance = x[t] - level
         total += distance
         squares += distance * distance
@@ -31,7 +38,7 @@ def summarise(x: Any, size: int, out: Any) -> None:
         out[3 * block + 1], out[3 * block + 2] = _sums(x, begin, begin + BLOCK, x[begin])
 
 
-@reduction
+@routine
 def _block_sums(summary: Any, begin: int, end: int, level: float) -> tuple[float, float]:
     total = squares = 0.0
     for block in range(begin, end):
@@ -51,5 +58,5 @@ def moments_at(x: Any, summary: Any, t: int, n: int) -> tuple[float, float]:
     tail = _sums(x, max(first, last) * BLOCK, end, level)
     total, squares = head[0] + body[0] + tail[0], head[1] + body[1] + tail[1]
     shift = total / n
-    spread = squares - total * shift
-    return level + shift, math.sqrt(select(spread < 0, 0.0, spread) / n)
+    excess = squares - total * shift
+    return level + shift, math.sqrt(select(excess < 0, 0.0, excess) / n)

@@ -7,12 +7,12 @@ compounded, so a long run of losses cannot round to ruin.
 import math
 from typing import Any, NamedTuple
 
+from backtest.numba_engine.lanes import WIDTH, add_up, load, negative_part, spread
 from backtest.numba_engine.native import (
     call,
     greater,
     lesser,
     pointer,
-    reduction,
     routine,
     select,
     trailing_zeros,
@@ -105,11 +105,21 @@ def _first_touch(
     return end, 0.0, BY_END
 
 
-@reduction
+@routine
 def _sum_returns(close: Any, side: float, base: float, begin: int, end: int) -> tuple[Any, ...]:
     """Sums over the returns into each close, for a trade that is worth `base + side * close`."""
-    total = squares = downside = 0.0
-    for t in range(begin, end):
+    rest = end - (end - begin) % WIDTH
+    sides, bases = spread(side), spread(base)
+    totals = all_squares = downsides = spread(0.0)
+    for t in range(begin, rest, WIDTH):
+        before = load(close, t - 1)
+        changes = sides * (load(close, t) - before) / (bases + sides * before)
+        falls = negative_part(changes)
+        totals += changes
+        all_squares += changes * changes
+        downsides += falls * falls
+    total, squares, downside = add_up(totals), add_up(all_squares), add_up(downsides)
+    for t in range(rest, end):
         change = side * (close[t] - close[t - 1]) / (base + side * close[t - 1])
         fall = select(change < 0, change, 0.0)
         total += change

@@ -20,30 +20,35 @@ from strategy.builtin import BUILT_IN
 from tests.backtest.support import FREE, make_candles, real_candles, rules_of
 
 COUNT_COMPILATIONS = """
+import hashlib
+import pandas as pd
 from numba.core import event
 import evobt
+population = pd.DataFrame({"z_window": range(400, 600), "vol_z": 1.0, "tr_z": 0.8})
 with event.install_recorder("numba:run_pass") as passes:
-    result = evobt.backtest("ema_cross", "demo:sp500")
-print(len(passes.buffer), result.metrics["sharpe"], "cannot be kept" in " ".join(result.notices))
+    scores = evobt.evaluate("seller_exhaustion", "demo:edge", population, engine="numba")
+warned = "cannot be kept" in " ".join(scores.attrs["notices"])
+print(len(passes.buffer), hashlib.sha256(scores.to_numpy().tobytes()).hexdigest(), warned)
 """
 
 
 def run_with_cache(folder, root):
-    env = {**os.environ, "EVOBT_CACHE_DIR": str(folder), "PYTHONPATH": str(root)}
+    folders = {"EVOBT_CACHE_DIR": folder, "NUMBA_CACHE_DIR": folder, "PYTHONPATH": root}
+    env = os.environ | {name: str(path) for name, path in folders.items()}
     command = [sys.executable, "-c", COUNT_COMPILATIONS]
-    passes, sharpe, warned = subprocess.check_output(command, env=env, text=True).split()
-    return int(passes), sharpe, warned == "True"
+    passes, bits, warned = subprocess.check_output(command, env=env, text=True).split()
+    return int(passes), bits, warned == "True"
 
 
-def test_a_second_run_compiles_nothing_and_a_damaged_cache_is_no_harm(tmp_path, pytestconfig):
-    passes, sharpe, warned = run_with_cache(tmp_path, pytestconfig.rootpath)
+def test_a_second_run_compiles_nothing_and_gives_the_same_bits(tmp_path, pytestconfig):
+    passes, bits, warned = run_with_cache(tmp_path, pytestconfig.rootpath)
     assert passes > 0
     assert not warned
-    assert run_with_cache(tmp_path, pytestconfig.rootpath) == (0, sharpe, False)
+    assert run_with_cache(tmp_path, pytestconfig.rootpath) == (0, bits, False)
 
-    for path in tmp_path.rglob("*.nb?"):
+    for path in tmp_path.rglob("evobt_kernel*.nb?"):
         path.write_bytes(path.read_bytes()[:40])
-    assert run_with_cache(tmp_path, pytestconfig.rootpath)[1:] == (sharpe, True)
+    assert run_with_cache(tmp_path, pytestconfig.rootpath)[1:] == (bits, True)
 
 
 def probed(self, bars):
