@@ -11,7 +11,7 @@ import httpx
 import pandas as pd
 
 from ohlcv.clock import DAY, HOUR, MINUTE, SECOND, WEEK, format_duration
-from ohlcv.download.shelf import within
+from ohlcv.download.shelf import bar_frame, within
 from ohlcv.download.spans import MILLISECOND, Span
 from ohlcv.download.vendor import (
     Habits,
@@ -87,13 +87,17 @@ class Polygon:
             f"{self._base.path.rstrip('/')}{self._path}/{first}/{last}"
             "?adjusted=true&sort=asc&limit=50000"
         )
-        seen, empty = set(), 0
+        seen, empty, held = set(), 0, bar_frame([], [])
         while target:
             if target in seen or empty > _MOST_EMPTY_PAGES:
                 raise NoResultError("Polygon's pages lead nowhere. Try again later.")
             seen.add(target)
             bars, target = persist(self.name, partial(self._page, target, span), self._say)
             empty = 0 if len(bars) else empty + 1
+            if self._length not in (SECOND, MINUTE, DAY):
+                # The limit counts minutes, so a page may end within a bar that the next repeats.
+                bars = pd.concat([held.loc[~held.index.isin(bars.index)], bars])
+                bars, held = (bars.iloc[:-1], bars.iloc[-1:]) if target else (bars, held)
             yield bars
 
     def _page(self, target: str, span: Span) -> tuple[pd.DataFrame, str | None]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from ohlcv.candles import PRICES
-from ohlcv.clock import DAY, format_instant
+from ohlcv.clock import DAY
 from ohlcv.download.shelf import Holding, Shelf, bar_frame, instants, within
 from ohlcv.download.spans import Span, joined, missing
 from ohlcv.download.vendor import NotInPlanError, Vendor
@@ -55,12 +55,13 @@ def update(
         late = gap.start >= job.now - vendor.habits.settle - 2 * shelf.bar_length
         why = "They may not be published yet." if late else vendor.habits.limit
         notify(f"Less came than was asked for: {vendor.name} sent no {what} {gap}. {why}")
-    times = instants(bars)
-    if len(times) and not gaps and vendor.habits.quiet <= DAY:  # a market that never closes
-        length = shelf.bar_length
-        if times[0] - length >= wanted.start or times[-1] + length < wanted.stop:
-            first, last = format_instant(times[0]), format_instant(times[-1])
-            notify(f"Less came than was asked for: the {what} run from {first} to {last}.")
+    if not gaps and vendor.habits.quiet <= DAY:  # a market that never closes
+        expected = (wanted.stop - wanted.start) // shelf.bar_length
+        if len(bars) < expected:
+            notify(
+                f"Less came than was asked for: {vendor.name} has {len(bars):,} of the "
+                f"{expected:,} possible {what} {wanted}. A time without trades has no bar."
+            )
     earlier = not within(after.bars, Span(0, wanted.start)).empty
     unbroken = not missing(Span(wanted.start - 1, wanted.start), after.covered)
     return Fetched(bars, job.count, gaps, earlier and unbroken)
