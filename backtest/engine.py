@@ -116,5 +116,6 @@ def _check_columns(rules: Rules, candles: Candles) -> None:
     if missing := sorted(rules.columns - set(candles.columns)):
         raise InputError(
             f"{rules.name} reads {' and '.join(missing)}, which {candles.source} does not have. "
-            "Use data that has it, or a strategy that does without."
+            "A volume that is all zero counts as none. Use data that has it, or a strategy that "
+            "does without, such as ema_cross."
         )

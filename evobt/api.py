@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -217,10 +218,13 @@ def _data_spec(data: DataSpec | Candles | None) -> str | None:
     """What loads the same data again from any folder, if anything does."""
     if data is None:
         return DEFAULT_DEMO
-    if isinstance(data, pd.DataFrame):
+    if isinstance(data, pd.DataFrame) or (isinstance(data, Candles) and "ticker" in data.options):
         return None
     name = data.source if isinstance(data, Candles) else os.fspath(data)
     if name.startswith(DEMO_PREFIX):
         return name
     path = Path(name).expanduser()
-    return str(path.resolve()) if path.is_file() else None
+    if path.exists():
+        return str(path.resolve())
+    pattern = str(glob.escape(str(Path.cwd())) / path)
+    return pattern if glob.glob(pattern, recursive=True) else None  # noqa: PTH207

@@ -19,6 +19,9 @@ from evobt.textfile import read_text
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
 
+# Keys with none of these, such as DATA_DIR, have words that other programs' keys have too.
+PREFIXES = ("EVOBT_", "BACKTEST_", "GA_", "USE_")
+
 _FIRST_WORD = re.compile(r"""\s*(?:(?i:export|set)\s+|\$env:)?["']?([\w.-]*)""")
 _CURLY_QUOTES = re.compile("[\u201c\u2018](.*)[\u201d\u2019]")
 
@@ -68,10 +71,10 @@ def warn_if_near(key: str, origin: str, keys: Collection[str]) -> None:
 def _nearest(word: str, keys: Collection[str]) -> str | None:
     """The key that a word misspells or cuts short, or gives with no prefix or the wrong one."""
     name = re.sub(r"[.-]", "_", word.upper())
-    stems = {key.partition("_")[2]: key for key in keys}
+    stems = {key.partition("_")[2] if key.startswith(PREFIXES) else key: key for key in keys}
     prefix, _, rest = name.partition("_")
     # Many programs have a USE_DATA or a USE_CUDA, so that prefix is no sign of a setting.
-    ours = prefix != "USE" and any(key.startswith(f"{prefix}_") for key in keys)
+    ours = prefix != "USE" and f"{prefix}_" in PREFIXES
     if meant := stems.get(name) or (ours and stems.get(rest)):
         return meant
 
@@ -82,7 +85,7 @@ def _nearest(word: str, keys: Collection[str]) -> str | None:
         if shortened or name.replace("_", "") == key.replace("_", ""):
             return 1.0
         # A shared prefix says little, so it is left out.
-        pair = (rest, stem) if key.startswith(f"{prefix}_") else (name, key)
+        pair = (rest, stem) if stem != key and key.startswith(f"{prefix}_") else (name, key)
         slip = len(name) == len(key) and sorted(name) == sorted(key)
         return 0.9 if slip else SequenceMatcher(None, *pair).ratio()
 

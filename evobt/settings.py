@@ -33,6 +33,7 @@ from backtest.window import moment_span
 from evobt.envfile import Entry, read_env_file, warn_if_near
 from evobt.legacy import LEGACY_KEYS, translate, without_clash
 from ohlcv.errors import InputError
+from ohlcv.notices import notify
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.tuning import choose_seed
 
@@ -87,6 +88,7 @@ class Settings(BaseSettings):
     worker_timeout: float | None = Field(None, alias="EVOBT_WORKER_TIMEOUT")
 
     _unseen: dict[str, Entry] = PrivateAttr(default_factory=dict)  # not typed as flags
+    _ambient: dict[str, Entry] = PrivateAttr(default_factory=dict)  # nor stored in a run
 
     @classmethod
     def settings_customise_sources(
@@ -121,6 +123,10 @@ class Settings(BaseSettings):
         options = {option.name for option in parameters if option.kind is option.KEYWORD_ONLY}
         return self.model_dump(include=options, exclude_none=True)
 
+    def ambient(self, name: str) -> Entry | None:
+        """A setting's entry, if it came from the environment or `.env`."""
+        return self._ambient.get(name)
+
     @contextmanager
     def explaining(self, *names: str) -> Iterator[None]:
         """Add to a failure where these settings came from, unless the user has just typed them."""
@@ -138,17 +144,29 @@ _KNOWN = (*KEYS, *LEGACY_KEYS)
 
 
 def read_settings(
-    flags: Mapping[str, Entry], *, stored: Mapping[str, Entry | None] | None = None
+    flags: Mapping[str, Entry],
+    *,
+    stored: Mapping[str, Entry | None] | None = None,
+    chooses_bars: bool = False,
 ) -> Settings:
     """The settings in force. Both arguments go by field name.
 
     `stored` is what a run settles, or with None unsets. It ranks just below the flags.
+    With `chooses_bars`, only the higher of `data` and `ticker` is kept.
     """
+    if "data" in flags and "ticker" in flags:
+        raise InputError("--data and --ticker both name the bars. Give only one of them.")
     ranked: dict[str, Entry | None] = {**(stored or {}), **flags}  # the highest rank first
+    _choose_source(ranked, flags)
     for found in (_read_environment(), read_env_file(ENV_FILE, _KNOWN)):
-        for key, (value, place) in found.items():
-            if key in KEYS:
-                ranked.setdefault(KEYS[key], Entry(value, f"{key} ({place})"))
+        added = {
+            KEYS[key]: Entry(value, f"{key} ({place})")
+            for key, (value, place) in found.items()
+            if key in KEYS and KEYS[key] not in ranked
+        }
+        ranked |= added
+        if chooses_bars:
+            _choose_source(ranked, added)
         ranked |= translate(found, settled=ranked)
     entries = without_clash({name: entry for name, entry in ranked.items() if entry})
     unseen = {name: entry for name, entry in entries.items() if name not in flags}
@@ -160,11 +178,22 @@ def read_settings(
     except ValidationError as error:
         raise InputError("\n".join(_explain(error, entries))) from None
     settings._unseen.update(unseen)
+    settings._ambient.update({n: entry for n, entry in unseen.items() if n not in (stored or {})})
     return settings
 
 
+def _choose_source(ranked: dict[str, Entry | None], level: Mapping[str, Entry]) -> None:
+    """A file and a ticker are rivals, so the first level that names one unsets the other."""
+    if "data" in level:
+        if "ticker" in level:
+            notify(f"{level['ticker'].origin} is ignored, because {level['data'].origin} is set.")
+        ranked["ticker"] = None
+    elif "ticker" in level:
+        ranked["data"] = None
+
+
 def _read_environment() -> dict[str, Entry]:
-    prefixes = (*{key.partition("_")[0] + "_" for key in KEYS}, "USE_SPECTRE_")
+    prefixes = ("EVOBT_", "BACKTEST_", "GA_", "USE_SPECTRE_")
     for key in os.environ:
         if key.upper().startswith(prefixes) and key.upper() not in _KNOWN:
             warn_if_near(key, "in the environment", _KNOWN)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TypeAlias
 
@@ -30,12 +30,13 @@ class Candles:
     bar_length: int
     source: str = "DataFrame"  # what the user called it
     simulated: bool = False
+    options: Mapping[str, object] = field(default_factory=dict)  # the DataOptions that were given
 
     @classmethod
     def from_frame(
         cls, frame: pd.DataFrame, *, source: str = "DataFrame", simulated: bool = False
     ) -> Candles:
-        """Copy a frame that the reader has checked. A column with no values is left out."""
+        """Copy a frame of sound bars. A column with no values is left out."""
         times = frame.index.to_numpy(dtype="datetime64[ns]").astype(np.int64)
         columns = {str(name): np.array(frame[name], dtype=np.float64) for name in frame.columns}
         present = {name: values for name, values in columns.items() if not np.isnan(values).all()}
@@ -70,5 +71,11 @@ def utc_index(times: Integers) -> pd.DatetimeIndex:
 
 def usual_spacing(times: Integers) -> int:
     """The commonest distance between bars, the shortest of equals. One bar counts as daily."""
-    spacings, counts = np.unique(np.diff(times), return_counts=True)
-    return int(spacings[counts.argmax()]) if len(spacings) else DAY
+    distances = np.diff(times)
+    if not len(distances):
+        return DAY
+    likely = distances[len(distances) // 2]
+    if 2 * np.count_nonzero(distances == likely) > len(distances):  # which spares a sort
+        return int(likely)
+    spacings, counts = np.unique(distances, return_counts=True)
+    return int(spacings[counts.argmax()])

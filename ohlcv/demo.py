@@ -5,9 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ohlcv.candles import Candles
 from ohlcv.errors import InputError, suggest
-from ohlcv.reader import read_frame
 from ohlcv.simulation import simulate
 
 DEMO_PREFIX = "demo:"
@@ -17,13 +15,14 @@ DEMOS = (DEFAULT_DEMO, "demo:noise", "demo:sp500")
 _SEED = 18  # On this path the noise ends where it began, so a trend earns nothing.
 
 
-def open_demo(name: str) -> Candles:
+def demo_frame(name: str) -> pd.DataFrame:
     if name not in DEMOS:
         raise InputError(f"There is no built-in series {name!r}. {suggest(name, DEMOS)}")
-    if name == "demo:sp500":
-        return Candles.from_frame(read_frame(_sp500(), name), source=name)
-    bars = simulate(_SEED, rebound=name == "demo:edge")
-    return Candles.from_frame(bars, source=name, simulated=True)
+    return simulate(_SEED, rebound=name == "demo:edge") if is_simulated(name) else _sp500()
+
+
+def is_simulated(name: str) -> bool:
+    return name != "demo:sp500"
 
 
 def _sp500() -> pd.DataFrame:
@@ -36,4 +35,6 @@ def _sp500() -> pd.DataFrame:
             "Install it with: pip install arch"
         )
     frame = pd.read_csv(path, dtype=str)
-    return frame.assign(Date=pd.to_datetime(frame["Date"], format="%m/%d/%Y", utc=True))
+    return frame.drop(columns="Adj Close").assign(
+        Date=pd.to_datetime(frame["Date"], format="%m/%d/%Y", utc=True)
+    )

@@ -1,26 +1,57 @@
 """From what a user names as data to checked bars."""
 
 import os
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import TypeAlias
 
+import numpy as np
 import pandas as pd
 
-from ohlcv.candles import COLUMNS, Candles
-from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX, open_demo
+from ohlcv.adjusting import settle_adjustment
+from ohlcv.candles import COLUMNS, Candles, usual_spacing
+from ohlcv.checks import mend
+from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX, demo_frame, is_simulated
 from ohlcv.errors import InputError
-from ohlcv.notices import notify
-from ohlcv.reader import read_file, read_frame
+from ohlcv.notices import collecting, notify
+from ohlcv.oddities import find_oddities
+from ohlcv.options import FILE_OPTIONS, DataOptions, parse_columns
+from ohlcv.problems import Problem, Rows
+from ohlcv.reading import Reading, read
+from ohlcv.resampling import resample
 
 DataSpec: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
+_PLAIN = DataOptions()
 
-def open_candles(data: DataSpec | Candles | None) -> Candles:
-    """The bars of a file, a DataFrame or a built-in series. None means `demo:edge`."""
-    if isinstance(data, Candles):
-        return data
+
+@dataclass(frozen=True)
+class Examination:
+    """What a source holds. Where a problem is an error, the bars are as a repair leaves them."""
+
+    candles: Candles
+    description: Mapping[str, str]
+    problems: list[Problem]
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.severity == "error"]
+
+    def accept(self) -> Candles:
+        """The bars, with a notice for each kind of problem, unless one of them is an error."""
+        if self.errors:
+            raise InputError("\n".join(problem.message for problem in self.errors))
+        if not len(self.candles):
+            raise InputError(f"{self.candles.source} has no sound bar. {self.problems[0].message}")
+        for problem in self.problems:
+            notify(problem.message)
+        return self.candles
+
+
+def examine(data: DataSpec | None, options: DataOptions = _PLAIN) -> Examination:
+    """Read and check a source, and stop at nothing that can be listed."""
     if isinstance(data, pd.DataFrame):
-        return Candles.from_frame(read_frame(data, "The DataFrame"))
+        return _examine(read(data, options.for_reading()), "DataFrame", options)
     if not isinstance(data, str | os.PathLike | None):
         raise InputError(
             f"The data must be a file's path, a DataFrame or a name such as {DEFAULT_DEMO}, "
@@ -28,20 +59,97 @@ def open_candles(data: DataSpec | Candles | None) -> Candles:
         )
     name = DEFAULT_DEMO if data is None else os.fspath(data)
     if not name.startswith(DEMO_PREFIX):
-        return Candles.from_frame(read_file(Path(name), name), source=name)
-    candles = open_demo(name)
-    if candles.simulated:
+        return _examine(read(data or name, options.for_reading()), name, options)
+    found = _examine(_read_own(demo_frame(name), name, options), name, options)
+    if is_simulated(name):
         notify(
             f"The bars of {name} are simulated, so these figures say nothing about any market. "
-            "For real bars, use --data FILE (CSV or Parquet) or --data demo:sp500."
+            "For real bars, use --data FILE, --ticker NAME or --data demo:sp500."
         )
-    return candles
+    # A user could do nothing about the real series' one gap, in September 2001.
+    return Examination(replace(found.candles, simulated=is_simulated(name)), {}, found.errors)
 
 
-def load(path: DataSpec) -> pd.DataFrame:
-    """Read and check the bars of a file, a DataFrame or a built-in series such as `demo:sp500`.
+def open_candles(data: DataSpec | Candles | None, options: DataOptions = _PLAIN) -> Candles:
+    """The bars of a file, a DataFrame or a built-in series. None means `demo:edge`."""
+    if isinstance(data, Candles):
+        return data
+    return _without_idle_volume(examine(data, options).accept())
+
+
+def open_stored(bars: pd.DataFrame, options: DataOptions) -> Candles:
+    """A ticker's bars from the store, checked like any others."""
+    name = str(options.ticker)
+    return _without_idle_volume(_examine(_read_own(bars, name, options), name, options).accept())
+
+
+def load(
+    path: DataSpec,
+    *,
+    tz: str | None = None,
+    columns: Mapping[str, str | int] | str | None = None,
+    dates: str | None = None,
+    decimal: str | None = None,
+    adjust: bool = False,
+    repair: bool = False,
+    timeframe: str | None = None,
+) -> pd.DataFrame:
+    """Read and check the bars of a file, a folder, a pattern, a DataFrame or `demo:sp500`.
 
     The result has a UTC index of opening times and the columns `open`, `high`, `low`, `close` and
-    `volume`. Volume is NaN where the source has none.
+    `volume`. Volume is NaN where the source has none. `attrs["notices"]` says what was mended and
+    what looks odd. The options are those of the command line, by the same names.
     """
-    return open_candles(path).to_frame().reindex(columns=list(COLUMNS))
+    options = DataOptions(
+        tz=tz,
+        columns=parse_columns(columns) if isinstance(columns, str) else columns,
+        dates=dates,
+        decimal=decimal,
+        adjust=adjust,
+        repair=repair,
+        timeframe=timeframe,
+    )
+    with collecting() as notices:
+        candles = path if isinstance(path, Candles) else examine(path, options).accept()
+    frame = candles.to_frame().reindex(columns=list(COLUMNS))
+    frame.attrs["notices"] = notices
+    return frame
+
+
+def _examine(reading: Reading, name: str, options: DataOptions) -> Examination:
+    positions = np.arange(len(reading.times), dtype=np.int64)
+    rows, problems = mend(
+        Rows(reading.times, reading.columns, positions, reading.origins), repair=options.repair
+    )
+    rows, adjusting = settle_adjustment(rows, name, adjust=options.adjust)
+    bar_length = usual_spacing(rows.times)
+    problems += [*adjusting, *find_oddities(rows, bar_length)]
+    columns = {
+        column: np.require(rows.columns[column], requirements="CW")
+        for column in COLUMNS
+        if column in rows.columns and (column != "volume" or _has_values(rows))
+    }
+    candles = Candles(rows.times, columns, bar_length, name, options=options.given())
+    if len(candles) and (length := options.bar_length()):
+        candles = resample(candles, length)
+    return Examination(candles, reading.description, problems)
+
+
+def _has_values(rows: Rows) -> bool:
+    return not len(rows) or not np.isnan(rows.columns["volume"]).all()
+
+
+def _read_own(frame: pd.DataFrame, name: str, options: DataOptions) -> Reading:
+    """A frame that evobt made or stored, whose problems are placed by its name."""
+    if idle := [option for option in FILE_OPTIONS if getattr(options, option)]:
+        raise InputError(f"--{idle[0]} is for files, and does not apply to {name}. Leave it out.")
+    reading = read(frame, _PLAIN.for_reading())
+    return replace(reading, origins=replace(reading.origins, files=(name,)))
+
+
+def _without_idle_volume(candles: Candles) -> Candles:
+    """Many sources write zeros for a volume that they do not have."""
+    if "volume" not in candles.columns or (candles.columns["volume"] > 0).any():
+        return candles
+    prices = {name: values for name, values in candles.columns.items() if name != "volume"}
+    return replace(candles, columns=prices)

@@ -20,6 +20,7 @@ from ohlcv.candles import Candles
 from ohlcv.clock import format_duration, format_instant
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting
+from ohlcv.options import DataOptions
 from optimizer.folder import write_folder
 from optimizer.run import Run
 from strategy.rules import Rules
@@ -48,7 +49,10 @@ class StoredRun:
     strategy: str | None  # loads it from any folder; None if it was a class in memory
     strategy_name: str
     digest: str  # of the rules
-    data: str | None  # loads it from any folder; None if it was a DataFrame
+    data: str | None  # loads it from any folder; None if it was a DataFrame or a ticker
+    source: str  # what the user called the data
+    data_options: Mapping[str, Any]  # the DataOptions that were given
+    span: tuple[str, str]  # the times of the first and last bar
     rows: int
     fingerprint: str
     costs: Costs
@@ -135,6 +139,7 @@ def _describe(run: Run, origin: Origin) -> dict[str, Any]:
         "data": {
             "source": candles.source,
             "spec": origin.data_spec,
+            "options": dict(candles.options),
             "simulated": candles.simulated,
             "rows": len(candles),
             "timeframe": format_duration(candles.bar_length),
@@ -169,6 +174,9 @@ def _parse(document: object, folder: Path) -> StoredRun:
         strategy_name=_field(document, "strategy.name", str),
         digest=_field(document, "strategy.digest", str),
         data=_optional(document, "data.spec", str),
+        source=_field(document, "data.source", str),
+        data_options=_data_options(document),
+        span=_window(document, "data", ("first", "last")),
         rows=_field(document, "data.rows", int),
         fingerprint=_field(document, "data.fingerprint", str),
         costs=Costs(*(_number(document, f"settings.{key}") for key in ("fee_bp", "slippage_bp"))),
@@ -179,9 +187,17 @@ def _parse(document: object, folder: Path) -> StoredRun:
     )
 
 
-def _window(document: object, name: str) -> tuple[str, str]:
-    start, end = (_field(document, f"{name}.{key}", str) for key in ("from", "to"))
-    if moment_span(start, f"{name}.from") > moment_span(end, f"{name}.to"):
+def _data_options(document: object) -> dict[str, Any]:
+    options = _field(document, "data", dict).get("options", {})  # older runs have none
+    try:
+        return DataOptions(**options).given()
+    except TypeError:
+        raise ValueError(f"data.options cannot be {json.dumps(options)[:60]}") from None
+
+
+def _window(document: object, name: str, ends: tuple[str, str] = ("from", "to")) -> tuple[str, str]:
+    start, end = (_field(document, f"{name}.{key}", str) for key in ends)
+    if moment_span(start, f"{name}.{ends[0]}") > moment_span(end, f"{name}.{ends[1]}"):
         raise ValueError(f"{name} ends before it starts")
     return start, end
 

@@ -8,6 +8,8 @@ import typer
 from evobt import __version__
 from evobt.commands.backtest import backtest
 from evobt.commands.devices import devices
+from evobt.commands.fetch import fetch
+from evobt.commands.inspect import inspect
 from evobt.commands.optimize import optimize
 from evobt.commands.shell import program
 from evobt.commands.terminal import Messages, escape_unencodable
@@ -23,6 +25,8 @@ app = typer.Typer(
 )
 app.command()(optimize)
 app.command()(backtest)
+app.command()(inspect)
+app.command()(fetch)
 app.command()(devices)
 
 

@@ -9,6 +9,9 @@ from evobt.commands.terminal import print_json, print_lines, working
 def backtest(
     context: typer.Context,
     data: options.Data = None,
+    ticker: options.Ticker = None,
+    exchange: options.Exchange = None,
+    timeframe: options.Timeframe = None,
     strategy: options.Strategy = None,
     params: options.Params = None,
     assignments: options.Assignments = None,
@@ -20,6 +23,12 @@ def backtest(
     engine: options.Engine = None,
     device: options.Device = None,
     fallback: options.Fallback = None,
+    tz: options.Zone = None,
+    columns: options.Columns = None,
+    dates: options.Dates = None,
+    decimal: options.Decimal = None,
+    adjust: options.Adjust = False,
+    repair: options.Repair = False,
     trades: options.Trades = None,
     equity: options.Equity = None,
     as_json: options.Json = False,
@@ -31,11 +40,18 @@ def backtest(
     from evobt.commands.export import Exports
     from evobt.commands.inputs import given_flags
     from evobt.commands.replay import plan_replay
+    from evobt.commands.selection import given_data_options
     from evobt.commands.summary import by_window, describe_backtest
     from optimizer.run import Split
 
     with working() as messages:
-        replay = plan_replay(given_flags(context), run=run, params=params, assignments=assignments)
+        replay = plan_replay(
+            given_flags(context),
+            given_data_options(context),
+            run=run,
+            params=params,
+            assignments=assignments,
+        )
         exports = Exports.checked(trades=trades, equity=equity, keep=replay.files)
         outcome = replay.perform()
         exports.write(by_window(outcome) if isinstance(outcome, Split) else outcome)

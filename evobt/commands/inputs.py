@@ -2,17 +2,21 @@
 
 from __future__ import annotations
 
+import glob
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import typer
 
 from backtest.window import find_window
+from evobt.commands.selection import select_bars
 from evobt.envfile import Entry
 from evobt.settings import ENV_FILE, Settings
 from ohlcv.candles import Candles
 from ohlcv.errors import InputError
-from ohlcv.source import open_candles
+from optimizer.store import StoredRun
 from strategy.base import trace
 from strategy.builtin import DEFAULT
 from strategy.loader import Loaded, load_strategy
@@ -29,7 +33,9 @@ class Inputs:
     def files(self) -> list[Path]:
         """What was read, and so must not be written. A built-in name matches no file."""
         script = (self.strategy.spec or "").rpartition(":")[0]
-        return [Path(name).expanduser() for name in (self.candles.source, script, ENV_FILE) if name]
+        source = Path(self.candles.source).expanduser()
+        parts = source.iterdir() if source.is_dir() else glob.glob(str(source), recursive=True)  # noqa: PTH207
+        return [Path(name).expanduser() for name in (source, *parts, script, ENV_FILE) if name]
 
 
 def given_flags(context: typer.Context) -> dict[str, Entry]:
@@ -45,12 +51,13 @@ def given_flags(context: typer.Context) -> dict[str, Entry]:
     return given
 
 
-def open_inputs(settings: Settings) -> Inputs:
+def open_inputs(
+    settings: Settings, reading: Mapping[str, Any], run: StoredRun | None = None
+) -> Inputs:
     try:
         with settings.explaining("strategy"):
             loaded = load_strategy(settings.strategy or DEFAULT)
-        with settings.explaining("data"):
-            candles = open_candles(settings.data)
+        candles = select_bars(settings, reading, run)
         rules = trace(loaded.strategy, candles.bar_length)
     except SystemExit:
         raise InputError(

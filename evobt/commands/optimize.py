@@ -11,6 +11,9 @@ from ohlcv.notices import collecting, notify
 def optimize(
     context: typer.Context,
     data: options.Data = None,
+    ticker: options.Ticker = None,
+    exchange: options.Exchange = None,
+    timeframe: options.Timeframe = None,
     strategy: options.Strategy = None,
     start: options.Start = None,
     end: options.End = None,
@@ -33,6 +36,12 @@ def optimize(
     worker_vram_gb: options.WorkerVram = None,
     worker_timeout: options.WorkerTimeout = None,
     out: options.Out = None,
+    tz: options.Zone = None,
+    columns: options.Columns = None,
+    dates: options.Dates = None,
+    decimal: options.Decimal = None,
+    adjust: options.Adjust = False,
+    repair: options.Repair = False,
     trades: options.Trades = None,
     equity: options.Equity = None,
     as_json: options.Json = False,
@@ -47,6 +56,7 @@ def optimize(
     from evobt.commands.inputs import check_window, given_flags, open_inputs
     from evobt.commands.layout import format_placement
     from evobt.commands.progress import showing_progress
+    from evobt.commands.selection import given_data_options
     from evobt.commands.summary import by_window, describe_run
     from evobt.settings import read_settings
     from optimizer.folder import check_folder, fresh_folder
@@ -54,9 +64,9 @@ def optimize(
     from optimizer.run import Split
 
     with working() as messages:
-        settings = read_settings(given_flags(context))
+        settings = read_settings(given_flags(context), chooses_bars=True)
         with collecting() as about_inputs:
-            inputs = open_inputs(settings)
+            inputs = open_inputs(settings, given_data_options(context))
         check_window(settings, inputs.candles)
         with settings.explaining(*([] if out else ["runs_dir"])):
             folder = check_folder(out or fresh_folder(settings.runs_dir, inputs.strategy.name))

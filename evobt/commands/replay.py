@@ -6,6 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path, PureWindowsPath
+from typing import Any
 
 from backtest.costs import Costs
 from backtest.result import Result
@@ -13,10 +14,12 @@ from backtest.window import moment_span
 from evobt import api
 from evobt.commands.inputs import Inputs, check_window, open_inputs
 from evobt.commands.params import ParamsFile, parse_assignments, read_params
+from evobt.commands.selection import READING_FLAGS
 from evobt.envfile import Entry
 from evobt.settings import Settings, read_settings
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
+from ohlcv.options import STORE_OPTIONS
 from optimizer.run import Split
 from optimizer.store import StoredRun, read_run
 
@@ -52,6 +55,7 @@ class Replay:
 
 def plan_replay(
     flags: Mapping[str, Entry],
+    reading: Mapping[str, Any],
     *,
     run: str | None,
     params: str | None,
@@ -60,8 +64,12 @@ def plan_replay(
     overrides = parse_assignments(assignments or ())
     file = read_params(params) if params else None
     stored = read_run(run) if run else None
-    settings = read_settings(flags, stored=_settings_of(stored, flags) if stored else None)
-    inputs = open_inputs(settings)
+    settled = _settings_of(stored, flags) if stored else None
+    settings = read_settings(flags, stored=settled, chooses_bars=True)
+    if stored and "ticker" not in flags:
+        kept = {n: value for n, value in stored.data_options.items() if n in READING_FLAGS}
+        reading = {**kept, **reading}
+    inputs = open_inputs(settings, reading, stored)
     split = stored is not None and not flags.keys() & {"start", "end"}
     check_window(settings, inputs.candles)
 
@@ -91,13 +99,20 @@ def plan_replay(
 def _settings_of(run: StoredRun, flags: Mapping[str, Entry]) -> dict[str, Entry | None]:
     """What a run settles. None unsets a setting: the run's windows are not one pair of dates."""
     specs = {"strategy": run.strategy, "data": run.data}
+    options = run.data_options
+    named = {*flags, *(["data"] if "ticker" in flags or "ticker" in options else [])}
     for name, spec in specs.items():
-        if spec is None and name not in flags:
+        if spec is None and name not in named:
             raise InputError(
                 f"The run in {run.folder} was given its {name} in Python, not as a file, so it "
                 f"cannot be loaded again. Name it with --{name}."
             )
     values = {**specs, **asdict(run.costs), "start": None, "end": None}
+    values |= {name: options.get(name) for name in ("ticker", "timeframe")}
+    if "ticker" in options and "data" not in flags:
+        values |= {name: options.get(name) for name in STORE_OPTIONS}
+        if not Path(str(values["data_dir"])).is_dir():  # it has moved, and DATA_DIR says where
+            del values["data_dir"]
     return {
         name: None if value is None else Entry(str(value), _origin(run, name))
         for name, value in values.items()
@@ -124,10 +139,20 @@ def _changes_since(run: StoredRun, inputs: Inputs, costs: Costs) -> Iterator[str
     elif not run.has_rules(inputs.rules):
         yield f"The rules of {name} have changed since the run in {run.folder}."
     if not run.has_data(inputs.candles):
-        if run.data and Path(run.data).resolve() == Path(source).expanduser().resolve():
+        now = inputs.candles.options
+        if run.data:
+            same = Path(run.data).resolve() == Path(source).expanduser().resolve()
+        else:
+            same = "ticker" in now and run.source == source
+        differing = [
+            n for n in (*READING_FLAGS, "timeframe") if now.get(n) != run.data_options.get(n)
+        ]
+        if same and differing:
+            yield f"{where} read {source} with another --{differing[0]}, so its bars differ."
+        elif same:
             yield f"The data in {source} has changed since the run in {run.folder}."
         else:
-            used = run.data or "a DataFrame"
+            used = run.data or (run.source if "ticker" in run.data_options else "a DataFrame")
             yield f"{where} used other data, {used}, but this is {source}. See --data."
     yield from _other_costs(where, asdict(run.costs), costs)
 

@@ -9,7 +9,7 @@ import pytest
 from backtest.cores import usable_cores
 from evobt import api
 from evobt.envfile import Entry
-from evobt.settings import KEYS, RUNS_DIR, Settings, read_settings
+from evobt.settings import DATA_DIR, KEYS, RUNS_DIR, Settings, read_settings
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting
 
@@ -272,7 +272,8 @@ def test_the_example_lists_every_setting_at_its_default():
     assert sorted(re.findall(r"(?m)^(\w+)=", example)) == sorted(KEYS)
     assert read(example)[1] == []
     defaults = {n: p.default for n, p in inspect.signature(api.optimize).parameters.items()}
-    defaults["runs_dir"] = RUNS_DIR
+    defaults |= {"runs_dir": RUNS_DIR, "data_dir": DATA_DIR}
+    defaults |= dict.fromkeys(("ticker", "timeframe", "exchange", "polygon_api_key", "polygon_url"))
     assert read_settings({}).model_dump() == {name: defaults[name] for name in KEYS.values()}
 
 

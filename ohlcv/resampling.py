@@ -1,0 +1,57 @@
+"""Longer bars from shorter ones. They lie on a grid in UTC, whose weeks start on Monday."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from ohlcv.candles import Candles, Integers
+from ohlcv.clock import DAY, WEEK, format_duration, format_instant
+from ohlcv.errors import InputError
+from ohlcv.notices import notify
+from ohlcv.sessions import MONDAY, closed_until
+
+
+def bar_starts(times: Integers, length: int) -> Integers:
+    """The open of the bar of this length that holds each time."""
+    origin = MONDAY if length % WEEK == 0 else 0
+    return times - (times - origin) % length
+
+
+def resample(candles: Candles, length: int) -> Candles:
+    """A bar for each stretch that holds any. An unfinished last one is dropped, with a notice."""
+    if length == candles.bar_length:
+        return candles
+    wanted, own = format_duration(length), format_duration(candles.bar_length)
+    if length % candles.bar_length:
+        cause = "is finer than" if length < candles.bar_length else "is not a multiple of"
+        raise InputError(
+            f"--timeframe {wanted} {cause} the {own} bars of {candles.source}. Use a multiple of "
+            f"{own}, or finer data."
+        )
+    times = candles.times
+    if candles.bar_length % DAY == 0:
+        # A day that begins at midnight east of Greenwich has the UTC date of the day before.
+        times = bar_starts(times + DAY // 2, DAY)
+    starts = bar_starts(times, length)
+    firsts = np.flatnonzero(np.append(True, starts[1:] != starts[:-1]))
+    lasts = np.append(firsts[1:], len(times)) - 1
+    columns = {}
+    for name, values in candles.columns.items():
+        if combine := {"high": np.maximum, "low": np.minimum, "volume": np.add}.get(name):
+            columns[name] = combine.reduceat(values, firsts)
+        else:
+            columns[name] = values[firsts if name == "open" else lasts]
+    longer = replace(candles, times=starts[firsts], columns=columns, bar_length=length)
+
+    end = int(starts[-1]) + length
+    if times[-1] + candles.bar_length >= end or closed_until(times, end):
+        return longer
+    if len(longer) == 1:
+        raise InputError(
+            f"{candles.source} does not fill one bar of {wanted}. Use a shorter --timeframe."
+        )
+    notify(
+        f"The last {wanted} bar of {candles.source}, at {format_instant(starts[-1])}, is "
+        "unfinished, so it is dropped."
+    )
+    return longer.head(len(longer) - 1)
