@@ -63,7 +63,7 @@ class _Mender:
 
         self._mended("empty", rows, empty, describe_empty, "Such rows are left out.")
         self._impossible("price", rows, bad & ~empty, describe, "drops such bars")
-        return rows.take(~bad)
+        return rows.take(np.flatnonzero(~bad))
 
     def ranges(self, rows: Rows) -> Rows:
         opens, high, low, close = (rows.columns[name] for name in PRICES)

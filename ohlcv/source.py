@@ -125,7 +125,7 @@ def _examine(reading: Reading, name: str, options: DataOptions) -> Examination:
     bar_length = usual_spacing(rows.times)
     problems += [*adjusting, *find_oddities(rows, bar_length)]
     columns = {
-        column: np.require(rows.columns[column], requirements="CW")
+        column: np.require(rows.columns[column], requirements=("C", "W"))
         for column in COLUMNS
         if column in rows.columns and (column != "volume" or _has_values(rows))
     }

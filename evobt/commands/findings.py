@@ -68,7 +68,7 @@ def describe_findings(found: Examination) -> list[Text]:
             Text.assemble((printable(label.capitalize()).ljust(width), "bold"), printable(value))
             for label, value in facts
         ],
-        ends and table([["", "Time", *(name.capitalize() for name in COLUMNS)], *ends]),
+        table([["", "Time", *(name.capitalize() for name in COLUMNS)], *ends]) if ends else [],
         *(_section(problem) for problem in found.problems),
         [] if found.problems else paragraph("No problems were found."),
     )

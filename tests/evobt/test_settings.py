@@ -14,6 +14,7 @@ from ohlcv.errors import InputError
 from ohlcv.notices import collecting
 
 ROOT = Path(__file__).resolve().parents[2]
+DOWNLOAD = ("ticker", "timeframe", "exchange", "polygon_api_key", "polygon_url")
 SECRET = "hunter2-swordfish"
 
 CLEAN = "# Coûts\nGA_POPULATION_SIZE=24\nGA_SIGMA=0.3\nEVOBT_DATA=café bars.csv\n"
@@ -195,7 +196,7 @@ def test_a_bad_value_that_is_outranked_does_no_harm():
 
 
 def test_other_programs_keys_pass_in_silence():
-    keys = "POLYGON_API_KEY DATA_DIR TICKER GA_TRACKING_ID DATABASE_URL EVOBT_CACHE_DIR DEBUG TZ"
+    keys = "API_KEY DATA_PATH BASE_URL GA_TRACKING_ID DATABASE_URL EVOBT_CACHE_DIR DEBUG TZ"
     keys += " USE_DATA USE_CUDA"
     assert read("".join(f"{key}={SECRET}\n" for key in keys.split())) == ({}, [])
 
@@ -208,6 +209,8 @@ def test_other_programs_keys_pass_in_silence():
         ("GA_POP_SIZE", "GA_POPULATION_SIZE"),
         ("GA_GENERATION", "GA_GENERATIONS"),
         ("GA_SEDE", "GA_SEED"),
+        ("EVOBT_TICKER", "TICKER"),
+        ("POLYGON_APIKEY", "POLYGON_API_KEY"),
         ("ga-sigma", "GA_SIGMA"),
         ("SEED", "GA_SEED"),
         ("EVOBT_SEED", "GA_SEED"),
@@ -264,7 +267,7 @@ def test_a_file_of_mixed_encodings_is_refused():
 
 def test_every_setting_feeds_the_library_or_the_commands():
     taken = set(inspect.signature(api.optimize).parameters)
-    assert set(Settings.model_fields) - taken == {"runs_dir"}
+    assert set(Settings.model_fields) - taken == {"runs_dir", "data_dir", *DOWNLOAD}
 
 
 def test_the_example_lists_every_setting_at_its_default():
@@ -273,7 +276,7 @@ def test_the_example_lists_every_setting_at_its_default():
     assert read(example)[1] == []
     defaults = {n: p.default for n, p in inspect.signature(api.optimize).parameters.items()}
     defaults |= {"runs_dir": RUNS_DIR, "data_dir": DATA_DIR}
-    defaults |= dict.fromkeys(("ticker", "timeframe", "exchange", "polygon_api_key", "polygon_url"))
+    defaults |= dict.fromkeys(DOWNLOAD)
     assert read_settings({}).model_dump() == {name: defaults[name] for name in KEYS.values()}
 
 

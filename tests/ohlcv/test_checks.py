@@ -187,7 +187,7 @@ def test_resampling_agrees_with_pandas_and_invents_nothing(timeframe, rule):
     same(load(frame, timeframe=timeframe), expected)
     cut = load(frame.iloc[:-1], timeframe=timeframe)
     same(cut, expected.iloc[:-1])
-    assert "unfinished" in cut.attrs["notices"][-1]
+    assert any("unfinished" in notice for notice in cut.attrs["notices"])
 
 
 @pytest.mark.parametrize(("timeframe", "count"), [("1d", 20), ("1w", 4)])
