@@ -10,7 +10,7 @@ from ohlcv.candles import PRICES
 _NAMES = {
     "open": (
         "open, opening, otwarcie, eröffnung, eroeffnung, eröffnungskurs, erster, ouverture, ouv, "
-        "apertura, abertura, açılış, открытие, откр, 开盘, 开盘价, 開盤, 開盤價, 始値, 시가",
+        "apertura, abertura, açiliş, открытие, откр, 开盘, 开盘价, 開盤, 開盤價, 始値, 시가",
         "o, first",
     ),
     "high": (
@@ -25,7 +25,7 @@ _NAMES = {
     ),
     "close": (
         "close, closing, close last, zamknięcie, schluss, schlusskurs, clôture, fermeture, "
-        "cierre, fechamento, chiusura, slot, kapanış, закрытие, 收盘, 收盘价, 收盤, 收盤價, "
+        "cierre, fechamento, chiusura, slot, kapaniş, закрытие, 收盘, 收盘价, 收盤, 收盤價, "
         "終値, 종가",
         "c, last, zuletzt, letzter, dernier, último, ostatnio, laatste, şimdi",
         "price, settle, kurs, cours, precio, preço, prezzo, цена",

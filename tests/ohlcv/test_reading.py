@@ -1,0 +1,175 @@
+import gzip
+import io
+import json
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import evobt
+from ohlcv.errors import InputError
+from ohlcv.notices import collecting
+from ohlcv.reading import ReadOptions, containers, read
+
+HEADER = "time,open,high,low,close,volume\n"
+ONE = "2024-03-10T06:45:00Z,10,12,9,11,100\n"
+TWO = "2024-03-10T07:00:00Z,11,13,10.5,12.25,7\n"
+CSV = HEADER + ONE + TWO
+ARRAYS = [[1710053100000, 10, 12, 9, 11, 100], [1710054000000, 11, 13, 10.5, 12.25, 7]]
+TIMES = pd.DatetimeIndex(["2024-03-10 06:45", "2024-03-10 07:00"], tz="UTC", name="time")
+BARS = pd.DataFrame(
+    [row[1:] for row in ARRAYS], TIMES.as_unit("ns"), HEADER.strip().split(",")[1:], float
+)
+
+
+def saved(content, name="bars.csv"):
+    Path(name).write_bytes(content.encode() if isinstance(content, str) else content)
+    return name
+
+
+def written(write, **options):
+    write(buffer := io.BytesIO(), **options)
+    return buffer.getvalue()
+
+
+def zipped(members):
+    with zipfile.ZipFile(buffer := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+    return buffer.getvalue()
+
+
+FILES = {
+    "plain": CSV,
+    "gzipped": gzip.compress(CSV.encode()),
+    "zipped with a read-me": zipped({"a.csv": CSV, "readme.txt": "Thank you"}),
+    "Windows": "\ufeff" + CSV.replace("\n", "\r\n").rstrip(),
+    "UTF-16 with tabs": CSV.replace(",", "\t").encode("utf-16"),
+    "Russian": ("Дата,Открытие,Максимум,Минимум,Закрытие,Объём\n" + ONE + TWO).encode("cp1251"),
+    "declared separator": "sep=;\n" + CSV.replace(",", ";").replace(".", ","),
+    "spaces": CSV.replace(",", "  "),
+    "lines in quotes": "".join(f'"{line}"\n' for line in CSV.split()),
+    "clutter": f"Prices\n\n{HEADER}{ONE}\n,,,,,\n{HEADER}{TWO}Average,1,2,1,2,5\nFrom a broker\n",
+    "null row": CSV + "2024-03-10T07:15:00Z,null,null,null,null,null\n",
+    "cut last line": CSV + "2024-03-10T07:15:00Z,11,13,10,1",
+    "no header": ONE + TWO,
+    "no header, low first": "1710053100,9,12,10,11,100\n1710054000,10.5,13,11,12.25,7\n",
+    "split times": "Date," + CSV.replace("T0", ",0").replace("Z", ""),
+    "zone in the header": CSV.replace("time", "Time (Europe/London)").replace("Z", ""),
+    "JSON arrays": json.dumps({"result": ARRAYS}),
+    "JSON lines": BARS.reset_index().to_json(orient="records", lines=True, date_format="iso"),
+    **{
+        f"JSON {o}": BARS.to_json(orient=o, date_format="iso")
+        for o in ("split", "index", "columns")
+    },
+    "Parquet": BARS.tz_convert("Asia/Tokyo").to_parquet(),
+    "Feather": written(BARS.reset_index().to_feather),
+    "xlsx": written(BARS.tz_localize(None).to_excel, startrow=2, engine="openpyxl"),
+}
+FRAMES = {
+    "another zone": BARS.tz_convert("America/New_York").rename_axis(None),
+    "yfinance": pd.concat({"SPY": BARS.rename(columns=str.title)}, axis=1).swaplevel(axis=1),
+    "ccxt": pd.DataFrame(ARRAYS),
+    "Arrow types": BARS.reset_index().convert_dtypes(dtype_backend="pyarrow"),
+    "objects": BARS.reset_index().astype(object),
+    "text": BARS.reset_index().astype(str).set_index("time"),
+}
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_each_kind_of_file_gives_the_same_bars(kind):
+    pd.testing.assert_frame_equal(evobt.load(saved(FILES[kind])), BARS, check_exact=True)
+
+
+@pytest.mark.parametrize("kind", FRAMES)
+def test_a_frame_is_read_and_left_untouched(kind):
+    given = FRAMES[kind].copy()
+    bars = evobt.load(given)
+    pd.testing.assert_frame_equal(bars, BARS, check_exact=True)
+    bars.iloc[0, 0] = 1.0
+    pd.testing.assert_frame_equal(given, FRAMES[kind], check_exact=True)
+
+
+def test_every_sample_is_read_as_expected(shared):
+    for name, expected in json.loads((shared / "formats/expected.json").read_text()).items():
+        if "Refusing" in (expected["ambiguous"] or ""):
+            with pytest.raises(InputError, match="digits"):
+                evobt.load(shared / "formats" / name)
+            continue
+        bars = evobt.load(shared / "formats" / name)
+        assert len(bars) == expected["rows"], name
+        for row, values in ((0, expected["first"]), (-1, expected["last"])):
+            assert bars.index[row].value == pd.Timestamp(values.pop("time")).value, name
+            wanted = np.array(list(values.values()), float)
+            np.testing.assert_allclose(bars.iloc[row][list(values)], wanted, 1e-12, err_msg=name)
+
+
+def test_skipped_rows_are_told_and_lines_stay_true():
+    with collecting() as notices:
+        reading = read(saved(FILES["clutter"]))
+    assert list(reading.origins.lines) == [4, 8]
+    assert notices == ["bars.csv has rows of words: 2 skipped (lines 9, 10)."]
+
+
+@pytest.mark.parametrize("source", ["months", "months/*.csv"])
+def test_each_file_of_a_folder_has_its_own_dialect(source):
+    Path("months").mkdir()
+    saved(HEADER + ONE, "months/b.csv")
+    saved(TWO.replace(",", ";").replace(".", ","), "months/a.csv")
+    pd.testing.assert_frame_equal(evobt.load(source), BARS)
+    assert read(source).origins.place(1).endswith("a.csv, line 1")
+
+
+def test_columns_can_be_mapped_and_asked_for():
+    name = saved(CSV.replace("close", "Final").replace("volume", "Funding"))
+    reading = read(name, ReadOptions(columns={"close": "final"}, extra=("Funding",)))
+    assert list(reading.columns["close"]) == [11, 12.25]
+    assert list(reading.extra["Funding"]) == [100, 7]
+
+
+REFUSALS = {
+    "is empty": "",
+    "no bars": HEADER,
+    "no column for close.*--columns": CSV.replace("close", "final"),
+    "could be the close": CSV.replace("volume", "close"),
+    "line 3: there are 3 cells": HEADER + ONE + "2024-03-10T06:50:00Z,1,2\n" + TWO,
+    "line 3: .*'1x'": CSV.replace("10.5", "1x"),
+    "line 2: a quote is opened": HEADER + ONE.replace(",100", ',"100') + TWO,
+    "line 4: a second header": CSV + "time,close,high,low,open,volume\n" + TWO,
+    "several tickers": f"symbol,{HEADER}A,{ONE}B,{TWO}",
+    "Cannot read": FILES["Parquet"][:-12],
+}
+
+
+@pytest.mark.parametrize("words", REFUSALS)
+def test_a_refusal_names_its_cause(words):
+    with pytest.raises(InputError, match=words):
+        read(saved(REFUSALS[words]))
+
+
+def test_the_size_limit_counts_unpacked_bytes(monkeypatch):
+    monkeypatch.setattr(containers, "MOST_BYTES", 2**20)
+    monkeypatch.setattr(containers, "MOST_SLOW_BYTES", 2**20)
+    big = b"0" * 2**21
+    understated = gzip.compress(big) + gzip.compress(b"0")
+    for bomb in (big, understated, zipped({"a": big}), zipped({"xl/workbook.xml": big})):
+        with pytest.raises(InputError, match="too large"):
+            read(saved(bomb))
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_mangled_bytes_give_rows_or_one_clear_line(kind):
+    random = np.random.default_rng(0)
+    content = Path(saved(FILES[kind])).read_bytes()
+    messages = []
+    for attempt in range(20):
+        mangled = bytearray(content[: None if attempt else 10])
+        mangled[random.integers(len(mangled))] = random.integers(256)
+        try:
+            read(saved(mangled))
+        except InputError as error:
+            messages.append(str(error))
+    assert messages
+    assert all("bars.csv" in message and message.isprintable() for message in messages)
