@@ -490,7 +490,10 @@ def test_each_setting_of_the_search_changes_what_it_tries(cli):
     def trials(settings):
         return pd.read_parquet(Path(search_with(cli, settings).json["run"], "trials.parquet"))
 
-    assert set(SEARCHES_OTHERWISE) | RUNS_OTHERWISE == set(KEYS)
+    # The tests of fetch and of choosing bars cover these.
+    downloads = {"TICKER", "TIMEFRAME", "EVOBT_EXCHANGE", "DATA_DIR"}
+    downloads |= {"POLYGON_API_KEY", "POLYGON_BASE_URL"}
+    assert set(SEARCHES_OTHERWISE) | RUNS_OTHERWISE | downloads == set(KEYS)
     Path("deeper.py").write_text(DIP.replace("0.02,", "0.03,"))
     base = trials({})
     assert trials({}).equals(base)
