@@ -164,7 +164,7 @@ def _from_object(node: dict[str, Any], name: str) -> Table | None:
 
 def _flatten(record: dict[str, Any]) -> dict[str, Any]:
     """{"mid": {"o": 1}} as {"mid o": 1}, without the lists."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in record.items():
         if isinstance(value, dict):
             flat |= {f"{key} {k}": v for k, v in value.items() if not isinstance(v, dict | list)}

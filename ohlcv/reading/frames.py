@@ -68,7 +68,7 @@ def _index_label(level: pd.Index) -> str:
 def _labels(frame: pd.DataFrame, name: str) -> Row | None:
     columns = frame.columns
     if not isinstance(columns, pd.MultiIndex):
-        unnamed = len(columns) and list(columns) == list(range(len(columns)))
+        unnamed = len(columns) and columns.equals(pd.RangeIndex(len(columns)))
         return None if unnamed else [as_text(label) for label in columns]
     # yfinance has a level of prices and a level of tickers, in either order.
     levels = [[as_text(label[level]) for label in columns] for level in range(columns.nlevels)]

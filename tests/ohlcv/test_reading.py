@@ -173,3 +173,28 @@ def test_mangled_bytes_give_rows_or_one_clear_line(kind):
             messages.append(str(error))
     assert messages
     assert all("bars.csv" in message and message.isprintable() for message in messages)
+
+
+def test_numbers_are_read_to_the_last_bit():
+    prices = np.exp(np.random.default_rng(0).uniform(-25, 25, 2_000))
+    times = pd.date_range("2024-01-01", periods=len(prices), freq="min", tz="UTC", name="time")
+    frame = pd.DataFrame(dict.fromkeys(["open", "high", "low", "close"], prices), times)
+    assert (read(saved(frame.to_csv())).columns["close"] == prices).all()
+
+
+@pytest.mark.parametrize(
+    ("data", "words"),
+    [
+        ("absent.csv", "There is no file absent.csv"),
+        ("absent-*.csv", "There are no files"),
+        (pd.DataFrame(), "no column for time, open, high, low, close"),
+        (BARS.iloc[:0], "no bars"),
+        (BARS.assign(close=True), "row 1: .*True"),
+        (BARS.set_axis(pd.DatetimeIndex(["2024-01-01", None])), "row 2: "),
+        (pd.concat({"A": BARS, "B": BARS}, axis=1), "several tickers"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "frame",
+)
+def test_what_is_not_bars_is_refused(data, words):
+    with pytest.raises(InputError, match=words):
+        read(data)
