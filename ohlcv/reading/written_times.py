@@ -57,7 +57,7 @@ _DATES = (
 )
 _LAYOUTS = (
     *(
-        rf"'?{_WEEKDAY}{date}(?:(?:[T_:-]|[,;]?\s+(?:at |- )?|,){_CLOCK}{_ZONE}|(?!-){_ZONE})"
+        rf"'?{_WEEKDAY}{date}(?:(?:[T_:-]|[,;]?\s+(?:at |- )?|,){_CLOCK}|(?!-)){_ZONE}"
         for date in _DATES
     ),
     rf"{_DATES[1]}(?=0000){_CLOCK}{_ZONE}",
