@@ -66,3 +66,30 @@ def test_a_doubtful_time_is_refused(cell, words):
 def test_a_mark_that_nothing_settles_is_refused(cell):
     with pytest.raises(RowError, match="--decimal"):
         parse_numbers({"close": pa.array([cell])}, separator=";")
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["45292.5"], ["2024-01-01 12:00"]),
+        ([1704067200.25], ["2024-01-01 00:00:00.25"]),
+        ([-86400000, 0, 86400000], ["1969-12-31", "1970-01-01", "1970-01-02"]),
+        (["2024-01-01", "2024-01-01 9:30"], ["2024-01-01", "2024-01-01 09:30"]),
+        (["5-Mar-24", "Tue Mar 5 14:30:00 EST 2024"], None),
+        (["05-Mar-68"], ["1968-03-05"]),
+        (["2024-07-01 09:30 America/New_York"], ["2024-07-01 13:30"]),
+        (["13/01/2024", "01/14/2024"], None),
+    ],
+)
+def test_times_are_read_or_refused_for_contradicting_each_other(cells, expected):
+    if expected is None:
+        with pytest.raises(RowError, match="alike"):
+            parse_times(pa.array(cells))
+    else:
+        instants = parse_times(pa.array(cells)).instants
+        assert list(instants) == [pd.Timestamp(time).value for time in expected]
+
+
+def test_suffixes_signs_and_indian_groups_are_read():
+    cells = pa.array(["105.76K", "3.4M", "\u22121.5e3", "₹1,23,456.5"])
+    assert list(parse_numbers({"v": cells}).columns["v"]) == [105760, 3.4e6, -1500, 123456.5]
