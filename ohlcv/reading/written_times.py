@@ -40,7 +40,7 @@ _GAP = r"[-/.,\s]*"
 _CLOCK = (
     r"(?P<hour>00?)(?:(?P<colon>[:.h-]?)(?P<minute>00)"
     r"(?:(?P=colon)(?P<second>00)(?:[.,:](?P<fraction>0{1,9})0*)?)?|(?=\s*[ap]\.?m))"
-    r"(?:\s*(?P<half>[ap])\.?m\.?)?"
+    r"(?:\s*(?P<half>[ap])\.?m\b\.?)?"
 )
 _ZONE = (
     r"(?:\s*(?:(?:UTC|GMT)?\s*(?P<sign>[-+\u2212])(?P<hours>00?)(?::?(?P<minutes>00))?"
