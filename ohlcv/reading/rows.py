@@ -32,7 +32,11 @@ def find_strays(cells: Mapping[str, Cells]) -> Strays:
     """`cells` holds the time and the prices."""
     count, opens = len(cells["time"]), cells["open"]
     if _is_text(opens):
-        suspect = ~np.asarray(pc.match_substring_regex(opens, r"\d").fill_null(False), dtype=bool)
+        # Text that starts with a digit sorts from "0" to ":", so few cells need the slow search.
+        plain = pc.and_(pc.greater_equal(opens, "0"), pc.less(opens, ":"))
+        suspect = ~np.asarray(plain.fill_null(False), dtype=bool)
+        digits = pc.match_substring_regex(opens.filter(pa.array(suspect)), r"\d")
+        suspect[suspect] = ~np.asarray(digits.fill_null(False), dtype=bool)
     else:
         suspect = is_blank(opens).copy()
     suspect[:_EDGE] = suspect[-_EDGE:] = True
