@@ -66,7 +66,9 @@ class Candles:
 
 
 def utc_index(times: Integers) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex(times.astype("datetime64[ns]"), name="time").tz_localize("UTC")
+    return pd.DatetimeIndex(times.astype("datetime64[ns]"), name="time", copy=False).tz_localize(
+        "UTC"
+    )
 
 
 def usual_spacing(times: Integers) -> int:

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from ohlcv.adjusting import settle_adjustment
-from ohlcv.candles import COLUMNS, Candles, usual_spacing
+from ohlcv.candles import COLUMNS, Candles, usual_spacing, utc_index
 from ohlcv.checks import mend
 from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX, demo_frame, is_simulated
 from ohlcv.errors import InputError
@@ -110,8 +110,11 @@ def load(
         timeframe=timeframe,
     )
     with collecting() as notices:
-        candles = path if isinstance(path, Candles) else examine(path, options).accept()
-    frame = candles.to_frame().reindex(columns=list(COLUMNS))
+        candles = examine(path, options).accept()
+    absent = np.full(0 if "volume" in candles.columns else len(candles), np.nan)
+    values = {name: candles.columns.get(name, absent) for name in COLUMNS}
+    # Arrays parsed from a file are nobody else's, but a DataFrame's may still be the caller's.
+    frame = pd.DataFrame(values, utc_index(candles.times), copy=isinstance(path, pd.DataFrame))
     frame.attrs["notices"] = notices
     return frame
 

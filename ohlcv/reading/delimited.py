@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from ohlcv.candles import Integers
@@ -17,7 +18,7 @@ from ohlcv.notices import notify
 from ohlcv.reading.containers import decoding
 from ohlcv.reading.heading import Heading, find_heading, is_bar, resembles_data
 from ohlcv.reading.names import prices_named
-from ohlcv.reading.table import SAMPLE, Body, Row, Table, check_rows, clipped
+from ohlcv.reading.table import SAMPLE, Body, Cells, Row, Table, check_rows, clipped
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _SAMPLE_BYTES = 2**18
@@ -26,7 +27,7 @@ _MOST_ODD_LINES = 50_000
 
 def read_delimited(content: bytes, name: str, encoding: str) -> Table:
     """`content` is UTF-8 with plain line ends."""
-    count = content.count(b"\n") + (not content.endswith(b"\n"))
+    count = _count_lines(content)
     check_rows(count, name)
     lines = _first_lines(content)
     if declared := re.match(r'"?sep=(.)', lines[0], re.IGNORECASE):
@@ -41,6 +42,12 @@ def read_delimited(content: bytes, name: str, encoding: str) -> Table:
     facts = {"format": f"text in {encoding}, separated by {spelt}", **heading.facts}
     fetch = partial(_parse, content, count, name, separator, heading)
     return Table(name, facts, heading.labels, heading.sample, fetch, "line", separator)
+
+
+def _count_lines(content: bytes) -> int:
+    data, step = np.frombuffer(content, np.uint8), 2**18  # several times as fast as bytes.count
+    ends = sum(np.count_nonzero(data[at : at + step] == 10) for at in range(0, len(data), step))
+    return int(ends) + (not content.endswith(b"\n"))
 
 
 def _first_lines(content: bytes) -> list[str]:
@@ -111,6 +118,11 @@ def _parse(
     if start >= end:
         return Body({place: pa.array([], pa.string()) for place in wanted}, np.empty(0, np.int64))
 
+    body = pa.py_buffer(content)[start:end]
+    unquoted = separator == "," and content.find(b'"', start) < 0
+    if unquoted and (clean := _parse_clean(body, heading, wanted, count - heading.start)):
+        return Body(clean, np.arange(heading.start + 1, count + 1, dtype=np.int64), [], facts)
+
     odd: list[tuple[int, str]] = []  # records of another width, by their number in the body
 
     def set_aside(row: Any) -> str:
@@ -118,7 +130,6 @@ def _parse(
         return "skip" if len(odd) < _MOST_ODD_LINES else "error"
 
     names = [str(place) for place in range(heading.width)]
-    body = pa.py_buffer(content)[start:end]
     with decoding(name, "CSV"):
         table = arrow_csv.read_csv(
             body,
@@ -153,6 +164,36 @@ def _parse(
         raise InputError(f"{name} has quotes that do not pair up. Correct or remove them.")
     columns = {place: table[names[place]] for place in wanted}
     return Body(columns, lines, [line for line, text in skipped if text.strip()], facts)
+
+
+def _parse_clean(
+    body: pa.Buffer, heading: Heading, wanted: Sequence[int], rows: int
+) -> dict[int, Cells] | None:
+    """The columns of a file with a bar on every line, parsed on all cores; or else None.
+
+    Those whose sample can only be prices with a decimal point are parsed straight to floats.
+    """
+    types = {}
+    for place in wanted:
+        cells = [row[place] for row in heading.sample if place < len(row)]
+        plain = all(re.fullmatch(r"\d{1,7}(\.\d+)?", cell) for cell in cells)
+        settled = {_decimal_places(cell) for cell in cells} - {0, 3}  # 1.234 may be thousands
+        types[str(place)] = pa.float64() if plain and settled else pa.string()
+    try:
+        table = arrow_csv.read_csv(
+            body,
+            arrow_csv.ReadOptions(column_names=[str(place) for place in range(heading.width)]),
+            arrow_csv.ParseOptions(quote_char=False, ignore_empty_lines=False),
+            arrow_csv.ConvertOptions(
+                column_types=types, include_columns=list(types), null_values=[], check_utf8=False
+            ),
+        )
+    except pa.ArrowInvalid:
+        return None
+    floats = [column for column in table.columns if column.type == pa.float64()]
+    if table.num_rows != rows or not all(pc.all(pc.is_finite(c)).as_py() for c in floats):
+        return None
+    return {place: table[str(place)] for place in wanted}
 
 
 def _is_cut(line: str, separator: str, heading: Heading, wanted: Sequence[int]) -> bool:

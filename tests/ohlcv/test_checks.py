@@ -26,7 +26,7 @@ def hours(count, freq="1h"):
 
 def sessions(start="2024-02-01", end="2024-12-01"):
     index = pd.date_range(start, end, freq="1h", tz="America/New_York")
-    return index[(index.dayofweek < 5) & (index.hour >= 9) & (index.hour < 16)]
+    return index[(index.day_of_week < 5) & (index.hour >= 9) & (index.hour < 16)]
 
 
 def saved(frame):
@@ -135,7 +135,7 @@ def test_nights_weekends_holidays_and_clock_changes_are_no_gaps():
     week = pd.date_range("2024-02-01", "2025-02-01", freq="1h", tz="America/New_York")
     trading_day = week + pd.Timedelta("7h")
     open_days = ~trading_day.strftime("%m-%d").isin(["12-25", "01-01"])
-    assert found(bars(week[(trading_day.dayofweek < 5) & open_days])) == []
+    assert found(bars(week[(trading_day.day_of_week < 5) & open_days])) == []
 
 
 @pytest.mark.parametrize("lost", [range(703, 705), range(700, 702), range(700, 735)])
