@@ -1,0 +1,95 @@
+"""A backtest as a notebook shows it. Every text is escaped where it enters the markup."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+from html import escape
+from typing import TYPE_CHECKING
+
+from backtest.charts import equity_chart
+from backtest.metrics import METRICS
+from backtest.result import CAPITAL, Result
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+LEGEND = (
+    "All figures are after costs. Sharpe, Sortino and CAGR are annualised. Exposure is a share of "
+    f"the bars, and fees are a share of the starting capital of {CAPITAL:,.0f}."
+)
+
+
+def result_html(result: Result) -> str:
+    return block(
+        heading(result),
+        metric_table(describe_window(result), {"Result": result}, list(METRICS)),
+        parameter_table({"Value": result}),
+        footnotes(result, result.notices),
+    )
+
+
+def plot_result(result: Result) -> Figure:
+    return equity_chart([result])
+
+
+def format_metric(name: str, value: float | None) -> str:
+    if value is None:
+        return "n/a"
+    unit = METRICS[name].unit
+    if unit == "count":
+        return f"{value:,.0f}"
+    number, suffix = (100 * value, "%") if unit == "fraction" else (value, "")
+    if abs(number) >= 1e7 or 0 < abs(number) < 0.005:
+        return f"{number:.2g}{suffix}"
+    return f"{number:,.{2 if abs(number) < 1000 else 0}f}{suffix}"
+
+
+def describe_window(result: Result) -> str:
+    return f"{result.start} to {result.end} ({len(result.equity):,} bars)"
+
+
+def block(*markup: str) -> str:
+    # The classes keep a notebook from reading a name with dollar signs as a formula.
+    return f'<div class="evobt tex2jax_ignore mathjax_ignore">{"".join(markup)}</div>'
+
+
+def paragraph(text: str) -> str:
+    return f"<p>{escape(text)}</p>"
+
+
+def heading(result: Result) -> str:
+    simulated = " (simulated)" if result.simulated else ""
+    return f"<p><b>{escape(result.strategy)}</b> on {escape(result.source)}{simulated}</p>"
+
+
+def table(caption: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
+    """Rows whose first cell names them."""
+    head = "".join(f'<th scope="col">{escape(text)}</th>' for text in headings)
+    body = "".join(
+        f'<tr><th scope="row" style="text-align:left">{escape(name)}</th>'
+        + "".join(f'<td style="text-align:right">{escape(cell)}</td>' for cell in cells)
+        + "</tr>"
+        for name, *cells in rows
+    )
+    title = f'<caption style="caption-side:top;text-align:left">{escape(caption)}</caption>'
+    return f"<table>{title}<thead><tr>{head}</tr></thead><tbody>{body}</tbody></table>"
+
+
+def metric_table(caption: str, columns: Mapping[str, Result], names: Sequence[str]) -> str:
+    rows = (
+        [METRICS[name].label, *(format_metric(name, r.metrics[name]) for r in columns.values())]
+        for name in names
+    )
+    return table(caption, ["", *columns], rows)
+
+
+def parameter_table(columns: Mapping[str, Result]) -> str:
+    names = next(iter(columns.values())).params
+    rows = ([name, *(str(result.params[name]) for result in columns.values())] for name in names)
+    return table("Parameters (durations in bars)", ["", *columns], rows) if names else ""
+
+
+def footnotes(result: Result, notices: Iterable[str]) -> str:
+    costs = result.costs
+    paid = f"Each fill pays a fee of {costs.fee_bp:g} bp and slips {costs.slippage_bp:g} bp."
+    return "".join(map(paragraph, [f"{paid} {LEGEND}", *(f"Note: {text}" for text in notices)]))

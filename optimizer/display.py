@@ -1,0 +1,69 @@
+"""A run as a notebook shows it: the held-out figures first, for only they count."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+from backtest.charts import equity_chart
+from backtest.display import (
+    block,
+    describe_window,
+    footnotes,
+    heading,
+    metric_table,
+    paragraph,
+    parameter_table,
+)
+from backtest.metrics import METRICS
+from backtest.result import Result
+from optimizer.run import Run, Split
+
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
+_ONLY_HELD_OUT = (
+    "Only the held-out figures count. The winner was picked for doing well on the training bars, "
+    "so it looks good there even with no edge."
+)
+_NO_HOLDOUT = (
+    "No bars were held out, so nothing here is evidence of an edge: the winner was picked for "
+    "doing well on these very bars."
+)
+
+
+def run_html(run: Run) -> str:
+    rivals = {
+        "Winner": Split(run.train, run.holdout),
+        "Defaults": run.defaults,
+        "Buy-and-hold": run.buy_and_hold,
+    }
+    windows = {
+        "Held-out": {name: split.holdout for name, split in rivals.items() if split.holdout},
+        "Training": {name: split.train for name, split in rivals.items()},
+    }
+    names = [name for name in METRICS if name != "buy_and_hold"]  # it has a column here
+    search = f"{run.evaluations:,} backtests in {len(run.history):,} generations, seed {run.seed}"
+    return block(
+        heading(run.train),
+        paragraph(_NO_HOLDOUT if run.holdout is None else _ONLY_HELD_OUT),
+        *(
+            metric_table(f"{title}: {describe_window(columns['Winner'])}", columns, names)
+            for title, columns in windows.items()
+            if columns
+        ),
+        parameter_table({"Winner": run.train, "Default": run.defaults.train}),
+        paragraph(f"{search}." if run.folder is None else f"{search}, stored in {run.folder}."),
+        footnotes(run.train, run.notices),
+    )
+
+
+def plot_run(run: Run) -> Figure:
+    return equity_chart(
+        _windows(Split(run.train, run.holdout)),
+        benchmarks=_windows(run.buy_and_hold),
+        holdout=run.holdout,
+    )
+
+
+def _windows(split: Split) -> list[Result]:
+    return [split.train] if split.holdout is None else [split.train, split.holdout]
