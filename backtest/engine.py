@@ -113,6 +113,14 @@ def _torch_engine(rules: Rules, candles: Candles, seat: Seat, shared: Any) -> "T
 
 
 def _check_columns(rules: Rules, candles: Candles) -> None:
+    for name, columns in rules.others.items():
+        if name not in candles.others:
+            raise InputError(f"{rules.name} reads the symbol {name}. Give it: --with {name}=FILE.")
+        if lacking := sorted(columns - set(candles.others[name].columns)):
+            raise InputError(
+                f"{rules.name} reads {' and '.join(lacking)} of {name}, which "
+                f"{candles.others[name].source} does not have. Use data that has it."
+            )
     if missing := sorted(rules.columns - set(candles.columns)):
         raise InputError(
             f"{rules.name} reads {' and '.join(missing)}, which {candles.source} does not have. "

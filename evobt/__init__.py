@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from evobt.api import backtest, evaluate, optimize
     from features.bars import Bars
     from features.genes import Choice, Duration, Float, Int
+    from features.hosted import indicator
     from features.mistakes import StrategyError
     from features.series import Condition, Series, maximum, minimum, where
     from ohlcv.errors import EvobtError, InputError, NoResultError
@@ -50,6 +51,7 @@ __all__ = [
     "__version__",
     "backtest",
     "evaluate",
+    "indicator",
     "load",
     "maximum",
     "minimum",
@@ -65,6 +67,7 @@ _EXPORTS = {
     "features.bars": ("Bars",),
     "features.genes": ("Choice", "Duration", "Float", "Int"),
     "features.mistakes": ("StrategyError",),
+    "features.hosted": ("indicator",),
     "features.series": ("Condition", "Series", "maximum", "minimum", "where"),
     "ohlcv.errors": ("EvobtError", "InputError", "NoResultError"),
     "ohlcv.source": ("load",),

@@ -4,13 +4,22 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from features import clock_fields as clock
+from features.calls import CLOSE_TIME, OPEN_TIME
 from features.graph import Node, Op
+from features.hosted import hosted
 from features.mistakes import mistake, unknown_name
-from features.series import Number, Series, bar_count, compute, maximum, over
+from features.series import Condition, Number, Series, bar_count, compute, maximum, over
+from features.timeline import Hop, Longer, Other, Timeline
+from ohlcv.candles import COLUMNS
+from ohlcv.clock import MINUTE, parse_duration
+from ohlcv.errors import InputError
 
 
 class Bars:
     """The bars being traded, as series."""
+
+    _timeline: Timeline = ()
 
     @property
     def open(self) -> Series:
@@ -47,7 +56,73 @@ class Bars:
         return maximum(self.high - self.low, reach)
 
     def _column(self, name: str) -> Series:
-        return Series(Node(Op.COLUMN, value=name))
+        return Series(Node(Op.COLUMN, value=name), frozenset(), self._timeline)
+
+    def column(self, name: str) -> Series:
+        """Any column of the data, such as a model's score. It must be known by the bar's close."""
+        if not isinstance(name, str) or not name or name.startswith("@"):
+            raise mistake(f'{name!r} is not a column\'s name. Write bars.column("score").')
+        return self._column(name.lower() if name.lower() in COLUMNS else name)
+
+    def resample(self, length: str, *, tz: str | None = None, offset: str | None = None) -> Bars:
+        """Longer bars, such as "4h". A value shows only once its bar has closed.
+
+        They start at midnight in `tz`, by default UTC, or `offset` after it; weeks on Monday.
+        """
+        try:
+            duration, shift = parse_duration(length), parse_duration(offset) if offset else 0
+        except InputError as error:
+            raise mistake(str(error)) from None
+        return self._beyond(Longer(duration, clock.checked_zone(tz) if tz else None, shift))
+
+    def other(self, name: str) -> Bars:
+        """Another symbol's bars, given as `--with NAME=FILE`. Each shows once it has closed."""
+        if self._timeline or not isinstance(name, str) or not name:
+            raise mistake('Name the symbol on the traded bars, first: bars.other("btc").')
+        return self._beyond(Other(name))
+
+    def hour(self, tz: str = "UTC") -> Series:
+        """The hour of the bar's open, from 0 to 23."""
+        return self._minutes(tz) // 60
+
+    def minute(self, tz: str = "UTC") -> Series:
+        """The minute of the bar's open, from 0 to 59."""
+        return self._minutes(tz) // 1 - 60 * self.hour(tz)
+
+    def weekday(self, tz: str = "UTC") -> Series:
+        """The day of the bar's open, from 0 for Monday to 6 for Sunday."""
+        return hosted(clock.weekday, self._time(OPEN_TIME), clock.checked_zone(tz))
+
+    def time_between(self, start: str, end: str, *, tz: str = "UTC") -> Condition:
+        """The bar opens at or after `start`, and before `end`. The span may cross midnight."""
+        first, last = (clock.time_of_day(time) / MINUTE for time in (start, end))
+        after, before = self._minutes(tz) >= first, self._minutes(tz) < last
+        return after & before if first <= last else after | before
+
+    def session_ends(self, end: str, *, tz: str = "UTC") -> Condition:
+        """As an `exit`, leaves at the open of the last bar before `end`, and bars entries until
+        midnight."""
+        times = self._time(OPEN_TIME), self._time(CLOSE_TIME)
+        zone, since = clock.checked_zone(tz), clock.time_of_day(end)
+        return hosted(clock.minutes_to_spare, *times, zone, since) <= 0
+
+    def _session(self, tz: str, start: str) -> Series:
+        """A number that is the same for all bars of a day that begins at `start`."""
+        zone, since = clock.checked_zone(tz), clock.time_of_day(start)
+        return hosted(clock.session_number, self._time(OPEN_TIME), zone, since)
+
+    def _minutes(self, tz: str) -> Series:
+        return hosted(clock.since_midnight, self._time(OPEN_TIME), clock.checked_zone(tz))
+
+    def _time(self, column: Node) -> Series:
+        return Series(column, frozenset(), self._timeline)
+
+    def _beyond(self, hop: Hop) -> Bars:
+        if type(self) is not Bars:
+            raise mistake("Resample the plain bars first, and derive others from those.")
+        bars = Bars()
+        bars._timeline = (*self._timeline, hop)
+        return bars
 
     if not TYPE_CHECKING:  # a type checker should still see misspelt names
 

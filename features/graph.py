@@ -11,12 +11,16 @@ import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import Protocol
 
 
 class Op(StrEnum):
     CONST = "const"  # `value` is the number
     GENE = "gene"  # `value` is its name
     COLUMN = "column"  # `value` is its name
+    # A series that the host computes, from what `value` holds. To an engine it is a leaf, whose
+    # arguments are only the genes that it depends on.
+    TABLE = "table"
 
     # Bar by bar. Missing in, missing out, but for SELECT and FILL.
     ADD = "add"
@@ -50,13 +54,20 @@ CONDITIONS = frozenset({Op.LT, Op.LE, Op.AND, Op.OR})
 WINDOWS = frozenset({Op.MEAN, Op.STD, Op.HIGHEST, Op.EMA, Op.WILDER})
 
 
+class Contents(Protocol):
+    """What a TABLE holds. Its `repr` tells it from every other."""
+
+    @property
+    def inputs(self) -> tuple[Node, ...]: ...
+
+
 @dataclass(frozen=True, eq=False, slots=True)
 class Node:
     """One operation. Nodes that compute the same thing are equal, so a dict holds them once."""
 
     op: Op
     args: tuple[Node, ...] = ()
-    value: float | str | None = None
+    value: float | str | Contents | None = None
 
     digest: bytes = field(init=False)
     genes: tuple[str, ...] = field(init=False)  # the genes that it depends on, sorted
@@ -67,7 +78,7 @@ class Node:
         genes = {name for arg in self.args for name in arg.genes}
         if self.op is Op.GENE:
             genes.add(self.name)
-        varies = self.op is Op.COLUMN or any(arg.varies for arg in self.args)
+        varies = self.op in (Op.COLUMN, Op.TABLE) or any(arg.varies for arg in self.args)
         object.__setattr__(self, "digest", hashlib.blake2b(text, digest_size=16).digest())
         object.__setattr__(self, "genes", tuple(sorted(genes)))
         object.__setattr__(self, "varies", varies)
@@ -96,7 +107,7 @@ class Node:
         return self.op in CONDITIONS
 
 
-def _unflatten(rows: list[tuple[Op, list[int], float | str | None]]) -> Node:
+def _unflatten(rows: list[tuple[Op, list[int], float | str | Contents | None]]) -> Node:
     nodes: list[Node] = []
     for op, places, value in rows:
         nodes.append(Node(op, tuple(nodes[place] for place in places), value))
@@ -109,6 +120,11 @@ def const(value: float) -> Node:
 
 def apply(op: Op, *args: Node) -> Node:
     return Node(op, args)
+
+
+def table(contents: Contents) -> Node:
+    genes = sorted({name for node in contents.inputs for name in node.genes})
+    return Node(Op.TABLE, tuple(Node(Op.GENE, value=name) for name in genes), contents)
 
 
 ZERO, ONE, MISSING = const(0), const(1), const(float("nan"))

@@ -8,6 +8,7 @@ import numpy as np
 
 from features import graph
 from features.arithmetic import scalar_values
+from features.calls import Call
 from features.domain import Domain
 from features.graph import Node, Op
 
@@ -15,7 +16,10 @@ GRID_POINTS = 1 << 18
 
 
 def warmup(roots: Iterable[Node]) -> Node:
-    """The first bar at which all the roots can have a value, as an expression of the genes."""
+    """The first bar at which all the roots can have a value, as an expression of the genes.
+
+    A series on other bars starts when the data lets it, and is simply missing until then.
+    """
     roots = list(roots)
     first: dict[Node, Node] = {}
     for node in graph.walk(roots):
@@ -25,6 +29,8 @@ def warmup(roots: Iterable[Node]) -> Node:
         elif node.op in graph.WINDOWS:
             earlier = graph.apply(Op.SUB, node.args[1], graph.ONE)
             first[node] = graph.apply(Op.ADD, starts[0], earlier)
+        elif isinstance(call := node.value, Call):
+            first[node] = graph.apply(Op.ADD, warmup(call.inputs), call.lookback)
         elif node.op is Op.FILL:
             first[node] = graph.apply(Op.MIN, *starts)
         else:

@@ -11,6 +11,8 @@ import numpy as np
 from features import graph
 from features.graph import Node, Op
 from features.mistakes import Site, calling_site, mistake, unknown_name
+from features.timeline import Timeline, lift, meeting
+from features.tracing import note_site
 
 # What people who come from pandas or from other backtesters try first.
 _HABITS = {
@@ -41,10 +43,11 @@ class WindowUse:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Expression:
-    """A node, with the windows that were asked for on the way to it."""
+    """A node, with the windows that were asked for on the way to it and the bars that it is on."""
 
     _node: Node
     _windows: frozenset[WindowUse] = frozenset()
+    _timeline: Timeline = ()
 
     __array_ufunc__ = None  # so that NumPy's numbers leave `np.float64(2) * series` to us
 
@@ -92,6 +95,12 @@ class Expression:
 class Condition(Expression):
     """True, false or unknown at each bar. Combine conditions with `&`, `|` and `~`."""
 
+    def __init__(
+        self, node: Node, windows: frozenset[WindowUse] = frozenset(), timeline: Timeline = ()
+    ) -> None:
+        super().__init__(node, windows, timeline)
+        note_site(node)
+
     def __and__(self, other: Truth) -> Condition:
         return _condition(Op.AND, self, as_condition(other, "Each side of &"))
 
@@ -102,12 +111,14 @@ class Condition(Expression):
     __ror__ = __or__
 
     def __invert__(self) -> Condition:
-        return Condition(graph.negate(self._node), self._windows)
+        return Condition(graph.negate(self._node), self._windows, self._timeline)
 
     def ago(self, bars: Number) -> Condition:
         """The condition as it stood this many bars earlier."""
         count = bar_count(bars, "ago", least=0)
-        return Condition(graph.ago(self._node, count._node), self._windows | count._windows)
+        return Condition(
+            graph.ago(self._node, count._node), self._windows | count._windows, self._timeline
+        )
 
     if not TYPE_CHECKING:
 
@@ -199,7 +210,9 @@ class Series(Expression):
     def ago(self, bars: Number) -> Series:
         """The value this many bars earlier."""
         count = bar_count(bars, "ago", least=0)
-        return Series(graph.ago(self._node, count._node), self._windows | count._windows)
+        return Series(
+            graph.ago(self._node, count._node), self._windows | count._windows, self._timeline
+        )
 
     def sma(self, window: Number) -> Series:
         """The mean of the last `window` values, this one included."""
@@ -213,8 +226,8 @@ class Series(Expression):
         """The lowest of the last `window` values, this one included."""
         if self._node.op is Op.AGO:  # shift afterwards, as `graph.window` does
             source, shift = self._node.args
-            lowest = Series(source, self._windows).lowest(window)
-            return Series(graph.ago(lowest._node, shift), lowest._windows)
+            lowest = Series(source, self._windows, self._timeline).lowest(window)
+            return Series(graph.ago(lowest._node, shift), lowest._windows, self._timeline)
         return -over(Op.HIGHEST, -self, bar_count(window, "lowest"))
 
     def std(self, window: Number) -> Series:
@@ -278,7 +291,11 @@ def compute(op: Op, *operands: Number) -> Series:
 
 def over(op: Op, source: Series, length: Series) -> Series:
     """A window operation, for a length that came from `bar_count`."""
-    return Series(graph.window(op, source._node, length._node), source._windows | length._windows)
+    return Series(
+        graph.window(op, source._node, length._node),
+        source._windows | length._windows,
+        source._timeline,
+    )
 
 
 def bar_count(value: Number, name: str, *, least: int = 1) -> Series:
@@ -344,6 +361,13 @@ def _condition(op: Op, left: Expression, right: Expression) -> Condition:
     return Condition(*_join(op, left, right))
 
 
-def _join(op: Op, *operands: Expression) -> tuple[Node, frozenset[WindowUse]]:
-    windows = frozenset(use for operand in operands for use in operand._windows)
-    return graph.apply(op, *(operand._node for operand in operands)), windows
+def _join(op: Op, *operands: Expression) -> tuple[Node, frozenset[WindowUse], Timeline]:
+    nodes, windows, timeline = together(*operands)
+    return graph.apply(op, *nodes), windows, timeline
+
+
+def together(*operands: Expression) -> tuple[list[Node], frozenset[WindowUse], Timeline]:
+    """The operands' nodes on the same bars, with all their windows, and those bars."""
+    timeline = meeting(operand._timeline for operand in operands if operand._node.varies)
+    nodes = [lift(operand._node, operand._timeline, timeline) for operand in operands]
+    return nodes, frozenset(use for operand in operands for use in operand._windows), timeline

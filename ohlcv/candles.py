@@ -31,6 +31,7 @@ class Candles:
     source: str = "DataFrame"  # what the user called it
     simulated: bool = False
     options: Mapping[str, object] = field(default_factory=dict)  # the DataOptions that were given
+    others: Mapping[str, Candles] = field(default_factory=dict)  # symbols that the rules consult
 
     @classmethod
     def from_frame(
@@ -49,9 +50,15 @@ class Candles:
         return len(self.times)
 
     def head(self, count: int) -> Candles:
-        """The first bars alone, at the same bar length."""
+        """The first bars alone, at the same bar length, with the others' that had closed by then."""
         columns = {name: values[:count] for name, values in self.columns.items()}
-        return replace(self, times=self.times[:count], columns=columns)
+        times = self.times[:count]
+        end = times[-1] + self.bar_length if len(times) else np.iinfo(np.int64).min
+        others = {
+            name: other.head(int(np.searchsorted(other.times + other.bar_length, end, "right")))
+            for name, other in self.others.items()
+        }
+        return replace(self, times=times, columns=columns, others=others)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -62,6 +69,8 @@ class Candles:
             digest.update(name.encode())
             # NaN has many bit patterns, and zero has two.
             digest.update(np.where(np.isnan(values), np.nan, values + 0.0).data)
+        for name in sorted(self.others):
+            digest.update(f"{name}={self.others[name].fingerprint}".encode())
         return digest.hexdigest()[:32]
 
 

@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import inspect
+import linecache
 import re
 import traceback
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, ClassVar
 
 from features.bars import Bars
+from features.calls import everywhere
 from features.genes import Gene
+from features.graph import Node, Op
 from features.mistakes import Site, calling_site, first_site, mistake, unknown_name
 from features.series import Expression
+from features.tracing import tracing
 from ohlcv.errors import EvobtError, suggest
 from strategy.rules import Rules
 from strategy.sides import Position
@@ -60,7 +64,8 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
         instance = strategy.__new__(strategy)
         vars(instance).update({name: gene.expression(name) for name, gene in genes.items()})
         strategy.__init__(instance)
-    with blaming_user(_rules_site(strategy)):
+    whole = frozenset(name for name, gene in genes.items() if gene.domain(name, bar_length).whole)
+    with blaming_user(_rules_site(strategy)), tracing(whole) as noted:
         returned = instance.rules(Bars())
     positions = _positions(strategy, returned)
     windows = {use for position in positions for use in position._windows}
@@ -69,12 +74,32 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
         tuple(gene.domain(name, bar_length) for name, gene in genes.items()),
         tuple(position._side for position in positions),
         tuple(sorted(windows, key=lambda use: (use.site or Site("", 0), use.length.digest))),
+        sites=noted.sites | _gene_sites(strategy, genes),
     )
     # A duration that is too short for these bars is no fault of the strategy, and a backtest may
     # use a longer one, so those windows wait until the values in use are known.
     timed = {gene.name for gene in rules.genes if gene.bar_length}
     rules.check_windows(use for use in rules.windows if timed.isdisjoint(use.length.genes))
+    for node, timeline in everywhere(rules.roots):
+        if timeline and node.op is Op.GENE and node.name in timed:
+            raise mistake(
+                f"{node.name} is a Duration, which counts the traded bars, but it is used on other "
+                "bars. Make it an Int, which there counts those bars.",
+                rules.sites.get(node),
+            )
     return rules
+
+
+def _gene_sites(strategy: type[Strategy], names: Iterable[str]) -> dict[Node, Site]:
+    """The line that declares each gene, or else its class's."""
+    sites = {}
+    for name in names:
+        owner = next(each for each in strategy.__mro__ if name in vars(each))
+        if site := getattr(owner, "_site", None):
+            lines = enumerate(linecache.getlines(site.file)[site.line :], site.line + 1)
+            found = (number for number, text in lines if re.match(rf"\s+{name}\s*[:=]", text))
+            sites[Node(Op.GENE, value=name)] = Site(site.file, next(found, site.line))
+    return sites
 
 
 @contextmanager

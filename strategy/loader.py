@@ -15,6 +15,8 @@ from pathlib import Path
 from types import ModuleType
 from typing import TypeAlias
 
+import cloudpickle
+
 from features.mistakes import Site, StrategyError, first_site, mistake
 from ohlcv.errors import InputError, suggest
 from ohlcv.notices import notify
@@ -99,6 +101,7 @@ def _run_file(path: Path) -> tuple[ModuleType, _ScriptReached | None]:
     module = ModuleType(f"evobt_strategy_{tag}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses look their module up
+    cloudpickle.register_pickle_by_value(module)  # no worker could import its functions by name
     linecache.checkcache(str(path))
     # The file may import its neighbours. Last on the path, they hide nothing.
     if (folder := str(path.resolve().parent)) not in sys.path:

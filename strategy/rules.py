@@ -5,15 +5,16 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property
 
 import numpy as np
 
 from features import reach
+from features.calls import columns_read
 from features.domain import Domain, Param
-from features.graph import Node, Op, walk
-from features.mistakes import StrategyError
+from features.graph import Node
+from features.mistakes import Site, StrategyError
 from features.series import WindowUse
 from ohlcv.candles import Floats
 from ohlcv.clock import format_duration
@@ -33,7 +34,7 @@ class Side:
     @property
     def nodes(self) -> dict[str, Node]:
         """The parts that it declares, by name."""
-        parts = {field.name: getattr(self, field.name) for field in fields(self)}
+        parts = {each.name: getattr(self, each.name) for each in fields(self)}
         return {name: part for name, part in parts.items() if isinstance(part, Node)}
 
 
@@ -48,6 +49,7 @@ class Rules:
     genes: tuple[Domain, ...]
     sides: tuple[Side, ...]  # long before short
     windows: tuple[WindowUse, ...] = ()
+    sites: Mapping[Node, Site] = field(default_factory=dict, compare=False, kw_only=True)
 
     @cached_property
     def roots(self) -> tuple[Node, ...]:
@@ -60,7 +62,12 @@ class Rules:
     @cached_property
     def columns(self) -> frozenset[str]:
         """The columns of the data that the rules read."""
-        return frozenset(node.name for node in walk(self.roots) if node.op is Op.COLUMN)
+        return columns_read(self.roots)[None]
+
+    @cached_property
+    def others(self) -> Mapping[str, frozenset[str]]:
+        """The other symbols that the rules read, each with its columns."""
+        return {name: read for name, read in columns_read(self.roots).items() if name is not None}
 
     @cached_property
     def digest(self) -> str:

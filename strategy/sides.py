@@ -6,6 +6,8 @@ from typing import ClassVar, NoReturn
 
 from features.mistakes import mistake
 from features.series import Expression, Number, Truth, as_condition, as_series, bar_count
+from features.timeline import lift
+from features.tracing import note_site
 from strategy.rules import Side
 
 
@@ -36,7 +38,10 @@ class Position:
                 parts[name] = as_series(level, name)
         if max_bars is not None:
             parts["max_bars"] = bar_count(max_bars, "max_bars")
-        self._side = Side(self._direction, **{name: part._node for name, part in parts.items()})
+        nodes = {name: lift(part._node, part._timeline, ()) for name, part in parts.items()}
+        for node in nodes.values():
+            note_site(node)
+        self._side = Side(self._direction, **nodes)
         self._windows = frozenset(use for part in parts.values() for use in part._windows)
 
     def __bool__(self) -> NoReturn:

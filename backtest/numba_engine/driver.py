@@ -43,7 +43,9 @@ class Workspace(NamedTuple):
 
 
 @routine
-def _set_tables(store: Store, space: Workspace, scalars: Any, ids: Any, slots: Any) -> None:
+def _set_tables(
+    store: Store, space: Workspace, scalars: Any, ids: Any, slots: Any, given: Any
+) -> None:
     """Find or compute one individual's tables."""
     count, needed, registers = len(space.held), space.needed, space.registers
     for register in range(len(registers)):
@@ -57,7 +59,9 @@ def _set_tables(store: Store, space: Workspace, scalars: Any, ids: Any, slots: A
         slot = slots[place]
         if not needed[place]:
             continue
-        if slot >= 0 and exchange(pointer(store.states, slot), READY, READY):
+        if given[place] != 0:
+            registers[place], needed[place] = given[place], False
+        elif slot >= 0 and exchange(pointer(store.states, slot), READY, READY):
             registers[place], needed[place] = store.addresses[slot], False
         elif space.held[place] == ids[place]:
             needed[place] = False
@@ -92,6 +96,7 @@ def work(
     scalars: Floats,
     ids: Integers,
     slots: Integers,
+    given: Integers,
     tallies: Records,
     trades: Records,
 ) -> None:
@@ -101,6 +106,6 @@ def work(
     )
     for row in range(len(tallies)):
         values, at = pointer(scalars, row * scalars.shape[1]), row * ids.shape[1]
-        _set_tables(store, space, values, pointer(ids, at), pointer(slots, at))
+        _set_tables(store, space, values, pointer(ids, at), pointer(slots, at), pointer(given, at))
         inputs = pointer(space.tables, 0), values
         trade(setup, prices, inputs, pointer(space.flags, 0), space.levels, tallies[row], trades)

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import sys
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
 from backtest.cores import usable_cores
 from backtest.costs import Costs
+from backtest.host import Host
 from backtest.numba_engine.cache import load_compiled
 from backtest.numba_engine.codegen import generate
 from backtest.numba_engine.driver import Workspace, work
@@ -18,7 +20,8 @@ from backtest.records import TALLY, TRADE, Records, Replay
 from backtest.window import Window
 from features import reach
 from features.arithmetic import scalar_values
-from ohlcv.candles import PRICES, Candles, Floats
+from features.graph import Op, walk
+from ohlcv.candles import PRICES, Candles, Floats, Integers
 from ohlcv.errors import InputError
 from strategy.rules import Rules
 
@@ -38,10 +41,22 @@ class NumbaEngine:
         prices = [np.require(candles.columns[name], float, ["C", "W"]) for name in PRICES]
         self._bars = prices[0], prices[1], prices[2], prices[3]
         threads = threads or usable_cores()
-        self._tables = open_tables(self._plan, candles, rules.domains, threads, memory)
+        # Where the host has tables to give, half of the memory is for those it keeps and those in use.
+        self._hosted = [node for node in walk(self._plan.tables) if node.op is Op.TABLE]
+        share = memory // 4 if self._hosted else 0
+        self._host = Host(candles, share)
+        self._tables = open_tables(self._plan, candles, rules.domains, threads, memory - 2 * share)
+        varying = sum(bool(node.genes) for node in self._hosted)
+        self._wave = max(1, share // (8 * len(candles) * varying)) if varying else sys.maxsize
 
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:
-        return self._run(population, window, costs, np.zeros(0, TRADE))
+        tallies, genes = np.zeros(len(population), TALLY), self._rules.by_gene(population)
+        keys = [genes[name] for node in self._hosted for name in node.genes]
+        order = np.lexsort(keys) if keys else np.arange(len(population))
+        for start in range(0, len(order), self._wave):
+            rows = order[start : start + self._wave]
+            tallies[rows] = self._run(population[rows], window, costs, np.zeros(0, TRADE))
+        return tallies
 
     def replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
         count = int(self.score(individual[None], window, costs)["trades"][0])
@@ -51,8 +66,6 @@ class NumbaEngine:
     def _run(self, population: Floats, window: Window, costs: Costs, trades: Records) -> Records:
         setup, tables, count = self._setup(window, costs), self._tables, len(population)
         tallies = np.zeros(count, TALLY)
-        if not count:
-            return tallies
         scalars = self._scalars(population, window)
         threads = min(tables.threads, count)
         length = max(
@@ -63,7 +76,7 @@ class NumbaEngine:
         def serve(space: Workspace) -> None:
             try:
                 while run := _pop(runs):
-                    rows = scalars[run], ids[run], slots[run], tallies[run]
+                    rows = scalars[run], ids[run], slots[run], given[run], tallies[run]
                     work(setup, self._bars, tables.store, space, *rows, trades)
             finally:
                 runs.clear()  # after an error or Ctrl-C, the other threads stop too
@@ -71,11 +84,25 @@ class NumbaEngine:
         with tables.lock, ThreadPoolExecutor(threads) as pool:
             order, ids, slots = tables.arrange(scalars)
             scalars = scalars[order]
+            given, _alive = self._given(population[order], ids)
             own, *others = map(tables.workspace, range(threads))
             helping = pool.map(serve, others)
             serve(own)
             list(helping)
         return tallies[np.argsort(order)]
+
+    def _given(self, population: Floats, ids: Integers) -> tuple[Integers, list[Floats]]:
+        """The addresses of the tables that the data and the host give, and the arrays there."""
+        addresses, arrays = np.zeros_like(ids), []
+        for place, node in self._tables.given.items():
+            _, leaders, variants = np.unique(ids[:, place], return_index=True, return_inverse=True)
+            series = [self._host.series(node, self._genes(population[row])) for row in leaders]
+            arrays += (own := [np.ascontiguousarray(values, np.float64) for values in series])
+            addresses[:, place] = np.array([values.ctypes.data for values in own])[variants]
+        return addresses, arrays
+
+    def _genes(self, individual: Floats) -> dict[str, float]:
+        return {name: float(value) for name, value in self._rules.by_gene(individual).items()}
 
     def _setup(self, window: Window, costs: Costs) -> Setup:
         if not 0 <= window.first <= window.last < len(self._bars[0]):

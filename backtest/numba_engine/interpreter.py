@@ -10,7 +10,8 @@ from typing import Any
 import numpy as np
 
 from backtest.numba_engine import probes, windows
-from backtest.numba_engine.native import floats_at, routine, select
+from backtest.numba_engine.native import floats_at, kernel, pointer, routine, select
+from ohlcv.candles import Floats
 
 # The graph's operations by their names, and two more. `out`, `a`, `b` and `c` are registers, but a
 # window's `b` and a broadcast's `a` are scalars. A deviation comes with its mean, in `c`.
@@ -41,15 +42,35 @@ def execute(step: Any, registers: Any, scalars: Any, size: int) -> None:
     elif step.code == SUMMARY:
         probes.summarise(a, size, out)
     else:
-        n = int(min(scalars[step.b], size + 1))  # all lengths beyond the series' act alike
-        if step.code == AGO:
-            windows.shift(a, size, n, out)
-        elif step.code == HIGHEST:
-            windows.highest(a, size, n, out)
-        elif step.code >= EMA:
-            windows.smooth(a, size, n, step.code == WILDER, out)
-        else:
-            windows.moments(a, size, n, step.code == STD, c, out)
+        _window(step.code, a, size, scalars[step.b], c, out)
+
+
+def run_window(code: str, source: Floats, length: float) -> Floats:
+    """One window operation, for a caller in Python."""
+    if not length >= (code != "ago"):
+        raise ValueError(f"{code} cannot have a length of {length}")
+    source = np.require(source, np.float64, ["C", "W"])
+    out = np.empty_like(source)
+    _run_window(CODES.index(code), source, length, out.copy() if code == "std" else out, out)
+    return out
+
+
+@kernel
+def _run_window(code: int, source: Floats, length: float, means: Floats, out: Floats) -> None:
+    _window(code, pointer(source, 0), len(source), length, pointer(means, 0), pointer(out, 0))
+
+
+@routine
+def _window(code: int, x: Any, size: int, length: float, means: Any, out: Any) -> None:
+    n = int(min(length, size + 1))  # all lengths beyond the series' act alike
+    if code == AGO:
+        windows.shift(x, size, n, out)
+    elif code == HIGHEST:
+        windows.highest(x, size, n, out)
+    elif code >= EMA:
+        windows.smooth(x, size, n, code == WILDER, out)
+    else:
+        windows.moments(x, size, n, code == STD, means, out)
 
 
 @routine

@@ -109,7 +109,7 @@ def _costly(roots: Iterable[Node]) -> set[Node]:
 
 def _needs_table(node: Node) -> bool:
     # Only a table may read before the warm-up's end, as FILL does with its first argument.
-    return node.op in WINDOWS or node.op is Op.FILL
+    return node.op in WINDOWS or node.op in (Op.FILL, Op.TABLE)
 
 
 def _suits_table(node: Node, tabled: set[Node]) -> bool:

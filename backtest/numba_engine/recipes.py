@@ -11,12 +11,14 @@ from features.graph import WINDOWS, Node, Op, apply, walk
 
 Instruction = tuple[int, int, int, int, int]
 
+GIVEN = (Op.COLUMN, Op.TABLE)  # by the data, or by the host
+
 _ON_ONES_AND_ZEROS = {Op.AND: Op.MIN, Op.OR: Op.MAX}
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """How one table is computed. A column needs no instructions."""
+    """How one table is computed. One that is given needs no instructions."""
 
     node: Node
     key: tuple[int, ...]  # the scalars that tell its variants apart
@@ -38,9 +40,7 @@ def write_recipes(plan: Plan) -> Program:
     tables = set(plan.tables)
     for node in walk(plan.tables):
         tables.update(
-            arg
-            for arg in node.args
-            if arg.op is Op.COLUMN or (arg.varies and arg.genes != node.genes)
+            arg for arg in node.args if arg.op in GIVEN or (arg.varies and arg.genes != node.genes)
         )
     nodes = [node for node in walk(plan.tables) if node in tables]
     places = {node: place for place, node in enumerate(nodes)}
@@ -70,7 +70,7 @@ class _Writer:
         self._instructions: list[Instruction] = []
 
         def is_step(node: Node) -> bool:
-            return node.varies and node.op is not Op.COLUMN and (node == root or node not in places)
+            return node.varies and node.op not in GIVEN and (node == root or node not in places)
 
         parts = walk([root], descend=is_step)
         self._steps = dict.fromkeys(filter(is_step, parts))

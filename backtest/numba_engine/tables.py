@@ -13,13 +13,14 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from backtest.numba_engine.driver import EMPTY, READY, Store, Workspace
+from backtest.numba_engine.driver import EMPTY, Store, Workspace
 from backtest.numba_engine.interpreter import INSTRUCTION
 from backtest.numba_engine.plan import Plan
 from backtest.numba_engine.recipes import write_recipes
 from backtest.numba_engine.simulate import LEVELS, PADDING
+from features.calls import calls
 from features.domain import Domain
-from features.graph import Op, walk
+from features.graph import walk
 from ohlcv.candles import Candles, Floats, Integers
 
 # A recipe with more variants is seldom asked for the same one twice, so none of them is kept.
@@ -57,10 +58,10 @@ class Tables:
         self._ids: list[dict[tuple[float, ...], int]] = [{} for _ in program.recipes]
         self._next_id = itertools.count()
         self._slots: dict[int, int] = {}  # of the variants that are kept, least recently used first
-        self._columns = {
-            place: np.ascontiguousarray(candles.columns[recipe.node.name])
+        self.given = {  # by place, the tables whose addresses the caller supplies
+            place: recipe.node
             for place, recipe in enumerate(program.recipes)
-            if recipe.node.op is Op.COLUMN and not recipe.instructions
+            if not recipe.instructions
         }
         wanted = sum(int(count) for count in self._variants if count <= MOST_VARIANTS)
         self._capacity = min(wanted, max(0, room - self.threads * each))
@@ -77,10 +78,9 @@ class Tables:
             starts=np.cumsum([0, *(len(r.instructions) for r in program.recipes)], dtype=np.int64),
             sources=sources,
             outputs=np.array(program.outputs, dtype=np.int64),
-            addresses=np.zeros(self._capacity + len(self._columns), dtype=np.int64),
-            states=np.full(self._capacity + len(self._columns), READY, dtype=np.int64),
+            addresses=np.zeros(self._capacity, dtype=np.int64),
+            states=np.full(self._capacity, EMPTY, dtype=np.int64),
         )
-        self.store.addresses[self._capacity :] = [c.ctypes.data for c in self._columns.values()]
 
     def workspace(self, thread: int) -> Workspace:
         while len(self._workspaces) <= thread:
@@ -109,14 +109,13 @@ class Tables:
             ids[:, place] = self._identify(place, scalars[:, list(recipe.key)][order])
 
         # A variant is worth its memory if an earlier call had it, or this one comes back to it.
-        places = sorted(set(self._sorting) - set(self._columns), key=self._variants.__getitem__)
+        places = sorted(set(self._sorting) - set(self.given), key=self._variants.__getitem__)
         shared = ids[:, places]
         variants, where = np.unique(shared, return_inverse=True)
         returns = np.diff(shared, axis=0, prepend=-1) != 0
         visits = np.bincount(where.reshape(shared.shape)[returns], minlength=len(variants))
         worthy = (variants < newest) | (visits > 1) | (np.bincount(where.ravel()) == len(order))
         slots[:, places] = self._keep(variants, worthy, visits)[where].reshape(shared.shape)
-        slots[:, list(self._columns)] = np.arange(len(self._columns)) + self._capacity
         return order, ids, slots
 
     def _identify(self, place: int, keys: Floats) -> Integers:
@@ -165,6 +164,8 @@ def open_tables(
 ) -> Tables:
     """Tables for an engine. The latest outlive it, so that a caller who scores one small
     population after another pays for each table once."""
+    if any(call.custom for call in calls(plan.tables)):  # it may read a global that has changed
+        return Tables(plan, candles, domains, threads, memory)
     key = plan, candles.fingerprint, tuple(domains.values()), threads, memory
     with _latest_lock:
         if key not in _latest:

@@ -11,6 +11,7 @@ import torch
 
 from backtest.costs import Costs
 from backtest.devices import Precision, widest
+from backtest.host import Host
 from backtest.records import TALLY, TRADE, Records, Replay
 from backtest.torch_engine.chain import chain
 from backtest.torch_engine.equity import Account, mark_equity, tally
@@ -58,6 +59,7 @@ class TorchEngine:
         shared: HostShared | None = None,
     ) -> None:
         self._rules, self._candles, self._threads = rules, candles, threads
+        self._host = Host(candles)
         dtype = getattr(torch, precision or widest(device))
         self._place = Place(find_device(device, visible), dtype)
         try:
@@ -125,7 +127,7 @@ class TorchEngine:
     def _trades(self, population: Floats, window: Window) -> tuple[Trades, torch.Tensor] | None:
         rules, shared, size = self._rules, self._shared, len(population)
         genes = rules.by_gene(np.asfortranarray(population, dtype=np.float64))
-        batch = Batch(shared.features, rules.roots, genes, size, window.last + 1)
+        batch = Batch(shared.features, rules.roots, genes, size, window.last + 1, self._host)
         batch.compute(self._plan)
         found = find_candidates(batch, rules.sides, shared.sides, window)
         who = torch.cat([candidates.who for candidates in found])

@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from backtest.host import Host
 from backtest.torch_engine import windows
 from backtest.torch_engine.averages import average
 from backtest.torch_engine.tensors import Place, pick
@@ -96,7 +97,9 @@ class Batch:
         genes: Mapping[str, Floats],
         size: int,
         bars: int,
+        host: Host,
     ) -> None:
+        self._host = host
         self.place, self.size, self.bars = features.place, size, bars
         self._features, self._genes = features, genes
         self._scalars = scalar_values(roots, genes)
@@ -149,6 +152,9 @@ class Batch:
         leaders = self._grouping(node).leaders
         if node.op in POINTWISE:
             return [POINTWISE[node.op](*(self._spread(arg, leaders) for arg in node.args))]
+        if node.op is Op.TABLE:
+            each = [{name: self._genes[name][row] for name in node.genes} for row in leaders]
+            return [self.place.put([self._host.series(node, g)[: self.bars] for g in each])]
         of, length = node.args
         source, lengths = self._spread(of, leaders), self.counts(length)[leaders]
         source = source.expand(-1, self.bars)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from torch import Tensor
 
+from backtest.host import Host
 from backtest.torch_engine import windows
 from backtest.torch_engine.prices import SidePrices
 from backtest.torch_engine.series import Batch, Features, Plan
@@ -56,7 +57,7 @@ def _gene_free_series(rules: Rules, candles: Candles, place: Place) -> dict[Node
         for node in walk(roots)
         if node.op is Op.COLUMN
     }
-    batch = Batch(Features(place, columns), roots, {}, 1, len(candles))
+    batch = Batch(Features(place, columns), roots, {}, 1, len(candles), Host(candles))
     batch.compute(Plan.of(roots, columns))
     return {root: batch.table(root) for root in roots}
 

@@ -22,6 +22,7 @@ class Parcel:
     bar_length: int
     source: str
     simulated: bool
+    others: Mapping[str, Parcel]
 
     # As the sender sees them.
     rows: int
@@ -36,6 +37,7 @@ class Parcel:
             candles.bar_length,
             candles.source,
             candles.simulated,
+            {name: cls.pack(other) for name, other in candles.others.items()},
             rows=len(candles),
             zone=str(utc_index(candles.times[:1]).tz),
             fingerprint=candles.fingerprint,
@@ -50,7 +52,10 @@ class Parcel:
         # Not Candles.from_frame, which would work out the bar length and the columns anew.
         times = index.to_numpy(dtype="datetime64[ns]").astype(np.int64)
         columns = {str(name): np.array(frame[name], dtype=np.float64) for name in frame.columns}
-        candles = Candles(times, columns, self.bar_length, self.source, self.simulated)
+        others = {name: other.accept(other.frame()) for name, other in self.others.items()}
+        candles = Candles(
+            times, columns, self.bar_length, self.source, self.simulated, others=others
+        )
         for what, arrived, sent in (
             ("number of rows", len(frame), self.rows),
             ("time zone", str(index.tz), self.zone),

@@ -1,0 +1,52 @@
+"""What is known, and what is noted, during the one run of a strategy's rules."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from features.graph import Node, Op, walk
+from features.mistakes import Site, calling_site
+
+
+@dataclass(frozen=True)
+class Trace:
+    whole_genes: frozenset[str] = frozenset()
+    sites: dict[Node, Site] = field(default_factory=dict)
+
+
+_current: ContextVar[Trace | None] = ContextVar("trace", default=None)
+
+
+@contextmanager
+def tracing(whole_genes: frozenset[str]) -> Iterator[Trace]:
+    token = _current.set(trace := Trace(whole_genes))
+    try:
+        yield trace
+    finally:
+        _current.reset(token)
+
+
+def note_site(root: Node) -> None:
+    """Remember the user's line for a node, and for the conditions that it joins, if they are new."""
+    if (trace := _current.get()) and root not in trace.sites and (site := calling_site()):
+        for node in walk([root], lambda n: n.op in (Op.AND, Op.OR) and n not in trace.sites):
+            trace.sites.setdefault(node, site)
+
+
+def is_whole(scalar: Node) -> bool:
+    """Whether an expression of genes gives a whole number whatever their values."""
+    genes = (_current.get() or Trace()).whole_genes
+    whole: set[Node] = set()
+    for node in walk([scalar]):
+        if node.op is Op.GENE:
+            found = node.name in genes
+        elif node.op is Op.CONST:
+            found = isinstance(node.value, float) and node.value.is_integer()
+        elif node.op in (Op.DIV, Op.SQRT, Op.LOG):
+            found = False
+        else:
+            found = node.op is Op.FLOOR or node.is_condition or whole.issuperset(node.args)
+        if found:
+            whole.add(node)
+    return scalar in whole

@@ -1,0 +1,205 @@
+"""Series that the host computes: longer bars, other symbols, the clock and users' functions."""
+
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import evobt
+from backtest.engine import open_engine
+from backtest.host import Host
+from backtest.window import Window
+from evobt import Bars, Duration, Float, Int, Long, indicator
+from features.timeline import lift
+from ohlcv.clock import DAY, HOUR, MINUTE
+from ohlcv.errors import InputError
+from tests.backtest.support import (
+    FREE,
+    NEW_YEAR,
+    backtest,
+    every_engine,
+    make_candles,
+    real_candles,
+    rules_of,
+)
+
+NAN = np.nan
+YORK = "America/New_York"
+BARS = Bars()
+
+
+def values(series, candles):
+    return Host(candles).series(lift(series._node, series._timeline, ()), {})
+
+
+def counting(times, bar_length):
+    """Candles whose closes are 1, 2, 3 and so on."""
+    times = pd.DatetimeIndex(times).as_unit("ns").asi8
+    return make_candles({"close": np.arange(len(times)) + 1}, times=times, bar_length=bar_length)
+
+
+def sessions(first, last):
+    hours = pd.date_range(first, last, freq="1h", tz=YORK)
+    return hours[(hours.day_of_week < 5) & (hours.hour >= 9) & (hours.hour < 16)]
+
+
+def test_a_longer_bar_shows_at_the_close_that_ends_it_and_windows_count_longer_bars():
+    candles = make_candles({"close": np.arange(1, 10), "volume": np.ones(9)}, bar_length=HOUR)
+    longer = BARS.resample("4h")
+    same = np.testing.assert_array_equal
+    same(values(longer.close, candles), [NAN] * 3 + [4] * 4 + [8] * 2)
+    same(values(longer.open + longer.volume, candles), [NAN] * 3 + [5] * 4 + [9] * 2)
+    same(values(longer.close.ago(1), candles), [NAN] * 7 + [4] * 2)
+    same(values(longer.low.sma(2) - BARS.close, candles), [NAN] * 7 + [-5, -6])
+    same(values(BARS.resample("4h", offset="1h").high, candles), [1] * 4 + [5] * 4 + [9])
+
+
+def test_a_sessions_day_shows_the_next_morning_on_both_sides_of_a_clock_change():
+    candles = counting(sessions("2024-03-07", "2024-03-13"), HOUR)
+    closes = values(BARS.resample("1d", tz=YORK).close, candles)
+    np.testing.assert_array_equal(closes, np.repeat([NAN, 7, 14, 21], 7))
+    at_the_bell = values(BARS.resample("1d", tz=YORK, offset="16h").close, candles)
+    np.testing.assert_array_equal(at_the_bell[6::7], [7, 14, 21, 28])
+
+
+@pytest.mark.parametrize(("day", "hours"), [("2024-03-10", 23), ("2024-11-03", 25)])
+def test_a_day_on_which_the_clocks_change_has_its_own_length(day, hours):
+    candles = counting(pd.date_range(day, periods=30, freq="1h", tz=YORK), HOUR)
+    closes = values(BARS.resample("1d", tz=YORK).close, candles)
+    np.testing.assert_array_equal(closes, [NAN] * (hours - 1) + [hours] * (31 - hours))
+
+
+@pytest.mark.parametrize("length", ["30min", "1h", "4h", "1d"])
+def test_no_later_bar_moves_a_longer_bars_value_whatever_the_gaps(length):
+    times = pd.date_range("2024-11-02 20:00", periods=130, freq="15min", tz=YORK)
+    longer = BARS.resample(length, tz=YORK)
+    for seed in range(4):
+        candles = counting(times[np.random.default_rng(seed).random(130) < 0.6], 15 * MINUTE)
+        whole = values(longer.high, candles)
+        assert np.isfinite(whole).any()
+        for count in range(1, len(candles), 3):
+            np.testing.assert_array_equal(values(longer.high, candles.head(count)), whole[:count])
+
+
+def test_another_symbol_shows_once_its_bar_has_closed_and_not_long_after_its_end():
+    other = make_candles({"close": [10, 20, 60]})
+    candles = make_candles({"close": np.ones(24)}, bar_length=12 * HOUR)
+    candles = replace(candles, others={"btc": other})
+    means = values(BARS.other("btc").close.sma(2), candles)
+    np.testing.assert_array_equal(means, [NAN] * 3 + [15] * 2 + [40] * 15 + [NAN] * 4)
+    assert len(candles.head(4).others["btc"]) == 2
+    assert candles.fingerprint != replace(candles, others={"btc": other.head(2)}).fingerprint
+
+
+def test_the_clock_is_that_of_the_named_zone():
+    times = pd.date_range("2024-03-08", periods=300, freq="25min", tz=YORK)
+    candles = counting(times, 25 * MINUTE)
+    assert (values(BARS.hour(YORK), candles) == times.hour).all()
+    assert (values(BARS.minute(YORK), candles) == times.minute).all()
+    assert (values(BARS.weekday(YORK), candles) == times.day_of_week).all()
+    night = values(BARS.time_between("22:00", "03:00", tz=YORK), candles)
+    assert (night == ((times.hour >= 22) | (times.hour < 3))).all()
+
+
+@every_engine
+def test_a_position_is_flat_by_the_sessions_end(engine):
+    rules = rules_of(lambda _, bars: Long(True, exit=bars.session_ends("16:00", tz=YORK)))
+    trades = backtest(engine, rules, counting(sessions("2024-03-07", "2024-03-13"), HOUR)).trades
+    assert list(trades["entry_time"].dt.tz_convert(YORK).dt.hour) == [10] * 4
+    assert list(trades["exit_time"].dt.tz_convert(YORK).dt.hour) == [15] * 4
+
+
+@every_engine
+def test_a_function_runs_once_for_each_argument_and_gives_what_the_primitive_does(engine):
+    seen = []
+
+    @indicator(outputs=2)
+    def channel(prices, length, *, pad):
+        seen.append(length)
+        rolling = pd.Series(prices.copy()).rolling(length)
+        prices[:] = 0  # it gets a copy
+        return rolling.max() + pad, rolling.min()
+
+    def rules(edges):
+        def build(self, bars):
+            top, bottom = edges(bars.close, self.n // 2)
+            rising = bars.resample("1w").close.ema(self.n) * self.k < bars.close
+            return Long((bars.close > top.ago(1)) & rising, exit=bars.close < bottom.ago(1).sma(3))
+
+        return rules_of(build, n=Int(10, 19), k=Float(0.9, 1.0))
+
+    own = rules(lambda close, n: channel(close, n, pad=0.0))
+    plain = rules(lambda close, n: (close.highest(n), close.lowest(n)))
+    candles, window = real_candles("demo:sp500").head(1500), Window(50, 1499)
+    population = np.column_stack([np.arange(40) % 10 + 10, np.linspace(0.9, 1, 40)])
+    tallies = open_engine(own, candles, engine=engine, device="cpu").score(population, window, FREE)
+    assert sorted(seen) == [5, 6, 7, 8, 9]
+    assert {type(length) for length in seen} == {int}
+    assert tallies["trades"].min() > 10
+    for graph, memory in ((plain, 1 << 30), (own, 100_000)):
+        opened = open_engine(graph, candles, engine=engine, device="cpu", memory=memory)
+        assert opened.score(population, window, FREE).tobytes() == tallies.tobytes()
+
+
+def test_functions_of_one_name_that_hold_different_values_are_different_series():
+    def scaled(factors):
+        return indicator(lambda prices: prices * factors[5000])(BARS.close)
+
+    first, second = np.ones(10_000), np.ones(10_000)
+    second[5000] = 3
+    assert list(values(scaled(second) - scaled(first), make_candles({"close": [1, 2]}))) == [2, 4]
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda prices: prices[1:], r"each of the 3 bars, but it returned the shape \(2,\)"),
+        (lambda prices: None, "returned a NoneType"),
+        (lambda prices: prices[99], "failed with these bars: IndexError"),
+    ],
+)
+def test_a_faulty_function_is_named_with_its_line(function, words):
+    with pytest.raises(InputError, match=rf"test_host.py, line \d+: .*{words}"):
+        values(indicator(function)(BARS.close), make_candles({"close": [1, 2, 3]}))
+
+
+def test_what_cannot_be_meant_on_longer_bars_is_refused():
+    with pytest.raises(InputError, match=r"span is a Duration.*Make it an Int"):
+        rules_of(
+            lambda self, bars: Long(bars.resample("1w").close.sma(self.span) > 0),
+            span=Duration("2d", "9d"),
+        )
+    daily = make_candles({"close": [1, 2]}, times=[NEW_YEAR, NEW_YEAR + DAY])
+    with pytest.raises(InputError, match="4h, which is not a multiple of the 1d bars"):
+        values(BARS.resample("4h").close, daily)
+
+
+FILE = """
+import pandas as pd
+from evobt import Int, Long, Strategy, indicator
+
+def rolling(prices, n):
+    return pd.Series(prices).rolling(n)
+
+@indicator
+def median(prices, n):
+    return rolling(prices, n).median()
+
+class Median(Strategy):
+    n = Int(5, 60)
+
+    def rules(self, bars):
+        above = bars.close > median(bars.close, self.n)
+        return Long(above & (bars.resample("1w").close.ema(4) > 0), exit=~above)
+"""
+
+
+def test_a_files_function_reaches_the_workers(tmp_path):
+    (path := tmp_path / "median.py").write_text(FILE)
+    population = pd.DataFrame({"n": range(5, 25)})
+    alone, pooled = (
+        evobt.evaluate(path, "demo:sp500", population, workers=n, device="cpu") for n in (1, 2)
+    )
+    assert alone["sharpe"].nunique() == 20
+    assert pooled.equals(alone)
