@@ -38,7 +38,7 @@ class Host:
         self._lock = threading.RLock()
 
     def series(self, node: Node, genes: Genes) -> NDArray[Any]:
-        """A value for each bar: a float, or for a condition whether it is true. Do not change it."""
+        """A value for each bar: a float, or whether a condition is true. Do not change it."""
         with self._lock, np.errstate(all="ignore"):
             values = self._compute(node, genes, ())
         return values if node.varies else np.full(len(self._alignments[()].candles), values)

@@ -28,7 +28,7 @@ def tracing(whole_genes: frozenset[str]) -> Iterator[Trace]:
 
 
 def note_site(root: Node) -> None:
-    """Remember the user's line for a node, and for the conditions that it joins, if they are new."""
+    """Remember the user's line for a node, and the conditions that it joins, if they are new."""
     if (trace := _current.get()) and root not in trace.sites and (site := calling_site()):
         for node in walk([root], lambda n: n.op in (Op.AND, Op.OR) and n not in trace.sites):
             trace.sites.setdefault(node, site)

@@ -50,7 +50,7 @@ class Candles:
         return len(self.times)
 
     def head(self, count: int) -> Candles:
-        """The first bars alone, at the same bar length, with the others' that had closed by then."""
+        """The first bars, at the same bar length, with the others' that had then closed."""
         columns = {name: values[:count] for name, values in self.columns.items()}
         times = self.times[:count]
         end = times[-1] + self.bar_length if len(times) else np.iinfo(np.int64).min

@@ -41,7 +41,7 @@ class NumbaEngine:
         prices = [np.require(candles.columns[name], float, ["C", "W"]) for name in PRICES]
         self._bars = prices[0], prices[1], prices[2], prices[3]
         threads = threads or usable_cores()
-        # Where the host has tables to give, half of the memory is for those it keeps and those in use.
+        # Where the host gives tables, those it keeps and those in use take a quarter each.
         self._hosted = [node for node in walk(self._plan.tables) if node.op is Op.TABLE]
         share = memory // 4 if self._hosted else 0
         self._host = Host(candles, share)
