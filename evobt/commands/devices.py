@@ -37,7 +37,8 @@ def devices(
     from backtest.devices import find_hardware
     from evobt.commands.inputs import given_flags
     from evobt.settings import read_settings
-    from ohlcv.demo import DEFAULT_DEMO, open_demo
+    from ohlcv.candles import Candles
+    from ohlcv.demo import DEFAULT_DEMO, demo_frame
     from optimizer.options import Acceleration
     from optimizer.survey import check_devices
     from strategy.base import trace
@@ -48,7 +49,7 @@ def devices(
         hardware = find_hardware()
         plan = _plan(hardware, acceleration)
         messages.say("Checking each device in a worker of its own.")
-        candles = open_demo(DEFAULT_DEMO).head(_BARS)
+        candles = Candles.from_frame(demo_frame(DEFAULT_DEMO), source=DEFAULT_DEMO).head(_BARS)
         rules = trace(BUILT_IN[DEFAULT], candles.bar_length)
         checks = [asdict(check) for check in check_devices(hardware, acceleration, rules, candles)]
     stopped = plan["fallback"] is not None and not acceleration.fallback
