@@ -12,6 +12,7 @@ from evobt.commands.fetch import fetch
 from evobt.commands.inspect import inspect
 from evobt.commands.optimize import optimize
 from evobt.commands.shell import program
+from evobt.commands.signal import signal
 from evobt.commands.terminal import Messages, escape_unencodable
 from ohlcv.errors import EvobtError, InputError
 
@@ -25,6 +26,7 @@ app = typer.Typer(
 )
 app.command()(optimize)
 app.command()(backtest)
+app.command()(signal)
 app.command()(inspect)
 app.command()(fetch)
 app.command()(devices)

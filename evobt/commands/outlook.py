@@ -1,0 +1,116 @@
+"""What a run's winner wants on the latest bars, for people and for programs."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from time import time_ns
+from typing import Any
+
+from rich.text import Text
+
+from backtest.intent import Intent, find_intent
+from evobt.commands.freshness import anchor, check_length, closed_bars, note_staleness
+from evobt.commands.inputs import Sources, settle_inputs
+from evobt.commands.layout import facts, format_count, format_span, page, paragraph
+from evobt.envfile import Entry
+from ohlcv.candles import Candles
+from ohlcv.clock import format_duration, parse_duration
+from ohlcv.errors import InputError
+from optimizer.store import StoredRun, read_run
+
+_NO_ORDERS = "evobt places no orders. This is what the backtest would do next."
+_REASONS = {"signal": "its exit rule holds", "time": "its time is up"}
+
+
+@dataclass(frozen=True)
+class Outlook:
+    run: StoredRun
+    candles: Candles
+    intent: Intent
+    anchored: bool  # whether the replay began where the run did
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "run": str(self.run.folder),
+            "strategy": self.run.strategy_name,
+            "data": self.candles.source,
+            "simulated": self.candles.simulated,
+            "timeframe": format_duration(self.candles.bar_length),
+            "params": dict(self.run.params),
+            "from_run_start": self.anchored,
+            **self.intent.to_dict(),
+        }
+
+    def describe(self) -> list[Text]:
+        intent, candles = self.intent, self.candles
+        setting = {
+            "Strategy": f"{self.run.strategy_name}, the winner in {self.run.folder}",
+            "Data": f"{candles.source}, replayed from {intent.start}",
+            "Last bar": f"{intent.last_bar} ({format_span(candles.bar_length)}), which closed at "
+            f"a price of {_price(intent.close)}",
+        }
+        wish = {**_position(intent), "Next open": _order(intent), **_levels(intent)}
+        return page(facts(setting), facts(wish), paragraph(_NO_ORDERS, "dim"))
+
+
+def find_outlook(
+    folder: str, flags: Mapping[str, Entry], reading: Mapping[str, Any], sources: Sources
+) -> Outlook:
+    run, now = read_run(folder), time_ns()  # before the bars are read, which may take a while
+    if "ticker" in run.data_options:
+        # A start with no end asks the store for the latest bars, not only for the run's.
+        flags = {**flags, "start": Entry(run.train[0], str(run.folder / "run.json"))}
+    _, inputs = settle_inputs(flags, reading, run, sources)
+    rules = inputs.rules
+    check_length(inputs.candles, run, length := _bar_length(run))
+    if not run.has_rules(rules):
+        raise InputError(
+            f"The rules of {rules.name} are not those that the run in {run.folder} searched, so "
+            "its winner does not apply to them. Restore the strategy, or search again."
+        )
+    individual = rules.encode(run.params)
+    candles = closed_bars(replace(inputs.candles, bar_length=length), now)
+    candles, first = anchor(candles, run, rules.pinned(individual).warmup)
+    note_staleness(candles, now)
+    intent = find_intent(rules, candles, individual, start=first, costs=run.costs)
+    return Outlook(run, candles, intent, first is not None)
+
+
+def _bar_length(run: StoredRun) -> int:
+    return parse_duration(json.loads((run.folder / "run.json").read_bytes())["data"]["timeframe"])
+
+
+def _price(value: float) -> str:
+    return f"{value:.8g}"
+
+
+def _position(intent: Intent) -> dict[str, str]:
+    lines = {"Position": "flat"}
+    if held := intent.position:
+        lines["Position"] = (
+            f"{held.side} since {held.entry_time} at {_price(held.entry_price)}, held for "
+            f"{format_count(held.bars_held, 'bar')}"
+        )
+    if left := intent.last_exit:
+        lines["Exited"] = f"a {left.side} in the last bar, at {_price(left.price)} ({left.reason})"
+    return lines
+
+
+def _order(intent: Intent) -> str:
+    order, steps = intent.order, []
+    if intent.position and order.reason:
+        steps.append(f"exit the {intent.position.side} ({_REASONS[order.reason]})")
+    if order.side:
+        steps.append(f"enter {order.side}")
+    words = ", then ".join(steps) or "no order"
+    return f"reverse: {words}" if order.action == "reverse" else words
+
+
+def _levels(intent: Intent) -> dict[str, str]:
+    if not intent.order.side and (intent.position is None or intent.order.reason):
+        return {}
+    stop, target = ("none" if x is None else _price(x) for x in (intent.stop, intent.target))
+    trail = "" if intent.trail is None else f", with a trail of {_price(intent.trail)} included"
+    return {"Stop": stop + trail, "Target": target}
