@@ -7,12 +7,15 @@ import typer
 
 from evobt import __version__
 from evobt.commands.backtest import backtest
+from evobt.commands.check import check
 from evobt.commands.devices import devices
 from evobt.commands.fetch import fetch
 from evobt.commands.inspect import inspect
+from evobt.commands.new import new
 from evobt.commands.optimize import optimize
 from evobt.commands.shell import program
 from evobt.commands.signal import signal
+from evobt.commands.strategies import strategies
 from evobt.commands.terminal import Messages, escape_unencodable
 from ohlcv.errors import EvobtError, InputError
 
@@ -27,6 +30,9 @@ app = typer.Typer(
 app.command()(optimize)
 app.command()(backtest)
 app.command()(signal)
+app.command()(new)
+app.command()(check)
+app.command()(strategies)
 app.command()(inspect)
 app.command()(fetch)
 app.command()(devices)

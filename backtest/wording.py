@@ -1,0 +1,119 @@
+"""A condition in words, near enough to what the user wrote to tell it from others on its line."""
+
+from features import graph
+from features.calls import CLOSE_TIME, OPEN_TIME, Call
+from features.graph import Node, Op
+from features.timeline import Aligned, Other
+from ohlcv.clock import format_duration
+
+LONGEST = 72
+
+_SIGNS = {Op.ADD: "+", Op.SUB: "-", Op.MUL: "*", Op.DIV: "/", Op.AND: "&", Op.OR: "|"}
+_COMPARISONS = {Op.LT: ("<", ">"), Op.LE: ("<=", ">=")}
+_NAMES = {Op.MEAN: "sma", Op.MIN: "minimum", Op.MAX: "maximum", Op.SELECT: "where"}
+_MINUS_ONE = graph.const(-1)
+
+
+def word(node: Node) -> str:
+    """As much of an expression as fits in a line, with `...` for what lies deeper."""
+    for depth in range(6, 1, -1):
+        if len(text := _word(node, depth)) <= LONGEST:
+            return text
+    return _word(node, 1)
+
+
+def clauses(condition: Node, junctions: tuple[Op, ...] = (Op.AND,)) -> list[Node]:
+    """The conditions that these junctions join. A crossing and an equality each count as one."""
+
+    def splits(node: Node) -> bool:
+        return node.op in junctions and not _paired(node)
+
+    return [node for node in graph.walk([condition], splits) if not splits(node)]
+
+
+def _paired(node: Node) -> str | None:
+    """The operator that makes these two comparisons, if one does."""
+    if node.op not in (Op.AND, Op.OR) or any(arg.op not in _COMPARISONS for arg in node.args):
+        return None
+    first, second = node.args
+    if first.op is second.op and first.args == second.args[::-1]:
+        return {(Op.AND, Op.LE): "==", (Op.OR, Op.LT): "!="}.get((node.op, first.op))
+    if node.op is Op.AND and first.varies and second == graph.ago(graph.negate(first), graph.ONE):
+        return "crosses"
+    return None
+
+
+def _word(node: Node, depth: int, *, nested: bool = False) -> str:
+    if node.op is Op.CONST:
+        return f"{node.value:.10g}"
+    if node.op in (Op.GENE, Op.COLUMN):
+        return node.name
+    if node.op is Op.FLOOR and node.args[0].args[1:] == (graph.const(0.5),):  # a window's rounding
+        return _word(node.args[0].args[0], depth, nested=nested)
+    if isinstance(node.value, Aligned):
+        hop = node.value.hop
+        bars = hop.name if isinstance(hop, Other) else format_duration(hop.length)
+        return f"{_word(node.value.series, depth, nested=True)}@{bars}"
+    if depth == 0:
+        return "..."
+    if _negated(node) and not _lowest(node):
+        return "-" + _word(node.args[0], depth, nested=True)
+    if infix := _infix(node):
+        left, sign, right = infix
+        inner = node.op not in _COMPARISONS and not _paired(node)
+        text = f" {sign} ".join(_word(side, depth - 1, nested=inner) for side in (left, right))
+        return f"({text})" if nested else text
+    name, arguments = _call(node)
+    return f"{name}({', '.join(_word(argument, depth - 1) for argument in arguments)})"
+
+
+def _infix(node: Node) -> tuple[Node, str, Node] | None:
+    pair = _paired(node)
+    if pair or node.op in _COMPARISONS:
+        low, high = (node.args[0] if pair else node).args
+        signs = ("crosses below", "crosses above") if pair == "crosses" else (pair or "",) * 2
+        below, above = signs if pair else _COMPARISONS[node.op]
+        # The graph keeps only `<`. People put the plainer series first, and a threshold last.
+        turned = high.varies and (not low.varies or (high.op is Op.COLUMN and bool(low.args)))
+        return (high, above, low) if turned else (low, below, high)
+    if node.op in _SIGNS and not (_lowest(node) or _zscore(node) or _rsi(node)):
+        return node.args[0], _SIGNS[node.op], node.args[1]
+    return None
+
+
+def _call(node: Node) -> tuple[str, tuple[Node, ...]]:
+    for name, recognise in (("lowest", _lowest), ("zscore", _zscore), ("rsi", _rsi)):
+        if arguments := recognise(node):
+            return name, arguments
+    if isinstance(call := node.value, Call):
+        return call.name.lstrip("_"), tuple(
+            n for n in call.inputs if n not in (OPEN_TIME, CLOSE_TIME)
+        )
+    return _NAMES.get(node.op, str(node.op)), node.args
+
+
+def _negated(node: Node) -> bool:
+    return node.op is Op.MUL and node.args[1] == _MINUS_ONE
+
+
+def _lowest(node: Node) -> tuple[Node, ...]:
+    if _negated(node) and (top := node.args[0]).op is Op.HIGHEST and _negated(top.args[0]):
+        return top.args[0].args[0], top.args[1]
+    return ()
+
+
+def _zscore(node: Node) -> tuple[Node, ...]:
+    if node.op is Op.DIV and (spread := node.args[1]).op is Op.STD:
+        distance = graph.apply(Op.SUB, spread.args[0], graph.apply(Op.MEAN, *spread.args))
+        return spread.args if node.args[0] == distance else ()
+    return ()
+
+
+def _rsi(node: Node) -> tuple[Node, ...]:
+    if node.op is Op.MUL and node.args[0] == graph.const(100) and node.args[1].op is Op.DIV:
+        gain, total = node.args[1].args
+        if gain.op is Op.WILDER and total.op is Op.ADD and total.args[0] == gain:
+            rise, length = gain.args
+            if rise.op is Op.MAX and rise.args[0].op is Op.SUB:
+                return rise.args[0].args[0], length
+    return ()

@@ -1,0 +1,83 @@
+"""`evobt check`"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import typer
+from rich.text import Text
+
+from evobt.commands import options
+from evobt.commands.terminal import print_json, print_lines, printable, working
+
+if TYPE_CHECKING:
+    from optimizer.audit import Finding
+
+
+def check(
+    context: typer.Context,
+    strategy: options.Strategy = None,
+    data: options.DataFiles = None,
+    others: options.Others = None,
+    ticker: options.Ticker = None,
+    exchange: options.Exchange = None,
+    timeframe: options.Timeframe = None,
+    start: options.Start = None,
+    end: options.End = None,
+    tz: options.Zone = None,
+    columns: options.Columns = None,
+    dates: options.Dates = None,
+    decimal: options.Decimal = None,
+    adjust: options.Adjust = False,
+    repair: options.Repair = False,
+    as_json: options.Json = False,
+) -> None:
+    """Find faults in a strategy, before a search.
+
+    It looks for look-ahead, idle genes, conditions that decide nothing, unsound levels and a
+    warm-up that eats the data. The exit status is 1 if it finds a fault, and 0 for mere remarks.
+    """
+    from evobt.commands.inputs import check_window, inputs_from_flags
+    from evobt.commands.layout import facts, format_count, page, paragraph
+    from optimizer.audit import audit
+
+    with working() as messages:
+        settings, inputs = inputs_from_flags(context)
+        check_window(settings, candles := inputs.candles)
+        found = audit(inputs.rules, candles, start=settings.start, end=settings.end)
+    faults, remarks = [f for f in found if f.fault], [f for f in found if not f.fault]
+    if as_json:
+        print_json(
+            {
+                "strategy": inputs.rules.name,
+                "data": candles.source,
+                "simulated": candles.simulated,
+                "ok": not faults,
+                "faults": [finding.to_dict() for finding in faults],
+                "remarks": [finding.to_dict() for finding in remarks],
+                "notices": messages.notices,
+            }
+        )
+    else:
+        source = candles.source + " (simulated)" * candles.simulated
+        verdict = format_count(len(faults), "fault") if faults else "No faults"
+        verdict += f", and {format_count(len(remarks), 'remark')}." if remarks else "."
+        head = facts({"Strategy": inputs.rules.name, "Data": source})
+        print_lines(page(head, *map(_describe, found), paragraph(verdict, "bold")))
+    if faults:
+        raise typer.Exit(1)
+
+
+def _describe(finding: Finding) -> list[Text]:
+    from evobt.commands.layout import paragraph
+
+    label, style = ("Fault", "bold red") if finding.fault else ("Remark", "bold yellow")
+    place = f": {finding.site.file}, line {finding.site.line}" if finding.site else ""
+    first, *counts = finding.message.splitlines()
+    return [
+        Text.assemble((label, style), printable(place)),
+        *([Text(f"    {printable(finding.code)}")] if finding.code else []),
+        *paragraph(first),
+        *(Text(printable(line)) for line in counts),
+        *paragraph(finding.remedy),
+    ]

@@ -1,0 +1,142 @@
+"""Conditions that decide nothing, for all of the genes' values or for some."""
+
+import linecache
+import re
+from collections import defaultdict
+from collections.abc import Iterator
+from itertools import takewhile
+
+from backtest.diagnosis import explain_no_trades, side_name, site_of
+from backtest.wording import clauses, word
+from features import graph
+from features.domain import Domain
+from features.graph import Node, Op
+from features.mistakes import Site
+from ohlcv.candles import Floats
+from optimizer.audit.findings import Finding
+from optimizer.audit.sample import Sample, distinct
+
+VALUES = 21  # of a gene's range that are tried
+OTHERS = 16  # sets of the other genes that may yet meet a condition
+WASTED = 0.2  # the share of a range that makes a fault of a remark
+
+_COMPARING = re.compile(r"[<>]=?|[=!]=|crosses_")
+
+
+def check_conditions(sample: Sample) -> list[Finding]:
+    rules, found = sample.rules, []
+    constant: set[Node] = set()
+    for condition, site in _written(sample).items():
+        if finding := _check_constant(sample, condition, word(condition), site):
+            constant.add(condition)
+            found.append(finding)
+        else:
+            found += _check_ranges(sample, condition, site)
+    for side in rules.sides:
+        for name, part in side.nodes.items():
+            if part.is_condition and part.varies and constant.isdisjoint(graph.walk([part])):
+                title = f"The {name} of {side_name(side)}, taken as a whole,"
+                finding = _check_constant(sample, part, title, site_of(rules, part))
+                found += [finding] if finding else []
+    return found
+
+
+def check_trading(sample: Sample, *, explained: bool) -> list[Finding]:
+    """That the defaults make no trade, or that nothing does, unless a fault already says why."""
+    rules, trades = sample.rules, sample.tallies["trades"]
+    if trades[0] or explained:
+        return []
+    counts = explain_no_trades(rules, sample.candles, rules.defaults, sample.window)
+    who = "The default parameters make no trade, though others do."
+    if not trades.any():
+        who = "No parameters that were tried make a trade. With the defaults:"
+    remedy = "Loosen the step at which the count falls to nothing."
+    site = site_of(rules, rules.sides[0].enter)
+    return [Finding("no_trades", f"{who}\n{counts}\n", remedy, site, not trades.any())]
+
+
+def _written(sample: Sample) -> dict[Node, Site | None]:
+    """The comparisons that the user wrote, and their lines.
+
+    A switch, which is the same at every bar, is meant to be always or never true. So may be one
+    of the comparisons inside an indicator, which shows in its line having more than it spells out.
+    """
+    rules = sample.rules
+    written: dict[Node, Site | None] = {}
+    for root in rules.roots:
+        for clause in clauses(root, (Op.AND, Op.OR)) if root.is_condition else ():
+            written.setdefault(clause, site_of(rules, clause, clause.args[0], root))
+    inner: defaultdict[Site, list[Node]] = defaultdict(list)
+    for node in graph.walk(rules.roots):
+        for argument in () if node.is_condition else node.args:
+            for clause in clauses(argument, (Op.AND, Op.OR)) if argument.is_condition else ():
+                site = site_of(rules, clause, clause.args[0])
+                if site and not {clause, graph.negate(clause)} & {*written, *inner[site]}:
+                    inner[site].append(clause)
+    for site, found in inner.items():
+        spelt = len(_COMPARING.findall(linecache.getline(site.file, site.line).partition("#")[0]))
+        if len(found) + list(written.values()).count(site) <= spelt:
+            written.update(dict.fromkeys(found, site))
+    return {clause: site for clause, site in written.items() if clause.varies}
+
+
+def _ever(sample: Sample, condition: Node, population: Floats) -> bool:
+    return any(reader.holds(condition).any() for reader in sample.readers(population))
+
+
+def _check_constant(
+    sample: Sample, condition: Node, title: str, site: Site | None
+) -> Finding | None:
+    population = sample.varying(condition)
+    scope = f"in {len(sample.window):,} bars"
+    if condition.genes:
+        scope += f", for any value of {', '.join(condition.genes)} that was tried"
+    remedy = "Compare the scales of its two sides, and the direction of the comparison."
+    if len(clauses(condition, (Op.AND, Op.OR))) > 1:
+        remedy = "See whether its parts exclude or complete each other, and whether & should be |."
+    if not _ever(sample, condition, population):
+        return Finding("never_true", f"{title} is never true {scope}.", remedy, site)
+    if not _ever(sample, graph.negate(condition), population):
+        return Finding("always_true", f"{title} is always true {scope}.", remedy, site)
+    return None
+
+
+def _check_ranges(sample: Sample, condition: Node, site: Site | None) -> Iterator[Finding]:
+    """Values of one gene with which no values of the others meet the condition."""
+    genes = sample.rules.genes
+    for column, gene in enumerate(genes):
+        if gene.name not in condition.genes or _is_switch(gene):
+            continue
+        rest = [n for n, other in enumerate(genes) if other.name in condition.genes and n != column]
+        others = distinct(sample.individuals, rest)[:OTHERS]
+
+        def met(value: float, others: Floats = others, column: int = column) -> bool:
+            others[:, column] = value
+            return _ever(sample, condition, others)
+
+        values = gene.spread(len(gene.options) or VALUES).tolist()
+        if gene.options:
+            stretches = [[value] for value in values if not met(value)]
+        else:  # from each bound inwards, for that is where a range overshoots
+            stretches = [
+                list(takewhile(lambda v: not met(v), way)) for way in (values, values[::-1])
+            ]
+        if 0 < (dead := sum(map(len, stretches))) < len(values):
+            shown = " or ".join(_stretch(gene, stretch) for stretch in stretches if stretch)
+            yield Finding(
+                "dead_range",
+                f"{word(condition)} is never true when {gene.name} is {shown}, which is about "
+                f"{dead / len(values):.0%} of its range ({gene.describe()}).",
+                f"Narrow the range of {gene.name}, so that the search wastes no candidates there.",
+                site,
+                fault=dead / len(values) >= WASTED,
+            )
+
+
+def _is_switch(gene: Domain) -> bool:
+    return any(isinstance(option, str | bool) for option in gene.options)
+
+
+def _stretch(gene: Domain, values: list[float]) -> str:
+    ends = (gene.decode(value) for value in (min(values), max(values)))
+    return " to ".join(dict.fromkeys(f"{end:.6g}" for end in ends))

@@ -1,0 +1,61 @@
+"""Genes that a search would tune for nothing."""
+
+import numpy as np
+
+from features.graph import Node, Op
+from optimizer.audit.findings import Finding
+from optimizer.audit.sample import Sample
+from strategy.rules import Rules
+
+VALUES = 5  # of a gene that are compared
+FIRST_TRIED = 4  # individuals; nearly every gene shows its effect on these
+ENOUGH_TRADES = 30  # with fewer in all, a gene may only have had no occasion
+
+
+def find_unused_genes(rules: Rules) -> list[Finding]:
+    return [
+        Finding(
+            "unused_gene",
+            f"The gene {name} is unused: nothing that rules returns depends on it.",
+            f"Use it as self.{name}, or remove it.",
+            rules.sites.get(Node(Op.GENE, value=name)),
+        )
+        for name in rules.domains
+        if name not in _used(rules)
+    ]
+
+
+def find_idle_genes(sample: Sample) -> list[Finding]:
+    """The genes whose value makes no difference to the trades, whatever the others are."""
+    rules, trades = sample.rules, sample.tallies["trades"]
+    if not trades.any():
+        return []
+    busiest = sample.individuals[np.argsort(-trades, kind="stable")]
+    return [
+        Finding(
+            "idle_gene",
+            f"The gene {gene.name} never changes a trade: over its range ({gene.describe()}), "
+            "the trades stay the same with every set of the other genes that was tried.",
+            "Move its range to where it matters, or make it a constant.",
+            rules.sites.get(Node(Op.GENE, value=gene.name)),
+            fault=bool(trades.sum() >= ENOUGH_TRADES),
+        )
+        for column, gene in enumerate(rules.genes)
+        if gene.size > 1
+        and gene.name in _used(rules)
+        and not _matters(sample, column, busiest[:FIRST_TRIED])
+        and not _matters(sample, column, busiest[FIRST_TRIED:])
+    ]
+
+
+def _used(rules: Rules) -> set[str]:
+    return {name for root in rules.roots for name in root.genes}
+
+
+def _matters(sample: Sample, column: int, individuals: np.ndarray) -> bool:
+    gene = sample.rules.genes[column]
+    values = gene.spread(len(gene.options) or VALUES)
+    population = np.repeat(individuals, len(values), axis=0)
+    population[:, column] = np.tile(values, len(individuals))
+    tallies = sample.score(population).reshape(len(individuals), len(values))
+    return bool((tallies != tallies[:, :1]).any())

@@ -1,0 +1,77 @@
+"""The individuals that stand for a strategy's whole space, and what they do on the bars."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+import numpy as np
+
+from backtest.costs import Costs
+from backtest.diagnosis import Reader, gene_values
+from backtest.engine import Engine, open_engine
+from backtest.host import Host
+from backtest.records import Records
+from backtest.window import Window
+from features.graph import Node
+from ohlcv.candles import Candles, Floats
+from optimizer.space import Space
+from strategy.rules import Rules
+
+SEED = 1
+INDIVIDUALS = 48
+
+
+def draw_individuals(rules: Rules, count: int) -> Floats:
+    """The defaults, all genes high, all genes low, and then a spread over every gene's range.
+
+    Every other one of the spread has its genes at their bounds, where a rare condition is likeliest
+    to be met.
+    """
+    random, genes = np.random.default_rng(SEED), len(rules.genes)
+    shares = np.tile((np.arange(count) + 0.5)[:, None] / count, genes)
+    positions = random.permuted(shares, axis=0)
+    positions[1::2] = positions[1::2].round()
+    space = Space(rules.genes)
+    drawn = space.values(np.vstack([np.ones(genes), np.zeros(genes), positions]))
+    return distinct(np.vstack([space.defaults, drawn]))[:count]
+
+
+def distinct(population: Floats, columns: list[int] | slice = slice(None)) -> Floats:
+    """The first individual for each combination of values in these columns."""
+    firsts: dict[bytes, int] = {}
+    for place, row in enumerate(population[:, columns]):
+        firsts.setdefault(row.tobytes(), place)
+    return population[list(firsts.values())]
+
+
+def varying(rules: Rules, population: Floats, *nodes: Node) -> Floats:
+    """The individuals that differ in the genes of these nodes."""
+    names = {name for node in nodes for name in node.genes}
+    return distinct(population, [n for n, gene in enumerate(rules.genes) if gene.name in names])
+
+
+class Sample:
+    """A strategy on the bars that a search would trade: those asked for, less the warm-up."""
+
+    def __init__(self, rules: Rules, candles: Candles, asked: Window) -> None:
+        self.rules, self.candles, self.asked = rules, candles, asked
+        self.window = Window(min(max(asked.first, rules.warmup), asked.last), asked.last)
+        self.individuals = draw_individuals(rules, INDIVIDUALS)
+        self.host = Host(candles)
+
+    def varying(self, *nodes: Node) -> Floats:
+        return varying(self.rules, self.individuals, *nodes)
+
+    def readers(self, population: Floats) -> Iterator[Reader]:
+        for individual in population:
+            yield Reader(self.host, self.candles, gene_values(self.rules, individual), self.window)
+
+    def score(self, population: Floats) -> Records:
+        return self._engine.score(population, self.window, Costs())
+
+    @cached_property
+    def tallies(self) -> Records:
+        return self.score(self.individuals)
+
+    @cached_property
+    def _engine(self) -> Engine:
+        return open_engine(self.rules, self.candles, engine="numba", device="cpu")

@@ -1,0 +1,85 @@
+"""A warm-up that leaves too few bars to trade."""
+
+import numpy as np
+
+from backtest.diagnosis import gene_values, site_of
+from backtest.wording import clauses, word
+from features import reach
+from features.graph import Node, Op
+from features.mistakes import Site
+from optimizer.audit.findings import Finding
+from optimizer.audit.sample import Sample
+
+FAULT, REMARK = 0.5, 0.2  # shares of the window
+TRIED = 4  # individuals, among which are the defaults and the longest windows
+
+_REMEDY = "Give it more bars, or shorten the longest windows."
+
+
+def check_warmup(sample: Sample) -> list[Finding]:
+    rules, asked = sample.rules, sample.asked
+
+    def eaten(first: int) -> float:
+        return min(1.0, max(0, first - asked.first) / max(1, len(asked) - 1))
+
+    def of_window(first: int) -> str:
+        return f"which takes {eaten(first):.0%} of the {len(asked):,} bars to be traded."
+
+    found = []
+    if (share := eaten(rules.warmup)) > REMARK:
+        message = f"A search needs {rules.warmup:,} bars to warm up, {of_window(rules.warmup)}"
+        if share == 1:
+            message += " So conditions, levels and trades were not checked."
+        found.append(Finding("warmup", message, _REMEDY, _slowest(sample), share > FAULT))
+    if share > FAULT:
+        return found
+
+    # The graph does not know when a function, a column or another symbol has its first value.
+    starts = {node: _start(sample, node) for node in _needed(sample)}
+    node = max(starts, key=starts.__getitem__, default=None)
+    if node is not None and eaten(first := starts[node]) - share > REMARK:
+        late = f"has no value for its first {first:,} bars, {of_window(first)}"
+        message = f"{word(node)} {'never has a value.' if first > asked.last else late}"
+        remedy = "Give it data that starts earlier, or shorter windows, or start later with --from."
+        site = site_of(rules, node, *_needed(sample)[node])
+        found.append(Finding("warmup", message, remedy, site, eaten(first) > FAULT))
+    return found
+
+
+def _needed(sample: Sample) -> dict[Node, tuple[Node, ...]]:
+    """Each series that the sides compare or use as a level, and the nodes that it is part of."""
+    needed: dict[Node, tuple[Node, ...]] = {}
+    for root in sample.rules.roots:
+        for clause in clauses(root, (Op.AND, Op.OR)):
+            comparison = clause.args[0] if clause.op in (Op.AND, Op.OR) else clause
+            for series in comparison.args if root.is_condition else [root]:
+                if series.varies:
+                    needed.setdefault(series, (clause, comparison, root))
+    return needed
+
+
+def _start(sample: Sample, node: Node) -> int:
+    """The latest first value. An individual with none at all may have switched the series off."""
+    firsts: list[int] = []
+    for place, individual in enumerate(sample.varying(node)):
+        if firsts and place >= TRIED:
+            break
+        present = ~np.isnan(sample.host.series(node, gene_values(sample.rules, individual)))
+        if present.any():
+            firsts.append(int(present.argmax()))
+    return max(firsts, default=len(sample.candles))
+
+
+def _slowest(sample: Sample) -> Site | None:
+    """The line of the longest window, if it is what counts, or else of the slowest series."""
+    rules, needed = sample.rules, _needed(sample)
+    lengths = {
+        use: reach.largest(use.length, rules.domains)
+        for use in rules.windows
+        if use.name != "max_bars"
+    }
+    if lengths and lengths[use := max(lengths, key=lengths.__getitem__)] >= rules.warmup / 4:
+        return use.site
+    starts = {node: reach.largest(reach.warmup([node]), rules.domains) for node in needed}
+    node = max(starts, key=starts.__getitem__)
+    return site_of(rules, node, *needed[node])
