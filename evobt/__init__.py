@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from backtest.result import Result
     from evobt.api import backtest, evaluate, optimize
     from features.bars import Bars
-    from features.genes import Choice, Duration, Float, Int
+    from features.genes import Bool, Choice, Duration, Float, Int
     from features.hosted import indicator
     from features.mistakes import StrategyError
     from features.series import Condition, Series, maximum, minimum, where
@@ -30,6 +30,7 @@ __version__ = "0.1.0"
 
 __all__ = [
     "Bars",
+    "Bool",
     "Choice",
     "Condition",
     "DeviceError",
@@ -65,7 +66,7 @@ _EXPORTS = {
     "backtest.result": ("Result",),
     "evobt.api": ("backtest", "evaluate", "optimize"),
     "features.bars": ("Bars",),
-    "features.genes": ("Choice", "Duration", "Float", "Int"),
+    "features.genes": ("Bool", "Choice", "Duration", "Float", "Int"),
     "features.mistakes": ("StrategyError",),
     "features.hosted": ("indicator",),
     "features.series": ("Condition", "Series", "maximum", "minimum", "where"),

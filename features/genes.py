@@ -4,18 +4,27 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
 from numbers import Real
-from typing import TYPE_CHECKING, Generic, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 
 from features.domain import Domain, Param, count_bars
 from features.graph import Node, Op
 from features.mistakes import mistake
-from features.series import Condition, Expression, Number, Series, as_condition, select
+from features.series import (
+    Condition,
+    Expression,
+    Number,
+    Series,
+    Truth,
+    as_condition,
+    as_series,
+    select,
+)
 from ohlcv.clock import format_duration, parse_duration
 from ohlcv.errors import InputError, suggest
 
@@ -66,32 +75,55 @@ class Int(_NumberGene):
     high: int
     _: KW_ONLY
     default: int | None = None
+    step: int = 1
 
     def __post_init__(self) -> None:
         _check_numbers(self, self.low, self.high, self.default)
-        if any(value % 1 for value in (self.low, self.high, self.default or 0)):
+        _check_step(self.step, self.low, self.high)
+        if any(value % 1 for value in (self.low, self.high, self.default or 0, self.step)):
             raise mistake("Int takes whole numbers. For fractions, use Float.")
+        _check_on_a_step(self.default, self.domain("", 1))
 
     def domain(self, name: str, bar_length: int) -> Domain:
         default = (self.low + self.high) // 2 if self.default is None else self.default
-        return Domain(name, float(self.low), float(self.high), float(default), whole=True)
+        low, high, step = float(self.low), float(self.high), float(self.step)
+        domain = Domain(
+            name, low, high, float(default), whole=True, step=step if step > 1 else None
+        )
+        return domain.between(low, high)
 
 
 @dataclass(frozen=True)
 class Float(_NumberGene):
-    """A number from `low` to `high`, both included. The default default is the middle."""
+    """A number from `low` to `high`, both included. The default default is the middle.
+
+    With `step` it takes only low, low + step and so on. With `log` each factor of ten gets the
+    same share of the search.
+    """
 
     low: float
     high: float
     _: KW_ONLY
     default: float | None = None
+    step: float | None = None
+    log: bool = False
 
     def __post_init__(self) -> None:
         _check_numbers(self, self.low, self.high, self.default)
+        if self.log and self.step is not None:
+            raise mistake("A Float is on a log scale or in steps, not both. Leave one out.")
+        if self.log and self.low <= 0:
+            raise mistake(f"A log scale cannot start at {self.low}. Give a low bound above 0.")
+        if self.step is not None:
+            _check_step(self.step, self.low, self.high)
+            _check_on_a_step(self.default, self.domain("", 1))
 
     def domain(self, name: str, bar_length: int) -> Domain:
-        default = (self.low + self.high) / 2 if self.default is None else self.default
-        return Domain(name, float(self.low), float(self.high), float(default))
+        low, high = float(self.low), float(self.high)
+        middle = float(f"{math.sqrt(low * high):.12g}") if self.log else (low + high) / 2
+        default = middle if self.default is None else float(self.default)
+        step = None if self.step is None else float(self.step)
+        return Domain(name, low, high, default, step=step, log=bool(self.log)).between(low, high)
 
 
 @dataclass(frozen=True)
@@ -138,9 +170,10 @@ class Chosen(Series):
         if len(numbers) < len(self._options):
             raise mistake(
                 f"{self._name} chooses between names, so it is not a number. Compare it with one: "
-                f"where(self.{self._name} == {self._options[0]!r}, a, b)."
+                f"where(self.{self._name} == {self._options[0]!r}, a, b). Or give each option its "
+                f"value with self.{self._name}.pick(...)."
             )
-        return (self._among(numbers, 0) + 0)._node
+        return (self._branch([self._index() * 0 + number for number in numbers], 0) + 0)._node
 
     def __eq__(self, other: Number | str) -> Condition:  # type: ignore[override]
         if isinstance(other, Expression):
@@ -162,16 +195,68 @@ class Chosen(Series):
             f"up. Choose with where(self.{self._name} == {self._options[0]!r}, a, b)."
         )
 
-    def _index(self) -> Series:
-        return Series(Node(Op.GENE, value=self._name))
+    @overload
+    def pick(self, table: Mapping[Any, Condition] = ..., /, **named: Condition) -> Condition: ...
+    @overload
+    def pick(self, table: Mapping[Any, Number] = ..., /, **named: Number) -> Series: ...
+    def pick(self, table: object = None, /, **named: object) -> Expression:
+        """The series, or the condition, that is given for the chosen option.
 
-    def _among(self, values: Sequence[Number], first: int) -> Series:
+        Give one for each option: `pick(sma=a, ema=b)`, or `pick({10: a, 20: b})`.
+        """
+        given = self._in_order({} if table is None else table, named)
+        roles = [f"What pick gets for {option!r}" for option in self._options]
+        truths = [isinstance(value, Condition | bool) for value in given]
+        if not any(truths):
+            return self._branch(list(map(as_series, given, roles)), 0)
+        if not all(truths):
+            raise mistake(
+                f"pick gets a condition for {self._options[truths.index(True)]!r}, but not for "
+                f"{self._options[truths.index(False)]!r}. Give only conditions, or only numbers "
+                "and series."
+            )
+        return self._branch_conditions(list(map(as_condition, given, roles)), 0)
+
+    def _in_order(self, table: object, named: Mapping[str, object]) -> list[object]:
+        if not isinstance(table, Mapping):
+            raise mistake(
+                "pick takes its options by name, as in pick(sma=a, ema=b), or as a dict, as in "
+                "pick({10: a, 20: b})."
+            )
+        given: dict[object, object] = {}
+        for option, value in (*table.items(), *named.items()):
+            if option not in self._options:
+                hint = suggest(str(option), map(str, self._options))
+                raise mistake(f"{self._name} has no option {option!r}. {hint}")
+            if option in given:
+                raise mistake(f"pick gets {option!r} twice. Give each option once.")
+            given[option] = value
+        if absent := [repr(option) for option in self._options if option not in given]:
+            raise mistake(
+                f"pick gets nothing for {', '.join(absent)}. Give it something for each option "
+                f"of {self._name}."
+            )
+        return [given[option] for option in self._options]
+
+    def _branch(self, values: Sequence[Series], first: int) -> Series:
         """The value at the gene's index, by halving, so that many options nest only a little."""
         if len(values) == 1:
-            return self._index() * 0 + values[0]
+            return values[0]
         half = len(values) // 2
-        lower, upper = self._among(values[:half], first), self._among(values[half:], first + half)
+        lower, upper = self._branch(values[:half], first), self._branch(values[half:], first + half)
         return select(self._index() < first + half, lower, upper)
+
+    def _branch_conditions(self, values: Sequence[Condition], first: int) -> Condition:
+        if len(values) == 1:
+            return values[0]
+        half = len(values) // 2
+        lower = self._branch_conditions(values[:half], first)
+        upper = self._branch_conditions(values[half:], first + half)
+        below = self._index() < first + half
+        return (below & lower) | (~below & upper)
+
+    def _index(self) -> Series:
+        return Series(Node(Op.GENE, value=self._name))
 
 
 @dataclass(frozen=True, init=False)
@@ -201,6 +286,48 @@ class Choice(Gene[Chosen]):
 
     def expression(self, name: str) -> Chosen:
         return Chosen(name, self.options)
+
+
+class Switch(Condition):
+    """A Bool in the rules: a condition that is true at every bar, or at none."""
+
+    def requires(self, condition: Truth) -> Condition:
+        """The condition when this is on. When it is off, true, even where that is unknown."""
+        return ~self | as_condition(condition, "The argument of requires()")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bool(Gene[Switch]):
+    """On or off. The default default is on."""
+
+    default: bool = True
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.default, bool | np.bool_):
+            raise mistake(f"The default of a Bool is True or False, not {self.default!r}.")
+
+    def domain(self, name: str, bar_length: int) -> Domain:
+        return Domain(name, 0.0, 1.0, float(self.default), whole=True, options=(False, True))
+
+    def expression(self, name: str) -> Switch:
+        return Switch((Series(Node(Op.GENE, value=name)) > 0.5)._node)
+
+
+def _check_step(step: float, low: float, high: float) -> None:
+    if not _is_finite(step) or step <= 0:
+        raise mistake(f"A step must be a number above 0, not {step!r}.")
+    if low < high and step > (high - low) * (1 + 1e-9):
+        raise mistake(f"A step of {step} does not fit between {low} and {high}. Make it smaller.")
+    if step != 1 and step < 1e-12 * max(abs(low), abs(high)):
+        raise mistake(f"A step of {step} is too small to tell values apart. Leave it out.")
+
+
+def _check_on_a_step(default: float | None, domain: Domain) -> None:
+    if default is not None and domain.step and abs(default - domain.default) > 1e-9 * domain.step:
+        raise mistake(
+            f"The default {default} is not among the values, {domain.describe()}. The nearest is "
+            f"{domain.decode(domain.default)}."
+        )
 
 
 def _is_finite(value: object) -> bool:

@@ -1,7 +1,7 @@
 """How far back a graph reaches, and the range of an expression of genes."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import reduce
 
 import numpy as np
@@ -9,6 +9,7 @@ import numpy as np
 from features import graph
 from features.arithmetic import scalar_values
 from features.calls import Call
+from features.constraints import all_hold, genes_of, tied_to
 from features.domain import Domain
 from features.graph import Node, Op
 
@@ -38,35 +39,65 @@ def warmup(roots: Iterable[Node]) -> Node:
     return _latest(first[root] for root in roots)
 
 
-def largest(node: Node, domains: Mapping[str, Domain]) -> float:
-    """The largest value of an expression of genes."""
+def largest(node: Node, domains: Mapping[str, Domain], conditions: Sequence[Node] = ()) -> float:
+    """The largest value of an expression of genes, where they meet the conditions.
+
+    Conditions that tie too many values to go through are left out, which can only raise it.
+    """
     total = -math.inf
     # Splitting a maximum, or a sum of unrelated terms, is exact and keeps each grid small.
     for term in graph.walk([node], descend=lambda part: part.op is Op.MAX):
         if term.op is Op.MAX:
             continue
-        if term.op is Op.ADD and not set(term.args[0].genes) & set(term.args[1].genes):
-            value = largest(term.args[0], domains) + largest(term.args[1], domains)
-        else:
-            value = extent(term, domains)[1]
+        tied = _listable(term, domains, conditions)
+        if term.op is Op.ADD and not (tied or set(term.args[0].genes) & set(term.args[1].genes)):
+            value = sum(largest(arg, domains, conditions) for arg in term.args)
+        elif math.isnan(value := extent(term, domains, tied)[1]):
+            value = extent(term, domains, conditions)[1]  # it has a value only thanks to them
         total = max(total, value)
     return total
 
 
-def extent(node: Node, domains: Mapping[str, Domain]) -> tuple[float, float]:
+def extent(
+    node: Node, domains: Mapping[str, Domain], conditions: Sequence[Node] = ()
+) -> tuple[float, float]:
     """The least and the largest value of an expression of genes; NaN if it can be missing.
 
-    Every combination of values is tried, or where they are too many, a grid with all the corners.
+    Every combination of values that meets the conditions is tried, or where they are too many, a
+    grid with all the corners and the defaults.
     """
+    tied = tied_to(node.genes, conditions)
+    names = sorted(genes_of([node, *tied]), key=lambda name: (domains[name].size, name))
+    if 2 ** len(names) > GRID_POINTS and tied:  # even the corners are too many
+        return extent(node, domains, _listable(node, domains, tied))
     axes: dict[str, np.ndarray] = {}
     points = GRID_POINTS
-    for place, name in enumerate(sorted(node.genes, key=lambda name: domains[name].size)):
-        share = max(2, int(points ** (1 / (len(node.genes) - place))))
+    listed = _combinations(names, domains) <= GRID_POINTS
+    for place, name in enumerate(names):
+        share = GRID_POINTS if listed else max(2, int(points ** (1 / (len(names) - place))))
         spread = domains[name].spread(share)
+        if tied and share > 3:
+            spread = np.union1d(spread, [domains[name].default])
         axes[name] = spread.reshape(-1, *[1] * place)
         points = max(1, points // len(spread))
-    values = scalar_values([node], axes)[node]
-    return float(values.min()), float(values.max())
+    values, allowed = np.broadcast_arrays(scalar_values([node], axes)[node], all_hold(tied, axes))
+    if not allowed.any():
+        return extent(node, domains)
+    return float(values[allowed].min()), float(values[allowed].max())
+
+
+def _listable(node: Node, domains: Mapping[str, Domain], conditions: Sequence[Node]) -> list[Node]:
+    """As many of the conditions on a node's genes as still let every combination be tried."""
+    taken: list[Node] = []
+    for condition in tied_to(node.genes, conditions):
+        names = genes_of([node, condition, *taken])
+        if 2 ** len(names) <= GRID_POINTS and _combinations(names, domains) <= GRID_POINTS:
+            taken.append(condition)
+    return taken
+
+
+def _combinations(names: Iterable[str], domains: Mapping[str, Domain]) -> float:
+    return math.prod(float(domains[name].size) for name in names)
 
 
 def _latest(starts: Iterable[Node]) -> Node:

@@ -8,8 +8,10 @@ import numpy as np
 import pandas as pd
 
 from backtest.metrics import METRICS
+from features.constraints import Constraint
 from features.domain import Domain
 from ohlcv.candles import Floats
+from ohlcv.errors import NoResultError
 from optimizer.space import Space
 
 SAMPLE = 64
@@ -28,10 +30,17 @@ class Agreement:
     detail: str  # what was found, as a clause
 
 
-def sample_population(genes: tuple[Domain, ...]) -> Floats:
+def sample_population(
+    genes: tuple[Domain, ...], constraints: tuple[Constraint, ...] = ()
+) -> Floats:
     """Distinct individuals, always the same ones, drawn without touching any random state."""
-    space = Space(genes)
-    drawn = space.values(np.random.default_rng(0).random((SAMPLE, len(genes))))
+    space, random = Space(genes, constraints), np.random.default_rng(0)
+    if not constraints:
+        drawn = space.values(random.random((SAMPLE, len(genes))))
+    elif not len(drawn := space.draw(SAMPLE, random)):
+        drawn = space.defaults
+        if not space.allows(drawn).all():
+            raise NoResultError(space.explain_emptiness())
     return space.matrix(sorted(set(map(tuple, drawn.tolist()))))
 
 

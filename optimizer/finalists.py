@@ -12,16 +12,24 @@ _FINALISTS = 64
 
 
 def choose_finalist(trials: Trials, score: Callable[[Floats], Floats]) -> Floats:
-    """The best of the leaders by `score`, which also decides who has enough trades."""
-    values, metrics = trials.everything()
+    """The best of the leaders by `score`, which also decides who keeps to the limits.
+
+    `score` gives metrics in the shape that the search was told: by symbol, if there are several.
+    """
+    values, metrics, scores = trials.everything()
     objective = trials.objective
-    # Rounding can cost a candidate a trade, so those just short of the limit get their chance.
+    # Rounding can cost a candidate a trade, so those just short of a limit get their chance.
     slack = max(2, objective.min_trades // 10)
-    lenient = replace(objective, min_trades=max(0, objective.min_trades - slack))
-    leaders = np.union1d(*(rule.order(metrics)[:_FINALISTS] for rule in (objective, lenient)))
+    lenient = replace(
+        objective,
+        min_trades=max(0, objective.min_trades - slack),
+        limits=tuple(limit.loosened(0.02) for limit in objective.limits),
+    )
+    orders = (rule.order(metrics, scores) for rule in (objective, lenient))
+    leaders = np.union1d(*(order[:_FINALISTS] for order in orders))
     final = Trials(trials.space, objective)
     final.add(values[leaders], score(values[leaders]))
-    if final.best_score is None:  # only all of them can show that none qualifies
-        rest = np.delete(values, leaders, axis=0)
+    # Only all of them can show that none qualifies.
+    if final.best_score is None and len(rest := np.delete(values, leaders, axis=0)):
         final.add(rest, score(rest))
     return final.winner()

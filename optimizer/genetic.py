@@ -1,6 +1,6 @@
 """The genetic algorithm, as `ask` and `tell`. It sees genes and metrics, never bars.
 
-Each generation is made of candidates that were never scored:
+Each generation is made of candidates that keep to the constraints and were never scored:
 
 1. The first has the strategy's defaults. Each later one has children of the population; where
    they repeat a known candidate, others are bred, with ever longer mutations.
@@ -13,23 +13,26 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Mapping
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
 
 from backtest.metrics import METRICS
-from features.domain import Domain
 from ohlcv.candles import Floats
+from ohlcv.errors import InputError, NoResultError
+from ohlcv.notices import notify
 from optimizer.breeding import Breeder, drawing_from
-from optimizer.objective import Objective
+from optimizer.formula import ObjectiveFunction
+from optimizer.objective import OBJECTIVES, by_symbol
 from optimizer.options import SearchOptions
 from optimizer.space import Space, keys
-from optimizer.trials import Trials, metrics_matrix, metrics_rows
+from optimizer.trials import Trials, batch_from_json, batch_to_json, empty_batch, join
+from strategy.rules import Rules
 
 _IMMIGRANTS = 0.05
 _REACHES = (1.0, 1.0, 1.5, 2.0, 3.0)  # of the mutations, in each round of breeding
 _DRAWS = 64  # rounds of uniform draws. Only a range too narrow for floats can use them up
+_CONSTRAINED_DRAWS = 4  # each of which is a long search where few candidates are allowed
 
 
 class _Brood:
@@ -39,7 +42,7 @@ class _Brood:
         self.size = size
         self.source = source  # the search's random state once these are drawn
         self.values = self.positions = trials.space.matrix([])
-        self._seen = trials.seen
+        self._space, self._seen = trials.space, trials.seen
         self._own: set[bytes] = set()
 
     @property
@@ -47,7 +50,9 @@ class _Brood:
         return self.size - len(self.values)
 
     def offer(self, positions: Floats, values: Floats) -> None:
-        """Take those that are new, while there is room."""
+        """Take those that are new and allowed, while there is room."""
+        allowed = self._space.allows(values)
+        positions, values = positions[allowed], values[allowed]
         rows: list[int] = []
         for row, key in enumerate(keys(values)):
             if len(self._own) < self.size and key not in self._seen and key not in self._own:
@@ -58,15 +63,14 @@ class _Brood:
 
 
 class GeneticSearch:
-    def __init__(self, genes: tuple[Domain, ...], options: SearchOptions, seed: int) -> None:
+    def __init__(self, rules: Rules, options: SearchOptions, seed: int) -> None:
         self.options = options
         self.seed = seed
-        self.space = Space(genes)
-        self.trials = Trials(self.space, Objective(options.objective, options.min_trades))
+        self.space = Space(rules.genes, rules.constraints)
+        self.trials = Trials(self.space, options.ranking)
         self._random = random.Random(seed)
-        # The population, from best to worst.
-        self._positions = self.space.matrix([])
-        self._metrics = metrics_matrix([])
+        # From best to worst, with positions in place of values.
+        self._population = empty_batch(self.space)
         self._asked: _Brood | None = None
 
     @property
@@ -80,52 +84,69 @@ class GeneticSearch:
 
     def ask(self) -> Floats:
         """The next candidates, a row each: the same until `tell`, and none once it is over."""
-        if self.generation >= self.options.generations or self.exhausted:
+        if self.generation and (self.generation >= self.options.generations or self.exhausted):
             return self.space.matrix([])
         if self._asked is None:
-            self._asked = self._gather()
+            brood = self._gather()
+            if not len(brood.values) and self.space.constraints:
+                self._give_up()
+            self._asked = brood
         return self._asked.values.copy()
 
     def tell(self, metrics: Floats) -> None:
-        """Take the metrics of what `ask` gives, row for row."""
-        wanted = (len(self.ask()), len(METRICS))
-        if self._asked is None or not len(metrics) or metrics.shape != wanted:
+        """Take the metrics of what `ask` gives, row for row: a matrix, or one for each symbol."""
+        metrics = by_symbol(metrics)
+        symbols = len(self._population.metrics) if self.generation else len(metrics)
+        wanted = (symbols, len(self.ask()), len(METRICS))
+        if self._asked is None or not metrics.size or metrics.shape != wanted:
             raise ValueError(f"The search asked for metrics of {wanted}, not {metrics.shape}.")
+        batch = self.trials.add(self._asked.values, metrics)
         brood, self._asked = self._asked, None
         self._random = brood.source
-        self.trials.add(brood.values, metrics)
         elite = math.ceil(round(self.options.elite_fraction * self.options.population, 6))
-        positions = np.concatenate([self._positions[:elite], brood.positions])
-        metrics = np.concatenate([self._metrics[:elite], metrics])
-        survivors = self.trials.objective.order(metrics)[: self.options.population]
-        self._positions, self._metrics = positions[survivors], metrics[survivors]
+        rivals = join([self._population.take(slice(elite)), batch._replace(values=brood.positions)])
+        self._population = self.trials.best_of(rivals, self.options.population)
 
     def state(self) -> dict[str, Any]:
-        """All that `restore` needs beside the genes, as strict JSON. It works at any time."""
+        """All that `restore` needs beside the user's code, as strict JSON. It works at any time."""
         version, words, spare = self._random.getstate()
         return {
             "seed": self.seed,
-            "options": asdict(self.options),
+            "options": self.options.to_dict(),
             "random": [version, list(words), spare],
-            "positions": self._positions.tolist(),
-            "metrics": metrics_rows(self._metrics),
-            "trials": [
-                {"values": values.tolist(), "metrics": metrics_rows(metrics)}
-                for values, metrics in self.trials.generations
-            ],
+            "population": batch_to_json(self._population),
+            "trials": [batch_to_json(batch) for batch in self.trials.generations],
         }
 
     @classmethod
-    def restore(cls, genes: tuple[Domain, ...], state: Mapping[str, Any]) -> GeneticSearch:
-        search = cls(genes, SearchOptions(**state["options"]), state["seed"])
+    def restore(
+        cls,
+        rules: Rules,
+        state: Mapping[str, Any],
+        objective: str | ObjectiveFunction | None = None,
+    ) -> GeneticSearch:
+        """A state holds no code, so an objective that is a function must be given again."""
+        options = dict(state["options"])
+        if options["objective"] not in OBJECTIVES:
+            if objective is None:
+                raise InputError(f"Give this search its objective, {options['objective']}, again.")
+            options["objective"] = objective
+        search = cls(rules, SearchOptions(**options), state["seed"])
         version, words, spare = state["random"]
         search._random.setstate((version, tuple(words), spare))
-        search._positions = search.space.matrix(state["positions"])
-        search._metrics = metrics_matrix(state["metrics"])
-        for batch in state["trials"]:
-            values = search.space.matrix(batch["values"])
-            search.trials.add(values, metrics_matrix(batch["metrics"]))
+        search._population = batch_from_json(search.space, state["population"])
+        for stored in state["trials"]:
+            search.trials.add(*batch_from_json(search.space, stored))
         return search
+
+    def _give_up(self) -> None:
+        if not self.generation:
+            raise NoResultError(self.space.explain_emptiness())
+        notify(
+            f"The search ended early, with {len(self.trials):,} tried, because it found no other "
+            "candidate that keeps to the constraints. Loosen them, give the genes steps, or "
+            "compute one gene from the others in the rules."
+        )
 
     def _gather(self) -> _Brood:
         # From a copy, so that a state saved between `ask` and `tell` asks for the same again.
@@ -142,7 +163,7 @@ class GeneticSearch:
 
     def _breed(self, brood: _Brood) -> None:
         reserved = round(_IMMIGRANTS * brood.size)
-        breeder = Breeder(self.space, self.options, self._positions)
+        breeder = Breeder(self.space, self.options, self._population.values)
         with drawing_from(brood.source):
             for reach in _REACHES:
                 if brood.missing > reserved:
@@ -157,9 +178,19 @@ class GeneticSearch:
             unseen = [key not in self.trials.seen for key in keys(values)]
             values = values[unseen][: brood.size]
             brood.offer(self.space.positions(values), values)
+        if self.space.constraints:
+            self._draw_allowed(brood)
+            return
         draw = brood.source.random
         for _ in range(_DRAWS):
             if brood.missing:
                 rows = [[draw() for _ in self.space.genes] for _ in range(brood.missing)]
                 positions = self.space.matrix(rows)
                 brood.offer(positions, self.space.values(positions))
+
+    def _draw_allowed(self, brood: _Brood) -> None:
+        generator = np.random.default_rng(brood.source.getrandbits(64))
+        for _ in range(_CONSTRAINED_DRAWS):
+            if brood.missing:
+                values = self.space.draw(4 * brood.missing + 16, generator)
+                brood.offer(self.space.positions(values), values)

@@ -7,65 +7,133 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backtest.metrics import METRICS
+from features.constraints import Mask
 from ohlcv.candles import Floats
+from optimizer.formula import Formula
+from optimizer.limits import COLUMN, OBJECTIVES, Limit
+
+__all__ = ["COMBINES", "OBJECTIVES", "Objective", "by_symbol"]
 
 Indices: TypeAlias = NDArray[np.intp]
 
-OBJECTIVES = tuple(name for name, metric in METRICS.items() if metric.better)
-
-_COLUMN = {name: column for column, name in enumerate(METRICS)}
+COMBINES = ("mean", "worst")
 
 
 @dataclass(frozen=True)
 class Objective:
-    """A metric to make best, among candidates that trade often enough.
+    """A score to make best, among candidates that keep to every limit on every symbol.
 
-    Its methods take a matrix with a row for each candidate and a column for each of METRICS.
+    Its methods take metrics of shape (symbols, candidates, METRICS), or one symbol's matrix.
     """
 
-    metric: str
+    aim: str | Formula  # a metric's name, or the user's function
     min_trades: int
+    limits: tuple[Limit, ...] = ()
+    combine: str = "mean"
+
+    @property
+    def better(self) -> int:
+        """1 if a higher score is better, and -1 if a lower one is."""
+        return METRICS[self.aim].better if isinstance(self.aim, str) else 1
 
     def scores(self, metrics: Floats) -> Floats:
-        return metrics[:, _COLUMN[self.metric]]
+        """One for each candidate. This runs the user's function, so keep what it gives."""
+        metrics = by_symbol(metrics)
+        if isinstance(self.aim, str):
+            return self.combined(metrics[..., COLUMN[self.aim]], self.better)
+        each = [[self.aim.score(row) for row in symbol] for symbol in metrics]
+        scores = self.combined(np.array(each, dtype=np.float64), self.better)
+        return np.where(np.isfinite(scores), scores, np.nan)
 
-    def qualified(self, metrics: Floats) -> NDArray[np.bool_]:
-        return (_trades(metrics) >= self.min_trades) & ~np.isnan(self.scores(metrics))
+    def combined(self, values: Floats, better: int) -> Floats:
+        """One value from those of all symbols, which is undefined if any of them is."""
+        worst = np.max if better < 0 else np.min
+        with np.errstate(over="ignore"):
+            one: Floats = values.mean(axis=0) if self.combine == "mean" else worst(values, axis=0)
+        return one
 
-    def order(self, metrics: Floats) -> Indices:
-        """The rows from best to worst. Of equals, the earlier comes first.
+    def qualified(self, metrics: Floats, scores: Floats) -> Mask:
+        return self._within_limits(by_symbol(metrics)) & ~np.isnan(scores)
 
-        Those short of trades follow all that qualify, the nearest first, which leads a search
-        towards the limit. Undefined scores come last.
+    def order(self, metrics: Floats, scores: Floats) -> Indices:
+        """The candidates from best to worst. Of equals, the earlier comes first.
+
+        Those that miss a limit follow all that qualify, the nearest first, which leads a search
+        towards the limits. Undefined scores come last.
         """
-        scores = self.scores(metrics)
-        undefined = np.isnan(scores)
-        shortfall = np.maximum(self.min_trades - _trades(metrics), 0)
-        badness = np.where(undefined, 0.0, -METRICS[self.metric].better * scores)
-        return np.lexsort((badness, shortfall, undefined))
+        metrics, undefined = by_symbol(metrics), np.isnan(scores)
+        limits = (self._enough_trades, *self.limits)
+        unmeasured = np.sum([np.isnan(limit.weakest(metrics)) for limit in limits], axis=0)
+        shortfall = np.sum([limit.shortfall(metrics) for limit in limits], axis=0)
+        badness = np.where(undefined, 0.0, -self.better * scores)
+        failed = ~self._within_limits(metrics)
+        return np.lexsort((badness, shortfall, failed, unmeasured, undefined))
 
     def explain_failure(self, metrics: Floats) -> str:
         """Why none of these candidates qualifies, and what to do."""
-        trades = _trades(metrics)
-        tried = f"{len(metrics):,} tried"
-        if (most := int(trades.max())) == 0:
+        metrics = by_symbol(metrics)
+        trades = self._enough_trades.weakest(metrics)
+        tried = f"{len(trades):,} tried"
+        bars = "the training bars" + (" of every symbol" if len(metrics) > 1 else "")
+        most = int(trades.max())
+        if most == 0:
             return (
-                f"No candidate made a trade on the training bars ({tried}, min_trades "
+                f"No candidate made a trade on {bars} ({tried}, min_trades "
                 f"{self.min_trades:,}). Loosen the entry rules or their genes' ranges, or give "
                 "the search more bars."
             )
         if most < self.min_trades:
             return (
-                f"No candidate reached min_trades, {self.min_trades:,}, on the training bars: of "
+                f"No candidate reached min_trades, {self.min_trades:,}, on {bars}: of "
                 f"{tried}, the most active made {most:,}. Give the search more bars, or lower "
                 "min_trades (--min-trades)."
             )
+        active = metrics[:, trades >= self.min_trades]
+        reached = f"Of {tried}, {active.shape[1]:,} reached min_trades, {self.min_trades:,},"
+        if not (within := int(self._within_limits(active).sum())):
+            return (
+                f"{reached} but on {bars} {self._explain_limits(active)}. Loosen the limits "
+                "(--require), widen the genes' ranges, or search for longer."
+            )
+        if self.limits:
+            reached += f" and {within:,} of those met the limits,"
+        cause = (
+            "would divide by zero"
+            if isinstance(self.aim, str)
+            else "met an undefined metric or returned no finite number"
+        )
         return (
-            f"Of {tried}, {int((trades >= self.min_trades).sum()):,} reached min_trades, "
-            f"{self.min_trades:,}, but {self.metric} is undefined for each of them, because it "
-            "would divide by zero. Choose another objective, or give the search more bars."
+            f"{reached} but {self.aim} is undefined for each of them, because it {cause}"
+            f"{' on some symbol' if len(metrics) > 1 else ''}. Choose another objective, or give "
+            "the search more bars."
         )
 
+    @property
+    def _enough_trades(self) -> Limit:
+        return Limit("trades", ">=", self.min_trades)
 
-def _trades(metrics: Floats) -> Floats:
-    return metrics[:, _COLUMN["trades"]]
+    def _within_limits(self, metrics: Floats) -> Mask:
+        held: Mask = self._enough_trades.holds(metrics)
+        for limit in self.limits:
+            held &= limit.holds(metrics)
+        return held
+
+    def _explain_limits(self, metrics: Floats) -> str:
+        if unmet := [limit for limit in self.limits if not limit.holds(metrics).any()]:
+            return ", and ".join(f"none met {each} ({_nearest(each, metrics)})" for each in unmet)
+        nearest = metrics[:, self.order(metrics, np.zeros(metrics.shape[1]))[:1]]
+        missed = [limit for limit in self.limits if not limit.holds(nearest).all()]
+        misses = " and ".join(f"{limit} ({_nearest(limit, nearest)})" for limit in missed)
+        return f"none met all the limits at once: the closest missed {misses}"
+
+
+def by_symbol(metrics: Floats) -> Floats:
+    """Metrics with an axis for the symbols, even if there is only one."""
+    return metrics[None] if metrics.ndim == 2 else metrics
+
+
+def _nearest(limit: Limit, metrics: Floats) -> str:
+    values = limit.weakest(metrics)
+    if np.isnan(values).all():
+        return f"{limit.metric} is undefined"
+    return f"the nearest value was {limit.sign * np.nanmax(limit.sign * values):.6g}"

@@ -1,11 +1,16 @@
 """What a search is asked to do, and on what hardware. The defaults stand here alone."""
 
-from dataclasses import dataclass
+from collections.abc import Iterable
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
 
 from backtest.devices import DEVICES, ENGINES, GB
 from backtest.seats import WORKER_MEMORY
 from optimizer import checks
-from optimizer.objective import OBJECTIVES
+from optimizer.formula import ObjectiveFunction, as_formula
+from optimizer.limits import parse_limit
+from optimizer.objective import COMBINES, OBJECTIVES, Objective
 
 # JSON readers that hold numbers as doubles keep every seed up to this one exactly.
 LARGEST_SEED = 2**53 - 1
@@ -15,8 +20,10 @@ LARGEST_SEED = 2**53 - 1
 class SearchOptions:
     population: int = 256
     generations: int = 40
-    objective: str = "sharpe"
+    objective: str | ObjectiveFunction = "sharpe"  # a metric, a function or FILE.py:function
     min_trades: int = 10
+    require: tuple[str, ...] = ()  # limits on metrics, such as "max_drawdown<0.2"
+    combine: str = "mean"  # how the scores of several symbols become one
     holdout: float = 0.25
     mutation_rate: float = 0.2  # the chance that each gene of a child mutates
     sigma: float = 0.1  # a mutation's deviation, as a fraction of the gene's range
@@ -27,7 +34,8 @@ class SearchOptions:
         vars(self).update(
             population=checks.whole("population", self.population, 2, 1_000_000),
             generations=checks.whole("generations", self.generations, 1),
-            objective=checks.one_of("objective", self.objective, OBJECTIVES),
+            require=tuple(str(parse_limit(text)) for text in _listed(self.require)),
+            combine=checks.one_of("combine", self.combine, COMBINES),
             min_trades=checks.whole("min_trades", self.min_trades, 0, 10**9),
             holdout=checks.fraction("holdout", self.holdout, one=False),
             mutation_rate=checks.fraction("mutation_rate", self.mutation_rate),
@@ -35,6 +43,27 @@ class SearchOptions:
             elite_fraction=checks.fraction("elite_fraction", self.elite_fraction),
             tournament_size=checks.whole("tournament_size", self.tournament_size, 1, 1_000),
         )
+        _ = self.ranking  # a faulty objective is reported before any work is done
+
+    @cached_property
+    def ranking(self) -> Objective:
+        """How these options score candidates, and put them in order."""
+        aim = as_formula(self.objective) or checks.one_of("objective", self.objective, OBJECTIVES)
+        return Objective(aim, self.min_trades, tuple(map(parse_limit, self.require)), self.combine)
+
+    @property
+    def objective_name(self) -> str:
+        """A metric's name, `FILE.py:function` or `function()`. Only the first is in METRICS."""
+        return str(self.ranking.aim)
+
+    def to_dict(self) -> dict[str, Any]:
+        """The options as JSON can hold them."""
+        given = {field.name: getattr(self, field.name) for field in fields(self)}
+        return given | {"objective": self.objective_name, "require": list(self.require)}
+
+
+def _listed(limits: object) -> Iterable[object]:
+    return limits if isinstance(limits, Iterable) and not isinstance(limits, str) else [limits]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -35,6 +35,12 @@ def encode_population(rules: Rules, table: object) -> Floats:
     for place, gene in enumerate(rules.genes):
         given = gene.name in columns
         matrix[:, place] = _encode(gene, columns[gene.name]) if given else gene.default
+    if not (allowed := rules.allows(matrix)).all():
+        row = int(allowed.argmin())
+        raise InputError(
+            f"In row {table.index[row : row + 1].tolist()[0]!r} of the population, "
+            f"{rules.explain_breach(matrix[row])}. Drop the row, or try its values with backtest."
+        )
     return matrix
 
 
@@ -43,6 +49,8 @@ def _encode(gene: Domain, column: pd.Series[Any]) -> Floats:
         values = column.to_numpy(dtype=np.float64, na_value=np.nan)
     else:
         values = _encode_distinct(gene, column)
+    if gene.step or gene.kept:
+        values = _on_steps(gene, values)
     sound = (gene.low <= values) & (values <= gene.high)
     if gene.whole:
         sound &= values == np.floor(values)
@@ -52,6 +60,13 @@ def _encode(gene: Domain, column: pd.Series[Any]) -> Floats:
         fault = _explain(gene, column.iloc[row : row + 1].tolist()[0])
         raise InputError(f"In row {label!r} of the population, {fault}")
     return values
+
+
+def _on_steps(gene: Domain, values: Floats) -> Floats:
+    """The gene's own values for these, forgiving the rounding of `arange`; NaN between steps."""
+    distinct, places = np.unique(np.nan_to_num(values), return_inverse=True)
+    nearest = np.array([gene.nearest(value) for value in distinct.tolist()])[places]
+    return np.where(np.abs(nearest - values) <= 1e-9 * (gene.step or 1), nearest, np.nan)
 
 
 def _encode_distinct(gene: Domain, column: pd.Series[Any]) -> Floats:

@@ -37,7 +37,7 @@ def check_devices(
 ) -> Iterator[Check]:
     """Each engine on the CPU, then torch on each GPU. One that fails does not stop the rest."""
     window = find_window(candles, rules.warmup, None, None)
-    population = sample_population(rules.genes)
+    population = sample_population(rules.genes, rules.constraints)
 
     def score(seating: Seating) -> tuple[Floats, float, dict[str, Any]]:
         timeout = acceleration.worker_timeout

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,13 +13,17 @@ from backtest.metrics import METRICS
 from features.domain import Domain
 from ohlcv.candles import Floats
 from ohlcv.errors import NoResultError
-from optimizer.objective import Objective
+from optimizer.objective import Indices, Objective, by_symbol
 from optimizer.space import Space, keys
 
 
 class Batch(NamedTuple):
     values: Floats  # a column for each gene
-    metrics: Floats  # a column for each of METRICS
+    metrics: Floats  # of shape (symbols, candidates, METRICS)
+    scores: Floats
+
+    def take(self, rows: Indices | slice) -> Batch:
+        return Batch(self.values[rows], self.metrics[:, rows], self.scores[rows])
 
 
 class Trials:
@@ -27,30 +32,33 @@ class Trials:
         self.objective = objective
         self.generations: list[Batch] = []
         self.seen: set[bytes] = set()
-        self._leader = Batch(space.matrix([]), metrics_matrix([]))
+        self._leader = empty_batch(space)
 
     def __len__(self) -> int:
         return len(self.seen)
 
-    def add(self, values: Floats, metrics: Floats) -> None:
-        """Record a generation of candidates that were not scored before."""
-        batch = Batch(values.copy(), metrics.copy())
+    def add(self, values: Floats, metrics: Floats, scores: Floats | None = None) -> Batch:
+        """Record a generation of new candidates, and score them unless that was done before."""
+        scores = self.objective.scores(metrics) if scores is None else scores
+        batch = Batch(values.copy(), by_symbol(metrics).copy(), scores)
+        self._leader = self.best_of(join([self._leader, batch]), 1)
         self.generations.append(batch)
         self.seen.update(keys(values))
-        rivals = _join([self._leader, batch])
-        first = self.objective.order(rivals.metrics)[:1]
-        self._leader = Batch(rivals.values[first], rivals.metrics[first])
+        return batch
+
+    def best_of(self, batch: Batch, count: int) -> Batch:
+        """The best few of a batch, from best to worst."""
+        return batch.take(self.objective.order(batch.metrics, batch.scores)[:count])
 
     @property
     def best_score(self) -> float | None:
         """The best score of a candidate that qualifies, if one does."""
-        metrics = self._leader.metrics
-        scores = self.objective.scores(metrics)[self.objective.qualified(metrics)]
+        scores = self._qualifying_scores(self._leader)
         return float(scores[0]) if len(scores) else None
 
     def everything(self) -> Batch:
         """Every trial, in the order of scoring."""
-        return _join(self.generations)
+        return join(self.generations)
 
     def winner(self) -> Floats:
         if self.best_score is None:
@@ -60,11 +68,11 @@ class Trials:
 
     def history(self) -> pd.DataFrame:
         """A row for each generation. It holds no timings, so one seed gives one history."""
-        pick = np.fmax if METRICS[self.objective.metric].better > 0 else np.fmin
+        pick = np.fmax if self.objective.better > 0 else np.fmin
         rows, evaluations, best = [], 0, math.nan
-        for _, metrics in self.generations:
-            scores = self.objective.scores(metrics)[self.objective.qualified(metrics)]
-            evaluations += len(metrics)
+        for batch in self.generations:
+            scores = self._qualifying_scores(batch)
+            evaluations += len(batch.values)
             best = float(pick.reduce(scores, initial=best))
             median = float(np.median(scores)) if len(scores) else math.nan
             rows.append((evaluations, len(scores), best, median))
@@ -72,13 +80,26 @@ class Trials:
         return pd.DataFrame(rows, index, ["evaluations", "qualified", "best", "median"])
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each trial. Genes have a prefix, since one may share a metric's name."""
-        values, metrics = self.everything()
+        """A row for each trial. Genes have a prefix, since one may share a metric's name.
+
+        The metrics of several symbols are combined as their scores are.
+        """
+        (values, metrics, scores), objective = self.everything(), self.objective
         sizes = [len(batch.values) for batch in self.generations]
         columns: dict[str, Any] = {"generation": np.repeat(np.arange(1, len(sizes) + 1), sizes)}
         for gene, column in zip(self.space.genes, values.T, strict=True):
             columns[f"param_{gene.name}"] = _decode(gene, column)
-        return pd.DataFrame(columns | metric_columns(metrics))
+        if len(metrics) == 1:
+            columns |= metric_columns(metrics[0])
+        else:
+            for place, (name, metric) in enumerate(METRICS.items()):
+                columns[name] = objective.combined(metrics[..., place], metric.better)
+        if len(metrics) > 1 or objective.limits or not isinstance(objective.aim, str):
+            columns |= {"score": scores, "qualified": objective.qualified(metrics, scores)}
+        return pd.DataFrame(columns)
+
+    def _qualifying_scores(self, batch: Batch) -> Floats:
+        return batch.scores[self.objective.qualified(batch.metrics, batch.scores)]
 
 
 def metric_columns(metrics: Floats) -> dict[str, Any]:
@@ -89,18 +110,26 @@ def metric_columns(metrics: Floats) -> dict[str, Any]:
     }
 
 
-def metrics_matrix(rows: list[list[float | None]]) -> Floats:
-    """The inverse of `metrics_rows`."""
-    return np.array(rows, dtype=np.float64).reshape(len(rows), len(METRICS))
+def empty_batch(space: Space) -> Batch:
+    return Batch(space.matrix([]), np.empty((1, 0, len(METRICS))), np.empty(0))
 
 
-def metrics_rows(metrics: Floats) -> list[list[float | None]]:
-    """Metrics as strict JSON can hold them."""
-    return [[None if math.isnan(value) else value for value in row] for row in metrics.tolist()]
+def join(batches: list[Batch]) -> Batch:
+    # An empty batch may date from before the number of symbols was known.
+    values, metrics, scores = zip(*[b for b in batches if len(b.values)] or batches, strict=True)
+    return Batch(np.concatenate(values), np.concatenate(metrics, axis=1), np.concatenate(scores))
 
 
-def _join(batches: list[Batch]) -> Batch:
-    return Batch(*(np.concatenate(parts) for parts in zip(*batches, strict=True)))
+def batch_to_json(batch: Batch) -> dict[str, Any]:
+    """A batch as strict JSON can hold it."""
+    parts = batch._asdict().items()
+    return {name: np.where(np.isnan(part), np.array(None), part).tolist() for name, part in parts}
+
+
+def batch_from_json(space: Space, stored: Mapping[str, Any]) -> Batch:
+    metrics, scores = (np.array(stored[name], dtype=np.float64) for name in ("metrics", "scores"))
+    shape = len(metrics), len(scores), len(METRICS)
+    return Batch(space.matrix(stored["values"]), metrics.reshape(shape), scores)
 
 
 def _decode(gene: Domain, values: Floats) -> object:

@@ -8,16 +8,21 @@ import re
 import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar
+
+import numpy as np
 
 from features.bars import Bars
 from features.calls import everywhere
+from features.constraints import Constraint
 from features.genes import Gene
 from features.graph import Node, Op
 from features.mistakes import Site, calling_site, first_site, mistake, unknown_name
-from features.series import Expression
+from features.series import Condition, Expression
 from features.tracing import tracing
 from ohlcv.errors import EvobtError, suggest
+from strategy.constraints import read_constraints
 from strategy.rules import Rules
 from strategy.sides import Position
 
@@ -38,6 +43,10 @@ class Strategy:
             "returns a Long, a Short or one of each.",
             self._site,
         )
+
+    def constraints(self) -> Condition | tuple[Condition, ...]:
+        """Conditions between genes that a search keeps to, such as `self.fast < self.slow`."""
+        return ()
 
     if not TYPE_CHECKING:  # a type checker should still see misspelt names
 
@@ -75,7 +84,9 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
         tuple(position._side for position in positions),
         tuple(sorted(windows, key=lambda use: (use.site or Site("", 0), use.length.digest))),
         sites=noted.sites | _gene_sites(strategy, genes),
+        constraints=() if "constraints" in genes else _constraints(strategy, instance),
     )
+    _check_defaults(rules, genes)
     # A duration that is too short for these bars is no fault of the strategy, and a backtest may
     # use a longer one, so those windows wait until the values in use are known.
     timed = {gene.name for gene in rules.genes if gene.bar_length}
@@ -88,6 +99,37 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
                 rules.sites.get(node),
             )
     return rules
+
+
+def _constraints(strategy: type[Strategy], instance: Strategy) -> tuple[Constraint, ...]:
+    method = strategy.constraints
+    misspelt = getattr(strategy, "constraint", None)
+    if not callable(method) or (method is Strategy.constraints and _takes_only_self(misspelt)):
+        raise mistake(
+            "Declare constraints as a method of that name: `def constraints(self):`.",
+            _site_of(misspelt) or strategy._site,
+        )
+    site = _site_of(method) or strategy._site
+    with blaming_user(site):
+        returned = instance.constraints()
+    return read_constraints(method, returned, site)
+
+
+def _takes_only_self(method: object) -> bool:
+    return inspect.isfunction(method) and len(inspect.signature(method).parameters) == 1
+
+
+def _check_defaults(rules: Rules, genes: dict[str, Gene[Expression]]) -> None:
+    # Long bars can round two durations to one count, which is no fault of the strategy.
+    unrounded = np.array([gene.domain(name, 1).default for name, gene in genes.items()])
+    for constraint in rules.constraints:
+        alone = replace(rules, constraints=(constraint,))
+        if (breach := alone.explain_breach(rules.defaults)) and not alone.allows(unrounded):
+            raise mistake(
+                f"The defaults must keep to the constraints, but {breach}. Give the genes "
+                "defaults that do, as in Int(5, 50, default=10).",
+                constraint.site,
+            )
 
 
 def _gene_sites(strategy: type[Strategy], names: Iterable[str]) -> dict[Node, Site]:
@@ -140,21 +182,27 @@ _REMEDIES = {
         "Give the two bounds, and the default by name: Int(5, 50, default=20)."
     ),
     r"Choice\.__init__\(\)": "Give a list, and the default by name: Choice([10, 20], default=20).",
+    r"Bool\.__init__\(\)": "Give only the default, by name: Bool(default=False).",
+    r"constraints\(\) (takes|missing)": "Declare it as `def constraints(self):`.",
     r"rules\(\) (takes|missing)": "Declare it as `def rules(self, bars):`.",
     r"^TypeError: .*'method'": "An indicator has to be called with its window, as in sma(20).",
     r"does not support ufuncs": (
         "NumPy cannot compute with a series. Use arithmetic, abs(x), x ** 0.5, minimum(a, b), "
         "maximum(a, b) or where(condition, a, b)."
     ),
-    r"name '(Strategy|Long|Short|Int|Float|Choice|Duration|where|minimum|maximum)' is not": (
+    r"name '(Strategy|Long|Short|Int|Float|Bool|Choice|Duration|where|minimum|maximum)' is not": (
         "Import it from evobt."
     ),
 }
 
 
 def _rules_site(strategy: type[Strategy]) -> Site | None:
-    code = getattr(inspect.unwrap(strategy.rules), "__code__", None)
-    return Site(code.co_filename, code.co_firstlineno) if code else strategy._site
+    return _site_of(strategy.rules) or strategy._site
+
+
+def _site_of(method: object) -> Site | None:
+    code = getattr(inspect.unwrap(method), "__code__", None) if callable(method) else None
+    return Site(code.co_filename, code.co_firstlineno) if code else None
 
 
 def _positions(strategy: type[Strategy], returned: object) -> list[Position]:

@@ -12,6 +12,7 @@ import numpy as np
 
 from features import reach
 from features.calls import columns_read
+from features.constraints import Constraint, Mask, all_hold, clauses
 from features.domain import Domain, Param
 from features.graph import Node
 from features.mistakes import Site, StrategyError
@@ -19,6 +20,7 @@ from features.series import WindowUse
 from ohlcv.candles import Floats
 from ohlcv.clock import format_duration
 from ohlcv.errors import InputError, suggest
+from ohlcv.notices import notify
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,7 @@ class Rules:
     genes: tuple[Domain, ...]
     sides: tuple[Side, ...]  # long before short
     windows: tuple[WindowUse, ...] = ()
+    constraints: tuple[Constraint, ...] = field(default=(), kw_only=True)
     sites: Mapping[Node, Site] = field(default_factory=dict, compare=False, kw_only=True)
 
     @cached_property
@@ -84,14 +87,38 @@ class Rules:
 
     @cached_property
     def warmup(self) -> int:
-        """The first bar at which every series can have a value, whatever the genes' values."""
+        """The first bar at which every series can have a value, for every allowed individual."""
         self.check_windows(self.windows)
-        return int(reach.largest(reach.warmup(self.roots), self.domains))
+        return int(reach.largest(reach.warmup(self.roots), self.domains, clauses(self.constraints)))
 
     def pinned(self, individual: Floats) -> Rules:
         """The same rules with every gene fixed, whose warm-up is that individual's own."""
         pairs = zip(self.genes, individual.tolist(), strict=True)
-        return replace(self, genes=tuple(gene.pinned(value) for gene, value in pairs))
+        genes = tuple(gene.pinned(value) for gene, value in pairs)
+        return replace(self, genes=genes, constraints=())
+
+    def allows(self, population: Floats) -> Mask:
+        """Which individuals of a population keep to the constraints, or whether one does."""
+        held = all_hold((each.node for each in self.constraints), self.by_gene(population))
+        return np.broadcast_to(held, population.shape[:-1])
+
+    def breach(self, individual: Floats) -> Constraint | None:
+        """The first constraint that an individual breaks."""
+        genes = self.by_gene(individual)
+        return next((each for each in self.constraints if not all_hold([each.node], genes)), None)
+
+    def explain_breach(self, individual: Floats) -> str | None:
+        """A clause that says which constraint an individual breaks, and with what values."""
+        if (broken := self.breach(individual)) is None:
+            return None
+        params = self.decode(individual).items()
+        values = ", ".join(f"{name}={value}" for name, value in params if name in broken.node.genes)
+        return f"the constraint {broken.text} does not hold for {values}"
+
+    def notify_of_breach(self, individual: Floats) -> None:
+        """Give a notice if a single backtest has values that a search would never try."""
+        if breach := self.explain_breach(individual):
+            notify(f"A search would never try these values, because {breach}.")
 
     def by_gene(self, population: Floats) -> dict[str, Floats]:
         """The columns of a population, or the values of an individual, by name."""
@@ -112,9 +139,9 @@ class Rules:
         return {gene.name: gene.decode(value) for gene, value in pairs}
 
     def check_windows(self, uses: Iterable[WindowUse]) -> None:
-        """Refuse a window that the genes' ranges let fall below its least length."""
+        """Refuse a window that the ranges and constraints let fall below its least length."""
         for use in uses:
-            shortest, longest = reach.extent(use.length, self.domains)
+            shortest, longest = reach.extent(use.length, self.domains, clauses(self.constraints))
             if not (shortest >= use.least and math.isfinite(longest)):
                 message = self._explain(use, shortest if math.isfinite(longest) else math.nan)
                 raise StrategyError(use.site.explain(message) if use.site else message)
@@ -139,4 +166,6 @@ class Rules:
                 "shorter bars, or longer durations."
             )
         remedy = "Narrow the range" if not fixed else "Change the value"
+        if sum(gene.size > 1 for gene in genes) > 1:
+            remedy += ", or add a constraint,"
         return f"{text} {remedy} so that it is {use.least} or more."

@@ -14,6 +14,7 @@ from optimizer.genetic import GeneticSearch
 from optimizer.objective import Objective
 from optimizer.options import SearchOptions
 from optimizer.space import Space
+from strategy.rules import Rules
 
 GENES = (
     *(Domain(f"real{n}", -2.0, 3.0, 0.1) for n in range(4)),
@@ -44,7 +45,7 @@ def total(population):
 
 def start(genes=GENES, seed=1, **options):
     options = {"population": 24, "generations": 8} | options
-    return GeneticSearch(genes, SearchOptions(**options), seed)
+    return GeneticSearch(Rules("Test", genes, ()), SearchOptions(**options), seed)
 
 
 def finish(search, score=hill):
@@ -79,7 +80,8 @@ def test_a_restored_search_goes_on_as_the_original(steps, asked_first):
         search.tell(hill(search.ask()))
     if asked_first:
         search.ask()
-    restored = GeneticSearch.restore(GENES, json.loads(json.dumps(search.state(), allow_nan=False)))
+    state = json.loads(json.dumps(search.state(), allow_nan=False))
+    restored = GeneticSearch.restore(Rules("Test", GENES, ()), state)
     assert finish(restored) == finish(search) == finish(start())[24 * steps :]
     assert restored.trials.history().equals(search.trials.history())
     assert restored.trials.to_frame().equals(search.trials.to_frame())
@@ -166,8 +168,7 @@ def test_the_elite_outlives_a_worse_generation():
         search.tell(metrics_of(sharpe=np.arange(1, 25)))
         search.tell(metrics_of(sharpe=np.zeros(24)))
         assert search.trials.best_score == 24
-        column = list(METRICS).index("sharpe")
-        return [row[column] for row in search.state()["metrics"] if row[column]]
+        return [score for score in search.state()["population"]["scores"] if score]
 
     assert scores_kept(0.125) == [24, 23, 22]
     assert scores_kept(0) == []
@@ -175,7 +176,8 @@ def test_the_elite_outlives_a_worse_generation():
 
 def test_too_few_trades_rank_by_nearness_and_undefined_scores_last():
     metrics = metrics_of(trades=[99, 5, 9, 10, 50, 0, 10], sharpe=[np.nan, 9, 1, -3, 2, np.nan, -3])
-    assert Objective("sharpe", 10).order(metrics).tolist() == [4, 3, 6, 2, 1, 0, 5]
+    objective = Objective("sharpe", 10)
+    assert objective.order(metrics, objective.scores(metrics)).tolist() == [4, 3, 6, 2, 1, 0, 5]
 
 
 def test_a_metric_that_is_better_low_is_minimised():

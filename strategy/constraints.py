@@ -1,0 +1,63 @@
+"""What a strategy's `constraints` method returns, with the words and the line of each."""
+
+from __future__ import annotations
+
+import ast
+import inspect
+import textwrap
+from collections.abc import Callable
+
+from features.constraints import Constraint
+from features.mistakes import Site, mistake
+from features.series import Condition
+
+
+def read_constraints(
+    method: Callable[..., object], returned: object, site: Site | None
+) -> tuple[Constraint, ...]:
+    """`site` is the method's own line, for when its source cannot be read."""
+    listed = list(returned) if isinstance(returned, tuple | list) else [returned]
+    written = _written(method, len(listed), site) or [("", site)] * len(listed)
+    constraints = []
+    for item, (text, line) in zip(listed, written, strict=True):
+        if item is True:  # as when a subclass has fixed the genes that it compares
+            continue
+        if item is False:
+            raise mistake("This constraint can never hold. Change it, or its values.", line)
+        if not isinstance(item, Condition):
+            raise mistake(
+                "constraints must return a condition or a tuple of them, but it returned "
+                f"{'None' if item is None else f'a {type(item).__name__}'}. End it as in "
+                "`return self.fast < self.slow`.",
+                line,
+            )
+        if item._node.varies:
+            raise mistake(
+                "A constraint compares genes and numbers, never bars. Move this one into the "
+                "rules' enter condition.",
+                line,
+            )
+        text = text or f"between {', '.join(item._node.genes)}"
+        constraints.append(Constraint(item._node, text, line))
+    return tuple(constraints)
+
+
+def _written(
+    method: Callable[..., object], count: int, site: Site | None
+) -> list[tuple[str, Site | None]]:
+    """The text and the line of each value, if one `return` spells them all out."""
+    try:
+        lines, first = inspect.getsourcelines(method)
+        tree = ast.parse(textwrap.dedent("".join(lines)))
+    except (OSError, TypeError, SyntaxError):
+        return []
+    returns = [node.value for node in ast.walk(tree) if isinstance(node, ast.Return)]
+    if site is None or len(returns) != 1 or (value := returns[0]) is None:
+        return []
+    parts = value.elts if isinstance(value, ast.Tuple | ast.List) else [value]
+    if len(parts) != count or any(isinstance(part, ast.Starred) for part in parts):
+        return []
+    return [
+        (ast.unparse(part).replace("self.", ""), Site(site.file, first + part.lineno - 1))
+        for part in parts
+    ]
