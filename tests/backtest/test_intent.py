@@ -1,0 +1,155 @@
+"""Fed one bar at a time, what a strategy wants is what its backtest then does."""
+
+from collections import Counter
+
+import numpy as np
+import pytest
+
+from backtest.costs import Costs
+from backtest.intent import Exit, Holding, Order, find_intent
+from backtest.result import backtest_individual
+from evobt import Int, Long, Short
+from ohlcv.clock import HOUR, format_instant
+from ohlcv.notices import collecting
+from tests.backtest.support import FREE, NEW_YEAR, make_candles, rules_of
+
+COSTS = Costs(fee_bp=5, slippage_bp=10)
+
+
+def wander(count=130, *, sessions=False):
+    random = np.random.default_rng(3)
+    close = 100 + random.normal(0, 1, count).cumsum()
+    opening = np.append(100, close[:-1]) + random.normal(0, 0.4, count)
+    columns = {
+        "open": opening,
+        "high": np.maximum(opening, close) + random.random(count),
+        "low": np.minimum(opening, close) - random.random(count),
+        "close": close,
+    }
+    bars = np.arange(count)
+    hours = bars // 7 * 24 + 14 + bars % 7 if sessions else bars
+    return make_candles(columns, times=NEW_YEAR + HOUR * hours, bar_length=HOUR)
+
+
+def reversing(self, bars):
+    rising = bars.close > bars.close.ema(self.n)
+    return Long(enter=rising, exit=~rising), Short(enter=~rising, exit=rising)
+
+
+def levelled(self, bars):
+    """The sides' entries overlap, and the fixed levels are often on the wrong side."""
+    close, mean, risk = bars.close, bars.close.sma(self.n), bars.atr(3)
+    return (
+        Long(close > mean - 0.5, stop=mean - 0.2, target=mean + 3, trail=risk, max_bars=self.n - 2),
+        Short(close < mean + 0.5, stop=mean + 0.2, target=mean - 3, trail=3 * risk - 4, max_bars=2),
+    )
+
+
+def resampled(self, bars):
+    slow = bars.resample("4h").close
+    rising = slow > slow.ago(1)
+    return Long(enter=rising, exit=~rising, stop=slow - 2), Short(enter=~rising, exit=rising)
+
+
+def exit_in(candles, bar, side, intent):
+    """Where the announced levels end a trade in this bar, by lines 2 to 5 of the rules."""
+    sign = 1 if side == "long" else -1
+    opening, *extremes = (sign * candles.columns[n][bar] for n in ("open", "high", "low"))
+    stop = -np.inf if intent.stop is None else sign * intent.stop
+    target = np.inf if intent.target is None else sign * intent.target
+    if opening <= stop or (opening < target and min(extremes) <= stop):
+        return "stop", sign * min(opening, stop)
+    return ("target", sign * max(opening, target)) if max(extremes) >= target else None
+
+
+@pytest.mark.parametrize(
+    ("function", "sessions", "expected"),
+    [
+        (reversing, False, {"enter", "reverse", "none", "long signal", "short signal"}),
+        (
+            levelled,
+            False,
+            {"exit", "reenter", "long time", "short time", "long stop", "short stop"}
+            | {"long target", "short target"},
+        ),
+        (resampled, False, {"reverse", "long stop"}),
+        (resampled, True, {"reverse", "long stop"}),
+    ],
+)
+def test_obeying_each_signal_makes_the_backtests_trades(function, sessions, expected):
+    rules, candles = (
+        rules_of(function, bar_length=HOUR, n=Int(3, 9, default=5)),
+        wander(sessions=sessions),
+    )
+    first, held, trades, seen = 20, None, [], Counter()
+    chosen = {"start": format_instant(candles.times[first]), "costs": COSTS}
+
+    def leave(time, reason, price):
+        slip = 0 if reason == "target" else COSTS.slippage * (1 if held[0] == "long" else -1)
+        trades.append((*held[:3], time, pytest.approx(price * (1 - slip), rel=1e-12), reason))
+        seen[f"{held[0]} {reason}"] += 1
+
+    for bar in range(first + 1, len(candles)):
+        intent = find_intent(rules, candles.head(bar), rules.defaults, **chosen)
+        assert intent.last_bar == format_instant(candles.times[bar - 1])
+        assert intent.position == (held and Holding(*held[:3], bar - held[3]))
+        time, opening = format_instant(candles.times[bar]), candles.columns["open"][bar]
+        seen[intent.order.action] += 1
+        if intent.order.reason:
+            held = leave(time, intent.order.reason, opening)
+        if side := intent.order.side:
+            assert held is None
+            held = side, time, opening * (1 + COSTS.slippage * (1 if side == "long" else -1)), bar
+        if held and (touched := exit_in(candles, bar, held[0], intent)):
+            held = leave(time, *touched)
+    if held:
+        leave(time, "end", candles.columns["close"][-1])
+
+    made = backtest_individual(rules, candles, rules.defaults, end=None, **chosen).to_dict()
+    keys = ("side", "entry_time", "entry_price", "exit_time", "exit_price", "reason")
+    assert [tuple(trade[key] for key in keys) for trade in made["trades"]] == trades
+    assert expected <= set(seen)
+
+
+def intent_of(function, **columns):
+    rules = rules_of(function)
+    return find_intent(rules, make_candles(columns), rules.defaults, start=None, costs=FREE)
+
+
+def trailing(self, bars):
+    return Long(enter=bars.close < 10.5, stop=bars.close - 3, target=bars.close + 9, trail=2)
+
+
+def test_the_end_of_the_bars_is_no_exit_and_the_trail_follows_the_last_high():
+    intent = intent_of(trailing, close=[10, 11, 12], high=[10, 11, 13.5])
+    assert intent.position == Holding("long", "2024-01-02T00:00:00Z", 11, 2)
+    assert (intent.order, intent.last_exit) == (Order("none"), None)
+    assert (intent.stop, intent.target, intent.trail) == (11.5, 19, 2)
+
+
+def test_a_stop_in_the_last_bar_is_an_exit():
+    intent = intent_of(trailing, close=[10, 11, 12], low=[10, 11, 8])
+    assert (intent.position, intent.last_exit) == (None, Exit("long", "stop", 9))
+    assert (intent.order, intent.stop) == (Order("none"), None)
+
+
+def test_it_may_enter_again_after_a_stop_in_the_last_bar():
+    intent = intent_of(trailing, close=[10, 11, 10], low=[10, 11, 8])
+    assert (intent.order, intent.stop, intent.target) == (Order("enter", "long"), 8, 19)
+
+
+@pytest.mark.parametrize(
+    "levels", [{"stop": 10}, {"target": 10}, {"trail": 0}, {"exit": True}], ids=str
+)
+def test_an_unsound_level_or_its_own_exit_blocks_an_entry(levels):
+    def rules(self, bars):
+        return Long(enter=bars.close < 10.5, **levels)
+
+    assert intent_of(rules, close=[11, 10]).order == Order("none")
+
+
+def test_a_ruined_strategy_wants_nothing_and_says_why():
+    with collecting() as notices:
+        intent = intent_of(lambda self, bars: Short(enter=bars.close > 0), close=[9, 10, 25, 30])
+    assert (intent.position, intent.order) == (None, Order("none"))
+    assert "lost all its equity at 2024-01-03" in notices[-1]
