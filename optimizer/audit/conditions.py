@@ -67,7 +67,7 @@ def _written(sample: Sample) -> dict[Node, Site | None]:
         for clause in clauses(root, (Op.AND, Op.OR)) if root.is_condition else ():
             written.setdefault(clause, site_of(rules, clause, clause.args[0], root))
     inner: defaultdict[Site, list[Node]] = defaultdict(list)
-    for node in graph.walk(rules.roots):
+    for node in reversed(graph.walk(rules.roots)):  # so a `where` shows its own condition first
         for argument in () if node.is_condition else node.args:
             for clause in clauses(argument, (Op.AND, Op.OR)) if argument.is_condition else ():
                 site = site_of(rules, clause, clause.args[0])
@@ -112,7 +112,8 @@ def _check_ranges(sample: Sample, condition: Node, site: Site | None) -> Iterato
 
         def met(value: float, others: Floats = others, column: int = column) -> bool:
             others[:, column] = value
-            return _ever(sample, condition, others)
+            allowed = sample.allowed(others)  # what the constraints rule out is never searched
+            return not len(allowed) or _ever(sample, condition, allowed)
 
         values = gene.spread(len(gene.options) or VALUES).tolist()
         if gene.options:

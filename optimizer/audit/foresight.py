@@ -32,6 +32,7 @@ class Effort:
 
 QUICK, THOROUGH = Effort(3, 4, 1, 3), Effort(6, 12, 3, 12)
 STRETCH = 2000  # bars, after a function's first value
+FEW = 100  # bars, on which a function may well do something else
 
 
 def refuse_look_ahead(rules: Rules, candles: Candles) -> None:
@@ -98,7 +99,8 @@ class _Probe:
     def run(self, bars: Candles, effort: Effort, place: int) -> Finding | None:
         random = np.random.default_rng([SEED, place])
         whole = self._compute(bars)
-        size = int(np.argmax(~np.isnan(whole))) + STRETCH if len(whole) else 0
+        first = int(np.argmax(~np.isnan(whole))) if len(whole) else 0
+        size = first + STRETCH
         start = bars.head(size)
         early = self._compute(start)
         if _moved(early, self._compute(start)) is not None:
@@ -112,7 +114,9 @@ class _Probe:
             )
         for series, before, cuts in trials:
             for cut in cuts:
-                futures = {"changed": scrambled(series, cut, random), "removed": series.head(cut)}
+                futures = {"changed": scrambled(series, cut, random)}
+                if cut > first + min(FEW, len(series) // 4):
+                    futures["removed"] = series.head(cut)
                 for verb, changed in futures.items():
                     if (bar := self._first_moved(before[:cut], changed)) is not None:
                         return self._blame(series, before, cut, bar, verb)
@@ -140,7 +144,9 @@ class _Probe:
         scores = [score for series in (output, *inputs) for score in _oddness(series)]
         ranked = [np.argsort(-score[:-1], kind="stable")[: effort.unusual] for score in scores]
         seeded = random.integers(len(bars) - 1, size=effort.seeded)
-        yield from dict.fromkeys((np.append(np.transpose(ranked), seeded) + 1).tolist())
+        # The first bar too, for a start that is filled in from later ones.
+        last_kept = np.concatenate([np.transpose(ranked).ravel(), seeded, [0]])
+        yield from dict.fromkeys((last_kept + 1).tolist())
 
     def _blame(self, bars: Candles, before: Floats, cut: int, bar: int, verb: str) -> Finding:
         if _moved(before, self._compute(bars)) is not None:
@@ -150,7 +156,8 @@ class _Probe:
             f"{self.call.name} looks ahead: its value at {format_instant(bars.times[bar])} moves "
             f"when the bars from {format_instant(bars.times[cut])} on are {verb}",
             "Compute each value from its own bar and earlier ones: no centred window, negative "
-            "shift or backward fill, and no mean, maximum or fit of the whole series.",
+            "shift or backward fill, and no mean, maximum or fit of the whole series. Leave the "
+            "first values NaN.",
             self.call.site,
         )
 

@@ -3,12 +3,12 @@
 import numpy as np
 
 from features.graph import Node, Op
+from ohlcv.candles import Floats
 from optimizer.audit.findings import Finding
-from optimizer.audit.sample import Sample
+from optimizer.audit.sample import Sample, distinct
 from strategy.rules import Rules
 
 VALUES = 5  # of a gene that are compared
-FIRST_TRIED = 4  # individuals; nearly every gene shows its effect on these
 ENOUGH_TRADES = 30  # with fewer in all, a gene may only have had no occasion
 
 
@@ -41,10 +41,7 @@ def find_idle_genes(sample: Sample) -> list[Finding]:
             fault=bool(trades.sum() >= ENOUGH_TRADES),
         )
         for column, gene in enumerate(rules.genes)
-        if gene.size > 1
-        and gene.name in _used(rules)
-        and not _matters(sample, column, busiest[:FIRST_TRIED])
-        and not _matters(sample, column, busiest[FIRST_TRIED:])
+        if gene.size > 1 and gene.name in _used(rules) and not _matters(sample, column, busiest)
     ]
 
 
@@ -52,10 +49,15 @@ def _used(rules: Rules) -> set[str]:
     return {name for root in rules.roots for name in root.genes}
 
 
-def _matters(sample: Sample, column: int, individuals: np.ndarray) -> bool:
-    gene = sample.rules.genes[column]
+def _matters(sample: Sample, column: int, individuals: Floats) -> bool:
+    """Whether the gene changes the trades of any of these, or the constraints allow no telling."""
+    gene, compared = sample.rules.genes[column], False
     values = gene.spread(len(gene.options) or VALUES)
-    population = np.repeat(individuals, len(values), axis=0)
-    population[:, column] = np.tile(values, len(individuals))
-    tallies = sample.score(population).reshape(len(individuals), len(values))
-    return bool((tallies != tallies[:, :1]).any())
+    for individual in individuals:
+        variants = np.tile(individual, (len(values) + 1, 1))
+        variants[1:, column] = values
+        tallies = sample.score(distinct(sample.allowed(variants)))
+        if (tallies != tallies[0]).any():
+            return True
+        compared |= len(tallies) > 1
+    return not compared

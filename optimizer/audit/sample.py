@@ -13,6 +13,7 @@ from backtest.records import Records
 from backtest.window import Window
 from features.graph import Node
 from ohlcv.candles import Candles, Floats
+from ohlcv.errors import InputError
 from optimizer.space import Space
 from strategy.rules import Rules
 
@@ -24,15 +25,19 @@ def draw_individuals(rules: Rules, count: int) -> Floats:
     """The defaults, all genes high, all genes low, and then a spread over every gene's range.
 
     Every other one of the spread has its genes at their bounds, where a rare condition is likeliest
-    to be met.
+    to be met. Those that break a constraint make way for others.
     """
     random, genes = np.random.default_rng(SEED), len(rules.genes)
     shares = np.tile((np.arange(count) + 0.5)[:, None] / count, genes)
     positions = random.permuted(shares, axis=0)
     positions[1::2] = positions[1::2].round()
-    space = Space(rules.genes)
+    space = Space(rules.genes, rules.constraints)
     drawn = space.values(np.vstack([np.ones(genes), np.zeros(genes), positions]))
-    return distinct(np.vstack([space.defaults, drawn]))[:count]
+    drawn = np.vstack([space.defaults, drawn])
+    allowed = np.vstack([drawn[space.allows(drawn)], space.draw(count, random)])
+    if not len(allowed):
+        raise InputError(space.explain_emptiness())
+    return distinct(allowed)[:count]
 
 
 def distinct(population: Floats, columns: list[int] | slice = slice(None)) -> Floats:
@@ -60,6 +65,9 @@ class Sample:
 
     def varying(self, *nodes: Node) -> Floats:
         return varying(self.rules, self.individuals, *nodes)
+
+    def allowed(self, population: Floats) -> Floats:
+        return population[self.rules.allows(population)]
 
     def readers(self, population: Floats) -> Iterator[Reader]:
         for individual in population:

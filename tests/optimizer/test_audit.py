@@ -1,0 +1,206 @@
+"""Each fault is found at its line, and sound strategies are let through."""
+
+import textwrap
+from pathlib import Path
+
+import pytest
+
+from backtest.diagnosis import explain_no_trades
+from backtest.window import Window
+from ohlcv.candles import Candles
+from ohlcv.errors import InputError
+from ohlcv.simulation import simulate
+from optimizer.audit import audit, refuse_look_ahead
+from optimizer.audit.conditions import check_conditions
+from optimizer.audit.foresight import find_look_ahead
+from optimizer.audit.levels import check_levels
+from optimizer.audit.sample import Sample
+from optimizer.audit.warmup import check_warmup
+from strategy.base import trace
+from strategy.loader import load_strategy
+
+SOURCE = """
+import numpy as np
+import pandas as pd
+from evobt import *
+
+@indicator
+def mine(x, n):
+    s = pd.Series(x)
+    return np.asarray({function})
+
+@indicator
+def double(x):
+    return 2 * x
+
+class Mine(Strategy):
+    n = Int(5, 20, default=10)
+    {genes}
+
+    def rules(self, bars):
+        close = bars.close
+        dip = close < close.sma(self.n)
+{body}
+"""
+
+
+@pytest.fixture(scope="module")
+def candles():
+    return Candles.from_frame(simulate(1, rebound=False).iloc[:3000])
+
+
+@pytest.fixture
+def write(candles):
+    def write(*body, genes="", function="x"):
+        text = textwrap.indent("\n".join(body), " " * 8)
+        Path("mine.py").write_text(SOURCE.format(body=text, genes=genes, function=function))
+        return trace(load_strategy("mine.py").strategy, candles.bar_length)
+
+    return write
+
+
+@pytest.fixture
+def sample(write, candles):
+    return lambda *body, **parts: Sample(write(*body, **parts), candles, Window(0, 2999))
+
+
+def faults(found):
+    return [(finding.kind, finding.code) for finding in found if finding.fault]
+
+
+@pytest.mark.parametrize("bars", ["bars", "bars.resample('4h')"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        "s.rolling(n, center=True).mean()",
+        "s.shift(-1)",
+        "x - x.mean()",
+        "x / x.max()",
+        "s.shift(-1) if n == 20 else x",
+        "np.where(s.diff().abs() > 3.2 * s.diff().rolling(60).std(), s.shift(-1), x)",
+        "(s == s.rolling(41, center=True).max()) * 1.0",
+        "x + len(x)",
+        "s.rolling(n).mean().bfill()",
+    ],
+)
+def test_look_ahead_is_refused_and_the_culprit_named(write, candles, bars, function):
+    line = f"value = mine({bars}.close, self.n)"
+    rules = write(line, "return Long(enter=double(value) > 0)", function=function)
+    assert faults(find_look_ahead(rules, candles)) == [("look_ahead", line)]
+    with pytest.raises(InputError, match=r"mine\.py, line 22: mine looks ahead"):
+        refuse_look_ahead(rules, candles)
+
+
+@pytest.mark.parametrize("bars", ["bars", "bars.resample('4h')"])
+@pytest.mark.parametrize(
+    "function",
+    [
+        "s.rolling(n).std()",
+        "x / np.maximum.accumulate(x)",
+        "np.fft.irfft(np.fft.rfft(x, 2 * len(x)) * np.fft.rfft(np.ones(n), 2 * len(x)))[: len(x)]",
+        "s.rolling(n, center=True).max().shift(n)",
+        "np.r_[[np.nan] * (n - 1), np.lib.stride_tricks.sliding_window_view(x, n).mean(1)]",
+    ],
+)
+def test_a_function_of_the_past_passes(write, candles, bars, function):
+    rules = write(f"return Long(enter=mine({bars}.close, self.n) > 0)", function=function)
+    assert find_look_ahead(rules, candles) == []
+
+
+def test_chance_is_told_apart_from_look_ahead(write, candles):
+    rules = write("return Long(enter=mine(close, 1) > 0)", function="np.random.rand(len(x))")
+    assert [finding.kind for finding in find_look_ahead(rules, candles)] == ["not_deterministic"]
+
+
+def test_a_strategy_with_no_function_of_its_own_is_not_run(write):
+    assert refuse_look_ahead(write("return Long(enter=dip)"), candles=None) is None
+
+
+@pytest.mark.parametrize(
+    ("line", "kind"),
+    [
+        ("odd = close.rsi(self.n) > 100", "never_true"),
+        ("odd = bars.high >= bars.low", "always_true"),
+        ("odd = close.crosses_above(1e9)", "never_true"),
+        ("odd = close > where(bars.volume < 0, bars.low, bars.open)", "never_true"),
+        ("odd = close.rsi(14) > self.level", "dead_range"),
+    ],
+)
+def test_a_condition_that_decides_nothing_is_a_fault(sample, line, kind):
+    found = check_conditions(
+        sample(line, "return Long(enter=dip | odd)", genes="level = Int(50, 150)")
+    )
+    assert faults(found)[0] == (kind, line)
+
+
+def test_conditions_that_exclude_each_other_are_a_fault(sample):
+    line = "return Long(enter=dip & (close > close.sma(self.n)))"
+    assert faults(check_conditions(sample(line))) == [("never_true", line)]
+
+
+@pytest.mark.parametrize(
+    ("level", "kind"),
+    [
+        ("Short(enter=dip, stop=2 * bars.atr(14))", "rejected_level"),
+        ("Long(enter=dip, target=3 * bars.atr(14))", "rejected_level"),
+        ("Long(enter=dip, stop=-0.02)", "far_level"),
+        ("Long(enter=dip, stop=0.02)", "far_level"),
+        ("Long(enter=dip, stop=2 * bars.atr(14))", "far_level"),
+        ("Short(enter=dip, target=0.05 * close)", "far_level"),
+        ("Long(enter=dip, trail=close - bars.atr(14))", "far_level"),
+        ("Long(enter=dip, trail=1e-9)", "near_level"),
+    ],
+)
+def test_a_level_of_the_wrong_kind_is_a_fault(sample, level, kind):
+    assert faults(check_levels(sample(f"return {level}"))) == [(kind, f"return {level}")]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        "slow = close.sma(100 * self.n)",
+        "slow = close.sma(5000)",
+        "slow = mine(close, 2000)",
+        "slow = mine(close, 5000)",
+    ],
+)
+def test_a_warm_up_that_eats_the_data_is_a_fault(sample, line):
+    found = sample(line, "return Long(enter=dip & (close > slow))", function="s.rolling(n).mean()")
+    assert faults(check_warmup(found)) == [("warmup", line)]
+
+
+def test_idle_genes_are_faults_and_switches_are_not(write, candles):
+    rules = write(
+        "mean = where(self.kind == 'sma', close.sma(30), close.ema(30))",
+        "calm = ~self.use | (close.rsi(14) < 45)",
+        "return Long(enter=dip & calm, exit=close > mean, max_bars=self.hold)",
+        genes="spare = Float(0, 1)\n    hold = Int(2000, 2500)\n    use = Bool()\n"
+        "    kind = Choice(['sma', 'ema'])",
+    )
+    assert faults(audit(rules, candles)) == [
+        ("unused_gene", "spare = Float(0, 1)"),
+        ("idle_gene", "hold = Int(2000, 2500)"),
+    ]
+
+
+def test_no_trades_are_explained_by_counts(write, candles):
+    rules = write(
+        "up = close > bars.open",
+        "turn = close.crosses_above(close.sma(5))",
+        "return Long(enter=up & turn, exit=dip, stop=2 * close)",
+    )
+    frame = candles.to_frame()
+    up, above = frame.close > frame.open, frame.close > frame.close.rolling(5).mean()
+    turn, dip = (
+        above & ~above.shift(1, fill_value=True),
+        frame.close < frame.close.rolling(10).mean(),
+    )
+    steps = [up, turn, up & turn, up & turn & dip, up & turn & ~dip]
+
+    head, *lines = explain_no_trades(rules, candles, rules.defaults, Window(100, 600)).splitlines()
+
+    assert head.endswith("in 500 bars")
+    assert [int(line.split()[0]) for line in lines] == [step.iloc[100:600].sum() for step in steps]
+    assert lines[1].endswith("close crosses above sma(close, 5)  (mine.py, line 23)")
+    assert "exit was true" in lines[3]
+    assert "stop was not below the close" in lines[4]
