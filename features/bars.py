@@ -4,10 +4,12 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from features import bar_formulas
 from features import clock_fields as clock
 from features.calls import CLOSE_TIME, OPEN_TIME
 from features.graph import Node, Op
 from features.hosted import hosted
+from features.lines import Bands, Directional, Stochastic, Supertrend
 from features.mistakes import mistake, unknown_name
 from features.series import Condition, Number, Series, bar_count, compute, maximum, over
 from features.timeline import Hop, Longer, Other, Timeline
@@ -49,6 +51,60 @@ class Bars:
     def atr(self, window: Number) -> Series:
         """Wilder's average true range."""
         return over(Op.WILDER, self._range_from_previous(), bar_count(window, "atr"))
+
+    def keltner(self, window: Number, width: Number, atr_window: Number | None = None) -> Bands:
+        """The typical price's EMA as `.middle`; `.upper` and `.lower` lie `width` ATRs from it."""
+        return bar_formulas.keltner(self, window, width, atr_window)
+
+    def donchian(self, window: Number) -> Bands:
+        """The highest high as `.upper`, the lowest low as `.lower`, and `.middle` between."""
+        return bar_formulas.donchian(self, window)
+
+    def stochastic(self, window: Number, smooth: Number = 3, signal: Number = 3) -> Stochastic:
+        """The close's smoothed place in the range, from 0 to 100, as `.k`; its mean as `.d`."""
+        return bar_formulas.stochastic(self, window, smooth, signal)
+
+    def williams_r(self, window: Number) -> Series:
+        """The close's place in the range of the last `window` bars, from -100 to 0."""
+        return bar_formulas.williams_r(self, window)
+
+    def cci(self, window: Number) -> Series:
+        """The commodity channel index."""
+        return bar_formulas.cci(self, window)
+
+    def adx(self, window: Number) -> Directional:
+        """Wilder's directional movement: `.adx`, `.plus_di` and `.minus_di`."""
+        return bar_formulas.adx(self, window)
+
+    def mfi(self, window: Number) -> Series:
+        """The money flow index, from 0 to 100."""
+        return bar_formulas.mfi(self, window)
+
+    @property
+    def obv(self) -> Series:
+        """On-balance volume, counted from the first bar of the data."""
+        return bar_formulas.obv(self)
+
+    def vwap(self, window: Number) -> Series:
+        """The typical price's mean over the last `window` bars, weighted by volume."""
+        return bar_formulas.vwap(self, window)
+
+    def session_vwap(self, tz: str = "UTC", start: str = "00:00") -> Series:
+        """The VWAP since the day began, at `start` on the clock of `tz`."""
+        return bar_formulas.session_vwap(self, self._session(tz, start))
+
+    def supertrend(self, window: Number, width: Number) -> Supertrend:
+        """A `.line` that trails the price by `width` ATRs; `.up` holds while it lies below."""
+        return bar_formulas.supertrend(self, window, width)
+
+    def sar(self, step: Number = 0.02, limit: Number = 0.2) -> Series:
+        """Wilder's parabolic stop and reverse."""
+        return bar_formulas.sar(self, step, limit)
+
+    @property
+    def heikin_ashi(self) -> Bars:
+        """Heikin-Ashi bars, to read signals from. Orders still fill at the real prices."""
+        return HeikinAshi(self)
 
     def _range_from_previous(self) -> Series:
         previous = self.close.ago(1)
@@ -136,3 +192,14 @@ class Bars:
         def __getitem__(self, key):
             column = key.lower() if isinstance(key, str) else "close"
             raise mistake(f"bars cannot be indexed. Write bars.{column}, and .ago(n) to look back.")
+
+
+class HeikinAshi(Bars):
+    """Bars with smoothed prices. Their other columns are the plain bars'."""
+
+    def __init__(self, plain: Bars) -> None:
+        self._timeline = plain._timeline
+        self._prices = bar_formulas.heikin_ashi(plain)
+
+    def _column(self, name: str) -> Series:
+        return self._prices[name] if name in self._prices else super()._column(name)

@@ -10,10 +10,15 @@ import numpy as np
 
 from features import graph
 from features.graph import Node, Op
+from features.lines import Bands, Lines, Macd
 from features.mistakes import Site, calling_site, mistake, unknown_name
 from features.timeline import Timeline, lift, meeting
 from features.tracing import note_site
 
+_OF_BARS = (
+    *("true_range", "atr", "keltner", "donchian", "stochastic", "williams_r", "cci", "adx"),
+    *("mfi", "obv", "vwap", "session_vwap", "supertrend", "sar", "heikin_ashi"),
+)
 # What people who come from pandas or from other backtesters try first.
 _HABITS = {
     **dict.fromkeys(("shift", "iloc", "prev"), "For the value n bars back, use .ago(n)."),
@@ -22,11 +27,11 @@ _HABITS = {
     "ewm": "Use .ema(n).",
     "max": "Use .highest(n), or maximum(a, b) for the higher of two series.",
     "min": "Use .lowest(n), or minimum(a, b) for the lower of two series.",
-    "abs": "Use abs(x).",
+    "sum": "To count how often a condition held, use .count(n).",
+    **dict.fromkeys(("corr", "correl"), "Use .correlation(other, n)."),
     "diff": "Use x - x.ago(1).",
     "pct_change": "Use x / x.ago(1) - 1.",
-    "atr": "It needs whole bars: use bars.atr(n).",
-    "true_range": "It needs whole bars: use bars.true_range.",
+    **{name: f"It needs whole bars: use bars.{name}." for name in _OF_BARS},
     "value": "Use a gene or a series as it is.",
 }
 
@@ -119,6 +124,18 @@ class Condition(Expression):
         return Condition(
             graph.ago(self._node, count._node), self._windows | count._windows, self._timeline
         )
+
+    def bars_since(self) -> Series:
+        """Bars since it last held: 0 while it holds, and missing until it has."""
+        from features import formulas
+
+        return formulas.bars_since(self)
+
+    def count(self, window: Number) -> Series:
+        """On how many of the last `window` bars it held, this one included."""
+        from features import formulas
+
+        return formulas.count(self, window)
 
     if not TYPE_CHECKING:
 
@@ -251,6 +268,86 @@ class Series(Expression):
         loss = over(Op.WILDER, maximum(-change, 0), length)
         return 100 * (gain / (gain + loss))
 
+    def wma(self, window: Number) -> Series:
+        """The mean with the weights 1 to `window`, the latest value heaviest."""
+        from features import formulas
+
+        return formulas.wma(self, window)
+
+    def hma(self, window: Number) -> Series:
+        """Hull's moving average."""
+        from features import formulas
+
+        return formulas.hma(self, window)
+
+    def dema(self, window: Number) -> Series:
+        """The double exponential mean."""
+        from features import formulas
+
+        return formulas.dema(self, window)
+
+    def tema(self, window: Number) -> Series:
+        """The triple exponential mean."""
+        from features import formulas
+
+        return formulas.tema(self, window)
+
+    def macd(self, fast: Number, slow: Number, signal: Number) -> Macd:
+        """The fast EMA less the slow as `.line`, with `.signal` and `.histogram`."""
+        from features import formulas
+
+        return formulas.macd(self, fast, slow, signal)
+
+    def bollinger(self, window: Number, width: Number) -> Bands:
+        """The mean as `.middle`; `.upper` and `.lower` lie `width` deviations from it."""
+        from features import formulas
+
+        return formulas.bollinger(self, window, width)
+
+    def roc(self, window: Number) -> Series:
+        """The change over `window` bars, in percent."""
+        from features import formulas
+
+        return formulas.roc(self, window)
+
+    def sum(self, window: Number) -> Series:
+        """The sum of the last `window` values, this one included."""
+        from features import formulas
+
+        return formulas.total(self, window)
+
+    def slope(self, window: Number) -> Series:
+        """The rise per bar of the least-squares line through the last `window` values."""
+        from features import formulas
+
+        return formulas.slope(self, window)
+
+    def correlation(self, other: Series, window: Number) -> Series:
+        """Pearson's correlation over the last `window` bars; missing if either is constant."""
+        from features import formulas
+
+        return formulas.correlation(
+            self, as_series(other, "The first argument of correlation"), window
+        )
+
+    def value_when(self, condition: Truth) -> Series:
+        """The value at the last bar where the condition held; missing until it has."""
+        from features import formulas
+
+        return formulas.value_when(self, as_condition(condition, "The argument of value_when"))
+
+    def abs(self) -> Series:
+        """The value without its sign."""
+        return compute(Op.ABS, self)
+
+    def log(self) -> Series:
+        """The natural logarithm; missing at zero and below."""
+        return log(self)
+
+    def sqrt(self) -> Series:
+        """The square root; missing below zero."""
+        return sqrt(self)
+
     def crosses_above(self, other: Number) -> Condition:
         """Above `other` now, and at or below it one bar earlier."""
         return (self > other) & (self <= other).ago(1)
@@ -272,6 +369,16 @@ def minimum(a: Number, b: Number) -> Series:
 def maximum(a: Number, b: Number) -> Series:
     """The higher of two values at each bar; missing if either is."""
     return compute(Op.MAX, a, b)
+
+
+def log(x: Number) -> Series:
+    """The natural logarithm; missing at zero and below."""
+    return compute(Op.LOG, x)
+
+
+def sqrt(x: Number) -> Series:
+    """The square root; missing below zero."""
+    return compute(Op.SQRT, x)
 
 
 def where(condition: Truth, then: Number, otherwise: Number) -> Series:
@@ -342,6 +449,8 @@ def as_condition(value: object, role: str) -> Condition:
 
 def _describe(value: object) -> str:
     """What a misplaced value is, with the remedy where there is a likely one."""
+    if isinstance(value, Lines):
+        return f"an indicator with several lines. {value._which()}"
     if callable(value):
         return f"a function. Call it, as in {getattr(value, '__name__', 'sma')}(20)."
     if isinstance(value, str):
