@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -25,6 +25,9 @@ from ohlcv.clock import format_instant
 from ohlcv.notices import notify
 from strategy.rules import Rules, Side
 
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
 CAPITAL = 10_000.0
 
 _GPU_MEMORY = GB // 2  # one individual needs far less than a worker's batches
@@ -32,7 +35,11 @@ _GPU_MEMORY = GB // 2  # one individual needs far less than a worker's batches
 
 @dataclass(frozen=True, eq=False)
 class Result:
-    """A backtest. `start` and `end` are the times of its window's first and last bar."""
+    """A backtest. `start` and `end` are the times of its window's first and last bar.
+
+    That of several symbols has each one's own in `symbols`. Its metrics are theirs combined, and
+    its trades and equity are theirs one below the other. It is no portfolio.
+    """
 
     params: Mapping[str, Param]
     start: str
@@ -48,6 +55,8 @@ class Result:
     device: str
     fallback: Fallback | None = None
     notices: tuple[str, ...] = ()
+    symbols: Mapping[str, Result] = field(default_factory=dict, repr=False)  # if there are several
+    combine: str | None = field(default=None, repr=False)  # how their metrics were combined
 
     def figures(self) -> dict[str, Any]:
         """The window and its metrics, ready for JSON."""
@@ -55,6 +64,7 @@ class Result:
 
     def to_dict(self) -> dict[str, Any]:
         """What `backtest --json` prints."""
+        each = {name: {"data": one.source, **one.figures()} for name, one in self.symbols.items()}
         return {
             "strategy": self.strategy,
             "data": self.source,
@@ -70,8 +80,22 @@ class Result:
                 {name: _plain(value) for name, value in trade.items()}
                 for trade in self.trades.to_dict("records")
             ],
+            **({"combine": self.combine, "symbols": each} if each else {}),
             "notices": list(self.notices),
         }
+
+    def plot(self) -> Figure:
+        """The equity, the drawdown and the trades. Of several symbols, each one's equity."""
+        from backtest.comparing import plot_symbols
+        from backtest.display import plot_result
+
+        return plot_symbols(self) if self.symbols else plot_result(self)
+
+    def _repr_html_(self) -> str:
+        from backtest.display import result_html
+
+        each = (replace(one, notices=self.notices) for one in self.symbols.values())
+        return "".join(map(result_html, each)) or result_html(self)
 
 
 def backtest_individual(

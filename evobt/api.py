@@ -4,44 +4,57 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TypeAlias
 
 import pandas as pd
 
 from backtest.costs import Costs
-from backtest.result import Result, backtest_individual
+from backtest.result import Result
 from backtest.window import Moment, find_window
 from evobt import __version__
+from evobt.backtesting import backtest_symbols
+from evobt.preparing import prepare
+from features.domain import Domain
 from ohlcv.candles import Candles
 from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting, notify
+from ohlcv.options import DataOptions
+from ohlcv.others import note_coverage
 from ohlcv.source import DataSpec, load, open_candles
 from optimizer import checks
 from optimizer.evaluator import Job, open_evaluator
 from optimizer.folder import check_folder
+from optimizer.formula import ObjectiveFunction
 from optimizer.options import Acceleration, SearchOptions
+from optimizer.overrides import override_genes
 from optimizer.population import encode_population
 from optimizer.progress import Progress
 from optimizer.run import Run
 from optimizer.store import Origin, write_run
 from optimizer.trials import metric_columns
 from optimizer.tuning import choose_seed, tune
-from strategy.base import trace
 from strategy.builtin import DEFAULT
 from strategy.loader import Loaded, StrategySpec, load_strategy, stop_if_loading
 from strategy.rules import Rules
 
 __all__ = ["backtest", "evaluate", "load", "optimize"]
 
+Data: TypeAlias = DataSpec | Candles
+Symbols: TypeAlias = Data | Sequence[Data] | Mapping[str, Data] | None
+
 
 def backtest(
     strategy: StrategySpec = DEFAULT,
-    data: DataSpec | Candles | None = None,
+    data: Symbols = None,
     *,
     params: Mapping[str, object] | None = None,
+    others: Mapping[str, Data] | None = None,
+    combine: str = SearchOptions.combine,
     start: Moment | None = None,
     end: Moment | None = None,
     fee_bp: float = Costs.fee_bp,
@@ -50,28 +63,29 @@ def backtest(
     device: str = "auto",
     fallback: bool = True,
 ) -> Result:
-    """Backtest one set of parameters. Genes that `params` leaves out take their defaults."""
+    """Backtest one set of parameters. Genes that `params` leaves out take their defaults.
+
+    With a list or a mapping as `data`, each symbol is traded on its own. See `Result.symbols`.
+    """
     stop_if_loading("backtest")
     costs = _costs(fee_bp, slippage_bp)
-    Acceleration(engine=engine, device=device, fallback=fallback)
+    acceleration = Acceleration(engine=engine, device=device, fallback=fallback)
+    SearchOptions(combine=combine)
     if not isinstance(params, Mapping | pd.Series | None):
         raise InputError(
             f"params must map genes' names to values, but it is {type(params).__name__}. Give a "
             "dict such as {'window': 50}, or a run's .params."
         )
     with collecting() as notices:
-        _, rules, candles = _prepare(strategy, data)
-        individual = rules.encode({} if params is None else params)
-        result = backtest_individual(
+        _, rules, symbols = _prepare(strategy, data, others)
+        result = backtest_symbols(
             rules,
-            candles,
-            individual,
-            start=start,
-            end=end,
+            symbols,
+            rules.encode({} if params is None else params),
+            dict.fromkeys(symbols, (start, end)),
             costs=costs,
-            engine=engine,
-            device=device,
-            fallback=fallback,
+            acceleration=acceleration,
+            combine=combine,
         )
     return replace(result, notices=tuple(notices))
 
@@ -81,6 +95,7 @@ def evaluate(
     data: DataSpec | Candles | None,
     population: pd.DataFrame,
     *,
+    others: Mapping[str, Data] | None = None,
     start: Moment | None = None,
     end: Moment | None = None,
     fee_bp: float = Costs.fee_bp,
@@ -98,6 +113,10 @@ def evaluate(
     The result's `attrs` hold that window, what the work ran on, and the notices.
     """
     stop_if_loading("evaluate")
+    if (count := len(_listed(data))) > 1:
+        raise InputError(
+            f"evaluate takes one series, but the data has {count}. Call it once for each symbol."
+        )
     costs = _costs(fee_bp, slippage_bp)
     acceleration = Acceleration(
         engine=engine,
@@ -108,9 +127,11 @@ def evaluate(
         worker_timeout=worker_timeout,
     )
     with collecting() as notices:
-        _, rules, candles = _prepare(strategy, data)
+        _, rules, symbols = _prepare(strategy, data, others)
+        (candles,) = symbols.values()
         individuals = encode_population(rules, population)
         window = find_window(candles, rules.warmup, start, end)
+        note_coverage(candles, window.first, window.last)
         with open_evaluator(rules, costs, acceleration) as evaluator:
             job = Job(evaluator.load(candles), window, individuals)
             evaluator.vet(job)
@@ -129,12 +150,16 @@ def evaluate(
 
 def optimize(
     strategy: StrategySpec = DEFAULT,
-    data: DataSpec | Candles | None = None,
+    data: Symbols = None,
     *,
+    others: Mapping[str, Data] | None = None,
+    genes: Mapping[str, object] | None = None,
     population: int = SearchOptions.population,
     generations: int = SearchOptions.generations,
     seed: int | None = None,
-    objective: str = SearchOptions.objective,
+    objective: str | ObjectiveFunction = SearchOptions.objective,
+    require: str | Iterable[str] | None = None,
+    combine: str = SearchOptions.combine,
     min_trades: int = SearchOptions.min_trades,
     holdout: float = SearchOptions.holdout,
     start: Moment | None = None,
@@ -163,6 +188,8 @@ def optimize(
         population=population,
         generations=generations,
         objective=objective,
+        require=() if require is None else require,  # type: ignore[arg-type]
+        combine=combine,
         min_trades=min_trades,
         holdout=holdout,
         mutation_rate=mutation_rate,
@@ -184,12 +211,21 @@ def optimize(
         raise InputError(f"progress must be a function, such as print, but it is {progress!r}.")
     folder = None if out is None else check_folder(out)
     with collecting() as notices:
-        loaded, rules, candles = _prepare(strategy, data)
-        origin = Origin(rules, loaded.spec, candles, _data_spec(data), __version__)
+        loaded, declared, symbols = _prepare(strategy, data, others)
+        rules = declared if genes is None else override_genes(declared, genes)
+        seconds = {**next(iter(symbols.values())).others, **(others or {})}
+        origin = Origin(
+            rules,
+            loaded.spec,
+            symbols,
+            dict(zip(symbols, map(_data_spec, _listed(data)), strict=True)),
+            __version__,
+            {name: _data_spec(seconds[name]) for name in sorted(rules.others)},
+        )
         with open_evaluator(rules, costs, acceleration) as evaluator:
             run = tune(
                 rules,
-                candles,
+                symbols,
                 evaluator,
                 options=options,
                 seed=seed,
@@ -198,16 +234,43 @@ def optimize(
                 end=end,
                 progress=progress,
             )
-    run = replace(run, notices=tuple(notices))
+    ranges = {gene.name: _range(gene) for gene in rules.genes if gene.name in (genes or ())}
+    run = replace(run, genes=ranges, notices=tuple(notices))
     return run if folder is None else write_run(run, origin, folder)
 
 
 def _prepare(
-    strategy: StrategySpec, data: DataSpec | Candles | None
-) -> tuple[Loaded, Rules, Candles]:
-    loaded = load_strategy(strategy)
-    candles = open_candles(data)
-    return loaded, replace(trace(loaded.strategy, candles.bar_length), name=loaded.name), candles
+    strategy: StrategySpec, data: Symbols, others: Mapping[str, Data] | None
+) -> tuple[Loaded, Rules, dict[str, Candles]]:
+    if not isinstance(others, Mapping | None):
+        raise InputError(
+            f"others must map names to bars, but it is {type(others).__name__}. Give a dict such "
+            "as {'btc': 'BTC.csv'}."
+        )
+    loaded, options = load_strategy(strategy), DataOptions()
+    openers = [partial(open_candles, each, options) for each in _listed(data)]
+    names = list(data) if isinstance(data, Mapping) else None
+    return loaded, *prepare(loaded, openers, names, others or {}, options)
+
+
+def _listed(data: Symbols) -> list[Data | None]:
+    """Each symbol's data."""
+    if isinstance(data, str | bytes) or not isinstance(data, Mapping | Sequence):
+        return [data]
+    listed = list(data.values() if isinstance(data, Mapping) else data)
+    named = not isinstance(data, Mapping) or all(isinstance(name, str) and name for name in data)
+    sound = all(isinstance(each, str | os.PathLike | pd.DataFrame | Candles) for each in listed)
+    if not (listed and named and sound):
+        raise InputError(
+            "The data must be a file's path, a DataFrame or a name such as demo:edge, not a "
+            f"{type(data).__name__} like this one. For several symbols, give a list of those, or "
+            "a dict from names to them."
+        )
+    return [*listed]
+
+
+def _range(gene: Domain) -> str:
+    return str(gene.decode(gene.low)) if gene.size == 1 else gene.describe()
 
 
 def _costs(fee_bp: object, slippage_bp: object) -> Costs:

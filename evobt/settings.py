@@ -42,6 +42,8 @@ RUNS_DIR = "runs"
 DATA_DIR = "data"
 
 Name = Annotated[str, AfterValidator(str.lower)]
+# A metric's name may be in any case, but not a function's file.
+Objective = Annotated[str, AfterValidator(lambda text: text if ":" in text else text.lower())]
 
 _WANTED = {
     "bool": "true or false",
@@ -72,7 +74,7 @@ class Settings(BaseSettings):
     population: int | None = Field(None, alias="GA_POPULATION_SIZE")
     generations: int | None = Field(None, alias="GA_GENERATIONS")
     seed: int | None = Field(None, alias="GA_SEED")
-    objective: Name | None = Field(None, alias="GA_OBJECTIVE")
+    objective: Objective | None = Field(None, alias="GA_OBJECTIVE")
     min_trades: int | None = Field(None, alias="GA_MIN_TRADES")
     holdout: float | None = Field(None, alias="GA_HOLDOUT")
     mutation_rate: float | None = Field(None, alias="GA_MUTATION_RATE")
@@ -122,6 +124,10 @@ class Settings(BaseSettings):
         parameters = inspect.signature(function).parameters.values()
         options = {option.name for option in parameters if option.kind is option.KEYWORD_ONLY}
         return self.model_dump(include=options, exclude_none=True)
+
+    def typed(self, name: str) -> bool:
+        """Whether a flag gave this setting its value."""
+        return getattr(self, name) is not None and name not in self._unseen
 
     def ambient(self, name: str) -> Entry | None:
         """A setting's entry, if it came from the environment or `.env`."""

@@ -48,8 +48,10 @@ class DataOptions:
         self.for_reading()
         self.bar_length()
 
-    def for_reading(self) -> ReadOptions:
-        return ReadOptions(tz=self.tz, columns=self.columns, dates=self.dates, decimal=self.decimal)
+    def for_reading(self, extra: tuple[str, ...] = ()) -> ReadOptions:
+        return ReadOptions(
+            tz=self.tz, columns=self.columns, dates=self.dates, decimal=self.decimal, extra=extra
+        )
 
     def bar_length(self) -> int | None:
         try:

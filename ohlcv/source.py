@@ -1,7 +1,7 @@
 """From what a user names as data to checked bars."""
 
 import os
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 from typing import TypeAlias
 
@@ -23,6 +23,7 @@ from ohlcv.resampling import resample
 DataSpec: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _PLAIN = DataOptions()
+_EXTRA = "extra "  # keeps a further column apart from one of ours, such as adj_close
 
 
 @dataclass(frozen=True)
@@ -48,10 +49,17 @@ class Examination:
         return self.candles
 
 
-def examine(data: DataSpec | None, options: DataOptions = _PLAIN) -> Examination:
+def further_columns(names: Iterable[str]) -> tuple[str, ...]:
+    """Those of these columns that are read only on request."""
+    return tuple(name for name in dict.fromkeys(names) if name not in COLUMNS)
+
+
+def examine(
+    data: DataSpec | None, options: DataOptions = _PLAIN, extra: tuple[str, ...] = ()
+) -> Examination:
     """Read and check a source, and stop at nothing that can be listed."""
     if isinstance(data, pd.DataFrame):
-        return _examine(read(data, options.for_reading()), "DataFrame", options)
+        return _examine(read(data, options.for_reading(extra)), "DataFrame", options)
     if not isinstance(data, str | os.PathLike | None):
         raise InputError(
             f"The data must be a file's path, a DataFrame or a name such as {DEFAULT_DEMO}, "
@@ -59,8 +67,8 @@ def examine(data: DataSpec | None, options: DataOptions = _PLAIN) -> Examination
         )
     name = DEFAULT_DEMO if data is None else os.fspath(data)
     if not name.startswith(DEMO_PREFIX):
-        return _examine(read(data or name, options.for_reading()), name, options)
-    found = _examine(_read_own(demo_frame(name), name, options), name, options)
+        return _examine(read(data or name, options.for_reading(extra)), name, options)
+    found = _examine(_read_own(demo_frame(name), name, options, extra), name, options)
     if is_simulated(name):
         notify(
             f"The bars of {name} are simulated, so these figures say nothing about any market. "
@@ -70,17 +78,20 @@ def examine(data: DataSpec | None, options: DataOptions = _PLAIN) -> Examination
     return Examination(replace(found.candles, simulated=is_simulated(name)), {}, found.errors)
 
 
-def open_candles(data: DataSpec | Candles | None, options: DataOptions = _PLAIN) -> Candles:
+def open_candles(
+    data: DataSpec | Candles | None, options: DataOptions = _PLAIN, extra: tuple[str, ...] = ()
+) -> Candles:
     """The bars of a file, a DataFrame or a built-in series. None means `demo:edge`."""
     if isinstance(data, Candles):
         return data
-    return _without_idle_volume(examine(data, options).accept())
+    return _without_idle_volume(examine(data, options, extra).accept())
 
 
-def open_stored(bars: pd.DataFrame, options: DataOptions) -> Candles:
+def open_stored(bars: pd.DataFrame, options: DataOptions, extra: tuple[str, ...] = ()) -> Candles:
     """A ticker's bars from the store, checked like any others."""
     name = str(options.ticker)
-    return _without_idle_volume(_examine(_read_own(bars, name, options), name, options).accept())
+    reading = _read_own(bars, name, options, extra)
+    return _without_idle_volume(_examine(reading, name, options).accept())
 
 
 def load(
@@ -93,13 +104,19 @@ def load(
     adjust: bool = False,
     repair: bool = False,
     timeframe: str | None = None,
+    extra: Iterable[str] = (),
 ) -> pd.DataFrame:
     """Read and check the bars of a file, a folder, a pattern, a DataFrame or `demo:sp500`.
 
     The result has a UTC index of opening times and the columns `open`, `high`, `low`, `close` and
     `volume`. Volume is NaN where the source has none. `attrs["notices"]` says what was mended and
-    what looks odd. The options are those of the command line, by the same names.
+    what looks odd. The options are those of the command line, by the same names. `extra` names
+    further columns of numbers to keep.
     """
+    headers = [extra] if isinstance(extra, str) or not isinstance(extra, Iterable) else list(extra)
+    if not all(isinstance(header, str) for header in headers):
+        raise InputError(f"extra must be a list of headers, such as ['score'], not {extra!r}.")
+    further = further_columns(headers)
     options = DataOptions(
         tz=tz,
         columns=parse_columns(columns) if isinstance(columns, str) else columns,
@@ -110,9 +127,9 @@ def load(
         timeframe=timeframe,
     )
     with collecting() as notices:
-        candles = examine(path, options).accept()
+        candles = examine(path, options, further).accept()
     absent = np.full(0 if "volume" in candles.columns else len(candles), np.nan)
-    values = {name: candles.columns.get(name, absent) for name in COLUMNS}
+    values = {name: candles.columns.get(name, absent) for name in (*COLUMNS, *further)}
     # Arrays parsed from a file are nobody else's, but a DataFrame's may still be the caller's.
     frame = pd.DataFrame(values, utc_index(candles.times), copy=isinstance(path, pd.DataFrame))
     frame.attrs["notices"] = notices
@@ -121,8 +138,10 @@ def load(
 
 def _examine(reading: Reading, name: str, options: DataOptions) -> Examination:
     positions = np.arange(len(reading.times), dtype=np.int64)
+    extra = {_EXTRA + column: values for column, values in reading.extra.items()}
     rows, problems = mend(
-        Rows(reading.times, reading.columns, positions, reading.origins), repair=options.repair
+        Rows(reading.times, reading.columns | extra, positions, reading.origins),
+        repair=options.repair,
     )
     rows, adjusting = settle_adjustment(rows, name, adjust=options.adjust)
     bar_length = usual_spacing(rows.times)
@@ -132,6 +151,10 @@ def _examine(reading: Reading, name: str, options: DataOptions) -> Examination:
         for column in COLUMNS
         if column in rows.columns and (column != "volume" or _has_values(rows))
     }
+    for column in reading.extra:
+        columns[column] = np.require(rows.columns[_EXTRA + column], requirements=("C", "W"))
+        if len(rows) and np.isnan(columns[column]).all():
+            notify(f"The column {column!r} of {name} has no values.")
     candles = Candles(rows.times, columns, bar_length, name, options=options.given())
     if len(candles) and (length := options.bar_length()):
         candles = resample(candles, length)
@@ -142,10 +165,17 @@ def _has_values(rows: Rows) -> bool:
     return not len(rows) or not np.isnan(rows.columns["volume"]).all()
 
 
-def _read_own(frame: pd.DataFrame, name: str, options: DataOptions) -> Reading:
+def _read_own(
+    frame: pd.DataFrame, name: str, options: DataOptions, extra: tuple[str, ...]
+) -> Reading:
     """A frame that evobt made or stored, whose problems are placed by its name."""
     if idle := [option for option in FILE_OPTIONS if getattr(options, option)]:
         raise InputError(f"--{idle[0]} is for files, and does not apply to {name}. Leave it out.")
+    if extra:
+        raise InputError(
+            f"{name} has only prices and volume, and no column {extra[0]!r}. Use a file or a "
+            "DataFrame that has it."
+        )
     reading = read(frame, _PLAIN.for_reading())
     return replace(reading, origins=replace(reading.origins, files=(name,)))
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -14,6 +14,9 @@ from features.domain import Param
 from optimizer.options import SearchOptions
 from optimizer.placement import Placement
 
+if TYPE_CHECKING:
+    from plotly.graph_objects import Figure
+
 
 @dataclass(frozen=True)
 class Split:
@@ -21,6 +24,14 @@ class Split:
 
     train: Result
     holdout: Result | None
+
+    @property
+    def symbols(self) -> dict[str, Split]:
+        """Each symbol's own, if there are several."""
+        return {
+            name: Split(train, self.holdout and self.holdout.symbols[name])
+            for name, train in self.train.symbols.items()
+        }
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -45,11 +56,44 @@ class Run(Placement):
     buy_and_hold: Split = field(repr=False)
     history: pd.DataFrame = field(repr=False)  # a row for each generation
     trials: pd.DataFrame = field(repr=False)  # a row for each candidate
+    genes: Mapping[str, str] = field(default_factory=dict, repr=False)  # the ranges that were set
     folder: Path | None = None
     notices: tuple[str, ...] = ()
 
+    @property
+    def symbols(self) -> dict[str, Run]:
+        """The same run with the results of one symbol, for each of several."""
+        return {
+            name: replace(
+                self,
+                train=own.train,
+                holdout=own.holdout,
+                defaults=self.defaults.symbols[name],
+                buy_and_hold=self.buy_and_hold.symbols[name],
+            )
+            for name, own in Split(self.train, self.holdout).symbols.items()
+        }
+
+    def aims(self) -> dict[str, Any]:
+        """What was asked of this search beyond the usual, ready for JSON."""
+        aims = {
+            "require": list(self.options.require),
+            "genes": dict(self.genes),
+            "combine": self.train.combine,
+        }
+        return {name: aim for name, aim in aims.items() if aim}
+
+    def results(self) -> dict[str, Any]:
+        """The figures of the winner and its two rivals, ready for JSON."""
+        return {
+            **Split(self.train, self.holdout).to_dict(),
+            "defaults": self.defaults.to_dict(),
+            "buy_and_hold": self.buy_and_hold.to_dict(),
+        }
+
     def to_dict(self) -> dict[str, Any]:
         """What `optimize --json` prints."""
+        each = {n: {"data": own.train.source, **own.results()} for n, own in self.symbols.items()}
         return {
             "run": None if self.folder is None else str(self.folder),
             "strategy": self.train.strategy,
@@ -59,14 +103,26 @@ class Run(Placement):
             **self.ran_on(),
             "fee_bp": self.train.costs.fee_bp,
             "slippage_bp": self.train.costs.slippage_bp,
-            "objective": self.options.objective,
+            "objective": self.options.objective_name,
             "min_trades": self.options.min_trades,
+            **self.aims(),
             "generations": len(self.history),
             "evaluations": self.evaluations,
             "exhausted": self.exhausted,
             "params": dict(self.params),
-            **Split(self.train, self.holdout).to_dict(),
-            "defaults": self.defaults.to_dict(),
-            "buy_and_hold": self.buy_and_hold.to_dict(),
+            **self.results(),
+            **({"symbols": each} if each else {}),
             "notices": list(self.notices),
         }
+
+    def plot(self) -> Figure:
+        """The winner's equity on both windows, beside buy-and-hold or for each symbol."""
+        from backtest.comparing import plot_symbols
+        from optimizer.display import plot_run
+
+        return plot_symbols(self.train, self.holdout) if self.train.symbols else plot_run(self)
+
+    def _repr_html_(self) -> str:
+        from optimizer.display import run_html
+
+        return "".join(map(run_html, self.symbols.values())) or run_html(self)

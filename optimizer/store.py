@@ -7,7 +7,7 @@ import os
 import platform
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -36,9 +36,24 @@ class Origin:
 
     rules: Rules
     strategy_spec: str | None
-    candles: Candles
-    data_spec: str | None
+    symbols: Mapping[str, Candles]
+    data_specs: Mapping[str, str | None]  # by symbol
     version: str  # evobt's
+    other_specs: Mapping[str, str | None] = field(default_factory=dict)  # by second symbol
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredSymbol:
+    """One of a run's several symbols, with its own windows."""
+
+    data: str | None
+    rows: int
+    fingerprint: str
+    train: tuple[str, str]
+    holdout: tuple[str, str] | None
+
+    def has_data(self, candles: Candles) -> bool:
+        return candles.head(self.rows).fingerprint == self.fingerprint
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,10 +75,19 @@ class StoredRun:
     params: Mapping[str, Param]
     train: tuple[str, str]  # from and to
     holdout: tuple[str, str] | None
+    others: Mapping[str, str | None]  # like `data`, for each second symbol
+    symbols: Mapping[str, StoredSymbol]  # empty if there is one. Else `data` is the first's
+    combine: str | None
+    genes: Mapping[str, str | None]  # the ranges that were set for the search
 
     def has_data(self, candles: Candles) -> bool:
         """Whether these are the run's bars. Bars that were only appended are no change."""
         return candles.head(self.rows).fingerprint == self.fingerprint
+
+    def symbol(self, name: str, candles: Candles) -> StoredSymbol | None:
+        """Which of the run's several symbols this is: by its bars, or else by its name."""
+        same = (symbol for symbol in self.symbols.values() if symbol.has_data(candles))
+        return next(same, self.symbols.get(name))
 
     def has_rules(self, rules: Rules) -> bool:
         return rules.digest == self.digest
@@ -118,7 +142,13 @@ def read_run(folder: str | os.PathLike[str]) -> StoredRun:
 
 
 def _describe(run: Run, origin: Origin) -> dict[str, Any]:
-    rules, candles, summary = origin.rules, origin.candles, run.to_dict()
+    rules, summary = origin.rules, run.to_dict()
+    data = {name: _describe_data(origin, name) for name in origin.symbols}
+    first = next(iter(data.values()))
+    each = {name: {"data": data[name], **own.results()} for name, own in run.symbols.items()}
+    options = run.options.to_dict()
+    usual = {name: value for name, value in options.items() if name not in ("require", "combine")}
+    settings = usual | run.aims()
     kept = ("seed", *run.ran_on(), "evaluations", "exhausted", "params")
     results = ("train", "holdout", "defaults", "buy_and_hold", "notices")
     return {
@@ -136,19 +166,26 @@ def _describe(run: Run, origin: Origin) -> dict[str, Any]:
                 for gene in rules.genes
             },
         },
-        "data": {
-            "source": candles.source,
-            "spec": origin.data_spec,
-            "options": dict(candles.options),
-            "simulated": candles.simulated,
-            "rows": len(candles),
-            "timeframe": format_duration(candles.bar_length),
-            "first": format_instant(candles.times[0]),
-            "last": format_instant(candles.times[-1]),
-            "fingerprint": candles.fingerprint,
-        },
-        "settings": asdict(run.options) | asdict(run.train.costs),
+        "data": first if all(origin.data_specs.values()) else first | {"spec": None},
+        "settings": settings | asdict(run.train.costs),
         **{key: summary[key] for key in (*kept, *results)},
+        **({"symbols": each} if each else {}),
+    }
+
+
+def _describe_data(origin: Origin, symbol: str) -> dict[str, Any]:
+    candles = origin.symbols[symbol]
+    return {
+        "source": candles.source,
+        "spec": origin.data_specs[symbol],
+        "options": dict(candles.options),
+        "simulated": candles.simulated,
+        "rows": len(candles),
+        "timeframe": format_duration(candles.bar_length),
+        "first": format_instant(candles.times[0]),
+        "last": format_instant(candles.times[-1]),
+        "fingerprint": candles.fingerprint,
+        **({"others": dict(origin.other_specs)} if origin.other_specs else {}),
     }
 
 
@@ -165,7 +202,7 @@ def _json(document: object) -> bytes:
 
 
 def _parse(document: object, folder: Path) -> StoredRun:
-    params = _field(document, "params", dict)
+    params, settings = _field(document, "params", dict), _field(document, "settings", dict)
     if not all(isinstance(value, int | float | str) for value in params.values()):
         raise ValueError("params holds something that is not a parameter")
     return StoredRun(
@@ -184,7 +221,34 @@ def _parse(document: object, folder: Path) -> StoredRun:
         params=params,
         train=_window(document, "train"),
         holdout=None if _find(document, "holdout") is None else _window(document, "holdout"),
+        others=_texts(_field(document, "data", dict), "others"),
+        symbols=_symbols(document),
+        combine=_field(document, "settings.combine", str) if "combine" in settings else None,
+        genes=_texts(settings, "genes"),
     )
+
+
+def _symbols(document: object) -> dict[str, StoredSymbol]:
+    if not isinstance(document, dict) or "symbols" not in document:
+        return {}
+    return {
+        name: StoredSymbol(
+            data=_optional(each, "data.spec", str),
+            rows=_field(each, "data.rows", int),
+            fingerprint=_field(each, "data.fingerprint", str),
+            train=_window(each, "train"),
+            holdout=None if _find(each, "holdout") is None else _window(each, "holdout"),
+        )
+        for name, each in _field(document, "symbols", dict).items()
+    }
+
+
+def _texts(document: Mapping[str, object], key: str) -> dict[str, str | None]:
+    """A mapping that is written only where it has entries."""
+    found = _field(document, key, dict) if key in document else {}
+    if not all(isinstance(text, str | None) for text in found.values()):
+        raise ValueError(f"{key} cannot be {json.dumps(found)[:60]}")
+    return found
 
 
 def _data_options(document: object) -> dict[str, Any]:

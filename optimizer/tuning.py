@@ -2,26 +2,35 @@
 
 import math
 import secrets
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from functools import partial
 from time import perf_counter
 
+import numpy as np
+
 from backtest.costs import Costs
+from backtest.diagnosis import explain_no_trades
+from backtest.metrics import METRICS
 from backtest.result import Result, backtest_individual, buy_and_hold
-from backtest.window import Moment, Window, find_window
+from backtest.window import Moment, Window
 from ohlcv.candles import Candles, Floats
-from ohlcv.errors import InputError, NoResultError
+from ohlcv.errors import NoResultError
 from ohlcv.notices import notify
+from ohlcv.others import note_coverage
 from optimizer import checks
+from optimizer.audit import refuse_look_ahead
 from optimizer.evaluator import Evaluator, Job, open_evaluator
 from optimizer.finalists import choose_finalist
 from optimizer.genetic import GeneticSearch
 from optimizer.options import LARGEST_SEED, Acceleration, SearchOptions
 from optimizer.progress import Progress
+from optimizer.results import combine_results
 from optimizer.run import Run, Split
+from optimizer.splitting import Part, split_symbols
 from optimizer.supervisor import Supervisor
 from strategy.rules import Rules
 
-_LEAST_BARS = 3  # a Sharpe ratio needs two returns
 _FEW_TRADES = 30  # the usual rule of thumb
 
 
@@ -32,45 +41,35 @@ def choose_seed(seed: object) -> int:
     return checks.whole("seed", seed, 0, LARGEST_SEED)
 
 
-def split_window(window: Window, holdout: float) -> tuple[Window, Window | None]:
-    """The training bars, and the held-out bars that follow them."""
-    held = math.floor(len(window) * holdout + 0.5)
-    if len(window) - held < _LEAST_BARS or (holdout and held < _LEAST_BARS):
-        raise InputError(
-            f"The window has {len(window):,} bars after the warm-up, and a holdout of {holdout:g} "
-            f"leaves {len(window) - held:,} to train on and {held:,} to hold out. A score needs "
-            f"at least {_LEAST_BARS}. Give the search more bars, or change the holdout."
-        )
-    train = Window(window.first, window.last - held)
-    return train, Window(train.last + 1, window.last) if held else None
-
-
 def run_search(
     search: GeneticSearch,
     evaluator: Supervisor,
-    candles: Candles,
-    window: Window,
+    parts: Sequence[Part],
     progress: Callable[[Progress], object] | None = None,
-) -> None:
-    """Take a search to its end. No bar after the window reaches the evaluator."""
+) -> list[bool]:
+    """Take a search to its end, and say on which symbols any candidate traded.
+
+    No bar after a training window reaches the evaluator.
+    """
     meter = _Meter(search, evaluator)
     if progress is not None:
         progress(meter.read())
-    series = evaluator.load(candles.head(window.last + 1))
-    try:
-        evaluator.vet(Job(series, window, search.ask()), timed=True)
+    traded = np.zeros(len(parts), dtype=np.bool_)
+    with _loading(evaluator, parts, search.ask()) as jobs:
+        for job in jobs:
+            evaluator.vet(job, timed=job is jobs[0])
         while len(population := search.ask()):
-            (metrics,) = evaluator.score([Job(series, window, population)])
+            metrics = _score(evaluator, jobs, population)
             search.tell(metrics)
+            traded |= (metrics[..., list(METRICS).index("trades")] > 0).any(axis=-1)
             if progress is not None:
                 progress(meter.read())
-    finally:
-        evaluator.drop(series)
+    return [bool(each) for each in traded]
 
 
 def tune(
     rules: Rules,
-    candles: Candles,
+    symbols: Mapping[str, Candles],
     evaluator: Supervisor,
     *,
     options: SearchOptions,
@@ -80,37 +79,46 @@ def tune(
     end: Moment | None,
     progress: Callable[[Progress], object] | None,
 ) -> Run:
-    train, held = split_window(find_window(candles, rules.warmup, start, end), options.holdout)
-    if held is None:
+    parts = split_symbols(symbols, rules.warmup, start, end, options.holdout)
+    training = list(parts.values())
+    for part in training:
+        note_coverage(part.candles, part.train.first, (part.held or part.train).last)
+        refuse_look_ahead(rules, part.seen)
+    if not options.holdout:
         notify(
             "No bars are held out, so every figure comes from the bars that the winner was chosen "
             "on, and overstates what it would earn."
         )
-    search = GeneticSearch(rules.genes, options, seed)
+    search = GeneticSearch(rules, options, seed)
     began = perf_counter()
-    run_search(search, evaluator, candles, train, progress)
+    traded = run_search(search, evaluator, training, progress)
     seconds = perf_counter() - began
     placement = evaluator.placement
     try:
         if placement.precision == "float64":
             winner = search.trials.winner()
         else:
-            with open_evaluator(rules, costs, Acceleration(engine="numba")) as exact:
-                series = exact.load(candles.head(train.last + 1))
-                winner = choose_finalist(
-                    search.trials, lambda rows: exact.score([Job(series, train, rows)])[0]
-                )
+            with (
+                open_evaluator(rules, costs, Acceleration(engine="numba")) as exact,
+                _loading(exact, training, rules.defaults[None]) as jobs,
+            ):
+                winner = choose_finalist(search.trials, partial(_score, exact, jobs))
     except NoResultError as error:
-        raise NoResultError(f"{error} The seed was {seed}.") from None
+        idle = [name for name, any_trade in zip(parts, traded, strict=True) if not any_trade]
+        causes = [_why_idle(rules, name, parts) for name in idle]
+        raise NoResultError("\n".join([f"{error} The seed was {seed}.", *causes])) from None
 
-    def on_both(replay: Callable[[Window], Result]) -> Split:
-        return Split(replay(train), None if held is None else replay(held))
+    def on_both(replay: Callable[[Candles, Window], Result]) -> Split:
+        train = {name: replay(part.candles, part.train) for name, part in parts.items()}
+        held = {name: replay(part.candles, part.held) for name, part in parts.items() if part.held}
+        join = partial(combine_results, combine=options.combine)
+        return Split(join(train), join(held) if held else None)
 
-    def backtest(individual: Floats, window: Window) -> Result:
+    def backtest(individual: Floats, candles: Candles, window: Window) -> Result:
         first, last = window.bounds(candles)
         return backtest_individual(rules, candles, individual, start=first, end=last, costs=costs)
 
-    best = on_both(lambda window: backtest(winner, window))
+    best = on_both(partial(backtest, winner))
     if (trades := len(best.train.trades)) < _FEW_TRADES:
         notify(
             f"The winner was chosen on few trades: {trades} on the training bars, where under "
@@ -126,11 +134,36 @@ def tune(
         options=options,
         train=best.train,
         holdout=best.holdout,
-        defaults=on_both(lambda window: backtest(rules.defaults, window)),
-        buy_and_hold=on_both(lambda window: buy_and_hold(candles, window, costs)),
+        defaults=on_both(partial(backtest, rules.defaults)),
+        buy_and_hold=on_both(partial(buy_and_hold, costs=costs)),
         history=search.trials.history(),
         trials=search.trials.to_frame(),
     )
+
+
+@contextmanager
+def _loading(
+    evaluator: Evaluator, parts: Sequence[Part], population: Floats
+) -> Iterator[list[Job]]:
+    """A job for each symbol's training bars."""
+    with ExitStack() as loaded:
+        jobs = []
+        for part in parts:
+            jobs.append(Job(evaluator.load(part.seen), part.train, population))
+            loaded.callback(evaluator.drop, jobs[-1].series)
+        yield jobs
+
+
+def _score(evaluator: Evaluator, jobs: Sequence[Job], population: Floats) -> Floats:
+    """A matrix of metrics, or for several symbols a stack of them."""
+    metrics = evaluator.score([job._replace(population=population) for job in jobs])
+    return metrics[0] if len(metrics) == 1 else np.stack(metrics)
+
+
+def _why_idle(rules: Rules, name: str, parts: Mapping[str, Part]) -> str:
+    part, which = parts[name], f"No candidate traded on {name}. " * (len(parts) > 1)
+    cause = explain_no_trades(rules, part.seen, rules.defaults, part.train)
+    return f"{which}With the default parameters:\n{cause}"
 
 
 class _Meter:
@@ -156,7 +189,7 @@ class _Meter:
             generation=search.generation,
             generations=search.generation + math.ceil(left / options.population),
             seed=search.seed,
-            objective=options.objective,
+            objective=options.objective_name,
             engine=self._evaluator.engine,
             device=self._evaluator.device,
             workers=self._evaluator.workers,

@@ -8,7 +8,9 @@ from evobt.commands.terminal import print_json, print_lines, working
 
 def backtest(
     context: typer.Context,
-    data: options.Data = None,
+    data: options.DataFiles = None,
+    others: options.Others = None,
+    combine: options.Combine = None,
     ticker: options.Ticker = None,
     exchange: options.Exchange = None,
     timeframe: options.Timeframe = None,
@@ -38,7 +40,7 @@ def backtest(
     They come from --set, else --params, else --run, else the strategy's defaults.
     """
     from evobt.commands.export import Exports
-    from evobt.commands.inputs import given_flags
+    from evobt.commands.inputs import given_flags, given_sources
     from evobt.commands.replay import plan_replay
     from evobt.commands.selection import given_data_options
     from evobt.commands.summary import by_window, describe_backtest
@@ -51,6 +53,8 @@ def backtest(
             run=run,
             params=params,
             assignments=assignments,
+            sources=given_sources(context),
+            combine=combine,
         )
         exports = Exports.checked(trades=trades, equity=equity, keep=replay.files)
         outcome = replay.perform()
@@ -61,6 +65,8 @@ def backtest(
         )
     elif isinstance(outcome, Split):
         shown = (outcome.holdout or outcome.train).to_dict()
+        for name, own in outcome.symbols.items():
+            shown["symbols"][name] |= own.to_dict()
         print_json(shown | outcome.to_dict() | {"notices": messages.notices})
     else:
         print_json(outcome.to_dict() | {"notices": messages.notices})

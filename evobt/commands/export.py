@@ -81,6 +81,9 @@ def _same(one: Path, other: Path) -> bool:
 
 def _table(result: Result, kind: str) -> pd.DataFrame:
     table = result.trades if kind == "trades" else result.equity.reset_index()
+    if result.symbols:  # a spreadsheet would take some names for formulas
+        names = table["symbol"].astype(str).str.replace(r"^(?=[-+=@\t\r])", "'", regex=True)
+        table = table.assign(symbol=names)
     times = table.select_dtypes("datetimetz")
     return table.assign(**{str(name): _stamps(column) for name, column in times.items()})
 

@@ -4,70 +4,180 @@ from __future__ import annotations
 
 import glob
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import typer
 
 from backtest.window import find_window
-from evobt.commands.selection import select_bars
+from evobt.commands.selection import READING_FLAGS, file_options, given_data_options, select_bars
 from evobt.envfile import Entry
-from evobt.settings import ENV_FILE, Settings
+from evobt.preparing import prepare
+from evobt.settings import ENV_FILE, Settings, read_settings
 from ohlcv.candles import Candles
 from ohlcv.errors import InputError
+from ohlcv.options import STORE_OPTIONS
 from optimizer.store import StoredRun
-from strategy.base import trace
 from strategy.builtin import DEFAULT
 from strategy.loader import Loaded, load_strategy
 from strategy.rules import Rules
 
 
 @dataclass(frozen=True)
+class Sources:
+    """The flags that name files and repeat, which a setting cannot."""
+
+    data: tuple[str, ...] = ()
+    others: Mapping[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Inputs:
     strategy: Loaded
     rules: Rules
-    candles: Candles
+    symbols: Mapping[str, Candles]  # each with all the columns and other bars that the rules read
+
+    @property
+    def candles(self) -> Candles:
+        """The bars, for a command that works on one symbol."""
+        first, *rest = self.symbols.values()
+        if rest:
+            raise InputError(
+                f"This command takes one symbol, and there are {len(self.symbols)}: "
+                f"{', '.join(self.symbols)}. Name the bars of one with --data."
+            )
+        return first
+
+    @property
+    def source(self) -> str:
+        return ", ".join(candles.source for candles in self.symbols.values())
 
     @property
     def files(self) -> list[Path]:
         """What was read, and so must not be written. A built-in name matches no file."""
-        script = (self.strategy.spec or "").rpartition(":")[0]
-        source = Path(self.candles.source).expanduser()
-        parts = source.iterdir() if source.is_dir() else glob.glob(str(source), recursive=True)  # noqa: PTH207
-        return [Path(name).expanduser() for name in (source, *parts, script, ENV_FILE) if name]
+        names: list[str | Path] = [(self.strategy.spec or "").rpartition(":")[0], ENV_FILE]
+        for symbol in self.symbols.values():
+            for candles in (symbol, *symbol.others.values()):
+                source = Path(candles.source).expanduser()
+                matches = glob.iglob(str(source), recursive=True)  # noqa: PTH207
+                names += [source, *(source.iterdir() if source.is_dir() else matches)]
+        return [Path(name).expanduser() for name in names if name]
+
+
+def inputs_from_flags(
+    context: typer.Context, run: StoredRun | None = None
+) -> tuple[Settings, Inputs]:
+    """The settings, the rules and their bars. A stored run supplies what no flag gives."""
+    flags, reading = given_flags(context), given_data_options(context)
+    return settle_inputs(flags, reading, run, given_sources(context))
 
 
 def given_flags(context: typer.Context) -> dict[str, Entry]:
-    """The settings that were typed as flags, by field name."""
+    """The settings that were typed as flags, by field name. Of several, the first stands here."""
     given = {}
     for parameter in context.command.params:
         name = str(parameter.name)
         value, flag = context.params.get(name), parameter.opts[0]
-        if value == "":  # usually a shell variable that is not set
+        values = value if isinstance(value, list | tuple) else [] if value is None else [value]
+        if "" in values:  # usually a shell variable that is not set
             raise InputError(f"{flag} is empty. Give it a value, or leave it out.")
-        if value is not None and name in Settings.model_fields:
-            given[name] = Entry(str(value), flag)
+        if values and name in Settings.model_fields:
+            given[name] = Entry(str(values[0]), flag)
     return given
 
 
+def given_sources(context: typer.Context) -> Sources:
+    others: dict[str, str] = {}
+    for pair in context.params.get("others") or ():
+        name, _, file = (part.strip() for part in pair.partition("="))
+        if not name or not file:
+            raise InputError(f"--with takes NAME=FILE, as in --with btc=BTC.csv, not {pair!r}.")
+        if others.setdefault(name, file) != file:
+            raise InputError(f"--with gives {name} two files. Give it one.")
+    data = context.params.get("data") or ()
+    return Sources((data,) if isinstance(data, str) else tuple(data), others)
+
+
+def settle_inputs(
+    flags: Mapping[str, Entry],
+    reading: Mapping[str, Any],
+    run: StoredRun | None,
+    sources: Sources | None = None,
+) -> tuple[Settings, Inputs]:
+    settled = _settings_of(run, flags) if run else None
+    settings = read_settings(flags, stored=settled, chooses_bars=True)
+    if run and "ticker" not in flags:
+        kept = {n: value for n, value in run.data_options.items() if n in READING_FLAGS}
+        reading = {**kept, **reading}
+    return settings, open_inputs(settings, reading, run, sources)
+
+
 def open_inputs(
-    settings: Settings, reading: Mapping[str, Any], run: StoredRun | None = None
+    settings: Settings,
+    reading: Mapping[str, Any] | None = None,
+    run: StoredRun | None = None,
+    sources: Sources | None = None,
 ) -> Inputs:
+    reading, sources = reading or {}, sources or Sources()
+    files: list[str | None] = list(sources.data) or [settings.data]
+    names = None
+    if run and run.symbols and not settings.typed("data") and not settings.ticker:
+        names, files = list(run.symbols), [symbol.data for symbol in run.symbols.values()]
+    others = {**(_others_of(run, sources) if run else {}), **sources.others}
+    openers = [partial(select_bars, settings, reading, run, file) for file in files]
     try:
         with settings.explaining("strategy"):
             loaded = load_strategy(settings.strategy or DEFAULT)
-        candles = select_bars(settings, reading, run)
-        rules = trace(loaded.strategy, candles.bar_length)
+        rules, symbols = prepare(loaded, openers, names, others, file_options(settings, reading))
     except SystemExit:
         raise InputError(
             f"{settings.strategy} ended the program as it was loaded. Put its own script under "
             '`if __name__ == "__main__":`.'
         ) from None
-    return Inputs(loaded, replace(rules, name=loaded.name), candles)
+    return Inputs(loaded, rules, symbols)
 
 
-def check_window(settings: Settings, candles: Candles) -> None:
+def check_window(settings: Settings, *symbols: Candles) -> None:
     """Refuse dates that select no bars here, where it is still known who set them."""
     with settings.explaining("start", "end"):
-        find_window(candles, 0, settings.start, settings.end)
+        for candles in symbols:
+            find_window(candles, 0, settings.start, settings.end)
+
+
+def _others_of(run: StoredRun, sources: Sources) -> dict[str, str]:
+    for name, spec in run.others.items():
+        if spec is None and name not in sources.others:
+            raise InputError(
+                f"The run in {run.folder} was given {name} in Python, not as a file, so it cannot "
+                f"be loaded again. Name it with --with {name}=FILE."
+            )
+    return {name: spec for name, spec in run.others.items() if spec}
+
+
+def _settings_of(run: StoredRun, flags: Mapping[str, Entry]) -> dict[str, Entry | None]:
+    """What a run settles. None unsets a setting: the run's windows are not one pair of dates."""
+    specs = {"strategy": run.strategy, "data": run.data}
+    options = run.data_options
+    named = {*flags, *(["data"] if "ticker" in flags or "ticker" in options else [])}
+    for name, spec in specs.items():
+        if spec is None and name not in named:
+            raise InputError(
+                f"The run in {run.folder} was given its {name} in Python, not as a file, so it "
+                f"cannot be loaded again. Name it with --{name}."
+            )
+    values = {**specs, **asdict(run.costs), "start": None, "end": None}
+    values |= {name: options.get(name) for name in ("ticker", "timeframe")}
+    if "ticker" in options and "data" not in flags:
+        values |= {name: options.get(name) for name in STORE_OPTIONS}
+        if not Path(str(values["data_dir"])).is_dir():  # it has moved, and DATA_DIR says where
+            del values["data_dir"]
+    return {
+        name: None if value is None else Entry(str(value), _origin(run, name))
+        for name, value in values.items()
+    }
+
+
+def _origin(run: StoredRun, name: str) -> str:
+    return f"{run.folder / 'run.json'}, whose {name} --{name.replace('_', '-')} can replace"

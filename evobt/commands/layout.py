@@ -19,7 +19,7 @@ _GAP = "  "
 def format_metric(name: str, value: float | None) -> str:
     if value is None:
         return "n/a"
-    unit = METRICS[name].unit
+    unit = METRICS[name].unit if name in METRICS else "ratio"  # or a user's objective
     if unit == "count":
         return f"{value:,.0f}"
     number, suffix = (100 * value, "%") if unit == "fraction" else (value, "")

@@ -10,11 +10,13 @@ from ohlcv.notices import collecting, notify
 
 def optimize(
     context: typer.Context,
-    data: options.Data = None,
+    data: options.DataFiles = None,
+    others: options.Others = None,
     ticker: options.Ticker = None,
     exchange: options.Exchange = None,
     timeframe: options.Timeframe = None,
     strategy: options.Strategy = None,
+    genes: options.Genes = None,
     start: options.Start = None,
     end: options.End = None,
     fee_bp: options.Fee = None,
@@ -23,6 +25,8 @@ def optimize(
     generations: options.Generations = None,
     seed: options.Seed = None,
     objective: options.Objective = None,
+    require: options.Require = None,
+    combine: options.Combine = None,
     min_trades: options.MinTrades = None,
     holdout: options.Holdout = None,
     mutation_rate: options.MutationRate = None,
@@ -53,8 +57,9 @@ def optimize(
     """
     from evobt import api
     from evobt.commands.export import Exports
-    from evobt.commands.inputs import check_window, given_flags, open_inputs
+    from evobt.commands.inputs import check_window, given_flags, given_sources, open_inputs
     from evobt.commands.layout import format_placement
+    from evobt.commands.params import parse_assignments
     from evobt.commands.progress import showing_progress
     from evobt.commands.selection import given_data_options
     from evobt.commands.summary import by_window, describe_run
@@ -64,10 +69,12 @@ def optimize(
     from optimizer.run import Split
 
     with working() as messages:
+        ranges = parse_assignments(genes or ())
         settings = read_settings(given_flags(context), chooses_bars=True)
         with collecting() as about_inputs:
-            inputs = open_inputs(settings, given_data_options(context))
-        check_window(settings, inputs.candles)
+            reading, sources = given_data_options(context), given_sources(context)
+            inputs = open_inputs(settings, reading, None, sources)
+        check_window(settings, *inputs.symbols.values())
         with settings.explaining(*([] if out else ["runs_dir"])):
             folder = check_folder(out or fresh_folder(settings.runs_dir, inputs.strategy.name))
         exports = Exports.checked(trades=trades, equity=equity, keep=inputs.files, out=out)
@@ -84,8 +91,10 @@ def optimize(
                 show(progress)
 
             chosen = settings.arguments(api.optimize)
-            chosen.update(out=folder, progress=watch)
-            run = api.optimize(inputs.strategy, inputs.candles, **chosen)
+            chosen.update(out=folder, progress=watch, genes=ranges, require=require)
+            if combine is not None:
+                chosen.update(combine=combine)
+            run = api.optimize(inputs.strategy, inputs.symbols, **chosen)
         try:
             exports.write(by_window(Split(run.train, run.holdout)))
         except InputError as error:

@@ -14,15 +14,19 @@ def _flag(name: str, metavar: str, text: str, default: str = "") -> Any:
     return Option(name, metavar=metavar, help=text + (f" Default: {default}." if default else ""))
 
 
-Data = Annotated[
-    str | None,
-    _flag(
-        "--data",
-        "FILE",
-        "Bars: a file, a folder, a pattern such as bars/*.csv, demo:sp500, or the simulated "
-        "demo:edge and demo:noise.",
-        "demo:edge",
-    ),
+_BARS = (
+    "Bars: a file, a folder, a pattern such as bars/*.csv, demo:sp500, or the simulated "
+    "demo:edge and demo:noise."
+)
+
+Data = Annotated[str | None, _flag("--data", "FILE", _BARS, "demo:edge")]
+DataFiles = Annotated[
+    list[str] | None,
+    _flag("--data", "FILE", f"{_BARS} It repeats, for several symbols.", "demo:edge"),
+]
+Others = Annotated[
+    list[str] | None,
+    _flag("--with", "NAME=FILE", "The bars that the rules read as bars.other(NAME). It repeats."),
 ]
 Ticker = Annotated[
     str | None,
@@ -116,9 +120,20 @@ Objective = Annotated[
         "--objective",
         "METRIC",
         "What to make best: sharpe, sortino, calmar, total_return, cagr, max_drawdown, win_rate, "
-        "profit_factor, mean_trade, trades, exposure or fees.",
+        "profit_factor, mean_trade, trades, exposure, fees, or FILE.py:function of the metrics.",
         "sharpe",
     ),
+]
+Require = Annotated[
+    list[str] | None,
+    _flag("--require", "LIMIT", 'A limit on a winner, such as "max_drawdown<0.2". It repeats.'),
+]
+Combine = Annotated[
+    str | None, _flag("--combine", "HOW", "Of several symbols' figures: mean or worst.", "mean")
+]
+Genes = Annotated[
+    list[str] | None,
+    _flag("--set", "NAME=VALUE", "Pin a gene, or give it a range: window=10..50. It repeats."),
 ]
 MinTrades = Annotated[
     str | None, _flag("--min-trades", "N", "Trades that a winner must make in training.", "10")

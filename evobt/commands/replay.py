@@ -4,24 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
 from backtest.costs import Costs
 from backtest.result import Result
 from backtest.window import moment_span
-from evobt import api
-from evobt.commands.inputs import Inputs, check_window, open_inputs
+from evobt.backtesting import backtest_symbols
+from evobt.commands.inputs import Inputs, Sources, check_window, settle_inputs
 from evobt.commands.params import ParamsFile, parse_assignments, read_params
 from evobt.commands.selection import READING_FLAGS
 from evobt.envfile import Entry
-from evobt.settings import Settings, read_settings
+from evobt.settings import Settings
+from ohlcv.candles import Candles
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
-from ohlcv.options import STORE_OPTIONS
+from optimizer.options import Acceleration, SearchOptions
 from optimizer.run import Split
 from optimizer.store import StoredRun, read_run
+from strategy.rules import Rules
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -33,18 +36,29 @@ class Replay:
     run: StoredRun | None  # the run that the parameters came from, if that is known
     split: bool  # whether to use that run's windows
     faithful: bool  # whether all else is as in that run
+    costs: Costs
+    combine: str
 
     def perform(self) -> Result | Split:
-        def backtest(start: str | None, end: str | None) -> Result:
-            chosen = self.settings.arguments(api.backtest)
-            chosen.update(params=self.params, start=start, end=end)
-            return api.backtest(self.inputs.strategy, self.inputs.candles, **chosen)
-
-        if self.run and self.split:
-            return Split(
-                backtest(*self.run.train), self.run.holdout and backtest(*self.run.holdout)
-            )
-        result = backtest(self.settings.start, self.settings.end)
+        rules, symbols, run = self.inputs.rules, self.inputs.symbols, self.run
+        chosen = self.settings.model_dump(
+            include={"engine", "device", "fallback"}, exclude_none=True
+        )
+        backtest = partial(
+            backtest_symbols,
+            rules,
+            symbols,
+            rules.encode(self.params),
+            costs=self.costs,
+            acceleration=Acceleration(**chosen),
+            combine=self.combine,
+        )
+        if run and self.split:
+            own = {name: run.symbol(name, candles) or run for name, candles in symbols.items()}
+            train = backtest({name: each.train for name, each in own.items()})
+            held = {name: each.holdout for name, each in own.items() if each.holdout}
+            return Split(train, backtest(held) if held else None)
+        result = backtest(dict.fromkeys(symbols, (self.settings.start, self.settings.end)))
         if self.run and _overlap((result.start, result.end), self.run.train):
             notify(
                 "These parameters were picked for doing well from {} to {}. This window overlaps "
@@ -60,18 +74,19 @@ def plan_replay(
     run: str | None,
     params: str | None,
     assignments: list[str] | None,
+    sources: Sources | None = None,
+    combine: str | None = None,
 ) -> Replay:
     overrides = parse_assignments(assignments or ())
     file = read_params(params) if params else None
     stored = read_run(run) if run else None
-    settled = _settings_of(stored, flags) if stored else None
-    settings = read_settings(flags, stored=settled, chooses_bars=True)
-    if stored and "ticker" not in flags:
-        kept = {n: value for n, value in stored.data_options.items() if n in READING_FLAGS}
-        reading = {**kept, **reading}
-    inputs = open_inputs(settings, reading, stored)
+    settings, inputs = settle_inputs(flags, reading, stored, sources)
     split = stored is not None and not flags.keys() & {"start", "end"}
-    check_window(settings, inputs.candles)
+    check_window(settings, *inputs.symbols.values())
+    combine = combine or (stored and stored.combine) or SearchOptions.combine
+    SearchOptions(combine=combine)
+    if stored:
+        inputs = replace(inputs, rules=_as_searched(inputs.rules, stored))
 
     costs = Costs(**settings.model_dump(include=set(asdict(Costs())), exclude_none=True))
     values = {**(stored.params if stored else {}), **(file.params if file else {}), **overrides}
@@ -92,35 +107,20 @@ def plan_replay(
         files=[*inputs.files, *([file.path] if file else [])],
         run=stored or beside,
         split=split,
+        costs=costs,
+        combine=combine,
         faithful=not changes and (not stored or inputs.rules.decode(individual) == stored.params),
     )
 
 
-def _settings_of(run: StoredRun, flags: Mapping[str, Entry]) -> dict[str, Entry | None]:
-    """What a run settles. None unsets a setting: the run's windows are not one pair of dates."""
-    specs = {"strategy": run.strategy, "data": run.data}
-    options = run.data_options
-    named = {*flags, *(["data"] if "ticker" in flags or "ticker" in options else [])}
-    for name, spec in specs.items():
-        if spec is None and name not in named:
-            raise InputError(
-                f"The run in {run.folder} was given its {name} in Python, not as a file, so it "
-                f"cannot be loaded again. Name it with --{name}."
-            )
-    values = {**specs, **asdict(run.costs), "start": None, "end": None}
-    values |= {name: options.get(name) for name in ("ticker", "timeframe")}
-    if "ticker" in options and "data" not in flags:
-        values |= {name: options.get(name) for name in STORE_OPTIONS}
-        if not Path(str(values["data_dir"])).is_dir():  # it has moved, and DATA_DIR says where
-            del values["data_dir"]
-    return {
-        name: None if value is None else Entry(str(value), _origin(run, name))
-        for name, value in values.items()
-    }
-
-
-def _origin(run: StoredRun, name: str) -> str:
-    return f"{run.folder / 'run.json'}, whose {name} --{name.replace('_', '-')} can replace"
+def _as_searched(rules: Rules, run: StoredRun) -> Rules:
+    """Admit the winner's values of the genes that were given other ranges for its search."""
+    genes = []
+    for gene in rules.genes:
+        set_then = gene.name in run.genes and gene.name in run.params
+        value = gene.encode(run.params[gene.name]) if set_then else gene.low
+        genes.append(replace(gene, low=min(gene.low, value), high=max(gene.high, value)))
+    return replace(rules, genes=tuple(genes))
 
 
 def _run_beside(file: ParamsFile) -> StoredRun | None:
@@ -133,12 +133,14 @@ def _run_beside(file: ParamsFile) -> StoredRun | None:
 
 
 def _changes_since(run: StoredRun, inputs: Inputs, costs: Costs) -> Iterator[str]:
-    where, name, source = f"The run in {run.folder}", inputs.rules.name, inputs.candles.source
+    where, name, source = f"The run in {run.folder}", inputs.rules.name, inputs.source
     if run.strategy_name != name:
         yield f"{where} used the strategy {run.strategy_name}, but this is {name}. See --strategy."
     elif not run.has_rules(inputs.rules):
         yield f"The rules of {name} have changed since the run in {run.folder}."
-    if not run.has_data(inputs.candles):
+    if run.symbols or len(inputs.symbols) > 1:
+        yield from _other_symbols(run, inputs)
+    elif not run.has_data(inputs.candles):
         now = inputs.candles.options
         if run.data:
             same = Path(run.data).resolve() == Path(source).expanduser().resolve()
@@ -150,17 +152,32 @@ def _changes_since(run: StoredRun, inputs: Inputs, costs: Costs) -> Iterator[str
         if same and differing:
             yield f"{where} read {source} with another --{differing[0]}, so its bars differ."
         elif same:
-            yield f"The data in {source} has changed since the run in {run.folder}."
+            yield _changed(inputs.candles, run)
         else:
             used = run.data or (run.source if "ticker" in run.data_options else "a DataFrame")
             yield f"{where} used other data, {used}, but this is {source}. See --data."
     yield from _other_costs(where, asdict(run.costs), costs)
 
 
+def _other_symbols(run: StoredRun, inputs: Inputs) -> Iterator[str]:
+    found = {name: run.symbol(name, candles) for name, candles in inputs.symbols.items()}
+    if None in found.values() or len(found) != len(run.symbols):
+        used = ", ".join(run.symbols) or run.source
+        yield f"The run in {run.folder} used {used}, but this is {', '.join(found)}. See --data."
+    for name, symbol in found.items():
+        if symbol and not symbol.has_data(candles := inputs.symbols[name]):
+            yield _changed(candles, run)
+
+
+def _changed(candles: Candles, run: StoredRun) -> str:
+    files = " or ".join(each.source for each in (candles, *candles.others.values()))
+    return f"The data in {files} has changed since the run in {run.folder}."
+
+
 def _unlike(file: ParamsFile, inputs: Inputs, costs: Costs) -> Iterator[str]:
     """A file from anywhere may name a strategy, data and costs, as the commands' JSON does."""
     strategy, data = file.document.get("strategy"), file.document.get("data")
-    name, source = inputs.rules.name, inputs.candles.source
+    name, source = inputs.rules.name, inputs.source
     if isinstance(strategy, str) and name != strategy.rpartition(":")[2]:
         yield f"{file.path} records the strategy {strategy}, but this is {name}. See --strategy."
     # By name alone, since the file may have been written in another folder or on another system.

@@ -25,7 +25,7 @@ READING_FLAGS = (*FILE_OPTIONS, "repair")
 
 def given_data_options(context: typer.Context) -> dict[str, Any]:
     """The flags that say how to read the bars, by their names in `DataOptions`."""
-    given = {name: context.params[name] for name in READING_FLAGS}
+    given = {name: context.params.get(name) for name in READING_FLAGS}
     if empty := [name for name, value in given.items() if value == ""]:
         raise InputError(f"--{empty[0]} is empty. Give it a value, or leave it out.")
     if given["columns"]:
@@ -33,16 +33,27 @@ def given_data_options(context: typer.Context) -> dict[str, Any]:
     return {name: value for name, value in given.items() if value}
 
 
-def select_bars(settings: Settings, reading: Mapping[str, Any], run: StoredRun | None) -> Candles:
+def file_options(settings: Settings, reading: Mapping[str, Any]) -> DataOptions:
+    timeframe = None if settings.ambient("timeframe") else settings.timeframe
+    return DataOptions(**reading, timeframe=timeframe)
+
+
+def select_bars(
+    settings: Settings,
+    reading: Mapping[str, Any],
+    run: StoredRun | None,
+    file: str | None,
+    extra: tuple[str, ...],
+) -> Candles:
+    """The ticker's bars if the settings name one, and else the file's."""
     if settings.ticker:
         with settings.explaining("ticker", "timeframe"):
-            return _open_ticker(settings, settings.ticker, reading, run)
+            return _open_ticker(settings, settings.ticker, reading, run, extra)
     if settings.exchange and not settings.ambient("exchange"):
         raise InputError("--exchange says where a ticker's bars came from. Add --ticker.")
     ambient = settings.ambient("timeframe")
-    options = DataOptions(**reading, timeframe=None if ambient else settings.timeframe)
     with settings.explaining("data"):
-        candles = open_candles(settings.data, options)
+        candles = open_candles(file, file_options(settings, reading), extra)
     if ambient and not _is_length(ambient.value, candles.bar_length):
         notify(
             f"{ambient.origin} selects only downloaded bars, so {candles.source} keeps its bars "
@@ -52,7 +63,11 @@ def select_bars(settings: Settings, reading: Mapping[str, Any], run: StoredRun |
 
 
 def _open_ticker(
-    settings: Settings, ticker: str, reading: Mapping[str, Any], run: StoredRun | None
+    settings: Settings,
+    ticker: str,
+    reading: Mapping[str, Any],
+    run: StoredRun | None,
+    extra: tuple[str, ...],
 ) -> Candles:
     options = DataOptions(
         **reading,
@@ -85,7 +100,7 @@ def _open_ticker(
     )
     if first is not None:
         bars = bars[bars.index >= pd.Timestamp(first, tz="UTC")]
-    return open_stored(bars, options)
+    return open_stored(bars, options, extra)
 
 
 def _is_length(timeframe: str, length: int) -> bool:

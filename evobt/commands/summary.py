@@ -24,6 +24,7 @@ from evobt.commands.layout import (
     table,
 )
 from evobt.commands.shell import command_line
+from ohlcv.candles import Candles
 from optimizer.run import Run, Split
 
 _TITLES = {"train": "Training", "holdout": "Held-out"}
@@ -49,6 +50,10 @@ _ALTERED = (
     "This is not the run as it was stored: its parameters, rules, bars or costs differ. Held-out "
     "figures count only for choices that were made without seeing them."
 )
+_COMBINED = {
+    "mean": "All symbols: the sum of their trades, and the mean of each other figure.",
+    "worst": "All symbols: the sum of their trades, and the worst of each other figure.",
+}
 # Fewer trades than this cannot tell an edge from luck, by the usual rule of thumb.
 _FEW_TRADES = 30
 
@@ -59,8 +64,7 @@ def describe_run(run: Run, inputs: Inputs, files: Mapping[str, Path]) -> list[Te
     search = {
         "Search": f"{format_count(len(run.history), 'generation')} of {run.options.population:,}, "
         f"seed {run.seed}" + (", every candidate tried" if run.exhausted else ""),
-        "Aim": f"best {run.options.objective} with at least "
-        f"{format_count(run.options.min_trades, 'trade')} in training",
+        **_aims(run),
         "Engine": f"{format_placement(run.engine, run.device, run.workers)}, {tried}",
         **_workers(run),
         **_fallback(run.fallback),
@@ -69,7 +73,11 @@ def describe_run(run: Run, inputs: Inputs, files: Mapping[str, Path]) -> list[Te
     return page(
         facts(_setting(run.train, inputs) | _windows(winner) | search),
         _parameters(run.train, inputs, "Winner"),
-        _comparison({"Winner": winner, "Defaults": run.defaults, "Buy&hold": run.buy_and_hold}),
+        *(
+            _titled(name, _windows(Split(own.train, own.holdout))) + _comparison(own)
+            for name, own in run.symbols.items()
+        ),
+        _combined(run.train) + _comparison(run),
         paragraph(_LEGEND, "dim"),
         _reading(winner),
         _simulated(run.train),
@@ -82,17 +90,17 @@ def describe_backtest(
 ) -> list[Text]:
     """One window, or a run's two. `faithful` says that they are the run's own figures."""
     if isinstance(outcome, Split):
-        first, windows = outcome.train, _windows(outcome)
-        columns = {_TITLES[name]: result for name, result in by_window(outcome).items()}
+        first = outcome.train
         reading = _reading(outcome) if faithful else paragraph(_ALTERED, "bold")
     else:
-        first, windows, columns = outcome, {"Window": _window(outcome)}, {"Result": outcome}
-        reading = [] if first.metrics["trades"] else paragraph(_NO_TRADES, "bold")
+        first = outcome
+        reading = [] if len(first.trades) else paragraph(_NO_TRADES, "bold")
     engine = {"Engine": f"{first.engine} on {first.device}", **_fallback(first.fallback)}
     return page(
-        facts(_setting(first, inputs) | windows | engine),
+        facts(_setting(first, inputs) | _windows(outcome) | engine),
         _parameters(first, inputs, "Value"),
-        table(_metric_rows(list(columns.items()), list(METRICS))),
+        *(_titled(name, _windows(own)) + _metrics(own) for name, own in outcome.symbols.items()),
+        _combined(first) + _metrics(outcome),
         paragraph(_LEGEND, "dim"),
         reading,
         _simulated(first),
@@ -105,13 +113,32 @@ def by_window(split: Split) -> dict[str, Result]:
 
 
 def _setting(result: Result, inputs: Inputs) -> dict[str, str]:
-    candles, costs = inputs.candles, result.costs
-    bars = f"{format_count(len(candles), 'bar')} of {format_span(candles.bar_length)}"
+    costs, symbols = result.costs, list(inputs.symbols.values())
+    others = [f"{name} from {other.source}" for name, other in symbols[0].others.items()]
     return {
         "Strategy": result.strategy,
-        "Data": f"{candles.source} ({bars}{', simulated' if candles.simulated else ''})",
+        "Data": ", ".join(map(_data, symbols)),
+        **({"With": ", ".join(others)} if others else {}),
         "Costs": f"{costs.fee_bp:g} bp fee and {costs.slippage_bp:g} bp slippage on each fill",
     }
+
+
+def _data(candles: Candles) -> str:
+    bars = f"{format_count(len(candles), 'bar')} of {format_span(candles.bar_length)}"
+    return f"{candles.source} ({bars}{', simulated' if candles.simulated else ''})"
+
+
+def _aims(run: Run) -> dict[str, str]:
+    options, combine = run.options, run.train.combine
+    aims = {
+        "Aim": f"best {f'{combine} ' if combine else ''}{options.objective_name} with at least "
+        f"{format_count(options.min_trades, 'trade')} in training"
+        + " on each symbol"
+        * bool(combine),
+        "Require": ", ".join(options.require),
+        "Set": "; ".join(f"{name} is {values}" for name, values in run.genes.items()),
+    }
+    return {label: text for label, text in aims.items() if text}
 
 
 def _workers(run: Run) -> dict[str, str]:
@@ -137,11 +164,32 @@ def _fallback(fallback: Fallback | None) -> dict[str, str]:
 
 
 def _window(result: Result) -> str:
-    return f"{result.start} to {result.end} ({format_count(len(result.equity), 'bar')})"
+    bars = format_count(len(result.equity), "bar") + " in all" * bool(result.symbols)
+    return f"{result.start} to {result.end} ({bars})"
 
 
-def _windows(split: Split) -> dict[str, str]:
-    return {_TITLES[name]: _window(result) for name, result in by_window(split).items()}
+def _windows(outcome: Result | Split) -> dict[str, str]:
+    if isinstance(outcome, Result):
+        return {"Window": _window(outcome)}
+    return {_TITLES[name]: _window(result) for name, result in by_window(outcome).items()}
+
+
+def _titled(symbol: str, windows: Mapping[str, str]) -> list[Text]:
+    return facts({"Symbol": symbol, **windows})
+
+
+def _combined(result: Result) -> list[Text]:
+    if result.combine is None:
+        return []
+    return paragraph(f"{_COMBINED[result.combine]} This is not a portfolio's result.", "bold")
+
+
+def _metrics(outcome: Result | Split) -> list[Text]:
+    if isinstance(outcome, Result):
+        columns = [("Result", outcome)]
+    else:
+        columns = [(_TITLES[name], result) for name, result in by_window(outcome).items()]
+    return table(_metric_rows(columns, list(METRICS)))
 
 
 def _files(files: Mapping[str, Path]) -> dict[str, str]:
@@ -160,8 +208,10 @@ def _parameters(result: Result, inputs: Inputs, heading: str) -> list[Text]:
     return table([["Parameter", heading, "Default"], *rows], left=True) if rows else []
 
 
-def _comparison(rivals: Mapping[str, Split]) -> list[Text]:
+def _comparison(run: Run) -> list[Text]:
     """The windows side by side, or one below the other where their figures are too wide."""
+    winner = Split(run.train, run.holdout)
+    rivals = {"Winner": winner, "Defaults": run.defaults, "Buy&hold": run.buy_and_hold}
     groups: dict[str, list[tuple[str, Result]]] = {}
     for rival, split in rivals.items():
         for name, result in by_window(split).items():
@@ -186,16 +236,23 @@ def _reading(winner: Split) -> list[Text]:
     if winner.holdout is None:
         return paragraph(_NO_HOLDOUT, "bold")
     metrics = winner.holdout.metrics
-    trades = int(metrics["trades"] or 0)
+    trades, each = len(winner.holdout.trades), [r.metrics for r in winner.holdout.symbols.values()]
     if not trades:
         outcome = "On the held-out bars it made no trades, so there is nothing to judge it by."
+    elif each:
+        gained = sum((own["total_return"] or 0) > 0 for own in each)
+        ahead = sum((own["total_return"] or 0) > (own["buy_and_hold"] or 0) for own in each)
+        outcome = (
+            f"On the held-out bars it gained on {gained} of {len(each)} symbols and beat "
+            f"buy-and-hold on {ahead}, in {format_count(trades, 'trade')} in all."
+        )
     else:
         earned, held = (format_metric(n, metrics[n]) for n in ("total_return", "buy_and_hold"))
         outcome = (
             f"On the held-out bars it returned {earned} in {format_count(trades, 'trade')}, and "
             f"buy-and-hold {held}."
         )
-        outcome += " That is too few trades to tell an edge from luck." * (trades < _FEW_TRADES)
+    outcome += " That is too few trades to tell an edge from luck." * (0 < trades < _FEW_TRADES)
     return paragraph(f"{_ONLY_HELD_OUT} {outcome}", "bold")
 
 

@@ -11,10 +11,11 @@ from ohlcv.candles import PRICES, Floats, Integers
 from ohlcv.checks import RowError
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
-from ohlcv.reading.layout import Layout, find_column, find_layout, label_of, order_prices
+from ohlcv.reading.layout import Layout, find_extra, find_layout, label_of, order_prices
 from ohlcv.reading.names import meaning, zone_in
 from ohlcv.reading.numbers import parse_numbers
 from ohlcv.reading.rows import find_strays
+from ohlcv.reading.shapes import is_text
 from ohlcv.reading.table import Body, Cells, Table, as_text, clipped, listed
 from ohlcv.reading.times import Times, parse_times
 from ohlcv.reading.values import Origins, Reading, ReadOptions
@@ -27,7 +28,7 @@ class NoBarsError(InputError):
 def read_table(table: Table, options: ReadOptions, whole: str) -> Reading:
     """`whole` names the source in the notices that would be the same for each of its files."""
     layout = find_layout(table, options.columns or {})
-    extra = {column: find_column(table, column) for column in options.extra}
+    extra = {column: find_extra(table, column) for column in options.extra}
     places = dict(layout.places)
     body = table.fetch(sorted({*places.values(), *layout.volumes, *extra.values()}))
     cells, lines, skipped = _keep_bars(table, body, places)
@@ -44,9 +45,9 @@ def read_table(table: Table, options: ReadOptions, whole: str) -> Reading:
         numbers = parse_numbers(wanted, decimal=decimal, separator=table.separator)
         columns = dict(numbers.columns)
 
-        def further(place: int, role: str) -> Floats:
+        def further(values: Cells, role: str) -> Floats:
             """Another column. The close goes with it, to settle the decimal mark alike."""
-            both = {"close": wanted["close"], role: cells[place]}
+            both = {"close": wanted["close"], role: values}
             return parse_numbers(both, decimal=decimal, separator=table.separator).columns[role]
 
         if layout.unnamed:
@@ -58,10 +59,11 @@ def read_table(table: Table, options: ReadOptions, whole: str) -> Reading:
             volume, chosen = columns.pop("volume"), first
             while rivals and _is_passed_over(volume, columns, layout):
                 chosen = rivals.pop(0)
-                volume = further(chosen, "volume")
+                volume = further(cells[chosen], "volume")
             if not (volume == -1).all():  # as Interactive Brokers marks a market with no volume
                 columns["volume"], places["volume"] = volume, chosen
-        extras = {column: further(place, column) for column, place in extra.items()}
+        extras = {name: further(_spelt_out(cells[place]), name) for name, place in extra.items()}
+        extras = {name: np.where(np.isinf(each), np.nan, each) for name, each in extras.items()}
 
     description = {
         **table.facts,
@@ -74,6 +76,17 @@ def read_table(table: Table, options: ReadOptions, whole: str) -> Reading:
     }
     origins = Origins((table.name,), (table.unit,), np.zeros(1, np.int64), lines)
     return Reading(table.name, times.instants, columns, origins, description, extras)
+
+
+def _spelt_out(cells: Cells) -> Cells:
+    """A model's output may say true, false or infinity, which is 1, 0 and missing."""
+    if not is_text(cells):
+        return cells
+    words = pc.ascii_lower(pc.utf8_trim_whitespace(cells))
+    for pattern, number in (("true", "1"), ("false", "0"), ("[-+]?inf(inity)?", "")):
+        found = pc.match_substring_regex(words, f"^{pattern}$")
+        cells = pc.if_else(found, pa.scalar(number, cells.type), cells)
+    return cells
 
 
 @contextmanager

@@ -56,6 +56,19 @@ def find_column(table: Table, column: str | int) -> int:
     return int(text) - 1
 
 
+def find_extra(table: Table, header: str) -> int:
+    """The position of a further column, which only its header can name."""
+    labels = table.labels or []
+    for key in (str, str.casefold):
+        places = [place for place, label in enumerate(labels) if key(label) == key(header.strip())]
+        if len(places) > 1:
+            raise InputError(f"{table.name} has several columns {header!r}. Rename all but one.")
+        if places:
+            return places[0]
+    remedy = suggest(header, filter(None, labels)) if labels else "Give it a header."
+    raise InputError(f"{table.name} has no column {header!r}. {remedy}")
+
+
 def label_of(table: Table, place: int) -> str:
     label = table.labels[place] if table.labels else ""
     return repr(label) if label else f"column {place + 1}"

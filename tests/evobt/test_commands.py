@@ -14,7 +14,7 @@ import typer
 
 import evobt
 from backtest.engine import DEVICES, ENGINES
-from evobt import api
+from evobt import api, backtesting
 from evobt.commands import main
 from evobt.commands.app import app
 from evobt.commands.layout import format_metric, format_span
@@ -508,16 +508,19 @@ def test_each_setting_of_the_machine_changes_where_it_runs(cli):
     assert "cuda" in outcome.err
 
 
-@pytest.mark.parametrize(("command", "function"), [(SEARCH, "optimize"), ("backtest", "backtest")])
+@pytest.mark.parametrize(
+    ("command", "function"), [(SEARCH, "optimize"), ("backtest", "backtest_individual")]
+)
 def test_no_fallback_reaches_the_library(cli, monkeypatch, command, function):
-    real, seen = getattr(api, function), []
+    module = api if command == SEARCH else backtesting
+    real, seen = getattr(module, function), []
 
     def spy(*args, **options):
         seen.append(options["fallback"])
         return real(*args, **options)
 
     spy.__signature__ = inspect.signature(real)
-    monkeypatch.setattr(api, function, spy)
+    monkeypatch.setattr(module, function, spy)
     assert cli(f"{command} {MINE} --no-fallback").status == 0
     assert seen == [False]
 

@@ -9,7 +9,8 @@ from ohlcv.source import open_candles
 from optimizer.evaluator import Job, LocalEvaluator, open_evaluator
 from optimizer.genetic import GeneticSearch
 from optimizer.options import Acceleration, SearchOptions
-from optimizer.tuning import run_search, split_window
+from optimizer.splitting import Part, split_window
+from optimizer.tuning import run_search
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 
@@ -44,9 +45,9 @@ def test_the_evaluator_gets_no_bar_after_the_window_and_drops_the_rest(rules, ca
             return super().load(candles)
 
     monkeypatch.setattr("optimizer.evaluator.LocalEvaluator", Watched)
-    search = GeneticSearch(rules.genes, SearchOptions(population=8, generations=2), 1)
+    search = GeneticSearch(rules, SearchOptions(population=8, generations=2), 1)
     with open_evaluator(rules, Costs(), Acceleration(device="cpu")) as evaluator:
-        run_search(search, evaluator, candles, Window(700, 1999))
+        run_search(search, evaluator, [Part(candles, Window(700, 1999), None)])
         assert [len(series) for series in loaded] == [2000]
         with pytest.raises(KeyError):
             evaluator.drop(loaded[0].fingerprint)

@@ -1,0 +1,48 @@
+"""From a strategy and the data that a user names, to rules and all the bars that they read."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import TypeAlias
+
+from ohlcv.candles import Candles
+from ohlcv.options import DataOptions
+from ohlcv.others import attach_others, open_others
+from ohlcv.source import DataSpec, further_columns
+from ohlcv.symbols import check_symbols, name_symbols
+from strategy.base import trace
+from strategy.loader import Loaded
+from strategy.rules import Rules
+
+# Reads one symbol's bars, with these further columns.
+Opener: TypeAlias = Callable[[tuple[str, ...]], Candles]
+
+
+def prepare(
+    strategy: Loaded,
+    openers: Sequence[Opener],
+    names: Sequence[str] | None,
+    others: Mapping[str, DataSpec | Candles],
+    options: DataOptions,
+) -> tuple[Rules, dict[str, Candles]]:
+    """The rules, and each symbol's bars by its name. `options` say how to read the others."""
+    # The rules depend on the bar length, and only the rules know the further columns.
+    first = openers[0](())
+    rules = replace(trace(strategy.strategy, first.bar_length), name=strategy.name)
+    extra = further_columns(sorted(rules.columns))
+    series = [openers[0](extra) if extra else first, *(opener(extra) for opener in openers[1:])]
+    names = names or name_symbols([candles.source for candles in series])
+    symbols = dict(zip(names, series, strict=True))
+    if len(symbols) > 1:
+        symbols = {
+            name: replace(candles, source=name) if candles.source == "DataFrame" else candles
+            for name, candles in symbols.items()
+        }
+    check_symbols(symbols)
+    seconds = open_others(rules.others, {**first.others, **others}, options)
+    # Bars that were prepared before have theirs, each cut at its own end.
+    return rules, {
+        name: candles if candles.others and not others else attach_others(candles, seconds)
+        for name, candles in symbols.items()
+    }
