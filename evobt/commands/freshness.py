@@ -1,7 +1,6 @@
 """Which of the latest bars a run's winner is replayed on, and what to know about them."""
 
 from dataclasses import replace
-from pathlib import Path
 
 import numpy as np
 
@@ -62,9 +61,10 @@ def note_staleness(candles: Candles, now: int) -> None:
             )
 
 
-def anchor(candles: Candles, run: StoredRun, warmup: int) -> tuple[Candles, str | None]:
+def anchor(
+    candles: Candles, run: StoredRun, past: StoredRun | StoredSymbol, warmup: int
+) -> tuple[Candles, str | None]:
     """The bars to replay, and the run's first traded bar if they reach back that far."""
-    past = _symbol_of(candles, run) or run
     began = past.train[0]
     if candles.times[-1] < _instant(began):
         raise InputError(
@@ -96,14 +96,6 @@ def anchor(candles: Candles, run: StoredRun, warmup: int) -> tuple[Candles, str 
             f"give it {remedy}."
         )
     return candles, began
-
-
-def _symbol_of(candles: Candles, run: StoredRun) -> StoredSymbol | None:
-    """Which of a run's several symbols this is, by its bars or else by its file."""
-    symbols, path = run.symbols.values(), Path(candles.source).expanduser().resolve()
-    same = (symbol for symbol in symbols if symbol.has_data(candles))
-    named = (symbol for symbol in symbols if symbol.data and Path(symbol.data).resolve() == path)
-    return next(same, None) or next(named, None)
 
 
 def _instant(time: str) -> int:

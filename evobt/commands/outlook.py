@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from time import time_ns
@@ -11,15 +12,18 @@ from typing import Any
 from rich.text import Text
 
 from backtest.intent import Intent, find_intent
+from backtest.result import backtest_individual
 from evobt.commands.freshness import anchor, check_length, closed_bars, note_staleness
 from evobt.commands.inputs import Sources, settle_inputs
-from evobt.commands.layout import facts, format_count, format_span, page, paragraph
+from evobt.commands.layout import facts, format_count, format_metric, format_span, page, paragraph
 from evobt.envfile import Entry
 from ohlcv.candles import Candles
 from ohlcv.clock import format_duration, parse_duration
 from ohlcv.errors import InputError
 from optimizer.store import StoredRun, read_run
+from strategy.rules import Rules
 
+_RESTORE = "Restore the strategy, or search again."
 _NO_ORDERS = "evobt places no orders. This is what the backtest would do next."
 _REASONS = {"signal": "its exit rule holds", "time": "its time is up"}
 
@@ -63,23 +67,40 @@ def find_outlook(
         # A start with no end asks the store for the latest bars, not only for the run's.
         flags = {**flags, "start": Entry(run.train[0], str(run.folder / "run.json"))}
     _, inputs = settle_inputs(flags, reading, run, sources)
-    rules = inputs.rules
-    check_length(inputs.candles, run, length := _bar_length(run))
+    rules, candles = inputs.rules, inputs.candles
+    record = json.loads((run.folder / "run.json").read_bytes())
+    check_length(candles, run, length := parse_duration(record["data"]["timeframe"]))
     if not run.has_rules(rules):
         raise InputError(
             f"The rules of {rules.name} are not those that the run in {run.folder} searched, so "
-            "its winner does not apply to them. Restore the strategy, or search again."
+            f"its winner does not apply to them. {_RESTORE}"
         )
     individual = rules.encode(run.params)
-    candles = closed_bars(replace(inputs.candles, bar_length=length), now)
-    candles, first = anchor(candles, run, rules.pinned(individual).warmup)
+    past = run.symbol(next(iter(inputs.symbols)), candles) or run
+    candles = closed_bars(replace(candles, bar_length=length), now)
+    candles, first = anchor(candles, run, past, rules.pinned(individual).warmup)
+    if past.has_data(candles):
+        own = next((record["symbols"][n] for n, s in run.symbols.items() if s is past), record)
+        if "symbols" not in own:  # else the figures are those of several symbols, combined
+            _check_training(rules, candles, run, own["train"])
     note_staleness(candles, now)
     intent = find_intent(rules, candles, individual, start=first, costs=run.costs)
     return Outlook(run, candles, intent, first is not None)
 
 
-def _bar_length(run: StoredRun) -> int:
-    return parse_duration(json.loads((run.folder / "run.json").read_bytes())["data"]["timeframe"])
+def _check_training(
+    rules: Rules, candles: Candles, run: StoredRun, recorded: Mapping[str, Any]
+) -> None:
+    """The rules' digest cannot see into all that an @indicator calls, but its trades can."""
+    window = {"start": recorded["from"], "end": recorded["to"]}
+    again = backtest_individual(rules, candles, rules.encode(run.params), **window, costs=run.costs)
+    now, then = again.metrics["total_return"], recorded["metrics"]["total_return"]
+    if not math.isclose(now or 0.0, then or 0.0, rel_tol=1e-8, abs_tol=1e-10):
+        raise InputError(
+            f"On its own training bars, the winner in {run.folder} now returns "
+            f"{format_metric('total_return', now)}, not {format_metric('total_return', then)}, so "
+            f"something that {rules.name} uses has changed since. {_RESTORE}"
+        )
 
 
 def _price(value: float) -> str:
