@@ -2,6 +2,7 @@
 
 from features import graph
 from features.calls import CLOSE_TIME, OPEN_TIME, Call
+from features.clock_fields import since_midnight
 from features.graph import Node, Op
 from features.timeline import Aligned, Other
 from ohlcv.clock import format_duration
@@ -23,10 +24,10 @@ def word(node: Node) -> str:
 
 
 def clauses(condition: Node, junctions: tuple[Op, ...] = (Op.AND,)) -> list[Node]:
-    """The conditions that these junctions join. A crossing and an equality each count as one."""
+    """The conditions that these junctions join. Two that one call makes count as one."""
 
     def splits(node: Node) -> bool:
-        return node.op in junctions and not _paired(node)
+        return node.op in junctions and not (_paired(node) or _time_span(node))
 
     return [node for node in graph.walk([condition], splits) if not splits(node)]
 
@@ -43,6 +44,19 @@ def _paired(node: Node) -> str | None:
     return None
 
 
+def _time_span(node: Node) -> str | None:
+    """The times of day, if these two comparisons are a `time_between`."""
+    if node.op not in (Op.AND, Op.OR) or [arg.op for arg in node.args] != [Op.LE, Op.LT]:
+        return None
+    (start, clock), (again, end) = (arg.args for arg in node.args)
+    table = clock.value.series if isinstance(clock.value, Aligned) else clock
+    timed = isinstance(table.value, Call) and table.value.function is since_midnight
+    minutes = [int(bound.value) for bound in (start, end) if isinstance(bound.value, float)]
+    if timed and clock == again and len(minutes) == 2:
+        return ", ".join(f"{each // 60:02}:{each % 60:02}" for each in minutes)
+    return None
+
+
 def _word(node: Node, depth: int, *, nested: bool = False) -> str:
     if node.op is Op.CONST:
         return f"{node.value:.10g}"
@@ -54,6 +68,8 @@ def _word(node: Node, depth: int, *, nested: bool = False) -> str:
         hop = node.value.hop
         bars = hop.name if isinstance(hop, Other) else format_duration(hop.length)
         return f"{_word(node.value.series, depth, nested=True)}@{bars}"
+    if span := _time_span(node):
+        return f"time_between({span})"
     if depth == 0:
         return "..."
     if _negated(node) and not _lowest(node):

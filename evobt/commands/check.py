@@ -39,19 +39,22 @@ def check(
     """
     from evobt.commands.inputs import check_window, inputs_from_flags
     from evobt.commands.layout import facts, format_count, page, paragraph
-    from optimizer.audit import audit
+    from optimizer.audit import audit_symbols
 
     with working() as messages:
         settings, inputs = inputs_from_flags(context)
-        check_window(settings, candles := inputs.candles)
-        found = audit(inputs.rules, candles, start=settings.start, end=settings.end)
+        symbols = list(inputs.symbols.values())
+        check_window(settings, *symbols)
+        found = audit_symbols(inputs.rules, inputs.symbols, start=settings.start, end=settings.end)
     faults, remarks = [f for f in found if f.fault], [f for f in found if not f.fault]
     if as_json:
+        each = {name: {"data": candles.source} for name, candles in inputs.symbols.items()}
         print_json(
             {
                 "strategy": inputs.rules.name,
-                "data": candles.source,
-                "simulated": candles.simulated,
+                "data": symbols[0].source,
+                **({"symbols": each} if len(each) > 1 else {}),
+                "simulated": any(candles.simulated for candles in symbols),
                 "ok": not faults,
                 "faults": [finding.to_dict() for finding in faults],
                 "remarks": [finding.to_dict() for finding in remarks],
@@ -59,7 +62,7 @@ def check(
             }
         )
     else:
-        source = candles.source + " (simulated)" * candles.simulated
+        source = ", ".join(each.source + " (simulated)" * each.simulated for each in symbols)
         verdict = format_count(len(faults), "fault") if faults else "No faults"
         verdict += f", and {format_count(len(remarks), 'remark')}." if remarks else "."
         head = facts({"Strategy": inputs.rules.name, "Data": source})

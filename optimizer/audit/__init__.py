@@ -1,5 +1,8 @@
 """Faults in a strategy that are worth finding before a search. Every draw here is seeded."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 from backtest.window import Moment, find_window
 from ohlcv.candles import Candles
 from optimizer.audit.conditions import check_conditions, check_trading
@@ -11,7 +14,7 @@ from optimizer.audit.sample import Sample
 from optimizer.audit.warmup import check_warmup
 from strategy.rules import Rules
 
-__all__ = ["Finding", "audit", "refuse_look_ahead"]
+__all__ = ["Finding", "audit", "audit_symbols", "refuse_look_ahead"]
 
 
 def audit(
@@ -28,4 +31,23 @@ def audit(
         found += blocks
         found += check_trading(sample, explained=any(f.fault for f in [*late, *blocks]))
         found += find_idle_genes(sample)
+    return _in_order(found)
+
+
+def audit_symbols(
+    rules: Rules, symbols: Mapping[str, Candles], *, start: Moment | None, end: Moment | None
+) -> list[Finding]:
+    """Each symbol's findings. One that does not hold for all names its symbol."""
+    reports = {name: audit(rules, bars, start=start, end=end) for name, bars in symbols.items()}
+    found = [
+        finding
+        if all(finding in other for other in reports.values())
+        else replace(finding, message=f"On {name}: {finding.message}")
+        for name, report in reports.items()
+        for finding in report
+    ]
+    return _in_order(found)
+
+
+def _in_order(found: list[Finding]) -> list[Finding]:
     return sorted(dict.fromkeys(found), key=lambda finding: not finding.fault)

@@ -9,6 +9,7 @@ from itertools import takewhile
 from backtest.diagnosis import explain_no_trades, side_name, site_of
 from backtest.wording import clauses, word
 from features import graph
+from features.calls import columns_read
 from features.domain import Domain
 from features.graph import Node, Op
 from features.mistakes import Site
@@ -26,15 +27,17 @@ _COMPARING = re.compile(r"[<>]=?|[=!]=|crosses_")
 def check_conditions(sample: Sample) -> list[Finding]:
     rules, found = sample.rules, []
     constant: set[Node] = set()
-    for condition, site in _written(sample).items():
+    written = _written(sample)
+    for condition, site in written.items():
         if finding := _check_constant(sample, condition, word(condition), site):
-            constant.add(condition)
+            constant.update([condition] if finding.fault else [])
             found.append(finding)
         else:
             found += _check_ranges(sample, condition, site)
     for side in rules.sides:
         for name, part in side.nodes.items():
-            if part.is_condition and part.varies and constant.isdisjoint(graph.walk([part])):
+            joined = part.is_condition and part.varies and part not in written
+            if joined and constant.isdisjoint(graph.walk([part])):
                 title = f"The {name} of {side_name(side)}, taken as a whole,"
                 finding = _check_constant(sample, part, title, site_of(rules, part))
                 found += [finding] if finding else []
@@ -97,7 +100,11 @@ def _check_constant(
     if not _ever(sample, condition, population):
         return Finding("never_true", f"{title} is never true {scope}.", remedy, site)
     if not _ever(sample, graph.negate(condition), population):
-        return Finding("always_true", f"{title} is always true {scope}.", remedy, site)
+        message = f"{title} is always true {scope}."
+        if not any(columns_read([condition]).values()):  # as a market's hours are, on its own bars
+            remedy = "It reads only the clock, so it may matter on other bars."
+            return Finding("always_true", message, remedy, site, fault=False)
+        return Finding("always_true", message, remedy, site)
     return None
 
 

@@ -10,7 +10,7 @@ from backtest.window import Window
 from ohlcv.candles import Candles
 from ohlcv.errors import InputError
 from ohlcv.simulation import simulate
-from optimizer.audit import audit, refuse_look_ahead
+from optimizer.audit import audit, audit_symbols, refuse_look_ahead
 from optimizer.audit.conditions import check_conditions
 from optimizer.audit.foresight import find_look_ahead
 from optimizer.audit.levels import check_levels
@@ -133,6 +133,23 @@ def test_a_condition_that_decides_nothing_is_a_fault(sample, line, kind):
     assert faults(found)[0] == (kind, line)
 
 
+def test_trading_hours_count_as_one_condition_and_may_cover_all_bars(sample):
+    morning = sample("return Long(enter=dip & bars.time_between('00:00', '12:00'))")
+    assert check_conditions(morning) == []
+    (found,) = check_conditions(
+        sample("return Long(enter=dip & bars.time_between('0:00', '24:00'))")
+    )
+    assert not found.fault
+    assert found.message.startswith("time_between(00:00, 24:00) is always true")
+
+
+def test_what_the_constraints_rule_out_is_not_held_against_a_range(sample):
+    genes = "level = Int(50, 150, default=60)\n    def constraints(self): return self.level < 65"
+    found = sample("return Long(enter=close.rsi(14) > self.level)", genes=genes)
+    assert found.individuals[:, 1].max() == 64
+    assert check_conditions(found) == []
+
+
 def test_conditions_that_exclude_each_other_are_a_fault(sample):
     line = "return Long(enter=dip & (close > close.sma(self.n)))"
     assert faults(check_conditions(sample(line))) == [("never_true", line)]
@@ -181,6 +198,12 @@ def test_idle_genes_are_faults_and_switches_are_not(write, candles):
         ("unused_gene", "spare = Float(0, 1)"),
         ("idle_gene", "hold = Int(2000, 2500)"),
     ]
+
+
+def test_a_fault_on_one_symbol_names_it(write, candles):
+    rules = write("return Long(enter=dip, exit=~dip)")
+    found = audit_symbols(rules, {"old": candles, "young": candles.head(15)}, start=None, end=None)
+    assert [finding.message[:33] for finding in found] == ["On young: A search needs 19 bars "]
 
 
 def test_no_trades_are_explained_by_counts(write, candles):
