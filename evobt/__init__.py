@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     from features.genes import Bool, Choice, Duration, Float, Int
     from features.hosted import indicator
     from features.mistakes import StrategyError
-    from features.series import Condition, Series, maximum, minimum, where
+    from features.series import Condition, Series, log, maximum, minimum, sqrt, where
     from ohlcv.errors import EvobtError, InputError, NoResultError
     from ohlcv.source import load
     from optimizer.pool import WorkerError
@@ -54,9 +54,11 @@ __all__ = [
     "evaluate",
     "indicator",
     "load",
+    "log",
     "maximum",
     "minimum",
     "optimize",
+    "sqrt",
     "where",
 ]
 
@@ -69,7 +71,7 @@ _EXPORTS = {
     "features.genes": ("Bool", "Choice", "Duration", "Float", "Int"),
     "features.mistakes": ("StrategyError",),
     "features.hosted": ("indicator",),
-    "features.series": ("Condition", "Series", "maximum", "minimum", "where"),
+    "features.series": ("Condition", "Series", "log", "maximum", "minimum", "sqrt", "where"),
     "ohlcv.errors": ("EvobtError", "InputError", "NoResultError"),
     "ohlcv.source": ("load",),
     "optimizer.pool": ("WorkerError",),
