@@ -34,7 +34,8 @@ def given_data_options(context: typer.Context) -> dict[str, Any]:
 
 
 def file_options(settings: Settings, reading: Mapping[str, Any]) -> DataOptions:
-    timeframe = None if settings.ambient("timeframe") else settings.timeframe
+    """How files are read. An ambient timeframe counts only beside a ticker, whose bars it chose."""
+    timeframe = settings.timeframe if settings.ticker or not settings.ambient("timeframe") else None
     return DataOptions(**reading, timeframe=timeframe)
 
 

@@ -509,7 +509,7 @@ def test_each_setting_of_the_machine_changes_where_it_runs(cli):
 
 
 @pytest.mark.parametrize(
-    ("command", "function"), [(SEARCH, "optimize"), ("backtest", "backtest_individual")]
+    ("command", "function"), [(SEARCH, "optimize"), (f"backtest {MINE}", "backtest_individual")]
 )
 def test_no_fallback_reaches_the_library(cli, monkeypatch, command, function):
     module = api if command == SEARCH else backtesting
@@ -521,7 +521,7 @@ def test_no_fallback_reaches_the_library(cli, monkeypatch, command, function):
 
     spy.__signature__ = inspect.signature(real)
     monkeypatch.setattr(module, function, spy)
-    assert cli(f"{command} {MINE} --no-fallback").status == 0
+    assert cli(f"{command} --no-fallback").status == 0
     assert seen == [False]
 
 

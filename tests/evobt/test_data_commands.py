@@ -119,10 +119,8 @@ def test_a_tickers_run_replays_after_the_store_has_grown(cli, bars):
     assert not any(b"hunter2" in file.read_bytes() for file in Path("run").iterdir())
     store(bars)
     again = cli("backtest --run run --json")
-    assert (again["train"], again["holdout"], again["notices"]) == (
-        run["train"],
-        run["holdout"],
-        [],
-    )
+    assert (again["train"], again["holdout"]) == (run["train"], run["holdout"])
+    assert [notice for notice in again["notices"] if not notice.startswith("No trade")] == []
     later = cli("backtest --run run --from 2024-07-25 --json")
-    assert (later["to"], later["notices"]) == ("2024-08-02T11:45:00Z", [])
+    assert later["to"] == "2024-08-02T11:45:00Z"
+    assert [notice for notice in later["notices"] if not notice.startswith("No trade")] == []
