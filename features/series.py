@@ -16,7 +16,7 @@ from features.timeline import Timeline, lift, meeting
 from features.tracing import note_site
 
 _OF_BARS = (
-    *("true_range", "atr", "keltner", "donchian", "stochastic", "williams_r", "cci", "adx"),
+    *("true_range", "keltner", "donchian", "stochastic", "williams_r", "cci", "adx"),
     *("mfi", "obv", "vwap", "session_vwap", "supertrend", "sar", "heikin_ashi"),
 )
 # What people who come from pandas or from other backtesters try first.
@@ -32,6 +32,7 @@ _HABITS = {
     "diff": "Use x - x.ago(1).",
     "pct_change": "Use x / x.ago(1) - 1.",
     **{name: f"It needs whole bars: use bars.{name}." for name in _OF_BARS},
+    "atr": "It needs whole bars: use bars.atr(n).",
     "value": "Use a gene or a series as it is.",
 }
 
@@ -326,9 +327,8 @@ class Series(Expression):
         """Pearson's correlation over the last `window` bars; missing if either is constant."""
         from features import formulas
 
-        return formulas.correlation(
-            self, as_series(other, "The first argument of correlation"), window
-        )
+        other = as_series(other, "The first argument of correlation")
+        return formulas.correlation(self, other, window)
 
     def value_when(self, condition: Truth) -> Series:
         """The value at the last bar where the condition held; missing until it has."""
