@@ -122,6 +122,8 @@ class Space:
 
     def everything(self) -> Floats:
         """Every allowed candidate of a space that is small enough to list."""
+        if not self.size:  # though a free gene may have endless values
+            return self.matrix([])
         values = np.zeros((1, len(self.genes)))
         for group in self._groups:
             rows = np.tile(group.rows, (len(values), 1))

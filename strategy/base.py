@@ -104,10 +104,12 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
 def _constraints(strategy: type[Strategy], instance: Strategy) -> tuple[Constraint, ...]:
     method = strategy.constraints
     misspelt = getattr(strategy, "constraint", None)
-    if not callable(method) or (method is Strategy.constraints and _takes_only_self(misspelt)):
+    if not _takes_only_self(method) or (
+        method is Strategy.constraints and _takes_only_self(misspelt)
+    ):
         raise mistake(
             "Declare constraints as a method of that name: `def constraints(self):`.",
-            _site_of(misspelt) or strategy._site,
+            _site_of(misspelt or method) or strategy._site,
         )
     site = _site_of(method) or strategy._site
     with blaming_user(site):
@@ -183,7 +185,6 @@ _REMEDIES = {
     ),
     r"Choice\.__init__\(\)": "Give a list, and the default by name: Choice([10, 20], default=20).",
     r"Bool\.__init__\(\)": "Give only the default, by name: Bool(default=False).",
-    r"constraints\(\) (takes|missing)": "Declare it as `def constraints(self):`.",
     r"rules\(\) (takes|missing)": "Declare it as `def rules(self, bars):`.",
     r"^TypeError: .*'method'": "An indicator has to be called with its window, as in sma(20).",
     r"does not support ufuncs": (
