@@ -84,7 +84,7 @@ def plain_text(text: str) -> str:
 def _curves(results: Sequence[Result], name: str, colour: str) -> list[dict[str, Any]]:
     traces: list[dict[str, Any]] = []
     for result in results:
-        equity: Floats = result.equity.to_numpy(dtype=np.float64)
+        equity = np.asarray(result.equity, dtype=np.float64)
         drawdown = equity / np.maximum.accumulate(equity) - 1
         for values, axis, form in ((equity, "y", ",.2f"), (drawdown, "y2", ".2%")):
             shown = thin(values)

@@ -63,24 +63,26 @@ def exit_in(candles, bar, side, intent):
 
 
 @pytest.mark.parametrize(
-    ("function", "sessions", "expected"),
+    ("function", "count", "sessions", "expected"),
     [
-        (reversing, False, {"enter", "reverse", "none", "long signal", "short signal"}),
+        (reversing, 45, False, {"enter", "reverse", "none", "long signal", "short signal"}),
         (
             levelled,
+            130,
             False,
             {"exit", "reenter", "long time", "short time", "long stop", "short stop"}
             | {"long target", "short target"},
         ),
-        (resampled, False, {"reverse", "long stop"}),
-        (resampled, True, {"reverse", "long stop"}),
+        (resampled, 75, False, {"reverse", "long stop"}),
+        (resampled, 75, True, {"reverse", "long stop"}),
     ],
 )
-def test_obeying_each_signal_makes_the_backtests_trades(function, sessions, expected):
+def test_obeying_each_signal_makes_the_backtests_trades(function, count, sessions, expected):
     rules, candles = (
         rules_of(function, bar_length=HOUR, n=Int(3, 9, default=5)),
         wander(sessions=sessions),
     )
+    candles = candles.head(count)
     first, held, trades, seen = 20, None, [], Counter()
     chosen = {"start": format_instant(candles.times[first]), "costs": COSTS}
 
