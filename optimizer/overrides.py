@@ -69,6 +69,7 @@ def _override(gene: Domain, to: object) -> Domain:
 
 
 def _some_options(gene: Domain, to: object) -> Domain:
+    wanted: list[object]
     wanted = list(to) if isinstance(to, list | tuple | set | frozenset | range) else [to]
     if isinstance(to, str) and to not in gene.options:
         if ".." in to:
