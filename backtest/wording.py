@@ -90,7 +90,7 @@ def _infix(node: Node) -> tuple[Node, str, Node] | None:
         signs = ("crosses below", "crosses above") if pair == "crosses" else (pair or "",) * 2
         below, above = signs if pair else _COMPARISONS[node.op]
         # The graph keeps only `<`. People put the plainer series first, and a threshold last.
-        turned = high.varies and (not low.varies or (high.op is Op.COLUMN and bool(low.args)))
+        turned = high.varies and (not low.varies or (_plain(high) and not _plain(low)))
         return (high, above, low) if turned else (low, below, high)
     if node.op in _SIGNS and not (_lowest(node) or _zscore(node) or _rsi(node)):
         return node.args[0], _SIGNS[node.op], node.args[1]
@@ -106,6 +106,10 @@ def _call(node: Node) -> tuple[str, tuple[Node, ...]]:
             n for n in call.inputs if n not in (OPEN_TIME, CLOSE_TIME)
         )
     return _NAMES.get(node.op, str(node.op)), node.args
+
+
+def _plain(node: Node) -> bool:
+    return (node.value.series if isinstance(node.value, Aligned) else node).op is Op.COLUMN
 
 
 def _negated(node: Node) -> bool:

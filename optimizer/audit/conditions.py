@@ -46,9 +46,10 @@ def check_conditions(sample: Sample) -> list[Finding]:
 
 def check_trading(sample: Sample, *, explained: bool) -> list[Finding]:
     """That the defaults make no trade, or that nothing does, unless a fault already says why."""
-    rules, trades = sample.rules, sample.tallies["trades"]
-    if trades[0] or explained:
+    rules = sample.rules
+    if explained or sample.score(sample.individuals[:1])["trades"][0]:
         return []
+    trades = sample.tallies["trades"]
     counts = explain_no_trades(rules, sample.candles, rules.defaults, sample.window)
     who = "The default parameters make no trade, though others do."
     if not trades.any():

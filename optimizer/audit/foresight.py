@@ -114,9 +114,11 @@ class _Probe:
             )
         for series, before, cuts in trials:
             for cut in cuts:
-                futures = {"changed": scrambled(series, cut, random)}
+                futures = {}
                 if cut > first + min(FEW, len(series) // 4):
                     futures["removed"] = series.head(cut)
+                if series is start:  # a loop in Python takes long over the whole series
+                    futures["changed"] = scrambled(series, cut, random)
                 for verb, changed in futures.items():
                     if (bar := self._first_moved(before[:cut], changed)) is not None:
                         return self._blame(series, before, cut, bar, verb)

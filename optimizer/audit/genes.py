@@ -9,6 +9,7 @@ from optimizer.audit.sample import Sample, distinct
 from strategy.rules import Rules
 
 VALUES = 5  # of a gene that are compared
+FIRST_TRIED = 4  # individuals; nearly every gene shows its effect on these
 ENOUGH_TRADES = 30  # with fewer in all, a gene may only have had no occasion
 
 
@@ -27,8 +28,15 @@ def find_unused_genes(rules: Rules) -> list[Finding]:
 
 def find_idle_genes(sample: Sample) -> list[Finding]:
     """The genes whose value makes no difference to the trades, whatever the others are."""
-    rules, trades = sample.rules, sample.tallies["trades"]
-    if not trades.any():
+    rules = sample.rules
+    suspects = [
+        (column, gene)
+        for column, gene in enumerate(rules.genes)
+        if gene.size > 1
+        and gene.name in _used(rules)
+        and not _matters(sample, column, sample.individuals[:FIRST_TRIED])
+    ]
+    if not suspects or not (trades := sample.tallies["trades"]).any():
         return []
     busiest = sample.individuals[np.argsort(-trades, kind="stable")]
     return [
@@ -40,8 +48,8 @@ def find_idle_genes(sample: Sample) -> list[Finding]:
             rules.sites.get(Node(Op.GENE, value=gene.name)),
             fault=bool(trades.sum() >= ENOUGH_TRADES),
         )
-        for column, gene in enumerate(rules.genes)
-        if gene.size > 1 and gene.name in _used(rules) and not _matters(sample, column, busiest)
+        for column, gene in suspects
+        if not _matters(sample, column, busiest)
     ]
 
 
