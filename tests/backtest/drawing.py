@@ -2,14 +2,15 @@
 
 import operator
 import random
+from dataclasses import replace
 from pprint import pformat
 from typing import NamedTuple
 
 import numpy as np
 
 from features.genes import Choice, Float, Int
-from features.graph import Op
-from features.series import as_condition, as_series, compute, maximum, minimum, where
+from features.hosted import indicator
+from features.series import as_condition, as_series, log, maximum, minimum, where
 from ohlcv.clock import DAY
 from strategy.sides import Long, Short
 from tests.backtest.support import NEW_YEAR, make_candles, plain_bars, rules_of
@@ -52,16 +53,27 @@ COUNTS = {
 }
 LONGEST_WARMUP = 70
 
+
+@indicator
+def own_change(x, n):
+    """A user's function, whose start the graph cannot know."""
+    return x - np.r_[np.full(int(n), np.nan), x][: len(x)]
+
+
 # How a user writes each operation. Any other is Python's operator or the method of its name.
+# Adding `0 * bars.close` brings a series onto the traded bars, where the reference holds it.
 SPELLINGS = {
     "minimum": minimum,
     "maximum": maximum,
     "where": where,
     "cube": lambda x: x**3,
     "sqrt": lambda x: x**0.5,
-    "log": lambda x: compute(Op.LOG, x),
+    "log": log,
     "true_range": lambda bars: bars.true_range,
     "was": lambda condition, n: condition.ago(n),
+    "own_change": lambda x, n: own_change(x, (n + 0.5) // 1),
+    "two_day_wma": lambda bars, n: bars.resample("2d").close.wma(n) + 0 * bars.close,
+    "peer_ema": lambda bars, n: bars.other("peer").close.ema(n) + 0 * bars.close,
 }
 
 
@@ -132,7 +144,16 @@ def draw_candles(rng, count=200, *, wild=False, tick=None):
         rows.append([open_, high, low, close, volume])
     table = np.round(np.array(rows) / tick) * tick if tick else np.array(rows)
     times = NEW_YEAR + DAY * np.cumsum(rng.choices([1, 3], [4, 1], k=count))
-    return make_candles(dict(zip(COLUMNS, table.T, strict=True)), times=times)
+    candles = make_candles(dict(zip(COLUMNS, table.T, strict=True)), times=times)
+    return replace(candles, others={"peer": _draw_peer(candles)})
+
+
+def _draw_peer(candles):
+    """A second symbol that starts later, opens at noon, and trades on other days."""
+    rng = np.random.default_rng(int(candles.times[-1]))
+    days = np.arange(candles.times[0] + 4 * DAY, candles.times[-1] + 9 * DAY, DAY)
+    times = days[np.arange(len(days)) % 5 != 3] + DAY // 2
+    return make_candles({"close": 100 + np.cumsum(rng.normal(0, 0.7, len(times)))}, times=times)
 
 
 def draw_params(rng):

@@ -63,7 +63,8 @@ def plain_bars(candles):
     """The candles as the reference takes them."""
     columns = {name: values.tolist() for name, values in candles.columns.items()}
     plain = {name: [v if v == v else None for v in values] for name, values in columns.items()}
-    return {"time": candles.times.tolist(), **plain}
+    others = {name: plain_bars(other) for name, other in candles.others.items()}
+    return {"time": candles.times.tolist(), **plain, **others}
 
 
 def seeded(examples):

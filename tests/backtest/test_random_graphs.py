@@ -14,6 +14,7 @@ from backtest.metrics import as_mapping, derive_metrics
 from backtest.records import Reason
 from backtest.result import run_backtest
 from backtest.window import Window
+from features.graph import WINDOWS, Op, walk
 from tests.backtest.drawing import LONGEST, draw_candles, draw_params, draw_plan
 from tests.backtest.support import every_engine, plain_bars, seeded
 from tests.reference.expressions import OPERATIONS, Evaluation
@@ -53,6 +54,7 @@ def test_engine_agrees_with_the_reference(engine):
     assert [name for name in OPERATIONS if not seen[name]] == []
     ends = [(side, reason.name.lower()) for side in ("long", "short") for reason in Reason]
     assert [end for end in ends if not seen[end]] == [("long", "ruin")]
+    assert seen["windows over tables with genes"]
     assert seen["trades"] > 8 * seen["backtests"]
     assert seen["bars compared"] > 0.75 * seen["bars"]
 
@@ -102,6 +104,9 @@ def compare(engine, seed):
             seen.update(zip(result.trades["side"], result.trades["reason"], strict=True))
     if seen["trades"]:
         seen.update(plan.operations)
+        under = walk(node.args[0] for node in walk(rules.roots) if node.op in WINDOWS)
+        tables = [node for node in under if node.op is Op.TABLE and node.genes]
+        seen["windows over tables with genes"] += len(tables)
     return seen
 
 

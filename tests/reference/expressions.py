@@ -67,6 +67,17 @@ OPERATIONS = {
     "rsi": Operation(NUMBER, (NUMBER, Count(2)), by.rsi, lambda n: n, exact=False),
     "true_range": Operation(NUMBER, (BARS,), by.true_range),
     "atr": Operation(NUMBER, (BARS, Count(1)), by.atr, lambda n: n, exact=False),
+    "count": Operation(NUMBER, (CONDITION, Count(1)), by.count, lambda n: n - 1),
+    # The host computes these for the engines, as tables.
+    "wma": _window(by.wma, exact=False),
+    "sum": _window(by.total, exact=False),
+    "bars_since": Operation(NUMBER, (CONDITION,), by.bars_since),
+    "value_when": Operation(NUMBER, (NUMBER, CONDITION), by.value_when),
+    "own_change": Operation(
+        NUMBER, (NUMBER, Count(1)), lambda x, n: each(operator.sub)(x, by.ago(x, n))
+    ),
+    "two_day_wma": Operation(NUMBER, (BARS, Count(1)), by.two_day_wma, exact=False),
+    "peer_ema": Operation(NUMBER, (BARS, Count(1)), by.peer_ema, exact=False),
     "lt": _comparison(operator.lt),
     "le": _comparison(operator.le),
     "gt": _comparison(operator.gt),

@@ -1,6 +1,10 @@
 """Each indicator by its definition."""
 
 import math
+from bisect import bisect_right
+from itertools import groupby
+
+DAY = 86_400 * 10**9
 
 
 def each(function):
@@ -37,11 +41,20 @@ def _zscore(window):
     return None if is_constant(window) else (window[-1] - mean(window)) / deviation(window)
 
 
+def _weighted_mean(window):
+    weights = range(1, len(window) + 1)
+    weighted = math.fsum(weight * value for weight, value in zip(weights, window, strict=True))
+    return window[0] if is_constant(window) else weighted / sum(weights)
+
+
 sma = rolling(mean)
 std = rolling(deviation)
 zscore = rolling(_zscore)
 highest = rolling(max)
 lowest = rolling(min)
+total = rolling(math.fsum)
+wma = rolling(_weighted_mean)
+count = rolling(sum)
 
 
 def ago(x, n, before=None):
@@ -86,6 +99,39 @@ def true_range(bars):
 
 def atr(bars, n):
     return wilder([None, *true_range(bars)[1:]], n)
+
+
+def _last_held(condition):
+    return [
+        next((s for s in range(t, -1, -1) if condition[s]), None) for t in range(len(condition))
+    ]
+
+
+def bars_since(condition):
+    return [None if s is None else t - s for t, s in enumerate(_last_held(condition))]
+
+
+def value_when(x, condition):
+    return [None if s is None else x[s] for s in _last_held(condition)]
+
+
+def two_day_wma(bars, n):
+    """The weighted mean of the closes of two-day bars, made of daily ones."""
+    rows = zip(bars["time"], bars["close"], strict=True)
+    pairs = [(pair, list(days)) for pair, days in groupby(rows, lambda row: row[0] // (2 * DAY))]
+    ends = [(pair + 1) * 2 * DAY for pair, _ in pairs]
+    return _once_closed(wma([days[-1][1] for _, days in pairs], n), ends, bars)
+
+
+def peer_ema(bars, n):
+    """The exponential mean of the closes of a second symbol, which is daily too."""
+    peer = bars["peer"]
+    return _once_closed(ema(peer["close"], n), [time + DAY for time in peer["time"]], bars)
+
+
+def _once_closed(values, ends, bars):
+    """At each daily bar, the last of the values whose own bar has ended by its close."""
+    return [[None, *values][bisect_right(ends, time + DAY)] for time in bars["time"]]
 
 
 def both(a, b):

@@ -32,7 +32,7 @@ class Nudged(Evaluation):
         if OPERATIONS[tree[0]].exact:
             return values
         nudged = self.nudge(tree, values, 0.0 if tree[0] in _PROPORTIONAL else _typical(values))
-        if tree[0] != "sma":
+        if tree[0] not in ("sma", "wma"):
             return nudged
         constant = indicators.rolling(indicators.is_constant)(self(tree[1]), self.count(tree[2]))
         return indicators.where(constant, values, nudged)
