@@ -7,7 +7,7 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from backtest.charts import equity_chart
-from backtest.metrics import METRICS
+from backtest.metrics import METRICS, format_metric
 from backtest.result import CAPITAL, Result
 
 if TYPE_CHECKING:
@@ -30,18 +30,6 @@ def result_html(result: Result) -> str:
 
 def plot_result(result: Result) -> Figure:
     return equity_chart([result])
-
-
-def format_metric(name: str, value: float | None) -> str:
-    if value is None:
-        return "n/a"
-    unit = METRICS[name].unit
-    if unit == "count":
-        return f"{value:,.0f}"
-    number, suffix = (100 * value, "%") if unit == "fraction" else (value, "")
-    if abs(number) >= 1e7 or 0 < abs(number) < 0.005:
-        return f"{number:.2g}{suffix}"
-    return f"{number:,.{2 if abs(number) < 1000 else 0}f}{suffix}"
 
 
 def describe_window(result: Result) -> str:

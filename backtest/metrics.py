@@ -76,6 +76,18 @@ def as_mapping(row: Floats) -> dict[str, float | None]:
     }
 
 
+def format_metric(name: str, value: float | None) -> str:
+    if value is None:
+        return "n/a"
+    unit = METRICS[name].unit if name in METRICS else "ratio"  # or a user's objective
+    if unit == "count":
+        return f"{value:,.0f}"
+    number, suffix = (100 * value, "%") if unit == "fraction" else (value, "")
+    if abs(number) >= 1e7 or 0 < abs(number) < 0.005:
+        return f"{number:.2g}{suffix}"
+    return f"{number:,.{2 if abs(number) < 1000 else 0}f}{suffix}"
+
+
 def _growth_rate(equity: Floats, years: float) -> Floats:
     # One at a time, because NumPy's vector and scalar `power` can differ in the last bit, which
     # would tie a score to its place in the batch.

@@ -99,16 +99,28 @@ def _argument(keyword: str | None, node: Node) -> Argument:
     return Argument(keyword, node, kind)
 
 
-def _identify(function: Function) -> str:
+def _identify(function: Function, within: tuple[object, ...] = ()) -> str:
     """What tells a user's function from another of the same name, in this process and the next."""
     plain = getattr(function, "py_func", function)  # numba keeps the original there
     if not inspect.isfunction(plain):
         return _spell(function)
     held = [cell.cell_contents for cell in plain.__closure__ or ()]
-    parts = [plain.__code__, plain.__defaults__, plain.__kwdefaults__, *held]
+    parts: list[object] = [plain.__code__, plain.__defaults__, plain.__kwdefaults__, *held]
+    for name in sorted(_names(plain.__code__) & set(plain.__globals__)):
+        value = plain.__globals__[name]
+        inner = getattr(value, "py_func", value)
+        if isinstance(value, str | int | float | tuple):
+            parts.append(value)
+        elif getattr(inner, "__globals__", None) is plain.__globals__ and inner not in within:
+            parts.append(_identify(inner, (*within, plain, inner)))  # a helper of the same file
     # A strategy's file gets a module name that depends on where it lies.
     module = "" if str(plain.__module__).startswith("evobt_strategy_") else plain.__module__
     return repr((module, plain.__qualname__, [_spell(part) for part in parts]))
+
+
+def _names(code: CodeType) -> set[str]:
+    inner = (_names(each) for each in code.co_consts if isinstance(each, CodeType))
+    return set(code.co_names).union(*inner)
 
 
 def _spell(value: object) -> str:

@@ -132,7 +132,7 @@ def open_evaluator(rules: Rules, costs: Costs, acceleration: Acceleration) -> It
         return start_evaluator(rules, costs, seating, timeout=acceleration.worker_timeout)
 
     with closing(
-        Supervisor(start, rules.genes, seating, cpu=cpu, may_fall_back=allowed, fallback=fallback)
+        Supervisor(start, rules, seating, cpu=cpu, may_fall_back=allowed, fallback=fallback)
     ) as evaluator:
         yield evaluator
 

@@ -16,7 +16,7 @@ from backtest.metrics import METRICS, as_mapping
 from features.mistakes import Site, first_site
 from ohlcv.candles import Floats
 from ohlcv.errors import InputError, suggest
-from strategy.loader import _run_file
+from strategy.loader import run_file
 
 ObjectiveFunction: TypeAlias = Callable[[Mapping[str, Any]], float | None]
 
@@ -94,7 +94,7 @@ def as_formula(objective: object) -> Formula | None:
     if not path.is_file():
         raise InputError(f"There is no file {path} to take the objective from. Check the path.")
     before = dict(sys.modules)
-    module, _ = _run_file(path)
+    module, _ = run_file(path)
     # If the strategy came from this file too, its functions must still be found by their names.
     sys.modules[module.__name__] = before.get(module.__name__, module)
     found = {n: f for n, f in vars(module).items() if callable(f) and not isinstance(f, type)}

@@ -15,9 +15,9 @@ from typing import Any, TypeVar
 
 from backtest.costs import Costs
 from backtest.window import moment_span
-from features.domain import Param
+from features.domain import Domain, Param
 from ohlcv.candles import Candles
-from ohlcv.clock import format_duration, format_instant
+from ohlcv.clock import format_duration, format_instant, parse_duration
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting
 from ohlcv.options import DataOptions
@@ -68,6 +68,7 @@ class StoredRun:
     source: str  # what the user called the data
     data_options: Mapping[str, Any]  # the DataOptions that were given
     span: tuple[str, str]  # the times of the first and last bar
+    bar_length: int
     rows: int
     fingerprint: str
     costs: Costs
@@ -159,12 +160,7 @@ def _describe(run: Run, origin: Origin) -> dict[str, Any]:
             "name": rules.name,
             "spec": origin.strategy_spec,
             "digest": rules.digest,
-            "genes": {
-                gene.name: {"options": list(gene.options), "default": gene.decode(gene.default)}
-                if gene.options
-                else {key: gene.decode(getattr(gene, key)) for key in ("low", "high", "default")}
-                for gene in rules.genes
-            },
+            "genes": {gene.name: _describe_gene(gene) for gene in rules.genes},
         },
         "data": first if all(origin.data_specs.values()) else first | {"spec": None},
         "settings": settings | asdict(run.train.costs),
@@ -187,6 +183,14 @@ def _describe_data(origin: Origin, symbol: str) -> dict[str, Any]:
         "fingerprint": candles.fingerprint,
         **({"others": dict(origin.other_specs)} if origin.other_specs else {}),
     }
+
+
+def _describe_gene(gene: Domain) -> dict[str, Any]:
+    if gene.options:
+        options = [gene.decode(index) for index in gene.spread(len(gene.options))]
+        return {"options": options, "default": gene.decode(gene.default)}
+    bounds = {key: gene.decode(getattr(gene, key)) for key in ("low", "high", "default")}
+    return bounds | {key: value for key in ("step", "log") if (value := getattr(gene, key))}
 
 
 def _versions(version: str, engine: str) -> dict[str, str]:
@@ -214,6 +218,7 @@ def _parse(document: object, folder: Path) -> StoredRun:
         source=_field(document, "data.source", str),
         data_options=_data_options(document),
         span=_window(document, "data", ("first", "last")),
+        bar_length=parse_duration(_field(document, "data.timeframe", str)),
         rows=_field(document, "data.rows", int),
         fingerprint=_field(document, "data.fingerprint", str),
         costs=Costs(*(_number(document, f"settings.{key}") for key in ("fee_bp", "slippage_bp"))),

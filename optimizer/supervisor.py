@@ -12,11 +12,11 @@ from typing import TYPE_CHECKING, TypeVar
 from backtest.devices import DeviceError
 from backtest.fallback import Fallback, fall_back, is_device_failure
 from backtest.seats import Seating
-from features.domain import Domain
 from ohlcv.candles import Candles, Floats
 from ohlcv.notices import notify
 from optimizer.comparison import compare, sample_population
 from optimizer.placement import Placement, describe_worker
+from strategy.rules import Rules
 
 if TYPE_CHECKING:
     from optimizer.evaluator import Evaluator, Job
@@ -34,14 +34,14 @@ class Supervisor:
     def __init__(
         self,
         start: Callable[[Seating], Evaluator],
-        genes: tuple[Domain, ...],
+        rules: Rules,
         seating: Seating,
         *,
         cpu: Seating,
         may_fall_back: bool,
         fallback: Fallback | None = None,
     ) -> None:
-        self._start, self._genes, self._cpu = start, genes, cpu
+        self._start, self._rules, self._cpu = start, rules, cpu
         self._may_fall_back, self._fallback = may_fall_back, fallback
         self._seating, self._cap = seating, seating.note
         self._precision = "float64"
@@ -116,7 +116,8 @@ class Supervisor:
         def work(gpu: Evaluator) -> None:
             if not self._on_gpu:
                 return
-            sample = job._replace(population=sample_population(self._genes))
+            probe = sample_population(self._rules.genes, self._rules.constraints)
+            sample = job._replace(population=probe)
             (found,) = gpu.score([sample])
             with closing(self._start(self._cpu)) as cpu:
                 cpu.load(self._series[job.series])

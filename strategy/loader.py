@@ -82,14 +82,14 @@ def load_strategy(spec: StrategySpec) -> Loaded:
             "give FILE.py or FILE.py:Class."
         )
     path = Path(named[1]).expanduser()
-    module, script = _run_file(path)
+    module, script = run_file(path)
     if script:
         _report_script(script, module, path, named[2])
     name, strategy = _pick(module, path, named[2])
     return Loaded(strategy, name, f"{path.resolve()}:{name}")
 
 
-def _run_file(path: Path) -> tuple[ModuleType, _ScriptReached | None]:
+def run_file(path: Path) -> tuple[ModuleType, _ScriptReached | None]:
     """Run a file afresh, under a name that cannot hide a package, even if it is `strategy.py`."""
     try:
         source = path.read_bytes()

@@ -6,7 +6,6 @@ from collections.abc import Mapping, Sequence
 from rich.cells import cell_len
 from rich.text import Text
 
-from backtest.metrics import METRICS
 from evobt.commands.terminal import printable
 from features.domain import Domain, Param
 from ohlcv.clock import DAY, HOUR, MINUTE, SECOND, format_duration
@@ -14,18 +13,6 @@ from ohlcv.clock import DAY, HOUR, MINUTE, SECOND, format_duration
 WIDTH = 80
 
 _GAP = "  "
-
-
-def format_metric(name: str, value: float | None) -> str:
-    if value is None:
-        return "n/a"
-    unit = METRICS[name].unit if name in METRICS else "ratio"  # or a user's objective
-    if unit == "count":
-        return f"{value:,.0f}"
-    number, suffix = (100 * value, "%") if unit == "fraction" else (value, "")
-    if abs(number) >= 1e7 or 0 < abs(number) < 0.005:
-        return f"{number:.2g}{suffix}"
-    return f"{number:,.{2 if abs(number) < 1000 else 0}f}{suffix}"
 
 
 def format_param(gene: Domain, value: Param) -> str:

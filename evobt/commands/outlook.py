@@ -12,13 +12,14 @@ from typing import Any
 from rich.text import Text
 
 from backtest.intent import Intent, find_intent
+from backtest.metrics import format_metric
 from backtest.result import backtest_individual
 from evobt.commands.freshness import anchor, check_length, closed_bars, note_staleness
 from evobt.commands.inputs import Sources, settle_inputs
-from evobt.commands.layout import facts, format_count, format_metric, format_span, page, paragraph
+from evobt.commands.layout import facts, format_count, format_span, page, paragraph
 from evobt.envfile import Entry
 from ohlcv.candles import Candles
-from ohlcv.clock import format_duration, parse_duration
+from ohlcv.clock import format_duration
 from ohlcv.errors import InputError
 from optimizer.store import StoredRun, read_run
 from strategy.rules import Rules
@@ -69,7 +70,7 @@ def find_outlook(
     _, inputs = settle_inputs(flags, reading, run, sources)
     rules, candles = inputs.rules, inputs.candles
     record = json.loads((run.folder / "run.json").read_bytes())
-    check_length(candles, run, length := parse_duration(record["data"]["timeframe"]))
+    check_length(candles, run, run.bar_length)
     if not run.has_rules(rules):
         raise InputError(
             f"The rules of {rules.name} are not those that the run in {run.folder} searched, so "
@@ -77,7 +78,7 @@ def find_outlook(
         )
     individual = rules.encode(run.params)
     past = run.symbol(next(iter(inputs.symbols)), candles) or run
-    candles = closed_bars(replace(candles, bar_length=length), now)
+    candles = closed_bars(replace(candles, bar_length=run.bar_length), now)
     candles, first = anchor(candles, run, past, rules.pinned(individual).warmup)
     if past.has_data(candles):
         own = next((record["symbols"][n] for n, s in run.symbols.items() if s is past), record)
@@ -92,10 +93,17 @@ def _check_training(
     rules: Rules, candles: Candles, run: StoredRun, recorded: Mapping[str, Any]
 ) -> None:
     """The rules' digest cannot see into all that an @indicator calls, but its trades can."""
-    window = {"start": recorded["from"], "end": recorded["to"]}
+    try:
+        window = {"start": recorded["from"], "end": recorded["to"]}
+        then = float(recorded["metrics"]["total_return"] or 0)
+    except (KeyError, TypeError, ValueError):
+        raise InputError(
+            f"{run.folder / 'run.json'} is damaged: it has no training figures. Restore it, or run "
+            "the search again."
+        ) from None
     again = backtest_individual(rules, candles, rules.encode(run.params), **window, costs=run.costs)
-    now, then = again.metrics["total_return"], recorded["metrics"]["total_return"]
-    if not math.isclose(now or 0.0, then or 0.0, rel_tol=1e-8, abs_tol=1e-10):
+    now = again.metrics["total_return"]
+    if not math.isclose(now or 0.0, then, rel_tol=1e-8, abs_tol=1e-10):
         raise InputError(
             f"On its own training bars, the winner in {run.folder} now returns "
             f"{format_metric('total_return', now)}, not {format_metric('total_return', then)}, so "

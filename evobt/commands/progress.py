@@ -6,7 +6,8 @@ from contextlib import contextmanager
 from rich.live import Live
 from rich.text import Text
 
-from evobt.commands.layout import format_metric, format_seconds
+from backtest.metrics import format_metric
+from evobt.commands.layout import format_seconds
 from evobt.commands.terminal import Messages
 from optimizer.progress import Progress
 

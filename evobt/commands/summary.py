@@ -7,14 +7,13 @@ from pathlib import Path
 from rich.text import Text
 
 from backtest.fallback import Fallback
-from backtest.metrics import METRICS
+from backtest.metrics import METRICS, format_metric
 from backtest.result import Result
 from evobt.commands.inputs import Inputs
 from evobt.commands.layout import (
     WIDTH,
     facts,
     format_count,
-    format_metric,
     format_param,
     format_placement,
     format_seconds,

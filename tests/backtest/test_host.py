@@ -14,6 +14,8 @@ from evobt import Bars, Duration, Float, Int, Long, indicator
 from features.timeline import lift
 from ohlcv.clock import DAY, HOUR, MINUTE
 from ohlcv.errors import InputError
+from strategy.base import trace
+from strategy.loader import load_strategy
 from tests.backtest.support import (
     FREE,
     NEW_YEAR,
@@ -179,8 +181,10 @@ FILE = """
 import pandas as pd
 from evobt import Int, Long, Strategy, indicator
 
+SPARE = 1
+
 def rolling(prices, n):
-    return pd.Series(prices).rolling(n)
+    return pd.Series(prices * SPARE).rolling(n)
 
 @indicator
 def median(prices, n):
@@ -203,3 +207,12 @@ def test_a_files_function_reaches_the_workers(tmp_path):
     )
     assert alone["sharpe"].nunique() == 20
     assert pooled.equals(alone)
+
+
+@pytest.mark.parametrize("edit", [("SPARE = 1", "SPARE = 2"), ("rolling(n)", "rolling(n + 1)")])
+def test_a_functions_constants_and_helpers_are_part_of_the_rules_identity(tmp_path, edit):
+    def digest(name, text):
+        (path := tmp_path / name).write_text(text)
+        return trace(load_strategy(path).strategy, DAY).digest
+
+    assert digest("a.py", FILE) == digest("b.py", FILE) != digest("c.py", FILE.replace(*edit))

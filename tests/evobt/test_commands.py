@@ -14,10 +14,11 @@ import typer
 
 import evobt
 from backtest.engine import DEVICES, ENGINES
+from backtest.metrics import format_metric
 from evobt import api, backtesting
 from evobt.commands import main
 from evobt.commands.app import app
-from evobt.commands.layout import format_metric, format_span
+from evobt.commands.layout import format_span
 from evobt.settings import KEYS
 from ohlcv.clock import DAY, MINUTE
 from ohlcv.demo import DEFAULT_DEMO
