@@ -147,7 +147,7 @@ def test_the_guide_can_be_followed_from_top_to_bottom(cli, monkeypatch):
         if language == "python":
             Path(re.match(r"# (\w+\.py)\n", block)[1]).write_text(block, encoding="utf-8")
             continue
-        for line in block.replace("\\\n", "").splitlines():
+        for line in block.splitlines():
             program, command, *words = shlex.split(line)
             if program == "python":
                 scripts[command] = run_script(command, monkeypatch=monkeypatch)
