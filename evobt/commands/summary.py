@@ -130,7 +130,8 @@ def _data(candles: Candles) -> str:
 def _aims(run: Run) -> dict[str, str]:
     options, combine = run.options, run.train.combine
     aims = {
-        "Aim": f"best {f'{combine} ' if combine else ''}{options.objective_name} with at least "
+        "Aim": f"best {options.objective_name}{f' ({combine} of the symbols)' if combine else ''} "
+        "with at least "
         f"{format_count(options.min_trades, 'trade')} in training"
         + " on each symbol"
         * bool(combine),
