@@ -33,6 +33,12 @@ def resample(candles: Candles, length: int) -> Candles:
         # A day that begins at midnight east of Greenwich has the UTC date of the day before.
         times = bar_starts(times + DAY // 2, DAY)
     starts = bar_starts(times, length)
+    if len(across := np.flatnonzero(times + candles.bar_length > starts + length)):
+        notify(
+            f"The {own} bars of {candles.source} do not fit the UTC grid of {wanted} bars: the one "
+            f"at {format_instant(times[across[0]])} ends in the next. Each counts where it opens, "
+            f"so a {wanted} bar may close later than its time says. Finer data avoids that."
+        )
     firsts = np.flatnonzero(np.append(True, starts[1:] != starts[:-1]))
     lasts = np.append(firsts[1:], len(times)) - 1
     columns = {}

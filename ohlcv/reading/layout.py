@@ -158,6 +158,12 @@ def _choose_time(table: Table, labels: Row, named: list[int], places: dict[str, 
     if "clock" not in places or (best != places["clock"] and merit(best)[2]):
         places.pop("clock", None)
         places["time"] = best
+        # Dates that repeat need their time of day, so one that is hard to read is not passed over.
+        unread = [place for place in named if place not in whole]
+        varied = [place for place in unread if len(set(_cells(table, place))) > 1]
+        days = _cells(table, best)
+        if varied and 2 * len(set(days)) <= len(days):
+            places["clock"] = varied[0]
     return [place for place in whole if place not in places.values()]
 
 

@@ -94,8 +94,16 @@ def parse_numbers(
     columns = {name: plain(cells) for name, cells in columns.items()}
     values = {name: _floats(cells) for name, cells in columns.items() if _is_numeric(cells)}
     written = {name: cells for name, cells in columns.items() if name not in values}
+    # A text file's column comes as numbers only where its first rows have a sure decimal point.
+    if separator and values and decimal == ",":
+        name = next(iter(values))
+        raise RowError(
+            first(values[name] % 1 != 0) or 0,
+            f"the {name} has a decimal point, not the comma that --decimal ',' asks for. "
+            "Correct the flag.",
+        )
     if not written:
-        description = "stored as numbers"
+        description = _MARKS["."] if separator else "stored as numbers"
     elif (clean := _read_clean(written, decimal, separator)) is not None:
         values |= clean
         description = _MARKS["."]

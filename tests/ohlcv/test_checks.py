@@ -197,6 +197,14 @@ def test_a_sessions_complete_last_bar_is_kept(timeframe, count):
     assert len(load(frame.iloc[:-1], timeframe=timeframe)) == count - 1
 
 
+@pytest.mark.parametrize(("minutes", "told"), [(30, 1), (0, 0)])
+def test_bars_that_lie_across_the_grid_are_reported(minutes, told):
+    frame = bars(hours(48) + pd.Timedelta(minutes=minutes))
+    notices = load(frame, timeframe="4h").attrs["notices"]
+    assert sum("2024-01-01T03:30:00Z ends in the next" in notice for notice in notices) == told
+    assert len(notices) == told
+
+
 def test_days_that_begin_east_of_greenwich_keep_their_week():
     days = pd.bdate_range("2024-01-01", periods=20, tz="Asia/Hong_Kong")
     assert list(load(bars(days), timeframe="1w").volume) == [25] * 4

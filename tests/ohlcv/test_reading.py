@@ -198,3 +198,44 @@ def test_numbers_are_read_to_the_last_bit():
 def test_what_is_not_bars_is_refused(data, words):
     with pytest.raises(InputError, match=words):
         read(data)
+
+
+def clean_lines(count=400):
+    times = pd.date_range("2024-01-01", periods=count, freq="h")
+    return [HEADER, *(f"{time},10.25,12.25,9.25,11.25,7.5\n" for time in times)]
+
+
+def test_a_clean_file_is_described_by_its_decimal_point_and_refuses_a_comma():
+    name = saved("".join(clean_lines()))
+    assert read(name).description["numbers"] == "decimal point"
+    with pytest.raises(InputError, match=r"line 2: the open has a decimal point.*--decimal"):
+        evobt.load(name, decimal=",")
+
+
+@pytest.mark.parametrize("close", ["", "nan", "inf", "1e999", "abc", "-5", "99.5", "11,25"])
+def test_a_fault_past_the_sample_of_a_clean_file_has_its_line(close):
+    lines = clean_lines()
+    lines[349] = lines[349].replace("11.25", close)
+    with pytest.raises(InputError, match="line 350: "):
+        evobt.load(saved("".join(lines)))
+
+
+@pytest.mark.parametrize("columns", [None, "open=close,high=close,low=close,close=close"])
+def test_each_column_of_a_loaded_frame_can_be_written_to_alone(columns):
+    frame = evobt.load(saved("".join(clean_lines())), columns=columns)
+    for place in range(5):
+        frame.iloc[0, place] = place
+    assert list(frame.iloc[0]) == [0, 1, 2, 3, 4]
+
+
+def with_clocks(*clocks):
+    return saved("date," + HEADER + "".join(f"2024-03-11,{c},10,12,9,11,100\n" for c in clocks))
+
+
+def test_a_time_of_day_may_be_a_spreadsheets_share_of_the_day():
+    assert list(evobt.load(with_clocks("0.375", "0.5", "0.625")).index.hour) == [9, 12, 15]
+
+
+def test_an_unreadable_time_of_day_is_not_passed_over():
+    with pytest.raises(InputError, match="line 2: cannot read the time"):
+        evobt.load(with_clocks("09.30", "10.30", "11.30"), repair=True)
