@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import linecache
+import re
 import sys
 import traceback
 from collections.abc import Iterable
@@ -25,6 +26,21 @@ class Site:
     def explain(self, message: str) -> str:
         code = linecache.getline(self.file, self.line).strip()
         return f"{self.file}, line {self.line}: {message}" + (f"\n    {code}" if code else "")
+
+    def of_keyword(self, name: str) -> Site:
+        """The line that gives an argument of the call that starts here, or else this one."""
+        lines = linecache.getlines(self.file)[self.line - 1 :]
+        for below, text in enumerate(lines):
+            code = text.partition("#")[0]
+            if below and code.strip() and _indent(text) <= _indent(lines[0]):
+                break  # the call has ended
+            if re.search(rf"\b{name}\s*=(?!=)", code):
+                return Site(self.file, self.line + below)
+        return self
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
 
 
 def first_site(frames: Iterable[tuple[FrameType, int]]) -> Site | None:

@@ -27,9 +27,13 @@ def tracing(whole_genes: frozenset[str]) -> Iterator[Trace]:
         _current.reset(token)
 
 
-def note_site(root: Node) -> None:
-    """Remember the user's line for a node, and the conditions that it joins, if they are new."""
+def note_site(root: Node, keyword: str | None = None) -> None:
+    """Remember the user's line for a node, and the conditions that it joins, if they are new.
+
+    `keyword` names the argument that the node is, in a call that may take several lines.
+    """
     if (trace := _current.get()) and root not in trace.sites and (site := calling_site()):
+        site = site.of_keyword(keyword) if keyword else site
         for node in walk([root], lambda n: n.op in (Op.AND, Op.OR) and n not in trace.sites):
             trace.sites.setdefault(node, site)
 

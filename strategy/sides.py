@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from typing import ClassVar, NoReturn
+from typing import TYPE_CHECKING, ClassVar, NoReturn
 
-from features.mistakes import mistake
+from features.mistakes import mistake, unknown_name
 from features.series import Expression, Number, Truth, as_condition, as_series, bar_count
 from features.timeline import lift
 from features.tracing import note_site
@@ -39,14 +39,25 @@ class Position:
         if max_bars is not None:
             parts["max_bars"] = bar_count(max_bars, "max_bars")
         nodes = {name: lift(part._node, part._timeline, ()) for name, part in parts.items()}
-        for node in nodes.values():
-            note_site(node)
+        for name, node in nodes.items():
+            note_site(node, name)
         self._side = Side(self._direction, **nodes)
         self._windows = frozenset(use for part in parts.values() for use in part._windows)
 
     def __bool__(self) -> NoReturn:
         # `return Long(...) and Short(...)` would otherwise drop a side without a word.
         raise mistake("Sides are joined with a comma: `return Long(...), Short(...)`.")
+
+    if not TYPE_CHECKING:  # a type checker should still see that there are no attributes
+
+        def __getattr__(self, name):
+            if name.startswith("_"):
+                raise AttributeError(name)
+            remedy = (
+                "A Long or a Short cannot be taken apart. To build on another strategy, give it a "
+                "method that returns the condition or the level, and call that in both."
+            )
+            raise unknown_name("attribute", name, (), remedy=remedy)
 
 
 class Long(Position):

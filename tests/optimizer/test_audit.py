@@ -172,6 +172,26 @@ def test_a_level_of_the_wrong_kind_is_a_fault(sample, level, kind):
     assert faults(check_levels(sample(f"return {level}"))) == [(kind, f"return {level}")]
 
 
+def test_a_level_is_blamed_at_its_own_line_of_a_long_call(sample):
+    found = sample(
+        "return Long(",
+        "    enter=dip,  # stop=2 was too tight",
+        "",
+        "    stop=0.02,",
+        "), Short(",
+        "    enter=~dip,",
+        "    stop=0.03,",
+        ")",
+    )
+    assert [code for _, code in faults(check_levels(found))] == ["stop=0.02,", "stop=0.03,"]
+
+
+def test_a_level_without_a_keyword_is_not_blamed_on_a_later_statement(sample):
+    call = "side = Long(dip, **{'stop': 0.02})"
+    found = sample(call, "stop = 1", "return side")
+    assert [code for _, code in faults(check_levels(found))] == [call]
+
+
 @pytest.mark.parametrize(
     "line",
     [

@@ -119,6 +119,7 @@ IN_RULES = {
     # Sides
     "Long(up, ~up)": "by name",
     "Long()": "need enter",
+    "Long(up).enter": "give it a method that returns the condition",
     "return Long(up) and Short(~up)": "return Long(...), Short(...)",
     "1 / 0": "ZeroDivisionError",
 }
