@@ -90,8 +90,9 @@ def anchor(
         )
         return candles, None
     if not past.has_data(candles):
+        files = " or ".join(each.source for each in (candles, *candles.others.values()))
         notify(
-            f"{candles.source} does not begin with the very bars of the run in {run.folder}, so "
+            f"{files} does not begin with the very bars of the run in {run.folder}, so "
             "the position may differ from the run's own. Check that it is the same symbol, and "
             f"give it {remedy}."
         )

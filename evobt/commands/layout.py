@@ -48,9 +48,10 @@ def paragraph(text: str, style: str = "") -> list[Text]:
     return [Text(line, style) for line in lines]
 
 
-def facts(values: Mapping[str, str]) -> list[Text]:
+def facts(values: Mapping[str, str], *, width: int = 10) -> list[Text]:
     return [
-        Text.assemble((f"{label:<10}", "bold"), printable(value)) for label, value in values.items()
+        Text.assemble((label.ljust(width), "bold"), printable(value))
+        for label, value in values.items()
     ]
 
 

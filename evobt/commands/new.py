@@ -75,8 +75,9 @@ def new(name: _Name, as_json: options.Json = False) -> None:
     if as_json:
         print_json({"file": str(path), "class": class_name})
         return
-    steps = (command_line(step, "--strategy", str(path)) for step in ("check", "optimize"))
-    lines = [f"Wrote {path}, with the strategy {class_name}. Edit it, and then:"]
+    flags = "--strategy", str(path), "--data", "BARS.csv"
+    steps = (command_line(step, *flags) for step in ("check", "optimize"))
+    lines = [f"Wrote {path}, with the strategy {class_name}. Edit it, and then, on your bars:"]
     print_lines(Text(printable(line)) for line in [*lines, *(f"  {step}" for step in steps)])
 
 

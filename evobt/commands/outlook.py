@@ -17,6 +17,7 @@ from backtest.result import backtest_individual
 from evobt.commands.freshness import anchor, check_length, closed_bars, note_staleness
 from evobt.commands.inputs import Sources, settle_inputs
 from evobt.commands.layout import facts, format_count, format_span, page, paragraph
+from evobt.commands.replay import as_searched
 from evobt.envfile import Entry
 from ohlcv.candles import Candles
 from ohlcv.clock import format_duration
@@ -57,7 +58,8 @@ class Outlook:
             f"a price of {_price(intent.close)}",
         }
         wish = {**_position(intent), "Next open": _order(intent), **_levels(intent)}
-        return page(facts(setting), facts(wish), paragraph(_NO_ORDERS, "dim"))
+        blocks = (facts(block, width=len("Next open  ")) for block in (setting, wish))
+        return page(*blocks, paragraph(_NO_ORDERS, "dim"))
 
 
 def find_outlook(
@@ -76,6 +78,7 @@ def find_outlook(
             f"The rules of {rules.name} are not those that the run in {run.folder} searched, so "
             f"its winner does not apply to them. {_RESTORE}"
         )
+    rules = as_searched(rules, run)
     individual = rules.encode(run.params)
     past = run.symbol(next(iter(inputs.symbols)), candles) or run
     candles = closed_bars(replace(candles, bar_length=run.bar_length), now)

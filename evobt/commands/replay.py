@@ -86,7 +86,7 @@ def plan_replay(
     combine = combine or (stored and stored.combine) or SearchOptions.combine
     SearchOptions(combine=combine)
     if stored:
-        inputs = replace(inputs, rules=_as_searched(inputs.rules, stored))
+        inputs = replace(inputs, rules=as_searched(inputs.rules, stored))
 
     costs = Costs(**settings.model_dump(include=set(asdict(Costs())), exclude_none=True))
     values = {**(stored.params if stored else {}), **(file.params if file else {}), **overrides}
@@ -113,7 +113,7 @@ def plan_replay(
     )
 
 
-def _as_searched(rules: Rules, run: StoredRun) -> Rules:
+def as_searched(rules: Rules, run: StoredRun) -> Rules:
     """Admit the winner's values of the genes that were given other ranges for its search."""
     genes = []
     for gene in rules.genes:

@@ -70,6 +70,8 @@ def test_the_position_is_the_backtests_last_trade(cli, stored):
     text = cli(SIGNAL)
     assert f"{last['side']} since {last['entry_time']}" in text
     assert "places no orders" in text
+    for label in ("Strategy   ", "Position   ", "Next open  "):
+        assert any(line.startswith(label) for line in text.splitlines())
 
 
 def test_a_reversal_is_spelled_out_with_the_new_stop(cli, stored, bars):
@@ -160,6 +162,20 @@ def test_a_second_symbol_needs_fresh_bars_too(cli):
     cli(f"{SEARCH} --data bars.csv --with btc=bars.csv --out run")
     assert cli(f"{SIGNAL} --with btc=fresh.csv --json")["notices"] == []
     assert any("The bars of btc end" in text for text in cli(f"{SIGNAL} --json")["notices"])
+
+
+def test_a_changed_second_symbol_is_named(cli, bars):
+    Path("trend.py").write_text(FILTERED)
+    cli(f"{SEARCH} --data bars.csv --with btc=bars.csv --out run")
+    (2 * bars.iloc[100:]).to_csv("wrong.csv")
+    (notice,) = cli(f"{SIGNAL} --with btc=wrong.csv --json")["notices"]
+    assert notice.startswith("fresh.csv or wrong.csv does not begin")
+
+
+def test_a_range_that_was_set_for_the_search_gives_no_notice(cli):
+    cli(f"{SEARCH} --data bars.csv --set window=50..60 --out run")
+    found = cli(f"{SIGNAL} --json")
+    assert (found["params"]["window"] >= 50, found["notices"]) == (True, [])
 
 
 def test_each_of_several_symbols_is_replayed_from_its_own_start(cli, bars):

@@ -36,6 +36,12 @@ def test_a_new_file_passes_the_check_until_it_gets_a_fault(run):
     assert f"Fault: my-dip.py, line {fault['line']}\n    {spare}\n" in text
 
 
+def test_the_commands_that_new_suggests_name_the_bars(run):
+    status, text = run("new", "first_try")
+    assert status == 0
+    assert " ".join(text.split()).count("--strategy first_try.py --data BARS.csv") == 2
+
+
 def test_new_never_overwrites(run):
     Path("mine.py").write_text("precious")
     status, text = run("new", "mine")
