@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 
 from backtest.costs import Costs
 from backtest.diagnosis import explain_no_trades
@@ -11,6 +12,7 @@ from backtest.window import Moment, find_window
 from ohlcv.candles import Candles, Floats
 from ohlcv.notices import notify
 from ohlcv.others import note_coverage
+from optimizer.audit.foresight import QUICK, find_look_ahead
 from optimizer.options import Acceleration
 from optimizer.results import combine_results
 from strategy.rules import Rules
@@ -44,6 +46,9 @@ def backtest_symbols(
         )
         window = find_window(candles, 0, result.start, result.end)
         note_coverage(candles, window.first, window.last)
+        alone = replace(rules, constraints=()).pinned(individual)
+        for finding in find_look_ahead(alone, candles.head(window.last + 1), QUICK):
+            notify(f"Do not trust these figures. {finding.explain()}")
         if not len(result.trades):
             which = f" on {name}" * (len(symbols) > 1)
             cause = explain_no_trades(rules, candles, individual, window)

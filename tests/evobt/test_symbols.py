@@ -138,6 +138,11 @@ def test_a_search_refuses_a_strategy_that_looks_ahead():
         evobt.optimize("Mine.py:Seer", "ada.csv", **SMALL)
 
 
+def test_a_backtest_that_looks_ahead_says_so():
+    notices = evobt.backtest("Mine.py:Seer", "ada.csv").notices
+    assert any(text.startswith("Do not trust") and "tomorrow" in text for text in notices)
+
+
 def test_no_trades_are_explained_to_whoever_asked():
     result = evobt.backtest(DIP, "ada.csv", params={"depth": 0.9})
     assert any(notice.startswith("No trade was made") for notice in result.notices)
