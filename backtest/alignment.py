@@ -8,11 +8,9 @@ import numpy as np
 from features.clock_fields import wall_clock
 from features.timeline import Hop, Longer
 from ohlcv.candles import Candles, Integers
-from ohlcv.clock import DAY, WEEK, format_duration
+from ohlcv.clock import WEEK, format_duration
 from ohlcv.errors import InputError
-from ohlcv.resampling import bar_starts
-
-_COMBINED = {"high": np.maximum, "low": np.minimum, "volume": np.add}
+from ohlcv.resampling import bar_starts, merge_bars, on_utc_grid
 
 
 class Alignment(NamedTuple):
@@ -47,9 +45,8 @@ def _longer(candles: Candles, hop: Longer) -> Alignment:
     def period(instants: Integers) -> Integers:
         if hop.zone:
             instants = wall_clock(instants, hop.zone)
-        elif candles.bar_length % DAY == 0:
-            # A day that begins at midnight east of Greenwich has the UTC date of the day before.
-            instants = bar_starts(instants + DAY // 2, DAY)
+        else:
+            instants = on_utc_grid(instants, candles.bar_length)
         return bar_starts(instants - hop.offset, hop.length)
 
     # A period that has closed takes no more bars, even when the clocks go back into it.
@@ -59,12 +56,6 @@ def _longer(candles: Candles, hop: Longer) -> Alignment:
     own = np.maximum.accumulate(own)
     begins = np.append(True, own[1:] != own[:-1])
     firsts = np.flatnonzero(begins)
-    lasts = np.append(firsts[1:], len(own)) - 1
-    columns = {
-        name: _COMBINED[name].reduceat(values, firsts)
-        if name in _COMBINED
-        else values[firsts if name == "open" else lasts]
-        for name, values in candles.columns.items()
-    }
+    columns = merge_bars(candles, firsts)
     longer = replace(candles, times=candles.times[firsts], columns=columns, bar_length=hop.length)
     return Alignment(longer, np.cumsum(begins) - 1 - (at_close <= own))

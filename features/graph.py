@@ -127,7 +127,7 @@ def table(contents: Contents) -> Node:
     return Node(Op.TABLE, tuple(Node(Op.GENE, value=name) for name in genes), contents)
 
 
-ZERO, ONE, MISSING = const(0), const(1), const(float("nan"))
+ZERO, ONE = const(0), const(1)
 TRUE, FALSE = apply(Op.LE, ZERO, ZERO), apply(Op.LT, ZERO, ZERO)
 
 

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ohlcv.candles import Candles, Integers
+from ohlcv.candles import Candles, Floats, Integers
 from ohlcv.clock import DAY, WEEK, format_duration, format_instant
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
@@ -15,6 +15,24 @@ def bar_starts(times: Integers, length: int) -> Integers:
     """The open of the bar of this length that holds each time."""
     origin = MONDAY if length % WEEK == 0 else 0
     return times - (times - origin) % length
+
+
+def on_utc_grid(times: Integers, bar_length: int) -> Integers:
+    """Times of bars, with those of whole days moved to the nearest midnight in UTC."""
+    # A day that begins at midnight east of Greenwich has the UTC date of the day before.
+    return times if bar_length % DAY else bar_starts(times + DAY // 2, DAY)
+
+
+def merge_bars(candles: Candles, firsts: Integers) -> dict[str, Floats]:
+    """The columns of longer bars, each of which runs from one of `firsts` to the next."""
+    lasts = np.append(firsts[1:], len(candles)) - 1
+    columns = {}
+    for name, values in candles.columns.items():
+        if combine := {"high": np.maximum, "low": np.minimum, "volume": np.add}.get(name):
+            columns[name] = combine.reduceat(values, firsts)
+        else:
+            columns[name] = values[firsts if name == "open" else lasts]
+    return columns
 
 
 def resample(candles: Candles, length: int) -> Candles:
@@ -28,10 +46,7 @@ def resample(candles: Candles, length: int) -> Candles:
             f"--timeframe {wanted} {cause} the {own} bars of {candles.source}. Use a multiple of "
             f"{own}, or finer data."
         )
-    times = candles.times
-    if candles.bar_length % DAY == 0:
-        # A day that begins at midnight east of Greenwich has the UTC date of the day before.
-        times = bar_starts(times + DAY // 2, DAY)
+    times = on_utc_grid(candles.times, candles.bar_length)
     starts = bar_starts(times, length)
     if len(across := np.flatnonzero(times + candles.bar_length > starts + length)):
         notify(
@@ -40,13 +55,7 @@ def resample(candles: Candles, length: int) -> Candles:
             f"so a {wanted} bar may close later than its time says. Finer data avoids that."
         )
     firsts = np.flatnonzero(np.append(True, starts[1:] != starts[:-1]))
-    lasts = np.append(firsts[1:], len(times)) - 1
-    columns = {}
-    for name, values in candles.columns.items():
-        if combine := {"high": np.maximum, "low": np.minimum, "volume": np.add}.get(name):
-            columns[name] = combine.reduceat(values, firsts)
-        else:
-            columns[name] = values[firsts if name == "open" else lasts]
+    columns = merge_bars(candles, firsts)
     longer = replace(candles, times=starts[firsts], columns=columns, bar_length=length)
 
     end = int(starts[-1]) + length
