@@ -1,30 +1,83 @@
-"""What trading costs. These are settings, never genes."""
+"""What trading costs, and the money that it starts with. These are settings, never genes."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import KW_ONLY, dataclass
 from numbers import Real
+from typing import NamedTuple
 
+import numpy as np
+
+from ohlcv.candles import Candles, Floats
+from ohlcv.clock import YEAR
 from ohlcv.errors import InputError
 
 BASIS_POINT = 1e-4
+
+_IN_POINTS = "It counts basis points: 5 is 0.05%."
+_POINTS = (lambda value: 0 <= value < 10_000, "at least 0 and below 10000", _IN_POINTS)
+_RATE = (lambda value: abs(value) <= 1000, "from -1000 to 1000", "It counts percent a year.")
+_ALLOWED = {
+    "fee_bp": _POINTS,
+    "slippage_bp": _POINTS,
+    "maker_fee_bp": (lambda value: -100 <= value < 10_000, "from -100 to below 10000", _IN_POINTS),
+    "taker_fee_bp": _POINTS,
+    "long_rate_pct": _RATE,
+    "short_rate_pct": _RATE,
+    "capital": (lambda value: 0 < value < math.inf, "above 0", "It is the money at the start."),
+}
 
 
 @dataclass(frozen=True)
 class Costs:
     fee_bp: float = 5.0
     slippage_bp: float = 5.0
+    _: KW_ONLY
+    maker_fee_bp: float | None = None  # None for `fee_bp`
+    taker_fee_bp: float | None = None
+    long_rate_pct: float = 0.0
+    short_rate_pct: float = 0.0
+    capital: float = 10_000.0
 
     def __post_init__(self) -> None:
         for name, value in vars(self).items():
-            if not isinstance(value, Real) or not 0 <= float(value) < 10_000:
-                raise InputError(
-                    f"{name} must be at least 0 and below 10000, but it is {value!r}. It counts "
-                    "basis points: 5 is 0.05%."
-                )
+            if value is None and name in ("maker_fee_bp", "taker_fee_bp"):
+                continue
+            allows, extent, hint = _ALLOWED[name]
+            if not isinstance(value, Real) or not allows(float(value)):
+                raise InputError(f"{name} must be {extent}, but it is {value!r}. {hint}")
 
     @property
-    def fee(self) -> float:
-        return self.fee_bp * BASIS_POINT
+    def maker_fee(self) -> float:
+        return (self.fee_bp if self.maker_fee_bp is None else self.maker_fee_bp) * BASIS_POINT
+
+    @property
+    def taker_fee(self) -> float:
+        return (self.fee_bp if self.taker_fee_bp is None else self.taker_fee_bp) * BASIS_POINT
 
     @property
     def slippage(self) -> float:
         return self.slippage_bp * BASIS_POINT
+
+    def rate(self, direction: int) -> float:
+        """What holding a side costs, as a fraction of its value a year."""
+        return (self.long_rate_pct if direction > 0 else self.short_rate_pct) / 100
+
+
+class Accrual(NamedTuple):
+    """The price of one unit, summed over the years from the first bar's open.
+
+    Holding a unit from one moment to another costs the rate times the difference.
+    """
+
+    at_open: Floats
+    at_close: Floats
+
+
+def accrual(candles: Candles) -> Accrual:
+    spacing = np.diff(candles.times, append=candles.times[-1] + candles.bar_length)
+    during = np.minimum(spacing, candles.bar_length)
+    steps = np.zeros(2 * len(candles) + 1)
+    steps[1::2] = candles.columns["open"] * (during / YEAR)
+    steps[2::2] = candles.columns["close"] * ((spacing - during) / YEAR)
+    sums = np.cumsum(steps[:-1])
+    return Accrual(sums[0::2].copy(), sums[1::2].copy())

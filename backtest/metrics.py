@@ -32,6 +32,7 @@ METRICS = {
     "mean_trade": Metric("Mean trade", "fraction", 1),
     "exposure": Metric("Exposure", "fraction", -1),
     "fees": Metric("Fees paid", "fraction", -1),
+    "holding_cost": Metric("Holding cost", "fraction", -1),
     "buy_and_hold": Metric("Buy-and-hold return", "fraction", 0),
 }
 
@@ -62,6 +63,7 @@ def derive_metrics(tallies: Records, candles: Candles, window: Window, costs: Co
             "mean_trade": tallies["trade_returns"] / trades,
             "exposure": tallies["bars_held"] / count,
             "fees": tallies["fees"],
+            "holding_cost": tallies["holding_cost"],
             "buy_and_hold": np.full(len(tallies), _buy_and_hold(candles, window, costs)),
         }
     matrix = np.column_stack([columns[name] for name in METRICS])
@@ -104,6 +106,7 @@ def _buy_and_hold(candles: Candles, window: Window, costs: Costs) -> float:
     """The return of one long trade from the first possible fill to the last close, after costs."""
     if len(window) < 2:
         return 0.0
-    paid = candles.columns["open"][window.first + 1] * (1 + costs.slippage) * (1 + costs.fee)
-    received = candles.columns["close"][window.last] * (1 - costs.slippage) * (1 - costs.fee)
+    slippage, fee = costs.slippage, costs.taker_fee
+    paid = candles.columns["open"][window.first + 1] * (1 + slippage) * (1 + fee)
+    received = candles.columns["close"][window.last] * (1 - slippage) * (1 - fee)
     return float(received / paid - 1)

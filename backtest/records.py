@@ -38,6 +38,7 @@ TALLY = np.dtype(
         ("trade_returns", "f8"),  # the sum of each trade's profit over the equity that it found
         ("bars_held", "f8"),  # from each entry bar to its exit bar, which a due exit does not count
         ("fees", "f8"),
+        ("holding_cost", "f8"),
     ]
 )
 
@@ -46,11 +47,15 @@ TRADE = np.dtype(
         ("direction", "i8"),
         ("entry_bar", "i8"),  # a position in the candles; the signal came one bar earlier
         ("exit_bar", "i8"),
+        ("last_held", "i8"),  # the exit bar, or the one before a due exit
         ("reason", "i8"),
         ("entry_price", "f8"),  # slippage included
         ("exit_price", "f8"),
         ("stop", "f8"),  # as at the signal; NaN if the side has none
         ("target", "f8"),
+        ("size", "f8"),  # units are size * equity_before / (entry_price * (1 + entry_fee))
+        ("entry_fee", "f8"),  # the maker's rate or the taker's
+        ("exit_fee", "f8"),
         ("equity_before", "f8"),
         ("equity_after", "f8"),
     ]

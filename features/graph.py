@@ -21,6 +21,9 @@ class Op(StrEnum):
     # A series that the host computes, from what `value` holds. To an engine it is a leaf, whose
     # arguments are only the genes that it depends on.
     TABLE = "table"
+    # The open trade. Only operations that go bar by bar may stand above these two.
+    TRADE = "trade"  # `value` is which of its figures
+    AT_SIGNAL = "at_signal"  # (x): a number as it stood at the close of the trade's signal bar
 
     # Bar by bar. Missing in, missing out, but for SELECT and FILL.
     ADD = "add"
@@ -72,16 +75,19 @@ class Node:
     digest: bytes = field(init=False)
     genes: tuple[str, ...] = field(init=False)  # the genes that it depends on, sorted
     varies: bool = field(init=False)  # whether it can differ from bar to bar
+    reads_trade: bool = field(init=False)
 
     def __post_init__(self) -> None:
         text = f"{self.op}({self.value!r})".encode() + b"".join(arg.digest for arg in self.args)
         genes = {name for arg in self.args for name in arg.genes}
         if self.op is Op.GENE:
             genes.add(self.name)
-        varies = self.op in (Op.COLUMN, Op.TABLE) or any(arg.varies for arg in self.args)
+        reads_trade = self.op in (Op.TRADE, Op.AT_SIGNAL) or any(a.reads_trade for a in self.args)
+        varies = reads_trade or self.op in (Op.COLUMN, Op.TABLE) or any(a.varies for a in self.args)
         object.__setattr__(self, "digest", hashlib.blake2b(text, digest_size=16).digest())
         object.__setattr__(self, "genes", tuple(sorted(genes)))
         object.__setattr__(self, "varies", varies)
+        object.__setattr__(self, "reads_trade", reads_trade)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and self.digest == other.digest
@@ -130,6 +136,11 @@ def table(contents: Contents) -> Node:
 ZERO, ONE = const(0), const(1)
 TRUE, FALSE = apply(Op.LE, ZERO, ZERO), apply(Op.LT, ZERO, ZERO)
 
+# All that an engine knows of the open trade. docs/trading.md defines them.
+ENTRY_PRICE = Node(Op.TRADE, value="entry_price")
+BARS_HELD = Node(Op.TRADE, value="bars")
+BEST_PRICE = Node(Op.TRADE, value="best")
+
 
 def walk(roots: Iterable[Node], descend: Callable[[Node], bool] = lambda _: True) -> list[Node]:
     """Every node under the roots once, each after its arguments.
@@ -158,6 +169,26 @@ def negate(condition: Node) -> Node:
         comparison=lambda op, left, right: apply(opposite[op], right, left),
         junction=lambda op: opposite[op],
     )
+
+
+def when_flat(condition: Node) -> Node:
+    """The condition with no trade open, when every comparison that reads one is unknown.
+
+    Wherever this is true, so is the condition itself, whatever the trade.
+    """
+    left: dict[Node, Node] = {}
+    for node in walk([condition], lambda node: node.reads_trade and node.op in (Op.AND, Op.OR)):
+        if not node.reads_trade:
+            left[node] = node
+        elif node.op not in (Op.AND, Op.OR):
+            left[node] = FALSE
+        else:
+            a, b = (left[arg] for arg in node.args)
+            if FALSE not in (a, b):
+                left[node] = apply(node.op, a, b)
+            else:
+                left[node] = FALSE if node.op is Op.AND else b if a == FALSE else a
+    return left[condition]
 
 
 def ago(node: Node, bars: Node) -> Node:

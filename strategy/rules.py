@@ -14,7 +14,7 @@ from features import reach
 from features.calls import columns_read
 from features.constraints import Constraint, Mask, all_hold, clauses
 from features.domain import Domain, Param
-from features.graph import Node
+from features.graph import FALSE, Node, when_flat
 from features.mistakes import Site, StrategyError
 from features.series import WindowUse
 from ohlcv.candles import Floats
@@ -25,6 +25,8 @@ from ohlcv.notices import notify
 
 @dataclass(frozen=True)
 class Side:
+    """Only `exit`, `moving_stop` and `moving_target` may read the open trade."""
+
     direction: int  # 1 for long, -1 for short
     enter: Node
     exit: Node | None = None
@@ -32,6 +34,27 @@ class Side:
     target: Node | None = None
     trail: Node | None = None
     max_bars: Node | None = None
+    moving_stop: Node | None = None
+    moving_target: Node | None = None
+    enter_stop: Node | None = None  # a side has at most one of these two
+    enter_limit: Node | None = None
+    cooldown: Node | None = None
+    size: Node | None = None  # a fraction of equity, with risk and the leverage limit worked in
+
+    @cached_property
+    def flat_exit(self) -> Node | None:
+        """What `exit` says with no trade open. It blocks `enter`, and ends any trade."""
+        if not (self.exit and self.exit.reads_trade):
+            return self.exit
+        return None if (left := when_flat(self.exit)) == FALSE else left
+
+    @property
+    def managing(self) -> dict[str, Node]:
+        """The parts that must be read anew at each close of each trade, by name."""
+        parts = {"moving_stop": self.moving_stop, "moving_target": self.moving_target}
+        if self.exit and self.exit.reads_trade:
+            parts["exit"] = self.exit
+        return {name: part for name, part in parts.items() if part}
 
     @property
     def nodes(self) -> dict[str, Node]:
