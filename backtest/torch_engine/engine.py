@@ -117,7 +117,13 @@ class TorchEngine:
 
     def _replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
         account = self._run(individual[None], window, costs)
-        return Replay(_tallies(account, 1), _trade_records(account))
+        trades = _trade_records(account)
+        trades["size"], trades["entry_fee"], trades["exit_fee"] = (
+            1,
+            costs.taker_fee,
+            costs.taker_fee,
+        )
+        return Replay(_tallies(account, 1), trades)
 
     def _run(self, population: Floats, window: Window, costs: Costs) -> Account | None:
         """A batch's account, or None if nobody trades."""
@@ -186,7 +192,8 @@ def _trade_records(account: Account | None) -> Records:
         "equity_after": account.settled[:, 1:],
     }
     records = np.zeros(int(account.taken[0].sum()), TRADE)
-    _fetch({name: columns[name][0, : len(records)] for name in TRADE.names or ()}, records)
+    names = [name for name in TRADE.names or () if name in columns]
+    _fetch({name: columns[name][0, : len(records)] for name in names}, records)
     return records
 
 

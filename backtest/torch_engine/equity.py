@@ -87,8 +87,8 @@ def _fill(trades: Trades, taken: Tensor, shared: Shared, costs: Costs) -> Fills:
     entry = pick(shared.open, trades.entry_bar) * (1 + slip)
     leaving = trades.exit_price * (1 - slip.masked_fill(trades.reason == Reason.TARGET, 0))
     # All of the equity goes on the position and its fee, so the balance equals the position.
-    stake = torch.full_like(entry, 1 / (1 + costs.fee))
-    exposure, entry_fee = direction * stake, stake * costs.fee
+    stake = torch.full_like(entry, 1 / (1 + costs.taker_fee))
+    exposure, entry_fee = direction * stake, stake * costs.taker_fee
     exit_fee = entry_fee * (leaving / entry)
     growth = stake + exposure * ((leaving - entry) / entry) - exit_fee
     growth.masked_fill_(~taken, 1)
