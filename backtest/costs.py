@@ -1,7 +1,7 @@
 """What trading costs, and the money that it starts with. These are settings, never genes."""
 
 import math
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, asdict, dataclass
 from numbers import Real
 from typing import NamedTuple
 
@@ -58,9 +58,31 @@ class Costs:
     def slippage(self) -> float:
         return self.slippage_bp * BASIS_POINT
 
+    @property
+    def has_rates(self) -> bool:
+        return bool(self.long_rate_pct or self.short_rate_pct)
+
     def rate(self, direction: int) -> float:
         """What holding a side costs, as a fraction of its value a year."""
         return (self.long_rate_pct if direction > 0 else self.short_rate_pct) / 100
+
+    def to_dict(self) -> dict[str, float | None]:
+        """As given, so that the same keywords make the same costs."""
+        return asdict(self)
+
+    def in_force(self) -> dict[str, float]:
+        """What a backtest uses. `fee_bp` counts only through the two fees that it stands for."""
+        given = self.to_dict()
+        del given["fee_bp"]
+        return {name: self.fee_bp if value is None else value for name, value in given.items()}
+
+    def describe(self) -> str:
+        maker, taker = (self.in_force()[f"{kind}_fee_bp"] for kind in ("maker", "taker"))
+        fees = f"{maker:g} bp maker fee, {taker:g} bp taker fee"
+        text = f"{f'{taker:g} bp fee' if maker == taker else fees} and {self.slippage_bp:g} bp slippage"
+        if self.has_rates:
+            text += f"; {self.long_rate_pct:g}% a year held long, {self.short_rate_pct:g}% short"
+        return text
 
 
 class Accrual(NamedTuple):

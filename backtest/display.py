@@ -7,22 +7,22 @@ from html import escape
 from typing import TYPE_CHECKING
 
 from backtest.charts import equity_chart
-from backtest.metrics import METRICS, format_metric
-from backtest.result import CAPITAL, Result
+from backtest.metrics import METRICS, format_metric, shown_metrics
+from backtest.result import Result
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 LEGEND = (
     "All figures are after costs. Sharpe, Sortino and CAGR are annualised. Exposure is a share of "
-    f"the bars, and fees are a share of the starting capital of {CAPITAL:,.0f}."
+    "the bars, and costs paid are a share of the starting capital."
 )
 
 
 def result_html(result: Result) -> str:
     return block(
         heading(result),
-        metric_table(describe_window(result), {"Result": result}, list(METRICS)),
+        metric_table(describe_window(result), {"Result": result}, shown_metrics(result.costs)),
         parameter_table({"Value": result}),
         footnotes(result, result.notices),
     )
@@ -79,5 +79,5 @@ def parameter_table(columns: Mapping[str, Result]) -> str:
 
 def footnotes(result: Result, notices: Iterable[str]) -> str:
     costs = result.costs
-    paid = f"Each fill pays a fee of {costs.fee_bp:g} bp and slips {costs.slippage_bp:g} bp."
+    paid = f"Costs: {costs.describe()}. Capital: {costs.capital:,.12g}."
     return "".join(map(paragraph, [f"{paid} {LEGEND}", *(f"Note: {text}" for text in notices)]))

@@ -78,6 +78,11 @@ def as_mapping(row: Floats) -> dict[str, float | None]:
     }
 
 
+def shown_metrics(costs: Costs) -> list[str]:
+    """The metrics worth a row in a table for people."""
+    return [name for name in METRICS if name != "holding_cost" or costs.has_rates]
+
+
 def format_metric(name: str, value: float | None) -> str:
     if value is None:
         return "n/a"

@@ -7,28 +7,25 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import pandas as pd
 
 from backtest.costs import Costs
 from backtest.devices import GB, DeviceError, Seat, find_hardware
 from backtest.engine import Engine, open_engine, open_seated
 from backtest.fallback import Fallback, describe_fallback, fall_back, is_device_failure
+from backtest.ledger import Ledger
 from backtest.metrics import as_mapping, derive_metrics
-from backtest.records import Reason, Records
 from backtest.seats import plan_seats
 from backtest.window import Moment, Window, find_window
 from features.domain import Param
 from features.graph import TRUE
-from ohlcv.candles import Candles, Floats, utc_index
+from ohlcv.candles import Candles, Floats
 from ohlcv.clock import format_instant
 from ohlcv.notices import notify
 from strategy.rules import Rules, Side
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
-
-CAPITAL = 10_000.0
 
 _GPU_MEMORY = GB // 2  # one individual needs far less than a worker's batches
 
@@ -57,6 +54,7 @@ class Result:
     notices: tuple[str, ...] = ()
     symbols: Mapping[str, Result] = field(default_factory=dict, repr=False)  # if there are several
     combine: str | None = field(default=None, repr=False)  # how their metrics were combined
+    wipeout: str | None = field(default=None, repr=False)  # see `Ledger.first_wipeout`
 
     def figures(self) -> dict[str, Any]:
         """The window and its metrics, ready for JSON."""
@@ -72,8 +70,7 @@ class Result:
             "engine": self.engine,
             "device": self.device,
             "fallback": describe_fallback(self.fallback),
-            "fee_bp": self.costs.fee_bp,
-            "slippage_bp": self.costs.slippage_bp,
+            **self.costs.to_dict(),
             "params": dict(self.params),
             **self.figures(),
             "trades": [
@@ -83,6 +80,17 @@ class Result:
             **({"combine": self.combine, "symbols": each} if each else {}),
             "notices": list(self.notices),
         }
+
+    def notify_of_wipeout(self) -> None:
+        """Say so if these figures rest on a trade that no broker would have left open."""
+        for one in self.symbols.values() or [self]:
+            if one.wipeout:
+                notify(
+                    f"Do not trust these figures. Inside the bar of {one.wipeout} in {one.source}, "
+                    "a trade's worst price would have wiped out the equity. The backtest goes on, "
+                    "as no close did, but a broker would have liquidated the position. Use a "
+                    "smaller size or a nearer stop."
+                )
 
     def plot(self) -> Figure:
         """The equity, the drawdown and the trades. Of several symbols, each one's equity."""
@@ -137,28 +145,30 @@ def run_backtest(
 ) -> Result:
     """Replay one individual on an engine that was opened for these rules and candles."""
     tally, trades = engine.replay(individual, window, costs)
-    equity = _mark_equity(trades, candles, window, costs)
-    times = utc_index(candles.times[window.first : window.last + 1])
+    ledger = Ledger(trades, candles, window, costs)
+    wipeout = ledger.first_wipeout()
     return Result(
         rules.decode(individual),
         *window.bounds(candles),
         metrics=as_mapping(derive_metrics(tally, candles, window, costs)[0]),
-        trades=_trade_table(trades, candles),
-        equity=pd.Series(CAPITAL * equity, index=times, name="equity"),
+        trades=ledger.table(),
+        equity=ledger.equity(),
         strategy=rules.name,
         source=candles.source,
         simulated=candles.simulated,
         costs=costs,
         engine=engine.name,
         device=engine.device,
+        wipeout=None if wipeout is None else format_instant(candles.times[wipeout]),
     )
 
 
 def buy_and_hold(candles: Candles, window: Window, costs: Costs) -> Result:
-    """One long trade over the whole window, under the same rules and costs as any other."""
+    """One long trade over the whole window, under the same rules. It pays no holding rate."""
     rules = Rules("buy and hold", (), (Side(1, TRUE),))
     engine = open_engine(rules, candles, engine="numba", device="cpu")
-    return run_backtest(engine, rules, candles, rules.defaults, window, costs)
+    outright = replace(costs, long_rate_pct=0.0, short_rate_pct=0.0)
+    return run_backtest(engine, rules, candles, rules.defaults, window, outright)
 
 
 def _choose_seat(engine: str, device: str, fallback: bool) -> tuple[Seat | None, Fallback | None]:
@@ -206,38 +216,3 @@ def _plain(value: object) -> object:
     if isinstance(value, pd.Timestamp):
         return format_instant(value.as_unit("ns").value)
     return None if isinstance(value, float) and not math.isfinite(value) else value
-
-
-def _units(trades: Records, costs: Costs) -> Floats:
-    units: Floats = trades["equity_before"] / (trades["entry_price"] * (1 + costs.fee))
-    return units
-
-
-def _mark_equity(trades: Records, candles: Candles, window: Window, costs: Costs) -> Floats:
-    if not len(trades):
-        return np.ones(len(window))
-    bars = np.arange(window.first, window.last + 1)
-    latest = np.searchsorted(trades["entry_bar"], bars, side="right") - 1
-    units = _units(trades, costs)
-    balance = trades["equity_before"] - units * trades["entry_price"] * costs.fee
-    move = candles.columns["close"][bars] - trades["entry_price"][latest]
-    marked = balance[latest] + (trades["direction"] * units)[latest] * move
-    settled = np.where(bars < trades["exit_bar"][latest], marked, trades["equity_after"][latest])
-    return np.where(latest < 0, 1.0, settled)
-
-
-def _trade_table(trades: Records, candles: Candles) -> pd.DataFrame:
-    reasons = np.array([reason.name.lower() for reason in Reason])
-    return pd.DataFrame(
-        {
-            "side": np.where(trades["direction"] > 0, "long", "short"),
-            "entry_time": utc_index(candles.times[trades["entry_bar"]]),
-            "entry_price": trades["entry_price"],
-            "exit_time": utc_index(candles.times[trades["exit_bar"]]),
-            "exit_price": trades["exit_price"],
-            "reason": reasons[trades["reason"]],
-            "stop": trades["stop"],
-            "target": trades["target"],
-            "profit": CAPITAL * (trades["equity_after"] - trades["equity_before"]),
-        }
-    )

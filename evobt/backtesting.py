@@ -49,6 +49,7 @@ def backtest_symbols(
         alone = replace(rules, constraints=()).pinned(individual)
         for finding in find_look_ahead(alone, candles.head(window.last + 1), QUICK):
             notify(f"Do not trust these figures. {finding.explain()}")
+        result.notify_of_wipeout()
         if not len(result.trades):
             which = f" on {name}" * (len(symbols) > 1)
             cause = explain_no_trades(rules, candles, individual, window)
