@@ -10,9 +10,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 from textwrap import indent
 
+from backtest.numba_engine import layout
+from backtest.numba_engine.layout import EACH_BYTE, ENTER, EXIT
 from backtest.numba_engine.plan import Plan
-from backtest.numba_engine.simulate import EACH_BYTE, ENTER, EXIT, LEVELS
-from features.graph import TRUE, Node, Op, walk
+from features.graph import BARS_HELD, BEST_PRICE, ENTRY_PRICE, TRUE, Node, Op, walk
 
 Shift = tuple[int, ...]  # the scalars whose sum is how many bars back a node is read
 
@@ -56,22 +57,35 @@ def scan(tables, scalars, first, end, flags):
 @cfunc(void(TABLES, FLOATS, int64, int64, FLOATS), **OPTIONS)
 def order(tables, scalars, t, direction, levels):
 {order}
+
+
+@cfunc(void(TABLES, FLOATS, int64, FLOATS, int64, int64, int64, FLOATS), **OPTIONS)
+def manage(tables, scalars, direction, levels, signal, first, end, course):
+{manage}
 '''
+
+TRADE = {
+    ENTRY_PRICE: "entry_price",
+    BARS_HELD: "float(t - signal)",
+    BEST_PRICE: f"course[{layout.BEST} + t - first]",
+}
 
 
 def generate(plan: Plan) -> str:
-    """A module with `scan`, which flags every bar's signals, and `order`, for one bar's levels."""
-    return MODULE.format(scan=_block(_scan(plan)), order=_block(_order(plan)))
+    """`scan` flags every bar's signals, `order` gives one signal's levels, and `manage` reads what
+    depends on the open trade."""
+    bodies = {"scan": _scan(plan), "order": _order(plan), "manage": _manage(plan)}
+    return MODULE.format(**{name: _block(lines) for name, lines in bodies.items()})
 
 
 def _scan(plan: Plan) -> list[str]:
-    code = Lowering([n for s in plan.signals for n in (s.scanned, s.side.exit) if n], plan)
+    code = Lowering([n for s in plan.signals for n in (s.scanned, s.side.flat_exit) if n], plan)
     flags = []
     for signals in plan.signals:
         side, enter = signals.side, code.name(signals.scanned)
-        if side.exit:
-            enter = f"({enter} & ~{code.name(side.exit)})"
-            flags.append(f"{code.name(side.exit)} * {EXIT[side.direction < 0]}")
+        if side.flat_exit:
+            enter = f"({enter} & ~{code.name(side.flat_exit)})"
+            flags.append(f"{code.name(side.flat_exit)} * {EXIT[side.direction < 0]}")
         flags.append(f"{enter} * {ENTER[side.direction < 0]}")
     body = [*code.body, f"flags[t] = {' | '.join(flags)}"]
     lines = [*code.loads, "for t in range(first, end):", _block(body)]
@@ -88,14 +102,34 @@ def _scan(plan: Plan) -> list[str]:
 def _order(plan: Plan) -> list[str]:
     lines = []
     for signals in plan.signals:
-        named = {"confirmed": signals.confirmed, **signals.side.nodes}
-        levels = {LEVELS.index(name): node for name, node in named.items() if name in LEVELS}
+        named, used = signals.side.nodes, set(walk(signals.side.managing.values()))
+        levels = {layout.SLOTS[name]: named[name] for name in named if name in layout.SLOTS}
+        levels[layout.CONFIRMED] = signals.confirmed
+        for slot, node in enumerate(plan.remembered, layout.REMEMBERED):
+            if node in used:
+                levels[slot] = node.args[0]
         code = Lowering(levels.values(), plan)
         stores = [f"levels[{slot}] = {code.name(node)}" for slot, node in levels.items()]
         lines += [
             f"if direction == {signals.side.direction}:",
             _block([*code.loads, *code.body, *stores]),
         ]
+    return lines
+
+
+def _manage(plan: Plan) -> list[str]:
+    lines = []
+    for side in (signals.side for signals in plan.signals if signals.side.managing):
+        code = Lowering(side.managing.values(), plan)
+        names = {part: code.name(node) for part, node in side.managing.items()}
+        stores = [
+            f"course[{layout.MOVING_STOP} + t - first] = {names.get('moving_stop', 'nan')}",
+            f"course[{layout.MOVING_TARGET} + t - first] = {names.get('moving_target', 'nan')}",
+            f"course[{layout.EXITS} + t - first] = {names.get('exit', 0)}",
+        ]
+        loop = ["for t in range(first, end):", _block([*code.body, *stores])]
+        start = f"entry_price = levels[{layout.ENTRY_PRICE}]"
+        lines += [f"if direction == {side.direction}:", _block([start, *code.loads, *loop])]
     return lines
 
 
@@ -125,7 +159,8 @@ class Lowering:
         return self._names[node, ()]
 
     def _is_joined(self, node: Node) -> bool:
-        return node.varies and node not in self._tables and node not in self._plan.probes
+        is_read = node in self._tables or node in self._plan.probes or node.op is Op.AT_SIGNAL
+        return node.varies and not is_read
 
     def _passed_down(self, node: Node, shift: Shift) -> Shift:
         return tuple(sorted((*shift, self._scalars[node.args[1]]))) if node.op is Op.AGO else shift
@@ -134,6 +169,11 @@ class Lowering:
         if not node.varies:
             slot = self._scalars[node]
             return self._load(f"s{slot}", f"scalars[{slot}]" + " != 0" * node.is_condition)
+        if node.op is Op.TRADE:
+            return self._compute(TRADE[node])
+        if node.op is Op.AT_SIGNAL:
+            slot = layout.REMEMBERED + self._plan.remembered.index(node)
+            return self._load(f"level{slot}", f"levels[{slot}]")
         if node in self._tables:
             return self._compute(f"{self._table(self._tables[node])}[{self._bar(shift)}]")
         if node in self._plan.probes:

@@ -10,8 +10,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backtest.numba_engine.interpreter import execute
+from backtest.numba_engine.market import Prices, Setup
 from backtest.numba_engine.native import exchange, kernel, pointer, routine
-from backtest.numba_engine.simulate import Prices, Setup, trade
+from backtest.numba_engine.simulate import trade
 from backtest.records import Records
 from ohlcv.candles import Floats, Integers
 
@@ -40,6 +41,7 @@ class Workspace(NamedTuple):
     tables: Integers  # the addresses that generated code reads
     flags: NDArray[np.uint8]
     levels: Floats
+    course: Floats
 
 
 @routine
@@ -90,7 +92,7 @@ def _set_tables(
 @kernel
 def work(
     setup: Setup,
-    bars: tuple[Floats, Floats, Floats, Floats],
+    bars: tuple[Floats, ...],
     store: Store,
     space: Workspace,
     scalars: Floats,
@@ -102,10 +104,17 @@ def work(
 ) -> None:
     """Add up a zeroed tally for each row. Trades are recorded while `trades` has room."""
     prices = Prices(
-        pointer(bars[0], 0), pointer(bars[1], 0), pointer(bars[2], 0), pointer(bars[3], 0)
+        pointer(bars[0], 0),
+        pointer(bars[1], 0),
+        pointer(bars[2], 0),
+        pointer(bars[3], 0),
+        pointer(bars[4], 0),
+        pointer(bars[5], 0),
+        pointer(bars[6], 0),
+        pointer(bars[7], 0),
     )
     for row in range(len(tallies)):
         values, at = pointer(scalars, row * scalars.shape[1]), row * ids.shape[1]
         _set_tables(store, space, values, pointer(ids, at), pointer(slots, at), pointer(given, at))
         inputs = pointer(space.tables, 0), values
-        trade(setup, prices, inputs, pointer(space.flags, 0), space.levels, tallies[row], trades)
+        trade(setup, prices, inputs, space, tallies[row], trades)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from functools import lru_cache, partial
 
 import numpy as np
 
@@ -13,15 +14,15 @@ from backtest.host import Host
 from backtest.numba_engine.cache import load_compiled
 from backtest.numba_engine.codegen import generate
 from backtest.numba_engine.driver import Workspace, work
+from backtest.numba_engine.market import Setup, series_for
 from backtest.numba_engine.plan import plan
-from backtest.numba_engine.simulate import Setup
 from backtest.numba_engine.tables import open_tables
 from backtest.records import TALLY, TRADE, Records, Replay
 from backtest.window import Window
 from features import reach
 from features.arithmetic import scalar_values
 from features.graph import Op, walk
-from ohlcv.candles import PRICES, Candles, Floats, Integers
+from ohlcv.candles import Candles, Floats, Integers
 from ohlcv.errors import InputError
 from strategy.rules import Rules
 
@@ -38,8 +39,7 @@ class NumbaEngine:
         self._plan = plan(rules.sides)
         self._warmup = reach.warmup(rules.roots)
         self._code = load_compiled(generate(self._plan))
-        prices = [np.require(candles.columns[name], float, ["C", "W"]) for name in PRICES]
-        self._bars = prices[0], prices[1], prices[2], prices[3]
+        self._size, self._series = len(candles), lru_cache(1)(partial(series_for, candles))
         threads = threads or usable_cores()
         # Where the host gives tables, those it keeps and those in use take a quarter each.
         self._hosted = [node for node in walk(self._plan.tables) if node.op is Op.TABLE]
@@ -68,16 +68,15 @@ class NumbaEngine:
         tallies = np.zeros(count, TALLY)
         scalars = self._scalars(population, window)
         threads = min(tables.threads, count)
-        length = max(
-            1, min(count // (RUNS_PER_THREAD * threads), LONGEST_RUN // len(self._bars[0]))
-        )
+        length = max(1, min(count // (RUNS_PER_THREAD * threads), LONGEST_RUN // self._size))
+        bars = self._series(costs)
         runs = [slice(start, start + length) for start in range(0, count, length)]
 
         def serve(space: Workspace) -> None:
             try:
                 while run := _pop(runs):
                     rows = scalars[run], ids[run], slots[run], given[run], tallies[run]
-                    work(setup, self._bars, tables.store, space, *rows, trades)
+                    work(setup, bars, tables.store, space, *rows, trades)
             finally:
                 runs.clear()  # after an error or Ctrl-C, the other threads stop too
 
@@ -105,10 +104,11 @@ class NumbaEngine:
         return {name: float(value) for name, value in self._rules.by_gene(individual).items()}
 
     def _setup(self, window: Window, costs: Costs) -> Setup:
-        if not 0 <= window.first <= window.last < len(self._bars[0]):
-            raise IndexError(f"{window} lies outside {len(self._bars[0])} bars")
-        addresses = self._code.scan.address, self._code.order.address
-        return Setup(*addresses, int(window.first), int(window.last), costs.fee, costs.slippage)
+        if not 0 <= window.first <= window.last < self._size:
+            raise IndexError(f"{window} lies outside {self._size} bars")
+        addresses = self._code.scan.address, self._code.order.address, self._code.manage.address
+        terms = costs.maker_fee, costs.taker_fee, costs.slippage, costs.rate(1), costs.rate(-1)
+        return Setup(*addresses, int(window.first), int(window.last), *terms)
 
     def _scalars(self, population: Floats, window: Window) -> Floats:
         """A row of the plan's scalars for each individual."""

@@ -38,20 +38,23 @@ class Plan:
     tables: tuple[Node, ...]
     probes: frozenset[Node]
     summaries: tuple[Node, ...]  # the tables that probes read; they follow `tables` in the slots
+    remembered: tuple[Node, ...]  # the series as they stood at the signal
 
 
 def plan(sides: Sequence[Side]) -> Plan:
     signals = tuple(map(_split, sides))
     scanned = [node for s in signals for node in (s.scanned, s.sifted, s.side.exit) if node]
+    scanned += [node for side in sides for node in side.managing.values()]
     levels = [node for side in sides for node in side.nodes.values() if not node.is_condition]
     roots = [*scanned, *(s.confirmed for s in signals), *levels]
 
     sources = [arg for node in walk(roots) if _needs_table(node) for arg in node.args]
-    probes = _costly(roots) - set(walk([*scanned, *sources]))
+    often = walk([*scanned, *sources], descend=lambda node: node.op is not Op.AT_SIGNAL)
+    probes = _costly(roots) - set(often)
     tabled: set[Node] = set()
     probing = set(probes)
     for node in walk(roots):
-        if node in probing or not probing.isdisjoint(node.args):
+        if node in probing or node.reads_trade or not probing.isdisjoint(node.args):
             probing.add(node)
         elif node.varies and _suits_table(node, tabled):
             tabled.add(node)
@@ -62,7 +65,8 @@ def plan(sides: Sequence[Side]) -> Plan:
     joined = walk(roots, lambda node: node.varies and not is_table(node) and node not in probes)
     summaries = tuple(dict.fromkeys(node.args[0] for node in joined if node in probes))
     tables = tuple(dict.fromkeys([*filter(is_table, joined), *summaries]))
-    return Plan(signals, scalars_under(roots), tables, frozenset(probes), summaries)
+    remembered = tuple(node for node in joined if node.op is Op.AT_SIGNAL)
+    return Plan(signals, scalars_under(roots), tables, frozenset(probes), summaries, remembered)
 
 
 def scalars_under(roots: Iterable[Node]) -> tuple[Node, ...]:
@@ -79,7 +83,7 @@ def _split(side: Side) -> Signals:
     # The scan takes the part that needs the fewest of an individual's own tables, and with it every
     # part that then needs no other.
     own = {part: _own_windows([part]) for part in cheap}
-    read = _own_windows([side.exit] if side.exit else [])
+    read = _own_windows([side.flat_exit] if side.flat_exit else [])
     read |= min((windows for windows in own.values() if windows), key=len, default=set())
     scanned = [part for part in cheap if own[part] <= read]
     sifted = [part for part in cheap if part not in scanned]

@@ -15,9 +15,9 @@ import numpy as np
 
 from backtest.numba_engine.driver import EMPTY, Store, Workspace
 from backtest.numba_engine.interpreter import INSTRUCTION
+from backtest.numba_engine.layout import COURSE, PADDING, blank_levels
 from backtest.numba_engine.plan import Plan
 from backtest.numba_engine.recipes import write_recipes
-from backtest.numba_engine.simulate import LEVELS, PADDING
 from features.calls import calls
 from features.domain import Domain
 from features.graph import walk
@@ -52,6 +52,7 @@ class Tables:
 
         room, each = memory // (8 * self._size), program.registers + 1
         self.threads = max(1, min(threads, room // each))
+        self._levels = blank_levels([each.side for each in plan.signals], len(plan.remembered))
         self._workspaces: list[Workspace] = []
         self._arrays: list[Floats] = []  # whatever an address points into
 
@@ -92,7 +93,8 @@ class Tables:
                     needed=np.zeros(len(self._recipes), dtype=np.bool_),
                     tables=np.zeros(len(self.store.outputs), dtype=np.int64),
                     flags=np.zeros(self._size + PADDING, dtype=np.uint8),
-                    levels=np.zeros(2 * len(LEVELS)),
+                    levels=self._levels.copy(),
+                    course=np.zeros(COURSE),
                 )
             )
         return self._workspaces[thread]

@@ -1,0 +1,49 @@
+"""What the simulator is given: the bars, and the terms on which it trades them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from backtest.costs import Costs, accrual
+from ohlcv.candles import PRICES, Candles, Floats
+
+
+class Prices(NamedTuple):
+    """Pointers to the bars."""
+
+    open: Any
+    high: Any
+    low: Any
+    close: Any
+    # The `Accrual`, and the closes with each side's holding cost worked in. With no rates to pay,
+    # all four are the closes.
+    at_open: Any
+    at_close: Any
+    long_marks: Any
+    short_marks: Any
+
+
+class Setup(NamedTuple):
+    """What is the same for every individual of a call."""
+
+    scan: int  # the addresses of the strategy's generated functions
+    order: int
+    manage: int
+    first: int
+    last: int
+    maker_fee: float
+    taker_fee: float
+    slippage: float
+    long_rate: float
+    short_rate: float
+
+
+def series_for(candles: Candles, costs: Costs) -> tuple[Floats, ...]:
+    """The arrays that `Prices` points to."""
+    bars = tuple(np.require(candles.columns[name], float, ["C", "W"]) for name in PRICES)
+    close = bars[-1]
+    if not (costs.rate(1) or costs.rate(-1)):
+        return *bars, close, close, close, close
+    accrued = accrual(candles)
+    marks = (close - side * costs.rate(side) * accrued.at_close for side in (1, -1))
+    return *bars, *accrued, *marks
