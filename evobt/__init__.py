@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from features.hosted import indicator
     from features.mistakes import StrategyError
     from features.series import Condition, Series, log, maximum, minimum, sqrt, where
+    from features.trade import trade
     from ohlcv.errors import EvobtError, InputError, NoResultError
     from ohlcv.source import load
     from optimizer.pool import WorkerError
@@ -59,6 +60,7 @@ __all__ = [
     "minimum",
     "optimize",
     "sqrt",
+    "trade",
     "where",
 ]
 
@@ -72,6 +74,7 @@ _EXPORTS = {
     "features.mistakes": ("StrategyError",),
     "features.hosted": ("indicator",),
     "features.series": ("Condition", "Series", "log", "maximum", "minimum", "sqrt", "where"),
+    "features.trade": ("trade",),
     "ohlcv.errors": ("EvobtError", "InputError", "NoResultError"),
     "ohlcv.source": ("load",),
     "optimizer.pool": ("WorkerError",),

@@ -13,7 +13,7 @@ from features import graph
 from features.calls import Argument, Call, calls
 from features.graph import Node
 from features.mistakes import calling_site, mistake
-from features.series import Expression, Number, Series, as_series, together
+from features.series import Expression, Number, Series, as_series, refuse_history, together
 from features.tracing import is_whole, note_site
 
 __all__ = ["calls", "hosted", "indicator"]
@@ -77,6 +77,8 @@ def _series(
 ) -> Series:
     given: list[tuple[str | None, object]] = [*((None, arg) for arg in args), *named.items()]
     expressions = [value for _, value in given if isinstance(value, Expression)]
+    for expression in expressions:
+        refuse_history(expression, "An @indicator" if custom else "This indicator")
     nodes, windows, timeline = together(lookback, *expressions)
     if not any(node.varies for node in nodes):
         raise mistake("An @indicator needs a series to work on. Give it one, such as bars.close.")

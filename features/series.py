@@ -121,6 +121,7 @@ class Condition(Expression):
 
     def ago(self, bars: Number) -> Condition:
         """The condition as it stood this many bars earlier."""
+        refuse_history(self, "An indicator, a cross or .ago")
         count = bar_count(bars, "ago", least=0)
         return Condition(
             graph.ago(self._node, count._node), self._windows | count._windows, self._timeline
@@ -227,6 +228,7 @@ class Series(Expression):
 
     def ago(self, bars: Number) -> Series:
         """The value this many bars earlier."""
+        refuse_history(self, "An indicator, a cross or .ago")
         count = bar_count(bars, "ago", least=0)
         return Series(
             graph.ago(self._node, count._node), self._windows | count._windows, self._timeline
@@ -398,6 +400,7 @@ def compute(op: Op, *operands: Number) -> Series:
 
 def over(op: Op, source: Series, length: Series) -> Series:
     """A window operation, for a length that came from `bar_count`."""
+    refuse_history(source, "A window")
     return Series(
         graph.window(op, source._node, length._node),
         source._windows | length._windows,
@@ -405,10 +408,32 @@ def over(op: Op, source: Series, length: Series) -> Series:
     )
 
 
+def refuse_history(source: Expression, reader: str) -> None:
+    """Refuse to let something that reads earlier bars stand above the open trade."""
+    if source._node.reads_trade:
+        raise mistake(
+            f"{reader} looks back over earlier bars, but `trade` has no history: it is known only "
+            "at the current close of an open trade. Work on the bars first, and combine the "
+            "result with `trade` bar by bar, as in bars.close.sma(20) > trade.entry_price. To "
+            "remember, use trade.best or trade.at_signal(x)."
+        )
+
+
+def constant(series: Series) -> float | None:
+    """Its value, if it was given as a plain number."""
+    value = series._node.value
+    return value if isinstance(value, float) else None
+
+
 def bar_count(value: Number, name: str, *, least: int = 1) -> Series:
     """A window's length: rounded, halves up, and remembered so that its range can be checked."""
     count = as_series(value, f"The number of bars for {name}")
     node = count._node
+    if node.reads_trade:
+        raise mistake(
+            f"The number of bars for {name} cannot read `trade`, because it is settled before any "
+            "trade opens. Give a number or a gene, or compare with trade.bars in exit."
+        )
     if node.varies:
         raise mistake(
             f"The number of bars for {name} must be the same at every bar. Give a number, a gene "

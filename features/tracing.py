@@ -12,6 +12,7 @@ from features.mistakes import Site, calling_site
 @dataclass(frozen=True)
 class Trace:
     whole_genes: frozenset[str] = frozenset()
+    bar_length: int | None = None
     sites: dict[Node, Site] = field(default_factory=dict)
 
 
@@ -19,12 +20,17 @@ _current: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
 
 @contextmanager
-def tracing(whole_genes: frozenset[str]) -> Iterator[Trace]:
-    token = _current.set(trace := Trace(whole_genes))
+def tracing(whole_genes: frozenset[str], bar_length: int) -> Iterator[Trace]:
+    token = _current.set(trace := Trace(whole_genes, bar_length))
     try:
         yield trace
     finally:
         _current.reset(token)
+
+
+def bar_length() -> int | None:
+    """The length of the traded bars, while the rules run."""
+    return (_current.get() or Trace()).bar_length
 
 
 def note_site(root: Node, keyword: str | None = None) -> None:

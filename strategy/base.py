@@ -74,7 +74,7 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
         vars(instance).update({name: gene.expression(name) for name, gene in genes.items()})
         strategy.__init__(instance)
     whole = frozenset(name for name, gene in genes.items() if gene.domain(name, bar_length).whole)
-    with blaming_user(_rules_site(strategy)), tracing(whole) as noted:
+    with blaming_user(_rules_site(strategy)), tracing(whole, bar_length) as noted:
         returned = instance.rules(Bars())
     positions = _positions(strategy, returned)
     windows = {use for position in positions for use in position._windows}
@@ -191,7 +191,10 @@ _REMEDIES = {
         "NumPy cannot compute with a series. Use arithmetic, abs(x), x ** 0.5, minimum(a, b), "
         "maximum(a, b) or where(condition, a, b)."
     ),
-    r"name '(Strategy|Long|Short|Int|Float|Bool|Choice|Duration|where|minimum|maximum)' is not": (
+    r"unhashable type: 'Series'": (
+        "A gene cannot be the key of a dict. For roi, give pairs: [(0, 0.04), (self.wait, 0.01)]."
+    ),
+    r"name '(Strategy|Long|Short|Int|Float|Bool|Choice|Duration|where|minimum|maximum|trade)' is": (
         "Import it from evobt."
     ),
 }

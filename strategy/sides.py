@@ -2,20 +2,35 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, ClassVar, NoReturn
+from dataclasses import replace
+from typing import TYPE_CHECKING, ClassVar, NoReturn, TypeAlias
 
-from features.mistakes import mistake, unknown_name
-from features.series import Expression, Number, Truth, as_condition, as_series, bar_count
+from features.mistakes import StrategyError, calling_site, mistake, unknown_name
+from features.series import Expression, Number, Series, Truth, as_condition, as_series, bar_count
 from features.timeline import lift
 from features.tracing import note_site
+from features.trade import Stop, Target, for_side
 from strategy.rules import Side
+from strategy.sizing import fraction_of_equity, outermost
+
+Levels: TypeAlias = Number | tuple[Number, ...] | list[Number]
+
+_MANAGING = ("exit", "moving_stop", "moving_target")
+_INSTEAD = {"stop": "moving_stop", "trail": "moving_stop", "target": "moving_target"}
 
 
 class Position:
-    """When to enter on one side of the market, and how to leave.
+    """When to enter on one side of the market, how much to take, and how to leave.
 
     `stop` and `target` are prices, and `trail` is a distance in price. All three keep the values
     that they had at the signal. `max_bars` counts the entry bar.
+
+    `moving_stop` and `moving_target` are prices that are read at each close; of several, the
+    tightest counts. They and `exit` may read `trade`.
+
+    `enter_stop` or `enter_limit` is the price of an order for the next bar, and `cooldown` the
+    bars to stay out after a trade. `size` is the fraction of equity to take, or `risk` the fraction
+    to lose at the stop; `max_leverage`, by default 1, caps either.
     """
 
     _direction: ClassVar[int]
@@ -29,20 +44,47 @@ class Position:
         target: Number | None = None,
         trail: Number | None = None,
         max_bars: Number | None = None,
+        moving_stop: Levels | None = None,
+        moving_target: Levels | None = None,
+        enter_stop: Number | None = None,
+        enter_limit: Number | None = None,
+        cooldown: Number | None = None,
+        size: Number | None = None,
+        risk: Number | None = None,
+        max_leverage: Number | None = None,
     ) -> None:
+        if enter_stop is not None and enter_limit is not None:
+            raise mistake("A side places one order at a time. Give enter_stop or enter_limit.")
         parts: dict[str, Expression] = {"enter": as_condition(enter, "enter")}
         if exit is not None:
             parts["exit"] = as_condition(exit, "exit")
-        for name, level in {"stop": stop, "target": target, "trail": trail}.items():
-            if level is not None:
-                parts[name] = as_series(level, name)
+        parts |= _given(stop=stop, target=target, trail=trail)
+        parts |= _given(enter_stop=enter_stop, enter_limit=enter_limit)
         if max_bars is not None:
             parts["max_bars"] = bar_count(max_bars, "max_bars")
-        nodes = {name: lift(part._node, part._timeline, ()) for name, part in parts.items()}
+        if cooldown is not None:
+            parts["cooldown"] = bar_count(cooldown, "cooldown", least=0)
+        if moving_stop is not None:
+            parts["moving_stop"] = _tightest(moving_stop, "moving_stop", self._direction)
+        if moving_target is not None:
+            parts["moving_target"] = _tightest(moving_target, "moving_target", -self._direction)
+        sizing = _given(size=size, risk=risk, max_leverage=max_leverage)
+        declared = {**parts, **sizing}
+        for name, part in declared.items():
+            if part._node.reads_trade and name not in _MANAGING:
+                raise _no_trade_yet(name)
+
+        nodes = {
+            name: for_side(lift(part._node, part._timeline, ()), self._direction)
+            for name, part in parts.items()
+        }
         for name, node in nodes.items():
             note_site(node, name)
         self._side = Side(self._direction, **nodes)
-        self._windows = frozenset(use for part in parts.values() for use in part._windows)
+        if (fraction := fraction_of_equity(self._side, **sizing)) is not None:
+            self._side = replace(self._side, size=lift(fraction._node, fraction._timeline, ()))
+            note_site(self._side.nodes["size"], next(iter(sizing)))
+        self._windows = frozenset(use for part in declared.values() for use in part._windows)
 
     def __bool__(self) -> NoReturn:
         # `return Long(...) and Short(...)` would otherwise drop a side without a word.
@@ -61,12 +103,45 @@ class Position:
 
 
 class Long(Position):
-    """Buy at the next open when `enter` is true."""
+    """Buy when `enter` is true: at the next open, or on an entry order."""
 
     _direction = 1
 
 
 class Short(Position):
-    """Sell short at the next open when `enter` is true."""
+    """Sell short when `enter` is true: at the next open, or on an entry order."""
 
     _direction = -1
+
+
+def _given(**parts: Number | None) -> dict[str, Series]:
+    return {name: as_series(part, name) for name, part in parts.items() if part is not None}
+
+
+def _tightest(levels: Levels, name: str, direction: int) -> Series:
+    listed = levels if isinstance(levels, tuple | list) else [levels]
+    if not listed:
+        raise _at_keyword(name, f"{name} is empty. Give it a price, or leave it out.")
+    wrong, other = (Target, "target") if name == "moving_stop" else (Stop, "stop")
+    if any(isinstance(level, wrong) for level in listed):
+        raise _at_keyword(
+            name, f"{name} is given a {other}, which would end each trade. Use moving_{other}."
+        )
+    return outermost((as_series(level, name) for level in listed), direction)
+
+
+def _no_trade_yet(name: str) -> StrategyError:
+    if name in _INSTEAD:
+        remedy = f"Give the price to {_INSTEAD[name]}, which is read at the fill and at each close."
+    else:
+        remedy = "Only exit, moving_stop and moving_target can."
+    return _at_keyword(
+        name,
+        f"{name} cannot read `trade`, because it is settled at the signal, before the trade "
+        f"opens. {remedy}",
+    )
+
+
+def _at_keyword(name: str, message: str) -> StrategyError:
+    site = calling_site()
+    return mistake(message, site and site.of_keyword(name))

@@ -1,0 +1,239 @@
+"""The open trade as series, and the stops and targets that are most often built from it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable, Mapping
+from datetime import timedelta
+from typing import TYPE_CHECKING, TypeAlias, overload
+
+from features import graph
+from features.domain import count_bars
+from features.graph import Node, Op
+from features.mistakes import mistake, unknown_name
+from features.series import (
+    Condition,
+    Number,
+    Series,
+    as_series,
+    bar_count,
+    constant,
+    select,
+    where,
+)
+from features.timeline import lift
+from features.tracing import bar_length
+from ohlcv.clock import parse_duration
+from ohlcv.errors import InputError
+
+Held: TypeAlias = Number | str | timedelta
+
+# Stands for the side until a Long or a Short takes the expression. No engine ever sees it.
+_IS_LONG = graph.apply(Op.LT, graph.ZERO, Node(Op.TRADE, value="direction"))
+_CLOSE = Series(Node(Op.COLUMN, value="close"))
+
+
+class Stop(Series):
+    """A ready-made stop. Its type lets a side refuse it as a target."""
+
+
+class Target(Series):
+    """A ready-made target."""
+
+
+class Trade:
+    """The open trade, for `exit`, `moving_stop` and `moving_target`.
+
+    Profits and losses are fractions of the entry price, before fees: 0.02 is 2%. The ready-made
+    levels suit a long and a short alike.
+    """
+
+    @property
+    def entry_price(self) -> Series:
+        """The fill, slippage included."""
+        return Series(graph.ENTRY_PRICE)
+
+    @property
+    def bars(self) -> Series:
+        """Bars held, the entry bar and this one counted; 0 at the fill."""
+        return Series(graph.BARS_HELD)
+
+    @property
+    def best(self) -> Series:
+        """The best price so far: a long's highest, a short's lowest."""
+        return Series(graph.BEST_PRICE)
+
+    @property
+    def profit(self) -> Series:
+        """The gain at this close, as a fraction of the entry price; 0 at the fill."""
+        ratio = _CLOSE / self.entry_price
+        return select(self.bars > 0, _by_side(ratio - 1, 1 - ratio), 0)
+
+    @overload
+    def at_signal(self, x: Condition) -> Condition: ...
+    @overload
+    def at_signal(self, x: Number) -> Series: ...
+    def at_signal(self, x: Condition | Number) -> Condition | Series:
+        """A series, or a condition, as it stood at the close of the trade's signal bar."""
+        if isinstance(x, Condition):
+            return self.at_signal(where(x, 1, 0)) > 0.5
+        x = as_series(x, "The argument of at_signal")
+        if x._node.reads_trade:
+            raise mistake(
+                "at_signal cannot take anything that reads `trade`, because at the signal there "
+                "is no trade yet. Give it a series of the bars, as in "
+                "trade.at_signal(bars.atr(14))."
+            )
+        if not x._node.varies:
+            return x
+        return Series(graph.apply(Op.AT_SIGNAL, lift(x._node, x._timeline, ())), x._windows)
+
+    def stop_loss(self, loss: Number) -> Series:
+        """For `moving_stop`: the price at which the trade has lost this fraction."""
+        return _as(Stop, self._price_at(-_fraction(loss, "The loss of stop_loss", below=1)))
+
+    def take_profit(self, profit: Number) -> Series:
+        """For `moving_target`: the price at which the trade has gained this fraction."""
+        return _as(Target, self._price_at(_fraction(profit, "The profit of take_profit")))
+
+    def roi(self, table: Mapping[Held, Number] | Iterable[tuple[Held, Number]]) -> Series:
+        """For `moving_target`: the profit to take, by the time held, as in {0: 0.04, "2h": 0.01}.
+
+        A time is a number of bars or a duration. For genes as times, give a list of pairs.
+        """
+        rows = _roi_rows(table)
+        ordered = all(constant(start) is not None for start, _ in rows)
+        profit, latest = as_series(math.nan), as_series(0)
+        for start, wanted in rows:
+            applies = self.bars >= start
+            if not ordered:  # genes can put the rows in any order
+                applies &= start >= latest
+                latest = select(applies, start, latest)
+            profit = select(applies, wanted, profit)
+        return _as(Target, self._price_at(profit))
+
+    def break_even(self, after: Number, *, lock: Number = 0) -> Series:
+        """For `moving_stop`: the entry price, once the best price has shown the profit `after`.
+
+        `lock` puts the stop that much into profit, as to cover fees.
+        """
+        level = self._price_at(as_series(lock, "The lock of break_even"))
+        return _as(Stop, self._once(_fraction(after, "The profit that starts break_even"), level))
+
+    def trail(self, distance: Number, *, after: Number | None = None) -> Series:
+        """For `moving_stop`: this fraction behind the best price, once that has shown `after`."""
+        distance = _fraction(distance, "The distance of trade.trail", below=1)
+        level = self.best * _by_side(1 - distance, 1 + distance)
+        if after is not None:
+            level = self._once(as_series(after, "The profit that starts trade.trail"), level)
+        return _as(Stop, level)
+
+    def follow(self, line: Number, *, gap: Number = 0) -> Series:
+        """For `moving_stop`: `gap` in price behind a line, while that is behind the close."""
+        line, gap = as_series(line, "The line to follow"), as_series(gap, "The gap of follow")
+        below, above = line - gap, line + gap
+        long, short = (
+            select(below < _CLOSE, below, math.nan),
+            select(above > _CLOSE, above, math.nan),
+        )
+        return _as(Stop, _by_side(long, short))
+
+    def _price_at(self, profit: Series) -> Series:
+        return self.entry_price * _by_side(1 + profit, 1 - profit)
+
+    def _once(self, profit: Series, level: Series) -> Series:
+        start = self._price_at(profit)
+        return select(_by_side(self.best - start, start - self.best) >= 0, level, math.nan)
+
+    def __repr__(self) -> str:
+        return "<trade>"
+
+    if not TYPE_CHECKING:  # a type checker should still see misspelt names
+
+        def __getattr__(self, name):
+            if name.startswith("_"):
+                raise AttributeError(name)
+            if hasattr(type(self), name):  # a property that failed: let its own error out
+                return object.__getattribute__(self, name)
+            raise unknown_name("part of `trade` called", name, dir(type(self)))
+
+
+trade = Trade()
+
+
+def for_side(root: Node, direction: int) -> Node:
+    """An expression as a long (1) or a short (-1) means it."""
+    return _substitute(root, {_IS_LONG: graph.TRUE if direction > 0 else graph.FALSE})
+
+
+def on_entering(root: Node, price: Node) -> Node:
+    """What a side's expression would be at a fill at this price, as a series of the signal bar."""
+    known = {graph.ENTRY_PRICE: price, graph.BEST_PRICE: price, graph.BARS_HELD: graph.ZERO}
+    frozen = {node: node.args[0] for node in graph.walk([root]) if node.op is Op.AT_SIGNAL}
+    return _substitute(root, known | frozen)
+
+
+def _substitute(root: Node, known: Mapping[Node, Node]) -> Node:
+    """Replace nodes that read the trade, and drop the branches that this rules out."""
+    new: dict[Node, Node] = {}
+    for node in graph.walk([root], lambda node: node.reads_trade and node not in known):
+        if node in known or not node.reads_trade:
+            new[node] = known.get(node, node)
+            continue
+        args = tuple(new[arg] for arg in node.args)
+        if node.op is Op.SELECT and args[0] in (graph.TRUE, graph.FALSE):
+            new[node] = args[1] if args[0] == graph.TRUE else args[2]
+        else:
+            new[node] = Node(node.op, args, node.value)
+    return new[root]
+
+
+def _by_side(long: Series, short: Series) -> Series:
+    return select(Condition(_IS_LONG), long, short)
+
+
+def _as(kind: type[Series], level: Series) -> Series:
+    return kind(level._node, level._windows, level._timeline)
+
+
+def _fraction(value: Number, role: str, *, below: float = math.inf) -> Series:
+    series = as_series(value, role)
+    if (number := constant(series)) is not None and not 0 < number < below:
+        bounds = "above 0" + (f" and below {below:g}" if below < math.inf else "")
+        raise mistake(
+            f"{role} must be a fraction {bounds}, on either side, but it is {number:g}. For 2%, "
+            "write 0.02."
+        )
+    return series
+
+
+def _roi_rows(table: object) -> list[tuple[Series, Series]]:
+    """Each row's first bar and its profit, by time if no time is a gene."""
+    rows = table.items() if isinstance(table, Mapping) else table
+    listed = list(rows) if isinstance(rows, Iterable) and not isinstance(rows, Series) else []
+    if not listed or not all(isinstance(row, tuple | list) and len(row) == 2 for row in listed):
+        raise mistake(
+            'roi takes a table of times held and profits, as in roi({0: 0.04, "2h": 0.01}), or a '
+            "list of such pairs."
+        )
+    timed = [(*_time_held(held), as_series(profit, "A profit of roi")) for held, profit in listed]
+    if not any(math.isnan(exact) for exact, _, _ in timed):
+        # By the exact time, so that of two that round to one bar the later counts.
+        timed.sort(key=lambda row: (constant(row[1]), row[0]))
+    return [(start, profit) for _, start, profit in timed]
+
+
+def _time_held(held: Held) -> tuple[float, Series]:
+    """A time in bars: exact, which is NaN for a gene, and rounded."""
+    if not isinstance(held, str | timedelta):
+        exact = constant(as_series(held, "A time of roi"))
+        return math.nan if exact is None else exact, bar_count(held, "roi", least=0)
+    if held in ("0", timedelta(0)):
+        return 0, as_series(0)
+    try:
+        length = parse_duration(held)
+    except InputError as error:
+        raise mistake(f"{error} A plain number, without quotes, counts bars.") from None
+    if (bar := bar_length()) is None:
+        raise mistake("A duration needs the length of the bars. Call roi inside `rules`.")
+    return length / bar, as_series(count_bars(length, bar))
