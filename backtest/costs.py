@@ -78,8 +78,8 @@ class Costs:
 
     def describe(self) -> str:
         maker, taker = (self.in_force()[f"{kind}_fee_bp"] for kind in ("maker", "taker"))
-        fees = f"{maker:g} bp maker fee, {taker:g} bp taker fee"
-        text = f"{f'{taker:g} bp fee' if maker == taker else fees} and {self.slippage_bp:g} bp slippage"
+        fee = "fee" if maker == taker else f"taker fee, {maker:g} bp maker fee"
+        text = f"{taker:g} bp {fee} and {self.slippage_bp:g} bp slippage"
         if self.has_rates:
             text += f"; {self.long_rate_pct:g}% a year held long, {self.short_rate_pct:g}% short"
         return text

@@ -31,7 +31,7 @@ def raptorbt(strategy: str, bars: pd.DataFrame, population: pd.DataFrame) -> np.
 
     def item(signals: Signals) -> rbt.BatchSingleItem:
         config = rbt.BacktestConfig(
-            fees=COSTS.fee, slippage=COSTS.slippage, fill_timing="next_bar_open"
+            fees=COSTS.taker_fee, slippage=COSTS.slippage, fill_timing="next_bar_open"
         )
         if signals.stop is not None and signals.entries.any():
             config.set_fixed_stop(signals.stop[signals.entries].mean())
@@ -67,7 +67,7 @@ def vectorbt(strategy: str, bars: pd.DataFrame, population: pd.DataFrame) -> np.
             short_entries=next_bar(batch, "short_entries"),
             sl_stop=next_bar(batch, "stop"),
             tp_stop=next_bar(batch, "target"),
-            fees=COSTS.fee,
+            fees=COSTS.taker_fee,
             slippage=COSTS.slippage,
             freq=spacing,
         )

@@ -5,10 +5,10 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -59,6 +59,11 @@ def backtest(
     end: Moment | None = None,
     fee_bp: float = Costs.fee_bp,
     slippage_bp: float = Costs.slippage_bp,
+    maker_fee_bp: float | None = None,
+    taker_fee_bp: float | None = None,
+    long_rate_pct: float = Costs.long_rate_pct,
+    short_rate_pct: float = Costs.short_rate_pct,
+    capital: float = Costs.capital,
     engine: str = "auto",
     device: str = "auto",
     fallback: bool = True,
@@ -68,7 +73,9 @@ def backtest(
     With a list or a mapping as `data`, each symbol is traded on its own. See `Result.symbols`.
     """
     stop_if_loading("backtest")
-    costs = _costs(fee_bp, slippage_bp)
+    costs = _costs(
+        fee_bp, slippage_bp, maker_fee_bp, taker_fee_bp, long_rate_pct, short_rate_pct, capital
+    )
     acceleration = Acceleration(engine=engine, device=device, fallback=fallback)
     SearchOptions(combine=combine)
     if not isinstance(params, Mapping | pd.Series | None):
@@ -100,6 +107,11 @@ def evaluate(
     end: Moment | None = None,
     fee_bp: float = Costs.fee_bp,
     slippage_bp: float = Costs.slippage_bp,
+    maker_fee_bp: float | None = None,
+    taker_fee_bp: float | None = None,
+    long_rate_pct: float = Costs.long_rate_pct,
+    short_rate_pct: float = Costs.short_rate_pct,
+    capital: float = Costs.capital,
     engine: str = "auto",
     device: str = "auto",
     fallback: bool = True,
@@ -117,7 +129,9 @@ def evaluate(
         raise InputError(
             f"evaluate takes one series, but the data has {count}. Call it once for each symbol."
         )
-    costs = _costs(fee_bp, slippage_bp)
+    costs = _costs(
+        fee_bp, slippage_bp, maker_fee_bp, taker_fee_bp, long_rate_pct, short_rate_pct, capital
+    )
     acceleration = Acceleration(
         engine=engine,
         device=device,
@@ -166,6 +180,11 @@ def optimize(
     end: Moment | None = None,
     fee_bp: float = Costs.fee_bp,
     slippage_bp: float = Costs.slippage_bp,
+    maker_fee_bp: float | None = None,
+    taker_fee_bp: float | None = None,
+    long_rate_pct: float = Costs.long_rate_pct,
+    short_rate_pct: float = Costs.short_rate_pct,
+    capital: float = Costs.capital,
     engine: str = "auto",
     device: str = "auto",
     fallback: bool = True,
@@ -198,7 +217,9 @@ def optimize(
         tournament_size=tournament_size,
     )
     seed = choose_seed(seed)
-    costs = _costs(fee_bp, slippage_bp)
+    costs = _costs(
+        fee_bp, slippage_bp, maker_fee_bp, taker_fee_bp, long_rate_pct, short_rate_pct, capital
+    )
     acceleration = Acceleration(
         engine=engine,
         device=device,
@@ -273,8 +294,13 @@ def _range(gene: Domain) -> str:
     return str(gene.decode(gene.low)) if gene.size == 1 else gene.describe()
 
 
-def _costs(fee_bp: object, slippage_bp: object) -> Costs:
-    return Costs(checks.number("fee_bp", fee_bp), checks.number("slippage_bp", slippage_bp))
+def _costs(*values: object) -> Costs:
+    """From a value for each field of Costs, in their order. Costs itself judges a None."""
+    given: dict[str, Any] = {
+        field.name: None if value is None else checks.number(field.name, value)
+        for field, value in zip(fields(Costs), values, strict=True)
+    }
+    return Costs(**given)
 
 
 def _data_spec(data: DataSpec | Candles | None) -> str | None:

@@ -70,6 +70,11 @@ class Settings(BaseSettings):
     end: str | None = Field(None, alias="BACKTEST_TO")
     fee_bp: float | None = Field(None, alias="BACKTEST_FEE_BP")
     slippage_bp: float | None = Field(None, alias="BACKTEST_SLIPPAGE_BP")
+    maker_fee_bp: float | None = Field(None, alias="BACKTEST_MAKER_FEE_BP")
+    taker_fee_bp: float | None = Field(None, alias="BACKTEST_TAKER_FEE_BP")
+    long_rate_pct: float | None = Field(None, alias="BACKTEST_LONG_RATE_PCT")
+    short_rate_pct: float | None = Field(None, alias="BACKTEST_SHORT_RATE_PCT")
+    capital: float | None = Field(None, alias="BACKTEST_CAPITAL")
 
     population: int | None = Field(None, alias="GA_POPULATION_SIZE")
     generations: int | None = Field(None, alias="GA_GENERATIONS")
@@ -183,6 +188,7 @@ def read_settings(
         settings = Settings(**values)
     except ValidationError as error:
         raise InputError("\n".join(_explain(error, entries))) from None
+    _note_overruled_fee(flags, unseen)
     settings._unseen.update(unseen)
     settings._ambient.update({n: entry for n, entry in unseen.items() if n not in (stored or {})})
     return settings
@@ -196,6 +202,16 @@ def _choose_source(ranked: dict[str, Entry | None], level: Mapping[str, Entry]) 
         ranked["ticker"] = None
     elif "ticker" in level:
         ranked["data"] = None
+
+
+def _note_overruled_fee(flags: Mapping[str, Entry], unseen: Mapping[str, Entry]) -> None:
+    """`--fee-bp` is only the default of the two fees, which someone who types it may not expect."""
+    for kind in ("maker", "taker"):
+        if "fee_bp" in flags and (entry := unseen.get(f"{kind}_fee_bp")):
+            notify(
+                f"--fee-bp does not change the {kind}'s fee, which is set to {entry.value} bp. "
+                f"See {entry.origin}."
+            )
 
 
 def _read_environment() -> dict[str, Entry]:

@@ -14,7 +14,7 @@ from backtest.display import (
     paragraph,
     parameter_table,
 )
-from backtest.metrics import METRICS
+from backtest.metrics import shown_metrics
 from backtest.result import Result
 from optimizer.run import Run, Split
 
@@ -41,7 +41,8 @@ def run_html(run: Run) -> str:
         "Held-out": {name: split.holdout for name, split in rivals.items() if split.holdout},
         "Training": {name: split.train for name, split in rivals.items()},
     }
-    names = [name for name in METRICS if name != "buy_and_hold"]  # it has a column here
+    names = shown_metrics(run.train.costs)
+    names.remove("buy_and_hold")  # it has a column here
     search = f"{run.evaluations:,} backtests in {len(run.history):,} generations, seed {run.seed}"
     return block(
         heading(run.train),

@@ -7,7 +7,7 @@ import os
 import platform
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
@@ -97,7 +97,7 @@ class StoredRun:
 def write_run(run: Run, origin: Origin, folder: Path) -> Run:
     """Store a run, and return it with its folder."""
     # What the winner was found on travels with it, for when the file is copied out of its run.
-    summary, kept = run.to_dict(), ("data", "simulated", "fee_bp", "slippage_bp", "params")
+    summary, kept = run.to_dict(), ("data", "simulated", *run.train.costs.to_dict(), "params")
     best = {"format": FORMAT, "strategy": origin.rules.name, **{key: summary[key] for key in kept}}
     files = {
         "best.json": _json(best),
@@ -163,7 +163,7 @@ def _describe(run: Run, origin: Origin) -> dict[str, Any]:
             "genes": {gene.name: _describe_gene(gene) for gene in rules.genes},
         },
         "data": first if all(origin.data_specs.values()) else first | {"spec": None},
-        "settings": settings | asdict(run.train.costs),
+        "settings": settings | run.train.costs.to_dict(),
         **{key: summary[key] for key in (*kept, *results)},
         **({"symbols": each} if each else {}),
     }
@@ -221,7 +221,7 @@ def _parse(document: object, folder: Path) -> StoredRun:
         bar_length=parse_duration(_field(document, "data.timeframe", str)),
         rows=_field(document, "data.rows", int),
         fingerprint=_field(document, "data.fingerprint", str),
-        costs=Costs(*(_number(document, f"settings.{key}") for key in ("fee_bp", "slippage_bp"))),
+        costs=_costs(document),
         seed=_field(document, "seed", int),
         params=params,
         train=_window(document, "train"),
@@ -231,6 +231,17 @@ def _parse(document: object, folder: Path) -> StoredRun:
         combine=_field(document, "settings.combine", str) if "combine" in settings else None,
         genes=_texts(settings, "genes"),
     )
+
+
+def _costs(document: object) -> Costs:
+    """Older runs have only a fee and slippage, and ran as the other costs' defaults do."""
+    settings, defaults = _field(document, "settings", dict), Costs().to_dict()
+    stored = {
+        name: _number(document, f"settings.{name}")
+        for name, default in defaults.items()
+        if name in ("fee_bp", "slippage_bp") or settings.get(name, default) is not default
+    }
+    return Costs(**stored)
 
 
 def _symbols(document: object) -> dict[str, StoredSymbol]:

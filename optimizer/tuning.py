@@ -119,6 +119,8 @@ def tune(
         return backtest_individual(rules, candles, individual, start=first, end=last, costs=costs)
 
     best = on_both(partial(backtest, winner))
+    for result in filter(None, (best.train, best.holdout)):
+        result.notify_of_wipeout()
     if (trades := len(best.train.trades)) < _FEW_TRADES:
         notify(
             f"The winner was chosen on few trades: {trades} on the training bars, where under "

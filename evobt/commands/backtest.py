@@ -6,6 +6,7 @@ from evobt.commands import options
 from evobt.commands.terminal import print_json, print_lines, working
 
 
+@options.with_groups
 def backtest(
     context: typer.Context,
     data: options.DataFiles = None,
@@ -20,8 +21,7 @@ def backtest(
     run: options.Run = None,
     start: options.Start = None,
     end: options.End = None,
-    fee_bp: options.Fee = None,
-    slippage_bp: options.Slippage = None,
+    costs: options.Costs = None,
     engine: options.Engine = None,
     device: options.Device = None,
     fallback: options.Fallback = None,

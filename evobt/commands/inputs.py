@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import glob
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -167,7 +167,7 @@ def _settings_of(run: StoredRun, flags: Mapping[str, Entry]) -> dict[str, Entry 
                 f"The run in {run.folder} was given its {name} in Python, not as a file, so it "
                 f"cannot be loaded again. Name it with --{name}."
             )
-    values = {**specs, **asdict(run.costs), "start": None, "end": None}
+    values = {**specs, **run.costs.to_dict(), "start": None, "end": None}
     values |= {name: options.get(name) for name in ("ticker", "timeframe")}
     if "ticker" in options and "data" not in flags:
         values |= {name: options.get(name) for name in STORE_OPTIONS}

@@ -8,6 +8,7 @@ from ohlcv.errors import InputError
 from ohlcv.notices import collecting, notify
 
 
+@options.with_groups
 def optimize(
     context: typer.Context,
     data: options.DataFiles = None,
@@ -19,8 +20,7 @@ def optimize(
     genes: options.Genes = None,
     start: options.Start = None,
     end: options.End = None,
-    fee_bp: options.Fee = None,
-    slippage_bp: options.Slippage = None,
+    costs: options.Costs = None,
     population: options.Population = None,
     generations: options.Generations = None,
     seed: options.Seed = None,

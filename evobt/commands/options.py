@@ -5,13 +5,47 @@ None, for "not given", and its value stays text for `Settings` to read. The defa
 shows are the library's, which is too slow to import here; a test keeps them true.
 """
 
-from typing import Annotated, Any
+from collections.abc import Callable
+from functools import wraps
+from inspect import Parameter, signature
+from typing import Annotated, Any, get_args
 
 from typer import Option
 
 
 def _flag(name: str, metavar: str, text: str, default: str = "") -> Any:
     return Option(name, metavar=metavar, help=text + (f" Default: {default}." if default else ""))
+
+
+class _Group(dict[str, Any]):
+    """Flags that commands take together, by the names of their parameters."""
+
+
+def with_groups(command: Callable[..., None]) -> Callable[..., None]:
+    """The command with each group's flags in its place. It finds their values in its context."""
+    own, parameters = set(), []
+    for parameter in signature(command, eval_str=True).parameters.values():
+        group = get_args(parameter.annotation)[-1:]
+        if group and isinstance(group[0], _Group):
+            parameters += [
+                Parameter(name, parameter.kind, default=None, annotation=flag)
+                for name, flag in group[0].items()
+            ]
+        else:
+            own.add(parameter.name)
+            parameters.append(parameter)
+
+    @wraps(command)
+    def expanded(**values: object) -> None:
+        command(**{name: values[name] for name in own})
+
+    expanded.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
+    expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
+    return expanded
+
+
+def _setting(name: str, metavar: str, text: str, default: str) -> Any:
+    return Annotated[str | None, _flag(name, metavar, text, default)]
 
 
 _BARS = (
@@ -74,10 +108,22 @@ Start = Annotated[
 End = Annotated[
     str | None, _flag("--to", "DATE", "The last bar to trade. A date covers its whole day in UTC.")
 ]
-Fee = Annotated[str | None, _flag("--fee-bp", "BP", "Each fill's fee, in basis points.", "5")]
-Slippage = Annotated[
-    str | None, _flag("--slippage-bp", "BP", "Each fill's slippage, in basis points.", "5")
-]
+_COSTS = _Group(
+    fee_bp=_setting("--fee-bp", "BP", "Each fill's fee, in basis points.", "5"),
+    slippage_bp=_setting("--slippage-bp", "BP", "A taker's slippage, in basis points.", "5"),
+    maker_fee_bp=_setting(
+        "--maker-fee-bp", "BP", "The fee of limit entries and targets, if not --fee-bp.", ""
+    ),
+    taker_fee_bp=_setting("--taker-fee-bp", "BP", "The fee of other fills, if not --fee-bp.", ""),
+    long_rate_pct=_setting(
+        "--long-rate-pct", "PCT", "What a long position costs to hold, in percent a year.", "0"
+    ),
+    short_rate_pct=_setting(
+        "--short-rate-pct", "PCT", "What a short position costs to hold, in percent a year.", "0"
+    ),
+    capital=_setting("--capital", "MONEY", "The equity at the start.", "10000"),
+)
+Costs = Annotated[None, _COSTS]
 
 Engine = Annotated[str | None, _flag("--engine", "NAME", "auto, numba or torch.", "auto")]
 Device = Annotated[str | None, _flag("--device", "NAME", "auto, cuda, mps or cpu.", "auto")]
@@ -120,7 +166,8 @@ Objective = Annotated[
         "--objective",
         "METRIC",
         "What to make best: sharpe, sortino, calmar, total_return, cagr, max_drawdown, win_rate, "
-        "profit_factor, mean_trade, trades, exposure, fees, or FILE.py:function of the metrics.",
+        "profit_factor, mean_trade, trades, exposure, fees, holding_cost, or FILE.py:function of "
+        "the metrics.",
         "sharpe",
     ),
 ]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
@@ -88,7 +88,7 @@ def plan_replay(
     if stored:
         inputs = replace(inputs, rules=as_searched(inputs.rules, stored))
 
-    costs = Costs(**settings.model_dump(include=set(asdict(Costs())), exclude_none=True))
+    costs = Costs(**settings.model_dump(include=set(Costs().to_dict()), exclude_none=True))
     values = {**(stored.params if stored else {}), **(file.params if file else {}), **overrides}
     beside = _run_beside(file) if file else None
     changes = list(_changes_since(stored, inputs, costs)) if stored else []
@@ -156,7 +156,7 @@ def _changes_since(run: StoredRun, inputs: Inputs, costs: Costs) -> Iterator[str
         else:
             used = run.data or (run.source if "ticker" in run.data_options else "a DataFrame")
             yield f"{where} used other data, {used}, but this is {source}. See --data."
-    yield from _other_costs(where, asdict(run.costs), costs)
+    yield from _other_costs(where, run.costs.to_dict(), costs)
 
 
 def _other_symbols(run: StoredRun, inputs: Inputs) -> Iterator[str]:
@@ -187,10 +187,16 @@ def _unlike(file: ParamsFile, inputs: Inputs, costs: Costs) -> Iterator[str]:
 
 
 def _other_costs(where: str, recorded: Mapping[str, object], costs: Costs) -> Iterator[str]:
-    for name, value in asdict(costs).items():
-        if isinstance(then := recorded.get(name), int | float) and then != value:
-            flag = f"--{name.replace('_', '-')}"
-            yield f"{where} had other costs, {flag} {then}, but this backtest has {value}."
+    """By what a backtest pays, however that was spelled. The capital changes no metric."""
+    changes = {}
+    for name, value in costs.in_force().items():
+        unset = name.endswith("_fee_bp") and recorded.get(name) is None
+        then = recorded.get("fee_bp" if unset else name)
+        if name != "capital" and isinstance(then, int | float) and then != value:
+            changes["fee_bp" if unset and getattr(costs, name) is None else name] = then, value
+    for name, (then, value) in changes.items():
+        flag = f"--{name.replace('_', '-')}"
+        yield f"{where} had other costs, {flag} {then}, but this backtest has {value}."
 
 
 def _overlap(one: tuple[str, str], other: tuple[str, str]) -> bool:

@@ -6,8 +6,9 @@ from pathlib import Path
 
 from rich.text import Text
 
+from backtest.costs import Costs
 from backtest.fallback import Fallback
-from backtest.metrics import METRICS, format_metric
+from backtest.metrics import METRICS, format_metric, shown_metrics
 from backtest.result import Result
 from evobt.commands.inputs import Inputs
 from evobt.commands.layout import (
@@ -30,7 +31,7 @@ _TITLES = {"train": "Training", "holdout": "Held-out"}
 
 _LEGEND = (
     "All figures are after costs. Sharpe, Sortino and CAGR are annualised. Exposure is a share of "
-    "the bars, and fees are a share of the starting capital."
+    "the bars, and costs paid are a share of the starting capital."
 )
 _SIMULATED = (
     "These bars are simulated, so the figures say nothing about any market. For real bars, use "
@@ -118,7 +119,8 @@ def _setting(result: Result, inputs: Inputs) -> dict[str, str]:
         "Strategy": result.strategy,
         "Data": ", ".join(map(_data, symbols)),
         **({"With": ", ".join(others)} if others else {}),
-        "Costs": f"{costs.fee_bp:g} bp fee and {costs.slippage_bp:g} bp slippage on each fill",
+        "Costs": costs.describe(),
+        **({"Capital": f"{costs.capital:,.12g}"} if costs.capital != Costs.capital else {}),
     }
 
 
@@ -189,7 +191,7 @@ def _metrics(outcome: Result | Split) -> list[Text]:
         columns = [("Result", outcome)]
     else:
         columns = [(_TITLES[name], result) for name, result in by_window(outcome).items()]
-    return table(_metric_rows(columns, list(METRICS)))
+    return table(_metric_rows(columns, shown_metrics(columns[0][1].costs)))
 
 
 def _files(files: Mapping[str, Path]) -> dict[str, str]:
@@ -216,7 +218,8 @@ def _comparison(run: Run) -> list[Text]:
     for rival, split in rivals.items():
         for name, result in by_window(split).items():
             groups.setdefault(_TITLES[name], []).append((rival, result))
-    names = [name for name in METRICS if name != "buy_and_hold"]  # it has a column here
+    names = shown_metrics(run.train.costs)
+    names.remove("buy_and_hold")  # it has a column here
     columns = [column for group in groups.values() for column in group]
     wide = table(_metric_rows(columns, names), groups=list(groups))
     if max(line.cell_len for line in wide) <= WIDTH:

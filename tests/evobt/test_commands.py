@@ -346,7 +346,7 @@ def test_csv_files_hold_the_trades_and_the_equity(cli):
 
 def test_no_trades_give_a_csv_with_a_header(cli):
     assert cli(f"backtest {MINE} --set depth=0.9 --trades t.csv").status == 0
-    assert Path("t.csv").read_text().startswith("side,entry_time,")
+    assert Path("t.csv").read_text().startswith("side,signal_time,entry_time,")
 
 
 def test_a_runs_csv_tells_the_windows_apart(cli):
@@ -466,6 +466,8 @@ SEARCHES_OTHERWISE = {
     "BACKTEST_TO": "2024-06-18",
     "BACKTEST_FEE_BP": "1",
     "BACKTEST_SLIPPAGE_BP": "1",
+    "BACKTEST_TAKER_FEE_BP": "1",
+    "BACKTEST_LONG_RATE_PCT": "20",
     "GA_POPULATION_SIZE": "10",
     "GA_GENERATIONS": "2",
     "GA_SEED": "8",
@@ -480,6 +482,8 @@ SEARCHES_OTHERWISE = {
 RUNS_OTHERWISE = {"EVOBT_RUNS_DIR", "EVOBT_ENGINE", "EVOBT_DEVICE", "EVOBT_WORKERS"}
 # test_hardware_commands.py shows what these do.
 RUNS_OTHERWISE |= {"EVOBT_FALLBACK", "EVOBT_WORKER_VRAM_GB", "EVOBT_WORKER_TIMEOUT"}
+# And test_costs.py these.
+RUNS_OTHERWISE |= {"BACKTEST_MAKER_FEE_BP", "BACKTEST_SHORT_RATE_PCT", "BACKTEST_CAPITAL"}
 
 
 def search_with(cli, settings):
