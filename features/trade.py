@@ -120,12 +120,12 @@ class Trade:
         level = self._price_at(as_series(lock, "The lock of break_even"))
         return _as(Stop, self._once(_fraction(after, "The profit that starts break_even"), level))
 
-    def trail(self, distance: Number, *, after: Number | None = None) -> Series:
+    def trailing_stop(self, distance: Number, *, after: Number | None = None) -> Series:
         """For `moving_stop`: this fraction behind the best price, once that has shown `after`."""
-        distance = _fraction(distance, "The distance of trade.trail", below=1)
+        distance = _fraction(distance, "The distance of trailing_stop", below=1)
         level = self.best * _by_side(1 - distance, 1 + distance)
         if after is not None:
-            level = self._once(as_series(after, "The profit that starts trade.trail"), level)
+            level = self._once(as_series(after, "The profit that starts trailing_stop"), level)
         return _as(Stop, level)
 
     def follow(self, line: Number, *, gap: Number = 0) -> Series:

@@ -32,7 +32,7 @@ def outermost(levels: Iterable[Series], direction: int) -> Series:
     """The highest (1) or the lowest (-1) of those levels that are present."""
 
     def of_two(a: Series, b: Series) -> Series:
-        present = a <= a  # noqa: PLR0124
+        present = a <= a  # unknown where it is missing
         return select(b > a if direction > 0 else b < a, b, select(present, a, b))
 
     return reduce(of_two, levels)
