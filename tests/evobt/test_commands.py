@@ -262,7 +262,7 @@ def test_moved_data_names_the_flag_that_finds_it(cli, stored):
 
 def test_a_run_on_a_dataframe_needs_its_data_named(cli):
     frame = evobt.load("bars.csv")
-    evobt.optimize("dip.py", frame, population=4, generations=1, min_trades=1, out="run")
+    evobt.optimize("dip.py", frame, population=4, generations=1, min_trades=1, seed=7, out="run")
     refused(cli, "backtest --run run", "--data")
     assert cli("backtest --run run --data bars.csv --json").json["notices"] == []
 
