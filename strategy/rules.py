@@ -179,7 +179,7 @@ class Rules:
         )
         values = [f"{g.name} is {g.decode(g.low) if g.size == 1 else g.describe()}" for g in genes]
         text += f" ({'; '.join(values)})." if genes else "."
-        if use.least == 0:
+        if use.name == "ago":
             text += " A negative shift would read the future."
         # A duration rounds to at least one bar, so anything less was given as a count.
         timed = (gene.bar_length for gene in genes if gene.bar_length and gene.low >= 1)

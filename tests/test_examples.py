@@ -132,6 +132,7 @@ def test_the_examples_together_use_the_whole_vocabulary():
         minus_di mfi obv roc vwap session_vwap supertrend sar heikin_ashi slope correlation sum
         where abs log sqrt minimum maximum bars_since value_when count Bool Choice pick step
         hour minute weekday time_between session_ends resample column other indicator constraints
+        moving_stop moving_target enter_stop cooldown roi stop_loss trailing_stop break_even follow
     """
     assert set(vocabulary.split()) - used == set()
     assert all(f"| [{path.name}]" in page("guide.md") for path in EXAMPLES)
