@@ -4,9 +4,11 @@ A trade's course depends on its signal bar alone, so trades need not be simulate
 
 1. `shared` builds, once, all that no gene affects.
 2. `series` computes the rest of the graph, each node once for each distinct value of its genes.
-3. `signals` lists the candidates: every close at which a side wants to enter.
+3. `signals` lists the candidates: every close at which a side wants to enter, and
+   `orders` says which of its entry orders fill.
 4. `exits` finds where each candidate would end.
-5. `chain` picks those that are taken, by pointer doubling.
+5. `chain` picks those that are taken, by pointer doubling. Where exits read the open trade,
+   `managed` finds them in turns with it.
 6. `equity` marks them at every close, and tallies.
 
 A score must not depend on the batch or the threads. So nothing here uses `sum` on floats, whose

@@ -3,12 +3,12 @@
 import torch
 from torch import Tensor
 
-from backtest.torch_engine.exits import Trades
 from backtest.torch_engine.tensors import pad, pick
+from backtest.torch_engine.trades import Trades
 
 
-def chain(who: Tensor, candidates: Trades, size: int, bars: int) -> tuple[Trades, Tensor]:
-    """The trades taken, in a row for each individual, and a mask that is false on the padding.
+def chain(who: Tensor, candidates: Trades, size: int, bars: int) -> tuple[Tensor, Tensor]:
+    """The places of those taken, a row for each individual, and a mask that is false on padding.
 
     There must be at least one candidate.
     """
@@ -20,12 +20,14 @@ def chain(who: Tensor, candidates: Trades, size: int, bars: int) -> tuple[Trades
         found = torch.searchsorted(keys, individuals * bars + earliest)
         return found.masked_fill_(pick(owners, found) != individuals, none)
 
-    jump = pad(first_entry(owners[:-1], pick(candidates.last_held, order) + 1), 0, 1, none)
+    free = candidates.last_held  # the next signal can come here
+    if candidates.cooldown is not None:
+        free = free + candidates.cooldown
+    jump = pad(first_entry(owners[:-1], pick(free, order) + 1), 0, 1, none)
     path = first_entry(torch.arange(size, device=who.device), 0)[:, None]
     # `jump` leads as many trades ahead as the paths are long, so each round doubles them.
     while (longest := int((path != none).sum(1).max())) == path.shape[1]:
         path = torch.cat([path, pick(jump, path)], dim=1)
         jump = pick(jump, jump)
     path = path[:, :longest]
-    chosen = pick(order, path.clamp(max=none - 1))
-    return Trades(*(pick(column, chosen) for column in candidates)), path != none
+    return pick(order, path.clamp(max=none - 1)), path != none

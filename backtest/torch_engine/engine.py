@@ -4,24 +4,29 @@ import threading
 from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from functools import cached_property
+from itertools import accumulate
 from typing import TypeVar, TypeVarTuple
 
 import numpy as np
 import torch
 
-from backtest.costs import Costs
+from backtest.costs import Accrual, Costs, accrual
 from backtest.devices import Precision, widest
 from backtest.host import Host
 from backtest.records import TALLY, TRADE, Records, Replay
 from backtest.torch_engine.chain import chain
 from backtest.torch_engine.equity import Account, mark_equity, tally
-from backtest.torch_engine.exits import Trades, find_exits
+from backtest.torch_engine.exits import find_exits
 from backtest.torch_engine.faults import OutOfMemoryError, attempt, find_device
+from backtest.torch_engine.fills import Accrued, Market
 from backtest.torch_engine.host import HostShared
+from backtest.torch_engine.managed import Managed, chain_managed
 from backtest.torch_engine.series import Batch, Plan
 from backtest.torch_engine.shared import Shared
 from backtest.torch_engine.signals import find_candidates, whole_series
 from backtest.torch_engine.tensors import Place
+from backtest.torch_engine.trades import Trades
 from backtest.window import Window
 from features.graph import WINDOWS, walk
 from ohlcv.candles import Candles, Floats, Integers
@@ -30,6 +35,9 @@ from strategy.rules import Rules
 
 # Bytes for each bar of each individual besides the graph's series, when every bar is a trade.
 _WORKSPACE = 320
+# What a strategy needs on top of that if it declares these.
+_MORE_WORKSPACE = {"enter_stop": 64, "enter_limit": 64, "size": 32, "cooldown": 16}
+_MANAGED_WORKSPACE = 96
 # On a CPU, a larger batch only falls out of the cache.
 _CPU_CELLS = 1 << 20
 # This fills any GPU, and keeps every tensor within the 32-bit indices that some kernels have.
@@ -69,7 +77,7 @@ class TorchEngine:
         self.device = self._shared.close.device.type
         self._plan = Plan.of(whole_series(rules), self._shared.features.series)
         held = self._plan.peak + Plan.of(rules.roots, self._shared.features.series).peak
-        cells = (memory - self._shared.nbytes) // (held * dtype.itemsize + _WORKSPACE)
+        cells = (memory - self._shared.nbytes) // (held * dtype.itemsize + _workspace(rules))
         self._cells: int = min(cells, _CPU_CELLS if self.device == "cpu" else _GPU_CELLS)
 
     def batch_size(self, window: Window) -> int:
@@ -117,33 +125,48 @@ class TorchEngine:
 
     def _replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
         account = self._run(individual[None], window, costs)
-        trades = _trade_records(account)
-        trades["size"], trades["entry_fee"], trades["exit_fee"] = (
-            1,
-            costs.taker_fee,
-            costs.taker_fee,
-        )
+        trades = _trade_records(account, costs)
         return Replay(_tallies(account, 1), trades)
 
     def _run(self, population: Floats, window: Window, costs: Costs) -> Account | None:
         """A batch's account, or None if nobody trades."""
-        taken = self._trades(population, window)
-        return mark_equity(*taken, self._shared, window, costs) if taken else None
+        if not (taken := self._trades(population, window, costs.slippage)):
+            return None
+        accrued = Accrued(*map(self._place.put, self._accrual)) if costs.has_rates else None
+        market = Market(self._shared.open, self._shared.close, costs, accrued)
+        return mark_equity(*taken, market, window)
 
-    def _trades(self, population: Floats, window: Window) -> tuple[Trades, torch.Tensor] | None:
-        rules, shared, size = self._rules, self._shared, len(population)
+    @cached_property
+    def _accrual(self) -> Accrual:
+        return accrual(self._candles)
+
+    def _trades(
+        self, population: Floats, window: Window, slippage: float
+    ) -> tuple[Trades, torch.Tensor] | None:
+        rules, shared, size, bars = self._rules, self._shared, len(population), window.last + 1
         genes = rules.by_gene(np.asfortranarray(population, dtype=np.float64))
-        batch = Batch(shared.features, rules.roots, genes, size, window.last + 1, self._host)
+        roots = [*rules.roots, *(side.flat_exit for side in rules.sides if side.flat_exit)]
+        batch = Batch(shared.features, roots, genes, size, bars, self._host)
         batch.compute(self._plan)
         found = find_candidates(batch, rules.sides, shared.sides, window)
         who = torch.cat([candidates.who for candidates in found])
         if not len(who):
             return None
-        sides = zip(rules.sides, shared.sides, found, strict=True)
-        ends = [find_exits(batch, *side, window) for side in sides]
-        candidates = Trades(*map(torch.cat, zip(*ends, strict=True)))
-        del batch, found, sides, ends
-        return chain(who, candidates, size, window.last + 1)
+        sides = list(zip(rules.sides, shared.sides, found, strict=True))
+        candidates = Trades.join([find_exits(batch, *side, window, slippage) for side in sides])
+        offsets = list(accumulate((len(each.who) for each in found), initial=0))
+        managed = [
+            Managed(batch, *side, window, slippage, offset)
+            for side, offset in zip(sides, offsets, strict=False)
+            if side[0].managing
+        ]
+        del batch, found, sides
+        if managed:
+            chosen, taken = chain_managed(who, candidates, managed, size, bars)
+        else:
+            chosen, taken = chain(who, candidates, size, bars)
+        del managed
+        return candidates.at(chosen), taken
 
     def _alike_together(self, population: Floats) -> Integers:
         """An order in which a batch shares most: by the genes that the most windows depend on."""
@@ -173,6 +196,13 @@ def _thread_count(threads: int | None) -> Iterator[None]:
             torch.set_num_threads(before)
 
 
+def _workspace(rules: Rules) -> int:
+    declared = {name for side in rules.sides for name in side.nodes}
+    managed = any(side.managing for side in rules.sides)
+    more = sum(_MORE_WORKSPACE.get(name, 0) for name in declared)
+    return _WORKSPACE + more + managed * _MANAGED_WORKSPACE
+
+
 def _tallies(account: Account | None, size: int) -> Records:
     tallies = np.zeros(size, TALLY)
     tallies["equity"] = 1
@@ -181,7 +211,7 @@ def _tallies(account: Account | None, size: int) -> Records:
     return tallies
 
 
-def _trade_records(account: Account | None) -> Records:
+def _trade_records(account: Account | None, costs: Costs) -> Records:
     """The first individual's trades."""
     if not account:
         return np.zeros(0, TRADE)
@@ -192,7 +222,8 @@ def _trade_records(account: Account | None) -> Records:
         "equity_after": account.settled[:, 1:],
     }
     records = np.zeros(int(account.taken[0].sum()), TRADE)
-    names = [name for name in TRADE.names or () if name in columns]
+    records["size"], records["entry_fee"], records["exit_fee"] = 1, costs.taker_fee, costs.taker_fee
+    names = [name for name in TRADE.names or () if columns.get(name) is not None]
     _fetch({name: columns[name][0, : len(records)] for name in names}, records)
     return records
 

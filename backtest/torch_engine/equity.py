@@ -1,4 +1,4 @@
-"""Costs, equity at every close, ruin and the tally, for trades in a row for each individual.
+"""Equity at every close, ruin and the tally, for trades in a row for each individual.
 
 Each trade is worked out relative to the equity that it found. Returns and ruin are read from that,
 so compounded equity that underflows spoils neither.
@@ -9,23 +9,11 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from backtest.costs import Costs
 from backtest.records import Reason
-from backtest.torch_engine.exits import Trades
-from backtest.torch_engine.shared import Shared
+from backtest.torch_engine.fills import Fills, Market, fill
 from backtest.torch_engine.tensors import pad, pick, running_product, total
+from backtest.torch_engine.trades import Trades
 from backtest.window import Window
-
-
-class Fills(NamedTuple):
-    """Trades after costs. Money is relative to the equity that each found."""
-
-    entry_price: Tensor
-    exit_price: Tensor
-    balance: Tensor  # after the entry's fee
-    exposure: Tensor  # the position's value at its entry price, negative if short
-    fees: Tensor
-    growth: Tensor  # the equity that it leaves; 1 on the padding
 
 
 class Account(NamedTuple):
@@ -37,18 +25,15 @@ class Account(NamedTuple):
     equity: Tensor
 
 
-def mark_equity(
-    trades: Trades, taken: Tensor, shared: Shared, window: Window, costs: Costs
-) -> Account:
-    close = shared.close[window.first : window.last + 1]
-    fills = _fill(trades, taken, shared, costs)
+def mark_equity(trades: Trades, taken: Tensor, market: Market, window: Window) -> Account:
+    fills = fill(trades, taken, market)
     stretch = _stretches(trades, taken, window)
-    marks = _marks(fills, stretch, close)
+    marks = _marks(fills, stretch, market, window)
     # Nothing follows a ruin, so what comes before it stands and the rest is cut off.
     if any_ruin := bool(torch.minimum(marks.min(), fills.growth.min()) <= 0):
-        trades, taken, fills = _end_at_ruin(trades, taken, marks, shared, window, costs)
+        trades, taken, fills = _end_at_ruin(trades, taken, marks, market, window)
         stretch = _stretches(trades, taken, window)
-        marks = _marks(fills, stretch, close)
+        marks = _marks(fills, stretch, market, window)
 
     returns = _ratios(marks, fills.growth, (trades.entry_bar - window.first) * taken).sub_(1)
     if any_ruin:
@@ -65,7 +50,7 @@ def tally(account: Account) -> dict[str, Tensor]:
     found, gain = settled[:, :-1], fills.growth - 1
     profit = found * gain
     losses = returns.clamp(max=0)
-    return {
+    columns = {
         "trades": taken.sum(1),
         "wins": (gain > 0).sum(1),
         "equity": settled[:, -1],
@@ -79,20 +64,9 @@ def tally(account: Account) -> dict[str, Tensor]:
         "bars_held": ((trades.last_held - trades.entry_bar + 1) * taken).sum(1),
         "fees": total(torch.where(taken, found * fills.fees, 0)),
     }
-
-
-def _fill(trades: Trades, taken: Tensor, shared: Shared, costs: Costs) -> Fills:
-    direction = trades.direction.to(shared.open.dtype)
-    slip = direction * costs.slippage
-    entry = pick(shared.open, trades.entry_bar) * (1 + slip)
-    leaving = trades.exit_price * (1 - slip.masked_fill(trades.reason == Reason.TARGET, 0))
-    # All of the equity goes on the position and its fee, so the balance equals the position.
-    stake = torch.full_like(entry, 1 / (1 + costs.taker_fee))
-    exposure, entry_fee = direction * stake, stake * costs.taker_fee
-    exit_fee = entry_fee * (leaving / entry)
-    growth = stake + exposure * ((leaving - entry) / entry) - exit_fee
-    growth.masked_fill_(~taken, 1)
-    return Fills(entry, leaving, stake, exposure, entry_fee + exit_fee, growth)
+    if fills.holding:
+        columns["holding_cost"] = total(torch.where(taken, found * fills.holding.cost, 0))
+    return columns
 
 
 def _stretches(trades: Trades, taken: Tensor, window: Window) -> Tensor:
@@ -109,12 +83,17 @@ def _by_stretch(before: float, during: Tensor, after: Tensor, stretch: Tensor) -
     return pad(torch.stack([during, after], dim=2).flatten(1), 1, 0, before).gather(1, stretch)
 
 
-def _marks(fills: Fills, stretch: Tensor, close: Tensor) -> Tensor:
+def _marks(fills: Fills, stretch: Tensor, market: Market, window: Window) -> Tensor:
     """Equity at each close, relative to what the latest trade found."""
+    bars = slice(window.first, window.last + 1)
     entry = _by_stretch(1, fills.entry_price, fills.entry_price, stretch)
-    marks = (close - entry).div_(entry)
+    marks = (market.close[bars] - entry).div_(entry)
     del entry
     marks *= _by_stretch(0, fills.exposure, torch.zeros_like(fills.exposure), stretch)
+    if fills.holding and market.accrued:
+        since, rate, _ = fills.holding
+        owed = market.accrued.at_close[bars] - _by_stretch(0, since, since, stretch)
+        marks -= owed.mul_(_by_stretch(0, rate, torch.zeros_like(rate), stretch))
     return marks.add_(_by_stretch(1, fills.balance, fills.growth, stretch))
 
 
@@ -130,7 +109,7 @@ def _ratios(marks: Tensor, growth: Tensor, entries: Tensor) -> Tensor:
 
 
 def _end_at_ruin(
-    trades: Trades, taken: Tensor, marks: Tensor, shared: Shared, window: Window, costs: Costs
+    trades: Trades, taken: Tensor, marks: Tensor, market: Market, window: Window
 ) -> tuple[Trades, Tensor, Fills]:
     bars = torch.arange(window.first, window.last + 1, device=marks.device)
     broke = torch.where(marks <= 0, bars, window.last).amin(1, keepdim=True)
@@ -138,10 +117,10 @@ def _end_at_ruin(
     trades = trades._replace(
         last_held=torch.where(cut, broke, trades.last_held),
         exit_bar=torch.where(cut, broke, trades.exit_bar),
-        exit_price=torch.where(cut, pick(shared.close, broke), trades.exit_price),
+        exit_price=torch.where(cut, pick(market.close, broke), trades.exit_price),
         reason=trades.reason.masked_fill(cut, Reason.RUIN),
     )
-    fills = _fill(trades, taken, shared, costs)
+    fills = fill(trades, taken, market)
     ruins = taken & (cut | (fills.growth <= 0))
     taken = taken & (ruins.cumsum(1) == ruins.long())
     growth = fills.growth.masked_fill(ruins, 0).masked_fill_(~taken, 1)

@@ -1,35 +1,33 @@
-"""Where each candidate would end if it were taken. Ruin is left to the marking of equity."""
+"""Where each candidate would end if it were taken.
+
+Ruin is left to the marking of equity. For a side that reads the open trade, this is only the latest
+possible end, and its levels are left to `managed`.
+"""
 
 import math
-from typing import NamedTuple
 
 import torch
 from torch import Tensor
 
 from backtest.records import Reason
+from backtest.torch_engine.orders import Orders, order_terms
 from backtest.torch_engine.prices import SidePrices
 from backtest.torch_engine.series import Batch
 from backtest.torch_engine.signals import Candidates
 from backtest.torch_engine.tensors import pad, pick, positions
+from backtest.torch_engine.trades import Trades
 from backtest.window import Window
+from features.graph import Node
 from strategy.rules import Side
 
 
-class Trades(NamedTuple):
-    """Trades before costs, in tensors of one shape."""
-
-    direction: Tensor
-    entry_bar: Tensor
-    last_held: Tensor  # the exit bar, or the one before a due exit; the next signal can come here
-    exit_bar: Tensor
-    reason: Tensor
-    exit_price: Tensor
-    stop: Tensor
-    target: Tensor
-
-
 def find_exits(
-    batch: Batch, side: Side, prices: SidePrices, candidates: Candidates, window: Window
+    batch: Batch,
+    side: Side,
+    prices: SidePrices,
+    candidates: Candidates,
+    window: Window,
+    slippage: float,
 ) -> Trades:
     due, reason = _due(batch, side, candidates, window)
     leaves = due < window.last
@@ -38,12 +36,24 @@ def find_exits(
     reason = reason.masked_fill_(~leaves, Reason.END)
     price = torch.where(leaves, pick(prices.open, exit_bar), prices.close[window.last])
 
-    if candidates.levels and len(due):
+    if (side.stop or side.target or side.trail) and not side.managing and len(due):
         longest = int((last_held - candidates.bar).max())
-        bar, stop = _first_touch(prices, candidates, longest)
+        levels, start = candidates.levels, candidates.bar + 1
+        if orders := candidates.orders:
+            best = torch.maximum(orders.expected, orders.top)
+            bar, stop = _first_touch(prices, levels, start + 1, best, longest)
+        else:
+            best = pick(prices.close, candidates.bar)
+            bar, stop = _first_touch(prices, levels, start, best, longest)
         touched = bar <= last_held
         bar.clamp_(max=window.last)
-        stopped, fill = _fill(prices, bar, stop, candidates.levels.get("target"))
+        bottom = None if stop is None else pick(prices.lowest[0], bar)
+        stopped, fill = fill_at_level(pick(prices.open, bar), bottom, stop, levels.get("target"))
+        if orders:
+            at_once, *end = _rest_of_bar(levels, orders, pick(prices.low, start))
+            touched |= at_once
+            pairs = zip((start, *end), (bar, stopped, fill), strict=True)
+            bar, stopped, fill = (torch.where(at_once, *pair) for pair in pairs)
         last_held = torch.where(touched, bar, last_held)
         exit_bar = torch.where(touched, bar, exit_bar)
         price = torch.where(touched, fill, price)
@@ -54,6 +64,9 @@ def find_exits(
             return candidates.levels[name] * side.direction
         return torch.full_like(price, math.nan)
 
+    paid = rested = None
+    if candidates.orders:
+        paid, rested = order_terms(side, prices, candidates.bar, candidates.orders, slippage)
     return Trades(
         direction=torch.full_like(reason, side.direction),
         entry_bar=candidates.bar + 1,
@@ -63,19 +76,28 @@ def find_exits(
         exit_price=price * side.direction,
         stop=declared("stop"),
         target=declared("target"),
+        order_price=paid,
+        order_rested=rested,
+        exit_limit=torch.full_like(price, math.nan) if side.moving_target else None,
+        size=candidates.levels.get("size"),
+        cooldown=_bars(batch, side.cooldown, candidates.who) if side.cooldown else None,
     )
+
+
+def _bars(batch: Batch, count: Node, who: Tensor) -> Tensor:
+    return pick(batch.place.put(batch.counts(count)), who)
 
 
 def _due(batch: Batch, side: Side, candidates: Candidates, window: Window) -> tuple[Tensor, Tensor]:
     """The close at which an exit comes due, which may lie beyond the window, and its reason."""
-    who, bar, _ = candidates
+    who, bar = candidates.who, candidates.bar
     due = torch.full_like(bar, window.last)
     reason = torch.full_like(bar, Reason.TIME, dtype=torch.int8)
     if side.max_bars:
-        due = bar + pick(batch.place.put(batch.counts(side.max_bars)), who)
-    if side.exit:
+        due = bar + _bars(batch, side.max_bars, who)
+    if side.flat_exit:
         # `exit` is false at a signal, so only the few bars at which it turns true are searched.
-        exits = batch.each(side.exit)[:, window.first :]
+        exits = batch.each(side.flat_exit)[:, window.first :]
         width = len(window) - 1
         turns = pad(positions(exits[:, 1:] & ~exits[:, :-1]), 0, 1, batch.size * width)
         here = who * width + (bar - window.first)
@@ -87,27 +109,20 @@ def _due(batch: Batch, side: Side, candidates: Candidates, window: Window) -> tu
 
 
 def _first_touch(
-    prices: SidePrices, candidates: Candidates, longest: int
+    prices: SidePrices, frozen: dict[str, Tensor], bar: Tensor, best: Tensor, longest: int
 ) -> tuple[Tensor, Tensor | None]:
     """The first bar to touch a level, or one over `longest` bars on, and the stop in force there.
 
     Each candidate steps over ever larger aligned blocks that touch nothing, then over ever smaller
     ones. One that is held up needs no flag, as every block around a touch has that touch too.
+    The search starts at `bar`, which it uses up, with `best` as the price that a trail follows.
     """
-    stop, target, trail = (candidates.levels.get(name) for name in ("stop", "target", "trail"))
-    bar = candidates.bar + 1
-    best = pick(prices.close, candidates.bar)
-
-    def stop_in_force() -> Tensor | None:
-        if trail is None:
-            return stop
-        return best - trail if stop is None else torch.maximum(stop, best - trail)
-
+    target, trail = frozen.get("target"), frozen.get("trail")
     levels = range(longest.bit_length())
     for level, rising in [(k, True) for k in levels] + [(k, False) for k in reversed(levels)]:
         block = bar >> level
         clear = (block & 1).bool() if rising else torch.ones_like(bar, dtype=torch.bool)
-        if (floor := stop_in_force()) is not None:
+        if (floor := _stop_in_force(frozen, best)) is not None:
             clear &= pick(prices.lowest[level], block) > floor
         if target is not None:
             clear &= pick(prices.highest[level], block) < target
@@ -115,18 +130,33 @@ def _first_touch(
             clear &= pick(prices.drop[level], block) < trail
             best = torch.where(clear, torch.maximum(best, pick(prices.best[level], block)), best)
         bar.add_(clear, alpha=1 << level)
-    return bar, stop_in_force()
+    return bar, _stop_in_force(frozen, best)
 
 
-def _fill(
-    prices: SidePrices, bar: Tensor, stop: Tensor | None, target: Tensor | None
+def _stop_in_force(frozen: dict[str, Tensor], best: Tensor) -> Tensor | None:
+    stop, trail = frozen.get("stop"), frozen.get("trail")
+    if trail is None:
+        return stop
+    return best - trail if stop is None else torch.maximum(stop, best - trail)
+
+
+def _rest_of_bar(
+    frozen: dict[str, Tensor], orders: Orders, low: Tensor
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Whether a level is touched on the bar of an order's fill, and then as `fill_at_level`."""
+    stop, target = _stop_in_force(frozen, orders.expected), frozen.get("target")
+    stopped, fill = fill_at_level(orders.opening, low, stop, target)
+    return stopped if target is None else stopped | (orders.top >= target), stopped, fill
+
+
+def fill_at_level(
+    opening: Tensor, bottom: Tensor | None, stop: Tensor | None, target: Tensor | None
 ) -> tuple[Tensor, Tensor]:
     """On a bar that touches a level: whether the stop ends the trade, and the price."""
-    opening = pick(prices.open, bar)
-    if stop is None:
-        stop, stopped = opening, torch.zeros_like(bar, dtype=torch.bool)
+    if stop is None or bottom is None:
+        stop, stopped = opening, torch.zeros_like(opening, dtype=torch.bool)
     else:
-        stopped = pick(prices.lowest[0], bar) <= stop
+        stopped = bottom <= stop
     if target is None:
         return stopped, torch.minimum(opening, stop)
     stopped &= (opening <= stop) | (opening < target)

@@ -19,11 +19,13 @@ Pyramid: TypeAlias = tuple[Tensor, ...]
 class SidePrices:
     """A short side's prices are negated, so that every rule reads as it does for a long one.
 
-    The block that runs past the last bar ends any trade. A pyramid is empty if no rule reads it.
+    The block that runs past the last bar ends any trade. What no rule reads is left empty.
     """
 
     open: Tensor
     close: Tensor
+    high: Tensor
+    low: Tensor
     lowest: Pyramid
     highest: Pyramid
     best: Pyramid  # what a trail follows: the highs alone, even where an open lies above one
@@ -35,16 +37,22 @@ class SidePrices:
         opens, close, high, low = (
             place.put(side.direction * candles.columns[name]) for name in ("open", "close", *names)
         )
+        if side.managing:  # its trades are read bar by bar
+            return cls(opens, close, high, torch.minimum(opens, low), (), (), (), ())
         lowest: Pyramid = ()
         if side.stop or side.trail:
             lowest = tuple(-level for level in _peaks(-torch.minimum(opens, low)))
         highest = _peaks(torch.maximum(opens, high)) if side.target else ()
         best = _peaks(high) if side.trail else ()
-        return cls(opens, close, lowest, highest, best, _drops(best, lowest) if best else ())
+        if not (side.enter_stop or side.enter_limit):
+            high = low = place.put([])
+        drop = _drops(best, lowest) if best else ()
+        return cls(opens, close, high, low, lowest, highest, best, drop)
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
-        return self.open, self.close, *self.lowest, *self.highest, *self.best, *self.drop
+        bars = self.open, self.close, self.high, self.low
+        return *bars, *self.lowest, *self.highest, *self.best, *self.drop
 
 
 def _halves(level: Tensor) -> tuple[Tensor, Tensor]:

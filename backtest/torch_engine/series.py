@@ -126,10 +126,19 @@ class Batch:
         """Each individual's number of bars. All that exceed the data act alike, so are cut."""
         return np.minimum(self._scalar(node), self.bars + 1).astype(np.int64)
 
-    def sample(self, roots: Collection[Node], who: Tensor, bars: Tensor) -> dict[Node, Tensor]:
-        """The roots for given individuals at given bars. Their `sources` must be computed."""
-        values: dict[Node, Tensor] = {}
-        plan = Plan.of(roots, self._series)
+    def sample(
+        self,
+        roots: Collection[Node],
+        who: Tensor,
+        bars: Tensor,
+        trade: Mapping[Node, Tensor] | None = None,
+    ) -> dict[Node, Tensor]:
+        """The roots for given individuals at given bars. Their `sources` must be computed.
+
+        `trade` has what they read of the open trade. All of the shapes need only broadcast.
+        """
+        values = dict(trade or {})
+        plan = Plan.of(roots, self._series.keys() | values.keys())
 
         def read(node: Node) -> Tensor:
             if node in values:
@@ -190,6 +199,18 @@ class Batch:
             rows = np.searchsorted(leaders, first[kinds.reshape(-1)])
             self._groupings[node.genes] = Grouping(leaders, rows)
         return self._groupings[node.genes]
+
+
+def remembered(roots: Iterable[Node]) -> list[Node]:
+    """Where the roots read a series as it stood at the signal."""
+    return [node for node in walk(roots, lambda node: node.reads_trade) if node.op is Op.AT_SIGNAL]
+
+
+def beside_trade(roots: Collection[Node]) -> list[Node]:
+    """The series that must be whole before the roots can be sampled along an open trade."""
+    joined = walk(roots, lambda node: node.reads_trade and node.op is not Op.AT_SIGNAL)
+    whole = [node for node in joined if node.varies and not node.reads_trade]
+    return whole + sources(node.args[0] for node in remembered(roots))
 
 
 def sources(roots: Iterable[Node]) -> list[Node]:

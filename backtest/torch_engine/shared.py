@@ -49,9 +49,9 @@ class Shared:
 
 
 def _gene_free_series(rules: Rules, candles: Candles, place: Place) -> dict[Node, Tensor]:
-    """Those that a rule or a gene's node reads directly."""
-    outermost = walk(rules.roots, descend=lambda node: bool(node.genes))
-    roots = [node for node in outermost if node.varies and not node.genes]
+    """Those that are read directly by a rule, or by a node that depends on a gene or the trade."""
+    outermost = walk(rules.roots, descend=_is_individual)
+    roots = [node for node in outermost if node.varies and not _is_individual(node)]
     columns = {
         node: place.put(candles.columns[node.name])[None]
         for node in walk(roots)
@@ -60,6 +60,10 @@ def _gene_free_series(rules: Rules, candles: Candles, place: Place) -> dict[Node
     batch = Batch(Features(place, columns), roots, {}, 1, len(candles), Host(candles))
     batch.compute(Plan.of(roots, columns))
     return {root: batch.table(root) for root in roots}
+
+
+def _is_individual(node: Node) -> bool:
+    return bool(node.genes) or node.reads_trade
 
 
 def _with_tables(series: dict[Node, Tensor], rules: Rules, place: Place, room: int) -> Features:
