@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
+from backtest.course import expected_price, gene_values
 from backtest.host import Host
 from backtest.window import Window
 from backtest.wording import clauses, word
@@ -16,7 +17,9 @@ from strategy.rules import Rules, Side
 
 Flags = NDArray[np.bool_]
 
+ORDERS = ("enter_stop", "enter_limit")
 LEVELS = ("stop", "target", "trail")
+REQUIRED = (*ORDERS, *LEVELS, "size")  # what must be sound for a side to want to enter
 
 
 @dataclass(frozen=True)
@@ -33,8 +36,7 @@ class Reader:
         return self.candles.columns["close"][self.window.first : self.window.last]
 
     def numbers(self, node: Node) -> Floats:
-        series = np.broadcast_to(self.host.series(node, self.genes), len(self.candles))
-        return series[self.window.first : self.window.last]
+        return self.host.series(node, self.genes)[self.window.first : self.window.last]
 
     def holds(self, condition: Node) -> Flags:
         return self.numbers(condition).astype(bool)
@@ -42,15 +44,36 @@ class Reader:
     def signals(self, side: Side) -> Flags:
         """Where `enter` is true, and the side's own `exit` is not."""
         entering = self.holds(side.enter)
-        return entering if side.exit is None else entering & ~self.holds(side.exit)
+        return entering & ~self.holds(side.flat_exit) if side.flat_exit else entering
+
+    def expected(self, side: Side) -> Floats:
+        """The price from which a side's levels are measured."""
+        order = side.enter_stop or side.enter_limit
+        return expected_price(side, self.close, self.numbers(order)) if order else self.close
 
     def sound(self, side: Side, level: str) -> Flags:
-        """Where a level is present, and on its proper side of the close."""
+        """Where a level is present, and in its proper place."""
         values = self.numbers(side.nodes[level])
-        if level == "trail":
+        if level not in ("stop", "target"):
             return values > 0
         above = (level == "target") == (side.direction > 0)
-        return values > self.close if above else values < self.close
+        return values > self.expected(side) if above else values < self.expected(side)
+
+    def wants(self, side: Side, *, but: str | None = None) -> Flags:
+        """Where a side wants to enter, or would, `but` for one level."""
+        wanting = self.signals(side)
+        for level in side.nodes.keys() & set(REQUIRED) - {but}:
+            wanting = wanting & self.sound(side, level)
+        return wanting
+
+    def fills(self, side: Side) -> Flags:
+        """Where the next bar reaches the price of a side's entry order."""
+        if not (order := side.enter_stop or side.enter_limit):
+            return np.ones(len(self.close), dtype=bool)
+        later, price = slice(self.window.first + 1, self.window.last + 1), self.numbers(order)
+        if (side.enter_limit is None) == (side.direction > 0):
+            return self.candles.columns["high"][later] >= price
+        return self.candles.columns["low"][later] <= price
 
 
 def explain_no_trades(rules: Rules, candles: Candles, individual: Floats, window: Window) -> str:
@@ -63,13 +86,14 @@ def explain_no_trades(rules: Rules, candles: Candles, individual: Floats, window
         steps, orders = _follow(rules, side, reader)
         lines += steps
         wanting += orders
-    if both := np.count_nonzero(wanting > 1):
+    if (both := np.count_nonzero(wanting > 1)) and not all(map(order_of, rules.sides)):
         lines.append(f"At {both:,} of these bars both sides wanted to enter, so neither did.")
     return "\n".join(lines)
 
 
-def gene_values(rules: Rules, individual: Floats) -> dict[str, float]:
-    return dict(zip(rules.domains, individual.tolist(), strict=True))
+def order_of(side: Side) -> str | None:
+    """Which entry order a side declares."""
+    return next((name for name in ORDERS if name in side.nodes), None)
 
 
 def side_name(side: Side) -> str:
@@ -77,9 +101,10 @@ def side_name(side: Side) -> str:
 
 
 def proper_place(side: Side, level: str) -> str:
-    if level == "trail":
+    if level not in ("stop", "target"):
         return "above zero"
-    return "above the close" if (level == "target") == (side.direction > 0) else "below the close"
+    price = "the expected entry price" if order_of(side) else "the close"
+    return f"{'above' if (level == 'target') == (side.direction > 0) else 'below'} {price}"
 
 
 def site_of(rules: Rules, *nodes: Node) -> Site | None:
@@ -102,8 +127,10 @@ def _follow(rules: Rules, side: Side, reader: Reader) -> tuple[list[str], Flags]
     wanting = reader.holds(side.enter)
     if len(parts) > 1:
         row(wanting, "all of them together")
-    blocks = [] if side.exit is None else [(reader.holds(side.exit), "exit was true", side.exit)]
-    for level in LEVELS:
+    blocks = []
+    if side.exit and side.flat_exit:
+        blocks.append((reader.holds(side.flat_exit), "exit was true", side.exit))
+    for level in REQUIRED:
         if (node := side.nodes.get(level)) is not None:
             missing = np.isnan(reader.numbers(node))
             blocks.append((missing, f"{level} had no value", node))
@@ -113,6 +140,12 @@ def _follow(rules: Rules, side: Side, reader: Reader) -> tuple[list[str], Flags]
         if (wanting & blocking).any():
             row(wanting & blocking, f"of those were dropped, because {reason}", node)
         wanting = wanting & ~blocking
+    if (order := order_of(side)) and (lapsed := wanting & ~reader.fills(side)).any():
+        row(
+            lapsed,
+            f"of those lapsed, because the next bar did not reach {order}",
+            side.nodes[order],
+        )
 
     lines = [f"{side_name(side)}: how often the conditions of enter held, in {bars:,} bars"]
     for flags, text in rows:

@@ -39,6 +39,8 @@ class Host:
 
     def series(self, node: Node, genes: Genes) -> NDArray[Any]:
         """A value for each bar: a float, or whether a condition is true. Do not change it."""
+        if node.reads_trade:
+            raise TypeError(f"{node} reads the open trade, so only a Course has its values")
         with self._lock, np.errstate(all="ignore"):
             values = self._compute(node, genes, ())
         return values if node.varies else np.full(len(self._alignments[()].candles), values)

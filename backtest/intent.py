@@ -7,25 +7,20 @@ backtest acts no more, is read here.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
-import numpy as np
-
 from backtest.costs import Costs
+from backtest.course import SIDE_NAMES, Course, bars_of, follow, gene_values
+from backtest.diagnosis import Reader, order_of
 from backtest.host import Host
 from backtest.result import backtest_individual
-from backtest.window import Moment
-from features.graph import Node
+from backtest.window import Moment, Window
+from features.graph import BEST_PRICE, ENTRY_PRICE, Node, walk
 from ohlcv.candles import Candles, Floats
 from ohlcv.clock import format_instant
 from ohlcv.notices import notify
 from strategy.rules import Rules, Side
-
-_NAMES = {1: "long", -1: "short"}
-
-_Read = Callable[[Node, int], float]  # a node's value at a bar's close
 
 
 @dataclass(frozen=True)
@@ -45,16 +40,34 @@ class Exit:
 
 @dataclass(frozen=True)
 class Order:
-    """What to do at the next open. `reenter` leaves a side and takes it again, at new levels."""
+    """What to do at the next open.
 
-    action: Literal["none", "enter", "exit", "reverse", "reenter"]
-    side: str | None = None  # that is entered
+    `reenter` leaves a side and takes it again, at new levels. `place` stands for any entry by
+    orders at a price, so that nobody takes one for an order at the market.
+    """
+
+    action: Literal["none", "enter", "exit", "reverse", "reenter", "place"]
+    side: str | None = None  # that is entered; "both" if each has an order
     reason: str | None = None  # for leaving
 
 
 @dataclass(frozen=True)
+class Entry:
+    """An order to enter during the next bar, and the levels that guard that bar if it fills."""
+
+    side: str
+    kind: str  # market, stop or limit
+    price: float | None
+    size: float  # a fraction of equity
+    stop: float | None
+    target: float | None
+    trail: float | None
+    assumed_fill: float | None  # the entry price behind these levels, if they depend on it
+
+
+@dataclass(frozen=True)
 class Intent:
-    """The levels are those of the position that is held once the order has filled."""
+    """The levels are those of the position that is kept, or else of the only entry."""
 
     start: str  # where the replay began
     last_bar: str
@@ -62,13 +75,15 @@ class Intent:
     position: Holding | None
     last_exit: Exit | None  # the latest exit in the last bar
     order: Order
-    stop: float | None = None  # in force during the next bar, the trail included
+    entries: tuple[Entry, ...]
+    cooldown: int  # the coming bars in which no position may be held
+    stop: float | None = None  # in force during the next bar, with the trail and the moving stop
     target: float | None = None
     trail: float | None = None
 
     def to_dict(self) -> dict[str, Any]:
         fields = asdict(self)
-        return {"from": fields.pop("start"), **fields}
+        return {"from": fields.pop("start"), **fields, "entries": list(fields["entries"])}
 
 
 def find_intent(
@@ -76,27 +91,20 @@ def find_intent(
 ) -> Intent:
     """Trade from `start` to the last close, and say what comes next. Every bar must be closed."""
     result = backtest_individual(rules, candles, individual, start=start, end=None, costs=costs)
-    host, last = Host(candles), len(candles) - 1
-    genes = {name: float(value) for name, value in rules.by_gene(individual).items()}
-
-    def read(node: Node, bar: int) -> float:
-        return float(np.broadcast_to(host.series(node, genes), len(candles))[bar])
-
-    def bar_of(time: Any) -> int:
-        return int(np.searchsorted(candles.times, time.as_unit("ns").value))
-
-    position, last_exit, reason, ruined = None, None, None, False
-    kept: tuple[Side, int] | None = None  # the side for the next bar, and the bar of its signal
-    for trade in result.trades.tail(2).to_dict("records"):
-        entry, leave = bar_of(trade["entry_time"]), bar_of(trade["exit_time"])
+    last, trades = len(candles) - 1, result.trades.tail(2)
+    now = Reader(Host(candles), candles, gene_values(rules, individual), Window(last, last + 1))
+    position, last_exit, reason, ruined, cooldown = None, None, None, False, 0
+    levels: tuple[float | None, ...] = ()
+    entered, left = (bars_of(candles, trades[f"{end}_time"]).tolist() for end in ("entry", "exit"))
+    for trade, entry, leave in zip(trades.to_dict("records"), entered, left, strict=True):
+        side = next(s for s in rules.sides if SIDE_NAMES[s.direction] == trade["side"])
+        cooldown = max(0, entry + trade["bars"] - 1 + int(_value(now, side.cooldown) or 0) - last)
         if trade["reason"] == "end":  # only the backtest ends here
-            held = last - entry + 1
-            position = Holding(
-                trade["side"], format_instant(candles.times[entry]), trade["entry_price"], held
-            )
-            side = next(s for s in rules.sides if _NAMES[s.direction] == position.side)
-            reason = _due(side, read, entry, last)
-            kept = None if reason else (side, entry - 1)
+            since = format_instant(candles.times[entry])
+            position = Holding(trade["side"], since, trade["entry_price"], trade["bars"])
+            course = _follow(now, side, entry, trade["entry_price"])
+            if not (reason := _due(course)):
+                levels, cooldown = _levels(course), 0
         elif leave == last:
             last_exit = Exit(trade["side"], trade["reason"], trade["exit_price"])
         if ruined := trade["reason"] == "ruin":
@@ -105,52 +113,72 @@ def find_intent(
                 f"{format_instant(candles.times[leave])}, so it trades no more."
             )
 
-    close, entered = float(candles.columns["close"][last]), None
-    if kept is None and not ruined:
-        wanting = [side for side in rules.sides if _wants(side, read, last, close)]
-        if len(wanting) == 1:
-            kept, entered = (wanting[0], last), _NAMES[wanting[0].direction]
-    levels = _levels(*kept, read, candles) if kept else ()
-    order = _order(position, entered, reason)
-    return Intent(result.start, result.end, close, position, last_exit, order, *levels)
+    entries = () if levels or cooldown or ruined else _entries(rules, now, costs)
+    if len(entries) == 1:
+        levels = entries[0].stop, entries[0].target, entries[0].trail
+    past = result.start, result.end, float(now.close[0]), position, last_exit
+    return Intent(*past, _order(position, entries, reason), entries, cooldown, *levels)
 
 
-def _due(side: Side, read: _Read, entry: int, last: int) -> str | None:
-    if side.exit is not None and read(side.exit, last) == 1:
+def _value(now: Reader, node: Node | None) -> float | None:
+    return None if node is None else float(now.numbers(node)[0])
+
+
+def _follow(now: Reader, side: Side, entry: int, price: float) -> Course:
+    trade: dict[str, Any] = {
+        "entry_bars": [entry],
+        "entry_prices": [price],
+        "last_held": [now.window.first],
+    }
+    return follow(now.host, now.candles, now.genes, side, **trade)
+
+
+def _due(course: Course) -> str | None:
+    side, held = course.side, len(course.bar) - 1
+    if side.exit and course.read(side.exit)[-1]:
         return "signal"
-    if side.max_bars is not None and last - entry + 1 >= read(side.max_bars, entry - 1):
-        return "time"
-    return None
+    return "time" if side.max_bars and held >= course.read(side.max_bars)[0] else None
 
 
-def _wants(side: Side, read: _Read, bar: int, close: float) -> bool:
-    if read(side.enter, bar) != 1 or (side.exit is not None and read(side.exit, bar) == 1):
-        return False
-    stop, target, trail = _declared(side, read, bar)
-    return stop < side.direction * close < target and trail > 0
+def _levels(course: Course) -> tuple[float | None, ...]:
+    """The stop, the target and the trail, for the bar after the course's last."""
+    trail = course.read(course.side.trail)[0] if course.side.trail else math.nan
+    levels = course.stop[-1], course.target[-1], trail
+    return tuple(float(level) if math.isfinite(level) else None for level in levels)
 
 
-def _declared(side: Side, read: _Read, bar: int) -> tuple[float, float, float]:
-    """Stop, target and trail, with a short's prices negated. One that it lacks is out of reach."""
-    return (
-        -math.inf if side.stop is None else side.direction * read(side.stop, bar),
-        math.inf if side.target is None else side.direction * read(side.target, bar),
-        math.inf if side.trail is None else read(side.trail, bar),
+def _entries(rules: Rules, now: Reader, costs: Costs) -> tuple[Entry, ...]:
+    wanting = [side for side in rules.sides if now.wants(side)[0]]
+    if len(wanting) > 1 and not all(map(order_of, wanting)):
+        return ()
+    return tuple(_entry(side, now, costs) for side in wanting)
+
+
+def _entry(side: Side, now: Reader, costs: Costs) -> Entry:
+    price, sign = _value(now, side.enter_stop or side.enter_limit), side.direction
+    fill = float(now.expected(side)[0]) * (1 + sign * costs.slippage)
+    if side.enter_limit and price and sign * fill > sign * price:
+        fill = price
+    stop, target, trail = _levels(_follow(now, side, len(now.candles), fill))
+    moving = walk(filter(None, (side.moving_stop, side.moving_target)))
+    return Entry(
+        SIDE_NAMES[sign],
+        (order_of(side) or "market").removeprefix("enter_"),
+        price,
+        _value(now, side.size) or 1.0,
+        stop,
+        target,
+        trail,
+        assumed_fill=fill if ENTRY_PRICE in moving or BEST_PRICE in moving else None,
     )
 
 
-def _levels(side: Side, signal: int, read: _Read, candles: Candles) -> tuple[float | None, ...]:
-    sign = side.direction
-    stop, target, trail = _declared(side, read, signal)
-    extremes = sign * candles.columns["high" if sign > 0 else "low"][signal + 1 :]
-    best = float(extremes.max(initial=sign * candles.columns["close"][signal]))
-    levels = sign * max(stop, best - trail), sign * target, trail
-    return tuple(level if math.isfinite(level) else None for level in levels)
-
-
-def _order(position: Holding | None, entered: str | None, reason: str | None) -> Order:
-    if entered is None:
+def _order(position: Holding | None, entries: tuple[Entry, ...], reason: str | None) -> Order:
+    if not entries:
         return Order("exit" if reason else "none", None, reason)
+    side = entries[0].side if len(entries) == 1 else "both"
+    if entries[0].kind != "market":
+        return Order("place", side, reason)
     if position is None:
-        return Order("enter", entered)
-    return Order("reenter" if entered == position.side else "reverse", entered, reason)
+        return Order("enter", side)
+    return Order("reenter" if side == position.side else "reverse", side, reason)

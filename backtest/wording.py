@@ -5,13 +5,21 @@ from features.calls import CLOSE_TIME, OPEN_TIME, Call
 from features.clock_fields import since_midnight
 from features.graph import Node, Op
 from features.timeline import Aligned, Other
+from features.trade import for_side, trade
 from ohlcv.clock import format_duration
 
 LONGEST = 72
 
 _SIGNS = {Op.ADD: "+", Op.SUB: "-", Op.MUL: "*", Op.DIV: "/", Op.AND: "&", Op.OR: "|"}
 _COMPARISONS = {Op.LT: ("<", ">"), Op.LE: ("<=", ">=")}
-_NAMES = {Op.MEAN: "sma", Op.MIN: "minimum", Op.MAX: "maximum", Op.SELECT: "where"}
+_NAMES = {
+    Op.MEAN: "sma",
+    Op.MIN: "minimum",
+    Op.MAX: "maximum",
+    Op.SELECT: "where",
+    Op.AT_SIGNAL: "trade.at_signal",
+}
+PROFITS = frozenset(for_side(trade.profit._node, direction) for direction in (1, -1))
 _MINUS_ONE = graph.const(-1)
 
 
@@ -62,6 +70,8 @@ def _word(node: Node, depth: int, *, nested: bool = False) -> str:
         return f"{node.value:.10g}"
     if node.op in (Op.GENE, Op.COLUMN):
         return node.name
+    if node.op is Op.TRADE or node in PROFITS:
+        return f"trade.{node.value or 'profit'}"
     if node.op is Op.FLOOR and node.args[0].args[1:] == (graph.const(0.5),):  # a window's rounding
         return _word(node.args[0].args[0], depth, nested=nested)
     if isinstance(node.value, Aligned):

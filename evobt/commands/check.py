@@ -34,8 +34,9 @@ def check(
 ) -> None:
     """Find faults in a strategy, before a search.
 
-    It looks for look-ahead, idle genes, conditions that decide nothing, unsound levels and a
-    warm-up that eats the data. The exit status is 1 if it finds a fault, and 0 for mere remarks.
+    It looks for look-ahead, idle genes, conditions that decide nothing, unsound levels, orders
+    that never fill and a warm-up that eats the data. The exit status is 1 if it finds a fault, and
+    0 for mere remarks.
     """
     from evobt.commands.inputs import check_window, inputs_from_flags
     from evobt.commands.layout import facts, format_count, page, paragraph

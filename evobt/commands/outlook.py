@@ -11,6 +11,7 @@ from typing import Any
 
 from rich.text import Text
 
+from backtest.intent import Entry as EntryOrder
 from backtest.intent import Intent, find_intent
 from backtest.metrics import format_metric
 from backtest.result import backtest_individual
@@ -57,8 +58,11 @@ class Outlook:
             "Last bar": f"{intent.last_bar} ({format_span(candles.bar_length)}), which closed at "
             f"a price of {_price(intent.close)}",
         }
-        wish = {**_position(intent), "Next open": _order(intent), **_levels(intent)}
-        blocks = (facts(block, width=len("Next open  ")) for block in (setting, wish))
+        wish = {**_position(intent), "Next open": _order(intent), **_cooldown(intent)}
+        if intent.position and not intent.order.reason:
+            wish |= _levels(intent)
+        orders = map(_entry, intent.entries)
+        blocks = (facts(block, width=len("Next open  ")) for block in (setting, wish, *orders))
         return page(*blocks, paragraph(_NO_ORDERS, "dim"))
 
 
@@ -134,15 +138,33 @@ def _order(intent: Intent) -> str:
     order, steps = intent.order, []
     if intent.position and order.reason:
         steps.append(f"exit the {intent.position.side} ({_REASONS[order.reason]})")
-    if order.side:
+    if order.side == "both":
+        steps.append("place both orders below; the first to fill cancels the other")
+    elif order.action == "place":
+        steps.append("place the order below")
+    elif order.side:
         steps.append(f"enter {order.side}")
     words = ", then ".join(steps) or "no order"
     return f"reverse: {words}" if order.action == "reverse" else words
 
 
-def _levels(intent: Intent) -> dict[str, str]:
-    if not intent.order.side and (intent.position is None or intent.order.reason):
-        return {}
-    stop, target = ("none" if x is None else _price(x) for x in (intent.stop, intent.target))
-    trail = "" if intent.trail is None else f", with a trail of {_price(intent.trail)} included"
+def _cooldown(intent: Intent) -> dict[str, str]:
+    bars = format_count(intent.cooldown, "bar")
+    return {"Cooldown": f"no position in the next {bars}"} if intent.cooldown else {}
+
+
+def _entry(entry: EntryOrder) -> dict[str, str]:
+    how = "at the market"
+    if entry.price is not None:
+        how = f"on a {entry.kind} order at {_price(entry.price)}, for the next bar only"
+    lines = {"Entry": f"{entry.side} {how}", "Size": f"{100 * entry.size:.4g}% of equity"}
+    lines |= _levels(entry)
+    if entry.assumed_fill is not None:
+        lines["Assumes"] = f"a fill at {_price(entry.assumed_fill)}; another moves these levels"
+    return lines
+
+
+def _levels(levels: Intent | EntryOrder) -> dict[str, str]:
+    stop, target = ("none" if x is None else _price(x) for x in (levels.stop, levels.target))
+    trail = "" if levels.trail is None else f", with a trail of {_price(levels.trail)} included"
     return {"Stop": stop + trail, "Target": target}

@@ -10,6 +10,8 @@ from optimizer.audit.findings import Finding
 from optimizer.audit.foresight import find_look_ahead, refuse_look_ahead
 from optimizer.audit.genes import find_idle_genes, find_unused_genes
 from optimizer.audit.levels import check_levels
+from optimizer.audit.managing import check_moving_levels
+from optimizer.audit.orders import check_orders
 from optimizer.audit.sample import Sample
 from optimizer.audit.warmup import check_warmup
 from strategy.rules import Rules
@@ -27,8 +29,8 @@ def audit(
     found = [*find_look_ahead(rules, candles), *find_unused_genes(rules)]
     found += (late := check_warmup(sample))
     if len(sample.window) > 1:
-        blocks = [*check_conditions(sample), *check_levels(sample)]
-        found += blocks
+        blocks = [*check_conditions(sample), *check_levels(sample), *check_orders(sample)]
+        found += [*blocks, *check_moving_levels(sample)]
         found += check_trading(sample, explained=any(f.fault for f in [*late, *blocks]))
         found += find_idle_genes(sample)
     return _in_order(found)

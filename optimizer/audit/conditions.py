@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from backtest.diagnosis import explain_no_trades, side_name, site_of
-from backtest.wording import clauses, word
+from backtest.wording import PROFITS, clauses, word
 from features import graph
 from features.calls import columns_read
 from features.domain import Domain
@@ -15,6 +15,7 @@ from features.graph import Node, Op
 from features.mistakes import Site
 from ohlcv.candles import Floats
 from optimizer.audit.findings import Finding
+from optimizer.audit.managing import check_in_trades
 from optimizer.audit.sample import Sample, distinct
 
 VALUES = 21  # of a gene's range that are tried
@@ -30,9 +31,9 @@ def check_conditions(sample: Sample) -> list[Finding]:
     written = _written(sample)
     for condition, site in written.items():
         if finding := _check_constant(sample, condition, word(condition), site):
-            constant.update([condition] if finding.fault else [])
+            constant.update([condition] if finding.fault or condition.reads_trade else [])
             found.append(finding)
-        else:
+        elif not condition.reads_trade:
             found += _check_ranges(sample, condition, site)
     for side in rules.sides:
         for name, part in side.nodes.items():
@@ -72,7 +73,7 @@ def _written(sample: Sample) -> dict[Node, Site | None]:
             written.setdefault(clause, site_of(rules, clause, clause.args[0], root))
     inner: defaultdict[Site, list[Node]] = defaultdict(list)
     for node in reversed(graph.walk(rules.roots)):  # so a `where` shows its own condition first
-        for argument in () if node.is_condition else node.args:
+        for argument in () if node.is_condition or node in PROFITS else node.args:
             for clause in clauses(argument, (Op.AND, Op.OR)) if argument.is_condition else ():
                 site = site_of(rules, clause, clause.args[0])
                 if site and not {clause, graph.negate(clause)} & {*written, *inner[site]}:
@@ -91,6 +92,8 @@ def _ever(sample: Sample, condition: Node, population: Floats) -> bool:
 def _check_constant(
     sample: Sample, condition: Node, title: str, site: Site | None
 ) -> Finding | None:
+    if condition.reads_trade:
+        return check_in_trades(sample, condition, title, site)
     population = sample.varying(condition)
     scope = f"in {len(sample.window):,} bars"
     if condition.genes:

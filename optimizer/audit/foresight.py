@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from backtest.alignment import align
-from backtest.diagnosis import gene_values
+from backtest.course import gene_values
 from backtest.host import Host
 from features.calls import Call, calls, everywhere
 from features.graph import Node

@@ -23,8 +23,10 @@ def check_levels(sample: Sample) -> list[Finding]:
 
 def _check(sample: Sample, side: Side, level: str) -> Finding | None:
     node, rows = side.nodes[level], []
-    for reader in sample.readers(sample.varying(side.enter, node)[:TRIED]):
-        columns = reader.numbers(node), reader.close, reader.sound(side, level)
+    for reader in sample.readers(
+        sample.varying(side.enter, node, *filter(None, [side.enter_stop, side.enter_limit]))[:TRIED]
+    ):
+        columns = reader.numbers(node), reader.expected(side), reader.sound(side, level)
         rows.append(np.array(columns)[:, reader.signals(side)])
     values, closes, sound = np.hstack(rows)
     if not len(values):
@@ -43,12 +45,12 @@ def _check(sample: Sample, side: Side, level: str) -> Finding | None:
             return finding(
                 "rejected_level", f"{text}: it has no value.", fault=fault, remedy=remedy
             )
-        typical = _typical(values[rejected], closes[rejected])
+        typical = typically(values[rejected], closes[rejected])
         text += f": it must be {proper_place(side, level)}, but {typical}"
         return finding("rejected_level", text, fault=fault)
 
     values, closes = values[sound > 0], closes[sound > 0]
-    ratio, typical = float(np.median(values / closes)), _typical(values, closes)
+    ratio, typical = float(np.median(values / closes)), typically(values, closes)
     limit = FAR if node.varies else FAR_IF_FIXED
     if ratio > 1 - 1 / FAR if level == "trail" else not 1 / limit < ratio < limit:
         return finding("far_level", f"is too far away to be reached: {typical}")
@@ -71,8 +73,8 @@ def _check(sample: Sample, side: Side, level: str) -> Finding | None:
     return None
 
 
-def _typical(values: Floats, closes: Floats) -> str:
-    return f"it is typically {np.nanmedian(values):.4g}, at a close of {np.median(closes):.4g}."
+def typically(values: Floats, closes: Floats) -> str:
+    return f"it is typically {np.nanmedian(values):.4g}, at a price of {np.median(closes):.4g}."
 
 
 def _remedy(side: Side, level: str) -> str:

@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from backtest.costs import Costs
-from backtest.diagnosis import Reader, gene_values
+from backtest.course import Course, follow, gene_values
+from backtest.diagnosis import Reader
 from backtest.engine import Engine, open_engine
 from backtest.host import Host
 from backtest.records import Records
@@ -15,7 +16,7 @@ from features.graph import Node
 from ohlcv.candles import Candles, Floats
 from ohlcv.errors import InputError
 from optimizer.space import Space
-from strategy.rules import Rules
+from strategy.rules import Rules, Side
 
 SEED = 1
 INDIVIDUALS = 48
@@ -62,6 +63,7 @@ class Sample:
         self.window = Window(min(max(asked.first, rules.warmup), asked.last), asked.last)
         self.individuals = draw_individuals(rules, INDIVIDUALS)
         self.host = Host(candles)
+        self._trades: dict[int, Records] = {}
 
     def varying(self, *nodes: Node) -> Floats:
         return varying(self.rules, self.individuals, *nodes)
@@ -72,6 +74,23 @@ class Sample:
     def readers(self, population: Floats) -> Iterator[Reader]:
         for individual in population:
             yield Reader(self.host, self.candles, gene_values(self.rules, individual), self.window)
+
+    def courses(self, side: Side, count: int = INDIVIDUALS) -> Iterator[Course]:
+        """The trades that the first individuals make on a side, one individual at a time."""
+        for place, individual in enumerate(self.individuals[:count]):
+            if place not in self._trades:
+                self._trades[place] = self._engine.replay(individual, self.window, Costs()).trades
+            trades = self._trades[place]
+            if len(trades := trades[trades["direction"] == side.direction]):
+                yield follow(
+                    self.host,
+                    self.candles,
+                    gene_values(self.rules, individual),
+                    side,
+                    entry_bars=trades["entry_bar"],
+                    entry_prices=trades["entry_price"],
+                    last_held=trades["last_held"],
+                )
 
     def score(self, population: Floats) -> Records:
         return self._engine.score(population, self.window, Costs())

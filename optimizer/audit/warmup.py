@@ -2,10 +2,11 @@
 
 import numpy as np
 
-from backtest.diagnosis import gene_values, site_of
+from backtest.course import gene_values
+from backtest.diagnosis import site_of
 from backtest.wording import clauses, word
 from features import reach
-from features.graph import Node, Op
+from features.graph import Node, Op, walk
 from features.mistakes import Site
 from optimizer.audit.findings import Finding
 from optimizer.audit.sample import Sample
@@ -49,11 +50,14 @@ def check_warmup(sample: Sample) -> list[Finding]:
 def _needed(sample: Sample) -> dict[Node, tuple[Node, ...]]:
     """Each series that the sides compare or use as a level, and the nodes that it is part of."""
     needed: dict[Node, tuple[Node, ...]] = {}
-    for root in sample.rules.roots:
+    # A moving level may well have no value for long, and holds up no entry.
+    parts = (part for side in sample.rules.sides for part in side.nodes.items())
+    for root in (node for name, node in parts if not name.startswith("moving_")):
         for clause in clauses(root, (Op.AND, Op.OR)):
             comparison = clause.args[0] if clause.op in (Op.AND, Op.OR) else clause
-            for series in comparison.args if root.is_condition else [root]:
-                if series.varies:
+            compared = comparison.args if root.is_condition else [root]
+            for series in walk(compared, lambda node: node.reads_trade):
+                if series.varies and not (series.reads_trade or series.is_condition):
                     needed.setdefault(series, (clause, comparison, root))
     return needed
 
@@ -73,13 +77,15 @@ def _start(sample: Sample, node: Node) -> int:
 def _slowest(sample: Sample) -> Site | None:
     """The line of the longest window, if it is what counts, or else of the slowest series."""
     rules, needed = sample.rules, _needed(sample)
+    # A count of bars held is checked as a window is, but needs no warm-up.
+    held = {arg for node in walk(rules.roots) if node.reads_trade for arg in node.args}
     lengths = {
         use: reach.largest(use.length, rules.domains)
         for use in rules.windows
-        if use.name != "max_bars"
+        if use.name not in ("max_bars", "cooldown") and use.length not in held
     }
     if lengths and lengths[use := max(lengths, key=lengths.__getitem__)] >= rules.warmup / 4:
         return use.site
     starts = {node: reach.largest(reach.warmup([node]), rules.domains) for node in needed}
-    node = max(starts, key=starts.__getitem__)
-    return site_of(rules, node, *needed[node])
+    node = max(starts, key=starts.__getitem__, default=None)
+    return site_of(rules, node, *needed[node]) if node else None

@@ -6,29 +6,15 @@ import numpy as np
 import pytest
 
 from backtest.costs import Costs
-from backtest.intent import Exit, Holding, Order, find_intent
+from backtest.intent import Entry, Exit, Holding, Order, find_intent
 from backtest.result import backtest_individual
-from evobt import Int, Long, Short
+from evobt import Int, Long, Short, trade
 from ohlcv.clock import HOUR, format_instant
 from ohlcv.notices import collecting
-from tests.backtest.support import FREE, NEW_YEAR, make_candles, rules_of
+from tests.backtest.support import FREE, make_candles, rules_of
+from tests.backtest.wandering import bracketing, fading, mixed, traced, wander
 
 COSTS = Costs(fee_bp=5, slippage_bp=10)
-
-
-def wander(count=130, *, sessions=False):
-    random = np.random.default_rng(3)
-    close = 100 + random.normal(0, 1, count).cumsum()
-    opening = np.append(100, close[:-1]) + random.normal(0, 0.4, count)
-    columns = {
-        "open": opening,
-        "high": np.maximum(opening, close) + random.random(count),
-        "low": np.minimum(opening, close) - random.random(count),
-        "close": close,
-    }
-    bars = np.arange(count)
-    hours = bars // 7 * 24 + 14 + bars % 7 if sessions else bars
-    return make_candles(columns, times=NEW_YEAR + HOUR * hours, bar_length=HOUR)
 
 
 def reversing(self, bars):
@@ -109,7 +95,7 @@ def test_obeying_each_signal_makes_the_backtests_trades(function, count, session
 
     made = backtest_individual(rules, candles, rules.defaults, end=None, **chosen).to_dict()
     keys = ("side", "entry_time", "entry_price", "exit_time", "exit_price", "reason")
-    assert [tuple(trade[key] for key in keys) for trade in made["trades"]] == trades
+    assert [tuple(each[key] for key in keys) for each in made["trades"]] == trades
     assert expected <= set(seen)
 
 
@@ -155,3 +141,81 @@ def test_a_ruined_strategy_wants_nothing_and_says_why():
         intent = intent_of(lambda self, bars: Short(enter=bars.close > 0), close=[9, 10, 25, 30])
     assert (intent.position, intent.order) == (None, Order("none"))
     assert "lost all its equity at 2024-01-03" in notices[-1]
+
+
+def fill_in(candles, bar, entry):
+    """Where an announced order fills, before slippage, and whether that is after the open."""
+    opening, high, low = (candles.columns[name][bar] for name in ("open", "high", "low"))
+    upwards = (entry.kind == "stop") == (entry.side == "long")
+    if entry.price is None or (opening >= entry.price if upwards else opening <= entry.price):
+        return opening, False
+    return (entry.price, True) if low <= entry.price <= high else None
+
+
+@pytest.mark.parametrize(
+    ("function", "expected"),
+    [
+        (bracketing, {"both", "place", "cooldown", "lapsed", "signal", "time", "stop"}),
+        (fading, {"both", "long", "short", "cooldown", "lapsed", "stop", "target"}),
+        (mixed, {"enter", "place", "reenter", "lapsed", "signal", "stop", "target"}),
+    ],
+)
+def test_what_it_says_of_managed_trades_is_what_the_engine_then_does(function, expected):
+    rules, candles, seen = traced(function), wander(), set()
+    chosen = {"start": format_instant(candles.times[10]), "costs": COSTS}
+    made = backtest_individual(rules, candles, rules.defaults, end=None, **chosen)
+    trades, columns = made.to_dict()["trades"], candles.columns
+    for bar in range(11, len(candles) - 1):
+        intent = find_intent(rules, candles.head(bar), rules.defaults, **chosen)
+        time = format_instant(candles.times[bar])
+        seen |= {intent.order.action, intent.order.side}
+        left = next((t for t in trades if t["entry_time"] < time == t["exit_time"]), None)
+        if intent.order.reason:
+            assert left["reason"] == intent.order.reason
+        elif intent.position:
+            touched = exit_in(candles, bar, intent.position.side, intent)
+            assert (left and left["reason"]) == (touched and touched[0])
+            assert not left or left["exit_price"] == pytest.approx(touched[1], rel=1.01e-3)
+        seen.add(left and left["reason"])
+
+        if intent.cooldown:
+            seen.add("cooldown")
+            until = format_instant(candles.times[min(bar + intent.cooldown, len(candles)) - 1])
+            assert not [t for t in trades if time <= t["entry_time"] <= until]
+        entered = next((t for t in trades if t["entry_time"] == time), None)
+        fills = [(*fill, e) for e in intent.entries if (fill := fill_in(candles, bar, e))]
+        assert bool(entered) == bool(fills)
+        if not fills:
+            seen |= {"lapsed"} if intent.entries else set()
+            continue
+        close, signs = columns["close"][bar], {"long": 1, "short": -1}
+        price, inside, entry = min(fills, key=lambda f: (f[1], signs[f[2].side] * (close - f[0])))
+        assert (entered["side"], entered["size"]) == (entry.side, pytest.approx(entry.size))
+        assert entered["entry_price"] == pytest.approx(price, rel=1.01e-3)
+        if entry.assumed_fill in (None, entered["entry_price"]):
+            good, bad = ("high", "low")[:: signs[entry.side]]
+            top = close if inside and entry.kind == "limit" else columns[good][bar]
+            rest = {"open": [price], "close": [close], good: [top], bad: [columns[bad][bar]]}
+            touched = exit_in(make_candles(rest), 0, entry.side, entry)
+            at_once = entered["exit_time"] == time
+            assert (entered["reason"] if at_once else None) == (touched and touched[0])
+    assert expected <= seen
+
+
+def test_levels_that_follow_the_fill_say_which_fill_they_assume():
+    def rules(self, bars):
+        stop = trade.stop_loss(0.25)
+        return Long(bars.close < 10.5, enter_limit=8, moving_stop=stop, risk=0.1)
+
+    intent = intent_of(rules, close=[11, 10])
+    assert intent.order == Order("place", "long")
+    assert intent.entries == (Entry("long", "limit", 8, 0.4, 6, None, None, assumed_fill=8),)
+
+
+@pytest.mark.parametrize(("bars", "cooldown"), [(2, 0), (3, 2), (4, 1), (5, 0)])
+def test_a_cooldown_counts_down_from_the_close_at_which_the_exit_came_due(bars, cooldown):
+    def rules(self, bars):
+        return Long(bars.close > 0, exit=trade.bars >= 2, cooldown=2)
+
+    intent = intent_of(rules, close=[10] * bars)
+    assert (intent.cooldown, bool(intent.entries)) == (cooldown, bars == 5)

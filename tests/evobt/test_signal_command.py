@@ -201,3 +201,22 @@ def test_a_tickers_run_reads_what_was_fetched_since(cli, bars):
     found = cli("signal --run run --json")
     assert (found["last_bar"], found["notices"]) == ("2024-01-10T08:45:00Z", [])
     assert found["position"] == cli(f"{SIGNAL} --json")["position"]
+
+
+def test_entry_orders_are_spelled_out_for_both_sides(cli, bars):
+    last = "bars.close == " + repr(float(bars.close.iloc[-1]))
+    sides = (
+        f"Long(up | ({last}), enter_stop=2 * bars.close, max_bars=1, size=0.5),"
+        f" Short(up | ({last}), enter_limit=where({last}, 3 * bars.close, bars.close), max_bars=1,"
+        " moving_stop=trade.stop_loss(0.5))"
+    )
+    source = TREND[: TREND.index("return")].replace("Strategy\n", "Strategy, trade, where\n")
+    Path("trend.py").write_text(f"{source}return {sides}\n")
+    cli(f"{SEARCH} --data bars.csv --out run")
+    found, text = cli(f"{SIGNAL} --json"), cli(SIGNAL)
+    assert (found["order"]["action"], found["order"]["side"]) == ("place", "both")
+    long, short = found["entries"]
+    assert (long["kind"], long["price"], long["size"]) == ("stop", 2 * found["close"], 0.5)
+    assert short["stop"] == pytest.approx(4.5 * found["close"])
+    for words in ("cancels the other", "long on a stop order at", "50% of equity", "a fill at"):
+        assert words in text

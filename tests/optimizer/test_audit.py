@@ -14,6 +14,8 @@ from optimizer.audit import audit, audit_symbols, refuse_look_ahead
 from optimizer.audit.conditions import check_conditions
 from optimizer.audit.foresight import find_look_ahead
 from optimizer.audit.levels import check_levels
+from optimizer.audit.managing import check_moving_levels
+from optimizer.audit.orders import check_orders
 from optimizer.audit.sample import Sample
 from optimizer.audit.warmup import check_warmup
 from strategy.base import trace
@@ -247,3 +249,87 @@ def test_no_trades_are_explained_by_counts(write, candles):
     assert lines[1].endswith("close crosses above sma(close, 5)  (mine.py, line 23)")
     assert "exit was true" in lines[3]
     assert "stop was not below the close" in lines[4]
+
+
+@pytest.mark.parametrize(
+    ("side", "kind", "fault"),
+    [
+        ("Long(dip, enter_limit=0.01)", "unfilled_order", True),
+        ("Short(dip, enter_stop=0.5 * close)", "unfilled_order", True),
+        ("Long(dip, enter_stop=bars.atr(14))", "far_level", True),
+        ("Long(dip, enter_limit=-bars.atr(14))", "rejected_level", True),
+        ("Long(dip, enter_limit=1.01 * close)", "passed_order", False),
+        ("Short(dip, size=close - close.sma(self.n))", "rejected_size", True),
+        ("Long(dip, moving_stop=trade.break_even(0.01), risk=0.01)", "rejected_size", True),
+    ],
+)
+def test_an_order_or_a_size_that_cannot_work_is_found(sample, side, kind, fault):
+    (found,) = check_orders(sample(f"return {side}"))
+    assert (found.kind, found.fault, found.code) == (kind, fault, f"return {side}")
+
+
+def test_levels_are_measured_from_the_price_of_an_entry_order(sample):
+    found = sample("return Long(dip, enter_limit=0.99 * close, stop=0.995 * close, target=close)")
+    (fault,) = check_levels(found)
+    assert "stop of Long is rejected" in fault.message
+    assert "below the expected entry price" in fault.message
+
+
+@pytest.mark.parametrize(
+    ("side", "kind"),
+    [
+        ("Short(dip, moving_stop=0.98 * trade.entry_price)", "wrong_side"),
+        ("Long(dip, moving_target=3 * bars.atr(14))", "wrong_side"),
+        ("Long(dip, max_bars=5, moving_stop=3 * bars.atr(14))", "far_level"),
+        ("Long(dip, max_bars=5, moving_stop=trade.break_even(2))", "idle_level"),
+    ],
+)
+def test_a_moving_level_that_cannot_work_is_a_fault(sample, side, kind):
+    assert faults(check_moving_levels(sample(f"return {side}"))) == [(kind, f"return {side}")]
+
+
+def test_what_reads_the_trade_is_judged_on_trades(write, candles):
+    rules = write(
+        "return Short(dip, exit=(trade.profit > 2) | (trade.bars >= self.hold), size=0.5)",
+        genes="hold = Int(3, 6)",
+    )
+    (found,) = audit(rules, candles)
+    assert (found.kind, found.fault) == ("never_true", True)
+    assert found.message.startswith("trade.profit > 2 is never true while a trade is open")
+
+
+def test_a_sound_managed_strategy_passes_but_for_its_idle_gene(write, candles):
+    rules = write(
+        "gone = (trade.profit < 0) & (trade.best < trade.at_signal(bars.high))",
+        "stops = [trade.stop_loss(0.02), trade.break_even(0.003)]",
+        "stops.append(trade.trailing_stop(0.004, after=0.006))",
+        "roi = trade.roi([(0, 0.02), (8, 0.005), (self.late, 0)])",
+        "return Long(dip, exit=gone, enter_limit=bars.low, moving_stop=stops, moving_target=roi,",
+        "            risk=self.risk, cooldown=self.rest, max_bars=50)",
+        genes="late = Int(900, 999)\n    risk = Float(0.005, 0.01)\n    rest = Int(0, 5)",
+    )
+    found = audit(rules, candles)
+    assert [(f.kind, f.code) for f in found] == [("idle_gene", "late = Int(900, 999)")]
+
+
+@pytest.mark.parametrize(
+    "part", ["moving_stop=trade.at_signal(x)", "exit=trade.best > x", "enter_stop=x", "size=x"]
+)
+def test_look_ahead_is_found_in_every_part(write, candles, part):
+    rules = write("x = mine(close, 1)", f"return Long(dip, {part})", function="s.shift(-1)")
+    with pytest.raises(InputError, match="mine looks ahead"):
+        refuse_look_ahead(rules, candles)
+
+
+def test_no_trades_are_explained_by_sizes_and_lapsed_orders(write, candles):
+    rules = write(
+        "size = where(close > bars.open, 1, 0)",
+        "return Long(dip, exit=trade.bars > 2, enter_limit=close / 2, size=size)",
+    )
+    frame = candles.to_frame()
+    dip, up = frame.close < frame.close.rolling(10).mean(), frame.close > frame.open
+    _, *lines = explain_no_trades(rules, candles, rules.defaults, Window(100, 600)).splitlines()
+    counts = [step.iloc[100:600].sum() for step in (dip, dip & ~up, dip & up)]
+    assert [int(line.split()[0]) for line in lines] == counts
+    assert "size was not above zero" in lines[1]
+    assert "lapsed, because the next bar did not reach enter_limit" in lines[2]

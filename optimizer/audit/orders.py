@@ -1,0 +1,77 @@
+"""Entry orders and sizes that keep a signal from becoming the trade that was meant."""
+
+import numpy as np
+
+from backtest.diagnosis import order_of, side_name, site_of
+from optimizer.audit.findings import Finding
+from optimizer.audit.levels import ENOUGH_SIGNALS, FAR, TRIED, typically
+from optimizer.audit.sample import Sample
+from strategy.rules import Side
+
+RARE = 0.02  # a share of orders that fill
+NEARLY_ALL = 0.9
+
+
+def check_orders(sample: Sample) -> list[Finding]:
+    checks = (_check_order, _check_size)
+    return [found for side in sample.rules.sides for f in checks if (found := f(sample, side))]
+
+
+def _check_order(sample: Sample, side: Side) -> Finding | None:
+    if not (name := order_of(side)):
+        return None
+    node, rows = side.nodes[name], []
+    for reader in sample.readers(sample.varying(side.enter, node)):
+        columns = reader.numbers(node), reader.close, reader.fills(side)
+        rows.append(np.array(columns)[:, reader.signals(side)])
+    prices, closes, fills = np.hstack(rows)
+    if not len(prices):
+        return None
+    upwards = (name == "enter_stop") == (side.direction > 0)
+    example = f"{name}=bars.close {'+' if upwards else '-'} 0.5 * bars.atr(14)"
+    remedy = f"It is a price that the very next bar must reach. Write it like {example}."
+
+    def finding(kind: str, text: str, *, fault: bool = True) -> Finding:
+        site = site_of(sample.rules, node, side.enter)
+        return Finding(kind, f"The {name} of {side_name(side)} {text}", remedy, site, fault)
+
+    enough = len(prices) >= ENOUGH_SIGNALS
+    if (sound := prices > 0).mean() < 0.5:
+        text = f"is missing or not above zero on {1 - sound.mean():.0%} of signals"
+        fault = enough or not sound.any()
+        return finding("rejected_level", f"{text}, which then place no order.", fault=fault)
+    prices, closes, fills = prices[sound], closes[sound], fills[sound]
+    typical = typically(prices, closes)
+    if not fills.any():
+        return finding("unfilled_order", f"never fills: {typical}", fault=enough)
+    if not 1 / FAR < np.median(prices / closes) < FAR:
+        return finding("far_level", f"is nowhere near the price: {typical}")
+    if fills.mean() < RARE:
+        text = f"fills on only {fills.mean():.1%} of signals: {typical}"
+        return finding("unfilled_order", text, fault=False)
+    if (passed := prices < closes if upwards else prices > closes).mean() >= NEARLY_ALL:
+        text = (
+            f"is already {'below' if upwards else 'above'} the close on {passed.mean():.0%} of "
+            f"signals, so it mostly fills at the open, as a market order would: {typical}"
+        )
+        return finding("passed_order", text, fault=False)
+    return None
+
+
+def _check_size(sample: Sample, side: Side) -> Finding | None:
+    """On the signals that nothing else drops, for with `risk` an unsound stop spoils the size."""
+    if side.size is None:
+        return None
+    readers = sample.readers(sample.varying(*side.nodes.values())[:TRIED])
+    sound = np.hstack([r.sound(side, "size")[r.wants(side, but="size")] for r in readers])
+    if not len(sound) or sound.mean() >= 0.5:
+        return None
+    return Finding(
+        "rejected_size",
+        f"The size of {side_name(side)} is missing or not above zero on {1 - sound.mean():.0%} of "
+        "signals, which then place no order.",
+        "Keep size or risk above zero, on either side. With risk, the stop must have a value at "
+        "the signal, on the losing side of the price.",
+        site_of(sample.rules, side.size, side.enter),
+        fault=not sound.any(),  # a size of zero may be a filter
+    )
