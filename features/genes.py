@@ -13,11 +13,11 @@ from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 import numpy as np
 
 from features.domain import Domain, Param, count_bars
+from features.expression import Expression
 from features.graph import Node, Op
 from features.mistakes import mistake
 from features.series import (
     Condition,
-    Expression,
     Number,
     Series,
     Truth,

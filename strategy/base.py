@@ -16,10 +16,11 @@ import numpy as np
 from features.bars import Bars
 from features.calls import everywhere
 from features.constraints import Constraint
+from features.expression import Expression
 from features.genes import Gene
 from features.graph import Node, Op
 from features.mistakes import Site, calling_site, first_site, mistake, unknown_name
-from features.series import Condition, Expression
+from features.series import Condition
 from features.tracing import tracing
 from ohlcv.errors import EvobtError, suggest
 from strategy.constraints import read_constraints

@@ -14,9 +14,9 @@ from features import reach
 from features.calls import columns_read
 from features.constraints import Constraint, Mask, all_hold, clauses
 from features.domain import Domain, Param
+from features.expression import WindowUse
 from features.graph import FALSE, Node, when_flat
 from features.mistakes import Site, StrategyError
-from features.series import WindowUse
 from ohlcv.candles import Floats
 from ohlcv.clock import format_duration
 from ohlcv.errors import InputError, suggest

@@ -5,8 +5,9 @@ from __future__ import annotations
 from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, NoReturn, TypeAlias
 
+from features.expression import Expression
 from features.mistakes import StrategyError, calling_site, mistake, unknown_name
-from features.series import Expression, Number, Series, Truth, as_condition, as_series, bar_count
+from features.series import Number, Series, Truth, as_condition, as_series, bar_count
 from features.timeline import lift
 from features.tracing import note_site
 from features.trade import Stop, Target, for_side
