@@ -264,3 +264,15 @@ def test_the_ready_mades_end_trades_at_their_prices(kind, sign):
     assert list(trades["reason"]) == ["stop", "target", "stop"]
     assert list(trades["bars"]) == [1, 3, 2]
     assert list(trades["exit_price"]) == near([95, 101, 102.96] if sign > 0 else [105, 99, 96.96])
+
+
+def test_a_condition_is_remembered_from_the_signal():
+    def rules(self, bars):
+        hurried = trade.at_signal(bars.volume > 2)
+        return Long(enter=bars.volume > 1, exit=hurried | (~hurried & (trade.bars >= 3)))
+
+    frame = pd.DataFrame(
+        {**dict.fromkeys(("open", "high", "low", "close"), 100.0), "volume": [3, 1, 2, *[1] * 5]},
+        index=pd.date_range("2024-01-01", periods=8, freq="h", tz="UTC"),
+    )
+    assert list(evobt.backtest(strategy_of(rules), frame).trades["bars"]) == [1, 3]
