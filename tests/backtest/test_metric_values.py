@@ -53,6 +53,7 @@ def test_every_metric_of_three_trades(engine):
             "mean_trade": (0.32 - 0.25 + 0.1) / 3,
             "exposure": 3 / 5,
             "fees": 0,
+            "holding_cost": 0,
             "buy_and_hold": 0.1,
         },
         rel=1e-12,
