@@ -109,7 +109,7 @@ class Course:
 
     def _highest_so_far(self, values: Floats) -> Floats:
         known = pd.Series(np.where(np.isnan(values), -np.inf, values))
-        return known.groupby(self.trade, sort=False).cummax().to_numpy(np.float64)
+        return np.asarray(known.groupby(self.trade, sort=False).cummax(), dtype=np.float64)
 
 
 def follow(

@@ -25,8 +25,8 @@ def check_in_trades(
         parts = {name for name, part in side.managing.items() if condition in walk([part])}
         for course in sample.courses(side) if parts else ():
             read = ~course.at_fill if parts == {"exit"} else slice(None)
-            met = met or course.read(condition)[read].any()
-            failed = failed or course.read(negate(condition))[read].any()
+            met = met or bool(course.read(condition)[read].any())
+            failed = failed or bool(course.read(negate(condition))[read].any())
             if met and failed:
                 return None
             trades += int(course.at_fill.sum())
