@@ -11,6 +11,7 @@ import numpy as np
 from features.genes import Choice, Float, Int
 from features.hosted import indicator
 from features.series import as_condition, as_series, log, maximum, minimum, where
+from features.trade import trade
 from ohlcv.clock import DAY
 from strategy.sides import Long, Short
 from tests.backtest.support import NEW_YEAR, make_candles, plain_bars, rules_of
@@ -70,6 +71,7 @@ SPELLINGS = {
     "sqrt": lambda x: x**0.5,
     "log": log,
     "true_range": lambda bars: bars.true_range,
+    "at_signal": trade.at_signal,
     "was": lambda condition, n: condition.ago(n),
     "own_change": lambda x, n: own_change(x, (n + 0.5) // 1),
     "two_day_wma": lambda bars, n: bars.resample("2d").close.wma(n) + 0 * bars.close,
@@ -109,6 +111,8 @@ class Plan(NamedTuple):
 
 
 def spell(tree, strategy, bars):
+    if isinstance(tree, str) and tree.startswith("trade."):
+        return getattr(trade, tree.removeprefix("trade."))
     if isinstance(tree, str):
         return bars if tree == BARS else getattr(bars if tree in COLUMNS else strategy, tree)
     if not isinstance(tree, tuple):
@@ -169,10 +173,10 @@ LONGEST = {n: max(g.options) if isinstance(g, Choice) else g.high for n, g in GE
 
 
 def draw_plan(seed):
-    return _Drawing(random.Random(seed)).plan()
+    return Drawing(random.Random(seed)).plan()
 
 
-class _Drawing:
+class Drawing:
     """Trees drawn blindly hardly ever trade, so each is tried on sample bars before it is kept."""
 
     def __init__(self, rng):

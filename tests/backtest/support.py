@@ -1,7 +1,9 @@
 """What the engines' tests share. An engine that is added to ENGINES runs all of them."""
 
 import json
+import math
 from functools import cache
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -64,7 +66,9 @@ def plain_bars(candles):
     columns = {name: values.tolist() for name, values in candles.columns.items()}
     plain = {name: [v if v == v else None for v in values] for name, values in columns.items()}
     others = {name: plain_bars(other) for name, other in candles.others.items()}
-    return {"time": candles.times.tolist(), **plain, **others}
+    times = candles.times.tolist()
+    ends = [min(time + candles.bar_length, later) for time, later in pairwise([*times, math.inf])]
+    return {"time": times, "end_time": ends, **plain, **others}
 
 
 def seeded(examples):

@@ -16,10 +16,12 @@ from backtest.result import run_backtest
 from backtest.window import Window
 from features.graph import WINDOWS, Op, walk
 from tests.backtest.drawing import LONGEST, draw_candles, draw_params, draw_plan
+from tests.backtest.drawing_managed import draw_costs, draw_managed_plan
 from tests.backtest.support import every_engine, plain_bars, seeded
-from tests.reference.expressions import OPERATIONS, Evaluation
+from tests.reference.expressions import OPERATIONS, Evaluation, subtrees
 from tests.reference.metrics import measure
 from tests.reference.ties import settled_backtest, three_ways
+from tests.reference.trading import Side
 
 GRAPHS = 10  # for each engine; few, because each is compiled
 INDIVIDUALS = 4
@@ -28,6 +30,25 @@ MARKETS = [
     ({"wild": True}, Costs(5, 5)),
     ({"tick": 0.25}, Costs(30, 0)),
     ({"wild": True, "count": 130}, Costs(0, 80)),
+]
+MANAGED_SEEDS = range(10)
+# Each is a kind of order or a reason, where in the bar it fills, and who pays which fee.
+FILLS = [
+    ("market", "open", "taker"),
+    ("enter_stop", "open", "taker"),
+    ("enter_stop", "inside", "taker"),
+    ("enter_limit", "open", "maker"),
+    ("enter_limit", "open", "taker"),
+    ("enter_limit", "inside", "maker"),
+    ("signal", "open", "taker"),
+    ("time", "open", "taker"),
+    ("stop", "open", "taker"),
+    ("stop", "inside", "taker"),
+    ("target", "open", "maker"),
+    ("target", "open", "taker"),
+    ("target", "inside", "maker"),
+    ("ruin", "close", "taker"),
+    ("end", "close", "taker"),
 ]
 
 
@@ -59,12 +80,33 @@ def test_engine_agrees_with_the_reference(engine):
     assert seen["bars compared"] > 0.75 * seen["bars"]
 
 
-def compare(engine, seed):
+@every_engine
+def test_engine_agrees_with_the_reference_on_managed_trades(engine):
+    seen = sum((compare(engine, seed, managed=True) for seed in MANAGED_SEEDS), Counter())
+
+    wanted = [*FILLS, *Side._fields[1:], "ruin at the last close"]
+    wanted += [
+        (order, "left on its bar by", reason)
+        for order in ("enter_stop", "enter_limit")
+        for reason in ("stop", "target")
+    ]
+    assert [(d, what) for d in (1, -1) for what in wanted if not seen[d, what]] == []
+    read = [f"trade.{name}" for name in ("entry_price", "bars", "best", "profit")]
+    assert [
+        what for what in (*read, "sma at the signal", "std at the signal") if not seen[what]
+    ] == []
+    assert seen["trades"] > 8 * seen["backtests"]
+    assert seen["bars compared"] > 0.6 * seen["bars"]
+
+
+def compare(engine, seed, *, managed=False):
     """Check one random graph on several markets and individuals, and count what that covered."""
-    rng, plan, seen = random.Random(seed), draw_plan(seed), Counter()
-    print(f"draw_plan({seed}):\n{plan}")  # pytest shows it on a failure
+    draw = draw_managed_plan if managed else draw_plan
+    rng, plan, seen = random.Random(seed), draw(seed), Counter()
+    print(f"{draw.__name__}({seed}):\n{plan}")  # pytest shows it on a failure
     rules = plan.rules()
-    for style, costs in MARKETS:
+    for style, plain_costs in MARKETS:
+        costs = draw_costs(rng) if managed else plain_costs
         candles = draw_candles(rng, **style)
         bars = plain_bars(candles)
         assert rules.warmup == max(map(Evaluation(bars, LONGEST).warmup, plan.trees))
@@ -85,6 +127,8 @@ def compare(engine, seed):
                 settled := settled_backtest(plan.sides, evaluations, first, last, **vars(costs))
             ):
                 continue
+            if managed and together and (ruin := ruined_at(settled[1][0])):
+                settled = settled_backtest(plan.sides, evaluations, first, ruin, **vars(costs))
             window, accounts = Window(first, settled[0]), settled[1]
             where = f"seed {seed}, {style}, {costs}, {params}, {window}"
 
@@ -102,12 +146,34 @@ def compare(engine, seed):
 
             seen.update({"bars compared": len(window), "trades": len(result.trades)})
             seen.update(zip(result.trades["side"], result.trades["reason"], strict=True))
+            for trade in accounts[0].trades:
+                seen.update((trade.direction, what) for what in covered(trade, window))
     if seen["trades"]:
+        for part in (part for tree in plan.trees for part in subtrees(tree)):
+            if isinstance(part, str) and part.startswith("trade."):
+                seen[part] += 1
+            elif isinstance(part, tuple) and part[0] == "at_signal" and isinstance(part[1], tuple):
+                seen[f"{part[1][0]} at the signal"] += 1
         seen.update(plan.operations)
         under = walk(node.args[0] for node in walk(rules.roots) if node.op in WINDOWS)
         tables = [node for node in under if node.op is Op.TABLE and node.genes]
         seen["windows over tables with genes"] += len(tables)
     return seen
+
+
+def ruined_at(account):
+    return next((trade.exit_bar for trade in account.trades if trade.reason == "ruin"), None)
+
+
+def covered(trade, window):
+    """What one trade of the reference has put to the test."""
+    yield from trade.fills
+    yield from trade.order.side.parts
+    (order, when, _), (reason, _, _) = trade.fills
+    if when == "inside" and trade.exit_bar == trade.entry_bar:
+        yield order, "left on its bar by", reason
+    if reason == "ruin" and trade.exit_bar == window.last:
+        yield "ruin at the last close"
 
 
 def assert_same_trades(result, accounts, bars, where):
@@ -119,13 +185,14 @@ def assert_same_trades(result, accounts, bars, where):
         ("long" if t.units > 0 else "short", t.entry_bar, t.exit_bar, t.reason)
         for t in accounts[0].trades
     ], where
-    for name in ("entry_price", "exit_price", "stop", "target", "profit"):
-        wanted = [
-            [getattr(t.order if name in t.order._fields else t, name) for t in account.trades]
-            for account in accounts
-        ]
-        floor = 1e-12 * result.equity.max() if name == "profit" else 0.0
-        assert_close(trades[name], wanted, f"{name}; {where}", floor=floor)
+    signals = [times.index(time.value) for time in trades["signal_time"]]
+    assert signals == [t.order.signal_bar for t in accounts[0].trades], where
+    records = [[trade.record() for trade in account.trades] for account in accounts]
+    money = dict.fromkeys(("profit", "holding_cost"), 1e-12 * result.equity.max())
+    floors = money | dict.fromkeys(("return", "best", "worst"), 1e-12)
+    for name in records[0][0] if records[0] else ():
+        wanted = [[record[name] for record in run] for run in records]
+        assert_close(trades[name], wanted, f"{name}; {where}", floor=floors.get(name, 0.0))
 
 
 def assert_close(actual, runs, what, *, floor=0.0):

@@ -1,12 +1,14 @@
 """Expression trees, and what they mean.
 
 A tree is a number, True or False, the name of a column or a gene, or `(operation, *arguments)`.
+`trade.bars` and the like, and `("at_signal", tree)`, read the open trade.
 A new indicator needs a line in OPERATIONS; the random graphs then draw it too.
 """
 
 import math
 import operator
 from collections.abc import Callable
+from functools import cache
 from typing import NamedTuple
 
 from tests.reference import indicators as by
@@ -102,6 +104,27 @@ def subtrees(tree):
             yield from subtrees(argument)
 
 
+@cache
+def reads_trade(tree):
+    names = (part for part in subtrees(tree) if isinstance(part, str))
+    heads = (part[0] for part in subtrees(tree) if isinstance(part, tuple))
+    return any(name.startswith("trade.") for name in names) or "at_signal" in heads
+
+
+class OpenTrade(NamedTuple):
+    """What a tree can read of a trade."""
+
+    signal_bar: int
+    entry_price: float
+    bars: int
+    best: float
+    profit: float
+
+    @classmethod
+    def new(cls, signal_bar, price):
+        return cls(signal_bar, price, 0, price, 0.0)
+
+
 class Evaluation:
     """The values of trees on one set of bars, for one set of parameters."""
 
@@ -117,6 +140,19 @@ class Evaluation:
         if tree not in self.known:
             self.known[tree] = self.compute(tree)
         return self.known[tree]
+
+    def at(self, tree, t, trade):
+        """One value of a tree that may read the open trade. With none open, it is a condition."""
+        if not reads_trade(tree):
+            return self(tree)[t]
+        if isinstance(tree, str):
+            return getattr(trade, tree.removeprefix("trade."))
+        if tree[0] == "at_signal":
+            return self(tree[1])[trade.signal_bar]
+        operation = OPERATIONS[tree[0]]
+        if trade is None and NUMBER in operation.takes:
+            return None
+        return operation.compute(*([self.at(argument, t, trade)] for argument in tree[1:]))[0]
 
     def compute(self, tree):
         operation = OPERATIONS[tree[0]]
@@ -134,6 +170,8 @@ class Evaluation:
         """The first bar at which the tree and all that is in it can have a value."""
         if not isinstance(tree, tuple):
             return 0
+        if tree[0] == "at_signal":
+            return self.warmup(tree[1])
         operation = OPERATIONS[tree[0]]
         pairs = list(zip(operation.takes, tree[1:], strict=True))
         counts = [self.count(argument) for kind, argument in pairs if isinstance(kind, Count)]

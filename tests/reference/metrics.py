@@ -3,9 +3,8 @@
 import math
 from itertools import accumulate, pairwise
 
+from tests.reference.account import NANOSECONDS_A_YEAR
 from tests.reference.indicators import deviation, mean
-
-NANOSECONDS_A_YEAR = 365.25 * 86_400 * 1e9
 
 
 def measure(account, bars, first, last):
@@ -34,7 +33,8 @@ def measure(account, bars, first, last):
         "profit_factor": _ratio(sum(max(p, 0) for p in profits), sum(max(-p, 0) for p in profits)),
         "mean_trade": _ratio(sum(t.profit / t.equity_before for t in trades), len(trades)),
         "exposure": _ratio(sum(trade.bars_held for trade in trades), len(returns)),
-        "fees": account.fees / equity[0],
+        "fees": sum(trade.fees for trade in trades) / equity[0],
+        "holding_cost": sum(trade.holding_cost for trade in trades) / equity[0],
         "buy_and_hold": _buy_and_hold(account, bars, first, last),
     }
 
@@ -53,5 +53,5 @@ def _yearly_growth(growth, years):
 def _buy_and_hold(account, bars, first, last):
     if first == last:
         return 0.0
-    units = 1 / (bars["open"][first + 1] * (1 + account.slippage) * (1 + account.fee))
-    return units * bars["close"][last] * (1 - account.slippage) * (1 - account.fee) - 1
+    units = 1 / (bars["open"][first + 1] * (1 + account.slippage) * (1 + account.taker_fee))
+    return units * bars["close"][last] * (1 - account.slippage) * (1 - account.taker_fee) - 1

@@ -10,7 +10,7 @@ import random
 from functools import cache
 
 from tests.reference import indicators
-from tests.reference.expressions import OPERATIONS, Evaluation, subtrees
+from tests.reference.expressions import OPERATIONS, Evaluation, reads_trade, subtrees
 from tests.reference.trading import trade
 
 NUDGE = 1e-12
@@ -52,6 +52,8 @@ def first_doubt(trees, evaluations):
     """The first bar at which rounding matters to any part of the trees, or else their length."""
     doubt = len(evaluations[0].bars["close"])
     for tree in {part for root in trees for part in subtrees(root) if isinstance(part, tuple)}:
+        if reads_trade(tree):  # doubt about it shows in the trades
+            continue
         plain, up, down = (values(tree) for values in evaluations)
         if plain == up == down:
             continue
@@ -82,8 +84,10 @@ def settled_backtest(sides, evaluations, first, last, **costs):
 
 
 def _events(account):
-    entries = {(t.entry_bar, t.order.side.direction) for t in account.trades}
-    exits = {(t.exit_bar, (t.reason, t.profit > 0, t.profit < 0)) for t in account.trades}
+    entries = {(t.entry_bar, (t.direction, t.fills[0])) for t in account.trades}
+    exits = {
+        (t.exit_bar, (t.reason, t.fills[1], t.profit > 0, t.profit < 0)) for t in account.trades
+    }
     return entries | exits
 
 

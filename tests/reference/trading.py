@@ -1,7 +1,10 @@
-"""One pass over the bars, with cash and units."""
+"""One pass over the bars."""
 
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from tests.reference.account import Account
+from tests.reference.expressions import OpenTrade
+from tests.reference.orders import Fill, extremes, first_fill, furthest, place_orders
 
 
 class Side(NamedTuple):
@@ -14,6 +17,14 @@ class Side(NamedTuple):
     target: object = None
     trail: object = None
     max_bars: object = None
+    moving_stop: object = None
+    moving_target: object = None
+    enter_stop: object = None
+    enter_limit: object = None
+    cooldown: object = None
+    size: object = None
+    risk: object = None
+    max_leverage: object = None
 
     @property
     def parts(self):
@@ -21,141 +32,101 @@ class Side(NamedTuple):
         return {name: tree for name, tree in named if tree is not None}
 
 
-class Order(NamedTuple):
-    side: Side
-    stop: float | None
-    target: float | None
-    trail: float | None
-
-
-@dataclass
-class Trade:
-    order: Order
-    entry_bar: int
-    entry_price: float
-    units: float  # negative for a short
-    equity_before: float
-    best: float
-    bars_held: int = 0
-    exit_bar: int | None = None
-    exit_price: float | None = None
-    reason: str | None = None
-    profit: float | None = None
-
-
-@dataclass
-class Account:
-    fee: float
-    slippage: float
-    balance: float
-    fees: float = 0.0
-    held: Trade | None = None
-    trades: list = field(default_factory=list)
-    equity: list = field(default_factory=list)
-
-    def enter(self, order, bar, price, signal_close):
-        direction = order.side.direction
-        price *= 1 + direction * self.slippage
-        units = direction * self.balance / (price * (1 + self.fee))
-        self.held = Trade(order, bar, price, units, self.balance, best=signal_close)
-        self.pay_fee(price)
-
-    def leave(self, bar, price, reason):
-        trade = self.held
-        if reason != "target":
-            price *= 1 - trade.order.side.direction * self.slippage
-        self.balance = self.worth(price)
-        self.pay_fee(price)
-        if self.balance <= 0:
-            self.balance, reason = 0.0, "ruin"
-        trade.exit_bar, trade.exit_price, trade.reason = bar, price, reason
-        trade.profit = self.balance - trade.equity_before
-        self.trades.append(trade)
-        self.held = None
-
-    def pay_fee(self, price):
-        fee = abs(self.held.units) * price * self.fee
-        self.balance -= fee
-        self.fees += fee
-
-    def worth(self, price):
-        if self.held is None:
-            return self.balance
-        return self.balance + self.held.units * (price - self.held.entry_price)
-
-
-def trade(sides, values, first, last, *, fee_bp, slippage_bp, capital=10_000.0):
+def trade(sides, values, first, last, **costs):
     """The account after trading the bars from `first` to `last`. `values` is an Evaluation."""
-    bars = values.bars
-    account = Account(fee_bp / 10_000, slippage_bp / 10_000, capital)
-    order = due = None
+    bars, account = values.bars, Account(**costs)
+    orders, due, next_signal = [], None, first
     for t in range(first, last + 1):
-        open_, high, low, close = (bars[name][t] for name in ("open", "high", "low", "close"))
+        open_ = bars["open"][t]
+        if account.held:
+            account.hold(bars["close"][t - 1], bars["time"][t] - bars["end_time"][t - 1])
         if due:
-            account.leave(t, open_, due)
-        if order and account.balance > 0:
-            account.enter(order, t, open_, bars["close"][t - 1])
-        order = due = None
+            account.held.known.append(open_)
+            account.held.possible.append(open_)
+            account.leave(t, Fill(due, open_, "open"))
+        entry = due = None
+        if account.balance > 0 and (filled := first_fill(orders, bars, t)):
+            order, entry = filled
+            account.enter(order, t, entry)
+            _read_levels(
+                account.held, values, t - 1, OpenTrade.new(t - 1, account.held.entry_price)
+            )
 
         if held := account.held:
-            side = held.order.side
-            held.bars_held += 1
-            if fill := _level_reached(held, open_, high, low):
-                account.leave(t, *fill)
-            elif account.worth(close) <= 0:
-                account.leave(t, close, "ruin")
-            elif t == last:
-                account.leave(t, close, "end")
-            elif _is_true(side.exit, values, t):
-                due = "signal"
-            elif side.max_bars is not None and held.bars_held >= values.count(side.max_bars):
-                due = "time"
-            held.best = max(held.best, high) if side.direction > 0 else min(held.best, low)
+            due = _hold_through_bar(account, values, t, entry, is_last=t == last)
+            cooldown = held.order.side.cooldown
+            next_signal = t + (0 if cooldown is None else values.count(cooldown))
 
-        wanted = [order for side in sides if (order := _order(side, values, t))]
-        order = wanted[0] if len(wanted) == 1 and (due or not account.held) else None
-        account.equity.append(account.worth(close))
+        free = (due or not account.held) and t >= next_signal
+        orders = place_orders(sides, values, t) if free else []
+        account.equity.append(account.worth(bars["close"][t]))
     return account
 
 
-def _is_true(condition, values, t):
-    return condition is not None and values(condition)[t] is True
+def _hold_through_bar(account, values, t, entry, *, is_last):
+    """Lines 2 to 7. Gives the reason of an exit that comes due. `entry` is a fill on this bar."""
+    held, bars = account.held, values.bars
+    d, side, close = held.direction, held.order.side, bars["close"][t]
+    open_ = entry.price if entry else bars["open"][t]
+    best, worst = extremes(d, bars, t)
+    may_have_seen = [best, worst]
+    if entry and (entry.kind, entry.when) == ("enter_limit", "inside"):
+        best = furthest(d, [open_, close])
+    held.bars_held += 1
+    account.hold(bars["open"][t], bars["end_time"][t] - bars["time"][t])
 
+    fill = _level_reached(held, bars["close"][t - 1], open_, best, worst)
+    if fill is None:
+        seen = [best]
+    elif fill.when == "open":
+        seen = may_have_seen = [open_]
+    elif fill.kind == "stop":
+        seen, may_have_seen = [open_], [fill.price]
+    else:
+        seen = [fill.price]
+    held.known += seen
+    held.possible += may_have_seen
 
-def _order(side, values, t):
-    """The order that a side wants at the close of bar t, if any."""
-    if not _is_true(side.enter, values, t) or _is_true(side.exit, values, t):
+    if fill is None and account.worth(close) <= 0:
+        fill = Fill("ruin", close, "close")
+    if fill is None and is_last:
+        fill = Fill("end", close, "close")
+    if fill:
+        account.leave(t, fill)
         return None
-    close, long = values.bars["close"][t], side.direction > 0
-    sound = {
-        "stop": lambda stop: stop < close if long else stop > close,
-        "target": lambda target: target > close if long else target < close,
-        "trail": lambda trail: trail > 0,
-    }
-    levels = {name: values(tree)[t] for name, tree in side.parts.items() if name in sound}
-    if all(level is not None and sound[name](level) for name, level in levels.items()):
-        return Order(side, *map(levels.get, sound))
+
+    held.trailed = furthest(d, [held.trailed, best])
+    held.best_price = furthest(d, [held.best_price, best])
+    figures = held.entry_price, held.bars_held, held.best_price, held.gain(close)
+    now = OpenTrade(held.order.signal_bar, *figures)
+    _read_levels(held, values, t, now)
+    if side.exit is not None and values.at(side.exit, t, now) is True:
+        return "signal"
+    if side.max_bars is not None and held.bars_held >= values.count(side.max_bars):
+        return "time"
     return None
 
 
-def _level_reached(trade, open_, high, low):
-    """The price and the reason, if the bar reaches the stop or the target."""
-    side, stop, target, trail = trade.order
-    stops = [] if stop is None else [stop]
-    if side.direction > 0:
-        stop = max(stops if trail is None else [*stops, trade.best - trail], default=None)
-        lines = [
-            (stop is not None and open_ <= stop, open_, "stop"),
-            (target is not None and open_ >= target, open_, "target"),
-            (stop is not None and low <= stop, stop, "stop"),
-            (target is not None and high >= target, target, "target"),
-        ]
-    else:
-        stop = min(stops if trail is None else [*stops, trade.best + trail], default=None)
-        lines = [
-            (stop is not None and open_ >= stop, open_, "stop"),
-            (target is not None and open_ <= target, open_, "target"),
-            (stop is not None and high >= stop, stop, "stop"),
-            (target is not None and low <= target, target, "target"),
-        ]
-    return next(((price, reason) for applies, price, reason in lines if applies), None)
+def _read_levels(held, values, t, now):
+    side = held.order.side
+    if side.moving_stop is not None:
+        held.moving_stops.append(values.at(side.moving_stop, t, now))
+    if side.moving_target is not None:
+        held.moving_target = values.at(side.moving_target, t, now)
+
+
+def _level_reached(held, previous_close, open_, best, worst):
+    """The fill, if the bar reaches the stop or the target."""
+    d, order = held.direction, held.order
+    trailing = None if order.trail is None else held.trailed - d * order.trail
+    stop = furthest(d, [order.stop, trailing, *held.moving_stops])
+    target = furthest(-d, [order.target, held.moving_target])
+    if stop is not None and d * open_ <= d * stop:
+        return Fill("stop", open_, "open")
+    if target is not None and d * open_ >= d * target:
+        return Fill("target", open_, "open", target, rested=d * previous_close < d * target)
+    if stop is not None and d * worst <= d * stop:
+        return Fill("stop", stop, "inside")
+    if target is not None and d * best >= d * target:
+        return Fill("target", target, "inside", target, rested=True)
+    return None

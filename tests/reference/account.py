@@ -1,0 +1,128 @@
+"""Cash and units: what a fill and the time held do to an account."""
+
+from dataclasses import dataclass, field
+
+NANOSECONDS_A_YEAR = 365.25 * 86_400 * 1e9
+
+
+@dataclass
+class Trade:
+    order: object
+    entry_bar: int
+    entry_price: float
+    units: float  # negative for a short
+    equity_before: float
+    trailed: float  # the price that a trail hangs from
+    best_price: float
+    fills: list  # how it came in and went out, in words
+    known: list  # prices that it saw
+    possible: list  # prices that it may have seen
+    moving_stops: list = field(default_factory=list)
+    moving_target: float | None = None
+    bars_held: int = 0
+    fees: float = 0.0
+    holding_cost: float = 0.0
+    exit_bar: int | None = None
+    exit_price: float | None = None
+    reason: str | None = None
+    profit: float | None = None
+
+    @property
+    def direction(self):
+        return self.order.side.direction
+
+    def gain(self, price):
+        return self.direction * (price / self.entry_price - 1)
+
+    def record(self):
+        """Its numbers, named as in `result.trades`."""
+        plain = "entry_price", "exit_price", "fees", "holding_cost", "profit"
+        return {
+            **{name: getattr(self, name) for name in plain},
+            **{name: getattr(self.order, name) for name in ("stop", "target", "size")},
+            "units": abs(self.units),
+            "return": self.profit / self.equity_before,
+            "bars": self.bars_held,
+            "best": max(map(self.gain, self.known)),
+            "worst": min(map(self.gain, self.possible)),
+        }
+
+
+class Account:
+    def __init__(
+        self,
+        *,
+        fee_bp,
+        slippage_bp,
+        maker_fee_bp=None,
+        taker_fee_bp=None,
+        long_rate_pct=0.0,
+        short_rate_pct=0.0,
+        capital=10_000.0,
+    ):
+        self.maker_fee = (fee_bp if maker_fee_bp is None else maker_fee_bp) / 10_000
+        self.taker_fee = (fee_bp if taker_fee_bp is None else taker_fee_bp) / 10_000
+        self.slippage = slippage_bp / 10_000
+        self.rates = {1: long_rate_pct / 100, -1: short_rate_pct / 100}
+        self.balance = capital
+        self.held = None
+        self.trades, self.equity = [], []
+
+    def terms(self, buying, fill):
+        """The price and the fee of a fill. `buying` is 1, or -1 for selling."""
+        if fill.rested:
+            return fill.price, self.maker_fee
+        price = fill.price * (1 + buying * self.slippage)
+        if fill.limit is not None:
+            price = min(price, fill.limit) if buying > 0 else max(price, fill.limit)
+        return price, self.taker_fee
+
+    def enter(self, order, bar, fill):
+        direction = order.side.direction
+        price, fee = self.terms(direction, fill)
+        units = direction * order.size * self.balance / (price * (1 + fee))
+        self.held = Trade(
+            order,
+            bar,
+            price,
+            units,
+            self.balance,
+            trailed=order.expected,
+            best_price=price,
+            fills=[fill.describe()],
+            known=[price],
+            possible=[price],
+        )
+        self.pay_fee(price, fee)
+
+    def leave(self, bar, fill):
+        trade, reason = self.held, fill.kind
+        price, fee = self.terms(-trade.direction, fill)
+        self.balance = self.worth(price)
+        self.pay_fee(price, fee)
+        if self.balance <= 0:
+            self.balance, reason = 0.0, "ruin"
+        trade.exit_bar, trade.exit_price, trade.reason = bar, price, reason
+        trade.profit = self.balance - trade.equity_before
+        trade.fills.append(fill.describe())
+        trade.known.append(price)
+        trade.possible.append(price)
+        self.trades.append(trade)
+        self.held = None
+
+    def pay_fee(self, price, rate):
+        fee = abs(self.held.units) * price * rate
+        self.balance -= fee
+        self.held.fees += fee
+
+    def hold(self, price, nanoseconds):
+        trade = self.held
+        years = nanoseconds / NANOSECONDS_A_YEAR
+        cost = abs(trade.units) * price * self.rates[trade.direction] * years
+        self.balance -= cost
+        trade.holding_cost += cost
+
+    def worth(self, price):
+        if self.held is None:
+            return self.balance
+        return self.balance + self.held.units * (price - self.held.entry_price)
