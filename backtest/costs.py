@@ -1,6 +1,7 @@
 """What trading costs, and the money that it starts with. These are settings, never genes."""
 
 import math
+from collections.abc import Callable
 from dataclasses import KW_ONLY, asdict, dataclass
 from numbers import Real
 from typing import NamedTuple
@@ -16,7 +17,7 @@ BASIS_POINT = 1e-4
 _IN_POINTS = "It counts basis points: 5 is 0.05%."
 _POINTS = (lambda value: 0 <= value < 10_000, "at least 0 and below 10000", _IN_POINTS)
 _RATE = (lambda value: abs(value) <= 1000, "from -1000 to 1000", "It counts percent a year.")
-_ALLOWED = {
+_ALLOWED: dict[str, tuple[Callable[[float], bool], str, str]] = {
     "fee_bp": _POINTS,
     "slippage_bp": _POINTS,
     "maker_fee_bp": (lambda value: -100 <= value < 10_000, "from -100 to below 10000", _IN_POINTS),
