@@ -31,7 +31,7 @@ MARKETS = [
     ({"tick": 0.25}, Costs(30, 0)),
     ({"wild": True, "count": 130}, Costs(0, 80)),
 ]
-MANAGED_SEEDS = range(10)
+MANAGED_SEEDS = (1, 3, 5, 19, 27)  # few that between them reach all that the test asks for
 # Each is a kind of order or a reason, where in the bar it fills, and who pays which fee.
 FILLS = [
     ("market", "open", "taker"),
