@@ -96,6 +96,6 @@ def _holding(trades: Trades, units: Tensor, accrued: Accrued, costs: Costs) -> H
     rate = torch.full_like(units, costs.rate(1)).masked_fill_(trades.direction < 0, costs.rate(-1))
     rate *= units
     since = pick(accrued.at_open, trades.entry_bar)
-    ends = (pick(sums, trades.exit_bar) for sums in accrued)
-    until = torch.where(trades.exit_bar > trades.last_held, *ends)
+    at_open, at_close = (pick(sums, trades.exit_bar) for sums in accrued)
+    until = torch.where(trades.exit_bar > trades.last_held, at_open, at_close)
     return Holding(since, rate, until.sub_(since).mul_(rate))

@@ -55,8 +55,8 @@ class Managed:
         begin, width = 0, _OVERLAP
         while len(rows):
             step = max(1, cells // width)
-            parts = zip(rows.split(step), highs.split(step), stops.split(step), strict=True)
-            ended = torch.cat([self._read(trades, *part, begin, width) for part in parts])
+            parts = zip(*(torch.split(each, step) for each in (rows, highs, stops)), strict=True)
+            ended = torch.cat([self._read(trades, begin, width, *part) for part in parts])
             begin, width = begin + width, 2 * width
             places = rows + self.offset
             unfinished[places] = ~ended
@@ -69,7 +69,7 @@ class Managed:
             rows, highs, stops = pick(rows, kept), pick(highs, kept), pick(stops, kept)
 
     def _read(
-        self, trades: Trades, rows: Tensor, highs: Tensor, stops: Tensor, begin: int, width: int
+        self, trades: Trades, begin: int, width: int, rows: Tensor, highs: Tensor, stops: Tensor
     ) -> Tensor:
         """Read `width` closes, each with the bar after it, and say which trades end there.
 

@@ -50,4 +50,4 @@ class Trades(NamedTuple):
         return cls._make(map(joined, cls._fields))
 
     def at(self, index: Tensor) -> "Trades":
-        return self._make(None if column is None else pick(column, index) for column in self)
+        return Trades._make(None if column is None else pick(column, index) for column in self)

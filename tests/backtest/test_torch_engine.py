@@ -18,6 +18,7 @@ from backtest.records import Reason
 from backtest.torch_engine import TorchEngine
 from backtest.window import Window
 from features.genes import Float, Int
+from features.trade import trade
 from ohlcv.candles import Candles
 from ohlcv.clock import DAY
 from ohlcv.errors import InputError
@@ -27,6 +28,7 @@ from strategy.sides import Long, Short
 
 BAR = DAY // 96
 MEGABYTE = 1 << 20
+DEAR = Costs(maker_fee_bp=-1, long_rate_pct=20, short_rate_pct=-7)
 
 
 class Restless(Strategy):
@@ -46,16 +48,49 @@ class Restless(Strategy):
         )
 
 
-STRATEGIES = {**BUILT_IN, "restless": Restless}
+class Fussy(Strategy):
+    """Orders on both sides at nearly every bar, with every way to manage a trade."""
+
+    window = Int(2, 40)
+    width = Float(1e-5, 0.005)
+    rest = Int(0, 2)
+
+    def rules(self, bars):
+        close, gap = bars.close, self.width * bars.close
+        spread = trade.at_signal(close.std(self.window))
+        rest = {
+            "exit": (abs(trade.best - close) > 6 * spread) | (close.zscore(self.window) > 3),
+            "moving_stop": trade.trailing_stop(self.width, after=self.width),
+            "moving_target": trade.roi([(0, 3 * self.width), (self.window, self.width)]),
+            "trail": 3 * gap,
+            "cooldown": self.rest,
+            "risk": 0.01,
+        }
+        return (
+            Long(True, enter_stop=close * 1.001, stop=close - 2 * gap, **rest),
+            Short(True, enter_limit=close * 1.0005, target=close - 2 * gap, **rest),
+        )
+
+
+class Patient(Strategy):
+    """A candidate at every bar, whose trades never end on the same one."""
+
+    hold = Int(1, 1_000_000)
+
+    def rules(self, bars):
+        return Long(True, exit=trade.bars >= self.hold)
+
+
+STRATEGIES = {**BUILT_IN, "restless": Restless, "fussy": Fussy}
 every_strategy = pytest.mark.parametrize("name", STRATEGIES)
 
 
 class Watch(TorchDispatchMode):
-    """Counts operations, and the most bytes that their results held at once."""
+    """Counts operations, their results' elements, and the most bytes that those held at once."""
 
     def __init__(self):
         super().__init__()
-        self.operations = self.peak = 0
+        self.operations = self.elements = self.peak = 0
         self.live = weakref.WeakKeyDictionary()
 
     def __torch_dispatch__(self, operation, types, args=(), kwargs=None):
@@ -63,6 +98,7 @@ class Watch(TorchDispatchMode):
         self.operations += 1
         for leaf in tree_leaves(result):
             if isinstance(leaf, torch.Tensor):
+                self.elements += leaf.numel()
                 self.live[leaf.untyped_storage()] = leaf.untyped_storage().nbytes()
         self.peak = max(self.peak, sum(self.live.values()))
         return result
@@ -108,14 +144,15 @@ def operations(name, bars, size):
 
 @every_strategy
 def test_a_score_is_the_same_to_the_bit_whatever_the_batch_and_threads(name):
-    rules, candles, population, window = problem(name, 4001, 17)
+    rules, candles, population, window = problem(name, 4001, 5 if name == "fussy" else 17)
+    costs = DEAR if name == "fussy" else Costs()
     population[-1] = population[0]
-    whole = engine_for(rules, candles).score(population, window, Costs())
+    whole = engine_for(rules, candles).score(population, window, costs)
     assert whole["trades"].sum() > len(population)
     for threads, memory in ((2, 1 << 30), (3, 8 * MEGABYTE), (1, 0)):
         engine = engine_for(rules, candles, threads=threads, memory=memory)
-        assert engine.score(population[::-1], window, Costs())[::-1].tobytes() == whole.tobytes()
-    assert engine.replay(population[3], window, Costs()).tally.tobytes() == whole[3].tobytes()
+        assert engine.score(population[::-1], window, costs)[::-1].tobytes() == whole.tobytes()
+    assert engine.replay(population[3], window, costs).tally.tobytes() == whole[3].tobytes()
 
 
 @pytest.mark.parametrize("name", ["rsi_reversion", "restless"])
@@ -134,9 +171,46 @@ def test_tensors_stay_within_the_memory_budget(name):
     rules, candles, population, window = problem(name, 5000, 48)
     with Watch() as watch:
         engine = engine_for(rules, candles, memory=32 * MEGABYTE)
-        engine.score(population, window, Costs())
+        engine.score(population, window, DEAR)
     assert 1 < engine.batch_size(window) < len(population) / 2
     assert 4 * MEGABYTE < watch.peak <= 32 * MEGABYTE
+
+
+def test_managed_trades_on_nearly_every_bar_stay_within_the_memory_budget():
+    rules, candles, population, window = problem("fussy", 2500, 16)
+    population[:, 1:] = 1e-5, 0
+    with Watch() as watch:
+        engine = engine_for(rules, candles, memory=12 * MEGABYTE)
+        tallies = engine.score(population[: engine.batch_size(window)], window, DEAR)
+    assert len(tallies) > 1
+    assert tallies["trades"].min() > 0.7 * len(window)
+    assert 4 * MEGABYTE < watch.peak <= 12 * MEGABYTE
+
+
+def test_managed_trades_of_any_length_agree_with_numba():
+    rules, candles, population, window = problem("fussy", 4000, 6)
+    population[:, 1] = np.geomspace(1e-5, 0.03, len(population))
+    engine, other = engine_for(rules, candles), open_engine(rules, candles, engine="numba")
+    tallies, expected = (each.score(population, window, DEAR) for each in (engine, other))
+    for name in tallies.dtype.names:
+        np.testing.assert_allclose(tallies[name], expected[name], rtol=1e-9, err_msg=name)
+    widest = population[-1]
+    trades, expected = (each.replay(widest, window, DEAR).trades for each in (engine, other))
+    assert (trades["last_held"] - trades["entry_bar"]).max() > 100
+    for name in trades.dtype.names:
+        np.testing.assert_allclose(trades[name], expected[name], rtol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize("share", [1, 4])
+def test_long_managed_trades_are_not_read_for_every_candidate(share):
+    def elements(bars):
+        engine, hold = engine_for(trace(Patient, BAR), random_walk(bars + 1)), bars // share
+        with Watch() as watch:
+            trades = engine.replay(np.array([hold]), Window(0, bars), Costs()).trades
+        assert trades["last_held"].tolist() == list(range(hold, bars + 1, hold))
+        return watch.elements
+
+    assert elements(8000) < 16 * elements(1000)  # to read them all would take 64 times as much
 
 
 def test_an_empty_population_has_no_tallies():
@@ -170,9 +244,9 @@ def test_a_trail_on_a_grid_of_ticks_rounds_as_the_rule_is_written(side):
 @every_strategy
 def test_no_tensor_is_made_on_the_default_device(name):
     rules, candles, population, window = problem(name, 3000, 6)
-    expected = engine_for(rules, candles).score(population, window, Costs())
+    expected = engine_for(rules, candles).score(population, window, DEAR)
     with torch.device("meta"):  # what lands there has no values
-        scored = engine_for(rules, candles).score(population, window, Costs())
+        scored = engine_for(rules, candles).score(population, window, DEAR)
     assert scored.tobytes() == expected.tobytes()
 
 
