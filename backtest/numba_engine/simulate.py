@@ -121,8 +121,9 @@ def trade(
         marks = prices.short_marks if short else prices.long_marks
         rate, sign = setup.short_rate if short else setup.long_rate, float(side)
         cost = entry_price * (1 + entry_fee)
-        stake = cost / levels[SIZE]
-        cash = (stake - cost) + entry_price * (1 - side)
+        cash = (cost / levels[SIZE] - cost) + entry_price * (1 - side)
+        # Rounded as its worth will be, so that a trade that breaks even is no win and no loss.
+        stake = (cash + side * entry_price) + (cost - entry_price)
         base = cash + rate * prices.at_open[bar]
 
         leave = end.last_held + (end.reason <= BY_TIME)

@@ -464,6 +464,22 @@ def test_a_stop_loses_the_risk_as_measured_from_the_order(engine, side):
     assert result.trades[["size", "profit"]].values.tolist() == [pytest.approx([0.5, -10])]
 
 
+def test_breaking_even_at_any_size_is_no_win_and_no_loss(engine, side):
+    prices = [97.58439881316224 + 0.37 * step for step in range(40)]
+    lines = [
+        line
+        for step, price in enumerate(prices)
+        for line in (f"{price} enter size={0.3 + 0.09 * step}", f"{price} exit", f"{price}")
+    ]
+    result = run_managed(engine, lines, side)
+    assert result.trades["profit"].tolist() == [0] * len(prices)
+    assert [result.metrics[name] for name in ("win_rate", "profit_factor", "sharpe")] == [
+        0,
+        None,
+        None,
+    ]
+
+
 # Slippage is 1%, and so one point at 100.
 SPLIT = Costs(77, 100, maker_fee_bp=-10, taker_fee_bp=20)
 MAKER, TAKER = -0.001, 0.002
