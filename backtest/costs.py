@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import KW_ONLY, asdict, dataclass
+from dataclasses import KW_ONLY, dataclass, field, fields
 from numbers import Real
 from typing import NamedTuple
 
@@ -38,9 +38,11 @@ class Costs:
     long_rate_pct: float = 0.0
     short_rate_pct: float = 0.0
     capital: float = 10_000.0
+    # A stress, not a setting: stops, targets and orders reached inside a bar fill at its close.
+    close_fills: bool = field(default=False, repr=False)
 
     def __post_init__(self) -> None:
-        for name, value in vars(self).items():
+        for name, value in self.to_dict().items():
             if value is None and name in ("maker_fee_bp", "taker_fee_bp"):
                 continue
             allows, extent, hint = _ALLOWED[name]
@@ -68,8 +70,8 @@ class Costs:
         return (self.long_rate_pct if direction > 0 else self.short_rate_pct) / 100
 
     def to_dict(self) -> dict[str, float | None]:
-        """As given, so that the same keywords make the same costs."""
-        return asdict(self)
+        """The settings as given, so that the same keywords make the same costs."""
+        return {each.name: getattr(self, each.name) for each in fields(self) if each.repr}
 
     def in_force(self) -> dict[str, float]:
         """What a backtest uses. `fee_bp` counts only through the two fees that it stands for."""

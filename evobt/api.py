@@ -5,7 +5,7 @@ from __future__ import annotations
 import glob
 import os
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -295,10 +295,10 @@ def _range(gene: Domain) -> str:
 
 
 def _costs(*values: object) -> Costs:
-    """From a value for each field of Costs, in their order. Costs itself judges a None."""
+    """From a value for each setting of Costs, in their order. Costs itself judges a None."""
     given: dict[str, Any] = {
-        field.name: None if value is None else checks.number(field.name, value)
-        for field, value in zip(fields(Costs), values, strict=True)
+        name: None if value is None else checks.number(name, value)
+        for name, value in zip(Costs().to_dict(), values, strict=True)
     }
     return Costs(**given)
 

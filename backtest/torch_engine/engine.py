@@ -130,7 +130,7 @@ class TorchEngine:
 
     def _run(self, population: Floats, window: Window, costs: Costs) -> Account | None:
         """A batch's account, or None if nobody trades."""
-        if not (taken := self._trades(population, window, costs.slippage)):
+        if not (taken := self._trades(population, window, costs)):
             return None
         accrued = Accrued(*map(self._place.put, self._accrual)) if costs.has_rates else None
         market = Market(self._shared.open, self._shared.close, costs, accrued)
@@ -141,7 +141,7 @@ class TorchEngine:
         return accrual(self._candles)
 
     def _trades(
-        self, population: Floats, window: Window, slippage: float
+        self, population: Floats, window: Window, costs: Costs
     ) -> tuple[Trades, torch.Tensor] | None:
         rules, shared, size, bars = self._rules, self._shared, len(population), window.last + 1
         genes = rules.by_gene(np.asfortranarray(population, dtype=np.float64))
@@ -153,10 +153,10 @@ class TorchEngine:
         if not len(who):
             return None
         sides = list(zip(rules.sides, shared.sides, found, strict=True))
-        candidates = Trades.join([find_exits(batch, *side, window, slippage) for side in sides])
+        candidates = Trades.join([find_exits(batch, *side, window, costs) for side in sides])
         offsets = list(accumulate((len(each.who) for each in found), initial=0))
         managed = [
-            Managed(batch, *side, window, slippage, offset)
+            Managed(batch, *side, window, costs.slippage, offset)
             for side, offset in zip(sides, offsets, strict=False)
             if side[0].managing
         ]

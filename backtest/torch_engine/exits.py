@@ -9,6 +9,7 @@ import math
 import torch
 from torch import Tensor
 
+from backtest.costs import Costs
 from backtest.records import Reason
 from backtest.torch_engine.orders import Orders, order_terms
 from backtest.torch_engine.prices import SidePrices
@@ -27,7 +28,7 @@ def find_exits(
     prices: SidePrices,
     candidates: Candidates,
     window: Window,
-    slippage: float,
+    costs: Costs,
 ) -> Trades:
     due, reason = _due(batch, side, candidates, window)
     leaves = due < window.last
@@ -66,7 +67,7 @@ def find_exits(
 
     paid = rested = None
     if candidates.orders:
-        paid, rested = order_terms(side, prices, candidates.bar, candidates.orders, slippage)
+        paid, rested = order_terms(side, prices, candidates.bar, candidates.orders, costs)
     return Trades(
         direction=torch.full_like(reason, side.direction),
         entry_bar=candidates.bar + 1,

@@ -47,6 +47,8 @@ class Fills(NamedTuple):
 
 def fill(trades: Trades, taken: Tensor, market: Market) -> Fills:
     costs = market.costs
+    if costs.close_fills:
+        trades = _levels_at_close(trades, market.close)
     direction = trades.direction.to(market.open.dtype)
     slip = direction * costs.slippage
     entry = pick(market.open, trades.entry_bar) * (1 + slip)
@@ -74,6 +76,16 @@ def fill(trades: Trades, taken: Tensor, market: Market) -> Fills:
     growth.masked_fill_(~taken, 1)
     fees = entry_fee + exit_fee
     return Fills(entry, leaving, balance, exposure, fees, growth, entry_rate, exit_rate, holding)
+
+
+def _levels_at_close(trades: Trades, closes: Tensor) -> Trades:
+    """The same trades, with stops and targets filled at the close of the bar that touches them."""
+    close, limit = pick(closes, trades.exit_bar), trades.exit_limit
+    touched = (trades.reason == Reason.STOP) | (trades.reason == Reason.TARGET)
+    if limit is not None:
+        limit = torch.where(close * trades.direction < limit * trades.direction, close, limit)
+    price = torch.where(touched, close, trades.exit_price)
+    return trades._replace(exit_price=price, exit_limit=limit)
 
 
 def _leave(trades: Trades, direction: Tensor, slip: Tensor) -> tuple[Tensor, Tensor]:

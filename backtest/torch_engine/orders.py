@@ -5,6 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
+from backtest.costs import Costs
 from backtest.torch_engine.prices import SidePrices
 from backtest.torch_engine.tensors import pick
 from strategy.rules import Side
@@ -34,14 +35,17 @@ def place_orders(side: Side, prices: SidePrices, signal: Tensor, price: Tensor) 
 
 
 def order_terms(
-    side: Side, prices: SidePrices, signal: Tensor, orders: Orders, slippage: float
+    side: Side, prices: SidePrices, signal: Tensor, orders: Orders, costs: Costs
 ) -> tuple[Tensor, Tensor]:
     """The price paid, unsigned, and whether the order rested in the book."""
-    paid = orders.opening * (1 + side.direction * slippage)
+    price = orders.opening
+    if costs.close_fills:
+        price = torch.where(orders.inside, pick(prices.close, signal + 1), price)
+    paid = price * (1 + side.direction * costs.slippage)
     if side.enter_stop:
         return paid * side.direction, torch.zeros_like(orders.inside)
     rested = orders.inside | (orders.price < pick(prices.close, signal))
-    paid = torch.where(rested, orders.opening, torch.minimum(paid, orders.price))
+    paid = torch.where(rested, price, torch.minimum(paid, orders.price))
     return paid * side.direction, rested
 
 

@@ -59,7 +59,9 @@ class Account:
         long_rate_pct=0.0,
         short_rate_pct=0.0,
         capital=10_000.0,
+        close_fills=False,
     ):
+        self.close_fills = close_fills
         self.maker_fee = (fee_bp if maker_fee_bp is None else maker_fee_bp) / 10_000
         self.taker_fee = (fee_bp if taker_fee_bp is None else taker_fee_bp) / 10_000
         self.slippage = slippage_bp / 10_000

@@ -47,7 +47,8 @@ def trade(sides, values, first, last, **costs):
         entry = due = None
         if account.balance > 0 and (filled := first_fill(orders, bars, t)):
             order, entry = filled
-            account.enter(order, t, entry)
+            late = account.close_fills and entry.when == "inside"
+            account.enter(order, t, entry._replace(price=bars["close"][t]) if late else entry)
             _read_levels(
                 account.held, values, t - 1, OpenTrade.new(t - 1, account.held.entry_price)
             )
@@ -87,6 +88,9 @@ def _hold_through_bar(account, values, t, entry, *, is_last):
     held.known += seen
     held.possible += may_have_seen
 
+    if fill and account.close_fills:
+        limit = None if fill.limit is None else furthest(-d, [fill.limit, close])
+        fill = fill._replace(price=close, limit=limit)
     if fill is None and account.worth(close) <= 0:
         fill = Fill("ruin", close, "close")
     if fill is None and is_last:
