@@ -1,5 +1,6 @@
 """Series that the host computes: longer bars, other symbols, the clock and users' functions."""
 
+import threading
 from dataclasses import replace
 
 import numpy as np
@@ -216,3 +217,26 @@ def test_a_functions_constants_and_helpers_are_part_of_the_rules_identity(tmp_pa
         return trace(load_strategy(path).strategy, DAY).digest
 
     assert digest("a.py", FILE) == digest("b.py", FILE) != digest("c.py", FILE.replace(*edit))
+
+
+def test_several_variants_on_threads_are_what_each_is_alone():
+    rules = rules_of(
+        lambda self, bars: Long(bars.heikin_ashi.supertrend(self.n // 2, self.k).up),
+        n=Int(10, 30),
+        k=Float(1, 3),
+    )
+    node, candles = rules.sides[0].enter, real_candles("demo:edge")
+    variants = [{"n": 10.0 + place // 3, "k": 1.0 + place % 3} for place in range(24)]
+    found = Host(candles, 2 << 20).several(node, variants, threads=3)
+    assert len({values.tobytes() for values in found}) == 12
+    for genes, values in zip(variants, found, strict=True):
+        np.testing.assert_array_equal(values, Host(candles, 0).series(node, genes))
+    assert Host(candles).several(node, [], threads=3) == []
+
+
+def test_a_users_function_is_never_run_on_another_thread():
+    shifted = indicator(lambda prices, n: prices * 0 + threading.get_ident() % 1000003 + n)
+    rules = rules_of(lambda self, bars: Long(True, stop=shifted(bars.close, self.n)), n=Int(0, 30))
+    variants = [{"n": n} for n in range(30)]
+    found = Host(real_candles("demo:edge")).several(rules.sides[0].stop, variants, threads=2)
+    assert [each[0] - threading.get_ident() % 1000003 for each in found] == list(range(30))
