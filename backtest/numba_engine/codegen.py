@@ -11,9 +11,8 @@ from collections.abc import Iterable
 from textwrap import indent
 
 from backtest.numba_engine import layout
-from backtest.numba_engine.layout import EACH_BYTE, ENTER, EXIT
 from backtest.numba_engine.plan import Plan
-from features.graph import BARS_HELD, BEST_PRICE, ENTRY_PRICE, TRUE, Node, Op, walk
+from features.graph import BARS_HELD, BEST_PRICE, ENTRY_PRICE, Node, Op, walk
 
 Shift = tuple[int, ...]  # the scalars whose sum is how many bars back a node is read
 
@@ -43,15 +42,10 @@ from math import log, nan, sqrt
 from numba import cfunc, int64, void
 from numpy import floor
 
-from backtest.numba_engine.native import BYTES, FLOATS, TABLES, select, word_at
+from backtest.numba_engine.native import FLOATS, TABLES, select
 from backtest.numba_engine.probes import moments_at
 
 OPTIONS = dict(cache=CACHE, error_model="numpy", _nrt=False)
-
-
-@cfunc(void(TABLES, FLOATS, int64, int64, BYTES), **OPTIONS)
-def scan(tables, scalars, first, end, flags):
-{scan}
 
 
 @cfunc(void(TABLES, FLOATS, int64, int64, FLOATS), **OPTIONS)
@@ -72,42 +66,15 @@ TRADE = {
 
 
 def generate(plan: Plan) -> str:
-    """`scan` flags every bar's signals, `order` gives one signal's levels, and `manage` reads what
-    depends on the open trade."""
-    bodies = {"scan": _scan(plan), "order": _order(plan), "manage": _manage(plan)}
+    """`order` gives one signal's levels, and `manage` reads what depends on the open trade."""
+    bodies = {"order": _order(plan), "manage": _manage(plan)}
     return MODULE.format(**{name: _block(lines) for name, lines in bodies.items()})
-
-
-def _scan(plan: Plan) -> list[str]:
-    code = Lowering([n for s in plan.signals for n in (s.scanned, s.side.flat_exit) if n], plan)
-    flags = []
-    for signals in plan.signals:
-        side, enter = signals.side, code.name(signals.scanned)
-        if side.flat_exit:
-            enter = f"({enter} & ~{code.name(side.flat_exit)})"
-            flags.append(f"{code.name(side.flat_exit)} * {EXIT[side.direction < 0]}")
-        flags.append(f"{enter} * {ENTER[side.direction < 0]}")
-    body = [*code.body, f"flags[t] = {' | '.join(flags)}"]
-    lines = [*code.loads, "for t in range(first, end):", _block(body)]
-    for signals in plan.signals:
-        if signals.sifted != TRUE:
-            code, bit = Lowering([signals.sifted], plan), ENTER[signals.side.direction < 0]
-            body = [*code.body, f"flags[t] &= ~{bit} | {code.name(signals.sifted)} * {bit}"]
-            group = ["for t in range(start, min(start + 8, end)):", _block(body)]
-            test = [f"if word_at(flags, start) & {bit * EACH_BYTE:#x} != 0:", _block(group)]
-            lines += [*code.loads, "for start in range(first, end, 8):", _block(test)]
-    return lines
 
 
 def _order(plan: Plan) -> list[str]:
     lines = []
     for signals in plan.signals:
-        named, used = signals.side.nodes, set(walk(signals.side.managing.values()))
-        levels = {layout.SLOTS[name]: named[name] for name in named if name in layout.SLOTS}
-        levels[layout.CONFIRMED] = signals.confirmed
-        for slot, node in enumerate(plan.remembered, layout.REMEMBERED):
-            if node in used:
-                levels[slot] = node.args[0]
+        levels = layout.order_slots(signals, plan)
         code = Lowering(levels.values(), plan)
         stores = [f"levels[{slot}] = {code.name(node)}" for slot, node in levels.items()]
         lines += [

@@ -1,120 +1,181 @@
-"""The one kernel that Python calls: it takes a run of individuals from tables to tallies.
+"""The one kernel that Python calls: it takes individuals through a chunk, from tables to tallies.
 
 Threads stay in it for long stretches, because handing the GIL back and forth can cost more than the
-work. They never wait for each other either: one that finds a table being filled computes its own.
+work. They never wait for each other either: one that finds a variant being filled computes its own.
 """
 
 from typing import Any, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from backtest.numba_engine.interpreter import execute
-from backtest.numba_engine.market import Prices, Setup
-from backtest.numba_engine.native import exchange, kernel, pointer, routine
+from backtest.numba_engine import interpreter
+from backtest.numba_engine.chunks import Chunk
+from backtest.numba_engine.layout import RUNNING
+from backtest.numba_engine.market import Setup, View, point_at
+from backtest.numba_engine.native import exchange, fetch_add, inlined, kernel, pointer, words_at
 from backtest.numba_engine.simulate import trade
 from backtest.records import Records
 from ohlcv.candles import Floats, Integers
 
 EMPTY, FILLING, READY = range(3)
+LONGEST_CALL = 1 << 26  # in bars times individuals, so that Ctrl-C is soon heard
 
 
-class Store(NamedTuple):
-    """The recipes, and the slots in which all threads keep tables."""
+class Code(NamedTuple):
+    """A program, as arrays."""
 
-    size: int  # bars
     instructions: Records
-    starts: Integers  # each recipe's first instruction
-    sources: NDArray[np.bool_]  # for each recipe, those that it reads
-    outputs: Integers
-    addresses: Integers  # of the slots
+    starts: Integers  # each stage's first instruction
+    outputs: Integers  # each stage's range of registers
+    sources: Integers  # for each stage, whether it reads each other one
+    wanted: Integers  # whether a stage holds a result
+    offsets: Integers  # of the registers, in bytes, if they lie one after another
+    moves: Integers
+    results: Integers
+
+
+class Shelf(NamedTuple):
+    """For each variant, where all threads keep it, or zero, and whether it is there yet."""
+
+    addresses: Integers
     states: Integers
 
 
 class Workspace(NamedTuple):
     """One thread's memory."""
 
-    own: Integers  # the address of a series for each register
-    held: Integers  # for each recipe, the variant that is in its own series
+    own: Integers  # an address for each register
     registers: Integers
-    needed: NDArray[np.bool_]
+    held: Integers  # for each stage, the variant that is at its own addresses
+    needed: Integers
     tables: Integers  # the addresses that generated code reads
-    flags: NDArray[np.uint8]
-    levels: Floats
     course: Floats
 
 
-@routine
-def _set_tables(
-    store: Store, space: Workspace, scalars: Any, ids: Any, slots: Any, given: Any
+class Batch(NamedTuple):
+    """A row for each individual, and what the threads share as they go through them."""
+
+    scalars: Floats
+    variants: Integers
+    given: Integers  # addresses, at the first bar of the series
+    accounts: Records
+    levels: Floats
+    tallies: Records
+    leads: Integers
+    smoothers: Floats  # their states, by the parity of the chunk and by variant
+    cursor: Integers  # the next row
+    run: int  # rows that a thread takes at once
+
+
+@inlined
+def _point(code: Code, space: Workspace, stage: int, address: int) -> None:
+    first, end = code.outputs[stage, 0], code.outputs[stage, 1]
+    for register in range(first, end):
+        space.registers[register] = address + code.offsets[register] - code.offsets[first]
+
+
+@inlined
+def _find_tables(code: Code, shelf: Shelf, space: Workspace, variants: Any) -> None:
+    """Point at the variants that are there, and mark the stages that must be computed."""
+    needed = space.needed
+    for stage in range(len(needed)):
+        needed[stage] = code.wanted[stage]
+    for stage in range(len(needed) - 1, -1, -1):
+        variant = variants[stage]
+        if not needed[stage]:
+            continue
+        if variant < len(shelf.states) and exchange(pointer(shelf.states, variant), READY, READY):
+            _point(code, space, stage, shelf.addresses[variant])
+            needed[stage] = False
+            continue
+        _point(code, space, stage, space.own[code.outputs[stage, 0]])
+        needed[stage] = space.held[stage] != variant
+        for source in range(stage if needed[stage] else 0):
+            needed[source] |= code.sources[stage, source]
+
+
+@inlined
+def _compute_tables(
+    code: Code, shelf: Shelf, space: Workspace, batch: Batch, chunk: Chunk, row: int, last: int
 ) -> None:
-    """Find or compute one individual's tables."""
-    count, needed, registers = len(space.held), space.needed, space.registers
-    for register in range(len(registers)):
-        registers[register] = space.own[register]
-    for place in range(count):
-        needed[place] = False
-    for place in store.outputs:
-        needed[place] = True
-
-    for place in range(count - 1, -1, -1):
-        slot = slots[place]
-        if not needed[place]:
+    parity, (_, known, width) = chunk.origin // chunk.stride % 2, batch.smoothers.shape
+    for stage in range(len(space.needed)):
+        if not space.needed[stage]:
             continue
-        if given[place] != 0:
-            registers[place], needed[place] = given[place], False
-        elif slot >= 0 and exchange(pointer(store.states, slot), READY, READY):
-            registers[place], needed[place] = store.addresses[slot], False
-        elif space.held[place] == ids[place]:
-            needed[place] = False
-        else:
-            for source in range(place):
-                needed[source] |= store.sources[place, source]
-
-    for place in range(count):
-        if not needed[place]:
-            continue
-        slot = slots[place]
-        claimed = slot >= 0 and exchange(pointer(store.states, slot), EMPTY, FILLING)
+        variant = batch.variants[row, stage]
+        shared = variant < len(shelf.states)
+        kept = shared and shelf.addresses[variant] != 0
+        claimed = kept and exchange(pointer(shelf.states, variant), EMPTY, FILLING)
         if claimed:
-            registers[place] = store.addresses[slot]
+            _point(code, space, stage, shelf.addresses[variant])
         else:
-            space.held[place] = ids[place]
-        for step in range(store.starts[place], store.starts[place + 1]):
-            execute(store.instructions[step], pointer(registers, 0), scalars, store.size)
+            space.held[stage] = variant
+        machine = interpreter.Machine(
+            pointer(space.registers, 0),
+            pointer(code.moves, 0),
+            pointer(batch.scalars, row * batch.scalars.shape[1]),
+            chunk.size if shared else min(chunk.size, last + 1 - chunk.origin),
+            pointer(batch.leads, 0),
+            chunk.stride,
+            chunk.origin > 0,
+            pointer(batch.smoothers, ((1 - parity) * known + variant) * width),
+            pointer(batch.smoothers, (parity * known + variant) * width),
+        )
+        interpreter.run(code.instructions, code.starts[stage], code.starts[stage + 1], machine)
         if claimed:
-            exchange(pointer(store.states, slot), FILLING, READY)
+            exchange(pointer(shelf.states, variant), FILLING, READY)
 
-    for output in range(len(store.outputs)):
-        space.tables[output] = registers[store.outputs[output]]
+
+@inlined
+def _view(code: Code, space: Workspace, scalars: Any, chunk: Chunk, last: int) -> View:
+    tables = space.tables
+    for slot in range(len(tables)):
+        tables[slot] = space.registers[code.results[slot]]
+    return View(
+        (words_at(tables[0]), words_at(tables[1])),
+        (words_at(tables[2]), words_at(tables[3])),
+        pointer(tables, 4),
+        scalars,
+        pointer(space.course, 0),
+        chunk.origin,
+        min(chunk.origin + chunk.size, last),
+    )
 
 
 @kernel
 def work(
     setup: Setup,
-    bars: tuple[Floats, ...],
-    store: Store,
+    bars: Integers,
+    code: Code,
+    shelf: Shelf,
     space: Workspace,
-    scalars: Floats,
-    ids: Integers,
-    slots: Integers,
-    given: Integers,
-    tallies: Records,
+    batch: Batch,
+    chunk: Chunk,
     trades: Records,
-) -> None:
-    """Add up a zeroed tally for each row. Trades are recorded while `trades` has room."""
-    prices = Prices(
-        pointer(bars[0], 0),
-        pointer(bars[1], 0),
-        pointer(bars[2], 0),
-        pointer(bars[3], 0),
-        pointer(bars[4], 0),
-        pointer(bars[5], 0),
-        pointer(bars[6], 0),
-        pointer(bars[7], 0),
-    )
-    for row in range(len(tallies)):
-        values, at = pointer(scalars, row * scalars.shape[1]), row * ids.shape[1]
-        _set_tables(store, space, values, pointer(ids, at), pointer(slots, at), pointer(given, at))
-        inputs = pointer(space.tables, 0), values
-        trade(setup, prices, inputs, space, tallies[row], trades)
+) -> bool:
+    """Take rows from the cursor for a while, and say whether any are left.
+
+    Trades are recorded while `trades` has room.
+    """
+    prices, count = point_at(bars), len(batch.tallies)
+    for register in range(len(space.own)):
+        space.registers[register] = space.own[register]
+    for stage in range(len(space.held)):
+        space.held[stage] = -1
+    for _ in range(1 + LONGEST_CALL // (chunk.size * batch.run)):
+        start = fetch_add(pointer(batch.cursor, 0), batch.run)
+        if start >= count:
+            return False
+        for row in range(start, min(start + batch.run, count)):
+            account = batch.accounts[row]
+            if account.state != RUNNING:
+                continue
+            for register in range(batch.given.shape[1]):
+                space.registers[register] = batch.given[row, register] + 8 * chunk.origin
+            _find_tables(code, shelf, space, pointer(batch.variants, row * len(space.held)))
+            _compute_tables(code, shelf, space, batch, chunk, row, setup.last)
+            scalars = pointer(batch.scalars, row * batch.scalars.shape[1])
+            view = _view(code, space, scalars, chunk, setup.last)
+            width = batch.levels.shape[2]
+            levels = pointer(batch.levels, 2 * row * width)
+            sides = levels, pointer(batch.levels, (2 * row + 1) * width)
+            trade(setup, prices, view, account, sides, batch.tallies[row], trades)
+    return True

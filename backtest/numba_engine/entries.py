@@ -2,20 +2,22 @@
 
 from typing import Any, NamedTuple
 
+from backtest.numba_engine.bits import WORD, is_set, trailing_zeros, words_for
 from backtest.numba_engine.layout import (
     CONFIRMED,
-    ENTER,
+    ENTRY_PRICE,
     LIMIT_ORDER,
     MARKET_ORDER,
     ORDER_KIND,
     ORDER_PRICE,
+    ORDERED,
     SIZE,
     STOP,
     TARGET,
     TRAIL,
 )
-from backtest.numba_engine.market import Prices, Setup
-from backtest.numba_engine.native import call, pointer, routine
+from backtest.numba_engine.market import Prices, Setup, View
+from backtest.numba_engine.native import call, inlined
 
 
 class Entry(NamedTuple):
@@ -26,43 +28,69 @@ class Entry(NamedTuple):
     expected: float
 
 
-@routine
-def enter(setup: Setup, prices: Prices, inputs: Any, flags: int, signal: int, levels: Any) -> Entry:
-    """Place the orders of a signal, and fill at most one on the next bar."""
+@inlined
+def next_signal(view: View, start: int) -> int:
+    """The first close from `start` on at which a side is flagged to enter, or the view's end."""
+    start, enters, exits = start - view.origin, view.enters, view.exits
+    later = -1 << (start & 63)
+    for word in range(start >> 6, words_for(view.end - view.origin)):
+        found = (enters[0][word] & ~exits[0][word] | enters[1][word] & ~exits[1][word]) & later
+        if found != 0:
+            return int(min(view.origin + word * WORD + trailing_zeros(found), view.end))
+        later = -1
+    return view.end
+
+
+@inlined
+def enter(setup: Setup, prices: Prices, view: View, signal: int, sides: Any, account: Any) -> None:
+    """Place the orders of a signal. If one fills on the next bar, the account has a trade."""
+    t = signal - view.origin
+    long = is_set(view.enters[0], t) & ~is_set(view.exits[0], t)
+    short = is_set(view.enters[1], t) & ~is_set(view.exits[1], t)
     chosen = Entry(0, False, 0.0, 0.0, 0.0)
     wanting = priced = 0
-    for short in range(2):
-        if not flags & ENTER[short]:
-            continue
-        side, row = 1 - 2 * short, pointer(levels, short * levels.shape[1])
-        call(setup.order, (inputs[0], inputs[1], signal, side, row))
-        expected = _expected_price(side, side * prices.close[signal], row)
-        if _is_sound(side, expected, row):
-            wanting, priced = wanting + 1, priced + (row[ORDER_KIND] != MARKET_ORDER)
-            filled = _fill(prices, side, signal + 1, expected, row)
+    for each in range(1 - long, 1 + short):
+        side, levels = 1 - 2 * each, sides[1] if each else sides[0]
+        if levels[ORDERED] != 0:
+            call(setup.order, (view.tables, view.scalars, t, side, levels))
+            account.refused += levels[CONFIRMED] == 0
+        expected = _expected_price(side, side * prices.close[signal], levels)
+        if _is_sound(side, expected, levels):
+            wanting, priced = wanting + 1, priced + (levels[ORDER_KIND] != MARKET_ORDER)
+            filled = _fill(prices, side, signal + 1, expected, levels)
             if chosen.side == 0 or _displaces(filled, chosen, prices.close[signal + 1]):
                 chosen = filled
-    return chosen if wanting < 2 or priced == 2 else Entry(0, False, 0.0, 0.0, 0.0)
+    if chosen.side == 0 or (wanting == 2 and priced < 2):
+        return
+    levels = sides[1] if chosen.side < 0 else sides[0]
+    levels[ENTRY_PRICE], account.entry_fee = _terms(setup, prices, chosen, signal, levels)
+    account.side, account.signal = chosen.side, signal
+    account.opening, account.top, account.trailed = chosen.opening, chosen.top, chosen.expected
+    account.stop, account.best = chosen.side * levels[STOP], chosen.side * levels[ENTRY_PRICE]
 
 
-@routine
-def entry_terms(setup: Setup, entry: Entry, close: float, levels: Any) -> tuple[float, float]:
-    """The price paid, unsigned, and the rate of the fee. `close` is the signal bar's."""
-    slipped, limit = entry.opening * (1 + entry.side * setup.slippage), levels[ORDER_PRICE]
+@inlined
+def _terms(
+    setup: Setup, prices: Prices, entry: Entry, signal: int, levels: Any
+) -> tuple[float, float]:
+    """The price paid, unsigned, and the rate of the fee."""
+    side, limit = entry.side, entry.side * levels[ORDER_PRICE]
+    price = side * prices.close[signal + 1] if setup.close_fills & entry.inside else entry.opening
+    slipped = price * (1 + side * setup.slippage)
     if levels[ORDER_KIND] != LIMIT_ORDER:
-        return entry.side * slipped, setup.taker_fee
-    if entry.inside or entry.side * limit < entry.side * close:
-        return entry.side * entry.opening, setup.maker_fee
-    return entry.side * min(slipped, entry.side * limit), setup.taker_fee
+        return side * slipped, setup.taker_fee
+    if entry.inside or limit < side * prices.close[signal]:
+        return side * price, setup.maker_fee
+    return side * min(slipped, limit), setup.taker_fee
 
 
-@routine
+@inlined
 def _expected_price(side: int, close: float, levels: Any) -> float:
     price = side * levels[ORDER_PRICE]
     return float(price if levels[ORDER_KIND] * (price - close) > 0 else close)
 
 
-@routine
+@inlined
 def _is_sound(side: int, expected: float, levels: Any) -> bool:
     below, above = side * levels[STOP] < expected, side * levels[TARGET] > expected
     priced = (levels[ORDER_KIND] == MARKET_ORDER) | (levels[ORDER_PRICE] > 0)
@@ -70,7 +98,7 @@ def _is_sound(side: int, expected: float, levels: Any) -> bool:
     return bool(below & above & priced & positive & (levels[CONFIRMED] != 0))
 
 
-@routine
+@inlined
 def _fill(prices: Prices, side: int, bar: int, expected: float, levels: Any) -> Entry:
     good, bad = (prices.high, prices.low) if side > 0 else (prices.low, prices.high)
     kind, price = levels[ORDER_KIND], side * levels[ORDER_PRICE]
@@ -84,7 +112,7 @@ def _fill(prices: Prices, side: int, bar: int, expected: float, levels: Any) -> 
     return Entry(side if reached else 0, True, price, top, expected)
 
 
-@routine
+@inlined
 def _displaces(short: Entry, long: Entry, close: float) -> bool:
     """Whether the short order filled first, or if the bar cannot tell, stands worse."""
     if short.side == 0 or short.inside != long.inside:

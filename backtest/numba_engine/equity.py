@@ -1,34 +1,55 @@
 """The returns and the drawdown of a trade that is worth `base + side * close` at each close."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
-from backtest.numba_engine.lanes import WIDTH, add_up, load, negative_part, spread
-from backtest.numba_engine.native import greater, lesser, routine, select
+from backtest.numba_engine.lanes import WIDTH, add_up, higher, lane, load, load_some, lower, spread
+from backtest.numba_engine.native import greater, inlined, lesser, routine
 
-STRETCH = 128  # closes whose drawdown is followed in one step
+STRETCH = 64  # closes whose drawdown is followed in one step
 
 
-@routine
-def sum_returns(close: Any, side: float, base: float, begin: int, end: int) -> tuple[Any, ...]:
-    """Sums over the returns into each close, for a trade that is worth `base + side * close`."""
-    rest = end - (end - begin) % WIDTH
-    sides, bases = spread(side), spread(base)
-    totals = all_squares = downsides = spread(0.0)
+class Sums(NamedTuple):
+    returns: float
+    squares: float
+    downside_squares: float
+    least: float  # the trade's worth at its worst close and its best
+    most: float
+
+
+@inlined
+def sum_returns(close: Any, side: float, base: float, begin: int, end: int) -> Sums:
+    """Over the returns from each of these closes to the next. There is at least one close."""
+    offset, zero, final = spread(side * base), spread(0.0), spread(close[end - 1])
+    rest = end - 1 - (end - 1 - begin) % WIDTH
+    before = load_some(close, rest, 0, end - rest, final)
+    changes = (load_some(close, rest + 1, 0, end - rest - 1, final) - before) / (offset + before)
+    falls = lower(changes, zero)
+    totals, squares, downsides, lows, highs = (
+        changes,
+        changes * changes,
+        falls * falls,
+        before,
+        before,
+    )
     for t in range(begin, rest, WIDTH):
-        before = load(close, t - 1)
-        changes = sides * (load(close, t) - before) / (bases + sides * before)
-        falls = negative_part(changes)
+        before = load(close, t)
+        changes = (load(close, t + 1) - before) / (offset + before)
+        falls = lower(changes, zero)
         totals += changes
-        all_squares += changes * changes
+        squares += changes * changes
         downsides += falls * falls
-    total, squares, downside = add_up(totals), add_up(all_squares), add_up(downsides)
-    for t in range(rest, end):
-        change = side * (close[t] - close[t - 1]) / (base + side * close[t - 1])
-        fall = select(change < 0, change, 0.0)
-        total += change
-        squares += change * change
-        downside += fall * fall
-    return total, squares, downside
+        lows, highs = lower(lows, before), higher(highs, before)
+    low = lesser(lesser(lane(lows, 0), lane(lows, 2)), lesser(lane(lows, 1), lane(lows, 3)))
+    high = greater(greater(lane(highs, 0), lane(highs, 2)), greater(lane(highs, 1), lane(highs, 3)))
+    at_low, at_high = base + side * low, base + side * high
+    least, most = lesser(at_low, at_high), greater(at_low, at_high)
+    return Sums(add_up(totals), add_up(squares), add_up(downsides), least, most)
+
+
+@inlined
+def order_matters(least: float, most: float, peak: float, kept: float) -> bool:
+    """Whether some closes may hold a ruin, or both a new peak and a deep enough fall."""
+    return (least <= 0) | ((most > peak) & (least <= most * kept))
 
 
 @routine
@@ -51,8 +72,7 @@ def follow_drawdown(
         stop = min(start + STRETCH, end)
         least, most = _extremes(close, side, start, stop)
         least, most = base + least, base + most
-        # The order of the closes matters only if they hold both a new peak and a deep enough fall.
-        if least > 0 and (most <= peak or least > most * kept):
+        if not order_matters(least, most, peak, kept):
             peak, kept = max(peak, most), min(kept, least / peak)
             continue
         for t in range(start, stop):

@@ -3,24 +3,24 @@
 import math
 from typing import Any, NamedTuple
 
-from backtest.numba_engine.entries import Entry
+from backtest.numba_engine.bits import trailing_zeros
+from backtest.numba_engine.lanes import WIDTH, at_most, load_some, spread
 from backtest.numba_engine.layout import (
     BEST,
     CLOSES,
-    ENTRY_PRICE,
     EXITS,
     MOVING_STOP,
     MOVING_TARGET,
-    STOP,
     TARGET,
     TRAIL,
 )
-from backtest.numba_engine.market import Prices, Setup
-from backtest.numba_engine.native import call, routine, select
+from backtest.numba_engine.market import Prices, Setup, View
+from backtest.numba_engine.native import call, inlined, select
 from backtest.records import Reason
 
 INF = math.inf
 BY_SIGNAL, BY_TIME, BY_STOP, BY_TARGET, BY_RUIN, BY_END = map(int, Reason)
+STILL_OPEN = -1  # at the end of a chunk
 
 
 class Exit(NamedTuple):
@@ -30,48 +30,64 @@ class Exit(NamedTuple):
     limit: float  # that of a target which fills at the open, and otherwise infinite
 
 
-@routine
-def fixed_exit(prices: Prices, entry: Entry, levels: Any, bar: int, due: Exit) -> Exit:
+@inlined
+def fixed_exit(prices: Prices, account: Any, levels: Any, due: Exit) -> Exit:
     """The first touch of a level that was frozen at the signal, or else `due`."""
-    side, best, opening, top = entry.side, entry.expected, entry.opening, entry.top
-    fixed, target, trail = side * levels[STOP], side * levels[TARGET], levels[TRAIL]
+    side, fixed, best, bar = account.side, account.stop, account.trailed, account.bar + 1
+    target, trail, end = side * levels[TARGET], levels[TRAIL], due.last_held + 1
     if fixed == -INF and target == INF and trail == INF:
         return due
     good, bad = (prices.high, prices.low) if side > 0 else (prices.low, prices.high)
-    for t in range(bar, due.last_held + 1):
+    while bar < end:
+        later = bar > account.signal + 1
         stop = select(best - trail > fixed, best - trail, fixed)
-        top, bottom = select(t > bar, side * good[t], top), side * bad[t]
+        top, bottom = select(later, side * good[bar], account.top), side * bad[bar]
         if (bottom <= stop) | (top >= target):
-            return _touch(t, side * prices.open[t] if t > bar else opening, bottom, stop, target)
-        best = select(top > best, top, best)
+            opening = select(later, side * prices.open[bar], account.opening)
+            return _touch(bar, opening, bottom, stop, target)
+        best, bar = select(top > best, top, best), bar + 1
+        if trail == INF:
+            bar = _next_touch(good, bad, side, stop, target, bar, end)
+    account.trailed = best
     return due
 
 
-@routine
+@inlined
+def _next_touch(
+    good: Any, bad: Any, side: float, stop: float, target: float, begin: int, end: int
+) -> int:
+    sides, nothing = spread(side), spread(math.nan)
+    for t in range(begin, end, 2 * WIDTH):
+        found = 0
+        for i in (0, WIDTH):
+            bottoms = sides * load_some(bad, t + i, 0, end - t - i, nothing)
+            tops = sides * load_some(good, t + i, 0, end - t - i, nothing)
+            found |= (at_most(bottoms, spread(stop)) | at_most(spread(target), tops)) << i
+        if found != 0:
+            return int(t + trailing_zeros(found))
+    return end
+
+
+@inlined
 def managed_exit(
-    setup: Setup,
-    prices: Prices,
-    inputs: Any,
-    entry: Entry,
-    levels: Any,
-    course: Any,
-    bar: int,
-    due: Exit,
+    setup: Setup, prices: Prices, view: View, account: Any, levels: Any, due: Exit
 ) -> Exit:
     """As `fixed_exit`, with the parts that are read at each close, in ever longer stretches."""
-    side, signal, trailed = entry.side, bar - 1, entry.expected
-    stop, fixed, trail = side * levels[STOP], side * levels[TARGET], levels[TRAIL]
+    side, signal, course, origin = account.side, account.signal, view.course, view.origin
+    stop, trailed, best = account.stop, account.trailed, account.best
+    fixed, trail = side * levels[TARGET], levels[TRAIL]
     good, bad = (prices.high, prices.low) if side > 0 else (prices.low, prices.high)
-    best, begin, count = side * levels[ENTRY_PRICE], signal, 8
-    while begin <= due.last_held:
-        end = min(begin + count, due.last_held + 1)
+    begin, count, unread = account.bar, 16, min(due.last_held + 1, view.end)
+    while begin < unread:
+        end = min(begin + count, unread)
         for t in range(begin, end):
-            top = select(t > bar, side * good[t], select(t == bar, entry.top, best))
+            top = select(t > signal + 1, side * good[t], select(t > signal, account.top, best))
             best = select(top > best, top, best)
             course[BEST + t - begin] = side * best
-        call(setup.manage, (inputs[0], inputs[1], side, levels, signal, begin, end, course))
+        bars = signal - origin, begin - origin, end - origin
+        call(setup.manage, (view.tables, view.scalars, side, levels, *bars, course))
         for t in range(begin, end):
-            if course[EXITS + t - begin] != 0 and signal < t < setup.last:
+            if course[EXITS + t - begin] != 0 and t > signal:
                 return Exit(t, BY_SIGNAL, 0.0, INF)
             if t == due.last_held:
                 return due
@@ -80,32 +96,33 @@ def managed_exit(
             stop = select(trailed - trail > stop, trailed - trail, stop)
             moving = side * course[MOVING_TARGET + t - begin]
             target = select(moving < fixed, moving, fixed)
-            top, bottom = select(t > signal, side * good[t + 1], entry.top), side * bad[t + 1]
+            top, bottom = select(t > signal, side * good[t + 1], account.top), side * bad[t + 1]
             if (bottom <= stop) | (top >= target):
-                opening = side * prices.open[t + 1] if t > signal else entry.opening
+                opening = select(t > signal, side * prices.open[t + 1], account.opening)
                 return _touch(t + 1, opening, bottom, stop, target)
             trailed = select(top > trailed, top, trailed)
         begin, count = end, min(2 * count, CLOSES)
+    account.stop, account.trailed, account.best = stop, trailed, best
     return due
 
 
-@routine
+@inlined
 def exit_terms(setup: Setup, prices: Prices, side: int, end: Exit) -> tuple[int, float, float]:
     """The bar of the fill, the price received, unsigned, and the rate of the fee."""
     bar, price = end.last_held, end.price
     if end.reason <= BY_TIME:
         bar, price = bar + 1, side * prices.open[bar + 1]
-    elif end.reason >= BY_RUIN:
+    elif end.reason >= BY_RUIN or setup.close_fills:
         price = side * prices.close[bar]
     slipped = price * (1 - side * setup.slippage)
     if end.reason != BY_TARGET:
         return bar, side * slipped, setup.taker_fee
     if end.limit > side * prices.close[bar - 1]:
         return bar, side * price, setup.maker_fee
-    return bar, side * max(slipped, end.limit), setup.taker_fee
+    return bar, side * max(slipped, min(end.limit, price)), setup.taker_fee
 
 
-@routine
+@inlined
 def _touch(bar: int, opening: float, bottom: float, stop: float, target: float) -> Exit:
     """The exit on a bar that reaches the stop or the target."""
     if opening <= stop:

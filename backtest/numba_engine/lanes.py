@@ -10,71 +10,146 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
+from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
 from backtest.numba_engine.native import FLOATS, primitive
 
 WIDTH = 4
 
-_VECTOR = ir.VectorType(ir.DoubleType(), WIDTH)
+_INDEX, _WORD = ir.IntType(32), ir.IntType(64)
+_VECTOR, _WORDS = ir.VectorType(ir.DoubleType(), WIDTH), ir.VectorType(_WORD, WIDTH)
 _LANES = type("Lanes", (types.Type,), {})("lanes")
 register_model(type(_LANES))(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def _lane(index: int) -> Any:
-    return ir.Constant(ir.IntType(32), index)
+def _instruction(result: Any, *takes: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+    """Make a primitive of a function from a builder and LLVM values to an LLVM value."""
 
-
-@primitive
-def load(_: Any, data: Any, index: Any) -> Any:
-    """The floats from an index on."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.bitcast(builder.gep(args[0], [args[1]]), _VECTOR.as_pointer())
-        return builder.load(address, align=8, typ=_VECTOR)
-
-    return _LANES(FLOATS, types.int64), build
-
-
-@primitive
-def spread(_: Any, value: Any) -> Any:
-    """One float in every lane."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        vector = ir.Constant(_VECTOR, None)
-        for index in range(WIDTH):
-            vector = builder.insert_element(vector, args[0], _lane(index))
-        return vector
-
-    return _LANES(types.float64), build
-
-
-@primitive
-def negative_part(_: Any, lanes: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        zero = ir.Constant(_VECTOR, None)
-        return builder.select(builder.fcmp_ordered("<", args[0], zero), args[0], zero)
-
-    return _LANES(_LANES), build
-
-
-@primitive
-def add_up(_: Any, lanes: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        a, b, c, d = (builder.extract_element(args[0], _lane(index)) for index in range(WIDTH))
-        return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
-
-    return types.float64(_LANES), build
-
-
-def _define(instruction: str, *operators: Callable[..., Any]) -> None:
-    @primitive
-    def operation(_: Any, a: Any, b: Any) -> Any:
+    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
         def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            return getattr(builder, instruction)(*args)
+            value = emit(builder, *args)
+            return context.get_dummy_value() if value is None else value
 
-        return _LANES(_LANES, _LANES), build
+        typed = result(*takes), build
+        by_count = (
+            lambda _, a: typed,
+            lambda _, a, b: typed,
+            lambda _, a, b, c: typed,
+            lambda _, a, b, c, d: typed,
+            lambda _, a, b, c, d, e: typed,
+        )
+        return primitive(by_count[len(takes) - 1])  # numba reads the count from the signature
 
+    return define
+
+
+def _address(builder: Any, data: Any, index: Any) -> Any:
+    return builder.bitcast(builder.gep(data, [index]), _VECTOR.as_pointer())
+
+
+def _shuffle(builder: Any, a: Any, b: Any, picks: tuple[int, ...]) -> Any:
+    return builder.shuffle_vector(a, b, ir.Constant(ir.VectorType(_INDEX, WIDTH), picks))
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    blank = ir.Constant(ir.VectorType(value.type, WIDTH), None)
+    return _shuffle(builder, builder.insert_element(blank, value, _INDEX(0)), blank, (0,) * WIDTH)
+
+
+def _as_bits(builder: Any, truths: Any) -> Any:
+    return builder.zext(builder.bitcast(truths, ir.IntType(WIDTH)), _WORD)
+
+
+def _intrinsic(builder: Any, name: str, *args: Any) -> Any:
+    prototype = ir.FunctionType(_VECTOR, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
+
+
+@_instruction(_LANES, FLOATS, types.int64)
+def load(builder: Any, data: Any, index: Any) -> Any:
+    """The floats from an index on."""
+    return builder.load(_address(builder, data, index), align=8, typ=_VECTOR)
+
+
+@_instruction(_LANES, FLOATS, types.int64, types.int64, types.int64, _LANES)
+def load_some(builder: Any, data: Any, index: Any, first: Any, end: Any, filler: Any) -> Any:
+    """As `load` for the lanes from `first` to before `end`. The others touch no memory."""
+    lanes = ir.Constant(_WORDS, list(range(WIDTH)))
+    after = builder.icmp_signed(">=", lanes, _spread(builder, first))
+    wanted = builder.and_(after, builder.icmp_signed("<", lanes, _spread(builder, end)))
+    address = _address(builder, data, index)
+    return _intrinsic(builder, "llvm.masked.load.v4f64.p0", address, _INDEX(8), wanted, filler)
+
+
+@_instruction(types.void, FLOATS, types.int64, _LANES)
+def store(builder: Any, data: Any, index: Any, lanes: Any) -> None:
+    builder.store(lanes, _address(builder, data, index), align=8)
+
+
+spread = _instruction(_LANES, types.float64)(_spread)  # one float in every lane
+
+
+@_instruction(types.float64, _LANES, types.int64)
+def lane(builder: Any, lanes: Any, index: Any) -> Any:
+    return builder.extract_element(lanes, index)
+
+
+@_instruction(_LANES, _LANES, types.int64, types.float64)
+def with_lane(builder: Any, lanes: Any, index: Any, value: Any) -> Any:
+    return builder.insert_element(lanes, value, index)
+
+
+def shuffler(*picks: int) -> Callable[..., Any]:
+    """A function of two vectors that picks lanes from them, counted as if they were one."""
+    return _instruction(_LANES, _LANES, _LANES)(lambda b, x, y: _shuffle(b, x, y, picks))
+
+
+@_instruction(_LANES, _LANES, _LANES)
+def lower(builder: Any, a: Any, b: Any) -> Any:
+    """The lesser in each lane, and `b` where either is NaN."""
+    return builder.select(builder.fcmp_ordered("<", a, b), a, b)
+
+
+@_instruction(_LANES, _LANES, _LANES)
+def higher(builder: Any, a: Any, b: Any) -> Any:
+    """The greater in each lane, and `b` where either is NaN."""
+    return builder.select(builder.fcmp_ordered(">", a, b), a, b)
+
+
+@_instruction(_LANES, _LANES, _LANES)
+def higher_or_missing(builder: Any, a: Any, b: Any) -> Any:
+    """The greater in each lane, and NaN where either is."""
+    top = builder.bitcast(builder.select(builder.fcmp_ordered(">", a, b), a, b), _WORDS)
+    missing = builder.sext(builder.fcmp_unordered("uno", a, b), _WORDS)  # all ones is a NaN
+    return builder.bitcast(builder.or_(top, missing), _VECTOR)
+
+
+@_instruction(_LANES, _LANES)
+def root(builder: Any, lanes: Any) -> Any:
+    return _intrinsic(builder, "llvm.sqrt.v4f64", lanes)
+
+
+@_instruction(types.int64, _LANES, _LANES)
+def at_most(builder: Any, a: Any, b: Any) -> Any:
+    """A bit for each lane in which a <= b."""
+    return _as_bits(builder, builder.fcmp_ordered("<=", a, b))
+
+
+@_instruction(types.int64, _LANES)
+def missing(builder: Any, lanes: Any) -> Any:
+    """A bit for each lane that is NaN."""
+    return _as_bits(builder, builder.fcmp_unordered("uno", lanes, lanes))
+
+
+@_instruction(types.float64, _LANES)
+def add_up(builder: Any, lanes: Any) -> Any:
+    a, b, c, d = (builder.extract_element(lanes, _INDEX(index)) for index in range(WIDTH))
+    return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
+
+
+def _define(name: str, *operators: Callable[..., Any]) -> None:
+    operation = _instruction(_LANES, _LANES, _LANES)(lambda b, x, y: getattr(b, name)(x, y))
     for each in operators:
         overload(each)(lambda a, b: (lambda a, b: operation(a, b)) if a == b == _LANES else None)
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from backtest.costs import Costs, accrual
-from ohlcv.candles import PRICES, Candles, Floats
+from backtest.numba_engine.native import floats_at, inlined
+from ohlcv.candles import PRICES, Candles, Floats, Integers
 
 
 class Prices(NamedTuple):
@@ -26,8 +27,7 @@ class Prices(NamedTuple):
 class Setup(NamedTuple):
     """What is the same for every individual of a call."""
 
-    scan: int  # the addresses of the strategy's generated functions
-    order: int
+    order: int  # the addresses of the strategy's generated functions
     manage: int
     first: int
     last: int
@@ -36,14 +36,41 @@ class Setup(NamedTuple):
     slippage: float
     long_rate: float
     short_rate: float
+    close_fills: bool
+
+
+class View(NamedTuple):
+    """One individual's tables in one chunk. They count bars from its origin."""
+
+    enters: Any  # the flags of the long side and of the short
+    exits: Any
+    tables: Any
+    scalars: Any
+    course: Any
+    origin: int
+    end: int  # the first close that is not read
 
 
 def series_for(candles: Candles, costs: Costs) -> tuple[Floats, ...]:
     """The arrays that `Prices` points to."""
-    bars = tuple(np.require(candles.columns[name], float, ["C", "W"]) for name in PRICES)
+    bars = tuple(np.require(candles.columns[name], float, ["C"]) for name in PRICES)
     close = bars[-1]
     if not (costs.rate(1) or costs.rate(-1)):
         return *bars, close, close, close, close
     accrued = accrual(candles)
     marks = (close - side * costs.rate(side) * accrued.at_close for side in (1, -1))
     return *bars, *accrued, *marks
+
+
+@inlined
+def point_at(addresses: Integers) -> Prices:
+    return Prices(
+        floats_at(addresses[0]),
+        floats_at(addresses[1]),
+        floats_at(addresses[2]),
+        floats_at(addresses[3]),
+        floats_at(addresses[4]),
+        floats_at(addresses[5]),
+        floats_at(addresses[6]),
+        floats_at(addresses[7]),
+    )

@@ -22,7 +22,7 @@ VERSION = hashlib.sha256(
 
 FLOATS = types.CPointer(types.float64)
 TABLES = types.CPointer(FLOATS)
-BYTES = types.CPointer(types.uint8)
+WORDS = types.CPointer(types.int64)
 
 
 def kernel(function: Function) -> Function:
@@ -34,11 +34,16 @@ def kernel(function: Function) -> Function:
     return compiled
 
 
-def routine(function: Function) -> Function:
+def routine(function: Function, *, inline: bool = False) -> Function:
     """Compile a function that only compiled code calls. It allocates nothing."""
     internal = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    compiled: Function = njit(function, error_model="numpy", **internal)
+    compiled: Function = njit(function, error_model="numpy", forceinline=inline, **internal)
     return compiled
+
+
+def inlined(function: Function) -> Function:
+    """A routine that is part of a hot loop, or whose arguments cost more to pass than its work."""
+    return routine(function, inline=True)
 
 
 def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
@@ -58,12 +63,27 @@ def pointer(_: Any, array: Any, index: Any) -> Any:
     return types.CPointer(array.dtype)(array, types.int64), build
 
 
-@primitive
-def floats_at(_: Any, address: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.inttoptr(args[0], context.get_value_type(FLOATS))
+def _cast(kind: Any) -> Callable[..., Any]:
+    def typer(_: Any, address: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.inttoptr(args[0], context.get_value_type(kind))
 
-    return FLOATS(types.int64), build
+        return kind(types.int64), build
+
+    return primitive(typer)
+
+
+floats_at, words_at = _cast(FLOATS), _cast(WORDS)
+
+
+@primitive
+def fetch_add(_: Any, cell: Any, amount: Any) -> Any:
+    """Atomically add to a cell, and return what it held."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", *args, "seq_cst")
+
+    return types.int64(cell, types.int64), build
 
 
 @primitive
@@ -115,22 +135,3 @@ def call(_: Any, address: Any, arguments: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(types.int64, arguments), build
-
-
-@primitive
-def word_at(_: Any, data: Any, index: Any) -> Any:
-    """The eight bytes from an index on, as one integer."""
-
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        address = builder.bitcast(builder.gep(args[0], [args[1]]), ir.IntType(64).as_pointer())
-        return builder.load(address, align=1, typ=ir.IntType(64))
-
-    return types.int64(BYTES, types.int64), build
-
-
-@primitive
-def trailing_zeros(_: Any, word: Any) -> Any:
-    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.cttz(args[0], ir.Constant(ir.IntType(1), 0))
-
-    return types.int64(types.int64), build

@@ -1,12 +1,11 @@
 """How a graph is split for a compiled engine.
 
-A *scalar* is a number for each individual. A *table* is a series in memory, shared by all the
-individuals that give it the same scalars. What remains joins those two, bar by bar.
+A *scalar* is a number for each individual. A *table* is a series in memory, of floats, or of bits
+for a condition. `enter` and `exit` are tables of bits, the *flags*. Levels are computed only at a
+signal, by generated code that joins tables and scalars.
 
-Reading tables is what takes the time. So every bar is scanned for only a part of `enter`, and the
-rest is read where that part holds. Levels are computed only at a signal, and so is any part that
-needs a mean or a deviation of several genes: few individuals could share its table, so it is a
-*probe*, worked out for that one bar.
+So is any part of `enter` that needs a mean or a deviation of several genes: few individuals could
+share its table, so it is a *probe*, worked out for that one bar.
 
 A plan depends on the graph alone, so the same individual is always computed in the same way.
 """
@@ -17,43 +16,52 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from features.graph import TRUE, WINDOWS, Node, Op, apply, walk
+from features.graph import FALSE, TRUE, WINDOWS, Node, Op, apply, walk
 from strategy.rules import Side
 
 
 @dataclass(frozen=True)
 class Signals:
-    """A side, with its `enter` split into parts that are tested on ever fewer bars."""
+    """A side, with its `enter` split into what is flagged on every bar and what is then probed."""
 
     side: Side
-    scanned: Node
-    sifted: Node
+    flagged: Node
     confirmed: Node
 
 
 @dataclass(frozen=True)
 class Plan:
     signals: tuple[Signals, ...]
+    flags: tuple[Node, ...]  # enter long, enter short, exit long, exit short
     scalars: tuple[Node, ...]
-    tables: tuple[Node, ...]
+    tables: tuple[Node, ...]  # those that generated code reads
     probes: frozenset[Node]
     summaries: tuple[Node, ...]  # the tables that probes read; they follow `tables` in the slots
     remembered: tuple[Node, ...]  # the series as they stood at the signal
+    roots: tuple[Node, ...]
+
+    @property
+    def confirms(self) -> bool:
+        return any(signals.confirmed != TRUE for signals in self.signals)
 
 
-def plan(sides: Sequence[Side]) -> Plan:
-    signals = tuple(map(_split, sides))
-    scanned = [node for s in signals for node in (s.scanned, s.sifted, s.side.exit) if node]
-    scanned += [node for side in sides for node in side.managing.values()]
+def plan(sides: Sequence[Side], *, confirming: bool = True) -> Plan:
+    """Without `confirming`, all of `enter` is flagged."""
+    signals = tuple(_split(side, confirming) for side in sides)
+    enters = {each.side.direction: each.flagged for each in signals}
+    exits = {side.direction: side.flat_exit or FALSE for side in sides}
+    flags = [_delayed(part.get(side, FALSE)) for part in (enters, exits) for side in (1, -1)]
+    managing = [node for side in sides for node in side.managing.values()]
     levels = [node for side in sides for node in side.nodes.values() if not node.is_condition]
-    roots = [*scanned, *(s.confirmed for s in signals), *levels]
+    generated = [*managing, *(each.confirmed for each in signals), *levels]
+    roots = (*flags, *generated, TRUE)
 
     sources = [arg for node in walk(roots) if _needs_table(node) for arg in node.args]
-    often = walk([*scanned, *sources], descend=lambda node: node.op is not Op.AT_SIGNAL)
-    probes = _costly(roots) - set(often)
+    often = walk([*flags, *managing, *sources], descend=lambda node: node.op is not Op.AT_SIGNAL)
+    probes = _costly(generated) - set(often)
     tabled: set[Node] = set()
     probing = set(probes)
-    for node in walk(roots):
+    for node in walk(generated):
         if node in probing or node.reads_trade or not probing.isdisjoint(node.args):
             probing.add(node)
         elif node.varies and _suits_table(node, tabled):
@@ -62,45 +70,64 @@ def plan(sides: Sequence[Side]) -> Plan:
     def is_table(node: Node) -> bool:
         return node in tabled and not node.is_condition
 
-    joined = walk(roots, lambda node: node.varies and not is_table(node) and node not in probes)
+    joined = walk(generated, lambda node: node.varies and not is_table(node) and node not in probes)
     summaries = tuple(dict.fromkeys(node.args[0] for node in joined if node in probes))
-    tables = tuple(dict.fromkeys([*filter(is_table, joined), *summaries]))
-    remembered = tuple(node for node in joined if node.op is Op.AT_SIGNAL)
-    return Plan(signals, scalars_under(roots), tables, frozenset(probes), summaries, remembered)
+    return Plan(
+        signals=signals,
+        flags=tuple(flags),
+        scalars=tuple(node for node in walk(roots, lambda node: node.varies) if not node.varies),
+        tables=tuple(dict.fromkeys([*filter(is_table, joined), *summaries])),
+        probes=frozenset(probes),
+        summaries=summaries,
+        remembered=tuple(node for node in joined if node.op is Op.AT_SIGNAL),
+        roots=roots,
+    )
 
 
-def scalars_under(roots: Iterable[Node]) -> tuple[Node, ...]:
-    """The largest expressions under the roots that do not vary by bar."""
-    return tuple(node for node in walk(roots, descend=lambda node: node.varies) if not node.varies)
+def holds_bits(node: Node) -> bool:
+    return node.is_condition or (node.op is Op.AGO and node.args[0].is_condition)
 
 
-def _split(side: Side) -> Signals:
+def _split(side: Side, confirming: bool) -> Signals:
     parts = [n for n in walk([side.enter], lambda node: node.op is Op.AND) if n.op is not Op.AND]
-    costly = [part for part in parts if _costly([part])]
+    costly = [part for part in parts if confirming and _costly([part])]
     cheap = [part for part in parts if part not in costly]
     if not any(part.varies for part in cheap):
         cheap, costly = parts, []
-    # The scan takes the part that needs the fewest of an individual's own tables, and with it every
-    # part that then needs no other.
-    own = {part: _own_windows([part]) for part in cheap}
-    read = _own_windows([side.flat_exit] if side.flat_exit else [])
-    read |= min((windows for windows in own.values() if windows), key=len, default=set())
-    scanned = [part for part in cheap if own[part] <= read]
-    sifted = [part for part in cheap if part not in scanned]
-    return Signals(side, _all(scanned), _all(sifted), _all(costly))
+    # A later part is tested only where the earlier ones hold, so the most widely shared go first.
+    cheap.sort(key=lambda part: (len(_own_windows(part)), len(part.genes)))
+    return Signals(side, _all(cheap), _all(costly))
 
 
 def _all(conditions: list[Node]) -> Node:
     return reduce(partial(apply, Op.AND), conditions) if conditions else TRUE
 
 
+def _delayed(condition: Node) -> Node:
+    """The condition with each comparison of equally shifted series made a shifted comparison.
+
+    Bits are shifted 64 at a time, and a crossing then compares the same two tables twice.
+    """
+    rebuilt: dict[Node, Node] = {}
+    for node in walk([condition], lambda node: node.op in (Op.AND, Op.OR)):
+        shifts = {arg.args[1] if arg.op is Op.AGO else None for arg in node.args if arg.varies}
+        if node.op in (Op.AND, Op.OR):
+            rebuilt[node] = apply(node.op, *(rebuilt[arg] for arg in node.args))
+        elif len(shifts) == 1 and (bars := shifts.pop()):
+            now = apply(node.op, *(arg.args[0] if arg.varies else arg for arg in node.args))
+            rebuilt[node] = apply(Op.AGO, now, bars)
+        else:
+            rebuilt[node] = node
+    return rebuilt[condition]
+
+
 def _outer_windows(roots: Iterable[Node]) -> list[Node]:
     return list(filter(_needs_table, walk(roots, descend=lambda node: not _needs_table(node))))
 
 
-def _own_windows(roots: Iterable[Node]) -> set[tuple[Node, ...]]:
+def _own_windows(root: Node) -> set[tuple[Node, ...]]:
     """The windows that genes affect. A mean and its deviation count as one."""
-    return {node.args for node in _outer_windows(roots) if node.genes}
+    return {node.args for node in _outer_windows([root]) if node.genes}
 
 
 def _costly(roots: Iterable[Node]) -> set[Node]:

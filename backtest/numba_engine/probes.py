@@ -2,61 +2,58 @@
 
 A summary holds three numbers for each block of bars: its first value, and the sums of the distances
 from that value and of their squares. A probe adds up the blocks inside the window and the bars at
-its two ends. As in `windows.moments`, nothing outside the window is ever part of a sum.
+its two ends. As in `windows`, nothing outside the window is ever part of a sum.
 """
 
 import math
 from typing import Any
 
-from backtest.numba_engine.lanes import WIDTH, add_up, load, spread
-from backtest.numba_engine.native import routine, select
+from backtest.numba_engine.lanes import WIDTH, add_up, load_some, spread
+from backtest.numba_engine.native import inlined, routine, select
 
 BLOCK = 32
+GROUP = 3 * WIDTH  # four blocks lie together, as a vector for each of their numbers
 
 
-@routine
-def _sums(x: Any, begin: int, end: int, level: float) -> tuple[float, float]:
-    rest = max(begin, end - (end - begin) % WIDTH)
-    totals = all_squares = spread(0.0)
-    for t in range(begin, rest, WIDTH):
-        distances = load(x, t) - spread(level)
+def summary_size(bars: int) -> int:
+    return GROUP * (bars // (WIDTH * BLOCK) + 1)
+
+
+@inlined
+def _sums(x: Any, begin: int, count: int, level: Any) -> tuple[Any, Any]:
+    """Over at most a block of bars. A loop of one length costs less than a wrong guess at it."""
+    totals = squares = spread(0.0)
+    for t in range(0, BLOCK, WIDTH):
+        distances = load_some(x, begin + t, 0, count - t, level) - level
         totals += distances
-        all_squares += distances * distances
-    total, squares = add_up(totals), add_up(all_squares)
-    for t in range(rest, end):
-        distance = x[t] - level
-        total += distance
-        squares += distance * distance
-    return total, squares
+        squares += distances * distances
+    return totals, squares
 
 
 @routine
 def summarise(x: Any, size: int, out: Any) -> None:
     for block in range(size // BLOCK):
-        begin = block * BLOCK
-        out[3 * block] = x[begin]
-        out[3 * block + 1], out[3 * block + 2] = _sums(x, begin, begin + BLOCK, x[begin])
-
-
-@routine
-def _block_sums(summary: Any, begin: int, end: int, level: float) -> tuple[float, float]:
-    total = squares = 0.0
-    for block in range(begin, end):
-        offset, inner = summary[3 * block] - level, summary[3 * block + 1]
-        total += inner + BLOCK * offset
-        squares += summary[3 * block + 2] + offset * (2 * inner + BLOCK * offset)
-    return total, squares
+        at, level = GROUP * (block // WIDTH) + block % WIDTH, x[block * BLOCK]
+        totals, squares = _sums(x, block * BLOCK, BLOCK, spread(level))
+        out[at], out[at + WIDTH], out[at + 2 * WIDTH] = level, add_up(totals), add_up(squares)
 
 
 @routine
 def moments_at(x: Any, summary: Any, t: int, n: int) -> tuple[float, float]:
     """The mean and the standard deviation of the n values that end at bar t."""
-    begin, end, level = t + 1 - n, t + 1, x[t]
-    first, last = (begin + BLOCK - 1) // BLOCK, end // BLOCK
-    head = _sums(x, begin, min(first * BLOCK, end), level)
-    body = _block_sums(summary, first, last, level)
-    tail = _sums(x, max(first, last) * BLOCK, end, level)
-    total, squares = head[0] + body[0] + tail[0], head[1] + body[1] + tail[1]
+    begin, end, level, zero = t + 1 - n, t + 1, spread(x[t]), spread(0.0)
+    first = (begin + BLOCK - 1) // BLOCK
+    last = max(first, end // BLOCK)
+    totals, squares = _sums(x, begin, min(first * BLOCK, end) - begin, level)
+    for group in range(first // WIDTH, (last + WIDTH - 1) // WIDTH):
+        at, low, high = GROUP * group, first - WIDTH * group, last - WIDTH * group
+        offsets = load_some(summary, at, low, high, level) - level
+        inner = load_some(summary, at + WIDTH, low, high, zero)
+        outer = inner + spread(BLOCK) * offsets
+        totals += outer
+        squares += load_some(summary, at + 2 * WIDTH, low, high, zero) + offsets * (inner + outer)
+    tail = _sums(x, last * BLOCK, end - last * BLOCK, level)
+    total = add_up(totals + tail[0])
     shift = total / n
-    excess = squares - total * shift
-    return level + shift, math.sqrt(select(excess < 0, 0.0, excess) / n)
+    excess = add_up(squares + tail[1]) - total * shift
+    return x[t] + shift, math.sqrt(select(excess < 0, 0.0, excess) / n)

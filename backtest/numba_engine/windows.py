@@ -1,11 +1,35 @@
-"""The graph's window operations over a whole series, each in time that is linear in its length."""
+"""Rolling means, deviations and maxima over a whole series, four bars at a time.
+
+Every window holds an *anchor*, a bar whose position is a multiple of a power of two. Values are
+joined outwards from the anchor, in both directions, and sums are of distances from its value. No
+sum is ever subtracted from, so a value outside the window leaves no trace, and a constant window
+sums to exactly zero. An output must have room for a whole number of vectors.
+"""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
-from backtest.numba_engine.native import routine, select
+from backtest.numba_engine.lanes import (
+    WIDTH,
+    higher,
+    higher_or_missing,
+    load,
+    load_some,
+    root,
+    shuffler,
+    spread,
+    store,
+)
+from backtest.numba_engine.native import inlined, routine
 
 NAN = math.nan
+SHORT = 8  # a window of fewer bars is quicker to go through bar by bar
+
+# Two steps join each lane with all those before it, or with all those after it.
+neighbour_before, half_before = shuffler(4, 0, 6, 2), shuffler(4, 5, 1, 1)
+_neighbour_after, _half_after = shuffler(1, 5, 3, 7), shuffler(2, 2, 6, 7)
+_first, last_lane = shuffler(0, 0, 0, 0), shuffler(3, 3, 3, 3)
 
 
 @routine
@@ -16,88 +40,107 @@ def shift(x: Any, size: int, n: int, out: Any) -> None:
         out[t] = x[t - n]
 
 
-@routine
-def moments(x: Any, size: int, n: int, both: bool, mean: Any, std: Any) -> None:
-    """The rolling mean, and if `both` the standard deviation. Otherwise `std` is `mean`.
+@inlined
+def _read(x: Any, t: int, end: int, filler: Any) -> Any:
+    """The bars from t on, with the filler outside the series' first `end`."""
+    if t >= 0 and t + WIDTH <= end:
+        return load(x, t)
+    return load_some(x, t, -t, end - t, filler)
 
-    Every window holds an anchor, a bar whose position is a multiple of `block`. Distances from the
-    anchor's value are summed outwards from it, in both directions. No sum is ever subtracted from,
-    so a value outside the window leaves no trace, and a constant window sums to exactly zero.
-    """
-    block = 1
-    while 2 * block <= n:
-        block *= 2
-    for t in range(min(n - 1, size)):
-        std[t] = mean[t] = NAN
-    for anchor in range((n - 1) // block * block, size, block):
-        begin, end = max(anchor, n - 1), min(anchor + block, size)
-        level = x[anchor]
-        total = squares = 0.0
-        for i in range(anchor, begin - n, -1):
-            distance = x[i] - level
-            total += distance
-            squares += distance * distance
-            if i + n - 1 < end:
-                std[i + n - 1] = squares  # first, in case it is the mean's
-                mean[i + n - 1] = total
-        total = squares = 0.0
-        for t in range(anchor, end):
-            distance = x[t] - level
-            total += distance
-            squares += distance * distance
-            if t >= begin:
-                mean[t] += total
-                if both:
-                    std[t] += squares
-        if both:
-            for t in range(begin, end):
-                offset = mean[t] / n
-                spread = std[t] - mean[t] * offset
-                std[t] = math.sqrt(select(spread < 0, 0.0, spread) / n)
-                mean[t] = level + offset
+
+def _rolling(
+    name: str, term: Callable[..., Any], join: Callable[..., Any], finish: Callable[..., Any]
+) -> Callable[..., None]:
+    """A routine that joins `term(x, level)` over each window, and has `finish` store the result."""
+
+    def roll(x: Any, size: int, n: int, means: Any, out: Any) -> None:
+        if n < SHORT:
+            for t in range(0, size, WIDTH):
+                level = _read(x, t, size, spread(NAN))
+                total = term(level, level)
+                for back in range(1, n):
+                    total = join(total, term(_read(x, t - back, size, level), level))
+                finish(total, level, n, t, means, out)
         else:
-            for t in range(begin, end):
-                mean[t] = level + mean[t] / n
+            block = SHORT
+            while 2 * block <= n:
+                block *= 2
+            for anchor in range((n - 1) // block * block, size, block):
+                level = spread(x[anchor])
+                carry = nothing = term(level, level)
+                for t in range(anchor + block - n + 1, anchor, WIDTH):  # in all of these windows
+                    carry = join(carry, term(_read(x, t, anchor, level), level))
+                carry = join(carry, neighbour_before(carry, nothing))
+                carry = join(carry, half_before(carry, nothing))
+                carry = last_lane(carry, carry)
+                for t in range(anchor + block - WIDTH, anchor - 1, -WIDTH):
+                    part = term(_read(x, t - n + 1, size, level), level)
+                    part = join(part, _neighbour_after(part, nothing))
+                    part = join(part, _half_after(part, nothing))
+                    if t < size:
+                        store(out, t, join(part, carry))
+                    carry = join(carry, _first(part, part))
+                carry = nothing
+                for t in range(anchor, min(anchor + block, size), WIDTH):
+                    part = term(_read(x, t, size, level), level)
+                    part = join(part, neighbour_before(part, nothing))
+                    part = join(part, half_before(part, nothing))
+                    finish(join(load(out, t), join(part, carry)), level, n, t, means, out)
+                    carry = join(carry, last_lane(part, part))
+        for t in range(min(n - 1, size)):
+            out[t] = means[t] = NAN
+
+    roll.__qualname__ = name  # numba names the machine code after it
+    return routine(roll)
 
 
-@routine
-def highest(x: Any, size: int, n: int, out: Any) -> None:
-    """The rolling maximum. A window is the end of one block of n bars and the start of the next."""
-    for begin in range(0, size, n):
-        end = min(begin + n, size)
-        top = x[begin]
-        for t in range(begin, end):
-            top = select((x[t] > top) | (x[t] != x[t]), x[t], top)
-            out[t] = top
-        top = x[begin]
-        for i in range(begin - 1, max(begin - n, -1), -1):
-            top = select((x[i] > top) | (x[i] != x[i]), x[i], top)
-            if i + n - 1 < end:
-                later = out[i + n - 1]
-                out[i + n - 1] = select((later > top) | (later != later), later, top)
-    for t in range(min(n - 1, size)):
-        out[t] = NAN
+@inlined
+def _distance(x: Any, level: Any) -> Any:
+    return x - level
 
 
-@routine
-def smooth(x: Any, size: int, n: int, wilder: bool, out: Any) -> None:
-    """The exponential mean or Wilder's. Both step over missing values.
+@inlined
+def _square(x: Any, level: Any) -> Any:
+    return (x - level) * (x - level)
 
-    The state is the mean's distance from the latest value, so a constant series gives itself.
-    """
-    keep = (n - 1) / (n if wilder else n + 1)
-    seen, t = 0, 0
-    lag = latest = 0.0
-    while t < size and seen < n:
-        if x[t] == x[t]:
-            seen += 1
-            if seen > 1:
-                lag = ((seen - 1) / seen if wilder else keep) * (lag - (x[t] - latest))
-            latest = x[t]
-        out[t] = latest + lag if seen == n else NAN
-        t += 1
-    for i in range(t, size):
-        if x[i] == x[i]:
-            lag = keep * (lag - (x[i] - latest))
-            latest = x[i]
-        out[i] = x[i] + lag
+
+@inlined
+def _itself(x: Any, level: Any) -> Any:
+    return x
+
+
+@inlined
+def _add(a: Any, b: Any) -> Any:
+    return a + b
+
+
+@inlined
+def _keep(total: Any, level: Any, n: int, t: int, means: Any, out: Any) -> None:
+    store(out, t, total)
+
+
+@inlined
+def _to_mean(total: Any, level: Any, n: int, t: int, means: Any, out: Any) -> None:
+    store(out, t, level + total / spread(n))
+
+
+@inlined
+def _to_deviation(squares: Any, level: Any, n: int, t: int, means: Any, out: Any) -> None:
+    """`means` holds the sums of the distances until now."""
+    total = load(means, t)
+    offset = total / spread(n)
+    store(out, t, root(higher(spread(0.0), squares - total * offset) * spread(1 / n)))
+    store(means, t, level + offset)
+
+
+# Each takes (x, size, n, means, out). But for `_deviations`, `means` is `out`.
+mean = _rolling("mean", _distance, _add, _to_mean)
+highest = _rolling("highest", _itself, higher_or_missing, _keep)
+_distances = _rolling("distances", _distance, _add, _keep)
+_deviations = _rolling("deviations", _square, _add, _to_deviation)
+
+
+@inlined
+def moments(x: Any, size: int, n: int, means: Any, deviations: Any) -> None:
+    _distances(x, size, n, means, means)
+    _deviations(x, size, n, means, deviations)

@@ -1,0 +1,152 @@
+"""Takes a population through one plan, chunk by chunk, on a pool of threads."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from backtest.costs import Costs
+from backtest.host import Host
+from backtest.numba_engine.chunks import Chunk, cut
+from backtest.numba_engine.compiling import Compiled
+from backtest.numba_engine.driver import Batch, Workspace, work
+from backtest.numba_engine.layout import GAVE_UP, new_accounts
+from backtest.numba_engine.market import Setup
+from backtest.numba_engine.tables import Tables
+from backtest.records import TALLY, Records
+from backtest.window import Window
+from features.graph import Op
+from ohlcv.candles import Floats, Integers
+
+RUNS_PER_THREAD = 16  # enough for the threads to end together
+LONGEST_RUN = 32
+LEAST_SHARE = 1 << 17  # bars times individuals that are worth waking a thread for
+
+
+class Task(NamedTuple):
+    """What is the same for every individual of a call."""
+
+    window: Window
+    costs: Costs
+    bars: tuple[Floats, ...]  # from `series_for`
+    host: Host
+    trades: Records  # filled while it has room
+
+
+def run(
+    compiled: Compiled, open_tables: Callable[[int], Tables], population: Floats, task: Task
+) -> tuple[Records, np.ndarray]:
+    """Each row's tally, and whether it gave up on its probes. `open_tables` takes a span."""
+    count, size = len(population), len(task.bars[0])
+    scalars = compiled.scalars(population, task.window)
+    cuts = cut(compiled.plan, compiled.program.smoothed, scalars, size)
+    chunks, tables = cuts.chunks(size, int(task.window.last)), open_tables(cuts.span)
+    threads = max(1, min(tables.threads, count, count * cuts.span // LEAST_SHARE))
+    setup, bars = _setup(compiled, task), np.array([each.ctypes.data for each in task.bars])
+
+    with tables.lock:
+        if cuts.span < size:
+            tables.forget()
+        order, variants = tables.arrange(population)
+        given, _alive = _given(compiled, population[order], tables.lacking(variants), task.host)
+        carried = int(variants.max()) + 1 if cuts.span < size else 0
+        batch = Batch(
+            scalars=scalars[order],
+            variants=variants,
+            given=given,
+            accounts=new_accounts(count, setup.first),
+            levels=compiled.levels[None].repeat(count, axis=0),
+            tallies=np.zeros(count, TALLY),
+            leads=cuts.leads,
+            smoothers=np.zeros((2, carried, 3 * len(cuts.leads))),
+            cursor=np.zeros(1, dtype=np.int64),
+            run=max(1, min(count // (RUNS_PER_THREAD * threads), LONGEST_RUN)),
+        )
+        batch.tallies["equity"] = 1
+
+        def serve(space: Workspace, chunk: Chunk) -> None:
+            try:
+                while work(
+                    setup, bars, tables.code, tables.shelf, space, batch, chunk, task.trades
+                ):
+                    pass
+            finally:
+                batch.cursor[0] = count  # after an error or Ctrl-C, the other threads stop too
+
+        own, *others = map(tables.workspace, range(threads))
+        for chunk in chunks:
+            if chunk.origin:
+                tables.turn_page()
+            batch.cursor[0] = 0
+            helping = [_helpers(tables.threads).submit(serve, space, chunk) for space in others]
+            try:
+                serve(own, chunk)
+            finally:
+                _join(helping)
+    back = np.empty_like(order)
+    back[order] = np.arange(count)
+    return batch.tallies.take(back), batch.accounts["state"][back] == GAVE_UP
+
+
+@cache
+def _helpers(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads - 1, thread_name_prefix="evobt")
+
+
+def _join(helping: list[Future[None]]) -> None:
+    """Wait for the threads that started, even through Ctrl-C: they write to the call's memory."""
+    started = [future for future in helping if not future.cancel()]
+    try:
+        wait(started)
+    finally:
+        wait(started)
+    for future in started:
+        future.result()
+
+
+def _setup(compiled: Compiled, task: Task) -> Setup:
+    costs, module = task.costs, compiled.module
+    return Setup(
+        order=module.order.address if module else 0,
+        manage=module.manage.address if module else 0,
+        first=int(task.window.first),
+        last=int(task.window.last),
+        maker_fee=float(costs.maker_fee),
+        taker_fee=float(costs.taker_fee),
+        slippage=float(costs.slippage),
+        long_rate=float(costs.rate(1)),
+        short_rate=float(costs.rate(-1)),
+        close_fills=costs.close_fills,
+    )
+
+
+def _given(
+    compiled: Compiled, population: Floats, lacking: np.ndarray, host: Host
+) -> tuple[Integers, list[Floats]]:
+    """The addresses of the tables that the data and the host give, and the arrays there.
+
+    A table is not asked for if every stage that reads it is already kept.
+    """
+    program, by_gene = compiled.program, compiled.rules.by_gene
+    addresses, arrays = np.zeros((len(population), len(program.given)), dtype=np.int64), []
+    numbers = compiled.given_numbering.number(population) if compiled.hosted_genes else addresses
+    for place, node in enumerate(program.given):
+        rows: Integers | slice = slice(None)
+        if node.op is Op.TABLE and place not in program.results:
+            readers = [place in stage.inputs for stage in program.stages]
+            rows = np.flatnonzero(lacking[:, readers].any(axis=1))
+        if not len(wanting := population[rows]):
+            continue
+        leaders = variants = np.zeros(1, dtype=np.int64)
+        if node.genes:
+            _, leaders, variants = np.unique(
+                numbers[rows, place], return_index=True, return_inverse=True
+            )
+        series = [host.series(node, by_gene(wanting[row])) for row in leaders.tolist()]
+        arrays += (own := [np.ascontiguousarray(values, np.float64) for values in series])
+        addresses[rows, place] = np.array([values.ctypes.data for values in own])[variants]
+    return addresses, arrays
