@@ -170,6 +170,8 @@ def optimize(
     genes: Mapping[str, object] | None = None,
     population: int = SearchOptions.population,
     generations: int = SearchOptions.generations,
+    patience: int | None = None,
+    time_limit: float | None = None,
     seed: int | None = None,
     objective: str | ObjectiveFunction = SearchOptions.objective,
     require: str | Iterable[str] | None = None,
@@ -206,6 +208,8 @@ def optimize(
     options = SearchOptions(
         population=population,
         generations=generations,
+        patience=patience,
+        time_limit=time_limit,
         objective=objective,
         require=() if require is None else require,  # type: ignore[arg-type]
         combine=combine,

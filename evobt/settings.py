@@ -78,6 +78,8 @@ class Settings(BaseSettings):
 
     population: int | None = Field(None, alias="GA_POPULATION_SIZE")
     generations: int | None = Field(None, alias="GA_GENERATIONS")
+    patience: int | None = Field(None, alias="GA_PATIENCE")
+    time_limit: float | None = Field(None, alias="GA_TIME_LIMIT")
     seed: int | None = Field(None, alias="GA_SEED")
     objective: Objective | None = Field(None, alias="GA_OBJECTIVE")
     min_trades: int | None = Field(None, alias="GA_MIN_TRADES")

@@ -44,6 +44,7 @@ def run_html(run: Run) -> str:
     names = shown_metrics(run.train.costs)
     names.remove("buy_and_hold")  # it has a column here
     search = f"{run.evaluations:,} backtests in {len(run.history):,} generations, seed {run.seed}"
+    search += f", {run.early_end}" if run.early_end else ""
     return block(
         heading(run.train),
         paragraph(_NO_HOLDOUT if run.holdout is None else _ONLY_HELD_OUT),

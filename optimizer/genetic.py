@@ -25,6 +25,7 @@ from optimizer.breeding import Breeder, drawing_from
 from optimizer.formula import ObjectiveFunction
 from optimizer.objective import OBJECTIVES, by_symbol
 from optimizer.options import SearchOptions
+from optimizer.progress import Ending
 from optimizer.space import Space, keys
 from optimizer.trials import Trials, batch_from_json, batch_to_json, empty_batch, join
 from strategy.rules import Rules
@@ -66,6 +67,7 @@ class GeneticSearch:
     def __init__(self, rules: Rules, options: SearchOptions, seed: int) -> None:
         self.options = options
         self.seed = seed
+        self.seconds = 0.0  # that it was told its generations took
         self.space = Space(rules.genes, rules.constraints)
         self.trials = Trials(self.space, options.ranking)
         self._random = random.Random(seed)
@@ -79,12 +81,24 @@ class GeneticSearch:
         return len(self.trials.generations)
 
     @property
-    def exhausted(self) -> bool:
-        return len(self.trials) >= self.space.size
+    def ended(self) -> Ending | None:
+        """Why it is over, if it is. It always has a first generation."""
+        options = self.options
+        if not self.generation:
+            return None
+        if len(self.trials) >= self.space.size:
+            return "exhausted"
+        if self.generation >= options.generations:
+            return "generations"
+        if options.patience and self.trials.stale >= options.patience:
+            return "patience"
+        if options.time_limit and self.seconds >= options.time_limit:
+            return "time_limit"
+        return "none_found" if self._asked and not len(self._asked.values) else None
 
     def ask(self) -> Floats:
         """The next candidates, a row each: the same until `tell`, and none once it is over."""
-        if self.generation and (self.generation >= self.options.generations or self.exhausted):
+        if self.ended:
             return self.space.matrix([])
         if self._asked is None:
             brood = self._gather()
@@ -93,7 +107,7 @@ class GeneticSearch:
             self._asked = brood
         return self._asked.values.copy()
 
-    def tell(self, metrics: Floats) -> None:
+    def tell(self, metrics: Floats, *, seconds: float = 0.0) -> None:
         """Take the metrics of what `ask` gives, row for row: a matrix, or one for each symbol."""
         metrics = by_symbol(metrics)
         symbols = len(self._population.metrics) if self.generation else len(metrics)
@@ -103,15 +117,18 @@ class GeneticSearch:
         batch = self.trials.add(self._asked.values, metrics)
         brood, self._asked = self._asked, None
         self._random = brood.source
+        self.seconds += seconds
         elite = math.ceil(round(self.options.elite_fraction * self.options.population, 6))
         rivals = join([self._population.take(slice(elite)), batch._replace(values=brood.positions)])
-        self._population = self.trials.best_of(rivals, self.options.population)
+        order = self.trials.objective.order(rivals.metrics, rivals.scores)
+        self._population = rivals.take(order[: self.options.population])
 
     def state(self) -> dict[str, Any]:
         """All that `restore` needs beside the user's code, as strict JSON. It works at any time."""
         version, words, spare = self._random.getstate()
         return {
             "seed": self.seed,
+            "seconds": self.seconds,
             "options": self.options.to_dict(),
             "random": [version, list(words), spare],
             "population": batch_to_json(self._population),
@@ -132,6 +149,7 @@ class GeneticSearch:
                 raise InputError(f"Give this search its objective, {options['objective']}, again.")
             options["objective"] = objective
         search = cls(rules, SearchOptions(**options), state["seed"])
+        search.seconds = state["seconds"]
         version, words, spare = state["random"]
         search._random.setstate((version, tuple(words), spare))
         search._population = batch_from_json(search.space, state["population"])

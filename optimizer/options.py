@@ -20,6 +20,8 @@ LARGEST_SEED = 2**53 - 1
 class SearchOptions:
     population: int = 256
     generations: int = 40
+    patience: int | None = None  # generations in a row with no better candidate that end it
+    time_limit: float | None = None  # seconds, after which no generation is begun
     objective: str | ObjectiveFunction = "sharpe"  # a metric, a function or FILE.py:function
     min_trades: int = 10
     require: tuple[str, ...] = ()  # limits on metrics, such as "max_drawdown<0.2"
@@ -34,6 +36,10 @@ class SearchOptions:
         vars(self).update(
             population=checks.whole("population", self.population, 2, 1_000_000),
             generations=checks.whole("generations", self.generations, 1),
+            patience=None if self.patience is None else checks.whole("patience", self.patience, 1),
+            time_limit=None
+            if self.time_limit is None
+            else checks.positive("time_limit", self.time_limit),
             require=tuple(str(parse_limit(text)) for text in _listed(self.require)),
             combine=checks.one_of("combine", self.combine, COMBINES),
             min_trades=checks.whole("min_trades", self.min_trades, 0, 10**9),

@@ -13,6 +13,7 @@ from backtest.result import Result
 from features.domain import Param
 from optimizer.options import SearchOptions
 from optimizer.placement import Placement
+from optimizer.progress import Ending
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -48,7 +49,7 @@ class Run(Placement):
     seed: int
     evaluations: int
     seconds: float  # of the search, without the replays
-    exhausted: bool  # whether every possible candidate was tried
+    ended: Ending
     options: SearchOptions = field(repr=False)
     train: Result = field(repr=False)  # the winner's
     holdout: Result | None = field(repr=False)
@@ -59,6 +60,21 @@ class Run(Placement):
     genes: Mapping[str, str] = field(default_factory=dict, repr=False)  # the ranges that were set
     folder: Path | None = None
     notices: tuple[str, ...] = ()
+
+    @property
+    def exhausted(self) -> bool:
+        """Whether every possible candidate was tried."""
+        return self.ended == "exhausted"
+
+    @property
+    def early_end(self) -> str | None:
+        """What ended the search, in words, unless it was the number of generations."""
+        return {
+            "exhausted": "every candidate tried",
+            "none_found": "no other candidate found",
+            "patience": f"ended by patience: none better in the last {self.options.patience}",
+            "time_limit": f"ended by the time limit of {self.options.time_limit or 0:g} s",
+        }.get(self.ended)
 
     @property
     def symbols(self) -> dict[str, Run]:
@@ -108,6 +124,7 @@ class Run(Placement):
             "generations": len(self.history),
             "evaluations": self.evaluations,
             "exhausted": self.exhausted,
+            "ended": self.ended,
             "params": dict(self.params),
             **self.results(),
             **({"symbols": each} if each else {}),

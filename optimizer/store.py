@@ -150,7 +150,7 @@ def _describe(run: Run, origin: Origin) -> dict[str, Any]:
     options = run.options.to_dict()
     usual = {name: value for name, value in options.items() if name not in ("require", "combine")}
     settings = usual | run.aims()
-    kept = ("seed", *run.ran_on(), "evaluations", "exhausted", "params")
+    kept = ("seed", *run.ran_on(), "evaluations", "exhausted", "ended", "params")
     results = ("train", "holdout", "defaults", "buy_and_hold", "notices")
     return {
         "format": FORMAT,

@@ -32,6 +32,7 @@ class Trials:
         self.objective = objective
         self.generations: list[Batch] = []
         self.seen: set[bytes] = set()
+        self.stale = 0  # generations since the last that had a better candidate
         self._leader = empty_batch(space)
 
     def __len__(self) -> int:
@@ -41,14 +42,13 @@ class Trials:
         """Record a generation of new candidates, and score them unless that was done before."""
         scores = self.objective.scores(metrics) if scores is None else scores
         batch = Batch(values.copy(), by_symbol(metrics).copy(), scores)
-        self._leader = self.best_of(join([self._leader, batch]), 1)
+        rivals = join([self._leader, batch])
+        first = self.objective.order(rivals.metrics, rivals.scores)[:1]
+        self.stale = self.stale + 1 if (first < len(self._leader.values)).all() else 0
+        self._leader = rivals.take(first)
         self.generations.append(batch)
         self.seen.update(keys(values))
         return batch
-
-    def best_of(self, batch: Batch, count: int) -> Batch:
-        """The best few of a batch, from best to worst."""
-        return batch.take(self.objective.order(batch.metrics, batch.scores)[:count])
 
     @property
     def best_score(self) -> float | None:

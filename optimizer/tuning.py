@@ -51,7 +51,7 @@ def run_search(
 
     No bar after a training window reaches the evaluator.
     """
-    meter = _Meter(search, evaluator)
+    meter, mark = _Meter(search, evaluator), perf_counter()
     if progress is not None:
         progress(meter.read())
     traded = np.zeros(len(parts), dtype=np.bool_)
@@ -60,7 +60,8 @@ def run_search(
             evaluator.vet(job, timed=job is jobs[0])
         while len(population := search.ask()):
             metrics = _score(evaluator, jobs, population)
-            search.tell(metrics)
+            before, mark = mark, perf_counter()
+            search.tell(metrics, seconds=mark - before)
             traded |= (metrics[..., list(METRICS).index("trades")] > 0).any(axis=-1)
             if progress is not None:
                 progress(meter.read())
@@ -93,6 +94,7 @@ def tune(
     began = perf_counter()
     traded = run_search(search, evaluator, training, progress)
     seconds = perf_counter() - began
+    assert search.ended is not None
     placement = evaluator.placement
     try:
         if placement.precision == "float64":
@@ -132,7 +134,7 @@ def tune(
         **vars(placement),
         evaluations=len(search.trials),
         seconds=seconds,
-        exhausted=search.exhausted,
+        ended=search.ended,
         options=options,
         train=best.train,
         holdout=best.holdout,
@@ -186,7 +188,10 @@ class _Meter:
         if rate and not self._warm:
             self._mark, self._warm = (now, evaluations), True
         planned = (options.generations - search.generation) * options.population
-        left = int(min(planned, search.space.size - evaluations))
+        if options.time_limit and rate:
+            in_time = min((options.time_limit - search.seconds) * rate, planned)
+            planned = math.ceil(in_time / options.population) * options.population
+        left = 0 if search.ended else int(min(planned, search.space.size - evaluations))
         return Progress(
             generation=search.generation,
             generations=search.generation + math.ceil(left / options.population),

@@ -23,6 +23,8 @@ def optimize(
     costs: options.Costs = None,
     population: options.Population = None,
     generations: options.Generations = None,
+    patience: options.Patience = None,
+    time_limit: options.TimeLimit = None,
     seed: options.Seed = None,
     objective: options.Objective = None,
     require: options.Require = None,

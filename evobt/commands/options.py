@@ -182,6 +182,13 @@ Genes = Annotated[
     list[str] | None,
     _flag("--set", "NAME=VALUE", "Pin a gene, or give it a range: window=10..50. It repeats."),
 ]
+Patience = Annotated[
+    str | None,
+    _flag("--patience", "N", "End after this many generations with no better candidate."),
+]
+TimeLimit = Annotated[
+    str | None, _flag("--time-limit", "SECONDS", "Begin no generation after this long.")
+]
 MinTrades = Annotated[
     str | None, _flag("--min-trades", "N", "Trades that a winner must make in training.", "10")
 ]

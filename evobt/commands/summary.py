@@ -63,7 +63,7 @@ def describe_run(run: Run, inputs: Inputs, files: Mapping[str, Path]) -> list[Te
     tried = f"{format_count(run.evaluations, 'backtest')} in {format_seconds(run.seconds)}"
     search = {
         "Search": f"{format_count(len(run.history), 'generation')} of {run.options.population:,}, "
-        f"seed {run.seed}" + (", every candidate tried" if run.exhausted else ""),
+        f"seed {run.seed}" + (f", {run.early_end}" if run.early_end else ""),
         **_aims(run),
         "Engine": f"{format_placement(run.engine, run.device, run.workers)}, {tried}",
         **_workers(run),

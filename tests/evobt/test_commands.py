@@ -470,6 +470,7 @@ SEARCHES_OTHERWISE = {
     "BACKTEST_LONG_RATE_PCT": "20",
     "GA_POPULATION_SIZE": "10",
     "GA_GENERATIONS": "2",
+    "GA_TIME_LIMIT": "1e-9",
     "GA_SEED": "8",
     "GA_OBJECTIVE": "trades",
     "GA_MIN_TRADES": "40",
@@ -482,6 +483,8 @@ SEARCHES_OTHERWISE = {
 RUNS_OTHERWISE = {"EVOBT_RUNS_DIR", "EVOBT_ENGINE", "EVOBT_DEVICE", "EVOBT_WORKERS"}
 # test_hardware_commands.py shows what these do.
 RUNS_OTHERWISE |= {"EVOBT_FALLBACK", "EVOBT_WORKER_VRAM_GB", "EVOBT_WORKER_TIMEOUT"}
+# And tests/optimizer/test_endings.py this.
+RUNS_OTHERWISE |= {"GA_PATIENCE"}
 # And test_costs.py these.
 RUNS_OTHERWISE |= {"BACKTEST_MAKER_FEE_BP", "BACKTEST_SHORT_RATE_PCT", "BACKTEST_CAPITAL"}
 

@@ -54,7 +54,7 @@ def test_the_search_tries_exactly_the_allowed_candidates_and_ends(population):
     asked = finish(search, total)
     allowed = [[a, b, on] for a in range(1, 11) for b in range(a + 1, 11) for on in (0, 1)]
     assert sorted(asked) == allowed
-    assert search.exhausted
+    assert search.ended == "exhausted"
     assert len(search.trials) == search.space.size == 90
 
 

@@ -109,7 +109,7 @@ def test_a_small_space_is_exhausted_and_the_search_ends(population):
     search = start(genes, population=population, generations=1000)
     asked = finish(search, total)
     assert len(set(map(tuple, asked))) == len(asked) == 120
-    assert search.exhausted
+    assert search.ended == "exhausted"
     assert search.generation == math.ceil(120 / population)
     assert search.trials.winner().tolist() == [10, 3, 3, 1.5]
 
@@ -117,7 +117,7 @@ def test_a_small_space_is_exhausted_and_the_search_ends(population):
 def test_no_genes_is_a_space_of_one():
     search = start(())
     assert finish(search, total) == [[]]
-    assert search.exhausted
+    assert search.ended == "exhausted"
     assert search.trials.winner().shape == (0,)
 
 
