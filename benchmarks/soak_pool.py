@@ -12,8 +12,8 @@ import psutil
 
 from backtest.costs import Costs
 from backtest.window import find_window
-from benchmarks.workers import draw_genes, single_thread_seat
-from benchmarks.workloads import last_bars
+from benchmarks.workers import single_thread_seat
+from benchmarks.workloads import draw_genes, last_bars
 from ohlcv.source import open_candles
 from optimizer.evaluator import Job
 from optimizer.pool import PoolEvaluator

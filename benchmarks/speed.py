@@ -1,111 +1,107 @@
-"""Backtests a second beside RaptorBT and vectorbt, on all cores: `python -m benchmarks.speed`."""
+"""Backtests a second beside the peers: for a large population, a small one, and a long series."""
 
-import argparse
-import statistics
-import time
-from collections.abc import Callable
-from concurrent.futures import Executor, ProcessPoolExecutor
-from functools import partial
-from multiprocessing import get_context
+from argparse import Namespace
+from collections.abc import Mapping
 
-import numpy as np
-import pandas as pd
-
-import evobt
 from backtest.cores import usable_cores
-from backtest.numba_engine.tables import forget_tables
-from benchmarks import peers
-from benchmarks.signals import MAKERS
-from benchmarks.workloads import BARS, draw_population, last_bars
+from benchmarks.contenders import BACKTESTING, NUMBA, RIVALS, TORCH, VECTORBT, Contender
+from benchmarks.peers import LESS_WORK
+from benchmarks.tables import VERDICT, Target, format_rate, print_table
+from benchmarks.timing import first_call, rates, sample_size, time_call
+from benchmarks.workloads import Workload
 
-Contender = Callable[[str, pd.DataFrame, pd.DataFrame], object]
+Contenders = Mapping[str, Contender]
 
-SLOW_SAMPLE = 1024  # individuals that are enough to time a slow contender
+HEADLINE = ("seller_exhaustion", "ema_cross")
+SMALL_POPULATION = 24
+
+_HEADLINE, _OTHER, _SMALL = Target(30, 100), Target(20, 50), Target(10, 30)
+_LONG, _TORCH = Target(20, 100), Target(3)
 
 
-def check_signals(strategy: str, bars: pd.DataFrame) -> None:
-    """Stop unless the peers' signals are the ones on which evobt enters.
+def _row(workload: Workload, found: Mapping[str, float], target: Target) -> list[str]:
+    ratio = found[NUMBA] / max(found[name] for name in RIVALS)
+    return [f"`{workload.name}`", *map(format_rate, found.values()), *target.cells(ratio)]
 
-    TA-Lib starts an EMA differently, so only the later half of the bars is compared.
-    """
-    make, half, checked = MAKERS[strategy](bars), len(bars) // 2, 0
-    for genes in draw_population(strategy, bars, 8, seed=0).itertuples(index=False):
-        trades = evobt.backtest(strategy, bars, params=genes._asdict()).trades
-        entered, left = (bars.index.get_indexer(trades[c]) for c in ("entry_time", "exit_time"))
-        signals = make(genes)
-        wanted = signals.entries | (
-            False if signals.short_entries is None else signals.short_entries
+
+def _sizes(
+    contenders: Contenders, names: list[str], workload: Workload, options: Namespace
+) -> dict[str, int]:
+    return {
+        name: options.population
+        if name == NUMBA
+        else sample_size(contenders[name], workload, options.seconds, options.population)
+        for name in names
+    }
+
+
+def large(contenders: Contenders, workloads: list[Workload], options: Namespace) -> None:
+    names = [*RIVALS, *[TORCH] * ("torch" in options.sections), NUMBA]
+    rows, torch_rows, samples = [], [], []
+    for workload in workloads:
+        first = {name: first_call(contenders[name], workload) for name in names}
+        sizes = _sizes(contenders, names, workload, options)
+        found = rates(contenders, sizes, workload, options.repetitions)
+        # It compiles nothing, and one individual takes it as long as the others' whole samples.
+        slow = {BACKTESTING: usable_cores()}
+        if not rows:
+            time_call(contenders[BACKTESTING], workload, usable_cores())
+        found = rates(contenders, slow, workload, 1) | found
+        label = f"`{workload.name}`"
+        if TORCH in found:
+            pair = found[VECTORBT], found.pop(TORCH)
+            torch_rows.append([label, *map(format_rate, pair), *_TORCH.cells(pair[1] / pair[0])])
+        rows.append(_row(workload, found, _HEADLINE if workload.name in HEADLINE else _OTHER))
+        samples.append([label, *(f"{first[name]:.2f} s; {sizes[name]:,}" for name in names)])
+    print_table(
+        f"{options.population:,} individuals a call",
+        ["Strategy", BACKTESTING, *RIVALS, NUMBA, *VERDICT],
+        rows,
+        note="Backtests a second, and evobt over the faster of vectorbt and RaptorBT. A peer is "
+        f"timed on a sample that takes it about {options.seconds:g} s, in which it reuses fewer "
+        "windows than in a whole population; backtesting.py once, on an individual for each core.",
+    )
+    print_table("`torch` on the CPU", ["Strategy", VECTORBT, TORCH, *VERDICT], torch_rows)
+    print_table(
+        "Compilation and samples",
+        ["Strategy", *names],
+        samples,
+        note="The time of a first small call, which is in no rate, and the individuals in a timed "
+        "call. The first call imports, and compiles whatever is not cached on disk yet.",
+    )
+
+
+def small(contenders: Contenders, workloads: list[Workload], options: Namespace) -> None:
+    sizes, rows = dict.fromkeys([*RIVALS, NUMBA], SMALL_POPULATION), []
+    for workload in workloads:
+        for name in sizes:
+            first_call(contenders[name], workload)
+        found = rates(contenders, sizes, workload, 2 * options.repetitions - 1)
+        rows.append(_row(workload, found, _SMALL))
+    print_table(f"{SMALL_POPULATION} individuals a call", ["Strategy", *sizes, *VERDICT], rows)
+
+
+def long(contenders: Contenders, workloads: list[Workload], options: Namespace) -> None:
+    names, rows = [*RIVALS, NUMBA], []
+    for workload in workloads:
+        for name in names:
+            first_call(contenders[name], workload)
+        sizes = _sizes(contenders, names, workload, options)
+        rows.append(_row(workload, rates(contenders, sizes, workload, options.repetitions), _LONG))
+    if workloads:
+        print_table(
+            f"{len(workloads[0].bars):,} bars",
+            ["Strategy", *names, *VERDICT],
+            rows,
+            note=f"On {workloads[0].source}, labelled 15 minutes apart so that windows are fixed "
+            f"in bars. evobt scores {options.population:,} a call, and a peer a sample.",
         )
-        ours, idle = np.zeros(len(bars), dtype=bool), np.ones(len(bars), dtype=bool)
-        ours[entered - 1] = True
-        for first, last in zip(entered, left, strict=True):
-            idle[first:last] = False
-        if ((ours != wanted) & (ours | idle))[half:-1].any():
-            raise SystemExit(f"The peers' signals differ from evobt's for {strategy}, {genes}.")
-        checked += ours[half:].sum()
-    print(f"{strategy}: the peers' signals agree with evobt's on {checked:,} entries")
 
 
-def spread_over(pool: Executor, peer: Contender) -> Contender:
-    """A peer with a process on each core, which its signals and its metrics then use too."""
-
-    def run(strategy: str, bars: pd.DataFrame, population: pd.DataFrame) -> object:
-        cores = usable_cores()
-        shares = [population.iloc[core::cores] for core in range(cores)]
-        return list(pool.map(partial(peer, strategy, bars), shares))
-
-    return run
-
-
-def from_raw_bars(strategy: str, bars: pd.DataFrame, population: pd.DataFrame) -> object:
-    """evobt with no indicator left from an earlier call, as the peers have none."""
-    forget_tables()
-    return evobt.evaluate(strategy, bars, population, engine="numba")
-
-
-def measure(
-    run: Contender, strategy: str, bars: pd.DataFrame, size: int, repetitions: int
-) -> tuple[float, float]:
-    """The seconds of a first small call, which compiles, and then the median rate."""
-    seconds = []
-    for seed, count in enumerate([2 * usable_cores(), *[size] * repetitions]):
-        population = draw_population(strategy, bars, count, seed)
-        started = time.perf_counter()
-        run(strategy, bars, population)
-        seconds.append(time.perf_counter() - started)
-    return seconds[0], size / statistics.median(seconds[1:])
-
-
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", default="demo:edge", help=f"its last {BARS:,} bars are used")
-    parser.add_argument("--population", type=int, default=4096)
-    parser.add_argument("--repetitions", type=int, default=3)
-    args = parser.parse_args()
-    bars, sample = last_bars(args.data), min(args.population, SLOW_SAMPLE)
-    print(f"{args.data}: {len(bars):,} bars, {usable_cores()} cores")
-
-    with ProcessPoolExecutor(usable_cores(), get_context("spawn")) as pool:
-        contenders: dict[str, tuple[Contender, int]] = {
-            "vectorbt": (spread_over(pool, peers.vectorbt), sample),
-            "RaptorBT, threads": (peers.raptorbt, args.population),
-            "RaptorBT, processes": (spread_over(pool, peers.raptorbt), args.population),
-            "evobt torch": (partial(evobt.evaluate, engine="torch", device="cpu"), sample),
-            "evobt numba": (from_raw_bars, args.population),
-        }
-        for strategy in MAKERS:
-            check_signals(strategy, bars)
-            results = {
-                name: measure(run, strategy, bars, size, args.repetitions)
-                for name, (run, size) in contenders.items()
-            }
-            best = max(rate for name, (_, rate) in results.items() if "evobt" not in name)
-            print("\n| Contender | Backtests a second | Over the best peer | First call |")
-            print("|---|--:|--:|--:|")
-            for name, (first, rate) in results.items():
-                print(f"| {name} | {rate:,.0f} | {rate / best:.2f}x | {first:.1f} s |")
-            print(flush=True)
-
-
-if __name__ == "__main__":
-    main()
+def less_work(workloads: list[Workload]) -> None:
+    print_table(
+        "Where the peers do less work",
+        ["Strategy", "Every peer", "RaptorBT also"],
+        [[f"`{each.name}`", *LESS_WORK[each.name]] for each in workloads],
+        text_columns=3,
+    )

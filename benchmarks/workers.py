@@ -12,14 +12,12 @@ import numpy as np
 from backtest.costs import Costs
 from backtest.devices import DEFAULT_MEMORY, Seat
 from backtest.window import find_window
-from benchmarks.workloads import last_bars
-from ohlcv.candles import Floats
+from benchmarks.workloads import draw_genes, last_bars
 from ohlcv.source import open_candles
 from optimizer.evaluator import Job
 from optimizer.pool import PoolEvaluator
 from strategy.base import trace
 from strategy.loader import load_strategy
-from strategy.rules import Rules
 
 POPULATIONS = {"numba": 4096, "torch": 64}
 BUSY = "import time; t = time.perf_counter(); sum(range(8_000_000)); print(time.perf_counter() - t)"
@@ -27,12 +25,6 @@ BUSY = "import time; t = time.perf_counter(); sum(range(8_000_000)); print(time.
 
 def single_thread_seat(engine: str) -> Seat:
     return Seat(engine, "cpu", None, 1, DEFAULT_MEMORY, "float64")
-
-
-def draw_genes(rules: Rules, size: int, seed: int) -> Floats:
-    random = np.random.default_rng(seed)
-    columns = [[gene.from_unit(u) for u in random.random(size)] for gene in rules.genes]
-    return np.column_stack(columns).astype(np.float64)
 
 
 def busy_rate(count: int) -> float:

@@ -1,27 +1,17 @@
-"""The workloads' signals as a peer's user would make them: with TA-Lib, cached by window."""
+"""Signals of the built-in strategies."""
 
-from collections.abc import Callable
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import talib
 
-
-class Signals(NamedTuple):
-    entries: np.ndarray
-    exits: np.ndarray
-    short_entries: np.ndarray | None = None
-    stop: np.ndarray | None = None  # as fractions of the close
-    target: np.ndarray | None = None
-
-
-Maker = Callable[[Any], Signals]  # takes a row of genes
+from benchmarks.signals.parts import Maker, Signals, ago, begins, columns
 
 
 def seller_exhaustion(bars: pd.DataFrame) -> Maker:
-    high, low, close, volume = (bars[c].to_numpy() for c in ("high", "low", "close", "volume"))
+    high, low, close, volume = columns(bars, "high low close volume")
     true_range = talib.TRANGE(high, low, close)
     with np.errstate(all="ignore"):
         location = (close - low) / (high - low)
@@ -60,14 +50,36 @@ def ema_cross(bars: pd.DataFrame) -> Maker:
 
     def make(genes: Any) -> Signals:
         fast, slow = ema(genes.fast), ema(genes.slow)
-        above, below = fast > slow, fast < slow
-        up, down = above & np.roll(below, 1), below & np.roll(above, 1)
-        return Signals(up, down, short_entries=down)
+        up, down = begins(fast > slow), begins(fast < slow)
+        return Signals(up, down, down, up)
 
     return make
 
 
-MAKERS: dict[str, Callable[[pd.DataFrame], Maker]] = {
-    "seller_exhaustion": seller_exhaustion,
-    "ema_cross": ema_cross,
-}
+def rsi_reversion(bars: pd.DataFrame) -> Maker:
+    high, low, close = columns(bars, "high low close")
+    rsi = cache(lambda n: talib.RSI(close, n))
+    exits = cache(lambda n: (rsi(n) > 50, rsi(n) < 50))
+    atr = cache(lambda n: talib.ATR(high, low, close, n) / close)
+
+    def make(genes: Any) -> Signals:
+        strength, unit = rsi(genes.rsi_window), atr(genes.atr_window)
+        above, below = exits(genes.rsi_window)
+        long, short = strength < 50 - genes.band, strength > 50 + genes.band
+        return Signals(long, above, short, below, genes.stop_atr * unit, genes.target_atr * unit)
+
+    return make
+
+
+def breakout(bars: pd.DataFrame) -> Maker:
+    high, low, close = columns(bars, "high low close")
+    never = np.zeros(len(close), dtype=bool)
+    breaks_out = cache(lambda n: close > ago(talib.MAX(high, n)))
+    uptrend = cache(lambda n: close > talib.SMA(close, n))
+    atr = cache(lambda n: talib.ATR(high, low, close, n) / close)
+
+    def make(genes: Any) -> Signals:
+        entries = breaks_out(genes.channel) & uptrend(genes.trend)
+        return Signals(entries, never, stop=genes.trail_atr * atr(genes.atr_window), trails=True)
+
+    return make
