@@ -26,7 +26,8 @@ def told(metrics, **options):
 
 def ranked(metrics, **options):
     trials = told(metrics, **options)
-    return trials.best_of(trials.everything(), 999).values[:, 0].tolist()
+    values, metrics, scores = trials.everything()
+    return values[trials.objective.order(metrics, scores), 0].tolist()
 
 
 def test_limits_are_read_into_one_form():
