@@ -8,7 +8,7 @@ import platform
 import sys
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from importlib.metadata import version
+from functools import cache
 from typing import Literal, TypeAlias
 
 from backtest import nvidia
@@ -73,7 +73,7 @@ def check_choice(engine: str, device: str) -> None:
 
 def find_hardware(*, engine: str = "auto", device: str = "auto") -> Hardware:
     """What this process may use. GPUs are not looked for if the engine or device rules them out."""
-    versions = {name: version(name) for name in ("numba", "torch")}
+    versions = {name: _version(name) for name in ("numba", "torch")}
     gpus: list[Gpu] = []
     cause = None
     try:
@@ -99,6 +99,13 @@ def import_torch() -> None:
     """Load torch as the engine wants it: threads that spin between operations starve the rest."""
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")  # OpenMP reads this on loading
     import torch  # noqa: F401
+
+
+@cache
+def _version(package: str) -> str:
+    from importlib.metadata import version
+
+    return version(package)
 
 
 def _is_apple_silicon() -> bool:

@@ -7,6 +7,7 @@ from backtest.costs import Costs
 from backtest.devices import DEFAULT_MEMORY, DEVICES, ENGINES, DeviceError, Seat, check_choice
 from backtest.records import Records, Replay
 from backtest.window import Window
+from features.jit import prepare_numba
 from ohlcv.candles import Candles, Floats
 from ohlcv.errors import InputError
 from strategy.rules import Rules
@@ -92,6 +93,7 @@ def open_seated(rules: Rules, candles: Candles, seat: Seat, shared: object | Non
 
 
 def _numba_engine(rules: Rules, candles: Candles, threads: int | None, memory: int) -> Engine:
+    prepare_numba()
     from backtest.numba_engine import NumbaEngine
 
     return NumbaEngine(rules, candles, threads=threads, memory=memory)

@@ -21,6 +21,7 @@ from backtest.calling import Results, run_call
 from features.arithmetic import OPERATIONS, scalar_values
 from features.calls import CLOSE_TIME, OPEN_TIME, Call, calls
 from features.graph import WINDOWS, Node, Op, walk
+from features.jit import prepare_numba
 from features.mistakes import mistake
 from features.timeline import Aligned, Hop, Timeline
 from ohlcv.candles import Candles
@@ -182,7 +183,7 @@ def _inputs(node: Node) -> tuple[Node, ...]:
     return node.args if node.varies and node.op is not Op.TABLE else ()
 
 
-@lru_cache(4096)
+@lru_cache(256)
 def _parameters(root: Node) -> tuple[Node, ...]:
     """The largest expressions of genes under a node. Genes that give them alike share a key."""
     found: list[Node] = []
@@ -230,6 +231,7 @@ def _column(candles: Candles, node: Node) -> NDArray[Any]:
 def _operate(op: Op, args: list[NDArray[Any]]) -> NDArray[Any]:
     if op in OPERATIONS:
         return np.asarray(OPERATIONS[op](*args))
+    prepare_numba()
     from backtest.numba_engine.interpreter import run_window
 
     return run_window(op, args[0], float(args[1]))

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import repeat
 from typing import Literal
 
 import numpy as np
@@ -104,7 +105,11 @@ def _growth_rate(equity: Floats, years: float) -> Floats:
         except (OverflowError, ZeroDivisionError):
             return math.nan
 
-    return np.array([rate(final) for final in equity.tolist()], dtype=np.float64)
+    finals = equity.tolist()
+    try:
+        return np.fromiter(map(math.pow, finals, repeat(1 / years)), np.float64, len(finals)) - 1
+    except (OverflowError, ZeroDivisionError):
+        return np.array([rate(final) for final in finals], dtype=np.float64)
 
 
 def _buy_and_hold(candles: Candles, window: Window, costs: Costs) -> float:

@@ -4,6 +4,7 @@ import ctypes
 import os
 import subprocess
 import sys
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 
@@ -35,13 +36,18 @@ def has_driver() -> bool:
 def has_card() -> bool:
     """Whether a card is plugged in, driver or none. Only Linux tells."""
     try:
-        return any(
-            (slot / "vendor").read_text().startswith(_VENDOR)
-            and (slot / "class").read_text().startswith(_DISPLAY_CLASS)
-            for slot in _PCI_DEVICES.iterdir()
-        )
+        return _has_card_in(_PCI_DEVICES, tuple(os.listdir(_PCI_DEVICES)))  # noqa: PTH208
     except OSError:
         return False
+
+
+@lru_cache(1)
+def _has_card_in(folder: Path, slots: tuple[str, ...]) -> bool:
+    return any(
+        (folder / slot / "vendor").read_text().startswith(_VENDOR)
+        and (folder / slot / "class").read_text().startswith(_DISPLAY_CLASS)
+        for slot in slots
+    )
 
 
 def read_cards() -> tuple[str | None, dict[str, int]]:

@@ -10,16 +10,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from backtest.costs import Costs
+from backtest.metrics import METRICS
 from backtest.result import Result
 from backtest.window import Moment, find_window
 from evobt import __version__
 from evobt.backtesting import backtest_symbols
 from evobt.preparing import prepare
+from evobt.recent import recall
 from features.domain import Domain
-from ohlcv.candles import Candles
+from ohlcv.candles import Candles, Floats
 from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting, notify
@@ -36,7 +39,6 @@ from optimizer.population import encode_population
 from optimizer.progress import Progress
 from optimizer.run import Run
 from optimizer.store import Origin, write_run
-from optimizer.trials import metric_columns
 from optimizer.tuning import choose_seed, tune
 from strategy.builtin import DEFAULT
 from strategy.loader import Loaded, StrategySpec, load_strategy, stop_if_loading
@@ -46,6 +48,8 @@ __all__ = ["backtest", "evaluate", "load", "optimize"]
 
 Data: TypeAlias = DataSpec | Candles
 Symbols: TypeAlias = Data | Sequence[Data] | Mapping[str, Data] | None
+
+_METRIC_NAMES = pd.Index(list(METRICS))
 
 
 def backtest(
@@ -141,8 +145,11 @@ def evaluate(
         worker_timeout=worker_timeout,
     )
     with collecting() as notices:
-        _, rules, symbols = _prepare(strategy, data, others)
-        (candles,) = symbols.values()
+        if recent := recall(data, others):
+            rules, candles = recent.prepare(load_strategy(strategy))
+        else:
+            _, rules, symbols = _prepare(strategy, data, others)
+            (candles,) = symbols.values()
         individuals = encode_population(rules, population)
         window = find_window(candles, rules.warmup, start, end)
         note_coverage(candles, window.first, window.last)
@@ -156,7 +163,7 @@ def evaluate(
                 f"These figures are {ran_on['precision']}, the best that {ran_on['device']} has. "
                 "They are good for ranking. For exact ones, use backtest, or the device cpu."
             )
-    table = pd.DataFrame(metric_columns(metrics), index=population.index)
+    table = _table(metrics, population.index)
     first, last = window.bounds(candles)
     table.attrs = {"from": first, "to": last, **ran_on, "notices": notices}  # type: ignore[dict-item]
     return table
@@ -292,6 +299,15 @@ def _listed(data: Symbols) -> list[Data | None]:
             "a dict from names to them."
         )
     return [*listed]
+
+
+def _table(metrics: Floats, index: pd.Index[Any]) -> pd.DataFrame:
+    """Made from the whole matrix, which is several times quicker than column by column."""
+    table = pd.DataFrame(metrics, index, _METRIC_NAMES.copy(), copy=False)
+    for place, metric in enumerate(METRICS.values()):
+        if metric.unit == "count":
+            table.isetitem(place, metrics[:, place].astype(np.int64))
+    return table
 
 
 def _range(gene: Domain) -> str:

@@ -29,7 +29,23 @@ def prepare(
     """The rules, and each symbol's bars by its name. `options` say how to read the others."""
     # The rules depend on the bar length, and only the rules know the further columns.
     first = openers[0](())
-    rules = replace(trace(strategy.strategy, first.bar_length), name=strategy.name)
+    rules = trace_for(strategy, first)
+    return rules, gather(rules, first, openers, names, others, options)
+
+
+def trace_for(strategy: Loaded, candles: Candles) -> Rules:
+    return replace(trace(strategy.strategy, candles.bar_length), name=strategy.name)
+
+
+def gather(
+    rules: Rules,
+    first: Candles,
+    openers: Sequence[Opener],
+    names: Sequence[str] | None,
+    others: Mapping[str, DataSpec | Candles],
+    options: DataOptions,
+) -> dict[str, Candles]:
+    """All the bars that the rules read. `first` is the first opener's, with no further columns."""
     extra = further_columns(sorted(rules.columns))
     series = [openers[0](extra) if extra else first, *(opener(extra) for opener in openers[1:])]
     names = names or name_symbols([candles.source for candles in series])
@@ -42,7 +58,7 @@ def prepare(
     check_symbols(symbols)
     seconds = open_others(rules.others, {**first.others, **others}, options)
     # Bars that were prepared before have theirs, each cut at its own end.
-    return rules, {
+    return {
         name: candles if candles.others and not others else attach_others(candles, seconds)
         for name, candles in symbols.items()
     }

@@ -35,7 +35,6 @@ from evobt.legacy import LEGACY_KEYS, translate, without_clash
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
 from optimizer.options import Acceleration, SearchOptions
-from optimizer.tuning import choose_seed
 
 ENV_FILE = Path(".env")
 RUNS_DIR = "runs"
@@ -121,6 +120,8 @@ class Settings(BaseSettings):
             if name in {field.name for field in fields(group)}:
                 group(**{name: value})
         if name == "seed":
+            from optimizer.tuning import choose_seed  # a backtest need not load the search
+
             choose_seed(value)
         if name in ("start", "end"):
             moment_span(value, "from" if name == "start" else "to")

@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from datetime import timedelta
 from fractions import Fraction
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import TypeAlias
 
@@ -173,6 +173,7 @@ def count_bars(duration: int, bar_length: int) -> int:
     return max(1, (2 * duration + bar_length) // (2 * bar_length))
 
 
+@lru_cache(1024)
 def _decimal(number: float) -> Fraction:
     """The number as it was written, not as a float holds it."""
     return Fraction(repr(float(number)))

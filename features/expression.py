@@ -41,6 +41,9 @@ class WindowUse:
     site: Site | None
 
 
+_NO_WINDOWS: frozenset[WindowUse] = frozenset()
+
+
 @dataclass(frozen=True, eq=False, repr=False)
 class Expression:
     """A node, with the windows that were asked for on the way to it and the bars that it is on."""
@@ -95,9 +98,13 @@ class Expression:
 
 def together(*operands: Expression) -> tuple[list[Node], frozenset[WindowUse], Timeline]:
     """The operands' nodes on the same bars, with all their windows, and those bars."""
-    timeline = meeting(operand._timeline for operand in operands if operand._node.varies)
-    nodes = [lift(operand._node, operand._timeline, timeline) for operand in operands]
-    return nodes, frozenset(use for operand in operands for use in operand._windows), timeline
+    nodes = [operand._node for operand in operands]
+    windows = _NO_WINDOWS.union(*[operand._windows for operand in operands])
+    if not any(homes := [operand._timeline for operand in operands]):
+        return nodes, windows, ()
+    pairs = list(zip(nodes, homes, strict=True))
+    timeline = meeting(home for node, home in pairs if node.varies)
+    return [lift(node, home, timeline) for node, home in pairs], windows, timeline
 
 
 def refuse_history(source: Expression, reader: str) -> None:

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
+from functools import cached_property
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
@@ -164,7 +165,7 @@ class Chosen(Series):
     def __init__(self, name: str, options: tuple[Param, ...]) -> None:
         vars(self).update(_name=name, _options=options, _windows=frozenset())
 
-    @property
+    @cached_property
     def _node(self) -> Node:
         numbers = [float(option) for option in self._options if not isinstance(option, str)]
         if len(numbers) < len(self._options):

@@ -11,6 +11,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
+from functools import lru_cache
 from typing import Protocol
 
 
@@ -55,6 +56,8 @@ class Op(StrEnum):
 
 CONDITIONS = frozenset({Op.LT, Op.LE, Op.AND, Op.OR})
 WINDOWS = frozenset({Op.MEAN, Op.STD, Op.HIGHEST, Op.EMA, Op.WILDER})
+_OF_TRADE = (Op.TRADE, Op.AT_SIGNAL)
+_VARYING = (Op.COLUMN, Op.TABLE, *_OF_TRADE)
 
 
 class Contents(Protocol):
@@ -78,14 +81,17 @@ class Node:
     reads_trade: bool = field(init=False)
 
     def __post_init__(self) -> None:
-        text = f"{self.op}({self.value!r})".encode() + b"".join(arg.digest for arg in self.args)
-        genes = {name for arg in self.args for name in arg.genes}
-        if self.op is Op.GENE:
-            genes.add(self.name)
-        reads_trade = self.op in (Op.TRADE, Op.AT_SIGNAL) or any(a.reads_trade for a in self.args)
-        varies = reads_trade or self.op in (Op.COLUMN, Op.TABLE) or any(a.varies for a in self.args)
+        op = self.op
+        text = f"{op!s}({self.value!r})".encode()
+        genes: tuple[str, ...] = (self.name,) if op is Op.GENE else ()
+        varies, reads_trade = op in _VARYING, op in _OF_TRADE
+        for arg in self.args:
+            text += arg.digest
+            varies, reads_trade = varies or arg.varies, reads_trade or arg.reads_trade
+            if arg.genes and arg.genes != genes:
+                genes = tuple(sorted({*genes, *arg.genes})) if genes else arg.genes
         object.__setattr__(self, "digest", hashlib.blake2b(text, digest_size=16).digest())
-        object.__setattr__(self, "genes", tuple(sorted(genes)))
+        object.__setattr__(self, "genes", genes)
         object.__setattr__(self, "varies", varies)
         object.__setattr__(self, "reads_trade", reads_trade)
 
@@ -121,7 +127,12 @@ def _unflatten(rows: list[tuple[Op, list[int], float | str | Contents | None]]) 
 
 
 def const(value: float) -> Node:
-    return Node(Op.CONST, value=float(value))
+    return _const(float(value).hex())  # as text, since the two zeros are equal and NaN is not
+
+
+@lru_cache(1024)
+def _const(written: str) -> Node:
+    return Node(Op.CONST, value=float.fromhex(written))
 
 
 def apply(op: Op, *args: Node) -> Node:

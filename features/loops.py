@@ -11,7 +11,10 @@ from typing import Any
 
 from numba import njit
 
+from features.jit import prepare_numba
 from ohlcv.candles import Floats
+
+prepare_numba()
 
 NAN = math.nan
 
@@ -125,12 +128,12 @@ def supertrend(middle: Floats, distance: Floats, close: Floats, line: Floats, si
             line[t] = side[t] = NAN
             continue
         # A band only moves towards the price, until a close has crossed it.
-        if middle[t] + distance[t] < upper or previous > upper:
-            upper = middle[t] + distance[t]
-        if middle[t] - distance[t] > lower or previous < lower:
-            lower = middle[t] - distance[t]
+        above, below, price = middle[t] + distance[t], middle[t] - distance[t], close[t]
+        # As minima and maxima, which need no branch: whether a band moves cannot be foreseen.
+        upper = above if previous > upper else min(upper, above)
+        lower = below if previous < lower else max(lower, below)
         if not math.isnan(previous):
-            up = close[t] >= lower if up else close[t] > upper
+            up = price >= lower if up else price > upper
         line[t], side[t], previous = lower if up else upper, 1.0 if up else -1.0, close[t]
 
 

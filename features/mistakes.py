@@ -13,6 +13,7 @@ from types import FrameType
 from ohlcv.errors import InputError, suggest
 
 _MACHINERY = ("features", "strategy")
+_OUTERMOST = ("trace", "load_strategy")  # whoever called these is not the strategy
 _STANDARD_LIBRARY = ("<frozen", traceback.__file__.removesuffix("traceback.py"))
 
 
@@ -48,9 +49,9 @@ def first_site(frames: Iterable[tuple[FrameType, int]]) -> Site | None:
     installed = None  # a strategy may itself come from an installed package
     for frame, line in frames:
         file = frame.f_code.co_filename
-        if frame.f_globals.get("__package__") in _MACHINERY:
-            if frame.f_code.co_name in ("trace", "load_strategy"):
-                break  # whoever called these is not the strategy
+        if _is_machinery(frame):
+            if frame.f_code.co_name in _OUTERMOST:
+                break
         elif "site-packages" in file or "dist-packages" in file:
             installed = installed or Site(file, line)
         elif not file.startswith(_STANDARD_LIBRARY):
@@ -60,7 +61,15 @@ def first_site(frames: Iterable[tuple[FrameType, int]]) -> Site | None:
 
 def calling_site() -> Site | None:
     """The line of the strategy that is being run."""
-    return first_site(traceback.walk_stack(sys._getframe()))
+    frame: FrameType | None = sys._getframe()
+    # Our own frames are passed over first, because a line's number is slow to find.
+    while frame and _is_machinery(frame) and frame.f_code.co_name not in _OUTERMOST:
+        frame = frame.f_back
+    return first_site(traceback.walk_stack(frame)) if frame else None
+
+
+def _is_machinery(frame: FrameType) -> bool:
+    return frame.f_globals.get("__package__") in _MACHINERY
 
 
 class StrategyError(InputError):

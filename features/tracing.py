@@ -40,8 +40,13 @@ def note_site(root: Node, keyword: str | None = None) -> None:
     """
     if (trace := _current.get()) and root not in trace.sites and (site := calling_site()):
         site = site.of_keyword(keyword) if keyword else site
-        for node in walk([root], lambda n: n.op in (Op.AND, Op.OR) and n not in trace.sites):
+        joins = root.op in (Op.AND, Op.OR) and not all(arg in trace.sites for arg in root.args)
+        for node in walk([root], lambda n: _is_new_junction(n, trace)) if joins else [root]:
             trace.sites.setdefault(node, site)
+
+
+def _is_new_junction(node: Node, trace: Trace) -> bool:
+    return node.op in (Op.AND, Op.OR) and node not in trace.sites
 
 
 def is_whole(scalar: Node) -> bool:

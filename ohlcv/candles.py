@@ -20,6 +20,8 @@ Integers: TypeAlias = NDArray[np.int64]
 PRICES = ("open", "high", "low", "close")
 COLUMNS = (*PRICES, "volume")
 
+_PIECE = 1 << 15  # values that are digested at a time, which stay in the cache
+
 
 @dataclass(frozen=True, eq=False)
 class Candles:
@@ -67,8 +69,11 @@ class Candles:
         for name in sorted(self.columns):
             values = self.columns[name]
             digest.update(name.encode())
-            # NaN has many bit patterns, and zero has two.
-            digest.update(np.where(np.isnan(values), np.nan, values + 0.0).data)
+            for start in range(0, len(values), _PIECE):
+                # NaN has many bit patterns, and zero has two.
+                piece = values[start : start + _PIECE] + 0.0
+                piece[np.isnan(piece)] = np.nan
+                digest.update(piece.data)
         for name in sorted(self.others):
             digest.update(f"{name}={self.others[name].fingerprint}".encode())
         return digest.hexdigest()[:32]

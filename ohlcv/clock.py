@@ -3,6 +3,7 @@
 import re
 from datetime import UTC, datetime, timedelta
 from fractions import Fraction
+from functools import lru_cache
 
 from ohlcv.errors import InputError
 
@@ -31,16 +32,21 @@ def parse_duration(value: str | timedelta) -> int:
     if isinstance(value, timedelta):
         length = value // timedelta(microseconds=1) * 1000
     else:
-        text = str(value).strip()
-        parts = re.findall(_PART, text) if re.fullmatch(f"(?:{_PART})+", text) else []
-        # Exchanges write a month as 1M, so a capital M is never taken for a minute.
-        known = all(unit != "M" and unit.lower() in _UNITS for _, unit in parts)
-        length = known and round(sum(Fraction(n) * _UNITS[unit.lower()] for n, unit in parts))
+        length = _written_length(str(value).strip())
     if length <= 0:
         raise InputError(
             f"{value!r} is not a duration above zero. Write it like 30s, 15min, 4h, 7d or 2w."
         )
     return length
+
+
+@lru_cache(256)
+def _written_length(text: str) -> int:
+    """Zero for text that is no duration."""
+    parts = re.findall(_PART, text) if re.fullmatch(f"(?:{_PART})+", text) else []
+    # Exchanges write a month as 1M, so a capital M is never taken for a minute.
+    known = all(unit != "M" and unit.lower() in _UNITS for _, unit in parts)
+    return known and round(sum(Fraction(n) * _UNITS[unit.lower()] for n, unit in parts))
 
 
 def format_duration(length: int) -> str:

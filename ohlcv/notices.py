@@ -11,6 +11,8 @@ from contextvars import ContextVar
 
 logger = logging.getLogger("evobt")
 logger.addHandler(logging.NullHandler())
+# Why the work takes long. That is no notice, since it says nothing about a result.
+waiting = logger.getChild("waiting")
 
 _collectors: ContextVar[tuple[list[str], ...]] = ContextVar("collectors", default=())
 

@@ -45,10 +45,12 @@ def encode_population(rules: Rules, table: object) -> Floats:
 
 
 def _encode(gene: Domain, column: pd.Series[Any]) -> Floats:
-    if column.dtype.kind in "iuf" and not gene.options:
-        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
-    else:
+    if column.dtype.kind not in "iuf" or gene.options:
         values = _encode_distinct(gene, column)
+    elif isinstance(column.dtype, np.dtype):
+        values = np.asarray(column.values, dtype=np.float64)
+    else:
+        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
     if gene.step or gene.kept:
         values = _on_steps(gene, values)
     sound = (gene.low <= values) & (values <= gene.high)
@@ -64,7 +66,7 @@ def _encode(gene: Domain, column: pd.Series[Any]) -> Floats:
 
 def _on_steps(gene: Domain, values: Floats) -> Floats:
     """The gene's own values for these, forgiving the rounding of `arange`; NaN between steps."""
-    distinct, places = np.unique(np.nan_to_num(values), return_inverse=True)
+    places, distinct = pd.factorize(np.where(np.isfinite(values), values, 0.0))
     nearest = np.array([gene.nearest(value) for value in distinct.tolist()])[places]
     return np.where(np.abs(nearest - values) <= 1e-9 * (gene.step or 1), nearest, np.nan)
 
@@ -80,7 +82,7 @@ def _encode_distinct(gene: Domain, column: pd.Series[Any]) -> Floats:
 
     if column.dtype == object:  # may hold what cannot be hashed, or both True and 1
         return np.array([read(value) for value in column.tolist()], dtype=np.float64)
-    codes, distinct = column.factorize()
+    codes, distinct = pd.factorize(column.values)
     known: Floats = np.array([*map(read, distinct.tolist()), np.nan])  # a missing one's code is -1
     return known.take(codes)
 

@@ -9,6 +9,7 @@ import traceback
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import lru_cache
 from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
@@ -74,14 +75,15 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
         instance = strategy.__new__(strategy)
         vars(instance).update({name: gene.expression(name) for name, gene in genes.items()})
         strategy.__init__(instance)
-    whole = frozenset(name for name, gene in genes.items() if gene.domain(name, bar_length).whole)
+    domains = tuple(gene.domain(name, bar_length) for name, gene in genes.items())
+    whole = frozenset(domain.name for domain in domains if domain.whole)
     with blaming_user(_rules_site(strategy)), tracing(whole, bar_length) as noted:
         returned = instance.rules(Bars())
     positions = _positions(strategy, returned)
     windows = {use for position in positions for use in position._windows}
     rules = Rules(
         strategy.__name__,
-        tuple(gene.domain(name, bar_length) for name, gene in genes.items()),
+        domains,
         tuple(position._side for position in positions),
         tuple(sorted(windows, key=lambda use: (use.site or Site("", 0), use.length.digest))),
         sites=noted.sites | _gene_sites(strategy, genes),
@@ -92,8 +94,8 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
     # use a longer one, so those windows wait until the values in use are known.
     timed = {gene.name for gene in rules.genes if gene.bar_length}
     rules.check_windows(use for use in rules.windows if timed.isdisjoint(use.length.genes))
-    for node, timeline in everywhere(rules.roots):
-        if timeline and node.op is Op.GENE and node.name in timed:
+    for node in _genes_elsewhere(rules.roots) if timed else ():
+        if node.name in timed:
             raise mistake(
                 f"{node.name} is a Duration, which counts the traded bars, but it is used on other "
                 "bars. Make it an Int, which there counts those bars.",
@@ -102,12 +104,17 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
     return rules
 
 
+@lru_cache(32)
+def _genes_elsewhere(roots: tuple[Node, ...]) -> tuple[Node, ...]:
+    """The genes that are used on other bars than the traded ones."""
+    return tuple(node for node, timeline in everywhere(roots) if timeline and node.op is Op.GENE)
+
+
 def _constraints(strategy: type[Strategy], instance: Strategy) -> tuple[Constraint, ...]:
     method = strategy.constraints
     misspelt = getattr(strategy, "constraint", None)
-    if not _takes_only_self(method) or (
-        method is Strategy.constraints and _takes_only_self(misspelt)
-    ):
+    inherited = method is Strategy.constraints
+    if _takes_only_self(misspelt) if inherited else not _takes_only_self(method):
         raise mistake(
             "Declare constraints as a method of that name: `def constraints(self):`.",
             _site_of(misspelt or method) or strategy._site,
@@ -123,6 +130,8 @@ def _takes_only_self(method: object) -> bool:
 
 
 def _check_defaults(rules: Rules, genes: dict[str, Gene[Expression]]) -> None:
+    if not rules.constraints:
+        return
     # Long bars can round two durations to one count, which is no fault of the strategy.
     unrounded = np.array([gene.domain(name, 1).default for name, gene in genes.items()])
     for constraint in rules.constraints:
@@ -142,7 +151,11 @@ def _gene_sites(strategy: type[Strategy], names: Iterable[str]) -> dict[Node, Si
         owner = next(each for each in strategy.__mro__ if name in vars(each))
         if site := getattr(owner, "_site", None):
             lines = enumerate(linecache.getlines(site.file)[site.line :], site.line + 1)
-            found = (number for number, text in lines if re.match(rf"\s+{name}\s*[:=]", text))
+            found = (
+                number
+                for number, text in lines
+                if name in text and re.match(rf"\s+{name}\s*[:=]", text)
+            )
             sites[Node(Op.GENE, value=name)] = Site(site.file, next(found, site.line))
     return sites
 

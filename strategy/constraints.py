@@ -6,6 +6,7 @@ import ast
 import inspect
 import textwrap
 from collections.abc import Callable
+from functools import lru_cache
 
 from features.constraints import Constraint
 from features.mistakes import Site, mistake
@@ -17,6 +18,8 @@ def read_constraints(
 ) -> tuple[Constraint, ...]:
     """`site` is the method's own line, for when its source cannot be read."""
     listed = list(returned) if isinstance(returned, tuple | list) else [returned]
+    if not listed:
+        return ()
     written = _written(method, len(listed), site) or [("", site)] * len(listed)
     constraints = []
     for item, (text, line) in zip(listed, written, strict=True):
@@ -47,17 +50,23 @@ def _written(
 ) -> list[tuple[str, Site | None]]:
     """The text and the line of each value, if one `return` spells them all out."""
     try:
-        lines, first = inspect.getsourcelines(method)
-        tree = ast.parse(textwrap.dedent("".join(lines)))
+        lines, above = inspect.findsource(inspect.unwrap(method))
+        parts = _returned(tuple(lines[above:]))
     except (OSError, TypeError, SyntaxError):
         return []
+    if site is None or len(parts) != count:
+        return []
+    return [(text, Site(site.file, above + line)) for text, line in parts]
+
+
+@lru_cache(32)
+def _returned(lines: tuple[str, ...]) -> tuple[tuple[str, int], ...]:
+    """The same for the function that these lines start with, counted from there."""
+    tree = ast.parse(textwrap.dedent("".join(inspect.getblock(list(lines)))))
     returns = [node.value for node in ast.walk(tree) if isinstance(node, ast.Return)]
-    if site is None or len(returns) != 1 or (value := returns[0]) is None:
-        return []
+    if len(returns) != 1 or (value := returns[0]) is None:
+        return ()
     parts = value.elts if isinstance(value, ast.Tuple | ast.List) else [value]
-    if len(parts) != count or any(isinstance(part, ast.Starred) for part in parts):
-        return []
-    return [
-        (ast.unparse(part).replace("self.", ""), Site(site.file, first + part.lineno - 1))
-        for part in parts
-    ]
+    if any(isinstance(part, ast.Starred) for part in parts):
+        return ()
+    return tuple((ast.unparse(part).replace("self.", ""), part.lineno) for part in parts)

@@ -11,8 +11,9 @@ import traceback
 from contextlib import suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
-from types import ModuleType
+from types import CodeType, ModuleType
 from typing import TypeAlias
 
 import cloudpickle
@@ -97,20 +98,20 @@ def run_file(path: Path) -> tuple[ModuleType, _ScriptReached | None]:
         raise InputError(
             f"Cannot read the strategy file {path}: {error.strerror}. Check the path."
         ) from None
-    tag = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:12]
+    tag = hashlib.sha256(os.fsencode(resolved := path.resolve())).hexdigest()[:12]
     module = ModuleType(f"evobt_strategy_{tag}")
     module.__file__ = str(path)
     sys.modules[module.__name__] = module  # dataclasses look their module up
     cloudpickle.register_pickle_by_value(module)  # no worker could import its functions by name
     linecache.checkcache(str(path))
     # The file may import its neighbours. Last on the path, they hide nothing.
-    if (folder := str(path.resolve().parent)) not in sys.path:
+    if (folder := str(resolved.parent)) not in sys.path:
         sys.path.append(folder)
     calls: list[_ScriptReached] = []
     token = _script_calls.set(calls)
     try:
         with suppress(_ScriptReached), blaming_user(Site(str(path), 1)):
-            exec(compile(source, str(path), "exec", dont_inherit=True), vars(module))
+            exec(_compiled(source, str(path)), vars(module))
     except InputError as error:
         if not isinstance(error, StrategyError):
             # As from load(). Without its line it would pass for a fault of the command's own data.
@@ -122,6 +123,11 @@ def run_file(path: Path) -> tuple[ModuleType, _ScriptReached | None]:
     finally:
         _script_calls.reset(token)
     return module, calls[0] if calls else None
+
+
+@lru_cache(16)
+def _compiled(source: bytes, file: str) -> CodeType:
+    return compile(source, file, "exec", dont_inherit=True)
 
 
 def _report_script(

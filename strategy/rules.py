@@ -6,7 +6,7 @@ import hashlib
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, fields, replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -88,12 +88,12 @@ class Rules:
     @cached_property
     def columns(self) -> frozenset[str]:
         """The columns of the data that the rules read."""
-        return columns_read(self.roots)[None]
+        return _columns_read(self.roots)[None]
 
     @cached_property
     def others(self) -> Mapping[str, frozenset[str]]:
         """The other symbols that the rules read, each with its columns."""
-        return {name: read for name, read in columns_read(self.roots).items() if name is not None}
+        return {name: read for name, read in _columns_read(self.roots).items() if name is not None}
 
     @cached_property
     def digest(self) -> str:
@@ -112,7 +112,7 @@ class Rules:
     def warmup(self) -> int:
         """The first bar at which every series can have a value, for every allowed individual."""
         self.check_windows(self.windows)
-        return int(reach.largest(reach.warmup(self.roots), self.domains, clauses(self.constraints)))
+        return _warmup(self.roots, self.genes, tuple(clauses(self.constraints)))
 
     def pinned(self, individual: Floats) -> Rules:
         """The same rules with every gene fixed, whose warm-up is that individual's own."""
@@ -163,8 +163,10 @@ class Rules:
 
     def check_windows(self, uses: Iterable[WindowUse]) -> None:
         """Refuse a window that the ranges and constraints let fall below its least length."""
+        conditions = tuple(clauses(self.constraints))
         for use in uses:
-            shortest, longest = reach.extent(use.length, self.domains, clauses(self.constraints))
+            genes = self.genes if conditions else tuple(map(self.domain, use.length.genes))
+            shortest, longest = _extent(use.length, genes, conditions)
             if not (shortest >= use.least and math.isfinite(longest)):
                 message = self._explain(use, shortest if math.isfinite(longest) else math.nan)
                 raise StrategyError(use.site.explain(message) if use.site else message)
@@ -192,3 +194,21 @@ class Rules:
         if sum(gene.size > 1 for gene in genes) > 1:
             remedy += ", or add a constraint,"
         return f"{text} {remedy} so that it is {use.least} or more."
+
+
+# A strategy is traced at every call, but what follows from equal nodes and ranges is the same.
+_columns_read = lru_cache(32)(columns_read)
+
+
+@lru_cache(32)
+def _warmup(
+    roots: tuple[Node, ...], genes: tuple[Domain, ...], conditions: tuple[Node, ...]
+) -> int:
+    return int(reach.largest(reach.warmup(roots), {g.name: g for g in genes}, conditions))
+
+
+@lru_cache(512)
+def _extent(
+    length: Node, genes: tuple[Domain, ...], conditions: tuple[Node, ...]
+) -> tuple[float, float]:
+    return reach.extent(length, {gene.name: gene for gene in genes}, conditions)

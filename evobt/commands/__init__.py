@@ -3,6 +3,8 @@
 A command's module imports the library inside its function, so that `--help` loads none of it.
 """
 
+import atexit
+import gc
 import sys
 from collections.abc import Sequence
 
@@ -11,6 +13,8 @@ INTERRUPTED = 130
 
 def main(args: Sequence[str] | None = None) -> int:
     """Run a command, by default the one in `sys.argv`, and return its exit status."""
+    if args is None:
+        _spare_collections()
     try:
         from evobt.commands.app import run  # in here, since Ctrl-C can come during an import
 
@@ -20,3 +24,9 @@ def main(args: Sequence[str] | None = None) -> int:
     if status == INTERRUPTED:
         print("Interrupted.", file=sys.stderr)
     return status
+
+
+def _spare_collections() -> None:
+    """The libraries' objects live as long as the process, so they hold little garbage to find."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)

@@ -12,7 +12,7 @@ from typing import TextIO
 from rich.console import Console
 from rich.text import Text
 
-from ohlcv.notices import logger
+from ohlcv.notices import logger, waiting
 
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
 
@@ -44,11 +44,26 @@ class Messages(logging.Handler):
         self.console.print(Text.assemble((label, style), printable(text)))
 
 
+class _Waits(logging.Handler):
+    """Why nothing seems to happen. Like progress, it is only for someone who watches."""
+
+    def __init__(self, messages: Messages) -> None:
+        super().__init__()
+        self._messages = messages
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self._messages.console.is_terminal:
+            self._messages.say(record.getMessage())
+
+
 @contextmanager
 def working() -> Iterator[Messages]:
     """Show notices, and send whatever a strategy prints to standard error."""
     messages = Messages()
     logger.addHandler(messages)
+    waits = _Waits(messages)
+    waiting.addHandler(waits)
+    waiting.setLevel(logging.INFO)
     # A strategy file may configure logging, which would show each notice again.
     propagate, logger.propagate = logger.propagate, False
     try:
@@ -57,6 +72,8 @@ def working() -> Iterator[Messages]:
     finally:
         logger.propagate = propagate
         logger.removeHandler(messages)
+        waiting.removeHandler(waits)
+        waiting.setLevel(logging.NOTSET)
 
 
 def print_lines(lines: Iterable[Text]) -> None:
