@@ -6,6 +6,7 @@ Each generation is made of candidates that keep to the constraints and were neve
    they repeat a known candidate, others are bred, with ever longer mutations.
 2. Immigrants, drawn uniformly, take the places that are left.
 3. Once scored, these compete with the population's elite for the places in the next population.
+4. A population that has stopped improving is dropped, and immigrants found another.
 """
 
 from __future__ import annotations
@@ -16,6 +17,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
+from numpy.random import Generator
 
 from backtest.metrics import METRICS
 from ohlcv.candles import Floats
@@ -27,13 +29,14 @@ from optimizer.objective import OBJECTIVES, by_symbol
 from optimizer.options import SearchOptions
 from optimizer.progress import Ending
 from optimizer.space import Space, keys
-from optimizer.trials import Trials, batch_from_json, batch_to_json, empty_batch, join
+from optimizer.trials import Batch, Trials, batch_from_json, batch_to_json, empty_batch, join
 from strategy.rules import Rules
 
 _IMMIGRANTS = 0.05
-_REACHES = (1.0, 1.0, 1.5, 2.0, 3.0)  # of the mutations, in each round of breeding
-_DRAWS = 64  # rounds of uniform draws. Only a range too narrow for floats can use them up
-_CONSTRAINED_DRAWS = 4  # each of which is a long search where few candidates are allowed
+_CROSSED = 0.3  # of the children. The others are shifted leaders
+_STALE_GENERATIONS, _STALE_CANDIDATES = 8, 500  # both must pass in vain before a restart
+_REACHES = (1.0, 2.0, 4.0)  # of the mutations, in each round of breeding
+_DRAWS = 8  # rounds of uniform draws, each a long search where few candidates are allowed
 
 
 class _Brood:
@@ -50,14 +53,18 @@ class _Brood:
     def missing(self) -> int:
         return self.size - len(self.values)
 
-    def offer(self, positions: Floats, values: Floats) -> None:
-        """Take those that are new and allowed, while there is room."""
-        allowed = self._space.allows(values)
-        positions, values = positions[allowed], values[allowed]
-        rows: list[int] = []
+    def offer(self, positions: Floats, values: Floats, most: int | None = None) -> None:
+        """Take those that are new and allowed, up to `most`, or while there is room."""
+        if self._space.constraints:
+            allowed = self._space.allows(values)
+            positions, values = positions[allowed], values[allowed]
+        own, seen, rows = self._own, self._seen, []
+        room = self.missing if most is None else most
         for row, key in enumerate(keys(values)):
-            if len(self._own) < self.size and key not in self._seen and key not in self._own:
-                self._own.add(key)
+            if key not in seen and key not in own:
+                if len(rows) == room:
+                    break
+                own.add(key)
                 rows.append(row)
         self.positions = np.concatenate([self.positions, positions[rows]])
         self.values = np.concatenate([self.values, values[rows]])
@@ -73,6 +80,8 @@ class GeneticSearch:
         self._random = random.Random(seed)
         # From best to worst, with positions in place of values.
         self._population = empty_batch(self.space)
+        self._stale = 0  # generations since one bettered the population's best
+        self._breeder = Breeder(self.space, options)
         self._asked: _Brood | None = None
 
     @property
@@ -110,7 +119,7 @@ class GeneticSearch:
     def tell(self, metrics: Floats, *, seconds: float = 0.0) -> None:
         """Take the metrics of what `ask` gives, row for row: a matrix, or one for each symbol."""
         metrics = by_symbol(metrics)
-        symbols = len(self._population.metrics) if self.generation else len(metrics)
+        symbols = len(self.trials.generations[0].metrics if self.generation else metrics)
         wanted = (symbols, len(self.ask()), len(METRICS))
         if self._asked is None or not metrics.size or metrics.shape != wanted:
             raise ValueError(f"The search asked for metrics of {wanted}, not {metrics.shape}.")
@@ -118,10 +127,7 @@ class GeneticSearch:
         brood, self._asked = self._asked, None
         self._random = brood.source
         self.seconds += seconds
-        elite = math.ceil(round(self.options.elite_fraction * self.options.population, 6))
-        rivals = join([self._population.take(slice(elite)), batch._replace(values=brood.positions)])
-        order = self.trials.objective.order(rivals.metrics, rivals.scores)
-        self._population = rivals.take(order[: self.options.population])
+        self._admit(batch._replace(values=brood.positions))
 
     def state(self) -> dict[str, Any]:
         """All that `restore` needs beside the user's code, as strict JSON. It works at any time."""
@@ -132,6 +138,7 @@ class GeneticSearch:
             "options": self.options.to_dict(),
             "random": [version, list(words), spare],
             "population": batch_to_json(self._population),
+            "stale": self._stale,
             "trials": [batch_to_json(batch) for batch in self.trials.generations],
         }
 
@@ -153,9 +160,22 @@ class GeneticSearch:
         version, words, spare = state["random"]
         search._random.setstate((version, tuple(words), spare))
         search._population = batch_from_json(search.space, state["population"])
+        search._stale = state["stale"]
         for stored in state["trials"]:
             search.trials.add(*batch_from_json(search.space, stored))
         return search
+
+    def _admit(self, batch: Batch) -> None:
+        size = self.options.population
+        elite = self._population.take(
+            slice(math.ceil(round(self.options.elite_fraction * size, 6)))
+        )
+        rivals = join([elite, batch])
+        order = self.trials.objective.order(rivals.metrics, rivals.scores)
+        self._stale = self._stale + 1 if order[0] < len(elite.values) else 0
+        if self._stale >= _STALE_GENERATIONS and self._stale * size >= _STALE_CANDIDATES:
+            order, self._stale = order[:0], 0
+        self._population = rivals.take(order[:size])
 
     def _give_up(self) -> None:
         if not self.generation:
@@ -170,45 +190,40 @@ class GeneticSearch:
         # From a copy, so that a state saved between `ask` and `tell` asks for the same again.
         source = random.Random(0)
         source.setstate(self._random.getstate())
+        draws = np.random.default_rng(source.getrandbits(64))
         size = int(min(self.options.population, self.space.size - len(self.trials)))
         brood = _Brood(self.trials, size, source)
         if self.generation == 0:
             brood.offer(self.space.positions(self.space.defaults), self.space.defaults)
-        else:
-            self._breed(brood)
-        self._immigrate(brood)
+        elif len(self._population.values):
+            self._breed(brood, draws)
+        self._immigrate(brood, draws)
         return brood
 
-    def _breed(self, brood: _Brood) -> None:
-        reserved = round(_IMMIGRANTS * brood.size)
-        breeder = Breeder(self.space, self.options, self._population.values)
+    def _breed(self, brood: _Brood, draws: Generator) -> None:
+        breeder, population = self._breeder, self._population.values
+        places = brood.size - round(_IMMIGRANTS * brood.size)
         with drawing_from(brood.source):
-            for reach in _REACHES:
-                if brood.missing > reserved:
-                    positions = breeder.children(brood.missing - reserved, reach)
-                    brood.offer(positions, self.space.values(positions))
+            crossed = breeder.crossed(population, math.ceil(_CROSSED * places))
+        for reach in _REACHES:
+            if (wanted := places - len(brood.values)) > 0:
+                # Spare children cost less than another round would.
+                shifted = breeder.shifted(population, wanted - len(crossed) + places // 2, draws)
+                positions = breeder.mutated(np.concatenate([crossed, shifted]), reach, draws)
+                brood.offer(positions, self.space.values(positions), wanted)
+                crossed = crossed[:0]
 
-    def _immigrate(self, brood: _Brood) -> None:
-        if brood.missing and self.space.size <= 2 * (len(self.trials) + brood.size):
-            # Most draws would be known already, so go through what there is.
-            values = self.space.everything()
-            values = values[brood.source.sample(range(len(values)), len(values))]
-            unseen = [key not in self.trials.seen for key in keys(values)]
-            values = values[unseen][: brood.size]
-            brood.offer(self.space.positions(values), values)
-        if self.space.constraints:
-            self._draw_allowed(brood)
-            return
-        draw = brood.source.random
+    def _immigrate(self, brood: _Brood, draws: Generator) -> None:
+        space = self.space
         for _ in range(_DRAWS):
-            if brood.missing:
-                rows = [[draw() for _ in self.space.genes] for _ in range(brood.missing)]
-                positions = self.space.matrix(rows)
-                brood.offer(positions, self.space.values(positions))
-
-    def _draw_allowed(self, brood: _Brood) -> None:
-        generator = np.random.default_rng(brood.source.getrandbits(64))
-        for _ in range(_CONSTRAINED_DRAWS):
-            if brood.missing:
-                values = self.space.draw(4 * brood.missing + 16, generator)
-                brood.offer(self.space.positions(values), values)
+            if brood.missing and space.constraints:
+                values = space.draw(4 * brood.missing + 16, draws)
+                brood.offer(space.positions(values), values)
+            elif brood.missing:
+                positions = draws.random((2 * brood.missing + 16, len(space.genes)))
+                brood.offer(positions, space.values(positions))
+        if brood.missing and space.size <= 2 * (len(self.trials) + brood.size):
+            # Most draws were known already, so go through what there is.
+            values = draws.permutation(space.everything())
+            values = values[[key not in self.trials.seen for key in keys(values)]][: brood.size]
+            brood.offer(space.positions(values), values)

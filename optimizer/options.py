@@ -27,9 +27,9 @@ class SearchOptions:
     require: tuple[str, ...] = ()  # limits on metrics, such as "max_drawdown<0.2"
     combine: str = "mean"  # how the scores of several symbols become one
     holdout: float = 0.25
-    mutation_rate: float = 0.2  # the chance that each gene of a child mutates
-    sigma: float = 0.1  # a mutation's deviation, as a fraction of the gene's range
-    elite_fraction: float = 0.1
+    mutation_rate: float = 0.1  # the chance that each gene of a child mutates
+    sigma: float = 0.1  # a typical mutation's deviation, as a fraction of the gene's range
+    elite_fraction: float = 1.0
     tournament_size: int = 3
 
     def __post_init__(self) -> None:

@@ -7,7 +7,7 @@ value a position stands for. So the operators know nothing of ranges, steps or s
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 
@@ -20,6 +20,7 @@ _LISTED = 1 << 21  # the most combinations of tied genes that are gone through o
 # Beyond that, they are drawn until enough are allowed: in rounds, each of which combines a few
 # values of each gene in many ways.
 _ROUNDS, _VALUES, _COMBINATIONS = 16, 1 << 10, 1 << 15
+_TABULATED = 1 << 12  # the most values of a gene with steps that are looked up, not computed
 
 
 @dataclass(frozen=True)
@@ -62,7 +63,7 @@ class _Group:
 
     def _find(self, count: int, random: np.random.Generator) -> Floats:
         def values(gene: Domain, size: int) -> Floats:
-            return np.array([gene.from_unit(at) for at in random.random(size).tolist()])
+            return _values(gene, random.random(size))
 
         if not self.conditions:
             return np.column_stack([values(gene, count) for gene in self.genes])
@@ -97,7 +98,7 @@ class Space:
     def values(self, positions: Floats) -> Floats:
         values = np.empty_like(positions)
         for column, gene in enumerate(self.genes):
-            values[:, column] = list(map(gene.from_unit, positions[:, column].tolist()))
+            values[:, column] = _values(gene, positions[:, column])
         return values
 
     def positions(self, values: Floats) -> Floats:
@@ -158,4 +159,27 @@ class Space:
 
 def keys(values: Floats) -> list[bytes]:
     """A key for each candidate, equal for equal candidates."""
-    return [row.tobytes() for row in values + 0.0]  # adding zero turns -0.0 into 0.0
+    if not values.size:
+        return [b""] * len(values)
+    rows = np.add(values, 0.0, order="C")  # adding zero turns -0.0 into 0.0
+    found: list[bytes] = rows.view(f"V{rows[0].nbytes}").ravel().tolist()
+    return found
+
+
+def _values(gene: Domain, positions: Floats) -> Floats:
+    """`gene.from_unit` of many positions from 0 to 1."""
+    if gene.size == math.inf and not gene.log:
+        values = np.minimum(gene.low + positions * (gene.high - gene.low), gene.high)
+        return np.where(positions < 1, values, gene.high)
+    if gene.size < math.inf:
+        places = np.minimum(np.floor(positions * gene.size), gene.size - 1)
+        if not (gene.step or gene.kept):
+            return gene.low + places
+        if gene.size <= _TABULATED:
+            return _table(gene)[places.astype(np.intp)]
+    return np.array(list(map(gene.from_unit, positions.tolist())), dtype=np.float64)
+
+
+@lru_cache(maxsize=256)
+def _table(gene: Domain) -> Floats:
+    return gene.spread(_TABULATED)

@@ -198,7 +198,7 @@ Holdout = Annotated[
 ]
 MutationRate = Annotated[
     str | None,
-    _flag("--mutation-rate", "FRACTION", "The chance that each gene of a child mutates.", "0.2"),
+    _flag("--mutation-rate", "FRACTION", "The chance that each gene of a child mutates.", "0.1"),
 ]
 Sigma = Annotated[
     str | None,
@@ -206,7 +206,7 @@ Sigma = Annotated[
 ]
 EliteFraction = Annotated[
     str | None,
-    _flag("--elite-fraction", "FRACTION", "The best share, which lives on unchanged.", "0.1"),
+    _flag("--elite-fraction", "FRACTION", "The best share, which may live on.", "1"),
 ]
 TournamentSize = Annotated[
     str | None, _flag("--tournament-size", "N", "Candidates that compete to be a parent.", "3")

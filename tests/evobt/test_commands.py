@@ -483,7 +483,7 @@ SEARCHES_OTHERWISE = {
 RUNS_OTHERWISE = {"EVOBT_RUNS_DIR", "EVOBT_ENGINE", "EVOBT_DEVICE", "EVOBT_WORKERS"}
 # test_hardware_commands.py shows what these do.
 RUNS_OTHERWISE |= {"EVOBT_FALLBACK", "EVOBT_WORKER_VRAM_GB", "EVOBT_WORKER_TIMEOUT"}
-# And tests/optimizer/test_endings.py this.
+# Patience has a test of its own.
 RUNS_OTHERWISE |= {"GA_PATIENCE"}
 # And test_costs.py these.
 RUNS_OTHERWISE |= {"BACKTEST_MAKER_FEE_BP", "BACKTEST_SHORT_RATE_PCT", "BACKTEST_CAPITAL"}
@@ -506,6 +506,11 @@ def test_each_setting_of_the_search_changes_what_it_tries(cli):
     base = trials({})
     assert trials({}).equals(base)
     assert [k for k, v in SEARCHES_OTHERWISE.items() if trials({k: v}).equals(base)] == []
+
+
+def test_the_summary_says_what_ended_a_search(cli):
+    assert "ended by patience" in cli(f"{SEARCH} --generations 500 --patience 1").out
+    assert "ended by the time limit" in cli(f"{SEARCH} --time-limit 1e-9").out
 
 
 def test_each_setting_of_the_machine_changes_where_it_runs(cli):

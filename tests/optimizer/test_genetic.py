@@ -9,7 +9,7 @@ import pytest
 from backtest.metrics import METRICS
 from features.domain import Domain
 from ohlcv.errors import NoResultError
-from optimizer.breeding import drawing_from
+from optimizer.breeding import Breeder, drawing_from
 from optimizer.genetic import GeneticSearch
 from optimizer.objective import Objective
 from optimizer.options import SearchOptions
@@ -151,15 +151,48 @@ def test_each_setting_has_an_effect(setting):
     assert finish(start(**setting)) != finish(start())
 
 
-def test_sigma_is_a_fraction_of_the_range():
-    # The defaults win every tournament, so a child differs from them only by its mutation.
-    genes = (Domain("x", 0.0, 1000.0, 500.0),)
-    search = start(genes, population=400, tournament_size=1000, mutation_rate=1, sigma=0.05)
-    first = search.ask()
-    search.tell(metrics_of(sharpe=-np.abs(first[:, 0] - 500)))
-    children, immigrants = np.split(search.ask()[:, 0], [380])
-    assert children.std() == pytest.approx(50, rel=0.15)
-    assert immigrants.std() > 150
+def test_mutations_are_long_and_short_around_sigma():
+    options = SearchOptions(mutation_rate=1, sigma=0.02)
+    breeder = Breeder(Space((Domain("x", 0.0, 1000.0, 500.0),)), options)
+    steps = breeder.mutated(np.full((20_000, 1), 0.5), 1, np.random.default_rng(0)) - 0.5
+    # A factor that is log-uniform from 1/4 to 4 has this mean square.
+    assert steps.var() == pytest.approx(0.02**2 * (16 - 1 / 16) / math.log(256), rel=0.1)
+    assert np.mean(np.abs(steps) > 3 * steps.std()) > 0.015  # one length alone gives 0.003
+
+
+def test_shifts_follow_the_ridge_that_the_population_lies_along():
+    population = np.repeat(np.linspace(0.4, 0.6, 50)[:, None], 2, axis=1)
+    breeder = Breeder(Space(GENES[:2]), SearchOptions())
+    children = breeder.shifted(population, 1000, np.random.default_rng(0))
+    both_moved = children[~np.isin(children, population).any(axis=1)]
+    assert len(both_moved) > 200
+    assert (both_moved[:, 0] == both_moved[:, 1]).all()
+
+
+def test_a_stale_population_is_replaced_and_the_winner_is_kept():
+    def peak_at_the_defaults(population):
+        return metrics_of(sharpe=-np.abs(population[:, 0] - 0.1))
+
+    search, spreads = start(GENES[:1], population=100, generations=12), []
+    while len(population := search.ask()):
+        spreads.append(np.median(np.abs(population - 0.1)))
+        search.tell(peak_at_the_defaults(population))
+        search = GeneticSearch.restore(Rules("Test", GENES[:1], ()), search.state())
+    assert [spread > 0.8 for spread in spreads] == [True, *[False] * 8, True, False, False]
+    assert search.trials.winner().tolist() == [0.1]
+
+
+def test_a_space_gives_the_values_that_its_genes_do():
+    genes = (
+        *GENES,
+        Domain("stepped", 0.1, 0.7, 0.3, step=0.1),
+        Domain("fine", 0, 1, 0.5, step=1e-5),
+        Domain("log", 0.001, 7, 1, log=True),
+        GENES[6].among([0, 3]),
+    )
+    positions = [0.0, 1.0, *np.random.default_rng(0).random(200).tolist()]
+    values = Space(genes).values(np.repeat(np.array(positions)[:, None], len(genes), axis=1))
+    assert values.tolist() == [[gene.from_unit(at) for gene in genes] for at in positions]
 
 
 def test_the_elite_outlives_a_worse_generation():
