@@ -4,6 +4,7 @@ import argparse
 import time
 from concurrent.futures import ProcessPoolExecutor
 from multiprocessing import get_context
+from pathlib import Path
 
 import psutil
 
@@ -15,6 +16,8 @@ def peak_memory() -> int:
     """The most that this process has ever held, in bytes."""
     if psutil.WINDOWS:
         return psutil.Process().memory_info().peak_wset
+    if psutil.LINUX:  # there, ru_maxrss starts at the peak of the parent
+        return 1024 * int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
     import resource
 
     return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (1 if psutil.MACOS else 1024)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,7 @@ LESS_WORK = {
 
 
 def _batches(workload: Workload, genes: pd.DataFrame) -> Iterator[list[Signals]]:
-    make, size = open_maker(workload), max(2, BATCH_BARS // len(workload.bars))
+    make, size = open_maker(workload), 2 * max(1, BATCH_BARS // len(workload.bars) // 2)
     for start in range(0, len(genes), size):
         yield [make(row) for row in genes.iloc[start : start + size].itertuples()]
 
@@ -74,16 +75,24 @@ def vectorbt(workload: Workload, population: pd.DataFrame) -> np.ndarray:
     bars, spacing = workload.bars, bar_length(workload.bars)
     prices = {name: bars[[name]].to_numpy() for name in ("open", "high", "low", "close")}
 
-    def next_bar(batch: list[Signals], field: str) -> np.ndarray | None:
-        if (first := getattr(batch[0], field)) is None:
-            return None
-        shifted = np.zeros((len(batch), len(bars)), first.dtype)
+    # It compiles for half a minute, in every process, for each mix of its arguments' layouts. So
+    # all come as arrays of at least two columns, even those that a strategy has no use for.
+    @cache
+    def absent(shape: tuple[int, int], dtype: type) -> np.ndarray:
+        return np.full(shape, np.nan if dtype is float else False)
+
+    def next_bar(batch: list[Signals], field: str) -> np.ndarray:
+        shape, dtype = (len(batch), len(bars)), float if field in ("stop", "target") else bool
+        if getattr(batch[0], field) is None:
+            return absent(shape, dtype).T
+        shifted = np.zeros(shape, dtype)
         for row, signals in zip(shifted, batch, strict=True):
             row[1:] = getattr(signals, field)[:-1]
         return shifted.T
 
     scores = []
-    for batch in _batches(workload, population):
+    for given in _batches(workload, population):
+        batch = given * 2 if len(given) == 1 else given
         portfolio = vbt.Portfolio.from_signals(
             **prices,
             price=prices["open"],
@@ -94,12 +103,15 @@ def vectorbt(workload: Workload, population: pd.DataFrame) -> np.ndarray:
             sl_stop=next_bar(batch, "stop"),
             sl_trail=batch[0].trails,
             tp_stop=next_bar(batch, "target"),
+            use_stops=batch[0].stop is not None,
             fees=COSTS.taker_fee,
             slippage=COSTS.slippage,
             freq=spacing,
         )
         returns = portfolio.returns().vbt.returns(freq=spacing)
-        scores.append(np.column_stack([returns.sharpe_ratio(), -returns.max_drawdown()]))
+        scores.append(
+            np.column_stack([returns.sharpe_ratio(), -returns.max_drawdown()])[: len(given)]
+        )
     return np.concatenate(scores)
 
 

@@ -104,4 +104,7 @@ def less_work(workloads: list[Workload]) -> None:
         ["Strategy", "Every peer", "RaptorBT also"],
         [[f"`{each.name}`", *LESS_WORK[each.name]] for each in workloads],
         text_columns=3,
+        note="After a stop or a target, RaptorBT takes no entry until an exit signal has come. So "
+        "it makes a single trade on `seller_exhaustion`, `breakout`, `macd_trend` and "
+        "`oversold_bounce`, which have none, though it still goes through every bar.",
     )
