@@ -19,7 +19,7 @@ def _announce_compiling() -> None:
     """Log that the engine is being compiled. Code that is found in the cache raises no event."""
     from numba.core import event
 
-    class Announcer(event.Listener):
+    class Announcer(event.Listener):  # type: ignore[misc]
         has_spoken = False
 
         def on_start(self, compiling: Any) -> None:
@@ -33,11 +33,11 @@ def _announce_compiling() -> None:
         def on_end(self, compiling: Any) -> None:
             pass
 
-    event.register("numba:compile", Announcer())  # type: ignore[no-untyped-call]
+    event.register("numba:compile", Announcer())
 
 
 def _put_off_blas() -> None:
-    """Spare a sixth of a run's start: numba imports `scipy.linalg` only to see that it is there.
+    """Shorten the start: numba imports `scipy.linalg` only to see that it is there.
 
     Code that really calls BLAS still imports it as it is compiled.
     """
