@@ -9,7 +9,7 @@ A trade's course depends on its signal bar alone, so trades need not be simulate
 4. `exits` finds where each candidate would end.
 5. `chain` picks those that are taken, by pointer doubling. Where exits read the open trade,
    `managed` finds them in turns with it.
-6. `equity` marks them at every close, and tallies.
+6. `marks` values them at the closes that they are open, and `equity` tallies.
 
 A score must not depend on the batch or the threads. So nothing here uses `sum` on floats, whose
 order varies, or `pow` and fused operations such as `addcmul`, whose vector and scalar forms can

@@ -47,17 +47,21 @@ def average(op: Op, source: Tensor, lengths: Integers) -> Tensor:
 
     deviations = _scan(terms.view(rows, -1, BLOCK), decay).view(rows, -1)
     deviations[:, :head].masked_fill_(early, math.nan)
+    if rank is None:
+        return deviations[:, : source.shape[1]].add_(source)
     return deviations.gather(1, rank.expand(rows, -1)).add_(source)
 
 
-def _pack(source: Tensor) -> tuple[Tensor, Tensor]:
+def _pack(source: Tensor) -> tuple[Tensor, Tensor | None]:
     """The present values moved to the left of whole blocks, and where each bar's value went.
 
-    There is always a spare last column, which takes the missing ones.
+    There is always a spare last column, which takes the missing ones. With none, nothing moves.
     """
     rows, bars = source.shape
     width = (bars // BLOCK + 1) * BLOCK
     missing = source.isnan()
+    if not missing.any():
+        return pad(source, 0, width - bars, 0), None
     rank = (~missing).cumsum(1).sub_(1).masked_fill_(missing, width - 1)
     return source.new_zeros((rows, width)).scatter_(1, rank, source), rank
 

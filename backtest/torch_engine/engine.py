@@ -169,11 +169,15 @@ class TorchEngine:
         return candidates.at(chosen), taken
 
     def _alike_together(self, population: Floats) -> Integers:
-        """An order in which a batch shares most: by the genes that the most windows depend on."""
+        """An order in which a batch shares most: by the genes that the most windows depend on.
+
+        A gene of a window's source comes first, since the tables over that are then shared too.
+        """
         windows = [node for node in walk(self._rules.roots) if node.op in WINDOWS]
         uses = Counter(name for node in windows for name in node.genes)
+        tables = Counter(name for node in windows for name in node.args[0].genes)
         genes = self._rules.by_gene(population)
-        keys = [genes[name] for name, _ in reversed(uses.most_common())]
+        keys = [genes[name] for name in sorted(uses, key=lambda name: (tables[name], uses[name]))]
         return np.lexsort(keys) if keys else np.arange(len(population))
 
     def _attempt(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:

@@ -1,9 +1,10 @@
-"""Equity at every close, ruin and the tally, for trades in a row for each individual.
+"""Equity, ruin and the tally, for trades in a row for each individual.
 
 Each trade is worked out relative to the equity that it found. Returns and ruin are read from that,
 so compounded equity that underflows spoils neither.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -11,6 +12,7 @@ from torch import Tensor
 
 from backtest.records import Reason
 from backtest.torch_engine.fills import Fills, Market, fill
+from backtest.torch_engine.marks import Course, Legs
 from backtest.torch_engine.tensors import pad, pick, running_product, total
 from backtest.torch_engine.trades import Trades
 from backtest.window import Window
@@ -21,98 +23,64 @@ class Account(NamedTuple):
     taken: Tensor
     fills: Fills
     settled: Tensor  # the equity before each trade, and in a last column after them all
-    returns: Tensor  # at each close of the window; zero at the first
-    equity: Tensor
+    course: Course
+    found: Tensor  # the equity that each leg's trade found; NaN on the padding
 
 
 def mark_equity(trades: Trades, taken: Tensor, market: Market, window: Window) -> Account:
     fills = fill(trades, taken, market)
-    stretch = _stretches(trades, taken, window)
-    marks = _marks(fills, stretch, market, window)
+    legs = Legs(trades, taken, fills, market, len(window))
+    course = legs.course(ruined=False)
     # Nothing follows a ruin, so what comes before it stands and the rest is cut off.
-    if any_ruin := bool(torch.minimum(marks.min(), fills.growth.min()) <= 0):
-        trades, taken, fills = _end_at_ruin(trades, taken, marks, market, window)
-        stretch = _stretches(trades, taken, window)
-        marks = _marks(fills, stretch, market, window)
-
-    returns = _ratios(marks, fills.growth, (trades.entry_bar - window.first) * taken).sub_(1)
-    if any_ruin:
-        returns[:, 1:].masked_fill_(marks[:, :-1] == 0, 0)
+    if torch.minimum(course.lowest.min(), fills.growth.min()) <= 0:
+        broke = legs.first_broke(window.last)
+        del course, legs, fills
+        trades, taken, fills = _end_at_ruin(trades, taken, broke, market)
+        legs = Legs(trades, taken, fills, market, len(window))
+        course = legs.course(ruined=True)
     settled = running_product(pad(fills.growth, 1, 0, 1))
-    found = settled[:, :-1]
-    equity = marks.mul_(_by_stretch(1, found, found, stretch))
-    return Account(trades, taken, fills, settled, returns, equity)
+    return Account(trades, taken, fills, settled, course, legs.of_trades(settled[:, :-1], math.nan))
 
 
 def tally(account: Account) -> dict[str, Tensor]:
-    """The fields of a TALLY. The account's returns and equity are used up."""
-    trades, taken, fills, settled, returns, equity = account
+    """The fields of a TALLY."""
+    trades, taken, fills, settled, course, _ = account
     found, gain = settled[:, :-1], fills.growth - 1
     profit = found * gain
-    losses = returns.clamp(max=0)
-    columns = {
+    by_trade = {
+        "gross_profit": torch.where(gain > 0, profit, 0),
+        "gross_loss": torch.where(gain < 0, -profit, 0),
+        "trade_returns": gain,
+        "fees": torch.where(taken, found * fills.fees, 0),
+    }
+    if fills.holding:
+        by_trade["holding_cost"] = torch.where(taken, found * fills.holding.cost, 0)
+    by_leg = {name: getattr(course, name) for name in ("returns", "squares", "downside_squares")}
+    return {
         "trades": taken.sum(1),
         "wins": (gain > 0).sum(1),
         "equity": settled[:, -1],
-        "max_drawdown": 1 - equity.div_(equity.cummax(1).values).amin(1),
-        "downside_squares": total(losses.mul_(losses)),
-        "squares": total(torch.mul(returns, returns, out=losses)),
-        "returns": total(returns),
-        "gross_profit": total(torch.where(gain > 0, profit, 0)),
-        "gross_loss": total(torch.where(gain < 0, -profit, 0)),
-        "trade_returns": total(gain),
+        "max_drawdown": _max_drawdown(course, account.found),
         "bars_held": ((trades.last_held - trades.entry_bar + 1) * taken).sum(1),
-        "fees": total(torch.where(taken, found * fills.fees, 0)),
+        **_totals(by_trade),
+        **_totals(by_leg),
     }
-    if fills.holding:
-        columns["holding_cost"] = total(torch.where(taken, found * fills.holding.cost, 0))
-    return columns
 
 
-def _stretches(trades: Trades, taken: Tensor, window: Window) -> Tensor:
-    """The fills so far at each close: 2k + 1 while trade k is open, and 2k + 2 after it."""
-    count = taken.long()
-    fills = count.new_zeros((len(taken), len(window)))
-    fills.scatter_add_(1, trades.entry_bar - window.first, count)
-    fills.scatter_add_(1, trades.exit_bar - window.first, count)
-    return fills.cumsum_(1)
+def _totals(terms: dict[str, Tensor]) -> dict[str, Tensor]:
+    return dict(zip(terms, total(torch.stack(list(terms.values()))), strict=True))
 
 
-def _by_stretch(before: float, during: Tensor, after: Tensor, stretch: Tensor) -> Tensor:
-    """At each close, the latest trade's value while it is open or after it, or else `before`."""
-    return pad(torch.stack([during, after], dim=2).flatten(1), 1, 0, before).gather(1, stretch)
-
-
-def _marks(fills: Fills, stretch: Tensor, market: Market, window: Window) -> Tensor:
-    """Equity at each close, relative to what the latest trade found."""
-    bars = slice(window.first, window.last + 1)
-    entry = _by_stretch(1, fills.entry_price, fills.entry_price, stretch)
-    marks = (market.close[bars] - entry).div_(entry)
-    del entry
-    marks *= _by_stretch(0, fills.exposure, torch.zeros_like(fills.exposure), stretch)
-    if fills.holding and market.accrued:
-        since, rate, _ = fills.holding
-        owed = market.accrued.at_close[bars] - _by_stretch(0, since, since, stretch)
-        marks -= owed.mul_(_by_stretch(0, rate, torch.zeros_like(rate), stretch))
-    return marks.add_(_by_stretch(1, fills.balance, fills.growth, stretch))
-
-
-def _ratios(marks: Tensor, growth: Tensor, entries: Tensor) -> Tensor:
-    """Each close's equity over the one before. The padding's `entries` are column 0."""
-    ratios = torch.empty_like(marks)
-    torch.div(marks[:, 1:], marks[:, :-1], out=ratios[:, 1:])
-    # On an entry bar the marks change their base, and the trade before may end at that very open.
-    rest = pad(growth[:, :-1], 1, 0, 1) / marks.gather(1, (entries - 1).clamp_(min=0))
-    ratios.scatter_(1, entries, rest * marks.gather(1, entries))
-    ratios[:, 0] = 1
-    return ratios
+def _max_drawdown(course: Course, found: Tensor) -> Tensor:
+    """The deepest fall is from a peak in the same leg, or from one before it to a leg's low."""
+    peaks = pad(course.highest[:, :-1] * found[:, :-1], 1, 0, 1).cummax(1).values
+    kept = torch.minimum(course.kept, (course.lowest * found).div_(peaks))
+    return 1 - kept.masked_fill_(found.isnan(), 1).amin(1)
 
 
 def _end_at_ruin(
-    trades: Trades, taken: Tensor, marks: Tensor, market: Market, window: Window
+    trades: Trades, taken: Tensor, broke: Tensor, market: Market
 ) -> tuple[Trades, Tensor, Fills]:
-    bars = torch.arange(window.first, window.last + 1, device=marks.device)
-    broke = torch.where(marks <= 0, bars, window.last).amin(1, keepdim=True)
     cut = (trades.entry_bar <= broke) & (broke < trades.exit_bar)
     trades = trades._replace(
         last_held=torch.where(cut, broke, trades.last_held),

@@ -5,6 +5,7 @@ possible end, and its levels are left to `managed`.
 """
 
 import math
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -15,11 +16,13 @@ from backtest.torch_engine.orders import Orders, order_terms
 from backtest.torch_engine.prices import SidePrices
 from backtest.torch_engine.series import Batch
 from backtest.torch_engine.signals import Candidates
-from backtest.torch_engine.tensors import pad, pick, positions
+from backtest.torch_engine.tensors import pad, pick, positions, rare_positions
 from backtest.torch_engine.trades import Trades
 from backtest.window import Window
 from features.graph import Node
 from strategy.rules import Side
+
+_SCALES_TOGETHER = 4  # the sizes of block that are tried before those held up are set aside
 
 
 def find_exits(
@@ -38,14 +41,15 @@ def find_exits(
     price = torch.where(leaves, pick(prices.open, exit_bar), prices.close[window.last])
 
     if (side.stop or side.target or side.trail) and not side.managing and len(due):
-        longest = int((last_held - candidates.bar).max())
+        scales = range(int((last_held - candidates.bar).max()).bit_length())
         levels, start = candidates.levels, candidates.bar + 1
         if orders := candidates.orders:
             best = torch.maximum(orders.expected, orders.top)
-            bar, stop = _first_touch(prices, levels, start + 1, best, longest)
+            bar, best = _first_touch(prices, levels, start + 1, best, last_held, scales)
         else:
             best = pick(prices.close, candidates.bar)
-            bar, stop = _first_touch(prices, levels, start, best, longest)
+            bar, best = _first_touch(prices, levels, start, best, last_held, scales)
+        stop = _stop_in_force(levels, best)
         touched = bar <= last_held
         bar.clamp_(max=window.last)
         bottom = None if stop is None else pick(prices.lowest[0], bar)
@@ -98,40 +102,60 @@ def _due(batch: Batch, side: Side, candidates: Candidates, window: Window) -> tu
         due = bar + _bars(batch, side.max_bars, who)
     if side.flat_exit:
         # `exit` is false at a signal, so only the few bars at which it turns true are searched.
-        exits = batch.each(side.flat_exit)[:, window.first :]
+        exits = batch.table(side.flat_exit).expand(-1, batch.bars)[:, window.first :]
         width = len(window) - 1
-        turns = pad(positions(exits[:, 1:] & ~exits[:, :-1]), 0, 1, batch.size * width)
-        here = who * width + (bar - window.first)
+        turns = pad(rare_positions(exits[:, 1:] & ~exits[:, :-1]), 0, 1, len(exits) * width)
+        here = pick(batch.place.put(batch.rows(side.flat_exit) * width - window.first), who) + bar
         turn = pick(turns, torch.searchsorted(turns, here))
-        signal = bar + 1 + (turn - here)  # past the window if it is another individual's
+        signal = bar + 1 + (turn - here)  # past the window if it is another row's
         reason.masked_fill_(signal <= due, Reason.SIGNAL)
         due = torch.minimum(due, signal)
     return due, reason
 
 
 def _first_touch(
-    prices: SidePrices, frozen: dict[str, Tensor], bar: Tensor, best: Tensor, longest: int
-) -> tuple[Tensor, Tensor | None]:
-    """The first bar to touch a level, or one over `longest` bars on, and the stop in force there.
+    prices: SidePrices,
+    frozen: dict[str, Tensor],
+    bar: Tensor,
+    best: Tensor,
+    until: Tensor,
+    scales: range,
+) -> tuple[Tensor, Tensor]:
+    """The first bar to touch a level, or one after `until`, and what a trail follows by then.
 
     Each candidate steps over ever larger aligned blocks that touch nothing, then over ever smaller
     ones. One that is held up needs no flag, as every block around a touch has that touch too.
-    The search starts at `bar`, which it uses up, with `best` as the price that a trail follows.
+    The search uses up `bar`, where it starts, and `best`, the price that a trail follows there.
     """
     target, trail = frozen.get("target"), frozen.get("trail")
-    levels = range(longest.bit_length())
-    for level, rising in [(k, True) for k in levels] + [(k, False) for k in reversed(levels)]:
-        block = bar >> level
-        clear = (block & 1).bool() if rising else torch.ones_like(bar, dtype=torch.bool)
+
+    def step(scale: int, *, rising: bool) -> None:
+        block = bar >> scale
+        tests = [(block & 1).bool()] if rising else []
         if (floor := _stop_in_force(frozen, best)) is not None:
-            clear &= pick(prices.lowest[level], block) > floor
+            tests.append(pick(prices.lowest[scale], block) > floor)
         if target is not None:
-            clear &= pick(prices.highest[level], block) < target
+            tests.append(pick(prices.highest[scale], block) < target)
+        if trail is not None and scale:  # one bar has no later low
+            tests.append(pick(prices.drop[scale], block) < trail)
+        clear = reduce(Tensor.bitwise_and_, tests)
         if trail is not None:
-            clear &= pick(prices.drop[level], block) < trail
-            best = torch.where(clear, torch.maximum(best, pick(prices.best[level], block)), best)
-        bar.add_(clear, alpha=1 << level)
-    return bar, _stop_in_force(frozen, best)
+            higher = pick(prices.best[scale], block).clamp_(min=best)
+            torch.where(clear, higher, best, out=best)
+        bar.add_(clear, alpha=1 << scale)
+
+    near, far = scales[:_SCALES_TOGETHER], scales[_SCALES_TOGETHER:]
+    for scale in near:
+        step(scale, rising=True)
+    # Only those that nothing has held up are aligned with the larger blocks, and go on to them.
+    if far and len(on := positions(((bar & (1 << far[0]) - 1) == 0) & (bar <= until))):
+        theirs = {name: pick(values, on) for name, values in frozen.items()}
+        ends = _first_touch(prices, theirs, pick(bar, on), pick(best, on), pick(until, on), far)
+        bar.scatter_(0, on, ends[0])
+        best.scatter_(0, on, ends[1])
+    for scale in reversed(near):
+        step(scale, rising=False)
+    return bar, best
 
 
 def _stop_in_force(frozen: dict[str, Tensor], best: Tensor) -> Tensor | None:

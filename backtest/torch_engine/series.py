@@ -35,6 +35,8 @@ POINTWISE: Mapping[Op, Callable[..., Tensor]] = {
     Op.AND: torch.bitwise_and,
     Op.OR: torch.bitwise_or,
 }
+MOMENTS = (Op.MEAN, Op.STD)
+_KEPT_SPREADS = 4
 
 
 @dataclass(frozen=True)
@@ -66,7 +68,7 @@ class Plan:
 
         together: dict[object, list[Node]] = {}
         for node in filter(wanted, walk(roots, descend=wanted)):
-            key = node.args if node.op in (Op.MEAN, Op.STD) else node
+            key = node.args if node.op in MOMENTS else node
             together.setdefault(key, []).append(node)
         groups = list(together.values())
         last_read = {arg: at for at, nodes in enumerate(groups) for arg in nodes[0].args}
@@ -104,6 +106,7 @@ class Batch:
         self._features, self._genes = features, genes
         self._scalars = scalar_values(roots, genes)
         self._series = {node: values[:, :bars] for node, values in features.series.items()}
+        self._spreads: dict[tuple[Node, bytes], Tensor] = {}
         self._groupings: dict[tuple[str, ...], Grouping] = {}
 
     def compute(self, plan: Plan) -> None:
@@ -111,6 +114,7 @@ class Batch:
             self._series.update(zip(nodes, self._step(nodes), strict=True))
             for node in spent:
                 del self._series[node]
+        self._spreads.clear()
 
     def table(self, node: Node) -> Tensor:
         """A node's distinct rows. They have one column if it is the same at every bar."""
@@ -118,9 +122,15 @@ class Batch:
             return self._series[node]
         return self.place.put(self._scalar(node)[self._grouping(node).leaders, None])
 
+    def rows(self, node: Node) -> Integers:
+        """Each individual's row of the node's table."""
+        return self._grouping(node).rows % len(self._series.get(node, range(self.size)))
+
     def each(self, node: Node) -> Tensor:
         """A node with a row for each individual and a column for each bar."""
-        return self._spread(node, np.arange(self.size)).expand(self.size, self.bars)
+        spread = self._spread(node, np.arange(self.size))
+        self._spreads.clear()
+        return spread.expand(self.size, self.bars)
 
     def counts(self, node: Node) -> Integers:
         """Each individual's number of bars. All that exceed the data act alike, so are cut."""
@@ -150,11 +160,20 @@ class Batch:
                 return pick(table[0], bars)
             return table[pick(self.place.put(self._grouping(node).rows), who), bars]
 
-        for (node,), spent in plan.steps:
-            values[node] = POINTWISE[node.op](*map(read, node.args))
+        for nodes, spent in plan.steps:
+            if (node := nodes[0]).op in MOMENTS:
+                values.update(zip(nodes, self._moments_at(nodes, who, bars), strict=True))
+            else:
+                values[node] = POINTWISE[node.op](*map(read, node.args))
             for arg in spent:
                 del values[arg]
         return {root: read(root) for root in roots}
+
+    def _moments_at(self, nodes: tuple[Node, ...], who: Tensor, bars: Tensor) -> list[Tensor]:
+        of, length = nodes[0].args
+        ops, ready = [node.op for node in nodes], self._features.moments.get(of, {})
+        source = self.table(of).expand(-1, self.bars)
+        return windows.moments_at(ops, source, self.rows(of), self.counts(length), ready, who, bars)
 
     def _step(self, nodes: tuple[Node, ...]) -> list[Tensor]:
         node = nodes[0]
@@ -184,20 +203,25 @@ class Batch:
         table = self.table(node)
         if len(table) in (1, len(individuals)):
             return table
-        return table.index_select(0, self.place.put(self._grouping(node).rows[individuals]))
+        rows = self._grouping(node).rows[individuals]
+        if not node.varies:
+            return table.index_select(0, self.place.put(rows))
+        # A series is often compared more than once, as in a crossing, so the latest are kept.
+        if (key := (node, rows.tobytes())) not in self._spreads:
+            if len(self._spreads) == _KEPT_SPREADS:
+                del self._spreads[next(iter(self._spreads))]
+            self._spreads[key] = table.index_select(0, self.place.put(rows))
+        return self._spreads[key]
 
     def _scalar(self, node: Node) -> Floats:
         return np.broadcast_to(self._scalars[node], self.size)
 
     def _grouping(self, node: Node) -> Grouping:
         if node.genes not in self._groupings:
-            keys = np.zeros((self.size, 1))
-            if node.genes:
-                keys = np.column_stack([self._genes[name] for name in node.genes])
-            _, first, kinds = np.unique(keys, axis=0, return_index=True, return_inverse=True)
-            leaders = np.sort(first)
-            rows = np.searchsorted(leaders, first[kinds.reshape(-1)])
-            self._groupings[node.genes] = Grouping(leaders, rows)
+            columns = [self._genes[name].tolist() for name in node.genes] or [[0] * self.size]
+            seen: dict[tuple[float, ...], int] = {}
+            rows = np.array([seen.setdefault(key, len(seen)) for key in zip(*columns, strict=True)])
+            self._groupings[node.genes] = Grouping(np.unique(rows, return_index=True)[1], rows)
         return self._groupings[node.genes]
 
 
@@ -214,9 +238,14 @@ def beside_trade(roots: Collection[Node]) -> list[Node]:
 
 
 def sources(roots: Iterable[Node]) -> list[Node]:
-    """The series that must be whole before the roots can be sampled at single bars."""
+    """The series that must be whole for the roots to be worked out pointwise."""
 
     def pointwise(node: Node) -> bool:
         return node.op in POINTWISE and bool(node.genes)
 
     return [node for node in walk(roots, pointwise) if node.varies and not pointwise(node)]
+
+
+def sampled_moments(roots: Iterable[Node]) -> list[Node]:
+    """Those of the roots' `sources` that can be read at single bars, given their own source."""
+    return [node for node in sources(roots) if node.op in MOMENTS and node.genes]

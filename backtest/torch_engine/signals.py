@@ -1,5 +1,6 @@
 """The candidates: every close at which a signal would open a trade, position or none."""
 
+from functools import lru_cache, reduce
 from typing import NamedTuple
 
 import torch
@@ -7,10 +8,10 @@ from torch import Tensor
 
 from backtest.torch_engine.orders import Orders, place_orders, short_is_first
 from backtest.torch_engine.prices import SidePrices
-from backtest.torch_engine.series import Batch, beside_trade, sources
-from backtest.torch_engine.tensors import pad, pick, positions
+from backtest.torch_engine.series import Batch, beside_trade, sampled_moments, sources
+from backtest.torch_engine.tensors import pad, pick, positions, rare_positions
 from backtest.window import Window
-from features.graph import Node
+from features.graph import Node, Op, walk
 from strategy.rules import Rules, Side
 
 _PRICES = ("stop", "target", "enter_stop", "enter_limit")
@@ -26,7 +27,8 @@ class Candidates(NamedTuple):
     orders: Orders | None = None
 
     def where(self, mask: Tensor) -> "Candidates":
-        return self.at(positions(mask))
+        kept = positions(mask)
+        return self if len(kept) == len(mask) else self.at(kept)
 
     def at(self, index: Tensor) -> "Candidates":
         levels = {name: pick(values, index) for name, values in self.levels.items()}
@@ -34,12 +36,39 @@ class Candidates(NamedTuple):
         return Candidates(pick(self.who, index), pick(self.bar, index), levels, orders)
 
 
+class Entry(NamedTuple):
+    """The conditions that together make a side's `enter`."""
+
+    everywhere: tuple[Node, ...]
+    later: tuple[Node, ...]  # costly ones, each tested only where all before it hold
+
+    @staticmethod
+    @lru_cache(maxsize=8)
+    def of(enter: Node) -> "Entry":
+        def joins(node: Node) -> bool:
+            return node.op is Op.AND and bool(sampled_moments([node]))
+
+        def cost(node: Node) -> tuple[int, int]:
+            moments = sampled_moments([node])
+            return sum(bool(each.args[0].genes) for each in moments), len(moments)
+
+        parts = sorted((node for node in walk([enter], joins) if not joins(node)), key=cost)
+        cheap = sum(not sampled_moments([node]) for node in parts)
+        cheap += not any(node.varies for node in parts[:cheap])
+        return Entry(tuple(parts[:cheap]), tuple(parts[cheap:]))
+
+
 def whole_series(rules: Rules) -> list[Node]:
-    """What must be computed at every bar. The rest of a level is computed only at candidates."""
-    conditions = [node for side in rules.sides for node in (side.enter, side.flat_exit) if node]
-    levels = [node for side in rules.sides for node in _levels(side).values()]
-    managing = [node for side in rules.sides for node in side.managing.values()]
-    return conditions + sources(levels) + beside_trade(managing)
+    """What must be computed at every bar. The rest is computed only where a side may enter."""
+    whole: list[Node] = []
+    sampled: list[Node] = []
+    for side in rules.sides:
+        entry = Entry.of(side.enter)
+        whole += [*entry.everywhere, *beside_trade(side.managing.values())]
+        whole += [side.flat_exit] if side.flat_exit else []
+        sampled += [*entry.later, *_levels(side).values()]
+    moments = set(sampled_moments(sampled)) - set(walk(whole))
+    return whole + [node.args[0] if node in moments else node for node in sources(sampled)]
 
 
 def find_candidates(
@@ -52,13 +81,13 @@ def find_candidates(
     if all(each.orders for each in found):
         long, short = map(_filled, found)
         return _first_to_fill(batch, long, short, prices[0].close)
-    # Each list is sorted, so a clash with the other side is a binary search away.
+    # Sides that want the same close cancel each other.
     keys = [each.who * batch.bars + each.bar for each in found]
-    others = [pad(other, 0, 1, batch.size * batch.bars) for other in reversed(keys)]
-    return [
-        _filled(each.where(pick(other, torch.searchsorted(other, own)) != own))
-        for each, own, other in zip(found, keys, others, strict=True)
-    ]
+    kept = []
+    for each, own, other in zip(found, keys, reversed(keys), strict=True):
+        free = own.new_ones(batch.size * batch.bars, dtype=torch.bool).index_fill_(0, other, False)
+        kept.append(_filled(each.where(pick(free, own))))
+    return kept
 
 
 def _filled(candidates: Candidates) -> Candidates:
@@ -88,11 +117,18 @@ def _levels(side: Side) -> dict[str, Node]:
 
 def _wanted(batch: Batch, side: Side, prices: SidePrices, window: Window) -> Candidates:
     fillable = slice(window.first, window.last)  # an order needs a next bar
-    wants = batch.each(side.enter)[:, fillable]
+    entry = Entry.of(side.enter)
+    wants = reduce(torch.bitwise_and, map(batch.each, entry.everywhere))
     if side.flat_exit:
-        wants = wants & ~batch.each(side.flat_exit)[:, fillable]
-    who, offset = wants.nonzero().unbind(1)
-    who, bar = who.contiguous(), offset + window.first
+        wants = wants & ~batch.each(side.flat_exit)
+    bar = rare_positions(wants[:, fillable])
+    del wants
+    width = max(len(window) - 1, 1)
+    who = bar // width
+    bar.sub_(who, alpha=width).add_(window.first)
+    for condition in entry.later:
+        kept = positions(batch.sample([condition], who, bar)[condition])
+        who, bar = pick(who, kept), pick(bar, kept)
     if not (nodes := _levels(side)):
         return Candidates(who, bar, {})
 

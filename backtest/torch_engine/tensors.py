@@ -45,6 +45,20 @@ def positions(mask: Tensor) -> Tensor:
     return mask.reshape(-1).nonzero().view(-1)
 
 
+def rare_positions(mask: Tensor) -> Tensor:
+    """`positions` for a mask that is mostly false, which a CPU skips eight at a time."""
+    if mask.device.type != "cpu" or not (size := mask.numel()):
+        return positions(mask)
+    flat = mask.new_zeros(size + -size % 8)
+    flat[:size].view(mask.shape).copy_(mask)
+    words = flat.view(torch.int64)
+    used = positions(words)
+    if 4 * len(used) > len(words):
+        return positions(flat)
+    found = positions(pick(words, used).view(torch.uint8))
+    return (found & 7).add_(pick(used, found >> 3), alpha=8)
+
+
 def running_sum(values: Tensor) -> Tensor:
     """`cumsum_` of floats along the last axis, in an order that the shape does not change."""
     return values.cumsum_(-1) if _scans_in_order(values) else scan(values, Tensor.add_)

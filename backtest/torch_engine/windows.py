@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from backtest.torch_engine.tensors import Place, pad, running_sum
+from backtest.torch_engine.tensors import Place, pad, pick, positions, running_sum
 from features.graph import Op
 from ohlcv.candles import Integers
 
@@ -99,17 +99,75 @@ def moments(
             behind = sums.behind[:, :blocks].expand(rows, -1, -1).gather(2, distance)
             return behind.add_(sums.ahead[:, :blocks])
 
-        first = window_sum(table.deviations)
-        mean = first / count
-        results = {}
-        if table.squares and Op.STD in ops:
-            spread = window_sum(table.squares).sub_(first.mul_(mean))
-            results[Op.STD] = spread.clamp_(min=0).div_(count).sqrt_()
-        if Op.MEAN in ops:
-            results[Op.MEAN] = mean.add_(table.anchors[:, :blocks])
-        return [results[op].view(rows, -1)[:, :bars] for op in ops]
+        parts = _finish(ops, table, window_sum, table.anchors[:, :blocks], count)
+        return [part.view(rows, -1)[:, :bars] for part in parts]
 
     return _by_span(source, lengths, read)
+
+
+def moments_at(
+    ops: Sequence[Op],
+    source: Tensor,
+    rows: Integers,
+    lengths: Integers,
+    ready: Mapping[int, Moments],
+    who: Tensor,
+    bars: Tensor,
+) -> list[Tensor]:
+    """As `moments`, at single bars. Each individual has a row of the source, and a length."""
+    place = Place.of(source)
+    spans = np.array([span_of(length) for length in lengths.tolist()])
+
+    def read(span: int, who: Tensor, bars: Tensor) -> list[Tensor]:
+        members = spans == span
+        used = np.unique(rows[members])
+        table = ready.get(span) or moment_table(
+            source if len(used) == len(source) else source.index_select(0, place.put(used)),
+            span,
+            int(lengths[members].max()),
+            squares=Op.STD in ops,
+        )
+        _, blocks, longest = table.deviations.behind.shape
+        count = pick(place.put(lengths), who)
+        if len(used) > 1:
+            bars = bars + pick(place.put(np.searchsorted(used, rows) * blocks * span), who)
+        block = bars >> (span.bit_length() - 1)
+        behind = (block * (longest + span)).sub_(bars).add_(count).sub_(1)
+
+        def window_sum(sums: Sums) -> Tensor:
+            return pick(sums.behind.reshape(-1), behind).add_(pick(sums.ahead.reshape(-1), bars))
+
+        anchors = pick(table.anchors.reshape(-1), block)
+        return _finish(ops, table, window_sum, anchors, count.to(place.dtype))
+
+    if spans.min() == spans.max():
+        return read(int(spans[0]), who, bars)
+    results = [source.new_empty(who.shape) for _ in ops]
+    for span in np.unique(spans).tolist():
+        places = positions(pick(place.put(spans == span), who))
+        if len(places):
+            parts = read(span, pick(who, places), pick(bars, places))
+            for result, part in zip(results, parts, strict=True):
+                result.scatter_(0, places, part)
+    return results
+
+
+def _finish(
+    ops: Sequence[Op],
+    table: Moments,
+    window_sum: Callable[[Sums], Tensor],
+    anchors: Tensor,
+    count: Tensor,
+) -> list[Tensor]:
+    first = window_sum(table.deviations)
+    mean = first / count
+    results = {}
+    if table.squares and Op.STD in ops:
+        spread = window_sum(table.squares).sub_(first.mul_(mean))
+        results[Op.STD] = spread.clamp_(min=0).div_(count).sqrt_()
+    if Op.MEAN in ops:
+        results[Op.MEAN] = mean.add_(anchors)
+    return [results[op] for op in ops]
 
 
 def _by_span(

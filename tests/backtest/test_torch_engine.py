@@ -14,8 +14,10 @@ from torch.utils._pytree import tree_leaves
 
 from backtest.costs import Costs
 from backtest.engine import open_engine
+from backtest.ledger import Ledger
 from backtest.records import Reason
 from backtest.torch_engine import TorchEngine
+from backtest.torch_engine.marks import LEG
 from backtest.window import Window
 from features.genes import Float, Int
 from features.trade import trade
@@ -199,6 +201,27 @@ def test_managed_trades_of_any_length_agree_with_numba():
     assert (trades["last_held"] - trades["entry_bar"]).max() > 100
     for name in trades.dtype.names:
         np.testing.assert_allclose(trades[name], expected[name], rtol=1e-9, err_msg=name)
+
+
+@pytest.mark.parametrize("hold", [1, LEG - 1, LEG, LEG + 1, 2 * LEG + 1])
+def test_trades_that_follow_on_each_other_tally_as_their_equity_reads(hold):
+    class Busy(Strategy):
+        def rules(self, bars):
+            return Short(True, max_bars=hold)
+
+    candles, window = random_walk(2100), Window(0, 2099)
+    replay = engine_for(trace(Busy, BAR), candles).replay(np.array([]), window, DEAR)
+    equity = Ledger(replay.trades, candles, window, DEAR).equity().to_numpy()
+    returns = equity[1:] / equity[:-1] - 1
+    expected = {
+        "returns": returns.sum(),
+        "squares": (returns**2).sum(),
+        "downside_squares": (returns.clip(max=0) ** 2).sum(),
+        "max_drawdown": 1 - (equity / np.maximum.accumulate(equity)).min(),
+    }
+    assert {name: replay.tally[name].item() for name in expected} == pytest.approx(
+        expected, rel=1e-9
+    )
 
 
 @pytest.mark.parametrize("share", [1, 4])
