@@ -1,7 +1,8 @@
 """What the torch engine does for one population: `python -m benchmarks.torch_work`.
 
-The counts do not depend on the machine's load. They are taken on the CPU, and a GPU differs in two
-ways: its batches are larger, and each running sum takes a few operations more.
+The counts do not depend on the machine's load. They are taken on the CPU, and a GPU differs: its
+batches are larger, each running sum takes a few operations more, and it lists rare signals with one
+wait where the CPU has two.
 """
 
 import argparse
@@ -33,6 +34,7 @@ LOOKUPS = {"index_select", "gather", "index", "take", "searchsorted"}
 SCATTERS = {"index_put_", "index_copy_", "index_fill_", "scatter_", "scatter_add_"}
 # These read nothing.
 FILLS = {"new_full", "new_zeros", "full_like", "zeros_like", "ones_like"}
+MAY_COPY = {"reshape", "contiguous", "flatten", "to"}
 NO_WORK = {"empty", "new_empty", "empty_like"}
 
 
@@ -51,6 +53,8 @@ class Work(TorchDispatchMode):
         result, name = func(*args, **(kwargs or {})), func.overloadpacket.__name__
         self.waits += name in WAITS
         self.uploads += name == "lift_fresh"
+        if func.is_view and name not in MAY_COPY:
+            return result
         read = _tensors((args, {k: v for k, v in (kwargs or {}).items() if k != "out"}))
         written = _tensors(result)
         if not written or name in NO_WORK or (func.is_view and _share(read[0], written[0])):

@@ -24,10 +24,14 @@ def chain(who: Tensor, candidates: Trades, size: int, bars: int) -> tuple[Tensor
     if candidates.cooldown is not None:
         free = free + candidates.cooldown
     jump = pad(first_entry(owners[:-1], pick(free, order) + 1), 0, 1, none)
-    path = first_entry(torch.arange(size, device=who.device), 0)[:, None]
+    individuals = torch.arange(size + 1, device=who.device)
+    path = first_entry(individuals[:-1], 0)[:, None]
+    # No path is longer than its individual's candidates, so the host need not ask after each round.
+    most = int(torch.searchsorted(keys, individuals * bars).diff().max())
     # `jump` leads as many trades ahead as the paths are long, so each round doubles them.
-    while (longest := int((path != none).sum(1).max())) == path.shape[1]:
-        path = torch.cat([path, pick(jump, path)], dim=1)
-        jump = pick(jump, jump)
-    path = path[:, :longest]
+    while (missing := most - path.shape[1]) > 0:
+        if path.shape[1] > 1:
+            jump = pick(jump, jump)
+        path = torch.cat([path, pick(jump, path[:, :missing])], dim=1)
+    path = path[:, : int((path != none).sum(1).max())]
     return pick(order, path.clamp(max=none - 1)), path != none

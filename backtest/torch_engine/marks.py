@@ -15,7 +15,7 @@ from backtest.torch_engine.tensors import pad, pick, total
 from backtest.torch_engine.trades import Trades
 
 LEG = 16
-_FEWEST_LEGS = 1 << 10  # to mark fewer at once would save no memory worth having
+_FEWEST_LEGS = 1 << 7  # to mark fewer at once would save no memory worth having
 
 
 class Course(NamedTuple):
