@@ -40,10 +40,14 @@ class Host:
     def __init__(self, candles: Candles, memory: int = 256 << 20) -> None:
         self._size = len(candles)
         self._alignments: dict[Timeline, Alignment] = {(): Alignment(candles, candles.times[:0])}
-        self._kept = _Shelf(memory)
+        self._memory, self._kept = memory, _Shelf(memory)
         # Not shared between hosts: equal nodes may hold different functions.
         self._programs: dict[Node, tuple[_Step, ...]] = {}
         self._lock = threading.RLock()
+
+    def forget(self) -> None:
+        with self._lock:
+            self._kept = _Shelf(self._memory)
 
     def series(self, node: Node, genes: Genes) -> NDArray[Any]:
         """A value for each bar: a float, or whether a condition is true. Do not change it."""

@@ -1,14 +1,15 @@
 """Conditions as series of bits, 64 bars to a word, the earliest in the lowest bit."""
 
-from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 
-from backtest.numba_engine.native import FLOATS, inlined, primitive
+from backtest.numba_engine.lanes import WIDTH, at_most, below, load
+from backtest.numba_engine.native import advance, call_intrinsic, inlined, prefetch, primitive
 
 WORD = 64
+AHEAD = 512  # bars; the processor loses track of series that are read strip by strip
 FEW = 5  # so many bars of a word are quicker to compare one by one
 
 
@@ -33,32 +34,9 @@ def _funnel(_: Any, later: Any, earlier: Any, bits: Any) -> Any:
     """The later of two words, shifted up, with the earlier one's highest bits moving in."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        word = ir.IntType(WORD)
-        prototype = ir.FunctionType(word, [word] * 3)
-        return builder.call(builder.module.declare_intrinsic("llvm.fshl", [word], prototype), args)
+        return call_intrinsic(builder, "llvm.fshl.i64", ir.IntType(WORD), *args)
 
     return types.int64(types.int64, types.int64, types.int64), build
-
-
-def _whole_word(relation: str) -> Callable[..., Any]:
-    """Compares the 64 floats from an index on with vector instructions."""
-
-    def typer(_: Any, a: Any, b: Any, index: Any) -> Any:
-        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-            vector = ir.VectorType(ir.DoubleType(), WORD)
-            places = (builder.gep(data, [args[2]]) for data in args[:2])
-            left, right = (
-                builder.load(builder.bitcast(place, vector.as_pointer()), align=8, typ=vector)
-                for place in places
-            )
-            return builder.bitcast(builder.fcmp_ordered(relation, left, right), ir.IntType(WORD))
-
-        return types.int64(FLOATS, FLOATS, types.int64), build
-
-    return primitive(typer)
-
-
-_below, _at_most = _whole_word("<"), _whole_word("<=")
 
 
 @inlined
@@ -72,6 +50,21 @@ def is_set(words: Any, bar: int) -> bool:
 
 
 @inlined
+def _whole_word(a: Any, b: Any, or_equal: bool) -> int:
+    for t in range(AHEAD, AHEAD + WORD, 8):
+        prefetch(a, t)
+        prefetch(b, t)
+    found = 0
+    if or_equal:
+        for t in range(0, WORD, WIDTH):
+            found |= at_most(load(a, t), load(b, t)) << t
+    else:
+        for t in range(0, WORD, WIDTH):
+            found |= below(load(a, t), load(b, t)) << t
+    return found
+
+
+@inlined
 def compare(a: Any, b: Any, or_equal: bool, wanted: Any, count: int, out: Any) -> None:
     """Where a is below b, among the wanted bars. The others are hardly read."""
     for word in range(words_for(count)):
@@ -79,7 +72,7 @@ def compare(a: Any, b: Any, or_equal: bool, wanted: Any, count: int, out: Any) -
         if count - start < WORD:
             left &= (1 << (count - start)) - 1
         elif _count_ones(left) > FEW:
-            out[word] = left & (_at_most(a, b, start) if or_equal else _below(a, b, start))
+            out[word] = left & _whole_word(advance(a, start), advance(b, start), or_equal)
             continue
         while left != 0:
             bit = trailing_zeros(left)

@@ -75,13 +75,21 @@ def _order(plan: Plan) -> list[str]:
     lines = []
     for signals in plan.signals:
         levels = layout.order_slots(signals, plan)
-        code = Lowering(levels.values(), plan)
-        stores = [f"levels[{slot}] = {code.name(node)}" for slot, node in levels.items()]
+        body = []
+        if confirmed := levels.pop(layout.CONFIRMED, None):  # most signals get no further
+            body += _stores({layout.CONFIRMED: confirmed}, plan)
+            body += [f"if levels[{layout.CONFIRMED}] == 0:", _block(["return"])]
         lines += [
             f"if direction == {signals.side.direction}:",
-            _block([*code.loads, *code.body, *stores]),
+            _block(body + _stores(levels, plan)),
         ]
     return lines
+
+
+def _stores(levels: dict[int, Node], plan: Plan) -> list[str]:
+    code = Lowering(levels.values(), plan)
+    stores = [f"levels[{slot}] = {code.name(node)}" for slot, node in levels.items()]
+    return [*code.loads, *code.body, *stores]
 
 
 def _manage(plan: Plan) -> list[str]:

@@ -30,6 +30,7 @@ class Code(NamedTuple):
     offsets: Integers  # of the registers, in bytes, if they lie one after another
     moves: Integers
     results: Integers
+    sparse: int
 
 
 class Shelf(NamedTuple):
@@ -133,6 +134,7 @@ def _view(code: Code, space: Workspace, scalars: Any, chunk: Chunk, last: int) -
         (words_at(tables[0]), words_at(tables[1])),
         (words_at(tables[2]), words_at(tables[3])),
         pointer(tables, 4),
+        code.sparse,
         scalars,
         pointer(space.course, 0),
         chunk.origin,

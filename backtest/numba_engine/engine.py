@@ -12,7 +12,7 @@ from backtest.host import Host
 from backtest.numba_engine.compiling import Compiled, compile_rules
 from backtest.numba_engine.market import series_for
 from backtest.numba_engine.runner import Task, run
-from backtest.numba_engine.tables import Tables, kept_tables
+from backtest.numba_engine.tables import Kept, Tables, keep_latest
 from backtest.records import TALLY, TRADE, Records, Replay
 from backtest.window import Window
 from ohlcv.candles import Candles, Floats
@@ -33,10 +33,10 @@ class NumbaEngine:
         self._threads = threads or usable_cores()
         # Where the host gives tables, those it keeps and those in use take a quarter each.
         share = memory // 4 if compiled.hosted else 0
-        self._host = Host(candles, share)
+        fresh = Kept(Host(candles, share))
         self._memory = (memory - 2 * share) // (1 + compiled.plan.confirms)
         key = rules, candles.fingerprint, self._threads, memory
-        self._tables = kept_tables(key) if compiled.repeatable else {}
+        self._kept = keep_latest(key, fresh) if compiled.repeatable else fresh
         self._hosted_room = share // (8 * len(candles))
 
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:
@@ -58,7 +58,7 @@ class NumbaEngine:
     def _task(self, window: Window, costs: Costs, room: int) -> Task:
         if not 0 <= window.first <= window.last < self._size:
             raise IndexError(f"{window} lies outside {self._size} bars")
-        return Task(window, costs, self._series(costs), self._host, np.empty(room, TRADE))
+        return Task(window, costs, self._series(costs), self._kept.host, np.empty(room, TRADE))
 
     def _waves(self, population: Floats) -> list[slice] | list[np.ndarray]:
         """Parts of the population for each of which the host's tables fit the memory."""
@@ -89,10 +89,10 @@ class NumbaEngine:
         self, compiled: Compiled, population: Floats, task: Task
     ) -> tuple[Records, np.ndarray]:
         def open_tables(span: int) -> Tables:
-            tables = self._tables.get(key := compiled.plan.confirms)
+            tables = self._kept.tables.get(key := compiled.plan.confirms)
             if tables is None or tables.span != span:
                 limits = self._threads, self._memory
-                tables = self._tables[key] = Tables(
+                tables = self._kept.tables[key] = Tables(
                     compiled.program, self._rules.genes, span, *limits
                 )
             return tables

@@ -17,7 +17,7 @@ from backtest.numba_engine.layout import (
     TRAIL,
 )
 from backtest.numba_engine.market import Prices, Setup, View
-from backtest.numba_engine.native import call, inlined
+from backtest.numba_engine.native import call, floats_at, inlined, prefetch
 
 
 class Entry(NamedTuple):
@@ -29,12 +29,30 @@ class Entry(NamedTuple):
 
 
 @inlined
+def _signals(view: View, word: int) -> Any:
+    enters, exits = view.enters, view.exits
+    return enters[0][word] & ~exits[0][word] | enters[1][word] & ~exits[1][word]
+
+
+@inlined
+def fetch_levels(view: View, start: int) -> None:
+    """Ask memory for what `order` will read at each run of signals, so that the waits overlap."""
+    for word in range((start - view.origin) >> 6, words_for(view.end - view.origin)):
+        firsts = _signals(view, word)
+        firsts &= ~(firsts << 1 | firsts << 2 | firsts << 3)
+        while firsts != 0:
+            for slot in range(view.sparse):
+                prefetch(floats_at(view.tables[slot]), word * WORD + trailing_zeros(firsts))
+            firsts &= firsts - 1
+
+
+@inlined
 def next_signal(view: View, start: int) -> int:
     """The first close from `start` on at which a side is flagged to enter, or the view's end."""
-    start, enters, exits = start - view.origin, view.enters, view.exits
+    start -= view.origin
     later = -1 << (start & 63)
     for word in range(start >> 6, words_for(view.end - view.origin)):
-        found = (enters[0][word] & ~exits[0][word] | enters[1][word] & ~exits[1][word]) & later
+        found = _signals(view, word) & later
         if found != 0:
             return int(min(view.origin + word * WORD + trailing_zeros(found), view.end))
         later = -1

@@ -3,7 +3,7 @@
 from typing import Any, NamedTuple
 
 from backtest.numba_engine.lanes import WIDTH, add_up, higher, lane, load, load_some, lower, spread
-from backtest.numba_engine.native import greater, inlined, lesser, routine
+from backtest.numba_engine.native import advance, greater, inlined, lesser, routine
 
 STRETCH = 64  # closes whose drawdown is followed in one step
 
@@ -21,8 +21,9 @@ def sum_returns(close: Any, side: float, base: float, begin: int, end: int) -> S
     """Over the returns from each of these closes to the next. There is at least one close."""
     offset, zero, final = spread(side * base), spread(0.0), spread(close[end - 1])
     rest = end - 1 - (end - 1 - begin) % WIDTH
-    before = load_some(close, rest, 0, end - rest, final)
-    changes = (load_some(close, rest + 1, 0, end - rest - 1, final) - before) / (offset + before)
+    tail = advance(close, rest)
+    before = load_some(tail, 0, 0, end - rest, final)
+    changes = (load_some(tail, 1, 0, end - rest, final) - before) / (offset + before)
     falls = lower(changes, zero)
     totals, squares, downsides, lows, highs = (
         changes,

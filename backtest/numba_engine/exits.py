@@ -15,7 +15,7 @@ from backtest.numba_engine.layout import (
     TRAIL,
 )
 from backtest.numba_engine.market import Prices, Setup, View
-from backtest.numba_engine.native import call, inlined, select
+from backtest.numba_engine.native import advance, call, inlined, select
 from backtest.records import Reason
 
 INF = math.inf
@@ -60,8 +60,8 @@ def _next_touch(
     for t in range(begin, end, 2 * WIDTH):
         found = 0
         for i in (0, WIDTH):
-            bottoms = sides * load_some(bad, t + i, 0, end - t - i, nothing)
-            tops = sides * load_some(good, t + i, 0, end - t - i, nothing)
+            bottoms = sides * load_some(advance(bad, t), i, 0, end - t, nothing)
+            tops = sides * load_some(advance(good, t), i, 0, end - t, nothing)
             found |= (at_most(bottoms, spread(stop)) | at_most(spread(target), tops)) << i
         if found != 0:
             return int(t + trailing_zeros(found))

@@ -10,10 +10,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba import types
-from numba.core import cgutils
 from numba.extending import models, overload, register_model
 
-from backtest.numba_engine.native import FLOATS, primitive
+from backtest.numba_engine.native import FLOATS, call_intrinsic, primitive
 
 WIDTH = 4
 
@@ -61,11 +60,6 @@ def _as_bits(builder: Any, truths: Any) -> Any:
     return builder.zext(builder.bitcast(truths, ir.IntType(WIDTH)), _WORD)
 
 
-def _intrinsic(builder: Any, name: str, *args: Any) -> Any:
-    prototype = ir.FunctionType(_VECTOR, [arg.type for arg in args])
-    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
-
-
 @_instruction(_LANES, FLOATS, types.int64)
 def load(builder: Any, data: Any, index: Any) -> Any:
     """The floats from an index on."""
@@ -74,12 +68,13 @@ def load(builder: Any, data: Any, index: Any) -> Any:
 
 @_instruction(_LANES, FLOATS, types.int64, types.int64, types.int64, _LANES)
 def load_some(builder: Any, data: Any, index: Any, first: Any, end: Any, filler: Any) -> Any:
-    """As `load` for the lanes from `first` to before `end`. The others touch no memory."""
-    lanes = ir.Constant(_WORDS, list(range(WIDTH)))
+    """As `load` for the indices from `first` to before `end`. The others touch no memory."""
+    lanes = builder.add(_spread(builder, index), ir.Constant(_WORDS, list(range(WIDTH))))
     after = builder.icmp_signed(">=", lanes, _spread(builder, first))
     wanted = builder.and_(after, builder.icmp_signed("<", lanes, _spread(builder, end)))
     address = _address(builder, data, index)
-    return _intrinsic(builder, "llvm.masked.load.v4f64.p0", address, _INDEX(8), wanted, filler)
+    name = "llvm.masked.load.v4f64.p0"
+    return call_intrinsic(builder, name, _VECTOR, address, _INDEX(8), wanted, filler)
 
 
 @_instruction(types.void, FLOATS, types.int64, _LANES)
@@ -127,13 +122,18 @@ def higher_or_missing(builder: Any, a: Any, b: Any) -> Any:
 
 @_instruction(_LANES, _LANES)
 def root(builder: Any, lanes: Any) -> Any:
-    return _intrinsic(builder, "llvm.sqrt.v4f64", lanes)
+    return call_intrinsic(builder, "llvm.sqrt.v4f64", _VECTOR, lanes)
 
 
 @_instruction(types.int64, _LANES, _LANES)
 def at_most(builder: Any, a: Any, b: Any) -> Any:
     """A bit for each lane in which a <= b."""
     return _as_bits(builder, builder.fcmp_ordered("<=", a, b))
+
+
+@_instruction(types.int64, _LANES, _LANES)
+def below(builder: Any, a: Any, b: Any) -> Any:
+    return _as_bits(builder, builder.fcmp_ordered("<", a, b))
 
 
 @_instruction(types.int64, _LANES)

@@ -44,7 +44,8 @@ class View(NamedTuple):
 
     enters: Any  # the flags of the long side and of the short
     exits: Any
-    tables: Any
+    tables: Any  # the addresses that generated code reads
+    sparse: int  # how many of the tables are worth fetching ahead of the signals
     scalars: Any
     course: Any
     origin: int

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 
 from llvmlite import ir
 from numba import njit, types
+from numba.core import cgutils
 from numba.extending import intrinsic
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -52,6 +53,11 @@ def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
     return built
 
 
+def call_intrinsic(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    prototype = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
+
+
 @primitive
 def pointer(_: Any, array: Any, index: Any) -> Any:
     """The address of an element of a contiguous array, counted as if it were flat."""
@@ -74,6 +80,37 @@ def _cast(kind: Any) -> Callable[..., Any]:
 
 
 floats_at, words_at = _cast(FLOATS), _cast(WORDS)
+
+
+@primitive
+def advance(_: Any, data: Any, count: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.gep(args[0], [args[1]])
+
+    return data(data, types.int64), build
+
+
+@primitive
+def prefetch(_: Any, data: Any, index: Any) -> Any:
+    """Start to bring an element into the cache. Any index is safe."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        for_reading_soon = [ir.IntType(32)(value) for value in (0, 3, 1)]
+        args = [builder.gep(args[0], [args[1]]), *for_reading_soon]
+        call_intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), *args)
+        return context.get_dummy_value()
+
+    return types.void(FLOATS, types.int64), build
+
+
+@primitive
+def likely(_: Any, condition: Any) -> Any:
+    """The condition, with a hint that keeps the other branch's work out of the way."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return call_intrinsic(builder, "llvm.expect.i1", args[0].type, args[0], args[0].type(1))
+
+    return types.boolean(types.boolean), build
 
 
 @primitive

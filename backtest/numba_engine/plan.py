@@ -19,6 +19,10 @@ from functools import partial, reduce
 from features.graph import FALSE, TRUE, WINDOWS, Node, Op, apply, walk
 from strategy.rules import Side
 
+# How far up and down the next bar goes. No strategy can read them: they only pass over the entry
+# orders that would lapse.
+NEXT_TOP, NEXT_BOTTOM = Node(Op.COLUMN, value=1.0), Node(Op.COLUMN, value=-1.0)
+
 
 @dataclass(frozen=True)
 class Signals:
@@ -49,6 +53,8 @@ def plan(sides: Sequence[Side], *, confirming: bool = True) -> Plan:
     """Without `confirming`, all of `enter` is flagged."""
     signals = tuple(_split(side, confirming) for side in sides)
     enters = {each.side.direction: each.flagged for each in signals}
+    if all(side.enter_stop or side.enter_limit for side in sides):  # or one could block the other
+        enters = {side.direction: _if_filled(enters[side.direction], side) for side in sides}
     exits = {side.direction: side.flat_exit or FALSE for side in sides}
     flags = [_delayed(part.get(side, FALSE)) for part in (enters, exits) for side in (1, -1)]
     managing = [node for side in sides for node in side.managing.values()]
@@ -97,6 +103,15 @@ def _split(side: Side, confirming: bool) -> Signals:
     # A later part is tested only where the earlier ones hold, so the most widely shared go first.
     cheap.sort(key=lambda part: (len(_own_windows(part)), len(part.genes)))
     return Signals(side, _all(cheap), _all(costly))
+
+
+def _if_filled(flagged: Node, side: Side) -> Node:
+    price = side.enter_stop or side.enter_limit
+    if price is None or _costly([price]):
+        return flagged
+    above = (side.direction > 0) == bool(side.enter_stop)
+    reached = apply(Op.LE, price, NEXT_TOP) if above else apply(Op.LE, NEXT_BOTTOM, price)
+    return apply(Op.AND, flagged, reached)
 
 
 def _all(conditions: list[Node]) -> Node:

@@ -9,7 +9,7 @@ import math
 from typing import Any
 
 from backtest.numba_engine.lanes import WIDTH, add_up, load_some, spread
-from backtest.numba_engine.native import inlined, routine, select
+from backtest.numba_engine.native import advance, inlined, prefetch, routine, select
 
 BLOCK = 32
 GROUP = 3 * WIDTH  # four blocks lie together, as a vector for each of their numbers
@@ -24,7 +24,7 @@ def _sums(x: Any, begin: int, count: int, level: Any) -> tuple[Any, Any]:
     """Over at most a block of bars. A loop of one length costs less than a wrong guess at it."""
     totals = squares = spread(0.0)
     for t in range(0, BLOCK, WIDTH):
-        distances = load_some(x, begin + t, 0, count - t, level) - level
+        distances = load_some(advance(x, begin), t, 0, count, level) - level
         totals += distances
         squares += distances * distances
     return totals, squares
@@ -44,14 +44,17 @@ def moments_at(x: Any, summary: Any, t: int, n: int) -> tuple[float, float]:
     begin, end, level, zero = t + 1 - n, t + 1, spread(x[t]), spread(0.0)
     first = (begin + BLOCK - 1) // BLOCK
     last = max(first, end // BLOCK)
+    for ahead in range(8, BLOCK, 8):  # so that the waits for memory overlap
+        prefetch(x, max(t - ahead, last * BLOCK))
     totals, squares = _sums(x, begin, min(first * BLOCK, end) - begin, level)
-    for group in range(first // WIDTH, (last + WIDTH - 1) // WIDTH):
-        at, low, high = GROUP * group, first - WIDTH * group, last - WIDTH * group
-        offsets = load_some(summary, at, low, high, level) - level
-        inner = load_some(summary, at + WIDTH, low, high, zero)
+    for block in range(first - first % WIDTH, last, WIDTH):
+        group = advance(summary, 2 * block)  # which puts a block's first number at its own index
+        offsets = load_some(group, block, first, last, level) - level
+        inner = load_some(advance(group, WIDTH), block, first, last, zero)
         outer = inner + spread(BLOCK) * offsets
         totals += outer
-        squares += load_some(summary, at + 2 * WIDTH, low, high, zero) + offsets * (inner + outer)
+        squares += load_some(advance(group, 2 * WIDTH), block, first, last, zero)
+        squares += offsets * (inner + outer)
     tail = _sums(x, last * BLOCK, end - last * BLOCK, level)
     total = add_up(totals + tail[0])
     shift = total / n

@@ -16,6 +16,7 @@ from backtest.numba_engine.compiling import Compiled
 from backtest.numba_engine.driver import Batch, Workspace, work
 from backtest.numba_engine.layout import GAVE_UP, new_accounts
 from backtest.numba_engine.market import Setup
+from backtest.numba_engine.plan import NEXT_BOTTOM, NEXT_TOP
 from backtest.numba_engine.tables import Tables
 from backtest.records import TALLY, Records
 from backtest.window import Window
@@ -52,7 +53,8 @@ def run(
         if cuts.span < size:
             tables.forget()
         order, variants = tables.arrange(population)
-        given, _alive = _given(compiled, population[order], tables.lacking(variants), task.host)
+        lacking = tables.lacking(variants)
+        given, _alive = _given(compiled, population[order], lacking, task, tables.threads)
         carried = int(variants.max()) + 1 if cuts.span < size else 0
         batch = Batch(
             scalars=scalars[order],
@@ -125,13 +127,13 @@ def _setup(compiled: Compiled, task: Task) -> Setup:
 
 
 def _given(
-    compiled: Compiled, population: Floats, lacking: np.ndarray, host: Host
+    compiled: Compiled, population: Floats, lacking: np.ndarray, task: Task, threads: int
 ) -> tuple[Integers, list[Floats]]:
     """The addresses of the tables that the data and the host give, and the arrays there.
 
     A table is not asked for if every stage that reads it is already kept.
     """
-    program, by_gene = compiled.program, compiled.rules.by_gene
+    program, names = compiled.program, list(compiled.rules.domains)
     addresses, arrays = np.zeros((len(population), len(program.given)), dtype=np.int64), []
     numbers = compiled.given_numbering.number(population) if compiled.hosted_genes else addresses
     for place, node in enumerate(program.given):
@@ -141,12 +143,23 @@ def _given(
             rows = np.flatnonzero(lacking[:, readers].any(axis=1))
         if not len(wanting := population[rows]):
             continue
+        if node in (NEXT_TOP, NEXT_BOTTOM):
+            arrays.append(_next_reach(task.bars, upwards=node == NEXT_TOP))
+            addresses[:, place] = arrays[-1].ctypes.data
+            continue
         leaders = variants = np.zeros(1, dtype=np.int64)
         if node.genes:
             _, leaders, variants = np.unique(
                 numbers[rows, place], return_index=True, return_inverse=True
             )
-        series = [host.series(node, by_gene(wanting[row])) for row in leaders.tolist()]
+        genes = [dict(zip(names, row, strict=True)) for row in wanting[leaders].tolist()]
+        series = task.host.several(node, genes, threads=threads)
         arrays += (own := [np.ascontiguousarray(values, np.float64) for values in series])
         addresses[rows, place] = np.array([values.ctypes.data for values in own])[variants]
     return addresses, arrays
+
+
+def _next_reach(bars: tuple[Floats, ...], *, upwards: bool) -> Floats:
+    opens, highs, lows = bars[:3]
+    reach = np.maximum(opens, highs) if upwards else np.minimum(opens, lows)
+    return np.append(reach[1:], np.nan)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from backtest.numba_engine.bits import next_set
-from backtest.numba_engine.entries import enter, next_signal
+from backtest.numba_engine.entries import enter, fetch_levels, next_signal
 from backtest.numba_engine.exits import (
     BY_END,
     BY_SIGNAL,
@@ -41,6 +41,8 @@ def trade(
     """Run one individual through the closes of a chunk."""
     last, origin = setup.last, view.origin
     long_exit = short_exit = -1  # each side's next exit signal, found once for all trades before it
+    if view.sparse:
+        fetch_levels(view, account.bar)
     while True:
         if account.side == 0:
             signal = next_signal(view, account.bar)

@@ -8,9 +8,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from backtest.host import Host
 from backtest.numba_engine.bits import WORD
 from backtest.numba_engine.driver import EMPTY, READY, Code, Shelf, Workspace
 from backtest.numba_engine.interpreter import INSTRUCTION, STRIP
@@ -140,27 +142,38 @@ def _as_arrays(program: Program, offsets: Integers) -> Code:
         offsets=offsets,
         moves=np.array([-(kind is not Kind.SCALAR) for kind in program.kinds], dtype=np.int64),
         results=np.array(program.results, dtype=np.int64),
+        sparse=sum(program.kinds[place] in (Kind.FLOATS, Kind.GIVEN) for place in program.results),
     )
 
 
-_latest: dict[object, dict[object, Tables]] = {}
+@dataclass
+class Kept:
+    """What the engines of one strategy and series have computed."""
+
+    host: Host
+    tables: dict[bool, Tables] = field(default_factory=dict)  # by whether their plan confirms
+
+
+_latest: dict[object, Kept] = {}
 _latest_lock = threading.Lock()
 
 
-def kept_tables(key: object) -> dict[object, Tables]:
-    """Where the engines of one strategy and series keep their tables. The latest outlive them, so
-    that a caller who scores one small population after another pays for each table once."""
+def keep_latest(key: object, fresh: Kept) -> Kept:
+    """The latest tables outlive their engine, so that a caller who scores one small population
+    after another pays for each once."""
     with _latest_lock:
         if key not in _latest:
             _latest.clear()
-        return _latest.setdefault(key, {})
+        return _latest.setdefault(key, fresh)
 
 
 def forget_tables(*, keep_memory: bool = False) -> None:
     """Drop the tables that outlived their engine, or with `keep_memory` only what they hold."""
     with _latest_lock:
-        for tables in (each for kept in _latest.values() for each in kept.values()):
-            with tables.lock:
-                tables.forget()
+        for kept in _latest.values():
+            kept.host.forget()
+            for tables in kept.tables.values():
+                with tables.lock:
+                    tables.forget()
         if not keep_memory:
             _latest.clear()

@@ -21,7 +21,7 @@ from backtest.numba_engine.lanes import (
     spread,
     store,
 )
-from backtest.numba_engine.native import inlined, routine
+from backtest.numba_engine.native import inlined, likely, routine
 
 NAN = math.nan
 SHORT = 8  # a window of fewer bars is quicker to go through bar by bar
@@ -43,9 +43,9 @@ def shift(x: Any, size: int, n: int, out: Any) -> None:
 @inlined
 def _read(x: Any, t: int, end: int, filler: Any) -> Any:
     """The bars from t on, with the filler outside the series' first `end`."""
-    if t >= 0 and t + WIDTH <= end:
+    if likely((t >= 0) & (t + WIDTH <= end)):
         return load(x, t)
-    return load_some(x, t, -t, end - t, filler)
+    return load_some(x, t, 0, end, filler)
 
 
 def _rolling(
