@@ -58,7 +58,8 @@ class _Brood:
         if self._space.constraints:
             allowed = self._space.allows(values)
             positions, values = positions[allowed], values[allowed]
-        own, seen, rows = self._own, self._seen, []
+        own, seen = self._own, self._seen
+        rows: list[int] = []
         room = self.missing if most is None else most
         for row, key in enumerate(keys(values)):
             if key not in seen and key not in own:

@@ -39,7 +39,8 @@ class Dip(Strategy):
         return Long(enter=bars.close < mean * (1 - self.depth), exit=bars.close > mean)
 """
 MINE = "--strategy dip.py --data bars.csv"
-SEARCH = f"optimize {MINE} --population 12 --generations 3 --min-trades 2 --seed 7"
+# A winner that must trade this often also trades on the held-out bars, which the tests need.
+SEARCH = f"optimize {MINE} --population 12 --generations 3 --min-trades 15 --seed 7"
 
 
 class Outcome(NamedTuple):
@@ -98,7 +99,7 @@ def refused(cli, line, *words, status=2):
 
 
 def test_optimize_prints_the_json_of_the_library(stored):
-    options = {"population": 12, "generations": 3, "min_trades": 2, "seed": 7, "fee_bp": 2}
+    options = {"population": 12, "generations": 3, "min_trades": 15, "seed": 7, "fee_bp": 2}
     run = evobt.optimize("dip.py", "bars.csv", **options)
     assert stored == run.to_dict() | {"run": "run"}
     assert {"run", "seed", "engine", "device", "workers", "evaluations", "params"} <= set(stored)
@@ -262,7 +263,7 @@ def test_moved_data_names_the_flag_that_finds_it(cli, stored):
 
 def test_a_run_on_a_dataframe_needs_its_data_named(cli):
     frame = evobt.load("bars.csv")
-    evobt.optimize("dip.py", frame, population=4, generations=1, min_trades=1, seed=7, out="run")
+    evobt.optimize("dip.py", frame, population=4, generations=1, min_trades=15, seed=7, out="run")
     refused(cli, "backtest --run run", "--data")
     assert cli("backtest --run run --data bars.csv --json").json["notices"] == []
 
@@ -477,7 +478,7 @@ SEARCHES_OTHERWISE = {
     "GA_HOLDOUT": "0.5",
     "GA_MUTATION_RATE": "0.9",
     "GA_SIGMA": "0.5",
-    "GA_ELITE_FRACTION": "0.6",
+    "GA_ELITE_FRACTION": "0",
     "GA_TOURNAMENT_SIZE": "8",
 }
 RUNS_OTHERWISE = {"EVOBT_RUNS_DIR", "EVOBT_ENGINE", "EVOBT_DEVICE", "EVOBT_WORKERS"}
