@@ -82,7 +82,7 @@ def _encode_distinct(gene: Domain, column: pd.Series[Any]) -> Floats:
 
     if column.dtype == object:  # may hold what cannot be hashed, or both True and 1
         return np.array([read(value) for value in column.tolist()], dtype=np.float64)
-    codes, distinct = pd.factorize(column.values)
+    codes, distinct = pd.factorize(column.values)  # type: ignore[arg-type]
     known: Floats = np.array([*map(read, distinct.tolist()), np.nan])  # a missing one's code is -1
     return known.take(codes)
 

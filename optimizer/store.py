@@ -236,7 +236,7 @@ def _parse(document: object, folder: Path) -> StoredRun:
 def _costs(document: object) -> Costs:
     """Older runs have only a fee and slippage, and ran as the other costs' defaults do."""
     settings, defaults = _field(document, "settings", dict), Costs().to_dict()
-    stored = {
+    stored: dict[str, Any] = {
         name: _number(document, f"settings.{name}")
         for name, default in defaults.items()
         if name in ("fee_bp", "slippage_bp") or settings.get(name, default) is not default
