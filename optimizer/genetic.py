@@ -72,7 +72,10 @@ class _Brood:
 
 
 class GeneticSearch:
-    def __init__(self, rules: Rules, options: SearchOptions, seed: int) -> None:
+    def __init__(
+        self, rules: Rules, options: SearchOptions, seed: int, *, from_defaults: bool = True
+    ) -> None:
+        self._from_defaults = from_defaults
         self.options = options
         self.seed = seed
         self.seconds = 0.0  # that it was told its generations took
@@ -194,7 +197,7 @@ class GeneticSearch:
         draws = np.random.default_rng(source.getrandbits(64))
         size = int(min(self.options.population, self.space.size - len(self.trials)))
         brood = _Brood(self.trials, size, source)
-        if self.generation == 0:
+        if self.generation == 0 and self._from_defaults:
             brood.offer(self.space.positions(self.space.defaults), self.space.defaults)
         elif len(self._population.values):
             self._breed(brood, draws)

@@ -33,7 +33,7 @@ class Trials:
         self.generations: list[Batch] = []
         self.seen: set[bytes] = set()
         self.stale = 0  # generations since the last that had a better candidate
-        self._leader = empty_batch(space)
+        self.leader = empty_batch(space)
 
     def __len__(self) -> int:
         return len(self.seen)
@@ -42,10 +42,10 @@ class Trials:
         """Record a generation of new candidates, and score them unless that was done before."""
         scores = self.objective.scores(metrics) if scores is None else scores
         batch = Batch(values.copy(), by_symbol(metrics).copy(), scores)
-        rivals = join([self._leader, batch])
+        rivals = join([self.leader, batch])
         first = self.objective.order(rivals.metrics, rivals.scores)[:1]
-        self.stale = self.stale + 1 if (first < len(self._leader.values)).all() else 0
-        self._leader = rivals.take(first)
+        self.stale = self.stale + 1 if (first < len(self.leader.values)).all() else 0
+        self.leader = rivals.take(first)
         self.generations.append(batch)
         self.seen.update(keys(values))
         return batch
@@ -53,7 +53,7 @@ class Trials:
     @property
     def best_score(self) -> float | None:
         """The best score of a candidate that qualifies, if one does."""
-        scores = self._qualifying_scores(self._leader)
+        scores = self._qualifying_scores(self.leader)
         return float(scores[0]) if len(scores) else None
 
     def everything(self) -> Batch:
@@ -63,7 +63,7 @@ class Trials:
     def winner(self) -> Floats:
         if self.best_score is None:
             raise NoResultError(self.objective.explain_failure(self.everything().metrics))
-        individual: Floats = self._leader.values[0].copy()
+        individual: Floats = self.leader.values[0].copy()
         return individual
 
     def history(self) -> pd.DataFrame:
