@@ -1,0 +1,114 @@
+"""Bars with their predictability removed, and all else kept that could pass for an edge.
+
+One coin for each bar decides whether it is turned upside down. That keeps the drift, clustered
+volatility, the tie between volume and range, and the gaps between sessions, which a shuffle loses.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import reduce
+
+import numpy as np
+from numpy.typing import NDArray
+
+from backtest.window import Window
+from ohlcv.candles import PRICES, Candles, Floats, Integers
+
+# Longer bars are of the traded market if their closes differ by less than this share of a move.
+_SAME_MARKET = 0.1
+
+
+def scramble(
+    symbols: Mapping[str, Candles], windows: Mapping[str, Window], seed: int
+) -> dict[str, Candles]:
+    """The symbols with new prices in their windows. Every other bar and column stays real.
+
+    Bars that close together share a coin, so markets still move together.
+    """
+    spans = {name: slice(windows[name].first, windows[name].last + 1) for name in symbols}
+    instants = reduce(np.union1d, (_closings(symbols[name])[spans[name]] for name in symbols))
+    coins = np.random.default_rng(seed).random(len(instants)) < 0.5
+
+    def reflect(candles: Candles, bars: slice) -> Candles:
+        # Any bar takes the coin of the first traded one to close with it or after it. So the
+        # rules never see a coin before its traded bar has closed.
+        return _reflect(candles, bars, coins[np.searchsorted(instants, _closings(candles)[bars])])
+
+    scrambled = {}
+    for name, real in symbols.items():
+        made, closings, others = reflect(real, spans[name]), _closings(real), {}
+        stretch = real.times[windows[name].first], closings[windows[name].last]
+        for key, other in real.others.items():
+            bars = slice(*np.searchsorted(_closings(other), stretch, side="right").tolist())
+            if bars.start == bars.stop:
+                others[key] = other
+            else:
+                others[key] = _merge_again(other, bars, real, made) or reflect(other, bars)
+        scrambled[name] = replace(made, others=others)
+    return scrambled
+
+
+def _reflect(candles: Candles, bars: slice, coins: NDArray[np.bool_]) -> Candles:
+    """In logs, a coin reflects the bar's gap and body about their means, and swaps its wicks."""
+    open_, high, low, close = (candles.columns[name][bars] for name in PRICES)
+    start = candles.columns["close"][bars.start - 1] if bars.start else open_[0]
+    signs = np.where(coins, -1.0, 1.0)
+    # One running sum of gaps and bodies, so that a step of zero repeats the price exactly.
+    steps = np.zeros((len(coins), 2))
+    gaps = np.log(open_ / np.append(start, close[:-1]))
+    with_gap = slice(0 if bars.start else 1, None)
+    steps[with_gap, 0] = _about_mean(gaps[with_gap], signs[with_gap])
+    steps[:, 1] = _about_mean(np.log(close / open_), signs)
+    opens, closes = start * np.exp(steps.cumsum()).reshape(-1, 2).T
+
+    upper, lower = high / np.maximum(open_, close), np.minimum(open_, close) / low
+    highs = np.maximum(opens, closes) * np.where(coins, lower, upper)
+    lows = np.minimum(opens, closes) / np.where(coins, upper, lower)
+    return _with_prices(candles, bars, opens, highs, lows, closes)
+
+
+def _about_mean(moves: Floats, signs: Floats) -> Floats:
+    """Reflected, then shifted to keep the total. Reflecting about zero would lose the drift."""
+    if not len(moves):
+        return moves
+    mean = moves.mean()
+    deviations = signs * (moves - mean)
+    return np.asarray(deviations + (mean - deviations.mean()))
+
+
+def _merge_again(other: Candles, bars: slice, real: Candles, made: Candles) -> Candles | None:
+    """If `other` is the traded market in longer bars, the same bars of the scrambled market.
+
+    With coins of its own it would wander off, and rules that compare the two would mean nothing.
+    """
+    if other.bar_length <= real.bar_length:
+        return None
+    firsts = np.searchsorted(real.times, other.times[bars])
+    lasts = np.searchsorted(_closings(real), _closings(other)[bars], side="right") - 1
+    firsts = np.minimum(firsts, lasts)  # where the traded bars have a hole, the last one stands in
+    if lasts[0] < 0:
+        return None
+    theirs = other.columns["close"][bars]
+    apart = np.median(np.abs(theirs - real.columns["close"][lasts]))
+    if apart > _SAME_MARKET * np.median(np.abs(theirs - other.columns["open"][bars])):
+        return None
+    open_, high, low, close = (made.columns[name][: lasts[-1] + 1] for name in PRICES)
+    # The pairs bound each bar's own stretch, and what lies between two stretches is dropped.
+    bounds = np.column_stack([firsts, lasts]).ravel()
+    highs = np.maximum(np.maximum.reduceat(high, bounds)[::2], high[lasts])
+    lows = np.minimum(np.minimum.reduceat(low, bounds)[::2], low[lasts])
+    return _with_prices(other, bars, open_[firsts], highs, lows, close[lasts])
+
+
+def _with_prices(candles: Candles, bars: slice, *prices: Floats) -> Candles:
+    columns = dict(candles.columns)
+    for name, values in zip(PRICES, prices, strict=True):
+        columns[name] = columns[name].copy()
+        columns[name][bars] = values
+    return replace(candles, columns=columns)
+
+
+def _closings(candles: Candles) -> Integers:
+    return candles.times + candles.bar_length
