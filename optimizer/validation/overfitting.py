@@ -1,0 +1,65 @@
+"""The probability of backtest overfitting, by combinatorially symmetric cross-validation.
+
+The method is that of Bailey, Borwein, López de Prado and Zhu (2017).
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from itertools import combinations
+
+import numpy as np
+
+from ohlcv.candles import Floats
+from optimizer.study import Study
+from optimizer.validation.sample import BLOCKS, Sample, sample_of
+
+
+@dataclass(frozen=True, kw_only=True)
+class Overfitting:
+    """The shares are of the splits. They are None with nothing to choose from, or too few bars."""
+
+    pbo: float | None  # where the best on one half is no better than the median on the other
+    loss_probability: float | None  # where it makes no profit on the other
+    candidates: int
+    splits: int
+
+
+def overfitting(study: Study) -> Overfitting:
+    return cross_validate(sample_of(study))
+
+
+def cross_validate(sample: Sample) -> Overfitting:
+    slices, candidates = sample.sums.shape
+    alike = (sample.sums == sample.sums[:, :1]).all()
+    if alike or slices < BLOCKS:
+        return Overfitting(pbo=None, loss_probability=None, candidates=candidates, splits=0)
+    halves = np.array(list(combinations(range(BLOCKS), BLOCKS // 2)))
+    sharpes = _sharpes(sample, halves)
+    # In this order, the other half of each split stands as far from the end as it from the start.
+    others = sharpes[::-1]
+    chosen = np.take_along_axis(others, sharpes.argmax(axis=1)[:, None], axis=1)
+    ranks = (others < chosen).sum(axis=1) + ((others == chosen).sum(axis=1) + 1) / 2
+    return Overfitting(
+        pbo=float(np.mean(ranks <= (candidates + 1) / 2)),
+        loss_probability=float(np.mean(chosen <= 0)),
+        candidates=candidates,
+        splits=len(halves),
+    )
+
+
+def _sharpes(sample: Sample, halves: np.ndarray) -> Floats:
+    """In proportion to each candidate's Sharpe ratio on each half. With no trade there, it is 0."""
+
+    def on_halves(values: np.ndarray) -> Floats:
+        blocks = values.reshape(BLOCKS, len(values) // BLOCKS, -1).sum(axis=1)
+        # Not a product of matrices, whose rounding could part candidates that are tied.
+        total = np.zeros((len(halves), blocks.shape[1]))
+        for block in halves.T:
+            total += blocks[block]
+        return total
+
+    sums = on_halves(sample.sums)
+    spread = on_halves(sample.squares) - sums * sums / on_halves(sample.counts)
+    sharpes: Floats = sums / np.sqrt(np.maximum(spread, 1e-30))
+    return sharpes
