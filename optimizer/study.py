@@ -1,0 +1,25 @@
+"""All that a finished search was made of, in memory: what it takes to examine or repeat it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+
+from backtest.costs import Costs
+from ohlcv.candles import Floats
+from optimizer.options import SearchOptions
+from optimizer.splitting import Part
+from strategy.rules import Rules
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Study:
+    rules: Rules  # with the ranges that were searched
+    parts: Mapping[str, Part]  # by symbol
+    options: SearchOptions  # with the generations that it ran, if a time limit ended it
+    costs: Costs
+    seed: int
+    winner: Floats
+    trials: pd.DataFrame  # as `Run.trials`

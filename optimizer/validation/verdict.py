@@ -1,0 +1,120 @@
+"""The rule that turns evidence into one word, and the sentences that explain it."""
+
+from __future__ import annotations
+
+import math
+import statistics
+from typing import Literal, NamedTuple, TypeAlias
+
+from optimizer.validation.luck import LEVEL, ONE_IN, Luck
+from optimizer.validation.walk_forward import WalkForward
+
+Word: TypeAlias = Literal["edge", "no edge", "inconclusive"]
+
+LEAST_TRADES = 20  # in the walk-forward
+LEAST_T = 1.0  # standard errors by which it must beat the drift; see docs/validation.md
+
+_NORMAL = statistics.NormalDist()
+_POWER = _NORMAL.inv_cdf(0.8)  # an edge counts as noticed if four tests of five would pass it
+
+
+class Verdict(NamedTuple):
+    word: Word
+    reasons: list[str]
+    unnoticed_sharpe: float | None = None  # of the largest edge that `no edge` could have missed
+
+
+def passes(walk: WalkForward) -> bool:
+    return _is_ahead(walk) and (walk.excess_t or 0) >= LEAST_T
+
+
+def too_short(bars: int, folds: int) -> Verdict:
+    return Verdict(
+        "inconclusive",
+        [
+            f"There is too little data: {bars:,} bars after the warm-up cannot be cut into {folds} "
+            "folds of a walk-forward.",
+            "More bars would settle it, or with several symbols a longer time that all of them "
+            "cover. Fewer folds (--folds) need fewer.",
+        ],
+    )
+
+
+def judge(luck: Luck, walk: WalkForward, *, attempts: int, years: float) -> Verdict:
+    """`years` is the length of the training bars."""
+    found = [_about_luck(luck, attempts), _about_walk(walk)]
+
+    def unsettled(why: str) -> Verdict:
+        return Verdict("inconclusive", [*found, why])
+
+    if luck.score is None:
+        return unsettled("More bars, a lower min_trades or looser limits would settle it.")
+    if walk.trades < LEAST_TRADES:
+        times = math.ceil(LEAST_TRADES / max(walk.trades, 1))
+        return unsettled(
+            f"That is too few trades to judge by. It would take {LEAST_TRADES}: about {times} "
+            "times as many bars, more symbols, or a higher min_trades."
+        )
+    if luck.planned + 1 < ONE_IN:
+        return unsettled(
+            f"With so few permutations no result can be significant. --permutations {ONE_IN - 1} "
+            "is the least that could settle it, and the default is surer."
+        )
+    if luck.p_value > LEVEL or not _is_ahead(walk):
+        unnoticed = _unnoticed(luck, walk, years)
+        missed = (
+            f"An edge with a yearly Sharpe ratio below {unnoticed:.1f} could have gone unnoticed."
+        )
+        return Verdict("no edge", [*found, missed], unnoticed)
+    if luck.corrected_p_value > LEVEL:
+        more = f"--permutations {ONE_IN * attempts - 1} or " * (
+            luck.planned + 1 < ONE_IN * attempts
+        )
+        return unsettled(
+            f"One of {attempts} attempts may do this well by chance. It would take {more}bars that "
+            "no attempt has seen to settle it."
+        )
+    if not passes(walk):
+        times = (LEAST_T / max(walk.excess_t or 0, 0.1)) ** 2
+        return unsettled(
+            f"Its lead over the drift is within chance. At this rate it would take about "
+            f"{times * walk.years:.2f} years out of sample to settle it, against {walk.years:.2f}."
+        )
+    return Verdict("edge", [*found, "That is evidence about these bars, and no promise of profit."])
+
+
+def _is_ahead(walk: WalkForward) -> bool:
+    return walk.total_return > max(0.0, walk.drift_return)
+
+
+def _about_luck(luck: Luck, attempts: int) -> str:
+    if luck.score is None:
+        return "With no defaults to start from, the search found no candidate that qualifies."
+    corrected = f", or {luck.corrected_p_value:.2g} for {attempts} attempts" * (attempts > 1)
+    return (
+        f"On bars with their predictability removed, {luck.as_good or 'none'} of "
+        f"{luck.permutations} searches scored as well as on the real ones "
+        f"(p = {luck.p_value:.2g}{corrected})."
+    )
+
+
+def _about_walk(walk: WalkForward) -> str:
+    if not walk.trades:
+        return "Tuned on the past alone, it made no trade on the bars that followed."
+    return (
+        f"Tuned on the past alone, it returned {walk.total_return:+,.1%} after costs in "
+        f"{walk.trades:,} trade{'s' * (walk.trades > 1)}, where the market's drift would have "
+        f"given {walk.drift_return:+,.1%} at the same exposure."
+    )
+
+
+def _unnoticed(luck: Luck, walk: WalkForward, years: float) -> float:
+    """The true Sharpe ratio that would pass both tests even if tuning added nothing to it.
+
+    A measured yearly ratio has a standard error of about one over the root of the years.
+    """
+    lucky = [sharpe for sharpe in luck.lucky_sharpes if sharpe is not None]
+    bar = (z := _NORMAL.inv_cdf(1 - LEVEL)) / math.sqrt(years)
+    if len(lucky) > 1:
+        bar = max(bar, statistics.fmean(lucky) + z * statistics.stdev(lucky))
+    return max(bar + _POWER / math.sqrt(years), (LEAST_T + _POWER) / math.sqrt(walk.years))

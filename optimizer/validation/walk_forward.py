@@ -1,0 +1,143 @@
+"""The walk-forward: each fold's winner on the bars that follow it, set against the drift."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backtest.result import Result, backtest_individual
+from backtest.window import Window
+from features.domain import Param
+from ohlcv.candles import Candles, utc_index
+from ohlcv.clock import YEAR
+from optimizer.results import combine_results
+from optimizer.validation.folds import Fold
+from optimizer.validation.searches import Ground, Outcome, Search, Searcher, derive_seed
+
+_FOLDS = 2  # the purpose of their seeds
+
+
+@dataclass(frozen=True, kw_only=True)
+class FoldResult:
+    """`train` and `test` are as `Result.figures`. A fold with no winner has no metrics."""
+
+    params: Mapping[str, Param] | None
+    train: dict[str, Any]
+    test: dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class WalkForward:
+    """The figures are of all test stretches in a row, with several symbols weighted equally."""
+
+    rolling: bool
+    folds: list[FoldResult]
+    years: float
+    trades: int
+    total_return: float
+    drift_return: float  # of the same equity curve, had its mean return been the drift's
+    excess_t: float | None  # by how many standard errors the mean return exceeds the drift's
+    sharpe: float | None
+    max_drawdown: float
+    survival: float | None  # that Sharpe ratio over the folds' mean one on their training bars
+
+
+def walk_forward(
+    ground: Ground,
+    searcher: Searcher,
+    folds: Sequence[Fold],
+    *,
+    seed: int,
+    rolling: bool,
+    report: Callable[[int, int, Outcome], None],
+) -> tuple[WalkForward, pd.Series[float]]:
+    """The figures, and the stitched equity as a multiple of its start."""
+    searches = [Search(derive_seed(seed, _FOLDS, n), fold.train) for n, fold in enumerate(folds)]
+    results, stretches, fitted = [], [], []
+    with closing(searcher(searches)) as outcomes:
+        for done, (fold, outcome) in enumerate(zip(folds, outcomes, strict=True), 1):
+            result, stretch = _trade(ground, fold, outcome)
+            results.append(result)
+            stretches += stretch
+            fitted += [] if outcome.sharpe is None else [outcome.sharpe]
+            report(done, len(folds), outcome)
+
+    bars = pd.concat(stretches).groupby(level=0).sum() / len(ground.symbols)
+    returns, excess = bars["returns"], bars["returns"] - bars["drift"]
+    equity = (1 + returns).cumprod().rename("equity")
+    length = max(candles.bar_length for candles in ground.symbols.values())
+    years = ((bars.index[-1] - bars.index[0]).value + length) / YEAR
+    t_value = _t_value(returns)
+    sharpe = None if t_value is None else t_value / math.sqrt(years)
+    expected = float(np.mean(fitted)) if fitted else 0.0
+    figures = WalkForward(
+        rolling=rolling,
+        folds=results,
+        years=years,
+        trades=sum(each.test["metrics"]["trades"] for each in results if each.params is not None),
+        total_return=float(equity.iloc[-1] - 1),
+        drift_return=float(np.prod(np.maximum(1 + returns - excess.mean(), 0)) - 1),
+        excess_t=_t_value(excess),
+        sharpe=sharpe,
+        max_drawdown=float((1 - equity / equity.cummax().clip(lower=1)).max()),
+        survival=sharpe / expected if sharpe is not None and expected > 0 else None,
+    )
+    return figures, equity
+
+
+def _trade(ground: Ground, fold: Fold, outcome: Outcome) -> tuple[FoldResult, list[pd.DataFrame]]:
+    symbols = ground.symbols
+
+    def replay(windows: Sequence[Window]) -> tuple[dict[str, Any], Mapping[str, Result]]:
+        bounds = {name: w.bounds(symbols[name]) for name, w in zip(symbols, windows, strict=True)}
+        if outcome.winner is None:
+            starts, ends = zip(*bounds.values(), strict=True)
+            return {"from": min(starts), "to": max(ends), "metrics": None}, {}
+        winner, costs = np.array(outcome.winner), ground.costs
+        each = {
+            name: backtest_individual(
+                ground.rules, symbols[name], winner, start=a, end=b, costs=costs
+            )
+            for name, (a, b) in bounds.items()
+        }
+        return combine_results(each, ground.options.combine).figures(), each
+
+    (train, _), (test, tested) = replay(fold.train), replay(fold.test)
+    params = None if outcome.winner is None else ground.rules.decode(np.array(outcome.winner))
+    stretches = [
+        _by_bar(symbols[name], window, tested.get(name))
+        for name, window in zip(symbols, fold.test, strict=True)
+    ]
+    return FoldResult(params=params, train=train, test=test), stretches
+
+
+def _by_bar(candles: Candles, window: Window, result: Result | None) -> pd.DataFrame:
+    """Each bar's return, and what the stretch's mean return would have earned the position held.
+
+    A strategy that is only ever long earns that much in a rising market with no skill at all.
+    """
+    bars = slice(window.first, window.last + 1)
+    times, close = utc_index(candles.times[bars]), candles.columns["close"][bars]
+    returns, exposure = np.zeros(len(times)), np.zeros(len(times))
+    if result is not None:
+        equity, trades = result.equity.to_numpy(), result.trades
+        alive = equity[:-1] > 0
+        np.divide(np.diff(equity), equity[:-1], out=returns[1:], where=alive)
+        entries = times.searchsorted(trades["entry_time"])
+        units = np.where(trades["side"] == "long", 1, -1) * trades["units"].to_numpy(float)
+        for entry, held, amount in zip(entries, trades["bars"], units, strict=True):
+            exposure[entry : entry + held] = amount
+        exposure[1:] *= np.divide(close[:-1], equity[:-1], out=np.zeros(len(alive)), where=alive)
+    drift = exposure * np.mean(close[1:] / close[:-1] - 1)
+    return pd.DataFrame({"returns": returns, "drift": drift}, index=times)
+
+
+def _t_value(values: pd.Series[float]) -> float | None:
+    deviation = float(values.std())
+    return float(values.mean()) / deviation * math.sqrt(len(values)) if deviation > 0 else None
