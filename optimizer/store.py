@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import json
+import math
 import os
 import platform
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from datetime import UTC, datetime
@@ -13,7 +14,10 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
 
+import numpy as np
+
 from backtest.costs import Costs
+from backtest.metrics import METRICS
 from backtest.window import moment_span
 from features.domain import Domain, Param
 from ohlcv.candles import Candles
@@ -22,7 +26,9 @@ from ohlcv.errors import InputError
 from ohlcv.notices import collecting
 from ohlcv.options import DataOptions
 from optimizer.folder import write_folder
+from optimizer.options import SearchOptions
 from optimizer.run import Run
+from optimizer.sample import sample_closes
 from strategy.rules import Rules
 
 FORMAT = 1
@@ -80,6 +86,7 @@ class StoredRun:
     symbols: Mapping[str, StoredSymbol]  # empty if there is one. Else `data` is the first's
     combine: str | None
     genes: Mapping[str, str | None]  # the ranges that were set for the search
+    record: Mapping[str, Any] = field(repr=False)  # all of run.json, of which the rest is unchecked
 
     def has_data(self, candles: Candles) -> bool:
         """Whether these are the run's bars. Bars that were only appended are no change."""
@@ -100,10 +107,10 @@ def write_run(run: Run, origin: Origin, folder: Path) -> Run:
     summary, kept = run.to_dict(), ("data", "simulated", *run.train.costs.to_dict(), "params")
     best = {"format": FORMAT, "strategy": origin.rules.name, **{key: summary[key] for key in kept}}
     files = {
-        "best.json": _json(best),
+        "best.json": encode_json(best),
         "history.csv": run.history.to_csv(lineterminator="\n").encode(),
         "trials.parquet": run.trials.to_parquet(),
-        "run.json": _json(_describe(run, origin)),  # last, because it marks a whole run
+        "run.json": encode_json(_describe(run, origin)),  # last, because it marks a whole run
     }
     try:
         with collecting() as notices:
@@ -142,6 +149,17 @@ def read_run(folder: str | os.PathLike[str]) -> StoredRun:
     )
 
 
+def constraint_digests(rules: Rules) -> list[str]:
+    return sorted(constraint.node.digest for constraint in rules.constraints)
+
+
+def score_of(options: SearchOptions, figures: Sequence[Mapping[str, Any]]) -> float | None:
+    """The score of one candidate with these metrics on each symbol."""
+    metrics = np.array([[[each[name] for name in METRICS]] for each in figures], dtype=np.float64)
+    score = float(options.ranking.scores(metrics)[0])
+    return None if math.isnan(score) else score
+
+
 def _describe(run: Run, origin: Origin) -> dict[str, Any]:
     rules, summary = origin.rules, run.to_dict()
     data = {name: _describe_data(origin, name) for name in origin.symbols}
@@ -161,12 +179,24 @@ def _describe(run: Run, origin: Origin) -> dict[str, Any]:
             "spec": origin.strategy_spec,
             "digest": rules.digest,
             "genes": {gene.name: _describe_gene(gene) for gene in rules.genes},
+            **({"constraints": constraint_digests(rules)} if rules.constraints else {}),
         },
         "data": first if all(origin.data_specs.values()) else first | {"spec": None},
         "settings": settings | run.train.costs.to_dict(),
+        **({} if run.options.objective_name in METRICS else {"formula": _describe_formula(run)}),
         **{key: summary[key] for key in (*kept, *results)},
         **({"symbols": each} if each else {}),
     }
+
+
+def _describe_formula(run: Run) -> dict[str, Any]:
+    """What loads the user's objective from any folder, and a score by which a change shows."""
+    objective, spec = run.options.objective, None
+    if isinstance(objective, str):
+        file, _, function = objective.rpartition(":")
+        spec = f"{Path(file).expanduser().resolve()}:{function}"
+    results = run.train.symbols.values() or [run.train]
+    return {"spec": spec, "score": score_of(run.options, [each.metrics for each in results])}
 
 
 def _describe_data(origin: Origin, symbol: str) -> dict[str, Any]:
@@ -181,6 +211,7 @@ def _describe_data(origin: Origin, symbol: str) -> dict[str, Any]:
         "first": format_instant(candles.times[0]),
         "last": format_instant(candles.times[-1]),
         "fingerprint": candles.fingerprint,
+        "sample": sample_closes(candles),
         **({"others": dict(origin.other_specs)} if origin.other_specs else {}),
     }
 
@@ -201,7 +232,7 @@ def _versions(version: str, engine: str) -> dict[str, str]:
     return versions
 
 
-def _json(document: object) -> bytes:
+def encode_json(document: object) -> bytes:
     return (json.dumps(document, indent=2, allow_nan=False) + "\n").encode()
 
 
@@ -230,6 +261,7 @@ def _parse(document: object, folder: Path) -> StoredRun:
         symbols=_symbols(document),
         combine=_field(document, "settings.combine", str) if "combine" in settings else None,
         genes=_texts(settings, "genes"),
+        record=_field({"record": document}, "record", dict),
     )
 
 
