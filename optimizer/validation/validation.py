@@ -1,0 +1,134 @@
+"""A whole validation: the verdict, and all the evidence beside it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping
+from copy import deepcopy
+from dataclasses import asdict, dataclass, field, fields
+from time import perf_counter
+from typing import Any
+
+import pandas as pd
+
+from backtest.result import backtest_individual
+from ohlcv.candles import COLUMNS
+from optimizer.results import combine_results
+from optimizer.study import Study
+from optimizer.validation import worries
+from optimizer.validation.decision import decide
+from optimizer.validation.deflation import deflate
+from optimizer.validation.fragility import fragility
+from optimizer.validation.intervals import intervals
+from optimizer.validation.looks import Looks, find_looks
+from optimizer.validation.options import ValidationOptions, ValidationProgress
+from optimizer.validation.overfitting import overfitting
+from optimizer.validation.searches import OpenSearcher
+from optimizer.validation.verdict import Word
+
+Evidence = Mapping[str, Any]  # as JSON holds it; docs/validation.md has the keys
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Validation:
+    verdict: Word
+    reasons: list[str]
+    warnings: list[str] = field(repr=False)  # what is worrying, but plays no part in the verdict
+    luck: Evidence | None = field(repr=False)  # both are None if the bars are too few
+    walk_forward: Evidence | None = field(repr=False)
+    unnoticed_sharpe: float | None = field(repr=False)
+    deflated_sharpe: float | None = field(repr=False)
+    pbo: float | None = field(repr=False)
+    deflation: Evidence = field(repr=False)
+    overfitting: Evidence = field(repr=False)
+    holdout: Evidence | None = field(repr=False)  # as `Result.figures`
+    intervals: Evidence | None = field(repr=False)
+    fragility: Evidence = field(repr=False)
+    looks: Evidence = field(repr=False)
+    options: Evidence = field(repr=False)  # with the seed that was used
+    searches: int = field(repr=False)
+    search_seconds: float = field(repr=False)
+    seconds: float = field(repr=False)
+    notices: tuple[str, ...] = field(default=(), repr=False)
+    equity: pd.Series[float] | None = field(default=None, repr=False)  # the walk-forward's
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `validate --json` prints. It has no timings, so one seed gives one document."""
+        left_out = ("equity", "seconds", "search_seconds")
+        kept = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}
+        return deepcopy(kept) | {"notices": list(self.notices)}
+
+    @classmethod
+    def from_dict(cls, document: Evidence, equity: pd.Series[float] | None) -> Validation:
+        given: dict[str, Any] = {"seconds": 0.0, "search_seconds": 0.0, **document}
+        return cls(**given | {"notices": tuple(document["notices"]), "equity": equity})
+
+
+def examine(
+    study: Study,
+    options: ValidationOptions,
+    open_searcher: OpenSearcher,
+    *,
+    looks: Looks | None = None,
+    progress: Callable[[ValidationProgress], object] | None = None,
+) -> Validation:
+    began, looks = perf_counter(), looks or find_looks(study, [], None)
+    decision = decide(
+        study,
+        options,
+        open_searcher,
+        widest=looks.widest,
+        attempts=looks.attempts,
+        progress=progress,
+    )
+    if progress:
+        progress(ValidationProgress("other evidence", 0, 1, perf_counter() - began))
+    deflation, overfit = deflate(study), overfitting(study)
+    held, fragile, holdout = intervals(study), fragility(study), _holdout(study)
+    verdict = decision.verdict
+    return Validation(
+        verdict=verdict.word,
+        reasons=[*verdict.reasons, *_caveats(study, holdout)],
+        warnings=worries.warnings(deflation, overfit, held, fragile),
+        luck=asdict(decision.luck) if decision.luck else None,
+        walk_forward=asdict(decision.walk_forward) if decision.walk_forward else None,
+        unnoticed_sharpe=verdict.unnoticed_sharpe,
+        deflated_sharpe=deflation.probability,
+        pbo=overfit.pbo,
+        deflation=asdict(deflation),
+        overfitting=asdict(overfit),
+        holdout=holdout,
+        intervals=asdict(held) if held else None,
+        fragility=asdict(fragile),
+        looks=looks.to_dict() | {"sentences": looks.sentences()},
+        options=asdict(options) | {"seed": study.seed if options.seed is None else options.seed},
+        searches=len(decision.outcomes),
+        search_seconds=sum(outcome.seconds for outcome in decision.outcomes),
+        seconds=perf_counter() - began,
+        equity=decision.equity,
+    )
+
+
+def _holdout(study: Study) -> dict[str, Any] | None:
+    each = {}
+    for name, (candles, _, held) in study.parts.items():
+        if held is None:
+            return None
+        start, end = held.bounds(candles)
+        each[name] = backtest_individual(
+            study.rules, candles, study.winner, start=start, end=end, costs=study.costs
+        )
+    return combine_results(each, study.options.combine).figures()
+
+
+def _caveats(study: Study, holdout: Evidence | None) -> list[str]:
+    """What must stand beside any verdict."""
+    said = []
+    if holdout and (change := holdout["metrics"]["total_return"]) < 0:
+        said.append(f"The run's own winner lost {-change:.1%} on the held-out bars.")
+    read = study.rules.columns.union(*study.rules.others.values())
+    if extra := sorted(read - set(COLUMNS)):
+        said.append(
+            f"The rules read the data's own column {' and '.join(extra)}, which could not be "
+            "checked. If it was made with knowledge of later bars, this verdict is worthless."
+        )
+    return said
