@@ -60,7 +60,8 @@ class Validation:
     @classmethod
     def from_dict(cls, document: Evidence, equity: pd.Series[float] | None) -> Validation:
         given: dict[str, Any] = {"seconds": 0.0, "search_seconds": 0.0, **document}
-        return cls(**given | {"notices": tuple(document["notices"]), "equity": equity})
+        given.update(notices=tuple(document["notices"]), equity=equity)
+        return cls(**given)
 
 
 def examine(

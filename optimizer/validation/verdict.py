@@ -75,10 +75,10 @@ def judge(luck: Luck, walk: WalkForward, *, attempts: int, years: float) -> Verd
             "no attempt has seen to settle it."
         )
     if not passes(walk):
-        times = (LEAST_T / max(walk.excess_t or 0, 0.1)) ** 2
+        needed = walk.years * (LEAST_T / max(walk.excess_t or 0, 0.1)) ** 2
         return unsettled(
             f"Its lead over the drift is within chance. At this rate it would take about "
-            f"{times * walk.years:.2f} years out of sample to settle it, against {walk.years:.2f}."
+            f"{needed:.2f} years out of sample to settle it, against {walk.years:.2f}."
         )
     return Verdict("edge", [*found, "That is evidence about these bars, and no promise of profit."])
 
