@@ -1,13 +1,21 @@
-"""Earlier looks: what the stored runs on the same bars have already seen and tried."""
+"""Earlier looks: what the stored runs on the same bars have seen and tried. See docs/looks.md."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+import math
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from backtest.window import Window
+from ohlcv.candles import Candles
+from ohlcv.notices import notify
+from optimizer.sample import Recognizer
+from optimizer.splitting import Part
 from optimizer.study import Study
+from optimizer.validation.earlier import Attempt, EarlierSeries, Span, aim_of, read_earlier
+from optimizer.validation.widening import widen
 from strategy.rules import Rules
 
 
@@ -17,23 +25,144 @@ class Looks:
     holdout_looks: int  # this run's included. 0 if it holds no bars out
     attempts: int  # this one included
     widest: Rules
-    widened: Mapping[str, str]  # by gene, the range in words
+    widened: Mapping[str, str] = field(default_factory=dict)  # by gene, the range in words
+    trained_on_holdout: int = 0  # how many of the looks were searches of those bars
+    trained_share: float = 0.0  # the most of the hold-out that one of them searched
+    cut_short: tuple[str, ...] = ()  # genes that `widest` cannot give all that was tried
+    unread: tuple[Path, ...] = ()  # damaged or newer runs
 
     def to_dict(self) -> dict[str, Any]:
         return {
             "runs": [str(run) for run in self.runs],
             "holdout_looks": self.holdout_looks,
+            "trained_on_holdout": self.trained_on_holdout,
+            "trained_share": self.trained_share,
             "attempts": self.attempts,
             "widened": dict(self.widened),
+            "cut_short": list(self.cut_short),
+            "unread": [str(run) for run in self.unread],
         }
 
     def sentences(self) -> list[str]:
-        return ["Attempts made elsewhere cannot be counted."]
+        said = [f"{_count(len(self.runs), 'other stored run')} used these bars."]
+        if notice := self.holdout_notice():
+            said.append(notice)
+        if self.widened:
+            ranges = "; ".join(f"{name} is {words}" for name, words in self.widened.items())
+            said.append(
+                "Other runs of these rules had other ranges, so the luck test and the folds search "
+                f"them all: {ranges}."
+            )
+        if self.cut_short:
+            said.append(
+                f"Not every value that was tried for {', '.join(self.cut_short)} is possible with "
+                "these rules and bars, so the tests leave some out and may be too kind."
+            )
+        if self.attempts > 1:
+            said.append(
+                f"This is one of {self.attempts:,} attempts that differ in rules, timeframe, seed "
+                f"or objective, so the p-value is multiplied by {self.attempts:,}."
+            )
+        return [*said, "Attempts made elsewhere cannot be counted."]
 
     def holdout_notice(self) -> str | None:
-        return None
+        if self.holdout_looks < 2:
+            return None
+        text = (
+            f"The held-out bars have been seen {self.holdout_looks:,} times, this run included, so "
+            "they are no longer a fresh test."
+        )
+        if not self.trained_on_holdout:
+            return text
+        percent = math.ceil(round(100 * self.trained_share, 6))
+        most = "up to " if self.trained_on_holdout > 1 else ""
+        return (
+            f"{text} {_count(self.trained_on_holdout, 'run')} trained on {most}{percent}% of them, "
+            "which is worse than a look."
+        )
 
 
 def find_looks(study: Study, folders: Iterable[Path], own: Path | None) -> Looks:
     """Each of `folders` holds runs' folders. `own` is the study's, if it is stored."""
-    return Looks(runs=(), holdout_looks=1, attempts=1, widest=study.rules, widened={})
+    stored, unread = read_earlier(folders, own)
+    symbols = [_Symbol(part) for part in study.parts.values()]
+    runs, looks, trained = [], 0, []
+    for run in stored:
+        try:
+            pairs = [(one, other) for one in symbols for other in run.series if one.meets(other)]
+        except (TypeError, ValueError, OverflowError):  # its sample is damaged
+            unread.append(run.folder)
+            continue
+        if not pairs:
+            continue
+        runs.append(run)
+        if share := max(one.held_share(other.train) for one, other in pairs):
+            trained.append(share)
+        looks += bool(share or any(one.held_share(other.held) for one, other in pairs))
+    if unread:
+        notify(_explain_unread(unread))
+
+    rules, bar_length = study.rules, symbols[0].candles.bar_length
+    attempt = Attempt(rules.digest, bar_length, study.seed, aim_of(study.options.to_dict()))
+    alike = (run for run in runs if run.attempt.digest == rules.digest)
+    used = dict.fromkeys((gene, run.attempt.bar_length) for run in alike for gene in run.genes)
+    # Three bars must be left to train on.
+    widest, cut_short = widen(rules, used, min(p.train.last for p in study.parts.values()) - 2)
+    return Looks(
+        runs=tuple(run.folder for run in runs),
+        holdout_looks=looks + any(symbol.held for symbol in symbols),
+        attempts=len({attempt, *(run.attempt for run in runs)}),
+        widest=widest,
+        widened={g.name: g.describe() for g in widest.genes if g != rules.domains[g.name]},
+        trained_on_holdout=len(trained),
+        trained_share=max(trained, default=0.0),
+        cut_short=cut_short,
+        unread=tuple(unread),
+    )
+
+
+class _Symbol:
+    """One of the study's series, to hold those of stored runs against."""
+
+    def __init__(self, part: Part) -> None:
+        self.candles = part.candles
+        self.held = _span(part.candles, part.held) if part.held else None
+        self._used = _span(part.candles, Window(part.train.first, (part.held or part.train).last))
+        self._recognizer = Recognizer(part.candles)
+        self._known: dict[str, bool | None] = {}  # by fingerprint
+
+    def meets(self, other: EarlierSeries) -> bool:
+        """Whether the other run used some of the bars that the study does."""
+        if not self._used.shared(Span(other.train.start, (other.held or other.train).end)):
+            return False
+        if not other.sample:
+            return self._is_named(other) or other.fingerprint == self.candles.fingerprint
+        if other.fingerprint not in self._known:
+            self._known[other.fingerprint] = self._recognizer.knows(other.sample, other.bar_length)
+        known = self._known[other.fingerprint]
+        return self._is_named(other) if known is None else known
+
+    def held_share(self, span: Span | None) -> float:
+        if not (self.held and span):
+            return 0.0
+        return self.held.shared(span) / (self.held.end - self.held.start)
+
+    def _is_named(self, other: EarlierSeries) -> bool:
+        return other.source == self.candles.source != Candles.source  # the default names nothing
+
+
+def _span(candles: Candles, window: Window) -> Span:
+    first, last = int(candles.times[window.first]), int(candles.times[window.last])
+    return Span(first, last + candles.bar_length)
+
+
+def _explain_unread(folders: Sequence[Path]) -> str:
+    more = f" and {len(folders) - 1:,} more" if len(folders) > 1 else ""
+    return (
+        f"The count of earlier looks leaves out {folders[0]}{more}: damaged, unreadable or from a "
+        "newer evobt. Restore or remove what is damaged, or upgrade evobt."
+    )
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}s" if number > 1 else f"{'One' if number else 'No'} {noun}"
