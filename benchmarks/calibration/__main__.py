@@ -1,0 +1,38 @@
+"""How often the verdict is wrong, and what it says of the built-in series and of real bars.
+
+    python -m benchmarks.calibration --data ADA.csv BTC.csv
+
+Each finished series is kept, so the script goes on where it was stopped. See docs/calibration.md.
+"""
+
+import argparse
+from collections.abc import Sequence
+from pathlib import Path
+
+from backtest.numba_engine.cache import cache_folder
+from benchmarks.calibration.evidence import Journal
+from benchmarks.calibration.simulated import FIRST_SEED, calibrate
+from benchmarks.calibration.verdicts import on_demos, on_real_bars
+
+_USUAL = ("confirmation", "demos", "real", "time")
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks.calibration", description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=("tuning", *_USUAL), default=_USUAL)
+    parser.add_argument("--data", nargs="+", default=(), metavar="FILE", help="real bars")
+    parser.add_argument("--journal", type=Path, default=cache_folder() / "calibration.jsonl")
+    parser.add_argument("--tables", action="store_true", help="print what is done, and run nothing")
+    options = parser.parse_args(arguments)
+    journal = Journal(options.journal, read_only=options.tables)
+    for section in options.only:
+        if section in FIRST_SEED:
+            calibrate(journal, section)
+        elif section == "demos":
+            on_demos(journal)
+        elif section == "real":
+            on_real_bars(journal, options.data)
+
+
+if __name__ == "__main__":
+    main()

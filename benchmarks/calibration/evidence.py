@@ -1,0 +1,101 @@
+"""The evidence about one series, and the file that keeps it."""
+
+import json
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import partial
+from pathlib import Path
+from time import process_time
+from typing import Any, NamedTuple, TypeAlias
+
+import pandas as pd
+
+from backtest.costs import Costs
+from benchmarks.calibration.cases import rules_of
+from ohlcv.candles import Candles
+from optimizer.options import Acceleration, SearchOptions
+from optimizer.splitting import split_symbols
+from optimizer.study import Study
+from optimizer.validation.decision import decide
+from optimizer.validation.luck import Luck
+from optimizer.validation.options import ValidationOptions
+from optimizer.validation.searches import open_searcher
+from optimizer.validation.verdict import Verdict, judge
+from optimizer.validation.walk_forward import WalkForward
+
+Record: TypeAlias = dict[str, Any]
+
+
+class Budget(NamedTuple):
+    population: int
+    generations: int
+
+    def __str__(self) -> str:
+        return f"{self.population} \N{MULTIPLICATION SIGN} {self.generations}"
+
+
+class Evidence(NamedTuple):
+    luck: Luck
+    walk: WalkForward
+    years: float  # of the training bars
+
+    @classmethod
+    def read(cls, record: Record) -> "Evidence":
+        return cls(Luck(**record["luck"]), WalkForward(**record["walk"]), record["years"])
+
+    @property
+    def verdict(self) -> Verdict:
+        """By today's rule, so that a change to it needs no new searches."""
+        return judge(self.luck, self.walk, attempts=1, years=self.years)
+
+
+def examine(strategy: str, candles: Candles, costs: Costs, budget: Budget, seed: int) -> Record:
+    """Run the tests that decide `validate`'s verdict, as a first look at these bars."""
+    began = process_time()
+    rules = rules_of(strategy, candles.bar_length)
+    options = SearchOptions(population=budget.population, generations=budget.generations)
+    parts = split_symbols({"": candles}, rules.warmup, None, None, options.holdout)
+    # The verdict makes its own searches, and reads neither the run's winner nor its trials.
+    study = Study(
+        rules=rules,
+        parts=parts,
+        options=options,
+        costs=costs,
+        seed=seed,
+        winner=rules.defaults,
+        trials=pd.DataFrame(),
+    )
+    searcher = partial(open_searcher, acceleration=Acceleration(engine="numba", device="cpu"))
+    decision = decide(study, ValidationOptions(), searcher)
+    if decision.luck is None or decision.walk_forward is None:
+        raise SystemExit(f"{candles.source}: {' '.join(decision.verdict.reasons)}")
+    return {
+        "luck": asdict(decision.luck),
+        "walk": asdict(decision.walk_forward) | {"folds": []},
+        "years": parts[""].train.years(candles),
+        "searches": len(decision.outcomes),
+        "cpu_seconds": process_time() - began,
+    }
+
+
+class Journal:
+    """A line of JSON for each finished piece of work, so that a script goes on where it stopped."""
+
+    def __init__(self, path: Path, *, read_only: bool = False) -> None:
+        self._path, self._read_only = path, read_only
+        self._records: dict[str, Record] = {}
+        for line in path.read_text().splitlines() if path.exists() else ():
+            try:
+                record = json.loads(line)
+            except ValueError:  # blank, or cut off by a kill
+                continue
+            self._records[record["key"]] = record
+
+    def get(self, key: str, work: Callable[[], Record]) -> Record | None:
+        """What the work gave, now or before. None if it is yet to be done, and may not be."""
+        if key not in self._records and not self._read_only:
+            self._records[key] = {"key": key, **work()}
+            self._path.parent.mkdir(parents=True, exist_ok=True)
+            with self._path.open("a") as file:
+                file.write(f"\n{json.dumps(self._records[key])}")  # after a cut-off line too
+        return self._records.get(key)
