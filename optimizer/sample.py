@@ -14,6 +14,7 @@ _SIZE = 64
 _ENOUGH = 4  # closes to tell by, since one may be of a bar that was unfinished
 _MOST = 0.75  # the share that must agree, since vendors correct bars
 _ROUNDING = 1e-6  # of a price, which float32 keeps
+_BASIS = 0.003  # of a price, by which two exchanges may differ
 _MOVE_ERROR = 0.02  # of a usual move between two closes of the sample
 
 
@@ -24,7 +25,8 @@ def sample_closes(candles: Candles) -> dict[str, float]:
     unit = next((unit for unit in (WEEK, DAY, HOUR, MINUTE) if unit <= spacing), 1)
     ends = bar_starts(times[0] + spacing * np.arange(1, _SIZE - 1), unit)
     bars = np.unique([0, *np.maximum(np.searchsorted(times, ends) - 1, 0), len(times) - 1])
-    return {format_instant(times[bar]): float(candles.columns["close"][bar]) for bar in bars}
+    closes = candles.columns["close"]
+    return {format_instant(int(times[bar])): float(closes[bar]) for bar in bars}
 
 
 class Recognizer:
@@ -47,7 +49,9 @@ class Recognizer:
         )
         # A bar that ends later has another close, but has been at that price.
         later = (own_ends > ends)[shared]
-        slack = _ROUNDING * np.abs(close)
+        # Two quiet series may be near each other, but not nearer than they are to their own means.
+        basis = np.minimum(_BASIS * close, close.std() / 4 if len(close) >= _ENOUGH else 0)
+        slack = np.maximum(basis, _ROUNDING * close)
         agree = (theirs >= np.where(later, low, close) - slack) & (
             theirs <= np.where(later, high, close) + slack
         )

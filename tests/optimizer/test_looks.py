@@ -164,6 +164,7 @@ def knows(frame, stored):
         lambda bars: bars.astype("float32"),
         lambda bars: bars.round(2),
         lambda bars: bars / 4,
+        lambda bars: bars.mul(1 + np.random.default_rng(0).normal(0, 0.001, len(bars)), axis=0),
         lambda bars: evobt.load(bars, timeframe="4h") / 4,
         *(lambda bars, t=t: evobt.load(bars, timeframe=t) for t in ("45m", "5h", "1d", "1w")),
     ],
