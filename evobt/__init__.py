@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from backtest.devices import DeviceError
     from backtest.result import Result
     from evobt.api import backtest, evaluate, optimize
+    from evobt.validating import validate
     from features.bars import Bars
     from features.genes import Bool, Choice, Duration, Float, Int
     from features.hosted import indicator
@@ -24,6 +25,8 @@ if TYPE_CHECKING:
     from optimizer.pool import WorkerError
     from optimizer.progress import Progress
     from optimizer.run import Run
+    from optimizer.validation.options import ValidationProgress
+    from optimizer.validation.validation import Validation
     from strategy.base import Strategy
     from strategy.sides import Long, Short
 
@@ -49,6 +52,8 @@ __all__ = [
     "Short",
     "Strategy",
     "StrategyError",
+    "Validation",
+    "ValidationProgress",
     "WorkerError",
     "__version__",
     "backtest",
@@ -61,6 +66,7 @@ __all__ = [
     "optimize",
     "sqrt",
     "trade",
+    "validate",
     "where",
 ]
 
@@ -69,6 +75,7 @@ _EXPORTS = {
     "backtest.devices": ("DeviceError",),
     "backtest.result": ("Result",),
     "evobt.api": ("backtest", "evaluate", "optimize"),
+    "evobt.validating": ("validate",),
     "features.bars": ("Bars",),
     "features.genes": ("Bool", "Choice", "Duration", "Float", "Int"),
     "features.mistakes": ("StrategyError",),
@@ -80,6 +87,8 @@ _EXPORTS = {
     "optimizer.pool": ("WorkerError",),
     "optimizer.progress": ("Progress",),
     "optimizer.run": ("Run",),
+    "optimizer.validation.options": ("ValidationProgress",),
+    "optimizer.validation.validation": ("Validation",),
     "strategy.base": ("Strategy",),
     "strategy.sides": ("Long", "Short"),
 }

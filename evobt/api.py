@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -19,7 +19,7 @@ from backtest.result import Result
 from backtest.window import Moment, find_window
 from evobt import __version__
 from evobt.backtesting import backtest_symbols
-from evobt.preparing import prepare
+from evobt.preparing import Data, Symbols, check_others, check_progress, list_symbols, prepare
 from evobt.recent import recall
 from features.domain import Domain
 from ohlcv.candles import Candles, Floats
@@ -45,9 +45,6 @@ from strategy.loader import Loaded, StrategySpec, load_strategy, stop_if_loading
 from strategy.rules import Rules
 
 __all__ = ["backtest", "evaluate", "load", "optimize"]
-
-Data: TypeAlias = DataSpec | Candles
-Symbols: TypeAlias = Data | Sequence[Data] | Mapping[str, Data] | None
 
 _METRIC_NAMES = pd.Index(list(METRICS))
 
@@ -129,7 +126,7 @@ def evaluate(
     The result's `attrs` hold that window, what the work ran on, and the notices.
     """
     stop_if_loading("evaluate")
-    if (count := len(_listed(data))) > 1:
+    if (count := len(list_symbols(data))) > 1:
         raise InputError(
             f"evaluate takes one series, but the data has {count}. Call it once for each symbol."
         )
@@ -239,8 +236,7 @@ def optimize(
         worker_vram_gb=worker_vram_gb,
         worker_timeout=worker_timeout,
     )
-    if progress is not None and not callable(progress):
-        raise InputError(f"progress must be a function, such as print, but it is {progress!r}.")
+    check_progress(progress)
     folder = None if out is None else check_folder(out)
     with collecting() as notices:
         loaded, declared, symbols = _prepare(strategy, data, others)
@@ -250,7 +246,7 @@ def optimize(
             rules,
             loaded.spec,
             symbols,
-            dict(zip(symbols, map(_data_spec, _listed(data)), strict=True)),
+            dict(zip(symbols, map(_data_spec, list_symbols(data)), strict=True)),
             __version__,
             {name: _data_spec(seconds[name]) for name in sorted(rules.others)},
         )
@@ -274,31 +270,11 @@ def optimize(
 def _prepare(
     strategy: StrategySpec, data: Symbols, others: Mapping[str, Data] | None
 ) -> tuple[Loaded, Rules, dict[str, Candles]]:
-    if not isinstance(others, Mapping | None):
-        raise InputError(
-            f"others must map names to bars, but it is {type(others).__name__}. Give a dict such "
-            "as {'btc': 'BTC.csv'}."
-        )
+    check_others(others)
     loaded, options = load_strategy(strategy), DataOptions()
-    openers = [partial(open_candles, each, options) for each in _listed(data)]
+    openers = [partial(open_candles, each, options) for each in list_symbols(data)]
     names = list(data) if isinstance(data, Mapping) else None
     return loaded, *prepare(loaded, openers, names, others or {}, options)
-
-
-def _listed(data: Symbols) -> list[Data | None]:
-    """Each symbol's data."""
-    if isinstance(data, str | bytes) or not isinstance(data, Mapping | Sequence):
-        return [data]
-    listed = list(data.values() if isinstance(data, Mapping) else data)
-    named = not isinstance(data, Mapping) or all(isinstance(name, str) and name for name in data)
-    sound = all(isinstance(each, str | os.PathLike | pd.DataFrame | Candles) for each in listed)
-    if not (listed and named and sound):
-        raise InputError(
-            "The data must be a file's path, a DataFrame or a name such as demo:edge, not a "
-            f"{type(data).__name__} like this one. For several symbols, give a list of those, or "
-            "a dict from names to them."
-        )
-    return [*listed]
 
 
 def _table(metrics: Floats, index: pd.Index[Any]) -> pd.DataFrame:

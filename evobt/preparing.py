@@ -2,11 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import TypeAlias
 
+import pandas as pd
+
 from ohlcv.candles import Candles
+from ohlcv.errors import InputError
 from ohlcv.options import DataOptions
 from ohlcv.others import attach_others, open_others
 from ohlcv.source import DataSpec, further_columns
@@ -15,8 +19,40 @@ from strategy.base import trace
 from strategy.loader import Loaded
 from strategy.rules import Rules
 
+Data: TypeAlias = DataSpec | Candles
+Symbols: TypeAlias = Data | Sequence[Data] | Mapping[str, Data] | None
+
 # Reads one symbol's bars, with these further columns.
 Opener: TypeAlias = Callable[[tuple[str, ...]], Candles]
+
+
+def list_symbols(data: Symbols) -> list[Data | None]:
+    """Each symbol's data."""
+    if isinstance(data, str | bytes) or not isinstance(data, Mapping | Sequence):
+        return [data]
+    listed = list(data.values() if isinstance(data, Mapping) else data)
+    named = not isinstance(data, Mapping) or all(isinstance(name, str) and name for name in data)
+    sound = all(isinstance(each, str | os.PathLike | pd.DataFrame | Candles) for each in listed)
+    if not (listed and named and sound):
+        raise InputError(
+            "The data must be a file's path, a DataFrame or a name such as demo:edge, not a "
+            f"{type(data).__name__} like this one. For several symbols, give a list of those, or "
+            "a dict from names to them."
+        )
+    return [*listed]
+
+
+def check_others(others: object) -> None:
+    if not isinstance(others, Mapping | None):
+        raise InputError(
+            f"others must map names to bars, but it is {type(others).__name__}. Give a dict such "
+            "as {'btc': 'BTC.csv'}."
+        )
+
+
+def check_progress(progress: object) -> None:
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function, such as print, but it is {progress!r}.")
 
 
 def prepare(

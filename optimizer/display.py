@@ -1,7 +1,8 @@
-"""A run as a notebook shows it: the held-out figures first, for only they count."""
+"""A run as a notebook shows it, the held-out figures first, and a validation, its verdict first."""
 
 from __future__ import annotations
 
+from html import escape
 from typing import TYPE_CHECKING
 
 from backtest.charts import equity_chart
@@ -13,13 +14,17 @@ from backtest.display import (
     metric_table,
     paragraph,
     parameter_table,
+    table,
 )
 from backtest.metrics import shown_metrics
 from backtest.result import Result
 from optimizer.run import Run, Split
+from optimizer.validation.sections import LEGEND, sections_of
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
+
+    from optimizer.validation.validation import Validation
 
 _ONLY_HELD_OUT = (
     "Only the held-out figures count. The winner was picked for doing well on the training bars, "
@@ -57,6 +62,19 @@ def run_html(run: Run) -> str:
         paragraph(f"{search}." if run.folder is None else f"{search}, stored in {run.folder}."),
         footnotes(run.train, run.notices),
     )
+
+
+def validation_html(validation: Validation) -> str:
+    parts = [
+        f"<h3>Verdict: {escape(validation.verdict)}</h3>",
+        paragraph(" ".join(validation.reasons)),
+        *(paragraph(f"Warning: {text}") for text in validation.warnings),
+    ]
+    for title, text, tables in sections_of(validation):
+        parts += [f"<h4>{escape(title)}</h4>", paragraph(text)]
+        parts += [table("", headings, rows) for headings, *rows in tables]
+    notes = (paragraph(f"Note: {text}") for text in validation.notices)
+    return block(*parts, paragraph(LEGEND), *notes)
 
 
 def plot_run(run: Run) -> Figure:

@@ -56,6 +56,14 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> Path:
     return beside
 
 
+def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
+    """Put files into a run's folder, in order. None is replaced before all are written in full."""
+    with _scratch(folder / _scratch_name()) as scratch:
+        _write(scratch, files)
+        for name in files:
+            (scratch / name).replace(folder / name)
+
+
 def _create(folder: Path, files: Mapping[str, bytes]) -> bool:
     """Build the folder under another name and rename it, which fails if it has been taken."""
     folder = folder.resolve()

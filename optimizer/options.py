@@ -1,7 +1,7 @@
 """What a search is asked to do, and on what hardware. The defaults stand here alone."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any
 
@@ -61,6 +61,12 @@ class SearchOptions:
     def objective_name(self) -> str:
         """A metric's name, `FILE.py:function` or `function()`. Only the first is in METRICS."""
         return str(self.ranking.aim)
+
+    def untimed(self, generations: int | None) -> "SearchOptions":
+        """With no time limit, so that a seed repeats it. `generations` is where one ended it."""
+        if self.time_limit is None:
+            return self
+        return replace(self, time_limit=None, generations=generations or self.generations)
 
     def to_dict(self) -> dict[str, Any]:
         """The options as JSON can hold them."""

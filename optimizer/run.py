@@ -11,9 +11,11 @@ import pandas as pd
 
 from backtest.result import Result
 from features.domain import Param
+from ohlcv.errors import InputError
 from optimizer.options import SearchOptions
 from optimizer.placement import Placement
 from optimizer.progress import Ending
+from optimizer.study import Study
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -60,6 +62,8 @@ class Run(Placement):
     genes: Mapping[str, str] = field(default_factory=dict, repr=False)  # the ranges that were set
     folder: Path | None = None
     notices: tuple[str, ...] = ()
+    _study: Study = field(repr=False)
+    _fingerprints: tuple[str, ...] = field(repr=False)  # of its symbols' bars, as they were
 
     @property
     def exhausted(self) -> bool:
@@ -142,3 +146,14 @@ class Run(Placement):
         from optimizer.display import run_html
 
         return "".join(map(run_html, self.symbols.values())) or run_html(self)
+
+
+def study_of(run: Run) -> Study:
+    """What the run was made of. Its bars may share their memory with the user's DataFrame."""
+    for part, then in zip(run._study.parts.values(), run._fingerprints, strict=True):
+        if part.candles.head(len(part.candles)).fingerprint != then:
+            raise InputError(
+                "The DataFrame that this run searched has been changed in place since. Run the "
+                "search again, or change only a copy of it."
+            )
+    return run._study

@@ -150,7 +150,7 @@ def read_run(folder: str | os.PathLike[str]) -> StoredRun:
 
 
 def constraint_digests(rules: Rules) -> list[str]:
-    return sorted(constraint.node.digest for constraint in rules.constraints)
+    return sorted(constraint.node.digest.hex() for constraint in rules.constraints)
 
 
 def score_of(options: SearchOptions, figures: Sequence[Mapping[str, Any]]) -> float | None:
@@ -179,7 +179,7 @@ def _describe(run: Run, origin: Origin) -> dict[str, Any]:
             "spec": origin.strategy_spec,
             "digest": rules.digest,
             "genes": {gene.name: _describe_gene(gene) for gene in rules.genes},
-            **({"constraints": constraint_digests(rules)} if rules.constraints else {}),
+            "constraints": constraint_digests(rules),
         },
         "data": first if all(origin.data_specs.values()) else first | {"spec": None},
         "settings": settings | run.train.costs.to_dict(),

@@ -28,6 +28,7 @@ from optimizer.progress import Progress
 from optimizer.results import combine_results
 from optimizer.run import Run, Split
 from optimizer.splitting import Part, split_symbols
+from optimizer.study import Study
 from optimizer.supervisor import Supervisor
 from strategy.rules import Rules
 
@@ -128,6 +129,16 @@ def tune(
             f"The winner was chosen on few trades: {trades} on the training bars, where under "
             f"{_FEW_TRADES} is easily luck. Give the search more bars, or raise min_trades."
         )
+    trials = search.trials.to_frame()
+    study = Study(
+        rules=rules,
+        parts=parts,
+        options=options.untimed(search.generation if search.ended == "time_limit" else None),
+        costs=costs,
+        seed=seed,
+        winner=winner,
+        trials=trials.copy(deep=False),  # the user may change the run's own
+    )
     return Run(
         params=rules.decode(winner),
         seed=seed,
@@ -141,7 +152,9 @@ def tune(
         defaults=on_both(partial(backtest, rules.defaults)),
         buy_and_hold=on_both(partial(buy_and_hold, costs=costs)),
         history=search.trials.history(),
-        trials=search.trials.to_frame(),
+        trials=trials,
+        _study=study,
+        _fingerprints=tuple(part.candles.fingerprint for part in training),
     )
 
 

@@ -17,6 +17,7 @@ from evobt.commands.shell import program
 from evobt.commands.signal import signal
 from evobt.commands.strategies import strategies
 from evobt.commands.terminal import Messages, escape_unencodable
+from evobt.commands.validate import validate
 from ohlcv.errors import EvobtError, InputError
 
 NO_RESULT = 1
@@ -28,6 +29,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(optimize)
+app.command()(validate)
 app.command()(backtest)
 app.command()(signal)
 app.command()(new)

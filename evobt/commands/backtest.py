@@ -45,6 +45,7 @@ def backtest(
     from evobt.commands.selection import given_data_options
     from evobt.commands.summary import by_window, describe_backtest
     from optimizer.run import Split
+    from optimizer.validation.stored import stored_verdict
 
     with working() as messages:
         replay = plan_replay(
@@ -60,8 +61,13 @@ def backtest(
         outcome = replay.perform()
         exports.write(by_window(outcome) if isinstance(outcome, Split) else outcome)
     if not as_json:
+        verdict = (
+            stored_verdict(replay.run.folder) if run and replay.run and replay.faithful else None
+        )
         print_lines(
-            describe_backtest(outcome, replay.inputs, exports.paths, faithful=replay.faithful)
+            describe_backtest(
+                outcome, replay.inputs, exports.paths, faithful=replay.faithful, verdict=verdict
+            )
         )
     elif isinstance(outcome, Split):
         shown = (outcome.holdout or outcome.train).to_dict()

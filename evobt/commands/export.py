@@ -14,8 +14,9 @@ import pandas as pd
 
 from backtest.result import Result
 from ohlcv.errors import InputError
+from optimizer.validation.stored import EQUITY, RECORD
 
-_RUN_FILES = ("best.json", "run.json", "history.csv", "trials.parquet")
+_RUN_FILES = ("best.json", "run.json", "history.csv", "trials.parquet", RECORD, EQUITY)
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import glob
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
@@ -127,16 +128,23 @@ def open_inputs(
         names, files = list(run.symbols), [symbol.data for symbol in run.symbols.values()]
     others = {**(_others_of(run, sources) if run else {}), **sources.others}
     openers = [partial(select_bars, settings, reading, run, file) for file in files]
-    try:
+    with guarding_load(str(settings.strategy)):
         with settings.explaining("strategy"):
             loaded = load_strategy(settings.strategy or DEFAULT)
         rules, symbols = prepare(loaded, openers, names, others, file_options(settings, reading))
+    return Inputs(loaded, rules, symbols)
+
+
+@contextmanager
+def guarding_load(strategy: str) -> Iterator[None]:
+    """A strategy file that calls `exit` must not pass for a command that succeeded."""
+    try:
+        yield
     except SystemExit:
         raise InputError(
-            f"{settings.strategy} ended the program as it was loaded. Put its own script under "
+            f"{strategy} ended the program as it was loaded. Put its own script under "
             '`if __name__ == "__main__":`.'
         ) from None
-    return Inputs(loaded, rules, symbols)
 
 
 def check_window(settings: Settings, *symbols: Candles) -> None:

@@ -43,8 +43,15 @@ def format_seconds(seconds: float) -> str:
     return f"{seconds:.1f}s" if seconds < 10 else format_span(round(seconds) * SECOND)
 
 
-def paragraph(text: str, style: str = "") -> list[Text]:
-    lines = textwrap.wrap(printable(text), WIDTH, break_long_words=False, break_on_hyphens=False)
+def paragraph(text: str, style: str = "", *, bullet: str = "") -> list[Text]:
+    lines = textwrap.wrap(
+        printable(text),
+        WIDTH,
+        initial_indent=bullet,
+        subsequent_indent=" " * len(bullet),
+        break_long_words=False,
+        break_on_hyphens=False,
+    )
     return [Text(line, style) for line in lines]
 
 

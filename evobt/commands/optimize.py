@@ -1,11 +1,23 @@
 """`evobt optimize`"""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
 import typer
+from rich.text import Text
 
 from evobt.commands import options
+from evobt.commands.shell import command_line
 from evobt.commands.terminal import print_json, print_lines, working
+from evobt.commands.validate import watch_validation
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting, notify
+
+if TYPE_CHECKING:
+    from evobt.settings import Settings
+    from optimizer.run import Run
+    from optimizer.validation.validation import Validation
 
 
 @options.with_groups
@@ -42,6 +54,7 @@ def optimize(
     worker_vram_gb: options.WorkerVram = None,
     worker_timeout: options.WorkerTimeout = None,
     out: options.Out = None,
+    validate: options.Validate = False,
     tz: options.Zone = None,
     columns: options.Columns = None,
     dates: options.Dates = None,
@@ -55,7 +68,8 @@ def optimize(
     """Search a strategy's genes and test the winner.
 
     The search never sees the last part of the window, and only the winner's figures on those
-    held-out bars count. The run is stored in a folder, which `backtest --run` replays.
+    held-out bars count. The run is stored in a folder, which `backtest --run` replays and
+    `validate` judges.
     """
     from evobt import api
     from evobt.commands.export import Exports
@@ -65,10 +79,12 @@ def optimize(
     from evobt.commands.progress import showing_progress
     from evobt.commands.selection import given_data_options
     from evobt.commands.summary import by_window, describe_run
+    from evobt.commands.verdict import describe_validation
     from evobt.settings import read_settings
+    from evobt.validating import looks_at
     from optimizer.folder import check_folder, fresh_folder
     from optimizer.progress import Progress
-    from optimizer.run import Split
+    from optimizer.run import Split, study_of
 
     with working() as messages:
         ranges = parse_assignments(genes or ())
@@ -101,7 +117,34 @@ def optimize(
             exports.write(by_window(Split(run.train, run.holdout)))
         except InputError as error:
             raise InputError(f"{error} The run itself is stored in {run.folder}.") from None
+        study = study_of(run)
+        if seen_before := looks_at(study, run.folder, settings.runs_dir).holdout_notice():
+            notify(seen_before)
+    document = run.to_dict() | {"notices": messages.notices}
+    if not as_json:
+        print_lines(describe_run(run, inputs, exports.paths, validating=validate))
+    if validate:
+        validation, stored = _go_on(run, settings, messages.notices)
+        document["validation"] = validation.to_dict()
+        if not as_json:
+            print_lines(
+                [Text(), *describe_validation(validation, study, run.folder if stored else None)]
+            )
     if as_json:
-        print_json(run.to_dict() | {"notices": messages.notices})
-    else:
-        print_lines(describe_run(run, inputs, exports.paths))
+        print_json(document)
+
+
+def _go_on(run: Run, settings: Settings, notices: list[str]) -> tuple[Validation, bool]:
+    from optimizer.run import study_of
+    from optimizer.validation.options import ValidationOptions
+
+    with working() as messages:
+        messages.notices += notices  # which have been shown
+        try:
+            return watch_validation(
+                study_of(run), run.folder, ValidationOptions(), settings, messages
+            )
+        except BaseException:
+            again = command_line("validate", str(run.folder))
+            messages.say(f"The run itself is stored. To validate it: {again}")
+            raise

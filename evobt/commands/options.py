@@ -10,7 +10,7 @@ from functools import wraps
 from inspect import Parameter, signature
 from typing import Annotated, Any, get_args
 
-from typer import Option
+from typer import Argument, Option
 
 
 def _flag(name: str, metavar: str, text: str, default: str = "") -> Any:
@@ -221,6 +221,37 @@ Assignments = Annotated[
 ]
 Run = Annotated[
     str | None, _flag("--run", "DIR", "A run's winner, with its strategy, data, costs and windows.")
+]
+
+RunFolder = Annotated[str, Argument(metavar="RUN", help="A run's folder.", show_default=False)]
+StrategyAgain = Annotated[
+    str | None,
+    _flag("--strategy", "FILE.py", "The run's strategy, if it has moved or was given in Python."),
+]
+DataAgain = Annotated[
+    list[str] | None,
+    _flag("--data", "FILE", "The run's bars, likewise. It repeats, for several symbols."),
+]
+ObjectiveAgain = Annotated[
+    str | None, _flag("--objective", "FILE.py:function", "The run's own objective, likewise.")
+]
+
+Validate = Annotated[bool, Option("--validate", help="Go on to a verdict: edge or luck.")]
+Permutations = Annotated[
+    int | None,
+    _flag(
+        "--permutations",
+        "N",
+        "The most searches on bars with their predictability removed.",
+        "99, or more after many attempts",
+    ),
+]
+Folds = Annotated[int | None, _flag("--folds", "N", "Stretches of the walk-forward.", "5")]
+Rolling = Annotated[
+    bool, Option("--rolling", help="Train each fold on equally many bars, not on all its past.")
+]
+ValidationSeed = Annotated[
+    str | None, _flag("--seed", "N", "One seed gives one verdict.", "the run's")
 ]
 
 Out = Annotated[

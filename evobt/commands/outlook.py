@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -24,6 +23,7 @@ from ohlcv.candles import Candles
 from ohlcv.clock import format_duration
 from ohlcv.errors import InputError
 from optimizer.store import StoredRun, read_run
+from optimizer.validation.stored import stored_verdict
 from strategy.rules import Rules
 
 _RESTORE = "Restore the strategy, or search again."
@@ -54,6 +54,7 @@ class Outlook:
         intent, candles = self.intent, self.candles
         setting = {
             "Strategy": f"{self.run.strategy_name}, the winner in {self.run.folder}",
+            **({"Verdict": verdict} if (verdict := stored_verdict(self.run.folder)) else {}),
             "Data": f"{candles.source}, replayed from {intent.start}",
             "Last bar": f"{intent.last_bar} ({format_span(candles.bar_length)}), which closed at "
             f"a price of {_price(intent.close)}",
@@ -75,7 +76,7 @@ def find_outlook(
         flags = {**flags, "start": Entry(run.train[0], str(run.folder / "run.json"))}
     _, inputs = settle_inputs(flags, reading, run, sources)
     rules, candles = inputs.rules, inputs.candles
-    record = json.loads((run.folder / "run.json").read_bytes())
+    record = run.record
     check_length(candles, run, run.bar_length)
     if not run.has_rules(rules):
         raise InputError(

@@ -1,7 +1,8 @@
-"""A search's progress on standard error: one live line, or a plain line now and then."""
+"""Progress on standard error: one live line, or a plain line now and then."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from rich.live import Live
 from rich.text import Text
@@ -10,6 +11,9 @@ from backtest.metrics import format_metric
 from evobt.commands.layout import format_seconds
 from evobt.commands.terminal import Messages
 from optimizer.progress import Progress
+
+if TYPE_CHECKING:
+    from optimizer.validation.options import ValidationProgress
 
 _QUIET_SECONDS = 5.0
 
@@ -28,6 +32,34 @@ def showing_progress(messages: Messages) -> Iterator[Callable[[Progress], None]]
         last = progress.generation == progress.generations
         if progress.generation and (last or progress.seconds >= due):
             messages.say(describe(progress))
+            due = progress.seconds + _QUIET_SECONDS
+
+    yield log
+
+
+@contextmanager
+def showing_validation(messages: Messages) -> Iterator[Callable[["ValidationProgress"], None]]:
+    console, began, due = messages.console, 0.0, 0.0
+
+    def line(progress: "ValidationProgress") -> str:
+        nonlocal began
+        text = f"{progress.step.capitalize()}  {progress.done:,}/{progress.planned:,}"
+        if not progress.done:
+            began = progress.seconds
+        elif left := progress.planned - progress.done:
+            seconds = (progress.seconds - began) / progress.done * left
+            text += f"  at most about {format_seconds(seconds)} left"
+        return text
+
+    if console.is_interactive:
+        with Live(Text("Preparing..."), console=console, transient=True) as live:
+            yield lambda progress: live.update(Text(line(progress)))
+        return
+
+    def log(progress: "ValidationProgress") -> None:
+        nonlocal due
+        if not progress.done or progress.seconds >= due:
+            messages.say(line(progress))
             due = progress.seconds + _QUIET_SECONDS
 
     yield log

@@ -33,7 +33,7 @@ _LEGEND = (
     "All figures are after costs. Sharpe, Sortino and CAGR are annualised. Exposure is a share of "
     "the bars, and costs paid are a share of the starting capital."
 )
-_SIMULATED = (
+SIMULATED = (
     "These bars are simulated, so the figures say nothing about any market. For real bars, use "
     "--data FILE or --data demo:sp500."
 )
@@ -58,7 +58,9 @@ _COMBINED = {
 _FEW_TRADES = 30
 
 
-def describe_run(run: Run, inputs: Inputs, files: Mapping[str, Path]) -> list[Text]:
+def describe_run(
+    run: Run, inputs: Inputs, files: Mapping[str, Path], *, validating: bool = False
+) -> list[Text]:
     winner = Split(run.train, run.holdout)
     tried = f"{format_count(run.evaluations, 'backtest')} in {format_seconds(run.seconds)}"
     search = {
@@ -70,6 +72,9 @@ def describe_run(run: Run, inputs: Inputs, files: Mapping[str, Path]) -> list[Te
         **_fallback(run.fallback),
     }
     stored = {"Run": str(run.folder), **_files(files)}
+    stored["Replay"] = command_line("backtest", "--run", str(run.folder))
+    if not validating:
+        stored["Validate"] = command_line("validate", str(run.folder))
     return page(
         facts(_setting(run.train, inputs) | _windows(winner) | search),
         _parameters(run.train, inputs, "Winner"),
@@ -81,12 +86,17 @@ def describe_run(run: Run, inputs: Inputs, files: Mapping[str, Path]) -> list[Te
         paragraph(_LEGEND, "dim"),
         _reading(winner),
         _simulated(run.train),
-        facts(stored | {"Replay": command_line("backtest", "--run", str(run.folder))}),
+        facts(stored),
     )
 
 
 def describe_backtest(
-    outcome: Result | Split, inputs: Inputs, files: Mapping[str, Path], *, faithful: bool = True
+    outcome: Result | Split,
+    inputs: Inputs,
+    files: Mapping[str, Path],
+    *,
+    faithful: bool = True,
+    verdict: str | None = None,
 ) -> list[Text]:
     """One window, or a run's two. `faithful` says that they are the run's own figures."""
     if isinstance(outcome, Split):
@@ -96,8 +106,9 @@ def describe_backtest(
         first = outcome
         reading = [] if len(first.trades) else paragraph(_NO_TRADES, "bold")
     engine = {"Engine": f"{first.engine} on {first.device}", **_fallback(first.fallback)}
+    judged = {"Verdict": verdict} if verdict else {}
     return page(
-        facts(_setting(first, inputs) | _windows(outcome) | engine),
+        facts(_setting(first, inputs) | _windows(outcome) | engine | judged),
         _parameters(first, inputs, "Value"),
         *(_titled(name, _windows(own)) + _metrics(own) for name, own in outcome.symbols.items()),
         _combined(first) + _metrics(outcome),
@@ -260,4 +271,4 @@ def _reading(winner: Split) -> list[Text]:
 
 
 def _simulated(result: Result) -> list[Text]:
-    return paragraph(_SIMULATED, "yellow") if result.simulated else []
+    return paragraph(SIMULATED, "yellow") if result.simulated else []

@@ -33,6 +33,7 @@ class Validation:
     verdict: Word
     reasons: list[str]
     warnings: list[str] = field(repr=False)  # what is worrying, but plays no part in the verdict
+    objective: str = field(repr=False)  # what its scores are of
     luck: Evidence | None = field(repr=False)  # both are None if the bars are too few
     walk_forward: Evidence | None = field(repr=False)
     unnoticed_sharpe: float | None = field(repr=False)
@@ -63,6 +64,11 @@ class Validation:
         given.update(notices=tuple(document["notices"]), equity=equity)
         return cls(**given)
 
+    def _repr_html_(self) -> str:
+        from optimizer.display import validation_html
+
+        return validation_html(self)
+
 
 def examine(
     study: Study,
@@ -90,6 +96,7 @@ def examine(
         verdict=verdict.word,
         reasons=[*verdict.reasons, *_caveats(study, holdout)],
         warnings=worries.warnings(deflation, overfit, held, fragile),
+        objective=study.options.objective_name,
         luck=asdict(decision.luck) if decision.luck else None,
         walk_forward=asdict(decision.walk_forward) if decision.walk_forward else None,
         unnoticed_sharpe=verdict.unnoticed_sharpe,

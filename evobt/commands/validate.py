@@ -1,0 +1,108 @@
+"""`evobt validate`"""
+
+from __future__ import annotations
+
+from dataclasses import fields
+from typing import TYPE_CHECKING
+
+import typer
+
+from evobt.commands import options
+from evobt.commands.terminal import Messages, print_json, print_lines, working
+
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from evobt.settings import Settings
+    from optimizer.study import Study
+    from optimizer.validation.options import ValidationOptions
+    from optimizer.validation.validation import Validation
+
+
+def validate(
+    context: typer.Context,
+    run: options.RunFolder,
+    permutations: options.Permutations = None,
+    folds: options.Folds = None,
+    rolling: options.Rolling = False,
+    seed: options.ValidationSeed = None,
+    engine: options.Engine = None,
+    device: options.Device = None,
+    fallback: options.Fallback = None,
+    workers: options.Workers = None,
+    worker_vram_gb: options.WorkerVram = None,
+    worker_timeout: options.WorkerTimeout = None,
+    strategy: options.StrategyAgain = None,
+    data: options.DataAgain = None,
+    others: options.Others = None,
+    objective: options.ObjectiveAgain = None,
+    tz: options.Zone = None,
+    columns: options.Columns = None,
+    dates: options.Dates = None,
+    decimal: options.Decimal = None,
+    adjust: options.Adjust = False,
+    repair: options.Repair = False,
+    as_json: options.Json = False,
+) -> None:
+    """Edge or luck? Give a verdict on a run, and the evidence.
+
+    It repeats the search on bars with their predictability removed, and walks it forward, so it
+    takes up to a hundred times as long as the search did. The verdict is stored in the run's
+    folder. The exit status is 0 whatever the verdict.
+    """
+    from pathlib import Path
+
+    from evobt.commands.inputs import given_flags, given_sources, guarding_load
+    from evobt.commands.selection import given_data_options
+    from evobt.commands.verdict import describe_validation
+    from evobt.reopening import reopen
+    from evobt.settings import Settings, read_settings
+    from optimizer.options import Acceleration
+    from optimizer.validation.options import ValidationOptions
+
+    with working() as messages:
+        # The run settles all that the environment could say of the search.
+        open_to_it = {"runs_dir", "data_dir", *(field.name for field in fields(Acceleration))}
+        settled = dict.fromkeys(Settings.model_fields.keys() - open_to_it)
+        settings = read_settings(given_flags(context), stored=settled)
+        chosen = ValidationOptions(
+            permutations=permutations,
+            folds=ValidationOptions.folds if folds is None else folds,
+            rolling=rolling,
+            seed=settings.seed,
+        )
+        sources, folder = given_sources(context), Path(run).expanduser()
+        with guarding_load(strategy or f"The strategy of {run}"):
+            study = reopen(
+                run,
+                strategy=strategy,
+                data=sources.data or None,
+                others=sources.others,
+                objective=settings.objective,
+                reading=given_data_options(context),
+                data_dir=settings.data_dir,
+            )
+        validation, stored = watch_validation(study, folder, chosen, settings, messages)
+    if as_json:
+        print_json(validation.to_dict() | {"run": str(folder)})
+    else:
+        print_lines(describe_validation(validation, study, folder if stored else None))
+
+
+def watch_validation(
+    study: Study,
+    folder: Path | None,
+    chosen: ValidationOptions,
+    settings: Settings,
+    messages: Messages,
+) -> tuple[Validation, bool]:
+    """Validate with progress shown. Also whether the result is stored."""
+    from evobt.commands.progress import showing_validation
+    from evobt.validating import validate_study
+    from optimizer.options import Acceleration
+
+    acceleration = Acceleration(**settings.arguments(Acceleration))
+    with showing_validation(messages) as show:
+        return validate_study(
+            study, folder, chosen, acceleration, settings.runs_dir, show, messages.notices
+        )

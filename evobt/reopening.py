@@ -1,0 +1,125 @@
+"""From a run's folder to all that its search was made of. Nothing here needs a terminal."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from backtest.window import moment_span
+from evobt.preparing import Data, Symbols, check_others, gather, list_symbols
+from ohlcv.candles import Candles
+from ohlcv.clock import DAY
+from ohlcv.errors import InputError
+from ohlcv.options import FILE_OPTIONS, STORE_OPTIONS, DataOptions
+from ohlcv.source import open_candles, open_stored
+from ohlcv.store import stored_bars
+from optimizer.formula import ObjectiveFunction
+from optimizer.restoring import restore_rules, restore_study
+from optimizer.store import StoredRun, read_run
+from optimizer.study import Study
+from strategy.base import trace
+from strategy.loader import StrategySpec, load_strategy
+
+
+def reopen(
+    folder: str | os.PathLike[str],
+    *,
+    strategy: StrategySpec | None = None,
+    data: Symbols = None,
+    others: Mapping[str, Data] | None = None,
+    objective: str | ObjectiveFunction | None = None,
+    reading: Mapping[str, Any] | None = None,
+    data_dir: str | None = None,
+) -> Study:
+    """The study of a stored run, or an `InputError` that says what has changed since.
+
+    The arguments give again what has moved, or was only ever in memory. `reading` holds
+    `DataOptions` that outrank the run's, and `data_dir` is where a ticker's store has moved to.
+    """
+    run = read_run(folder)
+    check_others(others)
+    with _source(run, "strategy", given=strategy is not None):
+        loaded = load_strategy(
+            _needed(run, "strategy", run.strategy) if strategy is None else strategy
+        )
+    rules = restore_rules(run, replace(trace(loaded.strategy, run.bar_length), name=loaded.name))
+
+    kept = {name: value for name, value in run.data_options.items() if name not in STORE_OPTIONS}
+    options = DataOptions(**{**kept, **(reading or {})})
+    if data is None and "ticker" in run.data_options:
+        openers = [partial(_open_ticker, run, data_dir)]
+    else:
+        specs = [symbol.data for symbol in run.symbols.values()] or [run.data]
+        sources = (
+            [_needed(run, "data", spec) for spec in specs] if data is None else list_symbols(data)
+        )
+        openers = [partial(_open, run, source, options) for source in sources]
+    seconds: dict[str, Data] = {
+        name: _needed(run, name, spec)
+        for name, spec in run.others.items()
+        if name not in (others or {})
+    }
+    names = list(data) if isinstance(data, Mapping) else list(run.symbols) * (data is None)
+    with _source(run, "data", given=data is not None):
+        symbols = gather(
+            rules, openers[0](()), openers, names, {**seconds, **(others or {})}, options
+        )
+    return restore_study(run, rules, symbols, objective)
+
+
+def _needed(run: StoredRun, name: str, spec: str | None) -> str:
+    if spec is None:
+        how = f"--{name}, or in Python {name}="
+        if name not in ("strategy", "data"):
+            name, how = f"second symbol {name}", f"--with {name}=FILE, or in Python others="
+        raise InputError(
+            f"The run in {run.folder} was given its {name} in Python, not as a file, so it cannot "
+            f"be loaded again. Name it with {how}."
+        )
+    return spec
+
+
+@contextmanager
+def _source(run: StoredRun, name: str, *, given: bool) -> Iterator[None]:
+    """Add to a failure that it was the run which named the file."""
+    try:
+        yield
+    except InputError as error:
+        if given or str(run.folder) in str(error):
+            raise
+        flags = f"--{name}" + " or --with" * bool(name == "data" and run.others)
+        raise InputError(
+            f"{error}\nThe run in {run.folder} names it. If it has moved, use {flags}."
+        ) from error
+
+
+def _open(
+    run: StoredRun, data: Data | None, options: DataOptions, extra: tuple[str, ...]
+) -> Candles:
+    if isinstance(data, pd.DataFrame):  # which has been read already
+        options = DataOptions(**{n: v for n, v in options.given().items() if n not in FILE_OPTIONS})
+    # Appended bars may have changed the usual spacing.
+    return replace(open_candles(data, options, extra), bar_length=run.bar_length)
+
+
+def _open_ticker(run: StoredRun, data_dir: str | None, extra: tuple[str, ...]) -> Candles:
+    options = DataOptions(**run.data_options)
+    store = options.data_dir or ""
+    first, last, trained = (moment_span(time, "a time")[0] for time in (*run.span, run.train[0]))
+    bars = stored_bars(
+        store if Path(store).is_dir() else data_dir or store,
+        str(options.ticker),
+        options.timeframe,
+        exchange=options.exchange,
+        start=trained,
+        end=last if run.bar_length <= DAY else None,  # the store would cut a longer last bar short
+    )
+    # The store may have grown since, and more history would change the indicators.
+    return open_stored(bars[bars.index >= pd.Timestamp(first, tz="UTC")], options, extra)

@@ -1,0 +1,135 @@
+"""`validate`: from a run or its folder to a verdict, which is stored with the run."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from evobt.preparing import Data, Symbols, check_progress
+from evobt.reopening import reopen
+from ohlcv.errors import InputError
+from ohlcv.notices import collecting, notify
+from optimizer.formula import ObjectiveFunction
+from optimizer.options import Acceleration
+from optimizer.run import Run, study_of
+from optimizer.store import read_run
+from optimizer.study import Study
+from optimizer.validation.looks import Looks, find_looks
+from optimizer.validation.options import ValidationOptions, ValidationProgress
+from optimizer.validation.searches import open_searcher
+from optimizer.validation.stored import write_validation
+from optimizer.validation.validation import Validation, examine
+from strategy.loader import StrategySpec, stop_if_loading
+
+
+def validate(
+    run: Run | str | os.PathLike[str],
+    *,
+    permutations: int | None = None,
+    folds: int = ValidationOptions.folds,
+    rolling: bool = False,
+    seed: int | None = None,
+    strategy: StrategySpec | None = None,
+    data: Symbols = None,
+    others: Mapping[str, Data] | None = None,
+    objective: str | ObjectiveFunction | None = None,
+    runs_dir: str | os.PathLike[str] | None = None,
+    engine: str = "auto",
+    device: str = "auto",
+    fallback: bool = True,
+    workers: int | None = None,
+    worker_vram_gb: float = Acceleration.worker_vram_gb,
+    worker_timeout: float | None = None,
+    progress: Callable[[ValidationProgress], object] | None = None,
+) -> Validation:
+    """Edge or luck? The verdict on a run, or on a run's folder, with its evidence.
+
+    It is stored in the run's folder, if there is one. For a folder, `strategy`, `data`, `others`
+    and `objective` give again what has moved or was only ever in memory. Earlier looks are counted
+    among the runs beside this one, and those in `runs_dir`.
+    """
+    stop_if_loading("validate")
+    options = ValidationOptions(permutations=permutations, folds=folds, rolling=rolling, seed=seed)
+    acceleration = Acceleration(
+        engine=engine,
+        device=device,
+        fallback=fallback,
+        workers=workers,
+        worker_vram_gb=worker_vram_gb,
+        worker_timeout=worker_timeout,
+    )
+    check_progress(progress)
+    if not isinstance(runs_dir, str | os.PathLike | None):
+        raise InputError(f"runs_dir must be the path of a folder, but it is {runs_dir!r}.")
+    with collecting() as notices:
+        if isinstance(run, Run):
+            if any(each is not None for each in (strategy, data, others, objective)):
+                raise InputError(
+                    "A Run carries its own strategy, data, others and objective. Leave them out."
+                )
+            study, folder = study_of(run), _folder_of(run)
+        elif isinstance(run, str | os.PathLike):
+            study = reopen(run, strategy=strategy, data=data, others=others, objective=objective)
+            folder = Path(run).expanduser()
+        else:
+            raise InputError(
+                f"validate takes a Run or a run's folder, but it got {type(run).__name__}."
+            )
+        return validate_study(study, folder, options, acceleration, runs_dir, progress, notices)[0]
+
+
+def validate_study(
+    study: Study,
+    folder: Path | None,
+    options: ValidationOptions,
+    acceleration: Acceleration,
+    runs_dir: str | os.PathLike[str] | None,
+    progress: Callable[[ValidationProgress], object] | None,
+    notices: Sequence[str],
+) -> tuple[Validation, bool]:
+    """The validation, and whether it is stored in `folder`. It carries the `notices` so far too."""
+    searcher = partial(open_searcher, acceleration=acceleration)
+    with collecting() as said:
+        said += notices
+        looks = looks_at(study, folder, runs_dir)
+        validation = examine(study, options, searcher, looks=looks, progress=progress)
+        stored = folder is not None and _store(replace(validation, notices=tuple(said)), folder)
+    return replace(validation, notices=tuple(said)), stored
+
+
+def _store(validation: Validation, folder: Path) -> bool:
+    try:
+        write_validation(validation, folder)
+    except (OSError, InputError) as error:  # the latter if the run has gone meanwhile
+        cause = getattr(error, "strerror", None) or "the run is no longer there"
+        notify(
+            f"The verdict is not stored, because {folder} cannot be written to: {cause}. To store "
+            "it, validate a copy of the run in a folder that you can write to."
+        )
+        return False
+    return True
+
+
+def looks_at(study: Study, folder: Path | None, runs_dir: str | os.PathLike[str] | None) -> Looks:
+    """The looks among the runs beside `folder`, and those in `runs_dir`."""
+    places = [folder.resolve().parent] if folder else []
+    places += [Path(runs_dir).expanduser().resolve()] if runs_dir else []
+    return find_looks(study, list(dict.fromkeys(places)), folder)
+
+
+def _folder_of(run: Run) -> Path | None:
+    """Its folder, unless that has gone, or the working folder has changed, since the search."""
+    if run.folder is None:
+        return None
+    with suppress(InputError):
+        stored, study = read_run(run.folder), study_of(run)
+        same = (stored.seed, stored.params, stored.costs) == (run.seed, run.params, study.costs)
+        first = next(iter(study.parts.values())).candles
+        if same and stored.has_rules(study.rules) and stored.has_data(first):
+            return run.folder
+    notify(f"The verdict is not stored, because {run.folder} no longer holds this run.")
+    return None

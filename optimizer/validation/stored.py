@@ -1,0 +1,91 @@
+"""A validation in its run's folder."""
+
+from __future__ import annotations
+
+import hashlib
+import io
+import json
+import os
+from contextlib import suppress
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from ohlcv.errors import InputError
+from optimizer.folder import replace_files
+from optimizer.store import FORMAT, encode_json, read_run
+
+if TYPE_CHECKING:
+    from optimizer.validation.validation import Validation
+
+RECORD = "validation.json"
+EQUITY = "walk_forward.parquet"
+
+_OWN_KEYS = ("format", "created", "equity_sha256")
+
+
+def write_validation(validation: Validation, folder: Path) -> None:
+    """Replace any earlier one. An OSError while the files are written leaves that one whole."""
+    files: dict[str, bytes] = {}
+    if validation.equity is not None:
+        files[EQUITY] = validation.equity.to_frame("equity").to_parquet()
+    files[RECORD] = encode_json(
+        {
+            "format": FORMAT,
+            "created": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+            **validation.to_dict(),
+            # Two files cannot be replaced as one, so the record says which curve is its own.
+            "equity_sha256": _digest(files[EQUITY]) if EQUITY in files else None,
+        }
+    )
+    best = _read_json(folder / "best.json")
+    if best and best.get("params") == read_run(folder).params:  # else the user has edited it
+        files["best.json"] = encode_json(best | {"verdict": validation.verdict})
+    replace_files(folder, files)
+    if EQUITY not in files:
+        with suppress(OSError):
+            (folder / EQUITY).unlink()
+
+
+def read_validation(folder: str | os.PathLike[str]) -> Validation | None:
+    """None if the run has not been validated."""
+    from optimizer.validation.validation import Validation  # a stored verdict needs no search
+
+    path = Path(folder).expanduser() / RECORD
+    if not path.exists():
+        return None
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format"] > FORMAT:
+            raise ValueError(f"it has format {document['format']}, which needs a newer evobt")
+        equity = None
+        if document["equity_sha256"] is not None:
+            content = path.with_name(EQUITY).read_bytes()
+            if _digest(content) != document["equity_sha256"]:
+                raise ValueError(f"{EQUITY} is not its own")
+            equity = pd.read_parquet(io.BytesIO(content))["equity"]
+        evidence = {key: value for key, value in document.items() if key not in _OWN_KEYS}
+        return Validation.from_dict(evidence, equity)
+    except (OSError, KeyError, TypeError, ValueError, RecursionError) as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise InputError(f"Cannot read {path}: {cause}. Validate the run again.") from None
+
+
+def stored_verdict(folder: Path) -> str | None:
+    """The one word, if the run has a readable one."""
+    verdict = (_read_json(folder / RECORD) or {}).get("verdict")
+    return verdict if isinstance(verdict, str) else None
+
+
+def _read_json(path: Path) -> dict[str, Any] | None:
+    with suppress(OSError, ValueError, RecursionError):
+        document = json.loads(path.read_bytes())
+        encode_json(document)  # which refuses NaN
+        return document if isinstance(document, dict) else None
+    return None
+
+
+def _digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
