@@ -11,6 +11,7 @@ from pathlib import Path
 
 from backtest.numba_engine.cache import cache_folder
 from benchmarks.calibration.evidence import Journal
+from benchmarks.calibration.overhead import measure_overhead
 from benchmarks.calibration.simulated import FIRST_SEED, calibrate
 from benchmarks.calibration.verdicts import on_demos, on_real_bars
 
@@ -32,6 +33,8 @@ def main(arguments: Sequence[str] | None = None) -> None:
             on_demos(journal)
         elif section == "real":
             on_real_bars(journal, options.data)
+        else:
+            measure_overhead(journal)
 
 
 if __name__ == "__main__":
