@@ -28,7 +28,7 @@ class Deflation:
     benchmark_sharpe: float  # what the best of the effective trials would show by luck
     trials: int
     effective_trials: float  # as many independent ones
-    sharpe_deviation: float  # of one such trial
+    sharpe_deviation: float  # between the trials, and at least what sampling alone gives
 
 
 def deflate(study: Study) -> Deflation:
@@ -36,9 +36,13 @@ def deflate(study: Study) -> Deflation:
     record = moments_of(replays.returns(replays.ledgers(study.winner)))
     random = np.random.default_rng(derive_seed(study.seed, _DEFLATING))
     effective = effective_trials(sample.sums, len(study.trials), random)
-    variance = 1 / (replays.periods - 1)
-    benchmark = expected_maximum(effective, variance)
     yearly = math.sqrt(replays.periods / replays.years)
+    sharpes = study.trials["sharpe"][study.trials["trades"] >= study.options.min_trades].dropna()
+    # Trials that are alike spread less than independent ones would, and `effective` has already
+    # allowed for that. So the spread is at least the sampling error of one.
+    spread = float(np.var(sharpes / yearly, ddof=1)) if len(sharpes) > 1 else 0.0
+    variance = max(spread, 1 / (replays.periods - 1))
+    benchmark = expected_maximum(effective, variance)
     return Deflation(
         probability=None if record is None else probabilistic_sharpe(record, benchmark),
         sharpe=None if record is None else record.sharpe * yearly,
@@ -53,9 +57,9 @@ def effective_trials(returns: Floats, trials: int, random: np.random.Generator) 
     """How many independent trials would have the same expected best, if none had any skill.
 
     `returns` has a column for each of a sample of the trials. With no skill their Sharpe ratios are
-    jointly normal and correlated as the returns are, so their best can be simulated. From the sample
-    to all the trials, the number grows by the power at which it grew from a part of the sample to
-    the whole. Growth slows as a space fills up, so that errs towards too many.
+    jointly normal and correlated as the returns are, so their best can be simulated. From the
+    sample to all the trials, the number grows by the power at which it grew from a part of the
+    sample to the whole. Growth slows as a space fills up, so that errs towards too many.
     """
     centred = returns - returns.mean(axis=0)
     lengths = np.linalg.norm(centred, axis=0)

@@ -88,7 +88,7 @@ def _mean_return(metrics: Floats) -> float:
 
 
 def _bearable_fee(study: Study, replays: Replays) -> float:
-    """The basis points more on every fill that end the profit. Unlike slippage, they move no exit."""
+    """The extra fee that ends the profit, in basis points. Unlike slippage, it moves no exit."""
     maker, taker = study.costs.maker_fee / BASIS_POINT, study.costs.taker_fee / BASIS_POINT
     low, high = 0.0, _HIGHEST_FEE - max(maker, taker)
     while high - low > 0.01:
@@ -100,7 +100,7 @@ def _bearable_fee(study: Study, replays: Replays) -> float:
 
 
 def _late_metrics(study: Study, replays: Replays) -> Floats:
-    """Trading starts a bar later too: that keeps the same signals, and covers the longer warm-up."""
+    """Trading starts a bar later too, which keeps the signals and covers the longer warm-up."""
     rules = replace(study.rules, sides=tuple(map(_delayed, study.rules.sides)))
     late, costs = Replays(rules, replays.bars, study.costs), study.costs
     rows = []

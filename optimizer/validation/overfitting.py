@@ -6,13 +6,14 @@ The method is that of Bailey, Borwein, López de Prado and Zhu (2017).
 from __future__ import annotations
 
 from dataclasses import dataclass
-from itertools import combinations
 
 import numpy as np
 
 from ohlcv.candles import Floats
 from optimizer.study import Study
 from optimizer.validation.sample import BLOCKS, Sample, sample_of
+
+_HALF = BLOCKS // 2
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -34,7 +35,8 @@ def cross_validate(sample: Sample) -> Overfitting:
     alike = (sample.sums == sample.sums[:, :1]).all()
     if alike or slices < BLOCKS:
         return Overfitting(pbo=None, loss_probability=None, candidates=candidates, splits=0)
-    halves = np.array(list(combinations(range(BLOCKS), BLOCKS // 2)))
+    choices = np.arange(1 << BLOCKS)  # with a bit for each block
+    halves = choices[sum(choices >> bit & 1 for bit in range(BLOCKS)) == _HALF]
     sharpes = _sharpes(sample, halves)
     # In this order, the other half of each split stands as far from the end as it from the start.
     others = sharpes[::-1]
@@ -54,12 +56,19 @@ def _sharpes(sample: Sample, halves: np.ndarray) -> Floats:
     def on_halves(values: np.ndarray) -> Floats:
         blocks = values.reshape(BLOCKS, len(values) // BLOCKS, -1).sum(axis=1)
         # Not a product of matrices, whose rounding could part candidates that are tied.
-        total = np.zeros((len(halves), blocks.shape[1]))
-        for block in halves.T:
-            total += blocks[block]
+        early, late = _subset_sums(blocks[:_HALF]), _subset_sums(blocks[_HALF:])
+        total: Floats = early[halves % len(early)] + late[halves >> _HALF]
         return total
 
     sums = on_halves(sample.sums)
     spread = on_halves(sample.squares) - sums * sums / on_halves(sample.counts)
     sharpes: Floats = sums / np.sqrt(np.maximum(spread, 1e-30))
     return sharpes
+
+
+def _subset_sums(rows: np.ndarray) -> Floats:
+    """The sum of each subset of the rows, at the index whose bits choose it."""
+    sums = np.zeros((1, rows.shape[1]))
+    for row in rows:
+        sums = np.concatenate([sums, sums + row])
+    return sums

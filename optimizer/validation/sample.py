@@ -33,7 +33,6 @@ class Sample:
     counts: Integers
     sums: Floats
     squares: Floats
-    active: float  # the share of the candidates that trade enough to be chosen
 
 
 _samples: WeakKeyDictionary[Study, Sample] = WeakKeyDictionary()
@@ -69,13 +68,13 @@ def blind_candidates(study: Study) -> Floats:
 def _measure(study: Study) -> Sample:
     replays, pool = Replays.on_training(study), blind_candidates(study)
     chosen: list[Floats] = []
-    seen = 0
-    while len(chosen) < SAMPLE and seen < len(pool):
-        batch = pool[seen : seen + SAMPLE]
+    for start in range(0, len(pool), SAMPLE):
+        batch = pool[start : start + SAMPLE]
         trades = replays.metrics(batch)[..., COLUMN["trades"]]
         chosen += list(batch[(trades.min(0) >= study.options.min_trades) & trades.any(0)])
-        seen += len(batch)
-    active, chosen = len(chosen) / max(seen, 1), chosen[:SAMPLE]
+        if len(chosen) >= SAMPLE:
+            break
+    del chosen[SAMPLE:]
 
     periods = replays.periods
     starts = slice_starts(periods, min(_SLICES, periods // BLOCKS * BLOCKS or periods))
@@ -84,4 +83,4 @@ def _measure(study: Study) -> Sample:
         returns = replays.returns(replays.ledgers(individual))
         sums[:, column] = np.add.reduceat(returns, starts)
         squares[:, column] = np.add.reduceat(returns * returns, starts)
-    return Sample(np.diff(starts, append=periods), sums, squares, active)
+    return Sample(np.diff(starts, append=periods), sums, squares)

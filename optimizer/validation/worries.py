@@ -42,10 +42,10 @@ def _about_selection(deflation: Deflation, overfitting: Overfitting) -> Iterator
             f"{rival if deflation.trials > 1 else 'zero'}."
         )
     chosen = "The best candidate on half of the training bars"
-    if (overfitting.pbo or 0) >= _MUCH:
-        yield f"{chosen} was no better than the median on the rest in {overfitting.pbo:.0%} of splits."
-    if (overfitting.loss_probability or 0) >= _MUCH:
-        yield f"{chosen} made no profit on the rest in {overfitting.loss_probability:.0%} of splits."
+    if (share := overfitting.pbo or 0) >= _MUCH:
+        yield f"{chosen} was no better than the median on the rest in {share:.0%} of splits."
+    if (share := overfitting.loss_probability or 0) >= _MUCH:
+        yield f"{chosen} made no profit on the rest in {share:.0%} of splits."
 
 
 def _about_holdout(held: Intervals) -> Iterator[str]:
@@ -69,8 +69,8 @@ def _about_genes(fragility: Fragility) -> Iterator[str]:
         if curve.shape == "needle" and curve.kept is not None:
             lost = f"{1 - curve.kept:.0%}" if curve.kept > 0 else "all"
             yield (
-                f"{curve.gene} sits on a needle: moving it by a step, or by up to {max(NEAR):.0%} of "
-                f"its range, loses {lost} of the score's lead."
+                f"{curve.gene} sits on a needle: moving it by a step, or by up to {max(NEAR):.0%} "
+                f"of its range, loses {lost} of the score's lead."
             )
         if curve.bound:
             yield (
@@ -82,8 +82,9 @@ def _about_genes(fragility: Fragility) -> Iterator[str]:
 def _about_profit(found: Fragility) -> Iterator[str]:
     if found.ambiguous_exits > _AMBIGUOUS * found.trades:
         yield (
-            f"{found.ambiguous_exits:,} of {_trades(found.trades)} ended on a bar that touched both "
-            "the stop and the target. The stop was assumed; shorter bars would tell which came first."
+            f"{found.ambiguous_exits:,} of {_trades(found.trades)} ended on a bar that touched "
+            "both the stop and the target. The stop was assumed; shorter bars would tell which "
+            "came first."
         )
     if found.break_even_bp is None:
         yield "The winner makes no profit even on the training bars."
@@ -102,8 +103,9 @@ def _about_profit(found: Fragility) -> Iterator[str]:
         yield f"The best trade alone made {found.best_trade_share:,.0%} of the training profit."
     if (found.wick_share or 0) > _WICKS:
         yield (
-            f"{found.wick_share:,.0%} of the training profit came from {_trades(found.wick_trades)} "
-            "filled in long wicks, where the price may be a bad tick or little may have traded."
+            f"{found.wick_share:,.0%} of the training profit came from "
+            f"{_trades(found.wick_trades)} filled in long wicks, where the price may be a bad tick "
+            "or little may have traded."
         )
 
 
