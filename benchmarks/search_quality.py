@@ -120,12 +120,11 @@ def with_optuna(problem: Problem, seed: int, budget: int, sampler: str, batch: i
 # With the most evaluations that each is given. Optuna's time per trial grows with the trials.
 CONTENDERS = {
     "evobt": (partial(genetic, population=OPTIONS.population), 20_000),
-    "evobt-64": (partial(genetic, population=64), 1_000),
     "random": (at_random, 20_000),
     "tpe": (partial(with_optuna, sampler="TPESampler", batch=1), 1_000),
     "nsga2": (partial(with_optuna, sampler="NSGAIISampler", batch=50), 5_000),
 }
-OURS = ("evobt", "evobt-64")
+OURS = ("evobt",)
 
 
 def best_by_budget(scores: Floats, most: int) -> dict[int, float]:

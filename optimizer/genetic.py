@@ -2,11 +2,14 @@
 
 Each generation is made of candidates that keep to the constraints and were never scored:
 
-1. The first has the strategy's defaults. Each later one has children of the population; where
+1. The strategy's defaults come first. Once there is a population, its children do; where
    they repeat a known candidate, others are bred, with ever longer mutations.
 2. Immigrants, drawn uniformly, take the places that are left.
 3. Once scored, these compete with the population's elite for the places in the next population.
 4. A population that has stopped improving is dropped, and immigrants found another.
+
+A large population finds the higher peaks but climbs slowly. So its search has an opening, in which
+each generation is asked and told in a few steps, as by a small population. Then it restarts.
 """
 
 from __future__ import annotations
@@ -35,12 +38,14 @@ from strategy.rules import Rules
 _IMMIGRANTS = 0.05
 _CROSSED = 0.3  # of the children. The others are shifted leaders
 _STALE_GENERATIONS, _STALE_CANDIDATES = 8, 500  # both must pass in vain before a restart
+_LEAST_STEP, _MOST_STEPS = 64, 4  # candidates in a step of the opening, and steps in a generation
+_OPENING_STEPS = 16
 _REACHES = (1.0, 2.0, 4.0)  # of the mutations, in each round of breeding
 _DRAWS = 8  # rounds of uniform draws, each a long search where few candidates are allowed
 
 
 class _Brood:
-    """The new candidates of one generation, as they are gathered."""
+    """The new candidates of one step, as they are gathered."""
 
     def __init__(self, trials: Trials, size: int, source: random.Random) -> None:
         self.size = size
@@ -85,25 +90,31 @@ class GeneticSearch:
         # From best to worst, with positions in place of values.
         self._population = empty_batch(self.space)
         self._stale = 0  # generations since one bettered the population's best
+        self._unfilled = 0  # places left in a generation that is partly told
+        self._catching_up = False  # whether this is the first population after the opening
+        self._steps = min(options.population // _LEAST_STEP, _MOST_STEPS)
+        self._opening = math.ceil(_OPENING_STEPS / self._steps) if self._steps > 1 else 0
         self._breeder = Breeder(self.space, options)
         self._asked: _Brood | None = None
 
     @property
     def generation(self) -> int:
-        """How many have been told."""
-        return len(self.trials.generations)
+        """How many have been told in full."""
+        return len(self.trials.generations) - self._midway
 
     @property
     def ended(self) -> Ending | None:
-        """Why it is over, if it is. It always has a first generation."""
+        """Why it is over, if it is. It always has a first generation, and ends only between two."""
         options = self.options
-        if not self.generation:
+        if not self.generation or self._midway:
             return None
         if len(self.trials) >= self.space.size:
             return "exhausted"
         if self.generation >= options.generations:
             return "generations"
-        if options.patience and self.trials.stale >= options.patience:
+        # The opening's winner must not cut short a population that is still climbing towards it.
+        stale = self._stale if self._catching_up else self.trials.stale
+        if options.patience and stale >= options.patience:
             return "patience"
         if options.time_limit and self.seconds >= options.time_limit:
             return "time_limit"
@@ -123,15 +134,16 @@ class GeneticSearch:
     def tell(self, metrics: Floats, *, seconds: float = 0.0) -> None:
         """Take the metrics of what `ask` gives, row for row: a matrix, or one for each symbol."""
         metrics = by_symbol(metrics)
-        symbols = len(self.trials.generations[0].metrics if self.generation else metrics)
+        symbols = len(self.trials.generations[0].metrics if len(self.trials) else metrics)
         wanted = (symbols, len(self.ask()), len(METRICS))
         if self._asked is None or not metrics.size or metrics.shape != wanted:
             raise ValueError(f"The search asked for metrics of {wanted}, not {metrics.shape}.")
-        batch = self.trials.add(self._asked.values, metrics)
-        brood, self._asked = self._asked, None
+        brood, begins, places = self._asked, not self._unfilled, self._places()
+        batch = self.trials.add(brood.values, metrics, begins=begins)
+        self._asked, self._unfilled = None, places - brood.size
         self._random = brood.source
         self.seconds += seconds
-        self._admit(batch._replace(values=brood.positions))
+        self._admit(batch._replace(values=brood.positions), begins)
 
     def state(self) -> dict[str, Any]:
         """All that `restore` needs beside the user's code, as strict JSON. It works at any time."""
@@ -143,6 +155,9 @@ class GeneticSearch:
             "random": [version, list(words), spare],
             "population": batch_to_json(self._population),
             "stale": self._stale,
+            "unfilled": self._unfilled,
+            "catching_up": self._catching_up,
+            "from_defaults": self._from_defaults,
             "trials": [batch_to_json(batch) for batch in self.trials.generations],
         }
 
@@ -159,30 +174,45 @@ class GeneticSearch:
             if objective is None:
                 raise InputError(f"Give this search its objective, {options['objective']}, again.")
             options["objective"] = objective
-        search = cls(rules, SearchOptions(**options), state["seed"])
+        search = cls(
+            rules, SearchOptions(**options), state["seed"], from_defaults=state["from_defaults"]
+        )
         search.seconds = state["seconds"]
         version, words, spare = state["random"]
         search._random.setstate((version, tuple(words), spare))
         search._population = batch_from_json(search.space, state["population"])
-        search._stale = state["stale"]
+        search._stale, search._unfilled = state["stale"], state["unfilled"]
+        search._catching_up = state["catching_up"]
         for stored in state["trials"]:
             search.trials.add(*batch_from_json(search.space, stored))
         return search
 
-    def _admit(self, batch: Batch) -> None:
+    @property
+    def _midway(self) -> bool:
+        """Whether a generation is partly told, and can go on."""
+        return self._unfilled > 0 and (self._asked is None or len(self._asked.values) > 0)
+
+    @property
+    def _width(self) -> int:
+        """How many candidates a step has at most, and how many of the best are their parents."""
+        steps = self._steps if self.generation < self._opening else 1
+        return math.ceil(self.options.population / steps)
+
+    def _admit(self, batch: Batch, begins: bool) -> None:
         size = self.options.population
-        elite = self._population.take(
-            slice(math.ceil(round(self.options.elite_fraction * size, 6)))
-        )
+        share = self.options.elite_fraction if begins else 1
+        elite = self._population.take(slice(math.ceil(round(share * size, 6))))
         rivals = join([elite, batch])
         order = self.trials.objective.order(rivals.metrics, rivals.scores)
-        self._stale = self._stale + 1 if order[0] < len(elite.values) else 0
-        if self._stale >= _STALE_GENERATIONS and self._stale * size >= _STALE_CANDIDATES:
-            order, self._stale = order[:0], 0
+        self._stale = self._stale + begins if order[0] < len(elite.values) else 0
+        spent = self._stale >= _STALE_GENERATIONS and self._stale * size >= _STALE_CANDIDATES
+        opened = self.generation == self._opening
+        if (spent or opened) and not self._unfilled:
+            order, self._stale, self._catching_up = order[:0], 0, opened
         self._population = rivals.take(order[:size])
 
     def _give_up(self) -> None:
-        if not self.generation:
+        if not len(self.trials):
             raise NoResultError(self.space.explain_emptiness())
         notify(
             f"The search ended early, with {len(self.trials):,} tried, because it found no other "
@@ -190,14 +220,18 @@ class GeneticSearch:
             "compute one gene from the others in the rules."
         )
 
+    def _places(self) -> int:
+        """How many candidates the generation has room for."""
+        wanted = self._unfilled or self.options.population
+        return int(min(wanted, self.space.size - len(self.trials)))
+
     def _gather(self) -> _Brood:
         # From a copy, so that a state saved between `ask` and `tell` asks for the same again.
         source = random.Random(0)
         source.setstate(self._random.getstate())
         draws = np.random.default_rng(source.getrandbits(64))
-        size = int(min(self.options.population, self.space.size - len(self.trials)))
-        brood = _Brood(self.trials, size, source)
-        if self.generation == 0 and self._from_defaults:
+        brood = _Brood(self.trials, min(self._width, self._places()), source)
+        if not len(self.trials) and self._from_defaults:
             brood.offer(self.space.positions(self.space.defaults), self.space.defaults)
         elif len(self._population.values):
             self._breed(brood, draws)
@@ -205,7 +239,7 @@ class GeneticSearch:
         return brood
 
     def _breed(self, brood: _Brood, draws: Generator) -> None:
-        breeder, population = self._breeder, self._population.values
+        breeder, population = self._breeder, self._population.values[: self._width]
         places = brood.size - round(_IMMIGRANTS * brood.size)
         with drawing_from(brood.source):
             crossed = breeder.crossed(population, math.ceil(_CROSSED * places))

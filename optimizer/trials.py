@@ -38,15 +38,20 @@ class Trials:
     def __len__(self) -> int:
         return len(self.seen)
 
-    def add(self, values: Floats, metrics: Floats, scores: Floats | None = None) -> Batch:
-        """Record a generation of new candidates, and score them unless that was done before."""
+    def add(
+        self, values: Floats, metrics: Floats, scores: Floats | None = None, *, begins: bool = True
+    ) -> Batch:
+        """Record new candidates, and score them unless that was done before.
+
+        They begin a generation, or else join the last.
+        """
         scores = self.objective.scores(metrics) if scores is None else scores
         batch = Batch(values.copy(), by_symbol(metrics).copy(), scores)
         rivals = join([self.leader, batch])
         first = self.objective.order(rivals.metrics, rivals.scores)[:1]
-        self.stale = self.stale + 1 if (first < len(self.leader.values)).all() else 0
+        self.stale = self.stale + begins if (first < len(self.leader.values)).all() else 0
         self.leader = rivals.take(first)
-        self.generations.append(batch)
+        self.generations.append(batch if begins else join([self.generations.pop(), batch]))
         self.seen.update(keys(values))
         return batch
 

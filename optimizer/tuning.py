@@ -61,10 +61,10 @@ def run_search(
             evaluator.vet(job, timed=job is jobs[0])
         while len(population := search.ask()):
             metrics = _score(evaluator, jobs, population)
-            before, mark = mark, perf_counter()
+            before, mark, finished = mark, perf_counter(), search.generation
             search.tell(metrics, seconds=mark - before)
             traded |= (metrics[..., list(METRICS).index("trades")] > 0).any(axis=-1)
-            if progress is not None:
+            if progress is not None and search.generation > finished:
                 progress(meter.read())
     return [bool(each) for each in traded]
 

@@ -87,6 +87,65 @@ def test_a_restored_search_goes_on_as_the_original(steps, asked_first):
     assert restored.trials.to_frame().equals(search.trials.to_frame())
 
 
+def step_sizes(search):
+    sizes = []
+    while len(population := search.ask()):
+        sizes.append(len(population))
+        search.tell(hill(population))
+    return sizes
+
+
+@pytest.mark.parametrize(
+    ("population", "generations", "sizes"),
+    [
+        (64, 3, [64] * 3),
+        (127, 3, [127] * 3),
+        (129, 9, [65, 64] * 8 + [129]),
+        (256, 6, [64] * 16 + [256] * 2),
+        (2000, 5, [500] * 16 + [2000]),
+    ],
+)
+def test_a_large_population_opens_in_steps(population, generations, sizes):
+    search = start(population=population, generations=generations)
+    assert step_sizes(search) == sizes
+    evaluations = search.trials.history()["evaluations"]
+    assert evaluations.tolist() == [population * (n + 1) for n in range(generations)]
+
+
+def test_the_opening_is_a_small_populations_search_and_a_restart_follows():
+    asked = np.array(finish(start(population=256, generations=5)))
+    assert asked[:1024].tolist() == finish(start(population=64, generations=16))
+    assert asked[1024:, 0].std() > 1.3  # uniform draws have 1.44
+
+
+def test_a_search_can_be_restored_between_any_two_steps():
+    search, asked = start(population=256, generations=5), []
+    while len(population := search.ask()):
+        asked += population.tolist()
+        search.tell(hill(population))
+        search = GeneticSearch.restore(Rules("Test", GENES, ()), search.state())
+    original = start(population=256, generations=5)
+    assert asked == finish(original)
+    assert search.trials.history().equals(original.trials.history())
+
+
+def test_patience_and_the_time_limit_count_whole_generations():
+    search = start(population=256, patience=2)
+    assert len(finish(search, lambda rows: metrics_of(sharpe=np.ones(len(rows))))) == 3 * 256
+    search = start(population=256, time_limit=1)
+    while len(population := search.ask()):
+        search.tell(hill(population), seconds=5)
+    assert (search.ended, len(search.trials)) == ("time_limit", 256)
+
+
+def test_patience_waits_for_the_population_after_the_opening():
+    search = start(population=256, generations=30, patience=2)
+    for sharpe in [*range(100, 116), 1, 2, 3, 4, 4, 4]:
+        search.tell(metrics_of(sharpe=[sharpe] * len(search.ask())))
+        search = GeneticSearch.restore(Rules("Test", GENES, ()), search.state())
+    assert (search.ended, search.generation) == ("patience", 10)
+
+
 def test_searches_in_threads_do_not_disturb_each_other():
     def run(seed):
         return finish(start(seed=seed, population=200, generations=12))
