@@ -153,10 +153,10 @@ def test_the_guide_can_be_followed_from_top_to_bottom(cli, monkeypatch):
             if program == "python":
                 scripts[command] = run_script(command, monkeypatch=monkeypatch)
             else:
-                small = SMALL if command == "optimize" else []
+                small = {"optimize": SMALL, "validate": ["--permutations", "3"]}.get(command, [])
                 shown.setdefault(command, []).append(cli(command, *words, *small))
     sys.modules.pop("pullback")
-    assert list(shown) == ["new", "check", "backtest", "optimize", "signal"]
+    assert list(shown) == ["new", "check", "backtest", "optimize", "validate", "signal"]
     assert all(backtest["metrics"]["trades"] > 0 for backtest in shown["backtest"])
     # The dates that the guide works on, and those that it calls held out, are on the right sides.
     assert shown["backtest"][0]["to"] < shown["optimize"][0]["holdout"]["from"]

@@ -43,7 +43,8 @@ def showing_validation(messages: Messages) -> Iterator[Callable[["ValidationProg
 
     def line(progress: "ValidationProgress") -> str:
         nonlocal began
-        text = f"{progress.step.capitalize()}  {progress.done:,}/{progress.planned:,}"
+        text = progress.step.capitalize()
+        text += f"  {progress.done:,}/{progress.planned:,}" if progress.planned > 1 else "..."
         if not progress.done:
             began = progress.seconds
         elif left := progress.planned - progress.done:

@@ -47,17 +47,17 @@ def _luck(luck: Evidence, objective: str) -> Section:
     early = f" of {luck['planned']:,}" * (luck["permutations"] < luck["planned"])
     rows = {"Best score on the real bars": score(luck["score"])}
     if lucky:
-        rows["On the others: median"] = score(statistics.median(lucky))
-        rows["On the others: range"] = f"{score(min(lucky))} to {score(max(lucky))}"
-    rows["Searches on the others"] = f"{luck['permutations']:,}{early}"
+        rows["Median of the best on scrambled bars"] = score(statistics.median(lucky))
+        rows["Their range"] = f"{score(min(lucky))} to {score(max(lucky))}"
+    rows["Searches on scrambled bars"] = f"{luck['permutations']:,}{early}"
     rows["Of those, at least as good"] = f"{luck['as_good']:,}"
     rows["p-value"] = f"{luck['p_value']:.2g}"
     if luck["corrected_p_value"] != luck["p_value"]:
         rows["p-value for all attempts"] = f"{luck['corrected_p_value']:.2g}"
     text = (
-        f"The whole search for the best {objective}, on the training bars and on versions of them "
-        "with their predictability removed. It starts with no defaults and fills stops and targets "
-        "at the close, so its score is not the run's."
+        f"The whole search for the best {objective}, on the training bars and on scrambled "
+        "versions, which have their predictability removed. It starts with no defaults and fills "
+        "stops and targets at the close, so its score may not be the run's."
     )
     text += " It ended early, once it could not be significant." * bool(early)
     return Section("Luck test", text, [_pairs(rows)])
@@ -127,7 +127,7 @@ def _holdout(holdout: Evidence | None, intervals: Evidence | None) -> Section:
         return Section(title, "They have too few bars or trades for a confidence interval.")
     ends, sure = ("value", "low", "high"), f"{intervals['confidence']:.0%}"
     ranges = [
-        ["", "Measured", "At least", "At most"],
+        ["", "Measured", "Low", "High"],
         ["Sharpe ratio", *(_ratio(intervals["sharpe"][end]) for end in ends)],
         ["Total return", *(_percent(intervals["total_return"][end]) for end in ends)],
     ]

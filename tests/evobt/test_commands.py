@@ -163,12 +163,13 @@ def test_with_no_holdout_nothing_is_evidence(cli):
     assert shown["metrics"] == shown["train"]["metrics"]
 
 
-def test_the_replay_command_is_whole_literal_and_works(cli, monkeypatch):
+def test_the_next_commands_are_whole_literal_and_work(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "30")
     folder = "[bold]my runs :smile: " + "x" * 90
-    last = cli(f"{SEARCH} --out '{folder}'").out.splitlines()[-1]
-    assert folder in last
-    assert cli(last[last.index("backtest") :]).status == 0
+    replay, validate = cli(f"{SEARCH} --out '{folder}'").out.splitlines()[-2:]
+    assert folder in replay
+    assert cli(replay[replay.index("backtest") :]).status == 0
+    assert cli(validate[validate.index("validate") :] + " --permutations 1 --folds 1").status == 0
 
 
 def test_users_text_is_no_markup_and_no_escape_sequence(cli):
@@ -203,7 +204,9 @@ def test_every_output_on_simulated_bars_says_so(cli, command):
     assert shown["simulated"] is True
     assert re.search("simulated.*--data FILE", shown["notices"][0])
     if "run" in shown:
-        assert json.loads(Path(shown["run"], "run.json").read_text())["notices"] == shown["notices"]
+        *notices, second_look = shown["notices"]
+        assert json.loads(Path(shown["run"], "run.json").read_text())["notices"] == notices
+        assert "seen 2 times" in second_look
 
 
 def test_a_drawn_seed_comes_before_the_progress_and_repeats_the_run(cli):
@@ -553,6 +556,7 @@ def test_the_example_works_as_it_is_and_secrets_go_nowhere(cli, stored):
 def test_the_help_and_the_manual_are_true_to_the_library():
     commands = typer.main.get_command(app).commands
     flags = {flag.name: flag for command in commands.values() for flag in command.params}
+    flags |= {flag.name: flag for flag in commands["optimize"].params}
     defaults = {n: p.default for n, p in inspect.signature(api.optimize).parameters.items()}
     for name, default in (defaults | {"data": DEFAULT_DEMO}).items():
         if default is not None and name != "fallback":
