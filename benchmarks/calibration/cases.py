@@ -55,7 +55,7 @@ NO_EDGE = {
     ),
     "jumps": Case("Downward jumps inside bars", Market(jumps=50), "breakout", FREE, 100),
 }
-# Each pull was set so that `true_sharpe` gives the ratio that it is named for.
+# Each pull was set so that `true_sharpe` gives about the ratio that it is named for.
 PLANTED = {
     "sharpe-1": _planted(1, 0.052, 30),
     "sharpe-2": _planted(2, 0.094, 30),
