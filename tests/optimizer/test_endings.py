@@ -72,3 +72,10 @@ def test_a_run_says_why_it_ended_and_its_generations_repeat_it(bars, tmp_path, l
 def test_a_bad_limit_is_named(bars, limit):
     with pytest.raises(InputError, match=f"{next(iter(limit))} must be"):
         evobt.optimize("ema_cross", bars, **limit)
+
+
+def test_progress_comes_once_a_generation_however_many_steps_it_has(bars):
+    reports = []
+    evobt.optimize("ema_cross", bars, population=128, generations=2, progress=reports.append)
+    counts = [(each.generation, each.generations, each.evaluations) for each in reports]
+    assert counts == [(0, 2, 0), (1, 2, 128), (2, 2, 256)]
