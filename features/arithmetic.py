@@ -1,6 +1,6 @@
 """The graph's bar-by-bar operations in NumPy, and with them the values of genes' expressions."""
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -50,3 +50,33 @@ def scalar_values(
             elif not node.varies:
                 values[node] = np.asarray(OPERATIONS[node.op](*(values[a] for a in node.args)))
     return values
+
+
+class Scalars:
+    """Expressions of genes that are worked out often, so their graph is walked only once."""
+
+    def __init__(self, roots: Sequence[Node]) -> None:
+        nodes = walk(roots)
+        places = {node: place for place, node in enumerate(nodes)}
+        constants = scalar_values([node for node in nodes if not node.genes], {})
+        self._known: list[Any] = [constants.get(node) for node in nodes]
+        self._genes = [(places[node], node.name) for node in nodes if node.op is Op.GENE]
+        self._steps = [
+            (places[node], OPERATIONS[node.op], [places[arg] for arg in node.args])
+            for node in nodes
+            if node.genes and node.args
+        ]
+        self._roots = [places[root] for root in roots]
+
+    def rows(self, genes: Mapping[str, ArrayLike], count: int) -> NDArray[np.float64]:
+        """For each of `count` individuals, a row with the value of each root."""
+        values = self._known.copy()
+        for place, name in self._genes:
+            values[place] = np.asarray(genes[name], dtype=np.float64)
+        with np.errstate(all="ignore"):
+            for place, operation, args in self._steps:
+                values[place] = operation(*[values[arg] for arg in args])
+        columns = np.empty((len(self._roots), count))
+        for column, place in enumerate(self._roots):
+            columns[column] = values[place]
+        return columns.T

@@ -98,9 +98,12 @@ class Expression:
 
 def together(*operands: Expression) -> tuple[list[Node], frozenset[WindowUse], Timeline]:
     """The operands' nodes on the same bars, with all their windows, and those bars."""
-    nodes = [operand._node for operand in operands]
-    windows = _NO_WINDOWS.union(*[operand._windows for operand in operands])
-    if not any(homes := [operand._timeline for operand in operands]):
+    nodes, windows, homes = [], _NO_WINDOWS, []
+    for operand in operands:
+        nodes.append(operand._node)
+        homes.append(operand._timeline)
+        windows = windows | operand._windows if windows else operand._windows
+    if not any(homes):
         return nodes, windows, ()
     pairs = list(zip(nodes, homes, strict=True))
     timeline = meeting(home for node, home in pairs if node.varies)

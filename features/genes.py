@@ -7,12 +7,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, lru_cache
 from numbers import Real
 from typing import TYPE_CHECKING, Any, Generic, Self, TypeVar, overload
 
 import numpy as np
 
+from features import graph
 from features.domain import Domain, Param, count_bars
 from features.expression import Expression
 from features.graph import Node, Op
@@ -38,6 +39,16 @@ class Gene(ABC, Generic[Value]):
     @abstractmethod
     def domain(self, name: str, bar_length: int) -> Domain:
         """The values that it can take on bars of this length."""
+
+    @cached_property
+    def _domains(self) -> dict[tuple[str, int], Domain]:
+        return {}
+
+    def known_domain(self, name: str, bar_length: int) -> Domain:
+        """`domain`, worked out only once, since a declaration never changes."""
+        if (key := (name, bar_length)) not in self._domains:
+            self._domains[key] = self.domain(name, bar_length)
+        return self._domains[key]
 
     @abstractmethod
     def expression(self, name: str) -> Value:
@@ -65,7 +76,7 @@ class Gene(ABC, Generic[Value]):
 
 class _NumberGene(Gene[Series]):
     def expression(self, name: str) -> Series:
-        return Series(Node(Op.GENE, value=name))
+        return Series(graph.gene(name))
 
 
 @dataclass(frozen=True)
@@ -174,7 +185,7 @@ class Chosen(Series):
                 f"where(self.{self._name} == {self._options[0]!r}, a, b). Or give each option its "
                 f"value with self.{self._name}.pick(...)."
             )
-        return (self._branch([self._index() * 0 + number for number in numbers], 0) + 0)._node
+        return _chosen_number(self._name, tuple(map(graph.const, numbers)))
 
     def __eq__(self, other: Number | str) -> Condition:  # type: ignore[override]
         if isinstance(other, Expression):
@@ -257,7 +268,22 @@ class Chosen(Series):
         return (below & lower) | (~below & upper)
 
     def _index(self) -> Series:
-        return Series(Node(Op.GENE, value=self._name))
+        return Series(graph.gene(self._name))
+
+
+@lru_cache(256)
+def _chosen_number(name: str, numbers: tuple[Node, ...]) -> Node:
+    """The number at a gene's index, by halving, as in `Chosen._branch`."""
+    index = graph.gene(name)
+
+    def among(first: int, end: int) -> Node:
+        if end - first == 1:
+            return graph.apply(Op.ADD, graph.apply(Op.MUL, index, graph.ZERO), numbers[first])
+        middle = (first + end) // 2
+        below = graph.apply(Op.LT, index, graph.const(middle))
+        return graph.apply(Op.SELECT, below, among(first, middle), among(middle, end))
+
+    return graph.apply(Op.ADD, among(0, len(numbers)), graph.ZERO)
 
 
 @dataclass(frozen=True, init=False)
@@ -311,7 +337,7 @@ class Bool(Gene[Switch]):
         return Domain(name, 0.0, 1.0, float(self.default), whole=True, options=(False, True))
 
     def expression(self, name: str) -> Switch:
-        return Switch((Series(Node(Op.GENE, value=name)) > 0.5)._node)
+        return Switch((Series(graph.gene(name)) > 0.5)._node)
 
 
 def _check_step(step: float, low: float, high: float) -> None:

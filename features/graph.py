@@ -79,21 +79,24 @@ class Node:
     genes: tuple[str, ...] = field(init=False)  # the genes that it depends on, sorted
     varies: bool = field(init=False)  # whether it can differ from bar to bar
     reads_trade: bool = field(init=False)
+    reads_table: bool = field(init=False)
 
     def __post_init__(self) -> None:
         op = self.op
         text = f"{op!s}({self.value!r})".encode()
         genes: tuple[str, ...] = (self.name,) if op is Op.GENE else ()
-        varies, reads_trade = op in _VARYING, op in _OF_TRADE
+        varies, reads_trade, reads_table = op in _VARYING, op in _OF_TRADE, op is Op.TABLE
         for arg in self.args:
             text += arg.digest
             varies, reads_trade = varies or arg.varies, reads_trade or arg.reads_trade
+            reads_table = reads_table or arg.reads_table
             if arg.genes and arg.genes != genes:
                 genes = tuple(sorted({*genes, *arg.genes})) if genes else arg.genes
         object.__setattr__(self, "digest", hashlib.blake2b(text, digest_size=16).digest())
         object.__setattr__(self, "genes", genes)
         object.__setattr__(self, "varies", varies)
         object.__setattr__(self, "reads_trade", reads_trade)
+        object.__setattr__(self, "reads_table", reads_table)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and self.digest == other.digest
@@ -136,12 +139,23 @@ def _const(written: str) -> Node:
 
 
 def apply(op: Op, *args: Node) -> Node:
-    return Node(op, args)
+    for arg in args:
+        if arg.reads_table:  # equal tables may hold different functions, so none is recalled
+            return Node(op, args)
+    return _recalled(op, args)
+
+
+def gene(name: str) -> Node:
+    return _recalled(Op.GENE, (), name)
+
+
+# Rules are run anew at every call, and mostly build the nodes that they built before.
+_recalled = lru_cache(4096)(Node)
 
 
 def table(contents: Contents) -> Node:
     genes = sorted({name for node in contents.inputs for name in node.genes})
-    return Node(Op.TABLE, tuple(Node(Op.GENE, value=name) for name in genes), contents)
+    return Node(Op.TABLE, tuple(map(gene, genes)), contents)
 
 
 ZERO, ONE = const(0), const(1)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from features.constraints import Mask
 from features.domain import Domain
 from ohlcv.candles import Floats
 from ohlcv.errors import InputError
@@ -21,8 +22,9 @@ def encode_population(rules: Rules, table: object) -> Floats:
             f"The population must be a DataFrame with a column for each gene, not a "
             f"{type(table).__name__}. Wrap it in pandas.DataFrame(...)."
         )
-    columns: dict[str, pd.Series[Any]] = {}
-    for label, column in table.items():
+    labels = table.columns.tolist()
+    columns: dict[str, int] = {}
+    for column, label in enumerate(labels):
         name = rules.domain(str(label)).name
         if name in columns:
             raise InputError(f"The population has two columns named {name!r}. Drop one.")
@@ -31,37 +33,45 @@ def encode_population(rules: Rules, table: object) -> Floats:
     if absent and len(table):
         defaults = ", ".join(f"{gene.name}={gene.decode(gene.default)}" for gene in absent)
         notify(f"Genes that the population has no column for take their defaults: {defaults}.")
-    matrix = np.empty((len(table), len(rules.genes)))
+    # Taking a column out of a frame is slow, so one of plain numbers is read in one go.
+    plain = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in table.dtypes.tolist())
+    numbers = table.to_numpy(dtype=np.float64) if plain else None
+    matrix = np.empty((len(table), len(rules.genes)), order="F")
     for place, gene in enumerate(rules.genes):
-        given = gene.name in columns
-        matrix[:, place] = _encode(gene, columns[gene.name]) if given else gene.default
+        if gene.name not in columns:
+            matrix[:, place] = gene.default
+            continue
+        if numbers is None or gene.options:
+            values = _read(gene, table[labels[columns[gene.name]]])
+        else:
+            values = numbers[:, columns[gene.name]]
+        matrix[:, place] = _on_steps(gene, values) if gene.step or gene.kept else values
+    if not (sound := _in_range(rules.genes, matrix)).all():
+        place = int(sound.all(axis=0).argmin())
+        gene, row = rules.genes[place], int(sound[:, place].argmin())
+        cell = table.iloc[row : row + 1, columns[gene.name]]
+        fault = _explain(gene, cell.tolist()[0])
+        raise InputError(f"In row {cell.index.tolist()[0]!r} of the population, {fault}")
     if not (allowed := rules.allows(matrix)).all():
         row = int(allowed.argmin())
         raise InputError(
             f"In row {table.index[row : row + 1].tolist()[0]!r} of the population, "
             f"{rules.explain_breach(matrix[row])}. Drop the row, or try its values with backtest."
         )
-    return matrix
+    return np.ascontiguousarray(matrix)
 
 
-def _encode(gene: Domain, column: pd.Series[Any]) -> Floats:
+def _read(gene: Domain, column: pd.Series[Any]) -> Floats:
     if column.dtype.kind not in "iuf" or gene.options:
-        values = _encode_distinct(gene, column)
-    elif isinstance(column.dtype, np.dtype):
-        values = np.asarray(column.values, dtype=np.float64)
-    else:
-        values = column.to_numpy(dtype=np.float64, na_value=np.nan)
-    if gene.step or gene.kept:
-        values = _on_steps(gene, values)
-    sound = (gene.low <= values) & (values <= gene.high)
-    if gene.whole:
-        sound &= values == np.floor(values)
-    if not sound.all():
-        row = int(sound.argmin())
-        label = column.index[row : row + 1].tolist()[0]
-        fault = _explain(gene, column.iloc[row : row + 1].tolist()[0])
-        raise InputError(f"In row {label!r} of the population, {fault}")
-    return values
+        return _encode_distinct(gene, column)
+    return column.to_numpy(dtype=np.float64, na_value=np.nan)
+
+
+def _in_range(genes: tuple[Domain, ...], matrix: Floats) -> Mask:
+    low, high, whole = np.array([(g.low, g.high, g.whole) for g in genes]).reshape(-1, 3).T
+    inside: Mask = (low <= matrix) & (matrix <= high)
+    inside &= (whole == 0) | (matrix == np.floor(matrix))
+    return inside
 
 
 def _on_steps(gene: Domain, values: Floats) -> Floats:

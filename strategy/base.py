@@ -6,7 +6,7 @@ import inspect
 import linecache
 import re
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import lru_cache
@@ -75,7 +75,7 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
         instance = strategy.__new__(strategy)
         vars(instance).update({name: gene.expression(name) for name, gene in genes.items()})
         strategy.__init__(instance)
-    domains = tuple(gene.domain(name, bar_length) for name, gene in genes.items())
+    domains = tuple(gene.known_domain(name, bar_length) for name, gene in genes.items())
     whole = frozenset(domain.name for domain in domains if domain.whole)
     with blaming_user(_rules_site(strategy)), tracing(whole, bar_length) as noted:
         returned = instance.rules(Bars())
@@ -86,7 +86,7 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
         domains,
         tuple(position._side for position in positions),
         tuple(sorted(windows, key=lambda use: (use.site or Site("", 0), use.length.digest))),
-        sites=noted.sites | _gene_sites(strategy, genes),
+        sites={**noted.sites, **_gene_sites(strategy, tuple(genes))},  # type: ignore[arg-type]
         constraints=() if "constraints" in genes else _constraints(strategy, instance),
     )
     _check_defaults(rules, genes)
@@ -133,7 +133,7 @@ def _check_defaults(rules: Rules, genes: dict[str, Gene[Expression]]) -> None:
     if not rules.constraints:
         return
     # Long bars can round two durations to one count, which is no fault of the strategy.
-    unrounded = np.array([gene.domain(name, 1).default for name, gene in genes.items()])
+    unrounded = np.array([gene.known_domain(name, 1).default for name, gene in genes.items()])
     for constraint in rules.constraints:
         alone = replace(rules, constraints=(constraint,))
         if (breach := alone.explain_breach(rules.defaults)) and not alone.allows(unrounded):
@@ -144,7 +144,8 @@ def _check_defaults(rules: Rules, genes: dict[str, Gene[Expression]]) -> None:
             )
 
 
-def _gene_sites(strategy: type[Strategy], names: Iterable[str]) -> dict[Node, Site]:
+@lru_cache(32)  # an edited file gives a new class
+def _gene_sites(strategy: type[Strategy], names: tuple[str, ...]) -> Mapping[Node, Site]:
     """The line that declares each gene, or else its class's."""
     sites = {}
     for name in names:

@@ -14,7 +14,7 @@ from backtest.numba_engine.stages import shared_by, write_program
 from backtest.numba_engine.variants import Numbering
 from backtest.window import Window
 from features import reach
-from features.arithmetic import scalar_values
+from features.arithmetic import Scalars
 from features.calls import calls
 from features.graph import Op
 from ohlcv.candles import Floats
@@ -36,24 +36,22 @@ class Compiled:
         self.hosted_genes = list(dict.fromkeys(name for node in given for name in node.genes))
         self.given_numbering = Numbering([shared_by(n, rules.domains) for n in given], rules.genes)
         self.repeatable = not any(call.custom for call in calls(given))  # a user's may read globals
-        self._warmup = reach.warmup(rules.roots)
+        lengths = [use.length for use in rules.windows]
+        self._scalars = Scalars([*self.plan.scalars, *lengths, reach.warmup(rules.roots)])
+        self._least = np.array([use.least for use in rules.windows])
 
     def scalars(self, population: Floats, window: Window) -> Floats:
         """A row of the plan's scalars for each individual."""
-        rules = self.rules
-        wanted = [*self.plan.scalars, *(use.length for use in rules.windows), self._warmup]
-        values = scalar_values(wanted, rules.by_gene(population))
+        rules, count = self.rules, len(self.plan.scalars)
+        values = self._scalars.rows(rules.by_gene(population), len(population))
+        scalars, lengths, warmups = values[:, :count], values[:, count:-1], values[:, -1]
         # The kernels do not check their indices, so this is what keeps them inside the tables.
-        sound = all((values[use.length] >= use.least).all() for use in rules.windows)
-        if not (sound and (values[self._warmup] <= window.first).all()):
+        if not ((lengths >= self._least).all() and (warmups <= window.first).all()):
             raise InputError(
                 f"Some values of the genes of {rules.name} give a window that is too short, "
                 "or longer than the warm-up. Narrow the genes' ranges."
             )
-        scalars = np.empty((len(population), len(self.plan.scalars)))
-        for slot, node in enumerate(self.plan.scalars):
-            scalars[:, slot] = values[node]
-        return scalars
+        return np.ascontiguousarray(scalars)
 
 
 _recent = lru_cache(8)(Compiled)

@@ -16,6 +16,7 @@ from backtest.numba_engine.tables import Kept, Tables, keep_latest
 from backtest.records import TALLY, TRADE, Records, Replay
 from backtest.window import Window
 from ohlcv.candles import Candles, Floats
+from ohlcv.errors import InputError
 from strategy.rules import Rules
 
 LARGEST_WAVE = 1 << 15  # individuals, so that the memory for their accounts is bounded
@@ -33,9 +34,12 @@ class NumbaEngine:
         self._threads = threads or usable_cores()
         # Where the host gives tables, those it keeps and those in use take a quarter each.
         share = memory // 4 if compiled.hosted else 0
-        fresh = Kept(Host(candles, share))
+        fresh = Kept(candles, Host(candles, share))
         self._memory = (memory - 2 * share) // (1 + compiled.plan.confirms)
-        key = rules, candles.fingerprint, self._threads, memory
+        # The fingerprint leaves out the bars' lengths, which the clock and other bars depend on.
+        lengths = {name: other.bar_length for name, other in candles.others.items()}
+        series = candles.fingerprint, candles.bar_length, frozenset(lengths.items())
+        key = compiled, series, self._threads, memory
         self._kept = keep_latest(key, fresh) if compiled.repeatable else fresh
         self._hosted_room = share // (8 * len(candles))
 
@@ -97,4 +101,11 @@ class NumbaEngine:
                 )
             return tables
 
-        return run(compiled, open_tables, population, task)
+        try:
+            return run(compiled, open_tables, population, task)
+        except InputError:
+            raise
+        except BaseException:
+            # Ctrl-C can leave their books half written, or a thread at work in them.
+            self._kept.tables.pop(compiled.plan.confirms, None)
+            raise

@@ -54,7 +54,7 @@ def run(
             tables.forget()
         order, variants = tables.arrange(population)
         lacking = tables.lacking(variants)
-        given, _alive = _given(compiled, population[order], lacking, task, tables.threads)
+        given, arrays = _given(compiled, population[order], lacking, task, tables.threads)
         carried = int(variants.max()) + 1 if cuts.span < size else 0
         batch = Batch(
             scalars=scalars[order],
@@ -70,7 +70,8 @@ def run(
         )
         batch.tallies["equity"] = 1
 
-        def serve(space: Workspace, chunk: Chunk) -> None:
+        def serve(space: Workspace, chunk: Chunk, _alive: object = arrays) -> None:
+            """It holds all that the kernel points into, in case Ctrl-C makes it outlive `run`."""
             try:
                 while work(
                     setup, bars, tables.code, tables.shelf, space, batch, chunk, task.trades
@@ -84,10 +85,12 @@ def run(
             if chunk.origin:
                 tables.turn_page()
             batch.cursor[0] = 0
-            helping = [_helpers(tables.threads).submit(serve, space, chunk) for space in others]
+            helping: list[Future[None]] = []
             try:
+                helping += (_helpers(tables.threads).submit(serve, each, chunk) for each in others)
                 serve(own, chunk)
             finally:
+                batch.cursor[0] = count
                 _join(helping)
     back = np.empty_like(order)
     back[order] = np.arange(count)

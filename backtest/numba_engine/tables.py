@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -21,7 +21,7 @@ from backtest.numba_engine.probes import summary_size
 from backtest.numba_engine.stages import Kind, Program
 from backtest.numba_engine.variants import Numbering, sharing_order
 from features.domain import Domain
-from ohlcv.candles import Floats, Integers
+from ohlcv.candles import Candles, Floats, Integers
 
 LINE = 64  # bytes
 KEEPING = 8  # about the cycles that a float in fresh memory costs, far more than one in the cache
@@ -150,6 +150,7 @@ def _as_arrays(program: Program, offsets: Integers) -> Code:
 class Kept:
     """What the engines of one strategy and series have computed."""
 
+    candles: Candles
     host: Host
     tables: dict[bool, Tables] = field(default_factory=dict)  # by whether their plan confirms
 
@@ -164,7 +165,11 @@ def keep_latest(key: object, fresh: Kept) -> Kept:
     with _latest_lock:
         if key not in _latest:
             _latest.clear()
-        return _latest.setdefault(key, fresh)
+        kept = _latest.setdefault(key, fresh)
+        if kept.candles is not fresh.candles:
+            # A host reads its own arrays, which an earlier caller may have changed since.
+            kept = _latest[key] = replace(fresh, tables=kept.tables)
+        return kept
 
 
 def forget_tables(*, keep_memory: bool = False) -> None:
