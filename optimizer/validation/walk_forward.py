@@ -59,10 +59,12 @@ def walk_forward(
 ) -> tuple[WalkForward, pd.Series[float]]:
     """The figures, and the stitched equity as a multiple of its start."""
     searches = [Search(derive_seed(seed, _FOLDS, n), fold.train) for n, fold in enumerate(folds)]
+    spans = zip(ground.symbols.items(), folds[0].test, folds[-1].test, strict=True)
+    drifts = {name: _mean_return(each, a.first, b.last) for (name, each), a, b in spans}
     results, stretches, fitted = [], [], []
     with closing(searcher(searches)) as outcomes:
         for done, (fold, outcome) in enumerate(zip(folds, outcomes, strict=True), 1):
-            result, stretch = _trade(ground, fold, outcome)
+            result, stretch = _trade(ground, fold, outcome, drifts)
             results.append(result)
             stretches += stretch
             fitted += [] if outcome.sharpe is None else [outcome.sharpe]
@@ -91,7 +93,15 @@ def walk_forward(
     return figures, equity
 
 
-def _trade(ground: Ground, fold: Fold, outcome: Outcome) -> tuple[FoldResult, list[pd.DataFrame]]:
+def _mean_return(candles: Candles, first: int, last: int) -> float:
+    """Of all test stretches together. Each one's own would flatter whoever buys as prices fall."""
+    close = candles.columns["close"][first : last + 1]
+    return float(np.mean(close[1:] / close[:-1] - 1))
+
+
+def _trade(
+    ground: Ground, fold: Fold, outcome: Outcome, drifts: Mapping[str, float]
+) -> tuple[FoldResult, list[pd.DataFrame]]:
     symbols = ground.symbols
 
     def replay(windows: Sequence[Window]) -> tuple[dict[str, Any], Mapping[str, Result]]:
@@ -111,14 +121,14 @@ def _trade(ground: Ground, fold: Fold, outcome: Outcome) -> tuple[FoldResult, li
     (train, _), (test, tested) = replay(fold.train), replay(fold.test)
     params = None if outcome.winner is None else ground.rules.decode(np.array(outcome.winner))
     stretches = [
-        _by_bar(symbols[name], window, tested.get(name))
+        _by_bar(symbols[name], window, tested.get(name), drifts[name])
         for name, window in zip(symbols, fold.test, strict=True)
     ]
     return FoldResult(params=params, train=train, test=test), stretches
 
 
-def _by_bar(candles: Candles, window: Window, result: Result | None) -> pd.DataFrame:
-    """Each bar's return, and what the stretch's mean return would have earned the position held.
+def _by_bar(candles: Candles, window: Window, result: Result | None, drift: float) -> pd.DataFrame:
+    """Each bar's return, and what the market's mean return would have earned the position held.
 
     A strategy that is only ever long earns that much in a rising market with no skill at all.
     """
@@ -134,8 +144,7 @@ def _by_bar(candles: Candles, window: Window, result: Result | None) -> pd.DataF
         for entry, held, amount in zip(entries, trades["bars"], units, strict=True):
             exposure[entry : entry + held] = amount
         exposure[1:] *= np.divide(close[:-1], equity[:-1], out=np.zeros(len(alive)), where=alive)
-    drift = exposure * np.mean(close[1:] / close[:-1] - 1)
-    return pd.DataFrame({"returns": returns, "drift": drift}, index=times)
+    return pd.DataFrame({"returns": returns, "drift": exposure * drift}, index=times)
 
 
 def _t_value(values: pd.Series[float]) -> float | None:

@@ -159,7 +159,8 @@ def test_holding_throughout_earns_what_the_drift_does():
     held = rules_of(lambda self, bars: Long(enter=bars.close > 0))
     walk = decided(study_of(held, a=market(2, drift=0.001)), permutations=1).walk_forward
     assert walk.total_return > 0.3
-    assert walk.drift_return == pytest.approx(walk.total_return, rel=1e-3)
+    assert abs(walk.excess_t) < 0.25  # not zero, as it is flat on each stretch's first bar
+    assert 1 + walk.drift_return == pytest.approx(1 + walk.total_return, rel=0.05)
     by_fold = np.prod([1 + fold.test["metrics"]["total_return"] for fold in walk.folds])
     assert 1 + walk.total_return == pytest.approx(by_fold)
 
