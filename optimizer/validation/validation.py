@@ -25,7 +25,7 @@ from optimizer.validation.overfitting import overfitting
 from optimizer.validation.searches import OpenSearcher
 from optimizer.validation.verdict import Word
 
-Evidence = Mapping[str, Any]  # as JSON holds it; docs/validation.md has the keys
+Evidence = Mapping[str, Any]  # as JSON holds it
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
