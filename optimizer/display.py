@@ -5,7 +5,7 @@ from __future__ import annotations
 from html import escape
 from typing import TYPE_CHECKING
 
-from backtest.charts import equity_chart
+from backtest.charts import equity_chart, plain_text
 from backtest.display import (
     block,
     describe_window,
@@ -16,8 +16,9 @@ from backtest.display import (
     parameter_table,
     table,
 )
-from backtest.metrics import shown_metrics
+from backtest.metrics import METRICS, shown_metrics
 from backtest.result import Result
+from optimizer.front import RULE, Front
 from optimizer.run import Run, Split
 from optimizer.validation.sections import LEGEND, sections_of
 
@@ -64,6 +65,12 @@ def run_html(run: Run) -> str:
     )
 
 
+def front_html(front: Front) -> str:
+    headings, *rows = front.rows(25)
+    title = f"The front on the training bars: {len(rows):,} of its {len(front):,} members"
+    return block(table(title, headings, rows), paragraph(RULE))
+
+
 def validation_html(validation: Validation) -> str:
     parts = [
         f"<h3>Verdict: {escape(validation.verdict)}</h3>",
@@ -83,6 +90,47 @@ def plot_run(run: Run) -> Figure:
         benchmarks=_windows(run.buy_and_hold),
         holdout=run.holdout,
     )
+
+
+def plot_front(front: Front, x: int, y: int) -> Figure:
+    """`x` and `y` are places among the aims. Each point's `customdata` is its member's number."""
+    from plotly.graph_objects import Figure
+
+    def axis(aim: str) -> dict[str, object]:
+        metric = METRICS.get(aim)
+        label = metric.label if metric else plain_text(aim)
+        better = "lower" if metric and metric.better < 0 else "higher"
+        form = ".2%" if metric and metric.unit == "fraction" else ",.4~g"
+        return {"title": {"text": f"{label} ({better} is better)"}, "tickformat": form}
+
+    kinds = (
+        ("Member", front.members, {"color": "#0072b2", "size": 8}),
+        (
+            "Winner",
+            [front.member(front.winner)],
+            {"color": "#d55e00", "size": 16, "symbol": "star"},
+        ),
+    )
+    traces = [
+        {
+            "type": "scatter",
+            "mode": "markers",
+            "name": name,
+            "x": [member.scores[x] for member in members],
+            "y": [member.scores[y] for member in members],
+            "customdata": [member.number for member in members],
+            "text": [
+                "<br>".join(plain_text(f"{gene} = {value}") for gene, value in m.params.items())
+                for m in members
+            ],
+            "marker": marker,
+            "hovertemplate": "Member %{customdata}: %{y}, %{x}<br>%{text}<extra></extra>",
+        }
+        for name, members, marker in kinds
+    ]
+    layout = {"xaxis": axis(front.aims[x]), "yaxis": axis(front.aims[y]), "height": 480}
+    title = {"text": "The front, on the training bars"}
+    return Figure(traces, {"template": "plotly_white", "title": title, **layout})
 
 
 def _windows(split: Split) -> list[Result]:

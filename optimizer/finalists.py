@@ -12,7 +12,11 @@ _FINALISTS = 64
 
 
 def choose_finalist(trials: Trials, score: Callable[[Floats], Floats]) -> Floats:
-    """The best of the leaders by `score`, which also decides who keeps to the limits.
+    return rescore_finalists(trials, score).winner()
+
+
+def rescore_finalists(trials: Trials, score: Callable[[Floats], Floats]) -> Trials:
+    """The leaders as `score` judges them, which also decides who keeps to the limits.
 
     `score` gives metrics in the shape that the search was told: by symbol, if there are several.
     """
@@ -25,11 +29,12 @@ def choose_finalist(trials: Trials, score: Callable[[Floats], Floats]) -> Floats
         min_trades=max(0, objective.min_trades - slack),
         limits=tuple(limit.loosened(0.02) for limit in objective.limits),
     )
-    orders = (rule.order(metrics, scores) for rule in (objective, lenient))
-    leaders = np.union1d(*(order[:_FINALISTS] for order in orders))
+    ranks = (rule.rank(metrics, scores) for rule in (objective, lenient))
+    # Rounding can also put a member of the front just behind it.
+    leaders = np.union1d(*(order[: max(_FINALISTS, 3 * front)] for order, front in ranks))
     final = Trials(trials.space, objective)
     final.add(values[leaders], score(values[leaders]))
     # Only all of them can show that none qualifies.
     if final.best_score is None and len(rest := np.delete(values, leaders, axis=0)):
         final.add(rest, score(rest))
-    return final.winner()
+    return final

@@ -8,6 +8,8 @@ Each generation is made of candidates that keep to the constraints and were neve
 3. Once scored, these compete with the population's elite for the places in the next population.
 4. A population that has stopped improving is dropped, and immigrants found another.
 
+With several aims, NSGA-II ranks the population, and whatever joins its front improves it.
+
 A large population finds the higher peaks but climbs slowly. So its search has an opening, in which
 each generation is asked and told in a few steps, as by a small population. Then it restarts.
 """
@@ -27,9 +29,8 @@ from ohlcv.candles import Floats
 from ohlcv.errors import InputError, NoResultError
 from ohlcv.notices import notify
 from optimizer.breeding import Breeder, drawing_from
-from optimizer.formula import ObjectiveFunction
 from optimizer.objective import OBJECTIVES, by_symbol
-from optimizer.options import SearchOptions
+from optimizer.options import Aims, SearchOptions, list_aims
 from optimizer.progress import Ending
 from optimizer.space import Space, keys
 from optimizer.trials import Batch, Trials, batch_from_json, batch_to_json, empty_batch, join
@@ -85,7 +86,7 @@ class GeneticSearch:
         self.seed = seed
         self.seconds = 0.0  # that it was told its generations took
         self.space = Space(rules.genes, rules.constraints)
-        self.trials = Trials(self.space, options.ranking)
+        self.trials = Trials(self.space, options.aims)
         self._random = random.Random(seed)
         # From best to worst, with positions in place of values.
         self._population = empty_batch(self.space)
@@ -166,11 +167,11 @@ class GeneticSearch:
         cls,
         rules: Rules,
         state: Mapping[str, Any],
-        objective: str | ObjectiveFunction | None = None,
+        objective: Aims | None = None,
     ) -> GeneticSearch:
         """A state holds no code, so an objective that is a function must be given again."""
         options = dict(state["options"])
-        if options["objective"] not in OBJECTIVES:
+        if not all(name in OBJECTIVES for name in list_aims(options["objective"])):
             if objective is None:
                 raise InputError(f"Give this search its objective, {options['objective']}, again.")
             options["objective"] = objective
@@ -203,8 +204,8 @@ class GeneticSearch:
         share = self.options.elite_fraction if begins else 1
         elite = self._population.take(slice(math.ceil(round(share * size, 6))))
         rivals = join([elite, batch])
-        order = self.trials.objective.order(rivals.metrics, rivals.scores)
-        self._stale = self._stale + begins if order[0] < len(elite.values) else 0
+        order, leaders = self.trials.objective.rank(rivals.metrics, rivals.scores)
+        self._stale = self._stale + begins if order[:leaders].max() < len(elite.values) else 0
         spent = self._stale >= _STALE_GENERATIONS and self._stale * size >= _STALE_CANDIDATES
         opened = self.generation == self._opening
         if (spent or opened) and not self._unfilled:

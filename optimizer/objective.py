@@ -12,7 +12,7 @@ from ohlcv.candles import Floats
 from optimizer.formula import Formula
 from optimizer.limits import COLUMN, OBJECTIVES, Limit
 
-__all__ = ["COMBINES", "OBJECTIVES", "Objective", "by_symbol"]
+__all__ = ["COMBINES", "OBJECTIVES", "Objective", "by_symbol", "first_scores"]
 
 Indices: TypeAlias = NDArray[np.intp]
 
@@ -30,6 +30,11 @@ class Objective:
     min_trades: int
     limits: tuple[Limit, ...] = ()
     combine: str = "mean"
+
+    @property
+    def aims(self) -> tuple["Objective", ...]:
+        """Each aim on its own. A `Tradeoff` has several."""
+        return (self,)
 
     @property
     def better(self) -> int:
@@ -69,6 +74,18 @@ class Objective:
         failed = ~self._within_limits(metrics)
         return np.lexsort((badness, shortfall, failed, unmeasured, undefined))
 
+    def rank(self, metrics: Floats, scores: Floats) -> tuple[Indices, int]:
+        """The `order`, and how many `leaders` it begins with."""
+        return self.order(metrics, scores), 1
+
+    def leaders(self, metrics: Floats, scores: Floats) -> Indices:
+        """The candidates that no other is better than. With one aim, there is only one."""
+        return self.order(metrics, scores)[:1]
+
+    def pick(self, scores: Floats) -> int:
+        """Which of the leaders wins, given their scores."""
+        return 0
+
     def explain_failure(self, metrics: Floats) -> str:
         """Why none of these candidates qualifies, and what to do."""
         metrics = by_symbol(metrics)
@@ -99,11 +116,12 @@ class Objective:
             reached += f" and {within:,} of those met the limits,"
         cause = (
             "would divide by zero"
-            if isinstance(self.aim, str)
+            if all(isinstance(each.aim, str) for each in self.aims)
             else "met an undefined metric or returned no finite number"
         )
+        named = " or ".join(str(each.aim) for each in self.aims)
         return (
-            f"{reached} but {self.aim} is undefined for each of them, because it {cause}"
+            f"{reached} but {named} is undefined for each of them, because it {cause}"
             f"{' on some symbol' if len(metrics) > 1 else ''}. Choose another objective, or give "
             "the search more bars."
         )
@@ -130,6 +148,13 @@ class Objective:
 def by_symbol(metrics: Floats) -> Floats:
     """Metrics with an axis for the symbols, even if there is only one."""
     return metrics[None] if metrics.ndim == 2 else metrics
+
+
+def first_scores(scores: Floats) -> Floats:
+    """Each candidate's score in the first aim, which is undefined if any of its scores is."""
+    if scores.ndim == 1:
+        return scores
+    return np.where(np.isnan(scores).any(axis=1), np.nan, scores[:, 0])
 
 
 def _nearest(limit: Limit, metrics: Floats) -> str:

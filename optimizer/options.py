@@ -1,19 +1,25 @@
 """What a search is asked to do, and on what hardware. The defaults stand here alone."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 from backtest.devices import DEVICES, ENGINES, GB
 from backtest.seats import WORKER_MEMORY
+from ohlcv.errors import InputError
 from optimizer import checks
 from optimizer.formula import ObjectiveFunction, as_formula
 from optimizer.limits import parse_limit
 from optimizer.objective import COMBINES, OBJECTIVES, Objective
+from optimizer.tradeoff import Tradeoff
 
 # JSON readers that hold numbers as doubles keep every seed up to this one exactly.
 LARGEST_SEED = 2**53 - 1
+
+# A metric, a function or FILE.py:function; or several, as a list or with commas between them.
+Aims: TypeAlias = str | ObjectiveFunction | Sequence[str | ObjectiveFunction]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,7 +28,7 @@ class SearchOptions:
     generations: int = 40
     patience: int | None = None  # generations in a row with no better candidate that end it
     time_limit: float | None = None  # seconds, after which no generation is begun
-    objective: str | ObjectiveFunction = "sharpe"  # a metric, a function or FILE.py:function
+    objective: Aims = "sharpe"
     min_trades: int = 10
     require: tuple[str, ...] = ()  # limits on metrics, such as "max_drawdown<0.2"
     combine: str = "mean"  # how the scores of several symbols become one
@@ -33,7 +39,9 @@ class SearchOptions:
     tournament_size: int = 3
 
     def __post_init__(self) -> None:
+        aims = list_aims(self.objective)
         vars(self).update(
+            objective=aims[0] if len(aims) == 1 else aims,
             population=checks.whole("population", self.population, 2, 1_000_000),
             generations=checks.whole("generations", self.generations, 1),
             patience=None if self.patience is None else checks.whole("patience", self.patience, 1),
@@ -52,15 +60,32 @@ class SearchOptions:
         _ = self.ranking  # a faulty objective is reported before any work is done
 
     @cached_property
-    def ranking(self) -> Objective:
+    def aims(self) -> Objective:
         """How these options score candidates, and put them in order."""
-        aim = as_formula(self.objective) or checks.one_of("objective", self.objective, OBJECTIVES)
-        return Objective(aim, self.min_trades, tuple(map(parse_limit, self.require)), self.combine)
+        given = list_aims(self.objective)
+        first, *further = (
+            as_formula(each) or checks.one_of("objective", each, OBJECTIVES) for each in given
+        )
+        for place, aim in enumerate((first, *further)):
+            if given[place] in given[:place]:
+                raise InputError(f"The objective {aim} is given twice. Give each aim once.")
+        shared = self.min_trades, tuple(map(parse_limit, self.require)), self.combine
+        return Tradeoff(first, *shared, tuple(further)) if further else Objective(first, *shared)
+
+    @property
+    def ranking(self) -> Objective:
+        """The first aim alone, whose score stands for a candidate wherever one number must."""
+        return self.aims.aims[0]
 
     @property
     def objective_name(self) -> str:
         """A metric's name, `FILE.py:function` or `function()`. Only the first is in METRICS."""
         return str(self.ranking.aim)
+
+    @property
+    def aim_names(self) -> list[str]:
+        """As `objective_name`, which is the first of them, for every aim."""
+        return [str(each.aim) for each in self.aims.aims]
 
     def untimed(self, generations: int | None) -> "SearchOptions":
         """With no time limit, so that a seed repeats it. `generations` is where one ended it."""
@@ -71,7 +96,26 @@ class SearchOptions:
     def to_dict(self) -> dict[str, Any]:
         """The options as JSON can hold them."""
         given = {field.name: getattr(self, field.name) for field in fields(self)}
-        return given | {"objective": self.objective_name, "require": list(self.require)}
+        names = self.aim_names
+        return given | {"objective": names if names[1:] else names[0], "require": [*self.require]}
+
+
+def list_aims(objective: object) -> tuple[Any, ...]:
+    """Each aim as it was given. A comma in the path of a function's file separates nothing."""
+    if isinstance(objective, list | tuple):
+        if not objective:
+            raise InputError("objective is an empty list. Name at least one, such as sharpe.")
+        return tuple(objective)
+    if not isinstance(objective, str) or "," not in objective:
+        return (objective,)
+    aims, pieces = [], []
+    for piece in objective.split(","):
+        pieces.append(piece)
+        text = ",".join(pieces).strip()
+        if text.lower() in OBJECTIVES or re.search(r"\.py:\w+$", text, re.IGNORECASE):
+            aims.append(text if ":" in text else text.lower())
+            pieces.clear()
+    return (*aims, *(piece.strip() for piece in pieces))
 
 
 def _listed(limits: object) -> Iterable[object]:

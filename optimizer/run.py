@@ -9,12 +9,14 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from backtest.result import Result
+from backtest.result import Result, backtest_individual
 from features.domain import Param
 from ohlcv.errors import InputError
+from optimizer.front import Front, needed
 from optimizer.options import SearchOptions
 from optimizer.placement import Placement
 from optimizer.progress import Ending
+from optimizer.results import combine_results
 from optimizer.study import Study
 
 if TYPE_CHECKING:
@@ -60,6 +62,7 @@ class Run(Placement):
     history: pd.DataFrame = field(repr=False)  # a row for each generation
     trials: pd.DataFrame = field(repr=False)  # a row for each candidate
     genes: Mapping[str, str] = field(default_factory=dict, repr=False)  # the ranges that were set
+    front: Front | None = field(default=None, repr=False)  # only with several aims
     folder: Path | None = None
     notices: tuple[str, ...] = ()
     _study: Study = field(repr=False)
@@ -94,6 +97,24 @@ class Run(Placement):
             for name, own in Split(self.train, self.holdout).symbols.items()
         }
 
+    def replay(self, member: int) -> Split:
+        """A member of the front on both windows. To choose by held-out figures uses them up."""
+        study = study_of(self)
+        rules, costs = study.rules, study.costs
+        individual = rules.encode(needed(self.front).member(member).params)
+        train: dict[str, Result] = {}
+        held: dict[str, Result] = {}
+        for name, (candles, *windows) in study.parts.items():
+            for results, window in zip((train, held), windows, strict=True):
+                if window:
+                    start, end = window.bounds(candles)
+                    results[name] = backtest_individual(
+                        rules, candles, individual, start=start, end=end, costs=costs
+                    )
+        combine = self.options.combine
+        holdout = combine_results(held, combine) if held else None
+        return Split(combine_results(train, combine), holdout)
+
     def aims(self) -> dict[str, Any]:
         """What was asked of this search beyond the usual, ready for JSON."""
         aims = {
@@ -122,7 +143,7 @@ class Run(Placement):
             "seed": self.seed,
             **self.ran_on(),
             **self.train.costs.to_dict(),
-            "objective": self.options.objective_name,
+            "objective": self.options.to_dict()["objective"],
             "min_trades": self.options.min_trades,
             **self.aims(),
             "generations": len(self.history),
@@ -132,6 +153,7 @@ class Run(Placement):
             "params": dict(self.params),
             **self.results(),
             **({"symbols": each} if each else {}),
+            **({"front": self.front.to_dict()} if self.front else {}),
             "notices": list(self.notices),
         }
 
@@ -143,9 +165,10 @@ class Run(Placement):
         return plot_symbols(self.train, self.holdout) if self.train.symbols else plot_run(self)
 
     def _repr_html_(self) -> str:
-        from optimizer.display import run_html
+        from optimizer.display import front_html, run_html
 
-        return "".join(map(run_html, self.symbols.values())) or run_html(self)
+        figures = "".join(map(run_html, self.symbols.values())) or run_html(self)
+        return figures + (front_html(self.front) if self.front else "")
 
 
 def study_of(run: Run) -> Study:

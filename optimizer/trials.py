@@ -13,14 +13,14 @@ from backtest.metrics import METRICS
 from features.domain import Domain
 from ohlcv.candles import Floats
 from ohlcv.errors import NoResultError
-from optimizer.objective import Indices, Objective, by_symbol
+from optimizer.objective import Indices, Objective, by_symbol, first_scores
 from optimizer.space import Space, keys
 
 
 class Batch(NamedTuple):
     values: Floats  # a column for each gene
     metrics: Floats  # of shape (symbols, candidates, METRICS)
-    scores: Floats
+    scores: Floats  # of shape (candidates,), or with several aims (candidates, aims)
 
     def take(self, rows: Indices | slice) -> Batch:
         return Batch(self.values[rows], self.metrics[:, rows], self.scores[rows])
@@ -33,7 +33,8 @@ class Trials:
         self.generations: list[Batch] = []
         self.seen: set[bytes] = set()
         self.stale = 0  # generations since the last that had a better candidate
-        self.leader = empty_batch(space)
+        self.front = empty_batch(space)  # the objective's leaders among all trials
+        self.leader = self.front  # the one of them that wins so far
 
     def __len__(self) -> int:
         return len(self.seen)
@@ -47,17 +48,19 @@ class Trials:
         """
         scores = self.objective.scores(metrics) if scores is None else scores
         batch = Batch(values.copy(), by_symbol(metrics).copy(), scores)
-        rivals = join([self.leader, batch])
-        first = self.objective.order(rivals.metrics, rivals.scores)[:1]
-        self.stale = self.stale + begins if (first < len(self.leader.values)).all() else 0
-        self.leader = rivals.take(first)
+        rivals = join([self.front, batch])
+        first = self.objective.leaders(rivals.metrics, rivals.scores)
+        self.stale = self.stale + begins if (first < len(self.front.values)).all() else 0
+        self.front = rivals.take(first)
+        winner = self.objective.pick(self.front.scores)
+        self.leader = self.front.take(slice(winner, winner + 1))
         self.generations.append(batch if begins else join([self.generations.pop(), batch]))
         self.seen.update(keys(values))
         return batch
 
     @property
     def best_score(self) -> float | None:
-        """The best score of a candidate that qualifies, if one does."""
+        """The winner's score in the first aim, if any candidate qualifies."""
         scores = self._qualifying_scores(self.leader)
         return float(scores[0]) if len(scores) else None
 
@@ -99,12 +102,14 @@ class Trials:
         else:
             for place, (name, metric) in enumerate(METRICS.items()):
                 columns[name] = objective.combined(metrics[..., place], metric.better)
-        if len(metrics) > 1 or objective.limits or not isinstance(objective.aim, str):
-            columns |= {"score": scores, "qualified": objective.qualified(metrics, scores)}
+        first, *further = np.atleast_2d(scores.T)
+        if further or len(metrics) > 1 or objective.limits or not isinstance(objective.aim, str):
+            columns |= {"score": first, **{f"score_{n}": each for n, each in enumerate(further, 2)}}
+            columns["qualified"] = objective.qualified(metrics, scores)
         return pd.DataFrame(columns)
 
     def _qualifying_scores(self, batch: Batch) -> Floats:
-        return batch.scores[self.objective.qualified(batch.metrics, batch.scores)]
+        return first_scores(batch.scores)[self.objective.qualified(batch.metrics, batch.scores)]
 
 
 def metric_columns(metrics: Floats) -> dict[str, Any]:

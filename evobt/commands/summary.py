@@ -25,6 +25,7 @@ from evobt.commands.layout import (
 )
 from evobt.commands.shell import command_line
 from ohlcv.candles import Candles
+from optimizer.front import FILE, RULE
 from optimizer.run import Run, Split
 
 _TITLES = {"train": "Training", "holdout": "Held-out"}
@@ -56,6 +57,7 @@ _COMBINED = {
 }
 # Fewer trades than this cannot tell an edge from luck, by the usual rule of thumb.
 _FEW_TRADES = 30
+_MEMBERS = 12  # of a front, that are shown
 
 
 def describe_run(
@@ -77,6 +79,7 @@ def describe_run(
         stored["Validate"] = command_line("validate", str(run.folder))
     return page(
         facts(_setting(run.train, inputs) | _windows(winner) | search),
+        *_front(run),
         _parameters(run.train, inputs, "Winner"),
         *(
             _titled(name, _windows(Split(own.train, own.holdout))) + _comparison(own)
@@ -142,8 +145,9 @@ def _data(candles: Candles) -> str:
 
 def _aims(run: Run) -> dict[str, str]:
     options, combine = run.options, run.train.combine
+    named = " against ".join(options.aim_names)
     aims = {
-        "Aim": f"best {options.objective_name}{f' ({combine} of the symbols)' if combine else ''} "
+        "Aim": f"best {named}{f' ({combine} of the symbols)' if combine else ''} "
         "with at least "
         f"{format_count(options.min_trades, 'trade')} in training"
         + " on each symbol"
@@ -152,6 +156,17 @@ def _aims(run: Run) -> dict[str, str]:
         "Set": "; ".join(f"{name} is {values}" for name, values in run.genes.items()),
     }
     return {label: text for label, text in aims.items() if text}
+
+
+def _front(run: Run) -> list[list[Text]]:
+    if run.front is None:
+        return []
+    rows = run.front.rows(_MEMBERS)
+    title = f"{format_count(len(run.front), 'member')}, on the training bars"
+    if len(rows) <= len(run.front):
+        title += f"; {len(rows) - 1} are shown, and {FILE} has all"
+    other = "To use another, give backtest --run, validate or signal --member N."
+    return [facts({"Front": title}) + table(rows), paragraph(f"{RULE} {other}", "dim")]
 
 
 def _workers(run: Run) -> dict[str, str]:
