@@ -4,23 +4,28 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+from backtest.devices import DeviceError, find_hardware
+from evobt import __version__
 from evobt.preparing import Data, Symbols, check_progress
 from evobt.reopening import reopen
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting, notify
-from optimizer.formula import ObjectiveFunction
+from optimizer.options import Aims
 from optimizer.options import Acceleration
+from optimizer.members import studied_member
 from optimizer.run import Run, study_of
 from optimizer.store import read_run
 from optimizer.study import Study
+from optimizer.validation.journal import Journal
 from optimizer.validation.looks import Looks, find_looks
 from optimizer.validation.options import ValidationOptions, ValidationProgress
 from optimizer.validation.searches import open_searcher
+from optimizer.validation.seeds import remember_seed
 from optimizer.validation.stored import write_validation
 from optimizer.validation.validation import Validation, examine
 from strategy.loader import StrategySpec, stop_if_loading
@@ -29,6 +34,7 @@ from strategy.loader import StrategySpec, stop_if_loading
 def validate(
     run: Run | str | os.PathLike[str],
     *,
+    member: int | None = None,
     permutations: int | None = None,
     folds: int = ValidationOptions.folds,
     rolling: bool = False,
@@ -36,7 +42,7 @@ def validate(
     strategy: StrategySpec | None = None,
     data: Symbols = None,
     others: Mapping[str, Data] | None = None,
-    objective: str | ObjectiveFunction | None = None,
+    objective: Aims | None = None,
     runs_dir: str | os.PathLike[str] | None = None,
     engine: str = "auto",
     device: str = "auto",
@@ -44,13 +50,16 @@ def validate(
     workers: int | None = None,
     worker_vram_gb: float = Acceleration.worker_vram_gb,
     worker_timeout: float | None = None,
+    cluster: str | None = None,
     progress: Callable[[ValidationProgress], object] | None = None,
 ) -> Validation:
     """Edge or luck? The verdict on a run, or on a run's folder, with its evidence.
 
-    It is stored in the run's folder, if there is one. For a folder, `strategy`, `data`, `others`
+    It is stored in the run's folder, if there is one, and so is each search as it ends, so that a
+    second call goes on where the first was interrupted. For a folder, `strategy`, `data`, `others`
     and `objective` give again what has moved or was only ever in memory. Earlier looks are counted
-    among the runs beside this one, and those in `runs_dir`.
+    among the runs beside this one, and those in `runs_dir`. With several aims, `member` picks
+    another of the front for the evidence on one candidate. That is stored apart from the winner's.
     """
     stop_if_loading("validate")
     options = ValidationOptions(permutations=permutations, folds=folds, rolling=rolling, seed=seed)
@@ -61,6 +70,7 @@ def validate(
         workers=workers,
         worker_vram_gb=worker_vram_gb,
         worker_timeout=worker_timeout,
+        cluster=cluster,
     )
     check_progress(progress)
     if not isinstance(runs_dir, str | os.PathLike | None):
@@ -72,8 +82,11 @@ def validate(
                     "A Run carries its own strategy, data, others and objective. Leave them out."
                 )
             study, folder = study_of(run), _folder_of(run)
+            study = study if member is None else studied_member(study, run.front, member)
         elif isinstance(run, str | os.PathLike):
-            study = reopen(run, strategy=strategy, data=data, others=others, objective=objective)
+            study = reopen(
+                run, strategy=strategy, data=data, others=others, objective=objective, member=member
+            )
             folder = Path(run).expanduser()
         else:
             raise InputError(
@@ -93,12 +106,26 @@ def validate_study(
 ) -> tuple[Validation, bool]:
     """The validation, and whether it is stored in `folder`. It carries the `notices` so far too."""
     searcher = partial(open_searcher, acceleration=acceleration)
-    with collecting() as said:
+    seed = study.seed if options.seed is None else options.seed
+    with collecting() as said, locked(folder) if folder else nullcontext():
         said += notices
-        looks = looks_at(study, folder, runs_dir)
-        validation = examine(study, options, searcher, looks=looks, progress=progress)
+        looks, journal = looks_at(study, folder, runs_dir, seed), None
+        if folder is not None:
+            with suppress(OSError):  # nor will the verdict be stored, and that is said
+                remember_seed(folder, seed)
+            precision = _precision(acceleration)
+            journal = Journal(folder, searcher, version=__version__, precision=precision)
+        validation = examine(study, options, journal or searcher, looks=looks, progress=progress)
         stored = folder is not None and _store(replace(validation, notices=tuple(said)), folder)
     return replace(validation, notices=tuple(said)), stored
+
+
+def _precision(acceleration: Acceleration) -> str:
+    """Hardware changes what a search finds only through this."""
+    with suppress(DeviceError):  # which the searcher reports
+        hardware = find_hardware(engine=acceleration.engine, device=acceleration.device)
+        return choose_seating(hardware, acceleration)[0].seats[0].precision
+    return "float64"
 
 
 def _store(validation: Validation, folder: Path) -> bool:
@@ -114,11 +141,16 @@ def _store(validation: Validation, folder: Path) -> bool:
     return True
 
 
-def looks_at(study: Study, folder: Path | None, runs_dir: str | os.PathLike[str] | None) -> Looks:
+def looks_at(
+    study: Study,
+    folder: Path | None,
+    runs_dir: str | os.PathLike[str] | None,
+    seed: int | None = None,
+) -> Looks:
     """The looks among the runs beside `folder`, and those in `runs_dir`."""
     places = [folder.resolve().parent] if folder else []
     places += [Path(runs_dir).expanduser().resolve()] if runs_dir else []
-    return find_looks(study, list(dict.fromkeys(places)), folder)
+    return find_looks(study, list(dict.fromkeys(places)), folder, seed)
 
 
 def _folder_of(run: Run) -> Path | None:

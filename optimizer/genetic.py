@@ -2,7 +2,7 @@
 
 Each generation is made of candidates that keep to the constraints and were never scored:
 
-1. The strategy's defaults come first. Once there is a population, its children do; where
+1. The defaults and any warm start come first. Once there is a population, its children do; where
    they repeat a known candidate, others are bred, with ever longer mutations.
 2. Immigrants, drawn uniformly, take the places that are left.
 3. Once scored, these compete with the population's elite for the places in the next population.
@@ -135,7 +135,7 @@ class GeneticSearch:
     def tell(self, metrics: Floats, *, seconds: float = 0.0) -> None:
         """Take the metrics of what `ask` gives, row for row: a matrix, or one for each symbol."""
         metrics = by_symbol(metrics)
-        symbols = len(self.trials.generations[0].metrics if len(self.trials) else metrics)
+        symbols = len(self.trials.generations[-1].metrics if len(self.trials) else metrics)
         wanted = (symbols, len(self.ask()), len(METRICS))
         if self._asked is None or not metrics.size or metrics.shape != wanted:
             raise ValueError(f"The search asked for metrics of {wanted}, not {metrics.shape}.")
@@ -233,7 +233,9 @@ class GeneticSearch:
         draws = np.random.default_rng(source.getrandbits(64))
         brood = _Brood(self.trials, min(self._width, self._places()), source)
         if not len(self.trials) and self._from_defaults:
-            brood.offer(self.space.positions(self.space.defaults), self.space.defaults)
+            warm = self.space.matrix(self.options.warm_values(self.space.genes))
+            given = np.concatenate([self.space.defaults, warm])
+            brood.offer(self.space.positions(given), given)
         elif len(self._population.values):
             self._breed(brood, draws)
         self._immigrate(brood, draws)

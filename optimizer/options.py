@@ -1,15 +1,17 @@
 """What a search is asked to do, and on what hardware. The defaults stand here alone."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
 from typing import Any, TypeAlias
 
 from backtest.devices import DEVICES, ENGINES, GB
 from backtest.seats import WORKER_MEMORY
+from features.domain import Domain
 from ohlcv.errors import InputError
 from optimizer import checks
+from optimizer.cluster.address import split_address
 from optimizer.formula import ObjectiveFunction, as_formula
 from optimizer.limits import parse_limit
 from optimizer.objective import COMBINES, OBJECTIVES, Objective
@@ -37,10 +39,12 @@ class SearchOptions:
     sigma: float = 0.1  # a typical mutation's deviation, as a fraction of the gene's range
     elite_fraction: float = 1.0
     tournament_size: int = 3
+    warm_start: tuple[Mapping[str, Any], ...] = ()  # earlier winners: their source and params
 
     def __post_init__(self) -> None:
         aims = list_aims(self.objective)
         vars(self).update(
+            warm_start=tuple(self.warm_start),
             objective=aims[0] if len(aims) == 1 else aims,
             population=checks.whole("population", self.population, 2, 1_000_000),
             generations=checks.whole("generations", self.generations, 1),
@@ -87,6 +91,10 @@ class SearchOptions:
         """As `objective_name`, which is the first of them, for every aim."""
         return [str(each.aim) for each in self.aims.aims]
 
+    def warm_values(self, genes: Sequence[Domain]) -> list[list[float]]:
+        """The warm start's candidates, a row each."""
+        return [[g.encode(each["params"][g.name]) for g in genes] for each in self.warm_start]
+
     def untimed(self, generations: int | None) -> "SearchOptions":
         """With no time limit, so that a seed repeats it. `generations` is where one ended it."""
         if self.time_limit is None:
@@ -96,6 +104,8 @@ class SearchOptions:
     def to_dict(self) -> dict[str, Any]:
         """The options as JSON can hold them."""
         given = {field.name: getattr(self, field.name) for field in fields(self)}
+        if starts := given.pop("warm_start"):
+            given["warm_start"] = list(starts)
         names = self.aim_names
         return given | {"objective": names if names[1:] else names[0], "require": [*self.require]}
 
@@ -130,8 +140,11 @@ class Acceleration:
     workers: int | None = None  # None leaves the choice to the evaluator
     worker_vram_gb: float = WORKER_MEMORY / GB  # what one worker needs of a GPU
     worker_timeout: float | None = None  # seconds for one batch; None leaves it to the pool
+    cluster: str | None = None  # HOST:PORT of a Ray cluster's head
 
     def __post_init__(self) -> None:
+        if self.cluster is not None:
+            split_address(self.cluster)
         vars(self).update(
             engine=checks.one_of("engine", self.engine, ENGINES),
             device=checks.one_of("device", self.device, DEVICES),

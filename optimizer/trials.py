@@ -14,6 +14,7 @@ from features.domain import Domain
 from ohlcv.candles import Floats
 from ohlcv.errors import NoResultError
 from optimizer.objective import Indices, Objective, by_symbol, first_scores
+from optimizer.shelving import Seen, Shelf
 from optimizer.space import Space, keys
 
 
@@ -30,8 +31,8 @@ class Trials:
     def __init__(self, space: Space, objective: Objective) -> None:
         self.space = space
         self.objective = objective
-        self.generations: list[Batch] = []
-        self.seen: set[bytes] = set()
+        self.generations = Shelf(Batch)
+        self.seen = Seen()
         self.stale = 0  # generations since the last that had a better candidate
         self.front = empty_batch(space)  # the objective's leaders among all trials
         self.leader = self.front  # the one of them that wins so far
@@ -66,7 +67,7 @@ class Trials:
 
     def everything(self) -> Batch:
         """Every trial, in the order of scoring."""
-        return join(self.generations)
+        return join(list(self.generations))
 
     def winner(self) -> Floats:
         if self.best_score is None:

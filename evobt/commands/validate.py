@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 def validate(
     context: typer.Context,
     run: options.RunFolder,
+    member: options.Member = None,
     permutations: options.Permutations = None,
     folds: options.Folds = None,
     rolling: options.Rolling = False,
@@ -32,6 +33,7 @@ def validate(
     workers: options.Workers = None,
     worker_vram_gb: options.WorkerVram = None,
     worker_timeout: options.WorkerTimeout = None,
+    cluster: options.Cluster = None,
     strategy: options.StrategyAgain = None,
     data: options.DataAgain = None,
     others: options.Others = None,
@@ -81,8 +83,13 @@ def validate(
                 objective=settings.objective,
                 reading=given_data_options(context),
                 data_dir=settings.data_dir,
+                member=member,
             )
-        validation, stored = watch_validation(study, folder, chosen, settings, messages)
+        try:
+            validation, stored = watch_validation(study, folder, chosen, settings, messages)
+        except KeyboardInterrupt:
+            messages.say("The searches that had finished are kept. To go on, repeat the command.")
+            raise
     if as_json:
         print_json(validation.to_dict() | {"run": str(folder)})
     else:

@@ -1,4 +1,4 @@
-"""What the stored runs say of their bars and their searches. Only `run.json` is read."""
+"""What the stored runs say of their bars and their searches. No trials are read."""
 
 from __future__ import annotations
 
@@ -17,6 +17,7 @@ from ohlcv.clock import parse_duration, to_instant
 from ohlcv.errors import InputError
 from optimizer.options import SearchOptions
 from optimizer.store import FORMAT
+from optimizer.validation.seeds import seeds_tried
 
 _DAMAGE = (
     ArithmeticError,
@@ -65,6 +66,7 @@ class EarlierRun:
     attempt: Attempt
     genes: tuple[Domain, ...]
     series: tuple[EarlierSeries, ...]
+    seeds: frozenset[int]  # that it was validated with
 
 
 def aim_of(settings: Mapping[str, Any]) -> tuple[object, ...]:
@@ -95,6 +97,13 @@ def read_earlier(folders: Iterable[Path], own: Path | None) -> tuple[list[Earlie
         except _DAMAGE:
             unread.append(folder)
     return runs, list(dict.fromkeys(unread))
+
+
+def read_one(folder: Path) -> EarlierRun | None:
+    """None if it cannot be read."""
+    with suppress(*_DAMAGE):
+        return _parse(json.loads((folder / "run.json").read_bytes()), folder)
+    return None
 
 
 def _run_folders(folders: Iterable[Path], unread: list[Path]) -> Iterator[Path]:
@@ -130,6 +139,7 @@ def _parse(document: Any, folder: Path) -> EarlierRun:
         ),
         genes=tuple(_gene(name, stored) for name, stored in strategy["genes"].items()),
         series=series,
+        seeds=seeds_tried(folder),
     )
 
 

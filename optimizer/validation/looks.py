@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -11,10 +12,11 @@ from typing import Any
 from backtest.window import Window
 from ohlcv.candles import Candles
 from ohlcv.notices import notify
-from optimizer.sample import Recognizer
+from optimizer.sample import Recognizer, sample_closes
 from optimizer.splitting import Part
 from optimizer.study import Study
 from optimizer.validation.earlier import Attempt, EarlierSeries, Span, aim_of, read_earlier
+from optimizer.validation.seeds import seeds_tried
 from optimizer.validation.widening import widen
 from strategy.rules import Rules
 
@@ -25,6 +27,7 @@ class Looks:
     holdout_looks: int  # this run's included. 0 if it holds no bars out
     attempts: int  # this one included
     widest: Rules
+    other_seeds: int = 0  # how many of the attempts were only a validation with another seed
     widened: Mapping[str, str] = field(default_factory=dict)  # by gene, the range in words
     trained_on_holdout: int = 0  # how many of the looks were searches of those bars
     trained_share: float = 0.0  # the most of the hold-out that one of them searched
@@ -38,6 +41,7 @@ class Looks:
             "trained_on_holdout": self.trained_on_holdout,
             "trained_share": self.trained_share,
             "attempts": self.attempts,
+            "other_seeds": self.other_seeds,
             "widened": dict(self.widened),
             "cut_short": list(self.cut_short),
             "unread": [str(run) for run in self.unread],
@@ -63,6 +67,10 @@ class Looks:
                 f"This is one of {self.attempts:,} attempts that differ in rules, timeframe, seed "
                 f"or objective, so the p-value is multiplied by {self.attempts:,}."
             )
+        if self.other_seeds:
+            said.append(
+                f"A validation with another seed is an attempt too, which adds {self.other_seeds:,}."
+            )
         return [*said, "Attempts made elsewhere cannot be counted."]
 
     def holdout_notice(self) -> str | None:
@@ -82,8 +90,13 @@ class Looks:
         )
 
 
-def find_looks(study: Study, folders: Iterable[Path], own: Path | None) -> Looks:
-    """Each of `folders` holds runs' folders. `own` is the study's, if it is stored."""
+def find_looks(
+    study: Study, folders: Iterable[Path], own: Path | None, seed: int | None = None
+) -> Looks:
+    """Each of `folders` holds runs' folders. `own` is the study's, if it is stored.
+
+    `seed` is that of the validation which asks.
+    """
     stored, unread = read_earlier(folders, own)
     symbols = [_Symbol(part) for part in study.parts.values()]
     runs, looks, trained = [], 0, []
@@ -108,16 +121,46 @@ def find_looks(study: Study, folders: Iterable[Path], own: Path | None) -> Looks
     used = dict.fromkeys((gene, run.attempt.bar_length) for run in alike for gene in run.genes)
     # Three bars must be left to train on.
     widest, cut_short = widen(rules, used, min(p.train.last for p in study.parts.values()) - 2)
+    seeds = {
+        attempt: set(seeds_tried(own) if own else ()) | ({seed} if seed is not None else set())
+    }
+    for run in runs:
+        seeds.setdefault(run.attempt, set()).update(run.seeds)
+    other_seeds = sum(len(tried) - 1 for tried in seeds.values() if tried)
     return Looks(
         runs=tuple(run.folder for run in runs),
         holdout_looks=looks + any(symbol.held for symbol in symbols),
-        attempts=len({attempt, *(run.attempt for run in runs)}),
+        attempts=len(seeds) + other_seeds,
+        other_seeds=other_seeds,
         widest=widest,
         widened={g.name: g.describe() for g in widest.genes if g != rules.domains[g.name]},
         trained_on_holdout=len(trained),
         trained_share=max(trained, default=0.0),
         cut_short=cut_short,
         unread=tuple(unread),
+    )
+
+
+def share_trained_on(parts: Iterable[Part], series: Sequence[EarlierSeries]) -> float:
+    """The most of any part's hold-out that one of these series was searched on."""
+    shares = [0.0]
+    for one in map(_Symbol, parts):
+        for other in series:
+            with suppress(TypeError, ValueError, OverflowError):  # its sample is damaged
+                shares.append(one.held_share(other.train) * one.meets(other))
+    return max(shares)
+
+
+def series_of(part: Part) -> EarlierSeries:
+    """As a stored run would describe it."""
+    candles = part.candles
+    return EarlierSeries(
+        source=candles.source,
+        fingerprint=candles.fingerprint,
+        bar_length=candles.bar_length,
+        sample=sample_closes(candles),
+        train=_span(candles, part.train),
+        held=_span(candles, part.held) if part.held else None,
     )
 
 

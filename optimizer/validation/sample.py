@@ -47,7 +47,8 @@ def sample_of(study: Study) -> Sample:
 def blind_candidates(study: Study) -> Floats:
     """The first generation and then more draws like it, but no more than the run had trials.
 
-    The defaults are left out, as they may be an earlier winner, unless every candidate was tried.
+    A warm start is left out, and so are the defaults, as they may be an earlier winner too, unless
+    every candidate was tried.
     """
     rules, trials = study.rules, study.trials
     space = Space(rules.genes, rules.constraints)
@@ -60,7 +61,9 @@ def blind_candidates(study: Study) -> Floats:
         values[:, column] = list(map(gene.encode, blind[f"param_{gene.name}"].tolist()))
     if exhausted:
         return values
-    values = np.concatenate([values[(values != rules.defaults).any(1)], space.draw(_POOL, random)])
+    for chosen in (rules.defaults, *study.options.warm_values(rules.genes)):
+        values = values[(values != chosen).any(1)]
+    values = np.concatenate([values, space.draw(_POOL, random)])
     distinct = dict(zip(keys(values), values.tolist(), strict=True))
     return space.matrix(list(distinct.values())[: min(len(trials), _POOL)])
 
