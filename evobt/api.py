@@ -32,8 +32,7 @@ from ohlcv.source import DataSpec, load, open_candles
 from optimizer import checks
 from optimizer.evaluator import Job, open_evaluator
 from optimizer.folder import check_folder
-from optimizer.formula import ObjectiveFunction
-from optimizer.options import Acceleration, SearchOptions
+from optimizer.options import Acceleration, Aims, SearchOptions
 from optimizer.overrides import override_genes
 from optimizer.population import encode_population
 from optimizer.progress import Progress
@@ -177,7 +176,7 @@ def optimize(
     patience: int | None = None,
     time_limit: float | None = None,
     seed: int | None = None,
-    objective: str | ObjectiveFunction = SearchOptions.objective,
+    objective: Aims = SearchOptions.objective,
     require: str | Iterable[str] | None = None,
     combine: str = SearchOptions.combine,
     min_trades: int = SearchOptions.min_trades,
@@ -197,6 +196,7 @@ def optimize(
     workers: int | None = None,
     worker_vram_gb: float = Acceleration.worker_vram_gb,
     worker_timeout: float | None = None,
+    cluster: str | None = None,
     mutation_rate: float = SearchOptions.mutation_rate,
     sigma: float = SearchOptions.sigma,
     elite_fraction: float = SearchOptions.elite_fraction,
@@ -235,6 +235,7 @@ def optimize(
         workers=workers,
         worker_vram_gb=worker_vram_gb,
         worker_timeout=worker_timeout,
+        cluster=cluster,
     )
     check_progress(progress)
     folder = None if out is None else check_folder(out)

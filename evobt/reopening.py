@@ -20,7 +20,9 @@ from ohlcv.errors import InputError
 from ohlcv.options import FILE_OPTIONS, STORE_OPTIONS, DataOptions
 from ohlcv.source import open_candles, open_stored
 from ohlcv.store import stored_bars
-from optimizer.formula import ObjectiveFunction
+from optimizer.options import Aims
+from optimizer.front import read_front
+from optimizer.members import studied_member
 from optimizer.restoring import restore_rules, restore_study
 from optimizer.store import StoredRun, read_run
 from optimizer.study import Study
@@ -34,9 +36,10 @@ def reopen(
     strategy: StrategySpec | None = None,
     data: Symbols = None,
     others: Mapping[str, Data] | None = None,
-    objective: str | ObjectiveFunction | None = None,
+    objective: Aims | None = None,
     reading: Mapping[str, Any] | None = None,
     data_dir: str | None = None,
+    member: int | None = None,
 ) -> Study:
     """The study of a stored run, or an `InputError` that says what has changed since.
 
@@ -44,6 +47,18 @@ def reopen(
     `DataOptions` that outrank the run's, and `data_dir` is where a ticker's store has moved to.
     """
     run = read_run(folder)
+    _, rules, symbols = reopen_inputs(run, strategy, data, others, reading, data_dir)
+@@RESTORE@@
+
+def reopen_inputs(
+    run: StoredRun,
+    strategy: StrategySpec | None,
+    data: Symbols,
+    others: Mapping[str, Data] | None,
+    reading: Mapping[str, Any] | None,
+    data_dir: str | None,
+) -> tuple[Loaded, Rules, dict[str, Candles]]:
+    """The strategy, its rules as they were searched, and the bars as they are now."""
     check_others(others)
     with _source(run, "strategy", given=strategy is not None):
         loaded = load_strategy(
@@ -71,7 +86,10 @@ def reopen(
         symbols = gather(
             rules, openers[0](()), openers, names, {**seconds, **(others or {})}, options
         )
-    return restore_study(run, rules, symbols, objective)
+    study = restore_study(run, rules, symbols, objective)
+    if member is None:
+        return study
+    return studied_member(study, read_front(run.folder, run.record), member)
 
 
 def _needed(run: StoredRun, name: str, spec: str | None) -> str:

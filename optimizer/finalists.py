@@ -11,10 +11,6 @@ from optimizer.trials import Trials
 _FINALISTS = 64
 
 
-def choose_finalist(trials: Trials, score: Callable[[Floats], Floats]) -> Floats:
-    return rescore_finalists(trials, score).winner()
-
-
 def rescore_finalists(trials: Trials, score: Callable[[Floats], Floats]) -> Trials:
     """The leaders as `score` judges them, which also decides who keeps to the limits.
 

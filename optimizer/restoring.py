@@ -10,16 +10,15 @@ from typing import Any
 
 import pandas as pd
 
-from backtest.metrics import format_metric
+from backtest.metrics import METRICS, format_metric
 from backtest.result import backtest_individual
 from backtest.window import find_window
 from features.domain import Domain
 from ohlcv.candles import Candles, Floats
 from ohlcv.errors import InputError
-from optimizer.formula import ObjectiveFunction
-from optimizer.options import SearchOptions
+from optimizer.options import Aims, SearchOptions, list_aims
 from optimizer.splitting import Part
-from optimizer.store import StoredRun, StoredSymbol, constraint_digests, score_of
+from optimizer.store import StoredRun, StoredSymbol, constraint_digests, scores_of
 from optimizer.study import Study
 from strategy.rules import Rules
 
@@ -55,7 +54,7 @@ def restore_study(
     run: StoredRun,
     rules: Rules,
     symbols: Mapping[str, Candles],
-    objective: str | ObjectiveFunction | None = None,
+    objective: Aims | None = None,
 ) -> Study:
     """`rules` are from `restore_rules`. Bars that were appended since are left out."""
     trials = _read_trials(run)
@@ -78,6 +77,39 @@ def restore_study(
         winner=winner,
         trials=trials,
     )
+
+
+def restore_search(
+    plan: StoredRun, symbols: Mapping[str, Candles], objective: Aims | None = None
+) -> tuple[dict[str, Part], SearchOptions]:
+    """The bars and the options of what `read_plan` gave."""
+    names = {field.name for field in fields(SearchOptions)}
+    stored = {name: value for name, value in plan.record["settings"].items() if name in names}
+    called, specs = list_aims(stored["objective"]), plan.record["objectives"]
+    if objective is None and None in specs:
+        raise InputError(
+            f"The run in {plan.folder} was given its objective, {', '.join(called)}, in Python, so "
+            "it cannot be loaded again. Name it with --objective FILE.py:function, or in Python "
+            "objective=."
+        )
+    try:
+        options = SearchOptions(**stored | {"objective": objective or specs})
+    except InputError as error:
+        if objective:
+            raise
+        raise InputError(
+            f"{error}\nThe run in {plan.folder} names it. If it has moved, use --objective."
+        ) from error
+    # A function may have moved, so it is known by its scores, which are checked later.
+    now, then = (
+        [n if n in METRICS else None for n in each] for each in (options.aim_names, called)
+    )
+    if now != then:
+        raise InputError(
+            f"The run in {plan.folder} has the objective {', '.join(called)}, not "
+            f"{', '.join(options.aim_names)}. For another objective, start a new search."
+        )
+    return _parts(plan, symbols), options
 
 
 @contextmanager
@@ -161,18 +193,21 @@ def _check_replay(run: StoredRun, rules: Rules, winner: Floats, part: Part, then
 
 
 def _options(
-    run: StoredRun, objective: str | ObjectiveFunction | None, figures: list[Mapping[str, Any]]
+    run: StoredRun, objective: Aims | None, figures: list[Mapping[str, Any]]
 ) -> SearchOptions:
-    names = {field.name for field in fields(SearchOptions)}
-    stored = {name: value for name, value in run.record["settings"].items() if name in names}
+    known = {field.name for field in fields(SearchOptions)}
+    stored = {name: value for name, value in run.record["settings"].items() if name in known}
     with _reading(run):
-        called, formula = str(stored["objective"]), dict(run.record.get("formula", {}))
-    if objective is None and called.endswith("()"):
+        names = [str(name) for name in list_aims(stored["objective"])]
+        called, formula = " and ".join(names), dict(run.record.get("formula", {}))
+    if objective is None and any(name.endswith("()") for name in names):
         raise InputError(
             f"The run in {run.folder} was given its objective, {called}, in Python, so it cannot "
             "be loaded again. Name it with --objective FILE.py:function, or in Python objective=."
+            + " Give every aim, in that order."
+            * (len(names) > 1)
         )
-    stored["objective"] = objective or formula.get("spec") or called
+    stored["objective"] = objective or formula.get("spec") or names
     try:
         options = SearchOptions(**stored)
     except InputError as error:
@@ -182,12 +217,14 @@ def _options(
         raise InputError(f"{error}\nSee {run.folder / 'run.json'}. {remedy}".strip()) from error
     if formula:
         with _reading(run):
-            same = _same(score_of(options, figures), formula["score"])
+            now, then = scores_of(options, figures), list_aims(formula["score"])
+            same = len(now) == len(then) and all(map(_same, now, then))
     else:
-        same = options.objective_name == called
+        same = options.aim_names == names
     if not same:
+        given = " and ".join(options.aim_names)
         raise InputError(
-            f"The objective {options.objective_name} does not score as {called} did in the run in "
+            f"The objective {given} does not score as {called} did in the run in "
             f"{run.folder}. Restore it, name it with --objective, or run the search again."
         )
     return options

@@ -6,10 +6,11 @@ import json
 import math
 import os
 import platform
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from hashlib import sha256
 from importlib import metadata
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,22 +19,32 @@ import numpy as np
 
 from backtest.costs import Costs
 from backtest.metrics import METRICS
-from backtest.window import moment_span
+from backtest.window import Window, moment_span
 from features.domain import Domain, Param
 from ohlcv.candles import Candles
 from ohlcv.clock import format_duration, format_instant, parse_duration
 from ohlcv.errors import InputError
-from ohlcv.notices import collecting
 from ohlcv.options import DataOptions
-from optimizer.folder import write_folder
-from optimizer.options import SearchOptions
+from optimizer.folder import PLAN
+from optimizer.front import FILE as FRONT
+from optimizer.locking import is_locked
+from optimizer.options import SearchOptions, list_aims
 from optimizer.run import Run
 from optimizer.sample import sample_closes
+from optimizer.splitting import Part
+from strategy.loader import Loaded
 from strategy.rules import Rules
 
 FORMAT = 1
 
 T = TypeVar("T")
+
+
+class NewerFormatError(InputError):
+    def __init__(self, path: Path, version: int) -> None:
+        super().__init__(
+            f"{path} has format {version}, and this evobt reads only up to {FORMAT}. Upgrade evobt."
+        )
 
 
 @dataclass(frozen=True)
@@ -46,6 +57,19 @@ class Origin:
     data_specs: Mapping[str, str | None]  # by symbol
     version: str  # evobt's
     other_specs: Mapping[str, str | None] = field(default_factory=dict)  # by second symbol
+
+
+@dataclass(frozen=True, eq=False)
+class Plan:
+    """All that decides a search's result."""
+
+    strategy: Loaded
+    origin: Origin
+    parts: Mapping[str, Part]  # by symbol
+    options: SearchOptions
+    seed: int
+    costs: Costs
+    genes: Mapping[str, str]  # the ranges that were set
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -87,6 +111,7 @@ class StoredRun:
     combine: str | None
     genes: Mapping[str, str | None]  # the ranges that were set for the search
     record: Mapping[str, Any] = field(repr=False)  # all of run.json, of which the rest is unchecked
+    member: int | None = None  # of the front, if `params` are not the winner's
 
     def has_data(self, candles: Candles) -> bool:
         """Whether these are the run's bars. Bars that were only appended are no change."""
@@ -101,8 +126,8 @@ class StoredRun:
         return rules.digest == self.digest
 
 
-def write_run(run: Run, origin: Origin, folder: Path) -> Run:
-    """Store a run, and return it with its folder."""
+def run_files(run: Run, origin: Origin) -> dict[str, bytes]:
+    """What a finished run adds to its folder, in the order of writing."""
     # What the winner was found on travels with it, for when the file is copied out of its run.
     summary, kept = run.to_dict(), ("data", "simulated", *run.train.costs.to_dict(), "params")
     best = {"format": FORMAT, "strategy": origin.rules.name, **{key: summary[key] for key in kept}}
@@ -110,58 +135,131 @@ def write_run(run: Run, origin: Origin, folder: Path) -> Run:
         "best.json": encode_json(best),
         "history.csv": run.history.to_csv(lineterminator="\n").encode(),
         "trials.parquet": run.trials.to_parquet(),
+        **({FRONT: encode_json(run.front.to_dict())} if run.front else {}),
         "run.json": encode_json(_describe(run, origin)),  # last, because it marks a whole run
     }
-    try:
-        with collecting() as notices:
-            folder = write_folder(folder, files)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write the run to {folder}: {error.strerror or error}. Make room or name "
-            f"another folder; seed {run.seed} repeats the search. Its winner was "
-            f"{json.dumps(best['params'])}."
-        ) from None
-    return replace(run, folder=folder, notices=(*run.notices, *notices))
+    return files
+
+
+def encode_plan(plan: Plan) -> bytes:
+    """In the shape of run.json, with no results."""
+    origin, options = plan.origin, plan.options
+    each = {
+        name: {
+            "data": _describe_data(origin, name),
+            "train": _describe_window(part.candles, part.train),
+            "holdout": part.held and _describe_window(part.candles, part.held),
+        }
+        for name, part in plan.parts.items()
+    }
+    first = next(iter(each.values()))
+    specs = [_objective_spec(aim) for aim in list_aims(options.objective)]
+    return seal(
+        {
+            "created": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+            "versions": {"evobt": origin.version},
+            "strategy": _describe_strategy(origin),
+            **first,
+            "settings": options.to_dict() | plan.costs.to_dict() | {"genes": dict(plan.genes)},
+            "objectives": specs,
+            "seed": plan.seed,
+            "params": {},
+            **({"symbols": each} if len(each) > 1 else {}),
+        }
+    )
 
 
 def read_run(folder: str | os.PathLike[str]) -> StoredRun:
+    """A finished run."""
     path = Path(folder).expanduser() / "run.json"
     try:
         content = path.read_bytes()
     except OSError as error:
+        if isinstance(error, FileNotFoundError) and path.with_name(PLAN).exists():
+            state = "was interrupted, so it has no winner yet. Finish it with"
+            if is_locked(path.parent):
+                state = "is still running, so it has no winner yet. Wait, or if it is stopped, use"
+            raise InputError(f"The run in {folder} {state}: evobt resume {folder}") from None
         raise InputError(
             f"{folder} is not a run's folder: cannot read {path} ({error.strerror}). Name a "
             "folder that optimize wrote."
         ) from None
+    with _naming_damage(path):
+        return _parse(_decode(content, path), path.parent)
+
+
+def read_plan(folder: Path) -> StoredRun:
+    """What a run was asked, whether it is finished or not. It has no `params`."""
+    with _naming_damage(folder / PLAN):
+        return _parse(unseal(folder / PLAN), folder)
+
+
+def seal(document: Mapping[str, Any]) -> bytes:
+    """As JSON, with the format and a checksum."""
+    whole = {"format": FORMAT, **document}
+    return encode_json(whole | {"sha256": _checksum(whole)})
+
+
+def unseal(path: Path) -> dict[str, Any]:
+    """A ValueError if it is damaged."""
+    document = _decode(path.read_bytes(), path)
+    if document.get("sha256") != _checksum({k: v for k, v in document.items() if k != "sha256"}):
+        raise ValueError("its checksum is wrong")
+    return document
+
+
+def _checksum(document: Mapping[str, Any]) -> str:
+    return sha256(json.dumps(document).encode()).hexdigest()
+
+
+def _decode(content: bytes, path: Path) -> dict[str, Any]:
+    document: dict[str, Any] = json.loads(content)
+    version = _field(document, "format", int)
+    if version < 1:
+        raise ValueError(f"there is no format {version}")
+    if version > FORMAT:
+        raise NewerFormatError(path, version)
+    return document
+
+
+@contextmanager
+def _naming_damage(path: Path) -> Iterator[None]:
     try:
-        document = json.loads(content)
-        version = _field(document, "format", int)
-        if version < 1:
-            raise ValueError(f"there is no format {version}")
-        if version <= FORMAT:
-            return _parse(document, path.parent)
+        yield
+    except NewerFormatError:
+        raise
     except (ValueError, RecursionError) as error:
         raise InputError(
             f"{path} is damaged: {str(error).rstrip('.')}. Restore it, or run the search again."
         ) from None
-    raise InputError(
-        f"{path} has format {version}, and this evobt reads only up to {FORMAT}. Upgrade evobt."
-    )
 
 
 def constraint_digests(rules: Rules) -> list[str]:
     return sorted(constraint.node.digest.hex() for constraint in rules.constraints)
 
 
-def score_of(options: SearchOptions, figures: Sequence[Mapping[str, Any]]) -> float | None:
-    """The score of one candidate with these metrics on each symbol."""
+def scores_of(options: SearchOptions, figures: Sequence[Mapping[str, Any]]) -> list[float | None]:
+    """The score in each aim of one candidate with these metrics on each symbol."""
     metrics = np.array([[[each[name] for name in METRICS]] for each in figures], dtype=np.float64)
-    score = float(options.ranking.scores(metrics)[0])
-    return None if math.isnan(score) else score
+    scores = options.aims.scores(metrics).ravel().tolist()
+    return [None if math.isnan(score) else score for score in scores]
+
+
+def objective_spec(options: SearchOptions) -> str | list[str | None] | None:
+    """What loads the objective from any folder, or a list with that for each of several."""
+
+    def spec(aim: object) -> str | None:
+        if not isinstance(aim, str):
+            return None
+        file, _, function = aim.rpartition(":")
+        return f"{Path(file).expanduser().resolve()}:{function}" if file else aim
+
+    specs = [spec(aim) for aim in list_aims(options.objective)]
+    return specs if specs[1:] else specs[0]
 
 
 def _describe(run: Run, origin: Origin) -> dict[str, Any]:
-    rules, summary = origin.rules, run.to_dict()
+    summary = run.to_dict()
     data = {name: _describe_data(origin, name) for name in origin.symbols}
     first = next(iter(data.values()))
     each = {name: {"data": data[name], **own.results()} for name, own in run.symbols.items()}
@@ -174,16 +272,10 @@ def _describe(run: Run, origin: Origin) -> dict[str, Any]:
         "format": FORMAT,
         "created": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
         "versions": _versions(origin.version, "torch" if run.fallback else run.engine),
-        "strategy": {
-            "name": rules.name,
-            "spec": origin.strategy_spec,
-            "digest": rules.digest,
-            "genes": {gene.name: _describe_gene(gene) for gene in rules.genes},
-            "constraints": constraint_digests(rules),
-        },
+        "strategy": _describe_strategy(origin),
         "data": first if all(origin.data_specs.values()) else first | {"spec": None},
         "settings": settings | run.train.costs.to_dict(),
-        **({} if run.options.objective_name in METRICS else {"formula": _describe_formula(run)}),
+        **({"formula": _describe_formula(run)} if {*run.options.aim_names} - {*METRICS} else {}),
         **{key: summary[key] for key in (*kept, *results)},
         **({"symbols": each} if each else {}),
     }
@@ -191,12 +283,32 @@ def _describe(run: Run, origin: Origin) -> dict[str, Any]:
 
 def _describe_formula(run: Run) -> dict[str, Any]:
     """What loads the user's objective from any folder, and a score by which a change shows."""
-    objective, spec = run.options.objective, None
-    if isinstance(objective, str):
-        file, _, function = objective.rpartition(":")
-        spec = f"{Path(file).expanduser().resolve()}:{function}"
     results = run.train.symbols.values() or [run.train]
-    return {"spec": spec, "score": score_of(run.options, [each.metrics for each in results])}
+    scores = scores_of(run.options, [each.metrics for each in results])
+    return {"spec": objective_spec(run.options), "score": scores if scores[1:] else scores[0]}
+
+
+def _objective_spec(aim: object) -> str | None:
+    """What names an aim from any folder. None for a function that was handed in."""
+    if not isinstance(aim, str):
+        return None
+    file, _, function = aim.rpartition(":")
+    return f"{Path(file).expanduser().resolve()}:{function}" if file else aim
+
+
+def _describe_strategy(origin: Origin) -> dict[str, Any]:
+    rules = origin.rules
+    return {
+        "name": rules.name,
+        "spec": origin.strategy_spec,
+        "digest": rules.digest,
+        "genes": {gene.name: _describe_gene(gene) for gene in rules.genes},
+        "constraints": constraint_digests(rules),
+    }
+
+
+def _describe_window(candles: Candles, window: Window) -> dict[str, str]:
+    return dict(zip(("from", "to"), window.bounds(candles), strict=True))
 
 
 def _describe_data(origin: Origin, symbol: str) -> dict[str, Any]:

@@ -22,4 +22,5 @@ class Study:
     costs: Costs
     seed: int
     winner: Floats
+    member: int | None = None  # of the front, if one was picked to stand as `winner`
     trials: pd.DataFrame  # as `Run.trials`

@@ -21,7 +21,8 @@ from ohlcv.others import note_coverage
 from optimizer import checks
 from optimizer.audit import refuse_look_ahead
 from optimizer.evaluator import Evaluator, Job, open_evaluator
-from optimizer.finalists import choose_finalist
+from optimizer.finalists import rescore_finalists
+from optimizer.front import front_of
 from optimizer.genetic import GeneticSearch
 from optimizer.options import LARGEST_SEED, Acceleration, SearchOptions
 from optimizer.progress import Progress
@@ -98,14 +99,14 @@ def tune(
     assert search.ended is not None
     placement = evaluator.placement
     try:
-        if placement.precision == "float64":
-            winner = search.trials.winner()
-        else:
+        final = search.trials
+        if placement.precision != "float64":
             with (
                 open_evaluator(rules, costs, Acceleration(engine="numba")) as exact,
                 _loading(exact, training, rules.defaults[None]) as jobs,
             ):
-                winner = choose_finalist(search.trials, partial(_score, exact, jobs))
+                final = rescore_finalists(final, partial(_score, exact, jobs))
+        winner = final.winner()
     except NoResultError as error:
         idle = [name for name, any_trade in zip(parts, traded, strict=True) if not any_trade]
         causes = [_why_idle(rules, name, parts) for name in idle]
@@ -152,6 +153,7 @@ def tune(
         defaults=on_both(partial(backtest, rules.defaults)),
         buy_and_hold=on_both(partial(buy_and_hold, costs=costs)),
         history=search.trials.history(),
+        front=front_of(final, rules),
         trials=trials,
         _study=study,
         _fingerprints=tuple(part.candles.fingerprint for part in training),

@@ -19,6 +19,7 @@ def backtest(
     params: options.Params = None,
     assignments: options.Assignments = None,
     run: options.Run = None,
+    member: options.Member = None,
     start: options.Start = None,
     end: options.End = None,
     costs: options.Costs = None,
@@ -45,13 +46,14 @@ def backtest(
     from evobt.commands.selection import given_data_options
     from evobt.commands.summary import by_window, describe_backtest
     from optimizer.run import Split
-    from optimizer.validation.stored import stored_verdict
+    from optimizer.validation.stored import describe_verdict
 
     with working() as messages:
         replay = plan_replay(
             given_flags(context),
             given_data_options(context),
             run=run,
+            member=member,
             params=params,
             assignments=assignments,
             sources=given_sources(context),
@@ -61,12 +63,15 @@ def backtest(
         outcome = replay.perform()
         exports.write(by_window(outcome) if isinstance(outcome, Split) else outcome)
     if not as_json:
-        verdict = (
-            stored_verdict(replay.run.folder) if run and replay.run and replay.faithful else None
-        )
+        verdict = describe_verdict(replay.run) if run and replay.run and replay.faithful else None
         print_lines(
             describe_backtest(
-                outcome, replay.inputs, exports.paths, faithful=replay.faithful, verdict=verdict
+                outcome,
+                replay.inputs,
+                exports.paths,
+                faithful=replay.faithful,
+                verdict=verdict,
+                member=replay.run.member if replay.run else None,
             )
         )
     elif isinstance(outcome, Split):

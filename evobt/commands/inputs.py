@@ -76,7 +76,7 @@ def inputs_from_flags(
 
 
 def given_flags(context: typer.Context) -> dict[str, Entry]:
-    """The settings that were typed as flags, by field name. Of several, the first stands here."""
+    """The settings that were typed as flags, by field name. Of several files, the first is here."""
     given = {}
     for parameter in context.command.params:
         name = str(parameter.name)
@@ -85,7 +85,7 @@ def given_flags(context: typer.Context) -> dict[str, Entry]:
         if "" in values:  # usually a shell variable that is not set
             raise InputError(f"{flag} is empty. Give it a value, or leave it out.")
         if values and name in Settings.model_fields:
-            given[name] = Entry(str(values[0]), flag)
+            given[name] = Entry(",".join(values) if name == "objective" else str(values[0]), flag)
     return given
 
 

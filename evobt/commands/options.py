@@ -152,6 +152,9 @@ WorkerTimeout = Annotated[
     str | None,
     _flag("--worker-timeout", "SECONDS", "How long one batch may take before it is redone."),
 ]
+Cluster = Annotated[
+    str | None, _flag("--cluster", "ADDRESS", "Work on the Ray cluster whose head is at HOST:PORT.")
+]
 
 Population = Annotated[
     str | None, _flag("--population", "N", "Candidates in each generation.", "256")
@@ -161,13 +164,13 @@ Seed = Annotated[
     str | None, _flag("--seed", "N", "One seed gives one result. Without it, one is drawn.")
 ]
 Objective = Annotated[
-    str | None,
+    list[str] | None,
     _flag(
         "--objective",
         "METRIC",
         "What to make best: sharpe, sortino, calmar, total_return, cagr, max_drawdown, win_rate, "
         "profit_factor, mean_trade, trades, exposure, fees, holding_cost, or FILE.py:function of "
-        "the metrics.",
+        "the metrics. It repeats, to trade off several aims.",
         "sharpe",
     ),
 ]
@@ -222,6 +225,10 @@ Assignments = Annotated[
 Run = Annotated[
     str | None, _flag("--run", "DIR", "A run's winner, with its strategy, data, costs and windows.")
 ]
+Member = Annotated[
+    int | None,
+    _flag("--member", "N", "With several aims, this member of the front in the winner's place."),
+]
 
 RunFolder = Annotated[str, Argument(metavar="RUN", help="A run's folder.", show_default=False)]
 StrategyAgain = Annotated[
@@ -233,7 +240,8 @@ DataAgain = Annotated[
     _flag("--data", "FILE", "The run's bars, likewise. It repeats, for several symbols."),
 ]
 ObjectiveAgain = Annotated[
-    str | None, _flag("--objective", "FILE.py:function", "The run's own objective, likewise.")
+    list[str] | None,
+    _flag("--objective", "FILE.py:function", "The run's own objective, likewise. It repeats."),
 ]
 
 Validate = Annotated[bool, Option("--validate", help="Go on to a verdict: edge or luck.")]

@@ -22,8 +22,9 @@ from evobt.envfile import Entry
 from ohlcv.candles import Candles
 from ohlcv.clock import format_duration
 from ohlcv.errors import InputError
+from optimizer.members import stored_member
 from optimizer.store import StoredRun, read_run
-from optimizer.validation.stored import stored_verdict
+from optimizer.validation.stored import describe_verdict
 from strategy.rules import Rules
 
 _RESTORE = "Restore the strategy, or search again."
@@ -45,6 +46,7 @@ class Outlook:
             "data": self.candles.source,
             "simulated": self.candles.simulated,
             "timeframe": format_duration(self.candles.bar_length),
+            **({"member": self.run.member} if self.run.member else {}),
             "params": dict(self.run.params),
             "from_run_start": self.anchored,
             **self.intent.to_dict(),
@@ -52,9 +54,10 @@ class Outlook:
 
     def describe(self) -> list[Text]:
         intent, candles = self.intent, self.candles
+        which = f"member {self.run.member} of the front" if self.run.member else "the winner"
         setting = {
-            "Strategy": f"{self.run.strategy_name}, the winner in {self.run.folder}",
-            **({"Verdict": verdict} if (verdict := stored_verdict(self.run.folder)) else {}),
+            "Strategy": f"{self.run.strategy_name}, {which} in {self.run.folder}",
+            **({"Verdict": verdict} if (verdict := describe_verdict(self.run)) else {}),
             "Data": f"{candles.source}, replayed from {intent.start}",
             "Last bar": f"{intent.last_bar} ({format_span(candles.bar_length)}), which closed at "
             f"a price of {_price(intent.close)}",
@@ -68,9 +71,15 @@ class Outlook:
 
 
 def find_outlook(
-    folder: str, flags: Mapping[str, Entry], reading: Mapping[str, Any], sources: Sources
+    folder: str,
+    flags: Mapping[str, Entry],
+    reading: Mapping[str, Any],
+    sources: Sources,
+    *,
+    member: int | None = None,
 ) -> Outlook:
     run, now = read_run(folder), time_ns()  # before the bars are read, which may take a while
+    picked = stored_member(run, member)
     if "ticker" in run.data_options:
         # A start with no end asks the store for the latest bars, not only for the run's.
         flags = {**flags, "start": Entry(run.train[0], str(run.folder / "run.json"))}
@@ -83,8 +92,8 @@ def find_outlook(
             f"The rules of {rules.name} are not those that the run in {run.folder} searched, so "
             f"its winner does not apply to them. {_RESTORE}"
         )
-    rules = as_searched(rules, run)
-    individual = rules.encode(run.params)
+    rules = as_searched(as_searched(rules, run), picked)
+    individual = rules.encode(picked.params)
     past = run.symbol(next(iter(inputs.symbols)), candles) or run
     candles = closed_bars(replace(candles, bar_length=run.bar_length), now)
     candles, first = anchor(candles, run, past, rules.pinned(individual).warmup)
@@ -94,7 +103,7 @@ def find_outlook(
             _check_training(rules, candles, run, own["train"])
     note_staleness(candles, now)
     intent = find_intent(rules, candles, individual, start=first, costs=run.costs)
-    return Outlook(run, candles, intent, first is not None)
+    return Outlook(picked, candles, intent, first is not None)
 
 
 def _check_training(

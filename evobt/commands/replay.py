@@ -21,6 +21,7 @@ from evobt.settings import Settings
 from ohlcv.candles import Candles
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
+from optimizer.members import stored_member
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.run import Split
 from optimizer.store import StoredRun, read_run
@@ -76,10 +77,13 @@ def plan_replay(
     assignments: list[str] | None,
     sources: Sources | None = None,
     combine: str | None = None,
+    member: int | None = None,
 ) -> Replay:
+    if member is not None and not run:
+        raise InputError("--member picks from a run's front. Name the run with --run DIR.")
     overrides = parse_assignments(assignments or ())
     file = read_params(params) if params else None
-    stored = read_run(run) if run else None
+    stored = stored_member(read_run(run), member) if run else None
     settings, inputs = settle_inputs(flags, reading, stored, sources)
     split = stored is not None and not flags.keys() & {"start", "end"}
     check_window(settings, *inputs.symbols.values())

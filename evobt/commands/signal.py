@@ -9,6 +9,7 @@ from evobt.commands.terminal import print_json, print_lines, working
 def signal(
     context: typer.Context,
     run: options.Run = None,
+    member: options.Member = None,
     data: options.DataFiles = None,
     others: options.Others = None,
     ticker: options.Ticker = None,
@@ -36,7 +37,8 @@ def signal(
         flags = given_flags(context)
         if run is None:
             raise InputError("signal needs a run's winner. Name its folder with --run DIR.")
-        outlook = find_outlook(run, flags, given_data_options(context), given_sources(context))
+        reading, sources = given_data_options(context), given_sources(context)
+        outlook = find_outlook(run, flags, reading, sources, member=member)
     if as_json:
         print_json(outlook.to_dict() | {"notices": messages.notices})
     else:

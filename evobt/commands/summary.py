@@ -100,6 +100,7 @@ def describe_backtest(
     *,
     faithful: bool = True,
     verdict: str | None = None,
+    member: int | None = None,
 ) -> list[Text]:
     """One window, or a run's two. `faithful` says that they are the run's own figures."""
     if isinstance(outcome, Split):
@@ -110,8 +111,9 @@ def describe_backtest(
         reading = [] if len(first.trades) else paragraph(_NO_TRADES, "bold")
     engine = {"Engine": f"{first.engine} on {first.device}", **_fallback(first.fallback)}
     judged = {"Verdict": verdict} if verdict else {}
+    picked = {"Member": f"{member} of the front, in the winner's place"} if member else {}
     return page(
-        facts(_setting(first, inputs) | _windows(outcome) | engine | judged),
+        facts(_setting(first, inputs) | picked | _windows(outcome) | engine | judged),
         _parameters(first, inputs, "Value"),
         *(_titled(name, _windows(own)) + _metrics(own) for name, own in outcome.symbols.items()),
         _combined(first) + _metrics(outcome),

@@ -6,6 +6,7 @@ from rich.text import Text
 
 from evobt.commands.layout import facts, format_count, format_seconds, page, paragraph, table
 from evobt.commands.summary import SIMULATED
+from optimizer.members import verdict_folder
 from optimizer.study import Study
 from optimizer.validation.sections import LEGEND, Section, sections_of
 from optimizer.validation.stored import RECORD
@@ -25,7 +26,7 @@ def describe_validation(validation: Validation, study: Study, stored: Path | Non
         "Searches": f"{validation.searches:,} of up to "
         f"{format_count(study.options.generations, 'generation')} of {study.options.population:,}, "
         f"seed {validation.options['seed']}, in {format_seconds(validation.seconds)}",
-        **({"Stored": str(stored / RECORD)} if stored else {}),
+        **({"Stored": str(verdict_folder(stored, study.member) / RECORD)} if stored else {}),
     }
     return page(
         [Text.assemble(("Verdict: ", "bold"), (word, f"bold {_COLOURS[word]}"))],

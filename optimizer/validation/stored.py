@@ -15,7 +15,8 @@ import pandas as pd
 
 from ohlcv.errors import InputError
 from optimizer.folder import replace_files
-from optimizer.store import FORMAT, encode_json, read_run
+from optimizer.members import verdict_folder
+from optimizer.store import FORMAT, StoredRun, encode_json, read_run
 
 if TYPE_CHECKING:
     from optimizer.validation.validation import Validation
@@ -40,7 +41,11 @@ def write_validation(validation: Validation, folder: Path) -> None:
             "equity_sha256": _digest(files[EQUITY]) if EQUITY in files else None,
         }
     )
-    best = _read_json(folder / "best.json")
+    if validation.member is not None:
+        read_run(folder)  # which says so if the run has gone
+        folder = verdict_folder(folder, validation.member)
+        folder.mkdir(parents=True, exist_ok=True)
+    best = _read_json(folder / "best.json")  # a member has none
     if best and best.get("params") == read_run(folder).params:  # else the user has edited it
         files["best.json"] = encode_json(best | {"verdict": validation.verdict})
     replace_files(folder, files)
@@ -77,6 +82,12 @@ def stored_verdict(folder: Path) -> str | None:
     """The one word, if the run has a readable one."""
     verdict = (_read_json(folder / RECORD) or {}).get("verdict")
     return verdict if isinstance(verdict, str) else None
+
+
+def describe_verdict(run: StoredRun) -> str | None:
+    """The word for people, from the validation of whichever member stands in the run."""
+    word = stored_verdict(verdict_folder(run.folder, run.member))
+    return f"{word}, on the search and not on this member" if word and run.member else word
 
 
 def _read_json(path: Path) -> dict[str, Any] | None:

@@ -12,6 +12,7 @@ import pandas as pd
 
 from backtest.result import backtest_individual
 from ohlcv.candles import COLUMNS
+from optimizer.members import caveats
 from optimizer.results import combine_results
 from optimizer.study import Study
 from optimizer.validation import worries
@@ -51,10 +52,11 @@ class Validation:
     seconds: float = field(repr=False)
     notices: tuple[str, ...] = field(default=(), repr=False)
     equity: pd.Series[float] | None = field(default=None, repr=False)  # the walk-forward's
+    member: int | None = None  # of the front, if one was picked in the winner's place
 
     def to_dict(self) -> dict[str, Any]:
         """What `validate --json` prints. It has no timings, so one seed gives one document."""
-        left_out = ("equity", "seconds", "search_seconds")
+        left_out = ("equity", "seconds", "search_seconds", *["member"] * (self.member is None))
         kept = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}
         return deepcopy(kept) | {"notices": list(self.notices)}
 
@@ -113,6 +115,7 @@ def examine(
         search_seconds=sum(outcome.seconds for outcome in decision.outcomes),
         seconds=perf_counter() - began,
         equity=decision.equity,
+        member=study.member,
     )
 
 
@@ -130,9 +133,10 @@ def _holdout(study: Study) -> dict[str, Any] | None:
 
 def _caveats(study: Study, holdout: Evidence | None) -> list[str]:
     """What must stand beside any verdict."""
-    said = []
+    said = caveats(study)
     if holdout and (change := holdout["metrics"]["total_return"]) < 0:
-        said.append(f"The run's own winner lost {-change:.1%} on the held-out bars.")
+        which = f"Member {study.member}" if study.member else "The run's own winner"
+        said.append(f"{which} lost {-change:.1%} on the held-out bars.")
     read = study.rules.columns.union(*study.rules.others.values())
     if extra := sorted(read - set(COLUMNS)):
         said.append(

@@ -7,7 +7,7 @@ import pytest
 
 from features.domain import Domain
 from ohlcv.errors import InputError, NoResultError
-from optimizer.finalists import choose_finalist
+from optimizer.finalists import rescore_finalists
 from optimizer.genetic import GeneticSearch
 from optimizer.options import SearchOptions
 from optimizer.space import Space
@@ -177,6 +177,7 @@ def test_finalists_are_judged_on_every_symbol_in_float64():
 
     def winner(rough, exact):
         trials = told(metrics(rough), require=["max_drawdown<0.2"])
-        return choose_finalist(trials, lambda rows: metrics(exact)[:, rows[:, 0].astype(int)])[0]
+        final = rescore_finalists(trials, lambda rows: metrics(exact)[:, rows[:, 0].astype(int)])
+        return final.winner()[0]
 
     assert (winner(0.2001, 0.1999), winner(0.1999, 0.2001)) == (0, 1)

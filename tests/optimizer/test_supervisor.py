@@ -15,10 +15,11 @@ from evobt import DeviceError, InputError, NoResultError, backtest, evaluate, lo
 from ohlcv.source import open_candles
 from optimizer.comparison import compare
 from optimizer.evaluator import Job, open_evaluator
-from optimizer.finalists import choose_finalist
+from optimizer.finalists import rescore_finalists
 from optimizer.objective import Objective
 from optimizer.options import Acceleration
 from optimizer.pool import WorkerError
+from optimizer.series import series_key
 from optimizer.space import Space
 from optimizer.trials import Trials
 from strategy.base import trace
@@ -103,9 +104,9 @@ def test_every_series_and_its_loads_are_carried_over(monkeypatch):
         before, after = evaluator.score(jobs), evaluator.score(jobs)
         assert evaluator.device == "cpu"
         assert np.array_equal(before, after)
-        evaluator.drop(one.fingerprint)
+        evaluator.drop(series_key(one))
         assert np.array_equal(evaluator.score(jobs), before)
-        evaluator.drop(one.fingerprint)
+        evaluator.drop(series_key(one))
         with pytest.raises(KeyError):
             evaluator.score(jobs)
 
@@ -234,7 +235,8 @@ def test_min_trades_is_judged_in_float64_both_ways():
     def winner(rough, exact):
         trials = Trials(Space(RULES.genes[:1]), Objective("sharpe", 10))
         trials.add(np.arange(200.0)[:, None], metrics(rough))
-        return choose_finalist(trials, lambda rows: metrics(exact)[rows[:, 0].astype(int)])[0]
+        final = rescore_finalists(trials, lambda rows: metrics(exact)[rows[:, 0].astype(int)])
+        return final.winner()[0]
 
     assert winner(10, [9] + [10] * 199) == 1
     assert winner([9] + [10] * 199, 10) == 0
