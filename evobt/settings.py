@@ -94,6 +94,7 @@ class Settings(BaseSettings):
     fallback: bool | None = Field(None, alias="EVOBT_FALLBACK")
     worker_vram_gb: float | None = Field(None, alias="EVOBT_WORKER_VRAM_GB")
     worker_timeout: float | None = Field(None, alias="EVOBT_WORKER_TIMEOUT")
+    cluster: str | None = Field(None, alias="EVOBT_CLUSTER")
 
     _unseen: dict[str, Entry] = PrivateAttr(default_factory=dict)  # not typed as flags
     _ambient: dict[str, Entry] = PrivateAttr(default_factory=dict)  # nor stored in a run

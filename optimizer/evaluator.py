@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
 from typing import NamedTuple, Protocol
 
@@ -21,12 +21,13 @@ from backtest.window import Window
 from ohlcv.candles import Candles, Floats
 from ohlcv.notices import notify
 from optimizer.options import Acceleration
+from optimizer.series import series_key
 from optimizer.supervisor import Supervisor
 from strategy.rules import Rules
 
 
 class Job(NamedTuple):
-    series: str  # the fingerprint of bars that are loaded
+    series: str  # the key of bars that are loaded
     window: Window
     population: Floats
 
@@ -49,7 +50,7 @@ class Evaluator(Protocol):
         """A dataclass for each worker, with what it really got."""
 
     def load(self, candles: Candles) -> str:
-        """Make bars available, and return their fingerprint. Each load needs its own `drop`."""
+        """Make bars available, and return their `series_key`. Each load needs its own `drop`."""
 
     def drop(self, series: str) -> None: ...
 
@@ -80,7 +81,7 @@ class LocalEvaluator:
         return [replace(self._seat, engine=self.engine, device=self.device)]
 
     def load(self, candles: Candles) -> str:
-        series = candles.fingerprint
+        series = series_key(candles)
         with self._lock:
             if series not in self._series:
                 engine = open_seated(self._rules, candles, self._seat)
@@ -115,10 +116,23 @@ class LocalEvaluator:
         return derive_metrics(tallies, candles, job.window, self._costs)
 
 
-@contextmanager
-def open_evaluator(rules: Rules, costs: Costs, acceleration: Acceleration) -> Iterator[Supervisor]:
-    """Threads in this process on a CPU; a pool on a GPU, or where workers are asked for."""
+def open_evaluator(
+    rules: Rules, costs: Costs, acceleration: Acceleration
+) -> AbstractContextManager[Supervisor]:
+    """On the cluster, if one is named, and otherwise on this machine."""
+    if acceleration.cluster:
+        from optimizer.cluster.evaluator import open_on_cluster
+
+        return open_on_cluster(rules, costs, acceleration, acceleration.cluster)
     hardware = find_hardware(engine=acceleration.engine, device=acceleration.device)
+    return open_here(rules, costs, acceleration, hardware)
+
+
+@contextmanager
+def open_here(
+    rules: Rules, costs: Costs, acceleration: Acceleration, hardware: Hardware
+) -> Iterator[Supervisor]:
+    """Threads in this process on a CPU; a pool on a GPU, or where workers are asked for."""
     cpu, allowed = fastest_on_cpu(hardware), acceleration.fallback
     seating, fallback = choose_seating(hardware, acceleration)
     if fallback:

@@ -53,6 +53,7 @@ def optimize(
     workers: options.Workers = None,
     worker_vram_gb: options.WorkerVram = None,
     worker_timeout: options.WorkerTimeout = None,
+    cluster: options.Cluster = None,
     out: options.Out = None,
     validate: options.Validate = False,
     tz: options.Zone = None,
@@ -76,7 +77,7 @@ def optimize(
     from evobt.commands.inputs import check_window, given_flags, given_sources, open_inputs
     from evobt.commands.layout import format_placement
     from evobt.commands.params import parse_assignments
-    from evobt.commands.progress import showing_progress
+    from evobt.commands.progress import run_to_the_end, showing_progress
     from evobt.commands.selection import given_data_options
     from evobt.commands.summary import by_window, describe_run
     from evobt.commands.verdict import describe_validation
@@ -112,7 +113,8 @@ def optimize(
             chosen.update(out=folder, progress=watch, genes=ranges, require=require)
             if combine is not None:
                 chosen.update(combine=combine)
-            run = api.optimize(inputs.strategy, inputs.symbols, **chosen)
+            search = api.open_search(inputs.strategy, inputs.symbols, **chosen)
+            run = run_to_the_end(search, messages)
         try:
             exports.write(by_window(Split(run.train, run.holdout)))
         except InputError as error:

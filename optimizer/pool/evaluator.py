@@ -21,6 +21,7 @@ from optimizer.pool.messages import Part, WorkerError, WorkerReport, request
 from optimizer.pool.parcel import Parcel
 from optimizer.pool.patience import TICK, Pace
 from optimizer.pool.split import Batches, line_up, sharing_genes
+from optimizer.series import series_key
 from strategy.rules import Rules
 
 if TYPE_CHECKING:
@@ -74,7 +75,7 @@ class PoolEvaluator:
         return len(self._members)
 
     def load(self, candles: Candles) -> str:
-        series = candles.fingerprint
+        series = series_key(candles)
         with self._lock:
             if series not in self._series:
                 self._series[series] = self._send(candles)
@@ -138,7 +139,7 @@ class PoolEvaluator:
         starting = [member.submit(member.start) for member in self._members]
         loadings = self._pack(candles)
         self._await(starting)
-        series, pairs = candles.fingerprint, zip(self._members, loadings, strict=True)
+        series, pairs = series_key(candles), zip(self._members, loadings, strict=True)
         try:
             self._await([m.submit(m.load, series, loading, len(candles)) for m, loading in pairs])
         except BaseException:

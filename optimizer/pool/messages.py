@@ -50,9 +50,9 @@ class Failure(NamedTuple):
         trace = "".join(traceback.format_exception(error)).rstrip()
         return cls(next(expected, WorkerError), str(error), trace)
 
-    def exception(self, pid: int) -> EvobtError:
+    def exception(self, worker: int | str) -> EvobtError:
         """An expected failure reads as it would without workers. Any other shows its traceback."""
-        account = f"Worker {pid} failed:\n{self.traceback}"
+        account = f"Worker {worker} failed:\n{self.traceback}"
         if self.kind is WorkerError:
             return WorkerError(account)
         error = self.kind(self.message)

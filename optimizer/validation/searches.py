@@ -70,7 +70,13 @@ def derive_seed(seed: int, *purpose: int) -> int:
 
 @contextmanager
 def open_searcher(ground: Ground, acceleration: Acceleration) -> Iterator[Searcher]:
-    """One search after another, each on all the workers, which are started once."""
+    """Side by side on a cluster. Here, one after another, on workers that are started once."""
+    if acceleration.cluster:
+        from optimizer.cluster.searcher import open_cluster_searcher
+
+        with open_cluster_searcher(ground, acceleration, acceleration.cluster) as remote:
+            yield remote
+        return
     with open_evaluator(ground.rules, ground.costs, acceleration) as evaluator:
 
         def searcher(searches: Sequence[Search]) -> Generator[Outcome, None, None]:

@@ -1,0 +1,98 @@
+"""Joins a cluster, and leaves it. Ray allows a process one connection, so its users share it."""
+
+import logging
+import os
+import signal
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from importlib.util import find_spec
+from ipaddress import ip_address
+
+import psutil
+
+from backtest.devices import first_line
+from ohlcv.errors import InputError
+from optimizer.cluster.address import knock, split_address
+
+_lock = threading.Lock()
+_users = 0  # of a connection that we made
+
+
+@contextmanager
+def connect(address: str) -> Iterator[None]:
+    """A connection that the caller made to the same cluster is used, and left open."""
+    global _users
+    if find_spec("ray") is None:
+        raise InputError("A cluster needs Ray. To install it, run: pip install 'evobt[cluster]'")
+    head = knock(address)
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    import ray
+
+    with _lock:
+        ours = _users > 0 or not ray.is_initialized()
+        if not ray.is_initialized():
+            _join(address, *head)
+        elif split_address(present := ray.get_runtime_context().gcs_address) != head:
+            raise InputError(
+                f"This process is connected to the Ray cluster at {present}, not {address}. Give "
+                "that address, or call ray.shutdown() first."
+            )
+        _users += ours
+    try:
+        yield
+    finally:
+        with _lock:
+            _users -= ours
+            # Ray ends a connected process when its cluster goes away, even an idle notebook.
+            if ours and not _users:
+                ray.shutdown()
+
+
+def _join(address: str, host: str, port: int) -> None:
+    import ray
+
+    remedy = f"To make it one that takes no work, run: ray start --address={address} --num-cpus=0"
+    if not any("raylet" in (each.info["name"] or "") for each in psutil.process_iter(["name"])):
+        raise InputError(f"This machine is not a node of the cluster at {address}. {remedy}")
+
+    class Job(ray.job_config.JobConfig):  # type: ignore[misc]
+        def _serialize(self) -> object:
+            # Ray puts our folder first on the nodes' path, where a `strategy.py` would hide ours.
+            self._py_driver_sys_path.clear()
+            return super()._serialize()
+
+    try:
+        with _ray_restrained(loopback=ip_address(host).is_loopback):
+            ray.init(
+                f"[{host}]:{port}" if ":" in host else f"{host}:{port}",
+                job_config=Job(),
+                logging_level=logging.ERROR,
+                log_to_driver=False,
+            )
+    except Exception as error:
+        ray.shutdown()
+        raise InputError(
+            f"Cannot join the cluster at {address}: {first_line(error.__cause__ or error)} This "
+            "machine must be one of its nodes, with the same Ray, Python and token as the rest."
+        ) from error
+
+
+@contextmanager
+def _ray_restrained(*, loopback: bool) -> Iterator[None]:
+    """Ray reads these two from the environment as it is imported, which may be long past."""
+    from ray._private import ray_constants
+
+    constants = vars(ray_constants)
+    wanted = {"RAY_ENABLE_UV_RUN_RUNTIME_ENV": False}  # it would upload the working folder
+    if loopback:
+        wanted["ENABLE_RAY_CLUSTER"] = False  # it would look up its route to a public name server
+    before = {name: constants[name] for name in wanted}
+    on_terminate = signal.getsignal(signal.SIGTERM)
+    constants.update(wanted)
+    try:
+        yield
+    finally:
+        constants.update(before)
+        with suppress(ValueError, TypeError):  # off the main thread, Ray has not replaced it
+            signal.signal(signal.SIGTERM, on_terminate)

@@ -1,0 +1,126 @@
+"""One search on a cluster: each population goes out in slices."""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from itertools import cycle, takewhile
+from typing import NamedTuple
+
+import numpy as np
+
+from backtest.costs import Costs
+from backtest.metrics import METRICS
+from backtest.seats import Seating
+from ohlcv.candles import Candles, Floats, Integers
+from ohlcv.notices import notify
+from optimizer.cluster.connection import connect
+from optimizer.cluster.packing import Stored, store
+from optimizer.cluster.tasks import Call, Tasks, plan_cluster
+from optimizer.evaluator import Evaluator, Job
+from optimizer.options import Acceleration
+from optimizer.pool.parcel import Parcel
+from optimizer.pool.patience import Pace
+from optimizer.pool.split import Batches, line_up, sharing_genes
+from optimizer.series import series_key
+from optimizer.supervisor import Supervisor
+from strategy.rules import Rules
+
+
+class _Series(NamedTuple):
+    bars: int
+    parcel: Stored
+
+
+@contextmanager
+def open_on_cluster(
+    rules: Rules, costs: Costs, acceleration: Acceleration, address: str
+) -> Iterator[Supervisor]:
+    """The cluster's cores check its GPUs, and take over if those fail."""
+
+    def start(seating: Seating) -> Evaluator:
+        return ClusterEvaluator(rules, costs, seating, acceleration)
+
+    with connect(address):
+        seating = plan_cluster(acceleration)
+        if seating.note:
+            notify(seating.note)
+        cpu = plan_cluster(replace(acceleration, engine="numba", device="cpu"))
+        supervisor = Supervisor(start, rules, seating, cpu=cpu, may_fall_back=acceleration.fallback)
+        with closing(supervisor):
+            yield supervisor
+
+
+class ClusterEvaluator:
+    def __init__(
+        self, rules: Rules, costs: Costs, seating: Seating, acceleration: Acceleration
+    ) -> None:
+        self.reports = seating.seats  # a node that cannot give such a seat raises
+        self.engine, self.device = self.reports[0].engine, self.reports[0].device
+        self.workers = len(self.reports)
+        self._tasks = Tasks(seating, acceleration)
+        self._setup = store((rules, costs, self._tasks.on_node))
+        self._genes = sharing_genes(rules)
+        self._pace, self._warm = Pace(), False
+        self._series: dict[str, _Series] = {}
+        self._loads: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def load(self, candles: Candles) -> str:
+        series = series_key(candles)
+        with self._lock:
+            if series not in self._series:
+                self._series[series] = _Series(len(candles), store(Parcel.pack(candles)))
+            self._loads[series] += 1
+        return series
+
+    def drop(self, series: str) -> None:
+        with self._lock:
+            if self._loads[series] <= 1:
+                del self._series[series], self._loads[series]
+            else:
+                self._loads[series] -= 1
+
+    def score(self, jobs: Sequence[Job]) -> list[Floats]:
+        for job in jobs:
+            count = self._series[job.series].bars
+            # Compiled code does not check its indices.
+            if not 0 <= job.window.first <= job.window.last < count:
+                raise ValueError(f"{job.window} does not lie within {count} bars.")
+        sizes = [len(job.population) for job in jobs]
+        results = [np.empty((size, len(METRICS))) for size in sizes]
+        if not any(sizes):
+            return results
+        lines = [line_up(job.population, self._genes) for job in jobs]
+        bars = [job.window.last + 1 for job in jobs]
+        cells = int(np.dot(sizes, bars))
+        batches = Batches(sizes, bars, self.workers, self._pace.expect(cells))
+        slices = [
+            [(job, lines[job][places]) for job, places in pieces or ()]
+            for pieces in takewhile(bool, map(batches.take, cycle(range(self.workers))))
+        ]
+        seconds = 0.0
+        with closing(self._tasks.run(self._call(jobs, each) for each in slices)) as answers:
+            for chosen, (metrics, taken) in zip(slices, answers, strict=True):
+                seconds += taken
+                for (place, rows), found in zip(chosen, metrics, strict=True):
+                    results[place][rows] = found
+        if self._warm:  # the first call compiles
+            self._pace.record(cells, seconds)
+        self._warm = True
+        return results
+
+    def close(self) -> None:
+        with self._lock:
+            self._series.clear()
+            self._loads.clear()
+
+    def _call(self, jobs: Sequence[Job], chosen: list[tuple[int, Integers]]) -> Call:
+        batch = [jobs[job]._replace(population=jobs[job].population[rows]) for job, rows in chosen]
+        parcels = {job.series: self._series[job.series].parcel for job in batch}
+        names = {series: parcel.name for series, parcel in parcels.items()}
+        arguments = self._setup.name, batch, names, list(self._series)
+        return Call("score", arguments, (self._setup, *parcels.values()))
