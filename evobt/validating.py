@@ -15,6 +15,8 @@ from evobt.preparing import Data, Symbols, check_progress
 from evobt.reopening import reopen
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting, notify
+from optimizer.evaluator import choose_seating
+from optimizer.locking import locked
 from optimizer.members import studied_member
 from optimizer.options import Acceleration, Aims
 from optimizer.run import Run, study_of

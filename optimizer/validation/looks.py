@@ -69,7 +69,7 @@ class Looks:
             )
         if self.other_seeds:
             said.append(
-                f"A validation with another seed is an attempt too, which adds {self.other_seeds:,}."
+                f"Each other seed of a validation is an attempt, which adds {self.other_seeds:,}."
             )
         return [*said, "Attempts made elsewhere cannot be counted."]
 
