@@ -13,6 +13,7 @@ if TYPE_CHECKING:
     from backtest.devices import DeviceError
     from backtest.result import Result
     from evobt.api import backtest, evaluate, optimize
+    from evobt.resuming import resume
     from evobt.validating import validate
     from features.bars import Bars
     from features.genes import Bool, Choice, Duration, Float, Int
@@ -64,6 +65,7 @@ __all__ = [
     "maximum",
     "minimum",
     "optimize",
+    "resume",
     "sqrt",
     "trade",
     "validate",
@@ -75,6 +77,7 @@ _EXPORTS = {
     "backtest.devices": ("DeviceError",),
     "backtest.result": ("Result",),
     "evobt.api": ("backtest", "evaluate", "optimize"),
+    "evobt.resuming": ("resume",),
     "evobt.validating": ("validate",),
     "features.bars": ("Bars",),
     "features.genes": ("Bool", "Choice", "Duration", "Float", "Int"),

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import glob
+import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, ParamSpec
 
 import numpy as np
 import pandas as pd
@@ -32,18 +33,23 @@ from ohlcv.source import DataSpec, load, open_candles
 from optimizer import checks
 from optimizer.evaluator import Job, open_evaluator
 from optimizer.folder import check_folder
+from optimizer.genetic import GeneticSearch
+from optimizer.keeping import Keeper
+from optimizer.live import Search
 from optimizer.options import Acceleration, Aims, SearchOptions
 from optimizer.overrides import override_genes
 from optimizer.population import encode_population
 from optimizer.progress import Progress
 from optimizer.run import Run
-from optimizer.store import Origin, write_run
-from optimizer.tuning import choose_seed, tune
+from optimizer.store import Origin, Plan
+from optimizer.tuning import choose_seed, hold_out
 from strategy.builtin import DEFAULT
 from strategy.loader import Loaded, StrategySpec, load_strategy, stop_if_loading
 from strategy.rules import Rules
 
 __all__ = ["backtest", "evaluate", "load", "optimize"]
+
+P = ParamSpec("P")
 
 _METRIC_NAMES = pd.Index(list(METRICS))
 
@@ -165,7 +171,7 @@ def evaluate(
     return table
 
 
-def optimize(
+def open_search(
     strategy: StrategySpec = DEFAULT,
     data: Symbols = None,
     *,
@@ -203,11 +209,8 @@ def optimize(
     tournament_size: int = SearchOptions.tournament_size,
     out: str | os.PathLike[str] | None = None,
     progress: Callable[[Progress], object] | None = None,
-) -> Run:
-    """Search the strategy's genes on the window, less its last `holdout`, and test the winner.
-
-    Raises `NoResultError` if no candidate qualifies. With `out`, the run is stored in that folder.
-    """
+) -> Search:
+    """The search that `optimize` runs, before its first generation. The caller closes it."""
     stop_if_loading("optimize")
     options = SearchOptions(
         population=population,
@@ -247,25 +250,36 @@ def optimize(
             rules,
             loaded.spec,
             symbols,
-            dict(zip(symbols, map(_data_spec, list_symbols(data)), strict=True)),
+            dict(zip(symbols, map(data_spec, list_symbols(data)), strict=True)),
             __version__,
-            {name: _data_spec(seconds[name]) for name in sorted(rules.others)},
+            {name: data_spec(seconds[name]) for name in sorted(rules.others)},
         )
-        with open_evaluator(rules, costs, acceleration) as evaluator:
-            run = tune(
-                rules,
-                symbols,
-                evaluator,
-                options=options,
-                seed=seed,
-                costs=costs,
-                start=start,
-                end=end,
-                progress=progress,
-            )
-    ranges = {gene.name: _range(gene) for gene in rules.genes if gene.name in (genes or ())}
-    run = replace(run, genes=ranges, notices=tuple(notices))
-    return run if folder is None else write_run(run, origin, folder)
+        parts = hold_out(rules, symbols, options, start, end)
+        ranges = {gene.name: _range(gene) for gene in rules.genes if gene.name in (genes or ())}
+        plan = Plan(loaded, origin, parts, options, seed, costs, ranges, tuple(notices))
+        search = GeneticSearch(rules, options, seed)
+        keeper = None if folder is None else Keeper.create(folder, plan)
+    return Search(plan, search, acceleration, keeper, progress=progress)
+
+
+def _to_the_end(opener: Callable[P, Search]) -> Callable[P, Run]:
+    """Make `optimize`, whose options are thus written once."""
+
+    def optimize(*args: P.args, **kwargs: P.kwargs) -> Run:
+        """Search the strategy's genes on the window, less its last `holdout`, and test the winner.
+
+        Raises `NoResultError` if no candidate qualifies. With `out`, the run is checkpointed and
+        stored in that folder, and `resume` goes on from there after any break.
+        """
+        with opener(*args, **kwargs) as search:
+            return search.run()
+
+    optimize.__qualname__ = opener.__qualname__ = "optimize"  # which a wrong argument is told
+    vars(optimize)["__signature__"] = inspect.signature(opener).replace(return_annotation="Run")
+    return optimize
+
+
+optimize = _to_the_end(open_search)
 
 
 def _prepare(
@@ -300,7 +314,7 @@ def _costs(*values: object) -> Costs:
     return Costs(**given)
 
 
-def _data_spec(data: DataSpec | Candles | None) -> str | None:
+def data_spec(data: DataSpec | Candles | None) -> str | None:
     """What loads the same data again from any folder, if anything does."""
     if data is None:
         return DEFAULT_DEMO

@@ -20,14 +20,15 @@ from ohlcv.errors import InputError
 from ohlcv.options import FILE_OPTIONS, STORE_OPTIONS, DataOptions
 from ohlcv.source import open_candles, open_stored
 from ohlcv.store import stored_bars
-from optimizer.options import Aims
 from optimizer.front import read_front
 from optimizer.members import studied_member
+from optimizer.options import Aims
 from optimizer.restoring import restore_rules, restore_study
 from optimizer.store import StoredRun, read_run
 from optimizer.study import Study
 from strategy.base import trace
-from strategy.loader import StrategySpec, load_strategy
+from strategy.loader import Loaded, StrategySpec, load_strategy
+from strategy.rules import Rules
 
 
 def reopen(
@@ -48,7 +49,11 @@ def reopen(
     """
     run = read_run(folder)
     _, rules, symbols = reopen_inputs(run, strategy, data, others, reading, data_dir)
-@@RESTORE@@
+    study = restore_study(run, rules, symbols, objective)
+    if member is None:
+        return study
+    return studied_member(study, read_front(run.folder, run.record), member)
+
 
 def reopen_inputs(
     run: StoredRun,
@@ -86,10 +91,7 @@ def reopen_inputs(
         symbols = gather(
             rules, openers[0](()), openers, names, {**seconds, **(others or {})}, options
         )
-    study = restore_study(run, rules, symbols, objective)
-    if member is None:
-        return study
-    return studied_member(study, read_front(run.folder, run.record), member)
+    return loaded, rules, symbols
 
 
 def _needed(run: StoredRun, name: str, spec: str | None) -> str:

@@ -12,6 +12,8 @@ from pathlib import Path
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
 
+PLAN = "search.json"  # what a run was asked. It is there from the start, and run.json at the end
+
 
 def fresh_folder(runs: str | os.PathLike[str], strategy: str) -> Path:
     """A name under `runs` that no run has or will pick. Nothing is created."""
@@ -31,6 +33,8 @@ def check_folder(out: object) -> Path:
             raise InputError(
                 f"{folder} already exists and is not an empty folder, and a run never overwrites "
                 "anything. Name a new folder."
+                + " To go on with the run in it, use resume."
+                * (folder / PLAN).exists()
             )
         target = folder.resolve()
         base = next(path for path in (target, *target.parents) if path.exists())
@@ -49,19 +53,44 @@ def check_folder(out: object) -> Path:
 def write_folder(folder: Path, files: Mapping[str, bytes]) -> Path:
     """Write the files, and return where: beside `folder` if another run has taken it meanwhile."""
     if _fill(folder, files) if folder.is_dir() else _create(folder, files):
+        sync_folder(folder)
+        sync_folder(folder.resolve().parent)
         return folder
     taken = folder.resolve()
     beside = write_folder(taken.with_name(f"{taken.name}-{secrets.token_hex(3)}"), files)
-    notify(f"{folder} was taken while the search ran, so this run is in {beside}.")
+    notify(f"{folder} has just been taken, so this run is in {beside}.")
     return beside
 
 
 def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Put files into a run's folder, in order. None is replaced before all are written in full."""
+    """Put files into a run's folder, in order. None is replaced before all are written in full.
+
+    Even after a power cut, the last is there only if the others are.
+    """
+    *others, last = files
     with _scratch(folder / _scratch_name()) as scratch:
         _write(scratch, files)
-        for name in files:
-            (scratch / name).replace(folder / name)
+        for names in (others, [last]):
+            for name in names:
+                (scratch / name).replace(folder / name)
+            if names:
+                sync_folder(folder)
+
+
+def sync_folder(folder: Path) -> None:
+    """Make its list of names outlast a power cut. Windows and some mounts have no such call."""
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)
+
+
+def remove_scratch(folder: Path) -> None:
+    """Remove what a killed writer left half done. The caller holds the run's lock."""
+    for scratch in folder.glob(".partial*"):
+        shutil.rmtree(scratch, ignore_errors=True)
 
 
 def _create(folder: Path, files: Mapping[str, bytes]) -> bool:

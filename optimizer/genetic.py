@@ -146,8 +146,11 @@ class GeneticSearch:
         self.seconds += seconds
         self._admit(batch._replace(values=brood.positions), begins)
 
-    def state(self) -> dict[str, Any]:
-        """All that `restore` needs beside the user's code, as strict JSON. It works at any time."""
+    def state(self, *, trials: bool = True) -> dict[str, Any]:
+        """All that `restore` needs beside the user's code, as strict JSON. It works at any time.
+
+        Without `trials`, the caller keeps those: a mapping of a batch's fields for each generation.
+        """
         version, words, spare = self._random.getstate()
         return {
             "seed": self.seed,
@@ -159,7 +162,7 @@ class GeneticSearch:
             "unfilled": self._unfilled,
             "catching_up": self._catching_up,
             "from_defaults": self._from_defaults,
-            "trials": [batch_to_json(batch) for batch in self.trials.generations],
+            "trials": [batch_to_json(batch) for batch in self.trials.generations if trials],
         }
 
     @classmethod

@@ -70,6 +70,7 @@ class Plan:
     seed: int
     costs: Costs
     genes: Mapping[str, str]  # the ranges that were set
+    notices: tuple[str, ...]  # given before the search began
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -152,8 +153,7 @@ def encode_plan(plan: Plan) -> bytes:
         }
         for name, part in plan.parts.items()
     }
-    first = next(iter(each.values()))
-    specs = [_objective_spec(aim) for aim in list_aims(options.objective)]
+    first, specs = next(iter(each.values())), objective_spec(options)
     return seal(
         {
             "created": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
@@ -161,9 +161,10 @@ def encode_plan(plan: Plan) -> bytes:
             "strategy": _describe_strategy(origin),
             **first,
             "settings": options.to_dict() | plan.costs.to_dict() | {"genes": dict(plan.genes)},
-            "objectives": specs,
+            "objectives": specs if isinstance(specs, list) else [specs],
             "seed": plan.seed,
             "params": {},
+            "notices": plan.notices,
             **({"symbols": each} if len(each) > 1 else {}),
         }
     )
@@ -286,14 +287,6 @@ def _describe_formula(run: Run) -> dict[str, Any]:
     results = run.train.symbols.values() or [run.train]
     scores = scores_of(run.options, [each.metrics for each in results])
     return {"spec": objective_spec(run.options), "score": scores if scores[1:] else scores[0]}
-
-
-def _objective_spec(aim: object) -> str | None:
-    """What names an aim from any folder. None for a function that was handed in."""
-    if not isinstance(aim, str):
-        return None
-    file, _, function = aim.rpartition(":")
-    return f"{Path(file).expanduser().resolve()}:{function}" if file else aim
 
 
 def _describe_strategy(origin: Origin) -> dict[str, Any]:

@@ -1,9 +1,9 @@
-"""One whole optimization: hold bars out, search the rest, and replay the winner on both."""
+"""The stages of an optimization: hold bars out, search the rest, and replay the winner on both."""
 
 import math
 import secrets
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from functools import partial
 from time import perf_counter
 
@@ -25,6 +25,7 @@ from optimizer.finalists import rescore_finalists
 from optimizer.front import front_of
 from optimizer.genetic import GeneticSearch
 from optimizer.options import LARGEST_SEED, Acceleration, SearchOptions
+from optimizer.placement import Placement
 from optimizer.progress import Progress
 from optimizer.results import combine_results
 from optimizer.run import Run, Split
@@ -49,39 +50,71 @@ def run_search(
     parts: Sequence[Part],
     progress: Callable[[Progress], object] | None = None,
 ) -> list[bool]:
-    """Take a search to its end, and say on which symbols any candidate traded.
+    """Take a search to its end, and say on which symbols any candidate traded."""
+    with closing(Stepper(search, evaluator, parts, progress)) as stepper:
+        while stepper.step():
+            pass
+    return [bool(each) for each in stepper.traded]
 
-    No bar after a training window reaches the evaluator.
-    """
-    meter, mark = _Meter(search, evaluator), perf_counter()
-    if progress is not None:
-        progress(meter.read())
-    traded = np.zeros(len(parts), dtype=np.bool_)
-    with _loading(evaluator, parts, search.ask()) as jobs:
-        for job in jobs:
-            evaluator.vet(job, timed=job is jobs[0])
-        while len(population := search.ask()):
-            metrics = _score(evaluator, jobs, population)
-            before, mark, finished = mark, perf_counter(), search.generation
+
+class Stepper:
+    """Scores a search's generations. No bar after a training window reaches the evaluator."""
+
+    def __init__(
+        self,
+        search: GeneticSearch,
+        evaluator: Supervisor,
+        parts: Sequence[Part],
+        progress: Callable[[Progress], object] | None = None,
+    ) -> None:
+        self.traded = np.zeros(len(parts), dtype=np.bool_)  # by symbol: whether any candidate did
+        self.settled = True  # between two generations, whatever has been raised
+        self.read = _Meter(search, evaluator).read
+        self._search, self._evaluator, self._parts = search, evaluator, parts
+        self._progress = progress
+        self._loaded = ExitStack()
+        self._jobs: list[Job] = []
+        self._untold = 0.0  # seconds since the last `tell`. A pause between steps is not counted
+
+    def step(self) -> bool:
+        """One generation. False if the search is over."""
+        search, finished = self._search, self._search.generation
+        mark = perf_counter() - self._untold
+        if not self._jobs:
+            self._report()
+            self._jobs = self._loaded.enter_context(
+                loading(self._evaluator, self._parts, search.ask())
+            )
+            for job in self._jobs if len(search.ask()) else ():
+                self._evaluator.vet(job, timed=job is self._jobs[0])
+        while search.generation == finished and len(population := search.ask()):
+            metrics = score(self._evaluator, self._jobs, population)
+            before, mark, self.settled = mark, perf_counter(), False
             search.tell(metrics, seconds=mark - before)
-            traded |= (metrics[..., list(METRICS).index("trades")] > 0).any(axis=-1)
-            if progress is not None and search.generation > finished:
-                progress(meter.read())
-    return [bool(each) for each in traded]
+            self.traded |= (metrics[..., list(METRICS).index("trades")] > 0).any(axis=-1)
+        self.settled = True
+        if stepped := search.generation > finished:
+            self._report()
+        self._untold = perf_counter() - mark
+        return stepped
+
+    def close(self) -> None:
+        self._loaded.close()
+
+    def _report(self) -> None:
+        progress = self.read()  # which also starts the meter
+        if self._progress is not None:
+            self._progress(progress)
 
 
-def tune(
+def hold_out(
     rules: Rules,
     symbols: Mapping[str, Candles],
-    evaluator: Supervisor,
-    *,
     options: SearchOptions,
-    seed: int,
-    costs: Costs,
     start: Moment | None,
     end: Moment | None,
-    progress: Callable[[Progress], object] | None,
-) -> Run:
+) -> dict[str, Part]:
+    """Each symbol's windows, unless the rules look ahead."""
     parts = split_symbols(symbols, rules.warmup, start, end, options.holdout)
     training = list(parts.values())
     for part in training:
@@ -92,20 +125,28 @@ def tune(
             "No bars are held out, so every figure comes from the bars that the winner was chosen "
             "on, and overstates what it would earn."
         )
-    search = GeneticSearch(rules, options, seed)
-    began = perf_counter()
-    traded = run_search(search, evaluator, training, progress)
-    seconds = perf_counter() - began
+    return parts
+
+
+def conclude(
+    rules: Rules,
+    parts: Mapping[str, Part],
+    search: GeneticSearch,
+    placement: Placement,
+    costs: Costs,
+    traded: Sequence[bool],
+) -> Run:
+    """The run of a search that is over."""
     assert search.ended is not None
-    placement = evaluator.placement
+    options, seed, training = search.options, search.seed, list(parts.values())
     try:
         final = search.trials
         if placement.precision != "float64":
             with (
                 open_evaluator(rules, costs, Acceleration(engine="numba")) as exact,
-                _loading(exact, training, rules.defaults[None]) as jobs,
+                loading(exact, training, rules.defaults[None]) as jobs,
             ):
-                final = rescore_finalists(final, partial(_score, exact, jobs))
+                final = rescore_finalists(final, partial(score, exact, jobs))
         winner = final.winner()
     except NoResultError as error:
         idle = [name for name, any_trade in zip(parts, traded, strict=True) if not any_trade]
@@ -145,7 +186,7 @@ def tune(
         seed=seed,
         **vars(placement),
         evaluations=len(search.trials),
-        seconds=seconds,
+        seconds=search.seconds,
         ended=search.ended,
         options=options,
         train=best.train,
@@ -161,9 +202,7 @@ def tune(
 
 
 @contextmanager
-def _loading(
-    evaluator: Evaluator, parts: Sequence[Part], population: Floats
-) -> Iterator[list[Job]]:
+def loading(evaluator: Evaluator, parts: Sequence[Part], population: Floats) -> Iterator[list[Job]]:
     """A job for each symbol's training bars."""
     with ExitStack() as loaded:
         jobs = []
@@ -173,7 +212,7 @@ def _loading(
         yield jobs
 
 
-def _score(evaluator: Evaluator, jobs: Sequence[Job], population: Floats) -> Floats:
+def score(evaluator: Evaluator, jobs: Sequence[Job], population: Floats) -> Floats:
     """A matrix of metrics, or for several symbols a stack of them."""
     metrics = evaluator.score([job._replace(population=population) for job in jobs])
     return metrics[0] if len(metrics) == 1 else np.stack(metrics)
@@ -191,12 +230,12 @@ class _Meter:
     def __init__(self, search: GeneticSearch, evaluator: Evaluator) -> None:
         self._search = search
         self._evaluator = evaluator
-        self._began = perf_counter()
+        self._began = search.seconds
         self._mark = self._began, len(search.trials)
         self._warm = False
 
     def read(self) -> Progress:
-        search, now = self._search, perf_counter()
+        search, now = self._search, self._search.seconds
         options, evaluations = search.options, len(search.trials)
         since, before = self._mark
         rate = (evaluations - before) / (now - since) if evaluations > before and now > since else 0

@@ -13,6 +13,7 @@ from evobt.commands.fetch import fetch
 from evobt.commands.inspect import inspect
 from evobt.commands.new import new
 from evobt.commands.optimize import optimize
+from evobt.commands.resume import resume
 from evobt.commands.shell import program
 from evobt.commands.signal import signal
 from evobt.commands.strategies import strategies
@@ -29,6 +30,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command()(optimize)
+app.command()(resume)
 app.command()(validate)
 app.command()(backtest)
 app.command()(signal)

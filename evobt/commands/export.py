@@ -16,7 +16,15 @@ from backtest.result import Result
 from ohlcv.errors import InputError
 from optimizer.validation.stored import EQUITY, RECORD
 
-_RUN_FILES = ("best.json", "run.json", "history.csv", "trials.parquet", RECORD, EQUITY)
+_RUN_FILES = (
+    "best.json",
+    "run.json",
+    "search.json",
+    "history.csv",
+    "trials.parquet",
+    RECORD,
+    EQUITY,
+)
 
 
 @dataclass(frozen=True)

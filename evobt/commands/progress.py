@@ -9,13 +9,36 @@ from rich.text import Text
 
 from backtest.metrics import format_metric
 from evobt.commands.layout import format_seconds
+from evobt.commands.shell import command_line
 from evobt.commands.terminal import Messages
+from optimizer.folder import PLAN
 from optimizer.progress import Progress
 
 if TYPE_CHECKING:
+    from optimizer.live import Search
+    from optimizer.run import Run
     from optimizer.validation.options import ValidationProgress
 
 _QUIET_SECONDS = 5.0
+
+
+def run_to_the_end(search: "Search", messages: Messages) -> "Run":
+    """Whatever breaks it off, say how far it got and how to go on."""
+    try:
+        with search:
+            return search.run()
+    except BaseException:
+        if search.folder and (search.folder / PLAN).exists():
+            progress, params = search.progress, search.leader
+            if params is not None and progress.best is not None:
+                score = format_metric(progress.objective, progress.best)
+                genes = ", ".join(f"{name}={value}" for name, value in params.items())
+                messages.say(
+                    f"Best so far, on the training bars after {progress.evaluations:,} backtests: "
+                    f"{progress.objective} {score}, with {genes}"
+                )
+            messages.say(f"To go on: {command_line('resume', str(search.folder))}")
+        raise
 
 
 @contextmanager
