@@ -43,6 +43,7 @@ from optimizer.progress import Progress
 from optimizer.run import Run
 from optimizer.store import Origin, Plan
 from optimizer.tuning import choose_seed, hold_out
+from optimizer.warming import Source, read_winners, warm_up
 from strategy.builtin import DEFAULT
 from strategy.loader import Loaded, StrategySpec, load_strategy, stop_if_loading
 from strategy.rules import Rules
@@ -177,6 +178,7 @@ def open_search(
     *,
     others: Mapping[str, Data] | None = None,
     genes: Mapping[str, object] | None = None,
+    warm_start: Source | Iterable[Source] | None = None,
     population: int = SearchOptions.population,
     generations: int = SearchOptions.generations,
     patience: int | None = None,
@@ -255,6 +257,9 @@ def open_search(
             {name: data_spec(seconds[name]) for name in sorted(rules.others)},
         )
         parts = hold_out(rules, symbols, options, start, end)
+        if winners := read_winners(warm_start):
+            starts = warm_up(winners, rules, parts, options.population)
+            options = replace(options, warm_start=starts)
         ranges = {gene.name: _range(gene) for gene in rules.genes if gene.name in (genes or ())}
         plan = Plan(loaded, origin, parts, options, seed, costs, ranges, tuple(notices))
         search = GeneticSearch(rules, options, seed)

@@ -14,6 +14,7 @@ from evobt.commands.inspect import inspect
 from evobt.commands.new import new
 from evobt.commands.optimize import optimize
 from evobt.commands.resume import resume
+from evobt.commands.runs import runs
 from evobt.commands.shell import program
 from evobt.commands.signal import signal
 from evobt.commands.strategies import strategies
@@ -32,6 +33,7 @@ app = typer.Typer(
 app.command()(optimize)
 app.command()(resume)
 app.command()(validate)
+app.command()(runs)
 app.command()(backtest)
 app.command()(signal)
 app.command()(new)

@@ -24,6 +24,8 @@ _RUN_FILES = (
     "trials.parquet",
     RECORD,
     EQUITY,
+    "searches.jsonl",
+    "validation_seeds.json",
 )
 
 

@@ -30,6 +30,7 @@ def optimize(
     timeframe: options.Timeframe = None,
     strategy: options.Strategy = None,
     genes: options.Genes = None,
+    warm_start: options.WarmStart = None,
     start: options.Start = None,
     end: options.End = None,
     costs: options.Costs = None,
@@ -111,6 +112,7 @@ def optimize(
 
             chosen = settings.arguments(api.optimize)
             chosen.update(out=folder, progress=watch, genes=ranges, require=require)
+            chosen.update(warm_start=warm_start)
             if combine is not None:
                 chosen.update(combine=combine)
             search = api.open_search(inputs.strategy, inputs.symbols, **chosen)

@@ -185,6 +185,10 @@ Genes = Annotated[
     list[str] | None,
     _flag("--set", "NAME=VALUE", "Pin a gene, or give it a range: window=10..50. It repeats."),
 ]
+WarmStart = Annotated[
+    list[str] | None,
+    _flag("--warm-start", "RUN|FILE", "Start from a run's winner, or a best.json. It repeats."),
+]
 Patience = Annotated[
     str | None,
     _flag("--patience", "N", "End after this many generations with no better candidate."),

@@ -1,0 +1,123 @@
+"""`evobt runs`"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated, Any
+
+import typer
+from rich.text import Text
+
+from evobt.commands import options
+from evobt.commands.terminal import print_json, print_lines, working
+from ohlcv.errors import InputError
+
+if TYPE_CHECKING:
+    from collections.abc import Mapping
+    from pathlib import Path
+
+_Folders = Annotated[
+    list[str] | None,
+    typer.Argument(
+        metavar="[FOLDER | RUN RUN]",
+        help="A folder of runs to list, or two runs to compare. Default: list runs.",
+        show_default=False,
+    ),
+]
+_SIDES = ("A", "B")
+
+
+def runs(folders: _Folders = None, as_json: options.Json = False) -> None:
+    """List the stored runs, or compare two.
+
+    The list gives each run's state, its scores on the training and the held-out bars, and its
+    verdict. With two runs, it says what differs, and sets their winners side by side.
+    """
+    from pathlib import Path
+
+    from evobt.settings import Settings, read_settings
+    from optimizer.catalog import compare_runs, list_runs
+
+    given = [Path(name).expanduser() for name in folders or ()]
+    if len(given) > 2:
+        raise InputError(f"runs lists one folder or compares two runs, but it got {len(given)}.")
+    with working():
+        settled = dict.fromkeys(Settings.model_fields.keys() - {"runs_dir"})
+        home = Path(read_settings({}, stored=settled).runs_dir).expanduser()
+        # A run may go by its name in the list.
+        given = [home / p if not p.exists() and (home / p).exists() else p for p in given]
+        if len(given) == 2:
+            document = compare_runs(*given)
+        elif given and not given[0].is_dir():
+            raise InputError(f"{given[0]} is not a folder. Name one that holds runs.")
+        else:
+            home = given[0] if given else home
+            document = {"folder": str(home), "runs": list_runs(home)}
+    if as_json:
+        print_json(document)
+    else:
+        print_lines(_comparison(document) if len(given) == 2 else _listing(document["runs"], home))
+
+
+def _listing(listed: list[dict[str, Any]], home: Path) -> list[Text]:
+    from pathlib import PurePath
+
+    from evobt.commands.layout import page, paragraph, table
+    from evobt.commands.shell import command_line
+
+    if not listed:
+        return paragraph(f"There are no runs in {home}. To make one: {command_line('optimize')}")
+    rows = [["Run", "State", "Strategy", "Data", "Objective", "Train", "Hold-out", "Verdict"]]
+    notes = []
+    for run in listed:
+        data = ", ".join(PurePath(source).name for source in run["data"])
+        scores = [_figure(run["objective"], run[key]) for key in ("train_score", "holdout_score")]
+        cells = [run["name"], run["state"], run["strategy"], data, run["objective"], *scores]
+        rows.append([cell or "-" for cell in (*cells, run["verdict"])])
+        if run["problem"]:
+            notes += paragraph(run["problem"], bullet="- ")
+        elif run["state"] == "interrupted":
+            notes += paragraph(f"To go on: {command_line('resume', run['run'])}", bullet="- ")
+    return page(table(rows, left=True), notes)
+
+
+def _comparison(compared: Mapping[str, Any]) -> list[Text]:
+    from evobt.commands.layout import facts, page, paragraph, table
+
+    def side_by_side(title: str, pairs: Mapping[str, list[Any]], metrics: bool = False) -> Any:
+        rows = [
+            [name, *(_figure(name, each) if metrics else _text(each) for each in pair)]
+            for name, pair in pairs.items()
+        ]
+        return table([[title, *_SIDES], *rows], left=not metrics) if rows else []
+
+    named = {
+        side: f"{run['run']} ({run['verdict'] or 'not validated'})"
+        for side, run in zip(_SIDES, compared["runs"], strict=True)
+    }
+    return page(
+        facts(named, width=3),
+        *(
+            side_by_side(part.capitalize(), pairs) or paragraph(f"{part.capitalize()}: the same.")
+            for part, pairs in compared["differences"].items()
+        ),
+        side_by_side("Parameters", compared["params"]),
+        side_by_side("Training bars", compared["train"], metrics=True),
+        side_by_side("Held-out bars", compared["holdout"], metrics=True),
+        [line for caveat in compared["caveats"] for line in paragraph(caveat)],
+    )
+
+
+def _figure(name: str | None, value: float | None) -> str:
+    from backtest.metrics import METRICS, format_metric
+
+    if value is None:
+        return "-"
+    return format_metric(name, value) if name in METRICS else f"{value:.4g}"
+
+
+def _text(value: object) -> str:
+    if isinstance(value, dict):
+        return " ".join(f"{name}={_text(each)}" for name, each in value.items()) or "-"
+    if isinstance(value, list):
+        return ", ".join(map(_text, value)) or "-"
+    return "-" if value is None else str(value)

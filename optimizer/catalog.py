@@ -1,0 +1,189 @@
+"""Stored runs listed and compared, as plain data that JSON can hold. No code of theirs is run."""
+
+from __future__ import annotations
+
+import json
+import math
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from backtest.metrics import METRICS
+from ohlcv.errors import InputError
+from optimizer.checkpoints import state_of
+from optimizer.folder import PLAN
+from optimizer.options import SearchOptions
+from optimizer.store import FORMAT, StoredRun, read_run, scores_of
+from optimizer.validation.stored import stored_verdict
+
+Pairs = dict[str, list[Any]]  # by name, the values of the two runs
+
+_DAMAGE = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    OSError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
+
+
+def list_runs(folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
+    """`describe_run` of each run in a folder, or of the folder if it is one. The newest is last."""
+    home = Path(folder).expanduser()
+    if own := describe_run(home):
+        return [own]
+    if not home.exists():
+        return []
+    entries = (entry for entry in home.iterdir() if not entry.name.startswith(".partial"))
+    found = filter(None, map(describe_run, entries))
+    return sorted(found, key=lambda run: (run["created"] or "", run["name"]))
+
+
+def describe_run(folder: Path) -> dict[str, Any] | None:
+    """None if the folder holds no run. Whatever is wrong with one is its `problem`, never an error.
+
+    `state` is running, interrupted, finished, damaged or newer. The scores are of the first aim.
+    """
+    entry: dict[str, Any] = {
+        "run": str(folder),
+        "name": Path(os.path.abspath(folder)).name,  # noqa: PTH100 (a link keeps its own name)
+        "state": "damaged",
+        **dict.fromkeys(("created", "strategy", "objective", "seed", "evaluations")),
+        "data": [],
+        **dict.fromkeys(("train_score", "holdout_score", "verdict", "problem")),
+    }
+    try:
+        with _reading(folder):
+            if (state := state_of(folder)) is None:
+                return None
+            finished = state.state == "finished"
+            path = folder / ("run.json" if finished else PLAN)
+            written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
+            entry["created"] = f"{written:%Y-%m-%dT%H:%M:%SZ}"
+            record = json.loads(path.read_bytes())
+            if record["format"] > FORMAT:
+                problem = f"{path} has format {record['format']}. Upgrade evobt to read it."
+                return entry | {"state": "newer", "problem": problem}
+            entry |= _identity(record)
+            if finished:
+                entry |= _outcome(read_run(folder))
+            else:
+                entry |= {"evaluations": state.evaluations, "train_score": state.best}
+    except InputError as error:
+        return entry | {"problem": str(error)}
+    return entry | {"state": state.state}
+
+
+def compare_runs(first: str | os.PathLike[str], second: str | os.PathLike[str]) -> dict[str, Any]:
+    """What differs between two finished runs, and their winners and figures, as pairs."""
+    runs = [read_run(first), read_run(second)]
+    a, b = map(_aspects, runs)
+    differences = {
+        part: {name: pair for name, pair in _pairs(a[part], b[part]).items() if pair[0] != pair[1]}
+        for part in ("data", "strategy", "settings")
+    }
+    caveats = []
+    if differences["data"].keys() - {"source"}:
+        caveats.append("The runs differ in their bars or windows, so their figures are not alike.")
+    if all(run.holdout for run in runs):
+        caveats.append("To choose between runs by their held-out figures uses the hold-out up.")
+    return {
+        "runs": [describe_run(run.folder) for run in runs],
+        "differences": differences,
+        **{part: _pairs(a[part], b[part]) for part in ("params", "train", "holdout")},
+        "caveats": caveats,
+    }
+
+
+@contextmanager
+def _reading(folder: Path) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except _DAMAGE as error:
+        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise InputError(
+            f"The run in {folder} is damaged: {cause}. Restore it, or run the search again."
+        ) from None
+
+
+def _identity(record: Mapping[str, Any]) -> dict[str, Any]:
+    objective = record["settings"]["objective"]
+    return {
+        **({"created": str(record["created"])} if "created" in record else {}),
+        "strategy": str(record["strategy"]["name"]),
+        "data": [str(each["data"]["source"]) for each in _symbols(record)],
+        "objective": str(objective[0] if isinstance(objective, list) else objective),
+        "seed": int(record["seed"]),
+    }
+
+
+def _outcome(run: StoredRun) -> dict[str, Any]:
+    return {
+        "evaluations": int(run.record["evaluations"]),
+        "train_score": _score(run, "train"),
+        "holdout_score": _score(run, "holdout") if run.holdout else None,
+        "verdict": stored_verdict(run.folder),
+    }
+
+
+def _score(run: StoredRun, window: str) -> float | None:
+    objective = _identity(run.record)["objective"]
+    if objective not in METRICS:  # the user's function, which is not called
+        score = run.record["formula"]["score"] if window == "train" else None
+        return _finite(score[0] if isinstance(score, list) else score)
+    options = SearchOptions(objective=objective, combine=run.combine or SearchOptions.combine)
+    figures = [each[window]["metrics"] for each in _symbols(run.record)]
+    return _finite(scores_of(options, figures)[0])
+
+
+def _aspects(run: StoredRun) -> dict[str, Mapping[str, Any]]:
+    record = run.record
+    with _reading(run.folder):
+        data, strategy = [each["data"] for each in _symbols(record)], record["strategy"]
+        settings = {name: value for name, value in record["settings"].items() if name != "genes"}
+        aspects: dict[str, Mapping[str, Any]] = {
+            "data": {
+                **{key: [each[key] for each in data] for key in ("source", "rows", "fingerprint")},
+                "timeframe": record["data"]["timeframe"],
+                "options": dict(run.data_options),
+                "train": list(run.train),
+                "holdout": run.holdout and list(run.holdout),
+            },
+            "strategy": {
+                "name": run.strategy_name,
+                "rules": run.digest,
+                "constraints": strategy.get("constraints", []),
+                **{f"gene {name}": gene for name, gene in strategy["genes"].items()},
+            },
+            "settings": {
+                "seed": run.seed,
+                **settings,
+                "precision": record.get("precision"),
+                "evobt": record["versions"]["evobt"],
+            },
+            "params": run.params,
+        }
+        for window in ("train", "holdout"):
+            metrics = record[window]["metrics"] if record[window] else {}
+            aspects[window] = {name: _finite(value) for name, value in metrics.items()}
+        json.dumps(aspects, allow_nan=False)
+    return aspects
+
+
+def _symbols(record: Mapping[str, Any]) -> list[Mapping[str, Any]]:
+    return list((record.get("symbols") or {"": record}).values())
+
+
+def _pairs(a: Mapping[str, Any], b: Mapping[str, Any]) -> Pairs:
+    return {name: [a.get(name), b.get(name)] for name in {**a, **b}}
+
+
+def _finite(value: float | None) -> float | None:
+    return value if value is not None and math.isfinite(value) else None
