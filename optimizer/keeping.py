@@ -16,6 +16,7 @@ from optimizer.folder import PLAN, remove_scratch, replace_files, sync_folder, w
 from optimizer.front import FILE as FRONT
 from optimizer.genetic import GeneticSearch
 from optimizer.locking import LOCK, locked
+from optimizer.members import FOLDER as MEMBERS
 from optimizer.run import Run
 from optimizer.store import Plan, encode_plan, run_files
 from strategy.loader import Loaded
@@ -77,10 +78,13 @@ class Keeper:
             if (self._path / PLAN).exists():
                 (self._path / "run.json").unlink(missing_ok=True)
             self._store(plan)
-            if (self._path / "validation.json").exists():
+            members = self._path / MEMBERS  # whose numbers will be others'
+            if (self._path / "validation.json").exists() or members.exists():
                 notify("The stored verdict was of the run as it was, so it is removed.")
             for name in _OF_THE_WINNER:
                 (self._path / name).unlink(missing_ok=True)
+            if members.exists():
+                shutil.rmtree(members)
             sync_folder(self._path)
         except OSError as error:
             raise InputError(

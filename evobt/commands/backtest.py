@@ -62,6 +62,8 @@ def backtest(
         exports = Exports.checked(trades=trades, equity=equity, keep=replay.files)
         outcome = replay.perform()
         exports.write(by_window(outcome) if isinstance(outcome, Split) else outcome)
+    picked = replay.run.member if replay.run else None
+    extras = {**({"member": picked} if picked else {}), "notices": messages.notices}
     if not as_json:
         verdict = describe_verdict(replay.run) if run and replay.run and replay.faithful else None
         print_lines(
@@ -71,13 +73,13 @@ def backtest(
                 exports.paths,
                 faithful=replay.faithful,
                 verdict=verdict,
-                member=replay.run.member if replay.run else None,
+                member=picked,
             )
         )
     elif isinstance(outcome, Split):
         shown = (outcome.holdout or outcome.train).to_dict()
         for name, own in outcome.symbols.items():
             shown["symbols"][name] |= own.to_dict()
-        print_json(shown | outcome.to_dict() | {"notices": messages.notices})
+        print_json(shown | outcome.to_dict() | extras)
     else:
-        print_json(outcome.to_dict() | {"notices": messages.notices})
+        print_json(outcome.to_dict() | extras)
