@@ -31,7 +31,7 @@ def edited(name, **changes):
 
 def test_runs_in_every_state_are_listed(cli):  # noqa: F811
     assert "no runs in runs" in cli("runs").prose
-    good = cli(f"{SEARCH} --out runs/good --json").json
+    good = cli(f"{SEARCH} --set depth=0.001 --out runs/good --json").json
     edited("newer", format=FORMAT + 1)
     edited("odd", train={})
     edited("torn").write_text('{"format": 1, "cre')
