@@ -25,6 +25,7 @@ from optimizer.options import Acceleration, Aims, SearchOptions
 from optimizer.progress import Progress
 from optimizer.restoring import restore_search, restore_study
 from optimizer.run import Run
+from optimizer.splitting import Part
 from optimizer.store import NewerFormatError, Origin, Plan, StoredRun, read_plan, read_run
 from strategy.loader import StrategySpec, stop_if_loading
 
@@ -108,6 +109,8 @@ def reopen_search(
                 parts, options = study.parts, study.options
             else:
                 parts, options = restore_search(stored, symbols, objective)
+            if data is None:
+                parts, notices[:] = _as_first_named(stored, parts, notices)
             bars = {name: part.candles for name, part in parts.items()}
             specs = [symbol.data for symbol in stored.symbols.values()] or [stored.data]
             if data is not None:
@@ -167,6 +170,18 @@ def _read(folder: Path) -> tuple[StoredRun, StoredRun | None]:
         notify(f"{folder / 'trials.parquet'} is missing or damaged, so it is written again.")
         return plan, None
     return plan, result
+
+
+def _as_first_named(
+    stored: StoredRun, parts: Mapping[str, Part], notices: list[str]
+) -> tuple[dict[str, Part], list[str]]:
+    """The bars were read by their full paths, but the run goes on calling them as the user did."""
+    named = {}
+    for name, part in parts.items():
+        source = stored.record.get("symbols", {}).get(name, stored.record)["data"]["source"]
+        notices = [text.replace(part.candles.source, source) for text in notices]
+        named[name] = part._replace(candles=replace(part.candles, source=source))
+    return named, notices
 
 
 def _length(result: StoredRun | None) -> int:

@@ -86,7 +86,7 @@ def resume(
         if seen_before := looks.holdout_notice():
             notify(seen_before)
     if as_json:
-        print_json(result.to_dict() | {"notices": messages.notices})
+        print_json(result.to_dict() | {"notices": [*result.notices, *filter(None, [seen_before])]})
     else:
         plan = search.plan
         inputs = Inputs(plan.strategy, plan.origin.rules, plan.origin.symbols)

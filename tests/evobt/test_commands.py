@@ -550,7 +550,7 @@ def test_the_example_works_as_it_is_and_secrets_go_nowhere(cli, stored):
     assert outcome.json["train"] == stored["train"]
     assert outcome.err.count("GA_SIGMAA") == 1
     assert secret not in outcome.out + outcome.err
-    assert not any(secret.encode() in file.read_bytes() for file in Path("again").iterdir())
+    assert not any(secret.encode() in file.read_bytes() for file in Path("again").rglob("*.*"))
 
 
 def test_the_help_and_the_manual_are_true_to_the_library():

@@ -74,7 +74,7 @@ def test_closed_pipes_lose_neither_the_run_nor_the_status():
     assert Path("run", "best.json").is_file()
 
 
-def test_ctrl_c_during_live_progress_is_status_130_and_leaves_nothing():
+def test_ctrl_c_during_live_progress_is_status_130_and_says_how_to_go_on():
     with subprocess.Popen(
         [*CLI, *SEARCH, "--strategy", "rsi_reversion", "--generations", "100000", "--json"],
         stdout=subprocess.PIPE,
@@ -93,4 +93,6 @@ def test_ctrl_c_during_live_progress_is_status_130_and_leaves_nothing():
     assert b"\x1b[2K" in seen  # the line is redrawn in place
     assert rest.rstrip().endswith(b"Interrupted.")
     assert b"Traceback" not in rest
-    assert list(Path().iterdir()) == []
+    (folder,) = Path("runs").iterdir()
+    assert b"Best so far" in rest
+    assert f"resume {folder}".encode() in rest

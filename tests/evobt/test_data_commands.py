@@ -116,7 +116,7 @@ def test_a_tickers_run_replays_after_the_store_has_grown(cli, bars):
     store(bars.iloc[960:4800])
     Path(".env").write_text("POLYGON_API_KEY=hunter2\n")
     run = cli(f"{SEARCH} --ticker X:ADAUSD --out run --json")
-    assert not any(b"hunter2" in file.read_bytes() for file in Path("run").iterdir())
+    assert not any(b"hunter2" in file.read_bytes() for file in Path("run").rglob("*.*"))
     store(bars)
     again = cli("backtest --run run --json")
     assert (again["train"], again["holdout"]) == (run["train"], run["holdout"])

@@ -71,7 +71,7 @@ def evidence(document):
 
 
 def contents(folder):
-    return {file.name: file.read_bytes() for file in Path(folder).iterdir()}
+    return {file.name: file.read_bytes() for file in Path(folder).rglob("*.*")}
 
 
 def test_the_json_has_its_keys_and_is_stored_with_the_run(cli, searched):

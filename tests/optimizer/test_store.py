@@ -55,7 +55,7 @@ def test_a_run_from_a_frame_names_no_data():
 
 def test_the_working_directory_can_take_a_run_if_it_is_empty():
     search(out=".")
-    assert everything() == ["best.json", "history.csv", "run.json", "trials.parquet"]
+    assert {"best.json", "history.csv", "run.json", "trials.parquet"} <= {*everything()}
 
 
 @pytest.mark.parametrize("out", ["taken", "taken/file", "taken/file/run", "x" * 300, "a\0", "", 7])
@@ -69,15 +69,13 @@ def test_a_folder_that_cannot_take_a_run_is_refused_before_the_search(out):
     assert everything() == ["taken", "taken/file"]
 
 
-def test_a_folder_taken_during_the_search_is_kept_and_so_is_the_run():
+def test_a_folder_is_claimed_from_the_start():
     def rival(progress):
-        Path("run").mkdir(exist_ok=True)
-        Path("run/best.json").write_text("theirs")
+        with pytest.raises(evobt.InputError, match="already exists"):
+            search(out="run")
 
     run = search(out="run", progress=rival)
-    assert Path("run/best.json").read_text() == "theirs"
-    assert read_run(run.folder).params == run.params
-    assert str(run.folder) in run.notices[-1]
+    assert read_run("run").params == run.params
 
 
 @pytest.mark.parametrize("exists", [False, True])
@@ -99,17 +97,27 @@ def test_writers_at_once_each_get_a_whole_folder(exists):
     ("fault", "raised"),
     [(KeyboardInterrupt(), KeyboardInterrupt), (OSError(28, "No space"), evobt.InputError)],
 )
-def test_a_failed_write_leaves_nothing(monkeypatch, exists, fault, raised):
+def test_a_failed_first_write_leaves_nothing(monkeypatch, exists, fault, raised):
     def fail(descriptor):
         raise fault
 
     if exists:
         Path("run").mkdir()
+    monkeypatch.setattr(os, "fsync", fail)
     with pytest.raises(raised):
-        search(
-            out="run", progress=lambda p: p.generation and monkeypatch.setattr(os, "fsync", fail)
-        )
+        search(out="run")
     assert everything() == ["run"] * exists
+
+
+def test_a_search_that_fails_at_once_leaves_nothing():
+    def faulty(metrics):
+        return 1 / 0
+
+    with pytest.raises(evobt.InputError):
+        search(out="runs/run", objective=faulty)
+    with pytest.raises(ZeroDivisionError):
+        search(out="runs/run", progress=faulty)
+    assert not everything()
 
 
 def test_a_search_with_no_result_leaves_nothing():
