@@ -83,7 +83,8 @@ class Tradeoff(Objective):
         return int(np.lexsort((-shares.sum(axis=1), -shares.min(axis=1)))[0])
 
     def _merits(self, scores: Floats) -> Floats:
-        return scores * np.array([aim.better for aim in self.aims])
+        merits: Floats = scores * np.array([aim.better for aim in self.aims])
+        return merits
 
     def _points(self, metrics: Floats, scores: Floats) -> list[_Point]:
         """Those that qualify, so DEAP meets no NaN. Of equals, only the earliest."""

@@ -96,6 +96,17 @@ def test_a_resumed_search_has_the_front_of_one_that_ran_through(cli, front):
     assert longer == whole == json.loads(Path("run/front.json").read_text()) != front
 
 
+def test_a_members_scores_on_several_symbols_are_those_of_its_replay(cli):
+    noise = evobt.load("demo:noise")
+    data, aims = {"a": noise.iloc[:2000], "b": noise.iloc[2000:4000]}, ["cagr", "exposure"]
+    budget = {"population": 24, "generations": 2, "seed": 7}
+    run = evobt.optimize("dip.py", data, objective=aims, combine="worst", **budget)
+    last = run.front.member(len(run.front))
+    figures = run.replay(last.number).train.metrics
+    assert [figures[aim] for aim in aims] == pytest.approx(last.scores, rel=1e-12)
+    assert figures["trades"] == last.trades
+
+
 def test_python_has_the_front_its_chart_and_its_members(cli):
     aims = ["trades", lambda m: -m["max_drawdown"]]
     run = evobt.optimize("dip.py", "bars.csv", objective=aims, population=24, generations=2, seed=7)
