@@ -97,8 +97,8 @@ def test_a_resumed_search_has_the_front_of_one_that_ran_through(cli, front):
 
 
 def test_a_members_scores_on_several_symbols_are_those_of_its_replay(cli):
-    noise = evobt.load("demo:noise")
-    data, aims = {"a": noise.iloc[:2000], "b": noise.iloc[2000:4000]}, ["cagr", "exposure"]
+    one, other = (evobt.load(name).iloc[:2000] for name in ("demo:noise", "demo:edge"))
+    data, aims = {"a": one, "b": other.set_axis(one.index)}, ["cagr", "exposure"]
     budget = {"population": 24, "generations": 2, "seed": 7}
     run = evobt.optimize("dip.py", data, objective=aims, combine="worst", **budget)
     last = run.front.member(len(run.front))
