@@ -123,6 +123,8 @@ def validate_study(
 
 def _precision(acceleration: Acceleration) -> str:
     """Hardware changes what a search finds only through this."""
+    if acceleration.cluster:  # its nodes have no float32 device, whatever this machine has
+        return "float64"
     with suppress(DeviceError):  # which the searcher reports
         hardware = find_hardware(engine=acceleration.engine, device=acceleration.device)
         return choose_seating(hardware, acceleration)[0].seats[0].precision
