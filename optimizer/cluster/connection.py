@@ -5,18 +5,21 @@ import os
 import signal
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from ipaddress import ip_address
+from typing import Any
 
 import psutil
 
 from backtest.devices import first_line
 from ohlcv.errors import InputError
+from ohlcv.notices import waiting
 from optimizer.cluster.address import knock, split_address
 
 _lock = threading.Lock()
 _users = 0  # of a connection that we made
+_leaving = ExitStack()  # what undoes it
 
 
 @contextmanager
@@ -33,6 +36,8 @@ def connect(address: str) -> Iterator[None]:
         ours = _users > 0 or not ray.is_initialized()
         if not ray.is_initialized():
             _join(address, *head)
+            _leaving.enter_context(_news_to_the_log())
+            _leaving.callback(ray.shutdown)
         elif split_address(present := ray.get_runtime_context().gcs_address) != head:
             raise InputError(
                 f"This process is connected to the Ray cluster at {present}, not {address}. Give "
@@ -46,7 +51,7 @@ def connect(address: str) -> Iterator[None]:
             _users -= ours
             # Ray ends a connected process when its cluster goes away, even an idle notebook.
             if ours and not _users:
-                ray.shutdown()
+                _leaving.close()
 
 
 def _join(address: str, host: str, port: int) -> None:
@@ -76,6 +81,22 @@ def _join(address: str, host: str, port: int) -> None:
             f"Cannot join the cluster at {address}: {first_line(error.__cause__ or error)} This "
             "machine must be one of its nodes, with the same Ray, Python and token as the rest."
         ) from error
+
+
+@contextmanager
+def _news_to_the_log() -> Iterator[None]:
+    """Ray has no switch for the pages that it prints about a lost node, which would spoil JSON."""
+    from ray._private import worker
+
+    def tell(news: dict[str, Any], **_: object) -> None:
+        for text in news["lines"]:
+            waiting.info("Ray says: %s.", text.partition("\n")[0].partition(". ")[0].rstrip("."))
+
+    printer, worker.print_to_stdstream = worker.print_to_stdstream, tell
+    try:
+        yield
+    finally:
+        worker.print_to_stdstream = printer
 
 
 @contextmanager
