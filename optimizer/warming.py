@@ -17,7 +17,7 @@ from ohlcv.errors import InputError
 from ohlcv.notices import notify
 from optimizer.run import Run, study_of
 from optimizer.splitting import Part
-from optimizer.store import read_run
+from optimizer.store import StoredRun, read_run
 from optimizer.validation.earlier import EarlierSeries, read_one
 from optimizer.validation.looks import series_of, share_trained_on
 from strategy.rules import Rules
@@ -81,10 +81,11 @@ def _read(given: object) -> Winner:
         )
     path = Path(given).expanduser()
     name, source = str(given), str(path.resolve())
+    run: StoredRun | None = None
     if path.is_dir():
         run = read_run(path)
     else:
-        params, run = _read_params(path), None
+        params = _read_params(path)
         with suppress(InputError):
             run = read_run(path.parent)
         if run is None or run.params != params:  # it was copied out of its run, or edited

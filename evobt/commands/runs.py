@@ -26,7 +26,7 @@ _Folders = Annotated[
 _SIDES = ("A", "B")
 
 
-def runs(folders: _Folders = None, as_json: options.Json = False) -> None:
+def runs(run: _Folders = None, as_json: options.Json = False) -> None:
     """List the stored runs, or compare two.
 
     The list gives each run's state, its scores on the training and the held-out bars, and its
@@ -37,7 +37,7 @@ def runs(folders: _Folders = None, as_json: options.Json = False) -> None:
     from evobt.settings import Settings, read_settings
     from optimizer.catalog import compare_runs, list_runs
 
-    given = [Path(name).expanduser() for name in folders or ()]
+    given = [Path(name).expanduser() for name in run or ()]
     if len(given) > 2:
         raise InputError(f"runs lists one folder or compares two runs, but it got {len(given)}.")
     with working():
