@@ -19,8 +19,10 @@ from evobt.commands.shell import program
 from evobt.commands.signal import signal
 from evobt.commands.strategies import strategies
 from evobt.commands.terminal import Messages, escape_unencodable
+from evobt.commands.ui import ui
 from evobt.commands.validate import validate
-from ohlcv.errors import EvobtError, InputError
+from evobt.failures import explain_failure
+from ohlcv.errors import InputError
 
 NO_RESULT = 1
 BAD_INPUT = 2
@@ -42,6 +44,7 @@ app.command()(strategies)
 app.command()(inspect)
 app.command()(fetch)
 app.command()(devices)
+app.command()(ui)
 
 
 def _show_version(wanted: bool) -> None:
@@ -73,15 +76,10 @@ def run(args: Sequence[str]) -> int:
         context = getattr(error, "ctx", None)
         hint = f"\nSee {context.command_path} --help" if context else ""
         return _fail(error.format_message() + hint, BAD_INPUT)
-    except EvobtError as error:
-        return _fail(str(error), BAD_INPUT if isinstance(error, InputError) else NO_RESULT)
-    except OSError as error:
-        if not error.filename:
+    except Exception as error:
+        if (message := explain_failure(error)) is None:
             raise
-        message = f"Cannot use {error.filename}: {error.strerror}. Check the path and its rights."
-        return _fail(message, BAD_INPUT)
-    except MemoryError:
-        return _fail("Out of memory. Use a smaller population or fewer bars.", NO_RESULT)
+        return _fail(message, BAD_INPUT if isinstance(error, InputError | OSError) else NO_RESULT)
     return int(status or 0)
 
 

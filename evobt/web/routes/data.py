@@ -1,0 +1,5 @@
+"""The routes of the Data screen."""
+
+from fastapi import APIRouter
+
+router = APIRouter(prefix="/data")

@@ -1,0 +1,5 @@
+"""The routes of the Search screen."""
+
+from fastapi import APIRouter
+
+router = APIRouter(prefix="/search")

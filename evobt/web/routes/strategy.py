@@ -1,0 +1,5 @@
+"""The routes of the Strategy screen."""
+
+from fastapi import APIRouter
+
+router = APIRouter(prefix="/strategy")

@@ -1,0 +1,66 @@
+"""The app's parts put together, and the server that listens on this machine alone."""
+
+from __future__ import annotations
+
+import mimetypes
+import socket
+import webbrowser
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager
+from importlib.resources import files
+from pathlib import Path
+
+import uvicorn
+from fastapi import FastAPI
+from starlette.concurrency import run_in_threadpool
+from starlette.responses import FileResponse
+from starlette.staticfiles import StaticFiles
+
+from evobt.web.guards import OwnPageOnly
+from evobt.web.routes import data, result, runs, search, settings, strategy, tasks
+from evobt.web.workspace import Workspace
+from ohlcv.errors import InputError
+
+HOST = "127.0.0.1"
+
+
+def create_app(port: int, started: Callable[[], object] = lambda: None) -> FastAPI:
+    workspace = Workspace()
+
+    @asynccontextmanager
+    async def lifespan(_: FastAPI) -> AsyncIterator[None]:
+        started()
+        yield
+        await run_in_threadpool(workspace.close)
+
+    app = FastAPI(lifespan=lifespan, openapi_url=None)
+    app.state.workspace = workspace
+    app.add_middleware(OwnPageOnly, port=port)
+    for screen in (data, strategy, search, result, runs, settings, tasks):
+        app.include_router(screen.router, prefix="/api")
+    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
+    plotly = str(files("plotly") / "package_data" / "plotly.min.js")
+    app.add_api_route("/plotly.js", lambda: FileResponse(plotly))
+    app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
+    return app
+
+
+def serve(port: int, *, browser: bool, announce: Callable[[str], object]) -> None:
+    """Until Ctrl-C. Port 0 is any that is free."""
+    try:
+        listener = socket.create_server((HOST, port))
+    except OSError as error:
+        raise InputError(
+            f"Cannot listen on port {port}: {error.strerror}. If evobt is already running, open "
+            f"http://{HOST}:{port}. Or name another with --port."
+        ) from None
+    port = listener.getsockname()[1]
+
+    def started() -> None:
+        announce(address := f"http://{HOST}:{port}")
+        if browser:
+            webbrowser.open(address)
+
+    config = uvicorn.Config(create_app(port, started), log_level="warning", ws="none")
+    with listener:
+        uvicorn.Server(config).run([listener])
