@@ -84,7 +84,7 @@ class Checkpoints:
         began = perf_counter()
         try:
             self._prepare()
-            piece = _encode(batches, search.state(trials=False))
+            piece = _encode(batches, search.state(as_json=False))
             reached = generation + len(batches)
             head = seal(
                 {
@@ -129,10 +129,12 @@ class Checkpoints:
             with np.load(io.BytesIO(piece), allow_pickle=False) as arrays:
                 batch = Batch(**{name: arrays[name] for name in Batch._fields})
                 ends = arrays["ends"].tolist()
-                last = arrays["state"].tobytes(), head["notes"]
+                population = {name: arrays[f"population_{name}"] for name in Batch._fields}
+                state = json.loads(arrays["state"].tobytes()) | {"population": population}
+                last = Saved(state | {"trials": trials}, head["notes"])
             trials += [batch.take(slice(*e))._asdict() for e in zip([0, *ends], ends, strict=False)]
             self._last = number, head["sha256"], len(trials)
-        return last and Saved(json.loads(last[0]) | {"trials": trials}, last[1])
+        return last
 
     def _prepare(self) -> None:
         """Make the folder, or clear it of what follows the last sound checkpoint."""
@@ -154,6 +156,8 @@ class Checkpoints:
 def _encode(batches: list[Batch], state: Mapping[str, Any]) -> bytes:
     arrays: dict[str, Any] = join(batches)._asdict()
     arrays["ends"] = np.cumsum([len(batch.values) for batch in batches])
-    arrays["state"] = np.frombuffer(json.dumps(state).encode(), dtype=np.uint8)
+    arrays |= {f"population_{name}": part for name, part in state["population"].items()}
+    rest = {name: part for name, part in state.items() if name not in ("population", "trials")}
+    arrays["state"] = np.frombuffer(json.dumps(rest).encode(), dtype=np.uint8)
     np.savez(content := io.BytesIO(), **arrays)
     return content.getvalue()

@@ -146,23 +146,24 @@ class GeneticSearch:
         self.seconds += seconds
         self._admit(batch._replace(values=brood.positions), begins)
 
-    def state(self, *, trials: bool = True) -> dict[str, Any]:
+    def state(self, *, as_json: bool = True) -> dict[str, Any]:
         """All that `restore` needs beside the user's code, as strict JSON. It works at any time.
 
-        Without `trials`, the caller keeps those: a mapping of a batch's fields for each generation.
+        Without `as_json`, the batches of `population` and `trials` stay arrays, at almost no cost.
         """
         version, words, spare = self._random.getstate()
+        keep = batch_to_json if as_json else Batch._asdict
         return {
             "seed": self.seed,
             "seconds": self.seconds,
             "options": self.options.to_dict(),
             "random": [version, list(words), spare],
-            "population": batch_to_json(self._population),
+            "population": keep(self._population),
             "stale": self._stale,
             "unfilled": self._unfilled,
             "catching_up": self._catching_up,
             "from_defaults": self._from_defaults,
-            "trials": [batch_to_json(batch) for batch in self.trials.generations if trials],
+            "trials": [keep(batch) for batch in self.trials.generations],
         }
 
     @classmethod

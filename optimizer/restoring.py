@@ -92,8 +92,9 @@ def restore_search(
             "it cannot be loaded again. Name it with --objective FILE.py:function, or in Python "
             "objective=."
         )
+    stored["objective"] = objective or specs
     try:
-        options = SearchOptions(**stored | {"objective": objective or specs})
+        options = SearchOptions(**stored)
     except InputError as error:
         if objective:
             raise
