@@ -153,6 +153,7 @@ class GeneticSearch:
         """
         version, words, spare = self._random.getstate()
         keep = batch_to_json if as_json else Batch._asdict
+        trials = map(keep, self.trials.generations)  # lazily, since the older ones are on disk
         return {
             "seed": self.seed,
             "seconds": self.seconds,
@@ -163,7 +164,7 @@ class GeneticSearch:
             "unfilled": self._unfilled,
             "catching_up": self._catching_up,
             "from_defaults": self._from_defaults,
-            "trials": [keep(batch) for batch in self.trials.generations],
+            "trials": list(trials) if as_json else trials,
         }
 
     @classmethod
