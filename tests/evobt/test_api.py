@@ -105,7 +105,7 @@ def test_a_strategy_with_no_genes_is_scored_once(bars):
         *(("population", value) for value in (1, True, 2.5, "24")),
         *(("seed", value) for value in (-1, False, float("nan"), 2**64)),
         *(("holdout", value) for value in (1, 25, -0.1, float("nan"), None)),
-        *(("objective", value) for value in ("sharp", "buy_and_hold", ["sharpe"])),
+        *(("objective", value) for value in ("sharp", "buy_and_hold", [])),
         *(("fee_bp", value) for value in (True, -1, float("inf"), "5", 10**400)),
         ("generations", 0),
         ("min_trades", -1),
