@@ -1,0 +1,109 @@
+// One backtest, or a run's two windows: figures, candles, trades, equity and monthly returns.
+
+import { get } from "./api.js";
+import { chart } from "./chart.js";
+import { button, card, choice, empty, field, fill, guarded, h, stats } from "./dom.js";
+import { count, money, number, percent, time, tone } from "./format.js";
+import { textTable } from "./sections.js";
+import { table } from "./table.js";
+
+const PAUSE = 120; // milliseconds without a move, after which the bars are asked for
+
+// `subject` is "backtest", for the Strategy screen's latest, or { run, member }.
+export function backtestView(subject, alive) {
+  const [picker, body] = [h(".row"), h(".stack")];
+  const which = subject === "backtest" ? {} : subject;
+
+  async function draw(symbol) {
+    const query = { ...which, symbol };
+    const [top, charts] = [h(".stack"), h(".stack", card(null, empty("Drawing the charts…")))];
+    fill(body, top, charts); // an answer for an earlier symbol fills what is no longer shown
+    try {
+      const found = await get("result/figures", query);
+      const onchange = ({ target }) => draw(target.value);
+      const several = found.symbols.length > 1;
+      if (several && !symbol) fill(picker, field("Symbol", choice(found.symbols, found.symbols[0], { onchange })));
+      fill(top, figures(found));
+      if (!alive.aborted) fill(charts, pictures(await get("result/charts", query), query, alive));
+    } catch (error) {
+      fill(charts, card("No charts", h("p.refusal", { role: "alert" }, error.message)));
+    }
+  }
+
+  draw();
+  return h(".stack.backtest", picker, body);
+}
+
+function figures({ title, headline, tables, parameters, notes }) {
+  const all = tables.map(({ title, groups, rows }) => [title && h("p", title), textTable(rows, { groups, label: "Figures" })]);
+  const said = notes.map((text) => h("p.muted", text));
+  if (!parameters) return card(title, stats(headline), h("details", h("summary", "All figures"), h(".stack", all, said)));
+  const genes = parameters.length > 1 ? textTable(parameters, { label: "Parameters" }) : h("p.muted", "It has no genes.");
+  return h(".figures", card(title, stats(headline), all, said), card("Parameters", genes, h("small", "Durations are in bars.")));
+}
+
+function pictures(found, query, alive) {
+  let [timer, latest] = [null, 0];
+  alive.addEventListener("abort", () => clearTimeout(timer));
+
+  async function look(range) {
+    clearTimeout(timer);
+    const turn = ++latest;
+    const figure = await get("result/price", { ...query, ...range });
+    if (turn === latest && !alive.aborted) await candles.update(figure);
+  }
+
+  function onRange(start, end) {
+    latest += 1; // an answer on its way would pull the chart back
+    clearTimeout(timer);
+    timer = setTimeout(guarded(() => look({ start, end })), PAUSE);
+  }
+
+  async function open(trade) {
+    await look({ trade: trade.number });
+    caption.textContent =
+      `Trade ${count(trade.number)}: ${trade.side} from ${when(trade.entry_time)} to ` +
+      `${when(trade.exit_time)}, ${percent(trade.return)} (${trade.reason})`;
+    prices.scrollIntoView({ block: "start" });
+  }
+
+  const hint = "Drag to pan, and scroll to zoom. Times are UTC.";
+  const caption = h("span.muted", { role: "status" }, hint);
+  const whole = () => look({}).then(() => (caption.textContent = hint));
+  const candles = chart(found.price, { onRange });
+  const bar = h(".heading", h("h2", "Price and trades"), caption, button("All bars", whole, { key: "a" }));
+  const prices = h("section.card.prices", bar, candles);
+  return [
+    prices,
+    h("section.card.trades", h("h2", "Trades"), trades(found.trades, open)),
+    card("Equity and drawdown", chart(found.equity)),
+    card("Monthly returns", chart(found.monthly)),
+  ];
+}
+
+const when = (milliseconds) => time(new Date(milliseconds).toISOString());
+
+// They come as columns, which are far smaller than rows.
+function trades(columns, pick) {
+  const names = Object.keys(columns);
+  const rows = columns.side.map((_, at) => {
+    const row = { number: at + 1 };
+    for (const name of names) row[name] = columns[name][at];
+    return row;
+  });
+  if (!rows.length) return h("p.muted", "No trade was made.");
+  const shown = [
+    { key: "number", label: "#", show: count },
+    columns.window && { key: "window", label: "Window", text: true },
+    { key: "side", label: "Side", text: true },
+    { key: "entry_time", label: "Entered", show: when },
+    { key: "entry_price", label: "Entry price", show: number },
+    { key: "exit_time", label: "Left", show: when },
+    { key: "exit_price", label: "Exit price", show: number },
+    { key: "reason", label: "Reason", text: true },
+    { key: "bars", label: "Bars", show: count },
+    { key: "return", label: "Return", show: percent, tone },
+    { key: "profit", label: "Profit", show: money, tone },
+  ];
+  return table(shown.filter(Boolean), rows, { label: "Trades", pick });
+}

@@ -1,0 +1,25 @@
+// Tables whose cells the server has already put into words.
+
+import { h } from "./dom.js";
+
+// A row of headings first, which may all be empty. `groups` are [title, columns] above them.
+export function textTable([headings, ...rows], { label, groups = [], left = false } = {}) {
+  const className = (index) => (left || index === 0 ? "text" : "");
+  const spans = groups.map(([title, colSpan]) => h("th.group", { colSpan, scope: "colgroup" }, title));
+  const heads = headings.map((text, at) => h("th", { scope: "col", className: className(at) }, text));
+  const cells = (row) => row.map((text, at) => h("td", { className: className(at) }, text));
+  return h(
+    ".text-table",
+    h(
+      "table",
+      { ariaLabel: label },
+      h("thead", spans.length > 0 && h("tr", h("th"), spans), headings.some(Boolean) && h("tr", heads)),
+      h("tbody", rows.map((row) => h("tr", cells(row)))),
+    ),
+  );
+}
+
+export const VERDICT_TONES = { edge: "gain", "no edge": "loss", inconclusive: "warn" };
+
+export const verdictBadge = (word) =>
+  word ? h("span", { className: `badge ${VERDICT_TONES[word] ?? ""}` }, word) : h("span.muted", "not validated");
