@@ -58,12 +58,19 @@ class Exports:
     def write(self, results: Result | Mapping[str, Result]) -> None:
         """Write one backtest, or a run's windows, which a first column then tells apart."""
         for kind, path in self.paths.items():
-            if isinstance(results, Result):
-                table = _table(results, kind)
-            else:
-                tables = {name: _table(result, kind) for name, result in results.items()}
-                table = pd.concat(tables, names=["window"]).reset_index("window")
-            _write(table, path)
+            _write(_joined(results, kind), path)
+
+
+def csv_text(results: Result | Mapping[str, Result], kind: str) -> str:
+    """What `Exports.write` would put in the file of this kind."""
+    return _joined(results, kind).to_csv(index=False, lineterminator="\n")
+
+
+def _joined(results: Result | Mapping[str, Result], kind: str) -> pd.DataFrame:
+    if isinstance(results, Result):
+        return _table(results, kind)
+    tables = {name: _table(result, kind) for name, result in results.items()}
+    return pd.concat(tables, names=["window"]).reset_index("window")
 
 
 def _problem(path: Path, inputs: list[Path], out: Path | None) -> str | None:

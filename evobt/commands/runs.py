@@ -70,7 +70,7 @@ def _listing(listed: list[dict[str, Any]], home: Path) -> list[Text]:
     notes = []
     for run in listed:
         data = ", ".join(PurePath(source).name for source in run["data"])
-        scores = [_figure(run["objective"], run[key]) for key in ("train_score", "holdout_score")]
+        scores = [format_score(run["objective"], run[key]) for key in ("train_score", "holdout_score")]
         cells = [run["name"], run["state"], run["strategy"], data, run["objective"], *scores]
         rows.append([cell or "-" for cell in (*cells, run["verdict"])])
         if run["problem"]:
@@ -85,7 +85,7 @@ def _comparison(compared: Mapping[str, Any]) -> list[Text]:
 
     def side_by_side(title: str, pairs: Mapping[str, list[Any]], metrics: bool = False) -> Any:
         rows = [
-            [name, *(_figure(name, each) if metrics else _text(each) for each in pair)]
+            [name, *(format_score(name, each) if metrics else format_setting(each) for each in pair)]
             for name, pair in pairs.items()
         ]
         return table([[title, *_SIDES], *rows], left=not metrics) if rows else []
@@ -107,7 +107,7 @@ def _comparison(compared: Mapping[str, Any]) -> list[Text]:
     )
 
 
-def _figure(name: str | None, value: float | None) -> str:
+def format_score(name: str | None, value: float | None) -> str:
     from backtest.metrics import METRICS, format_metric
 
     if value is None:
@@ -115,9 +115,9 @@ def _figure(name: str | None, value: float | None) -> str:
     return format_metric(name, value) if name in METRICS else f"{value:.4g}"
 
 
-def _text(value: object) -> str:
+def format_setting(value: object) -> str:
     if isinstance(value, dict):
-        return " ".join(f"{name}={_text(each)}" for name, each in value.items()) or "-"
+        return " ".join(f"{name}={format_setting(each)}" for name, each in value.items()) or "-"
     if isinstance(value, list):
-        return ", ".join(map(_text, value)) or "-"
+        return ", ".join(map(format_setting, value)) or "-"
     return "-" if value is None else str(value)

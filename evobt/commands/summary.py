@@ -38,11 +38,11 @@ SIMULATED = (
     "These bars are simulated, so the figures say nothing about any market. For real bars, use "
     "--data FILE or --data demo:sp500."
 )
-_ONLY_HELD_OUT = (
+ONLY_HELD_OUT = (
     "Only the held-out figures count. The winner was picked for doing well on the training bars, "
     "so it looks good there even with no edge."
 )
-_NO_HOLDOUT = (
+NO_HOLDOUT = (
     "No bars were held out, so nothing here is evidence of an edge: the winner was picked for "
     "doing well on these very bars. Search again with --holdout 0.25."
 )
@@ -51,7 +51,7 @@ _ALTERED = (
     "This is not the run as it was stored: its parameters, rules, bars or costs differ. Held-out "
     "figures count only for choices that were made without seeing them."
 )
-_COMBINED = {
+COMBINED = {
     "mean": "All symbols: the sum of their trades, and the mean of each other figure.",
     "worst": "All symbols: the sum of their trades, and the worst of each other figure.",
 }
@@ -211,7 +211,7 @@ def _titled(symbol: str, windows: Mapping[str, str]) -> list[Text]:
 def _combined(result: Result) -> list[Text]:
     if result.combine is None:
         return []
-    return paragraph(f"{_COMBINED[result.combine]} This is not a portfolio's result.", "bold")
+    return paragraph(f"{COMBINED[result.combine]} This is not a portfolio's result.", "bold")
 
 
 def _metrics(outcome: Result | Split) -> list[Text]:
@@ -265,7 +265,7 @@ def _metric_rows(columns: list[tuple[str, Result]], names: list[str]) -> list[li
 
 def _reading(winner: Split) -> list[Text]:
     if winner.holdout is None:
-        return paragraph(_NO_HOLDOUT, "bold")
+        return paragraph(NO_HOLDOUT, "bold")
     metrics = winner.holdout.metrics
     trades, each = len(winner.holdout.trades), [r.metrics for r in winner.holdout.symbols.values()]
     if not trades:
@@ -284,7 +284,7 @@ def _reading(winner: Split) -> list[Text]:
             f"buy-and-hold {held}."
         )
     outcome += " That is too few trades to tell an edge from luck." * (0 < trades < _FEW_TRADES)
-    return paragraph(f"{_ONLY_HELD_OUT} {outcome}", "bold")
+    return paragraph(f"{ONLY_HELD_OUT} {outcome}", "bold")
 
 
 def _simulated(result: Result) -> list[Text]:
