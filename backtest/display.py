@@ -6,7 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from html import escape
 from typing import TYPE_CHECKING
 
-from backtest.charts import equity_chart
+from backtest.charts import as_figure, symbols_chart
+from backtest.charts.equity import results_chart
 from backtest.metrics import METRICS, format_metric, shown_metrics
 from backtest.result import Result
 
@@ -29,7 +30,16 @@ def result_html(result: Result) -> str:
 
 
 def plot_result(result: Result) -> Figure:
-    return equity_chart([result])
+    return plot_windows([result])
+
+
+def plot_windows(results: Sequence[Result], benchmarks: Sequence[Result] = ()) -> Figure:
+    """One window, or a run's two. Of several symbols, each one's equity."""
+    first = results[0]
+    each = {name: [result.symbols[name] for result in results] for name in first.symbols}
+    shown = symbols_chart(each) if each else results_chart(results, benchmarks)
+    where = f"{'each symbol' if each else first.source}{' (simulated)' * first.simulated}"
+    return as_figure(shown, f"{first.strategy} on {where}")
 
 
 def describe_window(result: Result) -> str:

@@ -94,10 +94,9 @@ class Result:
 
     def plot(self) -> Figure:
         """The equity, the drawdown and the trades. Of several symbols, each one's equity."""
-        from backtest.comparing import plot_symbols
         from backtest.display import plot_result
 
-        return plot_symbols(self) if self.symbols else plot_result(self)
+        return plot_result(self)
 
     def _repr_html_(self) -> str:
         from backtest.display import result_html

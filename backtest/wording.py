@@ -40,6 +40,13 @@ def clauses(condition: Node, junctions: tuple[Op, ...] = (Op.AND,)) -> list[Node
     return [node for node in graph.walk([condition], splits) if not splits(node)]
 
 
+def compared(condition: Node) -> list[tuple[Node, Node]]:
+    """The two sides of each comparison in it. A cross counts once, and a time of day not at all."""
+    parts = (part for part in clauses(condition, (Op.AND, Op.OR)) if not _time_span(part))
+    comparisons = (part.args[0] if _paired(part) else part for part in parts)
+    return [(each.args[0], each.args[1]) for each in comparisons]
+
+
 def _paired(node: Node) -> str | None:
     """The operator that makes these two comparisons, if one does."""
     if node.op not in (Op.AND, Op.OR) or any(arg.op not in _COMPARISONS for arg in node.args):

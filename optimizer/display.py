@@ -5,7 +5,7 @@ from __future__ import annotations
 from html import escape
 from typing import TYPE_CHECKING
 
-from backtest.charts import equity_chart, plain_text
+from backtest.charts import as_figure
 from backtest.display import (
     block,
     describe_window,
@@ -14,10 +14,12 @@ from backtest.display import (
     metric_table,
     paragraph,
     parameter_table,
+    plot_windows,
     table,
 )
-from backtest.metrics import METRICS, shown_metrics
+from backtest.metrics import shown_metrics
 from backtest.result import Result
+from optimizer.charts import front_chart
 from optimizer.front import RULE, Front
 from optimizer.run import Run, Split
 from optimizer.validation.sections import LEGEND, sections_of
@@ -27,11 +29,11 @@ if TYPE_CHECKING:
 
     from optimizer.validation.validation import Validation
 
-_ONLY_HELD_OUT = (
+ONLY_HELD_OUT = (
     "Only the held-out figures count. The winner was picked for doing well on the training bars, "
     "so it looks good there even with no edge."
 )
-_NO_HOLDOUT = (
+NO_HOLDOUT = (
     "No bars were held out, so nothing here is evidence of an edge: the winner was picked for "
     "doing well on these very bars."
 )
@@ -53,7 +55,7 @@ def run_html(run: Run) -> str:
     search += f", {run.early_end}" if run.early_end else ""
     return block(
         heading(run.train),
-        paragraph(_NO_HOLDOUT if run.holdout is None else _ONLY_HELD_OUT),
+        paragraph(NO_HOLDOUT if run.holdout is None else ONLY_HELD_OUT),
         *(
             metric_table(f"{title}: {describe_window(columns['Winner'])}", columns, names)
             for title, columns in windows.items()
@@ -85,52 +87,11 @@ def validation_html(validation: Validation) -> str:
 
 
 def plot_run(run: Run) -> Figure:
-    return equity_chart(
-        _windows(Split(run.train, run.holdout)),
-        benchmarks=_windows(run.buy_and_hold),
-        holdout=run.holdout,
-    )
+    return plot_windows(_windows(Split(run.train, run.holdout)), _windows(run.buy_and_hold))
 
 
 def plot_front(front: Front, x: int, y: int) -> Figure:
-    """`x` and `y` are places among the aims. Each point's `customdata` is its member's number."""
-    from plotly.graph_objects import Figure
-
-    def axis(aim: str) -> dict[str, object]:
-        metric = METRICS.get(aim)
-        label = metric.label if metric else plain_text(aim)
-        better = "lower" if metric and metric.better < 0 else "higher"
-        form = ".2%" if metric and metric.unit == "fraction" else ",.4~g"
-        return {"title": {"text": f"{label} ({better} is better)"}, "tickformat": form}
-
-    kinds = (
-        ("Member", front.members, {"color": "#0072b2", "size": 8}),
-        (
-            "Winner",
-            [front.member(front.winner)],
-            {"color": "#d55e00", "size": 16, "symbol": "star"},
-        ),
-    )
-    traces = [
-        {
-            "type": "scatter",
-            "mode": "markers",
-            "name": name,
-            "x": [member.scores[x] for member in members],
-            "y": [member.scores[y] for member in members],
-            "customdata": [member.number for member in members],
-            "text": [
-                "<br>".join(plain_text(f"{gene} = {value}") for gene, value in m.params.items())
-                for m in members
-            ],
-            "marker": marker,
-            "hovertemplate": "Member %{customdata}: %{y}, %{x}<br>%{text}<extra></extra>",
-        }
-        for name, members, marker in kinds
-    ]
-    layout = {"xaxis": axis(front.aims[x]), "yaxis": axis(front.aims[y]), "height": 480}
-    title = {"text": "The front, on the training bars"}
-    return Figure(traces, {"template": "plotly_white", "title": title, **layout})
+    return as_figure(front_chart(front, x, y), "The front, on the training bars")
 
 
 def _windows(split: Split) -> list[Result]:

@@ -159,10 +159,9 @@ class Run(Placement):
 
     def plot(self) -> Figure:
         """The winner's equity on both windows, beside buy-and-hold or for each symbol."""
-        from backtest.comparing import plot_symbols
         from optimizer.display import plot_run
 
-        return plot_symbols(self.train, self.holdout) if self.train.symbols else plot_run(self)
+        return plot_run(self)
 
     def _repr_html_(self) -> str:
         from optimizer.display import front_html, run_html

@@ -9,7 +9,8 @@ import pandas as pd
 import pytest
 
 import evobt
-from backtest.charts import MOST_TRADES, thin
+from backtest.charts.equity import thin
+from backtest.charts.trades import MOST_TRADES
 from backtest.display import plot_result, result_html
 from optimizer.display import plot_run, run_html
 
