@@ -20,6 +20,7 @@ from optimizer.progress import Progress
 from optimizer.rechecking import check_unchanged
 from optimizer.run import Run
 from optimizer.store import Plan
+from optimizer.trials import Trials
 from optimizer.tuning import Stepper, conclude
 
 
@@ -73,6 +74,10 @@ class Search:
     @property
     def progress(self) -> Progress:
         return self._stepper.read()
+
+    @property
+    def trials(self) -> Trials:
+        return self._search.trials
 
     @property
     def leader(self) -> Mapping[str, Param] | None:

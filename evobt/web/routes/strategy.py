@@ -1,5 +1,137 @@
 """The routes of the Strategy screen."""
 
+from __future__ import annotations
+
+import ast
+from collections.abc import Iterator
+from contextlib import suppress
+from inspect import getdoc
+from pathlib import Path
+from typing import Any
+
 from fastapi import APIRouter
+from pydantic import BaseModel
+
+from evobt import api
+from evobt.web.answers import answering
+from evobt.web.draft import Draft, own_code
+from evobt.web.genes import describe_gene
+from evobt.web.shown import Shown
+from evobt.web.workspace import Space
+from ohlcv.errors import InputError
+from optimizer.overrides import override_genes
+from strategy.builtin import BUILT_IN
 
 router = APIRouter(prefix="/strategy")
+
+_LARGEST_FILE = 1 << 20  # bytes that are parsed for a listing
+
+
+class Picked(BaseModel):
+    name: str
+
+
+class Edited(BaseModel):
+    """What differs from the strategy's own, as --set takes it."""
+
+    values: dict[str, str] = {}
+    genes: dict[str, str] = {}
+
+
+@router.get("/choices")
+@answering
+def choices(space: Space) -> object:
+    return {
+        "built_in": [_choice(name, getdoc(strategy)) for name, strategy in BUILT_IN.items()],
+        "files": [
+            each for path in _python_files(space.folder) for each in _read(path, space.folder)
+        ],
+        "draft": space.part(Draft).describe(),
+    }
+
+
+@router.post("/pick")
+@answering
+def pick(picked: Picked, space: Space) -> object:
+    space.part(Draft).choose_strategy(picked.name)
+    return None
+
+
+@router.post("/load")
+@answering
+def load(space: Space) -> object:
+    """The chosen strategy's genes on the chosen bars. This runs its file."""
+    draft = space.part(Draft)
+    inputs = draft.inputs()
+    known = inputs.rules.domains  # a file may have lost a gene since it was edited here
+    draft.values = {name: text for name, text in draft.values.items() if name in known}
+    draft.genes = {name: text for name, text in draft.genes.items() if name in known}
+    return {
+        "name": inputs.strategy.name,
+        "description": inputs.strategy.strategy.__doc__ and getdoc(inputs.strategy.strategy),
+        "genes": [describe_gene(gene) for gene in inputs.rules.genes],
+        "constraints": [each.text for each in inputs.rules.constraints],
+        "draft": draft.describe(),
+    }
+
+
+@router.post("/edit")
+@answering
+def edit(edited: Edited, space: Space) -> object:
+    """Keep the edits, sound or not, so that no backtest or search quietly uses earlier ones."""
+    draft = space.part(Draft)
+    draft.values, draft.genes = edited.values, edited.genes
+    rules = draft.inputs().rules
+    rules.encode(draft.values)
+    override_genes(rules, draft.genes)
+    return None
+
+
+@router.post("/backtest")
+@answering
+def backtest(space: Space) -> object:
+    draft = space.part(Draft)
+    settings = draft.settings()
+    inputs = draft.inputs(settings)
+    options = settings.arguments(api.backtest)
+    result = api.backtest(inputs.strategy, inputs.symbols, params=draft.values, **options)
+    space.part(Shown).show_backtest(inputs.rules, inputs.symbols, result)
+    return None
+
+
+def _python_files(folder: Path) -> Iterator[Path]:
+    """In the working folder, and in those just below it."""
+    for path in (*sorted(folder.glob("*.py")), *sorted(folder.glob("[!._]*/*.py"))):
+        with suppress(InputError):  # a link that leads out
+            own_code(folder, path.relative_to(folder).as_posix())
+            yield path
+
+
+def _read(path: Path, folder: Path) -> list[dict[str, Any]]:
+    """The classes that look like strategies. The file is parsed, and never run."""
+    name = path.relative_to(folder).as_posix()
+    try:
+        if not path.is_file() or path.stat().st_size > _LARGEST_FILE:
+            return []
+        source = path.read_bytes()
+        tree = ast.parse(source)
+    except OSError:
+        return []
+    except (SyntaxError, ValueError, RecursionError):  # picking it says what is wrong
+        return [_choice(name, None)] if b"Strategy" in source else []
+    parents = {"Strategy", *(strategy.__name__ for strategy in BUILT_IN.values())}
+    found = []
+    for node in tree.body:
+        if isinstance(node, ast.ClassDef) and node.bases:
+            bases = {ast.unparse(base).rpartition(".")[2] for base in node.bases}
+            if bases & parents or any(getattr(each, "name", "") == "rules" for each in node.body):
+                parents.add(node.name)
+                found.append(node)
+    return [
+        _choice(f"{name}:{node.name}" if found[1:] else name, ast.get_docstring(node))
+        for node in found
+    ]
+
+
+def _choice(name: str, description: str | None) -> dict[str, Any]:
+    return {"name": name, "summary": (description or "").partition("\n\n")[0]}
