@@ -70,7 +70,9 @@ def _listing(listed: list[dict[str, Any]], home: Path) -> list[Text]:
     notes = []
     for run in listed:
         data = ", ".join(PurePath(source).name for source in run["data"])
-        scores = [format_score(run["objective"], run[key]) for key in ("train_score", "holdout_score")]
+        scores = [
+            format_score(run["objective"], run[key]) for key in ("train_score", "holdout_score")
+        ]
         cells = [run["name"], run["state"], run["strategy"], data, run["objective"], *scores]
         rows.append([cell or "-" for cell in (*cells, run["verdict"])])
         if run["problem"]:
@@ -85,7 +87,10 @@ def _comparison(compared: Mapping[str, Any]) -> list[Text]:
 
     def side_by_side(title: str, pairs: Mapping[str, list[Any]], metrics: bool = False) -> Any:
         rows = [
-            [name, *(format_score(name, each) if metrics else format_setting(each) for each in pair)]
+            [
+                name,
+                *(format_score(name, each) if metrics else format_setting(each) for each in pair),
+            ]
             for name, pair in pairs.items()
         ]
         return table([[title, *_SIDES], *rows], left=not metrics) if rows else []

@@ -2,18 +2,78 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import threading
+from collections.abc import Collection, Mapping
 
+from backtest.charts import Exhibit
 from backtest.result import Result
+from evobt.web.stored import reopen_own, run_folder
 from evobt.web.workspace import Workspace
 from ohlcv.candles import Candles
+from ohlcv.errors import InputError, suggest
+from optimizer.charts import exhibits_of
+from optimizer.options import SearchOptions
+from optimizer.results import combine_results
+from optimizer.store import read_run
 from strategy.rules import Rules
+
+_KEPT = 2  # runs or members. Each holds its bars and indicators
 
 
 class Shown:
     def __init__(self, space: Workspace) -> None:
         self._space = space
+        self._backtest: tuple[Result, dict[str, Exhibit]] | None = None
+        self._runs: dict[object, dict[str, Exhibit]] = {}
+        self._lock = threading.Lock()
 
     def show_backtest(self, rules: Rules, symbols: Mapping[str, Candles], result: Result) -> None:
         """Make it what `backtestView("backtest")` shows."""
-        self._backtest = rules, symbols, result
+        individual = rules.encode(result.params)
+        exhibits = {
+            name: Exhibit(rules, candles, individual, result.symbols.get(name, result))
+            for name, candles in symbols.items()
+        }
+        self._backtest = result, exhibits
+
+    def backtest(self) -> Result:
+        return self._latest()[0]
+
+    def exhibit(self, run: str | None, member: int | None, symbol: str | None) -> Exhibit:
+        """Of a stored run, or with none of the latest backtest."""
+        exhibits = self._latest()[1] if run is None else self._replayed(run, member)
+        return exhibits[pick_symbol(exhibits, symbol)]
+
+    def windows(self, run: str, member: int | None) -> dict[str, Result]:
+        """The training and the held-out result, of all symbols together."""
+        exhibits = self._replayed(run, member)
+        combine = read_run(run_folder(run)).combine or SearchOptions.combine
+        windows = {
+            "train": {name: each.result for name, each in exhibits.items()},
+            "holdout": {name: each.holdout for name, each in exhibits.items() if each.holdout},
+        }
+        return {name: combine_results(each, combine) for name, each in windows.items() if each}
+
+    def _latest(self) -> tuple[Result, dict[str, Exhibit]]:
+        if self._backtest is None:
+            raise InputError("There is no backtest to show. Run one on the Strategy screen.")
+        return self._backtest
+
+    def _replayed(self, name: str, member: int | None) -> dict[str, Exhibit]:
+        run = read_run(run_folder(name))
+        # A run that is extended, or made again under its name, has another record.
+        key = run.folder, member, repr(run.record)
+        with self._lock:
+            if (found := self._runs.pop(key, None)) is None:
+                found = exhibits_of(reopen_own(self._space, run, member, "report"))
+            self._runs[key] = found
+            while len(self._runs) > _KEPT:
+                del self._runs[next(iter(self._runs))]
+        return found
+
+
+def pick_symbol(names: Collection[str], wanted: str | None) -> str:
+    """By default the first."""
+    if wanted is not None and wanted not in names:
+        raise InputError(f"There is no symbol {wanted!r} here. {suggest(wanted, names)}")
+    return next(iter(names), "") if wanted is None else wanted

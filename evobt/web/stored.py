@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 import glob
-import os
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from evobt.commands.inputs import guarding_load
 from evobt.commands.shell import command_line
+from evobt.reopening import reopen
 from evobt.settings import Settings, read_settings
 from evobt.web.workspace import Workspace, inside
 from ohlcv.demo import DEMO_PREFIX
@@ -18,6 +19,7 @@ from ohlcv.errors import InputError
 from optimizer.catalog import describe_run
 from optimizer.options import list_aims
 from optimizer.store import StoredRun
+from optimizer.study import Study
 
 _CODE = re.compile(r"(.+\.py)(?::\w*)?", re.IGNORECASE | re.DOTALL)
 
@@ -41,6 +43,13 @@ def own_runs() -> list[dict[str, Any]]:
             if not entry.name.startswith(".partial"):
                 found.append(describe_run(_checked(home, entry.name)))
     return sorted(filter(None, found), key=lambda r: (r["created"] or "", r["name"]), reverse=True)
+
+
+def reopen_own(space: Workspace, run: StoredRun, member: int | None, instead: str) -> Study:
+    """As `reopen`, once `check_sources` allows it."""
+    check_sources(space, run, instead, *(["--member", str(member)] if member else []))
+    with guarding_load(f"The strategy of {run.folder}"):
+        return reopen(run.folder, data_dir=folders().data_dir, member=member)
 
 
 def check_sources(space: Workspace, run: StoredRun, *instead: str) -> None:
@@ -88,12 +97,10 @@ def _paths(run: StoredRun, data_dir: str) -> Iterator[Path]:
 
 
 def _within(path: Path, roots: list[Path]) -> bool:
-    """By its spelling first, as `inside` explains, and then by where its links lead."""
+    """A foreign drive is judged by its spelling: on Windows, resolving a share contacts it."""
     try:
-        spelled = Path(os.path.abspath(path.expanduser()))  # noqa: PTH100
-        drives = {root.drive for root in roots}
-        return spelled.drive in drives and any(
-            map(path.expanduser().resolve().is_relative_to, roots)
-        )
+        path = path.expanduser()
+        near = path.absolute().drive in {root.drive for root in roots}
+        return near and any(map(path.resolve().is_relative_to, roots))
     except (OSError, ValueError, RuntimeError):
         return False

@@ -70,14 +70,14 @@ function pictures(found, query, alive) {
   const hint = "Drag to pan, and scroll to zoom. Times are UTC.";
   const caption = h("span.muted", { role: "status" }, hint);
   const whole = () => look({}).then(() => (caption.textContent = hint));
-  const candles = chart(found.price, { onRange });
+  const candles = chart(found.price, { onRange, label: "Price and trades" });
   const bar = h(".heading", h("h2", "Price and trades"), caption, button("All bars", whole, { key: "a" }));
   const prices = h("section.card.prices", bar, candles);
   return [
     prices,
     h("section.card.trades", h("h2", "Trades"), trades(found.trades, open)),
-    card("Equity and drawdown", chart(found.equity)),
-    card("Monthly returns", chart(found.monthly)),
+    card("Equity and drawdown", chart(found.equity, { label: "Equity and drawdown" })),
+    card("Monthly returns", chart(found.monthly, { label: "Monthly returns" })),
   ];
 }
 

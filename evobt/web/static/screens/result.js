@@ -1,1 +1,46 @@
-export async function show(page, args, alive) {}
+// A stored run: #/result/NAME, #/result/NAME/MEMBER, or with no name the latest that is finished.
+
+import { get } from "../api.js";
+import { backtestView } from "../backtest_view.js";
+import { chart } from "../chart.js";
+import { card, command, empty, fill, h, heading, link } from "../dom.js";
+import { downloadButtons } from "../downloads.js";
+import { table } from "../table.js";
+import { validationView } from "../validation_view.js";
+
+const UNFINISHED = "This run is not finished, so it has no winner yet, and its held-out bars stay unseen.";
+
+export async function show(page, [name, number], alive) {
+  const found = await get("result/run", { run: name || null, member: number || null });
+  if (!found) {
+    const first = empty("No search has finished yet. Its result will be here.", link("Start a search", "search"));
+    return fill(page, heading("Result"), card(null, first));
+  }
+  const { run, member, state, lead, cautions, front, repeat } = found;
+  if (state !== "finished") {
+    const next = state === "running" ? link("Search", "search") : link("Resume", "search", "resume", run);
+    return fill(page, heading(run, lead), card(null, empty(UNFINISHED, next)));
+  }
+  const subject = { run, member };
+  const figures = backtestView(subject, alive);
+  fill(
+    page,
+    heading(member ? `${run}, member ${member}` : run, lead, downloadButtons(run, member)),
+    await validationView(subject, alive),
+    cautions.map((text) => h("p.warn", text)),
+    front && frontCard(run, front),
+    figures,
+    repeat && card("Repeat this search", command(repeat)),
+  );
+}
+
+function frontCard(run, { figure, headings, members, shown, rule }) {
+  const pick = ({ member }) => (location.hash = link("", "result", run, member).hash);
+  const columns = headings.map((label, key) => ({ key, label, text: !key, show: (_, row) => row.texts[key] }));
+  const rows = members.map(({ member, values, texts }) => ({ ...values, member, texts }));
+  const listed = table(columns, rows, { label: "Members", pick, pageSize: rows.length });
+  listed.querySelectorAll("tr.pickable")[shown - 1].ariaCurrent = "true";
+  const onClick = (point) => pick({ member: point.customdata });
+  const lead = h("p.muted", `${rule} These are training figures. Click a member to see it.`);
+  return card("Pareto front", lead, h(".columns", chart(figure, { onClick, label: "Pareto front" }), listed));
+}

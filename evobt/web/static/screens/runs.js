@@ -1,1 +1,77 @@
-export async function show(page, args, alive) {}
+// The stored runs, and two of them side by side: #/runs, #/runs/compare/A/B.
+
+import { get } from "../api.js";
+import { button, card, command, empty, fill, h, heading, link } from "../dom.js";
+import { downloadButtons } from "../downloads.js";
+import { time } from "../format.js";
+import { textTable, verdictBadge } from "../sections.js";
+import { table } from "../table.js";
+
+const STATE_TONES = { finished: "muted", running: "gain", interrupted: "warn" };
+
+export async function show(page, [action, a, b]) {
+  if (action === "compare") return compare(page, a, b);
+  const { folder, runs } = await get("runs");
+  if (!runs.length) {
+    const first = empty(`There are no runs in ${folder} yet.`, link("Start a search", "search"));
+    return fill(page, heading("Runs"), card(null, first));
+  }
+  const ticked = new Set();
+  const both = () => (location.hash = link("", "runs", "compare", ...ticked).hash);
+  const comparing = button("Compare", both, { kind: "primary", key: "c", disabled: true });
+
+  function tick(name, run) {
+    const onchange = ({ target }) => {
+      ticked[target.checked ? "add" : "delete"](name);
+      comparing.disabled = ticked.size !== 2;
+    };
+    const [checked, disabled] = [ticked.has(name), run.state !== "finished"];
+    const box = h("input", { type: "checkbox", ariaLabel: `Compare ${name}`, checked, disabled, onchange });
+    const words = disabled ? name : h("a", { href: link("", "result", name).hash }, name);
+    return h("span.named", box, words);
+  }
+
+  const state = (word) => h("span", { className: STATE_TONES[word] ?? "loss" }, word);
+  const columns = [
+    { key: "name", label: "Run", text: true, show: tick },
+    { key: "created", label: "Made (UTC)", text: true, show: time },
+    { key: "state", label: "State", text: true, show: state },
+    { key: "strategy", label: "Strategy", text: true },
+    { key: "data", label: "Data", text: true },
+    { key: "objective", label: "Objective", text: true },
+    { key: "train_score", label: "Training", show: (_, run) => run.train },
+    { key: "holdout_score", label: "Held-out", show: (_, run) => run.holdout },
+    { key: "verdict", label: "Verdict", text: true, show: verdictBadge },
+  ];
+  const picked = h("div");
+  const pick = (run) => fill(picked, details(run));
+  const lead = `In ${folder}. Pick a run for its files and its command, or tick two to compare them.`;
+  fill(page, heading("Runs", lead, comparing), card(null, table(columns, runs, { label: "Runs", pick })), picked);
+  page.querySelector("tr.pickable").click();
+}
+
+function details({ name, state, problem, repeat }) {
+  const actions = {
+    finished: [link("Open", "result", name), downloadButtons(name)],
+    interrupted: link("Resume", "search", "resume", name),
+    running: [h("span.muted", "Its search is going on."), link("Search", "search")],
+  };
+  return card(name, problem && h("p.loss", problem), h(".row", actions[state]), !problem && repeating(repeat));
+}
+
+const repeating = (text) =>
+  text ? [h("p.muted", "This command repeats it:"), command(text)] : h("p.muted", "No command repeats it, as part of it was given in Python.");
+
+async function compare(page, a, b) {
+  const { runs, tables, caveats } = await get("runs/compare", { a, b });
+  const side = (run, at) =>
+    card(`${"AB"[at]}: ${run.name}`, h(".row", verdictBadge(run.verdict), link("Open", "result", run.name)), repeating(run.repeat));
+  const part = ({ title, rows, left }) =>
+    card(title, rows.length ? textTable([["", "A", "B"], ...rows], { label: title, left }) : h("p.muted", "None."));
+  fill(
+    page,
+    heading("Two runs compared", null, link("All runs", "runs")),
+    caveats.map((text) => h("p.warn", text)),
+    h(".columns.pair", runs.map(side), tables.map(part)),
+  );
+}

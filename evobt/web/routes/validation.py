@@ -1,0 +1,100 @@
+"""A run's verdict on the Result screen, and the task that makes one."""
+
+from dataclasses import asdict, fields
+
+from fastapi import APIRouter
+from pydantic import BaseModel
+
+from evobt.settings import Settings, read_settings
+from evobt.validating import validate_study
+from evobt.web.answers import answering
+from evobt.web.stored import reopen_own, run_folder
+from evobt.web.tasks import Task
+from evobt.web.workspace import Space
+from ohlcv.errors import InputError
+from ohlcv.notices import collecting
+from optimizer.charts import folds_chart, luck_chart, plateau_chart
+from optimizer.members import stored_member, verdict_folder
+from optimizer.options import Acceleration
+from optimizer.store import read_run
+from optimizer.validation.options import ValidationOptions, ValidationProgress
+from optimizer.validation.sections import LEGEND, sections_of
+from optimizer.validation.stored import read_validation
+from optimizer.validation.validation import Validation
+
+router = APIRouter()
+
+_KIND = "validation"
+
+
+class Asked(BaseModel):
+    run: str
+    member: int | None = None
+    permutations: int | None = None
+    folds: int = ValidationOptions.folds
+    rolling: bool = False
+
+
+@router.get("/validation")
+@answering
+def verdict(space: Space, run: str, member: int | None = None) -> object:
+    stored = stored_member(read_run(run_folder(run)), member)
+    task = space.tasks.latest(_KIND)
+    own = task.describe() if task and task.subject == _subject(run, stored.member) else {}
+    found, problem = None, own.get("error")
+    try:
+        found = read_validation(verdict_folder(stored.folder, stored.member))
+    except InputError as error:
+        problem = problem or str(error)
+    return {
+        "validation": found and _described(found),
+        "options": found.options if found else asdict(ValidationOptions()),
+        "problem": problem,
+        "running": own.get("running", False),
+    }
+
+
+@router.post("/validate")
+@answering
+def validate(asked: Asked, space: Space) -> object:
+    options = ValidationOptions(**asked.model_dump(exclude={"run", "member"}))
+    run = stored_member(read_run(run_folder(asked.run)), asked.member)
+    # As for the command, the run settles all that the settings could say of the search.
+    open_to_it = {"runs_dir", *(field.name for field in fields(Acceleration))}
+    settings = read_settings({}, stored=dict.fromkeys(Settings.model_fields.keys() - open_to_it))
+    acceleration = Acceleration(**settings.arguments(Acceleration))
+
+    def work(task: Task) -> object:
+        def progress(step: ValidationProgress) -> None:
+            task.report(**asdict(step))
+
+        with collecting() as notices:
+            study = reopen_own(space, run, run.member, "validate")
+        found, _ = validate_study(
+            study, run.folder, options, acceleration, settings.runs_dir, progress, notices
+        )
+        return found.verdict
+
+    space.tasks.start(_KIND, _subject(asked.run, run.member), work)
+    return None
+
+
+def _subject(run: str, member: int | None) -> str:
+    return f"member {member} of {run}" if member else run
+
+
+def _described(validation: Validation) -> dict[str, object]:
+    pictures = {
+        "The real score among the lucky ones": luck_chart(validation),
+        "The walk-forward folds": folds_chart(validation),
+        "Each gene's plateau": plateau_chart(validation),
+    }
+    return {
+        "verdict": validation.verdict,
+        "reasons": validation.reasons,
+        "warnings": validation.warnings,
+        "pictures": {title: figure for title, figure in pictures.items() if figure},
+        "sections": [section._asdict() for section in sections_of(validation)],
+        "legend": LEGEND,
+        "notices": validation.notices,
+    }
