@@ -17,8 +17,9 @@ from evobt.web.workspace import Workspace, inside
 from ohlcv.demo import DEMO_PREFIX
 from ohlcv.errors import InputError
 from optimizer.catalog import describe_run
+from optimizer.folder import PLAN
 from optimizer.options import list_aims
-from optimizer.store import StoredRun
+from optimizer.store import StoredRun, read_plan, read_run
 from optimizer.study import Study
 
 _CODE = re.compile(r"(.+\.py)(?::\w*)?", re.IGNORECASE | re.DOTALL)
@@ -50,6 +51,14 @@ def reopen_own(space: Workspace, run: StoredRun, member: int | None, instead: st
     check_sources(space, run, instead, *(["--member", str(member)] if member else []))
     with guarding_load(f"The strategy of {run.folder}"):
         return reopen(run.folder, data_dir=folders().data_dir, member=member)
+
+
+def check_resumable(space: Workspace, name: str) -> None:
+    """`check_sources` for all that `resume` may load: the plan, and a finished run's record."""
+    folder = run_folder(name)
+    for file, read in ((PLAN, read_plan), ("run.json", read_run)):
+        if (folder / file).exists():
+            check_sources(space, read(folder), "resume")
 
 
 def check_sources(space: Workspace, run: StoredRun, *instead: str) -> None:

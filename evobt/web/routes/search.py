@@ -20,6 +20,7 @@ from evobt.web.answers import answering
 from evobt.web.draft import Draft, as_flags, own_code
 from evobt.web.genes import describe_gene
 from evobt.web.searching import Glimpse, Order, Searching, acceleration_of
+from evobt.web.stored import check_resumable
 from evobt.web.workspace import Space, inside
 from ohlcv.errors import InputError
 from optimizer.charts.search import history_chart, spread_chart
@@ -116,6 +117,7 @@ def resume(asked: Resumed, space: Space) -> object:
     searching, folder = space.part(Searching), _run_folder(asked.name)
     flags = as_flags({"generations": asked.generations})
     total = read_settings(flags).generations if flags else None
+    check_resumable(space, asked.name)
 
     def opener(settings: Settings) -> Search:
         with guarding_load(f"The strategy of {asked.name}"):
