@@ -31,17 +31,14 @@ from ohlcv.candles import Floats, Integers
 STRETCHES = 1000  # of each curve, about one to a pixel
 
 
-def equity_chart(exhibit: Exhibit) -> Chart:
+def equity_chart(exhibit: Exhibit, stretches: int = STRETCHES) -> Chart:
     """Against buy-and-hold, with the hold-out shaded."""
-    return results_chart(exhibit.results, exhibit.benchmarks, marked=False)
+    return _frame(_against(exhibit.results, exhibit.benchmarks, stretches), exhibit.results[1:])
 
 
-def results_chart(
-    results: Sequence[Result], benchmarks: Sequence[Result] = (), *, marked: bool = True
-) -> Chart:
+def results_chart(results: Sequence[Result], benchmarks: Sequence[Result]) -> Chart:
     """Of a backtest, or of a training and a held-out window. Marks stand in for the candles."""
-    traces = [*_curves(benchmarks, "Buy-and-hold", GREY), *_curves(results, "Strategy", BLUE)]
-    return _frame(traces + (_marks(results) if marked else []), results[1:])
+    return _frame(_against(results, benchmarks, STRETCHES) + _marks(results), results[1:])
 
 
 def symbols_chart(symbols: Mapping[str, Sequence[Result]], stretches: int = STRETCHES) -> Chart:
@@ -78,9 +75,14 @@ def _frame(traces: Sequence[Trace], held_out: Sequence[Result]) -> Chart:
     )
 
 
-def _curves(
-    results: Sequence[Result], name: str, colour: str, stretches: int = STRETCHES
+def _against(
+    results: Sequence[Result], benchmarks: Sequence[Result], stretches: int
 ) -> list[Trace]:
+    held = _curves(benchmarks, "Buy-and-hold", GREY, stretches)
+    return held + _curves(results, "Strategy", BLUE, stretches)
+
+
+def _curves(results: Sequence[Result], name: str, colour: str, stretches: int) -> list[Trace]:
     traces: list[Trace] = []
     for result in results:
         equity, times = np.asarray(result.equity, dtype=np.float64), instants(result.equity.index)

@@ -1,0 +1,51 @@
+"""Where a report is written: whole or not at all."""
+
+from __future__ import annotations
+
+import secrets
+from contextlib import suppress
+from pathlib import Path
+
+from evobt.commands.shell import command_line
+from evobt.report.runs import run_report
+from ohlcv.errors import InputError
+from ohlcv.notices import notify
+from optimizer.members import verdict_folder
+from optimizer.study import Study
+
+FILE = "report.html"
+
+
+def report_path(folder: Path, member: int | None = None) -> Path:
+    """Beside the verdict that it shows."""
+    return verdict_folder(folder, member) / FILE
+
+
+def write_report(page: str, path: Path) -> None:
+    target = path.resolve()
+    scratch = target.with_name(f".partial-{secrets.token_hex(4)}.html")
+    try:
+        scratch.write_bytes(page.encode(errors="replace"))  # a file's name may not be Unicode
+        scratch.replace(target)
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror or error}. Make room, or name another file."
+        ) from None
+    finally:
+        with suppress(OSError):
+            scratch.unlink()
+
+
+def leave_report(study: Study, folder: Path | None) -> Path | None:
+    """Write one into the run's folder. No failure here may cost the run, so it gives a notice."""
+    if folder is None:
+        return None
+    path = report_path(folder, study.member)
+    try:
+        path.unlink(missing_ok=True)  # an older one may have another verdict
+        write_report(run_report(study, folder), path)
+    except Exception as error:
+        again = command_line("report", str(folder))
+        notify(f"The run is stored, but it has no report. To try again: {again}\n{error}")
+        return None
+    return path

@@ -1,0 +1,195 @@
+"""What every report shows: figures, charts and trades for each symbol, and the assumptions."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Mapping, Sequence
+
+from backtest.charts import Exhibit, equity_chart, monthly_chart, price_chart, symbols_chart
+from backtest.charts.equity import STRETCHES
+from backtest.charts.price import MOST_CANDLES, MOST_PANES
+from backtest.charts.trades import largest
+from backtest.display import LEGEND, describe_window
+from backtest.metrics import METRICS, format_metric, shown_metrics
+from backtest.result import Result
+from evobt.commands.layout import format_count, format_param, format_span
+from evobt.report import page
+from ohlcv.clock import format_duration
+from optimizer.results import combine_results
+
+# A file's room is shared among its symbols, so that it stays under 10 MB. Plotly takes half.
+MOST_SYMBOLS = 12  # that have charts
+_DETAIL_NUMBERS = 180_000  # in the candles and indicators that a zoom shows
+_DETAIL_TRADES = 2400
+_OVERVIEW_TRADES = 200
+_LISTED_TRADES = 240
+
+_HEADLINE = ("total_return", "max_drawdown", "sharpe", "trades", "win_rate")
+_COMBINED = "The trades are summed, and each other figure is the {} of the symbols'. "
+_FILLS = (
+    "Rules are read at a bar's close, and orders fill no earlier than the next bar. A bar that "
+    "touches both stop and target counts as the stop. Any size fills, with no effect on the price "
+    "beyond the slippage."
+)
+
+Rivals = Mapping[str, Sequence[Result]]  # by column: a backtest, or a run's two windows
+
+
+def title_of(exhibits: Mapping[str, Exhibit]) -> str:
+    first = next(iter(exhibits.values())).result
+    return f"{first.strategy} on {', '.join(exhibits) if len(exhibits) > 1 else first.source}"
+
+
+def simulated(exhibits: Mapping[str, Exhibit]) -> str:
+    said = "These bars are simulated, so the figures say nothing about any market."
+    return page.text(said, "warn") * any(each.candles.simulated for each in exhibits.values())
+
+
+def rivals_of(exhibits: Mapping[str, Exhibit], name: str) -> dict[str, Rivals]:
+    """By symbol."""
+    return {
+        s: {name: each.results, "Buy-and-hold": each.benchmarks} for s, each in exhibits.items()
+    }
+
+
+def results(
+    exhibits: Mapping[str, Exhibit], rivals: Mapping[str, Rivals], combine: str, reading: str
+) -> list[str]:
+    """`reading` says how the figures are to be taken."""
+    if len(exhibits) == 1:
+        ((name, exhibit),) = exhibits.items()
+        return [_figures("Figures", rivals[name], reading), *_pictures(exhibit, 1)]
+    together = {
+        column: [
+            combine_results({name: own[column][n] for name, own in rivals.items()}, combine)
+            for n in range(len(windows))
+        ]
+        for column, windows in next(iter(rivals.values())).items()
+    }
+    reading = f"{_COMBINED.format(combine)}This is not a portfolio's result. {reading}"
+    charted = list(exhibits)[:MOST_SYMBOLS]
+    curves = symbols_chart({n: exhibits[n].results for n in charted}, STRETCHES // len(charted))
+    cut = f"Only the first {MOST_SYMBOLS} of {len(exhibits):,} symbols have charts."
+    return [
+        _figures("Figures of all symbols", together, reading),
+        page.card(
+            "Equity of each symbol",
+            page.figure("Equity of each symbol", curves),
+            page.note(cut) * (len(charted) < len(exhibits)),
+        ),
+        *(
+            page.folded(
+                name,
+                _figures(f"Figures of {name}", rivals[name], ""),
+                *(_pictures(exhibit, len(charted)) if name in charted else ()),
+                opened=name == charted[0],
+            )
+            for name, exhibit in exhibits.items()
+        ),
+    ]
+
+
+def parameters(exhibit: Exhibit, *, searched: bool) -> str:
+    rows = [["Parameter", "Value", "Default", "Searched" if searched else "Range"]]
+    for gene in exhibit.rules.genes:
+        values = exhibit.result.params[gene.name], gene.decode(gene.default)
+        rows.append([gene.name, *(format_param(gene, value) for value in values), gene.describe()])
+    return page.card("Parameters", page.table(rows) if rows[1:] else page.note("It has none."))
+
+
+def assumptions(exhibits: Mapping[str, Exhibit], more: Mapping[str, str]) -> str:
+    first = next(iter(exhibits.values()))
+    costs, bars = first.result.costs, [each.candles for each in exhibits.values()]
+    facts = {
+        "Data": ", ".join(
+            f"{each.source} ({format_count(len(each), 'bar')} of {format_span(each.bar_length)})"
+            for each in bars
+        ),
+        "With": ", ".join(f"{n} from {other.source}" for n, other in first.candles.others.items()),
+        "Costs": costs.describe(),
+        "Capital": f"{costs.capital:,.12g} at the start of each window",
+        "Fills": _FILLS,
+        **more,
+    }
+    return page.card("Assumptions", page.stats({k: v for k, v in facts.items() if v}, "facts"))
+
+
+def notices(said: Iterable[str]) -> str:
+    notes = [page.text(text, "notice") for text in dict.fromkeys(said)]
+    return page.card("Notices", *notes) if notes else ""
+
+
+def _figures(title: str, rivals: Rivals, reading: str) -> str:
+    own = next(iter(rivals.values()))
+    names = [name for name in shown_metrics(own[0].costs) if name != "buy_and_hold"]
+    windows = ["Training", "Held-out"] if len(own) == 2 else ["Window"]
+    tables = []
+    for n in reversed(range(len(own))):
+        rows = [
+            [METRICS[m].label, *(format_metric(m, each[n].metrics[m]) for each in rivals.values())]
+            for m in names
+        ]
+        caption = page.text(f"{windows[n]}: {describe_window(own[n])}", "caption")
+        tables.append(f"<div>{caption}{page.table([['', *rivals], *rows])}</div>")
+    held = ", held-out" * (len(own) == 2)
+    headline = {METRICS[m].label + held: format_metric(m, own[-1].metrics[m]) for m in _HEADLINE}
+    return page.card(
+        title,
+        page.stats(headline),
+        page.text(reading) * bool(reading),
+        page.columns(*tables),
+        page.note(LEGEND),
+    )
+
+
+def _pictures(exhibit: Exhibit, among: int) -> list[str]:
+    """`among` is the number of symbols that share the file."""
+    stretches = STRETCHES // among
+    thinned = f"Curves keep the highest and lowest value of each of {stretches:,} stretches."
+    long = any(len(window) > 2 * stretches for window in exhibit.windows)
+    return [
+        page.card(
+            "Equity and drawdown",
+            page.figure("Equity and drawdown", equity_chart(exhibit, stretches)),
+            page.note(thinned) * long,
+        ),
+        page.card("Price and trades", *_prices(exhibit, among), _trades(exhibit, among)),
+        page.card("Monthly returns", page.figure("Monthly returns", monthly_chart(exhibit))),
+    ]
+
+
+def _prices(exhibit: Exhibit, among: int) -> list[str]:
+    coarse, marked = max(MOST_CANDLES // among, 400), _OVERVIEW_TRADES // min(among, 4)
+    shown = price_chart(exhibit, most_candles=coarse, most_trades=marked)
+    # A candle takes about the room of twelve numbers, with its time, its stop and its target.
+    numbers = 12 + sum(len(pane.lines) for pane in exhibit.panes[: MOST_PANES + 1])
+    fine, most = max(_DETAIL_NUMBERS // numbers // among, coarse), _DETAIL_TRADES // among
+    detail, said = None, "Drag to pan, scroll to zoom, and double-click to see all."
+    if shown["layout"]["meta"]["merged"] or len(exhibit.trades) > marked:
+        detail = price_chart(exhibit, most_candles=fine, most_trades=most)
+        if (meta := detail["layout"]["meta"])["merged"]:
+            finest = format_duration(round(meta["candle_ms"] * 10**6))
+            said += f" To stay small, this file holds no candles finer than {finest}. They keep"
+            said += " the highs and lows, and indicators are as at their closes."
+        if len(exhibit.trades) > most:
+            said += f" A zoom marks the {most:,} largest of the {len(exhibit.trades):,} trades."
+    return [page.figure("Price and trades", shown, detail), page.note(said)]
+
+
+def _trades(exhibit: Exhibit, among: int) -> str:
+    made, listed = len(exhibit.trades), largest(exhibit.trades, _LISTED_TRADES // among)
+    rows = [["Side", "Entry (UTC)", "Price", "Exit (UTC)", "Price", "Reason", "Profit", "Return"]]
+    clock = "%Y-%m-%d %H:%M" + ":%S" * (exhibit.candles.bar_length < 60 * 10**9)
+    for trade in listed.to_dict("records"):
+        fills = (
+            text
+            for end in ("entry", "exit")
+            for text in (trade[f"{end}_time"].strftime(clock), f"{trade[f'{end}_price']:,.8g}")
+        )
+        gain = f"{trade['profit']:+,.2f}", f"{trade['return']:+,.2%}"
+        rows.append([trade["side"], *fills, trade["reason"], *gain])
+    if not made:
+        return page.text("No trade was made.")
+    title = format_count(made, "trade")
+    if len(listed) < made:
+        title = f"The {len(listed):,} largest of {title}. backtest --trades FILE writes all"
+    return page.folded(title, page.table(rows))
