@@ -13,6 +13,7 @@ from backtest.devices import DeviceError, find_hardware
 from evobt import __version__
 from evobt.preparing import Data, Symbols, check_progress
 from evobt.reopening import reopen
+from evobt.report import leave_report, report_path
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting, notify
 from optimizer.evaluator import choose_seating
@@ -118,6 +119,8 @@ def validate_study(
             journal = Journal(folder, searcher, version=__version__, precision=precision)
         validation = examine(study, options, journal or searcher, looks=looks, progress=progress)
         stored = folder is not None and _store(replace(validation, notices=tuple(said)), folder)
+        if folder and stored and report_path(folder, study.member).exists():
+            leave_report(study, folder)  # which must not go on showing an earlier verdict
     return replace(validation, notices=tuple(said)), stored
 
 

@@ -13,6 +13,7 @@ from evobt.commands.fetch import fetch
 from evobt.commands.inspect import inspect
 from evobt.commands.new import new
 from evobt.commands.optimize import optimize
+from evobt.commands.report import report
 from evobt.commands.resume import resume
 from evobt.commands.runs import runs
 from evobt.commands.shell import program
@@ -35,6 +36,7 @@ app = typer.Typer(
 app.command()(optimize)
 app.command()(resume)
 app.command()(validate)
+app.command()(report)
 app.command()(runs)
 app.command()(backtest)
 app.command()(signal)

@@ -1,9 +1,25 @@
 """`evobt backtest`"""
 
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Annotated
+
 import typer
 
 from evobt.commands import options
+from evobt.commands.shell import command_line
 from evobt.commands.terminal import print_json, print_lines, working
+from ohlcv.errors import InputError
+
+if TYPE_CHECKING:
+    from backtest.result import Result
+    from evobt.commands.replay import Replay
+    from optimizer.run import Split
+
+Report = Annotated[
+    str | None,
+    typer.Option("--report", metavar="FILE", help="Write the figures and charts as one HTML file."),
+]
 
 
 @options.with_groups
@@ -34,17 +50,19 @@ def backtest(
     repair: options.Repair = False,
     trades: options.Trades = None,
     equity: options.Equity = None,
+    report: Report = None,
     as_json: options.Json = False,
 ) -> None:
     """Backtest one set of parameters.
 
     They come from --set, else --params, else --run, else the strategy's defaults.
     """
-    from evobt.commands.export import Exports
+    from evobt.commands.export import Exports, check_file
     from evobt.commands.inputs import given_flags, given_sources
     from evobt.commands.replay import plan_replay
     from evobt.commands.selection import given_data_options
     from evobt.commands.summary import by_window, describe_backtest
+    from evobt.report import write_report
     from optimizer.run import Split
     from optimizer.validation.stored import describe_verdict
 
@@ -60,8 +78,15 @@ def backtest(
             combine=combine,
         )
         exports = Exports.checked(trades=trades, equity=equity, keep=replay.files)
+        files = dict(exports.paths)
+        if report:
+            files["report"] = check_file("report", report, replay.files)
+            if files["report"].resolve() in [path.resolve() for path in exports.paths.values()]:
+                raise InputError(f"--report and a CSV flag both name {report}. Give each its own.")
         outcome = replay.perform()
         exports.write(by_window(outcome) if isinstance(outcome, Split) else outcome)
+        if report:
+            write_report(_report(context, replay, outcome, messages.notices), files["report"])
     picked = replay.run.member if replay.run else None
     extras = {**({"member": picked} if picked else {}), "notices": messages.notices}
     if not as_json:
@@ -70,7 +95,7 @@ def backtest(
             describe_backtest(
                 outcome,
                 replay.inputs,
-                exports.paths,
+                files,
                 faithful=replay.faithful,
                 verdict=verdict,
                 member=picked,
@@ -83,3 +108,38 @@ def backtest(
         print_json(shown | outcome.to_dict() | extras)
     else:
         print_json(outcome.to_dict() | extras)
+
+
+def _report(
+    context: typer.Context, replay: Replay, outcome: Result | Split, notices: list[str]
+) -> str:
+    from backtest.charts import Exhibit
+    from evobt.commands.summary import ALTERED, NO_HOLDOUT, ONLY_HELD_OUT
+    from evobt.report import backtest_report
+    from optimizer.run import Split
+
+    rules, exhibits, reading = replay.inputs.rules, {}, ""
+    split = outcome if isinstance(outcome, Split) else Split(outcome, None)
+    for name, candles in replay.inputs.symbols.items():
+        own = split.symbols.get(name, split)
+        exhibits[name] = Exhibit(
+            rules, candles, rules.encode(replay.params), own.train, own.holdout
+        )
+    if split is outcome:
+        reading = ALTERED if not replay.faithful else ONLY_HELD_OUT if split.holdout else NO_HOLDOUT
+    return backtest_report(
+        exhibits, combine=replay.combine, command=_typed(context), notices=notices, reading=reading
+    )
+
+
+def _typed(context: typer.Context) -> str:
+    """This command, with the flags that it was given."""
+    words = ["backtest"]
+    for flag in context.command.params:
+        value = context.params.get(str(flag.name))
+        if isinstance(value, bool):
+            words += flag.opts[:1] if value else flag.secondary_opts[:1]
+        elif value is not None:
+            for each in value if isinstance(value, list | tuple) else [value]:
+                words += [flag.opts[0], str(each)]
+    return command_line(*words)

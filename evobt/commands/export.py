@@ -20,6 +20,7 @@ _RUN_FILES = (
     "best.json",
     "run.json",
     "search.json",
+    "front.json",
     "history.csv",
     "trials.parquet",
     RECORD,
@@ -41,16 +42,8 @@ class Exports:
 
         `out` is a run's folder that will exist by then.
         """
-        named = {"trades": trades, "equity": equity}
-        paths = {kind: Path(name).expanduser() for kind, name in named.items() if name}
-        folder, inputs = Path(out).expanduser() if out else None, list(keep)
-        for kind, path in paths.items():
-            try:
-                problem = _problem(path, inputs, folder)
-            except OSError as error:
-                problem = error.strerror
-            if problem:
-                raise InputError(f"Cannot write --{kind} {path}: {problem}. Name another file.")
+        named, inputs = {"trades": trades, "equity": equity}, list(keep)
+        paths = {kind: check_file(kind, name, inputs, out) for kind, name in named.items() if name}
         if len(paths) == 2 and _same(*paths.values()):
             raise InputError(f"--trades and --equity both name {trades}. Give each its own file.")
         return cls(paths)
@@ -59,6 +52,18 @@ class Exports:
         """Write one backtest, or a run's windows, which a first column then tells apart."""
         for kind, path in self.paths.items():
             _write(_joined(results, kind), path)
+
+
+def check_file(flag: str, name: str, keep: Iterable[Path], out: str | None = None) -> Path:
+    """One flag's file, refused as `Exports.checked` describes."""
+    path = Path(name).expanduser()
+    try:
+        problem = _problem(path, list(keep), Path(out).expanduser() if out else None)
+    except OSError as error:
+        problem = error.strerror
+    if problem:
+        raise InputError(f"Cannot write --{flag} {path}: {problem}. Name another file.")
+    return path
 
 
 def csv_text(results: Result | Mapping[str, Result], kind: str) -> str:

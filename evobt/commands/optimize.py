@@ -82,6 +82,7 @@ def optimize(
     from evobt.commands.selection import given_data_options
     from evobt.commands.summary import by_window, describe_run
     from evobt.commands.verdict import describe_validation
+    from evobt.report import leave_report
     from evobt.settings import read_settings
     from evobt.validating import looks_at
     from optimizer.folder import check_folder, fresh_folder
@@ -117,16 +118,18 @@ def optimize(
                 chosen.update(combine=combine)
             search = api.open_search(inputs.strategy, inputs.symbols, **chosen)
             run = run_to_the_end(search, messages)
+        study = study_of(run)
+        report = leave_report(study, run.folder)
         try:
             exports.write(by_window(Split(run.train, run.holdout)))
         except InputError as error:
             raise InputError(f"{error} The run itself is stored in {run.folder}.") from None
-        study = study_of(run)
         if seen_before := looks_at(study, run.folder, settings.runs_dir).holdout_notice():
             notify(seen_before)
     document = run.to_dict() | {"notices": messages.notices}
     if not as_json:
-        print_lines(describe_run(run, inputs, exports.paths, validating=validate))
+        files = {**({"report": report} if report else {}), **exports.paths}
+        print_lines(describe_run(run, inputs, files, validating=validate))
     if validate:
         validation, stored = _go_on(run, settings, messages.notices)
         document["validation"] = validation.to_dict()

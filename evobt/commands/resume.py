@@ -50,6 +50,7 @@ def resume(
     from evobt.commands.progress import run_to_the_end, showing_progress
     from evobt.commands.selection import given_data_options
     from evobt.commands.summary import describe_run
+    from evobt.report import leave_report
     from evobt.resuming import reopen_search
     from evobt.settings import Settings, read_settings
     from evobt.validating import looks_at
@@ -82,7 +83,9 @@ def resume(
             result = run_to_the_end(search, messages)
         for notice in result.notices:  # those from before the break
             notify(notice)
-        looks = looks_at(study_of(result), result.folder, settings.runs_dir)
+        study = study_of(result)
+        report = leave_report(study, result.folder)
+        looks = looks_at(study, result.folder, settings.runs_dir)
         if seen_before := looks.holdout_notice():
             notify(seen_before)
     if as_json:
@@ -90,4 +93,4 @@ def resume(
     else:
         plan = search.plan
         inputs = Inputs(plan.strategy, plan.origin.rules, plan.origin.symbols)
-        print_lines(describe_run(result, inputs, {}))
+        print_lines(describe_run(result, inputs, {"report": report} if report else {}))

@@ -47,7 +47,7 @@ NO_HOLDOUT = (
     "doing well on these very bars. Search again with --holdout 0.25."
 )
 _NO_TRADES = "The strategy made no trades. Try a longer window or looser entry parameters."
-_ALTERED = (
+ALTERED = (
     "This is not the run as it was stored: its parameters, rules, bars or costs differ. Held-out "
     "figures count only for choices that were made without seeing them."
 )
@@ -105,7 +105,7 @@ def describe_backtest(
     """One window, or a run's two. `faithful` says that they are the run's own figures."""
     if isinstance(outcome, Split):
         first = outcome.train
-        reading = _reading(outcome) if faithful else paragraph(_ALTERED, "bold")
+        reading = _reading(outcome) if faithful else paragraph(ALTERED, "bold")
     else:
         first = outcome
         reading = [] if len(first.trades) else paragraph(_NO_TRADES, "bold")

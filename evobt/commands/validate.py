@@ -105,11 +105,15 @@ def watch_validation(
 ) -> tuple[Validation, bool]:
     """Validate with progress shown. Also whether the result is stored."""
     from evobt.commands.progress import showing_validation
+    from evobt.report import leave_report, report_path
     from evobt.validating import validate_study
     from optimizer.options import Acceleration
 
     acceleration = Acceleration(**settings.arguments(Acceleration))
     with showing_validation(messages) as show:
-        return validate_study(
+        validation, stored = validate_study(
             study, folder, chosen, acceleration, settings.runs_dir, show, messages.notices
         )
+    if folder and stored and not report_path(folder, study.member).exists():  # else it is renewed
+        leave_report(study, folder)
+    return validation, stored

@@ -6,6 +6,7 @@ from rich.text import Text
 
 from evobt.commands.layout import facts, format_count, format_seconds, page, paragraph, table
 from evobt.commands.summary import SIMULATED
+from evobt.report import report_path
 from optimizer.members import verdict_folder
 from optimizer.study import Study
 from optimizer.validation.sections import LEGEND, Section, sections_of
@@ -28,6 +29,8 @@ def describe_validation(validation: Validation, study: Study, stored: Path | Non
         f"seed {validation.options['seed']}, in {format_seconds(validation.seconds)}",
         **({"Stored": str(verdict_folder(stored, study.member) / RECORD)} if stored else {}),
     }
+    if stored and (report := report_path(stored, study.member)).is_file():
+        setting["Report"] = str(report)
     return page(
         [Text.assemble(("Verdict: ", "bold"), (word, f"bold {_COLOURS[word]}"))],
         paragraph(" ".join(validation.reasons), "bold"),

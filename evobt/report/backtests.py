@@ -9,7 +9,8 @@ from evobt.report import page, trading
 
 _NO_VERDICT = (
     "A backtest cannot tell an edge from luck, and flatters parameters that were chosen with these "
-    "bars in view. For a verdict, search with optimize, and then validate the run."
+    "bars in view. A verdict is on a run: optimize makes one, validate judges it, and report "
+    "shows it."
 )
 
 
