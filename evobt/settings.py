@@ -173,7 +173,7 @@ def read_settings(
         raise InputError("--data and --ticker both name the bars. Give only one of them.")
     ranked: dict[str, Entry | None] = {**(stored or {}), **flags}  # the highest rank first
     _choose_source(ranked, flags)
-    for found in (_read_environment(), read_env_file(ENV_FILE, _KNOWN)):
+    for found in (read_environment(), read_env_file(ENV_FILE, _KNOWN)):
         added = {
             KEYS[key]: Entry(value, f"{key} ({place})")
             for key, (value, place) in found.items()
@@ -218,7 +218,7 @@ def _note_overruled_fee(flags: Mapping[str, Entry], unseen: Mapping[str, Entry])
             )
 
 
-def _read_environment() -> dict[str, Entry]:
+def read_environment() -> dict[str, Entry]:
     prefixes = ("EVOBT_", "BACKTEST_", "GA_", "USE_SPECTRE_")
     for key in os.environ:
         if key.upper().startswith(prefixes) and key.upper() not in _KNOWN:

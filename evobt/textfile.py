@@ -7,10 +7,10 @@ from ohlcv.errors import InputError
 
 # UTF-32's little-endian mark starts with UTF-16's, so it comes first.
 _MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
+    (codecs.BOM_UTF32_LE, "utf-32-le"),
+    (codecs.BOM_UTF32_BE, "utf-32-be"),
+    (codecs.BOM_UTF16_LE, "utf-16-le"),
+    (codecs.BOM_UTF16_BE, "utf-16-be"),
 )
 
 
@@ -27,13 +27,20 @@ def read_text(path: Path) -> str:
     return text.replace("\ufeff", "").replace("\r\n", "\n").replace("\r", "\n")
 
 
-def _decode(raw: bytes) -> str:
+def encoding_of(raw: bytes) -> str:
+    """The codec that reads these bytes, and writes them back with the same byte order and mark."""
     for mark, encoding in _MARKS:
         if raw.startswith(mark):
-            return raw.decode(encoding)
+            return encoding
     if 0 in raw[:2]:  # UTF-16 with no mark: these files start with an ASCII character
-        return raw.decode("utf-16-be" if raw[0] == 0 else "utf-16-le")
+        return "utf-16-be" if raw[0] == 0 else "utf-16-le"
     try:
-        return raw.decode("utf-8")
+        raw.decode("utf-8")
     except UnicodeDecodeError:
-        return raw.decode("cp1252", errors="replace")
+        return "cp1252"
+    return "utf-8"
+
+
+def _decode(raw: bytes) -> str:
+    encoding = encoding_of(raw)
+    return raw.decode(encoding, errors="replace" if encoding == "cp1252" else "strict")

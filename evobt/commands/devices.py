@@ -47,7 +47,7 @@ def devices(
     with working() as messages:
         acceleration = Acceleration(**read_settings(given_flags(context)).arguments(Acceleration))
         hardware = find_hardware()
-        plan = _plan(hardware, acceleration)
+        plan = describe_plan(hardware, acceleration)
         messages.say("Checking each device in a worker of its own.")
         candles = Candles.from_frame(demo_frame(DEFAULT_DEMO), source=DEFAULT_DEMO).head(_BARS)
         rules = trace(BUILT_IN[DEFAULT], candles.bar_length)
@@ -56,7 +56,7 @@ def devices(
     passed = not stopped and all(check["passed"] for check in checks)
     report = {
         "cores": hardware.cores,
-        "memory": _host_memory(),
+        "memory": host_memory(),
         "gpus": [asdict(gpu) for gpu in hardware.gpus],
         "gpu_problem": hardware.cause,
         "versions": dict(hardware.versions),
@@ -73,14 +73,14 @@ def devices(
         raise typer.Exit(1)
 
 
-def _host_memory() -> dict[str, int]:
+def host_memory() -> dict[str, int]:
     import psutil
 
     memory = psutil.virtual_memory()
     return {"total": memory.total, "free": memory.available}
 
 
-def _plan(hardware: Hardware, acceleration: Acceleration) -> dict[str, Any]:
+def describe_plan(hardware: Hardware, acceleration: Acceleration) -> dict[str, Any]:
     """What a search would use, under the keys of its JSON."""
     from backtest.fallback import describe_fallback
     from optimizer.evaluator import choose_seating

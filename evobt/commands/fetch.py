@@ -5,7 +5,6 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
 import typer
@@ -15,19 +14,13 @@ from rich.text import Text
 from evobt.commands import options
 from evobt.commands.shell import command_line
 from evobt.commands.terminal import Messages, print_json, print_lines, printable, working
-from ohlcv.clock import DAY, format_instant, parse_duration
-from ohlcv.errors import InputError
-from ohlcv.notices import notify
+from ohlcv.clock import format_instant
 
 if TYPE_CHECKING:
-    from evobt.settings import Settings
+    from evobt.downloading import Download
     from ohlcv.download.shelf import Shelf
-    from ohlcv.download.spans import Span
     from ohlcv.download.update import Fetched
-    from ohlcv.download.vendor import Vendor
 
-_TIMEFRAME = "15m"
-_HISTORY = 365 * DAY
 _QUIET_SECONDS = 5.0
 
 _Start = Annotated[
@@ -55,28 +48,17 @@ def fetch(
     Polygon needs POLYGON_API_KEY, and an exchange needs no key.
     """
     from evobt.commands.inputs import given_flags
+    from evobt.downloading import plan_download
     from evobt.settings import read_settings
-    from ohlcv.download.shelf import Shelf, instants, source_name
+    from ohlcv.download.shelf import instants
     from ohlcv.download.update import update
 
     with working() as messages:
         settings = read_settings(given_flags(context))
-        if not settings.ticker:
-            raise InputError(
-                "Name what to download: --ticker X:ADAUSD, or --exchange binance --ticker ADA/USDT."
-            )
-        if not settings.timeframe:
-            notify(f"No --timeframe is given, so the bars are {_TIMEFRAME}.")
-        with settings.explaining("timeframe"):
-            length = parse_duration(settings.timeframe or _TIMEFRAME)
-        with settings.explaining("start", "end"):
-            asked = _asked_span(settings)
-        source = source_name(settings.exchange)
-        shelf = Shelf(Path(settings.data_dir).expanduser(), source, settings.ticker, length)
-        with settings.explaining("ticker", "timeframe", "exchange"):
-            vendor = _open_vendor(shelf, settings, messages.say)
-        with closing(vendor), _showing_progress(messages, asked) as progress:
-            fetched = update(shelf, vendor, asked, say=messages.say, progress=progress)
+        download = plan_download(settings)
+        shelf, vendor = download.shelf, download.open_vendor(settings, messages.say)
+        with closing(vendor), _showing_progress(messages, download) as progress:
+            fetched = update(shelf, vendor, download.asked, say=messages.say, progress=progress)
     times = instants(fetched.bars)
     first, last = (format_instant(times[at]) if len(times) else None for at in (0, -1))
     if not as_json:
@@ -99,50 +81,11 @@ def fetch(
     )
 
 
-def _asked_span(settings: Settings) -> Span:
-    from backtest.window import moment_span
-    from ohlcv.download.spans import Span
-
-    now = time.time_ns()
-    stop = moment_span(settings.end, "to")[1] + 1 if settings.end else now
-    if not settings.start:
-        notify("No --from is given, so one year of bars is asked for.")
-        return Span((min(stop, now) - _HISTORY) // DAY * DAY, stop)
-    start = moment_span(settings.start, "from")[0]
-    if start >= stop:
-        raise InputError(
-            f"from ({settings.start}) is after to ({settings.end or 'now'}). Choose an earlier one."
-        )
-    return Span(start, stop)
-
-
-def _open_vendor(shelf: Shelf, settings: Settings, say: Callable[[str], None]) -> Vendor:
-    from ohlcv.download.shelf import POLYGON
-
-    if shelf.source != POLYGON:
-        from ohlcv.download.exchange import Exchange
-
-        return Exchange(shelf.source, shelf.ticker, shelf.bar_length, say=say)
-    from ohlcv.download.polygon import Polygon
-
-    secret = settings.polygon_api_key
-    return Polygon(
-        shelf.ticker,
-        shelf.bar_length,
-        key=secret.get_secret_value() if secret else None,
-        url=settings.polygon_url,
-        say=say,
-    )
-
-
 @contextmanager
-def _showing_progress(messages: Messages, asked: Span) -> Iterator[Callable[[int, int], None]]:
-    total = max(min(asked.stop, time.time_ns()) - asked.start, 1)
-
-    def describe(count: int, reached: int) -> str:
-        share = min(max((reached - asked.start) / total, 0), 1)
-        return f"Downloaded {count:,} bars, up to {format_instant(reached)} ({share:.0%})"
-
+def _showing_progress(
+    messages: Messages, download: Download
+) -> Iterator[Callable[[int, int], None]]:
+    describe = download.describe_progress
     if messages.console.is_interactive:
         with Live(Text("Downloading..."), console=messages.console, transient=True) as live:
             yield lambda count, reached: live.update(Text(describe(count, reached)))

@@ -92,11 +92,14 @@ def _warnings(problem: Problem) -> list[str]:
     return [problem.message, *(f"{case.place}: {case.text}." for case in others)]
 
 
+def title_of(problem: Problem) -> str:
+    return f"{problem.severity.capitalize()}: {_TITLES[problem.kind]} ({len(problem):,})"
+
+
 def _section(problem: Problem) -> list[Text]:
     shown = 3 if problem.kind == "adj_close" else _SHOWN  # it differs on nearly every row
-    title = f"{problem.severity.capitalize()}: {_TITLES[problem.kind]} ({len(problem):,})"
     lines = [f"  {case.place}: {case.text}" for case in problem.cases(shown)]
     if len(problem) > shown:
         lines.append(f"  and {len(problem) - shown:,} more, which --json lists")
     cases = (Text(printable(line)) for line in lines)
-    return [Text(title, _STYLES[problem.severity]), *cases, *paragraph(problem.outcome)]
+    return [Text(title_of(problem), _STYLES[problem.severity]), *cases, *paragraph(problem.outcome)]

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 import threading
 from collections.abc import Callable, Mapping
@@ -24,6 +25,7 @@ from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting, notify
 from ohlcv.options import parse_columns
+from optimizer.options import list_aims
 from strategy.builtin import DEFAULT
 from strategy.loader import load_strategy
 
@@ -76,6 +78,7 @@ class Draft:
     def settings(self, **flags: object) -> Settings:
         """Read afresh. `flags` are further settings by field name, and None leaves one out."""
         data = self.data
+        check_objective(self._folder, str(flags.get("objective") or ""))
         given = data.model_dump(include={"ticker", "exchange", "timeframe", "start", "end"})
         given |= {"data": data.series[0] if data.series else None}
         given |= {"strategy": self.strategy and self._strategy_spec(self.strategy), **flags}
@@ -185,6 +188,14 @@ def own_code(folder: Path, name: str) -> str:
         raise InputError(f"{name} is not a Python file. Name one in {folder}.")
     short = str(path.relative_to(folder))
     return str(path) if short.startswith("~") else short
+
+
+def check_objective(folder: Path, text: str) -> None:
+    """Checking an objective runs its file, so one from the page must first be the folder's own."""
+    for aim in list_aims(text.strip()):
+        if ".py" in aim.lower():
+            name = re.sub(r":\w*$", "", aim)
+            own_code(folder, os.path.expanduser(name))  # noqa: PTH111 (it never fails)
 
 
 def _version(file: str | None) -> object:

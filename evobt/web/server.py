@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import mimetypes
+import os
 import socket
 import webbrowser
 from collections.abc import AsyncIterator, Callable
@@ -11,9 +12,10 @@ from importlib.resources import files
 from pathlib import Path
 
 import uvicorn
-from fastapi import FastAPI
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
 from starlette.concurrency import run_in_threadpool
-from starlette.responses import FileResponse
+from starlette.responses import FileResponse, PlainTextResponse
 from starlette.staticfiles import StaticFiles
 
 from evobt.web.guards import OwnPageOnly
@@ -36,6 +38,7 @@ def create_app(port: int, started: Callable[[], object] = lambda: None) -> FastA
     app = FastAPI(lifespan=lifespan, openapi_url=None)
     app.state.workspace = workspace
     app.add_middleware(OwnPageOnly, port=port)
+    app.add_exception_handler(RequestValidationError, _refuse_malformed)
     for screen in (data, strategy, search, result, runs, settings, tasks):
         app.include_router(screen.router, prefix="/api")
     mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
@@ -45,13 +48,19 @@ def create_app(port: int, started: Callable[[], object] = lambda: None) -> FastA
     return app
 
 
+def _refuse_malformed(request: Request, error: Exception) -> PlainTextResponse:
+    """FastAPI's own answer repeats the request, which may hold the API key."""
+    return PlainTextResponse("The request is malformed. Load the page again.", 422)
+
+
 def serve(port: int, *, browser: bool, announce: Callable[[str], object]) -> None:
     """Until Ctrl-C. Port 0 is any that is free."""
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:
+        cause = os.strerror(error.errno) if error.errno else error
         raise InputError(
-            f"Cannot listen on port {port}: {error.strerror}. If evobt is already running, open "
+            f"Cannot listen on port {port}: {cause}. If evobt is already running, open "
             f"http://{HOST}:{port}. Or name another with --port."
         ) from None
     port = listener.getsockname()[1]

@@ -1,5 +1,116 @@
 """The routes of the Settings screen."""
 
+import threading
+from dataclasses import asdict, fields
+from typing import Any
+
 from fastapi import APIRouter
 
+from backtest.costs import Costs
+from backtest.devices import DEVICES, ENGINES, find_hardware
+from evobt.commands.devices import describe_plan, host_memory
+from evobt.envfile import Entry, read_env_file
+from evobt.envsaving import check_value, save_values
+from evobt.legacy import LEGACY_KEYS, translate
+from evobt.settings import ENV_FILE, KEYS, read_environment, read_settings
+from evobt.web.answers import answering
+from evobt.web.draft import check_objective
+from evobt.web.workspace import Space
+from ohlcv.errors import InputError
+from ohlcv.notices import notify
+from optimizer.objective import OBJECTIVES
+from optimizer.options import Acceleration, SearchOptions
+
 router = APIRouter(prefix="/settings")
+
+_SECRET = "POLYGON_API_KEY"
+_DEFAULTS = {
+    field.name: field.default
+    for group in (Acceleration, Costs, SearchOptions)
+    for field in fields(group)
+}
+# No folder and no address: the page must not be able to say where files, code or the key go.
+_EDITABLE = [key for key, name in KEYS.items() if name in _DEFAULTS and name != "cluster"]
+_EDITABLE += ["GA_SEED", _SECRET]
+_CHOICES = {
+    "EVOBT_ENGINE": ENGINES,
+    "EVOBT_DEVICE": DEVICES,
+    "EVOBT_FALLBACK": ("true", "false"),
+    "GA_OBJECTIVE": tuple(OBJECTIVES),
+}
+_saving = threading.Lock()
+
+
+@router.get("")
+@answering
+def current() -> object:
+    return _describe()
+
+
+@router.post("")
+@answering
+def save(changes: dict[str, str], space: Space) -> object:
+    """`changes` go by key. An empty value goes back to the default."""
+    if not changes.keys() <= set(_EDITABLE):
+        raise InputError(f"The app cannot change that setting. Edit {ENV_FILE} instead.")
+    values = {key: value.strip() for key, value in changes.items()}
+    for key, value in values.items():
+        check_value(key, value)
+    check_objective(space.folder, values.get("GA_OBJECTIVE", ""))
+    with _saving:
+        read_settings({}, stored={KEYS[k]: Entry(v, k) if v else None for k, v in values.items()})
+        save_values(ENV_FILE, values)
+    for key, origin in _outranking().items():
+        if key in values:
+            notify(f"{key} is saved, but has no effect here: {origin} outranks {ENV_FILE}.")
+    return _describe()
+
+
+@router.get("/hardware")
+@answering
+def hardware() -> object:
+    """What the machine has, and what a search would use of it."""
+    found = find_hardware()
+    machine = {
+        "cores": found.cores,
+        "memory": host_memory(),
+        "gpus": [asdict(gpu) for gpu in found.gpus],
+        "gpu_problem": found.cause,
+    }
+    try:
+        acceleration = Acceleration(**read_settings({}).arguments(Acceleration))
+        plan = describe_plan(found, acceleration)
+    except InputError as error:
+        return machine | {"problem": str(error)}
+    stopped = plan["fallback"] is not None and not acceleration.fallback
+    return machine | {"plan": plan, "stopped": stopped, "cluster": acceleration.cluster}
+
+
+def _describe() -> dict[str, Any]:
+    """From the file's own text, so that a faulty value can be seen and put right."""
+    saved = read_env_file(ENV_FILE, (*KEYS, *LEGACY_KEYS))
+    implied = translate(saved, settled={KEYS[key]: True for key in saved if key in KEYS})
+    outranking = _outranking()
+    described = {}
+    for key in _EDITABLE:
+        old = implied.get(KEYS[key])
+        described[key] = {
+            "value": saved[key].value if key in saved and key != _SECRET else "",
+            "saved": key in saved,
+            "default": old.value if old else _DEFAULTS.get(KEYS[key]),
+            "choices": _CHOICES.get(key),
+            "outranked": outranking.get(key),
+        }
+    return {"file": str(ENV_FILE.absolute()), "settings": described}
+
+
+def _outranking() -> dict[str, str]:
+    """For each key that the environment settles, the variable that does so."""
+    found = read_environment()
+    entries = {KEYS[key]: Entry(found[key].value, key) for key in found if key in KEYS}
+    entries |= translate(found, settled=entries)
+    return {
+        key: f"{key} in the environment" if key in found else entries[KEYS[key]].origin
+        for key in _EDITABLE
+        if KEYS[key] in entries
+    }

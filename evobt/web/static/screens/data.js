@@ -1,1 +1,217 @@
-export async function show(page, args, alive) {}
+// The Data screen: choose the bars, and see how they were read.
+
+import { get, post } from "../api.js";
+import { chart } from "../chart.js";
+import { downloadCard } from "../data_download.js";
+import { describeReading, readingOptions } from "../data_reading.js";
+import { button, card, choice, field, fill, guarded, h, heading, link } from "../dom.js";
+import { count } from "../format.js";
+
+const ABOUT = {
+  "demo:edge": "Simulated, with an edge",
+  "demo:noise": "Simulated, pure noise",
+  "demo:sp500": "S&P 500, daily",
+};
+const size = (bytes) =>
+  bytes < 1e6 ? `${count(Math.ceil(bytes / 1e3))} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
+
+export async function show(page, args, alive) {
+  let [draft, sources] = await Promise.all([get("data/draft"), get("data/sources")]);
+  let [symbol, turn] = [0, 0];
+  const [list, range, seconds] = [h(".stack"), h(".fields"), h(".stack")];
+  const [title, findings, picture, options] = [h(".heading"), h(".stack"), h("div"), h("div")];
+
+  const named = () => [
+    ...sources.files.map((file) => ({ ...file, about: size(file.bytes) })),
+    ...sources.built_in.map((name) => ({ name, label: name, about: ABOUT[name] })),
+  ];
+
+  async function choose(data) {
+    draft = await post("data/choose", data);
+    symbol = Math.min(symbol, draft.symbols.length - 1);
+    draw();
+    await read();
+  }
+  // Dates and reading options describe one series, so another starts without them.
+  const pick = (source) => choose({ others: draft.data.others, ...source });
+  const change = (changes) => {
+    draft.data = { ...draft.data, ...changes }; // for a second change that comes before the answer
+    return choose(draft.data);
+  };
+
+  function chosenNames() {
+    const { series, ticker } = draft.data;
+    return series.length || ticker ? series : draft.symbols.filter((name) => name in ABOUT);
+  }
+
+  function entry(id, label, about, current, onclick, more) {
+    const pressed = { id: `source-${id}`, ariaPressed: String(current), title: label, onclick };
+    return h(".source", h("button", pressed, h("span", label), h("small", about)), more);
+  }
+
+  function seriesEntry({ name, label, about }) {
+    const chosen = chosenNames();
+    const among = chosen.includes(name);
+    const series = among ? chosen.filter((each) => each !== name) : [...chosen, name];
+    const words = among ? `Drop ${label}` : `Add ${label} as a further symbol`;
+    const more = button(among ? "−" : "+", () => change({ series }), {
+      kind: "quiet",
+      id: `more-${name}`,
+      title: words,
+      ariaLabel: words,
+      disabled: !chosen.length || !series.length,
+    });
+    return entry(name, label, about, among, () => pick({ series: [name] }), more);
+  }
+
+  function storedEntry(shelf) {
+    const { ticker, exchange, timeframe } = shelf;
+    const current = Object.keys(shelf).every((key) => shelf[key] === draft.data[key]);
+    const about = `${timeframe} from ${exchange}`;
+    return entry(`${ticker} ${about}`, ticker, about, current, () => pick(shelf));
+  }
+
+  function drawSources() {
+    const group = (name, entries) => entries.length > 0 && h("div", h("small", name), entries);
+    const of = (place) => named().filter(({ name }) => name.startsWith(place)).map(seriesEntry);
+    fill(
+      list,
+      group(`Data folder (${sources.folder})`, of("data:")),
+      group("Working folder", of("working:")),
+      group("Downloaded", sources.stored.map(storedEntry)),
+      group("Built in", of("demo:")),
+    );
+  }
+
+  function drawSeconds() {
+    const { others } = draft.data;
+    const name = h("input", { placeholder: "btc", size: 8, ariaLabel: "Name in the rules" });
+    const pairs = named().map((each) => [each.name, each.label]);
+    const bars = choice(pairs, pairs[0][0], { ariaLabel: "Its bars" });
+    const add = () => {
+      if (!name.value.trim()) throw new Error("Give the name that the rules use, such as btc.");
+      return change({ others: { ...others, [name.value.trim()]: bars.value } });
+    };
+    const without = (key) => Object.fromEntries(Object.entries(others).filter(([n]) => n !== key));
+    fill(
+      seconds,
+      h("p.muted", "Bars that the rules read as ", h("code", 'bars.other("btc")'), ", and never trade."),
+      Object.entries(others).map(([key, value]) =>
+        h(
+          ".row",
+          h("code", `${key} = ${value.replace(/^(data|working):/, "")}`),
+          button("Remove", () => change({ others: without(key) }), { kind: "quiet" }),
+        ),
+      ),
+      h(".row", name, bars, button("Add", add)),
+    );
+  }
+
+  const text = (key, placeholder) =>
+    h("input", { name: key, placeholder, onchange: ({ target }) => change({ [key]: target.value.trim() }) });
+
+  function draw() {
+    const focused = document.activeElement?.id;
+    drawSources();
+    drawSeconds();
+    if (focused) document.getElementById(focused)?.focus();
+    const symbols = draft.symbols.map((name, place) => [place, name]);
+    const onchange = ({ target }) => {
+      symbol = Number(target.value);
+      return read();
+    };
+    const which = symbols.length > 1 && choice(symbols, symbol, { ariaLabel: "Symbol shown", onchange });
+    fill(title, h("h2", draft.label), which);
+    for (const control of page.querySelectorAll(".bars [name]")) {
+      if (control === document.activeElement) continue;
+      control[control.type === "checkbox" ? "checked" : "value"] = draft.data[control.name];
+    }
+  }
+
+  async function read() {
+    const mine = ++turn;
+    findings.ariaBusy = picture.ariaBusy = "true";
+    const found = await get("data/reading", { symbol });
+    if (mine !== turn || alive.aborted) return;
+    findings.ariaBusy = null;
+    fill(findings, describeReading(found));
+    const usable = found.result?.usable;
+    if (!usable) options.firstChild.open = true;
+    const figure = usable && (await get("data/preview", { symbol }));
+    if (mine !== turn) return;
+    picture.ariaBusy = null;
+    fill(picture, usable && previewChart(figure, symbol));
+  }
+
+  async function upload(files) {
+    const series = [];
+    uploading.ariaBusy = "true";
+    try {
+      for (const file of files) {
+        series.push((await post(`data/upload?${new URLSearchParams({ name: file.name })}`, file)).name);
+      }
+    } finally {
+      uploading.ariaBusy = null;
+      picker.value = "";
+      sources = await get("data/sources");
+      drawSources();
+    }
+    if (series.length) await pick({ series });
+  }
+
+  const picker = h("input", {
+    type: "file",
+    hidden: true,
+    multiple: true,
+    accept: sources.suffixes.join(),
+    onchange: () => upload([...picker.files]),
+  });
+  const uploading = button("Upload a file", () => picker.click(), { key: "u" });
+  page.addEventListener("dragover", (event) => event.preventDefault());
+  page.addEventListener("drop", (event) => {
+    if (!event.dataTransfer.files.length) return;
+    event.preventDefault();
+    guarded(upload)([...event.dataTransfer.files]);
+  });
+
+  async function downloaded(shelf) {
+    sources = await get("data/sources");
+    await (shelf ? pick(shelf) : drawSources());
+  }
+
+  const { start, end } = sources.defaults;
+  fill(
+    range,
+    field("Timeframe", text("timeframe", "As it is, or 1h, 4h, 1d")),
+    field("From (UTC)", text("start", start ?? "First bar, or 2024-01-31")),
+    field("To (UTC)", text("end", end ?? "Last bar, or 2024-12-31")),
+  );
+  fill(options, readingOptions(text, change));
+  const next = link("Next: Strategy", "strategy");
+  next.classList.add("primary");
+  const open = Object.keys(draft.data.others).length > 0;
+  const further = h("details", { open }, h("summary", "Second symbols"), seconds);
+  fill(
+    page,
+    heading("Data", "Pick a series, drop a file of bars here, or download some.", uploading, picker, next),
+    h(
+      ".sidebar",
+      h(".stack", card("Series", h(".sources", list)), downloadCard(sources, downloaded, alive)),
+      h("section.card.bars", title, range, findings, picture, options, further),
+    ),
+  );
+  draw();
+  await read();
+}
+
+// A pan or a zoom asks for the bars again, merged to suit the range in view.
+function previewChart(figure, symbol) {
+  let latest = 0;
+  const onRange = guarded(async (start, end) => {
+    const mine = ++latest;
+    const next = await get("data/preview", { symbol, start, end });
+    if (mine === latest) await element.update(next);
+  });
+  const element = chart(figure, { onRange, label: "Preview of the bars" });
+  return element;
+}

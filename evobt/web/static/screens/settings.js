@@ -1,1 +1,132 @@
-export async function show(page, args, alive) {}
+// The Settings screen. It edits .env, which the commands read too.
+
+import { get, post } from "../api.js";
+import { button, card, choice, fill, h, heading, stats } from "../dom.js";
+import { count } from "../format.js";
+
+const SECRET = "POLYGON_API_KEY";
+// [key, label, hint, what an empty value means if it has no default]
+const GROUPS = {
+  Acceleration: [
+    ["EVOBT_DEVICE", "Device"],
+    ["EVOBT_ENGINE", "Engine"],
+    ["EVOBT_WORKERS", "Workers", "Processes that score", "Automatic"],
+    ["EVOBT_FALLBACK", "Fall back to the CPU", "If a GPU is missing or fails"],
+    ["EVOBT_WORKER_VRAM_GB", "GPU memory (GB)", "For each worker"],
+    ["EVOBT_WORKER_TIMEOUT", "Worker timeout (s)", "For one batch", "Automatic"],
+  ],
+  Costs: [
+    ["BACKTEST_FEE_BP", "Fee (bp)", "Of each fill: 5 is 0.05%"],
+    ["BACKTEST_SLIPPAGE_BP", "Slippage (bp)"],
+    ["BACKTEST_CAPITAL", "Capital", "At the start"],
+    ["BACKTEST_MAKER_FEE_BP", "Maker fee (bp)", "Limit entries and targets", "As the fee"],
+    ["BACKTEST_TAKER_FEE_BP", "Taker fee (bp)", "All other fills", "As the fee"],
+    ["BACKTEST_LONG_RATE_PCT", "Long rate (% a year)", "Borrowing or funding"],
+    ["BACKTEST_SHORT_RATE_PCT", "Short rate (% a year)", "Below zero, you are paid"],
+  ],
+  "Genetic algorithm": [
+    ["GA_POPULATION_SIZE", "Population", "Candidates a generation"],
+    ["GA_GENERATIONS", "Generations"],
+    ["GA_OBJECTIVE", "Objective", "Or FILE.py:function"],
+    ["GA_MIN_TRADES", "Fewest trades", "On the training bars"],
+    ["GA_HOLDOUT", "Hold-out (share)", "Never seen by the search"],
+    ["GA_SEED", "Seed", "One seed, one result", "Drawn"],
+    ["GA_PATIENCE", "Patience", "Generations with no gain", "No limit"],
+    ["GA_TIME_LIMIT", "Time limit (s)", null, "No limit"],
+    ["GA_MUTATION_RATE", "Mutation rate", "The chance for each gene"],
+    ["GA_SIGMA", "Mutation size", "Share of a gene's range"],
+    ["GA_ELITE_FRACTION", "Elite (share)", "The best, who live on"],
+    ["GA_TOURNAMENT_SIZE", "Tournament size", "More converges sooner"],
+  ],
+};
+
+export async function show(page, args, alive) {
+  let state = await get("settings");
+  const controls = new Map();
+  const [form, machine] = [h("form.columns", { oninput: noteChanges, onkeydown }), h(".stack")];
+  const status = h("span.muted", { role: "status" });
+
+  function changes() {
+    const changed = [...controls].filter(([key, { value }]) => value !== state.settings[key].value);
+    return Object.fromEntries(changed.map(([key, { value }]) => [key, value]));
+  }
+
+  function noteChanges() {
+    fill(status, Object.keys(changes()).length ? "Not saved yet" : "");
+  }
+
+  function onkeydown(event) {
+    if (event.key !== "Enter" || !event.target.matches("input")) return;
+    event.preventDefault();
+    saving.click();
+  }
+
+  async function save(more = {}) {
+    state = await post("settings", { ...changes(), ...more });
+    draw();
+    fill(status, "Saved");
+    await drawMachine();
+  }
+
+  function control(key, unset) {
+    const { value, default: usual, choices } = state.settings[key];
+    if (key === SECRET) return h("input", { type: "password", autocomplete: "off", placeholder: unset });
+    const input = h("input", { value, placeholder: String(usual ?? unset), autocomplete: "off" });
+    if (!choices) return input;
+    if (key !== "GA_OBJECTIVE") {
+      return choice([["", `Default (${usual})`], ...new Set([...choices, value || choices[0]])], value);
+    }
+    input.setAttribute("list", "objectives");
+    return input;
+  }
+
+  function setting([key, label, hint, unset]) {
+    const { outranked } = state.settings[key];
+    controls.set(key, Object.assign(control(key, unset), { name: key, title: key }));
+    const note = outranked ? h("small.warn", `${outranked} outranks this.`) : hint && h("small", hint);
+    return h("label.field", h("span", label), controls.get(key), note);
+  }
+
+  function draw() {
+    const focused = document.activeElement?.name;
+    const group = (name, ...more) => card(name, h(".fields", GROUPS[name].map(setting)), more);
+    const { saved } = state.settings[SECRET];
+    const hint = "For downloads from Polygon. It is never shown again.";
+    const key = card(
+      "API key",
+      setting([SECRET, "Polygon key", hint, saved ? "A key is saved. Type another to replace it." : "None is saved"]),
+      saved && h(".row", button("Remove the key", () => save({ [SECRET]: "" }))),
+    );
+    const aims = state.settings.GA_OBJECTIVE.choices.map((value) => h("option", { value }));
+    const search = group("Genetic algorithm", h("datalist", { id: "objectives" }, aims));
+    fill(form, h(".stack", group("Acceleration", machine), group("Costs")), h(".stack", search, key));
+    controls.get(focused)?.focus();
+  }
+
+  async function drawMachine() {
+    fill(machine, describeMachine(await get("settings/hardware")));
+  }
+
+  const saving = button("Save", () => save(), { kind: "primary", key: "s" });
+  const lead = `Saved in ${state.file}, which the commands read too. An empty field takes its default.`;
+  form.addEventListener("submit", (event) => event.preventDefault());
+  fill(page, heading("Settings", lead, status, saving), form);
+  draw();
+  await drawMachine();
+}
+
+function describeMachine({ cores, memory, gpus, gpu_problem, plan, problem, stopped, cluster }) {
+  const gigabytes = ({ total }) => `${(total / 2 ** 30).toFixed(0)} GB`;
+  const cards = gpus.map((gpu, place) => [`GPU ${place}`, `${gpu.name}, ${gigabytes(gpu)}`]);
+  const workers = plan?.workers > 1 ? `, ${count(plan.workers)} workers` : "";
+  const local = plan && !stopped ? `${plan.engine} on ${plan.device}${workers}` : "Nothing: it would stop";
+  const causes = new Set([problem, gpu_problem, plan?.fallback?.cause, plan?.worker_cap]);
+  return [
+    stats([
+      ["CPU", `${count(cores)} ${cores === 1 ? "core" : "cores"}, ${gigabytes(memory)}`],
+      ...(cards.length ? cards : [["GPU", "None found"]]),
+      ["A search would use", cluster ? `The cluster at ${cluster}` : local],
+    ]),
+    [...causes].filter(Boolean).map((text) => h("p.finding", text)),
+  ];
+}

@@ -1,0 +1,65 @@
+"""Taking a file of bars from the page into the data folder."""
+
+import re
+from collections.abc import Iterable, Iterator
+from itertools import count
+from pathlib import Path
+from uuid import uuid4
+
+from evobt.web.series import is_data
+from ohlcv.errors import InputError
+from ohlcv.reading.containers import KINDS, MOST_BYTES, check_size
+
+_CODE = re.compile(r"\.(py[cowd]?|pkl|pickle)(\.gz|\.zip)?$", re.IGNORECASE)
+_PICKLE = re.compile(rb"\x80[\x02-\x05]")
+_DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)  # of Windows
+_LONGEST_STEM = 50  # characters, which may take four bytes each
+
+
+def store_upload(folder: Path, name: str, pieces: Iterable[bytes]) -> Path:
+    """The file appears only when it is whole, and under a name that nothing else has."""
+    stem, suffix = _safe_name(name)
+    folder.mkdir(parents=True, exist_ok=True)
+    draft = folder / f".upload-{uuid4().hex}"
+    try:
+        with draft.open("x+b") as file:
+            for piece in pieces:
+                check_size(file.tell() + len(piece), name, MOST_BYTES)
+                file.write(piece)
+            file.seek(0)
+            start = file.read(2)
+        if not start:
+            raise InputError(f"{name} is empty. Export it again.")
+        if _PICKLE.match(start):
+            raise InputError(f"{name} is a pickle, which can run code. {KINDS}")
+        return draft.replace(next(_claim(folder, stem, suffix)))
+    except OSError as error:
+        raise InputError(
+            f"Cannot write to {folder}: {error.strerror}. Free some space, or set DATA_DIR."
+        ) from None
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def _safe_name(name: str) -> tuple[str, str]:
+    base = re.split(r"[/\\]", name)[-1].strip()
+    if _CODE.search(base):
+        raise InputError(
+            f"{name} can hold code, so the app takes no such upload. Put a strategy's file in "
+            f"the working folder yourself. For bars: {KINDS}"
+        )
+    parts = re.fullmatch(r"(.*?)((?:\.[a-z]+)?\.(?:gz|zip)|\.[a-z]+)", base, re.I | re.DOTALL)
+    if not parts or not is_data(f"bars{parts[2]}") or len(parts[2]) > 20:
+        raise InputError(f"{name} is not a data file. {KINDS}")
+    stem = re.sub(r"[^\w.-]+", "_", parts[1]).strip("._-")[:_LONGEST_STEM] or "bars"
+    return f"_{stem}" if _DEVICES.match(stem) else stem, parts[2]
+
+
+def _claim(folder: Path, stem: str, suffix: str) -> Iterator[Path]:
+    for number in count(1):
+        path = folder / f"{stem}{f'-{number}' if number > 1 else ''}{suffix}"
+        try:
+            path.touch(exist_ok=False)
+        except FileExistsError:
+            continue
+        yield path
