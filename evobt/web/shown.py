@@ -7,14 +7,16 @@ from collections.abc import Collection, Mapping
 
 from backtest.charts import Exhibit
 from backtest.result import Result
+from evobt.report import run_report
 from evobt.web.stored import reopen_own, run_folder
 from evobt.web.workspace import Workspace
 from ohlcv.candles import Candles
 from ohlcv.errors import InputError, suggest
 from optimizer.charts import exhibits_of
-from optimizer.options import SearchOptions
+from optimizer.members import stored_member
 from optimizer.results import combine_results
 from optimizer.store import read_run
+from optimizer.study import Study
 from strategy.rules import Rules
 
 _KEPT = 2  # runs or members. Each holds its bars and indicators
@@ -24,7 +26,7 @@ class Shown:
     def __init__(self, space: Workspace) -> None:
         self._space = space
         self._backtest: tuple[Result, dict[str, Exhibit]] | None = None
-        self._runs: dict[object, dict[str, Exhibit]] = {}
+        self._runs: dict[object, tuple[Study, dict[str, Exhibit]]] = {}
         self._lock = threading.Lock()
 
     def show_backtest(self, rules: Rules, symbols: Mapping[str, Candles], result: Result) -> None:
@@ -41,31 +43,37 @@ class Shown:
 
     def exhibit(self, run: str | None, member: int | None, symbol: str | None) -> Exhibit:
         """Of a stored run, or with none of the latest backtest."""
-        exhibits = self._latest()[1] if run is None else self._replayed(run, member)
+        exhibits = (self._latest() if run is None else self._replayed(run, member))[1]
         return exhibits[pick_symbol(exhibits, symbol)]
 
     def windows(self, run: str, member: int | None) -> dict[str, Result]:
         """The training and the held-out result, of all symbols together."""
-        exhibits = self._replayed(run, member)
-        combine = read_run(run_folder(run)).combine or SearchOptions.combine
+        study, exhibits = self._replayed(run, member)
+        combine = study.options.combine
         windows = {
             "train": {name: each.result for name, each in exhibits.items()},
             "holdout": {name: each.holdout for name, each in exhibits.items() if each.holdout},
         }
         return {name: combine_results(each, combine) for name, each in windows.items() if each}
 
+    def report(self, run: str, member: int | None) -> str:
+        """Made afresh, so that it has the verdict as it stands."""
+        study, exhibits = self._replayed(run, member)
+        return run_report(study, run_folder(run), exhibits)
+
     def _latest(self) -> tuple[Result, dict[str, Exhibit]]:
         if self._backtest is None:
             raise InputError("There is no backtest to show. Run one on the Strategy screen.")
         return self._backtest
 
-    def _replayed(self, name: str, member: int | None) -> dict[str, Exhibit]:
+    def _replayed(self, name: str, member: int | None) -> tuple[Study, dict[str, Exhibit]]:
         run = read_run(run_folder(name))
         # A run that is extended, or made again under its name, has another record.
         key = run.folder, member, repr(run.record)
         with self._lock:
             if (found := self._runs.pop(key, None)) is None:
-                found = exhibits_of(reopen_own(self._space, run, member, "report"))
+                study = reopen_own(self._space, stored_member(run, member), "report")
+                found = study, exhibits_of(study)
             self._runs[key] = found
             while len(self._runs) > _KEPT:
                 del self._runs[next(iter(self._runs))]

@@ -12,7 +12,7 @@ from typing import Any
 from evobt.commands.inputs import guarding_load
 from evobt.commands.shell import command_line
 from evobt.reopening import reopen
-from evobt.settings import Settings, read_settings
+from evobt.settings import ENV_FILE, Settings, read_settings
 from evobt.web.workspace import Workspace, inside
 from ohlcv.demo import DEMO_PREFIX
 from ohlcv.errors import InputError
@@ -46,11 +46,11 @@ def own_runs() -> list[dict[str, Any]]:
     return sorted(filter(None, found), key=lambda r: (r["created"] or "", r["name"]), reverse=True)
 
 
-def reopen_own(space: Workspace, run: StoredRun, member: int | None, instead: str) -> Study:
+def reopen_own(space: Workspace, run: StoredRun, instead: str) -> Study:
     """As `reopen`, once `check_sources` allows it."""
-    check_sources(space, run, instead, *(["--member", str(member)] if member else []))
+    check_sources(space, run, instead)
     with guarding_load(f"The strategy of {run.folder}"):
-        return reopen(run.folder, data_dir=folders().data_dir, member=member)
+        return reopen(run.folder, data_dir=folders().data_dir, member=run.member)
 
 
 def check_resumable(space: Workspace, name: str) -> None:
@@ -61,20 +61,24 @@ def check_resumable(space: Workspace, name: str) -> None:
             check_sources(space, read(folder), "resume")
 
 
-def check_sources(space: Workspace, run: StoredRun, *instead: str) -> None:
+def check_sources(space: Workspace, run: StoredRun, instead: str) -> None:
     """Refuse a run whose code or bars lie outside the app's folders.
 
-    `instead` are the words, before the run's folder, of the command that does the same work.
+    `instead` is the command that does the same work, which has no such limit.
     """
     settings = folders()
     own = (space.folder, settings.data_dir, settings.runs_dir)
     roots = [Path(folder).expanduser().resolve() for folder in own]
+    member = ["--member", str(run.member)] if run.member else []
+    secrets = (space.folder / ENV_FILE).resolve()
     for path in _paths(run, settings.data_dir):
+        if _within(path, roots) and path.resolve() == secrets:  # a reader's message quotes its file
+            raise InputError(f"The run in {run.folder} names {path}, which holds the settings.")
         if not _within(path, roots):
             raise InputError(
                 f"The run in {run.folder} needs {path}, and the app reads nothing outside its "
                 "working, data and runs folders. Start it in a folder above that file, or use: "
-                f"{command_line(*instead, str(run.folder))}"
+                f"{command_line(instead, str(run.folder), *member)}"
             )
 
 
@@ -102,7 +106,7 @@ def _paths(run: StoredRun, data_dir: str) -> Iterator[Path]:
         if spec is not None and not spec.startswith(DEMO_PREFIX):
             yield (path := Path(spec).expanduser())
             matches = glob.iglob(str(path), recursive=True)  # noqa: PTH207
-            yield from path.iterdir() if path.is_dir() else map(Path, matches)
+            yield from path.glob("[!.]*") if path.is_dir() else map(Path, matches)
 
 
 def _within(path: Path, roots: list[Path]) -> bool:

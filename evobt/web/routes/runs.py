@@ -60,7 +60,7 @@ def download(
     if file == "trades.csv":
         content = csv_text(shown.windows(run, member), "trades")
     elif file == "report.html":
-        content = shown.report(run)
+        content = shown.report(run, member).encode(errors="replace")
     else:
         content = (stored.folder / file).read_bytes()
     saved = {"Content-Disposition": f'attachment; filename="{file}"'}

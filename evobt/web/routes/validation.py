@@ -5,10 +5,11 @@ from dataclasses import asdict, fields
 from fastapi import APIRouter
 from pydantic import BaseModel
 
+from evobt.report import leave_report, report_path
 from evobt.settings import Settings, read_settings
 from evobt.validating import validate_study
 from evobt.web.answers import answering
-from evobt.web.stored import reopen_own, run_folder
+from evobt.web.stored import check_sources, reopen_own, run_folder
 from evobt.web.tasks import Task
 from evobt.web.workspace import Space
 from ohlcv.errors import InputError
@@ -59,6 +60,7 @@ def verdict(space: Space, run: str, member: int | None = None) -> object:
 def validate(asked: Asked, space: Space) -> object:
     options = ValidationOptions(**asked.model_dump(exclude={"run", "member"}))
     run = stored_member(read_run(run_folder(asked.run)), asked.member)
+    check_sources(space, run, "validate")
     # As for the command, the run settles all that the settings could say of the search.
     open_to_it = {"runs_dir", *(field.name for field in fields(Acceleration))}
     settings = read_settings({}, stored=dict.fromkeys(Settings.model_fields.keys() - open_to_it))
@@ -69,10 +71,12 @@ def validate(asked: Asked, space: Space) -> object:
             task.report(**asdict(step))
 
         with collecting() as notices:
-            study = reopen_own(space, run, run.member, "validate")
-        found, _ = validate_study(
+            study = reopen_own(space, run, "validate")
+        found, stored = validate_study(
             study, run.folder, options, acceleration, settings.runs_dir, progress, notices
         )
+        if stored and not report_path(run.folder, run.member).exists():  # else it is renewed
+            leave_report(study, run.folder)
         return found.verdict
 
     space.tasks.start(_KIND, _subject(asked.run, run.member), work)

@@ -16,8 +16,8 @@ async function save(file, run, member) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-// Only the trades can be a member's. The other two files are the winner's.
+// best.json is always the winner's.
 export const downloadButtons = (run, member) =>
   Object.entries(FILES)
-    .filter(([file]) => !member || file === "trades.csv")
+    .filter(([file]) => !member || file !== "best.json")
     .map(([file, label]) => button(`↓ ${label}`, () => save(file, run, member), { ariaLabel: `Download ${label}` }));
