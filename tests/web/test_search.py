@@ -88,9 +88,10 @@ def test_the_hold_out_is_hidden_until_stop_and_the_command_repeats_the_run(app):
     folder = begin(app, generations="50", objective="sharpe,max_drawdown")
     assert order(app, "step")["glimpse"]["generation"] == 2
     for route in ("figures", "charts"):
-        with pytest.raises(RefusedError, match="resume|running|under way"):
+        with pytest.raises(RefusedError, match=r"resume|running|under way"):
             app.get(f"result/{route}", run=folder.name)
-    sent = json.dumps([app.get("search/state"), app.get("search/charts")])
+    answers = [app.get(path) for path in ("search/state", "search/charts", "runs")]
+    sent = json.dumps([*answers, app.get("result/run", run=folder.name)])
 
     order(app, "stop", "finished")
     stored = json.loads((folder / "run.json").read_text())

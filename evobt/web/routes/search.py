@@ -20,8 +20,8 @@ from evobt.web.answers import answering
 from evobt.web.draft import Draft, as_flags, own_code
 from evobt.web.genes import describe_gene
 from evobt.web.searching import Glimpse, Order, Searching, acceleration_of
-from evobt.web.stored import check_resumable
-from evobt.web.workspace import Space, inside
+from evobt.web.stored import check_resumable, check_sources, run_folder
+from evobt.web.workspace import Space
 from ohlcv.errors import InputError
 from optimizer.charts.search import history_chart, spread_chart
 from optimizer.checkpoints import state_of
@@ -29,7 +29,7 @@ from optimizer.folder import check_folder, fresh_folder
 from optimizer.live import Search
 from optimizer.objective import OBJECTIVES
 from optimizer.options import SearchOptions, list_aims
-from optimizer.store import read_plan, read_run
+from optimizer.store import StoredRun, read_plan, read_run
 
 router = APIRouter(prefix="/search")
 
@@ -98,12 +98,10 @@ def initialize(asked: Asked, space: Space) -> object:
 @answering
 def stored(name: str) -> object:
     """How far a stored run has come. Nothing is loaded or changed."""
-    folder = _run_folder(name)
-    state = state_of(folder)
-    finished = state is None or state.state == "finished"
-    run = read_run(folder) if finished else read_plan(folder)
+    folder = run_folder(name)
+    state, run = state_of(folder), _read(folder)
     return {
-        "finished": finished,
+        "finished": state and state.state == "finished",
         "generation": state and state.generation,
         "generations": run.record["settings"]["generations"],
         "strategy": run.record["strategy"]["name"],
@@ -114,7 +112,8 @@ def stored(name: str) -> object:
 @router.post("/resume")
 @answering
 def resume(asked: Resumed, space: Space) -> object:
-    searching, folder = space.part(Searching), _run_folder(asked.name)
+    searching, folder = space.part(Searching), run_folder(asked.name)
+    check_sources(space, _read(folder), "resume")
     flags = as_flags({"generations": asked.generations})
     total = read_settings(flags).generations if flags else None
     check_resumable(space, asked.name)
@@ -166,8 +165,12 @@ def charts(space: Space) -> object:
     }
 
 
-def _run_folder(name: str) -> Path:
-    return inside(Path(read_settings({}).runs_dir).expanduser(), name)
+def _read(folder: Path) -> StoredRun:
+    """What the search was asked. A finished run's result stands in for a plan that is lost."""
+    try:
+        return read_plan(folder)
+    except InputError:
+        return read_run(folder)
 
 
 def _own_aims(objective: str, folder: Path, settings: Settings) -> str:
