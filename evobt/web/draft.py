@@ -195,7 +195,7 @@ def check_objective(folder: Path, text: str) -> None:
     for aim in list_aims(text.strip()):
         if ".py" in aim.lower():
             name = re.sub(r":\w*$", "", aim)
-            own_code(folder, os.path.expanduser(name))  # noqa: PTH111 (it never fails)
+            own_code(folder, os.path.expanduser(name))  # noqa: PTH111
 
 
 def _version(file: str | None) -> object:

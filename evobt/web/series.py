@@ -12,7 +12,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from evobt.settings import Settings
+from evobt.settings import ENV_FILE, Settings
 from evobt.web.workspace import inside
 from ohlcv.demo import DEMO_PREFIX
 from ohlcv.download.shelf import Shelf
@@ -44,7 +44,7 @@ def locate(name: str, working: Path, settings: Settings) -> str:
     if place not in folders:
         raise InputError(f"{name!r} names no series. Choose one from the list.")
     path = inside(folders[place], rest)
-    if not is_data(path.name):
+    if not is_data(path.name) or path == ENV_FILE.resolve():
         raise InputError(f"{rest} is not a data file. {KINDS}")
     if not path.is_file():  # the reader would take it for a pattern or a folder, and follow links
         raise InputError(f"There is no file {rest} in {folders[place]}. Choose another.")

@@ -175,7 +175,6 @@ def _examine(chosen: Draft, symbol: int) -> dict[str, Any]:
     first, last = window.bounds(candles)
     return {
         "usable": not found.errors,
-        "simulated": candles.simulated,
         "bars": window.last - window.first + 1,
         "timeframe": format_duration(candles.bar_length),
         "from": first,

@@ -53,7 +53,7 @@ def save(changes: dict[str, str], space: Space) -> object:
     """`changes` go by key. An empty value goes back to the default."""
     if not changes.keys() <= set(_EDITABLE):
         raise InputError(f"The app cannot change that setting. Edit {ENV_FILE} instead.")
-    values = {key: value.strip() for key, value in changes.items()}
+    values = {key: value.strip() for key, value in sorted(changes.items())}
     for key, value in values.items():
         check_value(key, value)
     check_objective(space.folder, values.get("GA_OBJECTIVE", ""))

@@ -8,8 +8,8 @@ import { count } from "./format.js";
 export function downloadCard({ defaults, has_key }, done, alive) {
   const input = (name, placeholder) => h("input", { placeholder, value: defaults[name] ?? "" });
   const inputs = {
-    ticker: input("ticker", "X:ADAUSD or ADA/USDT"),
-    exchange: input("exchange", "polygon, binance, kraken"),
+    ticker: input("ticker", "X:ADAUSD"),
+    exchange: input("exchange", "polygon"),
     timeframe: input("timeframe", "15m"),
     start: input("start", "A year ago"),
     end: input("end", "Now"),
@@ -55,8 +55,8 @@ export function downloadCard({ defaults, has_key }, done, alive) {
       { onsubmit, ariaLabel: "Download bars" },
       h(
         ".fields",
-        field("Ticker", inputs.ticker),
-        field("Source", inputs.exchange),
+        field("Ticker", inputs.ticker, "Or AAPL, or ADA/USDT"),
+        field("Source", inputs.exchange, "Or binance, or kraken"),
         field("First day", inputs.start),
         field("Last day", inputs.end),
         field("Bar length", inputs.timeframe),

@@ -55,7 +55,7 @@ export function readingOptions(text, change) {
         field("Time zone", text("tz", "UTC"), "--tz, as America/New_York"),
         field("Order of dates", pick("dates", [["day-first", "Day first"], ["month-first", "Month first"]]), "--dates"),
         field("Decimal mark", pick("decimal", [[".", "Point"], [",", "Comma"]]), "--decimal"),
-        field("Columns", text("columns", "time=Tag,close=Last"), "--columns"),
+        field("Columns", text("columns", "As named"), "--columns, as close=Last"),
       ),
       tick("adjust", "Scale the bars by the file's Adj Close"),
       tick("repair", "Mend or drop impossible bars"),

@@ -182,9 +182,9 @@ export async function show(page, args, alive) {
   const { start, end } = sources.defaults;
   fill(
     range,
-    field("Timeframe", text("timeframe", "As it is, or 1h, 4h, 1d")),
-    field("From (UTC)", text("start", start ?? "First bar, or 2024-01-31")),
-    field("To (UTC)", text("end", end ?? "Last bar, or 2024-12-31")),
+    field("Timeframe", text("timeframe", "As it is"), "Longer bars: 1h, 4h, 1d"),
+    field("From (UTC)", text("start", start ?? "The first bar"), "As 2024-01-31"),
+    field("To (UTC)", text("end", end ?? "The last bar"), "As 2024-12-31T17:00"),
   );
   fill(options, readingOptions(text, change));
   const next = link("Next: Strategy", "strategy");
