@@ -23,6 +23,7 @@ _RUN_FILES = (
     "front.json",
     "history.csv",
     "trials.parquet",
+    "strategy.py.txt",
     RECORD,
     EQUITY,
     "searches.jsonl",
