@@ -133,7 +133,7 @@ class Draft:
         try:
             settings = self.settings()
         except InputError:  # the screens must still open, for the user to put it right
-            settings = Settings()
+            settings = Settings.model_construct()
         symbols = [name.removeprefix("data:").removeprefix("working:") for name in self.data.series]
         symbols = symbols or [settings.ticker or settings.data or DEFAULT_DEMO]
         chosen = settings.ticker or settings.typed("timeframe")
