@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
 from typing import Literal, TypeAlias
@@ -29,9 +29,11 @@ from optimizer.store import Plan
 
 Order: TypeAlias = Literal["step", "run", "pause", "stop", "leave"]
 Ending: TypeAlias = Literal["finished", "left", "failed"]
+Report: TypeAlias = Callable[[Progress], object]
+Opener: TypeAlias = Callable[[Settings, Report], Search]
 
-_LEAST_PAUSE = 0.3  # seconds between two glimpses of a running search
-_GLIMPSE_SHARE = 0.05  # the most of its time that they may take
+_LEAST_PAUSE = 0.3  # seconds between two readings of a running search's trials
+_READING_SHARE = 0.05  # the most of its time that they may take
 
 
 @dataclass(frozen=True)
@@ -41,8 +43,8 @@ class Glimpse:
     plan: Plan
     progress: Progress
     leader: Mapping[str, Param] | None
-    history: pd.DataFrame
-    trials: pd.DataFrame
+    history: pd.DataFrame  # this and the next lag behind a running search
+    trials: pd.DataFrame  # their generations and genes
 
 
 def acceleration_of(settings: Settings) -> Acceleration:
@@ -56,7 +58,7 @@ class Driver:
     its checkpoint, just as `resume` would.
     """
 
-    def __init__(self, folder: Path, opener: Callable[[Settings], Search], *, steps: int) -> None:
+    def __init__(self, folder: Path, opener: Opener, *, steps: int) -> None:
         self.folder = folder
         self.glimpse: Glimpse | None = None
         self.error: str | None = None
@@ -65,12 +67,14 @@ class Driver:
         self._search: Search | None = None
         self._acceleration: Acceleration | None = None
         self._settings: tuple[object, Settings] | None = None
-        self._due = 0.0  # when a running search next leaves a glimpse
+        self._due = 0.0  # when a running search's trials are next read
         self._behind = False  # whether it has moved on since the last
         self._orders = threading.Condition()
         self._steps: float = steps  # that are still wanted
         self._last: Order | None = None  # "stop" or "leave"
         self._busy = True
+        self._closing = False
+        self._progress: Progress | None = None  # as last reported, and so with its rate
         self._ending: Ending | None = None
         self._thread = threading.Thread(target=self._serve, name="search", daemon=True)
         self._thread.start()
@@ -104,7 +108,7 @@ class Driver:
     def close(self) -> None:
         """Wait for the generation under way, and leave the run for `resume`."""
         with self._orders:
-            self._last = self._last or "leave"
+            self._closing = True
             self._orders.notify()
         self._thread.join()
 
@@ -114,7 +118,7 @@ class Driver:
             with self._orders:
                 if not self._behind:
                     self._busy = False
-                    self._orders.wait_for(lambda: self._steps or self._last)
+                    self._orders.wait_for(lambda: self._steps or self._last or self._closing)
                     self._busy = True
             ending = self._guarded(self._obey)
         self._guarded(self._release)
@@ -148,7 +152,7 @@ class Driver:
     def _obey(self) -> Ending | None:
         """One generation at a time, so that an order waits for no more than that."""
         with self._orders:
-            if self._last == "leave":
+            if self._last == "leave" or (self._closing and not self._last):
                 return "left"
             stepping, stopping = self._steps > 0, self._last == "stop"
             # A step that was ordered before Stop is still taken.
@@ -161,7 +165,9 @@ class Driver:
         if progress.generation >= progress.generations:
             return self._finish(search)
         self._behind = self._steps == math.inf and perf_counter() < self._due
-        if not self._behind:
+        if self._behind and self.glimpse:
+            self.glimpse = replace(self.glimpse, progress=progress, leader=search.leader)
+        else:
             self._look(search)
         return None
 
@@ -181,13 +187,18 @@ class Driver:
         if self._search and wanted == self._acceleration:
             return self._search
         self._release()
+        self._progress = None
         if self._acceleration is None:
-            self._search = self._opener(settings)
+            self._search = self._opener(settings, self._report)
         else:
             # The rules stay those that were loaded, whatever has become of their file.
             loaded = self.glimpse.plan.strategy if self.glimpse else None
             self._search = reopen_search(
-                self.folder, wanted, strategy=loaded, data_dir=settings.data_dir
+                self.folder,
+                wanted,
+                strategy=loaded,
+                data_dir=settings.data_dir,
+                progress=self._report,
             )
         self._acceleration = wanted
         self.folder = self._search.folder or self.folder
@@ -202,13 +213,16 @@ class Driver:
             self._settings = text, read_settings({})
         return self._settings[1]
 
+    def _report(self, progress: Progress) -> None:
+        self._progress = progress
+
     def _look(self, search: Search) -> None:
         began, trials = perf_counter(), search.trials
-        self.glimpse = Glimpse(
-            search.plan, search.progress, search.leader, trials.history(), trials.to_frame()
-        )
+        genes = trials.to_frame().filter(regex="^(generation$|param_)")
+        progress = self._progress or search.progress
+        self.glimpse = Glimpse(search.plan, progress, search.leader, trials.history(), genes)
         now = perf_counter()
-        self._due = now + max(_LEAST_PAUSE, (now - began) / _GLIMPSE_SHARE)
+        self._due = now + max(_LEAST_PAUSE, (now - began) / _READING_SHARE)
 
     def _release(self) -> None:
         search, self._search, self._behind = self._search, None, False
@@ -224,7 +238,7 @@ class Searching:
         self.asked: Mapping[str, str] = {}  # the options as they were last typed
         self._lock = threading.Lock()
 
-    def begin(self, folder: Path, opener: Callable[[Settings], Search], *, steps: int) -> None:
+    def begin(self, folder: Path, opener: Opener, *, steps: int) -> None:
         with self._lock:
             if self.driver and not self.driver.over:
                 raise InputError(

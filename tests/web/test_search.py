@@ -40,8 +40,8 @@ def order(app, name, *states):
     return settle(app, *states)
 
 
-def begin(app, **asked):
-    app.post("strategy/pick", {"name": "ema_cross"})
+def begin(app, strategy="ema_cross", **asked):
+    app.post("strategy/pick", {"name": strategy})
     app.post("strategy/edit")
     app.post("search/initialize", SMALL | asked)
     return app.folder / "runs" / settle(app)["name"]
@@ -56,6 +56,7 @@ def unbroken(generations):
 
 
 def test_listing_runs_no_file_and_picking_does(app):
+    (app.folder / "was_run").unlink(missing_ok=True)
     (app.folder / "mine.py").write_text(LOUD)
     (app.folder / "script.py").write_text("print('no strategy')")
     listed = app.get("strategy/choices")["files"]
@@ -96,6 +97,7 @@ def test_the_hold_out_is_hidden_until_stop_and_the_command_repeats_the_run(app):
     order(app, "stop", "finished")
     stored = json.loads((folder / "run.json").read_text())
     assert repr(stored["holdout"]["metrics"]["max_drawdown"])[:10] not in sent
+    assert any("simulated" in text for text in stored["notices"])
     again = app.folder / "again"
     command = [sys.executable, CLI, *repeat_words(read_run(folder)), "--out", again]
     subprocess.run(command, cwd=app.folder, check=True, capture_output=True)
@@ -111,7 +113,10 @@ def test_stop_with_no_winner_loses_nothing(app):
 
 
 def test_a_new_acceleration_takes_the_next_step_and_changes_no_result(app):
-    folder, settings = begin(app, generations="4"), app.folder / ".env"
+    (app.folder / "edited.py").write_text(LOUD)
+    folder, settings = begin(app, "edited.py", generations="4"), app.folder / ".env"
+    (app.folder / "edited.py").write_text("half an edit")
+    assert settle(app)["glimpse"]["rate"] > 0
     try:
         settings.write_text("EVOBT_WORKERS=none\n")
         assert "EVOBT_WORKERS" in order(app, "step")["error"]

@@ -19,10 +19,11 @@ from evobt.settings import Settings, read_settings
 from evobt.web.answers import answering
 from evobt.web.draft import Draft, as_flags, own_code
 from evobt.web.genes import describe_gene
-from evobt.web.searching import Glimpse, Order, Searching, acceleration_of
+from evobt.web.searching import Glimpse, Order, Report, Searching, acceleration_of
 from evobt.web.stored import check_resumable, check_sources, run_folder
 from evobt.web.workspace import Space
 from ohlcv.errors import InputError
+from ohlcv.notices import collecting
 from optimizer.charts.search import history_chart, spread_chart
 from optimizer.checkpoints import state_of
 from optimizer.folder import check_folder, fresh_folder
@@ -87,8 +88,12 @@ def initialize(asked: Asked, space: Space) -> object:
     with settings.explaining("runs_dir"):
         folder = check_folder(fresh_folder(settings.runs_dir, strategy))
 
-    def opener(_: Settings) -> Search:
-        return api.open_search(**draft.search_arguments(settings), **more, out=folder)
+    def opener(_: Settings, report: Report) -> Search:
+        with collecting() as about_inputs:
+            arguments = draft.search_arguments(settings)
+        search = api.open_search(**arguments, **more, out=folder, progress=report)
+        search.notices += [text for text in about_inputs if text not in search.notices]
+        return search
 
     searching.begin(folder, opener, steps=1)
     return _describe(searching)
@@ -118,10 +123,14 @@ def resume(asked: Resumed, space: Space) -> object:
     total = read_settings(flags).generations if flags else None
     check_resumable(space, asked.name)
 
-    def opener(settings: Settings) -> Search:
+    def opener(settings: Settings, report: Report) -> Search:
         with guarding_load(f"The strategy of {asked.name}"):
             return reopen_search(
-                folder, acceleration_of(settings), generations=total, data_dir=settings.data_dir
+                folder,
+                acceleration_of(settings),
+                generations=total,
+                data_dir=settings.data_dir,
+                progress=report,
             )
 
     searching.begin(folder, opener, steps=0)
@@ -205,6 +214,7 @@ def _describe_glimpse(glimpse: Glimpse) -> dict[str, Any]:
         "best": None if progress.best is None else format_metric(progress.objective, progress.best),
         "aims": [METRICS[aim].label if aim in METRICS else aim for aim in plan.options.aim_names],
         "placement": format_placement(progress.engine, progress.device, progress.workers),
+        "charted": len(glimpse.history),
         "strategy": rules.name,
         "symbols": list(plan.parts),
         "population": plan.options.population,

@@ -21,6 +21,7 @@ const STATES = {
 const OVER = ["finished", "left", "failed"];
 const CHART_PAUSE = 1000; // milliseconds between redrawings of a running search
 
+// #/search, #/search/new, or #/search/resume/NAME.
 export async function show(page, [action, name], alive) {
   const search = await get("search/state");
   const live = search && !OVER.includes(search.state);
@@ -30,7 +31,7 @@ export async function show(page, [action, name], alive) {
   if (action === "resume" && name !== search.name) {
     showNotice(`To resume ${name}, first stop this search or set it aside.`);
   }
-  return search ? watch(page, search, alive) : ask(page, alive);
+  return live || (search && action !== "new") ? watch(page, search, alive) : ask(page, alive);
 }
 
 async function ask(page, alive, error) {
@@ -39,6 +40,8 @@ async function ask(page, alive, error) {
 }
 
 async function watch(page, first, alive) {
+  if (alive.aborted) return;
+  window.history.replaceState(null, "", "#/search"); // so that a reload finds this search
   let search = first;
   let [stopping, orders, drawn, drawnAt] = [false, 0, null, 0];
 
@@ -61,7 +64,7 @@ async function watch(page, first, alive) {
     await ask(page, alive, error);
   };
   const [lead, badge, actions] = [h("span"), h("span.badge", { role: "status" }), h(".row")];
-  const [figures, said, best, sealed] = [h("div"), h(".stack"), h("div"), h("p.muted")];
+  const [figures, said, best, sealed] = [h("div"), h(".stack"), h("div"), h("p.muted.lines")];
   const bar = h("progress", { ariaLabel: "Generations" });
   const [history, spread] = [h("div"), h("div")];
   const body = h(
@@ -102,7 +105,7 @@ async function watch(page, first, alive) {
   }
 
   async function draw() {
-    const generation = search.glimpse?.generation;
+    const generation = search.glimpse?.charted;
     const soon = search.state === "running" && performance.now() < drawnAt + CHART_PAUSE;
     if (generation == null || generation === drawn || soon) return;
     const charts = await get("search/charts");
@@ -149,9 +152,9 @@ function windows({ training, held }, state) {
   const span = ([first, last]) => `${time(first)} to ${time(last)}`;
   if (!held) return `Training on ${span(training)}. No bars are held out.`;
   const hidden = state === "finished"
-    ? "The run is stored, and counts as a look at them."
-    : "That result stays hidden until the search ends. Stop stores the run, which counts as a look.";
-  return `Training on ${span(training)}. Held out: ${span(held)}. ${hidden}`;
+    ? "The run is stored, and counts as a look at the held-out bars."
+    : "The held-out result stays hidden until the search ends. Stop stores the run, which counts as a look.";
+  return `Training on ${span(training)}. Held out: ${span(held)}.\n${hidden}`;
 }
 
 function leader({ best, genes }) {

@@ -67,8 +67,8 @@ export async function show(page, args, alive) {
       strategy.genes.length ? genes.element : h("p.muted", "It has no genes to tune."),
       strategy.constraints.length > 0 && h("p.muted", "A search keeps to ", h("code", strategy.constraints.join(", "))),
       fault,
-      h("small", "A backtest runs over all the chosen bars, also those that a search would hold out. " +
-        "That is a look at them: what you tune by it, they can no longer test."),
+      h("small", "A backtest also covers the bars that a search would hold out, so it is a look at them. " +
+        "Tune by it, and they are no longer a fair test."),
     );
     if (Object.keys({ ...strategy.draft.values, ...strategy.draft.genes }).length) save();
   }
@@ -77,7 +77,7 @@ export async function show(page, args, alive) {
   const own = listed ? files : [{ name: draft.strategy, summary: "" }, ...files];
   fill(
     page,
-    heading("Strategy", `On ${draft.label}. Backtest the values by hand, or let a search find them.`, link("Next: Search", "search")),
+    heading("Strategy", `On ${draft.label}. Backtest the values by hand, or let a search find them.`, link("Next: Search", "search", "new")),
     h(
       ".sidebar",
       card(
