@@ -1,6 +1,7 @@
 """A condition in words, near enough to what the user wrote to tell it from others on its line."""
 
 from features import graph
+from features.bars import Bars
 from features.calls import CLOSE_TIME, OPEN_TIME, Call
 from features.clock_fields import since_midnight
 from features.graph import Node, Op
@@ -21,6 +22,7 @@ _NAMES = {
 }
 PROFITS = frozenset(for_side(trade.profit._node, direction) for direction in (1, -1))
 _MINUS_ONE = graph.const(-1)
+_TRUE_RANGE = Bars().true_range._node
 
 
 def word(node: Node) -> str:
@@ -77,6 +79,8 @@ def _word(node: Node, depth: int, *, nested: bool = False) -> str:
         return f"{node.value:.10g}"
     if node.op in (Op.GENE, Op.COLUMN):
         return node.name
+    if node == _TRUE_RANGE:
+        return "true_range"
     if node.op is Op.TRADE or node in PROFITS:
         return f"trade.{node.value or 'profit'}"
     if node.op is Op.FLOOR and node.args[0].args[1:] == (graph.const(0.5),):  # a window's rounding
@@ -118,6 +122,8 @@ def _call(node: Node) -> tuple[str, tuple[Node, ...]]:
     for name, recognise in (("lowest", _lowest), ("zscore", _zscore), ("rsi", _rsi)):
         if arguments := recognise(node):
             return name, arguments
+    if node.op is Op.WILDER and node.args[0] == _TRUE_RANGE.args[0]:
+        return "atr", node.args[1:]
     if isinstance(call := node.value, Call):
         return call.name.lstrip("_"), tuple(
             n for n in call.inputs if n not in (OPEN_TIME, CLOSE_TIME)

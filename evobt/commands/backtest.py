@@ -57,7 +57,7 @@ def backtest(
 
     They come from --set, else --params, else --run, else the strategy's defaults.
     """
-    from evobt.commands.export import Exports, check_file
+    from evobt.commands.export import Exports, check_report
     from evobt.commands.inputs import given_flags, given_sources
     from evobt.commands.replay import plan_replay
     from evobt.commands.selection import given_data_options
@@ -80,7 +80,7 @@ def backtest(
         exports = Exports.checked(trades=trades, equity=equity, keep=replay.files)
         files = dict(exports.paths)
         if report:
-            files["report"] = check_file("report", report, replay.files)
+            files["report"] = check_report("report", report, replay.files)
             if files["report"].resolve() in [path.resolve() for path in exports.paths.values()]:
                 raise InputError(f"--report and a CSV flag both name {report}. Give each its own.")
         outcome = replay.perform()

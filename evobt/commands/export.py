@@ -44,7 +44,7 @@ class Exports:
         `out` is a run's folder that will exist by then.
         """
         named, inputs = {"trades": trades, "equity": equity}, list(keep)
-        paths = {kind: check_file(kind, name, inputs, out) for kind, name in named.items() if name}
+        paths = {kind: _checked(kind, name, inputs, out) for kind, name in named.items() if name}
         if len(paths) == 2 and _same(*paths.values()):
             raise InputError(f"--trades and --equity both name {trades}. Give each its own file.")
         return cls(paths)
@@ -55,7 +55,17 @@ class Exports:
             _write(_joined(results, kind), path)
 
 
-def check_file(flag: str, name: str, keep: Iterable[Path], out: str | None = None) -> Path:
+def check_report(flag: str, name: str, keep: Iterable[Path] = ()) -> Path:
+    """It may replace only a page, since a run names more files than its report reads."""
+    path = _checked(flag, name, keep)
+    if path.exists() and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(
+            f"Cannot write --{flag} {path}: it exists, and is no HTML file. Name another file."
+        )
+    return path
+
+
+def _checked(flag: str, name: str, keep: Iterable[Path], out: str | None = None) -> Path:
     """One flag's file, refused as `Exports.checked` describes."""
     path = Path(name).expanduser()
     try:

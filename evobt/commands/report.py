@@ -38,25 +38,20 @@ def report(
     """
     from pathlib import Path
 
-    from evobt.commands.export import check_file
+    from evobt.commands.export import check_report
     from evobt.commands.inputs import given_flags, given_sources, guarding_load
     from evobt.commands.layout import facts
     from evobt.commands.selection import given_data_options
     from evobt.reopening import reopen
     from evobt.report import report_path, run_report, write_report
     from evobt.settings import Settings, read_settings
-    from optimizer.store import read_run
 
     with working():
         # The run settles all that the environment could say of the search.
         settled = dict.fromkeys(Settings.model_fields.keys() - {"data_dir"})
         settings = read_settings(given_flags(context), stored=settled)
         sources, folder = given_sources(context), Path(run).expanduser()
-        stored = read_run(run)
-        named = [strategy, stored.strategy, stored.data, *(data or ()), *stored.others.values()]
-        named += [symbol.data for symbol in stored.symbols.values()]
-        read = [Path(name).expanduser() for name in named if name]
-        path = check_file("out", out, read) if out else None
+        path = check_report("out", out) if out else None
         with guarding_load(strategy or f"The strategy of {run}"):
             study = reopen(
                 run,

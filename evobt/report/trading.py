@@ -128,7 +128,7 @@ def _figures(title: str, rivals: Rivals, reading: str) -> str:
             [METRICS[m].label, *(format_metric(m, each[n].metrics[m]) for each in rivals.values())]
             for m in names
         ]
-        caption = page.text(f"{windows[n]}: {describe_window(own[n])}", "caption")
+        caption = page.text(windows[n], "caption") + page.note(describe_window(own[n]))
         tables.append(f"<div>{caption}{page.table([['', *rivals], *rows])}</div>")
     held = ", held-out" * (len(own) == 2)
     headline = {METRICS[m].label + held: format_metric(m, own[-1].metrics[m]) for m in _HEADLINE}

@@ -57,7 +57,7 @@ def folds_chart(validation: Validation) -> Chart | None:
     walk, equity = validation.walk_forward, validation.equity
     if walk is None or equity is None:
         return None
-    shown = thin(values := equity.to_numpy())
+    shown = thin(values := np.asarray(equity, dtype=np.float64))
     x, y = stamps(instants(equity.index)[shown]), numbers(values[shown] - 1, 7)
     traces = [line("Stitched return", x, y, BLUE, hovertemplate="%{x}<br>%{y:,.2%}<extra></extra>")]
     stripes = []

@@ -1,6 +1,7 @@
 """Candles, indicators, levels and months, checked against the bars that they come from."""
 
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -106,10 +107,17 @@ def test_indicators_have_names_and_go_by_their_scale(exhibit, strategy, panes):
     assert [(set(pane.lines), pane.thresholds) for pane in found] == panes
 
 
+def test_a_true_range_goes_by_its_name(exhibit):
+    rules = rules_of("seller_exhaustion", exhibit.candles)
+    panes = read_indicators(rules, exhibit.candles, rules.defaults)
+    assert {"zscore(sma(true_range, 96), 672)"} in [set(pane.lines) for pane in panes]
+
+
 @pytest.mark.parametrize("example", EXAMPLES, ids=lambda path: path.stem)
 def test_every_example_has_indicators_to_show(exhibit, example):
     rules = rules_of(str(example), exhibit.candles)
-    panes = read_indicators(rules, exhibit.candles, rules.defaults)
+    candles = replace(exhibit.candles, others=dict.fromkeys(rules.others, exhibit.candles))
+    panes = read_indicators(rules, candles, rules.defaults)
     assert any(np.isfinite(values).any() for pane in panes for values in pane.lines.values())
 
 

@@ -110,6 +110,7 @@ def test_a_report_opens_from_a_file_with_all_its_charts_and_asks_for_nothing(cli
     candles = page.get_by_role("figure", name="Price and trades").first
     expect(candles).to_contain_text("merged from bars")
     candles.press("+")
+    candles.press("+")
     expect(candles).not_to_contain_text("merged from bars")
 
     tick = candles.locator(".ytick text").first
