@@ -12,6 +12,7 @@ from typing import Literal, TypeAlias
 
 import pandas as pd
 
+from evobt.report import leave_report
 from evobt.resuming import reopen_search
 from evobt.settings import ENV_FILE, Settings, read_settings
 from evobt.validating import looks_at
@@ -175,7 +176,9 @@ class Driver:
         if search.progress.generation:
             self._look(search)
         run = search.finish()
-        looks = looks_at(study_of(run), run.folder, self._read_settings().runs_dir)
+        study = study_of(run)
+        leave_report(study, run.folder)
+        looks = looks_at(study, run.folder, self._read_settings().runs_dir)
         if seen_before := looks.holdout_notice():
             notify(seen_before)
         return "finished"

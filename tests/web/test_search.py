@@ -94,7 +94,9 @@ def test_the_hold_out_is_hidden_until_stop_and_the_command_repeats_the_run(app):
     answers = [app.get(path) for path in ("search/state", "search/charts", "runs")]
     sent = json.dumps([*answers, app.get("result/run", run=folder.name)])
 
+    assert not (folder / "report.html").exists()
     order(app, "stop", "finished")
+    assert (folder / "report.html").exists()
     stored = json.loads((folder / "run.json").read_text())
     assert repr(stored["holdout"]["metrics"]["max_drawdown"])[:10] not in sent
     assert any("simulated" in text for text in stored["notices"])
