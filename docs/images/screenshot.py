@@ -1,5 +1,6 @@
 """Remake the README's picture: `python docs/images/screenshot.py`. It needs Chromium."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -15,10 +16,12 @@ SEARCH = ["optimize", "--population", "64", "--generations", "10", "--seed", "7"
 def photograph(address: str) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1366, "height": 1000}, color_scheme="dark")
+        page = browser.new_page(viewport={"width": 1366, "height": 1230}, color_scheme="dark")
         page.goto(f"{address}/#/result")
-        page.locator(".trades tbody tr").nth(2).click(timeout=120_000)
-        expect(page.get_by_text("Trade 3:")).to_be_visible(timeout=60_000)
+        for _ in range(2):  # the longest trade first
+            page.get_by_role("button", name=re.compile("^Bars")).click(timeout=120_000)
+        page.locator(".trades tbody tr").first.click()
+        expect(page.get_by_text(": long from")).to_be_visible(timeout=60_000)
         page.mouse.move(0, 0)
         page.screenshot(path=Path(__file__).with_name("app.png"))
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Collection, Mapping
+from contextvars import Context
+from typing import TypeAlias
 
 from backtest.charts import Exhibit
 from backtest.result import Result
@@ -12,12 +14,15 @@ from evobt.web.stored import reopen_own, run_folder
 from evobt.web.workspace import Workspace
 from ohlcv.candles import Candles
 from ohlcv.errors import InputError, suggest
+from ohlcv.notices import collecting, notify
 from optimizer.charts import exhibits_of
 from optimizer.members import stored_member
 from optimizer.results import combine_results
-from optimizer.store import read_run
+from optimizer.store import StoredRun, read_run
 from optimizer.study import Study
 from strategy.rules import Rules
+
+Replay: TypeAlias = tuple[Study, dict[str, Exhibit]]
 
 _KEPT = 2  # runs or members. Each holds its bars and indicators
 
@@ -26,7 +31,7 @@ class Shown:
     def __init__(self, space: Workspace) -> None:
         self._space = space
         self._backtest: tuple[Result, dict[str, Exhibit]] | None = None
-        self._runs: dict[object, tuple[Study, dict[str, Exhibit]]] = {}
+        self._runs: dict[object, Replay] = {}
         self._lock = threading.Lock()
 
     def show_backtest(self, rules: Rules, symbols: Mapping[str, Candles], result: Result) -> None:
@@ -66,18 +71,26 @@ class Shown:
             raise InputError("There is no backtest to show. Run one on the Strategy screen.")
         return self._backtest
 
-    def _replayed(self, name: str, member: int | None) -> tuple[Study, dict[str, Exhibit]]:
+    def _replayed(self, name: str, member: int | None) -> Replay:
         run = read_run(run_folder(name))
         # A run that is extended, or made again under its name, has another record.
         key = run.folder, member, repr(run.record)
         with self._lock:
             if (found := self._runs.pop(key, None)) is None:
-                study = reopen_own(self._space, stored_member(run, member), "report")
-                found = study, exhibits_of(study)
+                # Out of the request's hearing, as the page shows the run's stored notices already.
+                found, notices = Context().run(self._replay, stored_member(run, member))
+                for notice in notices:
+                    if notice not in run.record.get("notices", ()):
+                        notify(notice)
             self._runs[key] = found
             while len(self._runs) > _KEPT:
                 del self._runs[next(iter(self._runs))]
         return found
+
+    def _replay(self, run: StoredRun) -> tuple[Replay, list[str]]:
+        with collecting() as notices:
+            study = reopen_own(self._space, run, "report")
+            return (study, exhibits_of(study)), notices
 
 
 def pick_symbol(names: Collection[str], wanted: str | None) -> str:

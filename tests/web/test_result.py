@@ -108,6 +108,9 @@ def test_a_run_shows_its_figures_and_a_trade_moves_the_chart(app, page):
     assert start < worst.entry_time.tz_localize(None) < worst.exit_time.tz_localize(None) < end
     assert end - start < pd.Timedelta(days=365)
 
+    page.keyboard.press(",")
+    expect(page.get_by_text(f"Trade {worst.name}: long")).to_be_visible()
+
     chart = page.locator(".prices .chart")
     chart.hover()
     with page.expect_response(re.compile(r"result/price\?.*start=")):

@@ -54,7 +54,7 @@ def summary(run: str | None = None, member: int | None = None) -> object:
         "run": run,
         "member": stored.member,
         "state": "finished",
-        "lead": listed and _lead(listed),
+        "lead": listed and _lead(listed | ({"objective": ", ".join(front.aims)} if front else {})),
         "cautions": [*cautions, *notices],
         "front": front and _front(front, stored.member or front.winner),
         "repeat": repeat_command(stored),

@@ -20,7 +20,7 @@ from evobt.web.answers import answering
 from evobt.web.draft import Draft, as_flags, own_code
 from evobt.web.genes import describe_gene
 from evobt.web.searching import Glimpse, Order, Report, Searching, acceleration_of
-from evobt.web.stored import check_resumable, check_sources, run_folder
+from evobt.web.stored import check_resumable, run_folder
 from evobt.web.workspace import Space
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting
@@ -118,7 +118,6 @@ def stored(name: str) -> object:
 @answering
 def resume(asked: Resumed, space: Space) -> object:
     searching, folder = space.part(Searching), run_folder(asked.name)
-    check_sources(space, _read(folder), "resume")
     flags = as_flags({"generations": asked.generations})
     total = read_settings(flags).generations if flags else None
     check_resumable(space, asked.name)

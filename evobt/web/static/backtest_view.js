@@ -43,7 +43,8 @@ function figures({ title, headline, tables, parameters, notes }) {
 }
 
 function pictures(found, query, alive) {
-  let [timer, latest] = [null, 0];
+  let [timer, latest, opened] = [null, 0, 0];
+  const rows = tradeRows(found.trades);
   alive.addEventListener("abort", () => clearTimeout(timer));
 
   async function look(range) {
@@ -60,7 +61,9 @@ function pictures(found, query, alive) {
   }
 
   async function open(trade) {
+    opened = trade.number;
     await look({ trade: trade.number });
+    if (opened !== trade.number) return;
     caption.textContent =
       `Trade ${count(trade.number)}: ${trade.side} from ${when(trade.entry_time)} to ` +
       `${when(trade.exit_time)}, ${percent(trade.return)} (${trade.reason})`;
@@ -71,11 +74,14 @@ function pictures(found, query, alive) {
   const caption = h("span.muted", { role: "status" }, hint);
   const whole = () => look({}).then(() => (caption.textContent = hint));
   const candles = chart(found.price, { onRange, label: "Price and trades" });
-  const bar = h(".heading", h("h2", "Price and trades"), caption, button("All bars", whole, { key: "a" }));
+  const step = (label, by, key) =>
+    button(label, () => open(rows[Math.max(0, Math.min(opened + by, rows.length) - 1)]), { key, disabled: !rows.length });
+  const moves = [step("Previous trade", -1, ","), step("Next trade", 1, "."), button("All bars", whole, { key: "a" })];
+  const bar = h(".heading", h("div", h("h2", "Price and trades"), caption), h(".row", moves));
   const prices = h("section.card.prices", bar, candles);
   return [
     prices,
-    h("section.card.trades", h("h2", "Trades"), trades(found.trades, open)),
+    h("section.card.trades", h("h2", "Trades"), trades(rows, open)),
     card("Equity and drawdown", chart(found.equity, { label: "Equity and drawdown" })),
     card("Monthly returns", chart(found.monthly, { label: "Monthly returns" })),
   ];
@@ -84,17 +90,20 @@ function pictures(found, query, alive) {
 const when = (milliseconds) => time(new Date(milliseconds).toISOString());
 
 // They come as columns, which are far smaller than rows.
-function trades(columns, pick) {
+function tradeRows(columns) {
   const names = Object.keys(columns);
-  const rows = columns.side.map((_, at) => {
+  return columns.side.map((_, at) => {
     const row = { number: at + 1 };
     for (const name of names) row[name] = columns[name][at];
     return row;
   });
+}
+
+function trades(rows, pick) {
   if (!rows.length) return h("p.muted", "No trade was made.");
   const shown = [
     { key: "number", label: "#", show: count },
-    columns.window && { key: "window", label: "Window", text: true },
+    rows[0].window && { key: "window", label: "Window", text: true },
     { key: "side", label: "Side", text: true },
     { key: "entry_time", label: "Entered", show: when },
     { key: "entry_price", label: "Entry price", show: number },

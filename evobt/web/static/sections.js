@@ -3,8 +3,8 @@
 import { h } from "./dom.js";
 
 // A row of headings first, which may all be empty. `groups` are [title, columns] above them.
-export function textTable([headings, ...rows], { label, groups = [], left = false } = {}) {
-  const className = (index) => (left || index === 0 ? "text" : "");
+export function textTable([headings, ...rows], { label, groups = [] } = {}) {
+  const className = (index) => (index === 0 ? "text" : "");
   const spans = groups.map(([title, colSpan]) => h("th.group", { colSpan, scope: "colgroup" }, title));
   const heads = headings.map((text, at) => h("th", { scope: "col", className: className(at) }, text));
   const cells = (row) => row.map((text, at) => h("td", { className: className(at) }, text));

@@ -13,7 +13,7 @@ export async function show(page, [action, a, b]) {
   if (action === "compare") return compare(page, a, b);
   const { folder, runs } = await get("runs");
   if (!runs.length) {
-    const first = empty(`There are no runs in ${folder} yet.`, link("Start a search", "search"));
+    const first = empty(`There are no runs in the folder “${folder}” yet.`, link("Start a search", "search"));
     return fill(page, heading("Runs"), card(null, first));
   }
   const ticked = new Set();
@@ -28,31 +28,32 @@ export async function show(page, [action, a, b]) {
     const [checked, disabled] = [ticked.has(name), run.state !== "finished"];
     const box = h("input", { type: "checkbox", ariaLabel: `Compare ${name}`, checked, disabled, onchange });
     const words = disabled ? name : h("a", { href: link("", "result", name).hash }, name);
-    return h("span.named", box, words);
+    return h("span.named", box, h(".brief", { title: name }, words));
   }
 
+  const brief = (text) => h(".brief", { title: text }, text);
   const state = (word) => h("span", { className: STATE_TONES[word] ?? "loss" }, word);
   const columns = [
     { key: "name", label: "Run", text: true, show: tick },
     { key: "created", label: "Made (UTC)", text: true, show: time },
     { key: "state", label: "State", text: true, show: state },
-    { key: "strategy", label: "Strategy", text: true },
-    { key: "data", label: "Data", text: true },
-    { key: "objective", label: "Objective", text: true },
+    { key: "verdict", label: "Verdict", text: true, show: verdictBadge },
+    { key: "strategy", label: "Strategy", text: true, show: brief },
+    { key: "data", label: "Data", text: true, show: brief },
+    { key: "objective", label: "Objective", text: true, show: brief },
     { key: "train_score", label: "Training", show: (_, run) => run.train },
     { key: "holdout_score", label: "Held-out", show: (_, run) => run.holdout },
-    { key: "verdict", label: "Verdict", text: true, show: verdictBadge },
   ];
   const picked = h("div");
   const pick = (run) => fill(picked, details(run));
-  const lead = `In ${folder}. Pick a run for its files and its command, or tick two to compare them.`;
+  const lead = "Pick a run for its files and its command, or tick two to compare them.";
   fill(page, heading("Runs", lead, comparing), card(null, table(columns, runs, { label: "Runs", pick })), picked);
   page.querySelector("tr.pickable").click();
 }
 
 function details({ name, state, problem, repeat }) {
   const actions = {
-    finished: [link("Open", "result", name), downloadButtons(name)],
+    finished: [link("Open", "result", name), link("Extend", "search", "resume", name), downloadButtons(name)],
     interrupted: link("Resume", "search", "resume", name),
     running: [h("span.muted", "Its search is going on."), link("Search", "search")],
   };
@@ -66,8 +67,8 @@ async function compare(page, a, b) {
   const { runs, tables, caveats } = await get("runs/compare", { a, b });
   const side = (run, at) =>
     card(`${"AB"[at]}: ${run.name}`, h(".row", verdictBadge(run.verdict), link("Open", "result", run.name)), repeating(run.repeat));
-  const part = ({ title, rows, left }) =>
-    card(title, rows.length ? textTable([["", "A", "B"], ...rows], { label: title, left }) : h("p.muted", "None."));
+  const part = ({ title, rows }) =>
+    card(title, rows.length ? textTable([["", "A", "B"], ...rows], { label: title }) : h("p.muted", "None."));
   fill(
     page,
     heading("Two runs compared", null, link("All runs", "runs")),
