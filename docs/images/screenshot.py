@@ -16,11 +16,11 @@ SEARCH = ["optimize", "--population", "64", "--generations", "10", "--seed", "7"
 def photograph(address: str) -> None:
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 1366, "height": 1230}, color_scheme="dark")
+        page = browser.new_page(viewport={"width": 1366, "height": 1130}, color_scheme="dark")
         page.goto(f"{address}/#/result")
         for _ in range(2):  # the longest trade first
             page.get_by_role("button", name=re.compile("^Bars")).click(timeout=120_000)
-        page.locator(".trades tbody tr").first.click()
+        page.locator(".trades tbody tr", has_text="Training").first.click()
         expect(page.get_by_text(": long from")).to_be_visible(timeout=60_000)
         page.mouse.move(0, 0)
         page.screenshot(path=Path(__file__).with_name("app.png"))
