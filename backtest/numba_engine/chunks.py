@@ -11,8 +11,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from backtest.compiler.plan import Plan
 from backtest.numba_engine.lanes import WIDTH
-from backtest.numba_engine.plan import Plan
 from features.graph import Node, Op, walk
 from ohlcv.candles import Floats, Integers
 

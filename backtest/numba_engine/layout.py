@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 
-from backtest.numba_engine.plan import Plan, Signals
+from backtest.compiler.plan import Plan, Signals
 from backtest.records import Records
 from features.graph import TRUE, Node, walk
 from ohlcv.candles import Floats

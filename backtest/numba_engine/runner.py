@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from backtest.compiler.plan import NEXT_BOTTOM, NEXT_TOP
 from backtest.costs import Costs
 from backtest.host import Host
 from backtest.numba_engine.chunks import Chunk, cut
@@ -16,7 +17,6 @@ from backtest.numba_engine.compiling import Compiled
 from backtest.numba_engine.driver import Batch, Workspace, work
 from backtest.numba_engine.layout import GAVE_UP, new_accounts
 from backtest.numba_engine.market import Setup
-from backtest.numba_engine.plan import NEXT_BOTTOM, NEXT_TOP
 from backtest.numba_engine.tables import Tables
 from backtest.records import TALLY, Records
 from backtest.window import Window
@@ -43,7 +43,7 @@ def run(
 ) -> tuple[Records, np.ndarray]:
     """Each row's tally, and whether it gave up on its probes. `open_tables` takes a span."""
     count, size = len(population), len(task.bars[0])
-    scalars = compiled.scalars(population, task.window)
+    scalars = compiled.scalars.of(population, task.window)
     cuts = cut(compiled.plan, compiled.program.smoothed, scalars, size)
     chunks, tables = cuts.chunks(size, int(task.window.last)), open_tables(cuts.span)
     threads = max(1, min(tables.threads, count, count * cuts.span // LEAST_SHARE))

@@ -12,8 +12,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from backtest.compiler.plan import Plan, holds_bits
 from backtest.numba_engine.interpreter import CODES
-from backtest.numba_engine.plan import Plan, holds_bits
 from features.domain import Domain
 from features.graph import TRUE, WINDOWS, Node, Op, apply, walk
 

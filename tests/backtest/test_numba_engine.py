@@ -9,8 +9,8 @@ import numpy as np
 import pytest
 from numpy.lib.stride_tricks import sliding_window_view
 
+from backtest.compiler.plan import plan
 from backtest.engine import open_engine
-from backtest.numba_engine.plan import plan
 from backtest.numba_engine.tables import forget_tables
 from backtest.window import Window
 from evobt import Int, Long

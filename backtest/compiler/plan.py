@@ -19,6 +19,8 @@ from functools import partial, reduce
 from features.graph import FALSE, TRUE, WINDOWS, Node, Op, apply, walk
 from strategy.rules import Side
 
+SMOOTHERS = frozenset({Op.EMA, Op.WILDER})
+
 # How far up and down the next bar goes. No strategy can read them: they only pass over the entry
 # orders that would lapse.
 NEXT_TOP, NEXT_BOTTOM = Node(Op.COLUMN, value=1.0), Node(Op.COLUMN, value=-1.0)
@@ -49,17 +51,23 @@ class Plan:
         return any(signals.confirmed != TRUE for signals in self.signals)
 
 
-def plan(sides: Sequence[Side], *, confirming: bool = True) -> Plan:
-    """Without `confirming`, all of `enter` is flagged."""
+def plan(sides: Sequence[Side], *, confirming: bool = True, fused: bool = False) -> Plan:
+    """Without `confirming`, all of `enter` is flagged.
+
+    In a `fused` plan, generated code goes through every bar. So it also works out the flags, and
+    the smoothers that genes affect, which need only a few numbers of state.
+    """
     signals = tuple(_split(side, confirming) for side in sides)
     enters = {each.side.direction: each.flagged for each in signals}
-    if all(side.enter_stop or side.enter_limit for side in sides):  # or one could block the other
+    # With a market order on one side, even an order that lapses can block it.
+    if not fused and all(side.enter_stop or side.enter_limit for side in sides):
         enters = {side.direction: _if_filled(enters[side.direction], side) for side in sides}
     exits = {side.direction: side.flat_exit or FALSE for side in sides}
-    flags = [_delayed(part.get(side, FALSE)) for part in (enters, exits) for side in (1, -1)]
+    flags = [part.get(side, FALSE) for part in (enters, exits) for side in (1, -1)]
+    flags = flags if fused else list(map(_delayed, flags))
     managing = [node for side in sides for node in side.managing.values()]
     levels = [node for side in sides for node in side.nodes.values() if not node.is_condition]
-    generated = [*managing, *(each.confirmed for each in signals), *levels]
+    generated = [*managing, *(each.confirmed for each in signals), *levels, *flags * fused]
     roots = (*flags, *generated, TRUE)
 
     sources = [arg for node in walk(roots) if _needs_table(node) for arg in node.args]
@@ -70,6 +78,8 @@ def plan(sides: Sequence[Side], *, confirming: bool = True) -> Plan:
     for node in walk(generated):
         if node in probing or node.reads_trade or not probing.isdisjoint(node.args):
             probing.add(node)
+        elif fused and node.op in SMOOTHERS and node.genes:
+            continue
         elif node.varies and _suits_table(node, tabled):
             tabled.add(node)
 

@@ -1,0 +1,1 @@
+"""What the `numba` and `triton` engines share: the plan, its scalars and the lowering."""
