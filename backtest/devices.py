@@ -15,11 +15,14 @@ from backtest import nvidia
 from backtest.cores import usable_cores
 from ohlcv.errors import EvobtError, InputError, suggest
 
-ENGINES = ("auto", "numba", "torch")
+ENGINES = ("auto", "numba", "torch", "triton")
 DEVICES = ("auto", "cuda", "mps", "cpu")
 
 GB = 1 << 30  # as cards are sold
 DEFAULT_MEMORY = GB
+
+OLDEST_TRITON = (3, 6)
+TRITON_NEEDS_CUDA = "The triton engine runs only on an NVIDIA GPU."
 
 Precision: TypeAlias = Literal["float64", "float32"]
 
@@ -69,6 +72,32 @@ def check_choice(engine: str, device: str) -> None:
             raise InputError(f"There is no {kind} {value!r}. {suggest(str(value), known)}")
     if engine == "numba" and device not in ("auto", "cpu"):
         raise InputError(f"The numba engine runs only on the CPU. For {device}, use torch.")
+    if engine == "triton" and (device == "mps" or (device == "cpu" and not interprets_triton())):
+        other = "torch" if device == "mps" else "numba"
+        raise InputError(f"{TRITON_NEEDS_CUDA} For {device}, use {other}.")
+
+
+def interprets_triton() -> bool:
+    """Whether Triton is told to run its kernels on the CPU, in NumPy. That is for tests."""
+    return os.environ.get("TRITON_INTERPRET") == "1"
+
+
+def check_triton() -> None:
+    """Raise `DeviceError` unless a Triton that is new enough can be imported."""
+    oldest = ".".join(map(str, OLDEST_TRITON))
+    try:
+        import_torch()
+        import triton
+    except ImportError as error:
+        found = f"it cannot be imported: {first_line(error)}"
+    else:
+        if tuple(map(int, triton.__version__.split(".")[:2])) >= OLDEST_TRITON:
+            return
+        found = f"this is {triton.__version__}."
+    raise DeviceError(
+        f"The triton engine needs Triton {oldest} or later, but {found} It comes with torch's "
+        "CUDA builds for Linux. Install one of those, or use the torch engine."
+    )
 
 
 def find_hardware(*, engine: str = "auto", device: str = "auto") -> Hardware:

@@ -4,12 +4,22 @@ from contextlib import closing
 from typing import TYPE_CHECKING, Any, Protocol
 
 from backtest.costs import Costs
-from backtest.devices import DEFAULT_MEMORY, DEVICES, ENGINES, DeviceError, Seat, check_choice
+from backtest.devices import (
+    DEFAULT_MEMORY,
+    DEVICES,
+    ENGINES,
+    DeviceError,
+    Seat,
+    check_choice,
+    check_triton,
+    interprets_triton,
+)
 from backtest.records import Records, Replay
 from backtest.window import Window
 from features.jit import prepare_numba
 from ohlcv.candles import Candles, Floats
 from ohlcv.errors import InputError
+from ohlcv.notices import notify
 from strategy.rules import Rules
 
 if TYPE_CHECKING:
@@ -23,6 +33,7 @@ __all__ = [
     "open_engine",
     "open_seated",
     "share_features",
+    "suited_engine",
 ]
 
 
@@ -56,7 +67,8 @@ def open_engine(
 ) -> Engine:
     """An engine that keeps its working arrays within `memory` bytes, by default on all cores."""
     check_choice(engine, device)
-    device = "cpu" if device == "auto" else device
+    if device == "auto":
+        device = "cuda" if engine == "triton" and not interprets_triton() else "cpu"
     if engine == "auto":
         engine = "numba" if device == "cpu" else "torch"
     _check_columns(rules, candles)
@@ -67,6 +79,8 @@ def open_engine(
 
     try:
         find_device(device)
+        if suited_engine(rules, engine) == "triton":
+            return _triton_engine(rules, candles, device, memory, None)
     except DeviceError as error:  # with no search to carry on, this is a wrong option
         raise InputError(str(error)) from None
     return TorchEngine(rules, candles, device=device, threads=threads, memory=memory)
@@ -75,10 +89,10 @@ def open_engine(
 def share_features(rules: Rules, candles: Candles, seat: Seat) -> object | None:
     """What all individuals share, built on the seat's device, as host arrays for `open_seated`.
 
-    The device's memory is given back. The numba engine has nothing worth sending.
+    The device's memory is given back. Only the torch engine has anything worth sending.
     """
     _check_columns(rules, candles)
-    if seat.engine == "numba":
+    if seat.engine != "torch":
         return None
     with closing(_torch_engine(rules, candles, seat, None)) as engine:
         return engine.shared_on_host()
@@ -89,7 +103,23 @@ def open_seated(rules: Rules, candles: Candles, seat: Seat, shared: object | Non
     _check_columns(rules, candles)
     if seat.engine == "numba":
         return _numba_engine(rules, candles, seat.threads, seat.memory)
+    if suited_engine(rules, seat.engine) == "triton":
+        return _triton_engine(rules, candles, seat.device, seat.memory, seat.visible)
     return _torch_engine(rules, candles, seat, shared)
+
+
+def suited_engine(rules: Rules, engine: str) -> str:
+    """The engine that was named, or torch, with a notice, for a graph that triton cannot take."""
+    if engine == "triton":
+        from backtest.compiler.plan import plan
+        from backtest.triton_engine.codegen import UnsuitedError, generate
+
+        try:
+            generate(plan(rules.sides, fused=True))
+        except UnsuitedError as error:
+            notify(f"{rules.name} runs on the torch engine, not on triton: {error}.")
+            return "torch"
+    return engine
 
 
 def _numba_engine(rules: Rules, candles: Candles, threads: int | None, memory: int) -> Engine:
@@ -112,6 +142,15 @@ def _torch_engine(rules: Rules, candles: Candles, seat: Seat, shared: Any) -> "T
         visible=seat.visible,
         shared=shared,
     )
+
+
+def _triton_engine(
+    rules: Rules, candles: Candles, device: str, memory: int, visible: str | None
+) -> Engine:
+    check_triton()
+    from backtest.triton_engine.engine import TritonEngine
+
+    return TritonEngine(rules, candles, device=device, memory=memory, visible=visible)
 
 
 def _check_columns(rules: Rules, candles: Candles) -> None:

@@ -172,7 +172,7 @@ def buy_and_hold(candles: Candles, window: Window, costs: Costs) -> Result:
 
 def _choose_seat(engine: str, device: str, fallback: bool) -> tuple[Seat | None, Fallback | None]:
     """Where one backtest runs. None is numba: the authority, and the quickest for so little."""
-    if engine != "torch" and device in ("auto", "cpu"):
+    if engine in ("auto", "numba") and device in ("auto", "cpu"):
         return None, None
     hardware = find_hardware(engine=engine, device=device)
     try:

@@ -7,11 +7,13 @@ from backtest import nvidia
 from backtest.devices import (
     DEFAULT_MEMORY,
     GB,
+    TRITON_NEEDS_CUDA,
     DeviceError,
     Gpu,
     Hardware,
     Seat,
     check_choice,
+    interprets_triton,
     widest,
 )
 from ohlcv.errors import InputError
@@ -48,12 +50,15 @@ def plan_seats(
     if not worker_memory > 0:
         raise InputError("The memory of a worker must be above 0.")
     if engine != "numba":
-        for kind in ("cuda", "mps"):
+        for kind in ("cuda",) if engine == "triton" else ("cuda", "mps"):
             gpus = [gpu for gpu in hardware.gpus if gpu.kind == kind]
             if gpus and device in ("auto", kind):
-                return _on_gpus(gpus, hardware.cores, workers, int(worker_memory))
+                name = "torch" if engine == "auto" else engine
+                return _on_gpus(name, gpus, hardware.cores, workers, int(worker_memory))
     if device not in ("auto", "cpu"):
         raise DeviceError(_why_missing(device, hardware))
+    if engine == "triton" and not interprets_triton():
+        raise DeviceError(f"{TRITON_NEEDS_CUDA} {_why_missing('cuda', hardware)}")
     return _on_cpu("numba" if engine == "auto" else engine, hardware.cores, workers or 1)
 
 
@@ -63,7 +68,7 @@ def _on_cpu(engine: str, cores: int, workers: int) -> Seating:
     return Seating(tuple(seats), pool=workers > 1)
 
 
-def _on_gpus(gpus: list[Gpu], cores: int, workers: int | None, need: int) -> Seating:
+def _on_gpus(engine: str, gpus: list[Gpu], cores: int, workers: int | None, need: int) -> Seating:
     room = {gpu: max(0, gpu.free - RESERVE) // need for gpu in gpus}
     limits = "; ".join(
         f"{gpu.name} has {_gb(gpu.free)} free, which is room for {room[gpu]}" for gpu in gpus
@@ -74,7 +79,8 @@ def _on_gpus(gpus: list[Gpu], cores: int, workers: int | None, need: int) -> Sea
             f"The GPU is too full for one worker: {limits}. Close what else is using it, or "
             "lower --worker-vram-gb."
         )
-    wanted = workers or cores
+    # One launch of the fused kernel can fill a card, and a second worker would only wait for it.
+    wanted = workers or (sum(map(bool, room.values())) if engine == "triton" else cores)
     count = min(wanted, capacity, cores)
     note = None
     if count < wanted:
@@ -89,7 +95,7 @@ def _on_gpus(gpus: list[Gpu], cores: int, workers: int | None, need: int) -> Sea
     for gpu, threads in zip(taken, _threads(cores, count), strict=True):
         share = (gpu.free - RESERVE) // sharers[gpu]
         memory = max(share - _OVERHEAD, share // 4)
-        seats.append(Seat("torch", gpu.kind, gpu.visible, threads, memory, widest(gpu.kind)))
+        seats.append(Seat(engine, gpu.kind, gpu.visible, threads, memory, widest(gpu.kind)))
     return Seating(tuple(seats), pool=workers != 1, note=note)
 
 

@@ -331,7 +331,8 @@ def _describe_gene(gene: Domain) -> dict[str, Any]:
 
 def _versions(version: str, engine: str) -> dict[str, str]:
     versions = {"evobt": version, "python": platform.python_version()}
-    for name in sorted({"deap", "numba", "numpy", "pandas", engine}):
+    engines = {"torch", "triton"} if engine == "triton" else {engine}  # torch makes its tables
+    for name in sorted({"deap", "numba", "numpy", "pandas", *engines}):
         with suppress(metadata.PackageNotFoundError):
             versions[name] = metadata.version(name)
     return versions

@@ -35,7 +35,10 @@ class Check:
 def check_devices(
     hardware: Hardware, acceleration: Acceleration, rules: Rules, candles: Candles
 ) -> Iterator[Check]:
-    """Each engine on the CPU, then torch on each GPU. One that fails does not stop the rest."""
+    """Each engine on the CPU, then torch on each GPU, and triton too if it is the chosen engine.
+
+    One that fails does not stop the rest.
+    """
     window = find_window(candles, rules.warmup, None, None)
     population = sample_population(rules.genes, rules.constraints)
 
@@ -47,7 +50,10 @@ def check_devices(
 
     expected, _, _ = score(fastest_on_cpu(hardware))
     places: list[tuple[str, Gpu | None]] = [("numba", None), ("torch", None)]
-    for engine, gpu in [*places, *(("torch", gpu) for gpu in hardware.gpus)]:
+    places += [("torch", gpu) for gpu in hardware.gpus]
+    if acceleration.engine == "triton":
+        places += [("triton", gpu) for gpu in hardware.gpus if gpu.kind == "cuda"]
+    for engine, gpu in places:
         device, name = (gpu.kind, gpu.name) if gpu else ("cpu", "CPU")
         check = Check(engine=engine, device=device, name=name, passed=False, detail="")
         try:

@@ -125,7 +125,7 @@ _COSTS = _Group(
 )
 Costs = Annotated[None, _COSTS]
 
-Engine = Annotated[str | None, _flag("--engine", "NAME", "auto, numba or torch.", "auto")]
+Engine = Annotated[str | None, _flag("--engine", "NAME", "auto, numba, torch or triton.", "auto")]
 Device = Annotated[str | None, _flag("--device", "NAME", "auto, cuda, mps or cpu.", "auto")]
 Fallback = Annotated[
     bool | None,

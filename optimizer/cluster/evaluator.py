@@ -13,6 +13,7 @@ from typing import NamedTuple
 import numpy as np
 
 from backtest.costs import Costs
+from backtest.engine import suited_engine
 from backtest.metrics import METRICS
 from backtest.seats import Seating
 from ohlcv.candles import Candles, Floats, Integers
@@ -44,6 +45,8 @@ def open_on_cluster(
     def start(seating: Seating) -> Evaluator:
         return ClusterEvaluator(rules, costs, seating, acceleration)
 
+    # No node reports its engine back, so this is settled here.
+    acceleration = replace(acceleration, engine=suited_engine(rules, acceleration.engine))
     with connect(address):
         seating = plan_cluster(acceleration)
         if seating.note:
@@ -97,7 +100,8 @@ class ClusterEvaluator:
         lines = [line_up(job.population, self._genes) for job in jobs]
         bars = [job.window.last + 1 for job in jobs]
         cells = int(np.dot(sizes, bars))
-        batches = Batches(sizes, bars, self.workers, self._pace.expect(cells))
+        whole = self.engine == "triton"
+        batches = Batches(sizes, bars, self.workers, self._pace.expect(cells), whole=whole)
         slices = [
             [(job, lines[job][places]) for job, places in pieces or ()]
             for pieces in takewhile(bool, map(batches.take, cycle(range(self.workers))))

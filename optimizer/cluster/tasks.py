@@ -37,12 +37,13 @@ def plan_cluster(acceleration: Acceleration) -> Seating:
     if device == "mps":
         raise InputError("Ray cannot hand out Apple's GPUs. On a cluster, give --device cpu.")
     if device == "auto":
-        device = "cuda" if engine != "numba" and _room("cuda") else "cpu"
+        on_gpu = engine == "triton" or (engine != "numba" and _room("cuda"))
+        device = "cuda" if on_gpu else "cpu"
     if not (room := _room(device)):
         if device == "cuda":
             raise InputError(
                 f"No node of the cluster at {where} offers a GPU and a core. Start one that does, "
-                "or give --device cpu."
+                f"or give {'--engine numba ' * (engine == 'triton')}--device cpu."
             )
         raise InputError(f"No node of the cluster at {where} offers a core. Start one that does.")
     if engine == "auto":

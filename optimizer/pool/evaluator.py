@@ -98,7 +98,8 @@ class PoolEvaluator:
             return results
         lines = [line_up(job.population, self._genes) for job in jobs]
         bars = [job.window.last + 1 for job in jobs]
-        batches = Batches(sizes, bars, self.workers, self._pace.expect(int(np.dot(sizes, bars))))
+        seconds = self._pace.expect(int(np.dot(sizes, bars)))
+        batches = Batches(sizes, bars, self.workers, seconds, whole=self.engine == "triton")
 
         def work(place: int, member: Member) -> None:
             loadings = {name: (s.loadings[place], s.bars) for name, s in needed.items()}

@@ -47,11 +47,20 @@ class Batches:
     """The work of one call, for several threads to take from."""
 
     def __init__(
-        self, sizes: Sequence[int], bars: Sequence[int], workers: int, seconds: float
+        self,
+        sizes: Sequence[int],
+        bars: Sequence[int],
+        workers: int,
+        seconds: float,
+        *,
+        whole: bool = False,
     ) -> None:
-        """Each job has `sizes` individuals on `bars` bars. One worker would need `seconds`."""
+        """Each job has `sizes` individuals on `bars` bars. One worker would need `seconds`.
+
+        `whole` gives each worker one batch, for an engine on which half of one takes as long.
+        """
         halvings = int(np.log2(np.clip(seconds / workers / SHORTEST, 1, 2**MOST_HALVINGS)))
-        ends = [*(1 - 0.5 ** np.arange(halvings + 1)), 1]
+        ends = [0, 1] if whole else [*(1 - 0.5 ** np.arange(halvings + 1)), 1]
         cells = np.repeat(np.asarray(bars, dtype=np.float64), sizes)
         middles = (np.cumsum(cells) - cells / 2) / cells.sum() * workers
         starts = np.cumsum([0, *sizes])

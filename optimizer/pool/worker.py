@@ -25,7 +25,7 @@ class Worker:
 
     def open(self, rules: Rules, costs: Costs, seat: Seat) -> None:
         self._rules, self._costs, self._seat = rules, costs, seat
-        if seat.engine == "torch":
+        if seat.engine != "numba":
             import_module("torch")  # takes seconds, so do it while the parent builds the features
 
     def load(self, parcel: Parcel, shared: object | None) -> WorkerReport:

@@ -1,0 +1,118 @@
+"""What generated code calls: reads of memory, smoothers and probes."""
+
+from typing import NamedTuple
+
+import triton
+import triton.language as tl
+
+BLOCK = tl.constexpr(32)  # bars in each row of a summary
+_AT_ONCE = tl.constexpr(4)  # rows that a probe asks memory for before it waits
+
+
+class Memory(NamedTuple):
+    """Where a lane's numbers are. Lanes lie side by side, so that a warp reads them together."""
+
+    scalars: tl.tensor  # the lane's first; the next is `count` further on
+    columns: tl.tensor  # likewise: its column in each table, and then in each summary
+    count: tl.tensor
+    tables: tl.tensor  # a row for each bar
+    width: tl.tensor
+    summaries: tl.tensor  # a row for each block
+    summary_width: tl.tensor
+
+
+@triton.jit
+def any_of(lanes: tl.tensor) -> tl.tensor:
+    return tl.max(lanes.to(tl.int32), axis=0) > 0
+
+
+@triton.jit
+def smooth(
+    x: tl.tensor,
+    n: tl.tensor,
+    seen: tl.tensor,
+    lag: tl.tensor,
+    latest: tl.tensor,
+    wilder: tl.constexpr,
+) -> tl.tuple:
+    """The mean at this bar, and the state for the next, as in the numba engine's `smoothing`."""
+    present = x == x
+    seen += present.to(tl.float64)
+    if wilder:
+        span = tl.minimum(seen, n)
+        keep = (span - 1) / span
+    else:
+        keep = (n - 1) / (n + 1)
+    lag = tl.where(present & (seen > 1), keep * (lag + (latest - x)), lag)
+    return tl.where(seen >= n, x + lag, float("nan")), seen, lag, tl.where(present, x, latest)
+
+
+@triton.jit
+def _add_bars(
+    table: tl.tensor,
+    width: tl.tensor,
+    begin: tl.tensor,
+    count: tl.tensor,
+    level: tl.tensor,
+    sums: tl.tuple,
+) -> tl.tuple:
+    total, squares = sums
+    most = tl.max(count, axis=0)
+    done = 0  # on a line of its own, or the interpreter leaves it a plain number
+    while done < most:
+        for step in tl.static_range(_AT_ONCE):
+            at, inside = table + (begin + done + step) * width, done + step < count
+            distance = tl.where(inside, tl.load(at, inside, 0) - level, 0.0)
+            total += distance
+            squares += distance * distance
+        done += _AT_ONCE
+    return total, squares
+
+
+@triton.jit
+def _add_blocks(
+    summary: tl.tensor,
+    width: tl.tensor,
+    begin: tl.tensor,
+    count: tl.tensor,
+    level: tl.tensor,
+    sums: tl.tuple,
+) -> tl.tuple:
+    total, squares = sums
+    most = tl.max(count, axis=0)
+    done = 0  # on a line of its own, or the interpreter leaves it a plain number
+    while done < most:
+        for step in tl.static_range(_AT_ONCE):
+            at, inside = summary + (begin + done + step) * width, done + step < count
+            offset = tl.where(inside, tl.load(at, inside, 0) - level, 0.0)
+            inner = tl.load(at + 1, inside, 0)
+            outer = inner + BLOCK * offset
+            total += outer
+            squares += tl.load(at + 2, inside, 0) + offset * (inner + outer)
+        done += _AT_ONCE
+    return total, squares
+
+
+@triton.jit
+def moments_at(
+    memory: Memory,
+    table: tl.tensor,
+    summary: tl.tensor,
+    t: tl.tensor,
+    n: tl.tensor,
+    wanted: tl.tensor,
+) -> tl.tuple:
+    """The mean and deviation of the n values that end at bar t, as in numba's `probes`."""
+    level = tl.load(table + t * memory.width)
+    begin, end = t + 1 - n, t + 1
+    first = (begin + BLOCK - 1) // BLOCK
+    last = tl.maximum(first, end // BLOCK)
+    head = tl.where(wanted, tl.minimum(first * BLOCK, end) - begin, 0)
+    body, tail = tl.where(wanted, last - first, 0), tl.where(wanted, end - last * BLOCK, 0)
+    sums = tl.zeros_like(level), tl.zeros_like(level)
+    sums = _add_bars(table, memory.width, begin, head, level, sums)
+    sums = _add_blocks(summary, memory.summary_width, first, body, level, sums)
+    total, squares = _add_bars(table, memory.width, last * BLOCK, tail, level, sums)
+    shift = total / n.to(tl.float64)
+    excess = squares - total * shift
+    return level + shift, tl.sqrt(tl.where(excess < 0, 0.0, excess) / n.to(tl.float64))
