@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run setup test lint bench
+.PHONY: run setup test lint bench gpu
 
 run: setup
 	$(BIN)/python cli.py optimize $(ARGS)
@@ -21,6 +21,9 @@ lint: setup
 
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
+
+gpu: setup
+	$(BIN)/python -m benchmarks.gpu $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \

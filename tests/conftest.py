@@ -1,7 +1,10 @@
 """What all tests share: the real data, the `gpu` marker, and a clean environment."""
 
 import os
+import sys
+from collections import Counter
 from contextlib import chdir
+from importlib import import_module
 from pathlib import Path
 from tempfile import mkdtemp
 
@@ -21,14 +24,37 @@ def pytest_configure():
     os.environ["EVOBT_CACHE_DIR"] = str(ROOT / ".engine_cache")
     # Test processes share the cores, and torch's idle threads would spin on them.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ["TRITON_CACHE_DIR"] = str(ROOT / ".engine_cache" / "triton")
+    if not _has_cuda():  # Triton reads this as it is imported
+        os.environ["TRITON_INTERPRET"] = "1"
+
+
+def pytest_collection_modifyitems(config, items):
+    """Triton's interpreter is slow, so it takes a table on one side only: each in turn."""
+    if "TRITON_INTERPRET" not in os.environ:
+        return
+    seen, spared = Counter(), set()
+    for item in items:
+        side = item.callspec.params.get("side") if hasattr(item, "callspec") else None
+        if side and item.get_closest_marker("triton"):
+            seen[side] += 1
+            if seen[side] % 2 == (side == "short"):
+                spared.add(item)
+    config.hook.pytest_deselected(items=list(spared))
+    items[:] = [item for item in items if item not in spared]
 
 
 def pytest_runtest_setup(item):
-    if item.get_closest_marker("gpu"):
-        import torch
+    if item.get_closest_marker("gpu") and not _has_cuda():
+        pytest.skip("needs a CUDA device")
+    if item.get_closest_marker("triton") and sys.platform != "linux":
+        pytest.skip("Triton is made for Linux")
 
-        if not torch.cuda.is_available():
-            pytest.skip("needs a CUDA device")
+
+def _has_cuda():
+    from backtest import nvidia
+
+    return nvidia.has_driver() and import_module("torch").cuda.is_available()
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -42,6 +68,12 @@ def _scratch(tmp_path_factory):
 @pytest.fixture(autouse=True)
 def _work_in_an_empty_folder(_scratch, monkeypatch):
     monkeypatch.chdir(mkdtemp(dir=_scratch))
+
+
+@pytest.fixture(autouse=True)
+def _hasten_triton(request, monkeypatch):
+    if request.node.get_closest_marker("triton") and "TRITON_INTERPRET" in os.environ:
+        import_module("tests.backtest.interpreting").hasten(monkeypatch)
 
 
 @pytest.fixture(scope="session")

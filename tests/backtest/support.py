@@ -10,6 +10,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from backtest.costs import Costs
+from backtest.devices import interprets_triton
 from backtest.engine import open_engine
 from backtest.metrics import derive_metrics
 from backtest.result import run_backtest
@@ -21,6 +22,15 @@ from strategy.base import Strategy, trace
 
 ENGINES = ("numba", "torch")
 every_engine = pytest.mark.parametrize("engine", ENGINES)
+
+# Without a card, triton is interpreted, and so slow that it runs only the tests of a few candles.
+TRITON_DEVICE = "cpu" if interprets_triton() else "cuda"
+with_triton = pytest.mark.parametrize(
+    "engine", [*ENGINES, pytest.param("triton", marks=pytest.mark.triton)]
+)
+every_gpu_engine = pytest.mark.parametrize(
+    "engine", ["torch", pytest.param("triton", marks=pytest.mark.triton)]
+)
 
 FREE = Costs(fee_bp=0, slippage_bp=0)
 NEW_YEAR = 19723 * DAY  # 2024-01-01
@@ -47,8 +57,12 @@ def backtest(engine, rules, candles, params=None, *, start=None, end=None, costs
     """One backtest, whose metrics must be the ones that a search would have been given."""
     individual = rules.encode(params or {})
     window = find_window(candles, rules.pinned(individual).warmup, start, end)
-    opened = open_engine(rules, candles, engine=engine, device="cpu")
+    device = TRITON_DEVICE if engine == "triton" else "cpu"
+    opened = open_engine(rules, candles, engine=engine, device=device)
     result = run_backtest(opened, rules, candles, individual, window, costs)
+    assert result.engine == engine
+    if (engine, device) == ("triton", "cpu"):  # a score would interpret the same lines again
+        return result
     scores = derive_metrics(opened.score(individual[None], window, costs), candles, window, costs)
     replayed = np.array(list(result.metrics.values()), dtype=np.float64)
     np.testing.assert_allclose(scores[0], replayed, rtol=1e-9, atol=1e-13)

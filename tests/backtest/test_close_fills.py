@@ -4,7 +4,7 @@ import pytest
 
 from backtest.costs import Costs
 from tests.backtest.managed_tables import run_managed
-from tests.backtest.support import every_engine
+from tests.backtest.support import with_triton
 from tests.backtest.tables import run_table, trade_rows
 
 every_side = pytest.mark.parametrize("side", ["long", "short"])
@@ -49,7 +49,7 @@ def assert_trade(result, side, trade):
     assert trade_rows(result) == [expected]
 
 
-@every_engine
+@with_triton
 @every_side
 @pytest.mark.parametrize("name", EXITS)
 def test_stops_and_targets_alone_fill_at_the_close(engine, side, name):
@@ -58,7 +58,7 @@ def test_stops_and_targets_alone_fill_at_the_close(engine, side, name):
     assert_trade(run_managed(engine, lines, side, costs=FREE), side, trade)
 
 
-@every_engine
+@with_triton
 @every_side
 @pytest.mark.parametrize("name", MANAGED)
 def test_an_order_reached_inside_a_bar_fills_at_its_close(engine, side, name):
@@ -66,7 +66,7 @@ def test_an_order_reached_inside_a_bar_fills_at_its_close(engine, side, name):
     assert_trade(run_managed(engine, lines, side, costs=FREE, **options), side, trade)
 
 
-@every_engine
+@with_triton
 @every_side
 def test_makers_and_takers_stay_what_they_were(engine, side):
     def terms(lines, options):
@@ -81,7 +81,7 @@ def test_makers_and_takers_stay_what_they_were(engine, side):
     assert taken == pytest.approx((entry, leaving, 0.005 * (entry + leaving)))
 
 
-@every_engine
+@with_triton
 @every_side
 @pytest.mark.parametrize(("close", "received"), [(110, None), (102.5, 102), (99, 99)])
 def test_a_marketable_target_slips_to_its_limit_or_the_close(engine, side, close, received):

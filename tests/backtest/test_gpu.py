@@ -16,7 +16,7 @@ from backtest.seats import plan_seats
 from ohlcv.clock import format_instant
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
-from tests.backtest.support import read_golden
+from tests.backtest.support import every_gpu_engine, read_golden
 from tests.backtest.test_golden import GOLDEN
 from tests.backtest.test_torch_engine import MEGABYTE, every_strategy, problem
 
@@ -37,8 +37,9 @@ def limit_memory():
     torch.cuda.set_per_process_memory_fraction(1.0)
 
 
+@every_gpu_engine
 @pytest.mark.parametrize("name", GOLDEN)
-def test_golden_backtest_is_reproduced_on_cuda(shared, name):
+def test_golden_backtest_is_reproduced_on_cuda(shared, name, engine):
     golden, candles = read_golden(shared, name)
     rules = trace(BUILT_IN[golden["strategy"]], candles.bar_length)
     result = backtest_individual(
@@ -48,10 +49,10 @@ def test_golden_backtest_is_reproduced_on_cuda(shared, name):
         start=golden["from"],
         end=golden["to"],
         costs=Costs(golden["fee_bp"], golden["slippage_bp"]),
-        engine="torch",
+        engine=engine,
         device="cuda",
     )
-    assert result.device == "cuda"
+    assert (result.engine, result.device) == (engine, "cuda")
     assert [
         (t.side, format_instant(t.entry_time.value), format_instant(t.exit_time.value), t.reason)
         for t in result.trades.itertuples()
@@ -60,14 +61,16 @@ def test_golden_backtest_is_reproduced_on_cuda(shared, name):
     assert metrics == pytest.approx(golden["metrics"], rel=1e-8, abs=0)
 
 
+@every_gpu_engine
 @every_strategy
-def test_a_score_on_cuda_is_the_same_to_the_bit_whatever_the_batch(seat, name):
+def test_a_score_on_cuda_is_the_same_to_the_bit_whatever_the_batch(seat, name, engine):
+    seat = replace(seat, engine=engine)
     rules, candles, population, window = problem(name, 20_001, 65)
     whole = open_seated(rules, candles, seat).score(population, window, Costs())
     sent = share_features(rules, candles, seat)
     for memory in (seat.memory, 64 * MEGABYTE, 0):
-        engine = open_seated(rules, candles, replace(seat, memory=memory), sent)
-        assert engine.score(population[::-1], window, Costs())[::-1].tobytes() == whole.tobytes()
+        opened = open_seated(rules, candles, replace(seat, memory=memory), sent)
+        assert opened.score(population[::-1], window, Costs())[::-1].tobytes() == whole.tobytes()
 
 
 def test_really_running_out_of_memory_halves_the_batch(seat, limit_memory):

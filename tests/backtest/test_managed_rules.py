@@ -8,10 +8,10 @@ import pytest
 from backtest.costs import Costs
 from ohlcv.clock import DAY
 from tests.backtest.managed_tables import run_managed
-from tests.backtest.support import NEW_YEAR, every_engine
+from tests.backtest.support import NEW_YEAR, with_triton
 from tests.backtest.tables import opposite, trade_rows
 
-pytestmark = [every_engine, pytest.mark.parametrize("side", ["long", "short"])]
+pytestmark = [with_triton, pytest.mark.parametrize("side", ["long", "short"])]
 
 STOPS, LIMITS = ("enter_stop",) * 2, ("enter_limit",) * 2
 
@@ -465,7 +465,7 @@ def test_a_stop_loses_the_risk_as_measured_from_the_order(engine, side):
 
 
 def test_breaking_even_at_any_size_is_no_win_and_no_loss(engine, side):
-    prices = [97.58439881316224 + 0.37 * step for step in range(40)]
+    prices = [97.58439881316224 + 0.37 * step for step in range(8 if engine == "triton" else 40)]
     lines = [
         line
         for step, price in enumerate(prices)

@@ -25,6 +25,7 @@ from optimizer.evaluator import Job
 from optimizer.pool import PoolEvaluator, WorkerError
 from optimizer.pool.process import THREAD_COUNTS
 from optimizer.series import series_key
+from tests.backtest.support import every_gpu_engine
 from tests.optimizer import pools
 from tests.optimizer.pools import (
     BARS,
@@ -117,13 +118,14 @@ def test_a_worker_inherits_no_memory(pool):
 
 
 @pytest.mark.gpu
-def test_a_worker_can_use_cuda_after_its_parent_has():
+@every_gpu_engine
+def test_a_worker_can_use_cuda_after_its_parent_has(engine):
     import torch
 
     torch.ones(1, device="cuda")
-    with closing(PoolEvaluator(RULES, COSTS, [seat("torch", device="cuda")])) as pool:
+    with closing(PoolEvaluator(RULES, COSTS, [seat(engine, device="cuda")])) as pool:
         [got] = pool.score([Job(pool.load(CANDLES), WINDOW, draw(8))])
-        assert pool.device == "cuda"
+        assert (pool.engine, pool.device) == (engine, "cuda")
     np.testing.assert_allclose(got, in_process(CANDLES, draw(8)), rtol=1e-9)
 
 

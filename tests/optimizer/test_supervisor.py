@@ -24,6 +24,7 @@ from optimizer.space import Space
 from optimizer.trials import Trials
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
+from tests.backtest.support import every_gpu_engine
 from tests.optimizer.fake_gpu import CPU_ONLY_TORCH, FakeGpu, card, show_hardware
 
 BARS = load("demo:noise").iloc[:3000]
@@ -255,6 +256,8 @@ def test_evaluate_says_float32_and_a_backtest_never_is(monkeypatch):
 
 
 @pytest.mark.gpu
-def test_a_real_gpu_passes_its_check_and_is_used():
-    run = search(workers=None, fallback=False)
+@every_gpu_engine
+def test_a_real_gpu_passes_its_check_and_is_used(engine):
+    run = search(engine=engine, workers=None, fallback=False)
+    assert run.engine == engine
     assert {report["device"] for report in run.worker_reports} == {"cuda"}

@@ -1,0 +1,50 @@
+"""The registers and spills of each strategy's Triton kernel. It needs no card."""
+
+import argparse
+import re
+import subprocess
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+import triton
+
+from backtest.compiler.plan import plan
+from backtest.triton_engine.compiling import compile_for, is_interpreted
+from benchmarks.tables import print_table
+from strategy.base import trace
+from strategy.builtin import BUILT_IN
+from strategy.loader import load_strategy
+
+CAPABILITIES = (75, 86, 90)
+EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))
+QUARTER_HOUR = 900 * 10**9
+
+
+def usage(cubin: bytes) -> tuple[int, int]:
+    """A lane's registers, and the bytes of stack that the rest is spilled to."""
+    with TemporaryDirectory() as folder:
+        path = Path(folder, "kernel.cubin")
+        path.write_bytes(cubin)
+        command = [triton.knobs.nvidia.cuobjdump.path, "-res-usage", path]
+        found = re.search(r"REG:(\d+) STACK:(\d+)", subprocess.check_output(command, text=True))
+    return int(found[1]), int(found[2])
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--capabilities", nargs="+", type=int, default=CAPABILITIES)
+    capabilities = parser.parse_args().capabilities
+    if is_interpreted():
+        parser.error("nothing is compiled while TRITON_INTERPRET is set")
+    examples = {path.stem: load_strategy(str(path)).strategy for path in EXAMPLES}
+    rows = []
+    for name, strategy in {**BUILT_IN, **examples}.items():
+        fused = plan(trace(strategy, QUARTER_HOUR).sides, fused=True)
+        used = (usage(compile_for(fused, capability)) for capability in capabilities)
+        rows.append([f"`{name}`", *(f"{registers} / {stack}" for registers, stack in used)])
+    header = ["Strategy", *(f"{capability / 10:.1f}" for capability in capabilities)]
+    print_table(f"Registers / bytes spilled, with Triton {triton.__version__}", header, rows)
+
+
+if __name__ == "__main__":
+    main()
