@@ -51,7 +51,14 @@ _script_calls: ContextVar[list[_ScriptReached] | None] = ContextVar("script_call
 def stop_if_loading(function: str) -> None:
     """End a strategy file that calls this public function while it is being loaded."""
     if (calls := _script_calls.get()) is not None:
-        calls.append(_ScriptReached(function, first_site(traceback.walk_stack(sys._getframe(2)))))
+        caller = sys._getframe(1)
+        package = caller.f_globals["__package__"]  # whose own frames are not the script's
+        outside = (
+            (frame, line)
+            for frame, line in traceback.walk_stack(caller)
+            if frame.f_globals.get("__package__") != package
+        )
+        calls.append(_ScriptReached(function, first_site(outside)))
         raise calls[-1]
 
 
