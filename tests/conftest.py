@@ -1,6 +1,7 @@
 """What all tests share: the real data, the `gpu` marker, and a clean environment."""
 
 import os
+import signal
 import sys
 from collections import Counter
 from contextlib import chdir
@@ -24,6 +25,8 @@ def pytest_configure():
     os.environ["EVOBT_CACHE_DIR"] = str(ROOT / ".engine_cache")
     # Test processes share the cores, and torch's idle threads would spin on them.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    # A shell's background job ignores Ctrl-C, and so would every program that a test starts.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ["TRITON_CACHE_DIR"] = str(ROOT / ".engine_cache" / "triton")
     if not _has_cuda():  # Triton reads this as it is imported
         os.environ["TRITON_INTERPRET"] = "1"
