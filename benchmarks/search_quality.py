@@ -25,9 +25,9 @@ from backtest.devices import GB, Seat
 from benchmarks.workloads import last_bars
 from ohlcv.candles import Candles, Floats
 from ohlcv.source import open_candles
+from optimizer.aims.limits import COLUMN
 from optimizer.evaluator import Job, LocalEvaluator
 from optimizer.genetic import GeneticSearch
-from optimizer.limits import COLUMN
 from optimizer.options import SearchOptions
 from optimizer.space import Space
 from optimizer.splitting import split_symbols

@@ -32,16 +32,16 @@ from ohlcv.others import note_coverage
 from ohlcv.source import DataSpec, load, open_candles
 from optimizer import checks
 from optimizer.evaluator import Job, open_evaluator
-from optimizer.folder import check_folder
 from optimizer.genetic import GeneticSearch
-from optimizer.keeping import Keeper
 from optimizer.live import Search
 from optimizer.options import Acceleration, Aims, SearchOptions
 from optimizer.overrides import override_genes
+from optimizer.plan import Origin, Plan
 from optimizer.population import encode_population
 from optimizer.progress import Progress
 from optimizer.run import Run
-from optimizer.store import Origin, Plan
+from optimizer.store.folder import check_folder
+from optimizer.store.keeping import Keeper
 from optimizer.tuning import choose_seed, hold_out
 from optimizer.warming import Source, read_winners, warm_up
 from strategy.builtin import DEFAULT

@@ -23,8 +23,8 @@ from ohlcv.store import stored_bars
 from optimizer.front import read_front
 from optimizer.members import studied_member
 from optimizer.options import Aims
-from optimizer.restoring import restore_rules, restore_study
-from optimizer.store import StoredRun, read_run
+from optimizer.store.reading import StoredRun, read_run
+from optimizer.store.restoring import restore_rules, restore_study
 from optimizer.study import Study
 from strategy.base import trace
 from strategy.loader import Loaded, StrategySpec, load_strategy

@@ -8,7 +8,7 @@ from typing import Any
 
 from evobt.commands.shell import command_line
 from optimizer.options import SearchOptions, list_aims
-from optimizer.store import StoredRun
+from optimizer.store.reading import StoredRun
 
 
 def repeat_command(run: StoredRun) -> str | None:

@@ -16,17 +16,19 @@ from evobt.preparing import Data, Symbols, check_progress
 from evobt.reopening import reopen_inputs
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting, notify
-from optimizer.checkpoints import state_of
-from optimizer.folder import PLAN
 from optimizer.genetic import GeneticSearch
-from optimizer.keeping import Keeper
 from optimizer.live import Search
 from optimizer.options import Acceleration, Aims, SearchOptions
+from optimizer.plan import Origin, Plan
 from optimizer.progress import Progress
-from optimizer.restoring import restore_search, restore_study
 from optimizer.run import Run
 from optimizer.splitting import Part
-from optimizer.store import NewerFormatError, Origin, Plan, StoredRun, read_plan, read_run
+from optimizer.store.checkpoints import state_of
+from optimizer.store.folder import PLAN
+from optimizer.store.format import NewerFormatError
+from optimizer.store.keeping import Keeper
+from optimizer.store.reading import StoredRun, read_plan, read_run
+from optimizer.store.restoring import restore_search, restore_study
 from strategy.loader import StrategySpec, stop_if_loading
 
 

@@ -17,11 +17,11 @@ from evobt.report import leave_report, report_path
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting, notify
 from optimizer.evaluator import choose_seating
-from optimizer.locking import locked
 from optimizer.members import studied_member
 from optimizer.options import Acceleration, Aims
 from optimizer.run import Run, study_of
-from optimizer.store import read_run
+from optimizer.store.locking import locked
+from optimizer.store.reading import read_run
 from optimizer.study import Study
 from optimizer.validation.journal import Journal
 from optimizer.validation.looks import Looks, find_looks

@@ -28,8 +28,8 @@ from backtest.metrics import METRICS
 from ohlcv.candles import Floats
 from ohlcv.errors import InputError, NoResultError
 from ohlcv.notices import notify
+from optimizer.aims.objective import OBJECTIVES, by_symbol
 from optimizer.breeding import Breeder, drawing_from
-from optimizer.objective import OBJECTIVES, by_symbol
 from optimizer.options import Aims, SearchOptions, list_aims
 from optimizer.progress import Ending
 from optimizer.space import Space, keys

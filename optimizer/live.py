@@ -14,12 +14,12 @@ from ohlcv.errors import InputError, NoResultError
 from ohlcv.notices import collecting, notify
 from optimizer.evaluator import open_evaluator
 from optimizer.genetic import GeneticSearch
-from optimizer.keeping import Keeper
 from optimizer.options import Acceleration
+from optimizer.plan import Plan
 from optimizer.progress import Progress
 from optimizer.rechecking import check_unchanged
 from optimizer.run import Run
-from optimizer.store import Plan
+from optimizer.store.keeping import Keeper
 from optimizer.trials import Trials
 from optimizer.tuning import Stepper, conclude
 

@@ -10,7 +10,7 @@ from ohlcv.notices import notify
 from optimizer.front import Front, needed, read_front
 
 if TYPE_CHECKING:
-    from optimizer.store import StoredRun
+    from optimizer.store.reading import StoredRun
     from optimizer.study import Study
 
 FOLDER = "members"

@@ -11,11 +11,11 @@ from backtest.seats import WORKER_MEMORY
 from features.domain import Domain
 from ohlcv.errors import InputError
 from optimizer import checks
+from optimizer.aims.formula import ObjectiveFunction, as_formula
+from optimizer.aims.limits import parse_limit
+from optimizer.aims.objective import COMBINES, OBJECTIVES, Objective
+from optimizer.aims.tradeoff import Tradeoff
 from optimizer.cluster.address import split_address
-from optimizer.formula import ObjectiveFunction, as_formula
-from optimizer.limits import parse_limit
-from optimizer.objective import COMBINES, OBJECTIVES, Objective
-from optimizer.tradeoff import Tradeoff
 
 # JSON readers that hold numbers as doubles keep every seed up to this one exactly.
 LARGEST_SEED = 2**53 - 1

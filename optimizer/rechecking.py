@@ -11,7 +11,7 @@ from backtest.metrics import METRICS
 from ohlcv.errors import InputError
 from optimizer.evaluator import open_evaluator
 from optimizer.options import Acceleration
-from optimizer.store import Plan
+from optimizer.plan import Plan
 from optimizer.trials import Trials, join
 from optimizer.tuning import loading, score
 

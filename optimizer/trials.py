@@ -13,7 +13,7 @@ from backtest.metrics import METRICS
 from features.domain import Domain
 from ohlcv.candles import Floats
 from ohlcv.errors import NoResultError
-from optimizer.objective import Indices, Objective, by_symbol, first_scores
+from optimizer.aims.objective import Indices, Objective, by_symbol, first_scores
 from optimizer.shelving import Seen, Shelf
 from optimizer.space import Space, keys
 

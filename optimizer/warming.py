@@ -17,7 +17,7 @@ from ohlcv.errors import InputError
 from ohlcv.notices import notify
 from optimizer.run import Run, study_of
 from optimizer.splitting import Part
-from optimizer.store import StoredRun, read_run
+from optimizer.store.reading import StoredRun, read_run
 from optimizer.validation.earlier import EarlierSeries, read_one
 from optimizer.validation.looks import series_of, share_trained_on
 from strategy.rules import Rules

@@ -11,7 +11,7 @@ from ohlcv.clock import MINUTE, format_duration, format_instant
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
 from ohlcv.sessions import closed_until
-from optimizer.store import StoredRun, StoredSymbol
+from optimizer.store.reading import StoredRun, StoredSymbol
 
 
 def check_length(candles: Candles, run: StoredRun, length: int) -> None:

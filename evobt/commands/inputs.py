@@ -20,7 +20,7 @@ from evobt.settings import ENV_FILE, Settings, read_settings
 from ohlcv.candles import Candles
 from ohlcv.errors import InputError
 from ohlcv.options import STORE_OPTIONS
-from optimizer.store import StoredRun
+from optimizer.store.reading import StoredRun
 from strategy.builtin import DEFAULT
 from strategy.loader import Loaded, load_strategy
 from strategy.rules import Rules

@@ -85,9 +85,9 @@ def optimize(
     from evobt.report import leave_report
     from evobt.settings import read_settings
     from evobt.validating import looks_at
-    from optimizer.folder import check_folder, fresh_folder
     from optimizer.progress import Progress
     from optimizer.run import Split, study_of
+    from optimizer.store.folder import check_folder, fresh_folder
 
     with working() as messages:
         ranges = parse_assignments(genes or ())

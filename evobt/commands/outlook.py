@@ -23,7 +23,7 @@ from ohlcv.candles import Candles
 from ohlcv.clock import format_duration
 from ohlcv.errors import InputError
 from optimizer.members import stored_member
-from optimizer.store import StoredRun, read_run
+from optimizer.store.reading import StoredRun, read_run
 from optimizer.validation.stored import describe_verdict
 from strategy.rules import Rules
 

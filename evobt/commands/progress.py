@@ -11,8 +11,8 @@ from backtest.metrics import format_metric
 from evobt.commands.layout import format_seconds
 from evobt.commands.shell import command_line
 from evobt.commands.terminal import Messages
-from optimizer.folder import PLAN
 from optimizer.progress import Progress
+from optimizer.store.folder import PLAN
 
 if TYPE_CHECKING:
     from optimizer.live import Search

@@ -24,7 +24,7 @@ from ohlcv.notices import notify
 from optimizer.members import stored_member
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.run import Split
-from optimizer.store import StoredRun, read_run
+from optimizer.store.reading import StoredRun, read_run
 from strategy.rules import Rules
 
 

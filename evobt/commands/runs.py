@@ -35,7 +35,7 @@ def runs(run: _Folders = None, as_json: options.Json = False) -> None:
     from pathlib import Path
 
     from evobt.settings import Settings, read_settings
-    from optimizer.catalog import compare_runs, list_runs
+    from optimizer.store.catalog import compare_runs, list_runs
 
     given = [Path(name).expanduser() for name in run or ()]
     if len(given) > 2:

@@ -17,7 +17,7 @@ from ohlcv.notices import notify
 from ohlcv.options import FILE_OPTIONS, DataOptions, parse_columns
 from ohlcv.source import open_candles, open_stored
 from ohlcv.store import stored_bars
-from optimizer.store import StoredRun
+from optimizer.store.reading import StoredRun
 
 # These describe one file, so they are flags alone: as settings they would outlive it.
 READING_FLAGS = (*FILE_OPTIONS, "repair")

@@ -18,7 +18,7 @@ from optimizer import charts
 from optimizer.display import NO_HOLDOUT, ONLY_HELD_OUT
 from optimizer.front import RULE, read_front
 from optimizer.members import verdict_folder
-from optimizer.store import StoredRun, read_run
+from optimizer.store.reading import StoredRun, read_run
 from optimizer.study import Study
 from optimizer.validation.sections import LEGEND, sections_of
 from optimizer.validation.stored import read_validation

@@ -9,7 +9,7 @@ from backtest.display import LEGEND
 from backtest.metrics import METRICS, format_metric, shown_metrics
 from backtest.result import Result
 from evobt.commands.summary import COMBINED, NO_HOLDOUT, ONLY_HELD_OUT
-from optimizer.store import StoredRun
+from optimizer.store.reading import StoredRun
 
 Figures: TypeAlias = Mapping[str, Any]  # as `Result.figures` gives them
 

@@ -21,12 +21,12 @@ from evobt.web.workspace import Workspace
 from features.domain import Param
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
-from optimizer.checkpoints import state_of
 from optimizer.live import Search
 from optimizer.options import Acceleration
+from optimizer.plan import Plan
 from optimizer.progress import Progress
 from optimizer.run import study_of
-from optimizer.store import Plan
+from optimizer.store.checkpoints import state_of
 
 Order: TypeAlias = Literal["step", "run", "pause", "stop", "leave"]
 Ending: TypeAlias = Literal["finished", "left", "failed"]

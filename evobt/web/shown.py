@@ -18,7 +18,7 @@ from ohlcv.notices import collecting, notify
 from optimizer.charts import exhibits_of
 from optimizer.members import stored_member
 from optimizer.results import combine_results
-from optimizer.store import StoredRun, read_run
+from optimizer.store.reading import StoredRun, read_run
 from optimizer.study import Study
 from strategy.rules import Rules
 

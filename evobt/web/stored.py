@@ -16,10 +16,10 @@ from evobt.settings import ENV_FILE, Settings, read_settings
 from evobt.web.workspace import Workspace, inside
 from ohlcv.demo import DEMO_PREFIX
 from ohlcv.errors import InputError
-from optimizer.catalog import describe_run
-from optimizer.folder import PLAN
 from optimizer.options import list_aims
-from optimizer.store import StoredRun, read_plan, read_run
+from optimizer.store.catalog import describe_run
+from optimizer.store.folder import PLAN
+from optimizer.store.reading import StoredRun, read_plan, read_run
 from optimizer.study import Study
 
 _CODE = re.compile(r"(.+\.py)(?::\w*)?", re.IGNORECASE | re.DOTALL)

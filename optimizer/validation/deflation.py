@@ -9,8 +9,8 @@ import numpy as np
 
 from ohlcv.candles import Floats
 from optimizer.study import Study
+from optimizer.validation.candidates import sample_of
 from optimizer.validation.replays import Replays
-from optimizer.validation.sample import sample_of
 from optimizer.validation.searches import derive_seed
 from optimizer.validation.sharpe import expected_maximum, moments_of, probabilistic_sharpe
 

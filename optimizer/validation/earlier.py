@@ -16,7 +16,7 @@ from features.domain import Domain
 from ohlcv.clock import parse_duration, to_instant
 from ohlcv.errors import InputError
 from optimizer.options import SearchOptions
-from optimizer.store import FORMAT
+from optimizer.store.format import FORMAT
 from optimizer.validation.seeds import seeds_tried
 
 _DAMAGE = (

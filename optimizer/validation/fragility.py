@@ -16,7 +16,7 @@ from backtest.window import Window
 from features.constraints import Mask
 from features.graph import ONE, ZERO, Op, ago, apply
 from ohlcv.candles import Floats
-from optimizer.limits import COLUMN
+from optimizer.aims.limits import COLUMN
 from optimizer.study import Study
 from optimizer.validation.curves import Curve, baseline_score, trace_curves
 from optimizer.validation.replays import Replays

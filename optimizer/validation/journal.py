@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from ohlcv.notices import notify
-from optimizer.store import constraint_digests
+from optimizer.store.writing import constraint_digests
 from optimizer.validation.searches import Ground, OpenSearcher, Outcome, Search, Searcher
 
 JOURNAL = "searches.jsonl"

@@ -11,7 +11,7 @@ import numpy as np
 
 from ohlcv.candles import Floats
 from optimizer.study import Study
-from optimizer.validation.sample import BLOCKS, Sample, sample_of
+from optimizer.validation.candidates import BLOCKS, Sample, sample_of
 
 _HALF = BLOCKS // 2
 

@@ -15,9 +15,9 @@ import numpy as np
 from backtest.costs import Costs
 from backtest.window import Window
 from ohlcv.candles import Candles
+from optimizer.aims.limits import COLUMN
 from optimizer.evaluator import open_evaluator
 from optimizer.genetic import GeneticSearch
-from optimizer.limits import COLUMN
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.splitting import Part
 from optimizer.supervisor import Supervisor

@@ -4,8 +4,8 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from optimizer.folder import replace_files
-from optimizer.store import encode_json
+from optimizer.store.folder import replace_files
+from optimizer.store.format import encode_json
 
 SEEDS = "validation_seeds.json"
 

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ohlcv.errors import InputError
-from optimizer.folder import replace_files
 from optimizer.members import verdict_folder
-from optimizer.store import FORMAT, StoredRun, encode_json, read_run
+from optimizer.store.folder import replace_files
+from optimizer.store.format import FORMAT, encode_json
+from optimizer.store.reading import StoredRun, read_run
 
 if TYPE_CHECKING:
     from optimizer.validation.validation import Validation

@@ -22,7 +22,7 @@ from evobt.commands.layout import format_span
 from evobt.settings import KEYS
 from ohlcv.clock import DAY, MINUTE
 from ohlcv.demo import DEFAULT_DEMO
-from optimizer.objective import OBJECTIVES
+from optimizer.aims.objective import OBJECTIVES
 from strategy.builtin import BUILT_IN
 
 ROOT = Path(__file__).resolve().parents[2]

@@ -9,7 +9,7 @@ import pytest
 import evobt
 from backtest.costs import Costs
 from ohlcv.errors import InputError
-from optimizer.store import read_run
+from optimizer.store.reading import read_run
 from tests.evobt.test_commands import bars, cli, refused  # noqa: F401
 
 # ruff: noqa: F811

@@ -13,8 +13,8 @@ import pytest
 import evobt
 from evobt.api import open_search
 from evobt.commands import main
-from optimizer import checkpoints
-from optimizer.checkpoints import RunState, state_of
+from optimizer.store import checkpoints
+from optimizer.store.checkpoints import RunState, state_of
 from tests.conftest import ROOT
 
 # A population of 128 has an opening, in which a generation is scored in several steps.
@@ -38,7 +38,7 @@ class Dip(Strategy):
 VICTIM = """
 import json, os, sys, time
 import evobt
-from optimizer import checkpoints
+from optimizer.store import checkpoints
 
 checkpoints._LEAST_PAUSE, checkpoints._PAUSE_BY_AGE, checkpoints._SHARE = 0, 0, float("inf")
 where, left, options = sys.argv[1], int(sys.argv[2]), json.loads(sys.argv[3])

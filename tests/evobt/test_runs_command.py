@@ -10,8 +10,9 @@ import pytest
 
 import evobt
 from evobt.repeating import repeat_command
-from optimizer.catalog import list_runs
-from optimizer.store import FORMAT, read_run
+from optimizer.store.catalog import list_runs
+from optimizer.store.format import FORMAT
+from optimizer.store.reading import read_run
 from tests.evobt.test_commands import refused
 from tests.evobt.test_validate_command import (  # noqa: F401
     AIM,

@@ -11,7 +11,8 @@ import pytest
 
 from evobt.commands import main
 from evobt.reopening import reopen
-from optimizer.store import FORMAT, read_run
+from optimizer.store.format import FORMAT
+from optimizer.store.reading import read_run
 from optimizer.validation.stored import read_validation
 from tests.evobt.test_commands import Outcome
 

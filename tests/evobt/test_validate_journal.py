@@ -9,9 +9,9 @@ import pytest
 
 import evobt
 from backtest.window import Window
-from optimizer.locking import locked
 from optimizer.overrides import override_genes
 from optimizer.run import study_of
+from optimizer.store.locking import locked
 from optimizer.validation import searches
 from optimizer.validation.journal import JOURNAL, Journal
 from optimizer.validation.searches import Ground, Outcome, Search

@@ -11,7 +11,7 @@ import pytest
 import evobt
 from evobt.reopening import reopen
 from optimizer.run import study_of
-from optimizer.validation.sample import blind_candidates
+from optimizer.validation.candidates import blind_candidates
 from tests.evobt.test_commands import refused
 from tests.evobt.test_validate_command import BUDGET, QUICK, SEARCH, bars, cli  # noqa: F401
 

@@ -9,12 +9,12 @@ from scipy import signal, stats
 
 from backtest.result import backtest_individual
 from evobt import Choice, Float, Int, Long, Short
+from optimizer.validation.candidates import Sample, blind_candidates
 from optimizer.validation.deflation import deflate, effective_trials
 from optimizer.validation.fragility import fragility
 from optimizer.validation.intervals import bootstrap, intervals
 from optimizer.validation.overfitting import cross_validate, overfitting
 from optimizer.validation.replays import Replays
-from optimizer.validation.sample import Sample, blind_candidates
 from optimizer.validation.sharpe import expected_maximum
 from optimizer.validation.worries import warnings
 from tests.backtest.support import FREE, make_candles, rules_of

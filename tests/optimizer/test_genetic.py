@@ -9,9 +9,9 @@ import pytest
 from backtest.metrics import METRICS
 from features.domain import Domain
 from ohlcv.errors import NoResultError
+from optimizer.aims.objective import Objective
 from optimizer.breeding import Breeder, drawing_from
 from optimizer.genetic import GeneticSearch
-from optimizer.objective import Objective
 from optimizer.options import SearchOptions
 from optimizer.space import Space
 from strategy.rules import Rules

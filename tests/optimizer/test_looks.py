@@ -14,8 +14,8 @@ from ohlcv.notices import collecting
 from ohlcv.simulation import simulate
 from ohlcv.source import open_candles
 from optimizer.overrides import override_genes
-from optimizer.sample import Recognizer, sample_closes
 from optimizer.splitting import split_symbols
+from optimizer.store.recognizing import Recognizer, sample_closes
 from optimizer.study import Study
 from optimizer.validation.looks import find_looks
 from optimizer.validation.widening import widen

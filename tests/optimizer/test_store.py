@@ -9,8 +9,8 @@ import pytest
 import evobt
 from backtest.costs import Costs
 from ohlcv.source import open_candles
-from optimizer.folder import fresh_folder, write_folder
-from optimizer.store import read_run
+from optimizer.store.folder import fresh_folder, write_folder
+from optimizer.store.reading import read_run
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 

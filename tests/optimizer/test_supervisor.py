@@ -13,10 +13,10 @@ from backtest.metrics import METRICS
 from backtest.window import Window
 from evobt import DeviceError, InputError, NoResultError, backtest, evaluate, load, optimize
 from ohlcv.source import open_candles
+from optimizer.aims.objective import Objective
 from optimizer.comparison import compare
 from optimizer.evaluator import Job, open_evaluator
 from optimizer.finalists import rescore_finalists
-from optimizer.objective import Objective
 from optimizer.options import Acceleration
 from optimizer.pool import WorkerError
 from optimizer.series import series_key

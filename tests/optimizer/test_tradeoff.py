@@ -9,10 +9,10 @@ from deap import base, tools
 
 from evobt import Float, InputError, Long, NoResultError, Strategy
 from ohlcv.clock import HOUR
+from optimizer.aims.limits import COLUMN
 from optimizer.finalists import rescore_finalists
 from optimizer.front import front_of
 from optimizer.genetic import GeneticSearch
-from optimizer.limits import COLUMN
 from optimizer.options import SearchOptions
 from optimizer.space import Space
 from optimizer.trials import Trials

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 import evobt
 from backtest.metrics import format_metric
 from evobt.repeating import repeat_words
-from optimizer.store import read_run
+from optimizer.store.reading import read_run
 from tests.web.serving import RefusedError
 
 HOSTILE = "<img src=x onerror=alert(1)> & 'a' #1 %20?"

@@ -10,7 +10,7 @@ import pytest
 
 import evobt
 from evobt.repeating import repeat_words
-from optimizer.store import read_run
+from optimizer.store.reading import read_run
 from tests.web.serving import CLI, RefusedError
 
 SMALL = {"population": "16", "seed": "5", "min_trades": "1"}

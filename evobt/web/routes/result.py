@@ -20,11 +20,11 @@ from evobt.web.workspace import Space
 from ohlcv.clock import format_instant
 from ohlcv.errors import InputError
 from optimizer import checks
-from optimizer.catalog import describe_run
 from optimizer.charts import front_chart
 from optimizer.front import RULE, Front, read_front
 from optimizer.members import stored_member
-from optimizer.store import read_run
+from optimizer.store.catalog import describe_run
+from optimizer.store.reading import read_run
 
 router = APIRouter(prefix="/result")
 router.include_router(validation.router)

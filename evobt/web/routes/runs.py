@@ -17,8 +17,8 @@ from evobt.web.shown import Shown
 from evobt.web.stored import folders, own_runs, run_folder
 from evobt.web.workspace import Space
 from ohlcv.errors import InputError
-from optimizer.catalog import compare_runs
-from optimizer.store import read_plan, read_run
+from optimizer.store.catalog import compare_runs
+from optimizer.store.reading import read_plan, read_run
 
 router = APIRouter(prefix="/runs")
 

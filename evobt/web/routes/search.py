@@ -24,13 +24,13 @@ from evobt.web.stored import check_resumable, run_folder
 from evobt.web.workspace import Space
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting
+from optimizer.aims.objective import OBJECTIVES
 from optimizer.charts.search import history_chart, spread_chart
-from optimizer.checkpoints import state_of
-from optimizer.folder import check_folder, fresh_folder
 from optimizer.live import Search
-from optimizer.objective import OBJECTIVES
 from optimizer.options import SearchOptions, list_aims
-from optimizer.store import StoredRun, read_plan, read_run
+from optimizer.store.checkpoints import state_of
+from optimizer.store.folder import check_folder, fresh_folder
+from optimizer.store.reading import StoredRun, read_plan, read_run
 
 router = APIRouter(prefix="/search")
 

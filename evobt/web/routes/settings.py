@@ -18,7 +18,7 @@ from evobt.web.draft import check_objective
 from evobt.web.workspace import Space
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
-from optimizer.objective import OBJECTIVES
+from optimizer.aims.objective import OBJECTIVES
 from optimizer.options import Acceleration, SearchOptions
 
 router = APIRouter(prefix="/settings")

@@ -17,7 +17,7 @@ from ohlcv.notices import collecting
 from optimizer.charts import folds_chart, luck_chart, plateau_chart
 from optimizer.members import stored_member, verdict_folder
 from optimizer.options import Acceleration
-from optimizer.store import read_run
+from optimizer.store.reading import read_run
 from optimizer.validation.options import ValidationOptions, ValidationProgress
 from optimizer.validation.sections import LEGEND, sections_of
 from optimizer.validation.stored import read_validation

@@ -13,10 +13,12 @@ from typing import Any
 
 from backtest.metrics import METRICS
 from ohlcv.errors import InputError
-from optimizer.checkpoints import state_of
-from optimizer.folder import PLAN
 from optimizer.options import SearchOptions
-from optimizer.store import FORMAT, StoredRun, read_run, scores_of
+from optimizer.store.checkpoints import state_of
+from optimizer.store.folder import PLAN
+from optimizer.store.format import FORMAT
+from optimizer.store.reading import StoredRun, read_run
+from optimizer.store.writing import scores_of
 from optimizer.validation.stored import stored_verdict
 
 Pairs = dict[str, list[Any]]  # by name, the values of the two runs

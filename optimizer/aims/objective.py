@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 from backtest.metrics import METRICS
 from features.constraints import Mask
 from ohlcv.candles import Floats
-from optimizer.formula import Formula
-from optimizer.limits import COLUMN, OBJECTIVES, Limit
+from optimizer.aims.formula import Formula
+from optimizer.aims.limits import COLUMN, OBJECTIVES, Limit
 
 __all__ = ["COMBINES", "OBJECTIVES", "Objective", "by_symbol", "first_scores"]
 

@@ -20,10 +20,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from ohlcv.notices import notify
-from optimizer.folder import PLAN, remove_scratch, replace_files
 from optimizer.genetic import GeneticSearch
-from optimizer.locking import is_locked
-from optimizer.store import NewerFormatError, seal, unseal
+from optimizer.store.folder import PLAN, remove_scratch, replace_files
+from optimizer.store.format import NewerFormatError, seal, unseal
+from optimizer.store.locking import is_locked
 from optimizer.trials import Batch, join
 
 CHECKPOINTS = "checkpoints"

@@ -8,8 +8,8 @@ import numpy as np
 
 from features.constraints import Mask
 from ohlcv.candles import Floats
-from optimizer.formula import Formula
-from optimizer.objective import Indices, Objective, first_scores
+from optimizer.aims.formula import Formula
+from optimizer.aims.objective import Indices, Objective, first_scores
 
 
 class _Point:

@@ -18,7 +18,8 @@ from ohlcv.candles import Candles, Floats
 from ohlcv.errors import InputError
 from optimizer.options import Aims, SearchOptions, list_aims
 from optimizer.splitting import Part
-from optimizer.store import StoredRun, StoredSymbol, constraint_digests, scores_of
+from optimizer.store.reading import StoredRun, StoredSymbol
+from optimizer.store.writing import constraint_digests, scores_of
 from optimizer.study import Study
 from strategy.rules import Rules
 

@@ -11,14 +11,15 @@ from typing import Any, Self
 
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
-from optimizer.checkpoints import CHECKPOINTS, Checkpoints
-from optimizer.folder import PLAN, remove_scratch, replace_files, sync_folder, write_folder
 from optimizer.front import FILE as FRONT
 from optimizer.genetic import GeneticSearch
-from optimizer.locking import LOCK, locked
 from optimizer.members import FOLDER as MEMBERS
+from optimizer.plan import Plan
 from optimizer.run import Run
-from optimizer.store import Plan, encode_plan, run_files
+from optimizer.store.checkpoints import CHECKPOINTS, Checkpoints
+from optimizer.store.folder import PLAN, remove_scratch, replace_files, sync_folder, write_folder
+from optimizer.store.locking import LOCK, locked
+from optimizer.store.writing import encode_plan, run_files
 from strategy.loader import Loaded
 
 SOURCE = "strategy.py.txt"  # no name that Python would import

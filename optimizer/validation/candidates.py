@@ -12,7 +12,7 @@ from weakref import WeakKeyDictionary
 import numpy as np
 
 from ohlcv.candles import Floats, Integers
-from optimizer.limits import COLUMN
+from optimizer.aims.limits import COLUMN
 from optimizer.space import Space, keys
 from optimizer.study import Study
 from optimizer.validation.replays import Replays, slice_starts

@@ -1,0 +1,1 @@
+"""What a search aims at: its objectives, its limits on metrics, and how candidates rank."""
