@@ -1,1 +1,1 @@
-"""How often the verdict is wrong. See docs/calibration.md."""
+"""How often the verdict is wrong. See docs/validation.md."""

@@ -2,7 +2,7 @@
 
     python -m benchmarks.calibration --data ADA.csv BTC.csv
 
-Each finished series is kept, so the script goes on where it was stopped. See docs/calibration.md.
+Each finished series is kept, so the script goes on where it was stopped. See docs/validation.md.
 """
 
 import argparse

@@ -1,4 +1,4 @@
-"""Earlier looks: what the stored runs on the same bars have seen and tried. See docs/looks.md."""
+"""Earlier looks: what the stored runs on the same bars have seen and tried. See docs/validation.md."""
 
 from __future__ import annotations
 
@@ -12,8 +12,8 @@ from typing import Any
 from backtest.window import Window
 from ohlcv.candles import Candles
 from ohlcv.notices import notify
-from optimizer.sample import Recognizer, sample_closes
 from optimizer.splitting import Part
+from optimizer.store.recognizing import Recognizer, sample_closes
 from optimizer.study import Study
 from optimizer.validation.earlier import Attempt, EarlierSeries, Span, aim_of, read_earlier
 from optimizer.validation.seeds import seeds_tried
