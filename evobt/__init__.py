@@ -1,18 +1,21 @@
 """evobt, an evolutionary backtest optimizer.
 
+Its functions print nothing, read no `.env`, and write only where they are told.
+
 Names are imported on first use, so that `import evobt` and `--help` stay quick.
 """
 
-import sys
 from importlib import import_module
-from importlib.util import find_spec
-from pathlib import Path
 from typing import TYPE_CHECKING
+
+from evobt.namesakes import claim_packages
 
 if TYPE_CHECKING:
     from backtest.devices import DeviceError
     from backtest.result import Result
-    from evobt.api import backtest, evaluate, optimize
+    from evobt.backtesting import backtest
+    from evobt.evaluating import evaluate
+    from evobt.optimizing import optimize
     from evobt.resuming import resume
     from evobt.validating import validate
     from features.bars import Bars
@@ -76,7 +79,9 @@ __all__ = [
 _EXPORTS = {
     "backtest.devices": ("DeviceError",),
     "backtest.result": ("Result",),
-    "evobt.api": ("backtest", "evaluate", "optimize"),
+    "evobt.backtesting": ("backtest",),
+    "evobt.evaluating": ("evaluate",),
+    "evobt.optimizing": ("optimize",),
     "evobt.resuming": ("resume",),
     "evobt.validating": ("validate",),
     "features.bars": ("Bars",),
@@ -96,33 +101,7 @@ _EXPORTS = {
     "strategy.sides": ("Long", "Short"),
 }
 
-_PACKAGES = ("ohlcv", "features", "strategy", "backtest", "optimizer")
-
-
-def _check_not_hidden() -> None:
-    """Name the file that Python would import in place of one of our top-level packages."""
-    root = Path(__file__).resolve().parent.parent
-    for name in _PACKAGES:
-        if name in sys.modules:
-            origin = getattr(sys.modules[name], "__file__", None)
-        else:
-            origin = getattr(find_spec(name), "origin", None)
-        # A plain folder has no origin, and Python prefers our package to it.
-        if origin is None or Path(origin).resolve() == (root / name / "__init__.py").resolve():
-            continue
-        found = Path(origin)
-        culprit = found.parent if found.stem == "__init__" else found
-        raise ImportError(
-            f"{culprit} hides evobt's own package {name!r}, because Python finds it first. "
-            f"Rename it, to my_{culprit.name} for example.",
-            name=name,
-            path=origin,
-        )
-
-
-_check_not_hidden()
-for _name in _PACKAGES:  # now, while they are empty and cheap, since a chdir could hide them later
-    import_module(_name)
+claim_packages()
 
 if not TYPE_CHECKING:  # a type checker should still see misspelt names
 

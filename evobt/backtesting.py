@@ -1,21 +1,80 @@
-"""A backtest that a user asks for, on one symbol or several, with what they should be told."""
+"""`backtest`: one set of parameters, on one symbol or several, and what users should be told."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import replace
 
+import pandas as pd
+
 from backtest.costs import Costs
 from backtest.diagnosis import explain_no_trades
 from backtest.result import Result, backtest_individual
 from backtest.window import Moment, find_window
+from evobt.arguments import among, costs_among
+from evobt.preparing import (
+    Data,
+    Symbols,
+    open_inputs,
+)
 from ohlcv.candles import Candles, Floats
-from ohlcv.notices import notify
+from ohlcv.errors import InputError
+from ohlcv.notices import collecting, notify
 from ohlcv.others import note_coverage
 from optimizer.audit.foresight import QUICK, find_look_ahead
-from optimizer.options import Acceleration
+from optimizer.options import Acceleration, SearchOptions
 from optimizer.results import combine_results
+from strategy.builtin import DEFAULT
+from strategy.loader import StrategySpec, stop_if_loading
 from strategy.rules import Rules
+
+
+def backtest(
+    strategy: StrategySpec = DEFAULT,
+    data: Symbols = None,
+    *,
+    params: Mapping[str, object] | None = None,
+    others: Mapping[str, Data] | None = None,
+    combine: str = SearchOptions.combine,
+    start: Moment | None = None,
+    end: Moment | None = None,
+    fee_bp: float = Costs.fee_bp,
+    slippage_bp: float = Costs.slippage_bp,
+    maker_fee_bp: float | None = None,
+    taker_fee_bp: float | None = None,
+    long_rate_pct: float = Costs.long_rate_pct,
+    short_rate_pct: float = Costs.short_rate_pct,
+    capital: float = Costs.capital,
+    engine: str = "auto",
+    device: str = "auto",
+    fallback: bool = True,
+) -> Result:
+    """Backtest one set of parameters. Genes that `params` leaves out take their defaults.
+
+    With a list or a mapping as `data`, each symbol is traded on its own. See `Result.symbols`.
+    """
+    arguments = dict(locals())
+    stop_if_loading("backtest")
+    costs = costs_among(arguments)
+    acceleration = among(Acceleration, arguments)
+    SearchOptions(combine=combine)
+    if not isinstance(params, Mapping | pd.Series | None):
+        raise InputError(
+            f"params must map genes' names to values, but it is {type(params).__name__}. Give a "
+            "dict such as {'window': 50}, or a run's .params."
+        )
+    with collecting() as notices:
+        _, rules, symbols = open_inputs(strategy, data, others)
+        result = backtest_symbols(
+            rules,
+            symbols,
+            rules.encode({} if params is None else params),
+            dict.fromkeys(symbols, (start, end)),
+            costs=costs,
+            acceleration=acceleration,
+            combine=combine,
+        )
+    return replace(result, notices=tuple(notices))
 
 
 def backtest_symbols(

@@ -2,21 +2,25 @@
 
 from __future__ import annotations
 
+import glob
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import TypeAlias
 
 import pandas as pd
 
 from ohlcv.candles import Candles
+from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX
 from ohlcv.errors import InputError
 from ohlcv.options import DataOptions
 from ohlcv.others import attach_others, open_others
-from ohlcv.source import DataSpec, further_columns
+from ohlcv.source import DataSpec, further_columns, open_candles
 from ohlcv.symbols import check_symbols, name_symbols
 from strategy.base import trace
-from strategy.loader import Loaded
+from strategy.loader import Loaded, StrategySpec, load_strategy
 from strategy.rules import Rules
 
 Data: TypeAlias = DataSpec | Candles
@@ -98,3 +102,30 @@ def gather(
         name: candles if candles.others and not others else attach_others(candles, seconds)
         for name, candles in symbols.items()
     }
+
+
+def open_inputs(
+    strategy: StrategySpec, data: Symbols, others: Mapping[str, Data] | None
+) -> tuple[Loaded, Rules, dict[str, Candles]]:
+    """`prepare`, from the arguments of a public function."""
+    check_others(others)
+    loaded, options = load_strategy(strategy), DataOptions()
+    openers = [partial(open_candles, each, options) for each in list_symbols(data)]
+    names = list(data) if isinstance(data, Mapping) else None
+    return loaded, *prepare(loaded, openers, names, others or {}, options)
+
+
+def data_spec(data: DataSpec | Candles | None) -> str | None:
+    """What loads the same data again from any folder, if anything does."""
+    if data is None:
+        return DEFAULT_DEMO
+    if isinstance(data, pd.DataFrame) or (isinstance(data, Candles) and "ticker" in data.options):
+        return None
+    name = data.source if isinstance(data, Candles) else os.fspath(data)
+    if name.startswith(DEMO_PREFIX):
+        return name
+    path = Path(name).expanduser()
+    if path.exists():
+        return str(path.resolve())
+    pattern = str(glob.escape(str(Path.cwd())) / path)
+    return pattern if glob.glob(pattern, recursive=True) else None  # noqa: PTH207

@@ -11,8 +11,8 @@ from typing import Any
 import pandas as pd
 
 from evobt import __version__
-from evobt.api import data_spec
-from evobt.preparing import Data, Symbols, check_progress
+from evobt.arguments import among
+from evobt.preparing import Data, Symbols, check_progress, data_spec
 from evobt.reopening import reopen_inputs
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting, notify
@@ -54,16 +54,9 @@ def resume(
     `generations` is a new total, which extends a finished run too. `strategy`, `data`, `others`
     and `objective` give again what has moved or was only ever in memory.
     """
+    arguments = dict(locals())
     stop_if_loading("resume")
-    acceleration = Acceleration(
-        engine=engine,
-        device=device,
-        fallback=fallback,
-        workers=workers,
-        worker_vram_gb=worker_vram_gb,
-        worker_timeout=worker_timeout,
-        cluster=cluster,
-    )
+    acceleration = among(Acceleration, arguments)
     with reopen_search(
         run,
         acceleration,

@@ -11,6 +11,7 @@ from pathlib import Path
 
 from backtest.devices import DeviceError, find_hardware
 from evobt import __version__
+from evobt.arguments import among
 from evobt.preparing import Data, Symbols, check_progress
 from evobt.reopening import reopen
 from evobt.report import leave_report, report_path
@@ -63,17 +64,10 @@ def validate(
     among the runs beside this one, and those in `runs_dir`. With several aims, `member` picks
     another of the front for the evidence on one candidate. That is stored apart from the winner's.
     """
+    arguments = dict(locals())
     stop_if_loading("validate")
     options = ValidationOptions(permutations=permutations, folds=folds, rolling=rolling, seed=seed)
-    acceleration = Acceleration(
-        engine=engine,
-        device=device,
-        fallback=fallback,
-        workers=workers,
-        worker_vram_gb=worker_vram_gb,
-        worker_timeout=worker_timeout,
-        cluster=cluster,
-    )
+    acceleration = among(Acceleration, arguments)
     check_progress(progress)
     if not isinstance(runs_dir, str | os.PathLike | None):
         raise InputError(f"runs_dir must be the path of a folder, but it is {runs_dir!r}.")

@@ -73,7 +73,7 @@ def optimize(
     held-out bars count. The run is stored in a folder, which `backtest --run` replays and
     `validate` judges.
     """
-    from evobt import api
+    from evobt import optimizing
     from evobt.commands.export import Exports
     from evobt.commands.inputs import check_window, given_flags, given_sources, open_inputs
     from evobt.commands.layout import format_placement
@@ -111,12 +111,12 @@ def optimize(
                         notify(notice)
                 show(progress)
 
-            chosen = settings.arguments(api.optimize)
+            chosen = settings.arguments(optimizing.optimize)
             chosen.update(out=folder, progress=watch, genes=ranges, require=require)
             chosen.update(warm_start=warm_start)
             if combine is not None:
                 chosen.update(combine=combine)
-            search = api.open_search(inputs.strategy, inputs.symbols, **chosen)
+            search = optimizing.open_search(inputs.strategy, inputs.symbols, **chosen)
             run = run_to_the_end(search, messages)
         study = study_of(run)
         report = leave_report(study, run.folder)

@@ -12,7 +12,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from evobt import api
+from evobt import optimizing
 from evobt.commands.inputs import Inputs, check_window, guarding_load
 from evobt.commands.selection import READING_FLAGS, file_options, select_bars
 from evobt.envfile import Entry
@@ -120,13 +120,9 @@ class Draft:
         check_window(settings, *symbols.values())
         return Inputs(loaded, rules, symbols)
 
-    def backtest_arguments(self, settings: Settings | None = None) -> dict[str, Any]:
-        """For `api.backtest(**arguments)`."""
-        return self._arguments(api.backtest, settings) | {"params": dict(self.values)}
-
     def search_arguments(self, settings: Settings | None = None) -> dict[str, Any]:
-        """For `api.open_search(**arguments)`, less `out` and `progress`."""
-        return self._arguments(api.optimize, settings) | {"genes": dict(self.genes)}
+        """For `optimizing.open_search(**arguments)`, less `out` and `progress`."""
+        return self._arguments(optimizing.optimize, settings) | {"genes": dict(self.genes)}
 
     def describe(self) -> dict[str, Any]:
         """The choices, and what they come to once the settings fill them in. It reads no bars."""

@@ -5,6 +5,7 @@ import json
 import re
 import shlex
 import shutil
+import socket
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,7 +16,7 @@ import typer
 import evobt
 from backtest.engine import DEVICES, ENGINES
 from backtest.metrics import format_metric
-from evobt import api, backtesting
+from evobt import backtesting, optimizing
 from evobt.commands import main
 from evobt.commands.app import app
 from evobt.commands.layout import format_span
@@ -487,6 +488,7 @@ SEARCHES_OTHERWISE = {
 RUNS_OTHERWISE = {"EVOBT_RUNS_DIR", "EVOBT_ENGINE", "EVOBT_DEVICE", "EVOBT_WORKERS"}
 # test_hardware_commands.py shows what these do.
 RUNS_OTHERWISE |= {"EVOBT_FALLBACK", "EVOBT_WORKER_VRAM_GB", "EVOBT_WORKER_TIMEOUT"}
+RUNS_OTHERWISE |= {"EVOBT_CLUSTER"}  # which has a test of its own
 # Patience has a test of its own.
 RUNS_OTHERWISE |= {"GA_PATIENCE"}
 # And test_costs.py these.
@@ -517,6 +519,14 @@ def test_the_summary_says_what_ended_a_search(cli):
     assert "ended by the time limit" in cli(f"{SEARCH} --time-limit 1e-9").out
 
 
+def test_the_setting_of_a_cluster_sends_the_search_there(cli):
+    with socket.socket() as silent:
+        silent.bind(("127.0.0.1", 0))
+        address = "{}:{}".format(*silent.getsockname())
+        outcome = search_with(cli, {"EVOBT_CLUSTER": address})
+    assert f"No Ray cluster answers at {address}" in outcome.err
+
+
 def test_each_setting_of_the_machine_changes_where_it_runs(cli):
     run = search_with(cli, {"EVOBT_RUNS_DIR": "kept", "EVOBT_WORKERS": "2"}).json
     assert (Path(run["run"]).parent, run["workers"]) == (Path("kept"), 2)
@@ -526,10 +536,10 @@ def test_each_setting_of_the_machine_changes_where_it_runs(cli):
 
 
 @pytest.mark.parametrize(
-    ("command", "function"), [(SEARCH, "optimize"), (f"backtest {MINE}", "backtest_individual")]
+    ("command", "function"), [(SEARCH, "open_search"), (f"backtest {MINE}", "backtest_individual")]
 )
 def test_no_fallback_reaches_the_library(cli, monkeypatch, command, function):
-    module = api if command == SEARCH else backtesting
+    module = optimizing if command == SEARCH else backtesting
     real, seen = getattr(module, function), []
 
     def spy(*args, **options):
@@ -557,7 +567,7 @@ def test_the_help_and_the_manual_are_true_to_the_library():
     commands = typer.main.get_command(app).commands
     flags = {flag.name: flag for command in commands.values() for flag in command.params}
     flags |= {flag.name: flag for flag in commands["optimize"].params}
-    defaults = {n: p.default for n, p in inspect.signature(api.optimize).parameters.items()}
+    defaults = {n: p.default for n, p in inspect.signature(optimizing.optimize).parameters.items()}
     for name, default in (defaults | {"data": DEFAULT_DEMO}).items():
         if default is not None and name != "fallback":
             assert flags[name].help.endswith(f" Default: {str(default).removesuffix('.0')}.")

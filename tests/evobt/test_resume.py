@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import evobt
-from evobt.api import open_search
 from evobt.commands import main
+from evobt.optimizing import open_search
 from optimizer.store import checkpoints
 from optimizer.store.checkpoints import RunState, state_of
 from tests.conftest import ROOT

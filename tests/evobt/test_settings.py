@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from backtest.cores import usable_cores
-from evobt import api
+from evobt import optimizing
 from evobt.envfile import Entry
 from evobt.settings import DATA_DIR, KEYS, RUNS_DIR, Settings, read_settings
 from ohlcv.errors import InputError
@@ -96,7 +96,7 @@ def test_a_bad_value_of_an_old_key_is_refused_unless_outranked(key):
 
 def test_zero_is_a_value():
     read("GA_SEED=0\nGA_HOLDOUT=0")
-    given = read_settings({}).arguments(api.optimize)
+    given = read_settings({}).arguments(optimizing.optimize)
     assert given == {"seed": 0, "holdout": 0}
 
 
@@ -266,7 +266,7 @@ def test_a_file_of_mixed_encodings_is_refused():
 
 
 def test_every_setting_feeds_the_library_or_the_commands():
-    taken = set(inspect.signature(api.optimize).parameters)
+    taken = set(inspect.signature(optimizing.optimize).parameters)
     assert set(Settings.model_fields) - taken == {"runs_dir", "data_dir", *DOWNLOAD}
 
 
@@ -274,7 +274,7 @@ def test_the_example_lists_every_setting_at_its_default():
     example = (ROOT / ".env.example").read_text(encoding="utf-8")
     assert sorted(re.findall(r"(?m)^(\w+)=", example)) == sorted(KEYS)
     assert read(example)[1] == []
-    defaults = {n: p.default for n, p in inspect.signature(api.optimize).parameters.items()}
+    defaults = {n: p.default for n, p in inspect.signature(optimizing.optimize).parameters.items()}
     defaults |= {"runs_dir": RUNS_DIR, "data_dir": DATA_DIR}
     defaults |= dict.fromkeys(DOWNLOAD)
     assert read_settings({}).model_dump() == {name: defaults[name] for name in KEYS.values()}

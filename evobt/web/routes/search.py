@@ -11,7 +11,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict
 
 from backtest.metrics import METRICS, format_metric
-from evobt import api
+from evobt import optimizing
 from evobt.commands.inputs import guarding_load
 from evobt.commands.layout import format_placement
 from evobt.resuming import reopen_search
@@ -62,7 +62,7 @@ class Resumed(BaseModel):
 def options(space: Space) -> object:
     draft = space.part(Draft)
     settings = draft.settings()
-    defaults = SearchOptions().to_dict() | settings.arguments(api.optimize)
+    defaults = SearchOptions().to_dict() | settings.arguments(optimizing.optimize)
     return {
         "draft": draft.describe(),
         "defaults": {name: defaults.get(name) for name in Asked.model_fields},
@@ -91,7 +91,7 @@ def initialize(asked: Asked, space: Space) -> object:
     def opener(_: Settings, report: Report) -> Search:
         with collecting() as about_inputs:
             arguments = draft.search_arguments(settings)
-        search = api.open_search(**arguments, **more, out=folder, progress=report)
+        search = optimizing.open_search(**arguments, **more, out=folder, progress=report)
         search.notices += [text for text in about_inputs if text not in search.notices]
         return search
 

@@ -12,7 +12,7 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from evobt import api
+from evobt import backtesting
 from evobt.web.answers import answering
 from evobt.web.draft import Draft, own_code
 from evobt.web.genes import describe_gene
@@ -93,8 +93,8 @@ def backtest(space: Space) -> object:
     draft = space.part(Draft)
     settings = draft.settings()
     inputs = draft.inputs(settings)
-    options = settings.arguments(api.backtest)
-    result = api.backtest(inputs.strategy, inputs.symbols, params=draft.values, **options)
+    options = settings.arguments(backtesting.backtest)
+    result = backtesting.backtest(inputs.strategy, inputs.symbols, params=draft.values, **options)
     space.part(Shown).show_backtest(inputs.rules, inputs.symbols, result)
     return None
 
