@@ -42,12 +42,7 @@ def backtest(
     engine: options.Engine = None,
     device: options.Device = None,
     fallback: options.Fallback = None,
-    tz: options.Zone = None,
-    columns: options.Columns = None,
-    dates: options.Dates = None,
-    decimal: options.Decimal = None,
-    adjust: options.Adjust = False,
-    repair: options.Repair = False,
+    reading_flags: options.Reading = None,
     trades: options.Trades = None,
     equity: options.Equity = None,
     report: Report = None,
@@ -62,7 +57,6 @@ def backtest(
     from evobt.commands.replay import plan_replay
     from evobt.commands.selection import given_data_options
     from evobt.commands.summary import by_window, describe_backtest
-    from evobt.report import write_report
     from optimizer.run import Split
     from optimizer.validation.stored import describe_verdict
 
@@ -86,6 +80,8 @@ def backtest(
         outcome = replay.perform()
         exports.write(by_window(outcome) if isinstance(outcome, Split) else outcome)
         if report:
+            from evobt.report import write_report  # it brings the search and the validation
+
             write_report(_report(context, replay, outcome, messages.notices), files["report"])
     picked = replay.run.member if replay.run else None
     extras = {**({"member": picked} if picked else {}), "notices": messages.notices}

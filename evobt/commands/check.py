@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from optimizer.audit import Finding
 
 
+@options.with_groups
 def check(
     context: typer.Context,
     strategy: options.Strategy = None,
@@ -24,12 +25,7 @@ def check(
     timeframe: options.Timeframe = None,
     start: options.Start = None,
     end: options.End = None,
-    tz: options.Zone = None,
-    columns: options.Columns = None,
-    dates: options.Dates = None,
-    decimal: options.Decimal = None,
-    adjust: options.Adjust = False,
-    repair: options.Repair = False,
+    reading_flags: options.Reading = None,
     as_json: options.Json = False,
 ) -> None:
     """Find faults in a strategy, before a search.

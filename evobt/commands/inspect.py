@@ -13,15 +13,11 @@ _File = Annotated[
 ]
 
 
+@options.with_groups
 def inspect(
     context: typer.Context,
     file: _File,
-    tz: options.Zone = None,
-    columns: options.Columns = None,
-    dates: options.Dates = None,
-    decimal: options.Decimal = None,
-    adjust: options.Adjust = False,
-    repair: options.Repair = False,
+    reading_flags: options.Reading = None,
     timeframe: options.Timeframe = None,
     as_json: options.Json = False,
 ) -> None:

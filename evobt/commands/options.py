@@ -28,7 +28,7 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
         group = get_args(parameter.annotation)[-1:]
         if group and isinstance(group[0], _Group):
             parameters += [
-                Parameter(name, parameter.kind, default=None, annotation=flag)
+                Parameter(name, parameter.kind, default=_unset(flag), annotation=flag)
                 for name, flag in group[0].items()
             ]
         else:
@@ -42,6 +42,10 @@ def with_groups(command: Callable[..., None]) -> Callable[..., None]:
     expanded.__signature__ = signature(command).replace(parameters=parameters)  # type: ignore[attr-defined]
     expanded.__annotations__ = {parameter.name: parameter.annotation for parameter in parameters}
     return expanded
+
+
+def _unset(flag: object) -> bool | None:
+    return False if get_args(flag)[0] is bool else None
 
 
 def _setting(name: str, metavar: str, text: str, default: str) -> Any:
@@ -92,6 +96,11 @@ Repair = Annotated[
     bool,
     Option("--repair", help="Mend or drop impossible bars and conflicting duplicates, and say so."),
 ]
+_READING = _Group(
+    tz=Zone, columns=Columns, dates=Dates, decimal=Decimal, adjust=Adjust, repair=Repair
+)
+Reading = Annotated[None, _READING]
+
 Strategy = Annotated[
     str | None,
     _flag(
@@ -155,6 +164,16 @@ WorkerTimeout = Annotated[
 Cluster = Annotated[
     str | None, _flag("--cluster", "ADDRESS", "Work on the Ray cluster whose head is at HOST:PORT.")
 ]
+_HARDWARE = _Group(
+    engine=Engine,
+    device=Device,
+    fallback=Fallback,
+    workers=Workers,
+    worker_vram_gb=WorkerVram,
+    worker_timeout=WorkerTimeout,
+    cluster=Cluster,
+)
+Hardware = Annotated[None, _HARDWARE]
 
 Population = Annotated[
     str | None, _flag("--population", "N", "Candidates in each generation.", "256")
@@ -247,6 +266,8 @@ ObjectiveAgain = Annotated[
     list[str] | None,
     _flag("--objective", "FILE.py:function", "The run's own objective, likewise. It repeats."),
 ]
+_AGAIN = _Group(data=DataAgain, others=Others, objective=ObjectiveAgain, **_READING)
+InputsAgain = Annotated[None, _AGAIN]
 
 Validate = Annotated[bool, Option("--validate", help="Go on to a verdict: edge or luck.")]
 Permutations = Annotated[

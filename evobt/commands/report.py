@@ -15,21 +15,14 @@ Out = Annotated[
 ]
 
 
+@options.with_groups
 def report(
     context: typer.Context,
     run: options.RunFolder,
     out: Out = None,
     member: options.Member = None,
     strategy: options.StrategyAgain = None,
-    data: options.DataAgain = None,
-    others: options.Others = None,
-    objective: options.ObjectiveAgain = None,
-    tz: options.Zone = None,
-    columns: options.Columns = None,
-    dates: options.Dates = None,
-    decimal: options.Decimal = None,
-    adjust: options.Adjust = False,
-    repair: options.Repair = False,
+    inputs_again: options.InputsAgain = None,
 ) -> None:
     """Write a run's report: one HTML file that opens offline.
 

@@ -18,27 +18,14 @@ Total = Annotated[
 ]
 
 
+@options.with_groups
 def resume(
     context: typer.Context,
     run: options.RunFolder,
     generations: Total = None,
-    engine: options.Engine = None,
-    device: options.Device = None,
-    fallback: options.Fallback = None,
-    workers: options.Workers = None,
-    worker_vram_gb: options.WorkerVram = None,
-    worker_timeout: options.WorkerTimeout = None,
-    cluster: options.Cluster = None,
+    hardware: options.Hardware = None,
     strategy: options.StrategyAgain = None,
-    data: options.DataAgain = None,
-    others: options.Others = None,
-    objective: options.ObjectiveAgain = None,
-    tz: options.Zone = None,
-    columns: options.Columns = None,
-    dates: options.Dates = None,
-    decimal: options.Decimal = None,
-    adjust: options.Adjust = False,
-    repair: options.Repair = False,
+    inputs_again: options.InputsAgain = None,
     as_json: options.Json = False,
 ) -> None:
     """Go on with an interrupted run, or extend a finished one.

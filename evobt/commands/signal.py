@@ -6,6 +6,7 @@ from evobt.commands import options
 from evobt.commands.terminal import print_json, print_lines, working
 
 
+@options.with_groups
 def signal(
     context: typer.Context,
     run: options.Run = None,
@@ -16,12 +17,7 @@ def signal(
     exchange: options.Exchange = None,
     timeframe: options.Timeframe = None,
     strategy: options.Strategy = None,
-    tz: options.Zone = None,
-    columns: options.Columns = None,
-    dates: options.Dates = None,
-    decimal: options.Decimal = None,
-    adjust: options.Adjust = False,
-    repair: options.Repair = False,
+    reading_flags: options.Reading = None,
     as_json: options.Json = False,
 ) -> None:
     """Say what a run's winner wants now. It places no orders.

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from optimizer.validation.validation import Validation
 
 
+@options.with_groups
 def validate(
     context: typer.Context,
     run: options.RunFolder,
@@ -27,23 +28,9 @@ def validate(
     folds: options.Folds = None,
     rolling: options.Rolling = False,
     seed: options.ValidationSeed = None,
-    engine: options.Engine = None,
-    device: options.Device = None,
-    fallback: options.Fallback = None,
-    workers: options.Workers = None,
-    worker_vram_gb: options.WorkerVram = None,
-    worker_timeout: options.WorkerTimeout = None,
-    cluster: options.Cluster = None,
+    hardware: options.Hardware = None,
     strategy: options.StrategyAgain = None,
-    data: options.DataAgain = None,
-    others: options.Others = None,
-    objective: options.ObjectiveAgain = None,
-    tz: options.Zone = None,
-    columns: options.Columns = None,
-    dates: options.Dates = None,
-    decimal: options.Decimal = None,
-    adjust: options.Adjust = False,
-    repair: options.Repair = False,
+    inputs_again: options.InputsAgain = None,
     as_json: options.Json = False,
 ) -> None:
     """Edge or luck? Give a verdict on a run, and the evidence.
