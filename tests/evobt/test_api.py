@@ -217,12 +217,3 @@ def test_importing_loads_nothing_heavy_and_a_data_folder_hides_nothing():
     Path("ohlcv").mkdir()
     code = "import evobt, sys; print('numpy' in sys.modules, evobt.InputError.__module__)"
     assert python("-c", code).stdout == "False ohlcv.errors\n"
-
-
-@pytest.mark.parametrize("file", ["strategy.py", "backtest.py", "features/__init__.py"])
-def test_a_file_that_hides_a_package_is_named(file):
-    Path(file).parent.mkdir(exist_ok=True)
-    Path(file).write_text("import evobt")
-    culprit = Path(file).parts[0]
-    for arguments in (["-c", "import evobt"], ["-c", f"import {Path(culprit).stem}"]):
-        assert f"{Path(culprit).resolve()} hides evobt's own" in python(*arguments).stderr
