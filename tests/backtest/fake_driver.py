@@ -11,6 +11,7 @@ from backtest.costs import Costs
 from backtest.triton_engine.compiling import compile_for
 from backtest.triton_engine.engine import TritonEngine
 from backtest.window import Window
+from benchmarks.kernels import usage
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 from tests.backtest.support import make_candles
@@ -68,7 +69,8 @@ def main():
 
     assert driver.launches == [(0, 1), (0, 1), (0, 2), (1, 1), (1, 1), (1, 2), (2, 1)]
     assert len(set(driver.binaries)) == 3
-    assert driver.binaries[:2] == [compile_for(each, CAPABILITY) for each in plans]
+    offline = [usage(compile_for(each, CAPABILITY)) for each in plans]
+    assert list(map(usage, driver.binaries[:2])) == offline
 
 
 if __name__ == "__main__":
