@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 _GPU_MEMORY = GB // 2  # one individual needs far less than a worker's batches
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, kw_only=True)
 class Result:
     """A backtest. `start` and `end` are the times of its window's first and last bar.
 
@@ -54,7 +54,7 @@ class Result:
     notices: tuple[str, ...] = ()
     symbols: Mapping[str, Result] = field(default_factory=dict, repr=False)  # if there are several
     combine: str | None = field(default=None, repr=False)  # how their metrics were combined
-    wipeout: str | None = field(default=None, repr=False)  # see `Ledger.first_wipeout`
+    _wipeout: str | None = field(default=None, repr=False)  # see `Ledger.first_wipeout`
 
     def figures(self) -> dict[str, Any]:
         """The window and its metrics, ready for JSON."""
@@ -80,17 +80,6 @@ class Result:
             **({"combine": self.combine, "symbols": each} if each else {}),
             "notices": list(self.notices),
         }
-
-    def notify_of_wipeout(self) -> None:
-        """Say so if these figures rest on a trade that no broker would have left open."""
-        for one in self.symbols.values() or [self]:
-            if one.wipeout:
-                notify(
-                    f"Do not trust these figures. Inside the bar of {one.wipeout} in {one.source}, "
-                    "a trade's worst price would have wiped out the equity. The backtest goes on, "
-                    "as no close did, but a broker would have liquidated the position. Use a "
-                    "smaller size or a nearer stop."
-                )
 
     def plot(self) -> Figure:
         """The equity, the drawdown and the trades. Of several symbols, each one's equity."""
@@ -146,9 +135,11 @@ def run_backtest(
     tally, trades = engine.replay(individual, window, costs)
     ledger = Ledger(trades, candles, window, costs)
     wipeout = ledger.first_wipeout()
+    start, end = window.bounds(candles)
     return Result(
-        rules.decode(individual),
-        *window.bounds(candles),
+        params=rules.decode(individual),
+        start=start,
+        end=end,
         metrics=as_mapping(derive_metrics(tally, candles, window, costs)[0]),
         trades=ledger.table(),
         equity=ledger.equity(),
@@ -158,8 +149,20 @@ def run_backtest(
         costs=costs,
         engine=engine.name,
         device=engine.device,
-        wipeout=None if wipeout is None else format_instant(candles.times[wipeout]),
+        _wipeout=None if wipeout is None else format_instant(candles.times[wipeout]),
     )
+
+
+def notify_of_wipeout(result: Result) -> None:
+    """Say so if these figures rest on a trade that no broker would have left open."""
+    for one in result.symbols.values() or [result]:
+        if one._wipeout:
+            notify(
+                f"Do not trust these figures. Inside the bar of {one._wipeout} in {one.source}, "
+                "a trade's worst price would have wiped out the equity. The backtest goes on, "
+                "as no close did, but a broker would have liquidated the position. Use a "
+                "smaller size or a nearer stop."
+            )
 
 
 def buy_and_hold(candles: Candles, window: Window, costs: Costs) -> Result:

@@ -25,6 +25,7 @@ from ohlcv.others import note_coverage
 from ohlcv.source import DataSpec
 from optimizer.evaluator import Job, open_evaluator
 from optimizer.options import Acceleration
+from optimizer.placement import describe_placement
 from optimizer.population import encode_population
 from strategy.loader import StrategySpec, load_strategy, stop_if_loading
 
@@ -79,7 +80,7 @@ def evaluate(
             job = Job(evaluator.load(candles), window, individuals)
             evaluator.vet(job)
             (metrics,) = evaluator.score([job])
-            ran_on = evaluator.placement.ran_on()
+            ran_on = describe_placement(evaluator.placement)
         if ran_on["precision"] != "float64":
             notify(
                 f"These figures are {ran_on['precision']}, the best that {ran_on['device']} has. "

@@ -20,8 +20,8 @@ from backtest.display import (
 from backtest.metrics import shown_metrics
 from backtest.result import Result
 from optimizer.charts import front_chart
-from optimizer.front import RULE, Front
-from optimizer.run import Run, Split
+from optimizer.front import RULE, Front, front_rows
+from optimizer.run import Run, Split, early_end
 from optimizer.validation.sections import LEGEND, sections_of
 
 if TYPE_CHECKING:
@@ -52,7 +52,7 @@ def run_html(run: Run) -> str:
     names = shown_metrics(run.train.costs)
     names.remove("buy_and_hold")  # it has a column here
     search = f"{run.evaluations:,} backtests in {len(run.history):,} generations, seed {run.seed}"
-    search += f", {run.early_end}" if run.early_end else ""
+    search += f", {early_end(run)}" if early_end(run) else ""
     return block(
         heading(run.train),
         paragraph(NO_HOLDOUT if run.holdout is None else ONLY_HELD_OUT),
@@ -68,7 +68,7 @@ def run_html(run: Run) -> str:
 
 
 def front_html(front: Front) -> str:
-    headings, *rows = front.rows(25)
+    headings, *rows = front_rows(front, 25)
     title = f"The front on the training bars: {len(rows):,} of its {len(front):,} members"
     return block(table(title, headings, rows), paragraph(RULE))
 

@@ -67,23 +67,6 @@ class Front:
         params = pd.DataFrame([{**m.params} for m in self.members], index).add_prefix("param_")
         return scores.assign(trades=[m.trades for m in self.members]).join(params)
 
-    def rows(self, most: int) -> list[list[str]]:
-        """Headings, and then at most so many members: the ends, the winner and some between."""
-        shown = set(range(1, len(self) + 1))
-        if len(self) > most:
-            shown = {*np.linspace(1, len(self), most - 1).round().astype(int).tolist(), self.winner}
-        counted = "trades" not in self.aims
-        labels = [METRICS[aim].label if aim in METRICS else aim for aim in self.aims]
-        rows = [
-            [
-                f"{member.number}{' (winner)' * (member.number == self.winner)}",
-                *map(format_metric, self.aims, member.scores),
-                *[f"{member.trades:,}"] * counted,
-            ]
-            for member in map(self.member, sorted(shown))
-        ]
-        return [["Member", *labels, *["Trades"] * counted], *rows]
-
     def plot(self, *, x: int = 1, y: int = 0) -> Figure:
         """The members by two of the aims, which `x` and `y` count from 0."""
         from optimizer.display import plot_front
@@ -114,6 +97,24 @@ def front_of(trials: Trials, rules: Rules) -> Front | None:
     )
     names = tuple(str(each.aim) for each in objective.aims)
     return Front(aims=names, winner=objective.pick(scores) + 1, members=tuple(members))
+
+
+def front_rows(front: Front, most: int) -> list[list[str]]:
+    """Headings, and then at most so many members: the ends, the winner and some between."""
+    shown = set(range(1, len(front) + 1))
+    if len(front) > most:
+        shown = {*np.linspace(1, len(front), most - 1).round().astype(int).tolist(), front.winner}
+    counted = "trades" not in front.aims
+    labels = [METRICS[aim].label if aim in METRICS else aim for aim in front.aims]
+    rows = [
+        [
+            f"{member.number}{' (winner)' * (member.number == front.winner)}",
+            *map(format_metric, front.aims, member.scores),
+            *[f"{member.trades:,}"] * counted,
+        ]
+        for member in map(front.member, sorted(shown))
+    ]
+    return [["Member", *labels, *["Trades"] * counted], *rows]
 
 
 def needed(front: Front | None) -> Front:

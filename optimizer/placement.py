@@ -21,17 +21,18 @@ class Placement:
     worker_cap: str | None  # why a GPU had fewer workers than were wanted
     fallback: Fallback | None
 
-    def ran_on(self) -> dict[str, Any]:
-        """These fields, ready for JSON."""
-        return {
-            "engine": self.engine,
-            "device": self.device,
-            "workers": self.workers,
-            "precision": self.precision,
-            "worker_reports": [dict(report) for report in self.worker_reports],
-            "worker_cap": self.worker_cap,
-            "fallback": describe_fallback(self.fallback),
-        }
+
+def describe_placement(placement: Placement) -> dict[str, Any]:
+    """Its fields, ready for JSON."""
+    return {
+        "engine": placement.engine,
+        "device": placement.device,
+        "workers": placement.workers,
+        "precision": placement.precision,
+        "worker_reports": [dict(report) for report in placement.worker_reports],
+        "worker_cap": placement.worker_cap,
+        "fallback": describe_fallback(placement.fallback),
+    }
 
 
 def describe_worker(report: object) -> dict[str, Any]:

@@ -14,7 +14,7 @@ from features.domain import Param
 from ohlcv.errors import InputError
 from optimizer.front import Front, needed
 from optimizer.options import SearchOptions
-from optimizer.placement import Placement
+from optimizer.placement import Placement, describe_placement
 from optimizer.progress import Ending
 from optimizer.results import combine_results
 from optimizer.study import Study
@@ -74,16 +74,6 @@ class Run(Placement):
         return self.ended == "exhausted"
 
     @property
-    def early_end(self) -> str | None:
-        """What ended the search, in words, unless it was the number of generations."""
-        return {
-            "exhausted": "every candidate tried",
-            "none_found": "no other candidate found",
-            "patience": f"ended by patience: none better in the last {self.options.patience}",
-            "time_limit": f"ended by the time limit of {self.options.time_limit or 0:g} s",
-        }.get(self.ended)
-
-    @property
     def symbols(self) -> dict[str, Run]:
         """The same run with the results of one symbol, for each of several."""
         return {
@@ -115,43 +105,29 @@ class Run(Placement):
         holdout = combine_results(held, combine) if held else None
         return Split(combine_results(train, combine), holdout)
 
-    def aims(self) -> dict[str, Any]:
-        """What was asked of this search beyond the usual, ready for JSON."""
-        aims = {
-            "require": list(self.options.require),
-            "genes": dict(self.genes),
-            "combine": self.train.combine,
-        }
-        return {name: aim for name, aim in aims.items() if aim}
-
-    def results(self) -> dict[str, Any]:
-        """The figures of the winner and its two rivals, ready for JSON."""
-        return {
-            **Split(self.train, self.holdout).to_dict(),
-            "defaults": self.defaults.to_dict(),
-            "buy_and_hold": self.buy_and_hold.to_dict(),
-        }
-
     def to_dict(self) -> dict[str, Any]:
         """What `optimize --json` prints."""
-        each = {n: {"data": own.train.source, **own.results()} for n, own in self.symbols.items()}
+        each = {
+            n: {"data": own.train.source, **describe_results(own)}
+            for n, own in self.symbols.items()
+        }
         return {
             "run": None if self.folder is None else str(self.folder),
             "strategy": self.train.strategy,
             "data": self.train.source,
             "simulated": self.train.simulated,
             "seed": self.seed,
-            **self.ran_on(),
+            **describe_placement(self),
             **self.train.costs.to_dict(),
             "objective": self.options.to_dict()["objective"],
             "min_trades": self.options.min_trades,
-            **self.aims(),
+            **describe_aims(self),
             "generations": len(self.history),
             "evaluations": self.evaluations,
             "exhausted": self.exhausted,
             "ended": self.ended,
             "params": dict(self.params),
-            **self.results(),
+            **describe_results(self),
             **({"symbols": each} if each else {}),
             **({"front": self.front.to_dict()} if self.front else {}),
             "notices": list(self.notices),
@@ -179,3 +155,32 @@ def study_of(run: Run) -> Study:
                 "search again, or change only a copy of it."
             )
     return run._study
+
+
+def early_end(run: Run) -> str | None:
+    """What ended the search, in words, unless it was the number of generations."""
+    return {
+        "exhausted": "every candidate tried",
+        "none_found": "no other candidate found",
+        "patience": f"ended by patience: none better in the last {run.options.patience}",
+        "time_limit": f"ended by the time limit of {run.options.time_limit or 0:g} s",
+    }.get(run.ended)
+
+
+def describe_aims(run: Run) -> dict[str, Any]:
+    """What was asked of this search beyond the usual, ready for JSON."""
+    aims = {
+        "require": list(run.options.require),
+        "genes": dict(run.genes),
+        "combine": run.train.combine,
+    }
+    return {name: aim for name, aim in aims.items() if aim}
+
+
+def describe_results(run: Run) -> dict[str, Any]:
+    """The figures of the winner and its two rivals, ready for JSON."""
+    return {
+        **Split(run.train, run.holdout).to_dict(),
+        "defaults": run.defaults.to_dict(),
+        "buy_and_hold": run.buy_and_hold.to_dict(),
+    }

@@ -12,7 +12,7 @@ import numpy as np
 from backtest.costs import Costs
 from backtest.diagnosis import explain_no_trades
 from backtest.metrics import METRICS
-from backtest.result import Result, backtest_individual, buy_and_hold
+from backtest.result import Result, backtest_individual, buy_and_hold, notify_of_wipeout
 from backtest.window import Moment, Window
 from ohlcv.candles import Candles, Floats
 from ohlcv.errors import NoResultError
@@ -165,7 +165,7 @@ def conclude(
 
     best = on_both(partial(backtest, winner))
     for result in filter(None, (best.train, best.holdout)):
-        result.notify_of_wipeout()
+        notify_of_wipeout(result)
     if (trades := len(best.train.trades)) < _FEW_TRADES:
         notify(
             f"The winner was chosen on few trades: {trades} on the training bars, where under "

@@ -25,8 +25,8 @@ from evobt.commands.layout import (
 )
 from evobt.commands.shell import command_line
 from ohlcv.candles import Candles
-from optimizer.front import FILE, RULE
-from optimizer.run import Run, Split
+from optimizer.front import FILE, RULE, front_rows
+from optimizer.run import Run, Split, early_end
 
 _TITLES = {"train": "Training", "holdout": "Held-out"}
 
@@ -67,7 +67,7 @@ def describe_run(
     tried = f"{format_count(run.evaluations, 'backtest')} in {format_seconds(run.seconds)}"
     search = {
         "Search": f"{format_count(len(run.history), 'generation')} of {run.options.population:,}, "
-        f"seed {run.seed}" + (f", {run.early_end}" if run.early_end else ""),
+        f"seed {run.seed}" + (f", {early_end(run)}" if early_end(run) else ""),
         **_aims(run),
         "Engine": f"{format_placement(run.engine, run.device, run.workers)}, {tried}",
         **_workers(run),
@@ -163,7 +163,7 @@ def _aims(run: Run) -> dict[str, str]:
 def _front(run: Run) -> list[list[Text]]:
     if run.front is None:
         return []
-    rows = run.front.rows(_MEMBERS)
+    rows = front_rows(run.front, _MEMBERS)
     title = f"{format_count(len(run.front), 'member')}, on the training bars"
     if len(rows) <= len(run.front):
         title += f"; {len(rows) - 1} are shown, and {FILE} has all"

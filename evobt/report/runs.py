@@ -16,7 +16,7 @@ from evobt.report import page, trading
 from ohlcv.errors import InputError
 from optimizer import charts
 from optimizer.display import NO_HOLDOUT, ONLY_HELD_OUT
-from optimizer.front import RULE, read_front
+from optimizer.front import RULE, front_rows, read_front
 from optimizer.members import verdict_folder
 from optimizer.store.reading import StoredRun, read_run
 from optimizer.study import Study
@@ -107,7 +107,7 @@ def _search(study: Study, run: StoredRun) -> list[str]:
         page.card("Each gene's spread", page.figure("Genes", spread)) * bool(spread["data"]),
     ]
     if front := read_front(run.folder, run.record):
-        rows = front.rows(_MEMBERS)
+        rows = front_rows(front, _MEMBERS)
         shown = page.figure("The front", charts.front_chart(front, member=study.member))
         listed = page.note(f"{RULE} The table has {len(rows) - 1} of {len(front):,} members.")
         title = "The front, on the training bars"

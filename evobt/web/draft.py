@@ -120,9 +120,11 @@ class Draft:
         check_window(settings, *symbols.values())
         return Inputs(loaded, rules, symbols)
 
-    def search_arguments(self, settings: Settings | None = None) -> dict[str, Any]:
+    def search_arguments(self, settings: Settings) -> dict[str, Any]:
         """For `optimizing.open_search(**arguments)`, less `out` and `progress`."""
-        return self._arguments(optimizing.optimize, settings) | {"genes": dict(self.genes)}
+        inputs = self.inputs(settings)
+        chosen = {"strategy": inputs.strategy, "data": inputs.symbols}
+        return chosen | settings.arguments(optimizing.optimize) | {"genes": dict(self.genes)}
 
     def describe(self) -> dict[str, Any]:
         """The choices, and what they come to once the settings fill them in. It reads no bars."""
@@ -144,11 +146,6 @@ class Draft:
             "genes": dict(self.genes),
             "values": dict(self.values),
         }
-
-    def _arguments(self, call: Callable[..., object], settings: Settings | None) -> dict[str, Any]:
-        settings = settings or self.settings()
-        inputs = self.inputs(settings)
-        return {"strategy": inputs.strategy, "data": inputs.symbols, **settings.arguments(call)}
 
     def _strategy_spec(self, name: str) -> str:
         if not (named := re.fullmatch(r"(.+\.py)(:\w+)?", name, re.IGNORECASE | re.DOTALL)):

@@ -118,7 +118,7 @@ def _reading(folder: Path) -> Iterator[None]:
 def _identity(record: Mapping[str, Any]) -> dict[str, Any]:
     objective = record["settings"]["objective"]
     return {
-        **({"created": str(record["created"])} if "created" in record else {}),
+        "created": str(record["created"]),
         "strategy": str(record["strategy"]["name"]),
         "data": [str(each["data"]["source"]) for each in _symbols(record)],
         "objective": str(objective[0] if isinstance(objective, list) else objective),
@@ -161,13 +161,13 @@ def _aspects(run: StoredRun) -> dict[str, Mapping[str, Any]]:
             "strategy": {
                 "name": run.strategy_name,
                 "rules": run.digest,
-                "constraints": strategy.get("constraints", []),
+                "constraints": strategy["constraints"],
                 **{f"gene {name}": gene for name, gene in strategy["genes"].items()},
             },
             "settings": {
                 "seed": run.seed,
                 **settings,
-                "precision": record.get("precision"),
+                "precision": record["precision"],
                 "evobt": record["versions"]["evobt"],
             },
             "params": run.params,

@@ -146,13 +146,10 @@ def _parse(document: object, folder: Path) -> StoredRun:
 
 
 def _costs(document: object) -> Costs:
-    """Older runs have only a fee and slippage, and ran as the other costs' defaults do."""
-    settings, defaults = _field(document, "settings", dict), Costs().to_dict()
-    stored: dict[str, Any] = {
-        name: _number(document, f"settings.{name}")
-        for name, default in defaults.items()
-        if name in ("fee_bp", "slippage_bp") or settings.get(name, default) is not default
-    }
+    stored: dict[str, Any] = {}
+    for name, default in Costs().to_dict().items():
+        unset = default is None and _find(document, f"settings.{name}") is None
+        stored[name] = None if unset else _number(document, f"settings.{name}")
     return Costs(**stored)
 
 
@@ -180,7 +177,7 @@ def _texts(document: Mapping[str, object], key: str) -> dict[str, str | None]:
 
 
 def _data_options(document: object) -> dict[str, Any]:
-    options = _field(document, "data", dict).get("options", {})  # older runs have none
+    options = _field(document, "data.options", dict)
     try:
         return DataOptions(**options).given()
     except TypeError:

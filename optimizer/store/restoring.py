@@ -38,10 +38,9 @@ def restore_rules(run: StoredRun, rules: Rules) -> Rules:
     recorded = run.record["strategy"]
     if not run.has_rules(rules):
         raise changed("rules")
-    constraints = constraint_digests(rules)
-    if recorded.get("constraints", constraints) != constraints:  # older runs have none recorded
-        raise changed("constraints")
     with _reading(run):
+        if recorded["constraints"] != constraint_digests(rules):
+            raise changed("constraints")
         ranges = recorded["genes"]
         if ranges.keys() != rules.domains.keys():
             raise changed("genes")

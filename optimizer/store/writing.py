@@ -20,8 +20,9 @@ from ohlcv.candles import Candles
 from ohlcv.clock import format_duration, format_instant
 from optimizer.front import FILE as FRONT
 from optimizer.options import SearchOptions, list_aims
+from optimizer.placement import describe_placement
 from optimizer.plan import Origin, Plan
-from optimizer.run import Run
+from optimizer.run import Run, describe_aims, describe_results
 from optimizer.store.format import FORMAT, encode_json, seal
 from optimizer.store.recognizing import sample_closes
 from strategy.rules import Rules
@@ -98,11 +99,13 @@ def _describe(run: Run, origin: Origin) -> dict[str, Any]:
     summary = run.to_dict()
     data = {name: _describe_data(origin, name) for name in origin.symbols}
     first = next(iter(data.values()))
-    each = {name: {"data": data[name], **own.results()} for name, own in run.symbols.items()}
+    each = {
+        name: {"data": data[name], **describe_results(own)} for name, own in run.symbols.items()
+    }
     options = run.options.to_dict()
     usual = {name: value for name, value in options.items() if name not in ("require", "combine")}
-    settings = usual | run.aims()
-    kept = ("seed", *run.ran_on(), "evaluations", "exhausted", "ended", "params")
+    settings = usual | describe_aims(run)
+    kept = ("seed", *describe_placement(run), "evaluations", "exhausted", "ended", "params")
     results = ("train", "holdout", "defaults", "buy_and_hold", "notices")
     return {
         "format": FORMAT,

@@ -57,7 +57,8 @@ def decide(
     def report(step: str, done: int, planned: int, outcome: Outcome | None = None) -> None:
         outcomes.extend([outcome] if outcome else [])
         if progress:
-            progress(ValidationProgress(step, done, planned, perf_counter() - began))
+            seconds = perf_counter() - began
+            progress(ValidationProgress(step=step, done=done, planned=planned, seconds=seconds))
 
     symbols = {name: part.candles for name, part in study.parts.items()}
     ground = Ground(rules, study.options, study.costs, symbols)

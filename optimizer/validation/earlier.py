@@ -155,7 +155,7 @@ def _series(stored: Any) -> EarlierSeries:
         source=str(data["source"]),
         fingerprint=str(data["fingerprint"]),
         bar_length=bar_length,
-        sample=dict(data.get("sample", {})),
+        sample=dict(data["sample"]),
         train=span(stored["train"]),
         held=None if stored["holdout"] is None else span(stored["holdout"]),
     )

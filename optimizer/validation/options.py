@@ -25,7 +25,7 @@ class ValidationOptions:
         )
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, kw_only=True)
 class ValidationProgress:
     """Given as each step begins, and after each of its searches. The luck test may end early."""
 

@@ -62,8 +62,3 @@ def expected_maximum(trials: float, variance: float = 1.0) -> float:
     near, far = _NORMAL.inv_cdf(1 - 1 / trials), _NORMAL.inv_cdf(1 - 1 / (trials * math.e))
     # The approximation dips below zero just above one trial.
     return math.sqrt(variance) * max(0.0, (1 - np.euler_gamma) * near + np.euler_gamma * far)
-
-
-def deflated_sharpe(record: Moments, *, trials: float, variance: float) -> float:
-    """The confidence that the true ratio is above what the best of the trials shows by luck."""
-    return probabilistic_sharpe(record, expected_maximum(trials, variance))

@@ -73,7 +73,8 @@ def read_validation(folder: str | os.PathLike[str]) -> Validation | None:
                 raise ValueError(f"{EQUITY} is not its own")
             equity = pd.read_parquet(io.BytesIO(content))["equity"]
         evidence = {key: value for key, value in document.items() if key not in _OWN_KEYS}
-        return Validation.from_dict(evidence, equity)
+        untimed: dict[str, Any] = {"seconds": 0.0, "search_seconds": 0.0, **evidence}
+        return Validation(**untimed | {"notices": tuple(evidence["notices"]), "equity": equity})
     except (OSError, KeyError, TypeError, ValueError, RecursionError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
         raise InputError(f"Cannot read {path}: {cause}. Validate the run again.") from None

@@ -60,12 +60,6 @@ class Validation:
         kept = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in left_out}
         return deepcopy(kept) | {"notices": list(self.notices)}
 
-    @classmethod
-    def from_dict(cls, document: Evidence, equity: pd.Series[float] | None) -> Validation:
-        given: dict[str, Any] = {"seconds": 0.0, "search_seconds": 0.0, **document}
-        given.update(notices=tuple(document["notices"]), equity=equity)
-        return cls(**given)
-
     def _repr_html_(self) -> str:
         from optimizer.display import validation_html
 
@@ -90,7 +84,8 @@ def examine(
         progress=progress,
     )
     if progress:
-        progress(ValidationProgress("other evidence", 0, 1, perf_counter() - began))
+        seconds = perf_counter() - began
+        progress(ValidationProgress(step="other evidence", done=0, planned=1, seconds=seconds))
     deflation, overfit = deflate(study), overfitting(study)
     held, fragile, holdout = intervals(study), fragility(study), _holdout(study)
     verdict = decision.verdict

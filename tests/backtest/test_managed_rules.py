@@ -571,4 +571,4 @@ def test_excursions(engine, side, lines, orders, best, worst):
 @pytest.mark.parametrize(("low", "warned"), [(75, True), (76, False)])
 def test_a_price_inside_a_bar_that_leaves_no_equity_is_noted(engine, side, low, warned):
     result = run_managed(engine, ["100 enter size=4", f"100 100 {low} 99", "101"], side)
-    assert (result.wipeout is not None) == warned
+    assert (result._wipeout is not None) == warned

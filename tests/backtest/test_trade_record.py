@@ -7,6 +7,7 @@ import pytest
 
 import evobt
 from backtest.costs import Costs
+from backtest.result import notify_of_wipeout
 from evobt import Int, Long, Short, Strategy
 from ohlcv.notices import collecting
 from tests.backtest.support import (
@@ -188,7 +189,7 @@ def test_the_records_and_the_curve_agree_with_the_engines_metrics(engine):
 def test_a_notice_names_the_bar_inside_which_the_equity_was_gone(side, bar, stop, warned):
     result = trade_once("numba", side, CALM, bar, CALM, size=5, stop=stop)
     with collecting() as notices:
-        result.notify_of_wipeout()
+        notify_of_wipeout(result)
     assert ["2024-01-03" in notice for notice in notices] == [True] * warned
 
 

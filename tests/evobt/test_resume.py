@@ -13,6 +13,7 @@ import pytest
 import evobt
 from evobt.commands import main
 from evobt.optimizing import open_search
+from optimizer.run import describe_results
 from optimizer.store import checkpoints
 from optimizer.store.checkpoints import RunState, state_of
 from tests.conftest import ROOT
@@ -83,7 +84,7 @@ def assert_same(run, expected):
     assert run.params == expected.params
     assert run.history.equals(expected.history)
     assert run.trials.equals(expected.trials)
-    assert (run.results(), run.ended) == (expected.results(), expected.ended)
+    assert (describe_results(run), run.ended) == (describe_results(expected), expected.ended)
     assert json.loads((run.folder / "best.json").read_text())["params"] == expected.params
 
 

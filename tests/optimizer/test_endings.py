@@ -7,6 +7,7 @@ import pytest
 import evobt
 from ohlcv.errors import InputError
 from optimizer.genetic import GeneticSearch
+from optimizer.run import early_end
 from strategy.rules import Rules
 from tests.optimizer.test_genetic import GENES, finish, metrics_of, start
 
@@ -59,10 +60,10 @@ def test_a_run_says_why_it_ended_and_its_generations_repeat_it(bars, tmp_path, l
     stored = json.loads(Path(run.folder, "run.json").read_text())
     assert [run.ended] == [stored["ended"]] == list(limit)
     assert stored["settings"].items() >= limit.items()
-    assert run.ended.replace("_", " ") in run.early_end
+    assert run.ended.replace("_", " ") in early_end(run)
     assert (seen[-1].generations, seen[-1].seconds_left) == (len(run.history), 0)
     again = evobt.optimize("ema_cross", bars, generations=len(run.history), **options)
-    assert (again.ended, again.early_end) == ("generations", None)
+    assert (again.ended, early_end(again)) == ("generations", None)
     assert again.trials.equals(run.trials)
 
 

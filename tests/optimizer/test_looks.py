@@ -182,15 +182,6 @@ def test_the_demos_differ_though_they_share_their_draws():
     assert knows("demo:sp500", evobt.load("demo:sp500", timeframe="1w"))
 
 
-def test_a_run_with_no_sample_is_known_by_its_fingerprint():
-    path = search()[1] / "run.json"
-    stored = json.loads(path.read_text())
-    del stored["data"]["sample"]
-    path.write_text(json.dumps(stored))
-    assert look(hourly(2)).runs == ()
-    assert look().runs == (path.parent,)
-
-
 def test_narrowed_ranges_are_widened_again():
     first, _ = search()
     pins = {"hold": 8, "kind": "ema", "rising": False}

@@ -8,7 +8,6 @@ from scipy import stats
 
 from optimizer.validation.sharpe import (
     Moments,
-    deflated_sharpe,
     expected_maximum,
     minimum_track_record,
     moments_of,
@@ -45,7 +44,7 @@ def test_the_expected_maximum():
 )
 def test_the_deflated_sharpe_ratio(trials, skew, kurtosis, published):
     record = Moments(2.5 / math.sqrt(250), 1250, skew, kurtosis)
-    found = deflated_sharpe(record, trials=trials, variance=0.5 / 250)
+    found = probabilistic_sharpe(record, expected_maximum(trials, 0.5 / 250))
     assert found == pytest.approx(published, abs=5e-5)
 
 

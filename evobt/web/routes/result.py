@@ -21,7 +21,7 @@ from ohlcv.clock import format_instant
 from ohlcv.errors import InputError
 from optimizer import checks
 from optimizer.charts import front_chart
-from optimizer.front import RULE, Front, read_front
+from optimizer.front import RULE, Front, front_rows, read_front
 from optimizer.members import stored_member
 from optimizer.store.catalog import describe_run
 from optimizer.store.reading import read_run
@@ -136,7 +136,7 @@ def _lead(run: Mapping[str, Any]) -> str:
 
 
 def _front(front: Front, shown: int) -> dict[str, object]:
-    headings, *rows = front.rows(len(front))
+    headings, *rows = front_rows(front, len(front))
     members = [
         {"member": each.number, "values": [each.number, *each.scores, each.trades], "texts": texts}
         for each, texts in zip(front.members, rows, strict=True)
