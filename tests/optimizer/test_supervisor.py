@@ -11,7 +11,7 @@ import pytest
 from backtest.costs import Costs
 from backtest.metrics import METRICS
 from backtest.window import Window
-from evobt import DeviceError, InputError, NoResultError, backtest, evaluate, load, optimize
+from evobt import DeviceError, InputError, NoResultError, backtest, evaluate, load, optimize, resume
 from ohlcv.source import open_candles
 from optimizer.aims.objective import Objective
 from optimizer.comparison import compare
@@ -83,8 +83,12 @@ def test_a_gpu_may_fail_at_any_moment_and_the_result_is_the_same(monkeypatch, on
 
     FakeGpu(monkeypatch, fail_at=moment)
     with pytest.raises(DeviceError, match="injected"):
-        search(fallback=False, out="none")
-    assert not Path("none").exists()
+        search(fallback=False, out="failed")
+    if moment in ("load", *range(1, VETTING + 2)):  # nothing was scored
+        assert not Path("failed").exists()
+    else:
+        resumed = resume("failed", data=BARS, device="cpu", workers=1)
+        assert resumed.trials.equals(on_cpu.trials)
 
 
 def test_a_pool_on_a_card_that_torch_cannot_use_gives_way_to_threads(monkeypatch, on_cpu):
