@@ -1,5 +1,6 @@
 """What all tests share: the real data, the `gpu` marker, and a clean environment."""
 
+import gc
 import os
 import signal
 import sys
@@ -11,12 +12,14 @@ from tempfile import mkdtemp
 
 import pytest
 
+from tests.scheduling import WarmUp, slow_first
+
 ROOT = Path(__file__).resolve().parent.parent
 SETTING_PREFIXES = ("EVOBT_", "BACKTEST_", "GA_", "USE_SPECTRE_", "POLYGON_")
 SETTING_NAMES = ("TICKER", "TIMEFRAME", "DATA_DIR")
 
 
-def pytest_configure():
+def pytest_configure(config):
     """Clean the environment before any test module is imported, for subprocesses too."""
     for name in list(os.environ):
         if name.upper().startswith(SETTING_PREFIXES) or name.upper() in SETTING_NAMES:
@@ -30,9 +33,18 @@ def pytest_configure():
     os.environ["TRITON_CACHE_DIR"] = str(ROOT / ".engine_cache" / "triton")
     if not _has_cuda():  # Triton reads this as it is imported
         os.environ["TRITON_INTERPRET"] = "1"
+    gc.set_threshold(100_000)  # importing and compiling make many objects, and little garbage
+    if getattr(config.option, "numprocesses", None):
+        config.pluginmanager.register(WarmUp())
 
 
 def pytest_collection_modifyitems(config, items):
+    _spare_the_interpreter(config, items)
+    slow_first(items)
+    gc.freeze()  # so that no collection looks at the libraries again
+
+
+def _spare_the_interpreter(config, items):
     """Triton's interpreter is slow, so it takes a table on one side only: each in turn."""
     if "TRITON_INTERPRET" not in os.environ:
         return

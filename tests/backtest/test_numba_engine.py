@@ -33,8 +33,10 @@ print(len(passes.buffer), hashlib.sha256(scores.to_numpy().tobytes()).hexdigest(
 
 
 def run_with_cache(folder, root):
-    folders = {"EVOBT_CACHE_DIR": folder, "NUMBA_CACHE_DIR": folder, "PYTHONPATH": root}
+    """The strategy's own code is kept in the folder, and the engine's beside its source."""
+    folders = {"EVOBT_CACHE_DIR": folder, "PYTHONPATH": root}
     env = os.environ | {name: str(path) for name, path in folders.items()}
+    env.pop("NUMBA_CACHE_DIR", None)
     command = [sys.executable, "-c", COUNT_COMPILATIONS]
     passes, bits, warned = subprocess.check_output(command, env=env, text=True).split()
     return int(passes), bits, warned == "True"
