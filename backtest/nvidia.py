@@ -44,8 +44,8 @@ def has_card() -> bool:
 @lru_cache(1)
 def _has_card_in(folder: Path, slots: tuple[str, ...]) -> bool:
     return any(
-        (folder / slot / "vendor").read_text().startswith(_VENDOR)
-        and (folder / slot / "class").read_text().startswith(_DISPLAY_CLASS)
+        (folder / slot / "vendor").read_text("ascii").startswith(_VENDOR)
+        and (folder / slot / "class").read_text("ascii").startswith(_DISPLAY_CLASS)
         for slot in slots
     )
 
@@ -55,7 +55,7 @@ def read_cards() -> tuple[str | None, dict[str, int]]:
     query = ["--query-gpu=uuid,memory.free,driver_version", "--format=csv,noheader,nounits"]
     try:
         answer = subprocess.run(
-            ["nvidia-smi", *query], capture_output=True, text=True, timeout=20, check=True
+            ["nvidia-smi", *query], capture_output=True, encoding="latin-1", timeout=20, check=True
         ).stdout
     except (OSError, subprocess.SubprocessError):
         return None, {}

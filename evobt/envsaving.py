@@ -12,6 +12,7 @@ from dotenv.parser import parse_stream
 
 from evobt.textfile import encoding_of
 from ohlcv.errors import InputError
+from ohlcv.portable import move_into_place
 
 _MARK = "\ufeff"
 _BARE = re.compile(r"[\w.,:/+@-]*", re.ASCII)
@@ -86,6 +87,6 @@ def _replace(target: Path, content: bytes) -> None:
             with suppress(AttributeError, PermissionError):  # Windows has no owners of this kind
                 os.chown(draft, before.st_uid, before.st_gid)
             draft.chmod(before.st_mode)
-        draft.replace(target)
+        move_into_place(draft, target)
     finally:
         draft.unlink(missing_ok=True)

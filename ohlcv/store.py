@@ -1,8 +1,6 @@
 """Choosing among the bars that `fetch` has stored. This never touches the network."""
 
 import os
-import shlex
-import subprocess
 import time
 from pathlib import Path
 
@@ -13,6 +11,7 @@ from ohlcv.download.shelf import POLYGON, Holding, Shelf, source_name, within
 from ohlcv.download.spans import Span, missing
 from ohlcv.errors import InputError, suggest
 from ohlcv.notices import notify
+from ohlcv.portable import shell_words
 
 # Sources publish late, so even a fetch that has just ended can stop this far short of now.
 _RECENT = 2 * DAY
@@ -122,4 +121,4 @@ def _fetch_words(source: str, ticker: str, bar_length: int | None) -> list[str]:
 
 
 def _command(program: str, words: list[str]) -> str:
-    return f"  {program} {subprocess.list2cmdline(words) if os.name == 'nt' else shlex.join(words)}"
+    return f"  {program} {shell_words(words)}"

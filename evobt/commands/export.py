@@ -14,6 +14,7 @@ import pandas as pd
 
 from backtest.result import Result
 from ohlcv.errors import InputError
+from ohlcv.portable import move_into_place
 from optimizer.validation.stored import EQUITY, RECORD
 
 _RUN_FILES = (
@@ -135,7 +136,7 @@ def _write(table: pd.DataFrame, path: Path) -> None:
     scratch = target.with_name(f".partial-{secrets.token_hex(4)}{path.suffix}")
     try:
         table.to_csv(scratch, index=False, lineterminator="\n")
-        scratch.replace(target)
+        move_into_place(scratch, target)
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror or error}. Make room, or name another file."

@@ -1,27 +1,26 @@
 """Commands written out, so that the user can paste them into the shell that they are in."""
 
-import os
-import shlex
 import shutil
-import subprocess
 import sys
 from pathlib import Path
+
+from ohlcv.portable import shell_words
 
 
 def program() -> str:
     """The words that started this program."""
     script = Path(sys.argv[0])
     if script.name == "cli.py":
-        return _join([_python(), sys.argv[0]])
+        return shell_words([_python(), sys.argv[0]])
     if script.parts[-2:] == ("evobt", "__main__.py"):
-        return _join([_python(), "-m", "evobt"])
+        return shell_words([_python(), "-m", "evobt"])
     if script.stem == "evobt" and not shutil.which("evobt"):
-        return _join([sys.argv[0]])
+        return shell_words([sys.argv[0]])
     return "evobt"
 
 
 def command_line(*words: str) -> str:
-    return f"{program()} {_join(list(words))}"
+    return f"{program()} {shell_words(words)}"
 
 
 def _python() -> str:
@@ -32,7 +31,3 @@ def _python() -> str:
     if Path.cwd() in running.parent.parents:
         return str(running.relative_to(Path.cwd()))
     return str(running)
-
-
-def _join(words: list[str]) -> str:
-    return subprocess.list2cmdline(words) if os.name == "nt" else shlex.join(words)

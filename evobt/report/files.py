@@ -10,6 +10,7 @@ from evobt.commands.shell import command_line
 from evobt.report.runs import run_report
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
+from ohlcv.portable import move_into_place
 from optimizer.members import verdict_folder
 from optimizer.study import Study
 
@@ -26,7 +27,7 @@ def write_report(page: str, path: Path) -> None:
     scratch = target.with_name(f".partial-{secrets.token_hex(4)}.html")
     try:
         scratch.write_bytes(page.encode(errors="replace"))  # a file's name may not be Unicode
-        scratch.replace(target)
+        move_into_place(scratch, target)
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror or error}. Make room, or name another file."

@@ -25,6 +25,8 @@ from ohlcv.errors import InputError
 
 HOST = "127.0.0.1"
 
+_TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
+
 
 def create_app(port: int, started: Callable[[], object] = lambda: None) -> FastAPI:
     workspace = Workspace()
@@ -41,7 +43,8 @@ def create_app(port: int, started: Callable[[], object] = lambda: None) -> FastA
     app.add_exception_handler(RequestValidationError, _refuse_malformed)
     for screen in (data, strategy, search, result, runs, settings, tasks):
         app.include_router(screen.router, prefix="/api")
-    mimetypes.add_type("text/javascript", ".js")  # Windows' registry may say otherwise
+    for suffix, kind in _TYPES.items():  # Windows' registry may say otherwise
+        mimetypes.add_type(kind, suffix)
     plotly = str(files("plotly") / "package_data" / "plotly.min.js")
     app.add_api_route("/plotly.js", lambda: FileResponse(plotly))
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))

@@ -28,6 +28,7 @@ from ohlcv.candles import COLUMNS, utc_index
 from ohlcv.clock import format_duration, parse_duration
 from ohlcv.download.spans import Span, joined
 from ohlcv.errors import InputError
+from ohlcv.portable import move_into_place
 
 FORMAT = 1
 POLYGON = "polygon"
@@ -159,7 +160,7 @@ def _write(path: Path, holding: Holding) -> None:
             pq.write_table(table, file, write_page_checksum=True)
             file.flush()
             os.fsync(file.fileno())
-        draft.replace(path)
+        move_into_place(draft, path)
     except OSError as error:
         raise InputError(
             f"Cannot write {path}: {error.strerror or error}. Free some space, or set DATA_DIR."

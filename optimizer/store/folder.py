@@ -11,6 +11,7 @@ from pathlib import Path
 
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
+from ohlcv.portable import move_into_place
 
 PLAN = "search.json"  # what a run was asked. It is there from the start, and run.json at the end
 
@@ -72,7 +73,7 @@ def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
         _write(scratch, files)
         for names in (others, [last]):
             for name in names:
-                (scratch / name).replace(folder / name)
+                move_into_place(scratch / name, folder / name)
             if names:
                 sync_folder(folder)
 
@@ -100,7 +101,7 @@ def _create(folder: Path, files: Mapping[str, bytes]) -> bool:
     with _scratch(folder.parent / _scratch_name()) as scratch:
         _write(scratch, files)
         try:
-            scratch.rename(folder)
+            move_into_place(scratch, folder)
         except OSError:
             if os.path.lexists(folder):
                 return False
