@@ -29,6 +29,7 @@ from optimizer.overrides import override_genes
 from optimizer.plan import Origin, Plan
 from optimizer.progress import Progress
 from optimizer.run import Run
+from optimizer.size import check_trials
 from optimizer.store.folder import check_folder
 from optimizer.store.keeping import Keeper
 from optimizer.tuning import choose_seed, hold_out
@@ -109,6 +110,7 @@ def open_search(
         ranges = {gene.name: _range(gene) for gene in rules.genes if gene.name in (genes or ())}
         plan = Plan(loaded, origin, parts, options, seed, costs, ranges, tuple(notices))
         search = GeneticSearch(rules, options, seed)
+        check_trials(search, len(parts))
         keeper = None if folder is None else Keeper.create(folder, plan)
     return Search(plan, search, acceleration, keeper, progress=progress)
 

@@ -12,6 +12,7 @@ from typing import TypeAlias
 
 import pandas as pd
 
+from ohlcv import capacity
 from ohlcv.candles import Candles
 from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX
 from ohlcv.errors import InputError
@@ -86,6 +87,11 @@ def gather(
     options: DataOptions,
 ) -> dict[str, Candles]:
     """All the bars that the rules read. `first` is the first opener's, with no further columns."""
+    if len(openers) > capacity.SYMBOLS:
+        raise InputError(
+            f"The data has {len(openers):,} symbols, and the limit is {capacity.SYMBOLS}. Leave "
+            "some out."
+        )
     extra = further_columns(sorted(rules.columns))
     series = [openers[0](extra) if extra else first, *(opener(extra) for opener in openers[1:])]
     names = names or name_symbols([candles.source for candles in series])

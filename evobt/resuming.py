@@ -22,6 +22,7 @@ from optimizer.options import Acceleration, Aims, SearchOptions
 from optimizer.plan import Origin, Plan
 from optimizer.progress import Progress
 from optimizer.run import Run
+from optimizer.size import check_trials
 from optimizer.splitting import Part
 from optimizer.store.checkpoints import state_of
 from optimizer.store.folder import PLAN
@@ -125,6 +126,7 @@ def reopen_search(
                 search = GeneticSearch.restore(rules, state, options.objective)
             else:
                 search = GeneticSearch(rules, options, stored.seed)
+            check_trials(search, len(parts))
             if result:
                 keeper.finished = _is_as_stored(search, result, generations)
         # What was said of an earlier winner is left behind with it.

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, ClassVar, NoReturn
 from features.graph import Node
 from features.mistakes import Site, mistake, unknown_name
 from features.timeline import Timeline, lift, meeting
+from features.tracing import note_step
 
 _OF_BARS = (
     *("true_range", "keltner", "donchian", "stochastic", "williams_r", "cci", "adx"),
@@ -55,6 +56,9 @@ class Expression:
     _member: ClassVar[str] = "indicator"  # what a message calls one of its methods
 
     __array_ufunc__ = None  # so that NumPy's numbers leave `np.float64(2) * series` to us
+
+    def __post_init__(self) -> None:
+        note_step(self._node)
 
     def __repr__(self) -> str:
         return f"<{type(self).__name__} {self._node.op}>"

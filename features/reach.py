@@ -1,8 +1,9 @@
 """How far back a graph reaches, and the range of an expression of genes."""
 
 import math
-from collections.abc import Iterable, Mapping, Sequence
-from functools import reduce
+import operator
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from functools import cache, reduce
 
 import numpy as np
 
@@ -14,6 +15,11 @@ from features.domain import Domain
 from features.graph import Node, Op
 
 GRID_POINTS = 1 << 18
+_JOINS: Mapping[Op, Callable[[float, float], float]] = {
+    Op.MAX: max,
+    Op.MIN: min,
+    Op.ADD: operator.add,
+}
 
 
 def warmup(roots: Iterable[Node]) -> Node:
@@ -44,18 +50,26 @@ def largest(node: Node, domains: Mapping[str, Domain], conditions: Sequence[Node
 
     Conditions that tie too many values to go through are left out, which can only raise it.
     """
-    total = -math.inf
-    # Splitting a maximum, or a sum of unrelated terms, is exact and keeps each grid small.
-    for term in graph.walk([node], descend=lambda part: part.op is Op.MAX):
-        if term.op is Op.MAX:
-            continue
-        tied = _listable(term, domains, conditions)
-        if term.op is Op.ADD and not (tied or set(term.args[0].genes) & set(term.args[1].genes)):
-            value = sum(largest(arg, domains, conditions) for arg in term.args)
-        elif math.isnan(value := extent(term, domains, tied)[1]):
+
+    @cache
+    def splits(term: Node) -> bool:
+        """Splitting a maximum, or a sum of unrelated terms, is exact and keeps each grid small."""
+        if term.op in _JOINS and (term.op is Op.MAX or 2 ** len(term.genes) > GRID_POINTS):
+            return True  # for a sum or a minimum with too many corners, it gives a bound
+        return (
+            term.op is Op.ADD
+            and set(term.args[0].genes).isdisjoint(term.args[1].genes)
+            and not _listable(term, domains, conditions)
+        )
+
+    found: dict[Node, float] = {}
+    for term in graph.walk([node], descend=splits):
+        if splits(term):
+            value = _JOINS[term.op](*(found[arg] for arg in term.args))
+        elif math.isnan(value := extent(term, domains, _listable(term, domains, conditions))[1]):
             value = extent(term, domains, conditions)[1]  # it has a value only thanks to them
-        total = max(total, value)
-    return total
+        found[term] = -math.inf if math.isnan(value) else value
+    return found[node]
 
 
 def extent(

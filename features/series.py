@@ -14,6 +14,7 @@ from features.lines import Bands, Lines, Macd
 from features.mistakes import calling_site, mistake
 from features.timeline import Timeline
 from features.tracing import note_site
+from ohlcv import capacity
 
 
 class Condition(Expression):
@@ -347,6 +348,11 @@ def bar_count(value: Number, name: str, *, least: int = 1) -> Series:
         raise mistake(
             f"The number of bars for {name} must be the same at every bar. Give a number, a gene "
             "or arithmetic on genes, not a series."
+        )
+    if len(node.genes) > capacity.WINDOW_GENES:
+        raise mistake(
+            f"The number of bars for {name} depends on {len(node.genes)} genes, and the limit is "
+            f"{capacity.WINDOW_GENES}. Give it a gene of its own."
         )
     if node.op is Op.CONST and isinstance(node.value, float):
         node = graph.const(np.floor(node.value + 0.5))

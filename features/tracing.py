@@ -6,21 +6,27 @@ from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from features.graph import Node, Op, walk
-from features.mistakes import Site, calling_site
+from features.mistakes import Site, calling_site, mistake
+from ohlcv import capacity
+
+_REMEDY = "Shorten any loop in them, use a window such as .sum(n), or move it into an @indicator."
+TOO_MANY_NODES = f"The rules have over {capacity.NODES:,} operations, which is the limit. {_REMEDY}"
 
 
-@dataclass(frozen=True)
+@dataclass
 class Trace:
     whole_genes: frozenset[str] = frozenset()
     bar_length: int | None = None
     sites: dict[Node, Site] = field(default_factory=dict)
+    built: set[Node] = field(default_factory=set)
+    steps: int = 0
 
 
 _current: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
 
 @contextmanager
-def tracing(whole_genes: frozenset[str], bar_length: int) -> Iterator[Trace]:
+def tracing(whole_genes: frozenset[str], bar_length: int | None) -> Iterator[Trace]:
     token = _current.set(trace := Trace(whole_genes, bar_length))
     try:
         yield trace
@@ -31,6 +37,19 @@ def tracing(whole_genes: frozenset[str], bar_length: int) -> Iterator[Trace]:
 def bar_length() -> int | None:
     """The length of the traded bars, while the rules run."""
     return (_current.get() or Trace()).bar_length
+
+
+def note_step(node: Node) -> None:
+    """Count an operation, so that a runaway loop is stopped in its course."""
+    if trace := _current.get():
+        trace.built.add(node)
+        trace.steps += 1
+        if len(trace.built) > capacity.NODES:
+            raise mistake(TOO_MANY_NODES)
+        if trace.steps > capacity.STEPS:
+            raise mistake(
+                f"The rules take over {capacity.STEPS:,} steps, which is the limit. {_REMEDY}"
+            )
 
 
 def note_site(root: Node, keyword: str | None = None) -> None:

@@ -9,6 +9,7 @@ from typing import Any, TypeAlias
 from backtest.devices import DEVICES, ENGINES, GB
 from backtest.seats import WORKER_MEMORY
 from features.domain import Domain
+from ohlcv import capacity
 from ohlcv.errors import InputError
 from optimizer import checks
 from optimizer.aims.formula import ObjectiveFunction, as_formula
@@ -46,8 +47,8 @@ class SearchOptions:
         vars(self).update(
             warm_start=tuple(self.warm_start),
             objective=aims[0] if len(aims) == 1 else aims,
-            population=checks.whole("population", self.population, 2, 1_000_000),
-            generations=checks.whole("generations", self.generations, 1),
+            population=checks.whole("population", self.population, 2, capacity.POPULATION),
+            generations=checks.whole("generations", self.generations, 1, capacity.GENERATIONS),
             patience=None if self.patience is None else checks.whole("patience", self.patience, 1),
             time_limit=None
             if self.time_limit is None
@@ -149,7 +150,9 @@ class Acceleration:
             engine=checks.one_of("engine", self.engine, ENGINES),
             device=checks.one_of("device", self.device, DEVICES),
             fallback=checks.flag("fallback", self.fallback),
-            workers=None if self.workers is None else checks.whole("workers", self.workers, 1),
+            workers=None
+            if self.workers is None
+            else checks.whole("workers", self.workers, 1, capacity.WORKERS),
             worker_vram_gb=checks.positive("worker_vram_gb", self.worker_vram_gb),
             worker_timeout=None
             if self.worker_timeout is None

@@ -27,6 +27,7 @@ from ohlcv.errors import EvobtError, suggest
 from strategy.constraints import read_constraints
 from strategy.rules import Rules
 from strategy.sides import Position
+from strategy.size import check_genes, check_graph
 
 
 class Strategy:
@@ -71,6 +72,7 @@ def declared_genes(strategy: type[Strategy]) -> dict[str, Gene[Expression]]:
 def trace(strategy: type[Strategy], bar_length: int) -> Rules:
     """Run the strategy's rules, for bars of this length."""
     genes = declared_genes(strategy)
+    check_genes(genes, strategy._site)
     with blaming_user(strategy._site):
         instance = strategy.__new__(strategy)
         vars(instance).update({name: gene.expression(name) for name, gene in genes.items()})
@@ -89,6 +91,7 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
         sites={**noted.sites, **_gene_sites(strategy, tuple(genes))},  # type: ignore[arg-type]
         constraints=() if "constraints" in genes else _constraints(strategy, instance),
     )
+    check_graph(rules.roots, _rules_site(strategy))
     _check_defaults(rules, genes)
     # A duration that is too short for these bars is no fault of the strategy, and a backtest may
     # use a longer one, so those windows wait until the values in use are known.
@@ -120,7 +123,7 @@ def _constraints(strategy: type[Strategy], instance: Strategy) -> tuple[Constrai
             _site_of(misspelt or method) or strategy._site,
         )
     site = _site_of(method) or strategy._site
-    with blaming_user(site):
+    with blaming_user(site), tracing(frozenset(), None):  # which stops a runaway loop
         returned = instance.constraints()
     return read_constraints(method, returned, site)
 

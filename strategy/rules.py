@@ -17,6 +17,7 @@ from features.domain import Domain, Param
 from features.expression import WindowUse
 from features.graph import FALSE, Node, when_flat
 from features.mistakes import Site, StrategyError
+from ohlcv import capacity
 from ohlcv.candles import Floats
 from ohlcv.clock import format_duration
 from ohlcv.errors import InputError, suggest
@@ -162,14 +163,25 @@ class Rules:
         return {gene.name: gene.decode(value) for gene, value in pairs}
 
     def check_windows(self, uses: Iterable[WindowUse]) -> None:
-        """Refuse a window that the ranges and constraints let fall below its least length."""
+        """Refuse a window that the ranges and constraints let be too short, or too long."""
         conditions = tuple(clauses(self.constraints))
         for use in uses:
             genes = self.genes if conditions else tuple(map(self.domain, use.length.genes))
             shortest, longest = _extent(use.length, genes, conditions)
             if not (shortest >= use.least and math.isfinite(longest)):
                 message = self._explain(use, shortest if math.isfinite(longest) else math.nan)
-                raise StrategyError(use.site.explain(message) if use.site else message)
+            elif longest > capacity.WINDOW:
+                message = self._explain_length(use, longest)
+            else:
+                continue
+            raise StrategyError(use.site.explain(message) if use.site else message)
+
+    def _explain_length(self, use: WindowUse, longest: float) -> str:
+        genes = " and ".join(use.length.genes)
+        return (
+            f"The number of bars for {use.name} reaches {longest:,.0f}, and the limit is "
+            f"{capacity.WINDOW:,}. Lower {genes or 'it'}, or use longer bars."
+        )
 
     def _explain(self, use: WindowUse, shortest: float) -> str:
         genes = [self.domains[name] for name in use.length.genes]

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 
+from ohlcv import capacity
 from optimizer import checks
 from optimizer.options import LARGEST_SEED
 from optimizer.validation.folds import FOLDS
@@ -16,11 +17,13 @@ class ValidationOptions:
 
     def __post_init__(self) -> None:
         if self.permutations is not None:
-            vars(self)["permutations"] = checks.whole("permutations", self.permutations, 1, 100_000)
+            vars(self)["permutations"] = checks.whole(
+                "permutations", self.permutations, 1, capacity.PERMUTATIONS
+            )
         if self.seed is not None:
             vars(self)["seed"] = checks.whole("seed", self.seed, 0, LARGEST_SEED)
         vars(self).update(
-            folds=checks.whole("folds", self.folds, 1, 1_000),
+            folds=checks.whole("folds", self.folds, 1, capacity.FOLDS),
             rolling=checks.flag("rolling", self.rolling),
         )
 
