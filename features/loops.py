@@ -11,6 +11,7 @@ from typing import Any
 
 from numba import njit
 
+from features.code_cache import keep_compiled
 from features.jit import prepare_numba
 from ohlcv.candles import Floats
 
@@ -20,10 +21,7 @@ NAN = math.nan
 
 
 def _compiled(**options: Any) -> Callable[[Callable[..., None]], Callable[..., None]]:
-    decorator: Callable[[Callable[..., None]], Callable[..., None]] = njit(
-        cache=True, nogil=True, error_model="numpy", **options
-    )
-    return decorator
+    return lambda loop: keep_compiled(njit(loop, nogil=True, error_model="numpy", **options))
 
 
 @_compiled()

@@ -10,6 +10,7 @@ from types import ModuleType
 
 from backtest.numba_engine.native import VERSION
 from ohlcv.notices import notify
+from ohlcv.portable import move_into_place
 
 _lock = threading.Lock()
 
@@ -47,7 +48,7 @@ def _write_once(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".tmp", delete=False) as draft:
         draft.write(content)
-    Path(draft.name).replace(path)
+    move_into_place(Path(draft.name), path)
 
 
 def _run(name: str, path: Path, source: str, *, cache: bool) -> None:

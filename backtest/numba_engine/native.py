@@ -14,6 +14,8 @@ from numba import njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic
 
+from features.code_cache import keep_compiled
+
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Machine code holds whatever it inlined, so a change to any file here makes all of it stale.
@@ -30,7 +32,7 @@ def kernel(function: Function) -> Function:
     # numba watches only the function's own file for changes, but it names the cache after this.
     function.__qualname__ += f"_{VERSION[:16]}"
     options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-    compiled: Function = njit(function, cache=True, **options)
+    compiled: Function = keep_compiled(njit(function, **options))
     return compiled
 
 
