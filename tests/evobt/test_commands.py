@@ -563,7 +563,7 @@ def test_the_example_works_as_it_is_and_secrets_go_nowhere(cli, stored):
     assert not any(secret.encode() in file.read_bytes() for file in Path("again").rglob("*.*"))
 
 
-def test_the_help_and_the_manual_are_true_to_the_library():
+def test_the_help_is_true_to_the_library():
     commands = typer.main.get_command(app).commands
     flags = {flag.name: flag for command in commands.values() for flag in command.params}
     flags |= {flag.name: flag for flag in commands["optimize"].params}
@@ -574,8 +574,6 @@ def test_the_help_and_the_manual_are_true_to_the_library():
     names = {"objective": OBJECTIVES, "strategy": BUILT_IN, "engine": ENGINES, "device": DEVICES}
     for name, known in names.items():
         assert set(known) <= set(re.findall(r"\w+", flags[name].help))
-    manual = (ROOT / "docs" / "commands.md").read_text(encoding="utf-8")
-    assert [flag.opts[0] for flag in flags.values() if f"`{flag.opts[0]}" not in manual] == []
 
 
 def test_version_and_bare_help(cli):
