@@ -28,8 +28,9 @@ from ohlcv.errors import InputError
 NO_RESULT = 1
 BAD_INPUT = 2
 
+_COMPLETION_FLAGS = {"--install-completion", "--show-completion"}
+
 app = typer.Typer(
-    add_completion=False,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
@@ -73,7 +74,11 @@ def run(args: Sequence[str]) -> int:
     escape_unencodable()
     command = typer.main.get_command(app)
     try:
-        status = command.main(list(args) or ["--help"], program(), standalone_mode=False)
+        # A shell completes the installed command, however this one was started.
+        name = "evobt" if _COMPLETION_FLAGS.intersection(args) else program()
+        status = command.main(
+            list(args) or ["--help"], name, "_EVOBT_COMPLETE", standalone_mode=False
+        )
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         hint = f"\nSee {context.command_path} --help" if context else ""

@@ -17,6 +17,13 @@ def _flag(name: str, metavar: str, text: str, default: str = "") -> Any:
     return Option(name, metavar=metavar, help=text + (f" Default: {default}." if default else ""))
 
 
+def _one_of(name: str, *choices: str) -> Any:
+    """The first is the default."""
+    flag = _flag(name, "NAME", f"{', '.join(choices[:-1])} or {choices[-1]}.", choices[0])
+    flag.autocompletion = lambda: choices
+    return flag
+
+
 class _Group(dict[str, Any]):
     """Flags that commands take together, by the names of their parameters."""
 
@@ -134,8 +141,8 @@ _COSTS = _Group(
 )
 Costs = Annotated[None, _COSTS]
 
-Engine = Annotated[str | None, _flag("--engine", "NAME", "auto, numba, torch or triton.", "auto")]
-Device = Annotated[str | None, _flag("--device", "NAME", "auto, cuda, mps or cpu.", "auto")]
+Engine = Annotated[str | None, _one_of("--engine", "auto", "numba", "torch", "triton")]
+Device = Annotated[str | None, _one_of("--device", "auto", "cuda", "mps", "cpu")]
 Fallback = Annotated[
     bool | None,
     Option(
@@ -266,7 +273,9 @@ ObjectiveAgain = Annotated[
     list[str] | None,
     _flag("--objective", "FILE.py:function", "The run's own objective, likewise. It repeats."),
 ]
-_AGAIN = _Group(data=DataAgain, others=Others, objective=ObjectiveAgain, **_READING)
+_AGAIN = _Group(
+    strategy=StrategyAgain, data=DataAgain, others=Others, objective=ObjectiveAgain, **_READING
+)
 InputsAgain = Annotated[None, _AGAIN]
 
 Validate = Annotated[bool, Option("--validate", help="Go on to a verdict: edge or luck.")]
