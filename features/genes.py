@@ -31,21 +31,21 @@ class Gene(ABC, Generic[Value]):
     """A parameter that the search may tune."""
 
     @abstractmethod
-    def domain(self, name: str, bar_length: int) -> Domain:
+    def _domain(self, name: str, bar_length: int) -> Domain:
         """The values that it can take on bars of this length."""
 
     @cached_property
     def _domains(self) -> dict[tuple[str, int], Domain]:
         return {}
 
-    def known_domain(self, name: str, bar_length: int) -> Domain:
-        """`domain`, worked out only once, since a declaration never changes."""
+    def _known_domain(self, name: str, bar_length: int) -> Domain:
+        """`_domain`, worked out only once, since a declaration never changes."""
         if (key := (name, bar_length)) not in self._domains:
-            self._domains[key] = self.domain(name, bar_length)
+            self._domains[key] = self._domain(name, bar_length)
         return self._domains[key]
 
     @abstractmethod
-    def expression(self, name: str) -> Value:
+    def _expression(self, name: str) -> Value:
         """What the rules get when they read it."""
 
     @overload
@@ -69,7 +69,7 @@ class Gene(ABC, Generic[Value]):
 
 
 class _NumberGene(Gene[Series]):
-    def expression(self, name: str) -> Series:
+    def _expression(self, name: str) -> Series:
         return Series(graph.gene(name))
 
 
@@ -88,9 +88,9 @@ class Int(_NumberGene):
         _check_step(self.step, self.low, self.high)
         if any(value % 1 for value in (self.low, self.high, self.default or 0, self.step)):
             raise mistake("Int takes whole numbers. For fractions, use Float.")
-        _check_on_a_step(self.default, self.domain("", 1))
+        _check_on_a_step(self.default, self._domain("", 1))
 
-    def domain(self, name: str, bar_length: int) -> Domain:
+    def _domain(self, name: str, bar_length: int) -> Domain:
         default = (self.low + self.high) // 2 if self.default is None else self.default
         low, high, step = float(self.low), float(self.high), float(self.step)
         domain = Domain(
@@ -122,9 +122,9 @@ class Float(_NumberGene):
             raise mistake(f"A log scale cannot start at {self.low}. Give a low bound above 0.")
         if self.step is not None:
             _check_step(self.step, self.low, self.high)
-            _check_on_a_step(self.default, self.domain("", 1))
+            _check_on_a_step(self.default, self._domain("", 1))
 
-    def domain(self, name: str, bar_length: int) -> Domain:
+    def _domain(self, name: str, bar_length: int) -> Domain:
         low, high = float(self.low), float(self.high)
         middle = float(f"{math.sqrt(low * high):.12g}") if self.log else (low + high) / 2
         default = middle if self.default is None else float(self.default)
@@ -148,7 +148,7 @@ class Duration(_NumberGene):
             raise mistake(f"{error} For a number of bars, use Int.") from None
         _check_order(low, high, default, [format_duration(n) for n in (low, high, default)])
 
-    def domain(self, name: str, bar_length: int) -> Domain:
+    def _domain(self, name: str, bar_length: int) -> Domain:
         low, high, default = (float(count_bars(n, bar_length)) for n in self._lengths())
         return Domain(name, low, high, default, whole=True, bar_length=bar_length)
 
@@ -182,11 +182,11 @@ class Choice(Gene[Chosen]):
         object.__setattr__(self, "options", listed)
         object.__setattr__(self, "default", listed[0] if default is None else default)
 
-    def domain(self, name: str, bar_length: int) -> Domain:
+    def _domain(self, name: str, bar_length: int) -> Domain:
         last, default = len(self.options) - 1.0, float(self.options.index(self.default))
         return Domain(name, 0.0, last, default, whole=True, options=self.options)
 
-    def expression(self, name: str) -> Chosen:
+    def _expression(self, name: str) -> Chosen:
         return Chosen(name, self.options)
 
 
@@ -200,10 +200,10 @@ class Bool(Gene[Switch]):
         if not isinstance(self.default, bool | np.bool_):
             raise mistake(f"The default of a Bool is True or False, not {self.default!r}.")
 
-    def domain(self, name: str, bar_length: int) -> Domain:
+    def _domain(self, name: str, bar_length: int) -> Domain:
         return Domain(name, 0.0, 1.0, float(self.default), whole=True, options=(False, True))
 
-    def expression(self, name: str) -> Switch:
+    def _expression(self, name: str) -> Switch:
         return Switch((Series(graph.gene(name)) > 0.5)._node)
 
 

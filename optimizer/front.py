@@ -15,6 +15,7 @@ from backtest.metrics import METRICS, format_metric
 from features.domain import Param
 from ohlcv.errors import InputError
 from optimizer import checks
+from optimizer.store.format import cause_of
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -145,7 +146,7 @@ def read_front(folder: Path, record: Mapping[str, Any]) -> Front | None:
         if any(member.params.keys() != winner.keys() for member in front.members):
             raise ValueError("a member has other genes than the winner")
     except (OSError, InputError, LookupError, TypeError, ValueError, ArithmeticError) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        cause = cause_of(error)
         raise InputError(
             f"Cannot read {path}: {getattr(error, 'strerror', None) or cause}. Restore it, or run "
             "the search again."

@@ -36,6 +36,7 @@ def override_genes(rules: Rules, overrides: Mapping[str, object]) -> Rules:
     if not rules.allows(rules.defaults):
         rules = _with_allowed_defaults(rules)
     rules.check_windows(rules.windows)
+    rules.check_fractions()
     return rules
 
 
@@ -88,7 +89,7 @@ def _redeclared(gene: Domain, declared: Gene[Any]) -> Domain:
     if bool(gene.options) != isinstance(declared, Choice | Bool):
         remedy = "a list of its options" if gene.options else "a value, a range, an Int or a Float"
         raise InputError(f"{gene.name} cannot become a {type(declared).__name__}. Give {remedy}.")
-    new = declared.domain(gene.name, gene.bar_length or 1)
+    new = declared._domain(gene.name, gene.bar_length or 1)
     if gene.options:
         default = gene.encode(new.decode(new.default))
         return replace(gene, default=default).among(map(gene.encode, new.options))

@@ -75,9 +75,9 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
     check_genes(genes, strategy._site)
     with blaming_user(strategy._site):
         instance = strategy.__new__(strategy)
-        vars(instance).update({name: gene.expression(name) for name, gene in genes.items()})
+        vars(instance).update({name: gene._expression(name) for name, gene in genes.items()})
         strategy.__init__(instance)
-    domains = tuple(gene.known_domain(name, bar_length) for name, gene in genes.items())
+    domains = tuple(gene._known_domain(name, bar_length) for name, gene in genes.items())
     whole = frozenset(domain.name for domain in domains if domain.whole)
     with blaming_user(_rules_site(strategy)), tracing(whole, bar_length) as noted:
         returned = instance.rules(Bars())
@@ -88,11 +88,13 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
         domains,
         tuple(position._side for position in positions),
         tuple(sorted(windows, key=lambda use: (use.site or Site("", 0), use.length.digest))),
+        fractions=tuple(noted.fractions),
         sites={**noted.sites, **_gene_sites(strategy, tuple(genes))},  # type: ignore[arg-type]
         constraints=() if "constraints" in genes else _constraints(strategy, instance),
     )
     check_graph(rules.roots, _rules_site(strategy))
     _check_defaults(rules, genes)
+    rules.check_fractions()
     # A duration that is too short for these bars is no fault of the strategy, and a backtest may
     # use a longer one, so those windows wait until the values in use are known.
     timed = {gene.name for gene in rules.genes if gene.bar_length}
@@ -136,7 +138,7 @@ def _check_defaults(rules: Rules, genes: dict[str, Gene[Expression]]) -> None:
     if not rules.constraints:
         return
     # Long bars can round two durations to one count, which is no fault of the strategy.
-    unrounded = np.array([gene.known_domain(name, 1).default for name, gene in genes.items()])
+    unrounded = np.array([gene._known_domain(name, 1).default for name, gene in genes.items()])
     for constraint in rules.constraints:
         alone = replace(rules, constraints=(constraint,))
         if (breach := alone.explain_breach(rules.defaults)) and not alone.allows(unrounded):

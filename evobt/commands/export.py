@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import secrets
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -13,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from backtest.result import Result
+from evobt.outfile import replacing
 from ohlcv.errors import InputError
-from ohlcv.portable import move_into_place
 from optimizer.validation.stored import EQUITY, RECORD
 
 _RUN_FILES = (
@@ -131,15 +130,5 @@ def _stamps(times: pd.Series[pd.Timestamp]) -> list[str]:
 
 
 def _write(table: pd.DataFrame, path: Path) -> None:
-    """Whole or not at all. The scratch file keeps the suffix, from which pandas compresses."""
-    target = path.resolve()
-    scratch = target.with_name(f".partial-{secrets.token_hex(4)}{path.suffix}")
-    try:
+    with replacing(path) as scratch:
         table.to_csv(scratch, index=False, lineterminator="\n")
-        move_into_place(scratch, target)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror or error}. Make room, or name another file."
-        ) from None
-    finally:
-        scratch.unlink(missing_ok=True)

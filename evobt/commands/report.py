@@ -7,7 +7,7 @@ from typing import Annotated
 import typer
 
 from evobt.commands import options
-from evobt.commands.terminal import print_lines, working
+from evobt.commands.terminal import print_json, print_lines, working
 
 Out = Annotated[
     str | None,
@@ -21,8 +21,8 @@ def report(
     run: options.RunFolder,
     out: Out = None,
     member: options.Member = None,
-    strategy: options.StrategyAgain = None,
     inputs_again: options.InputsAgain = None,
+    as_json: options.Json = False,
 ) -> None:
     """Write a run's report: one HTML file that opens offline.
 
@@ -32,32 +32,22 @@ def report(
     from pathlib import Path
 
     from evobt.commands.export import check_report
-    from evobt.commands.inputs import given_flags, given_sources, guarding_load
     from evobt.commands.layout import facts
-    from evobt.commands.selection import given_data_options
+    from evobt.commands.stored import given_again, run_settings
     from evobt.reopening import reopen
     from evobt.report import report_path, run_report, write_report
-    from evobt.settings import Settings, read_settings
 
-    with working():
-        # The run settles all that the environment could say of the search.
-        settled = dict.fromkeys(Settings.model_fields.keys() - {"data_dir"})
-        settings = read_settings(given_flags(context), stored=settled)
-        sources, folder = given_sources(context), Path(run).expanduser()
+    with working() as messages:
+        settings = run_settings(context, ["data_dir"])
+        folder = Path(run).expanduser()
         path = check_report("out", out) if out else None
-        with guarding_load(strategy or f"The strategy of {run}"):
-            study = reopen(
-                run,
-                strategy=strategy,
-                data=sources.data or None,
-                others=sources.others,
-                objective=settings.objective,
-                reading=given_data_options(context),
-                data_dir=settings.data_dir,
-                member=member,
-            )
+        with given_again(context, settings) as again:
+            study = reopen(run, member=member, **again)
         if path is None:
             path = report_path(folder, study.member)
             path.parent.mkdir(parents=True, exist_ok=True)
         write_report(run_report(study, folder), path)
-    print_lines(facts({"Report": str(path)}))
+    if as_json:
+        print_json({"report": str(path), "notices": messages.notices})
+    else:
+        print_lines(facts({"Report": str(path)}))

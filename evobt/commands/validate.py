@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import fields
 from typing import TYPE_CHECKING
 
 import typer
@@ -29,7 +28,6 @@ def validate(
     rolling: options.Rolling = False,
     seed: options.ValidationSeed = None,
     hardware: options.Hardware = None,
-    strategy: options.StrategyAgain = None,
     inputs_again: options.InputsAgain = None,
     as_json: options.Json = False,
 ) -> None:
@@ -41,37 +39,22 @@ def validate(
     """
     from pathlib import Path
 
-    from evobt.commands.inputs import given_flags, given_sources, guarding_load
-    from evobt.commands.selection import given_data_options
+    from evobt.commands.stored import given_again, run_settings
     from evobt.commands.verdict import describe_validation
     from evobt.reopening import reopen
-    from evobt.settings import Settings, read_settings
-    from optimizer.options import Acceleration
     from optimizer.validation.options import ValidationOptions
 
     with working() as messages:
-        # The run settles all that the environment could say of the search.
-        open_to_it = {"runs_dir", "data_dir", *(field.name for field in fields(Acceleration))}
-        settled = dict.fromkeys(Settings.model_fields.keys() - open_to_it)
-        settings = read_settings(given_flags(context), stored=settled)
+        settings = run_settings(context)
         chosen = ValidationOptions(
             permutations=permutations,
             folds=ValidationOptions.folds if folds is None else folds,
             rolling=rolling,
             seed=settings.seed,
         )
-        sources, folder = given_sources(context), Path(run).expanduser()
-        with guarding_load(strategy or f"The strategy of {run}"):
-            study = reopen(
-                run,
-                strategy=strategy,
-                data=sources.data or None,
-                others=sources.others,
-                objective=settings.objective,
-                reading=given_data_options(context),
-                data_dir=settings.data_dir,
-                member=member,
-            )
+        folder = Path(run).expanduser()
+        with given_again(context, settings) as again:
+            study = reopen(run, member=member, **again)
         try:
             validation, stored = watch_validation(study, folder, chosen, settings, messages)
         except KeyboardInterrupt:

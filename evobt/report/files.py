@@ -2,15 +2,12 @@
 
 from __future__ import annotations
 
-import secrets
-from contextlib import suppress
 from pathlib import Path
 
 from evobt.commands.shell import command_line
+from evobt.outfile import replacing
 from evobt.report.runs import run_report
-from ohlcv.errors import InputError
 from ohlcv.notices import notify
-from ohlcv.portable import move_into_place
 from optimizer.members import verdict_folder
 from optimizer.study import Study
 
@@ -23,18 +20,8 @@ def report_path(folder: Path, member: int | None = None) -> Path:
 
 
 def write_report(page: str, path: Path) -> None:
-    target = path.resolve()
-    scratch = target.with_name(f".partial-{secrets.token_hex(4)}.html")
-    try:
+    with replacing(path) as scratch:
         scratch.write_bytes(page.encode(errors="replace"))  # a file's name may not be Unicode
-        move_into_place(scratch, target)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror or error}. Make room, or name another file."
-        ) from None
-    finally:
-        with suppress(OSError):
-            scratch.unlink()
 
 
 def leave_report(study: Study, folder: Path | None) -> Path | None:

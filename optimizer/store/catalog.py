@@ -16,22 +16,12 @@ from ohlcv.errors import InputError
 from optimizer.options import SearchOptions
 from optimizer.store.checkpoints import state_of
 from optimizer.store.folder import PLAN
-from optimizer.store.format import FORMAT
+from optimizer.store.format import DAMAGE, FORMAT, cause_of
 from optimizer.store.reading import StoredRun, read_run
 from optimizer.store.writing import scores_of
 from optimizer.validation.stored import stored_verdict
 
 Pairs = dict[str, list[Any]]  # by name, the values of the two runs
-
-_DAMAGE = (
-    ArithmeticError,
-    AttributeError,
-    LookupError,
-    OSError,
-    RecursionError,
-    TypeError,
-    ValueError,
-)
 
 
 def list_runs(folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
@@ -108,8 +98,8 @@ def _reading(folder: Path) -> Iterator[None]:
         yield
     except InputError:
         raise
-    except _DAMAGE as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+    except DAMAGE as error:
+        cause = cause_of(error)
         raise InputError(
             f"The run in {folder} is damaged: {cause}. Restore it, or run the search again."
         ) from None

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Mapping
+from datetime import UTC, datetime
 from hashlib import sha256
 from pathlib import Path
 from typing import Any
@@ -12,12 +13,32 @@ from ohlcv.errors import InputError
 
 FORMAT = 1
 
+# What may be raised by reading a document whose shape is taken on trust.
+DAMAGE = (
+    ArithmeticError,
+    AttributeError,
+    LookupError,
+    OSError,
+    RecursionError,
+    TypeError,
+    ValueError,
+)
+
 
 class NewerFormatError(InputError):
     def __init__(self, path: Path, version: int) -> None:
         super().__init__(
             f"{path} has format {version}, and this evobt reads only up to {FORMAT}. Upgrade evobt."
         )
+
+
+def written_now() -> str:
+    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+
+
+def cause_of(error: Exception) -> str:
+    """What is wrong with a document, from the error that reading it raised."""
+    return f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
 
 
 def encode_json(document: object) -> bytes:

@@ -16,8 +16,10 @@ from backtest.window import find_window
 from features.domain import Domain
 from ohlcv.candles import Candles, Floats
 from ohlcv.errors import InputError
+from optimizer.aims.formula import recall_aims
 from optimizer.options import Aims, SearchOptions, list_aims
 from optimizer.splitting import Part
+from optimizer.store.format import cause_of
 from optimizer.store.reading import StoredRun, StoredSymbol
 from optimizer.store.writing import constraint_digests, scores_of
 from optimizer.study import Study
@@ -92,7 +94,8 @@ def restore_search(
             "it cannot be loaded again. Name it with --objective FILE.py:function, or in Python "
             "objective=."
         )
-    stored["objective"] = objective or specs
+    with _reading(plan):
+        stored["objective"] = objective or recall_aims(specs, called)
     try:
         options = SearchOptions(**stored)
     except InputError as error:
@@ -121,7 +124,7 @@ def _reading(run: StoredRun) -> Iterator[None]:
     except InputError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        cause = cause_of(error)
         raise InputError(f"The run in {run.folder} is damaged: {cause}. {_RESTORE}") from None
 
 
@@ -208,7 +211,10 @@ def _options(
             + " Give every aim, in that order."
             * (len(names) > 1)
         )
-    stored["objective"] = objective or formula.get("spec") or names
+    with _reading(run):
+        stored["objective"] = objective or recall_aims(
+            list_aims(formula.get("spec") or names), names
+        )
     try:
         options = SearchOptions(**stored)
     except InputError as error:

@@ -6,7 +6,6 @@ import math
 import platform
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from importlib import metadata
 from pathlib import Path
 from typing import Any
@@ -23,7 +22,7 @@ from optimizer.options import SearchOptions, list_aims
 from optimizer.placement import describe_placement
 from optimizer.plan import Origin, Plan
 from optimizer.run import Run, describe_aims, describe_results
-from optimizer.store.format import FORMAT, encode_json, seal
+from optimizer.store.format import FORMAT, encode_json, seal, written_now
 from optimizer.store.recognizing import sample_closes
 from strategy.rules import Rules
 
@@ -57,7 +56,7 @@ def encode_plan(plan: Plan) -> bytes:
     first, specs = next(iter(each.values())), objective_spec(options)
     return seal(
         {
-            "created": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+            "created": written_now(),
             "versions": {"evobt": origin.version},
             "strategy": _describe_strategy(origin),
             **first,
@@ -109,7 +108,7 @@ def _describe(run: Run, origin: Origin) -> dict[str, Any]:
     results = ("train", "holdout", "defaults", "buy_and_hold", "notices")
     return {
         "format": FORMAT,
-        "created": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+        "created": written_now(),
         "versions": _versions(origin.version, "torch" if run.fallback else run.engine),
         "strategy": _describe_strategy(origin),
         "data": first if all(origin.data_specs.values()) else first | {"spec": None},

@@ -14,21 +14,9 @@ from typing import Any, NamedTuple
 
 from features.domain import Domain
 from ohlcv.clock import parse_duration, to_instant
-from ohlcv.errors import InputError
 from optimizer.options import SearchOptions
-from optimizer.store.format import FORMAT
+from optimizer.store.format import DAMAGE, FORMAT
 from optimizer.validation.seeds import seeds_tried
-
-_DAMAGE = (
-    ArithmeticError,
-    AttributeError,
-    InputError,
-    LookupError,
-    OSError,
-    RecursionError,
-    TypeError,
-    ValueError,
-)
 
 
 class Span(NamedTuple):
@@ -94,14 +82,14 @@ def read_earlier(folders: Iterable[Path], own: Path | None) -> tuple[list[Earlie
                 runs.append(_parse(json.loads(path.read_bytes()), folder))
         except (FileNotFoundError, NotADirectoryError):
             continue  # it is no run
-        except _DAMAGE:
+        except DAMAGE:
             unread.append(folder)
     return runs, list(dict.fromkeys(unread))
 
 
 def read_one(folder: Path) -> EarlierRun | None:
     """None if it cannot be read."""
-    with suppress(*_DAMAGE):
+    with suppress(*DAMAGE):
         return _parse(json.loads((folder / "run.json").read_bytes()), folder)
     return None
 

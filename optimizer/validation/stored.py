@@ -7,7 +7,6 @@ import io
 import json
 import os
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,7 +15,7 @@ import pandas as pd
 from ohlcv.errors import InputError
 from optimizer.members import verdict_folder
 from optimizer.store.folder import replace_files
-from optimizer.store.format import FORMAT, encode_json
+from optimizer.store.format import FORMAT, cause_of, encode_json, written_now
 from optimizer.store.reading import StoredRun, read_run
 
 if TYPE_CHECKING:
@@ -36,7 +35,7 @@ def write_validation(validation: Validation, folder: Path) -> None:
     files[RECORD] = encode_json(
         {
             "format": FORMAT,
-            "created": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}",
+            "created": written_now(),
             **validation.to_dict(),
             # Two files cannot be replaced as one, so the record says which curve is its own.
             "equity_sha256": _digest(files[EQUITY]) if EQUITY in files else None,
@@ -76,7 +75,7 @@ def read_validation(folder: str | os.PathLike[str]) -> Validation | None:
         untimed: dict[str, Any] = {"seconds": 0.0, "search_seconds": 0.0, **evidence}
         return Validation(**untimed | {"notices": tuple(evidence["notices"]), "equity": equity})
     except (OSError, KeyError, TypeError, ValueError, RecursionError) as error:
-        cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        cause = cause_of(error)
         raise InputError(f"Cannot read {path}: {cause}. Validate the run again.") from None
 
 

@@ -19,7 +19,7 @@ KINDS = Choice(["sma", "ema"])
 
 
 def domain(gene, bar_length=15 * MINUTE):
-    return gene.domain("gene", bar_length)
+    return gene._domain("gene", bar_length)
 
 
 @pytest.mark.parametrize(
@@ -110,11 +110,11 @@ def test_a_float_stays_within_its_bounds():
 @pytest.mark.parametrize("count", [1, 2, 5, 300])
 def test_a_choice_of_numbers_is_its_option_in_the_rules(count):
     options = [0.1 * k * k - 3 for k in range(count)]
-    node = Choice(options).expression("gene")._node
+    node = Choice(options)._expression("gene")._node
     assert scalar_values([node], {"gene": np.arange(count)})[node].tolist() == options
 
 
 def test_a_choice_of_names_picks_between_values():
-    kind = Choice(["a", "b", "c"]).expression("gene")
+    kind = Choice(["a", "b", "c"])._expression("gene")
     node = where(kind == "b", 20, where(kind != "a", 30, 10))._node
     assert scalar_values([node], {"gene": [0, 1, 2]})[node].tolist() == [10, 20, 30]

@@ -23,24 +23,24 @@ def truth(condition, **genes):
 
 @pytest.mark.parametrize(("condition", "known"), [(TRUE, True), (FALSE, False), (UNKNOWN, None)])
 def test_a_bool_requires_its_condition_only_when_on(condition, known):
-    switch = Bool().expression("on")
+    switch = Bool()._expression("on")
     assert truth(switch.requires(condition), on=1) is known
     assert truth(switch.requires(condition), on=0) is True
 
 
 def test_a_bool_is_read_and_shown_as_true_or_false():
-    domain = Bool(default=False).domain("on", 1)
+    domain = Bool(default=False)._domain("on", 1)
     assert domain.decode(domain.default) is False
     assert [domain.encode(v) for v in (True, "true", "1", "False", 0)] == [1, 1, 1, 0, 0]
 
 
 def test_pick_gives_the_chosen_value_whatever_the_others_are():
-    kind = Choice(["a", "b", "c"]).expression("kind")
+    kind = Choice(["a", "b", "c"])._expression("kind")
     numbers = kind.pick(c=3, a=1, b=math.nan)
     np.testing.assert_equal([value(numbers, kind=index) for index in range(3)], [1, math.nan, 3])
     conditions = kind.pick({"a": TRUE, "b": UNKNOWN}, c=False)
     assert [truth(conditions, kind=index) for index in range(3)] == [True, None, False]
-    assert value(Choice([10, 20]).expression("n").pick({20: 2, 10: 1}), n=1) == 2
+    assert value(Choice([10, 20])._expression("n").pick({20: 2, 10: 1}), n=1) == 2
 
 
 @pytest.mark.parametrize(
@@ -54,7 +54,7 @@ def test_pick_gives_the_chosen_value_whatever_the_others_are():
 )
 def test_a_faulty_pick_names_the_option(given, words):
     with pytest.raises(StrategyError, match=words):
-        Choice(["sma", "ema"]).expression("kind").pick(**given)
+        Choice(["sma", "ema"])._expression("kind").pick(**given)
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_a_faulty_pick_names_the_option(given, words):
     [("0.1", "0.7", "0.05", 13), ("-0.3", "0.35", "0.1", 7), ("1e-5", "9e-5", "1e-5", 9)],
 )
 def test_steps_are_clean_decimals(low, high, step, count):
-    domain = Float(float(low), float(high), step=float(step)).domain("x", 1)
+    domain = Float(float(low), float(high), step=float(step))._domain("x", 1)
     expected = [float(Decimal(low) + n * Decimal(step)) for n in range(count)]
     assert (domain.size, domain.spread(99).tolist()) == (count, expected)
     assert [domain.from_unit(domain.to_unit(x)) for x in expected] == expected
@@ -71,11 +71,11 @@ def test_steps_are_clean_decimals(low, high, step, count):
 
 
 def test_an_int_steps_from_its_low_bound():
-    assert Int(10, 32, step=5).domain("n", 1).spread(99).tolist() == [10, 15, 20, 25, 30]
+    assert Int(10, 32, step=5)._domain("n", 1).spread(99).tolist() == [10, 15, 20, 25, 30]
 
 
 def test_a_log_scale_gives_each_decade_the_same_share():
-    domain = Float(0.001, 10, log=True).domain("x", 1)
+    domain = Float(0.001, 10, log=True)._domain("x", 1)
     values = [domain.from_unit(n / 4) for n in range(5)]
     assert values == pytest.approx([0.001, 0.01, 0.1, 1, 10])
     assert (values[0], values[-1], domain.default) == (0.001, 10, 0.1)

@@ -17,7 +17,7 @@ from features.series import as_series, maximum, minimum, where
 
 bars = Bars()
 close, high = bars.close, bars.high
-fast, slow = Int(2, 9).expression("fast"), Int(2, 9).expression("slow")
+fast, slow = Int(2, 9)._expression("fast"), Int(2, 9)._expression("slow")
 
 
 @pytest.mark.parametrize(
@@ -62,7 +62,7 @@ def test_unequal_expressions_stay_apart():
         close * 0.1,
         close * np.nextafter(0.1, 1),
         close,
-        Int(2, 9).expression("close"),
+        Int(2, 9)._expression("close"),
     ]
     for one, other in itertools.combinations(expressions, 2):
         assert one._node != other._node

@@ -136,7 +136,8 @@ def test_a_newer_or_damaged_run_is_refused():
         ("[]", "damaged: it has no format"),
         (json.dumps(good | {"params": [1]}), "damaged: params"),
         (json.dumps(good | {"train": {"from": "soon", "to": "late"}}), "damaged: train.from"),
-        (json.dumps(good | {"settings": {"fee_bp": -1, "slippage_bp": 0}}), "damaged: fee_bp"),
+        (json.dumps(good | {"settings": good["settings"] | {"fee_bp": -1}}), "damaged: fee_bp"),
+        (json.dumps(good | {"settings": {"fee_bp": 5}}), "damaged: it has no settings.slippage_bp"),
     ]:
         path.write_text(content)
         with pytest.raises(evobt.InputError, match=f"run.json .*{words}"):
