@@ -12,7 +12,7 @@ from features.domain import Domain
 from ohlcv import capacity
 from ohlcv.errors import InputError
 from optimizer import checks
-from optimizer.aims.formula import ObjectiveFunction, as_formula
+from optimizer.aims.formula import ObjectiveFunction, Recalled, as_formula
 from optimizer.aims.limits import parse_limit
 from optimizer.aims.objective import COMBINES, OBJECTIVES, Objective
 from optimizer.aims.tradeoff import Tradeoff
@@ -117,7 +117,7 @@ def list_aims(objective: object) -> tuple[Any, ...]:
         if not objective:
             raise InputError("objective is an empty list. Name at least one, such as sharpe.")
         return tuple(objective)
-    if not isinstance(objective, str) or "," not in objective:
+    if not isinstance(objective, str) or isinstance(objective, Recalled) or "," not in objective:
         return (objective,)
     aims, pieces = [], []
     for piece in objective.split(","):

@@ -6,7 +6,7 @@ import math
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Real
 from pathlib import Path
@@ -82,6 +82,25 @@ class Formula:
         return InputError(site.explain(message) if site else message)
 
 
+class Recalled(str):
+    """A stored run's `FILE.py:function`, by its full path. It keeps the name that the user gave.
+
+    Under another name it would count as another attempt, and miss the validation's journal.
+    """
+
+    name: str
+
+
+def recall_aims(specs: Iterable[object], names: Iterable[str]) -> list[str]:
+    aims = []
+    for spec, name in zip(map(str, specs), names, strict=True):
+        if spec != name:
+            spec = Recalled(spec)
+            spec.name = name
+        aims.append(spec)
+    return aims
+
+
 def as_formula(objective: object) -> Formula | None:
     """The formula for a function or for `FILE.py:function`, and None for anything else."""
     if callable(objective):
@@ -100,7 +119,7 @@ def as_formula(objective: object) -> Formula | None:
     found = {n: f for n, f in vars(module).items() if callable(f) and not isinstance(f, type)}
     if wanted not in found:
         raise InputError(f"{path} has no function {wanted!r}. {suggest(wanted, found)}")
-    return Formula(found[wanted], objective)
+    return Formula(found[wanted], objective.name if isinstance(objective, Recalled) else objective)
 
 
 def _explain(error: BaseException) -> str:
