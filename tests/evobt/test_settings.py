@@ -281,7 +281,7 @@ def test_the_example_lists_every_setting_at_its_default():
 
 
 def test_the_manual_gives_every_setting_and_the_examples_default():
-    manual = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8")
+    manual = (ROOT / "docs" / "settings.md").read_text(encoding="utf-8").split("## Aliases")[0]
     rows = dict(re.findall(r"(?m)^\| `([A-Z_]+)` \|[^|]*\| (?:`([^`]*)`|[^|]*) \|", manual))
     example = (ROOT / ".env.example").read_text(encoding="utf-8")
     assert rows == dict(re.findall(r"(?m)^(\w+)=(.*)", example))
