@@ -5,6 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
+from features.fractions import FractionUse
 from features.graph import Node, Op, walk
 from features.mistakes import Site, calling_site, mistake
 from ohlcv import capacity
@@ -18,6 +19,7 @@ class Trace:
     whole_genes: frozenset[str] = frozenset()
     bar_length: int | None = None
     sites: dict[Node, Site] = field(default_factory=dict)
+    fractions: list[FractionUse] = field(default_factory=list)
     built: set[Node] = field(default_factory=set)
     steps: int = 0
 
@@ -50,6 +52,12 @@ def note_step(node: Node) -> None:
             raise mistake(
                 f"The rules take over {capacity.STEPS:,} steps, which is the limit. {_REMEDY}"
             )
+
+
+def note_fraction(value: Node, role: str, below: float) -> None:
+    """Remember a fraction that genes alone decide, so that its range can be checked."""
+    if value.genes and not value.varies and (trace := _current.get()):
+        trace.fractions.append(FractionUse(value, below, role, calling_site()))
 
 
 def note_site(root: Node, keyword: str | None = None) -> None:

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TypeAlias, overload
 
 from features import graph
 from features.domain import count_bars
+from features.fractions import is_in_price
 from features.graph import Node, Op
 from features.mistakes import mistake, unknown_name
 from features.series import (
@@ -22,7 +23,7 @@ from features.series import (
     where,
 )
 from features.timeline import lift
-from features.tracing import bar_length
+from features.tracing import bar_length, note_fraction
 from ohlcv.clock import parse_duration
 from ohlcv.errors import InputError
 
@@ -117,7 +118,7 @@ class Trade:
 
         `lock` puts the stop that much into profit, as to cover fees.
         """
-        level = self._price_at(as_series(lock, "The lock of break_even"))
+        level = self._price_at(_no_price(lock, "The lock of break_even"))
         return _as(Stop, self._once(_fraction(after, "The profit that starts break_even"), level))
 
     def trailing_stop(self, distance: Number, *, after: Number | None = None) -> Series:
@@ -125,7 +126,7 @@ class Trade:
         distance = _fraction(distance, "The distance of trailing_stop", below=1)
         level = self.best * _by_side(1 - distance, 1 + distance)
         if after is not None:
-            level = self._once(as_series(after, "The profit that starts trailing_stop"), level)
+            level = self._once(_no_price(after, "The profit that starts trailing_stop"), level)
         return _as(Stop, level)
 
     def follow(self, line: Number, *, gap: Number = 0) -> Series:
@@ -196,8 +197,20 @@ def _as(kind: type[Series], level: Series) -> Series:
     return kind(level._node, level._windows, level._timeline)
 
 
-def _fraction(value: Number, role: str, *, below: float = math.inf) -> Series:
+def _no_price(value: Number, role: str) -> Series:
     series = as_series(value, role)
+    if is_in_price(series._node):
+        raise mistake(
+            f"{role} must be a fraction, such as 0.02 for 2%, but it is measured in price. Divide "
+            "it by the price, as in bars.atr(14) / bars.close, or build the level yourself, as in "
+            "trade.best - 3 * bars.atr(14) for a long."
+        )
+    return series
+
+
+def _fraction(value: Number, role: str, *, below: float = math.inf) -> Series:
+    series = _no_price(value, role)
+    note_fraction(series._node, role, below)
     if (number := constant(series)) is not None and not 0 < number < below:
         bounds = "above 0" + (f" and below {below:g}" if below < math.inf else "")
         raise mistake(
@@ -216,7 +229,7 @@ def _roi_rows(table: object) -> list[tuple[Series, Series]]:
             'roi takes a table of times held and profits, as in roi({0: 0.04, "2h": 0.01}), or a '
             "list of such pairs."
         )
-    timed = [(*_time_held(held), as_series(profit, "A profit of roi")) for held, profit in listed]
+    timed = [(*_time_held(held), _no_price(profit, "A profit of roi")) for held, profit in listed]
     if not any(math.isnan(exact) for exact, _, _ in timed):
         # By the exact time, so that of two that round to one bar the later counts.
         timed.sort(key=lambda row: (constant(row[1]), row[0]))

@@ -15,6 +15,7 @@ from features.calls import columns_read
 from features.constraints import Constraint, Mask, all_hold, clauses
 from features.domain import Domain, Param
 from features.expression import WindowUse
+from features.fractions import FractionUse
 from features.graph import FALSE, Node, when_flat
 from features.mistakes import Site, StrategyError
 from ohlcv import capacity
@@ -76,6 +77,7 @@ class Rules:
     sides: tuple[Side, ...]  # long before short
     windows: tuple[WindowUse, ...] = ()
     constraints: tuple[Constraint, ...] = field(default=(), kw_only=True)
+    fractions: tuple[FractionUse, ...] = field(default=(), kw_only=True)
     sites: Mapping[Node, Site] = field(default_factory=dict, compare=False, kw_only=True)
 
     @cached_property
@@ -113,6 +115,7 @@ class Rules:
     def warmup(self) -> int:
         """The first bar at which every series can have a value, for every allowed individual."""
         self.check_windows(self.windows)
+        self.check_fractions()
         return _warmup(self.roots, self.genes, tuple(clauses(self.constraints)))
 
     def pinned(self, individual: Floats) -> Rules:
@@ -183,6 +186,21 @@ class Rules:
             f"{capacity.WINDOW:,}. Lower {genes or 'it'}, or use longer bars."
         )
 
+    def check_fractions(self) -> None:
+        """Refuse a fraction that the ranges and constraints let out of its bounds."""
+        conditions = tuple(clauses(self.constraints))
+        for use in self.fractions:
+            genes = tuple(map(self.domain, use.value.genes))
+            least, most = _extent(use.value, self.genes if conditions else genes, conditions)
+            if least < 0 or most >= use.below:
+                bounds = f"from 0 to below {use.below:g}" if use.below < math.inf else "from 0 up"
+                message = (
+                    f"{use.role} must be a fraction {bounds}, on either side, but it "
+                    f"{'is' if least == most else 'can be'} {least if least < 0 else most:g} "
+                    f"({_values(genes)}). For 2%, write 0.02."
+                )
+                raise StrategyError(use.site.explain(message) if use.site else message)
+
     def _explain(self, use: WindowUse, shortest: float) -> str:
         genes = [self.domains[name] for name in use.length.genes]
         fixed = all(gene.size == 1 for gene in genes)
@@ -191,8 +209,7 @@ class Rules:
             f"The number of bars for {use.name} must be at least {use.least}, but it "
             f"{'is' if fixed else 'can be'} {got}"
         )
-        values = [f"{g.name} is {g.decode(g.low) if g.size == 1 else g.describe()}" for g in genes]
-        text += f" ({'; '.join(values)})." if genes else "."
+        text += f" ({_values(genes)})." if genes else "."
         if use.name == "ago":
             text += " A negative shift would read the future."
         # A duration rounds to at least one bar, so anything less was given as a count.
@@ -206,6 +223,13 @@ class Rules:
         if sum(gene.size > 1 for gene in genes) > 1:
             remedy += ", or add a constraint,"
         return f"{text} {remedy} so that it is {use.least} or more."
+
+
+def _values(genes: Iterable[Domain]) -> str:
+    return "; ".join(
+        f"{gene.name} is {gene.decode(gene.low) if gene.size == 1 else gene.describe()}"
+        for gene in genes
+    )
 
 
 # A strategy is traced at every call, but what follows from equal nodes and ranges is the same.

@@ -6,6 +6,7 @@ from functools import reduce
 from features.graph import Node, Op
 from features.mistakes import mistake
 from features.series import Series, as_series, constant, maximum, minimum, select
+from features.tracing import note_fraction
 from features.trade import on_entering
 from strategy.rules import Side
 
@@ -20,6 +21,7 @@ def fraction_of_equity(
     """None if the side says nothing of its size. docs/trading.md has the rules."""
     _check(size, risk, max_leverage)
     if risk is not None:
+        note_fraction(risk._node, "risk", below=1)
         price = _expected_price(side)
         # A stop on the wrong side gives no size, whatever the sign of the risk.
         size = risk * price / maximum((price - _first_stop(side, price)) * side.direction, 0)

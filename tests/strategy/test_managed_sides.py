@@ -139,7 +139,7 @@ RISK = {"risk": 0.01, "max_leverage": 3}
         (lambda s, b, d: {**RISK, "trail": 5, "moving_stop": trade.break_even(0.1)}, 0.2, 0.2),
         (lambda s, b, d: {**RISK, "moving_stop": trade.at_signal(b.close) - 2 * d}, 0.5, 0.5),
         (lambda s, b, d: {**RISK, "moving_stop": trade.break_even(0.1)}, NAN, NAN),
-        (lambda s, b, d: {"risk": -s.x, "moving_stop": b.close + d}, NAN, NAN),
+        (lambda s, b, d: {"risk": -b.close / 1000, "moving_stop": b.close + d}, NAN, NAN),
         (lambda s, b, d: {**RISK, "trail": 2, "enter_stop": 110}, 0.55, 0.5),
         (lambda s, b, d: {**RISK, "trail": 2, "enter_stop": 90}, 0.5, 0.45),
         (lambda s, b, d: {**RISK, "trail": 2, "enter_limit": 110}, 0.5, 0.55),
