@@ -5,7 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from ohlcv.candles import PRICES, Floats, Integers
+from ohlcv.candles import PRICES, Floats, Integers, usual_spacing
+from ohlcv.clock import DAY, HOUR
 from ohlcv.problems import Problem, Rows
 
 Flags = NDArray[np.bool_]
@@ -14,6 +15,11 @@ Flags = NDArray[np.bool_]
 # or if it is one unit of the file's last decimal and that unit is a small share of the price.
 _NOISE = 1e-5
 _COARSEST_ROUNDING = 1e-3
+
+_CLOCKS_WENT_BACK = (
+    "An hour comes twice, as when clocks go back, so the times are probably local. If so, name "
+    "their zone, as in --tz Europe/Athens."
+)
 
 
 class RowError(Exception):
@@ -138,7 +144,8 @@ class _Mender:
 
         self._mended("duplicate", rows, exact, describe, "Exact duplicates are dropped.")
         action = "keeps the last row of each time and drops the others"
-        self._impossible("conflict", rows, repeats & ~exact, describe, action)
+        cause = _CLOCKS_WENT_BACK if _clocks_went_back(rows.times, repeats) else ""
+        self._impossible("conflict", rows, repeats & ~exact, describe, action, cause)
         return rows.take(~np.append(repeats[1:], False))
 
     def _mended(
@@ -148,13 +155,33 @@ class _Mender:
             self.problems.append(Problem(kind, "mended", rows, found, describe, outcome))
 
     def _impossible(
-        self, kind: str, rows: Rows, flags: Flags, describe: Callable[[int], str], action: str
+        self,
+        kind: str,
+        rows: Rows,
+        flags: Flags,
+        describe: Callable[[int], str],
+        action: str,
+        cause: str = "",
     ) -> None:
         if self.repair:
-            self._mended(kind, rows, flags, describe, f"Repaired: --repair {action}.")
+            self._mended(
+                kind, rows, flags, describe, f"Repaired: --repair {action}. {cause}".strip()
+            )
         elif len(found := _where(flags)):
-            remedy = f"Correct the data, or use --repair, which {action}."
+            correct = f"{cause} Otherwise correct" if cause else "Correct"
+            remedy = f"{correct} the data, or use --repair, which {action}."
             self.problems.append(Problem(kind, "error", rows, found, describe, remedy))
+
+
+def _clocks_went_back(times: Integers, repeats: Flags) -> bool:
+    """Whether all that repeats is an hour of a weekend, in a month when summer time ends."""
+    spacing, repeated = usual_spacing(times[~repeats]), times[repeats]
+    days = repeated.astype("datetime64[ns]").astype("datetime64[D]")
+    months = days.astype("datetime64[M]").astype(np.int64) % 12 + 1
+    if np.is_busday(days).any() or not np.isin(months, (3, 4, 10, 11)).all():
+        return False
+    runs = np.split(repeated, np.flatnonzero(np.diff(repeated) > DAY) + 1)
+    return all(HOUR / 2 < run[-1] - run[0] + spacing <= HOUR for run in runs)
 
 
 def _where(flags: Flags) -> Integers:

@@ -251,3 +251,16 @@ def test_decades_of_sessions_have_few_gaps_and_their_bad_ticks_are_found(shared)
     problems = {p.kind: p for p in examine(shared / "data" / "SPY-1h.csv.gz").problems}
     assert len(problems["gap"]) < 10
     assert len([case for case in problems["spike"].cases() if case.time < "2006"]) >= 8
+
+
+@pytest.mark.parametrize(("day", "local"), [("2024-10-27", True), ("2024-10-23", False)])
+def test_an_hour_that_repeats_when_clocks_go_back_asks_for_the_zone(day, local):
+    instants = pd.date_range("2024-10-26T20:00Z", periods=40, freq="15min")
+    clock = instants.tz_convert("Europe/Athens").tz_localize(None)
+    clock += pd.Timestamp(day) - pd.Timestamp("2024-10-27")
+    path = saved(bars().iloc[:40].set_axis(clock.rename("time")).assign(volume=range(1, 41)))
+    with pytest.raises(InputError, match="conflicting duplicate") as refusal:
+        load(path)
+    assert ("--tz Europe/Athens" in str(refusal.value)) == local
+    if local:
+        assert list(load(path, tz="Europe/Athens").index) == list(instants)
