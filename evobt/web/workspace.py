@@ -1,4 +1,4 @@
-"""What the app holds for its one user: the folders that it may read, the choices made, the tasks."""
+"""What the app holds for its one user: the folders that it may read, the choices, the tasks."""
 
 from __future__ import annotations
 

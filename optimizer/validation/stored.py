@@ -72,8 +72,9 @@ def read_validation(folder: str | os.PathLike[str]) -> Validation | None:
                 raise ValueError(f"{EQUITY} is not its own")
             equity = pd.read_parquet(io.BytesIO(content))["equity"]
         evidence = {key: value for key, value in document.items() if key not in _OWN_KEYS}
-        untimed: dict[str, Any] = {"seconds": 0.0, "search_seconds": 0.0, **evidence}
-        return Validation(**untimed | {"notices": tuple(evidence["notices"]), "equity": equity})
+        given: dict[str, Any] = {"seconds": 0.0, "search_seconds": 0.0, **evidence}
+        given.update(notices=tuple(evidence["notices"]), equity=equity)
+        return Validation(**given)
     except (OSError, KeyError, TypeError, ValueError, RecursionError) as error:
         cause = cause_of(error)
         raise InputError(f"Cannot read {path}: {cause}. Validate the run again.") from None

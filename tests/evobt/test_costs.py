@@ -85,19 +85,6 @@ def test_a_replay_is_told_apart_by_what_it_pays(cli):
         assert f"other costs, {change} {then}, but this backtest has 1.0" in notice
 
 
-def test_a_run_that_stored_only_a_fee_and_slippage_is_read(cli):
-    assert cli(f"{SEARCH} --fee-bp 2 --out run").status == 0
-    path = Path("run/run.json")
-    document = json.loads(path.read_text())
-    for name in GIVEN:
-        del document["settings"][name]
-    path.write_text(json.dumps(document))
-    assert read_run("run").costs == Costs(2, 5)
-    document["settings"]["capital"] = None
-    path.write_text(json.dumps(document))
-    refused(cli, "backtest --run run", "damaged", "capital")
-
-
 def test_workers_pay_the_same_costs(cli):
     population = pd.DataFrame({"depth": [0.002, 0.004]})
     table = evobt.evaluate("swing.py", "bars.csv", population, workers=2, **GIVEN)

@@ -1,0 +1,153 @@
+"""What outside programs are written against. Adding to it is a promise; taking away breaks one."""
+
+import inspect
+import json
+import shlex
+from dataclasses import is_dataclass
+from pathlib import Path
+
+import pytest
+import typer
+
+import evobt
+from evobt.commands import main
+from evobt.commands.app import app
+from optimizer.front import Front, Member
+from optimizer.run import Split
+
+COSTS = "fee_bp slippage_bp maker_fee_bp taker_fee_bp long_rate_pct short_rate_pct capital"
+ENGINE = "engine device fallback"
+WORKERS = f"{ENGINE} workers worker_vram_gb worker_timeout"
+PLACEMENT = f"{ENGINE} workers precision worker_reports worker_cap"
+SEARCH = """population generations patience time_limit seed objective require combine min_trades
+    holdout mutation_rate sigma elite_fraction tournament_size warm_start"""
+READING = "tz columns dates decimal adjust repair"
+EVIDENCE = """verdict reasons warnings objective luck walk_forward unnoticed_sharpe deflated_sharpe
+    pbo deflation overfitting holdout intervals fragility looks options searches notices"""
+
+NAMES = """__version__ backtest evaluate load optimize resume validate
+    Progress Result Run Validation ValidationProgress
+    Bars Condition Long Series Short Strategy Bool Choice Duration Float Int
+    indicator log maximum minimum sqrt trade where
+    DeviceError EvobtError InputError NoResultError StrategyError WorkerError"""
+
+# The positional parameters, and then the keyword-only ones.
+FUNCTIONS = {
+    "load": ("path", f"{READING} timeframe extra"),
+    "backtest": ("strategy data", f"params others combine start end {COSTS} {ENGINE}"),
+    "evaluate": ("strategy data population", f"others start end {COSTS} {WORKERS}"),
+    "optimize": (
+        "strategy data",
+        f"others genes start end {SEARCH} {COSTS} {WORKERS} cluster out progress",
+    ),
+    "resume": ("run", f"generations strategy data others objective {WORKERS} cluster progress"),
+    "validate": (
+        "run",
+        f"""member permutations folds rolling seed strategy data others objective runs_dir
+        {WORKERS} cluster progress""",
+    ),
+    "Int": ("low high", "default step"),
+    "Float": ("low high", "default step log"),
+    "Duration": ("low high", "default"),
+    "Choice": ("options", "default"),
+    "Bool": ("", "default"),
+    "Long": (
+        "enter",
+        """exit stop target trail max_bars moving_stop moving_target enter_stop enter_limit
+        cooldown size risk max_leverage""",
+    ),
+}
+
+ATTRIBUTES = {
+    evobt.Result: f"""params start end metrics trades equity strategy source simulated costs
+        {ENGINE} notices symbols combine figures to_dict plot""",
+    evobt.Run: f"""params seed evaluations seconds ended exhausted options genes train holdout
+        defaults buy_and_hold history trials front symbols folder notices {PLACEMENT} replay
+        to_dict plot""",
+    Split: "train holdout symbols to_dict",
+    Front: "aims winner members member to_dict to_frame plot",
+    Member: "number params scores trades",
+    evobt.Validation: f"{EVIDENCE} seconds search_seconds equity member to_dict",
+    evobt.Progress: """generation generations seed objective engine device workers best evaluations
+        seconds rate seconds_left""",
+    evobt.ValidationProgress: "step done planned seconds",
+    evobt.Float: "low high default step log",
+}
+
+BARS = f"data with ticker exchange timeframe {READING}"
+AGAIN = f"strategy data with objective {READING}"
+FLAGS = {
+    "optimize": f"""{BARS} strategy set from to {COSTS} {SEARCH} {WORKERS} cluster out validate
+        trades equity json""",
+    "backtest": f"""{BARS} strategy combine params set run member from to {COSTS} {ENGINE} trades
+        equity report json""",
+    "validate": f"member permutations folds rolling seed {WORKERS} cluster {AGAIN} json",
+    "resume": f"generations {WORKERS} cluster {AGAIN} json",
+    "report": f"out member {AGAIN} json",
+    "signal": f"run member strategy {BARS} json",
+    "check": f"strategy set {BARS} from to json",
+    "inspect": f"{READING} timeframe json",
+    "fetch": "ticker exchange timeframe from to json",
+    "devices": f"{WORKERS} json",
+    "ui": "port no_browser",
+    "new": "json",
+    "runs": "json",
+    "strategies": "json",
+}
+
+OF_A_RUN = f"""seed {PLACEMENT} evaluations exhausted ended params train holdout defaults
+    buy_and_hold notices"""
+
+
+def words(text):
+    return set(text.split())
+
+
+def test_the_names():
+    assert set(evobt.__all__) == words(NAMES)
+
+
+@pytest.mark.parametrize("name", FUNCTIONS)
+def test_the_parameters(name):
+    positional, keywords = FUNCTIONS[name]
+    parameters = inspect.signature(getattr(evobt, name)).parameters.values()
+    assert [p.name for p in parameters if p.kind != p.KEYWORD_ONLY] == positional.split()
+    assert {p.name for p in parameters if p.kind == p.KEYWORD_ONLY} == words(keywords)
+
+
+@pytest.mark.parametrize("kind", ATTRIBUTES, ids=lambda kind: kind.__name__)
+def test_the_attributes(kind):
+    assert is_dataclass(kind)
+    found = {*dir(kind), *kind.__dataclass_fields__}
+    assert {name for name in found if not name.startswith("_")} == words(ATTRIBUTES[kind])
+
+
+def test_the_flags():
+    found = {
+        name: {p.opts[0][2:].replace("-", "_") for p in command.params if p.opts[0][:2] == "--"}
+        for name, command in typer.main.get_command(app).commands.items()
+    }
+    assert found == {name: words(flags) for name, flags in FLAGS.items()}
+
+
+def test_the_keys_that_are_printed_and_stored(capsys):
+    def printed(line):
+        assert main([*shlex.split(line), "--json"]) == 0
+        return set(json.loads(capsys.readouterr().out))
+
+    def stored(name):
+        return set(json.loads(Path("run", name).read_text()))
+
+    chosen = "--strategy ema_cross --data demo:sp500 --engine numba"
+    about = f"strategy data simulated {COSTS}"
+    assert printed(f"backtest {chosen}") == words(
+        f"{about} {ENGINE} params from to metrics trades notices"
+    )
+    budget = "--population 8 --generations 2 --min-trades 3 --seed 7"
+    assert printed(f"optimize {chosen} {budget} --out run") == words(
+        f"run {about} objective min_trades generations {OF_A_RUN}"
+    )
+    assert printed("validate run --permutations 2 --folds 1") == words(f"run {EVIDENCE}")
+    assert stored("best.json") == words(f"format {about} params verdict")
+    assert stored("run.json") == words(f"format created versions strategy data settings {OF_A_RUN}")
+    assert stored("validation.json") == words(f"format created {EVIDENCE} equity_sha256")
