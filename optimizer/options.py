@@ -62,6 +62,10 @@ class SearchOptions:
             elite_fraction=checks.fraction("elite_fraction", self.elite_fraction),
             tournament_size=checks.whole("tournament_size", self.tournament_size, 1, 1_000),
         )
+        if len(aims) > 1:
+            checks.whole(
+                "With several aims, population", self.population, 2, capacity.FRONT_POPULATION
+            )
         _ = self.ranking  # a faulty objective is reported before any work is done
 
     @cached_property

@@ -135,6 +135,12 @@ def test_an_option_past_its_limit_is_refused(command, name, capsys):
     assert f"to {limit:,}, but it is {limit + 1}" in " ".join(capsys.readouterr().err.split())
 
 
+def test_several_aims_allow_a_smaller_population(bars):
+    aims, limit = "sharpe,trades", capacity.FRONT_POPULATION
+    with pytest.raises(InputError, match=f"With several aims, population .* to {limit:,}"):
+        evobt.optimize("ema_cross", bars, objective=aims, population=limit + 1)
+
+
 def test_too_many_symbols_are_refused_before_they_are_read(bars):
     unread = [f"{n}.csv" for n in range(capacity.SYMBOLS)]
     with pytest.raises(InputError, match=f"symbols, and the limit is {capacity.SYMBOLS}"):

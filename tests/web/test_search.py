@@ -74,6 +74,8 @@ def test_listing_runs_no_file_and_picking_does(app):
         ("strategy/edit", {"genes": {"fast": "30..10"}}, "runs from 30 down to 10. Swap them"),
         ("strategy/edit", {"values": {"fast": "soon"}}, "fast must be a whole number"),
         ("search/initialize", {"population": "many"}, "--population must be a whole number"),
+        ("search/initialize", {"population": "100001"}, "from 2 to 100,000"),
+        ("strategy/edit", {"genes": {"slow": "50..2000000"}}, "the limit is 1,000,000"),
         ("search/initialize", {"objective": "sharpe,../aim.py:score"}, "is not inside"),
         ("search/resume", {"name": "../elsewhere"}, "is not inside"),
         ("search/orders/step", {}, "No search is under way"),
