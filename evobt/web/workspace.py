@@ -27,7 +27,7 @@ class Workspace:
         self._lock = threading.RLock()
 
     def part(self, kind: Callable[[Workspace], Part]) -> Part:
-        """The one object of a kind, made when first needed, and closed with the app if it can be."""
+        """The one object of a kind, made when first needed, and closed with the app if it can."""
         with self._lock:
             if kind not in self._parts:
                 part = self._parts[kind] = kind(self)

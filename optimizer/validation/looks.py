@@ -1,4 +1,4 @@
-"""Earlier looks: what the stored runs on the same bars have seen and tried. See docs/validation.md."""
+"""Earlier looks: what stored runs on the same bars have seen and tried. See docs/validation.md."""
 
 from __future__ import annotations
 
