@@ -16,7 +16,7 @@ from optimizer.validation.verdict import passes
 BUDGET = Budget(80, 5)
 # The rule may be changed in the light of the first seeds. If it is changed in the light of the
 # second, they have become tuning seeds too, and the confirmation needs new ones.
-FIRST_SEED = {"tuning": 0, "confirmation": 10_000}
+FIRST_SEED = {"tuning": 0, "confirmation": 20_000}
 TUNING_SHARE = 0.2  # of each case's series
 
 _COLUMNS = ["Series", "Luck test passed", "Walk-forward passed", "`inconclusive`", "`edge`"]

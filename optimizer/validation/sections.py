@@ -76,6 +76,7 @@ def _walk_forward(walk: Evidence) -> Section:
         "Total return": _percent(walk["total_return"]),
         "The drift, at the same exposure": _percent(walk["drift_return"]),
         "Lead over it, in standard errors": _ratio(walk["excess_t"]),
+        "The same, with stops filled at the close": _ratio(walk["excess_t_at_close"]),
         "Max drawdown": _percent(walk["max_drawdown"]),
         "Sharpe ratio": _ratio(walk["sharpe"]),
         "Share of training Sharpe that survived": _share(walk["survival"]),

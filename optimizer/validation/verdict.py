@@ -25,7 +25,7 @@ class Verdict(NamedTuple):
 
 
 def passes(walk: WalkForward) -> bool:
-    return _is_ahead(walk) and (walk.excess_t or 0) >= LEAST_T
+    return _is_ahead(walk) and min(walk.excess_t or 0, walk.excess_t_at_close or 0) >= LEAST_T
 
 
 def too_short(bars: int, folds: int) -> Verdict:
@@ -74,11 +74,16 @@ def judge(luck: Luck, walk: WalkForward, *, attempts: int, years: float) -> Verd
             f"One of {attempts} attempts may do this well by chance. It would take {more}bars that "
             "no attempt has seen to settle it."
         )
-    if not passes(walk):
+    if (walk.excess_t or 0) < LEAST_T:
         needed = walk.years * (LEAST_T / max(walk.excess_t or 0, 0.1)) ** 2
         return unsettled(
             f"Its lead over the drift is within chance. At this rate it would take about "
             f"{needed:.2f} years out of sample to settle it, against {walk.years:.2f}."
+        )
+    if not passes(walk):
+        return unsettled(
+            "Its lead over the drift rests on stops or targets filling at their own prices, which "
+            "the market may have jumped over. Shorter bars would settle it."
         )
     return Verdict("edge", [*found, "That is evidence about these bars, and no promise of profit."])
 

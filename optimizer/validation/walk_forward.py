@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -43,6 +43,7 @@ class WalkForward:
     total_return: float
     drift_return: float  # of the same equity curve, had its mean return been the drift's
     excess_t: float | None  # by how many standard errors the mean return exceeds the drift's
+    excess_t_at_close: float | None  # the same, with the fills of the luck test
     sharpe: float | None
     max_drawdown: float
     survival: float | None  # that Sharpe ratio over the folds' mean one on their training bars
@@ -61,16 +62,25 @@ def walk_forward(
     searches = [Search(derive_seed(seed, _FOLDS, n), fold.train) for n, fold in enumerate(folds)]
     spans = zip(ground.symbols.items(), folds[0].test, folds[-1].test, strict=True)
     drifts = {name: _mean_return(each, a.first, b.last) for (name, each), a, b in spans}
-    results, stretches, fitted = [], [], []
+    at_close = replace(ground, costs=replace(ground.costs, close_fills=True))
+    results, stretches, cautious, fitted = [], [], [], []
     with closing(searcher(searches)) as outcomes:
         for done, (fold, outcome) in enumerate(zip(folds, outcomes, strict=True), 1):
-            result, stretch = _trade(ground, fold, outcome, drifts)
-            results.append(result)
+            params = (
+                None if outcome.winner is None else ground.rules.decode(np.array(outcome.winner))
+            )
+            train, _ = _replay(ground, fold.train, outcome)
+            test, stretch = _test(ground, fold, outcome, drifts)
+            results.append(FoldResult(params=params, train=train, test=test))
             stretches += stretch
+            cautious += _test(at_close, fold, outcome, drifts)[1]
             fitted += [] if outcome.sharpe is None else [outcome.sharpe]
             report(done, len(folds), outcome)
 
-    bars = pd.concat(stretches).groupby(level=0).sum() / len(ground.symbols)
+    bars, bars_at_close = (
+        pd.concat(each).groupby(level=0).sum() / len(ground.symbols)
+        for each in (stretches, cautious)
+    )
     returns, excess = bars["returns"], bars["returns"] - bars["drift"]
     equity = (1 + returns).cumprod().rename("equity")
     length = max(candles.bar_length for candles in ground.symbols.values())
@@ -86,6 +96,7 @@ def walk_forward(
         total_return=float(equity.iloc[-1] - 1),
         drift_return=float(np.prod(np.maximum(1 + returns - excess.mean(), 0)) - 1),
         excess_t=_t_value(excess),
+        excess_t_at_close=_t_value(bars_at_close["returns"] - bars_at_close["drift"]),
         sharpe=sharpe,
         max_drawdown=float((1 - equity / equity.cummax().clip(lower=1)).max()),
         survival=sharpe / expected if sharpe is not None and expected > 0 else None,
@@ -99,32 +110,31 @@ def _mean_return(candles: Candles, first: int, last: int) -> float:
     return float(np.mean(close[1:] / close[:-1] - 1))
 
 
-def _trade(
-    ground: Ground, fold: Fold, outcome: Outcome, drifts: Mapping[str, float]
-) -> tuple[FoldResult, list[pd.DataFrame]]:
+def _replay(
+    ground: Ground, windows: Sequence[Window], outcome: Outcome
+) -> tuple[dict[str, Any], Mapping[str, Result]]:
+    """The winner's figures on these bars, and its result on each symbol."""
     symbols = ground.symbols
+    bounds = {name: w.bounds(symbols[name]) for name, w in zip(symbols, windows, strict=True)}
+    if outcome.winner is None:
+        starts, ends = zip(*bounds.values(), strict=True)
+        return {"from": min(starts), "to": max(ends), "metrics": None}, {}
+    winner, costs = np.array(outcome.winner), ground.costs
+    each = {
+        name: backtest_individual(ground.rules, symbols[name], winner, start=a, end=b, costs=costs)
+        for name, (a, b) in bounds.items()
+    }
+    return combine_results(each, ground.options.combine).figures(), each
 
-    def replay(windows: Sequence[Window]) -> tuple[dict[str, Any], Mapping[str, Result]]:
-        bounds = {name: w.bounds(symbols[name]) for name, w in zip(symbols, windows, strict=True)}
-        if outcome.winner is None:
-            starts, ends = zip(*bounds.values(), strict=True)
-            return {"from": min(starts), "to": max(ends), "metrics": None}, {}
-        winner, costs = np.array(outcome.winner), ground.costs
-        each = {
-            name: backtest_individual(
-                ground.rules, symbols[name], winner, start=a, end=b, costs=costs
-            )
-            for name, (a, b) in bounds.items()
-        }
-        return combine_results(each, ground.options.combine).figures(), each
 
-    (train, _), (test, tested) = replay(fold.train), replay(fold.test)
-    params = None if outcome.winner is None else ground.rules.decode(np.array(outcome.winner))
-    stretches = [
-        _by_bar(symbols[name], window, tested.get(name), drifts[name])
-        for name, window in zip(symbols, fold.test, strict=True)
+def _test(
+    ground: Ground, fold: Fold, outcome: Outcome, drifts: Mapping[str, float]
+) -> tuple[dict[str, Any], list[pd.DataFrame]]:
+    figures, tested = _replay(ground, fold.test, outcome)
+    return figures, [
+        _by_bar(candles, window, tested.get(name), drifts[name])
+        for (name, candles), window in zip(ground.symbols.items(), fold.test, strict=True)
     ]
-    return FoldResult(params=params, train=train, test=test), stretches
 
 
 def _by_bar(candles: Candles, window: Window, result: Result | None, drift: float) -> pd.DataFrame:

@@ -88,6 +88,7 @@ WALK = WalkForward(
     total_return=0.3,
     drift_return=0.1,
     excess_t=LEAST_T,
+    excess_t_at_close=LEAST_T,
     sharpe=2.0,
     max_drawdown=0.1,
     survival=0.5,
@@ -103,6 +104,7 @@ WALK = WalkForward(
         ({}, {"total_return": 0.09, "excess_t": -0.1}, "no edge", "+10.0% at the same exposure"),
         ({}, {"total_return": -0.1, "drift_return": -0.4}, "no edge", "-10.0% after costs"),
         ({}, {"excess_t": LEAST_T / 2}, "inconclusive", "4.00 years"),
+        ({}, {"excess_t_at_close": LEAST_T / 2}, "inconclusive", "jumped over"),
         ({"p_value": 0.9}, {"trades": LEAST_TRADES - 1}, "inconclusive", "too few trades"),
         ({"corrected_p_value": 0.06}, {}, "inconclusive", "bars that no attempt has seen"),
         ({"planned": 18, "p_value": 1 / 19}, {}, "inconclusive", "--permutations 19"),
@@ -163,6 +165,18 @@ def test_holding_throughout_earns_what_the_drift_does():
     assert 1 + walk.drift_return == pytest.approx(1 + walk.total_return, rel=0.05)
     by_fold = np.prod([1 + fold.test["metrics"]["total_return"] for fold in walk.folds])
     assert 1 + walk.total_return == pytest.approx(by_fold)
+
+
+def test_a_stop_that_the_market_jumps_over_leads_the_drift_only_at_its_own_price():
+    falls = np.random.default_rng(0).random(1500) < 0.05
+    close = 100 * np.cumprod(np.where(falls, 1 - 0.038, 1.002))  # a fair game
+    opens = np.append(100, close[:-1])
+    bars = {"high": np.maximum(opens, close), "low": np.minimum(opens, close)}
+    candles = make_candles({"open": opens, "close": close, **bars})
+    tight = rules_of(lambda self, bars: Long(enter=bars.close > 0, trail=0.005 * bars.close))
+    walk = decided(study_of(tight, a=candles), permutations=1).walk_forward
+    assert walk.excess_t > 10
+    assert abs(walk.excess_t_at_close) < 0.5
 
 
 @pytest.mark.parametrize("rolling", [False, True])
