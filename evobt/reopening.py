@@ -17,6 +17,7 @@ from evobt.preparing import Data, Symbols, check_others, gather, list_symbols
 from ohlcv.candles import Candles
 from ohlcv.clock import DAY
 from ohlcv.errors import InputError
+from ohlcv.notices import notify, withholding
 from ohlcv.options import FILE_OPTIONS, STORE_OPTIONS, DataOptions
 from ohlcv.source import open_candles, open_stored
 from ohlcv.store import stored_bars
@@ -87,11 +88,23 @@ def reopen_inputs(
         if name not in (others or {})
     }
     names = list(data) if isinstance(data, Mapping) else list(run.symbols) * (data is None)
-    with _source(run, "data", given=data is not None):
+    with _source(run, "data", given=data is not None), withholding() as notices:
         symbols = gather(
             rules, openers[0](()), openers, names, {**seconds, **(others or {})}, options
         )
+    # The run holds these notices already, under the names that the user gave and not the full
+    # paths. That of a second symbol is not stored, so what is said of one cannot be reworded.
+    for text in notices:
+        if not any(isinstance(path, str) and path in text for path in seconds.values()):
+            for name, candles in symbols.items() if data is None else ():
+                text = text.replace(candles.source, first_name(run, name))
+            notify(text)
     return loaded, rules, symbols
+
+
+def first_name(run: StoredRun, symbol: str) -> str:
+    """What the user called a symbol's bars, which the run opens by their full path."""
+    return str(run.record.get("symbols", {}).get(symbol, run.record)["data"]["source"])
 
 
 def _needed(run: StoredRun, name: str, spec: str | None) -> str:

@@ -13,7 +13,7 @@ import pandas as pd
 from evobt import __version__
 from evobt.arguments import among
 from evobt.preparing import Data, Symbols, check_progress, data_spec
-from evobt.reopening import reopen_inputs
+from evobt.reopening import first_name, reopen_inputs
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting, notify
 from optimizer.genetic import GeneticSearch
@@ -106,7 +106,7 @@ def reopen_search(
             else:
                 parts, options = restore_search(stored, symbols, objective)
             if data is None:
-                parts, notices[:] = _as_first_named(stored, parts, notices)
+                parts = _as_first_named(stored, parts)
             bars = {name: part.candles for name, part in parts.items()}
             specs = [symbol.data for symbol in stored.symbols.values()] or [stored.data]
             if data is not None:
@@ -169,16 +169,12 @@ def _read(folder: Path) -> tuple[StoredRun, StoredRun | None]:
     return plan, result
 
 
-def _as_first_named(
-    stored: StoredRun, parts: Mapping[str, Part], notices: list[str]
-) -> tuple[dict[str, Part], list[str]]:
+def _as_first_named(stored: StoredRun, parts: Mapping[str, Part]) -> dict[str, Part]:
     """The bars were read by their full paths, but the run goes on calling them as the user did."""
-    named = {}
-    for name, part in parts.items():
-        source = stored.record.get("symbols", {}).get(name, stored.record)["data"]["source"]
-        notices = [text.replace(part.candles.source, source) for text in notices]
-        named[name] = part._replace(candles=replace(part.candles, source=source))
-    return named, notices
+    return {
+        name: part._replace(candles=replace(part.candles, source=first_name(stored, name)))
+        for name, part in parts.items()
+    }
 
 
 def _length(result: StoredRun | None) -> int:

@@ -15,10 +15,14 @@ logger.addHandler(logging.NullHandler())
 waiting = logger.getChild("waiting")
 
 _collectors: ContextVar[tuple[list[str], ...]] = ContextVar("collectors", default=())
+_withheld: ContextVar[list[str] | None] = ContextVar("withheld", default=None)
 
 
 def notify(text: str) -> None:
     """Give a notice. Within one collection, the same words are given once."""
+    if (withheld := _withheld.get()) is not None:
+        withheld.append(text)
+        return
     collectors = _collectors.get()
     if not any(text in notices for notices in collectors):
         logger.warning("%s", text)
@@ -36,3 +40,14 @@ def collecting() -> Iterator[list[str]]:
         yield notices
     finally:
         _collectors.reset(token)
+
+
+@contextmanager
+def withholding() -> Iterator[list[str]]:
+    """Gather the block's notices and give none, so that the caller can reword them first."""
+    notices: list[str] = []
+    token = _withheld.set(notices)
+    try:
+        yield notices
+    finally:
+        _withheld.reset(token)

@@ -282,3 +282,17 @@ def test_the_command_prints_what_optimize_would(whole, capsys):
     assert "15 generations of 128" in capsys.readouterr().out
     assert main(["resume", "absent"]) == 2
     assert not Path("absent").exists()
+
+
+def test_a_notice_about_the_bars_is_given_once(capsys):
+    bars = evobt.load("demo:sp500").iloc[-1500:].tz_localize(None).iloc[::-1]
+    bars.to_csv("bars.csv")
+    bars.to_csv("index.csv")
+    Path("dip.py").write_text(STRATEGY.replace("exit=bars", "exit=bars.other('index')"))
+    search("dip.py", "bars.csv", others={"index": "index.csv"}, out="run", generations=1)
+    assert main(["resume", "run", "--generations", "2"]) == 0
+    said = [line for line in capsys.readouterr().err.splitlines() if "newest first" in line]
+    assert sorted(line.split(",")[0] for line in said) == ["Note: bars.csv", "Note: index.csv"]
+
+    assert main(["validate", "run", "--permutations", "1", "--folds", "2"]) == 0
+    assert Path("run/report.html").read_text(encoding="utf-8").count("newest first") == 2
