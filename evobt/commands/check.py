@@ -23,6 +23,7 @@ def check(
     ticker: options.Ticker = None,
     exchange: options.Exchange = None,
     timeframe: options.Timeframe = None,
+    genes: options.Genes = None,
     start: options.Start = None,
     end: options.End = None,
     reading_flags: options.Reading = None,
@@ -36,13 +37,16 @@ def check(
     """
     from evobt.commands.inputs import check_window, inputs_from_flags
     from evobt.commands.layout import facts, format_count, page, paragraph
+    from evobt.commands.params import parse_assignments
     from optimizer.audit import audit_symbols
+    from optimizer.overrides import override_genes
 
     with working() as messages:
         settings, inputs = inputs_from_flags(context)
         symbols = list(inputs.symbols.values())
         check_window(settings, *symbols)
-        found = audit_symbols(inputs.rules, inputs.symbols, start=settings.start, end=settings.end)
+        rules = override_genes(inputs.rules, parse_assignments(genes or ()))
+        found = audit_symbols(rules, inputs.symbols, start=settings.start, end=settings.end)
     faults, remarks = [f for f in found if f.fault], [f for f in found if not f.fault]
     if as_json:
         each = {name: {"data": candles.source} for name, candles in inputs.symbols.items()}

@@ -1,22 +1,32 @@
 """`evobt signal`"""
 
+from typing import Annotated
+
 import typer
 
 from evobt.commands import options
 from evobt.commands.terminal import print_json, print_lines, working
 
+Folder = Annotated[str | None, typer.Argument(metavar="RUN", help="A run's folder.")]
+Run = Annotated[str | None, typer.Option("--run", metavar="DIR", help="The same as RUN.")]
+Latest = Annotated[
+    list[str] | None,
+    typer.Option("--data", metavar="FILE", help="The latest bars. Default: the run's own source."),
+]
+
 
 @options.with_groups
 def signal(
     context: typer.Context,
-    run: options.Run = None,
+    folder: Folder = None,
+    run: Run = None,
     member: options.Member = None,
-    data: options.DataFiles = None,
+    data: Latest = None,
     others: options.Others = None,
     ticker: options.Ticker = None,
     exchange: options.Exchange = None,
     timeframe: options.Timeframe = None,
-    strategy: options.Strategy = None,
+    strategy: options.StrategyAgain = None,
     reading_flags: options.Reading = None,
     as_json: options.Json = False,
 ) -> None:
@@ -31,8 +41,10 @@ def signal(
 
     with working() as messages:
         flags = given_flags(context)
-        if run is None:
-            raise InputError("signal needs a run's winner. Name its folder with --run DIR.")
+        if folder and run:
+            raise InputError("signal takes one run. Name it as RUN or with --run, not both.")
+        if not (run := folder or run):
+            raise InputError("signal needs a run's winner. Name its folder, as RUN or --run DIR.")
         reading, sources = given_data_options(context), given_sources(context)
         outlook = find_outlook(run, flags, reading, sources, member=member)
     if as_json:

@@ -147,6 +147,11 @@ def test_changed_rules_and_a_missing_run_are_refused(cli, stored):
     assert "--run DIR" in cli("signal", 2)
 
 
+def test_the_run_can_be_named_as_for_the_other_commands(cli, stored):
+    assert cli("signal run --data fresh.csv") == cli(SIGNAL)
+    assert "not both" in cli("signal run --run run", 2)
+
+
 def test_a_change_behind_an_indicator_is_refused(cli):
     helper = "from evobt import indicator\nSCALE = 1.0\nscaled = indicator(lambda x: x * SCALE)\n"
     code = helper + TREND.replace("up = bars.close", "up = scaled(bars.close)")

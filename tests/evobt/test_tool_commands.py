@@ -25,6 +25,7 @@ def test_a_new_file_passes_the_check_until_it_gets_a_fault(run):
     check = "check", "--strategy", "my-dip.py", "--data", "demo:sp500"
     status, report = run(*check, "--json")
     assert (status, report["ok"], report["faults"], report["remarks"]) == (0, True, [], [])
+    assert run(*check, "--set", "window=-5..5")[0] == 2
 
     path, spare = Path("my-dip.py"), "spare = Int(1, 2)  # [bold]"
     path.write_text(path.read_text().replace("    window =", f"    {spare}\n    window ="))

@@ -58,7 +58,7 @@ def test_report_takes_a_member_and_a_file_and_spares_the_runs_own(cli):
     other, winners = 1 + (found["winner"] == 1), Path("run/report.html").read_bytes()
     cli(f"report run --member {other}")
     assert f"validate run --member {other}" in body(f"run/members/{other}/report.html")
-    cli("report run --out shared.html")
+    assert cli("report run --out shared.html --json").json["report"] == "shared.html"
     assert "The front" in body("shared.html")
     assert Path("run/report.html").read_bytes() == winners
     for name in ("run/run.json", "run/front.json", "bars.csv", "dip.py", "missing/report.html"):
@@ -106,6 +106,9 @@ def test_a_report_opens_from_a_file_with_all_its_charts_and_asks_for_nothing(cli
     assert page.locator("img").count() == 0
     page.locator("main > details > summary").last.click()
     expect(page.locator(".chart:has(.main-svg)")).to_have_count(13)
+
+    folds = page.get_by_role("figure", name="Walk-forward")
+    expect(folds.locator(".y2tick")).to_have_text(["2", "1"])
 
     candles = page.get_by_role("figure", name="Price and trades").first
     expect(candles).to_contain_text("merged from bars")
