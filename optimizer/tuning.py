@@ -169,7 +169,8 @@ def conclude(
     if (trades := len(best.train.trades)) < _FEW_TRADES:
         notify(
             f"The winner was chosen on few trades: {trades} on the training bars, where under "
-            f"{_FEW_TRADES} is easily luck. Give the search more bars, or raise min_trades."
+            f"{_FEW_TRADES} is easily luck. Give the search more bars, or raise min_trades "
+            "(--min-trades)."
         )
     trials = search.trials.to_frame()
     study = Study(

@@ -77,6 +77,10 @@ def load_strategy(spec: StrategySpec) -> Loaded:
         name = next((name for name, known in BUILT_IN.items() if known is spec), None)
         return Loaded(spec, name or spec.__name__, name)
     if not isinstance(spec, str | os.PathLike):
+        if hasattr(spec, "columns"):
+            raise InputError(
+                "A DataFrame is not a strategy. Give the strategy first, then the bars."
+            )
         raise InputError(
             f"{spec!r} is not a strategy. Give a subclass of Strategy, a built-in name or a file."
         )

@@ -50,9 +50,8 @@ def run_report(study: Study, folder: Path, exhibits: Mapping[str, Exhibit] | Non
         *trading.results(exhibits, rivals, study.options.combine, reading),
         _evidence(validation) if validation else "",
         *_search(study, run),
-        page.columns(
-            trading.parameters(first, searched=True), trading.assumptions(exhibits, _asked(study))
-        ),
+        trading.parameters(first, searched=True),
+        trading.assumptions(exhibits, _asked(study)),
         _repeat(run),
     ]
     return page.document(trading.title_of(exhibits), lead, body)

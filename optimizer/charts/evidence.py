@@ -42,7 +42,7 @@ def luck_chart(validation: Validation) -> Chart | None:
     counts, edges = np.histogram(lucky, np.histogram_bin_edges([*lucky, luck["score"]], _BINS))
     bars = {
         **{"type": "bar", "x": numbers((edges[1:] + edges[:-1]) / 2), "y": counts.tolist()},
-        "name": f"Best of each of {len(lucky):,} searches on scrambled bars",
+        "name": f"Best of each search on scrambled bars ({len(lucky):,})",
         "marker": {"color": GREY},
         "hovertemplate": "%{y} near %{x}<extra></extra>",
     }
@@ -70,13 +70,13 @@ def folds_chart(validation: Validation) -> Chart | None:
             style["hovertemplate"] = f"Fold {number}, {name.lower()}: {change}<extra></extra>"
             traces.append(line(name, span, [number] * 2, colour, line={"width": 8}, **style))
         stripes.append(shade(span[0], span[1], str(number), _STRIPES[(number - 1) % 2]))
-    folds = [len(stripes) + 0.7, 0.3]
+    folds = {"range": [len(stripes) + 0.7, 0.3], "tick0": 1, "dtick": -(-len(stripes) // 6)}
     return chart(
         traces,
         400,
         xaxis=titled("Time (UTC)", type="date", anchor="y2"),
         yaxis=titled("Return out of sample", domain=[0.34, 1], tickformat=",.1~%"),
-        yaxis2=titled("Fold", domain=[0, 0.28], range=folds, showgrid=False, tickformat="d"),
+        yaxis2=titled("Fold", domain=[0, 0.28], showgrid=False, **folds),
         shapes=stripes,
     )
 

@@ -3,6 +3,7 @@
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import evobt
@@ -93,6 +94,7 @@ def test_a_byte_order_mark_and_windows_line_ends_are_read():
         (None, "dip", "give FILE.py or FILE.py:Class"),
         (None, "mine.py", "Cannot read the strategy file mine.py"),
         (None, 7, "7 is not a strategy"),
+        (None, pd.DataFrame({"close": [1]}), "Give the strategy first"),
         (None, dict, "is not a strategy"),
         ("", "mine.py", "mine.py defines no strategy"),
         (TWO, "mine.py", "several strategies: Dip, Deep. Name one, as in mine.py:Dip"),

@@ -59,7 +59,7 @@ export async function newSearch(begun) {
           ".fields",
           option("population", "Population", "Candidates in a generation"),
           option("generations", "Generations", "You can stop sooner"),
-          option("seed", "Seed", "One seed, one result", "random"),
+          option("seed", "Seed", "One seed, one result", "Drawn"),
           option("patience", "Patience", "Generations with no gain", "none"),
           option("time_limit", "Time limit", "Seconds", "none"),
         ),
@@ -69,7 +69,7 @@ export async function newSearch(begun) {
         "What qualifies",
         h(
           ".fields",
-          option("min_trades", "Min trades", "On the training bars"),
+          option("min_trades", "Fewest trades", "On the training bars"),
           option("require", "Limits", "As in max_drawdown<0.2, with commas between", "none"),
           draft.symbols.length > 1 && field("Score of several symbols", inputs.combine),
         ),
