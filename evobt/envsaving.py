@@ -3,6 +3,7 @@
 import io
 import os
 import re
+import sys
 import tempfile
 from collections.abc import Mapping
 from contextlib import suppress
@@ -84,8 +85,9 @@ def _replace(target: Path, content: bytes) -> None:
             file.flush()
             os.fsync(file.fileno())
         if before:
-            with suppress(AttributeError, PermissionError):  # Windows has no owners of this kind
-                os.chown(draft, before.st_uid, before.st_gid)
+            if sys.platform != "win32":
+                with suppress(PermissionError):
+                    os.chown(draft, before.st_uid, before.st_gid)
             draft.chmod(before.st_mode)
         move_into_place(draft, target)
     finally:

@@ -19,7 +19,7 @@ _Name = Annotated[
     str, typer.Argument(metavar="NAME", help="A name such as my_dip, or a path that ends in .py.")
 ]
 
-_IMPORTED = ("Float", "Int", "Long", "Strategy")
+_IMPORTED = ("Bars", "Float", "Int", "Long", "Strategy")
 _TEMPLATE = '''\
 """A strategy for evobt. It runs as it is: change one thing at a time, and check it again.
 
@@ -40,7 +40,7 @@ class {name}(Strategy):
     depth = Float(1.0, 2.5, default=2.0)
     stop_atr = Float(1.0, 5.0, default=3.0)
 
-    def rules(self, bars):
+    def rules(self, bars: Bars):
         # This runs once, and describes every bar. Each series is read when a bar closes, and an
         # order fills at the next open. For an earlier value, write bars.close.ago(1).
         mean = bars.close.sma(self.window)
