@@ -24,6 +24,11 @@ def align(candles: Candles, hop: Hop) -> Alignment:
     other = candles.others[hop.name]
     ours, theirs = candles.times + candles.bar_length, other.times + other.bar_length
     latest = np.searchsorted(theirs, ours, side="right") - 1
+    # After a short bar the order fills early, so what closes later must stay hidden.
+    ends = candles.ends()
+    if len(short := np.flatnonzero(ends < ours)):
+        over = np.searchsorted(other.ends(), ends[short], side="right") - 1
+        latest[short] = np.minimum(latest[short], over)
     if not len(other):
         return Alignment(other, latest)
     # A value outlives a weekend or a holiday, but not the end of its data.

@@ -34,6 +34,8 @@ class Candles:
     simulated: bool = False
     options: Mapping[str, object] = field(default_factory=dict)  # the DataOptions that were given
     others: Mapping[str, Candles] = field(default_factory=dict)  # symbols that the rules consult
+    next_open: int | None = None  # of the first bar that `head` cut off
+    overrun: int = 0  # how long after its time a resampled bar may really have closed
 
     @classmethod
     def from_frame(
@@ -60,7 +62,16 @@ class Candles:
             name: other.head(int(np.searchsorted(other.times + other.bar_length, end, "right")))
             for name, other in self.others.items()
         }
-        return replace(self, times=times, columns=columns, others=others)
+        next_open = int(self.times[count]) if count < len(self) else self.next_open
+        return replace(self, times=times, columns=columns, others=others, next_open=next_open)
+
+    def ends(self) -> Integers:
+        """When each bar is over: after its length, or sooner if the next opens, as in February."""
+        ends = self.times + self.bar_length
+        np.minimum(ends[:-1], self.times[1:], out=ends[:-1])
+        if self.next_open is not None:
+            ends[-1:] = np.minimum(ends[-1:], self.next_open)
+        return ends
 
     @cached_property
     def fingerprint(self) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import replace
 
 from ohlcv.candles import Candles
-from ohlcv.clock import format_instant
+from ohlcv.clock import format_duration, format_instant
 from ohlcv.demo import DEMO_PREFIX
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
@@ -43,6 +43,14 @@ def attach_others(candles: Candles, others: Mapping[str, Candles]) -> Candles:
             raise InputError(
                 f"{name} ({other.source}) runs from {_span(other)}, and {candles.source} from "
                 f"{_span(candles)}. Give {name} bars of the same dates."
+            )
+        if other.overrun > candles.overrun:
+            length, late = format_duration(other.bar_length), other.overrun - candles.overrun
+            raise InputError(
+                f"The bars of {name} ({other.source}) do not fit the UTC grid of --timeframe "
+                f"{length}, so they would show the rules up to {format_duration(late)} of the "
+                f"future. Give {name} finer bars, or leave out --timeframe and use "
+                f"bars.other({name!r}).resample({length!r}) in the rules."
             )
     return replace(candles, others=others).head(len(candles))
 

@@ -56,7 +56,10 @@ def resample(candles: Candles, length: int) -> Candles:
         )
     firsts = np.flatnonzero(np.append(True, starts[1:] != starts[:-1]))
     columns = merge_bars(candles, firsts)
-    longer = replace(candles, times=starts[firsts], columns=columns, bar_length=length)
+    overrun = max(0, int((candles.ends() - starts).max()) - length)
+    longer = replace(
+        candles, times=starts[firsts], columns=columns, bar_length=length, overrun=overrun
+    )
 
     end = int(starts[-1]) + length
     if times[-1] + candles.bar_length >= end or closed_until(times, end):
