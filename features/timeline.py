@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from typing import TypeAlias
 
 from features.graph import WINDOWS, Node, Op, apply, table, walk
+from features.tracing import inherit_sites
 
 
 @dataclass(frozen=True)
@@ -72,4 +73,5 @@ def _lift(root: Node, hop: Hop) -> Node:
             lifted[node] = apply(node.op, *(lifted[arg] for arg in node.args))
         else:
             lifted[node] = table(Aligned(hop, node)) if node.varies else node
+    inherit_sites(lifted)
     return lifted[root]

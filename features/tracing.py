@@ -1,6 +1,6 @@
 """What is known, and what is noted, during the one run of a strategy's rules."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
@@ -70,6 +70,14 @@ def note_site(root: Node, keyword: str | None = None) -> None:
         joins = root.op in (Op.AND, Op.OR) and not all(arg in trace.sites for arg in root.args)
         for node in walk([root], lambda n: _is_new_junction(n, trace)) if joins else [root]:
             trace.sites.setdefault(node, site)
+
+
+def inherit_sites(rebuilt: Mapping[Node, Node]) -> None:
+    """Give each rebuilt node the user's line of the node that it stands for."""
+    if trace := _current.get():
+        for old, new in rebuilt.items():
+            if site := trace.sites.get(old):
+                trace.sites.setdefault(new, site)
 
 
 def _is_new_junction(node: Node, trace: Trace) -> bool:

@@ -23,7 +23,7 @@ from features.series import (
     where,
 )
 from features.timeline import lift
-from features.tracing import bar_length, note_fraction
+from features.tracing import bar_length, inherit_sites, note_fraction
 from ohlcv.clock import parse_duration
 from ohlcv.errors import InputError
 
@@ -164,18 +164,20 @@ trade = Trade()
 
 def for_side(root: Node, direction: int) -> Node:
     """An expression as a long (1) or a short (-1) means it."""
-    return _substitute(root, {_IS_LONG: graph.TRUE if direction > 0 else graph.FALSE})
+    meant = _substitute(root, {_IS_LONG: graph.TRUE if direction > 0 else graph.FALSE})
+    inherit_sites({old: new for old, new in meant.items() if old != _IS_LONG})
+    return meant[root]
 
 
 def on_entering(root: Node, price: Node) -> Node:
     """What a side's expression would be at a fill at this price, as a series of the signal bar."""
     known = {graph.ENTRY_PRICE: price, graph.BEST_PRICE: price, graph.BARS_HELD: graph.ZERO}
     frozen = {node: node.args[0] for node in graph.walk([root]) if node.op is Op.AT_SIGNAL}
-    return _substitute(root, known | frozen)
+    return _substitute(root, known | frozen)[root]
 
 
-def _substitute(root: Node, known: Mapping[Node, Node]) -> Node:
-    """Replace nodes that read the trade, and drop the branches that this rules out."""
+def _substitute(root: Node, known: Mapping[Node, Node]) -> dict[Node, Node]:
+    """What each node becomes once these are replaced, without the branches that this rules out."""
     new: dict[Node, Node] = {}
     for node in graph.walk([root], lambda node: node.reads_trade and node not in known):
         if node in known or not node.reads_trade:
@@ -186,7 +188,7 @@ def _substitute(root: Node, known: Mapping[Node, Node]) -> Node:
             new[node] = args[1] if args[0] == graph.TRUE else args[2]
         else:
             new[node] = Node(node.op, args, node.value)
-    return new[root]
+    return new
 
 
 def _by_side(long: Series, short: Series) -> Series:

@@ -1,5 +1,6 @@
 """What `trade`, its ready-made levels and a side's size come to, against values worked by hand."""
 
+import linecache
 import math
 from datetime import timedelta
 
@@ -276,3 +277,20 @@ def test_a_condition_is_remembered_from_the_signal():
         index=pd.date_range("2024-01-01", periods=8, freq="h", tz="UTC"),
     )
     assert list(evobt.backtest(strategy_of(rules), frame).trades["bars"]) == [1, 3]
+
+
+@pytest.mark.parametrize("kind", [Long, Short])
+def test_a_condition_keeps_its_line_when_it_is_rebuilt_for_a_side_or_from_longer_bars(kind):
+    def rules(self, bars):
+        rising = bars.resample("1d").close > 100
+        won = trade.profit > 0.1
+        lost = trade.profit < -0.1
+        ahead = trade.profit > 0.05
+        level = evobt.where(ahead, trade.entry_price, bars.low)
+        return kind(rising & (bars.close > 0), exit=won | lost, moving_stop=level)
+
+    traced = trace(strategy_of(rules), HOUR)
+    (side,) = traced.sides
+    conditions = side.enter.args[0], *side.exit.args, side.moving_stop.args[0]
+    lines = (linecache.getline(__file__, traced.sites[each].line) for each in conditions)
+    assert [line.split()[0] for line in lines] == ["rising", "won", "lost", "ahead"]
