@@ -18,9 +18,7 @@ from features.choices import Chosen, Switch
 from features.domain import Domain, Param, count_bars
 from features.expression import Expression
 from features.mistakes import mistake
-from features.series import (
-    Series,
-)
+from features.series import Series
 from ohlcv.clock import format_duration, parse_duration
 from ohlcv.errors import InputError
 

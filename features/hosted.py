@@ -10,14 +10,12 @@ from types import CodeType
 from typing import Any, overload
 
 from features import graph
-from features.calls import Argument, Call, calls
+from features.calls import Argument, Call
 from features.expression import Expression, refuse_history, together
 from features.graph import Node
 from features.mistakes import calling_site, mistake
 from features.series import Number, Series, as_series
 from features.tracing import is_whole, note_site
-
-__all__ = ["calls", "hosted", "indicator"]
 
 Function = Callable[..., Any]
 
