@@ -395,7 +395,7 @@ def _describe(value: object) -> str:
         return f"a function. Call it, as in {getattr(value, '__name__', 'sma')}(20)."
     if isinstance(value, str):
         return f"the text {value!r}. For a length of time, declare a Duration gene."
-    if hasattr(value, "domain"):
+    if hasattr(value, "_domain"):
         return "a gene's declaration. Declare it in the class body, and use it as self.name."
     if isinstance(value, tuple) and len(value) == 1:
         return "a tuple of one. Remove the comma at the end of the line that defines it."
