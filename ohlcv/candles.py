@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,14 @@ COLUMNS = (*PRICES, "volume")
 _PIECE = 1 << 15  # values that are digested at a time, which stay in the cache
 
 
+class Spans(NamedTuple):
+    """When the bars of these times really opened and ended."""
+
+    times: Integers
+    opens: Integers
+    ends: Integers
+
+
 @dataclass(frozen=True, eq=False)
 class Candles:
     """Checked bars in order of time. Nobody writes to the arrays."""
@@ -35,7 +43,7 @@ class Candles:
     options: Mapping[str, object] = field(default_factory=dict)  # the DataOptions that were given
     others: Mapping[str, Candles] = field(default_factory=dict)  # symbols that the rules consult
     next_open: int | None = None  # of the first bar that `head` cut off
-    overrun: int = 0  # how long after its time a resampled bar may really have closed
+    spans: Spans | None = None  # of resampled bars, if those that they merge lay off their grid
 
     @classmethod
     def from_frame(
@@ -72,6 +80,12 @@ class Candles:
         if self.next_open is not None:
             ends[-1:] = np.minimum(ends[-1:], self.next_open)
         return ends
+
+    def real_spans(self) -> Spans:
+        if self.spans is None:
+            return Spans(self.times, self.times, self.ends())
+        kept = np.searchsorted(self.spans.times, self.times)
+        return Spans(*(instants[kept] for instants in self.spans))
 
     @cached_property
     def fingerprint(self) -> str:

@@ -4,6 +4,8 @@ import os
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
+import numpy as np
+
 from ohlcv.candles import Candles
 from ohlcv.clock import format_duration, format_instant
 from ohlcv.demo import DEMO_PREFIX
@@ -44,13 +46,13 @@ def attach_others(candles: Candles, others: Mapping[str, Candles]) -> Candles:
                 f"{name} ({other.source}) runs from {_span(other)}, and {candles.source} from "
                 f"{_span(candles)}. Give {name} bars of the same dates."
             )
-        if other.overrun > candles.overrun:
-            length, late = format_duration(other.bar_length), other.overrun - candles.overrun
+        if late := _future_shown(candles, other):
+            length = format_duration(candles.bar_length)
             raise InputError(
-                f"The bars of {name} ({other.source}) do not fit the UTC grid of --timeframe "
-                f"{length}, so they would show the rules up to {format_duration(late)} of the "
-                f"future. Give {name} finer bars, or leave out --timeframe and use "
-                f"bars.other({name!r}).resample({length!r}) in the rules."
+                f"The bars of {name} ({other.source}) and of {candles.source} lie on different "
+                f"grids, so --timeframe {length} would show the rules up to "
+                f"{format_duration(late)} of the future. Use finer bars, or leave out --timeframe "
+                f"and use bars.other({name!r}).resample({length!r}) in the rules."
             )
     return replace(candles, others=others).head(len(candles))
 
@@ -70,6 +72,15 @@ def note_coverage(candles: Candles, first: int, last: int) -> None:
                 f"{which} last bar is at {format_instant(other.times[-1])}. After that the rules "
                 "see no new value of it."
             )
+
+
+def _future_shown(candles: Candles, other: Candles) -> int:
+    """The most by which a bar that the rules see really ends after their order really fills."""
+    if candles.spans is None and other.spans is None:
+        return 0
+    seen = np.searchsorted(other.ends(), candles.ends()[:-1], side="right") - 1
+    late = other.real_spans().ends[seen] - candles.real_spans().opens[1:]
+    return int(late[seen >= 0].max(initial=0))
 
 
 def _open(

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from ohlcv.candles import Candles, Floats, Integers
+from ohlcv.candles import Candles, Floats, Integers, Spans
 from ohlcv.clock import DAY, WEEK, format_duration, format_instant
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
@@ -56,10 +56,11 @@ def resample(candles: Candles, length: int) -> Candles:
         )
     firsts = np.flatnonzero(np.append(True, starts[1:] != starts[:-1]))
     columns = merge_bars(candles, firsts)
-    overrun = max(0, int((candles.ends() - starts).max()) - length)
-    longer = replace(
-        candles, times=starts[firsts], columns=columns, bar_length=length, overrun=overrun
-    )
+    longer = replace(candles, times=starts[firsts], columns=columns, bar_length=length)
+    _, opens, ends = candles.real_spans()
+    if (opens % candles.bar_length).any():
+        spans = Spans(longer.times, opens[firsts], np.maximum.reduceat(ends, firsts))
+        longer = replace(longer, spans=spans)
 
     end = int(starts[-1]) + length
     if times[-1] + candles.bar_length >= end or closed_until(times, end):
