@@ -52,7 +52,7 @@ def test_from_an_upload_to_a_verdict(app, page, tmp_path):
     )
 
     page.get_by_role("link", name="Next: Search").click()
-    ask(page, population="16", generations="8", seed="7", min_trades="3")
+    ask(page, population="16", generations="8", seed="7", fewest_trades="3")
     expect(figure(page, "Generation")).to_have_text("1 of 8")
     press(page, "Step")
     expect(figure(page, "Generation")).to_have_text("2 of 8")
@@ -105,7 +105,7 @@ def test_a_search_goes_on_without_the_page_until_it_is_stopped(app, page):
     app.post("strategy/pick", {"name": "seller_exhaustion"})
     app.post("search/forget")
     page.goto("/#/search")
-    ask(page, population="16", generations="1000000", min_trades="1")
+    ask(page, population="16", generations="1000000", fewest_trades="1")
     press(page, "Run")
     state = page.locator("h1 .badge")
     expect(state).to_have_text("Running")

@@ -27,6 +27,7 @@ export async function show(page, args, alive) {
   ];
 
   async function choose(data) {
+    turn++; // what is being read is out of date
     draft = await post("data/choose", data);
     symbol = Math.min(symbol, draft.symbols.length - 1);
     draw();
@@ -131,13 +132,18 @@ export async function show(page, args, alive) {
   async function read() {
     const mine = ++turn;
     findings.ariaBusy = picture.ariaBusy = "true";
-    const found = await get("data/reading", { symbol });
+    // A newer choice may reach the server first. Its faults are then not this reading's to report.
+    const ask = (path) =>
+      get(path, { symbol }).catch((error) => {
+        if (mine === turn) throw error;
+      });
+    const found = await ask("data/reading");
     if (mine !== turn || alive.aborted) return;
     findings.ariaBusy = null;
     fill(findings, describeReading(found));
     const usable = found.result?.usable;
     if (!usable) options.firstChild.open = true;
-    const figure = usable && (await get("data/preview", { symbol }));
+    const figure = usable && (await ask("data/preview"));
     if (mine !== turn) return;
     picture.ariaBusy = null;
     fill(picture, usable && previewChart(figure, symbol));

@@ -158,7 +158,7 @@ function windows({ training, held }, state) {
 }
 
 function leader({ best, genes }) {
-  if (best == null) return empty("No candidate qualifies yet. Go on, or start again with fewer min trades or looser limits.");
+  if (best == null) return empty("No candidate qualifies yet. Go on, or start again with fewer trades required or looser limits.");
   const columns = [
     { key: "name", label: "Gene", text: true },
     { key: "best", label: "Best", show: (value) => h("strong", number(value)) },
