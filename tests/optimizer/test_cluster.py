@@ -35,7 +35,7 @@ SEARCH = {"population": 12, "generations": 3, "seed": 7, "min_trades": 2, "devic
 STRATEGY = """
 from cluster_neighbour import pause
 
-from evobt import Float, Long, Strategy, indicator
+from evobt import Float, Long, Strategy, indicator, trade
 
 @indicator
 def band(close, width):
@@ -47,7 +47,8 @@ class Banded(Strategy):
 
     def rules(self, bars):
         mean = bars.close.sma(20)
-        return Long(enter=band(bars.close, self.width) > mean, exit=bars.close < mean)
+        enter = (band(bars.close, self.width) > mean) & (bars.resample("1h").close > 0)
+        return Long(enter=enter, exit=bars.close < mean, moving_stop=trade.trailing_stop(0.005))
 
 def merit(metrics):
     return metrics["sharpe"] - metrics["max_drawdown"]
@@ -119,6 +120,7 @@ def test_a_cluster_gives_the_local_results_though_nodes_die(cluster, tmp_path, m
     checks = {"permutations": 19, "folds": 4, "seed": 3, "device": "cpu"}
     local = optimize(own / "banded.py", BARS, **search)
     expected = validate(local, **checks)
+    assert "stop" in set(local.train.trades["reason"])
     assert expected.luck["permutations"] < expected.luck["planned"]  # so the rest are cancelled
     address, on_terminate = cluster.address, signal.getsignal(signal.SIGTERM)
 
@@ -131,7 +133,9 @@ def test_a_cluster_gives_the_local_results_though_nodes_die(cluster, tmp_path, m
                 if progress.generation == 1:
                     arm()
 
-            run = optimize(own / "banded.py", BARS, **search, cluster=address, progress=watch)
+            run = optimize(
+                own / "banded.py", BARS, **search, cluster=address, progress=watch, out="run"
+            )
         assert (run.workers, run.params) == (2, local.params)
         assert run.trials.equals(local.trials)
 
@@ -144,6 +148,9 @@ def test_a_cluster_gives_the_local_results_though_nodes_die(cluster, tmp_path, m
 
             found = validate(run, **checks, cluster=address, progress=watch_folds)
         assert findings(found) == findings(expected)
+        with monkeypatch.context() as patch:  # the journal has the cluster's searches
+            patch.setattr("optimizer.validation.searches.conduct", None)
+            assert findings(validate(run, **checks)) == findings(expected)
 
         with open_evaluator(RULES, COSTS, Acceleration(cluster=address)) as evaluator:
             assert_bar_lengths_are_told_apart(evaluator)

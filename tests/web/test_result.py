@@ -157,6 +157,24 @@ def test_a_click_on_the_front_shows_that_member(app, page):
     assert (pd.read_csv(saved(page, "Trades CSV")).window == "train").sum() == other["trades"]
 
 
+def test_a_members_validation_is_that_of_the_library(app, page, tmp_path):
+    copy = shutil.copytree(app.folder / "runs", tmp_path / "runs") / "front"
+    member = 1 + (json.loads((copy / "front.json").read_text())["winner"] == 1)
+    page.goto("/#/result/front")
+    page.get_by_role("figure", name="Pareto front").locator(".point").nth(member - 1).click(
+        force=True
+    )
+    expect(page.get_by_role("heading", level=1)).to_have_text(f"front, member {member}")
+    page.get_by_label("Permutations").fill("2")
+    page.get_by_label("Folds").fill("2")
+    page.get_by_role("button", name="Validate").click()
+    wanted = evobt.validate(copy, member=member, permutations=2, folds=2, workers=1, device="cpu")
+    expect(page.locator(".verdict")).to_contain_text(" ".join(wanted.reasons))
+    found = json.loads((app.folder / f"runs/front/members/{member}/validation.json").read_text())
+    assert (found["luck"], found["fragility"]) == (wanted.luck, wanted.fragility)
+    assert not (app.folder / "runs/front/validation.json").exists()
+
+
 def test_each_symbol_has_its_own_figures_and_its_name_is_no_formula(app, page):
     page.goto("/#/result/two")
     page.get_by_label("Symbol").select_option("=1+1")
