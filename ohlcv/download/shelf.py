@@ -11,7 +11,7 @@ import json
 import os
 import re
 import string
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import count
@@ -117,16 +117,16 @@ class Shelf:
         """The sole right to write, which the methods below need."""
         from filelock import FileLock, Timeout
 
-        self.folder.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.folder / "lock")
+        with _writing(self.folder):
+            self.folder.mkdir(parents=True, exist_ok=True)
+            lock = FileLock(self.folder / "lock")
+            try:
+                lock.acquire(timeout=0)
+            except Timeout:
+                waiting()
+                lock.acquire()
         try:
-            lock.acquire(timeout=0)
-        except Timeout:
-            waiting()
-            lock.acquire()
-        try:
-            for leftover in self.folder.glob("*.tmp"):
-                leftover.unlink()
+            _discard(self.folder.glob("*.tmp"))
             yield
         finally:
             lock.release()
@@ -137,17 +137,39 @@ class Shelf:
     def merge(self) -> None:
         if parts := self._parts():
             _write(self.file, self.read())
-            for part in parts:
-                part.unlink()
+            _discard(parts)
 
     def set_aside(self) -> Path:
         """Empty the shelf, and return the file that keeps what it held."""
         self.merge()
         names = (self.folder / f"superseded-{number}.parquet" for number in count(1))
-        return self.file.replace(next(path for path in names if not path.exists()))
+        target = next(path for path in names if not path.exists())
+        with _writing(target):
+            for part in self._parts():  # one that stayed would mix old prices with the new
+                part.unlink()
+            move_into_place(self.file, target)
+        return target
 
     def _parts(self) -> list[Path]:
         return sorted(self.folder.glob("part-*.parquet"))
+
+
+@contextmanager
+def _writing(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise InputError(
+            f"Cannot write {path}: {error.strerror or error}. Free some space, close any program "
+            "that has the folder's files open, or set DATA_DIR."
+        ) from None
+
+
+def _discard(paths: Iterable[Path]) -> None:
+    """Windows keeps a file that a reader or a virus scanner has open. A later fetch removes it."""
+    for path in paths:
+        with suppress(OSError):
+            path.unlink()
 
 
 def _write(path: Path, holding: Holding) -> None:
@@ -156,17 +178,14 @@ def _write(path: Path, holding: Holding) -> None:
     table = table.replace_schema_metadata({**table.schema.metadata, b"evobt": about})
     draft = path.with_suffix(".tmp")
     try:
-        with draft.open("wb") as file:
-            pq.write_table(table, file, write_page_checksum=True)
-            file.flush()
-            os.fsync(file.fileno())
-        move_into_place(draft, path)
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror or error}. Free some space, or set DATA_DIR."
-        ) from None
+        with _writing(path):
+            with draft.open("wb") as file:
+                pq.write_table(table, file, write_page_checksum=True)
+                file.flush()
+                os.fsync(file.fileno())
+            move_into_place(draft, path)
     finally:
-        draft.unlink(missing_ok=True)
+        _discard([draft])
 
 
 def _read(path: Path) -> Holding:

@@ -109,3 +109,38 @@ def test_a_write_that_fails_midway_loses_nothing(monkeypatch):
         shelf.merge()
     assert len(stored_bars("data", "ADA/USD", "1h")) == 48
     assert not list(shelf.folder.glob("*.tmp"))
+
+
+def hold_parts_open(monkeypatch):
+    unlink = Path.unlink
+
+    def as_windows_does(path, **options):
+        if path.suffix == ".parquet":
+            raise PermissionError(13, "in use")
+        unlink(path, **options)
+
+    monkeypatch.setattr(Path, "unlink", as_windows_does)
+
+
+def test_a_part_that_is_held_open_is_left_for_the_next_merge(monkeypatch):
+    shelf = put(1, 2)
+    with monkeypatch.context() as patch:
+        hold_parts_open(patch)
+        shelf.merge()
+    assert len(shelf.read().bars) == 48
+    shelf.merge()
+    assert list(shelf.folder.glob("*.parquet")) == [shelf.file]
+
+
+def test_bars_are_not_set_aside_while_a_part_of_them_stays(monkeypatch):
+    shelf = put(1, 2)
+    hold_parts_open(monkeypatch)
+    with pytest.raises(InputError, match="in use"):
+        shelf.set_aside()
+    assert shelf.file.exists()
+
+
+def test_a_store_that_cannot_be_made_names_the_setting():
+    Path("data").touch()
+    with pytest.raises(InputError, match=r"Cannot write .*DATA_DIR"):
+        put(1, 1)
