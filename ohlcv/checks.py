@@ -109,8 +109,7 @@ class _Mender:
             value = rows.value("volume", row)
             return f"the volume at {rows.time(row)} is {value}, not an amount of zero or more"
 
-        if not (volume == -1).all():  # which is how some brokers write that there is none
-            self._impossible("volume", rows, bad, describe, "makes such volumes missing")
+        self._impossible("volume", rows, bad, describe, "makes such volumes missing")
         return rows.changed(volume=np.where(bad, np.nan, volume))
 
     def order(self, rows: Rows) -> Rows:

@@ -15,8 +15,8 @@ from ohlcv.reading.layout import Layout, find_extra, find_layout, label_of, orde
 from ohlcv.reading.names import meaning, zone_in
 from ohlcv.reading.numbers import parse_numbers
 from ohlcv.reading.rows import find_strays
-from ohlcv.reading.shapes import is_text
-from ohlcv.reading.table import Body, Cells, Table, as_text, clipped, listed
+from ohlcv.reading.shapes import Cells, is_text
+from ohlcv.reading.table import Body, Table, as_text, clipped, listed
 from ohlcv.reading.times import Times, parse_times
 from ohlcv.reading.values import Origins, Reading, ReadOptions
 
@@ -68,7 +68,7 @@ def read_table(table: Table, options: ReadOptions, whole: str) -> Reading:
     description = {
         **table.facts,
         **ticker,
-        **_describe_columns(table, layout, places, whole),
+        **_describe_columns(table, layout, places, options, whole),
         "times": times.description,
         "numbers": numbers.description,
         **skipped,
@@ -174,7 +174,7 @@ def _is_passed_over(volume: Floats, prices: Mapping[str, Floats], layout: Layout
 
 
 def _describe_columns(
-    table: Table, layout: Layout, places: Mapping[str, int], whole: str
+    table: Table, layout: Layout, places: Mapping[str, int], options: ReadOptions, whole: str
 ) -> dict[str, str]:
     roles = ("time", *PRICES, "adj_close", "volume")
     found = {role: label_of(table, places[role]) for role in roles if role in places}
@@ -185,13 +185,14 @@ def _describe_columns(
         notify(f"{whole} has no header, so it is read as {order}. --columns names another order.")
         return {"columns": ", ".join(f"{role} from {label}" for role, label in found.items())}
     spare = [place for place in layout.volumes if place != places.get("volume")]
-    if spare and "volume" in places and table.labels:
-        known = meaning(table.labels[places["volume"]])
-        if known and known[1] > 0:
-            notify(
-                f"{whole} has several volumes, and {found['volume']} is read. "
-                "--columns volume=NAME chooses another."
-            )
+    if "volume" in places and table.labels and "volume" not in (options.columns or ()):
+        volume, close = (meaning(table.labels[places[role]]) for role in ("volume", "close"))
+        remedy = "--columns volume=NAME chooses another."
+        if volume and spare and volume[1] > 0:
+            notify(f"{whole} has several volumes, and {found['volume']} is read. {remedy}")
+        # "SPY volume" beside "SPY close" is sure, but "rolling vol" may be no volume at all.
+        elif volume and volume[2] not in ("", close and close[2]):
+            notify(f"{whole} has no plain volume, so {found['volume']} is read as it. {remedy}")
     for role, others in (("time", layout.other_times), ("volume", spare)):
         if others and role in found:
             found[role] += f" (not {' or '.join(label_of(table, place) for place in others)})"

@@ -18,7 +18,8 @@ from ohlcv.notices import notify
 from ohlcv.reading.containers import decoding
 from ohlcv.reading.heading import Heading, find_heading, is_bar, resembles_data
 from ohlcv.reading.names import prices_named
-from ohlcv.reading.table import SAMPLE, Body, Cells, Row, Table, check_rows, clipped
+from ohlcv.reading.shapes import Cells
+from ohlcv.reading.table import SAMPLE, Body, Row, Table, check_rows, clipped
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _SAMPLE_BYTES = 2**18

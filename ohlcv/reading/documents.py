@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -178,10 +179,12 @@ def _from_records(items: list[Any], name: str, keys: list[str] | None = None) ->
         if item is not None and not isinstance(item, dict):
             raise _unlike(name, number, item)
     records = [_flatten(item or {}) for item in items]
-    labels = list(dict.fromkeys(label for record in records[:SAMPLE] for label in record))[:500]
+    usual = {label for record in records[:SAMPLE] for label in record}
     for number, record in enumerate(records, 1):
-        if record and record.keys().isdisjoint(labels):
+        if record and record.keys().isdisjoint(usual):
             raise _unlike(name, number, record)
+    # Early records may lack a key, as those from before a volume was recorded do.
+    labels = list(dict.fromkeys(chain.from_iterable(records)))[:500]
     columns = {label: [record.get(label) for record in records] for label in labels}
     return _from_columns({"": keys, **columns} if keys else columns, name)
 

@@ -9,7 +9,8 @@ import pyarrow as pa
 from ohlcv.errors import InputError
 from ohlcv.reading.containers import MOST_BYTES, check_size, decoding
 from ohlcv.reading.names import prices_named
-from ohlcv.reading.table import Body, Cells, Row, Table, as_cells, as_text, check_rows, listed
+from ohlcv.reading.shapes import Cells
+from ohlcv.reading.table import MOST_ROWS, Body, Row, Table, as_cells, as_text, check_rows, listed
 
 _SAMPLE = 30
 
@@ -46,7 +47,8 @@ def read_frame(frame: pd.DataFrame, name: str, kind: str = "DataFrame") -> Table
     """The index counts as columns, unless it merely numbers the rows."""
     labels = _labels(frame, name)
     series = [frame.iloc[:, place] for place in range(frame.shape[1])]
-    if not isinstance(frame.index, pd.RangeIndex):
+    # pandas makes a range of any evenly spaced integers, such as unix times.
+    if not isinstance(frame.index, pd.RangeIndex) or frame.index.start > MOST_ROWS:
         levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
         series = [pd.Series(level) for level in levels] + series
         if labels is not None:

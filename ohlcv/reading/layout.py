@@ -9,7 +9,7 @@ import numpy as np
 
 from ohlcv.candles import PRICES, Floats, Integers
 from ohlcv.errors import InputError, suggest
-from ohlcv.reading.names import meaning, words, zone_in
+from ohlcv.reading.names import is_clock_name, is_day_name, meaning, words, zone_in
 from ohlcv.reading.numbers import looks_like_number
 from ohlcv.reading.table import LAYOUT, Row, Table, listed
 from ohlcv.reading.times import looks_like_clock, looks_like_time
@@ -27,7 +27,7 @@ class Layout:
 
 
 def find_layout(table: Table, mapping: Mapping[str, str | int]) -> Layout:
-    given = {role: find_column(table, column) for role, column in mapping.items()}
+    given = {role: _find_column(table, column) for role, column in mapping.items()}
     if len(set(given.values())) < len(given) and not given.keys() >= {"open", "close"}:
         raise InputError(f"--columns gives one column of {table.name} two meanings. Give it one.")
     if "date" in given:
@@ -37,17 +37,12 @@ def find_layout(table: Table, mapping: Mapping[str, str | int]) -> Layout:
     return _by_place(table, given) if table.labels is None else _by_name(table, table.labels, given)
 
 
-def find_column(table: Table, column: str | int) -> int:
+def _find_column(table: Table, column: str | int) -> int:
     """The position of the column with this header, or this number counted from 1."""
     labels, text = table.labels or [], str(column).strip()
     width = len(labels) or max(map(len, table.sample), default=0)
-    if isinstance(column, str):
-        for key in (str, str.casefold):
-            places = [place for place, label in enumerate(labels) if key(label) == key(text)]
-            if len(places) > 1:
-                raise InputError(f"{table.name} has several columns {text!r}. {_BY_PLACE}")
-            if places:
-                return places[0]
+    if isinstance(column, str) and (place := _headed(table, text, _BY_PLACE)) is not None:
+        return place
     if not text.isdecimal():
         remedy = suggest(text, labels) if labels else f"It has no header. {_BY_PLACE}"
         raise InputError(f"{table.name} has no column {text!r}, which --columns names. {remedy}")
@@ -58,15 +53,22 @@ def find_column(table: Table, column: str | int) -> int:
 
 def find_extra(table: Table, header: str) -> int:
     """The position of a further column, which only its header can name."""
+    if (place := _headed(table, header.strip(), "Rename all but one.")) is not None:
+        return place
+    remedy = suggest(header, filter(None, table.labels)) if table.labels else "Give it a header."
+    raise InputError(f"{table.name} has no column {header!r}. {remedy}")
+
+
+def _headed(table: Table, header: str, remedy: str) -> int | None:
+    """The one column with this header, as it is written or else in any case."""
     labels = table.labels or []
     for key in (str, str.casefold):
-        places = [place for place, label in enumerate(labels) if key(label) == key(header.strip())]
+        places = [place for place, label in enumerate(labels) if key(label) == key(header)]
         if len(places) > 1:
-            raise InputError(f"{table.name} has several columns {header!r}. Rename all but one.")
+            raise InputError(f"{table.name} has several columns {header!r}. {remedy}")
         if places:
             return places[0]
-    remedy = suggest(header, filter(None, labels)) if labels else "Give it a header."
-    raise InputError(f"{table.name} has no column {header!r}. {remedy}")
+    return None
 
 
 def label_of(table: Table, place: int) -> str:
@@ -159,7 +161,7 @@ def _choose_time(table: Table, labels: Row, named: list[int], places: dict[str, 
         places.pop("clock", None)
         places["time"] = best
         # Dates that repeat need their time of day, so one that is hard to read is not passed over.
-        unread = [place for place in named if place not in whole]
+        unread = [p for p in named if p not in whole and not is_day_name(labels[p])]
         varied = [place for place in unread if len(set(_cells(table, place))) > 1]
         days = _cells(table, best)
         if varied and 2 * len(set(days)) <= len(days):
@@ -173,8 +175,12 @@ def _find_clock(table: Table, candidates: list[int], date: int) -> int | None:
     if any(re.search(timed, cell) for cell in _cells(table, date)):
         return None
     for place in candidates:
-        cells = _cells(table, place)
-        short = [looks_like_clock(cell) or (cell.isdigit() and len(cell) <= 6) for cell in cells]
+        # Under a name such as "day" or "t", small numbers count weekdays or rows, not hours.
+        digits = table.labels is None or is_clock_name(table.labels[place])
+        short = [
+            looks_like_clock(cell) or (digits and cell.isdigit() and len(cell) <= 6)
+            for cell in _cells(table, place)
+        ]
         if place != date and _mostly(short):
             return place
     return None

@@ -53,6 +53,7 @@ _NAMES = {
 _OTHER = {"time", "date", "timestamp", "interest", "int", "prev", "previous", "change", "52"}
 _OTHER |= {"taker", "buy", "sell", "ma", "sma", "ema", "avg", "average", "weighted", "adj"}
 _OTHER |= {"up", "down", "delta", "ratio", "relative", "oscillator", "balance", "split"}
+_OTHER |= {"implied", "realized", "realised", "volatility"}
 _MONEY = {"quote", "to", "currency", "usd", "usdt", "usdc", "busd", "eur", "gbp", "jpy"}
 _ZONE = re.compile(
     r"(?i:(?<![a-z])(?:UTC|GMT)(?![a-z])(?: ?[+-]\d{1,2}(?::?\d\d)?)?)"
@@ -104,6 +105,15 @@ def meaning(label: str) -> tuple[str, float, str] | None:
 def role_of(label: str) -> str | None:
     found = meaning(label)
     return found[0] if found else None
+
+
+def is_day_name(label: str) -> bool:
+    return meaning(label) == meaning("date")
+
+
+def is_clock_name(label: str) -> bool:
+    """Whether a label has a word for the time of day, as "Local time" and "Uhrzeit" do."""
+    return any(_MEANINGS.get(word) == _MEANINGS["time"] for word in words(label))
 
 
 def prices_named(labels: list[str]) -> int:

@@ -10,12 +10,11 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ohlcv.candles import Floats
-from ohlcv.checks import RowError
+from ohlcv.checks import Flags, RowError
 from ohlcv.reading.shapes import (
     LONGEST,
     NULL_WORDS,
     Cells,
-    Flags,
     Shape,
     as_text,
     first,

@@ -12,7 +12,8 @@ from ohlcv.checks import RowError
 from ohlcv.reading.heading import resembles_data
 from ohlcv.reading.names import role_of
 from ohlcv.reading.numbers import is_blank, looks_like_number
-from ohlcv.reading.table import Cells, Row, as_text
+from ohlcv.reading.shapes import Cells, is_text
+from ohlcv.reading.table import Row, as_text
 from ohlcv.reading.times import looks_like_time
 
 _EDGE = 12  # rows at either end, where further headers and footers are
@@ -31,7 +32,7 @@ class Strays:
 def find_strays(cells: Mapping[str, Cells]) -> Strays:
     """`cells` holds the time and the prices."""
     count, opens = len(cells["time"]), cells["open"]
-    if _is_text(opens):
+    if is_text(opens):
         # Text that starts with a digit sorts from "0" to ":", so few cells need the slow search.
         plain = pc.and_(pc.greater_equal(opens, "0"), pc.less(opens, ":"))
         suspect = ~np.asarray(plain.fill_null(False), dtype=bool)
@@ -41,10 +42,11 @@ def find_strays(cells: Mapping[str, Cells]) -> Strays:
         suspect = is_blank(opens).copy()
     suspect[:_EDGE] = suspect[-_EDGE:] = True
     places = np.flatnonzero(suspect)
-    taken = {role: cells[role].take(places) for role in ("time", *PRICES)}
+    mask = pa.array(suspect)  # `take` would first copy a column's chunks into one
+    taken = {role: cells[role].filter(mask) for role in ("time", *PRICES)}
     priceless = np.logical_and.reduce([is_blank(taken[role]) for role in PRICES])
     empty = priceless & is_blank(taken["time"])
-    if not _is_text(taken["time"]) and not any(_is_text(taken[role]) for role in PRICES):
+    if not is_text(taken["time"]) and not any(is_text(taken[role]) for role in PRICES):
         return Strays(places[empty], places[priceless & ~empty], places[:0], places[:0])
 
     rest = np.flatnonzero(~empty)
@@ -80,10 +82,6 @@ def _is_header(time: str, prices: Row, place: int) -> bool:
             )
         return True
     return role_of(time) in ("time", "ticker")
-
-
-def _is_text(cells: Cells) -> bool:
-    return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
 
 
 def _texts(cells: Cells) -> Row:

@@ -14,9 +14,9 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ohlcv.candles import Integers
+from ohlcv.checks import Flags
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
-Flags: TypeAlias = NDArray[np.bool_]
 
 # No time or number is longer, and the limit keeps the patterns quick on a mangled file.
 LONGEST = 100

@@ -2,14 +2,14 @@
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeAlias
+from typing import TypeAlias
 
 import pyarrow as pa
 
 from ohlcv.candles import Integers
 from ohlcv.errors import InputError
+from ohlcv.reading.shapes import Cells
 
-Cells: TypeAlias = Any  # an Arrow array, whole or in chunks
 Row: TypeAlias = list[str]
 
 SAMPLE = 200  # rows that are looked at to learn a layout

@@ -27,7 +27,7 @@ from ohlcv.reading.written_times import (
     read_times_of_day,
     unreadable,
 )
-from ohlcv.reading.zones import SHARED_NAMES, find_zone, to_instants, zone_in_cell
+from ohlcv.reading.zones import SHARED_NAMES, find_zone, to_instants, zone_in_cell, zone_of_file
 
 _TICKS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 _GROUPED = r"-?\d{1,3}(?:[,.' \xa0]\d{3}){2,}"
@@ -73,7 +73,14 @@ def parse_times(
         naive[rows] = False
     if not naive.any():
         return Times(instants, f"{wall.description}, with a zone", False, bool(tz and not tz_used))
-    named = find_zone(stated_zone) if stated_zone else given
+    stated = zone_of_file(stated_zone) if stated_zone else None
+    named = stated or given
+    if stated_zone and not named:
+        raise InputError(
+            f"its times are in {stated_zone[:60]!r}, which does not say which zone is meant, or "
+            "whether summer time applies. Name the zone with --tz, such as America/New_York, or "
+            "a fixed offset such as UTC-5."
+        )
     if naive.all():
         instants = to_instants(instants, named or UTC)
     elif named:
@@ -86,7 +93,7 @@ def parse_times(
             "before it. Write all times alike, or name the missing zone with --tz.",
         )
     description = f"{wall.description}, " + (f"in {named}" if named else "no zone, read as UTC")
-    return Times(instants, description, named is None, bool(tz and stated_zone))
+    return Times(instants, description, named is None, bool(tz and stated))
 
 
 def looks_like_time(cell: str) -> bool:

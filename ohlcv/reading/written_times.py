@@ -9,9 +9,9 @@ import numpy as np
 import pyarrow as pa
 
 from ohlcv.candles import Integers
-from ohlcv.checks import RowError
+from ohlcv.checks import Flags, RowError
 from ohlcv.clock import DAY, HOUR, MINUTE, SECOND
-from ohlcv.reading.shapes import LONGEST, NULL_WORDS, Cells, Flags, Shape, first, shapes, shown
+from ohlcv.reading.shapes import LONGEST, NULL_WORDS, Cells, Shape, first, shapes, shown
 
 FIRST_YEAR, LAST_YEAR = 1700, 2200  # well within what 64 bits of nanoseconds hold
 

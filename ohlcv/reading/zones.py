@@ -21,7 +21,11 @@ _HOURS = {
     **{"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "BRT": -3},
     **{"HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
 }
-_REGIONS = {"ET": "America/New_York", "CT": "America/Chicago", "PT": "America/Los_Angeles"}
+_REGIONS = {
+    **{"ET": "America/New_York", "CT": "America/Chicago"},
+    **{"MT": "America/Denver", "PT": "America/Los_Angeles"},
+}
+_ALL_YEAR = ("HKT", "SGT", "JST", "KST", "MSK")  # no summer time
 SHARED_NAMES = ("CST", "IST", "AST")  # each stands for several zones
 
 
@@ -52,6 +56,18 @@ def zone_in_cell(name: str) -> tzinfo:
     if name.upper() in _HOURS:
         return timezone(timedelta(hours=_HOURS[name.upper()]))
     return find_zone(name)
+
+
+def zone_of_file(name: str) -> tzinfo | None:
+    """The zone that a header or metadata names for all times, or None if that leaves it open."""
+    if name.upper() in _ALL_YEAR:
+        return zone_in_cell(name)
+    if name.upper() in ("EST", "MST"):  # fixed offsets, but often written for the whole year
+        return None
+    try:
+        return find_zone(name)
+    except InputError:
+        return None
 
 
 def to_instants(wall: Integers, zone: tzinfo) -> Integers:

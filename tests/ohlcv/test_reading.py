@@ -239,3 +239,63 @@ def test_a_time_of_day_may_be_a_spreadsheets_share_of_the_day():
 def test_an_unreadable_time_of_day_is_not_passed_over():
     with pytest.raises(InputError, match="line 2: cannot read the time"):
         evobt.load(with_clocks("09.30", "10.30", "11.30"), repair=True)
+
+
+DAYS = pd.bdate_range("2024-07-01", periods=300, tz="UTC")
+DAILY = pd.DataFrame({"date": DAYS.date, "open": 10, "high": 12, "low": 9, "close": 11})
+
+
+@pytest.mark.parametrize(
+    "counter", [{"day": DAYS.day_of_week}, {"Day": DAYS.day}, {"t": range(300)}]
+)
+@pytest.mark.parametrize("columns", [None, "time=date"])
+def test_a_count_of_days_or_rows_is_no_time_of_day(counter, columns):
+    assert list(evobt.load(DAILY.assign(**counter), columns=columns).index) == list(DAYS)
+
+
+@pytest.mark.parametrize("name", ["Time", "Local time", "timestamp"])
+def test_digits_are_a_time_of_day_even_after_a_weekday(name):
+    rows = DAILY.iloc[[1, 1, 1, 2, 2, 2]].assign(day=[1, 1, 1, 2, 2, 2])
+    bars = evobt.load(rows.assign(**{name: [900, 1000, 1100] * 2}))
+    assert list(bars.index.hour) == [9, 10, 11] * 2
+
+
+@pytest.mark.parametrize("name", ["time", None])
+def test_unix_times_may_be_a_range_index(name):
+    index = pd.RangeIndex(1710053100, 1710054001, 900, name=name)
+    pd.testing.assert_frame_equal(evobt.load(BARS.set_axis(index)), BARS)
+
+
+def headed(zone):
+    return saved(f"Time ({zone}),open,high,low,close\n2024-07-01 09:30,10,12,9,11\n")
+
+
+@pytest.mark.parametrize(("zone", "hour"), [("ET", 13), ("MT", 15), ("CET", 7), ("JST", 0)])
+def test_a_header_may_abbreviate_its_zone(zone, hour):
+    assert evobt.load(headed(zone)).index[0].hour == hour
+
+
+@pytest.mark.parametrize("zone", ["EST", "EDT", "PST", "CEST", "IST"])
+def test_tz_settles_a_header_whose_zone_is_a_season_or_one_of_several(zone):
+    with pytest.raises(InputError, match=f"{zone}.*--tz"):
+        evobt.load(headed(zone))
+    bars = evobt.load(headed(zone), tz="America/New_York")
+    assert (bars.index[0].hour, bars.attrs["notices"]) == (13, [])
+
+
+def test_a_volatility_is_not_silently_the_volume():
+    assert "volume" not in read(BARS.rename(columns={"volume": "implied_vol"})).columns
+    rolling = BARS.rename(columns={"volume": "rolling_vol"})
+    assert "'rolling_vol' is read as it" in evobt.load(rolling).attrs["notices"][0]
+    assert not evobt.load(rolling, columns="volume=rolling_vol").attrs["notices"]
+    assert not evobt.load(BARS.add_prefix("SPY.")).attrs["notices"]
+
+
+def test_a_key_that_only_late_records_have_is_read():
+    records = DAILY.astype({"date": str}).to_dict("records")
+    records[-1]["volume"] = 7
+    assert evobt.load(saved(json.dumps(records)))["volume"].iloc[-1] == 7
+
+
+def test_a_volume_of_minus_one_throughout_is_absent():
+    assert evobt.load(BARS.assign(volume=-1))["volume"].isna().all()
