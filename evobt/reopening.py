@@ -66,6 +66,14 @@ def reopen_inputs(
 ) -> tuple[Loaded, Rules, dict[str, Candles]]:
     """The strategy, its rules as they were searched, and the bars as they are now."""
     check_others(others)
+    specs = [symbol.data for symbol in run.symbols.values()] or [run.data]
+    framed = data is None and None in specs and "ticker" not in run.data_options
+    if strategy is None and run.strategy is None and framed:  # as from a notebook
+        raise InputError(
+            f"The run in {run.folder} was given its strategy and its data in Python, not as files, "
+            "so they cannot be loaded again. Save them and name them with --strategy and --data, "
+            "or in Python give strategy= and data=."
+        )
     with _source(run, "strategy", given=strategy is not None):
         loaded = load_strategy(
             _needed(run, "strategy", run.strategy) if strategy is None else strategy
@@ -77,7 +85,6 @@ def reopen_inputs(
     if data is None and "ticker" in run.data_options:
         openers = [partial(_open_ticker, run, data_dir)]
     else:
-        specs = [symbol.data for symbol in run.symbols.values()] or [run.data]
         sources = (
             [_needed(run, "data", spec) for spec in specs] if data is None else list_symbols(data)
         )

@@ -86,7 +86,10 @@ def reopen_search(
 ) -> Search:
     """The search at its last sound checkpoint. Nothing is written unless all is as it was."""
     if not isinstance(run, str | os.PathLike):
-        raise InputError(f"resume takes a run's folder, but it got {type(run).__name__}.")
+        raise InputError(
+            f"resume takes a run's folder, but it got {type(run).__name__}. A Run has one, as "
+            ".folder, if optimize was given out=."
+        )
     if generations is not None:
         generations = SearchOptions(generations=generations).generations
     check_progress(progress)

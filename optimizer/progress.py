@@ -22,4 +22,4 @@ class Progress:
     evaluations: int
     seconds: float
     rate: float | None  # backtests a second
-    seconds_left: float | None
+    seconds_left: float | None  # None after the first generation, which may include compiling

@@ -226,7 +226,7 @@ def _why_idle(rules: Rules, name: str, parts: Mapping[str, Part]) -> str:
 
 
 class _Meter:
-    """Times a search. Its first generation may include compiling, so later rates leave it out."""
+    """Times a search. Its first generation may include compiling, so forecasts leave it out."""
 
     def __init__(self, search: GeneticSearch, evaluator: Evaluator) -> None:
         self._search = search
@@ -240,6 +240,7 @@ class _Meter:
         options, evaluations = search.options, len(search.trials)
         since, before = self._mark
         rate = (evaluations - before) / (now - since) if evaluations > before and now > since else 0
+        telling = rate > 0 and bool(self._warm or search.ended)
         if rate and not self._warm:
             self._mark, self._warm = (now, evaluations), True
         planned = (options.generations - search.generation) * options.population
@@ -259,5 +260,5 @@ class _Meter:
             evaluations=evaluations,
             seconds=now - self._began,
             rate=rate or None,
-            seconds_left=left / rate if rate else None,
+            seconds_left=left / rate if telling else None,
         )

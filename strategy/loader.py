@@ -89,6 +89,8 @@ def load_strategy(spec: StrategySpec) -> Loaded:
         return Loaded(BUILT_IN[text], text, text)
     named = re.fullmatch(r"(.+\.py)(?::(\w+))?", text, flags=re.IGNORECASE | re.DOTALL)
     if not named:
+        if os.path.isfile(f"{text}.py"):  # noqa: PTH113 - it takes any text
+            raise InputError(f"There is no built-in strategy {text!r}. Did you mean {text}.py?")
         raise InputError(
             f"There is no built-in strategy {text!r}. {suggest(text, BUILT_IN)} For your own, "
             "give FILE.py or FILE.py:Class."

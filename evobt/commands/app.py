@@ -11,6 +11,7 @@ from evobt.commands.check import check
 from evobt.commands.devices import devices
 from evobt.commands.fetch import fetch
 from evobt.commands.inspect import inspect
+from evobt.commands.misplaced import Command
 from evobt.commands.new import new
 from evobt.commands.optimize import optimize
 from evobt.commands.report import report
@@ -34,20 +35,20 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command()(optimize)
-app.command()(resume)
-app.command()(validate)
-app.command()(report)
-app.command()(runs)
-app.command()(backtest)
-app.command()(signal)
-app.command()(new)
-app.command()(check)
-app.command()(strategies)
-app.command()(inspect)
-app.command()(fetch)
-app.command()(devices)
-app.command()(ui)
+app.command(cls=Command)(optimize)
+app.command(cls=Command)(resume)
+app.command(cls=Command)(validate)
+app.command(cls=Command)(report)
+app.command(cls=Command)(runs)
+app.command(cls=Command)(backtest)
+app.command(cls=Command)(signal)
+app.command(cls=Command)(new)
+app.command(cls=Command)(check)
+app.command(cls=Command)(strategies)
+app.command(cls=Command)(inspect)
+app.command(cls=Command)(fetch)
+app.command(cls=Command)(devices)
+app.command(cls=Command)(ui)
 
 
 def _show_version(wanted: bool) -> None:

@@ -54,6 +54,7 @@ def backtest(
     """
     from evobt.commands.export import Exports, check_report
     from evobt.commands.inputs import given_flags, given_sources
+    from evobt.commands.locating import locate_run
     from evobt.commands.replay import plan_replay
     from evobt.commands.selection import given_data_options
     from evobt.commands.summary import by_window, describe_backtest
@@ -64,7 +65,7 @@ def backtest(
         replay = plan_replay(
             given_flags(context),
             given_data_options(context),
-            run=run,
+            run=run and locate_run(run),
             member=member,
             params=params,
             assignments=assignments,

@@ -2,22 +2,13 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
-
 import typer
-from rich.text import Text
 
 from evobt.commands import options
-from evobt.commands.shell import command_line
 from evobt.commands.terminal import print_json, print_lines, working
-from evobt.commands.validate import watch_validation
+from evobt.commands.validate import go_on_to_verdict
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting, notify
-
-if TYPE_CHECKING:
-    from evobt.settings import Settings
-    from optimizer.run import Run
-    from optimizer.validation.validation import Validation
 
 
 @options.with_groups
@@ -66,11 +57,11 @@ def optimize(
     from evobt.commands.export import Exports
     from evobt.commands.inputs import check_window, given_flags, given_sources, open_inputs
     from evobt.commands.layout import format_placement
+    from evobt.commands.locating import locate_run
     from evobt.commands.params import parse_assignments
     from evobt.commands.progress import run_to_the_end, showing_progress
     from evobt.commands.selection import given_data_options
     from evobt.commands.summary import by_window, describe_run
-    from evobt.commands.verdict import describe_validation
     from evobt.report import leave_report
     from evobt.settings import read_settings
     from evobt.validating import looks_at
@@ -102,7 +93,7 @@ def optimize(
 
             chosen = settings.arguments(optimizing.optimize)
             chosen.update(out=folder, progress=watch, genes=ranges, require=require)
-            chosen.update(warm_start=warm_start)
+            chosen.update(warm_start=warm_start and [locate_run(each) for each in warm_start])
             if combine is not None:
                 chosen.update(combine=combine)
             search = optimizing.open_search(inputs.strategy, inputs.symbols, **chosen)
@@ -120,27 +111,6 @@ def optimize(
         files = {**({"report": report} if report else {}), **exports.paths}
         print_lines(describe_run(run, inputs, files, validating=validate))
     if validate:
-        validation, stored = _go_on(run, settings, messages.notices)
-        document["validation"] = validation.to_dict()
-        if not as_json:
-            print_lines(
-                [Text(), *describe_validation(validation, study, run.folder if stored else None)]
-            )
+        document["validation"] = go_on_to_verdict(run, settings, messages.notices, as_json=as_json)
     if as_json:
         print_json(document)
-
-
-def _go_on(run: Run, settings: Settings, notices: list[str]) -> tuple[Validation, bool]:
-    from optimizer.run import study_of
-    from optimizer.validation.options import ValidationOptions
-
-    with working() as messages:
-        messages.notices += notices  # which have been shown
-        try:
-            return watch_validation(
-                study_of(run), run.folder, ValidationOptions(), settings, messages
-            )
-        except BaseException:
-            again = command_line("validate", str(run.folder))
-            messages.say(f"The run itself is stored. To validate it: {again}")
-            raise

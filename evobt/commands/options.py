@@ -260,7 +260,10 @@ Member = Annotated[
     _flag("--member", "N", "With several aims, this member of the front in the winner's place."),
 ]
 
-RunFolder = Annotated[str, Argument(metavar="RUN", help="A run's folder.", show_default=False)]
+RunFolder = Annotated[
+    str,
+    Argument(metavar="RUN", help="A run's folder, or its name in `runs`.", show_default=False),
+]
 StrategyAgain = Annotated[
     str | None,
     _flag("--strategy", "FILE.py", "The run's strategy, if it has moved or was given in Python."),

@@ -33,11 +33,13 @@ def report(
 
     from evobt.commands.export import check_report
     from evobt.commands.layout import facts
+    from evobt.commands.locating import locate_run
     from evobt.commands.stored import given_again, run_settings
     from evobt.reopening import reopen
     from evobt.report import report_path, run_report, write_report
 
     with working() as messages:
+        run = locate_run(run)
         settings = run_settings(context, ["data_dir"])
         folder = Path(run).expanduser()
         path = check_report("out", out) if out else None

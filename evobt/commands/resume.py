@@ -8,6 +8,7 @@ import typer
 
 from evobt.commands import options
 from evobt.commands.terminal import print_json, print_lines, working
+from evobt.commands.validate import go_on_to_verdict
 
 Total = Annotated[
     str | None,
@@ -22,6 +23,7 @@ def resume(
     context: typer.Context,
     run: options.RunFolder,
     generations: Total = None,
+    validate: options.Validate = False,
     hardware: options.Hardware = None,
     inputs_again: options.InputsAgain = None,
     as_json: options.Json = False,
@@ -32,6 +34,7 @@ def resume(
     workers. It stops if the bars or the strategy have changed since.
     """
     from evobt.commands.inputs import Inputs
+    from evobt.commands.locating import locate_run
     from evobt.commands.progress import run_to_the_end, showing_progress
     from evobt.commands.stored import given_again, run_settings
     from evobt.commands.summary import describe_run
@@ -43,6 +46,7 @@ def resume(
     from optimizer.run import study_of
 
     with working() as messages:
+        run = locate_run(run)
         settings = run_settings(context)
         with showing_progress(messages) as show:
             with given_again(context, settings) as again:
@@ -61,9 +65,14 @@ def resume(
         looks = looks_at(study, result.folder, settings.runs_dir)
         if seen_before := looks.holdout_notice():
             notify(seen_before)
-    if as_json:
-        print_json(result.to_dict() | {"notices": [*result.notices, *filter(None, [seen_before])]})
-    else:
+    document = result.to_dict() | {"notices": [*result.notices, *filter(None, [seen_before])]}
+    if not as_json:
         plan = search.plan
         inputs = Inputs(plan.strategy, plan.origin.rules, plan.origin.symbols)
-        print_lines(describe_run(result, inputs, {"report": report} if report else {}))
+        files = {"report": report} if report else {}
+        print_lines(describe_run(result, inputs, files, validating=validate))
+    if validate:
+        shown = messages.notices
+        document["validation"] = go_on_to_verdict(result, settings, shown, as_json=as_json)
+    if as_json:
+        print_json(document)

@@ -34,17 +34,14 @@ def runs(run: _Folders = None, as_json: options.Json = False) -> None:
     """
     from pathlib import Path
 
-    from evobt.settings import Settings, read_settings
+    from evobt.commands.locating import locate_run, runs_folder
     from optimizer.store.catalog import compare_runs, list_runs
 
-    given = [Path(name).expanduser() for name in run or ()]
-    if len(given) > 2:
-        raise InputError(f"runs lists one folder or compares two runs, but it got {len(given)}.")
+    names = run or []
+    if len(names) > 2:
+        raise InputError(f"runs lists one folder or compares two runs, but it got {len(names)}.")
     with working():
-        settled = dict.fromkeys(Settings.model_fields.keys() - {"runs_dir"})
-        home = Path(read_settings({}, stored=settled).runs_dir).expanduser()
-        # A run may go by its name in the list.
-        given = [home / p if not p.exists() and (home / p).exists() else p for p in given]
+        home, given = runs_folder(), [Path(locate_run(name)).expanduser() for name in names]
         if len(given) == 2:
             document = compare_runs(*given)
         elif given and not given[0].is_dir():

@@ -7,7 +7,9 @@ import typer
 from evobt.commands import options
 from evobt.commands.terminal import print_json, print_lines, working
 
-Folder = Annotated[str | None, typer.Argument(metavar="RUN", help="A run's folder.")]
+Folder = Annotated[
+    str | None, typer.Argument(metavar="RUN", help="A run's folder, or its name in `runs`.")
+]
 Run = Annotated[str | None, typer.Option("--run", metavar="DIR", help="The same as RUN.")]
 Latest = Annotated[
     list[str] | None,
@@ -35,6 +37,7 @@ def signal(
     The bars are those of --data or --ticker, else the run's own source as it is now.
     """
     from evobt.commands.inputs import given_flags, given_sources
+    from evobt.commands.locating import locate_run
     from evobt.commands.outlook import find_outlook
     from evobt.commands.selection import given_data_options
     from ohlcv.errors import InputError
@@ -46,7 +49,7 @@ def signal(
         if not (run := folder or run):
             raise InputError("signal needs a run's winner. Name its folder, as RUN or --run DIR.")
         reading, sources = given_data_options(context), given_sources(context)
-        outlook = find_outlook(run, flags, reading, sources, member=member)
+        outlook = find_outlook(locate_run(run), flags, reading, sources, member=member)
     if as_json:
         print_json(outlook.to_dict() | {"notices": messages.notices})
     else:

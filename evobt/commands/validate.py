@@ -2,17 +2,20 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import typer
+from rich.text import Text
 
 from evobt.commands import options
+from evobt.commands.shell import command_line
 from evobt.commands.terminal import Messages, print_json, print_lines, working
 
 if TYPE_CHECKING:
     from pathlib import Path
 
     from evobt.settings import Settings
+    from optimizer.run import Run
     from optimizer.study import Study
     from optimizer.validation.options import ValidationOptions
     from optimizer.validation.validation import Validation
@@ -39,12 +42,14 @@ def validate(
     """
     from pathlib import Path
 
+    from evobt.commands.locating import locate_run
     from evobt.commands.stored import given_again, run_settings
     from evobt.commands.verdict import describe_validation
     from evobt.reopening import reopen
     from optimizer.validation.options import ValidationOptions
 
     with working() as messages:
+        run = locate_run(run)
         settings = run_settings(context)
         chosen = ValidationOptions(
             permutations=permutations,
@@ -64,6 +69,31 @@ def validate(
         print_json(validation.to_dict() | {"run": str(folder)})
     else:
         print_lines(describe_validation(validation, study, folder if stored else None))
+
+
+def go_on_to_verdict(
+    run: Run, settings: Settings, notices: list[str], *, as_json: bool
+) -> dict[str, Any]:
+    """`--validate`, after a search. It prints the page, unless the returned JSON is wanted."""
+    from evobt.commands.verdict import describe_validation
+    from optimizer.run import study_of
+    from optimizer.validation.options import ValidationOptions
+
+    study = study_of(run)
+    with working() as messages:
+        messages.notices += notices  # which have been shown
+        try:
+            validation, stored = watch_validation(
+                study, run.folder, ValidationOptions(), settings, messages
+            )
+        except BaseException:
+            again = command_line("validate", str(run.folder))
+            messages.say(f"The run itself is stored. To validate it: {again}")
+            raise
+    if not as_json:
+        folder = run.folder if stored else None
+        print_lines([Text(), *describe_validation(validation, study, folder)])
+    return validation.to_dict()
 
 
 def watch_validation(

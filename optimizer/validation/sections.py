@@ -17,6 +17,7 @@ Table: TypeAlias = Sequence[Sequence[str]]  # a row of headings first, which may
 
 LEGEND = "All figures are after costs, Sharpe ratios are annualised, and durations are in bars."
 
+_AVERAGED = "With several symbols, returns are averaged bar by bar, unlike the run's figures."
 _FOLDS_ACROSS = 5
 
 _percent = partial(format_metric, "total_return")
@@ -115,7 +116,7 @@ def _selection(deflation: Evidence, overfitting: Evidence) -> Section:
     text = (
         "The deflated Sharpe ratio is the confidence that the winner's is above the best that luck "
         "would give. PBO is how often the best candidate on half of the training bars is no better "
-        "than the median on the rest."
+        f"than the median on the rest. {_AVERAGED}"
     )
     return Section("Deflated Sharpe ratio and overfitting", text, [_pairs(rows)])
 
@@ -140,7 +141,7 @@ def _holdout(holdout: Evidence | None, intervals: Evidence | None) -> Section:
     }
     text = (
         f"The run's own winner, with {sure} confidence intervals. The walk-forward covers these "
-        "bars too, so they are not separate evidence."
+        f"bars too, so they are not separate evidence. {_AVERAGED}"
     )
     return Section(title, text, [ranges, _pairs(rows)])
 

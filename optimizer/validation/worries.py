@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 
+from backtest.metrics import format_metric
 from optimizer.validation.curves import NEAR
 from optimizer.validation.deflation import Deflation
 from optimizer.validation.fragility import Fragility
@@ -37,8 +38,9 @@ def _about_selection(deflation: Deflation, overfitting: Overfitting) -> Iterator
             f"the {deflation.benchmark_sharpe:.2f} that the best of {deflation.trials:,} trials "
             "would show by luck"
         )
+        sharpe = format_metric("sharpe", deflation.sharpe)
         yield (
-            f"The training Sharpe ratio of {deflation.sharpe:.2f} is not clearly above "
+            f"The training Sharpe ratio of {sharpe} is not clearly above "
             f"{rival if deflation.trials > 1 else 'zero'}."
         )
     chosen = "The best candidate on half of the training bars"
@@ -50,8 +52,9 @@ def _about_selection(deflation: Deflation, overfitting: Overfitting) -> Iterator
 
 def _about_holdout(held: Intervals) -> Iterator[str]:
     if held.sharpe.low <= 0:
+        sharpe = format_metric("sharpe", held.sharpe.value)
         text = (
-            f"The held-out Sharpe ratio of {held.sharpe.value:.2f} could well be anywhere from "
+            f"The held-out Sharpe ratio of {sharpe} could well be anywhere from "
             f"{held.sharpe.low:.2f} to {held.sharpe.high:.2f}."
         )
         if held.years_needed is not None and held.years_needed > held.years:
