@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.compiler.plan import Plan
+from backtest.compiler.plan import SMOOTHERS, Plan
 from backtest.numba_engine.lanes import WIDTH
 from features.graph import Node, Op, walk
 from ohlcv.candles import Floats, Integers
@@ -48,7 +48,7 @@ def cut(plan: Plan, smoothed: Sequence[Node], scalars: Floats, size: int) -> Cut
     back: dict[Node, int] = {}
     for node in walk(plan.roots):
         back[node] = max((back[arg] for arg in node.args), default=0)
-        if node.op in (Op.EMA, Op.WILDER):
+        if node.op in SMOOTHERS:
             back[node] += -back[node] % WIDTH
         elif node.op in (Op.AGO, Op.MEAN, Op.STD, Op.HIGHEST):
             back[node] += int(longest[node.args[1]])

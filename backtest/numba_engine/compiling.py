@@ -30,7 +30,7 @@ class Compiled:
         self.hosted_genes = list(dict.fromkeys(name for node in given for name in node.genes))
         self.given_numbering = Numbering([shared_by(n, rules.domains) for n in given], rules.genes)
         self.repeatable = not any(call.custom for call in calls(given))  # a user's may read globals
-        self.scalars = ScalarRows(rules, self.plan)
+        self.scalars = ScalarRows(rules, self.plan.scalars)
 
 
 _recent = lru_cache(8)(Compiled)

@@ -28,7 +28,7 @@ class NumbaEngine:
     device = "cpu"
 
     def __init__(self, rules: Rules, candles: Candles, *, threads: int | None, memory: int) -> None:
-        self._rules, self._size = rules, len(candles)
+        self._rules = rules
         self._compiled = compiled = compile_rules(rules, confirming=True)
         self._series = lru_cache(1)(partial(series_for, candles))
         self._threads = threads or usable_cores()
@@ -36,10 +36,10 @@ class NumbaEngine:
         share = memory // 4 if compiled.hosted else 0
         fresh = Kept(candles, Host(candles, share))
         self._memory = (memory - 2 * share) // (1 + compiled.plan.confirms)
-        # The fingerprint leaves out the bars' lengths, which the clock and other bars depend on.
-        lengths = {name: other.bar_length for name, other in candles.others.items()}
-        series = candles.fingerprint, candles.bar_length, frozenset(lengths.items())
-        key = compiled, series, self._threads, memory
+        # The fingerprint leaves out when the bars end, which the clock and other bars depend on.
+        symbols = candles, *(candles.others[name] for name in sorted(candles.others))
+        ends = tuple((each.bar_length, each.next_open) for each in symbols)
+        key = compiled, candles.fingerprint, ends, self._threads, memory
         self._kept = keep_latest(key, fresh) if compiled.repeatable else fresh
         self._hosted_room = share // (8 * len(candles))
 
@@ -60,8 +60,6 @@ class NumbaEngine:
             room = count
 
     def _task(self, window: Window, costs: Costs, room: int) -> Task:
-        if not 0 <= window.first <= window.last < self._size:
-            raise IndexError(f"{window} lies outside {self._size} bars")
         return Task(window, costs, self._series(costs), self._kept.host, np.empty(room, TRADE))
 
     def _waves(self, population: Floats) -> list[slice] | list[np.ndarray]:

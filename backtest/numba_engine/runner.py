@@ -43,7 +43,7 @@ def run(
 ) -> tuple[Records, np.ndarray]:
     """Each row's tally, and whether it gave up on its probes. `open_tables` takes a span."""
     count, size = len(population), len(task.bars[0])
-    scalars = compiled.scalars.of(population, task.window)
+    scalars = compiled.scalars.of(population, task.window, size)
     cuts = cut(compiled.plan, compiled.program.smoothed, scalars, size)
     chunks, tables = cuts.chunks(size, int(task.window.last)), open_tables(cuts.span)
     threads = max(1, min(tables.threads, count, count * cuts.span // LEAST_SHARE))

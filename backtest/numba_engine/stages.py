@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from backtest.compiler.plan import Plan, holds_bits
+from backtest.compiler.plan import SMOOTHERS, Plan, holds_bits
 from backtest.numba_engine.interpreter import CODES
 from features.domain import Domain
 from features.graph import TRUE, WINDOWS, Node, Op, apply, walk
@@ -173,7 +173,7 @@ class _Writer:
             self._free += [means] * (mean not in steps)
             return {mean, deviation}
         else:
-            smooths = node.op in (Op.EMA, Op.WILDER)
+            smooths = node.op in SMOOTHERS
             source, length = self._held[args[0]], self._scalars[args[1]]
             self._emit(code, self._take(node), source, length, len(self._smoothed) * smooths)
             self._smoothed += [args[0]] * smooths

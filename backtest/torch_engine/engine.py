@@ -11,6 +11,7 @@ from typing import TypeVar, TypeVarTuple
 import numpy as np
 import torch
 
+from backtest.compiler.scalars import ScalarRows
 from backtest.costs import Accrual, Costs, accrual
 from backtest.devices import Precision, widest
 from backtest.host import Host
@@ -24,7 +25,7 @@ from backtest.torch_engine.host import HostShared
 from backtest.torch_engine.managed import Managed, chain_managed
 from backtest.torch_engine.series import Batch, Plan
 from backtest.torch_engine.shared import Shared
-from backtest.torch_engine.signals import find_candidates, whole_series
+from backtest.torch_engine.signals import Entry, find_candidates, whole_series
 from backtest.torch_engine.tensors import Place
 from backtest.torch_engine.trades import Trades
 from backtest.window import Window
@@ -67,7 +68,8 @@ class TorchEngine:
         shared: HostShared | None = None,
     ) -> None:
         self._rules, self._candles, self._threads = rules, candles, threads
-        self._host = Host(candles)
+        self._host, self._checks = Host(candles), ScalarRows(rules, ())
+        self._entries = [Entry.of(side.enter) for side in rules.sides]
         dtype = getattr(torch, precision or widest(device))
         self._place = Place(find_device(device, visible), dtype)
         try:
@@ -75,7 +77,7 @@ class TorchEngine:
         except OutOfMemoryError:
             self._shared = self._attempt(self._share, shared, 0)
         self.device = self._shared.close.device.type
-        self._plan = Plan.of(whole_series(rules), self._shared.features.series)
+        self._plan = Plan.of(whole_series(rules.sides, self._entries), self._shared.features.series)
         held = self._plan.peak + Plan.of(rules.roots, self._shared.features.series).peak
         cells = (memory - self._shared.nbytes) // (held * dtype.itemsize + _workspace(rules))
         self._cells: int = min(cells, _CPU_CELLS if self.device == "cpu" else _GPU_CELLS)
@@ -92,6 +94,7 @@ class TorchEngine:
         self._attempt(delattr, self, "_shared")
 
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:
+        self._checks.of(population, window, len(self._candles))
         tallies = np.empty(len(population), TALLY)
         waiting = self._alike_together(population)
         while len(rows := waiting[: self.batch_size(window)]):
@@ -107,6 +110,7 @@ class TorchEngine:
 
     def replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
         """Always in float64: float32 is good for ranking, but not for a figure to report."""
+        self._checks.of(individual[None], window, len(self._candles))
         if self._place.dtype == torch.float64:
             return self._attempt(self._replay, individual, window, costs)
         notify(f"{self.device} computes in float32, so this backtest ran on the CPU, in float64.")
@@ -148,7 +152,7 @@ class TorchEngine:
         roots = [*rules.roots, *(side.flat_exit for side in rules.sides if side.flat_exit)]
         batch = Batch(shared.features, roots, genes, size, bars, self._host)
         batch.compute(self._plan)
-        found = find_candidates(batch, rules.sides, shared.sides, window)
+        found = find_candidates(batch, rules.sides, self._entries, shared.sides, window)
         who = torch.cat([candidates.who for candidates in found])
         if not len(who):
             return None

@@ -1,6 +1,7 @@
 """The candidates: every close at which a signal would open a trade, position or none."""
 
-from functools import lru_cache, reduce
+from collections.abc import Sequence
+from functools import reduce
 from typing import NamedTuple
 
 import torch
@@ -12,7 +13,7 @@ from backtest.torch_engine.series import Batch, beside_trade, sampled_moments, s
 from backtest.torch_engine.tensors import pad, pick, positions, rare_positions
 from backtest.window import Window
 from features.graph import Node, Op, walk
-from strategy.rules import Rules, Side
+from strategy.rules import Side
 
 _PRICES = ("stop", "target", "enter_stop", "enter_limit")
 _AMOUNTS = ("trail", "size")
@@ -43,8 +44,9 @@ class Entry(NamedTuple):
     later: tuple[Node, ...]  # costly ones, each tested only where all before it hold
 
     @staticmethod
-    @lru_cache(maxsize=8)
     def of(enter: Node) -> "Entry":
+        """Not for a cache that outlives an engine: equal nodes may hold different functions."""
+
         def joins(node: Node) -> bool:
             return node.op is Op.AND and bool(sampled_moments([node]))
 
@@ -58,12 +60,11 @@ class Entry(NamedTuple):
         return Entry(tuple(parts[:cheap]), tuple(parts[cheap:]))
 
 
-def whole_series(rules: Rules) -> list[Node]:
+def whole_series(sides: Sequence[Side], entries: Sequence[Entry]) -> list[Node]:
     """What must be computed at every bar. The rest is computed only where a side may enter."""
     whole: list[Node] = []
     sampled: list[Node] = []
-    for side in rules.sides:
-        entry = Entry.of(side.enter)
+    for side, entry in zip(sides, entries, strict=True):
         whole += [*entry.everywhere, *beside_trade(side.managing.values())]
         whole += [side.flat_exit] if side.flat_exit else []
         sampled += [*entry.later, *_levels(side).values()]
@@ -72,10 +73,14 @@ def whole_series(rules: Rules) -> list[Node]:
 
 
 def find_candidates(
-    batch: Batch, sides: tuple[Side, ...], prices: tuple[SidePrices, ...], window: Window
+    batch: Batch,
+    sides: Sequence[Side],
+    entries: Sequence[Entry],
+    prices: Sequence[SidePrices],
+    window: Window,
 ) -> list[Candidates]:
     """Each side's candidates."""
-    found = [_wanted(batch, *pair, window) for pair in zip(sides, prices, strict=True)]
+    found = [_wanted(batch, *side, window) for side in zip(sides, entries, prices, strict=True)]
     if len(found) == 1:
         return [_filled(found[0])]
     if all(each.orders for each in found):
@@ -115,9 +120,10 @@ def _levels(side: Side) -> dict[str, Node]:
     return {name: node for name, node in side.nodes.items() if name in _PRICES + _AMOUNTS}
 
 
-def _wanted(batch: Batch, side: Side, prices: SidePrices, window: Window) -> Candidates:
+def _wanted(
+    batch: Batch, side: Side, entry: Entry, prices: SidePrices, window: Window
+) -> Candidates:
     fillable = slice(window.first, window.last)  # an order needs a next bar
-    entry = Entry.of(side.enter)
     wants = reduce(torch.bitwise_and, map(batch.each, entry.everywhere))
     if side.flat_exit:
         wants = wants & ~batch.each(side.flat_exit)

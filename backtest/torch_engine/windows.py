@@ -36,8 +36,8 @@ class Moments(NamedTuple):
     squares: Sums | None
 
 
-def span_of(length: int) -> int:
-    return 1 << (length.bit_length() - 1)
+def _spans_of(lengths: Integers) -> Integers:
+    return np.array([1 << (length.bit_length() - 1) for length in lengths.tolist()])
 
 
 def shifted(source: Tensor, shifts: Integers) -> Tensor:
@@ -116,7 +116,7 @@ def moments_at(
 ) -> list[Tensor]:
     """As `moments`, at single bars. Each individual has a row of the source, and a length."""
     place = Place.of(source)
-    spans = np.array([span_of(length) for length in lengths.tolist()])
+    spans = _spans_of(lengths)
 
     def read(span: int, who: Tensor, bars: Tensor) -> list[Tensor]:
         members = spans == span
@@ -174,7 +174,7 @@ def _by_span(
     source: Tensor, lengths: Integers, read: Callable[[Tensor, Integers, int], list[Tensor]]
 ) -> list[Tensor]:
     """Read the rows of each span together."""
-    spans = np.array([span_of(length) for length in lengths.tolist()])
+    spans = _spans_of(lengths)
     shape = len(lengths), source.shape[1]
     if spans.min() == spans.max():
         return [part.expand(shape) for part in read(source, lengths, int(spans[0]))]

@@ -48,7 +48,8 @@ class TritonEngine:
     ) -> None:
         self._rules, self._size, self.device = rules, len(candles), device
         self._plan = plan(rules.sides, fused=True)
-        self._constants, self._scalars = constants_for(self._plan), ScalarRows(rules, self._plan)
+        self._constants = constants_for(self._plan)
+        self._scalars = ScalarRows(rules, self._plan.scalars)
         self._place = place = Place(find_device(device, visible), torch.float64)
         bars = np.column_stack([*(candles.columns[name] for name in PRICES), *accrual(candles)])
         self._bars = self._attempt(lambda: place.put(bars))
@@ -101,11 +102,9 @@ class TritonEngine:
         room: int,
     ) -> Replay:
         """The tallies, and with `room` the trades of an individual that is alone."""
-        if not 0 <= window.first <= window.last < self._size:
-            raise IndexError(f"{window} lies outside {self._size} bars")
         count, put = len(population), self._place.put
         remembered = np.zeros((len(self._plan.remembered), count))
-        scalars = np.vstack([self._scalars.of(population, window).T, remembered])
+        scalars = np.vstack([self._scalars.of(population, window, self._size).T, remembered])
         fees = costs.maker_fee, costs.taker_fee, costs.slippage
         terms = np.array([*fees, costs.rate(1), costs.rate(-1), costs.close_fills], np.float64)
 

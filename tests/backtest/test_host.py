@@ -25,6 +25,7 @@ from tests.backtest.support import (
     make_candles,
     real_candles,
     rules_of,
+    with_triton,
 )
 
 NAN = np.nan
@@ -183,6 +184,20 @@ def test_functions_of_one_name_that_hold_different_values_are_different_series()
     first, second = np.ones(10_000), np.ones(10_000)
     second[5000] = 3
     assert list(values(scaled(second) - scaled(first), make_candles({"close": [1, 2]}))) == [2, 4]
+
+
+@with_triton
+def test_an_engine_calls_its_own_rules_function_and_not_an_equal_one_of_earlier_rules(engine):
+    def rules(level):
+        namespace = {"LEVELS": [level]}  # as when a file is edited; no list is part of an identity
+        above = indicator(eval("lambda prices, n: prices - n - LEVELS[0]", namespace))
+        return rules_of(lambda self, bars: Long(above(bars.close, self.n) > 0), n=Int(0, 0))
+
+    candles = make_candles({"close": [1, 2, 3, 4, 5, 6]})
+    earlier, later = rules(1), rules(3)
+    assert earlier.sides == later.sides
+    assert list(backtest(engine, earlier, candles).trades["entry_price"]) == [3]
+    assert list(backtest(engine, later, candles).trades["entry_price"]) == [5]
 
 
 @pytest.mark.parametrize(

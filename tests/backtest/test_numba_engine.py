@@ -14,7 +14,6 @@ from backtest.engine import open_engine
 from backtest.numba_engine.tables import forget_tables
 from backtest.window import Window
 from evobt import Int, Long
-from ohlcv.errors import InputError
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 from tests.backtest.support import FREE, make_candles, real_candles, rules_of
@@ -99,10 +98,3 @@ def test_tables_that_are_pushed_out_and_shared_between_callers_change_no_score(s
         scores = callers.map(lambda rows: tight.score(pool[rows], window, FREE), draws)
     for rows, tallies in zip(draws, scores, strict=True):
         assert tallies.tobytes() == expected[rows].tobytes()
-
-
-def test_an_individual_whose_warm_up_outlasts_the_windows_start_is_refused():
-    candles = real_candles("demo:sp500")
-    rules = trace(BUILT_IN["breakout"], candles.bar_length)
-    with pytest.raises(InputError, match="longer than the warm-up"):
-        open_engine(rules, candles, engine="numba").score(rules.defaults[None], Window(9, 99), FREE)
