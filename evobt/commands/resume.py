@@ -26,6 +26,8 @@ def resume(
     validate: options.Validate = False,
     hardware: options.Hardware = None,
     inputs_again: options.InputsAgain = None,
+    trades: options.Trades = None,
+    equity: options.Equity = None,
     as_json: options.Json = False,
 ) -> None:
     """Go on with an interrupted run, or extend a finished one.
@@ -33,21 +35,23 @@ def resume(
     The history and the winner are those of a run that was never interrupted, with any number of
     workers. It stops if the bars or the strategy have changed since.
     """
+    from evobt.commands.export import Exports
     from evobt.commands.inputs import Inputs
     from evobt.commands.locating import locate_run
     from evobt.commands.progress import run_to_the_end, showing_progress
     from evobt.commands.stored import given_again, run_settings
-    from evobt.commands.summary import describe_run
+    from evobt.commands.summary import by_window, describe_run
     from evobt.report import leave_report
     from evobt.resuming import reopen_search
     from evobt.validating import looks_at
     from ohlcv.notices import notify
     from optimizer.options import Acceleration
-    from optimizer.run import study_of
+    from optimizer.run import Split, study_of
 
     with working() as messages:
         run = locate_run(run)
         settings = run_settings(context)
+        Exports.checked(trades=trades, equity=equity, keep=(), out=str(run))  # before the work
         with showing_progress(messages) as show:
             with given_again(context, settings) as again:
                 search = reopen_search(
@@ -62,14 +66,16 @@ def resume(
             notify(notice)
         study = study_of(result)
         report = leave_report(study, result.folder)
+        plan = search.plan
+        inputs = Inputs(plan.strategy, plan.origin.rules, plan.origin.symbols)
+        exports = Exports.checked(trades=trades, equity=equity, keep=inputs.files)
+        exports.write(by_window(Split(result.train, result.holdout)))
         looks = looks_at(study, result.folder, settings.runs_dir)
         if seen_before := looks.holdout_notice():
             notify(seen_before)
     document = result.to_dict() | {"notices": [*result.notices, *filter(None, [seen_before])]}
     if not as_json:
-        plan = search.plan
-        inputs = Inputs(plan.strategy, plan.origin.rules, plan.origin.symbols)
-        files = {"report": report} if report else {}
+        files = {**({"report": report} if report else {}), **exports.paths}
         print_lines(describe_run(result, inputs, files, validating=validate))
     if validate:
         shown = messages.notices

@@ -82,7 +82,7 @@ FLAGS = {
     "backtest": f"""{BARS} strategy combine params set run member from to {COSTS} {ENGINE} trades
         equity report json""",
     "validate": f"member permutations folds rolling seed {WORKERS} cluster {AGAIN} json",
-    "resume": f"generations validate {WORKERS} cluster {AGAIN} json",
+    "resume": f"generations validate {WORKERS} cluster {AGAIN} trades equity json",
     "report": f"out member {AGAIN} json",
     "signal": f"run member strategy {BARS} json",
     "check": f"strategy set {BARS} from to json",

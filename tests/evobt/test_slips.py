@@ -64,6 +64,16 @@ def test_resume_goes_on_to_the_verdict_that_optimize_would(cli):  # noqa: F811
     assert f"Verdict: {whole['verdict']}" in cli("resume two/run --validate").prose
 
 
+def test_resume_writes_the_files_that_optimize_would(cli):  # noqa: F811
+    cli(f"{SEARCH} --generations 3 --out one --trades t1.csv --equity e1.csv")
+    cli(f"{SEARCH} --out two")
+    refused(cli, "resume two --trades two/history.csv", "belongs to a run")
+    refused(cli, "resume two --trades bars.csv", "reads that file")
+    cli("resume two --generations 3 --trades t2.csv --equity e2.csv")
+    for kind in "te":
+        assert Path(f"{kind}2.csv").read_text() == Path(f"{kind}1.csv").read_text()
+
+
 def test_a_notebooks_run_asks_for_all_that_it_lacks_at_once(cli):  # noqa: F811
     source = Path("dip.py").read_text()
     cell = {"__name__": "__main__"}
