@@ -4,6 +4,6 @@ from ohlcv.candles import Candles
 
 
 def series_key(candles: Candles) -> str:
-    """The fingerprint leaves out the bars' lengths, on which the clock and the metrics depend."""
-    others = (candles.others[name] for name in sorted(candles.others))
-    return "/".join([candles.fingerprint, *(str(each.bar_length) for each in (candles, *others))])
+    """The fingerprint leaves out when bars end, on which the clock and the metrics depend."""
+    symbols = (candles, *(candles.others[name] for name in sorted(candles.others)))
+    return "/".join([candles.fingerprint, *(f"{s.bar_length}:{s.next_open}" for s in symbols)])
