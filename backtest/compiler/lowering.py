@@ -38,6 +38,8 @@ EXPRESSIONS = {
 class Lowering(ABC):
     """Code for some nodes at bar `t`: `loads` once, then `body` for each bar."""
 
+    expressions = EXPRESSIONS
+
     def __init__(self, roots: Iterable[Node], plan: Plan) -> None:
         self.loads: dict[str, None] = {}
         self.body: list[str] = []
@@ -68,8 +70,13 @@ class Lowering(ABC):
     def _read(self, node: Node, shift: Shift) -> str:
         """The name of a table, a probe, or something of the open trade."""
 
+    def _truth(self, scalar: str) -> str:
+        return f"{scalar} != 0"
+
     def _join(self, node: Node, shift: Shift, args: list[str]) -> str:
-        return args[0] if node.op is Op.AGO else self._compute(EXPRESSIONS[node.op].format(*args))
+        if node.op is Op.AGO:
+            return args[0]
+        return self._compute(self.expressions[node.op].format(*args))
 
     def _is_joined(self, node: Node) -> bool:
         is_read = node in self._tables or node in self._plan.probes
@@ -81,7 +88,8 @@ class Lowering(ABC):
     def _lower(self, node: Node, shift: Shift) -> str:
         if not node.varies:
             slot = self._scalars[node]
-            return self._load(f"s{slot}", self._scalar(slot) + " != 0" * node.is_condition)
+            scalar = self._scalar(slot)
+            return self._load(f"s{slot}", self._truth(scalar) if node.is_condition else scalar)
         if not self._is_joined(node):
             return self._read(node, shift)
         args = [self._names[arg, self._passed_down(node, shift)] for arg in node.args]

@@ -71,8 +71,8 @@ def plan(sides: Sequence[Side], *, confirming: bool = True, fused: bool = False)
     roots = (*flags, *generated, TRUE)
 
     sources = [arg for node in walk(roots) if _needs_table(node) for arg in node.args]
-    often = walk([*flags, *managing, *sources], descend=lambda node: node.op is not Op.AT_SIGNAL)
-    probes = _costly(generated) - set(often)
+    often = set(walk([*flags, *managing, *sources], lambda node: node.op is not Op.AT_SIGNAL))
+    probes = _costly(generated) - often
     tabled: set[Node] = set()
     probing = set(probes)
     for node in walk(generated):
@@ -80,7 +80,7 @@ def plan(sides: Sequence[Side], *, confirming: bool = True, fused: bool = False)
             probing.add(node)
         elif fused and node.op in SMOOTHERS and node.genes:
             continue
-        elif node.varies and _suits_table(node, tabled):
+        elif node.varies and _suits_table(node, tabled, often=fused or node in often):
             tabled.add(node)
 
     def is_table(node: Node) -> bool:
@@ -168,10 +168,13 @@ def _needs_table(node: Node) -> bool:
     return node.op in WINDOWS or node.op in (Op.FILL, Op.TABLE)
 
 
-def _suits_table(node: Node, tabled: set[Node]) -> bool:
+def _suits_table(node: Node, tabled: set[Node], *, often: bool) -> bool:
     if _needs_table(node):
         return True
     if node.op is Op.AGO:  # a shift costs nothing where it is read
         return False
+    if not node.genes:
+        return True
     # Arithmetic that brings in no further gene is shared as widely as the table that it is done on.
-    return not node.genes or any(arg in tabled and arg.genes == node.genes for arg in node.args)
+    # But at a signal alone, it is quicker to do than to fetch.
+    return often and any(arg in tabled and arg.genes == node.genes for arg in node.args)

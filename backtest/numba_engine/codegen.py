@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 from backtest.compiler.lowering import Lowering, Shift, block
 from backtest.compiler.plan import Plan
 from backtest.numba_engine import layout
+from backtest.numba_engine.lanes import WIDTH
 from features.graph import BARS_HELD, BEST_PRICE, ENTRY_PRICE, Node, Op
 
 MODULE = '''\
@@ -15,7 +18,8 @@ from math import log, nan, sqrt
 from numba import cfunc, int64, void
 from numpy import floor
 
-from backtest.numba_engine.native import FLOATS, TABLES, select
+from backtest.numba_engine import lanes
+from backtest.numba_engine.native import FLOATS, TABLES, advance, prefetch, select
 from backtest.numba_engine.probes import moments_at
 
 OPTIONS = dict(cache=CACHE, error_model="numpy", _nrt=False)
@@ -27,14 +31,40 @@ def order(tables, scalars, t, direction, levels):
 
 
 @cfunc(void(TABLES, FLOATS, int64, FLOATS, int64, int64, int64, FLOATS), **OPTIONS)
-def manage(tables, scalars, direction, levels, signal, first, end, course):
+def manage(tables, scalars, direction, levels, t, count, held, course):
 {manage}
 '''
 
+# A trade is over before the processor would start to read ahead by itself, so `order` asks for the
+# first closes that `manage` will read, and `manage` stays so many ahead.
+AHEAD = 40
+
 TRADE = {
-    ENTRY_PRICE: "entry_price",
-    BARS_HELD: "float(t - signal)",
-    BEST_PRICE: f"course[{layout.BEST} + t - first]",
+    BARS_HELD: "lanes.add(lanes.spread(held), lanes.counting(i))",
+    BEST_PRICE: f"lanes.load(course, {layout.BEST} + i)",
+}
+# Where `manage` writes each part, and what it writes for a side that has none.
+PARTS = {
+    "moving_stop": (layout.MOVING_STOP, "missing"),
+    "moving_target": (layout.MOVING_TARGET, "missing"),
+    "exit": (layout.EXITS, "zero"),
+}
+LANE_EXPRESSIONS = {
+    Op.ADD: "lanes.add({0}, {1})",
+    Op.SUB: "lanes.subtract({0}, {1})",
+    Op.MUL: "lanes.multiply({0}, {1})",
+    Op.DIV: "lanes.choose(lanes.equal({1}, zero), missing, lanes.divide({0}, {1}))",
+    Op.MIN: "lanes.choose(lanes.unequal({0}, {0}), {0}, lanes.lower({0}, {1}))",
+    Op.MAX: "lanes.choose(lanes.unequal({0}, {0}), {0}, lanes.higher({0}, {1}))",
+    Op.ABS: "lanes.absolute({0})",
+    Op.SQRT: "lanes.root({0})",
+    Op.LOG: "lanes.choose(lanes.less(zero, {0}), lanes.logarithm({0}), missing)",
+    Op.FLOOR: "lanes.rounded_down({0})",
+    Op.SELECT: "lanes.choose({0}, {1}, {2})",
+    Op.LT: "lanes.less({0}, {1})",
+    Op.LE: "lanes.no_more({0}, {1})",
+    Op.AND: "lanes.both({0}, {1})",
+    Op.OR: "lanes.either({0}, {1})",
 }
 
 
@@ -52,6 +82,7 @@ def _order(plan: Plan) -> list[str]:
         if confirmed := levels.pop(layout.CONFIRMED, None):  # most signals get no further
             body += _stores({layout.CONFIRMED: confirmed}, plan)
             body += [f"if levels[{layout.CONFIRMED}] == 0:", block(["return"])]
+        body += _fetches(_LaneCode(signals.side.managing.values(), plan), 0, AHEAD)
         lines += [
             f"if direction == {signals.side.direction}:",
             block(body + _stores(levels, plan)),
@@ -68,29 +99,35 @@ def _stores(levels: dict[int, Node], plan: Plan) -> list[str]:
 def _manage(plan: Plan) -> list[str]:
     lines = []
     for side in (signals.side for signals in plan.signals if signals.side.managing):
-        code = _Code(side.managing.values(), plan)
+        code = _LaneCode(side.managing.values(), plan)
         names = {part: code.name(node) for part, node in side.managing.items()}
         stores = [
-            f"course[{layout.MOVING_STOP} + t - first] = {names.get('moving_stop', 'nan')}",
-            f"course[{layout.MOVING_TARGET} + t - first] = {names.get('moving_target', 'nan')}",
-            f"course[{layout.EXITS} + t - first] = {names.get('exit', 0)}",
+            f"lanes.store(course, {start} + i, {names.get(part, otherwise)})"
+            for part, (start, otherwise) in PARTS.items()
         ]
-        loop = ["for t in range(first, end):", block([*code.body, *stores])]
-        start = f"entry_price = levels[{layout.ENTRY_PRICE}]"
-        lines += [f"if direction == {side.direction}:", block([start, *code.loads, *loop])]
-    return lines
+        loop = [f"for i in range(0, {layout.CLOSES}, {WIDTH}):", block([*code.body, *stores])]
+        fetches = _fetches(code, AHEAD, AHEAD + layout.CLOSES)
+        lines += [f"if direction == {side.direction}:", block([*fetches, *code.loads, *loop])]
+    return ["zero, missing = lanes.spread(0.0), lanes.spread(nan)", *lines] if lines else []
+
+
+def _fetches(code: _Code, first: int, end: int) -> list[str]:
+    """Ask memory for the code's tables on these bars after `t`, a cache line at a time."""
+    bars = range(first, end, 8)
+    return [f"prefetch(tables[{slot}], t + {bar})" for slot in code.slots for bar in bars]
 
 
 class _Code(Lowering):
+    """For the one bar `t`."""
+
+    def __init__(self, roots: Iterable[Node], plan: Plan) -> None:
+        self.slots: dict[int, None] = {}  # of the tables that it reads
+        super().__init__(roots, plan)
+
     def _scalar(self, slot: int, *, whole: bool = False) -> str:
         return f"int64(scalars[{slot}])" if whole else f"scalars[{slot}]"
 
     def _read(self, node: Node, shift: Shift) -> str:
-        if node.op is Op.TRADE:
-            return self._compute(TRADE[node])
-        if node.op is Op.AT_SIGNAL:
-            slot = layout.REMEMBERED + self._plan.remembered.index(node)
-            return self._load(f"level{slot}", f"levels[{slot}]")
         if node in self._tables:
             return self._compute(f"{self._table(self._tables[node])}[{self._bar(shift)}]")
         source, length = node.args
@@ -100,4 +137,31 @@ class _Code(Lowering):
         return f"{self._compute(f'moments_at({tables}, {at})')}[{int(node.op is Op.STD)}]"
 
     def _table(self, slot: int) -> str:
+        self.slots[slot] = None
         return self._load(f"table{slot}", f"tables[{slot}]")
+
+
+class _LaneCode(_Code):
+    """For the four closes from `t + i` on. Tables are read at only `count` closes from `t` on."""
+
+    expressions = LANE_EXPRESSIONS
+
+    def _scalar(self, slot: int, *, whole: bool = False) -> str:
+        scalar = super()._scalar(slot, whole=whole)
+        return scalar if whole else f"lanes.spread({scalar})"
+
+    def _truth(self, scalar: str) -> str:
+        return f"lanes.unequal({scalar}, zero)"
+
+    def _read(self, node: Node, shift: Shift) -> str:
+        if node in TRADE:
+            return self._compute(TRADE[node])
+        if node == ENTRY_PRICE:
+            return self._level(layout.ENTRY_PRICE)
+        if node.op is Op.AT_SIGNAL:
+            return self._level(layout.REMEMBERED + self._plan.remembered.index(node))
+        start = f"advance({self._table(self._tables[node])}, {self._bar(shift)})"
+        return self._compute(f"lanes.load_some({start}, i, 0, count, zero)")
+
+    def _level(self, slot: int) -> str:
+        return self._load(f"level{slot}", f"lanes.spread(levels[{slot}])")

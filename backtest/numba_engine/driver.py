@@ -17,6 +17,7 @@ from ohlcv.candles import Floats, Integers
 
 EMPTY, FILLING, READY = range(3)
 LONGEST_CALL = 1 << 26  # in bars times individuals, so that Ctrl-C is soon heard
+LONGEST_RUN = 256  # rows taken at once; where a run ends, two threads compute the same tables
 
 
 class Code(NamedTuple):
@@ -63,7 +64,7 @@ class Batch(NamedTuple):
     leads: Integers
     smoothers: Floats  # their states, by the parity of the chunk and by variant
     cursor: Integers  # the next row
-    run: int  # rows that a thread takes at once
+    shares: int  # a thread takes one in so many of the rows that are left, so that all end together
 
 
 @inlined
@@ -162,11 +163,12 @@ def work(
         space.registers[register] = space.own[register]
     for stage in range(len(space.held)):
         space.held[stage] = -1
-    for _ in range(1 + LONGEST_CALL // (chunk.size * batch.run)):
-        start = fetch_add(pointer(batch.cursor, 0), batch.run)
+    for _ in range(1 + LONGEST_CALL // (chunk.size * LONGEST_RUN)):
+        run = max(1, min((count - batch.cursor[0]) // batch.shares, LONGEST_RUN))
+        start = fetch_add(pointer(batch.cursor, 0), run)
         if start >= count:
             return False
-        for row in range(start, min(start + batch.run, count)):
+        for row in range(start, min(start + run, count)):
             account = batch.accounts[row]
             if account.state != RUNNING:
                 continue

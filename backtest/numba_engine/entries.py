@@ -19,6 +19,10 @@ from backtest.numba_engine.layout import (
 from backtest.numba_engine.market import Prices, Setup, View
 from backtest.numba_engine.native import call, floats_at, inlined, prefetch
 
+# More cache lines than these, and so many more for each word of flags, would push each other out
+# of the cache before they are read.
+LINES, LINES_PER_WORD = 512, 10
+
 
 class Entry(NamedTuple):
     side: int  # 0 if nothing filled
@@ -37,6 +41,7 @@ def _signals(view: View, word: int) -> Any:
 @inlined
 def fetch_levels(view: View, start: int) -> None:
     """Ask memory for what `order` will read at each run of signals, so that the waits overlap."""
+    left = LINES
     for word in range((start - view.origin) >> 6, words_for(view.end - view.origin)):
         firsts = _signals(view, word)
         firsts &= ~(firsts << 1 | firsts << 2 | firsts << 3)
@@ -44,6 +49,10 @@ def fetch_levels(view: View, start: int) -> None:
             for slot in range(view.sparse):
                 prefetch(floats_at(view.tables[slot]), word * WORD + trailing_zeros(firsts))
             firsts &= firsts - 1
+            left -= view.sparse
+        left += LINES_PER_WORD
+        if left < 0:
+            return
 
 
 @inlined

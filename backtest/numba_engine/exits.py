@@ -5,17 +5,9 @@ from typing import Any, NamedTuple
 
 from backtest.numba_engine.bits import trailing_zeros
 from backtest.numba_engine.lanes import WIDTH, at_most, load_some, spread
-from backtest.numba_engine.layout import (
-    BEST,
-    CLOSES,
-    EXITS,
-    MOVING_STOP,
-    MOVING_TARGET,
-    TARGET,
-    TRAIL,
-)
-from backtest.numba_engine.market import Prices, Setup, View
-from backtest.numba_engine.native import advance, call, inlined, select
+from backtest.numba_engine.layout import TARGET, TRAIL
+from backtest.numba_engine.market import Prices, Setup
+from backtest.numba_engine.native import advance, inlined, select
 from backtest.records import Reason
 
 INF = math.inf
@@ -44,7 +36,7 @@ def fixed_exit(prices: Prices, account: Any, levels: Any, due: Exit) -> Exit:
         top, bottom = select(later, side * good[bar], account.top), side * bad[bar]
         if (bottom <= stop) | (top >= target):
             opening = select(later, side * prices.open[bar], account.opening)
-            return _touch(bar, opening, bottom, stop, target)
+            return touch(bar, opening, bottom, stop, target)
         best, bar = select(top > best, top, best), bar + 1
         if trail == INF:
             bar = _next_touch(good, bad, side, stop, target, bar, end)
@@ -69,44 +61,6 @@ def _next_touch(
 
 
 @inlined
-def managed_exit(
-    setup: Setup, prices: Prices, view: View, account: Any, levels: Any, due: Exit
-) -> Exit:
-    """As `fixed_exit`, with the parts that are read at each close, in ever longer stretches."""
-    side, signal, course, origin = account.side, account.signal, view.course, view.origin
-    stop, trailed, best = account.stop, account.trailed, account.best
-    fixed, trail = side * levels[TARGET], levels[TRAIL]
-    good, bad = (prices.high, prices.low) if side > 0 else (prices.low, prices.high)
-    begin, count, unread = account.bar, 16, min(due.last_held + 1, view.end)
-    while begin < unread:
-        end = min(begin + count, unread)
-        for t in range(begin, end):
-            top = select(t > signal + 1, side * good[t], select(t > signal, account.top, best))
-            best = select(top > best, top, best)
-            course[BEST + t - begin] = side * best
-        bars = signal - origin, begin - origin, end - origin
-        call(setup.manage, (view.tables, view.scalars, side, levels, *bars, course))
-        for t in range(begin, end):
-            if course[EXITS + t - begin] != 0 and t > signal:
-                return Exit(t, BY_SIGNAL, 0.0, INF)
-            if t == due.last_held:
-                return due
-            moving = side * course[MOVING_STOP + t - begin]
-            stop = select(moving > stop, moving, stop)
-            stop = select(trailed - trail > stop, trailed - trail, stop)
-            moving = side * course[MOVING_TARGET + t - begin]
-            target = select(moving < fixed, moving, fixed)
-            top, bottom = select(t > signal, side * good[t + 1], account.top), side * bad[t + 1]
-            if (bottom <= stop) | (top >= target):
-                opening = select(t > signal, side * prices.open[t + 1], account.opening)
-                return _touch(t + 1, opening, bottom, stop, target)
-            trailed = select(top > trailed, top, trailed)
-        begin, count = end, min(2 * count, CLOSES)
-    account.stop, account.trailed, account.best = stop, trailed, best
-    return due
-
-
-@inlined
 def exit_terms(setup: Setup, prices: Prices, side: int, end: Exit) -> tuple[int, float, float]:
     """The bar of the fill, the price received, unsigned, and the rate of the fee."""
     bar, price = end.last_held, end.price
@@ -123,7 +77,7 @@ def exit_terms(setup: Setup, prices: Prices, side: int, end: Exit) -> tuple[int,
 
 
 @inlined
-def _touch(bar: int, opening: float, bottom: float, stop: float, target: float) -> Exit:
+def touch(bar: int, opening: float, bottom: float, stop: float, target: float) -> Exit:
     """The exit on a bar that reaches the stop or the target."""
     if opening <= stop:
         return Exit(bar, BY_STOP, opening, INF)

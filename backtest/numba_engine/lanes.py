@@ -85,6 +85,12 @@ def store(builder: Any, data: Any, index: Any, lanes: Any) -> None:
 spread = _instruction(_LANES, types.float64)(_spread)  # one float in every lane
 
 
+@_instruction(_LANES, types.float64)
+def counting(builder: Any, first: Any) -> Any:
+    """A number and the three after it."""
+    return builder.fadd(_spread(builder, first), _VECTOR([float(i) for i in range(WIDTH)]))
+
+
 @_instruction(types.float64, _LANES, types.int64)
 def lane(builder: Any, lanes: Any, index: Any) -> Any:
     return builder.extract_element(lanes, index)
@@ -120,11 +126,6 @@ def higher_or_missing(builder: Any, a: Any, b: Any) -> Any:
     return builder.bitcast(builder.or_(top, missing), _VECTOR)
 
 
-@_instruction(_LANES, _LANES)
-def root(builder: Any, lanes: Any) -> Any:
-    return call_intrinsic(builder, "llvm.sqrt.v4f64", _VECTOR, lanes)
-
-
 @_instruction(types.int64, _LANES, _LANES)
 def at_most(builder: Any, a: Any, b: Any) -> Any:
     """A bit for each lane in which a <= b."""
@@ -148,13 +149,65 @@ def add_up(builder: Any, lanes: Any) -> Any:
     return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
 
 
-def _define(name: str, *operators: Callable[..., Any]) -> None:
-    operation = _instruction(_LANES, _LANES, _LANES)(lambda b, x, y: getattr(b, name)(x, y))
+# A condition's lanes are all ones where it holds, and zeros elsewhere.
+def _truths(builder: Any, truths: Any) -> Any:
+    return builder.bitcast(builder.sext(truths, _WORDS), _VECTOR)
+
+
+def _holds(builder: Any, condition: Any) -> Any:
+    return builder.icmp_signed("<", builder.bitcast(condition, _WORDS), _WORDS(None))
+
+
+@_instruction(_LANES, _LANES, _LANES, _LANES)
+def choose(builder: Any, condition: Any, then: Any, otherwise: Any) -> Any:
+    return builder.select(_holds(builder, condition), then, otherwise)
+
+
+@_instruction(types.int64, _LANES)
+def holding(builder: Any, condition: Any) -> Any:
+    """A bit for each lane in which a condition holds."""
+    return _as_bits(builder, _holds(builder, condition))
+
+
+def _unary(name: str) -> Callable[..., Any]:
+    full = f"llvm.{name}.v4f64"
+    return _instruction(_LANES, _LANES)(lambda b, x: call_intrinsic(b, full, _VECTOR, x))
+
+
+root, absolute, logarithm, rounded_down = map(_unary, ("sqrt", "fabs", "log", "floor"))
+
+
+def _arithmetic(name: str) -> Callable[..., Any]:
+    return _instruction(_LANES, _LANES, _LANES)(lambda b, x, y: getattr(b, name)(x, y))
+
+
+def _logic(name: str) -> Callable[..., Any]:
+    def emit(builder: Any, a: Any, b: Any) -> Any:
+        words = getattr(builder, name)(builder.bitcast(a, _WORDS), builder.bitcast(b, _WORDS))
+        return builder.bitcast(words, _VECTOR)
+
+    return _instruction(_LANES, _LANES, _LANES)(emit)
+
+
+def _comparison(sign: str) -> Callable[..., Any]:
+    """As in Python, only `!=` holds for a NaN."""
+    name = "fcmp_unordered" if sign == "!=" else "fcmp_ordered"
+    return _instruction(_LANES, _LANES, _LANES)(
+        lambda b, x, y: _truths(b, getattr(b, name)(sign, x, y))
+    )
+
+
+add, subtract, multiply, divide = map(_arithmetic, ("fadd", "fsub", "fmul", "fdiv"))
+both, either = map(_logic, ("and_", "or_"))
+less, no_more, equal, unequal = map(_comparison, ("<", "<=", "==", "!="))
+
+
+def _define(operation: Callable[..., Any], *operators: Callable[..., Any]) -> None:
     for each in operators:
         overload(each)(lambda a, b: (lambda a, b: operation(a, b)) if a == b == _LANES else None)
 
 
-_define("fadd", operator.add, operator.iadd)
-_define("fsub", operator.sub)
-_define("fmul", operator.mul)
-_define("fdiv", operator.truediv)
+_define(add, operator.add, operator.iadd)
+_define(subtract, operator.sub)
+_define(multiply, operator.mul)
+_define(divide, operator.truediv)

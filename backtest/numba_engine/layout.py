@@ -51,10 +51,10 @@ REMEMBERED = 12  # from here on, the values of `trade.at_signal`
 MARKET_ORDER, STOP_ORDER, LIMIT_ORDER = 0.0, 1.0, -1.0
 
 # `manage` reads up to this many closes at once. Their course has a run of floats for each part:
-# the best price from the simulator, and the others from `manage`.
-CLOSES = 64
-BEST, MOVING_STOP, MOVING_TARGET, EXITS = (CLOSES * part for part in range(4))
-COURSE = 4 * CLOSES
+# the best price from the simulator, three from `manage`, and two for the simulator alone.
+CLOSES = 16
+BEST, MOVING_STOP, MOVING_TARGET, EXITS, TOPS, REACHED = (CLOSES * part for part in range(6))
+COURSE = 6 * CLOSES
 
 
 def blank_levels(plan: Plan) -> Floats:

@@ -23,8 +23,7 @@ from backtest.window import Window
 from features.graph import Op
 from ohlcv.candles import Floats, Integers
 
-RUNS_PER_THREAD = 16  # enough for the threads to end together
-LONGEST_RUN = 32
+SHARES_PER_THREAD = 4
 LEAST_SHARE = 1 << 17  # bars times individuals that are worth waking a thread for
 
 
@@ -66,7 +65,7 @@ def run(
             leads=cuts.leads,
             smoothers=np.zeros((2, carried, 3 * len(cuts.leads))),
             cursor=np.zeros(1, dtype=np.int64),
-            run=max(1, min(count // (RUNS_PER_THREAD * threads), LONGEST_RUN)),
+            shares=SHARES_PER_THREAD * threads,
         )
         batch.tallies["equity"] = 1
 

@@ -12,9 +12,9 @@ from backtest.numba_engine.exits import (
     STILL_OPEN,
     Exit,
     fixed_exit,
-    managed_exit,
 )
 from backtest.numba_engine.layout import COOLDOWN, DONE, GAVE_UP, MANAGED, MAX_BARS
+from backtest.numba_engine.managing import managed_exit
 from backtest.numba_engine.market import Prices, Setup, View
 from backtest.numba_engine.native import inlined, lesser, routine
 from backtest.numba_engine.settle import mark_last_exit, settle

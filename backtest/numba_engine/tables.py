@@ -80,7 +80,8 @@ class Tables:
     def arrange(self, population: Floats) -> tuple[Integers, Integers]:
         """An order of the rows that puts alike ones together, and their variants in that order."""
         variants = self._numbering.number(population)
-        order = sharing_order(variants, self._numbering.counts, self._cycles)
+        others = population[:, self._numbering.unshared[:2]]
+        order = sharing_order(variants, self._numbering.counts, self._cycles, others)
         variants = variants[order]
         arrivals = np.concatenate([variants[0], variants[1:][variants[1:] != variants[:-1]]])
         asked, visits = np.unique(arrivals[arrivals < len(self._asked)], return_counts=True)
@@ -125,9 +126,10 @@ class Tables:
 
 
 def _unshared(count: int, dtype: type) -> np.ndarray:
-    """An array on cache lines that no other thread writes to."""
+    """An array on cache lines that no other thread writes to. It starts where a line does."""
     margin = 2 * LINE // 8
-    return np.zeros(count + 2 * margin, dtype)[margin:-margin]
+    padded: np.ndarray = np.zeros(count + 3 * margin, dtype)
+    return padded[margin + -padded.ctypes.data % LINE // 8 :][:count]
 
 
 def _as_arrays(program: Program, offsets: Integers) -> Code:

@@ -24,6 +24,9 @@ class Numbering:
             for column, gene in enumerate(genes)
             if gene.size == 1 or any(gene.name in (names or ()) for names in sets)
         }
+        # The columns of the genes that tell no variants apart, those with the fewest values first.
+        rest = (column for column in range(len(genes)) if column not in self._grids)
+        self.unshared = sorted(rest, key=lambda column: genes[column].size)
         self._weights = np.zeros((len(genes), len(sets)), dtype=np.int64)
         self.counts = np.zeros(len(sets), dtype=np.int64)
         for place, names in enumerate(sets):
@@ -46,11 +49,15 @@ class Numbering:
         return np.where(on_grid[:, None] & (self.counts > 0), shared, private)
 
 
-def sharing_order(variants: Integers, counts: Integers, cycles: Floats) -> Integers:
-    """The rows sorted first by the stage that would cost most to keep, among those that recur."""
+def sharing_order(variants: Integers, counts: Integers, cycles: Floats, others: Floats) -> Integers:
+    """The rows sorted first by the stage that would cost most to keep, among those that recur.
+
+    Columns of `others` break the ties. Neighbours then trade alike, and the processor guesses more
+    of their branches.
+    """
     worth = np.where(counts <= len(variants), counts * cycles, 0)
     leading = [place for place in np.argsort(-worth)[:3].tolist() if counts[place] > 1]
     key = np.zeros(len(variants), dtype=np.int64)
     for place in leading:
         key = key << 21 | variants[:, place] & (1 << 21) - 1
-    return np.argsort(key)
+    return np.lexsort([*others.T[::-1], key])
