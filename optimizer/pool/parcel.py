@@ -6,7 +6,7 @@ Times travel as nanoseconds since 1970, which no zone, unit or daylight-saving c
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -23,6 +23,7 @@ class Parcel:
     source: str
     simulated: bool
     others: Mapping[str, Parcel]
+    next_open: int | None
 
     # As the sender sees them.
     rows: int
@@ -38,6 +39,7 @@ class Parcel:
             candles.source,
             candles.simulated,
             {name: cls.pack(other) for name, other in candles.others.items()},
+            candles.next_open,
             rows=len(candles),
             zone=str(utc_index(candles.times[:1]).tz),
             fingerprint=candles.fingerprint,
@@ -53,9 +55,8 @@ class Parcel:
         times = index.to_numpy(dtype="datetime64[ns]").astype(np.int64)
         columns = {str(name): np.array(frame[name], dtype=np.float64) for name in frame.columns}
         others = {name: other.accept(other.frame()) for name, other in self.others.items()}
-        candles = Candles(
-            times, columns, self.bar_length, self.source, self.simulated, others=others
-        )
+        candles = Candles(times, columns, self.bar_length, self.source, self.simulated)
+        candles = replace(candles, others=others, next_open=self.next_open)
         for what, arrived, sent in (
             ("number of rows", len(frame), self.rows),
             ("time zone", str(index.tz), self.zone),

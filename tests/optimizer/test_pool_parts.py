@@ -34,6 +34,11 @@ def test_the_first_bars_keep_the_bar_length_of_the_whole():
     assert parcel.accept(parcel.frame()).bar_length == candles.bar_length
 
 
+def test_the_first_bars_know_when_the_next_one_opens():
+    parcel = Parcel.pack(walk(0).head(2))
+    assert parcel.accept(parcel.frame()).next_open == walk(0).times[2]
+
+
 def taken_by(batches, worker):
     return list(iter(lambda: batches.take(worker), None))
 
