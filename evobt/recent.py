@@ -9,20 +9,17 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Mapping
 from functools import partial
-from typing import TypeAlias
 
 import pandas as pd
 
-from evobt.preparing import gather, trace_for
+from evobt.preparing import Data, gather, trace_for
 from ohlcv.candles import Candles
 from ohlcv.demo import DEMOS, is_simulated
 from ohlcv.notices import collecting, notify
 from ohlcv.options import DataOptions
-from ohlcv.source import DataSpec, open_candles
+from ohlcv.source import open_candles
 from strategy.loader import Loaded
 from strategy.rules import Rules
-
-Data: TypeAlias = DataSpec | Candles
 
 _MOST_SERIES = 3
 _MOST_CELLS = 4_000_000  # of one call's frames; beyond that a copy costs too much memory
