@@ -70,12 +70,12 @@ def prepare(
     """The rules, and each symbol's bars by its name. `options` say how to read the others."""
     # The rules depend on the bar length, and only the rules know the further columns.
     first = openers[0](())
-    rules = trace_for(strategy, first)
+    rules = trace_for(strategy, first.bar_length)
     return rules, gather(rules, first, openers, names, others, options)
 
 
-def trace_for(strategy: Loaded, candles: Candles) -> Rules:
-    return replace(trace(strategy.strategy, candles.bar_length), name=strategy.name)
+def trace_for(strategy: Loaded, bar_length: int) -> Rules:
+    return replace(trace(strategy.strategy, bar_length), name=strategy.name)
 
 
 def gather(

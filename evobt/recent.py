@@ -45,7 +45,7 @@ class Recent:
         """The rules are traced anew, since they may read anything that Python can."""
         opener = partial(open_candles, self._data, _PLAIN)
         first = self._once(None, opener)
-        rules = trace_for(strategy, first)
+        rules = trace_for(strategy, first.bar_length)
 
         def complete() -> Candles:
             (candles,) = gather(rules, first, [opener], None, self._others, _PLAIN).values()

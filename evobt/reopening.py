@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from backtest.window import moment_span
-from evobt.preparing import Data, Symbols, check_others, gather, list_symbols
+from evobt.preparing import Data, Symbols, check_others, gather, list_symbols, trace_for
 from ohlcv.candles import Candles
 from ohlcv.clock import DAY
 from ohlcv.errors import InputError
@@ -27,7 +27,6 @@ from optimizer.options import Aims
 from optimizer.store.reading import StoredRun, read_run
 from optimizer.store.restoring import restore_rules, restore_study
 from optimizer.study import Study
-from strategy.base import trace
 from strategy.loader import Loaded, StrategySpec, load_strategy
 from strategy.rules import Rules
 
@@ -78,7 +77,7 @@ def reopen_inputs(
         loaded = load_strategy(
             _needed(run, "strategy", run.strategy) if strategy is None else strategy
         )
-    rules = restore_rules(run, replace(trace(loaded.strategy, run.bar_length), name=loaded.name))
+    rules = restore_rules(run, trace_for(loaded, run.bar_length))
 
     kept = {name: value for name, value in run.data_options.items() if name not in STORE_OPTIONS}
     options = DataOptions(**{**kept, **(reading or {})})
