@@ -55,14 +55,14 @@ def download(
     space: Space,
     member: int | None = None,
 ) -> object:
-    stored, shown = read_run(run_folder(run)), space.part(Shown)
+    shown = space.part(Shown)
     content: str | bytes
     if file == "trades.csv":
         content = csv_text(shown.windows(run, member), "trades")
     elif file == "report.html":
         content = shown.report(run, member).encode(errors="replace")
     else:
-        content = (stored.folder / file).read_bytes()
+        content = (read_run(run_folder(run)).folder / file).read_bytes()
     saved = {"Content-Disposition": f'attachment; filename="{file}"'}
     return Response(content, media_type="application/octet-stream", headers=saved)
 
