@@ -124,7 +124,6 @@ CONTENDERS = {
     "tpe": (partial(with_optuna, sampler="TPESampler", batch=1), 1_000),
     "nsga2": (partial(with_optuna, sampler="NSGAIISampler", batch=50), 5_000),
 }
-OURS = ("evobt",)
 
 
 def best_by_budget(scores: Floats, most: int) -> dict[int, float]:
@@ -143,7 +142,7 @@ def measure(problems: dict, seeds: int, wanted: list[str], cache: Path) -> pd.Da
     rows, code = [], code_digest()
     for seed, (label, problem), name in product(range(seeds), problems.items(), CONTENDERS):
         search, most = CONTENDERS[name]
-        version = f"{name}-{code}" if name in OURS else name
+        version = f"{name}-{code}" if name == "evobt" else name
         bars = problem.candles.fingerprint[-12:]
         path = cache / f"{version}-{most}-{problem.strategy}-{bars}-{seed}.json"
         if name in wanted and not path.exists():
@@ -170,11 +169,11 @@ def report(results: pd.DataFrame) -> None:
             print("|", " | ".join([*label, *(f"{median:.2f}" for median in row)]), "|")
         print("| Mean | |", " | ".join(f"{mean:.2f}" for mean in medians[names].mean()), "|\n")
         rivals = {"random search": ["random"], "the best of Optuna's": ["tpe", "nsga2"]}
-        for ours, (title, group) in product(OURS, rivals.items()):
-            if ours in medians and (present := [name for name in group if name in medians]):
-                lead = (medians[ours] - medians[present].max(axis=1)).round(2)
+        for title, group in rivals.items():
+            if "evobt" in medians and (present := [name for name in group if name in medians]):
+                lead = (medians["evobt"] - medians[present].max(axis=1)).round(2)
                 ahead, level, behind = (lead > 0).sum(), (lead == 0).sum(), (lead < 0).sum()
-                print(f"{ours} against {title}: {ahead} ahead, {level} level, {behind} behind")
+                print(f"evobt against {title}: {ahead} ahead, {level} level, {behind} behind")
 
 
 def open_problems(files: list[str], bars: int) -> dict[tuple[str, str], Problem]:
