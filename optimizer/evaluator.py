@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import threading
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import AbstractContextManager, closing, contextmanager
 from dataclasses import replace
@@ -21,7 +19,7 @@ from backtest.window import Window
 from ohlcv.candles import Candles, Floats
 from ohlcv.notices import notify
 from optimizer.options import Acceleration
-from optimizer.series import series_key
+from optimizer.series import LoadedSeries
 from optimizer.supervisor import Supervisor
 from strategy.rules import Rules
 
@@ -30,6 +28,11 @@ class Job(NamedTuple):
     series: str  # the key of bars that are loaded
     window: Window
     population: Floats
+
+    def check_window(self, bars: int) -> None:
+        """Compiled code does not check its indices."""
+        if not 0 <= self.window.first <= self.window.last < bars:
+            raise ValueError(f"{self.window} does not lie within {bars} bars.")
 
 
 class Evaluator(Protocol):
@@ -72,44 +75,32 @@ class LocalEvaluator:
         self._seat = seat
         self._rules = rules
         self._costs = costs
-        self._series: dict[str, tuple[Candles, Engine]] = {}
-        self._loads: Counter[str] = Counter()
-        self._lock = threading.Lock()
+        self._series: LoadedSeries[tuple[Candles, Engine]] = LoadedSeries()
 
     @property
     def reports(self) -> Sequence[Seat]:
         return [replace(self._seat, engine=self.engine, device=self.device)]
 
     def load(self, candles: Candles) -> str:
-        series = series_key(candles)
-        with self._lock:
-            if series not in self._series:
-                engine = open_seated(self._rules, candles, self._seat)
-                self.engine, self.device = engine.name, engine.device
-                self._series[series] = candles, engine
-            self._loads[series] += 1
-        return series
+        return self._series.load(candles, self._open)
 
     def drop(self, series: str) -> None:
-        with self._lock:
-            if self._loads[series] <= 1:
-                del self._series[series], self._loads[series]
-            else:
-                self._loads[series] -= 1
+        self._series.drop(series)
 
     def score(self, jobs: Sequence[Job]) -> list[Floats]:
         return [self._score(job) for job in jobs]
 
     def close(self) -> None:
-        with self._lock:
-            self._series.clear()
-            self._loads.clear()
+        self._series.clear()
+
+    def _open(self, candles: Candles) -> tuple[Candles, Engine]:
+        engine = open_seated(self._rules, candles, self._seat)
+        self.engine, self.device = engine.name, engine.device
+        return candles, engine
 
     def _score(self, job: Job) -> Floats:
         candles, engine = self._series[job.series]
-        # Compiled code does not check its indices.
-        if not 0 <= job.window.first <= job.window.last < len(candles):
-            raise ValueError(f"{job.window} does not lie within {len(candles)} bars.")
+        job.check_window(len(candles))
         if not len(job.population):
             return np.empty((0, len(METRICS)))
         tallies = engine.score(job.population, job.window, self._costs)

@@ -1,9 +1,54 @@
-"""The name by which evaluators know a series."""
+"""How evaluators know a series, and how long they hold it."""
+
+import threading
+from collections import Counter
+from collections.abc import Callable
+from typing import Generic, TypeVar
 
 from ohlcv.candles import Candles
+
+Held = TypeVar("Held")
 
 
 def series_key(candles: Candles) -> str:
     """The fingerprint leaves out when bars end, on which the clock and the metrics depend."""
     symbols = (candles, *(candles.others[name] for name in sorted(candles.others)))
     return "/".join([candles.fingerprint, *(f"{s.bar_length}:{s.next_open}" for s in symbols)])
+
+
+class LoadedSeries(Generic[Held]):
+    """What an evaluator holds for each series, from its first load until each load is dropped."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, Held] = {}
+        self._loads: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def __getitem__(self, series: str) -> Held:
+        return self._held[series]
+
+    def names(self) -> list[str]:
+        return list(self._held)
+
+    def load(self, candles: Candles, prepare: Callable[[Candles], Held]) -> str:
+        series = series_key(candles)
+        with self._lock:
+            if series not in self._held:
+                self._held[series] = prepare(candles)
+            self._loads[series] += 1
+        return series
+
+    def drop(self, series: str, release: Callable[[str], None] | None = None) -> None:
+        """`release` is called at the last drop, before the series can be loaded again."""
+        with self._lock:
+            if self._loads[series] <= 1:
+                del self._held[series], self._loads[series]
+                if release:
+                    release(series)
+            else:
+                self._loads[series] -= 1
+
+    def clear(self) -> None:
+        with self._lock:
+            self._held.clear()
+            self._loads.clear()

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import threading
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
@@ -26,7 +24,7 @@ from optimizer.options import Acceleration
 from optimizer.pool.parcel import Parcel
 from optimizer.pool.patience import Pace
 from optimizer.pool.split import Batches, line_up, sharing_genes
-from optimizer.series import series_key
+from optimizer.series import LoadedSeries
 from optimizer.supervisor import Supervisor
 from strategy.rules import Rules
 
@@ -34,6 +32,10 @@ from strategy.rules import Rules
 class _Series(NamedTuple):
     bars: int
     parcel: Stored
+
+
+def _store_series(candles: Candles) -> _Series:
+    return _Series(len(candles), store(Parcel.pack(candles)))
 
 
 @contextmanager
@@ -68,31 +70,17 @@ class ClusterEvaluator:
         self._setup = store((rules, costs, self._tasks.on_node))
         self._genes = sharing_genes(rules)
         self._pace, self._warm = Pace(), False
-        self._series: dict[str, _Series] = {}
-        self._loads: Counter[str] = Counter()
-        self._lock = threading.Lock()
+        self._series: LoadedSeries[_Series] = LoadedSeries()
 
     def load(self, candles: Candles) -> str:
-        series = series_key(candles)
-        with self._lock:
-            if series not in self._series:
-                self._series[series] = _Series(len(candles), store(Parcel.pack(candles)))
-            self._loads[series] += 1
-        return series
+        return self._series.load(candles, _store_series)
 
     def drop(self, series: str) -> None:
-        with self._lock:
-            if self._loads[series] <= 1:
-                del self._series[series], self._loads[series]
-            else:
-                self._loads[series] -= 1
+        self._series.drop(series)
 
     def score(self, jobs: Sequence[Job]) -> list[Floats]:
         for job in jobs:
-            count = self._series[job.series].bars
-            # Compiled code does not check its indices.
-            if not 0 <= job.window.first <= job.window.last < count:
-                raise ValueError(f"{job.window} does not lie within {count} bars.")
+            job.check_window(self._series[job.series].bars)
         sizes = [len(job.population) for job in jobs]
         results = [np.empty((size, len(METRICS))) for size in sizes]
         if not any(sizes):
@@ -118,13 +106,11 @@ class ClusterEvaluator:
         return results
 
     def close(self) -> None:
-        with self._lock:
-            self._series.clear()
-            self._loads.clear()
+        self._series.clear()
 
     def _call(self, jobs: Sequence[Job], chosen: list[tuple[int, Integers]]) -> Call:
         batch = [jobs[job]._replace(population=jobs[job].population[rows]) for job, rows in chosen]
         parcels = {job.series: self._series[job.series].parcel for job in batch}
         names = {series: parcel.name for series, parcel in parcels.items()}
-        arguments = self._setup.name, batch, names, list(self._series)
+        arguments = self._setup.name, batch, names, self._series.names()
         return Call("score", arguments, (self._setup, *parcels.values()))

@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import threading
-from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import suppress
@@ -21,7 +19,7 @@ from optimizer.pool.messages import Part, WorkerError, WorkerReport, request
 from optimizer.pool.parcel import Parcel
 from optimizer.pool.patience import TICK, Pace
 from optimizer.pool.split import Batches, line_up, sharing_genes
-from optimizer.series import series_key
+from optimizer.series import LoadedSeries, series_key
 from strategy.rules import Rules
 
 if TYPE_CHECKING:
@@ -53,9 +51,7 @@ class PoolEvaluator:
         self._members = [
             Member(seat, request("open", rules, costs, seat), self._pace, timeout) for seat in seats
         ]
-        self._series: dict[str, Series] = {}
-        self._loads: Counter[str] = Counter()
-        self._lock = threading.Lock()
+        self._series: LoadedSeries[Series] = LoadedSeries()
 
     @property
     def reports(self) -> tuple[WorkerReport, ...]:
@@ -75,20 +71,10 @@ class PoolEvaluator:
         return len(self._members)
 
     def load(self, candles: Candles) -> str:
-        series = series_key(candles)
-        with self._lock:
-            if series not in self._series:
-                self._series[series] = self._send(candles)
-            self._loads[series] += 1
-        return series
+        return self._series.load(candles, self._send)
 
     def drop(self, series: str) -> None:
-        with self._lock:
-            if self._loads[series] <= 1:
-                del self._series[series], self._loads[series]
-                self._recall(series)
-            else:
-                self._loads[series] -= 1
+        self._series.drop(series, self._recall)
 
     def score(self, jobs: Sequence[Job]) -> list[Floats]:
         needed = {job.series: self._find(job) for job in jobs}
@@ -123,17 +109,13 @@ class PoolEvaluator:
             member.dismiss()
         for member in self._members:
             member.close()
-        with self._lock:
-            self._series.clear()
-            self._loads.clear()
+        self._series.clear()
 
     def _find(self, job: Job) -> Series:
         if any(member.closed for member in self._members):
             raise WorkerError(CLOSED)
         series = self._series[job.series]
-        # Compiled code does not check its indices.
-        if not 0 <= job.window.first <= job.window.last < series.bars:
-            raise ValueError(f"{job.window} does not lie within {series.bars} bars.")
+        job.check_window(series.bars)
         return series
 
     def _send(self, candles: Candles) -> Series:
