@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
+from features import graph
 from features.bars import Bars
 from features.calls import everywhere
 from features.constraints import Constraint
@@ -162,7 +163,7 @@ def _gene_sites(strategy: type[Strategy], names: tuple[str, ...]) -> Mapping[Nod
                 for number, text in lines
                 if name in text and re.match(rf"\s+{name}\s*[:=]", text)
             )
-            sites[Node(Op.GENE, value=name)] = Site(site.file, next(found, site.line))
+            sites[graph.gene(name)] = Site(site.file, next(found, site.line))
     return sites
 
 
