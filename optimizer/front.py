@@ -15,6 +15,7 @@ from backtest.metrics import METRICS, format_metric
 from features.domain import Param
 from ohlcv.errors import InputError
 from optimizer import checks
+from optimizer.aims.limits import COLUMN
 from optimizer.store.format import cause_of
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ def front_of(trials: Trials, rules: Rules) -> Front | None:
     objective, (values, metrics, scores) = trials.objective, trials.front
     if len(objective.aims) == 1:
         return None
-    trades = metrics[..., list(METRICS).index("trades")].sum(axis=0)
+    trades = metrics[..., COLUMN["trades"]].sum(axis=0)
     members = (
         Member(
             number=row + 1,

@@ -7,8 +7,8 @@ from pathlib import Path
 
 import numpy as np
 
-from backtest.metrics import METRICS
 from ohlcv.errors import InputError
+from optimizer.aims.limits import COLUMN
 from optimizer.evaluator import open_evaluator
 from optimizer.options import Acceleration
 from optimizer.plan import Plan
@@ -32,7 +32,7 @@ def check_unchanged(plan: Plan, trials: Trials, folder: Path, precision: str) ->
         loading(exact, list(plan.parts.values()), then.values) as jobs,
     ):
         now = score(exact, jobs, then.values)
-    place = list(METRICS).index("total_return")
+    place = COLUMN["total_return"]
     # In float32, rounding can move a trade, so only most of the sample need agree.
     tolerance, share = (1e-8, 1.0) if precision == "float64" else (1e-2, 0.5)
     same = np.isclose(now[..., place], then.metrics[..., place], tolerance, tolerance, True)

@@ -11,7 +11,6 @@ import numpy as np
 
 from backtest.costs import Costs
 from backtest.diagnosis import explain_no_trades
-from backtest.metrics import METRICS
 from backtest.result import Result, backtest_individual, buy_and_hold, notify_of_wipeout
 from backtest.window import Moment, Window
 from ohlcv.candles import Candles, Floats
@@ -19,6 +18,7 @@ from ohlcv.errors import NoResultError
 from ohlcv.notices import notify
 from ohlcv.others import note_coverage
 from optimizer import checks
+from optimizer.aims.limits import COLUMN
 from optimizer.audit import refuse_look_ahead
 from optimizer.evaluator import Evaluator, Job, open_evaluator
 from optimizer.finalists import rescore_finalists
@@ -91,7 +91,7 @@ class Stepper:
             metrics = score(self._evaluator, self._jobs, population)
             before, mark, self.settled = mark, perf_counter(), False
             search.tell(metrics, seconds=mark - before)
-            self.traded |= (metrics[..., list(METRICS).index("trades")] > 0).any(axis=-1)
+            self.traded |= (metrics[..., COLUMN["trades"]] > 0).any(axis=-1)
         self.settled = True
         if stepped := search.generation > finished:
             self._report()
