@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from optimizer.store.folder import replace_files
-from optimizer.store.format import encode_json
+from optimizer.store.format import DAMAGE, encode_json
 
 SEEDS = "validation_seeds.json"
 
@@ -13,10 +13,9 @@ SEEDS = "validation_seeds.json"
 def seeds_tried(folder: Path) -> frozenset[int]:
     """With that of the stored verdict, which is all that is known if the list is lost."""
     seeds: set[int] = set()
-    damage = (ArithmeticError, LookupError, OSError, RecursionError, TypeError, ValueError)
-    with suppress(*damage):
+    with suppress(*DAMAGE):
         seeds.update(map(int, json.loads((folder / SEEDS).read_bytes())["seeds"]))
-    with suppress(*damage):
+    with suppress(*DAMAGE):
         seeds.add(int(json.loads((folder / "validation.json").read_bytes())["options"]["seed"]))
     return frozenset(seeds)
 
