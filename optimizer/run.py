@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from backtest.result import Result, backtest_individual
+from backtest.result import Result
 from features.domain import Param
 from ohlcv.errors import InputError
 from optimizer.front import Front, needed
@@ -90,17 +90,13 @@ class Run(Placement):
     def replay(self, member: int) -> Split:
         """A member of the front on both windows. To choose by held-out figures uses them up."""
         study = study_of(self)
-        rules, costs = study.rules, study.costs
-        individual = rules.encode(needed(self.front).member(member).params)
+        individual = study.rules.encode(needed(self.front).member(member).params)
         train: dict[str, Result] = {}
         held: dict[str, Result] = {}
         for name, (candles, *windows) in study.parts.items():
             for results, window in zip((train, held), windows, strict=True):
                 if window:
-                    start, end = window.bounds(candles)
-                    results[name] = backtest_individual(
-                        rules, candles, individual, start=start, end=end, costs=costs
-                    )
+                    results[name] = study.backtest(individual, candles, window)
         combine = self.options.combine
         holdout = combine_results(held, combine) if held else None
         return Split(combine_results(train, combine), holdout)

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 import pandas as pd
 
 from backtest.costs import Costs
-from ohlcv.candles import Floats
+from backtest.result import Result, backtest_individual
+from backtest.window import Window
+from ohlcv.candles import Candles, Floats
 from optimizer.options import SearchOptions
 from optimizer.splitting import Part
 from strategy.rules import Rules
@@ -24,3 +26,10 @@ class Study:
     winner: Floats
     member: int | None = None  # of the front, if one was picked to stand as `winner`
     trials: pd.DataFrame  # as `Run.trials`
+
+    def backtest(self, individual: Floats, candles: Candles, window: Window) -> Result:
+        """With the rules and costs of the search."""
+        start, end = window.bounds(candles)
+        return backtest_individual(
+            self.rules, candles, individual, start=start, end=end, costs=self.costs
+        )

@@ -10,7 +10,6 @@ from typing import Any
 
 import pandas as pd
 
-from backtest.result import backtest_individual
 from ohlcv.candles import COLUMNS
 from optimizer.members import caveats
 from optimizer.results import combine_results
@@ -119,10 +118,7 @@ def _holdout(study: Study) -> dict[str, Any] | None:
     for name, (candles, _, held) in study.parts.items():
         if held is None:
             return None
-        start, end = held.bounds(candles)
-        each[name] = backtest_individual(
-            study.rules, candles, study.winner, start=start, end=end, costs=study.costs
-        )
+        each[name] = study.backtest(study.winner, candles, held)
     return combine_results(each, study.options.combine).figures()
 
 
