@@ -61,7 +61,7 @@ class Course:
             stops.append(sign * self._frozen(side.stop))
         if side.trail:
             close = self.candles.columns["close"][self.signal]
-            price = self._frozen(order) if (order := side.enter_stop or side.enter_limit) else close
+            price = self._frozen(order) if (order := side.order_price) else close
             best = self._best_from(sign * expected_price(side, close, price))
             stops.append(best - self._frozen(side.trail))
         if side.moving_stop:

@@ -48,7 +48,7 @@ class Reader:
 
     def expected(self, side: Side) -> Floats:
         """The price from which a side's levels are measured."""
-        order = side.enter_stop or side.enter_limit
+        order = side.order_price
         return expected_price(side, self.close, self.numbers(order)) if order else self.close
 
     def sound(self, side: Side, level: str) -> Flags:
@@ -68,7 +68,7 @@ class Reader:
 
     def fills(self, side: Side) -> Flags:
         """Where the next bar reaches the price of a side's entry order."""
-        if not (order := side.enter_stop or side.enter_limit):
+        if not (order := side.order_price):
             return np.ones(len(self.close), dtype=bool)
         later, price = slice(self.window.first + 1, self.window.last + 1), self.numbers(order)
         if (side.enter_limit is None) == (side.direction > 0):

@@ -155,7 +155,7 @@ def _entries(rules: Rules, now: Reader, costs: Costs) -> tuple[Entry, ...]:
 
 
 def _entry(side: Side, now: Reader, costs: Costs) -> Entry:
-    price, sign = _value(now, side.enter_stop or side.enter_limit), side.direction
+    price, sign = _value(now, side.order_price), side.direction
     fill = float(now.expected(side)[0]) * (1 + sign * costs.slippage)
     if side.enter_limit and price and sign * fill > sign * price:
         fill = price

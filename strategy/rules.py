@@ -51,6 +51,11 @@ class Side:
         return None if (left := when_flat(self.exit)) == FALSE else left
 
     @property
+    def order_price(self) -> Node | None:
+        """That of its stop or limit order to enter. None if it enters at the market."""
+        return self.enter_stop or self.enter_limit
+
+    @property
     def managing(self) -> dict[str, Node]:
         """The parts that must be read anew at each close of each trade, by name."""
         parts = {"moving_stop": self.moving_stop, "moving_target": self.moving_target}

@@ -38,7 +38,7 @@ def read_indicators(rules: Rules, candles: Candles, individual: Floats) -> list[
         for condition in filter(None, (side.enter, side.exit))
         for pair in compared(condition)
     ]
-    orders = (side.enter_stop or side.enter_limit for side in rules.sides)
+    orders = (side.order_price for side in rules.sides)
     pairs += [(order, order) for order in orders if order]
     operands = dict.fromkeys(node for pair in pairs for node in pair)
     panes, places = [Pane()], dict[Node, Pane]()

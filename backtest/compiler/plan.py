@@ -60,7 +60,7 @@ def plan(sides: Sequence[Side], *, confirming: bool = True, fused: bool = False)
     signals = tuple(_split(side, confirming) for side in sides)
     enters = {each.side.direction: each.flagged for each in signals}
     # With a market order on one side, even an order that lapses can block it.
-    if not fused and all(side.enter_stop or side.enter_limit for side in sides):
+    if not fused and all(side.order_price for side in sides):
         enters = {side.direction: _if_filled(enters[side.direction], side) for side in sides}
     exits = {side.direction: side.flat_exit or FALSE for side in sides}
     flags = [part.get(side, FALSE) for part in (enters, exits) for side in (1, -1)]
@@ -116,7 +116,7 @@ def _split(side: Side, confirming: bool) -> Signals:
 
 
 def _if_filled(flagged: Node, side: Side) -> Node:
-    price = side.enter_stop or side.enter_limit
+    price = side.order_price
     if price is None or _costly([price]):
         return flagged
     above = (side.direction > 0) == bool(side.enter_stop)

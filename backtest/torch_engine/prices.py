@@ -44,7 +44,7 @@ class SidePrices:
             lowest = tuple(-level for level in _peaks(-torch.minimum(opens, low)))
         highest = _peaks(torch.maximum(opens, high)) if side.target else ()
         best = _peaks(high) if side.trail else ()
-        if not (side.enter_stop or side.enter_limit):
+        if not side.order_price:
             high = low = place.put([])
         drop = _drops(best, lowest) if best else ()
         return cls(opens, close, high, low, lowest, highest, best, drop)

@@ -105,7 +105,7 @@ def _order(plan: Plan, smoothers: Smoothers) -> list[str]:
         if signals := by_side.get(direction):
             side = signals.side
             named = side.nodes | {"confirmed": signals.confirmed}
-            named |= {"price": price} if (price := side.enter_stop or side.enter_limit) else {}
+            named |= {"price": price} if (price := side.order_price) else {}
             declared = {part: named[part] for part in levels if part in named}
             used = set(walk(side.managing.values()))
             noted = [node for node in plan.remembered if node in used]

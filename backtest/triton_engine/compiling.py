@@ -33,7 +33,7 @@ def constants_for(plan: Plan) -> dict[str, Any]:
     kinds = {
         side.direction: STOP_ORDER if side.enter_stop else LIMIT_ORDER
         for side in sides
-        if side.enter_stop or side.enter_limit
+        if side.order_price
     }
     return {
         **{name: getattr(module, name) for name in _FUNCTIONS},
