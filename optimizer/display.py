@@ -21,22 +21,13 @@ from backtest.metrics import shown_metrics
 from backtest.result import Result
 from optimizer.charts import front_chart
 from optimizer.front import RULE, Front, front_rows
-from optimizer.run import Run, Split, early_end
+from optimizer.run import NO_HOLDOUT, ONLY_HELD_OUT, Run, Split, early_end
 from optimizer.validation.sections import LEGEND, sections_of
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
     from optimizer.validation.validation import Validation
-
-ONLY_HELD_OUT = (
-    "Only the held-out figures count. The winner was picked for doing well on the training bars, "
-    "so it looks good there even with no edge."
-)
-NO_HOLDOUT = (
-    "No bars were held out, so nothing here is evidence of an edge: the winner was picked for "
-    "doing well on these very bars."
-)
 
 
 def run_html(run: Run) -> str:

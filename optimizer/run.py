@@ -22,6 +22,15 @@ from optimizer.study import Study
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
+ONLY_HELD_OUT = (
+    "Only the held-out figures count. The winner was picked for doing well on the training bars, "
+    "so it looks good there even with no edge."
+)
+NO_HOLDOUT = (
+    "No bars were held out, so nothing here is evidence of an edge: the winner was picked for "
+    "doing well on these very bars."
+)
+
 
 @dataclass(frozen=True)
 class Split:

@@ -111,9 +111,9 @@ def _report(
     context: typer.Context, replay: Replay, outcome: Result | Split, notices: list[str]
 ) -> str:
     from backtest.charts import Exhibit
-    from evobt.commands.summary import ALTERED, NO_HOLDOUT, ONLY_HELD_OUT
+    from evobt.commands.summary import ALTERED, NO_HOLDOUT
     from evobt.report import backtest_report
-    from optimizer.run import Split
+    from optimizer.run import ONLY_HELD_OUT, Split
 
     rules, exhibits, reading = replay.inputs.rules, {}, ""
     split = outcome if isinstance(outcome, Split) else Split(outcome, None)

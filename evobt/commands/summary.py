@@ -26,7 +26,8 @@ from evobt.commands.layout import (
 from evobt.commands.shell import command_line
 from ohlcv.candles import Candles
 from optimizer.front import FILE, RULE, front_rows
-from optimizer.run import Run, Split, early_end
+from optimizer.run import NO_HOLDOUT as UNTESTED
+from optimizer.run import ONLY_HELD_OUT, Run, Split, early_end
 
 _TITLES = {"train": "Training", "holdout": "Held-out"}
 
@@ -38,14 +39,7 @@ SIMULATED = (
     "These bars are simulated, so the figures say nothing about any market. For real bars, use "
     "--data FILE or --data demo:sp500."
 )
-ONLY_HELD_OUT = (
-    "Only the held-out figures count. The winner was picked for doing well on the training bars, "
-    "so it looks good there even with no edge."
-)
-NO_HOLDOUT = (
-    "No bars were held out, so nothing here is evidence of an edge: the winner was picked for "
-    "doing well on these very bars. Search again with --holdout 0.25."
-)
+NO_HOLDOUT = f"{UNTESTED} Search again with --holdout 0.25."
 _NO_TRADES = "The strategy made no trades. Try a longer window or looser entry parameters."
 ALTERED = (
     "This is not the run as it was stored: its parameters, rules, bars or costs differ. Held-out "

@@ -15,9 +15,9 @@ from evobt.repeating import repeat_command
 from evobt.report import page, trading
 from ohlcv.errors import InputError
 from optimizer import charts
-from optimizer.display import NO_HOLDOUT, ONLY_HELD_OUT
 from optimizer.front import RULE, front_rows, read_front
 from optimizer.members import verdict_folder
+from optimizer.run import NO_HOLDOUT, ONLY_HELD_OUT
 from optimizer.store.reading import StoredRun, read_run
 from optimizer.study import Study
 from optimizer.validation.sections import LEGEND, sections_of

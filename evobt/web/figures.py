@@ -8,7 +8,8 @@ from typing import Any, TypeAlias
 from backtest.display import LEGEND
 from backtest.metrics import METRICS, format_metric, shown_metrics
 from backtest.result import Result
-from evobt.commands.summary import COMBINED, NO_HOLDOUT, ONLY_HELD_OUT
+from evobt.commands.summary import COMBINED, NO_HOLDOUT
+from optimizer.run import ONLY_HELD_OUT
 from optimizer.store.reading import StoredRun
 
 Figures: TypeAlias = Mapping[str, Any]  # as `Result.figures` gives them
