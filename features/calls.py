@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 from features.graph import Node, Op, walk
 from features.mistakes import Site
@@ -12,6 +12,21 @@ from features.timeline import Aligned, Other, Timeline
 
 # Columns that only a function can read: each bar's open and close, in nanoseconds.
 OPEN_TIME, CLOSE_TIME = Node(Op.COLUMN, value="@open"), Node(Op.COLUMN, value="@close")
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def keyed(key: str) -> Callable[[F], F]:
+    """Give a built-in function the key by which digests know it.
+
+    Stored runs hold those digests, so the key stays when the function is moved or renamed.
+    """
+
+    def mark(function: F) -> F:
+        vars(function)["key"] = key
+        return function
+
+    return mark
 
 
 class Argument(NamedTuple):

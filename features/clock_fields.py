@@ -5,6 +5,7 @@ import re
 import numpy as np
 import pandas as pd
 
+from features.calls import keyed
 from features.mistakes import mistake
 from ohlcv.candles import Floats, Integers, utc_index
 from ohlcv.clock import DAY, HOUR, MINUTE
@@ -36,20 +37,24 @@ def wall_clock(instants: Integers, zone: str) -> Integers:
     return shown.to_numpy(dtype="datetime64[ns]").astype(np.int64)
 
 
+@keyed("features.clock_fields.since_midnight")
 def since_midnight(opens: Integers, zone: str) -> Floats:
     """In minutes."""
     return wall_clock(opens, zone) % DAY / MINUTE
 
 
+@keyed("features.clock_fields.weekday")
 def weekday(opens: Integers, zone: str) -> Integers:
     return (wall_clock(opens, zone) // DAY + _EPOCH_WEEKDAY) % 7
 
 
+@keyed("features.clock_fields.session_number")
 def session_number(opens: Integers, zone: str, start: int) -> Integers:
     # When the clocks go back over the start, the session does not.
     return np.maximum.accumulate((wall_clock(opens, zone) - start) // DAY)
 
 
+@keyed("features.clock_fields.minutes_to_spare")
 def minutes_to_spare(opens: Integers, closes: Integers, zone: str, end: int) -> Floats:
     """From the close of the following bar to the day's `end`; below zero from then to midnight."""
     midnight = wall_clock(opens, zone) // DAY * DAY

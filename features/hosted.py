@@ -23,12 +23,12 @@ Function = Callable[..., Any]
 def hosted(
     function: Function, *inputs: object, output: int | None = None, lookback: Number = 0
 ) -> Series:
-    """A series from a module-level function of arrays and numbers, which looks only backwards.
+    """A series from a `keyed` function of arrays and numbers, which looks only backwards.
 
     If it returns several arrays, `output` picks one.
     """
-    name = f"{function.__module__}.{function.__qualname__}"
-    return _series(function, name, inputs, {}, output, as_series(lookback), custom=False)
+    key = vars(function)["key"]
+    return _series(function, key, inputs, {}, output, as_series(lookback), custom=False)
 
 
 @overload

@@ -20,10 +20,19 @@ class Longer:
     zone: str | None
     offset: int  # from midnight, or for weeks from Monday's
 
+    @property
+    def key(self) -> str:
+        """Stored runs hold digests of this text, so it stays whatever the names become."""
+        return f"Longer(length={self.length}, zone={self.zone!r}, offset={self.offset})"
+
 
 @dataclass(frozen=True)
 class Other:
     name: str
+
+    @property
+    def key(self) -> str:
+        return f"Other(name={self.name!r})"
 
 
 Hop: TypeAlias = Longer | Other
@@ -42,7 +51,7 @@ class Aligned:
         return (self.series,)
 
     def __repr__(self) -> str:  # a node's digest is made of this
-        return f"{self.hop}:{self.series.digest.hex()}"
+        return f"{self.hop.key}:{self.series.digest.hex()}"
 
 
 def meeting(timelines: Iterable[Timeline]) -> Timeline:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -23,6 +23,12 @@ from ohlcv.candles import Floats
 from ohlcv.clock import format_duration
 from ohlcv.errors import InputError, suggest
 from ohlcv.notices import notify
+
+# A side's parts, by the names and in the order that the digests of stored runs have. Only append.
+_PARTS = (
+    *("enter", "exit", "stop", "target", "trail", "max_bars", "moving_stop", "moving_target"),
+    *("enter_stop", "enter_limit", "cooldown", "size"),
+)
 
 
 @dataclass(frozen=True)
@@ -66,8 +72,7 @@ class Side:
     @property
     def nodes(self) -> dict[str, Node]:
         """The parts that it declares, by name."""
-        parts = {each.name: getattr(self, each.name) for each in fields(self)}
-        return {name: part for name, part in parts.items() if isinstance(part, Node)}
+        return {name: part for name in _PARTS if (part := getattr(self, name))}
 
 
 @dataclass(frozen=True)
