@@ -101,6 +101,8 @@ class Accrual(NamedTuple):
 def accrual(candles: Candles) -> Accrual:
     spacing = np.diff(candles.times, append=candles.times[-1] + candles.bar_length)
     during = np.minimum(spacing, candles.bar_length)
+    if candles.dates is not None:  # a long month, or a day of 25 hours, is all one bar
+        during = np.where(spacing <= 1.05 * candles.bar_length, spacing, during)
     steps = np.zeros(2 * len(candles) + 1)
     steps[1::2] = candles.columns["open"] * (during / YEAR)
     steps[2::2] = candles.columns["close"] * ((spacing - during) / YEAR)

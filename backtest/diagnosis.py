@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backtest.course import expected_price, gene_values
+from backtest.halts import tradable_prices
 from backtest.host import Host
 from backtest.window import Window
 from backtest.wording import clauses, word
@@ -67,13 +68,16 @@ class Reader:
         return wanting
 
     def fills(self, side: Side) -> Flags:
-        """Where the next bar reaches the price of a side's entry order."""
+        """Where the next bar trades, and reaches the price of a side's entry order."""
+        later, prices = (
+            slice(self.window.first + 1, self.window.last + 1),
+            tradable_prices(self.candles),
+        )
         if not (order := side.order_price):
-            return np.ones(len(self.close), dtype=bool)
-        later, price = slice(self.window.first + 1, self.window.last + 1), self.numbers(order)
+            return ~np.isnan(prices["open"][later])
         if (side.enter_limit is None) == (side.direction > 0):
-            return self.candles.columns["high"][later] >= price
-        return self.candles.columns["low"][later] <= price
+            return prices["high"][later] >= self.numbers(order)
+        return prices["low"][later] <= self.numbers(order)
 
 
 def explain_no_trades(rules: Rules, candles: Candles, individual: Floats, window: Window) -> str:
@@ -140,12 +144,10 @@ def _follow(rules: Rules, side: Side, reader: Reader) -> tuple[list[str], Flags]
         if (wanting & blocking).any():
             row(wanting & blocking, f"of those were dropped, because {reason}", node)
         wanting = wanting & ~blocking
-    if (order := order_of(side)) and (lapsed := wanting & ~reader.fills(side)).any():
-        row(
-            lapsed,
-            f"of those lapsed, because the next bar did not reach {order}",
-            side.nodes[order],
-        )
+    if (lapsed := wanting & ~reader.fills(side)).any():
+        order = order_of(side)
+        cause = f"did not reach {order}" if order else "was a filler, with no trade in it"
+        row(lapsed, f"of those lapsed, because the next bar {cause}", side.nodes[order or "enter"])
 
     lines = [f"{side_name(side)}: how often the conditions of enter held, in {bars:,} bars"]
     for flags, text in rows:

@@ -20,6 +20,7 @@ from backtest.alignment import Alignment, align
 from backtest.calling import Results, run_call
 from features.arithmetic import OPERATIONS, scalar_values
 from features.calls import CLOSE_TIME, OPEN_TIME, Call, calls
+from features.clock_fields import BY_DATE
 from features.graph import WINDOWS, Node, Op, walk
 from features.jit import prepare_numba
 from features.mistakes import mistake
@@ -115,7 +116,10 @@ class Host:
         if node.op is Op.COLUMN:
             return (_column(candles, node),)
         if isinstance(inside := node.value, Call):
-            return run_call(inside, dict(zip(inside.inputs, args, strict=True)), len(candles))
+            inputs = dict(zip(inside.inputs, args, strict=True))
+            if candles.dates is not None and inside.function in BY_DATE:
+                inputs[OPEN_TIME] = candles.dates.view("datetime64[ns]")
+            return run_call(inside, inputs, len(candles))
         if isinstance(inside, Aligned):
             latest = self._alignment(timeline, inside.hop).latest
             values = self._compute(inside.series, genes, (*timeline, inside.hop))
@@ -228,7 +232,7 @@ def _output(node: Node, results: Results) -> NDArray[Any]:
 
 def _column(candles: Candles, node: Node) -> NDArray[Any]:
     if node in (OPEN_TIME, CLOSE_TIME):
-        return candles.times + (candles.bar_length if node == CLOSE_TIME else 0)
+        return candles.ends if node == CLOSE_TIME else candles.times
     return candles.columns[node.name]
 
 

@@ -134,10 +134,16 @@ def _follow(now: Reader, side: Side, entry: int, price: float) -> Course:
 
 
 def _due(course: Course) -> str | None:
-    side, held = course.side, len(course.bar) - 1
-    if side.exit and course.read(side.exit)[-1]:
-        return "signal"
-    return "time" if side.max_bars and held >= course.read(side.max_bars)[0] else None
+    """The reason of an exit that came due at the last close, or that has waited out a halt."""
+    side, halted, waited = course.side, course.candles.halted, 0
+    while halted is not None and halted[-1 - waited]:
+        waited += 1
+    for held in range(len(course.bar) - 1 - waited, len(course.bar)):
+        if side.exit and course.read(side.exit)[held]:
+            return "signal"
+        if side.max_bars and held >= course.read(side.max_bars)[0]:
+            return "time"
+    return None
 
 
 def _levels(course: Course) -> tuple[float | None, ...]:

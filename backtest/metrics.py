@@ -114,9 +114,12 @@ def _growth_rate(equity: Floats, years: float) -> Floats:
 
 def _buy_and_hold(candles: Candles, window: Window, costs: Costs) -> float:
     """The return of one long trade from the first possible fill to the last close, after costs."""
-    if len(window) < 2:
+    entry = window.first + 1
+    while candles.halted is not None and entry <= window.last and candles.halted[entry]:
+        entry += 1
+    if entry > window.last:
         return 0.0
     slippage, fee = costs.slippage, costs.taker_fee
-    paid = candles.columns["open"][window.first + 1] * (1 + slippage) * (1 + fee)
+    paid = candles.columns["open"][entry] * (1 + slippage) * (1 + fee)
     received = candles.columns["close"][window.last] * (1 - slippage) * (1 - fee)
     return float(received / paid - 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from typing import TypeAlias
@@ -41,11 +42,8 @@ def find_window(candles: Candles, warmup: int, start: Moment | None, end: Moment
     latest = None if end is None else moment_span(end, "to")[1]
     if earliest is not None and latest is not None and earliest > latest:
         raise InputError(f"from ({start}) is after to ({end}). Swap them.")
-    # Clamped first, because a far-off date does not fit in 64 bits of nanoseconds.
-    lower = opening if earliest is None else min(max(earliest, opening), closing + 1)
-    upper = closing if latest is None else max(min(latest, closing), opening - 1)
-    first = int(np.searchsorted(candles.times, lower, side="left"))
-    last = int(np.searchsorted(candles.times, upper, side="right")) - 1
+    first = 0 if earliest is None else _count_before(candles, earliest, start)
+    last = len(candles) - 1 if latest is None else _count_before(candles, latest + 1, end) - 1
     if first > last:
         raise InputError(
             f"{candles.source} has no bars from {start or 'its start'} to {end or 'its end'}. Its "
@@ -71,9 +69,17 @@ def find_window(candles: Candles, warmup: int, start: Moment | None, end: Moment
     return Window(max(first, warmup), last)
 
 
+def _count_before(candles: Candles, instant: int, moment: Moment | None) -> int:
+    """The bars before an instant. A date selects bars of a day or more by their trading dates."""
+    by_date = type(_parse(moment)) is date
+    times = candles.dates if by_date and candles.dates is not None else candles.times
+    # Clamped first, because a far-off date does not fit in 64 bits of nanoseconds.
+    return int(np.searchsorted(times, min(max(instant, int(times[0])), int(times[-1]) + 1)))
+
+
 def moment_span(moment: Moment, name: str) -> tuple[int, int]:
     """The first and last instant that a date or a time covers: a date is its whole day in UTC."""
-    parsed = _parse(moment.strip()) if isinstance(moment, str) else moment
+    parsed = _parse(moment)
     if isinstance(parsed, datetime) and parsed == parsed:  # NaT is a datetime too
         return to_instant(parsed), to_instant(parsed) + 999
     if type(parsed) is date:
@@ -85,7 +91,16 @@ def moment_span(moment: Moment, name: str) -> tuple[int, int]:
     )
 
 
-def _parse(text: str) -> date | datetime | None:
+def _parse(moment: Moment | None) -> date | datetime | None:
+    if not isinstance(moment, str):
+        return moment
+    # With the year first, no other mark leaves the order in doubt.
+    text = re.sub(
+        r"^(\d{4})([-/.])(\d\d?)\2(\d\d?)(?!\d)",
+        lambda found: f"{found[1]}-{found[3]:0>2}-{found[4]:0>2}",
+        moment.strip(),
+    )
+    text = re.sub(r"(?<=[ T])(?=\d:)", "0", text)
     for kind in (date, datetime):
         try:
             return kind.fromisoformat(text)

@@ -16,7 +16,6 @@ from benchmarks.workloads import draw_genes, last_bars
 from ohlcv.source import open_candles
 from optimizer.evaluator import Job
 from optimizer.pool import PoolEvaluator
-from optimizer.series import series_key
 from strategy.base import trace
 from strategy.loader import load_strategy
 
@@ -49,7 +48,7 @@ def compare(strategy: str, data: str, engine: str, size: int, rounds: int) -> st
         for pool in pools:
             pool.load(candles)
         for seed in range(rounds + 1):
-            job = Job(series_key(candles), window, draw_genes(rules, size, seed))
+            job = Job(candles.key, window, draw_genes(rules, size, seed))
             seconds, results = [], []
             for pool in pools:
                 started = time.perf_counter()

@@ -15,6 +15,7 @@ import pandas as pd
 from evobt.preparing import Data, gather, trace_for
 from ohlcv.candles import Candles
 from ohlcv.demo import DEMOS, is_simulated
+from ohlcv.frame_attrs import KEY
 from ohlcv.notices import collecting, notify
 from ohlcv.options import DataOptions
 from ohlcv.source import open_candles
@@ -109,4 +110,9 @@ def _is_same(data: Data, kept: Data) -> bool:
 def _heading(frame: pd.DataFrame) -> tuple[object, ...]:
     """What the reader looks at, and `equals` does not."""
     index = frame.index
-    return type(index), index.dtype, repr((index.name, frame.columns.tolist()))
+    return (
+        type(index),
+        index.dtype,
+        repr((index.name, frame.columns.tolist())),
+        frame.attrs.get(KEY),
+    )

@@ -14,8 +14,9 @@ from features.mistakes import mistake, unknown_name
 from features.series import Condition, Number, Series, bar_count, compute, maximum, over
 from features.timeline import Hop, Longer, Other, Timeline
 from ohlcv.candles import COLUMNS
-from ohlcv.clock import MINUTE, parse_duration
+from ohlcv.clock import MINUTE, parse_duration, parse_timeframe
 from ohlcv.errors import InputError
+from ohlcv.sessions import Session
 
 
 class Bars:
@@ -120,15 +121,28 @@ class Bars:
             raise mistake(f'{name!r} is not a column\'s name. Write bars.column("score").')
         return self._column(name.lower() if name.lower() in COLUMNS else name)
 
-    def resample(self, length: str, *, tz: str | None = None, offset: str | None = None) -> Bars:
-        """Longer bars, such as "4h". A value shows only once its bar has closed.
+    def resample(
+        self,
+        length: str,
+        *,
+        tz: str | None = None,
+        offset: str | None = None,
+        session_close: str | None = None,
+    ) -> Bars:
+        """Longer bars, such as "4h" or "1mo". A value shows only once its bar has closed.
 
-        They start at midnight in `tz`, by default UTC, or `offset` after it; weeks on Monday.
+        They start at midnight in `tz`, or `offset` after it, or at the `session_close` before.
+        With none of these, days are the data's own sessions, or else UTC's. Weeks start on Monday.
         """
+        if offset and session_close:
+            raise mistake("offset and session_close each say where a day starts. Give only one.")
         try:
-            duration, shift = parse_duration(length), parse_duration(offset) if offset else 0
+            duration, shift = parse_timeframe(length), parse_duration(offset) if offset else 0
         except InputError as error:
             raise mistake(str(error)) from None
+        if session_close:
+            tz = tz or "UTC"
+            shift = Session.closing_at(clock.time_of_day(session_close), tz).start
         return self._beyond(Longer(duration, clock.checked_zone(tz) if tz else None, shift))
 
     def other(self, name: str) -> Bars:
@@ -146,7 +160,7 @@ class Bars:
         return self._minutes(tz) // 1 - 60 * self.hour(tz)
 
     def weekday(self, tz: str = "UTC") -> Series:
-        """The day of the bar's open, from 0 for Monday to 6 for Sunday."""
+        """The day of the bar's open, or a daily bar's trading date: 0 for Monday, 6 for Sunday."""
         return hosted(clock.weekday, self._time(OPEN_TIME), clock.checked_zone(tz))
 
     def time_between(self, start: str, end: str, *, tz: str = "UTC") -> Condition:

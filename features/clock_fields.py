@@ -1,40 +1,36 @@
 """The wall clock of each bar in a named zone. Nothing here looks at when the next bar comes."""
 
-import re
-
 import numpy as np
-import pandas as pd
 
 from features.calls import keyed
 from features.mistakes import mistake
-from ohlcv.candles import Floats, Integers, utc_index
-from ohlcv.clock import DAY, HOUR, MINUTE
+from ohlcv.candles import Floats, Integers
+from ohlcv.clock import DAY, MINUTE, parse_time_of_day
 from ohlcv.errors import InputError
-from ohlcv.reading.zones import find_zone
-
-_EPOCH_WEEKDAY = 3  # 1970 began on a Thursday
+from ohlcv.periods import weekdays
+from ohlcv.reading import zones
 
 
 def checked_zone(name: object) -> str:
     try:
-        find_zone(name := str(name))
+        zones.find_zone(name := str(name))
     except InputError as error:
         raise mistake(str(error)) from None
     return name
 
 
 def time_of_day(text: object) -> int:
-    """The nanoseconds from midnight to a time such as 09:30."""
-    found = re.fullmatch(r"(\d\d?):([0-5]\d)", str(text))
-    if not found or (since := int(found[1]) * HOUR + int(found[2]) * MINUTE) > DAY:
-        raise mistake(f'{text!r} is not a time of day. Write it like "09:30" or "16:00".')
-    return since
+    try:
+        return parse_time_of_day(text)
+    except InputError as error:
+        raise mistake(str(error)) from None
 
 
 def wall_clock(instants: Integers, zone: str) -> Integers:
-    """What the zone's clocks show, counted as if it were UTC."""
-    shown: pd.DatetimeIndex = utc_index(instants).tz_convert(find_zone(zone)).tz_localize(None)
-    return shown.to_numpy(dtype="datetime64[ns]").astype(np.int64)
+    """Trading dates come as `datetime64`, and are the same in every zone."""
+    if instants.dtype.kind == "M":
+        return instants.view(np.int64)
+    return zones.wall_clock(instants, zones.find_zone(zone))
 
 
 @keyed("features.clock_fields.since_midnight")
@@ -45,7 +41,7 @@ def since_midnight(opens: Integers, zone: str) -> Floats:
 
 @keyed("features.clock_fields.weekday")
 def weekday(opens: Integers, zone: str) -> Integers:
-    return (wall_clock(opens, zone) // DAY + _EPOCH_WEEKDAY) % 7
+    return weekdays(wall_clock(opens, zone))
 
 
 @keyed("features.clock_fields.session_number")
@@ -60,3 +56,7 @@ def minutes_to_spare(opens: Integers, closes: Integers, zone: str, end: int) -> 
     midnight = wall_clock(opens, zone) // DAY * DAY
     following = wall_clock(2 * closes - opens, zone)
     return (midnight + (end or DAY) - following) / MINUTE
+
+
+# For bars of a day or more, these are given the trading dates in place of the opens.
+BY_DATE = (weekday, session_number)

@@ -6,13 +6,16 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import NamedTuple, TypeAlias
+from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
 from ohlcv.clock import DAY
+
+if TYPE_CHECKING:
+    from ohlcv.sessions import Session
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]
@@ -23,27 +26,46 @@ COLUMNS = (*PRICES, "volume")
 _PIECE = 1 << 15  # values that are digested at a time, which stay in the cache
 
 
-class Spans(NamedTuple):
-    """When the bars of these times really opened and ended."""
+@dataclass(frozen=True, eq=False)
+class Spans:
+    """When each bar is over, where its time and the bar length do not say.
 
-    times: Integers
-    opens: Integers
-    ends: Integers
+    The two ends differ where a file leaves that in doubt. Each then errs away from look-ahead.
+    """
+
+    ends: Integers  # its own rules may see what was traded until then
+    known: Integers  # another symbol's rules may see it from then on
+    # Bars of a day or more have these too. A date is its midnight in UTC.
+    dates: Integers | None = None  # the trading date that its time stands for
+    stops: Integers | None = None  # the date after its last
+    closes_at_weekends: bool = False  # so a stamp only names the date, and cuts no trading in two
+    utc_offset: int | None = None  # of the market's zone, if the file names one
+    or_else: Spans | None = None  # another way to read the stamps, if nothing rules that out
+
+    def take(self, bars: slice | Integers) -> Spans:
+        dates, stops = (None if each is None else each[bars] for each in (self.dates, self.stops))
+        ends, known, or_else = (
+            self.ends[bars],
+            self.known[bars],
+            self.or_else and self.or_else.take(bars),
+        )
+        return replace(self, ends=ends, known=known, dates=dates, stops=stops, or_else=or_else)
 
 
 @dataclass(frozen=True, eq=False)
 class Candles:
     """Checked bars in order of time. Nobody writes to the arrays."""
 
-    times: Integers  # each bar's open
+    times: Integers  # each bar's open. A bar of a day or more keeps its stamp
     columns: Mapping[str, Floats]  # the prices, and volume if the source has it
     bar_length: int
     source: str = "DataFrame"  # what the user called it
     simulated: bool = False
     options: Mapping[str, object] = field(default_factory=dict)  # the DataOptions that were given
     others: Mapping[str, Candles] = field(default_factory=dict)  # symbols that the rules consult
-    next_open: int | None = None  # of the first bar that `head` cut off
-    spans: Spans | None = None  # of resampled bars, if those that they merge lay off their grid
+    spans: Spans | None = None  # None if each bar ends `bar_length` after its time
+    session: Session | None = None  # where its days are cut, if not at midnight in UTC
+    halted: NDArray[np.bool_] | None = None  # which bars are fillers, on which nothing trades
 
     @classmethod
     def from_frame(
@@ -61,31 +83,58 @@ class Candles:
     def __len__(self) -> int:
         return len(self.times)
 
+    @property
+    def ends(self) -> Integers:
+        """When each bar is over, and its rules are read."""
+        return self.spans.ends if self.spans else self.times + self.bar_length
+
+    @property
+    def known(self) -> Integers:
+        """From when the rules of another symbol may see each bar."""
+        return self.spans.known if self.spans else self.ends
+
+    @property
+    def dates(self) -> Integers | None:
+        """Each bar's trading date, if the bars are a day or longer."""
+        return self.spans.dates if self.spans else None
+
+    @property
+    def shared_ends(self) -> Integers:
+        """The ends by which traded symbols are lined up. Days end with their trading date."""
+        return self.ends if not self.spans or self.spans.stops is None else self.spans.stops
+
+    def take(self, bars: slice) -> Candles:
+        """Some of the bars, beside all of the second symbols'."""
+        return replace(
+            self,
+            times=self.times[bars],
+            columns={name: values[bars] for name, values in self.columns.items()},
+            spans=self.spans and self.spans.take(bars),
+            halted=None if self.halted is None else self.halted[bars],
+        )
+
     def head(self, count: int) -> Candles:
         """The first bars, at the same bar length, with the others' that had then closed."""
-        columns = {name: values[:count] for name, values in self.columns.items()}
-        times = self.times[:count]
-        end = times[-1] + self.bar_length if len(times) else np.iinfo(np.int64).min
+        first = self.take(slice(count))
+        if not self.others:
+            return first
+        end = first.ends[-1] if len(first) else np.iinfo(np.int64).min
         others = {
-            name: other.head(int(np.searchsorted(other.times + other.bar_length, end, "right")))
+            name: other.head(int(np.searchsorted(other.known, end, "right")))
             for name, other in self.others.items()
         }
-        next_open = int(self.times[count]) if count < len(self) else self.next_open
-        return replace(self, times=times, columns=columns, others=others, next_open=next_open)
+        return replace(first, others=others)
 
-    def ends(self) -> Integers:
-        """When each bar is over: after its length, or sooner if the next opens, as in February."""
-        ends = self.times + self.bar_length
-        np.minimum(ends[:-1], self.times[1:], out=ends[:-1])
-        if self.next_open is not None:
-            ends[-1:] = np.minimum(ends[-1:], self.next_open)
-        return ends
-
-    def real_spans(self) -> Spans:
-        if self.spans is None:
-            return Spans(self.times, self.times, self.ends())
-        kept = np.searchsorted(self.spans.times, self.times)
-        return Spans(*(instants[kept] for instants in self.spans))
+    @cached_property
+    def key(self) -> str:
+        """The fingerprint, with all else about the bars that a backtest depends on."""
+        digest = hashlib.sha256(f"{self.fingerprint} {self.bar_length} {self.session}".encode())
+        spans = (self.ends, self.known, self.dates) if self.spans else ()
+        for values in (*spans, self.halted):
+            digest.update(b"-" if values is None else np.ascontiguousarray(values).data)
+        for name in sorted(self.others):
+            digest.update(self.others[name].key.encode())
+        return digest.hexdigest()[:32]
 
     @cached_property
     def fingerprint(self) -> str:

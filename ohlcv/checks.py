@@ -5,8 +5,8 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from ohlcv.candles import PRICES, Floats, Integers, usual_spacing
-from ohlcv.clock import DAY, HOUR
+from ohlcv.candles import PRICES, Floats, Integers
+from ohlcv.causes import Cause, why_no_prices, why_outside, why_repeated
 from ohlcv.problems import Problem, Rows
 
 Flags = NDArray[np.bool_]
@@ -15,11 +15,6 @@ Flags = NDArray[np.bool_]
 # or if it is one unit of the file's last decimal and that unit is a small share of the price.
 _NOISE = 1e-5
 _COARSEST_ROUNDING = 1e-3
-
-_CLOCKS_WENT_BACK = (
-    "An hour comes twice, as when clocks go back, so the times are probably local. If so, name "
-    "their zone, as in --tz Europe/Athens."
-)
 
 
 class RowError(Exception):
@@ -30,13 +25,14 @@ class RowError(Exception):
         self.position = position
 
 
-def mend(rows: Rows, *, repair: bool) -> tuple[Rows, list[Problem]]:
+def mend(rows: Rows, *, repair: bool, legacy: bool = False) -> tuple[Rows, list[Problem]]:
     """Sound bars in order of time, and what it took.
 
     The bars are the same with or without `repair`, so that one pass finds every problem. Without
-    it, the problems that need it are errors.
+    it, the problems that need it are errors. So are those whose repair would make false bars or
+    delete real ones, though runs of format 1 were allowed that.
     """
-    mender = _Mender(repair)
+    mender = _Mender(repair, legacy)
     # Duplicates come after prices, so that of two bars with one time a sound one is kept.
     for step in (mender.prices, mender.ranges, mender.volume, mender.order, mender.duplicates):
         rows = step(rows) if len(rows) else rows
@@ -44,8 +40,9 @@ def mend(rows: Rows, *, repair: bool) -> tuple[Rows, list[Problem]]:
 
 
 class _Mender:
-    def __init__(self, repair: bool) -> None:
+    def __init__(self, repair: bool, legacy: bool) -> None:
         self.repair = repair
+        self.legacy = legacy
         self.problems: list[Problem] = []
 
     def prices(self, rows: Rows) -> Rows:
@@ -68,7 +65,14 @@ class _Mender:
             return f"the row at {rows.time(row)} has no prices"
 
         self._mended("empty", rows, empty, describe_empty, "Such rows are left out.")
-        self._impossible("price", rows, bad & ~empty, describe, "drops such bars")
+        self._impossible(
+            "price",
+            rows,
+            bad & ~empty,
+            describe,
+            "drops such bars",
+            why_no_prices(values, bad & ~empty),
+        )
         return rows.take(np.flatnonzero(~bad))
 
     def ranges(self, rows: Rows) -> Rows:
@@ -97,7 +101,9 @@ class _Mender:
         widened = "That is only rounding, so the high or low is moved to fit."
         self._mended("rounding", rows, bad & slight, describe, widened)
         action = "sets the high and low of such bars to the highest and lowest of their prices"
-        self._impossible("range", rows, bad & ~slight, describe, action)
+        self._impossible(
+            "range", rows, bad & ~slight, describe, action, why_outside(rows, bad & ~slight)
+        )
         return rows.changed(high=top, low=bottom)
 
     def volume(self, rows: Rows) -> Rows:
@@ -143,7 +149,7 @@ class _Mender:
 
         self._mended("duplicate", rows, exact, describe, "Exact duplicates are dropped.")
         action = "keeps the last row of each time and drops the others"
-        cause = _CLOCKS_WENT_BACK if _clocks_went_back(rows.times, repeats) else ""
+        cause = why_repeated(rows, repeats, repeats & ~exact)
         self._impossible("conflict", rows, repeats & ~exact, describe, action, cause)
         return rows.take(~np.append(repeats[1:], False))
 
@@ -160,27 +166,14 @@ class _Mender:
         flags: Flags,
         describe: Callable[[int], str],
         action: str,
-        cause: str = "",
+        cause: Cause | None = None,
     ) -> None:
-        if self.repair:
-            self._mended(
-                kind, rows, flags, describe, f"Repaired: --repair {action}. {cause}".strip()
-            )
+        if self.repair and (self.legacy or not cause or cause.repairable):
+            outcome = f"Repaired: --repair {action}. {cause.text if cause else ''}"
+            self._mended(kind, rows, flags, describe, outcome.strip())
         elif len(found := _where(flags)):
-            correct = f"{cause} Otherwise correct" if cause else "Correct"
-            remedy = f"{correct} the data, or use --repair, which {action}."
+            remedy = cause.text if cause else f"Correct the data, or use --repair, which {action}."
             self.problems.append(Problem(kind, "error", rows, found, describe, remedy))
-
-
-def _clocks_went_back(times: Integers, repeats: Flags) -> bool:
-    """Whether all that repeats is an hour of a weekend, in a month when summer time ends."""
-    spacing, repeated = usual_spacing(times[~repeats]), times[repeats]
-    days = repeated.astype("datetime64[ns]").astype("datetime64[D]")
-    months = days.astype("datetime64[M]").astype(np.int64) % 12 + 1
-    if np.is_busday(days).any() or not np.isin(months, (3, 4, 10, 11)).all():
-        return False
-    runs = np.split(repeated, np.flatnonzero(np.diff(repeated) > DAY) + 1)
-    return all(HOUR / 2 < run[-1] - run[0] + spacing <= HOUR for run in runs)
 
 
 def _where(flags: Flags) -> Integers:

@@ -13,6 +13,7 @@ HOUR = 60 * MINUTE
 DAY = 24 * HOUR
 WEEK = 7 * DAY
 YEAR = 36525 * DAY // 100
+MONTH = YEAR // 12  # an average one. As a bar length, it stands for calendar months
 
 EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
@@ -40,6 +41,31 @@ def parse_duration(value: str | timedelta) -> int:
     return length
 
 
+def parse_timeframe(value: str | timedelta) -> int:
+    """A bar length: a duration, or calendar months such as `1mo` or `3M`."""
+    if months := re.fullmatch(r"([1-9]\d?)\s*(?:M|(?i:mo|mon|months?))", str(value).strip()):
+        return int(months[1]) * MONTH
+    return parse_duration(value)
+
+
+def months_in(length: int) -> int:
+    """How many calendar months a bar length stands for, or 0 if it is a plain duration."""
+    return 0 if length % MONTH else length // MONTH
+
+
+def whole_days(length: int) -> bool:
+    """Whether bars of this length belong to trading dates, as days, weeks and months do."""
+    return length % DAY == 0 or bool(months_in(length))
+
+
+def parse_time_of_day(text: object) -> int:
+    """The nanoseconds from midnight to a time such as 09:30."""
+    found = re.fullmatch(r"(\d\d?):([0-5]\d)", str(text))
+    if not found or (since := int(found[1]) * HOUR + int(found[2]) * MINUTE) > DAY:
+        raise InputError(f'{text!r} is not a time of day. Write it like "09:30" or "16:00".')
+    return since
+
+
 @lru_cache(256)
 def _written_length(text: str) -> int:
     """Zero for text that is no duration."""
@@ -51,6 +77,8 @@ def _written_length(text: str) -> int:
 
 def format_duration(length: int) -> str:
     """A duration in the largest unit that divides it, such as `15m` or `84h`."""
+    if months := months_in(length):
+        return f"{months}mo"
     for unit in ("w", "d", "h", "m", "s"):
         if length % _UNITS[unit] == 0:
             return f"{length // _UNITS[unit]}{unit}"

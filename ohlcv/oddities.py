@@ -1,10 +1,12 @@
-"""What is possible but suspect in sound bars: gaps, spikes and splits. Nothing is changed."""
+"""What is possible but suspect in sound bars: gaps, spikes, splits, overlaps and halts."""
 
 from collections.abc import Iterator
 
 import numpy as np
+from numpy.typing import NDArray
 
-from ohlcv.candles import Floats, Integers
+from ohlcv.candles import PRICES, Floats, Integers
+from ohlcv.clock import format_duration
 from ohlcv.problems import Problem, Rows
 from ohlcv.sessions import find_gaps
 
@@ -20,6 +22,57 @@ def find_oddities(rows: Rows, bar_length: int) -> Iterator[Problem]:
     if len(rows) > 2:
         found = (_gaps(rows, bar_length), _spikes(rows), _splits(rows))
         yield from (problem for problem in found if len(problem))
+
+
+def find_live_quote(rows: Rows, overlaps: Integers) -> Problem | None:
+    """A last row inside the bar before it, which is how vendors add the price of the moment."""
+    last = len(rows) - 1
+    if last < 3 or last not in overlaps[-1:] or len(overlaps) > 1 + len(rows) // 100:
+        return None
+
+    def describe(row: int) -> str:
+        return f"the last row, at {rows.time(row)}, lies inside the bar of {rows.time(row - 1)}"
+
+    outcome = "It is a quote of the moment, and no bar of its own, so it is left out."
+    return Problem("quote", "mended", rows, overlaps[-1:], describe, outcome)
+
+
+def find_overlaps(rows: Rows, overlaps: Integers, bar_length: int) -> list[Problem]:
+    def describe(row: int) -> str:
+        return (
+            f"the bar at {rows.time(row)} overlaps the {format_duration(bar_length)} bar at "
+            f"{rows.time(row - 1)}"
+        )
+
+    outcome = (
+        "Each counts as a bar, so a move may count twice. Remove the extra rows, or if the file "
+        "joins bars of two lengths or two zones, split it."
+    )
+    problem = Problem("overlap", "warning", rows, overlaps, describe, outcome)
+    return [problem] if len(problem) else []
+
+
+def find_halts(rows: Rows) -> tuple[NDArray[np.bool_] | None, list[Problem]]:
+    """Filler bars, which have no volume and repeat the last close four times, if there are any."""
+    volume, close = rows.columns.get("volume"), rows.columns["close"]
+    if volume is None or (traded := volume > 0).all() or not traded.any():
+        return None, []
+    idle = np.flatnonzero(~traded[1:]) + 1
+    for name in PRICES:
+        idle = idle[rows.columns[name][idle] == close[idle - 1]]
+    if not len(idle):
+        return None, []
+    halted = np.zeros(len(rows), np.bool_)
+    halted[idle] = True
+    firsts, lasts = idle[~halted[idle - 1]], idle[np.diff(idle, append=-1) != 1]
+
+    def describe(row: int) -> str:
+        count = int(lasts[np.searchsorted(firsts, row)]) - row + 1
+        bars = "1 bar" if count == 1 else f"{count:,} bars"
+        return f"nothing was traded in {bars} from {rows.time(row)}"
+
+    outcome = "No order fills on such filler bars: an entry lapses, and an exit waits for a trade."
+    return halted, [Problem("halt", "warning", rows, firsts, describe, outcome)]
 
 
 def _gaps(rows: Rows, bar_length: int) -> Problem:

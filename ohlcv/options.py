@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Collection, Mapping
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
-from ohlcv.clock import parse_duration
-from ohlcv.errors import InputError
+from ohlcv.clock import parse_timeframe
+from ohlcv.errors import InputError, suggest
 from ohlcv.reading import ReadOptions
+from ohlcv.sessions import Session
 
-FILE_OPTIONS = ("tz", "columns", "dates", "decimal", "adjust")
+FILE_OPTIONS = ("tz", "columns", "dates", "decimal", "adjust", "stamps", "symbol")
+STAMPS = ("open", "close")
 STORE_OPTIONS = ("ticker", "exchange", "data_dir")
 
 
@@ -25,6 +27,10 @@ class DataOptions:
     decimal: str | None = None
     adjust: bool = False
     repair: bool = False
+    stamps: str | None = None  # these two as `close,btc=open`: for all, then for second symbols
+    symbol: str | None = None
+    session_close: str | None = None
+    legacy: bool = False  # read as runs of format 1 were, which have no flag for it
     timeframe: str | None = None
     ticker: str | None = None
     exchange: str | None = None
@@ -47,21 +53,71 @@ class DataOptions:
                 raise InputError(f"{field.name} must be {wanted}, but it is {value!r}.")
         self.for_reading()
         self.bar_length()
+        self.session()
+        for value in _by_symbol(self.stamps).values():
+            if value not in STAMPS:
+                raise InputError(
+                    f"--stamps must be open or close, not {value!r}. For a second symbol that "
+                    "differs, add its name, as in --stamps close,btc=open."
+                )
 
-    def for_reading(self, extra: tuple[str, ...] = ()) -> ReadOptions:
+    def for_reading(self, extra: tuple[str, ...] = (), second: str | None = None) -> ReadOptions:
         return ReadOptions(
-            tz=self.tz, columns=self.columns, dates=self.dates, decimal=self.decimal, extra=extra
+            tz=self.tz,
+            columns=self.columns,
+            dates=self.dates,
+            decimal=self.decimal,
+            extra=extra,
+            adjust=self.adjust and not self.legacy,
+            symbol=_by_symbol(self.symbol).get(None),
+            likely_symbol=second,
+            legacy=self.legacy,
         )
+
+    def for_second_symbol(self, name: str) -> DataOptions:
+        """The flags that read bars apply to it too, but it is another ticker in another market."""
+        stamps = _by_symbol(self.stamps)
+        return replace(
+            self,
+            stamps=stamps.get(name, stamps.get(None)),
+            symbol=_by_symbol(self.symbol).get(name),
+            session_close=None,
+            timeframe=None,
+        )
+
+    def check_second_symbols(self, names: Collection[str]) -> None:
+        for flag, text in (("--stamps", self.stamps), ("--symbol", self.symbol)):
+            for name in _by_symbol(text):
+                if name is not None and name not in names:
+                    raise InputError(
+                        f"{flag} names {name!r}, which is no second symbol. {suggest(name, names)}"
+                    )
+
+    def stamped_at(self) -> str | None:
+        return _by_symbol(self.stamps).get(None)
 
     def bar_length(self) -> int | None:
         try:
-            return None if self.timeframe is None else parse_duration(self.timeframe)
+            return None if self.timeframe is None else parse_timeframe(self.timeframe)
         except InputError as error:
             raise InputError(f"--timeframe: {error}") from None
+
+    def session(self) -> Session | None:
+        try:
+            return Session.parse(self.session_close, self.tz) if self.session_close else None
+        except InputError as error:
+            raise InputError(f"--session-close: {error}") from None
 
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
         return {name: value for name, value in asdict(self).items() if value}
+
+
+def _by_symbol(text: str | None) -> dict[str | None, str]:
+    """`A,btc=B` as A under None, for the traded bars, and B under the second symbol's name."""
+    first, *rest = re.split(r",(?=[^,=]+=)", text or "")  # a ticker may hold =, as CL=F does
+    named = {name.strip(): value.strip() for name, _, value in (p.partition("=") for p in rest)}
+    return {**({None: first.strip()} if first.strip() else {}), **named}
 
 
 def parse_columns(text: str) -> dict[str, str | int]:

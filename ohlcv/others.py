@@ -4,14 +4,13 @@ import os
 from collections.abc import Collection, Mapping
 from dataclasses import replace
 
-import numpy as np
-
 from ohlcv.candles import Candles
-from ohlcv.clock import format_duration, format_instant
+from ohlcv.clock import format_instant
 from ohlcv.demo import DEMO_PREFIX
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
 from ohlcv.options import DataOptions
+from ohlcv.pairing import line_up
 from ohlcv.resampling import resample
 from ohlcv.source import DataSpec, further_columns, open_candles
 
@@ -32,6 +31,7 @@ def open_others(
     for name in given:
         if name not in wanted:
             notify(f"The strategy does not read bars.other({name!r}), so those bars are not used.")
+    options.check_second_symbols(given)
     return {name: _open(name, given[name], wanted[name], options) for name in sorted(wanted)}
 
 
@@ -39,48 +39,30 @@ def attach_others(candles: Candles, others: Mapping[str, Candles]) -> Candles:
     """Their bars after the last of `candles` are left out, so that more of them is no change."""
     if not others:
         return candles
-    end = int(candles.times[-1]) + candles.bar_length
-    for name, other in others.items():
-        if other.times[0] + other.bar_length > end or other.times[-1] < candles.times[0]:
+    lined_up = {name: line_up(candles, other, name) for name, other in others.items()}
+    for name, other in lined_up.items():
+        if other.known[0] > candles.ends[-1] or other.times[-1] < candles.times[0]:
             raise InputError(
                 f"{name} ({other.source}) runs from {_span(other)}, and {candles.source} from "
                 f"{_span(candles)}. Give {name} bars of the same dates."
             )
-        if late := _future_shown(candles, other):
-            length = format_duration(candles.bar_length)
-            raise InputError(
-                f"The bars of {name} ({other.source}) and of {candles.source} lie on different "
-                f"grids, so --timeframe {length} would show the rules up to "
-                f"{format_duration(late)} of the future. Use finer bars, or leave out --timeframe "
-                f"and use bars.other({name!r}).resample({length!r}) in the rules."
-            )
-    return replace(candles, others=others).head(len(candles))
+    return replace(candles, others=lined_up).head(len(candles))
 
 
 def note_coverage(candles: Candles, first: int, last: int) -> None:
     """Say which second symbols fall short of the bars at these positions."""
-    opening, closing = int(candles.times[first]), int(candles.times[last]) + candles.bar_length
     for name, other in candles.others.items():
         which = f"{name} ({other.source}) does not cover the window of {candles.source}: its"
-        if other.times[0] >= opening + candles.bar_length:
+        if other.known[0] - other.bar_length >= candles.ends[first]:
             notify(
                 f"{which} first bar is at {format_instant(other.times[0])}. Until then it has no "
                 "values, and no comparison with it holds."
             )
-        if other.times[-1] + 2 * other.bar_length <= closing:
+        if other.known[-1] + other.bar_length <= candles.ends[last]:
             notify(
                 f"{which} last bar is at {format_instant(other.times[-1])}. After that the rules "
                 "see no new value of it."
             )
-
-
-def _future_shown(candles: Candles, other: Candles) -> int:
-    """The most by which a bar that the rules see really ends after their order really fills."""
-    if candles.spans is None and other.spans is None:
-        return 0
-    seen = np.searchsorted(other.ends(), candles.ends()[:-1], side="right") - 1
-    late = other.real_spans().ends[seen] - candles.real_spans().opens[1:]
-    return int(late[seen >= 0].max(initial=0))
 
 
 def _open(
@@ -89,8 +71,8 @@ def _open(
     if data is None:  # which elsewhere stands for the simulated bars
         raise InputError(f"others[{name!r}] is None. Give it a file's path or a DataFrame.")
     built_in = isinstance(data, str) and data.startswith(DEMO_PREFIX)
-    reading = DataOptions() if built_in else replace(options, timeframe=None)
-    candles = open_candles(data, reading, further_columns(sorted(columns)))
+    reading = DataOptions(legacy=options.legacy) if built_in else options.for_second_symbol(name)
+    candles = open_candles(data, reading, further_columns(sorted(columns)), second=name)
     if not isinstance(data, str | os.PathLike | Candles):
         candles = replace(candles, source=f"the DataFrame {name}")
     if missing := sorted(set(columns) - candles.columns.keys()):
@@ -99,7 +81,13 @@ def _open(
             "bars that have it."
         )
     length = options.bar_length()
-    return resample(candles, length) if length and length > candles.bar_length else candles
+    if not length or length <= candles.bar_length:
+        return candles
+    if candles.dates is None and (session := options.session()):
+        # The traded market's close says where to cut this one's days, and not when its bars end.
+        given = {**candles.options, "session_close": options.session_close}
+        candles = replace(candles, session=session, options=given)
+    return resample(candles, length)
 
 
 def _span(candles: Candles) -> str:

@@ -3,16 +3,78 @@
 A stretch with no bars is compared with the same stretch in the weeks around it.
 """
 
+from dataclasses import dataclass
+from typing import Self
+
 import numpy as np
 from numpy.typing import NDArray
 
 from ohlcv.candles import Integers
-from ohlcv.clock import DAY, HOUR, MINUTE, WEEK
-
-MONDAY = 4 * DAY  # the first after the epoch
+from ohlcv.clock import DAY, HOUR, MINUTE, WEEK, parse_time_of_day
+from ohlcv.periods import MONDAY
+from ohlcv.reading.zones import find_zone, latest_instants, wall_clock
 
 _SHORTEST_CLOSURE = 45 * MINUTE
+_SHORTEST_BREAK = 15 * MINUTE  # between two days of a market that trades nearly all the time
+# A zone for each way in which markets change their clocks.
+_SUMMER_TIMES = ("UTC", "America/New_York", "Europe/London", "Australia/Sydney")
 _LONGEST_HOLIDAY = 2.75  # in sessions: two days and an early close
+
+
+@dataclass(frozen=True)
+class Session:
+    """The time at which one trading day ends and the next begins."""
+
+    zone: str
+    start: int  # from its date's midnight; below zero if it begins the day before
+
+    @classmethod
+    def closing_at(cls, time_of_day: int, zone: str) -> Self:
+        """A day has the date on which most of it lies."""
+        return cls(zone, time_of_day - DAY if time_of_day >= DAY // 2 else time_of_day)
+
+    @classmethod
+    def parse(cls, text: str, default_zone: str | None) -> Self:
+        """From text such as `17:00 America/New_York`."""
+        time, _, zone = text.strip().partition(" ")
+        find_zone(zone := zone.strip() or default_zone or "UTC")
+        return cls.closing_at(parse_time_of_day(time), zone)
+
+    def __str__(self) -> str:
+        hours, minutes = divmod(self.start % DAY // MINUTE, 60)
+        return f"{hours:02}:{minutes:02} {self.zone}"
+
+    def clock(self, instants: Integers) -> Integers:
+        """These times on a clock whose midnight is the start of each trading day."""
+        # When the clocks go back over the start, the day does not.
+        return np.maximum.accumulate(wall_clock(instants, find_zone(self.zone)) - self.start)
+
+    def starts(self, dates: Integers) -> Integers:
+        """The instant at which each of these trading days begins."""
+        return latest_instants(dates + self.start, find_zone(self.zone))
+
+
+def find_session(times: Integers, bar_length: int, tz: str | None) -> Session | None:
+    """A time at which the market is closed every day, if it trades through midnight in UTC."""
+    opens, closes = stretches(times, bar_length, _SHORTEST_BREAK)
+    days = len(np.unique(np.append(opens, closes - 1) // DAY))
+    across = int(((closes - 1) // DAY - opens // DAY).sum())
+    # With many holes a day, bars are too sparse to show a closure. With few, there is none.
+    if not across or len(opens) > 4 * days or len(opens) < max(2, across / 2):
+        return None
+    cuts = np.arange(0, DAY, _SHORTEST_BREAK)[:, None]
+    for zone in filter(None, (tz, *_SUMMER_TIMES)):
+        first, last = (wall_clock(each, find_zone(zone)) - cuts for each in (opens, closes - 1))
+        cut_open = (last // DAY - first // DAY).sum(axis=1)
+        if len(free := cuts[cut_open <= min(days // 50, across // 10), 0]):
+            return Session.closing_at(int(free[np.minimum(free, DAY - free).argmin()]), zone)
+    return None
+
+
+def stretches(times: Integers, bar_length: int, pause: int) -> tuple[Integers, Integers]:
+    """When each stretch of bars opens and closes, between pauses of at least this length."""
+    last = np.flatnonzero(np.diff(times) >= bar_length + pause)
+    return times[np.append(0, last + 1)], times[np.append(last, -1)] + bar_length
 
 
 def find_gaps(times: Integers, bar_length: int) -> tuple[Integers, Integers]:

@@ -8,17 +8,21 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
-from ohlcv.adjusting import settle_adjustment
+from ohlcv.adjusting import settle_adjustment, settle_mixed_prices
 from ohlcv.candles import COLUMNS, Candles, usual_spacing, utc_index
 from ohlcv.checks import mend
+from ohlcv.clock import whole_days
 from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX, demo_frame, is_simulated
 from ohlcv.errors import InputError
+from ohlcv.frame_attrs import KEY, encode_timing, recall_timing
 from ohlcv.notices import collecting, notify
-from ohlcv.oddities import find_oddities
+from ohlcv.oddities import find_halts, find_live_quote, find_oddities, find_overlaps
 from ohlcv.options import FILE_OPTIONS, DataOptions, parse_columns
 from ohlcv.problems import Problem, Rows
 from ohlcv.reading import Reading, read
 from ohlcv.resampling import resample
+from ohlcv.stamps import Stamps, Timing
+from ohlcv.timing import time_bars
 
 DataSpec: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
@@ -55,11 +59,19 @@ def further_columns(names: Iterable[str]) -> tuple[str, ...]:
 
 
 def examine(
-    data: DataSpec | None, options: DataOptions = _PLAIN, extra: tuple[str, ...] = ()
+    data: DataSpec | None,
+    options: DataOptions = _PLAIN,
+    extra: tuple[str, ...] = (),
+    *,
+    second: str | None = None,
 ) -> Examination:
-    """Read and check a source, and stop at nothing that can be listed."""
+    """Read and check a source, and stop at nothing that can be listed.
+
+    `second` is the name of the second symbol that these bars are for.
+    """
+    reading = options.for_reading(extra, second)
     if isinstance(data, pd.DataFrame):
-        return _examine(read(data, options.for_reading(extra)), "DataFrame", options)
+        return _examine(read(data, reading), "DataFrame", options, data.attrs.get(KEY))
     if not isinstance(data, str | os.PathLike | None):
         raise InputError(
             f"The data must be a file's path, a DataFrame or a name such as {DEFAULT_DEMO}, "
@@ -67,7 +79,7 @@ def examine(
         )
     name = DEFAULT_DEMO if data is None else os.fspath(data)
     if not name.startswith(DEMO_PREFIX):
-        return _examine(read(data or name, options.for_reading(extra)), name, options)
+        return _examine(read(data or name, reading), name, options)
     found = _examine(_read_own(demo_frame(name), name, options, extra), name, options)
     if is_simulated(name):
         notify(
@@ -79,12 +91,16 @@ def examine(
 
 
 def open_candles(
-    data: DataSpec | Candles | None, options: DataOptions = _PLAIN, extra: tuple[str, ...] = ()
+    data: DataSpec | Candles | None,
+    options: DataOptions = _PLAIN,
+    extra: tuple[str, ...] = (),
+    *,
+    second: str | None = None,
 ) -> Candles:
     """The bars of a file, a DataFrame or a built-in series. None means `demo:edge`."""
     if isinstance(data, Candles):
         return data
-    return _without_idle_volume(examine(data, options, extra).accept())
+    return _without_idle_volume(examine(data, options, extra, second=second).accept())
 
 
 def open_stored(bars: pd.DataFrame, options: DataOptions, extra: tuple[str, ...] = ()) -> Candles:
@@ -103,6 +119,9 @@ def load(
     decimal: str | None = None,
     adjust: bool = False,
     repair: bool = False,
+    stamps: str | None = None,
+    symbol: str | None = None,
+    session_close: str | None = None,
     timeframe: str | None = None,
     extra: Iterable[str] = (),
 ) -> pd.DataFrame:
@@ -124,6 +143,9 @@ def load(
         decimal=decimal,
         adjust=adjust,
         repair=repair,
+        stamps=stamps,
+        symbol=symbol,
+        session_close=session_close,
         timeframe=timeframe,
     )
     with collecting() as notices:
@@ -133,19 +155,39 @@ def load(
     # Arrays parsed from a file are nobody else's, but a DataFrame's may still be the caller's.
     frame = pd.DataFrame(values, utc_index(candles.times), copy=isinstance(path, pd.DataFrame))
     frame.attrs["notices"] = notices
+    if candles.spans or candles.session or stamps:
+        frame.attrs[KEY] = encode_timing(candles)
     return frame
 
 
-def _examine(reading: Reading, name: str, options: DataOptions) -> Examination:
+def _examine(
+    reading: Reading, name: str, options: DataOptions, loaded: str | None = None
+) -> Examination:
+    """`loaded` is what `load` kept of a frame's timing."""
     positions = np.arange(len(reading.times), dtype=np.int64)
     extra = {_EXTRA + column: values for column, values in reading.extra.items()}
-    rows, problems = mend(
-        Rows(reading.times, reading.columns | extra, positions, reading.origins),
-        repair=options.repair,
-    )
-    rows, adjusting = settle_adjustment(rows, name, adjust=options.adjust)
-    bar_length = usual_spacing(rows.times)
-    problems += [*adjusting, *find_oddities(rows, bar_length)]
+    rows = Rows(reading.times, reading.columns | extra, positions, reading.origins)
+    rows, problems = (rows, []) if options.legacy else settle_mixed_prices(rows)
+    rows, mended = mend(rows, repair=options.repair, legacy=options.legacy)
+    rows, adjusting = settle_adjustment(rows, name, adjust=options.adjust, legacy=options.legacy)
+    problems += [*mended, *adjusting]
+    timing, description = None, reading.description
+    if len(rows) and not options.legacy:
+        stamps = Stamps(
+            at="open" if reading.are_opens else options.stamped_at(),
+            closes_because=reading.closes_because,
+            zone=reading.zone,
+            dates_only=reading.dates_only,
+            tz=options.tz,
+            session=options.session(),
+        )
+        rows, timing, overlaps = _settle_times(rows, stamps, loaded)
+        problems += overlaps
+        description = description | _describe_timing(timing, name)
+    bar_length = timing.bar_length if timing else usual_spacing(rows.times)
+    halted, halts = (None, []) if options.legacy else find_halts(rows)
+    problems += [*find_oddities(rows, bar_length), *halts]
+
     columns = {
         column: np.require(rows.columns[column], requirements=("C", "W"))
         for column in COLUMNS
@@ -155,10 +197,37 @@ def _examine(reading: Reading, name: str, options: DataOptions) -> Examination:
         columns[column] = np.require(rows.columns[_EXTRA + column], requirements=("C", "W"))
         if len(rows) and np.isnan(columns[column]).all():
             notify(f"The column {column!r} of {name} has no values.")
-    candles = Candles(rows.times, columns, bar_length, name, options=options.given())
+    candles = Candles(rows.times, columns, bar_length, name, options=options.given(), halted=halted)
+    if timing:
+        candles = replace(candles, times=timing.times, spans=timing.spans, session=timing.session)
     if len(candles) and (length := options.bar_length()):
         candles = resample(candles, length)
-    return Examination(candles, reading.description, problems)
+    return Examination(candles, description, problems)
+
+
+def _settle_times(
+    rows: Rows, stamps: Stamps, loaded: str | None
+) -> tuple[Rows, Timing, list[Problem]]:
+    timing, problems = time_bars(rows.times, stamps), []
+    if quote := find_live_quote(rows, timing.overlaps):
+        rows, problems = rows.take(np.arange(len(rows) - 1)), [quote]
+        timing = time_bars(rows.times, stamps)
+    if loaded and not stamps.at and not stamps.session:
+        timing = recall_timing(loaded, timing, rows.times)
+    return rows, timing, problems + find_overlaps(rows, timing.overlaps, timing.bar_length)
+
+
+def _describe_timing(timing: Timing, name: str) -> dict[str, str]:
+    """For `inspect`, and with a notice if the stamps are not taken for what they usually are."""
+    if timing.evidence:
+        dated = whole_days(timing.bar_length)
+        notify(
+            f"The times of {name} are read as the ends of its bars, because {timing.evidence}. "
+            f"{'' if dated else 'Each bar is named by its open. '}If they are opens, add "
+            "--stamps open."
+        )
+    told = {"stamps": f"each bar's {'end' if timing.at == 'close' else 'open'}"}
+    return told | ({"day ends": f"at {timing.session}"} if timing.session else {})
 
 
 def _has_values(rows: Rows) -> bool:
@@ -177,7 +246,7 @@ def _read_own(
             "DataFrame that has it."
         )
     reading = read(frame, _PLAIN.for_reading())
-    return replace(reading, origins=replace(reading.origins, files=(name,)))
+    return replace(reading, origins=replace(reading.origins, files=(name,)), are_opens=True)
 
 
 def _without_idle_volume(candles: Candles) -> Candles:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from ohlcv.clock import DAY, format_duration, parse_duration
+from ohlcv.clock import DAY, format_duration, parse_timeframe
 from ohlcv.download.shelf import POLYGON, Holding, Shelf, source_name, within
 from ohlcv.download.spans import Span, missing
 from ohlcv.errors import InputError, suggest
@@ -33,7 +33,7 @@ def stored_bars(
     caller to resample. `program` starts the commands that messages offer.
     """
     folder = Path(data_dir).expanduser()
-    length = parse_duration(timeframe) if timeframe else None
+    length = parse_timeframe(timeframe) if timeframe else None
     start, end = (None if at is None else min(max(at, 0), 2**62) for at in (start, end))
     if start is not None and end is not None and start > end:
         raise InputError("--from is after --to. Swap them.")

@@ -53,7 +53,7 @@ class Evaluator(Protocol):
         """A dataclass for each worker, with what it really got."""
 
     def load(self, candles: Candles) -> str:
-        """Make bars available, and return their `series_key`. Each load needs its own `drop`."""
+        """Make bars available, and return their `key`. Each load needs its own `drop`."""
 
     def drop(self, series: str) -> None: ...
 

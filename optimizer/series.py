@@ -10,12 +10,6 @@ from ohlcv.candles import Candles
 Held = TypeVar("Held")
 
 
-def series_key(candles: Candles) -> str:
-    """The fingerprint leaves out when bars end, on which the clock and the metrics depend."""
-    symbols = (candles, *(candles.others[name] for name in sorted(candles.others)))
-    return "/".join([candles.fingerprint, *(f"{s.bar_length}:{s.next_open}" for s in symbols)])
-
-
 class LoadedSeries(Generic[Held]):
     """What an evaluator holds for each series, from its first load until each load is dropped."""
 
@@ -31,7 +25,7 @@ class LoadedSeries(Generic[Held]):
         return list(self._held)
 
     def load(self, candles: Candles, prepare: Callable[[Candles], Held]) -> str:
-        series = series_key(candles)
+        series = candles.key
         with self._lock:
             if series not in self._held:
                 self._held[series] = prepare(candles)

@@ -54,7 +54,10 @@ def split_symbols(
     windows = {name: find_window(each, warmup, start, end) for name, each in symbols.items()}
     if len(symbols) == 1:
         return {n: Part(symbols[n], *split_window(each, holdout)) for n, each in windows.items()}
-    traded = {name: symbols[name].times[w.first : w.last + 1] for name, w in windows.items()}
+    starts = {
+        name: each.times if each.dates is None else each.dates for name, each in symbols.items()
+    }
+    traded = {name: starts[name][w.first : w.last + 1] for name, w in windows.items()}
     times = np.unique(np.concatenate(list(traded.values())))
     _, later = split_window(Window(0, len(times) - 1), holdout)
     cut = None if later is None else int(times[later.first])
@@ -62,7 +65,8 @@ def split_symbols(
     for name, window in windows.items():
         candles, count = symbols[name], len(window)
         if cut is not None:  # a bar that is still open then is held out too
-            count = int(np.searchsorted(traded[name], cut - candles.bar_length, side="right"))
+            ends = candles.shared_ends[window.first : window.last + 1]
+            count = int(np.searchsorted(ends, cut, side="right"))
         held = len(window) - count
         if count < _LEAST_BARS or (cut is not None and held < _LEAST_BARS):
             first, last = window.bounds(candles)

@@ -36,10 +36,7 @@ class NumbaEngine:
         share = memory // 4 if compiled.hosted else 0
         fresh = Kept(candles, Host(candles, share))
         self._memory = (memory - 2 * share) // (1 + compiled.plan.confirms)
-        # The fingerprint leaves out when the bars end, which the clock and other bars depend on.
-        symbols = candles, *(candles.others[name] for name in sorted(candles.others))
-        ends = tuple((each.bar_length, each.next_open) for each in symbols)
-        key = compiled, candles.fingerprint, ends, self._threads, memory
+        key = compiled, candles.key, self._threads, memory
         self._kept = keep_latest(key, fresh) if compiled.repeatable else fresh
         self._hosted_room = share // (8 * len(candles))
 

@@ -1,5 +1,6 @@
 """From a signal to a fill. Prices are signed: a short trade is a long one on negated prices."""
 
+import math
 from typing import Any, NamedTuple
 
 from backtest.numba_engine.bits import WORD, is_set, trailing_zeros, words_for
@@ -87,7 +88,8 @@ def enter(setup: Setup, prices: Prices, view: View, signal: int, sides: Any, acc
             filled = _fill(prices, side, signal + 1, expected, levels)
             if chosen.side == 0 or _displaces(filled, chosen, prices.close[signal + 1]):
                 chosen = filled
-    if chosen.side == 0 or (wanting == 2 and priced < 2):
+    # A filler bar has no open, and an order for it lapses.
+    if chosen.side == 0 or (wanting == 2 and priced < 2) or math.isnan(chosen.opening):
         return
     levels = sides[1] if chosen.side < 0 else sides[0]
     levels[ENTRY_PRICE], account.entry_fee = _terms(setup, prices, chosen, signal, levels)

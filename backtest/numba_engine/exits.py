@@ -61,6 +61,16 @@ def _next_touch(
 
 
 @inlined
+def after_halt(prices: Prices, end: Exit, last: int) -> Exit:
+    """An exit that comes due waits for a bar that trades, or for the end of the window."""
+    bar = end.last_held
+    while end.reason <= BY_TIME and bar < last and math.isnan(prices.open[bar + 1]):
+        bar += 1
+    waited_out = bar == last and end.reason <= BY_TIME
+    return Exit(bar, BY_END if waited_out else end.reason, end.price, end.limit)
+
+
+@inlined
 def exit_terms(setup: Setup, prices: Prices, side: int, end: Exit) -> tuple[int, float, float]:
     """The bar of the fill, the price received, unsigned, and the rate of the fee."""
     bar, price = end.last_held, end.price

@@ -5,12 +5,13 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from backtest.costs import Costs, accrual
+from backtest.halts import tradable_prices
 from backtest.numba_engine.native import floats_at, inlined
-from ohlcv.candles import PRICES, Candles, Floats, Integers
+from ohlcv.candles import Candles, Floats, Integers
 
 
 class Prices(NamedTuple):
-    """Pointers to the bars."""
+    """Pointers to the bars, as `tradable_prices` has them."""
 
     open: Any
     high: Any
@@ -54,7 +55,7 @@ class View(NamedTuple):
 
 def series_for(candles: Candles, costs: Costs) -> tuple[Floats, ...]:
     """The arrays that `Prices` points to."""
-    bars = tuple(np.require(candles.columns[name], float, ["C"]) for name in PRICES)
+    bars = tuple(np.require(each, float, ["C"]) for each in tradable_prices(candles).values())
     close = bars[-1]
     if not (costs.rate(1) or costs.rate(-1)):
         return *bars, close, close, close, close

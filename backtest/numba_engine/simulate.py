@@ -11,6 +11,7 @@ from backtest.numba_engine.exits import (
     INF,
     STILL_OPEN,
     Exit,
+    after_halt,
     fixed_exit,
 )
 from backtest.numba_engine.layout import COOLDOWN, DONE, GAVE_UP, MANAGED, MAX_BARS
@@ -71,6 +72,7 @@ def trade(
         if end.reason == STILL_OPEN:
             account.bar = view.end
             return
+        end = after_halt(prices, end, last)
         if not settle(setup, prices, account, levels, end, tally, trades):
             account.state = DONE
             break

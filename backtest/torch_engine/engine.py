@@ -18,7 +18,7 @@ from backtest.host import Host
 from backtest.records import TALLY, TRADE, Records, Replay
 from backtest.torch_engine.chain import chain
 from backtest.torch_engine.equity import Account, mark_equity, tally
-from backtest.torch_engine.exits import find_exits
+from backtest.torch_engine.exits import after_halts, find_exits
 from backtest.torch_engine.faults import OutOfMemoryError, attempt, find_device
 from backtest.torch_engine.fills import Accrued, Market
 from backtest.torch_engine.host import HostShared
@@ -165,12 +165,13 @@ class TorchEngine:
             if side[0].managing
         ]
         del batch, found, sides
-        if managed:
-            chosen, taken = chain_managed(who, candidates, managed, size, bars)
-        else:
-            chosen, taken = chain(who, candidates, size, bars)
+
+        def link(trades: Trades) -> tuple[torch.Tensor, torch.Tensor]:
+            return chain(who, after_halts(trades, shared, window.last), size, bars)
+
+        chosen, taken = chain_managed(link, candidates, managed) if managed else link(candidates)
         del managed
-        return candidates.at(chosen), taken
+        return after_halts(candidates.at(chosen), shared, window.last), taken
 
     def _alike_together(self, population: Floats) -> Integers:
         """An order in which a batch shares most: by the genes that the most windows depend on.

@@ -15,6 +15,7 @@ from backtest.records import Reason
 from backtest.torch_engine.orders import Orders, order_terms
 from backtest.torch_engine.prices import SidePrices
 from backtest.torch_engine.series import Batch
+from backtest.torch_engine.shared import Shared
 from backtest.torch_engine.signals import Candidates
 from backtest.torch_engine.tensors import pad, pick, positions, rare_positions
 from backtest.torch_engine.trades import Trades
@@ -86,6 +87,23 @@ def find_exits(
         exit_limit=torch.full_like(price, math.nan) if side.moving_target else None,
         size=candidates.levels.get("size"),
         cooldown=_bars(batch, side.cooldown, candidates.who) if side.cooldown else None,
+    )
+
+
+def after_halts(trades: Trades, shared: Shared, last: int) -> Trades:
+    """An exit that comes due waits for a bar that trades, or for the end of the window."""
+    if not len(waits := shared.sides[0].waits):
+        return trades
+    due = trades.reason <= Reason.TIME
+    last_held = torch.where(due, pick(waits, trades.last_held).clamp_(max=last), trades.last_held)
+    waited_out = due & (last_held == last)
+    exit_bar = torch.where(due, last_held + ~waited_out, trades.exit_bar)
+    price = torch.where(waited_out, shared.close[last], pick(shared.open, exit_bar))
+    return trades._replace(
+        last_held=last_held,
+        exit_bar=exit_bar,
+        reason=trades.reason.masked_fill(waited_out, Reason.END),
+        exit_price=torch.where(due, price, trades.exit_price),
     )
 
 

@@ -7,14 +7,13 @@ Each round settles at least an individual's first such trade, and usually most o
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
 from backtest.records import Reason
-from backtest.torch_engine.chain import chain
 from backtest.torch_engine.exits import fill_at_level
 from backtest.torch_engine.prices import SidePrices
 from backtest.torch_engine.series import Batch, remembered
@@ -167,16 +166,16 @@ class Managed:
 
 
 def chain_managed(
-    who: Tensor, trades: Trades, sides: Sequence[Managed], size: int, bars: int
+    chain: Callable[[Trades], tuple[Tensor, Tensor]], trades: Trades, sides: Sequence[Managed]
 ) -> tuple[Tensor, Tensor]:
     """As `chain`, after finding the ends of the trades that are taken, which go into `trades`."""
     reached = trades.last_held.clone()
-    unfinished = torch.zeros_like(who, dtype=torch.bool)
+    unfinished = torch.zeros_like(reached, dtype=torch.bool)
     wanted = torch.ones_like(unfinished)
     while True:
         for side in sides:
             side.follow(positions(wanted[side.span]), trades, reached, unfinished)
-        chosen, taken = chain(who, trades._replace(last_held=reached), size, bars)
+        chosen, taken = chain(trades._replace(last_held=reached))
         pending = positions(taken & pick(unfinished, chosen))
         if not len(pending):
             return chosen, taken

@@ -7,6 +7,7 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
+from backtest.halts import last_before_trading, tradable_prices
 from backtest.torch_engine.tensors import Place, pad
 from ohlcv.candles import Candles
 from strategy.rules import Side
@@ -26,6 +27,7 @@ class SidePrices:
     close: Tensor
     high: Tensor
     low: Tensor
+    waits: Tensor  # `last_before_trading`, if there are filler bars
     lowest: Pyramid
     highest: Pyramid
     best: Pyramid  # what a trail follows: the highs alone, even where an open lies above one
@@ -33,25 +35,25 @@ class SidePrices:
 
     @classmethod
     def build(cls, side: Side, candles: Candles, place: Place) -> "SidePrices":
-        names = ("high", "low") if side.direction > 0 else ("low", "high")
-        opens, close, high, low = (
-            place.put(side.direction * candles.columns[name]) for name in ("open", "close", *names)
-        )
+        names = ("open", "close", *(("high", "low") if side.direction > 0 else ("low", "high")))
+        prices = tradable_prices(candles)
+        opens, close, high, low = (place.put(side.direction * prices[name]) for name in names)
+        waits = place.put([] if candles.halted is None else last_before_trading(candles))
         if side.managing:  # its trades are read bar by bar
-            return cls(opens, close, high, torch.minimum(opens, low), (), (), (), ())
+            return cls(opens, close, high, torch.fmin(opens, low), waits, (), (), (), ())
         lowest: Pyramid = ()
         if side.stop or side.trail:
-            lowest = tuple(-level for level in _peaks(-torch.minimum(opens, low)))
-        highest = _peaks(torch.maximum(opens, high)) if side.target else ()
+            lowest = tuple(-level for level in _peaks(-torch.fmin(opens, low)))
+        highest = _peaks(torch.fmax(opens, high)) if side.target else ()
         best = _peaks(high) if side.trail else ()
         if not side.order_price:
             high = low = place.put([])
         drop = _drops(best, lowest) if best else ()
-        return cls(opens, close, high, low, lowest, highest, best, drop)
+        return cls(opens, close, high, low, waits, lowest, highest, best, drop)
 
     @property
     def tensors(self) -> tuple[Tensor, ...]:
-        bars = self.open, self.close, self.high, self.low
+        bars = self.open, self.close, self.high, self.low, self.waits
         return *bars, *self.lowest, *self.highest, *self.best, *self.drop
 
 
@@ -87,4 +89,4 @@ def _widest_trail(best: Tensor, low: Tensor) -> Tensor:
     trail = trail.nextafter(up).nextafter(up)
     for _ in range(4):  # the estimate was within two floats either way
         trail = torch.where(low <= best - trail, trail, trail.nextafter(down))
-    return trail
+    return trail.masked_fill_(low == math.inf, -math.inf)  # filler bars trigger none

@@ -127,6 +127,8 @@ def _wanted(
     wants = reduce(torch.bitwise_and, map(batch.each, entry.everywhere))
     if side.flat_exit:
         wants = wants & ~batch.each(side.flat_exit)
+    if len(prices.waits):  # an order for a filler bar lapses
+        wants = wants & ~prices.open[: batch.bars].roll(-1).isnan()
     bar = rare_positions(wants[:, fillable])
     del wants
     width = max(len(window) - 1, 1)

@@ -52,6 +52,8 @@ class TritonEngine:
         self._scalars = ScalarRows(rules, self._plan.scalars)
         self._place = place = Place(find_device(device, visible), torch.float64)
         bars = np.column_stack([*(candles.columns[name] for name in PRICES), *accrual(candles)])
+        if candles.halted is not None:
+            bars[candles.halted, :3] = np.nan  # which reaches no level and fills no order
         self._bars = self._attempt(lambda: place.put(bars))
         self._maker = self._attempt(lambda: TableMaker(self._plan, candles, place, memory // 4))
         self._room = 3 * memory // 4 - 2 * bars.nbytes

@@ -101,6 +101,7 @@ def simulate(
     trade = Trade(one, lane * 0, zero - far, far, far, far, zero, one, zero, zero, zero, zero, zero)
     tally = Tally(zero, zero, zero + 1, zero, zero, zero, zero, zero, zero)
     held, ready = lane < 0, zero  # `ready` is the first close at which a signal counts
+    waiting, signalled = lane < 0, lane < 0  # whether an exit is due, and by its signal
     stop, trailed, best, worth = zero, zero, zero, zero  # `worth` is a unit's, at the last close
     returns, squares, downside = zero, zero, zero
     level, kept = zero + 1, zero + 1  # equity as a share of its peak: now, and at the least
@@ -117,6 +118,11 @@ def simulate(
             stop = higher(trade.side * moving_stop, stop)
             target = lower(trade.side * moving_target, target)
         due = by_signal | held & ((t - trade.signal).to(tl.float64) >= trade.max_bars)
+        # A filler bar has no open. An exit waits, with its first reason, and an entry lapses.
+        trading = bar.open + zero > 0
+        by_signal = tl.where(waiting, signalled, by_signal)
+        due |= waiting
+        waiting, signalled, due = due & ~trading, by_signal, due & trading
         if any_of(due):
             at_open = due_exit(trade.side, by_signal, bar, terms)
             tally, left = settle(due, lane < 0, trade, at_open, tally, bar, terms, log)
@@ -125,7 +131,7 @@ def simulate(
             held, alive = held & ~due, alive & ~(due & (left == 0))
 
         opening, top = trade.side * bar.open, higher(trade.side * bar.high, trade.side * bar.low)
-        free = alive & ~held & (t.to(tl.float64) >= ready)
+        free = alive & trading & ~held & (t.to(tl.float64) >= ready)
         long, short = free & long & ~long_exit, free & short & ~short_exit
         if any_of(long | short):
             long_levels, short_levels = order(memory, state, t, long, short)
@@ -161,7 +167,7 @@ def simulate(
                 ready = tl.where(ends, (t + 1).to(tl.float64) + trade.cooldown, ready)
                 alive &= ~(ends & (leaving == 0))
             step = tl.where(held, step * (mark / worth), step)
-            worth, held = mark, held & ~ends
+            worth, held, waiting = mark, held & ~ends, waiting & ~ends
             trailed, best = higher(top, trailed), higher(top, best)
 
         change, level = step - 1, lower(level * step, 1.0)

@@ -25,6 +25,11 @@ _TITLES = {
     "duplicate": "exact duplicates",
     "conflict": "conflicting duplicates",
     "adj_close": "Adj Close",
+    "mixed": "prices that are adjusted beside prices that are not",
+    "adj_volume": "splits in the volume",
+    "quote": "a quote of the moment",
+    "overlap": "bars that overlap",
+    "halt": "bars on which nothing was traded",
     "gap": "gaps",
     "spike": "spikes",
     "split": "jumps like unadjusted splits",
@@ -55,7 +60,8 @@ def describe_findings(found: Examination) -> list[Text]:
     candles = found.candles
     bars = format_count(len(candles), "bar")
     bars += f" of {format_duration(candles.bar_length)}" * (len(candles) > 1)
-    bars += ", as --repair would leave them" * bool(found.errors)
+    if found.errors:
+        bars += ", once the errors below are mended or dropped"
     facts = [("Data", candles.source), *found.description.items(), ("Bars", bars)]
     width = max(len(label) for label, _ in facts) + 2
     ends = [

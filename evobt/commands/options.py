@@ -82,7 +82,9 @@ Exchange = Annotated[
 ]
 Timeframe = Annotated[
     str | None,
-    _flag("--timeframe", "LENGTH", "The bars' length: 15m, 1h or 1d. Finer bars are resampled."),
+    _flag(
+        "--timeframe", "LENGTH", "The bars' length: 15m, 1h, 1d or 1mo. Finer bars are resampled."
+    ),
 ]
 Zone = Annotated[
     str | None,
@@ -93,7 +95,8 @@ Columns = Annotated[
     _flag("--columns", "NAME=HEADER,...", "Columns that are not recognised: time=Tag,close=Last."),
 ]
 Dates = Annotated[
-    str | None, _flag("--dates", "ORDER", "day-first or month-first, for dates such as 03/04/2024.")
+    str | None,
+    _flag("--dates", "ORDER", "day-first, month-first or year-first, for dates such as 03/04/24."),
 ]
 Decimal = Annotated[
     str | None, _flag("--decimal", "MARK", "The decimal mark, . or , for numbers such as 1,234.")
@@ -103,8 +106,37 @@ Repair = Annotated[
     bool,
     Option("--repair", help="Mend or drop impossible bars and conflicting duplicates, and say so."),
 ]
+Stamps = Annotated[
+    str | None,
+    _flag(
+        "--stamps",
+        "open|close",
+        "Whether a file's times are its bars' opens or their ends.",
+        "what the file shows, or else open",
+    ),
+]
+Symbol = Annotated[
+    str | None, _flag("--symbol", "NAME", "One ticker of a table that holds several.")
+]
+SessionClose = Annotated[
+    str | None,
+    _flag(
+        "--session-close",
+        "TIME",
+        "When a trading day ends, such as '17:00 America/New_York'.",
+        "a daily break, or else midnight in UTC",
+    ),
+]
 _READING = _Group(
-    tz=Zone, columns=Columns, dates=Dates, decimal=Decimal, adjust=Adjust, repair=Repair
+    tz=Zone,
+    columns=Columns,
+    dates=Dates,
+    decimal=Decimal,
+    stamps=Stamps,
+    symbol=Symbol,
+    session_close=SessionClose,
+    adjust=Adjust,
+    repair=Repair,
 )
 Reading = Annotated[None, _READING]
 

@@ -11,12 +11,14 @@ from ohlcv.candles import PRICES, Floats, Integers
 from ohlcv.checks import RowError
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
+from ohlcv.portable import shell_words
 from ohlcv.reading.layout import Layout, find_extra, find_layout, label_of, order_prices
-from ohlcv.reading.names import meaning, zone_in
+from ohlcv.reading.names import QUOTES, looks_like_volume, meaning, why_closes, zone_in
 from ohlcv.reading.numbers import parse_numbers
 from ohlcv.reading.rows import find_strays
 from ohlcv.reading.shapes import Cells, is_text
-from ohlcv.reading.table import Body, Table, as_text, clipped, listed
+from ohlcv.reading.table import Body, Row, Table, clipped, listed
+from ohlcv.reading.tickers import NoSuchTickerError, choose_columns, choose_rows
 from ohlcv.reading.times import Times, parse_times
 from ohlcv.reading.values import Origins, Reading, ReadOptions
 
@@ -27,18 +29,21 @@ class NoBarsError(InputError):
 
 def read_table(table: Table, options: ReadOptions, whole: str) -> Reading:
     """`whole` names the source in the notices that would be the same for each of its files."""
-    layout = find_layout(table, options.columns or {})
+    table, ticker = choose_columns(table, options)
+    layout = find_layout(table, options)
     extra = {column: find_extra(table, column) for column in options.extra}
     places = dict(layout.places)
-    body = table.fetch(sorted({*places.values(), *layout.volumes, *extra.values()}))
+    others = (*layout.volumes, *layout.halves, *layout.tickers, *extra.values())
+    body = table.fetch(sorted({*places.values(), *others}))
     cells, lines, skipped = _keep_bars(table, body, places)
     if not len(lines):
         raise NoBarsError(f"{table.name} has column names but no bars. Add a row for each bar.")
-    ticker = _one_ticker(table, cells[places.pop("ticker")]) if "ticker" in places else {}
-
+    if not ticker:
+        cells, lines, ticker = _keep_ticker(table, layout, cells, lines, options)
     with _placing(table, lines):
         times = _read_times(table, places, cells, options, whole)
-        wanted = {role: cells[places[role]] for role in (*PRICES, "adj_close") if role in places}
+        roles = (*PRICES, "adj_close")
+        wanted = {role: cells[places[role]] for role in roles if role in places}
         decimal = options.decimal or table.decimal
         if layout.volumes:
             wanted["volume"] = cells[layout.volumes[0]]
@@ -62,12 +67,17 @@ def read_table(table: Table, options: ReadOptions, whole: str) -> Reading:
                 volume = further(cells[chosen], "volume")
             if not (volume == -1).all():  # as Interactive Brokers marks a market with no volume
                 columns["volume"], places["volume"] = volume, chosen
+        if layout.halves:
+            one, other = (further(cells[place], "volume") for place in layout.halves)
+            columns["volume"] = one + other
+        if "adj_volume" in places and options.adjust:
+            columns["adj_volume"] = further(cells[places["adj_volume"]], "volume")
         extras = {name: further(_spelt_out(cells[place]), name) for name, place in extra.items()}
         extras = {name: np.where(np.isinf(each), np.nan, each) for name, each in extras.items()}
 
     description = {
         **table.facts,
-        **ticker,
+        **({"ticker": ticker} if ticker else {}),
         **_describe_columns(table, layout, places, options, whole),
         "times": times.description,
         "numbers": numbers.description,
@@ -75,7 +85,17 @@ def read_table(table: Table, options: ReadOptions, whole: str) -> Reading:
         **body.facts,
     }
     origins = Origins((table.name,), (table.unit,), np.zeros(1, np.int64), lines)
-    return Reading(table.name, times.instants, columns, origins, description, extras)
+    return Reading(
+        table.name,
+        times.instants,
+        columns,
+        origins,
+        description,
+        extras,
+        zone=times.zone,
+        dates_only=times.dates_only,
+        closes_because=why_closes(table.labels, places["time"]) if table.labels else None,
+    )
 
 
 def _spelt_out(cells: Cells) -> Cells:
@@ -129,13 +149,22 @@ def _keep_bars(
     return {place: c.filter(mask) for place, c in body.columns.items()}, lines[keep], account
 
 
-def _one_ticker(table: Table, cells: Cells) -> dict[str, str]:
-    tickers = sorted({as_text(cell) for cell in pc.unique(cells).to_pylist()} - {""})
-    if len(tickers) > 1:
-        raise InputError(
-            f"{table.name} holds several tickers: {listed(tickers)}. Keep the rows of one."
+def _keep_ticker(
+    table: Table, layout: Layout, cells: dict[int, Cells], lines: Integers, options: ReadOptions
+) -> tuple[dict[int, Cells], Integers, str | None]:
+    """The cells and lines of one ticker, and its name if the table gives one."""
+    times = [cells[layout.places[role]] for role in ("time", "clock") if role in layout.places]
+    columns = [cells[place] for place in layout.tickers]
+    keep, ticker = choose_rows(table, columns, layout.doubtful, times, options)
+    if options.symbol and not ticker:
+        raise NoSuchTickerError(
+            f"{table.name} names no tickers, so --symbol cannot choose {options.symbol!r}. Leave "
+            "it out, or name their column with --columns ticker=HEADER."
         )
-    return {"ticker": clipped(tickers[0])} if tickers else {}
+    if keep is None:
+        return cells, lines, ticker
+    mask = pa.array(keep)
+    return {place: each.filter(mask) for place, each in cells.items()}, lines[keep], ticker
 
 
 def _read_times(
@@ -173,6 +202,28 @@ def _is_passed_over(volume: Floats, prices: Mapping[str, Floats], layout: Layout
     )
 
 
+def _note_unread(
+    labels: Row, layout: Layout, places: Mapping[str, int], options: ReadOptions, whole: str
+) -> None:
+    """Columns that are passed over, where a user may have wanted them."""
+    unread = [label for place, label in enumerate(labels) if place not in places.values()]
+    amounts = [label for label in unread if looks_like_volume(label) and label not in options.extra]
+    if amounts and not layout.volumes and not layout.halves:
+        notify(
+            f"{whole} has no column that is surely its volume, so {listed(amounts)} goes unread. "
+            f"If it is the volume, add --columns {shell_words([f'volume={clipped(amounts[0])}'])}."
+        )
+    quotes = {known[2] for label in unread if (known := meaning(label)) and known[0] == "close"}
+    close = meaning(labels[places["close"]])
+    if (
+        close
+        and close[2] in QUOTES
+        and quotes & {*QUOTES}
+        and "close" not in (options.columns or ())
+    ):
+        notify(f"{whole} has several quotes, and the {close[2]} is read. --columns names another.")
+
+
 def _describe_columns(
     table: Table, layout: Layout, places: Mapping[str, int], options: ReadOptions, whole: str
 ) -> dict[str, str]:
@@ -184,6 +235,10 @@ def _describe_columns(
         order = ", ".join(sorted(found, key=places.__getitem__))
         notify(f"{whole} has no header, so it is read as {order}. --columns names another order.")
         return {"columns": ", ".join(f"{role} from {label}" for role, label in found.items())}
+    if layout.halves:
+        found["volume"] = " plus ".join(label_of(table, place) for place in layout.halves)
+    if table.labels:
+        _note_unread(table.labels, layout, places, options, whole)
     spare = [place for place in layout.volumes if place != places.get("volume")]
     if "volume" in places and table.labels and "volume" not in (options.columns or ()):
         volume, close = (meaning(table.labels[places[role]]) for role in ("volume", "close"))

@@ -42,7 +42,16 @@ def read_delimited(content: bytes, name: str, encoding: str) -> Table:
     heading = find_heading([_split(line, separator) for line in lines], name, "line")
     facts = {"format": f"text in {encoding}, separated by {spelt}", **heading.facts}
     fetch = partial(_parse, content, count, name, separator, heading)
-    return Table(name, facts, heading.labels, heading.sample, fetch, "line", separator)
+    return Table(
+        name,
+        facts,
+        heading.labels,
+        heading.sample,
+        fetch,
+        "line",
+        separator,
+        tickers=heading.tickers,
+    )
 
 
 def _count_lines(content: bytes) -> int:

@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ohlcv.errors import InputError
 from ohlcv.reading.containers import MOST_BYTES, check_size, decoding
+from ohlcv.reading.heading import tickers_under
 from ohlcv.reading.names import prices_named
 from ohlcv.reading.shapes import Cells
-from ohlcv.reading.table import MOST_ROWS, Body, Row, Table, as_cells, as_text, check_rows, listed
+from ohlcv.reading.table import MOST_ROWS, Body, Row, Table, as_cells, as_text, check_rows
 
 _SAMPLE = 30
 
@@ -45,7 +45,7 @@ def _from_arrow(table: pa.Table, name: str, kind: str) -> Table:
 
 def read_frame(frame: pd.DataFrame, name: str, kind: str = "DataFrame") -> Table:
     """The index counts as columns, unless it merely numbers the rows."""
-    labels = _labels(frame, name)
+    labels, tickers = _labels(frame)
     series = [frame.iloc[:, place] for place in range(frame.shape[1])]
     # pandas makes a range of any evenly spaced integers, such as unix times.
     if not isinstance(frame.index, pd.RangeIndex) or frame.index.start > MOST_ROWS:
@@ -53,6 +53,7 @@ def read_frame(frame: pd.DataFrame, name: str, kind: str = "DataFrame") -> Table
         series = [pd.Series(level) for level in levels] + series
         if labels is not None:
             labels = [_index_label(level) for level in levels] + labels
+            tickers = tickers and [""] * len(levels) + tickers
 
     def fetch(wanted: Sequence[int]) -> Body:
         columns = {place: _cells(series[place]) for place in wanted}
@@ -60,32 +61,27 @@ def read_frame(frame: pd.DataFrame, name: str, kind: str = "DataFrame") -> Table
 
     heads = [_texts(values.iloc[:_SAMPLE]) for values in series]
     sample = [list(row) for row in zip(*heads, strict=True)]
-    return Table(name, {"format": kind}, labels, sample, fetch)
+    return Table(name, {"format": kind}, labels, sample, fetch, tickers=tickers)
 
 
 def _index_label(level: pd.Index) -> str:
     return as_text(level.name) or ("datetime" if level.dtype.kind == "M" else "")
 
 
-def _labels(frame: pd.DataFrame, name: str) -> Row | None:
+def _labels(frame: pd.DataFrame) -> tuple[Row | None, Row | None]:
+    """Each column's label, and its ticker if the frame has a level of those."""
     columns = frame.columns
     if not isinstance(columns, pd.MultiIndex):
         unnamed = len(columns) and columns.equals(pd.RangeIndex(len(columns)))
-        return None if unnamed else [as_text(label) for label in columns]
+        return None if unnamed else [as_text(label) for label in columns], None
     # yfinance has a level of prices and a level of tickers, in either order.
     levels = [[as_text(label[level]) for label in columns] for level in range(columns.nlevels)]
     labels = max(levels, key=prices_named)
-    for level in levels:
-        tickers = sorted(
-            {each for each, label in zip(level, labels, strict=True) if each and label}
-        )
-        if level is not labels and len(tickers) > 1:
-            raise InputError(
-                f"{name} holds several tickers: {listed(tickers)}. Pass the columns of one."
-            )
-    return [
+    rest = [level for level in levels if level is not labels]
+    whole = [
         label or next(filter(None, each), "") for label, *each in zip(labels, *levels, strict=True)
     ]
+    return whole, tickers_under(labels, rest)
 
 
 def _texts(values: pd.Series) -> Row:

@@ -4,9 +4,11 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from ohlcv.candles import PRICES
 from ohlcv.errors import InputError
 from ohlcv.reading.names import prices_named, role_of
 from ohlcv.reading.numbers import looks_like_number
+from ohlcv.reading.short_dates import looks_like_short_date
 from ohlcv.reading.table import LAYOUT, NoTableError, Row, clipped
 from ohlcv.reading.times import looks_like_time
 
@@ -20,6 +22,7 @@ class Heading:
     width: int
     sample: list[Row]
     facts: dict[str, str]
+    tickers: Row | None = None
 
 
 def is_bar(row: Row) -> bool:
@@ -28,7 +31,7 @@ def is_bar(row: Row) -> bool:
     numbers = [looks_like_number(cell) for cell in cells]
     total = sum(numbers)
     return any(
-        total - number >= 4 and looks_like_time(cell)
+        total - number >= 4 and (looks_like_time(cell) or looks_like_short_date(cell))
         for cell, number in zip(cells, numbers, strict=True)
     )
 
@@ -72,7 +75,22 @@ def find_heading(rows: Sequence[Row], name: str, unit: str) -> Heading:
         facts["titles"] = f"{len(titles)} skipped, from {clipped(' '.join(titles[0]).strip())!r}"
     body = rows[first:] if widths else rows[start:]
     sample = [row for row in body if len(row) == width and resembles_data(row)]
-    return Heading(labels, start, width, sample, facts)
+    tickers = None
+    if labels and header is not None:  # yfinance writes them above the header, or below it
+        near = [*rows[max(header - 1, 0) : header], *rows[header + 1 : min(header + 2, first)]]
+        tickers = tickers_under(labels, [row for row in near if len(row) == width])
+    return Heading(labels, start, width, sample, facts, tickers)
+
+
+def tickers_under(labels: Row, rows: Sequence[Row]) -> Row | None:
+    """Each column's ticker, if one of these further headers names one for every price."""
+    prices = [place for place, label in enumerate(labels) if role_of(label) in PRICES]
+    for row in sorted(rows, key=lambda row: -len(set(row))):
+        counts = Counter(row[place] for place in prices)
+        if tickers := {cell for cell, count in counts.items() if cell and count >= len(PRICES)}:
+            pairs = zip(row, labels, strict=True)
+            return [cell if cell in tickers and label else "" for cell, label in pairs]
+    return None
 
 
 def _find_header(rows: Sequence[Row], first: int) -> int | None:

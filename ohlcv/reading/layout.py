@@ -2,17 +2,28 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import permutations
 
 import numpy as np
 
 from ohlcv.candles import PRICES, Floats, Integers
 from ohlcv.errors import InputError, suggest
-from ohlcv.reading.names import is_clock_name, is_day_name, meaning, words, zone_in
+from ohlcv.reading.names import (
+    QUOTES,
+    is_clock_name,
+    is_day_name,
+    less_usual,
+    meaning,
+    volume_halves,
+    words,
+    zone_in,
+)
 from ohlcv.reading.numbers import looks_like_number
+from ohlcv.reading.short_dates import looks_like_short_date
 from ohlcv.reading.table import LAYOUT, Row, Table, listed
 from ohlcv.reading.times import looks_like_clock, looks_like_time
+from ohlcv.reading.values import ReadOptions
 
 _BY_NAME = "Name them with --columns, as in --columns time=When,close=Final."
 _BY_PLACE = "Give their positions, as in --columns time=1,open=2,high=3,low=4,close=5,volume=6."
@@ -20,21 +31,42 @@ _BY_PLACE = "Give their positions, as in --columns time=1,open=2,high=3,low=4,cl
 
 @dataclass(frozen=True)
 class Layout:
-    places: dict[str, int]  # time and the prices, and clock, adj_close and ticker where present
+    places: dict[str, int]  # time and the prices, and clock and adjusted ones where present
     volumes: list[int]  # candidates, the likeliest first
     other_times: list[int]
     unnamed: bool  # the prices were taken by position, so their order has yet to be checked
+    tickers: list[int] = field(default_factory=list)  # candidates, likewise
+    doubtful: int = 0  # how many of the last of those may be something else
+    halves: list[int] = field(default_factory=list)  # that add up to the volume
 
 
-def find_layout(table: Table, mapping: Mapping[str, str | int]) -> Layout:
-    given = {role: _find_column(table, column) for role, column in mapping.items()}
+def find_layout(table: Table, options: ReadOptions) -> Layout:
+    given = {role: _find_column(table, column) for role, column in (options.columns or {}).items()}
     if len(set(given.values())) < len(given) and not given.keys() >= {"open", "close"}:
         raise InputError(f"--columns gives one column of {table.name} two meanings. Give it one.")
     if "date" in given:
         if "time" in given:
             given["clock"] = given["time"]
         given["time"] = given.pop("date")
-    return _by_place(table, given) if table.labels is None else _by_name(table, table.labels, given)
+    labels = table.labels
+    layout = _by_place(table, given) if labels is None else _by_name(table, labels, given)
+    places = dict(layout.places)
+    layout = replace(
+        layout, places=places, tickers=[places.pop("ticker")] if "ticker" in places else []
+    )
+    if labels is None or options.legacy:
+        return layout
+    free = [
+        "" if place in (*places.values(), *layout.tickers) else label
+        for place, label in enumerate(labels)
+    ]
+    doubtful = [] if "ticker" in given else less_usual(free, "ticker")
+    layout = replace(layout, tickers=layout.tickers + doubtful, doubtful=len(doubtful))
+    if layout.volumes:
+        return layout
+    halves = volume_halves(labels)
+    numbers = [place for place in less_usual(free, "volume") if _holds_numbers(table, place)]
+    return replace(layout, halves=halves) if halves else replace(layout, volumes=numbers)
 
 
 def _find_column(table: Table, column: str | int) -> int:
@@ -88,6 +120,15 @@ def _holds_times(table: Table, place: int) -> bool:
     return _mostly([looks_like_time(cell) for cell in _cells(table, place)])
 
 
+def _holds_dates(table: Table, place: int) -> bool:
+    """Six digits are taken for a date only where no column holds a surer one."""
+    return _mostly([looks_like_short_date(cell) for cell in _cells(table, place)])
+
+
+def _holds_numbers(table: Table, place: int) -> bool:
+    return _mostly([looks_like_number(cell) for cell in _cells(table, place)])
+
+
 def _by_name(table: Table, labels: Row, given: dict[str, int]) -> Layout:
     found: dict[str, list[tuple[float, str, int]]] = {}
     for place, label in enumerate(labels):
@@ -100,14 +141,15 @@ def _by_name(table: Table, labels: Row, given: dict[str, int]) -> Layout:
     elif "clock" not in places and (clock := _find_clock(table, times, places["time"])) is not None:
         places["clock"] = clock
 
-    for role in (*PRICES, "adj_close", "ticker"):
+    _keep_one_quote(found)
+    for role in (*PRICES, "adj_close", "adj_volume", "ticker"):
         rivals = [each for each in found.get(role, []) if each[2] not in places.values()]
         if role in places or not rivals:
             continue
         # A plain name beats one with a qualifier, as "Close" beats "Bid close".
         best = min((bool(qualifier), rank) for rank, qualifier, _ in rivals)
         tied = [place for rank, qualifier, place in rivals if (bool(qualifier), rank) == best]
-        if len(tied) > 1 and role != "ticker":
+        if len(tied) > 1 and role not in ("ticker", "adj_volume"):
             raise InputError(
                 f"{table.name} has {len(tied)} columns that could be the {role}: "
                 f"{listed(labels[place] for place in tied)}. If it holds several tickers, keep "
@@ -130,6 +172,15 @@ def _by_name(table: Table, labels: Row, given: dict[str, int]) -> Layout:
     ranked = sorted(found.get("volume", []), key=lambda each: (each[0], each[2]))
     volumes = [places.pop("volume")] if "volume" in places else [place for *_, place in ranked]
     return Layout(places, volumes, others, unnamed=False)
+
+
+def _keep_one_quote(found: dict[str, list[tuple[float, str, int]]]) -> None:
+    """Bid, mid or ask prices that are all there outrank other qualified ones, such as peaks_max."""
+    for quote in QUOTES:
+        if all(any(each[1] == quote for each in found.get(role, [])) for role in PRICES):
+            for role in PRICES:
+                found[role] = [each for each in found[role] if each[1] in ("", quote)]
+            return
 
 
 def _choose_time(table: Table, labels: Row, named: list[int], places: dict[str, int]) -> list[int]:
@@ -190,7 +241,10 @@ def _by_place(table: Table, given: dict[str, int]) -> Layout:
     places, width = dict(given), max(map(len, table.sample), default=0)
     free = [place for place in range(width) if place not in given.values()]
     if "time" not in places:
+        dated = (place for place in free[:3] if _holds_dates(table, place))
         time = next((place for place in free if _holds_times(table, place)), None)
+        # A volume of eight digits looks like a time too, but no prices follow it.
+        time = next(dated, time) if time is None or time > width - len(PRICES) - 1 else time
         if time is None:
             raise InputError(f"{table.name} has no header, and no column of times. {_BY_PLACE}")
         places["time"] = time
@@ -205,7 +259,7 @@ def _by_place(table: Table, given: dict[str, int]) -> Layout:
     named = [role for role in PRICES if role in places]
     if len(named) == len(PRICES):
         return Layout(places, volumes, [], unnamed=False)
-    numbers = [p for p in after if _mostly([looks_like_number(c) for c in _cells(table, p)])]
+    numbers = [p for p in after if _holds_numbers(table, p)]
     if named or len(numbers) < len(PRICES):
         raise InputError(f"{table.name} has no header to say where all prices are. {_BY_PLACE}")
     places.update(zip(PRICES, numbers, strict=False))
@@ -215,6 +269,8 @@ def _by_place(table: Table, given: dict[str, int]) -> Layout:
 
 def _is_clock(table: Table, place: int, date: int) -> bool:
     cells = _cells(table, place)
+    if set(cells) in ({"0"}, {"0.0"}):  # no price is zero
+        return True
     if _find_clock(table, [place], date) is None:
         return False
     if any(":" in cell for cell in cells):

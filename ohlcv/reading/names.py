@@ -7,7 +7,7 @@ from functools import lru_cache
 from ohlcv.candles import PRICES
 
 # For each role, ranks of names: an earlier rank wins over a later one.
-_NAMES = {
+_NAMES: dict[str, tuple[str, ...]] = {
     "open": (
         "open, opening, otwarcie, eröffnung, eroeffnung, eröffnungskurs, erster, ouverture, ouv, "
         "apertura, abertura, açiliş, открытие, откр, 开盘, 开盘价, 開盤, 開盤價, 始値, 시가",
@@ -38,6 +38,7 @@ _NAMES = {
         "tick volume, tick vol",
         "real volume",
     ),
+    "adj_volume": ("adj volume, adjusted volume, volume adj, volume adjusted, adj vol",),
     "time": (
         "unix, unix timestamp, unix time, epoch, timestamp, datetime, open time, time open, "
         "open timestamp, start time, time period start, window start, start, begin, ts event, "
@@ -48,6 +49,26 @@ _NAMES = {
     ),
     "ticker": ("ticker, symbol, pair, instrument, ts code",),
 }
+# These count only where none of those above is found. Runs of format 1 did not know them.
+_FURTHER: dict[str, tuple[str, ...]] = {
+    "volume": (
+        "no of shares, number of shares, shares, share volume, traded shares, quantity, qty, "
+        "traded quantity, traded qty, quantity traded, total quantity, total qty, tottrdqty, "
+        "ttl trd qnty, ttl tradg vol, ch tot traded qty, contracts, no of contracts, lots, "
+        "totalvol, tradevol, 成交股數, 成交手数, 总手, 売買高, khối lượng, umsatz stück, titres, "
+        "títulos, quantidade, cantidad",
+        "tickqty, ticks, tick count, total ticks",
+    ),
+    "ticker": (
+        "tic, sym, symb, code, stock, stock code, stock id, stock name, security, security id, "
+        "security code, secid, sec code, asset, coin, market, name, contract, product id, "
+        "order book id, instrument id, ric, isin, permno, sid, id, scrip, sc code, tckr symb, "
+        "代码, 股票代码, 证券代码, 名称, 銘柄コード, コード, 종목코드, тикер, walor, símbolo",
+    ),
+}
+QUOTES = ("bid", "mid", "ask", "offer")  # where a file has several, the first is read
+# Words of a column that may be a volume, though it is not read as one.
+_AMOUNTS = {"volume", "vol", "qty", "qnty", "quantity", "shares", "size", "amount", "turnover"}
 
 # Beside a price's or volume's name, these words make it something else.
 _OTHER = {"time", "date", "timestamp", "interest", "int", "prev", "previous", "change", "52"}
@@ -69,12 +90,16 @@ def words(label: str) -> tuple[str, ...]:
     return tuple(re.findall(r"[^\W_]+", "".join(c for c in text if not unicodedata.combining(c))))
 
 
-_MEANINGS = {
-    "".join(words(name)): (role, rank)
-    for role, ranks in _NAMES.items()
-    for rank, names in enumerate(ranks)
-    for name in names.split(",")
-}
+def _by_name(names: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, int]]:
+    return {
+        "".join(words(name)): (role, rank)
+        for role, ranks in names.items()
+        for rank, listed in enumerate(ranks)
+        for name in listed.split(",")
+    }
+
+
+_MEANINGS, _FURTHER_MEANINGS = _by_name(_NAMES), _by_name(_FURTHER)
 
 
 @lru_cache(maxsize=4096)
@@ -85,6 +110,8 @@ def meaning(label: str) -> tuple[str, float, str] | None:
         return None
     if known := _MEANINGS.get("".join(parts)):
         return (*known, "")
+    if joined := re.fullmatch(f"({'|'.join(QUOTES)})(open|high|low|close|[ohlc])", "".join(parts)):
+        return *_MEANINGS[joined[2]], joined[1]
     bare = [word for word in words(_ZONE.sub(" ", label)) if word not in ("ms", "s", "ns", "us")]
     found = [_MEANINGS.get(word, ("", 0)) for word in bare]
     if found and all(role == "time" for role, _ in found):
@@ -99,6 +126,46 @@ def meaning(label: str) -> tuple[str, float, str] | None:
             return role, rank, " ".join(rest)
         if role == "volume" and len(word) > 1:
             return role, 1.5 if _MONEY.isdisjoint(rest) else 9, " ".join(rest)
+    return None
+
+
+def less_usual(labels: list[str], role: str) -> list[int]:
+    """The places of the less usual names for a volume or a ticker, the likeliest first."""
+    found = (
+        (_FURTHER_MEANINGS.get("".join(words(label)), ("", 0)), place)
+        for place, label in enumerate(labels)
+        if "%" not in label
+    )
+    return [place for (own, _), place in sorted(found) if own == role]
+
+
+def volume_halves(labels: list[str]) -> list[int]:
+    """The places of two columns that add up to the volume, as TradeStation's Up and Down do."""
+    places = {"".join(words(label)): place for place, label in enumerate(labels)}
+    for one, other in (("up", "down"), ("buy", "sell")):
+        for suffix in ("volume", "vol", "ticks", "") if one == "up" else ("volume", "vol"):
+            if one + suffix in places and other + suffix in places:
+                # Plain "Up" and "Down" may be indicators, but not right after the close.
+                after_close = role_of(labels[places[one + suffix] - 1]) == "close"
+                if suffix or after_close:
+                    return [places[one + suffix], places[other + suffix]]
+    return []
+
+
+def looks_like_volume(label: str) -> bool:
+    parts = words(label)
+    joined = any(word.endswith(("qty", "qnty", "volume")) for word in parts)
+    derived = not {"ma", "sma", "ema", "avg", "average", "implied", "ratio"}.isdisjoint(parts)
+    return (joined or not _AMOUNTS.isdisjoint(parts)) and not derived and "%" not in label
+
+
+def why_closes(labels: list[str], time: int) -> str | None:
+    """What in a header shows that its times are the bars' ends, if anything does."""
+    if not {"close", "closing", "end", "ending"}.isdisjoint(words(labels[time])):
+        return f"their column is called {labels[time][:60]!r}"
+    tradestation = ["Date", "Time", "Open", "High", "Low", "Close"]
+    if labels[:6] == tradestation and labels[6:8] in (["Up", "Down"], ["Vol", "OI"]):
+        return "it has the header of TradeStation, which stamps them so"
     return None
 
 

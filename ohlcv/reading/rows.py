@@ -12,7 +12,7 @@ from ohlcv.checks import RowError
 from ohlcv.reading.heading import resembles_data
 from ohlcv.reading.names import role_of
 from ohlcv.reading.numbers import is_blank, looks_like_number
-from ohlcv.reading.shapes import Cells, is_text
+from ohlcv.reading.shapes import Cells, is_text, without_zone
 from ohlcv.reading.table import Row, as_text
 from ohlcv.reading.times import looks_like_time
 
@@ -86,5 +86,5 @@ def _is_header(time: str, prices: Row, place: int) -> bool:
 
 def _texts(cells: Cells) -> Row:
     if pa.types.is_timestamp(cells.type):
-        cells = cells.cast(pa.string())
+        cells = without_zone(cells).cast(pa.string())
     return [as_text(cell) for cell in cells.to_pylist()]

@@ -74,6 +74,11 @@ def plain(cells: Cells) -> Cells:
     return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
 
 
+def without_zone(cells: Cells) -> Cells:
+    """Times as UTC shows them. Arrow needs a zone database for any other, and may have none."""
+    return cells.cast(pa.timestamp(cells.type.unit)) if pa.types.is_timestamp(cells.type) else cells
+
+
 def is_text(cells: Cells) -> bool:
     return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
 
@@ -81,7 +86,7 @@ def is_text(cells: Cells) -> bool:
 def as_text(cells: Cells) -> pa.Array:
     """One array of trimmed text, in which a null is empty."""
     try:
-        text = cells.cast(pa.large_string())
+        text = without_zone(cells).cast(pa.large_string())
     except pa.ArrowException:  # lists, records and stray bytes, which the caller will refuse
         text = pa.array([str(cell) for cell in cells.to_pylist()], pa.large_string())
     if isinstance(text, pa.ChunkedArray):

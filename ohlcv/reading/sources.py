@@ -17,6 +17,7 @@ from ohlcv.reading.documents import is_json, read_json
 from ohlcv.reading.encoding import to_utf8
 from ohlcv.reading.frames import read_feather, read_frame, read_parquet
 from ohlcv.reading.table import LAYOUT, NoTableError, Table, check_rows, listed
+from ohlcv.reading.tickers import NoSuchTickerError, choose_files
 from ohlcv.reading.values import Origins, Reading, ReadOptions
 from ohlcv.reading.workbook import read_workbook
 
@@ -36,17 +37,22 @@ def read(
     name = os.fspath(source)
     readings: list[Reading] = []
     barren: dict[str, InputError] = {}
+    lacking: list[InputError] = []
     for file in open_files(name):
         try:
             readings.append(read_table(_open_table(file), options, name))
+        except NoSuchTickerError as error:
+            lacking.append(error)
         except (NoTableError, NoBarsError) as error:
             if isinstance(error, NoTableError) and file.name.lower().endswith(_DATA):
                 raise InputError(str(error)) from None
             barren[file.name] = error
         check_rows(sum(len(reading.times) for reading in readings), name)
     if not readings:
-        raise InputError(str(next(iter(barren.values()))))
-    reading = _join(readings, name)
+        raise InputError(str(next(iter([*lacking, *barren.values()]))))
+    tickers = {reading.name: reading.description.get("ticker") for reading in readings}
+    chosen = choose_files(name, tickers, options)
+    reading = _join([reading for reading in readings if reading.name in chosen], name)
     if not barren:
         return reading
     notify(f"{name} has files with no bars, which are skipped: {listed(barren)}.")
@@ -80,11 +86,6 @@ def _join(readings: Sequence[Reading], name: str) -> Reading:
     for reading in readings:
         for key, fact in reading.description.items():
             facts.setdefault(key, {}).setdefault(fact, []).append(reading.name)
-    if len(facts.get("ticker", ())) > 1:
-        raise InputError(
-            f"{name} holds several tickers: {listed(facts['ticker'])}. "
-            "Name the files of one, with a pattern such as 'BTC-*.csv'."
-        )
     description = {"files": f"{len(readings):,}, from {readings[0].name} to {readings[-1].name}"}
     for key, kinds in facts.items():
         told = [
@@ -92,7 +93,7 @@ def _join(readings: Sequence[Reading], name: str) -> Reading:
             for fact, files in kinds.items()
         ]
         description[key] = "; ".join(told[:5]) + ("; and more" if len(told) > 5 else "")
-    for column in ("volume", "adj_close"):
+    for column in ("volume", "adj_close", "adj_volume"):
         without = [reading.name for reading in readings if column not in reading.columns]
         if 0 < len(without) < len(readings):
             notify(f"{name} has no {column} in {_some(without)}, so it is missing for those bars.")
@@ -106,7 +107,15 @@ def _join(readings: Sequence[Reading], name: str) -> Reading:
     times = np.concatenate([reading.times for reading in readings])
     columns = _stack([reading.columns for reading in readings], sizes)
     extra = _stack([reading.extra for reading in readings], sizes)
-    return Reading(name, times, columns, origins, description, extra)
+    return replace(
+        readings[-1],  # whose stamps stand for all
+        name=name,
+        times=times,
+        columns=columns,
+        origins=origins,
+        description=description,
+        extra=extra,
+    )
 
 
 def _some(files: Sequence[str]) -> str:

@@ -40,6 +40,7 @@ class Table:
     separator: str | None = None
     decimal: str | None = None  # where the container settles it
     zone: str | None = None  # named outside the table
+    tickers: Row | None = None  # of each column, where a second header names them
 
 
 def as_text(value: object) -> str:

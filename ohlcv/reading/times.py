@@ -1,8 +1,9 @@
 """A column of cells as instants. What is in doubt is refused, never guessed."""
 
 import re
+from contextlib import suppress
 from dataclasses import dataclass, replace
-from datetime import UTC, tzinfo
+from datetime import UTC, timedelta, timezone, tzinfo
 
 import numpy as np
 import pyarrow as pa
@@ -10,11 +11,22 @@ import pyarrow.compute as pc
 
 from ohlcv.candles import Integers
 from ohlcv.checks import RowError
-from ohlcv.clock import DAY, SECOND
+from ohlcv.clock import DAY, MINUTE, SECOND
 from ohlcv.errors import InputError
+from ohlcv.periods import commonest
 from ohlcv.reading.numbers import is_blank
 from ohlcv.reading.numeric_times import read_numbers
-from ohlcv.reading.shapes import Cells, as_text, first, is_text, plain, shown, try_cast
+from ohlcv.reading.shapes import (
+    Cells,
+    as_text,
+    first,
+    is_text,
+    plain,
+    shown,
+    try_cast,
+    without_zone,
+)
+from ohlcv.reading.short_dates import are_short_dates, read_short_dates
 from ohlcv.reading.written_times import (
     FIRST_YEAR,
     LAST_YEAR,
@@ -30,6 +42,7 @@ from ohlcv.reading.written_times import (
 from ohlcv.reading.zones import SHARED_NAMES, find_zone, to_instants, zone_in_cell, zone_of_file
 
 _TICKS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
+_ISO = "ISO 8601"
 _GROUPED = r"-?\d{1,3}(?:[,.' \xa0]\d{3}){2,}"
 _NUMBER = rf"^(?:-?\d+(?:[.,]\d*)?(?:[eE]\+?\d+)?|{_GROUPED})$"
 
@@ -40,6 +53,8 @@ class Times:
     description: str  # such as "day first, in Europe/Berlin"
     utc_assumed: bool  # nothing named a zone: the caller gives the notice
     tz_ignored: bool  # `tz` was given, but the times have a zone: the caller gives the notice
+    zone: tzinfo | None = None  # the clock on which they were written, if it is not UTC's
+    dates_only: bool = False
 
 
 def parse_times(
@@ -72,7 +87,8 @@ def parse_times(
         instants[rows] = _in_zone(wall.times, rows, zone)
         naive[rows] = False
     if not naive.any():
-        return Times(instants, f"{wall.description}, with a zone", False, bool(tz and not tz_used))
+        description, ignored = f"{wall.description}, with a zone", bool(tz and not tz_used)
+        return Times(instants, description, False, ignored, _own_zone(cells, wall, instants))
     stated = zone_of_file(stated_zone) if stated_zone else None
     named = stated or given
     if stated_zone and not named:
@@ -93,7 +109,9 @@ def parse_times(
             "before it. Write all times alike, or name the missing zone with --tz.",
         )
     description = f"{wall.description}, " + (f"in {named}" if named else "no zone, read as UTC")
-    return Times(instants, description, named is None, bool(tz and stated))
+    dates_only = clock is None and not pa.types.is_timestamp(cells.type)
+    dates_only = dates_only and ":" not in shown(cells, 0) and not (wall.times % DAY).any()
+    return Times(instants, description, named is None, bool(tz and stated), named, dates_only)
 
 
 def looks_like_time(cell: str) -> bool:
@@ -108,6 +126,20 @@ def looks_like_clock(cell: str) -> bool:
     return is_time_of_day(cell) or bool(re.fullmatch(r"([01]\d|2[0-3])[0-5]\d[0-5]\d", cell))
 
 
+def _own_zone(cells: Cells, wall: Wall, instants: Integers) -> tzinfo | None:
+    """The zone of a column's type, or else the offset that most of its cells state."""
+    if pa.types.is_timestamp(cells.type):
+        with suppress(InputError):
+            return find_zone(cells.type.tz or "UTC")
+        return None
+    rows = np.arange(0, len(cells), len(cells) // 100 + 1)
+    local = wall.times[rows]
+    if wall.description == _ISO:  # whose offsets Arrow has taken off already
+        local = read_dates(as_text(cells.take(rows)), None).times
+    offset = round(commonest(local - instants[rows]) / MINUTE)
+    return timezone(timedelta(minutes=offset)) if offset else None
+
+
 def _read(cells: Cells, dates: str | None) -> Wall:
     if cells.null_count:
         raise missing(int(is_blank(cells).argmax()))
@@ -115,13 +147,16 @@ def _read(cells: Cells, dates: str | None) -> Wall:
         return _from_timestamps(cells.cast(pa.timestamp("ms")), cells, "stored as dates")
     if pa.types.is_timestamp(cells.type):
         return _from_timestamps(cells, cells, "stored as times")
+    digits = pa.types.is_integer(cells.type) or is_text(cells)
+    if digits and are_short_dates(cells):
+        return read_short_dates(cells, dates)
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return read_numbers(cells, cells)
     if is_text(cells):
         # Not nanoseconds, in which some versions of Arrow let a far year overflow.
         for target in (pa.timestamp("us", "UTC"), pa.timestamp("us")):
             if (stamps := try_cast(cells, target)) is not None:
-                return _from_timestamps(stamps, cells, "ISO 8601")
+                return _from_timestamps(stamps, cells, _ISO)
         if (numbers := try_cast(cells, pa.int64())) is not None:
             return read_numbers(numbers, cells)
     text = as_text(cells)
@@ -172,7 +207,7 @@ def _with_clock(days: Wall, clock: Cells, cells: Cells) -> Wall:
 
 def _read_clock(clock: Cells) -> Wall:
     if pa.types.is_timestamp(clock.type):  # A spreadsheet puts a time of day on some first day.
-        clock = clock.cast(pa.time64("ns"))
+        clock = without_zone(clock).cast(pa.time64("ns"))
     elif pa.types.is_duration(clock.type):
         ticks = np.asarray(clock.cast(pa.int64()), dtype=np.int64)
         if (row := first((ticks < 0) | (ticks > DAY // _TICKS[clock.type.unit]))) is not None:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from datetime import tzinfo
 
 import numpy as np
 
@@ -9,8 +10,8 @@ from ohlcv.candles import Floats, Integers
 from ohlcv.errors import InputError, suggest
 
 # `date` is the day where `time` holds only the time of day.
-ROLES = ("time", "date", "open", "high", "low", "close", "volume", "adj_close")
-DATE_ORDERS = ("day-first", "month-first")
+ROLES = ("time", "date", "open", "high", "low", "close", "volume", "adj_close", "ticker")
+DATE_ORDERS = ("day-first", "month-first", "year-first")
 DECIMALS = (".", ",")
 
 
@@ -27,10 +28,16 @@ class ReadOptions:
     dates: str | None = None
     decimal: str | None = None
     extra: tuple[str, ...] = ()
+    adjust: bool = False  # so an adjusted volume is read too
+    symbol: str | None = None
+    likely_symbol: str | None = None  # taken if there are several, and none is asked for
+    legacy: bool = False  # know only the volumes and tickers that runs of format 1 knew
 
     def __post_init__(self) -> None:
         if self.dates not in (None, *DATE_ORDERS):
-            raise InputError(f"--dates must be day-first or month-first, not {self.dates!r}.")
+            raise InputError(
+                f"--dates must be day-first, month-first or year-first, not {self.dates!r}."
+            )
         if self.decimal not in (None, *DECIMALS):
             raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
         for role in self.columns or ():
@@ -68,7 +75,12 @@ class Reading:
 
     name: str
     times: Integers  # nanoseconds since 1970, UTC
-    columns: dict[str, Floats]  # open, high, low, close, and volume and adj_close where present
+    columns: dict[str, Floats]  # open, high, low, close, and volume and adjusted ones where present
     origins: Origins
     description: dict[str, str]  # how it was understood, in the order to show it
     extra: dict[str, Floats] = field(default_factory=dict)
+    # What the source shows of how it stamps its bars.
+    zone: tzinfo | None = None  # unless it is UTC
+    dates_only: bool = False
+    closes_because: str | None = None
+    are_opens: bool = False

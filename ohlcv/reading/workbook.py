@@ -90,4 +90,12 @@ def read_rows(rows: Sequence[Sequence[object]], width: int, name: str) -> Table:
     typed = any(isinstance(cell, float) for row in body[:SAMPLE] for cell in row)
     commas = any("," in cell for row in heading.sample for cell in row)
     decimal = "." if typed and not commas else None
-    return Table(name, heading.facts, heading.labels, heading.sample, fetch, decimal=decimal)
+    return Table(
+        name,
+        heading.facts,
+        heading.labels,
+        heading.sample,
+        fetch,
+        decimal=decimal,
+        tickers=heading.tickers,
+    )

@@ -85,9 +85,7 @@ def read_dates(text: pa.Array, dates: str | None) -> Wall:
     year, month, day = (fields.numbers[name] for name in ("year", "month", "day"))
     description = "month names" if fields.flags["name"].any() else "year first"
     short = fields.flags["short year"]
-    # Bars are from the past, so 68 is 1968.
-    latest = datetime.now(UTC).year + 1
-    full_year = np.where(short, latest - (latest - year) % 100, year)
+    full_year = np.where(short, full_years(year), year)
     if (open_order := fields.flags["left"]).any():
         if (row := first(open_order != open_order[0])) is not None:
             # A spreadsheet leaves this when it swaps day and month in the dates where it can.
@@ -97,6 +95,12 @@ def read_dates(text: pa.Array, dates: str | None) -> Wall:
                 f"{shown(text, 0)}. Write all times alike.",
             )
         left, right = fields.numbers["left"], fields.numbers["right"]
+        if dates == "year-first":
+            if not short.all():
+                raise unreadable(
+                    text, 0, "its year is last, but --dates says year-first. Correct the flag"
+                )
+            return fields.wall(calendar_days(full_years(left), right, year, text), "year first")
         if not dates and short.all():
             _refuse_year_first(text, left, right, year)
         order = _settle_order(text, left, right, dates, bool(fields.flags["dotted"].all()))
@@ -105,6 +109,12 @@ def read_dates(text: pa.Array, dates: str | None) -> Wall:
     if short.any():
         description += f", two-digit years as {full_year.min()} to {full_year.max()}"
     return fields.wall(calendar_days(full_year, month, day, text), description)
+
+
+def full_years(two_digits: Integers) -> Integers:
+    """Bars are from the past, so 68 is 1968."""
+    latest = datetime.now(UTC).year + 1
+    return latest - (latest - two_digits) % 100
 
 
 def read_times_of_day(text: pa.Array) -> Wall:
@@ -255,6 +265,6 @@ def _refuse_year_first(text: pa.Array, left: Integers, right: Integers, last: In
     if np.count_nonzero(np.diff(last)) > np.count_nonzero(np.diff(left) | np.diff(right)):
         raise RowError(
             0,
-            f"the date {shown(text, 0)} is ambiguous: it may begin with its year. Write the years "
-            "with four digits, or if the year is last, say --dates day-first or month-first.",
+            f"the date {shown(text, 0)} is ambiguous: it may begin with its year. Say which with "
+            "--dates year-first, day-first or month-first.",
         )

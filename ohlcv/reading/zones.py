@@ -7,7 +7,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError, available_timezones
 import numpy as np
 import pandas as pd
 
-from ohlcv.candles import Integers
+from ohlcv.candles import Integers, utc_index
 from ohlcv.checks import RowError
 from ohlcv.clock import DAY, HOUR, format_instant
 from ohlcv.errors import InputError, suggest
@@ -68,6 +68,17 @@ def zone_of_file(name: str) -> tzinfo | None:
         return find_zone(name)
     except InputError:
         return None
+
+
+def wall_clock(instants: Integers, zone: tzinfo) -> Integers:
+    """What the zone's clocks show, counted as if it were UTC."""
+    shown: pd.DatetimeIndex = utc_index(instants).tz_convert(zone).tz_localize(None)
+    return shown.to_numpy(dtype="datetime64[ns]").astype(np.int64)
+
+
+def latest_instants(wall: Integers, zone: tzinfo) -> Integers:
+    """When the zone's clocks passed these times. Unlike `to_instants`, it refuses none."""
+    return _localize(wall, zone, False, "shift_forward")
 
 
 def to_instants(wall: Integers, zone: tzinfo) -> Integers:

@@ -19,7 +19,7 @@ from optimizer.pool.messages import Part, WorkerError, WorkerReport, request
 from optimizer.pool.parcel import Parcel
 from optimizer.pool.patience import TICK, Pace
 from optimizer.pool.split import Batches, line_up, sharing_genes
-from optimizer.series import LoadedSeries, series_key
+from optimizer.series import LoadedSeries
 from strategy.rules import Rules
 
 if TYPE_CHECKING:
@@ -122,7 +122,7 @@ class PoolEvaluator:
         starting = [member.submit(member.start) for member in self._members]
         loadings = self._pack(candles)
         self._await(starting)
-        series, pairs = series_key(candles), zip(self._members, loadings, strict=True)
+        series, pairs = candles.key, zip(self._members, loadings, strict=True)
         try:
             self._await([m.submit(m.load, series, loading, len(candles)) for m, loading in pairs])
         except BaseException:

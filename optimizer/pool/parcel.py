@@ -10,8 +10,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from ohlcv.candles import Candles, Floats, Integers, utc_index
+from ohlcv.candles import Candles, Floats, Integers, Spans, utc_index
+from ohlcv.sessions import Session
 from optimizer.pool.messages import WorkerError
 
 
@@ -23,7 +25,9 @@ class Parcel:
     source: str
     simulated: bool
     others: Mapping[str, Parcel]
-    next_open: int | None
+    spans: Spans | None
+    session: Session | None
+    halted: NDArray[np.bool_] | None
 
     # As the sender sees them.
     rows: int
@@ -39,7 +43,9 @@ class Parcel:
             candles.source,
             candles.simulated,
             {name: cls.pack(other) for name, other in candles.others.items()},
-            candles.next_open,
+            candles.spans,
+            candles.session,
+            candles.halted,
             rows=len(candles),
             zone=str(utc_index(candles.times[:1]).tz),
             fingerprint=candles.fingerprint,
@@ -56,7 +62,9 @@ class Parcel:
         columns = {str(name): np.array(frame[name], dtype=np.float64) for name in frame.columns}
         others = {name: other.accept(other.frame()) for name, other in self.others.items()}
         candles = Candles(times, columns, self.bar_length, self.source, self.simulated)
-        candles = replace(candles, others=others, next_open=self.next_open)
+        candles = replace(
+            candles, others=others, spans=self.spans, session=self.session, halted=self.halted
+        )
         for what, arrived, sent in (
             ("number of rows", len(frame), self.rows),
             ("time zone", str(index.tz), self.zone),

@@ -15,7 +15,6 @@ from ohlcv.candles import Candles, Floats
 from ohlcv.notices import collecting
 from optimizer.pool.messages import Failure, Part, Reply, WorkerReport
 from optimizer.pool.parcel import Parcel
-from optimizer.series import series_key
 from strategy.rules import Rules
 
 
@@ -31,7 +30,7 @@ class Worker:
     def load(self, parcel: Parcel, shared: object | None) -> WorkerReport:
         candles = parcel.accept(parcel.frame())
         engine = open_seated(self._rules, candles, self._seat, shared)
-        self._series[series_key(candles)] = candles, engine
+        self._series[candles.key] = candles, engine
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         return WorkerReport(os.getpid(), engine.name, engine.device, visible, _threads(engine))
 

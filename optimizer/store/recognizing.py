@@ -8,7 +8,8 @@ import numpy as np
 
 from ohlcv.candles import Candles, Floats
 from ohlcv.clock import DAY, HOUR, MINUTE, WEEK, format_instant
-from ohlcv.resampling import bar_starts, on_utc_grid
+from ohlcv.periods import bar_starts
+from ohlcv.resampling import on_utc_grid
 
 _SIZE = 64
 _ENOUGH = 4  # closes to tell by, since one may be of a bar that was unfinished

@@ -29,7 +29,7 @@ def plan_folds(parts: Sequence[Part], count: int, *, rolling: bool) -> list[Fold
     All symbols are cut at the same instants, and a bar that is still open at a cut comes after it.
     """
     spans = [Window(part.train.first, (part.held or part.train).last) for part in parts]
-    closes = [part.candles.times + part.candles.bar_length for part in parts]
+    closes = [part.candles.shared_ends for part in parts]
     begin = max(ends[span.first] for ends, span in zip(closes, spans, strict=True))
     end = min(ends[span.last] for ends, span in zip(closes, spans, strict=True))
     shared = np.unique(np.concatenate([ends[(begin <= ends) & (ends <= end)] for ends in closes]))

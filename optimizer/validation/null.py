@@ -28,24 +28,24 @@ def scramble(
     Bars that close together share a coin, so markets still move together.
     """
     spans = {name: slice(windows[name].first, windows[name].last + 1) for name in symbols}
-    instants = reduce(np.union1d, (_closings(symbols[name])[spans[name]] for name in symbols))
+    closings = {name: symbols[name].shared_ends[spans[name]] for name in symbols}
+    instants = reduce(np.union1d, closings.values())
     coins = np.random.default_rng(seed).random(len(instants)) < 0.5
-
-    def reflect(candles: Candles, bars: slice) -> Candles:
-        # Any bar takes the coin of the first traded one to close with it or after it. So the
-        # rules never see a coin before its traded bar has closed.
-        return _reflect(candles, bars, coins[np.searchsorted(instants, _closings(candles)[bars])])
 
     scrambled = {}
     for name, real in symbols.items():
-        made, closings, others = reflect(real, spans[name]), _closings(real), {}
-        stretch = real.times[windows[name].first], closings[windows[name].last]
+        own, ends = coins[np.searchsorted(instants, closings[name])], real.ends[spans[name]]
+        made, others = _reflect(real, spans[name], own), {}
+        stretch = _opens(real)[windows[name].first], ends[-1]
         for key, other in real.others.items():
-            bars = slice(*np.searchsorted(_closings(other), stretch, side="right").tolist())
-            if bars.start == bars.stop:
+            bars = slice(*np.searchsorted(other.known, stretch, side="right").tolist())
+            # Each bar takes the coin of the traded one at whose close it is first seen. So the
+            # rules never see a coin before its traded bar has closed.
+            theirs = own[np.searchsorted(ends, other.known[bars])]
+            if not len(theirs):
                 others[key] = other
             else:
-                others[key] = _merge_again(other, bars, real, made) or reflect(other, bars)
+                others[key] = _merge_again(other, bars, real, made) or _reflect(other, bars, theirs)
         scrambled[name] = replace(made, others=others)
     return scrambled
 
@@ -85,8 +85,8 @@ def _merge_again(other: Candles, bars: slice, real: Candles, made: Candles) -> C
     """
     if other.bar_length <= real.bar_length:
         return None
-    firsts = np.searchsorted(real.times, other.times[bars])
-    lasts = np.searchsorted(_closings(real), _closings(other)[bars], side="right") - 1
+    firsts = np.searchsorted(real.ends, _opens(other)[bars], side="right")
+    lasts = np.searchsorted(real.ends, other.known[bars], side="right") - 1
     firsts = np.minimum(firsts, lasts)  # where the traded bars have a hole, the last one stands in
     if lasts[0] < 0:
         return None
@@ -110,5 +110,7 @@ def _with_prices(candles: Candles, bars: slice, *prices: Floats) -> Candles:
     return replace(candles, columns=columns)
 
 
-def _closings(candles: Candles) -> Integers:
-    return candles.times + candles.bar_length
+def _opens(candles: Candles) -> Integers:
+    """Not its times, which may be those of the bars' last days."""
+    ends = candles.ends
+    return np.append(ends[0] - candles.bar_length, ends[:-1]) if candles.spans else candles.times

@@ -149,7 +149,8 @@ def draw_candles(rng, count=200, *, wild=False, tick=None):
     table = np.round(np.array(rows) / tick) * tick if tick else np.array(rows)
     times = NEW_YEAR + DAY * np.cumsum(rng.choices([1, 3], [4, 1], k=count))
     candles = make_candles(dict(zip(COLUMNS, table.T, strict=True)), times=times)
-    return replace(candles, others={"peer": _draw_peer(candles)})
+    # A flat stretch with no volume is a halt.
+    return replace(candles, others={"peer": _draw_peer(candles)}, halted=table[:, 4] == 0)
 
 
 def _draw_peer(candles):

@@ -82,7 +82,8 @@ def plain_bars(candles):
     others = {name: plain_bars(other) for name, other in candles.others.items()}
     times = candles.times.tolist()
     ends = [min(time + candles.bar_length, later) for time, later in pairwise([*times, math.inf])]
-    return {"time": times, "end_time": ends, **plain, **others}
+    halted = [False] * len(times) if candles.halted is None else candles.halted.tolist()
+    return {"time": times, "end_time": ends, "halted": halted, **plain, **others}
 
 
 def seeded(examples):

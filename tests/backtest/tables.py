@@ -3,10 +3,14 @@
 A line is `open high low close`, or one price for all four, and then what holds at its close:
 `enter`, `exit`, `stop=95`, `target=110`, `trail=3`. With `other.` in front, it holds for the other
 side. `?` is a missing value. A mirrored table is reflected in 100, and its sides change places.
+`halted` makes a line a filler bar.
 """
 
 import math
+from dataclasses import replace
 from functools import cache
+
+import numpy as np
 
 from features.genes import Int
 from strategy.sides import Long, Short
@@ -65,7 +69,9 @@ def table_rules(parts=PARTS):
 def table_candles(lines, *, side="long", mirror=False):
     rows = [_read_line(line, side) for line in lines]
     rows = [_mirrored(row) for row in rows] if mirror else rows
-    return make_candles({name: [row[name] for row in rows] for name in rows[0]})
+    candles = make_candles({name: [row[name] for row in rows] for name in rows[0]})
+    halted = np.array(["halted" in line for line in lines])
+    return replace(candles, halted=halted) if halted.any() else candles
 
 
 def opposite(side):
@@ -73,7 +79,7 @@ def opposite(side):
 
 
 def _read_line(line, side):
-    words = line.split()
+    words = line.replace("halted", "").split()
     prices = [float(word) for word in words if word[0].isdigit()]
     open_, high, low, close = prices * 4 if len(prices) == 1 else prices
     assert low <= min(open_, close) <= max(open_, close) <= high, line

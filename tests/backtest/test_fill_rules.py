@@ -313,7 +313,39 @@ TRAILING = [
 ]
 
 
-@pytest.mark.parametrize(("lines", "trades", "max_bars"), ENTERING + LEAVING + TRAILING)
+HALTED = [
+    rule("an entry for a filler bar lapses", ["100 enter", "100 halted", "130", "131"]),
+    rule(
+        "a signal on the last filler bar fills when trading resumes",
+        ["100", "100 halted enter", "100 halted enter", "130", "131"],
+        long(3, 130, 4, 131, "end"),
+    ),
+    rule(
+        "an exit waits for trading to resume",
+        ["100 enter", "101 exit", "101 halted", "101 halted enter", "70", "71"],
+        long(1, 101, 4, 70, "signal"),
+        long(4, 70, 5, 71, "end"),
+    ),
+    rule(
+        "an exit that waits keeps its first reason",
+        ["100 enter", "101", "101 halted exit", "70", "71"],
+        long(1, 101, 3, 70, "time"),
+        max_bars=1,
+    ),
+    rule(
+        "a trail above the last close is not hit by a filler bar",
+        ["100 enter trail=3", "101 110 100 102", "102 halted", "102 halted", "80", "81"],
+        long(1, 101, 4, 80, "stop"),
+    ),
+    rule(
+        "a halt that outlasts the window leaves the position to its end",
+        ["100 enter", "101 103 101 102 exit", "102 halted", "102 halted"],
+        long(1, 101, 3, 102, "end"),
+    ),
+]
+
+
+@pytest.mark.parametrize(("lines", "trades", "max_bars"), ENTERING + LEAVING + TRAILING + HALTED)
 @both_sides
 @with_triton
 def test_fill_rule(engine, side, lines, trades, max_bars):

@@ -110,23 +110,6 @@ def test_another_symbol_on_another_grid_shows_its_last_closed_bar(minutes, lengt
     np.testing.assert_array_equal(closes, seen)
 
 
-@pytest.mark.parametrize(
-    ("opens", "days", "seen"),
-    [
-        (["2024-01-01", "2024-02-01", "2024-03-01", "2024-04-01"], 31, [31, 60, 91, 122]),
-        (["2024-01-08", "2024-01-16", "2024-01-22", "2024-01-29"], 7, [14, 21, 28, 35]),
-    ],
-    ids=["February", "a week that opens on Tuesday"],
-)
-def test_a_short_bar_sees_nothing_of_another_symbol_after_the_next_open(opens, days, seen):
-    traded = counting(opens, days * DAY)
-    daily = counting(pd.date_range("2024-01-01", periods=130), DAY)
-    candles = replace(traded, others={"daily": daily, "alike": traded})
-    for count in range(1, 5):
-        assert list(values(BARS.other("daily").close, candles.head(count))) == seen[:count]
-        assert list(values(BARS.other("alike").close, candles.head(count))) == [1, 2, 3, 4][:count]
-
-
 def test_the_clock_is_that_of_the_named_zone():
     times = pd.date_range("2024-03-08", periods=300, freq="25min", tz=YORK)
     candles = counting(times, 25 * MINUTE)

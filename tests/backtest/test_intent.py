@@ -1,6 +1,7 @@
 """Fed one bar at a time, what a strategy wants is what its backtest then does."""
 
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -219,3 +220,13 @@ def test_a_cooldown_counts_down_from_the_close_at_which_the_exit_came_due(bars, 
 
     intent = intent_of(rules, close=[10] * bars)
     assert (intent.cooldown, bool(intent.entries)) == (cooldown, bars == 5)
+
+
+def test_an_exit_that_came_due_before_a_halt_is_still_wanted():
+    rules = rules_of(
+        lambda _, bars: Long(bars.close < 101, exit=bars.close > bars.close.ago(1) + 2)
+    )
+    candles = make_candles({"close": [100, 100, 101, 105, 105, 105]})
+    halted = replace(candles, halted=np.arange(6) > 3)
+    intent = find_intent(rules, halted, rules.defaults, start=None, costs=FREE)
+    assert (intent.position.side, intent.order) == ("long", Order("exit", None, "signal"))

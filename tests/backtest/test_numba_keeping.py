@@ -12,6 +12,7 @@ from evobt import Int, Long
 from features import graph
 from features.arithmetic import Scalars, scalar_values
 from features.graph import Op
+from ohlcv.candles import Spans
 from ohlcv.clock import DAY
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
@@ -65,15 +66,16 @@ def test_bars_that_differ_only_in_their_length_share_no_table():
 def test_symbols_that_differ_only_in_when_their_last_bar_ends_share_no_table():
     rules = rules_of(lambda _, bars: Long(bars.other("peer").close > 1))
     firsts = NEW_YEAR + DAY * np.array([0, 31, 60, 91])  # of January to April
-    traded = make_candles({"close": [1, 2, 3, 4]}, times=firsts, bar_length=31 * DAY)
-    cut = traded.head(2)  # whose February is known to end early
+    traded = make_candles({"close": [1, 2, 3, 4]}, times=firsts, bar_length=29 * DAY)
+    cut = traded.head(2)
+    late = replace(cut, spans=Spans(cut.ends + DAY, cut.ends + DAY))
 
     def bars_held(peer):
         engine = open_engine(rules, replace(traded, others={"peer": peer}), engine="numba")
         return engine.score(np.empty((5, 0)), Window(0, 3), FREE)["bars_held"][0]
 
     assert [bars_held(cut) for _ in range(200)] == [2] * 200  # by when its table is kept
-    assert bars_held(replace(cut, next_open=None)) == 1
+    assert bars_held(late) == 1
 
 
 def test_ctrl_c_while_room_is_given_out_spoils_no_later_score(monkeypatch):

@@ -237,7 +237,7 @@ def test_columns_are_headers_or_positions():
 @pytest.mark.parametrize(
     ("name", "counts"),
     [
-        ("ADAUSDT-15m", {"gap": 1}),
+        ("ADAUSDT-15m", {"gap": 1, "halt": 1}),
         ("BTCUSD-1m", {"gap": 9}),
         ("SPX-1d", {"gap": 1}),
     ],

@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ohlcv.errors import InputError
+from backtest.alignment import align
+from features.timeline import Other
+from ohlcv.notices import collecting
 from ohlcv.options import DataOptions
 from ohlcv.others import attach_others, open_others
 from ohlcv.source import open_candles
@@ -24,9 +26,10 @@ def attached(traded, second):
 @pytest.mark.parametrize(
     ("traded", "second", "late"), [("00:00", "00:30", "30m"), ("00:30", "00:45", "15m")]
 )
-def test_longer_bars_that_would_close_after_the_traded_ones_are_refused(traded, second, late):
-    with pytest.raises(InputError, match=rf"btc .* up to {late} of the future.*resample\('4h'\)"):
-        attached(traded, second)
+def test_longer_bars_that_close_after_the_traded_ones_show_a_bar_later(traded, second, late):
+    with collecting() as notices:
+        assert list(attached(traded, second).columns["close"]) == [104, 108]
+    assert any(f"end {late} after those of DataFrame" in notice for notice in notices)
 
 
 @pytest.mark.parametrize(
@@ -45,17 +48,20 @@ def merged(traded, second, timeframe):
     return attach_others(open_candles(traded, options), others)
 
 
+def shown(candles):
+    return list(align(candles, Other("btc")).latest)
+
+
 def test_a_grid_that_shifts_with_the_clocks_is_compared_bar_by_bar():
     local = pd.date_range("2024-03-01 17:00", periods=120, freq="4h")
     shifting = local.tz_localize("America/New_York")  # 22:00 UTC, and from 10 March 21:00
     fixed = pd.date_range("2024-03-01 22:00", periods=120, freq="4h", tz="UTC")
-    with pytest.raises(InputError, match="up to 1h of the future"):
-        merged(shifting, fixed, "1d")
+    assert shown(merged(shifting, fixed, "1d")) == [*range(9), *range(8, 19)]
     assert len(merged(shifting, shifting, "1d").others["btc"]) == 20
 
 
 def test_days_that_begin_before_midnight_in_utc_see_nothing_of_the_hours_between():
     tokyo = pd.date_range("2024-01-01", periods=28, tz="Asia/Tokyo")
-    with pytest.raises(InputError, match="up to 9h of the future"):
-        merged(tokyo, pd.date_range("2024-01-01", periods=28, tz="UTC"), "1w")
+    utc = pd.date_range("2024-01-01", periods=28, tz="UTC")
+    assert shown(merged(tokyo, utc, "1w")) == [-1, 0, 1, 2]
     assert len(merged(tokyo, tokyo, "1w").others["btc"]) == 4

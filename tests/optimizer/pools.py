@@ -18,7 +18,6 @@ from backtest.window import Window
 from ohlcv.candles import Candles
 from ohlcv.clock import DAY
 from optimizer.evaluator import Job
-from optimizer.series import series_key
 from strategy.base import trace
 from strategy.builtin.ema_cross import EmaCross
 
@@ -54,7 +53,7 @@ def in_process(candles, population, window=WINDOW, engine="numba"):
 def assert_scores(pool, candles, window=WINDOW):
     """The pool gives what this process gives, to the bit."""
     population = draw(24)
-    [got] = pool.score([Job(series_key(candles), window, population)])
+    [got] = pool.score([Job(candles.key, window, population)])
     expected = in_process(candles, population, engine=pool.engine)
     assert len(np.unique(expected, axis=0)) > 12
     np.testing.assert_array_equal(got, expected)

@@ -24,7 +24,6 @@ from ohlcv.source import open_candles
 from optimizer.evaluator import Job
 from optimizer.pool import PoolEvaluator, WorkerError
 from optimizer.pool.process import THREAD_COUNTS
-from optimizer.series import series_key
 from tests.backtest.support import every_gpu_engine
 from tests.optimizer import pools
 from tests.optimizer.pools import (
@@ -69,7 +68,7 @@ def ask_a_worker(pool, question, answer=Path("answer.json")):
     """What a function returns in one of the workers."""
     answer = answer.resolve()
     window = Trap(WINDOW, lambda: answer.write_text(json.dumps(question())))
-    pool.score([Job(series_key(CANDLES), window, draw(1))])
+    pool.score([Job(CANDLES.key, window, draw(1))])
     return json.loads(answer.read_text())
 
 
@@ -81,7 +80,7 @@ def test_scores_are_those_of_this_process_to_the_bit(pool):
             (other, Window(700, 1500), draw(1, 2)),
             (CANDLES, Window(900, 1900), draw(40, 3)),
         ]
-        results = pool.score([Job(series_key(c), window, rows) for c, window, rows in work])
+        results = pool.score([Job(c.key, window, rows) for c, window, rows in work])
     assert results[1].shape == (0, len(METRICS))
     for (candles, window, population), got in zip(work, results, strict=True):
         np.testing.assert_array_equal(got, in_process(candles, population, window))
@@ -181,7 +180,7 @@ def test_a_series_is_sent_once_to_each_worker_and_kept_until_its_last_drop(pool)
 
 def test_a_window_outside_the_bars_is_refused(pool):
     with pytest.raises(ValueError, match="does not lie within"):
-        pool.score([Job(series_key(CANDLES), Window(700, BARS), draw(1))])
+        pool.score([Job(CANDLES.key, Window(700, BARS), draw(1))])
 
 
 @pytest.mark.parametrize(
@@ -199,7 +198,7 @@ def test_an_exception_arrives_with_its_traceback_and_is_no_score(pool, raised, h
 
     before = pids(pool)
     with pytest.raises(heard, match="the cause") as caught:
-        pool.score([Job(series_key(CANDLES), Trap(WINDOW, deep_in_the_worker), draw(50))])
+        pool.score([Job(CANDLES.key, Trap(WINDOW, deep_in_the_worker), draw(50))])
     account = str(caught.value) if heard is WorkerError else caught.value.__notes__[0]
     assert "Traceback" in account
     assert "in deep_in_the_worker" in account
@@ -275,7 +274,7 @@ def test_workers_that_hang_or_die_at_any_stage_are_replaced_a_bounded_number_of_
 
         window = Trap(WINDOW, hang, die, die, die)
         with pytest.raises(WorkerError, match="3 workers in a row were lost"):
-            pool.score([Job(series_key(candles), window, draw(1))])
+            pool.score([Job(candles.key, window, draw(1))])
         assert window.sprung == 3
         assert not running(*pids(pool))
 

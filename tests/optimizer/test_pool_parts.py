@@ -1,8 +1,12 @@
 """The pool's arithmetic, which needs no process."""
 
+from dataclasses import replace
+
 import numpy as np
 import pytest
 
+from ohlcv.candles import Spans
+from ohlcv.sessions import Session
 from optimizer.pool import WorkerError
 from optimizer.pool.parcel import Parcel
 from optimizer.pool.patience import LEAST, TICK, WARM_UP, Pace, Vigil, default_timeout
@@ -34,9 +38,16 @@ def test_the_first_bars_keep_the_bar_length_of_the_whole():
     assert parcel.accept(parcel.frame()).bar_length == candles.bar_length
 
 
-def test_the_first_bars_know_when_the_next_one_opens():
-    parcel = Parcel.pack(walk(0).head(2))
-    assert parcel.accept(parcel.frame()).next_open == walk(0).times[2]
+def test_bars_arrive_with_their_ends_their_session_and_their_halts():
+    bars = walk(0)
+    timed = replace(
+        bars,
+        spans=Spans(bars.times + 1, bars.times + 2),
+        session=Session("Asia/Tokyo", 0),
+        halted=bars.times % 3 == 0,
+    )
+    parcel = Parcel.pack(timed)
+    assert parcel.accept(parcel.frame()).key == timed.key != bars.key
 
 
 def taken_by(batches, worker):

@@ -19,7 +19,6 @@ from optimizer.evaluator import Job, open_evaluator
 from optimizer.finalists import rescore_finalists
 from optimizer.options import Acceleration
 from optimizer.pool import WorkerError
-from optimizer.series import series_key
 from optimizer.space import Space
 from optimizer.trials import Trials
 from strategy.base import trace
@@ -109,9 +108,9 @@ def test_every_series_and_its_loads_are_carried_over(monkeypatch):
         before, after = evaluator.score(jobs), evaluator.score(jobs)
         assert evaluator.device == "cpu"
         assert np.array_equal(before, after)
-        evaluator.drop(series_key(one))
+        evaluator.drop(one.key)
         assert np.array_equal(evaluator.score(jobs), before)
-        evaluator.drop(series_key(one))
+        evaluator.drop(one.key)
         with pytest.raises(KeyError):
             evaluator.score(jobs)
 

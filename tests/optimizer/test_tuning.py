@@ -9,7 +9,6 @@ from ohlcv.source import open_candles
 from optimizer.evaluator import Job, LocalEvaluator, open_evaluator
 from optimizer.genetic import GeneticSearch
 from optimizer.options import Acceleration, SearchOptions
-from optimizer.series import series_key
 from optimizer.splitting import Part, split_window
 from optimizer.tuning import run_search
 from strategy.base import trace
@@ -51,13 +50,13 @@ def test_the_evaluator_gets_no_bar_after_the_window_and_drops_the_rest(rules, ca
         run_search(search, evaluator, [Part(candles, Window(700, 1999), None)])
         assert [len(series) for series in loaded] == [2000]
         with pytest.raises(KeyError):
-            evaluator.drop(series_key(loaded[0]))
+            evaluator.drop(loaded[0].key)
 
 
 def test_an_evaluator_holds_each_series_until_its_last_drop(rules, candles):
     evaluator = LocalEvaluator(rules, Costs(), Seat("numba", "cpu", None, 2, GB, "float64"))
     one = evaluator.load(candles)
-    assert evaluator.load(candles) == one == series_key(candles)
+    assert evaluator.load(candles) == one == candles.key
     other = evaluator.load(open_candles("demo:sp500"))
     jobs = [Job(series, Window(700, 2999), rules.defaults[None]) for series in (one, other, one)]
     first, second, third = evaluator.score(jobs)

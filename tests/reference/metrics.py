@@ -51,7 +51,8 @@ def _yearly_growth(growth, years):
 
 
 def _buy_and_hold(account, bars, first, last):
-    if first == last:
+    trading = [t for t in range(first + 1, last + 1) if not bars["halted"][t]]
+    if not trading:
         return 0.0
-    units = 1 / (bars["open"][first + 1] * (1 + account.slippage) * (1 + account.taker_fee))
+    units = 1 / (bars["open"][trading[0]] * (1 + account.slippage) * (1 + account.taker_fee))
     return units * bars["close"][last] * (1 - account.slippage) * (1 - account.taker_fee) - 1

@@ -40,12 +40,13 @@ def trade(sides, values, first, last, **costs):
         open_ = bars["open"][t]
         if account.held:
             account.hold(bars["close"][t - 1], bars["time"][t] - bars["end_time"][t - 1])
-        if due:
+        halted = bars["halted"][t]
+        if due and not halted:
             account.held.known.append(open_)
             account.held.possible.append(open_)
             account.leave(t, Fill(due, open_, "open"))
-        entry = due = None
-        if account.balance > 0 and (filled := first_fill(orders, bars, t)):
+        entry, due = None, due if halted else None
+        if account.balance > 0 and not halted and (filled := first_fill(orders, bars, t)):
             order, entry = filled
             late = account.close_fills and entry.when == "inside"
             account.enter(order, t, entry._replace(price=bars["close"][t]) if late else entry)
@@ -54,7 +55,8 @@ def trade(sides, values, first, last, **costs):
             )
 
         if held := account.held:
-            due = _hold_through_bar(account, values, t, entry, is_last=t == last)
+            now_due = _hold_through_bar(account, values, t, entry, is_last=t == last)
+            due = (due or now_due) if account.held else None
             cooldown = held.order.side.cooldown
             next_signal = t + (0 if cooldown is None else values.count(cooldown))
 
@@ -77,6 +79,8 @@ def _hold_through_bar(account, values, t, entry, *, is_last):
     account.hold(bars["open"][t], bars["end_time"][t] - bars["time"][t])
 
     fill = _level_reached(held, bars["close"][t - 1], open_, best, worst)
+    if bars["halted"][t]:
+        fill = None
     if fill is None:
         seen = [best]
     elif fill.when == "open":

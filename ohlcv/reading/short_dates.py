@@ -1,0 +1,69 @@
+"""Dates of six digits, such as 230201, whose order only the run of the rows can show."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ohlcv.candles import Integers
+from ohlcv.checks import RowError
+from ohlcv.clock import DAY
+from ohlcv.reading.shapes import Cells, as_text, first, shown
+from ohlcv.reading.written_times import Wall, calendar_days, full_years, unreadable
+
+# Where the year, the month and the day stand.
+_ORDERS = {"year-first": (0, 1, 2), "day-first": (2, 1, 0), "month-first": (2, 0, 1)}
+_CLEARLY = 5  # times as close together as in any other order
+
+
+def looks_like_short_date(cell: str) -> bool:
+    if not re.fullmatch(r"\d{6}", cell):
+        return False
+    pairs = int(cell[:2]), int(cell[2:4]), int(cell[4:])
+    return any(
+        1 <= pairs[month] <= 12 and 1 <= pairs[day] <= 31 for _, month, day in _ORDERS.values()
+    )
+
+
+def are_short_dates(cells: Cells) -> bool:
+    """A spreadsheet drops the zeros that some begin with, but not of all."""
+    if len(as_text(cells[:1])[0].as_py()) > 6:  # which spares other columns a pass
+        return False
+    sample = as_text(cells.take(np.arange(0, len(cells), len(cells) // 200 + 1))).to_pylist()
+    if max(map(len, sample)) != 6:
+        return False
+    return sum(looks_like_short_date(cell.zfill(6)) for cell in sample) > 0.9 * len(sample)
+
+
+def read_short_dates(cells: Cells, dates: str | None) -> Wall:
+    text = as_text(cells)
+    if (row := first(~np.asarray(pc.match_substring_regex(text, r"^\d{1,6}$")))) is not None:
+        raise unreadable(text, row, "the others are dates of six digits. Write all times alike")
+    numbers = np.asarray(pc.cast(text, pa.int64()))
+    pairs = numbers // 10_000, numbers // 100 % 100, numbers % 100
+    readings: dict[str, Integers] = {}
+    errors = []
+    for order in [dates] if dates else _ORDERS:
+        year, month, day = (pairs[place] for place in _ORDERS[order])
+        try:
+            readings[order] = calendar_days(full_years(year), month, day, text)
+        except RowError as error:
+            errors.append(error)
+    if not readings:
+        raise max(errors, key=lambda error: error.position)
+    # Bars follow each other closely, where a wrong order jumps by months or years.
+    travel = {order: np.abs(np.diff(days // DAY)).sum() for order, days in readings.items()}
+    best, *rest = sorted(readings, key=travel.__getitem__)
+    rivals = [
+        order
+        for order in rest
+        if travel[order] <= _CLEARLY * travel[best] and (readings[order] != readings[best]).any()
+    ]
+    if rivals:
+        raise RowError(
+            0,
+            f"the date {shown(text, 0)} is ambiguous: the rows do not show which digits are the "
+            f"year. Say which with {' or '.join(f'--dates {each}' for each in (best, *rivals))}.",
+        )
+    return Wall(readings[best], f"six digits, {best.replace('-', ' ')}")
