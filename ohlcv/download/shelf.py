@@ -2,7 +2,8 @@
 
 Its folder holds `bars.parquet` and, during a download, one part for each page. Each file records
 the spans that it covers, so bars and coverage arrive in one atomic step. A download ends by
-merging the parts, which keeps its writing linear.
+merging the parts, which keeps its writing linear. Bars that are to replace the series gather in
+the subfolder `replacement`, where no reader looks.
 """
 
 from __future__ import annotations
@@ -10,10 +11,11 @@ from __future__ import annotations
 import json
 import os
 import re
+import shutil
 import string
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import count
 from pathlib import Path
 from urllib.parse import unquote
@@ -25,7 +27,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ohlcv.candles import COLUMNS, utc_index
-from ohlcv.clock import format_duration, parse_duration
+from ohlcv.clock import DAY, format_duration, parse_duration
 from ohlcv.download.spans import Span, joined
 from ohlcv.errors import InputError
 from ohlcv.portable import move_into_place
@@ -71,6 +73,7 @@ class Shelf:
     source: str
     ticker: str
     bar_length: int
+    subfolder: str = ""
 
     @classmethod
     def all_in(cls, data_dir: Path) -> list[Shelf]:
@@ -87,6 +90,11 @@ class Shelf:
         return format_duration(self.bar_length)
 
     @property
+    def grid(self) -> int:
+        """The unit of covered spans. Sources differ on the day on which a longer bar opens."""
+        return min(self.bar_length, DAY)
+
+    @property
     def folder(self) -> Path:
         # Only capitals stay as they are, so names differ where a file system ignores case. The
         # timeframe keeps a ticker such as CON from naming a device on Windows.
@@ -94,11 +102,15 @@ class Shelf:
         name = "".join(chr(byte) if byte in _PLAIN else f"_{byte:02X}" for byte in raw)
         if not 0 < len(name) <= _LONGEST_NAME or not re.fullmatch(r"\w+", self.source):
             raise InputError(f"{self.ticker!r} on {self.source!r} cannot be a ticker. Check both.")
-        return self.data_dir / self.source / f"{name}-{self.timeframe}"
+        return self.data_dir / self.source / f"{name}-{self.timeframe}" / self.subfolder
 
     @property
     def file(self) -> Path:
         return self.folder / "bars.parquet"
+
+    @property
+    def replacement(self) -> Shelf:
+        return replace(self, subfolder="replacement")
 
     def read(self) -> Holding:
         """It needs no lock: a part that vanishes meanwhile is in the file, which is read last."""
@@ -140,15 +152,25 @@ class Shelf:
             _discard(parts)
 
     def set_aside(self) -> Path:
-        """Empty the shelf, and return the file that keeps what it held."""
+        """Copy the series to a file that no fetch changes, and return that file."""
         self.merge()
         names = (self.folder / f"superseded-{number}.parquet" for number in count(1))
         target = next(path for path in names if not path.exists())
         with _writing(target):
             for part in self._parts():  # one that stayed would mix old prices with the new
                 part.unlink()
-            move_into_place(self.file, target)
+        _write(target, self.read())
         return target
+
+    def supersede(self, holding: Holding) -> Path:
+        """Replace the series in one atomic step, and return the file that keeps the old bars."""
+        kept = self.set_aside()
+        _write(self.file, holding)
+        return kept
+
+    def clear(self) -> None:
+        with _writing(self.folder), suppress(FileNotFoundError):
+            shutil.rmtree(self.folder)
 
     def _parts(self) -> list[Path]:
         return sorted(self.folder.glob("part-*.parquet"))
@@ -179,6 +201,7 @@ def _write(path: Path, holding: Holding) -> None:
     draft = path.with_suffix(".tmp")
     try:
         with _writing(path):
+            path.parent.mkdir(exist_ok=True)
             with draft.open("wb") as file:
                 pq.write_table(table, file, write_page_checksum=True)
                 file.flush()

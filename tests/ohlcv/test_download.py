@@ -1,93 +1,40 @@
-"""`fetch`, with the real clients, against servers on this machine."""
+"""`fetch`, with the real clients, against servers on loopback."""
 
 import json
 import logging
 import re
-import shlex
-import socket
+import shutil
 import sys
 import threading
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
 
 import pandas as pd
 import pytest
 
-from evobt.commands import main
 from ohlcv import clock
-from ohlcv.download import exchange, polygon, shelf, vendor
+from ohlcv.download import polygon, shelf, vendor
 from ohlcv.download.spans import Span
 from ohlcv.download.update import update
 from ohlcv.errors import InputError
 from ohlcv.store import stored_bars
-from tests.ohlcv.vendors import DAY, HOUR, KEY, Reply, Server, hours, ms, price, this_hour
+from tests.ohlcv.fetching import (  # noqa: F401
+    AAPL,
+    ADA,
+    BINANCE,
+    FORBIDDEN,
+    KRAKEN,
+    QUARTER,
+    TEN_DAYS,
+    cli,
+    server,
+    stored,
+    waits,
+    weekdays,
+)
+from tests.ohlcv.vendors import DAY, HOUR, KEY, Reply, Server, ms, price, this_hour
 
-ADA = "fetch --ticker X:ADAUSD --timeframe 1h"
-BINANCE = "fetch --exchange binance --ticker ADA/USDT --timeframe 1h"
-KRAKEN = "fetch --exchange kraken --ticker ADA/USD --timeframe 1h"
-AAPL = "fetch --ticker AAPL --timeframe 1d"
-TEN_DAYS = "--from 2024-01-01 --to 2024-01-10"
-QUARTER = "--from 2024-01-01 --to 2024-03-31"
-FORBIDDEN = Reply({"status": "NOT_AUTHORIZED", "message": f"No plan for {KEY}"}, 403)
-
-
-class Outcome(NamedTuple):
-    status: int
-    out: str
-    err: str
-
-
-@pytest.fixture(autouse=True)
-def server(monkeypatch):
-    """Every client is pointed at it, and no other host can be looked up."""
-    lookup, open_client = socket.getaddrinfo, exchange.open_client
-
-    def local_lookup(host, *args, **options):
-        assert host == "127.0.0.1"
-        return lookup(host, *args, **options)
-
-    def local_client(name):
-        client = open_client(name)
-        for api, url in client.urls["api"].items():
-            client.urls["api"][api] = re.sub("https://[^/]+", server.url, url)
-        client.enableRateLimit = client.session.trust_env = False
-        return client
-
-    with closing(Server()) as server:
-        monkeypatch.setattr(socket, "getaddrinfo", local_lookup)
-        monkeypatch.setattr(exchange, "open_client", local_client)
-        monkeypatch.setattr(polygon, "URL", server.url)
-        Path(".env").write_text(f"POLYGON_API_KEY={KEY}\nPOLYGON_BASE_URL={server.url}\n")
-        server.stamps = hours("2024-01-01", 91 * 24)
-        yield server
-
-
-@pytest.fixture(autouse=True)
-def waits(monkeypatch):
-    waits = []
-    monkeypatch.setattr(vendor, "pause", waits.append)
-    return waits
-
-
-@pytest.fixture
-def cli(capsys):
-    def run(line, status=0):
-        outcome = Outcome(main(shlex.split(line)), *capsys.readouterr())
-        assert outcome.status == status, outcome.err
-        assert KEY not in outcome.out + outcome.err
-        return outcome
-
-    return run
-
-
-def stored(ticker="X:ADAUSD", timeframe=None, **options):
-    bars = stored_bars("data", ticker, timeframe, **options)
-    return [int(instant) // 10**6 for instant in shelf.instants(bars)]
-
-
-def weekdays(first, last):
-    return [ms(str(day.date())) for day in pd.bdate_range(first, last)]
+# ruff: noqa: F811
 
 
 def test_every_page_is_stored_with_its_values(cli, server):
@@ -236,13 +183,10 @@ def test_old_and_new_stamps_of_a_stocks_day_are_one_bar(cli, server):
     assert stored("AAPL") == server.stamps
 
 
-def test_a_split_between_fetches_renews_all_and_keeps_the_old(cli, server):
-    server.stamps = weekdays("2024-01-02", "2024-01-31")
-    cli(f"{AAPL} {TEN_DAYS}")
-    server.scale = 0.25
-    assert "after a split" in cli(f"{AAPL} --from 2024-01-11 --to 2024-01-31").err
-    assert list(stored_bars("data", "AAPL", "1d").close) == [price(t) / 4 for t in server.stamps]
-    assert len(pd.read_parquet("data/polygon/AAPL-1d/superseded-1.parquet")) == 7
+def test_bars_that_the_release_stored_are_extended(cli, server):
+    shutil.copytree(Path(__file__).parents[1] / "stored_runs/format-1-project/data", "data")
+    assert json.loads(cli(f"{ADA} {QUARTER} --json").out)["new_bars"] == 2184 - 240
+    assert stored() == server.stamps
 
 
 @pytest.mark.parametrize(("command", "ticker"), SOURCES)

@@ -1,0 +1,76 @@
+"""Filling the gaps of a shelf, and counting as covered no more than the source really served."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from ohlcv.download.shelf import Shelf, bar_frame, instants, within
+from ohlcv.download.spans import Span, missing
+from ohlcv.download.vendor import Habits, NotInPlanError, Vendor
+
+
+@dataclass
+class Filler:
+    shelf: Shelf
+    vendor: Vendor
+    habits: Habits
+    progress: Callable[[int, int], None]
+    now: int
+    count: int = 0
+    known: bool = False  # whether the ticker has ever had a bar
+
+    def fill(self, wanted: Sequence[Span]) -> list[NotInPlanError]:
+        """Download what the shelf lacks, and return the refusals of gaps that the plan excludes."""
+        held, refusals = self.shelf.read(), []
+        self.known = not held.bars.empty
+        for gap in (gap for span in wanted for gap in missing(span, held.covered)):
+            before = self.count
+            try:
+                self._download(gap)
+            except NotInPlanError as error:
+                if self.count > before:
+                    raise
+                refusals.append(error)  # the plan may still cover the other gaps
+        if not refusals:
+            for span in wanted:
+                self._bridge(span)
+        return refusals
+
+    def _bridge(self, wanted: Span) -> None:
+        """Tell a long halt from withheld bars: it is one if the bars on both sides come at once."""
+        held = self.shelf.read()
+        times = instants(held.bars)
+        for gap in missing(wanted, held.covered):
+            after = int(np.searchsorted(times, gap.start))
+            if not 0 < after < len(times):
+                continue
+            span = Span(int(times[after - 1]), int(times[after]) + self.shelf.grid)
+            if missing(span, held.covered) == [gap]:
+                self._download(span, new=gap)
+
+    def _download(self, span: Span, new: Span | None = None) -> None:
+        length, habits = self.shelf.bar_length, self.habits
+        quiet = habits.quiet + length - self.shelf.grid
+        closed = Span(span.start, min(span.stop, self.now - habits.lag - length + 1))
+        reached: int | None = None
+        for page in self.vendor.pages(span):
+            bars = within(page, Span(span.start if reached is None else reached, closed.stop))
+            if len(times := instants(bars)):
+                if reached is None:
+                    first = int(times[0])
+                    reached = span.start if first - span.start <= quiet else first
+                stop = min(int(times[-1]) + self.shelf.grid, span.stop)
+                self.shelf.add(bars, Span(reached, stop))
+                self.count += len(within(bars, new or span))
+                reached, self.known = stop, True
+            self.progress(self.count, reached or span.start)
+        start = reached or span.start
+        rest = Span(
+            start,
+            min(
+                span.stop, (self.now - habits.settle - length) // self.shelf.grid * self.shelf.grid
+            ),
+        )
+        if self.known and rest.start < rest.stop and span.stop - start <= quiet:
+            self.shelf.add(bar_frame([], []), rest)
