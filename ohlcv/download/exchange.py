@@ -1,34 +1,53 @@
 """Crypto exchanges, through ccxt."""
 
+import re
 from collections.abc import Callable, Iterator
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 import pandas as pd
 
-from ohlcv.clock import DAY, HOUR, SECOND, format_duration
-from ohlcv.download.shelf import instants
+from ohlcv.clock import DAY, HOUR, SECOND, format_duration, format_instant
+from ohlcv.download.paging import Page, Pager, RefusedError
+from ohlcv.download.proxy import Proxy, Socks, find_proxy
 from ohlcv.download.spans import MILLISECOND, Span
-from ohlcv.download.vendor import Habits, PassingError, RateLimitError, brief, persist, read_rows
+from ohlcv.download.vendor import (
+    Habits,
+    PassingError,
+    RateLimitError,
+    blocked,
+    brief,
+    persist,
+    read_rows,
+)
 from ohlcv.errors import InputError, suggest
 
 T = TypeVar("T")
 
-_LATEST_ONLY = {"kraken": 720}  # candles served, whatever is asked for
+_LATEST_ONLY = {"kraken": 720, "hyperliquid": 5000}  # candles served, whatever is asked for
 _SAFE_PAGE = 100  # where ccxt does not know an exchange's page
+_TIMEOUT = 30_000  # milliseconds
+_SOCKS = Socks("socks", "pysocks", ("socks4", "socks4a", "socks5", "socks5h"))
+_TOO_OFTEN = re.compile(r"too (frequent|many)|rate.?limit", re.IGNORECASE)
+_MARKUP = re.compile(r"<(head|script|style)\b.*?</\1>|<[^>]*>", re.IGNORECASE | re.DOTALL)
 
 
-def open_client(name: str) -> Any:
+def _ccxt() -> Any:
     try:
         import ccxt
     except ImportError:
         raise InputError(
-            "Downloading from an exchange needs ccxt. Install it: pip install 'evobt[ccxt]'"
+            "Downloading from an exchange needs ccxt. Install it: pip install ccxt"
         ) from None
+    return ccxt
+
+
+def open_client(name: str) -> Any:
+    ccxt = _ccxt()
     if name not in ccxt.exchanges:
         hint = suggest(name, [*ccxt.exchanges, "polygon"])
         raise InputError(f"There is no exchange called {name!r}. {hint}")
-    return getattr(ccxt, name)({"timeout": 30_000, "requests_trust_env": True})
+    return getattr(ccxt, name)({"timeout": _TIMEOUT, "requests_trust_env": True})
 
 
 class Exchange:
@@ -42,44 +61,54 @@ class Exchange:
         self._timeframe = self._find_timeframe()
         if name == "binance" and ":" not in symbol:  # its futures live on other hosts
             client.options["fetchMarkets"] = {"types": ["spot"]}
-        client.fetch = partial(_json_only, client.fetch)
-        latest = _LATEST_ONLY.get(name)
-        self.habits = Habits(
-            quiet=0 if latest else DAY - 1,
-            settle=HOUR,
-            limit=f"{name} serves only the latest {latest} candles. Use a longer timeframe or "
-            "another exchange."
-            if latest
-            else "The pair may not have traded then, or the exchange keeps less history.",
-        )
+        # ccxt takes a 400 whose words it does not know for an outage.
+        client.httpExceptions = client.httpExceptions | {"400": _ccxt().BadRequest}
+        client.fetch = partial(self._fetch, client.fetch)
+        self._request = ""  # the latest
+        self._proxy: Proxy | None = None  # which it went through
+        self._pager: Pager | None = None
+
+    @property
+    def habits(self) -> Habits:
+        remedy = "Use a longer timeframe or another exchange."
+        if self._pager and self._pager.oldest:
+            oldest = format_instant(self._pager.oldest)
+            limit = f"{self.name} refuses such bars from before {oldest}. {remedy}"
+        elif latest := _LATEST_ONLY.get(self.name):
+            limit = f"{self.name} serves only the latest {latest:,} candles. {remedy}"
+        else:
+            limit = "The pair may not have traded then, or the exchange keeps less history."
+        return Habits(quiet=DAY - 1, settle=HOUR, forgets=True, limit=limit)
 
     def close(self) -> None:
         self._client.session.close()
 
     def pages(self, span: Span) -> Iterator[pd.DataFrame]:
-        size, since, doubted = self._page_size(), span.start, False
-        while since < span.stop:
-            bars = self._ask(partial(self._page, since, size))
-            times = instants(bars)
-            if len(times) and times[-1] >= since:
-                since, doubted = int(times[-1]) + self._length, False
-            elif doubted:  # some exchanges search a fixed window, so this need not be the end
-                since += size * self._length
-            else:  # skipping a window by mistake would leave a hole, so ask once more
-                doubted = True
-            yield bars
-            if self.name in _LATEST_ONLY and doubted:
-                return
+        self._pager = self._pager or Pager(self._page, self._page_size(), self._length)
+        return self._pager.pages(span)
 
-    def _page(self, since: int, size: int) -> pd.DataFrame:
-        rows = self._client.fetch_ohlcv(self._symbol, self._timeframe, since // MILLISECOND, size)
-        return read_rows(rows, tuple(range(6)))
+    def _page(self, since: int, size: int) -> Page:
+        # Given a limit, HTX's contracts ignore the dates.
+        limit = None if self.name == "htx" and self._market["contract"] else size
 
-    def _page_size(self) -> int:
+        def request() -> Page:
+            rows = self._client.fetch_ohlcv(
+                self._symbol, self._timeframe, since // MILLISECOND, limit
+            )
+            return Page(read_rows(rows, tuple(range(6))), self._request)
+
+        return self._ask(request)
+
+    @cached_property
+    def _market(self) -> Any:
         markets = self._ask(self._client.load_markets)
         if not (market := markets.get(self._symbol)):
             hint = brief(suggest(self._symbol, markets))
             raise InputError(f"{self.name} has no pair {self._symbol!r}. {hint}")
+        return market
+
+    def _page_size(self) -> int:
+        market = self._market
         features = (self._client.features or {}).get(market["type"]) or {}
         features = features.get(market.get("subType")) or features
         return int((features.get("fetchOHLCV") or {}).get("limit") or _SAFE_PAGE)
@@ -97,35 +126,63 @@ class Exchange:
         return persist(self.name, partial(self._translated, request), self._say)
 
     def _translated(self, request: Callable[[], T]) -> T:
-        import ccxt
-
         try:
             return request()
-        except (ccxt.RateLimitExceeded, ccxt.DDoSProtection):
-            headers = self._client.last_response_headers or {}
-            raise RateLimitError(headers.get("Retry-After")) from None
-        except ccxt.BaseError as error:
-            cause = error.__cause__ or error.__context__
-            status = getattr(getattr(cause, "response", None), "status_code", None)
-            if status in (403, 451):
-                raise InputError(
-                    f"{self.name} refused access (HTTP {status}). It may not serve your country "
-                    "or network. Choose another exchange."
-                ) from None
-            # ccxt gives some broken connections as a bare ExchangeError.
-            broken = isinstance(cause, OSError) and (status is None or status >= 500)
-            if broken or isinstance(error, ccxt.OperationFailed):
-                raise PassingError(f"the request failed ({brief(error)})") from None
-            raise InputError(
-                f"{self.name} refused the request ({brief(error)}). Check the pair and the dates."
-            ) from None
-        except (TypeError, ValueError, LookupError, AttributeError):  # from ccxt's parsers
-            raise PassingError("its reply was malformed") from None
+        except InputError:
+            raise
+        except (_ccxt().BaseError, TypeError, ValueError, LookupError, AttributeError) as error:
+            raise self._diagnose(error) from None
+
+    def _diagnose(self, error: Exception) -> Exception:
+        """The HTTP status counts first, since each of ccxt's exchanges picks its own classes."""
+        ccxt, causes = _ccxt(), _causes(error)
+        responses = (getattr(cause, "response", None) for cause in causes)
+        response = next((each for each in responses if each is not None), None)
+        status = getattr(response, "status_code", None)
+        headers = getattr(response, "headers", self._client.last_response_headers) or {}
+        if status in (403, 451):
+            words = _MARKUP.sub(" ", getattr(response, "text", "")).strip()
+            if status == 403 and ("Retry-After" in headers or _TOO_OFTEN.search(words)):
+                return RateLimitError(headers.get("Retry-After"))
+            return blocked(self.name, f"HTTP {status}" + (f", {brief(words)}" if words else ""))
+        if status == 429 or isinstance(error, ccxt.RateLimitExceeded | ccxt.DDoSProtection):
+            return RateLimitError(headers.get("Retry-After"))
+        if isinstance(error, ccxt.PermissionDenied | ccxt.RestrictedLocation):
+            return blocked(self.name, brief(error))
+        if not isinstance(error, ccxt.BaseError):  # from ccxt's parsers
+            return PassingError("its reply was malformed")
+        # ccxt gives some broken connections as a bare ExchangeError.
+        broken = status is None and any(isinstance(cause, OSError) for cause in causes)
+        if self._proxy and (broken or status == 407):
+            return self._proxy.failure(causes[-1])
+        if broken or (status or 0) >= 500 or isinstance(error, ccxt.OperationFailed):
+            return PassingError(f"the request failed ({brief(error)})")
+        return RefusedError(
+            f"{self.name} refused the request ({brief(error)}). Check the pair and the dates."
+        )
+
+    def _fetch(
+        self,
+        fetch: Callable[..., object],
+        url: str,
+        method: str = "GET",
+        headers: object = None,
+        body: object = None,
+    ) -> object:
+        """Stands between ccxt and the network, the only place where a request can be seen."""
+        self._request, self._proxy = f"{url} {body or ''}", find_proxy(url, _SOCKS)
+        if self._proxy:
+            self._client.proxies = dict.fromkeys(("http", "https"), self._proxy.url)
+        else:
+            self._client.proxies = None
+        reply = fetch(url, method, headers, body)
+        # ccxt passes on what is not JSON as text, which its parsers can take for an empty page.
+        if not isinstance(reply, list | dict):
+            raise PassingError("its reply was malformed")
+        return reply
 
 
-def _json_only(fetch: Callable[..., object], *args: object, **options: object) -> object:
-    """ccxt passes on what is not JSON as text, which its parsers can take for an empty page."""
-    reply = fetch(*args, **options)
-    if not isinstance(reply, list | dict):
-        raise PassingError("its reply was malformed")
-    return reply
+def _causes(error: BaseException) -> list[BaseException]:
+    """The error, what led to it, and so on, short of an earlier request's refusal."""
+    cause = error.__cause__ or error.__context__
+    return [error] if cause is None or isinstance(cause, InputError) else [error, *_causes(cause)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ohlcv.clock import DAY
 from ohlcv.download.shelf import Shelf, bar_frame, instants, within
 from ohlcv.download.spans import Span, missing
 from ohlcv.download.vendor import Habits, NotInPlanError, Vendor
@@ -50,27 +51,31 @@ class Filler:
                 self._download(span, new=gap)
 
     def _download(self, span: Span, new: Span | None = None) -> None:
-        length, habits = self.shelf.bar_length, self.habits
-        quiet = habits.quiet + length - self.shelf.grid
+        length, grid, habits = self.shelf.bar_length, self.shelf.grid, self.habits
+        quiet = habits.quiet + length - grid
         closed = Span(span.start, min(span.stop, self.now - habits.lag - length + 1))
         reached: int | None = None
         for page in self.vendor.pages(span):
             bars = within(page, Span(span.start if reached is None else reached, closed.stop))
             if len(times := instants(bars)):
                 if reached is None:
-                    first = int(times[0])
-                    reached = span.start if first - span.start <= quiet else first
-                stop = min(int(times[-1]) + self.shelf.grid, span.stop)
+                    late = int(times[0]) - span.start
+                    idle = late < length or (late <= quiet and self._remembers(span.start))
+                    reached = span.start if idle else int(times[0])
+                stop = min(int(times[-1]) + grid, span.stop)
                 self.shelf.add(bars, Span(reached, stop))
                 self.count += len(within(bars, new or span))
                 reached, self.known = stop, True
             self.progress(self.count, reached or span.start)
         start = reached or span.start
-        rest = Span(
-            start,
-            min(
-                span.stop, (self.now - habits.settle - length) // self.shelf.grid * self.shelf.grid
-            ),
-        )
-        if self.known and rest.start < rest.stop and span.stop - start <= quiet:
+        rest = Span(start, min(span.stop, (self.now - habits.settle - length) // grid * grid))
+        short = self.known and rest.start < rest.stop and span.stop - start <= quiet
+        if short and (reached or self._remembers(start)):
             self.shelf.add(bar_frame([], []), rest)
+
+    def _remembers(self, instant: int) -> bool:
+        """Whether the source's history reaches back to then, so that no bar means no trade."""
+        if not self.habits.forgets:
+            return True
+        before = Span(max(instant - DAY - self.shelf.bar_length, 0), instant)
+        return any(len(within(page, before)) for page in self.vendor.pages(before))

@@ -11,6 +11,7 @@ import httpx
 import pandas as pd
 
 from ohlcv.clock import DAY, HOUR, MINUTE, SECOND, WEEK, format_duration
+from ohlcv.download.proxy import LOOPBACK, Socks, find_proxy
 from ohlcv.download.shelf import bar_frame, within
 from ohlcv.download.spans import MILLISECOND, Span
 from ohlcv.download.vendor import (
@@ -18,6 +19,7 @@ from ohlcv.download.vendor import (
     NotInPlanError,
     PassingError,
     RateLimitError,
+    blocked,
     brief,
     persist,
     read_rows,
@@ -27,7 +29,7 @@ from ohlcv.errors import InputError, NoResultError
 URL = "https://api.massive.com"
 
 _UNITS = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
-_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+_SOCKS = Socks("socksio", "socksio", ("socks5", "socks5h"))
 _DELAY = 15 * MINUTE  # of the plans that are not live
 _MOST_EMPTY_PAGES = 100
 _PLAN = "The free plan has two years of history, up to yesterday."
@@ -69,11 +71,13 @@ class Polygon:
             splits=":" not in ticker,
             limit=f"Check the ticker, whose case counts, and when it traded. {_PLAN}",
         )
+        self._proxy = find_proxy(str(self._base), _SOCKS)
         self._client = httpx.Client(
             headers={"Authorization": f"Bearer {self._key}"},
             timeout=30,
             follow_redirects=False,
-            trust_env=self._base.host not in _LOOPBACK,
+            # Given a transport, httpx reads none of the proxy settings, which it might choke on.
+            transport=httpx.HTTPTransport(proxy=self._proxy.url if self._proxy else None),
         )
 
     def close(self) -> None:
@@ -127,12 +131,21 @@ class Polygon:
         target = f"/{link.path.lstrip('/')}?{'&'.join(kept)}".rstrip("?")
         return quote(target, safe="/?&=%:+,;@")
 
-    def _get(self, target: str, span: Span) -> dict[str, Any]:
+    def _send(self, target: str) -> httpx.Response:
         try:
-            response = self._client.get(self._base.copy_with(raw_path=target.encode()))
-        except (httpx.HTTPError, httpx.InvalidURL) as error:
+            if self._proxy:
+                self._proxy.greet()
+            return self._client.get(self._base.copy_with(raw_path=target.encode()))
+        except Exception as error:
             cause = self._safe(str(error) or type(error).__name__)
+            if self._proxy:  # httpx lets the errors of its SOCKS library through as they are
+                raise self._proxy.failure(cause) from None
+            if not isinstance(error, httpx.HTTPError | httpx.InvalidURL):
+                raise
             raise PassingError(f"the connection to {self._base.host} failed ({cause})") from None
+
+    def _get(self, target: str, span: Span) -> dict[str, Any]:
+        response = self._send(target)
         try:
             reply = response.json()
         except ValueError:
@@ -147,6 +160,8 @@ class Polygon:
             raise RateLimitError(response.headers.get("Retry-After"))
         if status == 401:
             raise InputError(f"Polygon refused the key ({said}). Check POLYGON_API_KEY.")
+        if status == 451:
+            raise blocked(self.name, said)
         if status == 403 or word == "NOT_AUTHORIZED":
             raise NotInPlanError(
                 f"Polygon refused the bars {span} ({said}). Check POLYGON_API_KEY, and that your "
@@ -182,7 +197,7 @@ def _checked_key(key: str | None) -> str:
 def _checked_url(url: str) -> httpx.URL:
     try:
         base = httpx.URL(url)
-        if base.host and base.scheme in ("https", "http" if base.host in _LOOPBACK else "https"):
+        if base.host and base.scheme in ("https", "http" if base.host in LOOPBACK else "https"):
             return base
     except httpx.InvalidURL:
         pass

@@ -22,6 +22,10 @@ _LONGEST_WAIT = 120.0
 class PassingError(Exception):
     """A failure that may be gone at the next try."""
 
+    def __init__(self, cause: str, *, remedy: str = "Try again later.") -> None:
+        super().__init__(cause)
+        self.remedy = remedy
+
 
 class RateLimitError(PassingError):
     def __init__(self, retry_after: str | None) -> None:
@@ -41,12 +45,16 @@ class Habits:
     settle: int  # bars may still be published this long after their time
     lag: int = 0  # a bar may still change this long after its close
     splits: bool = False  # a split rewrites the earlier prices
+    forgets: bool = False  # it may have dropped its older bars, up to any hour
     limit: str = ""  # why less may come than was asked for
 
 
 class Vendor(Protocol):
     name: str
-    habits: Habits
+
+    @property
+    def habits(self) -> Habits:
+        """Its `limit` may get more exact as pages come."""
 
     def pages(self, span: Span) -> Iterator[pd.DataFrame]:
         """The span's bars, oldest first. A page may be empty, or reach outside the span."""
@@ -61,19 +69,27 @@ def pause(seconds: float) -> None:
 def persist(name: str, attempt: Callable[[], T], say: Callable[[str], None]) -> T:
     """The attempt's result, after a few more tries if need be."""
     faults, limits = iter(_FAULT_WAITS), iter(_LIMIT_WAITS)
+    failure: PassingError
     while True:
         try:
             return attempt()
         except RateLimitError as error:
-            cause, wait = str(error), next(limits, None)
+            failure, wait = error, next(limits, None)
             if wait is not None and error.seconds is not None:
                 wait = max(error.seconds, 1.0)
         except PassingError as error:
-            cause, wait = str(error), next(faults, None)
+            failure, wait = error, next(faults, None)
         if wait is None or wait > _LONGEST_WAIT:
-            raise NoResultError(f"Gave up on {name}: {cause}. Try again later.")
-        say(f"{name}: {cause}. Waiting {wait:g} s to try again.")
+            raise NoResultError(f"Gave up on {name}: {failure}. {failure.remedy}")
+        say(f"{name}: {failure}. Waiting {wait:g} s to try again.")
         pause(wait)
+
+
+def blocked(name: str, said: str) -> InputError:
+    return InputError(
+        f"{name} refused access ({said}). It may not serve your country or network. Choose "
+        "another source with --exchange."
+    )
 
 
 def read_rows(rows: Any, keys: tuple[Any, ...]) -> pd.DataFrame:

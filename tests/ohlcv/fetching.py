@@ -30,6 +30,12 @@ class Outcome(NamedTuple):
     err: str
 
 
+def _moved(urls, host):
+    if isinstance(urls, dict):
+        return {name: _moved(url, host) for name, url in urls.items()}
+    return re.sub("https?://[^/]+", host, urls) if isinstance(urls, str) else urls
+
+
 @pytest.fixture(autouse=True)
 def server(monkeypatch):
     """Every client is pointed at it, and no other host can be looked up."""
@@ -41,8 +47,9 @@ def server(monkeypatch):
 
     def local_client(name):
         client = open_client(name)
-        for api, url in client.urls["api"].items():
-            client.urls["api"][api] = re.sub("https://[^/]+", server.url, url)
+        client.urls["api"] = _moved(client.urls["api"], server.url)
+        if server.markets:
+            client.set_markets(server.markets)
         client.enableRateLimit = client.session.trust_env = False
         return client
 

@@ -270,7 +270,7 @@ def test_a_missing_key_or_extra_is_explained(cli, monkeypatch):
     Path(".env").unlink()
     assert "POLYGON_API_KEY=" in cli(ADA, 2).err
     monkeypatch.setitem(sys.modules, "ccxt", None)
-    assert "evobt[ccxt]" in cli(BINANCE, 2).err
+    assert "pip install ccxt" in cli(BINANCE, 2).err
 
 
 def test_ctrl_c_keeps_what_had_come(cli, server, monkeypatch):

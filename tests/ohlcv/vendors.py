@@ -45,13 +45,17 @@ class Reply(NamedTuple):
 
 
 class Server(ThreadingHTTPServer):
-    """`faults` maps the number of a request for bars, from 1, to a change of its reply."""
+    """`faults` maps the number of a request for bars, from 1, to a change of its reply.
+
+    `exchange` answers in place of the three, and `markets` spares ccxt asking for its own.
+    """
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = self.links = f"http://127.0.0.1:{self.server_port}"
         self.stamps, self.requests, self.faults = [], [], {}
         self.page, self.scale, self.stamp_shift, self.windowed = 100, 1.0, 0, False
+        self.exchange, self.markets = None, []
         threading.Thread(target=self.serve_forever, args=(0.005,), daemon=True).start()
 
     def close(self):
@@ -65,11 +69,11 @@ class Server(ThreadingHTTPServer):
         return [tuple(map(int, request.path.split("/")[-2:])) for request in firsts]
 
     def answer(self, request):
-        if request.path in _MARKETS:
+        if request.path in _MARKETS and not self.exchange:
             return Reply(_MARKETS[request.path])
         self.requests.append(request)
         routes = {"/api/v3/klines": self._binance, "/0/public/OHLC": self._kraken}
-        reply = routes.get(request.path, self._polygon)(request)
+        reply = (self.exchange or routes.get(request.path, self._polygon))(request)
         fault = self.faults.get(len(self.requests))
         return fault(reply) if callable(fault) else fault or reply
 
@@ -140,6 +144,10 @@ class _Handler(BaseHTTPRequestHandler):
             self.send_header(name, str(value))
         self.end_headers()
         self.wfile.write(body[: len(body) // 2] if reply.cut else body)
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        self.do_GET()
 
     def log_message(self, *_):
         pass
