@@ -27,7 +27,7 @@ def connect(address: str) -> Iterator[None]:
     """A connection that the caller made to the same cluster is used, and left open."""
     global _users
     if find_spec("ray") is None:
-        raise InputError("A cluster needs Ray. To install it, run: pip install 'evobt[cluster]'")
+        raise InputError('A cluster needs Ray. To install it, run: pip install "ray>=2.61,<3"')
     head = knock(address)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     import ray
