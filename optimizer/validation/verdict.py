@@ -120,6 +120,10 @@ def _unnoticed(luck: Luck, walk: WalkForward, years: float) -> float:
     """
     lucky = [sharpe for sharpe in luck.lucky_sharpes if sharpe is not None]
     bar = (z := _NORMAL.inv_cdf(1 - LEVEL)) / math.sqrt(years)
-    if len(lucky) > 1:
-        bar = max(bar, statistics.fmean(lucky) + z * statistics.stdev(lucky))
-    return max(bar + _POWER / math.sqrt(years), (LEAST_T + _POWER) / math.sqrt(walk.years))
+    if lucky:
+        spread = statistics.stdev(lucky) if len(lucky) > 1 else 0.0
+        bar = max(bar, statistics.fmean(lucky) + z * spread)
+    luckiest = math.ceil(10 * max(lucky, default=0.0)) / 10  # rounded up, as one decimal is shown
+    return max(
+        bar + _POWER / math.sqrt(years), (LEAST_T + _POWER) / math.sqrt(walk.years), luckiest
+    )

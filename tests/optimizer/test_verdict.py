@@ -117,6 +117,21 @@ def test_the_rule(luck, walk, word, said):
     assert said in " ".join(verdict.reasons)
 
 
+@pytest.mark.parametrize(
+    ("lucky", "unnoticed"),
+    [
+        ([2.35], 2.35 + 0.8416 / 2),  # the test stopped after one
+        ([2.35, None], 2.35 + 0.8416 / 2),
+        ([0.0] * 98 + [2.34], 2.4),  # one far above the rest
+    ],
+)
+def test_the_ratio_that_could_go_unnoticed_is_never_below_lucks(lucky, unnoticed):
+    luck = replace(LUCK, p_value=1.0, lucky_sharpes=lucky)
+    verdict = judge(luck, replace(WALK, years=4.0), attempts=1, years=4.0)
+    assert verdict.unnoticed_sharpe == pytest.approx(unnoticed, abs=1e-4)
+    assert f"below {unnoticed:.1f} could" in verdict.reasons[-1]
+
+
 def market(seed, count=1500, *, drift=0.0, rebound=0.0, times=None):
     steps = np.random.default_rng(seed).normal(0, 0.01, count)
     for t in range(1, count):
