@@ -57,8 +57,9 @@ class Result:
     _wipeout: str | None = field(default=None, repr=False)  # see `Ledger.first_wipeout`
 
     def figures(self) -> dict[str, Any]:
-        """The window and its metrics, ready for JSON."""
-        return {"from": self.start, "to": self.end, "metrics": dict(self.metrics)}
+        """The window and its metrics, ready for JSON. Several symbols' trades are also `pooled`."""
+        figures = {"from": self.start, "to": self.end, "metrics": dict(self.metrics)}
+        return figures | ({"pooled": _pooled(self.trades)} if self.symbols else {})
 
     def to_dict(self) -> dict[str, Any]:
         """What `backtest --json` prints."""
@@ -212,6 +213,17 @@ def _admitting(rules: Rules, individual: Floats) -> Rules:
             )
         genes.append(replace(gene, low=min(gene.low, value), high=max(gene.high, value)))
     return replace(rules, genes=tuple(genes))
+
+
+def _pooled(trades: pd.DataFrame) -> dict[str, float | None]:
+    """The metrics that are made of trades alone, with all these trades taken as one list."""
+    profit, count = trades["profit"], len(trades)
+    won, lost = float(profit[profit > 0].sum()), -float(profit[profit < 0].sum())
+    return {
+        "win_rate": int((profit > 0).sum()) / count if count else None,
+        "profit_factor": won / lost if lost else None,
+        "mean_trade": float(trades["return"].mean()) if count else None,
+    }
 
 
 def _plain(value: object) -> object:

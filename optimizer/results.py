@@ -1,15 +1,18 @@
 """Several symbols' backtests as one result. Each had its own capital, so this is no portfolio."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from backtest.metrics import METRICS, as_mapping
+from backtest.metrics import METRICS, as_mapping, format_metric
 from backtest.result import Result
 from backtest.window import moment_span
 from optimizer.options import SearchOptions
+
+Figures: TypeAlias = Mapping[str, Any]  # as `Result.figures` gives them
 
 
 def combine_results(results: Mapping[str, Result], combine: str) -> Result:
@@ -38,3 +41,28 @@ def combine_results(results: Mapping[str, Result], combine: str) -> Result:
         symbols=dict(results),
         combine=combine,
     )
+
+
+def explain_combining(combine: str) -> str:
+    """How the figures of several symbols are to be read."""
+    return (
+        "All symbols: the number of trades and the pooled figures are of all their trades "
+        f"together. Each other figure is the {combine} of the symbols'. This is not a portfolio's "
+        "result."
+    )
+
+
+def metric_rows(columns: Sequence[Figures], names: Sequence[str]) -> list[list[str]]:
+    """A label and the columns' values for each metric.
+
+    Pooled figures take the place of the combined, since a mean of ratios can hide a loss.
+    """
+    pooled = columns[-1].get("pooled", {})
+    shown = [each["metrics"] | each.get("pooled", {}) for each in columns]
+    return [
+        [
+            METRICS[name].label + (", pooled" if name in pooled else ""),
+            *(format_metric(name, each.get(name)) for each in shown),
+        ]
+        for name in names
+    ]

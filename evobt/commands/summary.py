@@ -8,7 +8,7 @@ from rich.text import Text
 
 from backtest.costs import Costs
 from backtest.fallback import Fallback
-from backtest.metrics import METRICS, format_metric, shown_metrics
+from backtest.metrics import format_metric, shown_metrics
 from backtest.result import Result
 from evobt.commands.inputs import Inputs
 from evobt.commands.layout import (
@@ -26,6 +26,7 @@ from evobt.commands.layout import (
 from evobt.commands.shell import command_line
 from ohlcv.candles import Candles
 from optimizer.front import FILE, RULE, front_rows
+from optimizer.results import explain_combining, metric_rows
 from optimizer.run import NO_HOLDOUT as UNTESTED
 from optimizer.run import ONLY_HELD_OUT, Run, Split, early_end
 
@@ -45,10 +46,6 @@ ALTERED = (
     "This is not the run as it was stored: its parameters, rules, bars or costs differ. Held-out "
     "figures count only for choices that were made without seeing them."
 )
-COMBINED = {
-    "mean": "All symbols: the sum of their trades, and the mean of each other figure.",
-    "worst": "All symbols: the sum of their trades, and the worst of each other figure.",
-}
 # Fewer trades than this cannot tell an edge from luck, by the usual rule of thumb.
 _FEW_TRADES = 30
 _MEMBERS = 12  # of a front, that are shown
@@ -205,7 +202,7 @@ def _titled(symbol: str, windows: Mapping[str, str]) -> list[Text]:
 def _combined(result: Result) -> list[Text]:
     if result.combine is None:
         return []
-    return paragraph(f"{COMBINED[result.combine]} This is not a portfolio's result.", "bold")
+    return paragraph(explain_combining(result.combine), "bold")
 
 
 def _metrics(outcome: Result | Split) -> list[Text]:
@@ -250,10 +247,7 @@ def _comparison(run: Run) -> list[Text]:
 
 
 def _metric_rows(columns: list[tuple[str, Result]], names: list[str]) -> list[list[str]]:
-    rows = [
-        [METRICS[name].label, *(format_metric(name, result.metrics[name]) for _, result in columns)]
-        for name in names
-    ]
+    rows = metric_rows([result.figures() for _, result in columns], names)
     return [["", *(heading for heading, _ in columns)], *rows]
 
 

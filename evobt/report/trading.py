@@ -9,12 +9,12 @@ from backtest.charts.equity import STRETCHES
 from backtest.charts.price import MOST_CANDLES, MOST_PANES
 from backtest.charts.trades import largest
 from backtest.display import LEGEND, describe_window
-from backtest.metrics import METRICS, format_metric, shown_metrics
+from backtest.metrics import shown_metrics
 from backtest.result import Result
 from evobt.commands.layout import format_count, format_param, format_span
 from evobt.report import page
 from ohlcv.clock import format_duration
-from optimizer.results import combine_results
+from optimizer.results import combine_results, explain_combining, metric_rows
 
 # A file's room is shared among its symbols, so that it stays under 10 MB. Plotly takes half.
 MOST_SYMBOLS = 12  # that have charts
@@ -24,7 +24,6 @@ _OVERVIEW_TRADES = 200
 _LISTED_TRADES = 240
 
 _HEADLINE = ("total_return", "max_drawdown", "sharpe", "trades", "win_rate")
-_COMBINED = "The trades are summed, and each other figure is the {} of the symbols'. "
 _FILLS = (
     "Rules are read at a bar's close, and orders fill no earlier than the next bar. A bar that "
     "touches both stop and target counts as the stop. Any size fills, with no effect on the price "
@@ -65,7 +64,7 @@ def results(
         ]
         for column, windows in next(iter(rivals.values())).items()
     }
-    reading = f"{_COMBINED.format(combine)}This is not a portfolio's result. {reading}"
+    reading = f"{explain_combining(combine)} {reading}"
     charted = list(exhibits)[:MOST_SYMBOLS]
     curves = symbols_chart({n: exhibits[n].results for n in charted}, STRETCHES // len(charted))
     cut = f"Only the first {MOST_SYMBOLS} of {len(exhibits):,} symbols have charts."
@@ -124,14 +123,11 @@ def _figures(title: str, rivals: Rivals, reading: str) -> str:
     windows = ["Training", "Held-out"] if len(own) == 2 else ["Window"]
     tables = []
     for n in reversed(range(len(own))):
-        rows = [
-            [METRICS[m].label, *(format_metric(m, each[n].metrics[m]) for each in rivals.values())]
-            for m in names
-        ]
+        rows = metric_rows([each[n].figures() for each in rivals.values()], names)
         caption = page.text(windows[n], "caption") + page.note(describe_window(own[n]))
         tables.append(f"<div>{caption}{page.table([['', *rivals], *rows])}</div>")
     held = ", held-out" * (len(own) == 2)
-    headline = {METRICS[m].label + held: format_metric(m, own[-1].metrics[m]) for m in _HEADLINE}
+    headline = {label + held: text for label, text in metric_rows([own[-1].figures()], _HEADLINE)}
     return page.card(
         title,
         page.stats(headline),

@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from backtest.display import LEGEND
 from backtest.metrics import METRICS, format_metric, shown_metrics
 from backtest.result import Result
-from evobt.commands.summary import COMBINED, NO_HOLDOUT
+from evobt.commands.summary import NO_HOLDOUT
+from optimizer.results import Figures, explain_combining, metric_rows
 from optimizer.run import ONLY_HELD_OUT
 from optimizer.store.reading import StoredRun
-
-Figures: TypeAlias = Mapping[str, Any]  # as `Result.figures` gives them
 
 WINDOWS = {"train": "Training", "holdout": "Held-out"}
 _HEADLINE = ("total_return", "sharpe", "max_drawdown", "trades", "buy_and_hold")
@@ -64,10 +63,7 @@ def _rivals(run: StoredRun, own: Mapping[str, Figures], record: Figures) -> dict
 
 
 def _rows(columns: Sequence[tuple[str, Figures]], names: Sequence[str]) -> list[list[str]]:
-    rows = (
-        [METRICS[name].label, *(format_metric(name, f["metrics"].get(name)) for _, f in columns)]
-        for name in names
-    )
+    rows = metric_rows([figures for _, figures in columns], names)
     return [["", *(heading for heading, _ in columns)], *rows]
 
 
@@ -79,7 +75,7 @@ def _headline(figures: Figures) -> list[list[str]]:
 
 
 def _combined(combine: str | None) -> list[str]:
-    return [f"{COMBINED[combine]} This is not a portfolio's result."] if combine else []
+    return [explain_combining(combine)] if combine else []
 
 
 def _name(run: StoredRun) -> str:

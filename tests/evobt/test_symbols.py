@@ -199,6 +199,29 @@ def test_several_symbols_replay_export_and_summarise(cli):
         assert all(text in summary for text in ("Symbol ada", "Symbol btc", "not a portfolio"))
 
 
+def test_trade_figures_are_pooled_and_the_combined_ones_keep_their_keys(cli):
+    run = cli(f"{SEARCH} {BOTH} --json --trades trades.csv")
+    trades = pd.read_csv("trades.csv").query("window == 'train'")
+    won, lost = (trades.profit[trades.profit * sign > 0].sum() for sign in (1, -1))
+    pooled = {
+        "win_rate": (trades.profit > 0).mean(),
+        "profit_factor": won / -lost,
+        "mean_trade": trades["return"].mean(),
+    }
+    assert run["train"]["pooled"] == pytest.approx(pooled)
+    each = [own["train"]["metrics"]["profit_factor"] for own in run["symbols"].values()]
+    assert run["train"]["metrics"]["profit_factor"] == pytest.approx(np.mean(each))
+    shown = f"{pooled['profit_factor']:.2f}"
+    assert shown != f"{np.mean(each):.2f}"
+    for line in ("backtest --run run", "resume run"):
+        assert f"Profit factor, pooled {shown}" in " ".join(cli(line).split())
+    assert f"Profit factor, pooled</td><td>{shown}<" in Path("run/report.html").read_text("utf-8")
+    plain = evobt.backtest(DIP, ["ada.csv", "btc.csv"])
+    assert plain.to_dict()["pooled"]["mean_trade"] == pytest.approx(plain.trades["return"].mean())
+    idle = evobt.backtest(DIP, ["ada.csv", "btc.csv"], params={"depth": 0.9})
+    assert idle.figures()["pooled"] == dict.fromkeys(pooled)
+
+
 def test_one_symbol_in_a_list_is_as_if_alone():
     listed, alone = (evobt.optimize(DIP, d, **SMALL).to_dict() for d in (["ada.csv"], "ada.csv"))
     assert listed == alone
