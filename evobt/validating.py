@@ -18,7 +18,7 @@ from evobt.report import leave_report, report_path
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting, notify
 from optimizer.evaluator import choose_seating
-from optimizer.members import studied_member
+from optimizer.members import studied_member, verdict_folder
 from optimizer.options import Acceleration, Aims
 from optimizer.run import Run, study_of
 from optimizer.store.locking import locked
@@ -29,7 +29,7 @@ from optimizer.validation.looks import Looks, find_looks
 from optimizer.validation.options import ValidationOptions, ValidationProgress
 from optimizer.validation.searches import open_searcher
 from optimizer.validation.seeds import remember_seed
-from optimizer.validation.stored import write_validation
+from optimizer.validation.stored import settled_verdict, write_validation
 from optimizer.validation.validation import Validation, examine
 from strategy.loader import StrategySpec, stop_if_loading
 
@@ -129,6 +129,15 @@ def _precision(acceleration: Acceleration) -> str:
 
 
 def _store(validation: Validation, folder: Path) -> bool:
+    """A settled verdict gives way only to a test of as many permutations."""
+    word, planned = settled_verdict(verdict_folder(folder, validation.member)) or (None, 0)
+    if (validation.luck["planned"] if validation.luck else 0) < planned:
+        notify(
+            f"This result is not stored. The run keeps its verdict, {word}, which is from a "
+            f"stronger test of {planned:,} permutations. To replace it, validate with at least "
+            f"that many{'' if validation.luck else ' and fewer folds'}."
+        )
+        return False
     try:
         write_validation(validation, folder)
     except (OSError, InputError) as error:  # the latter if the run has gone meanwhile
@@ -138,6 +147,8 @@ def _store(validation: Validation, folder: Path) -> bool:
             "it, validate a copy of the run in a folder that you can write to."
         )
         return False
+    if word and word != validation.verdict:
+        notify(f"This verdict replaces the run's earlier one, which was {word}.")
     return True
 
 

@@ -86,6 +86,15 @@ def stored_verdict(folder: Path) -> str | None:
     return verdict if isinstance(verdict, str) else None
 
 
+def settled_verdict(folder: Path) -> tuple[str, int] | None:
+    """A stored `edge` or `no edge`, with the permutations that its luck test planned."""
+    with suppress(InputError, LookupError, TypeError):
+        stored = read_validation(folder)
+        if stored and stored.luck and stored.verdict != "inconclusive":
+            return stored.verdict, int(stored.luck["planned"])
+    return None
+
+
 def describe_verdict(run: StoredRun) -> str | None:
     """The word for people, from the validation of whichever member stands in the run."""
     word = stored_verdict(verdict_folder(run.folder, run.member))

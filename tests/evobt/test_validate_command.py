@@ -169,6 +169,24 @@ def test_too_few_bars_are_inconclusive_and_leave_no_stale_curve(cli, searched):
     assert not Path("run/walk_forward.parquet").exists()
 
 
+def test_a_weaker_test_leaves_a_settled_verdict_and_none_is_replaced_in_silence(cli):
+    cli(f"{SEARCH} --min-trades 30 --set depth=0.001..0.002 --out run")
+    assert cli("validate run --permutations 19 --folds 2 --json").json["verdict"] == "no edge"
+    kept = {name: Path("run", name).read_bytes() for name in ("validation.json", "best.json")}
+    for flags in ("--permutations 5 --folds 2", "--folds 500"):
+        outcome = cli(f"validate run {flags}")
+        assert outcome.prose.startswith("Verdict: inconclusive")
+        assert "keeps its verdict, no edge" in outcome.err
+        assert "Stored" not in outcome.out
+    assert "19 permutations" in evobt.validate("run", **QUICK).notices[-1]
+    assert kept == {name: Path("run", name).read_bytes() for name in kept}
+    assert "Verdict: no edge" in Path("run/report.html").read_text(encoding="utf-8")
+
+    Path("run/validation.json").write_bytes(kept["validation.json"].replace(b"no edge", b"edge"))
+    assert "earlier one, which was edge" in cli("validate run --permutations 19 --folds 2").err
+    assert read_validation("run").verdict == "no edge"
+
+
 def test_several_symbols_are_known_by_their_bars(cli):
     evobt.load("demo:edge").iloc[:2000].to_csv("other.csv")
     cli(f"{SEARCH} --data other.csv --combine worst --out run")
