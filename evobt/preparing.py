@@ -20,8 +20,8 @@ from ohlcv.options import DataOptions
 from ohlcv.others import attach_others, open_others
 from ohlcv.source import DataSpec, further_columns, open_candles
 from ohlcv.symbols import check_symbols, name_symbols
-from strategy.base import trace
 from strategy.loader import Loaded, StrategySpec, load_strategy
+from strategy.loader import trace_for as trace_for
 from strategy.rules import Rules
 
 Data: TypeAlias = DataSpec | Candles
@@ -72,10 +72,6 @@ def prepare(
     first = openers[0](())
     rules = trace_for(strategy, first.bar_length)
     return rules, gather(rules, first, openers, names, others, options)
-
-
-def trace_for(strategy: Loaded, bar_length: int) -> Rules:
-    return replace(trace(strategy.strategy, bar_length), name=strategy.name)
 
 
 def gather(

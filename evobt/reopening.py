@@ -7,13 +7,12 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from backtest.window import moment_span
-from evobt.preparing import Data, Symbols, check_others, gather, list_symbols, trace_for
+from evobt.preparing import Data, Symbols, check_others, gather, list_symbols
 from ohlcv.candles import Candles
 from ohlcv.clock import DAY
 from ohlcv.errors import InputError
@@ -24,10 +23,17 @@ from ohlcv.store import stored_bars
 from optimizer.front import read_front
 from optimizer.members import studied_member
 from optimizer.options import Aims
+from optimizer.store.code import stored_strategy
 from optimizer.store.reading import StoredRun, read_run
-from optimizer.store.restoring import restore_rules, restore_study
+from optimizer.store.restoring import (
+    check_files,
+    named_aims,
+    own_store,
+    restore_rules,
+    restore_study,
+)
 from optimizer.study import Study
-from strategy.loader import Loaded, StrategySpec, load_strategy
+from strategy.loader import Loaded, StrategySpec, load_strategy, trace_for
 from strategy.rules import Rules
 
 
@@ -41,15 +47,17 @@ def reopen(
     reading: Mapping[str, Any] | None = None,
     data_dir: str | None = None,
     member: int | None = None,
+    scoring: bool = True,
 ) -> Study:
     """The study of a stored run, or an `InputError` that says what has changed since.
 
     The arguments give again what has moved, or was only ever in memory. `reading` holds
     `DataOptions` that outrank the run's, and `data_dir` is where a ticker's store has moved to.
+    A study that is only shown needs no `scoring`, so its objective's functions are not loaded.
     """
     run = read_run(folder)
     _, rules, symbols = reopen_inputs(run, strategy, data, others, reading, data_dir)
-    study = restore_study(run, rules, symbols, objective)
+    study = restore_study(run, rules, symbols, objective or (None if scoring else named_aims(run)))
     if member is None:
         return study
     return studied_member(study, read_front(run.folder, run.record), member)
@@ -67,17 +75,18 @@ def reopen_inputs(
     check_others(others)
     specs = [symbol.data for symbol in run.symbols.values()] or [run.data]
     framed = data is None and None in specs and "ticker" not in run.data_options
-    if strategy is None and run.strategy is None and framed:  # as from a notebook
-        raise InputError(
-            f"The run in {run.folder} was given its strategy and its data in Python, not as files, "
-            "so they cannot be loaded again. Save them and name them with --strategy and --data, "
-            "or in Python give strategy= and data=."
-        )
-    with _source(run, "strategy", given=strategy is not None):
-        loaded = load_strategy(
-            _needed(run, "strategy", run.strategy) if strategy is None else strategy
-        )
-    rules = restore_rules(run, trace_for(loaded, run.bar_length))
+    try:
+        loaded = stored_strategy(run) if strategy is None else load_strategy(strategy)
+    except InputError:
+        if strategy is None and run.strategy is None and framed:  # as from a notebook
+            raise InputError(
+                f"The run in {run.folder} was given its strategy and its data in Python, not as "
+                "files, so they cannot be loaded again. Save them and name them with --strategy "
+                "and --data, or in Python give strategy= and data=."
+            ) from None
+        raise
+    rules = restore_rules(run, loaded, trace_for(loaded, run.bar_length))
+    check_files(run, data=data is not None, others=others or ())
 
     kept = {name: value for name, value in run.data_options.items() if name not in STORE_OPTIONS}
     options = DataOptions(**{**kept, **(reading or {})})
@@ -94,7 +103,7 @@ def reopen_inputs(
         if name not in (others or {})
     }
     names = list(data) if isinstance(data, Mapping) else list(run.symbols) * (data is None)
-    with _source(run, "data", given=data is not None), withholding() as notices:
+    with _naming_run(run, given=data is not None), withholding() as notices:
         symbols = gather(
             rules, openers[0](()), openers, names, {**seconds, **(others or {})}, options
         )
@@ -110,13 +119,13 @@ def reopen_inputs(
 
 def first_name(run: StoredRun, symbol: str) -> str:
     """What the user called a symbol's bars, which the run opens by their full path."""
-    return str(run.record.get("symbols", {}).get(symbol, run.record)["data"]["source"])
+    return run.symbols.get(symbol, run).source
 
 
 def _needed(run: StoredRun, name: str, spec: str | None) -> str:
     if spec is None:
         how = f"--{name}, or in Python {name}="
-        if name not in ("strategy", "data"):
+        if name != "data":
             name, how = f"second symbol {name}", f"--with {name}=FILE, or in Python others="
         raise InputError(
             f"The run in {run.folder} was given its {name} in Python, not as a file, so it cannot "
@@ -126,14 +135,14 @@ def _needed(run: StoredRun, name: str, spec: str | None) -> str:
 
 
 @contextmanager
-def _source(run: StoredRun, name: str, *, given: bool) -> Iterator[None]:
+def _naming_run(run: StoredRun, *, given: bool) -> Iterator[None]:
     """Add to a failure that it was the run which named the file."""
     try:
         yield
     except InputError as error:
         if given or str(run.folder) in str(error):
             raise
-        flags = f"--{name}" + " or --with" * bool(name == "data" and run.others)
+        flags = "--data or --with" if run.others else "--data"
         raise InputError(
             f"{error}\nThe run in {run.folder} names it. If it has moved, use {flags}."
         ) from error
@@ -150,10 +159,9 @@ def _open(
 
 def _open_ticker(run: StoredRun, data_dir: str | None, extra: tuple[str, ...]) -> Candles:
     options = DataOptions(**run.data_options)
-    store = options.data_dir or ""
     first, last, trained = (moment_span(time, "a time")[0] for time in (*run.span, run.train[0]))
     bars = stored_bars(
-        store if Path(store).is_dir() else data_dir or store,
+        own_store(run) or data_dir or options.data_dir or "",
         str(options.ticker),
         options.timeframe,
         exchange=options.exchange,

@@ -7,8 +7,10 @@ from dataclasses import fields
 from typing import Any
 
 from evobt.commands.shell import command_line
-from optimizer.options import SearchOptions, list_aims
+from optimizer.options import SearchOptions
+from optimizer.store.code import repeating_specs
 from optimizer.store.reading import StoredRun
+from optimizer.store.tables import generations_made
 
 
 def repeat_command(run: StoredRun) -> str | None:
@@ -20,7 +22,8 @@ def repeat_command(run: StoredRun) -> str | None:
 def repeat_words(run: StoredRun) -> list[str] | None:
     """The arguments. Defaults are spelled out, since the environment may have others by now."""
     try:
-        flags = [*_inputs(run), *_search(run)]
+        strategy, aims = repeating_specs(run)
+        flags = [("strategy", strategy), *_inputs(run), *_search(run, aims)]
     except (AttributeError, LookupError, OSError, TypeError):  # in what `read_run` does not check
         return None
     words = ["optimize"]
@@ -32,7 +35,6 @@ def repeat_words(run: StoredRun) -> list[str] | None:
 
 
 def _inputs(run: StoredRun) -> Iterator[tuple[str, object]]:
-    yield "strategy", run.strategy
     if "ticker" not in run.data_options:
         for each in run.symbols.values() or [run]:
             yield "data", each.data
@@ -51,13 +53,12 @@ def _inputs(run: StoredRun) -> Iterator[tuple[str, object]]:
     yield from ((name, cost) for name, cost in run.costs.to_dict().items() if cost is not None)
 
 
-def _search(run: StoredRun) -> Iterator[tuple[str, object]]:
+def _search(run: StoredRun, aims: list[str | None]) -> Iterator[tuple[str, object]]:
     names = {field.name for field in fields(SearchOptions)} - {"time_limit"}
     settings = {name: value for name, value in run.record["settings"].items() if name in names}
     if run.record.get("ended") == "time_limit":
-        settings["generations"] = len((run.folder / "history.csv").read_bytes().splitlines()) - 1
-    if "formula" in run.record:
-        settings["objective"] = [*list_aims(run.record["formula"]["spec"])]
+        settings["generations"] = [generations_made(run)]
+    settings["objective"] = aims
     settings["warm_start"] = [start["source"] for start in settings.get("warm_start", ())]
     yield "seed", run.seed
     for name, value in settings.items():

@@ -4,11 +4,9 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
-
-import pandas as pd
+from typing import Any, TypeVar
 
 from evobt import __version__
 from evobt.arguments import among
@@ -16,6 +14,7 @@ from evobt.preparing import Data, Symbols, check_progress, data_spec
 from evobt.reopening import first_name, reopen_inputs
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting, notify
+from optimizer.front import FILE as FRONT
 from optimizer.genetic import GeneticSearch
 from optimizer.live import Search
 from optimizer.options import Acceleration, Aims, SearchOptions
@@ -27,10 +26,28 @@ from optimizer.splitting import Part
 from optimizer.store.checkpoints import state_of
 from optimizer.store.folder import PLAN
 from optimizer.store.format import NewerFormatError
-from optimizer.store.keeping import Keeper
-from optimizer.store.reading import StoredRun, read_plan, read_run
-from optimizer.store.restoring import restore_search, restore_study
+from optimizer.store.keeping import Keeper, Resumed
+from optimizer.store.reading import StoredRun, lasting, read_plan, read_run
+from optimizer.store.restoring import check_result, restore_search
+from optimizer.store.tables import (
+    BEST,
+    HISTORY,
+    TRIALS,
+    damaged_files,
+    extension_of,
+    generations_made,
+    read_best,
+    result_size,
+)
+from optimizer.validation.looks import stored_warnings
 from strategy.loader import StrategySpec, stop_if_loading
+
+T = TypeVar("T")
+
+# The options that no extension changes, and that run.json spells as the plan does.
+_SETTLED = {field.name for field in fields(SearchOptions)} - {
+    *("generations", "time_limit", "objective", "require", "combine", "warm_start")
+}
 
 
 def resume(
@@ -52,8 +69,9 @@ def resume(
 ) -> Run:
     """Go on with the run in a folder, to the result that it would have had with no break.
 
-    `generations` is a new total, which extends a finished run too. `strategy`, `data`, `others`
-    and `objective` give again what has moved or was only ever in memory.
+    `generations` is a new total, which extends a finished run too. Result files that are damaged
+    are written again. `strategy`, `data`, `others` and `objective` give again what has moved or was
+    only ever in memory.
     """
     arguments = dict(locals())
     stop_if_loading("resume")
@@ -99,15 +117,13 @@ def reopen_search(
     keeper = Keeper(folder)
     try:
         with collecting() as notices:
-            stored, result = _read(folder)
+            stored, result, resumed = _read(folder)
             loaded, rules, symbols = reopen_inputs(
                 stored, strategy, data, others, reading, data_dir
             )
-            if stored is result:
-                study = restore_study(stored, rules, symbols, objective)
-                parts, options = study.parts, study.options
-            else:
-                parts, options = restore_search(stored, symbols, objective)
+            parts, options = restore_search(stored, symbols, objective)
+            if result:
+                check_result(result, rules, parts, options)
             if data is None:
                 parts = _as_first_named(stored, parts)
             bars = {name: part.candles for name, part in parts.items()}
@@ -121,9 +137,10 @@ def reopen_search(
 
             saved = keeper.checkpoints.load()
             done = len(saved.state["trials"]) if saved else 0
+            if generations is None and (resumed.extending or done > options.generations):
+                generations = max(done, options.generations)
             if generations is not None:
-                options = _extended(options, generations, max(done, _length(result)), result)
-            keeper.notes = saved.notes if saved else {}
+                options = _extended(options, generations, max(done, resumed.generations), result)
             if saved:
                 state = saved.state | {"options": options.to_dict()}
                 search = GeneticSearch.restore(rules, state, options.objective)
@@ -131,45 +148,77 @@ def reopen_search(
                 search = GeneticSearch(rules, options, stored.seed)
             check_trials(search, len(parts))
             if result:
-                keeper.finished = _is_as_stored(search, result, generations)
+                finished = _is_as_stored(search, result, resumed.generations, generations)
+                extending = resumed.extending or not finished
+                resumed = replace(resumed, finished=finished, extending=extending)
         # What was said of an earlier winner is left behind with it.
-        earlier = [] if stored is result else stored.record["notices"]
-        earlier = [*earlier, *keeper.notes.get("notices", [])]
-        if result and keeper.finished:
-            earlier = result.record.get("notices", [])
-        said = tuple(dict.fromkeys([*earlier, *notices]))
+        planned, notes = () if stored is result else stored.notices, saved.notes if saved else {}
+        earlier = lasting(notes.get("notices", ()))
+        if result and resumed.finished:
+            earlier = (*result.notices, *stored_warnings(result))
+        elif stored.holdout and 0 < resumed.generations < (generations or 0):
+            earlier += (
+                "This run was extended after its held-out figures at generation "
+                f"{resumed.generations:,} were known. If they led to that, they are no longer an "
+                "unbiased test.",
+            )
+        passing = tuple(text for text in notices if text not in (*planned, *earlier))
+        keeper.resumed = replace(resumed, notes=notes, notices=earlier, passing=passing)
         genes = {name: text for name, text in stored.genes.items() if text}
-        plan = Plan(loaded, origin, parts, options, stored.seed, stored.costs, genes, said)
+        plan = Plan(loaded, origin, parts, options, stored.seed, stored.costs, genes, planned)
     except BaseException:
         keeper.close()
         raise
     return Search(plan, search, acceleration, keeper, progress=progress)
 
 
-def _read(folder: Path) -> tuple[StoredRun, StoredRun | None]:
-    """What the search was asked, and its result if that is whole. Each stands in for the other."""
-    if not (folder / "run.json").exists():
-        return read_plan(folder), None
-    if not (folder / PLAN).exists():
-        return (result := read_run(folder)), result
+def _read(folder: Path) -> tuple[StoredRun, StoredRun | None, Resumed]:
+    """What the search was asked, and its result if that is sound. Each stands in for the other."""
+    plan, result = _if_sound(read_plan, folder), _if_sound(read_run, folder)
+    if plan and result and not _agree(plan, result):
+        result = None
+    if result:
+        damaged = [*damaged_files(result), *([] if plan else [PLAN])]
+        resumed = Resumed(
+            generations=generations_made(result) or 0,
+            evaluations=result.record["evaluations"],
+            params=result.params,
+            extending=extension_of(result) is not None,
+        )
+    else:
+        if not plan:  # so say what is wrong
+            (read_plan if (folder / PLAN).exists() else read_run)(folder)
+        generations, evaluations = result_size(folder) or (0, 0)
+        damaged = ["run.json"] if generations or (folder / "run.json").exists() else []
+        resumed = Resumed(generations=generations, evaluations=evaluations)
+    for path in (folder / name for name in damaged):
+        notify(f"{path} is {'damaged' if path.exists() else 'missing'}, so it is written again.")
+    if not result:  # and so nothing vouches for the rest
+        damaged += [HISTORY, TRIALS, FRONT, *([] if _if_sound(read_best, folder) else [BEST])]
+    stored = plan or result
+    assert stored
+    return stored, result, replace(resumed, damaged=frozenset(damaged))
+
+
+def _if_sound(read: Callable[[Path], T], folder: Path) -> T | None:
     try:
-        plan = read_plan(folder)
+        return read(folder)
     except NewerFormatError:
         raise
     except InputError:
-        notify(f"{folder / PLAN} is damaged, so run.json stands in for it.")
-        return (result := read_run(folder)), result
-    try:
-        result = read_run(folder)
-    except NewerFormatError:
-        raise
-    except InputError:
-        notify(f"{folder / 'run.json'} is damaged, so it is written again.")
-        return plan, None
-    if not _length(result):
-        notify(f"{folder / 'trials.parquet'} is missing or damaged, so it is written again.")
-        return plan, None
-    return plan, result
+        return None
+
+
+def _agree(plan: StoredRun, result: StoredRun) -> bool:
+    """The plan has a checksum, so it shows damage that leaves run.json readable."""
+
+    def asked(run: StoredRun) -> list[object]:
+        strategy, settings = run.record["strategy"], run.record["settings"]
+        options = {name: settings.get(name) for name in _SETTLED}
+        windows = [(each.train, each.holdout) for each in run.symbols.values() or [run]]
+        return [run.seed, run.costs, windows, options, strategy["genes"]]
+
+    return asked(plan) == asked(result)
 
 
 def _as_first_named(stored: StoredRun, parts: Mapping[str, Part]) -> dict[str, Part]:
@@ -178,16 +227,6 @@ def _as_first_named(stored: StoredRun, parts: Mapping[str, Part]) -> dict[str, P
         name: part._replace(candles=replace(part.candles, source=first_name(stored, name)))
         for name, part in parts.items()
     }
-
-
-def _length(result: StoredRun | None) -> int:
-    """A finished run's generations. 0 if they cannot be read."""
-    if result is None:
-        return 0
-    try:
-        return int(pd.read_parquet(result.folder / "trials.parquet")["generation"].max())
-    except (OSError, ValueError, KeyError):
-        return 0
 
 
 def _extended(
@@ -203,9 +242,11 @@ def _extended(
     return replace(options, generations=generations)
 
 
-def _is_as_stored(search: GeneticSearch, result: StoredRun, generations: int | None) -> bool:
-    """Whether the search of a finished run will end where it did before."""
-    done, ended = _length(result), result.record.get("ended")
+def _is_as_stored(
+    search: GeneticSearch, result: StoredRun, done: int, generations: int | None
+) -> bool:
+    """Whether the search of a finished run will end where it did before, after `done`."""
+    ended = result.record["ended"]
     if generations is None or generations == done:
         if ended == "time_limit" and search.generation < done:  # it repeats lost generations
             search.options = search.options.untimed(done)
@@ -213,9 +254,4 @@ def _is_as_stored(search: GeneticSearch, result: StoredRun, generations: int | N
     if ended in ("patience", "exhausted", "none_found"):
         notify(f"More generations change nothing, since the search ended early ({ended}).")
         return True
-    if result.holdout:
-        notify(
-            f"This run was extended after its held-out figures at generation {done:,} were known. "
-            "If they led to that, they are no longer an unbiased test."
-        )
     return False

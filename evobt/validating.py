@@ -22,10 +22,10 @@ from optimizer.members import studied_member, verdict_folder
 from optimizer.options import Acceleration, Aims
 from optimizer.run import Run, study_of
 from optimizer.store.locking import locked
-from optimizer.store.reading import read_run
+from optimizer.store.reading import lasting, read_plan, read_run
 from optimizer.study import Study
 from optimizer.validation.journal import Journal
-from optimizer.validation.looks import Looks, find_looks
+from optimizer.validation.looks import looks_at
 from optimizer.validation.options import ValidationOptions, ValidationProgress
 from optimizer.validation.searches import open_searcher
 from optimizer.validation.seeds import remember_seed
@@ -104,7 +104,7 @@ def validate_study(
     searcher = partial(open_searcher, acceleration=acceleration)
     seed = study.seed if options.seed is None else options.seed
     with collecting() as said, locked(folder) if folder else nullcontext():
-        said += notices
+        said += lasting(notices)
         looks, journal = looks_at(study, folder, runs_dir, seed), None
         if folder is not None:
             with suppress(OSError):  # nor will the verdict be stored, and that is said
@@ -152,18 +152,6 @@ def _store(validation: Validation, folder: Path) -> bool:
     return True
 
 
-def looks_at(
-    study: Study,
-    folder: Path | None,
-    runs_dir: str | os.PathLike[str] | None,
-    seed: int | None = None,
-) -> Looks:
-    """The looks among the runs beside `folder`, and those in `runs_dir`."""
-    places = [folder.resolve().parent] if folder else []
-    places += [Path(runs_dir).expanduser().resolve()] if runs_dir else []
-    return find_looks(study, list(dict.fromkeys(places)), folder, seed)
-
-
 def _folder_of(run: Run) -> Path | None:
     """Its folder, unless that has gone, or the working folder has changed, since the search."""
     if run.folder is None:
@@ -171,8 +159,11 @@ def _folder_of(run: Run) -> Path | None:
     with suppress(InputError):
         stored, study = read_run(run.folder), study_of(run)
         same = (stored.seed, stored.params, stored.costs) == (run.seed, run.params, study.costs)
+        same &= stored.record["evaluations"] == run.evaluations  # else it has been extended since
         first = next(iter(study.parts.values())).candles
-        if same and stored.has_rules(study.rules) and stored.has_data(first):
+        # After a resume under another Python, only the plan has today's digest.
+        has_rules = stored.has_rules(study.rules) or read_plan(run.folder).has_rules(study.rules)
+        if same and has_rules and stored.has_data(first):
             return run.folder
     notify(f"The verdict is not stored, because {run.folder} no longer holds this run.")
     return None

@@ -21,7 +21,7 @@ from backtest.metrics import shown_metrics
 from backtest.result import Result
 from optimizer.charts import front_chart
 from optimizer.front import RULE, Front, front_rows
-from optimizer.run import NO_HOLDOUT, ONLY_HELD_OUT, Run, Split, early_end
+from optimizer.run import Run, Split, early_end, holdout_warnings, how_to_read
 from optimizer.validation.sections import LEGEND, sections_of
 
 if TYPE_CHECKING:
@@ -44,9 +44,10 @@ def run_html(run: Run) -> str:
     names.remove("buy_and_hold")  # it has a column here
     search = f"{run.evaluations:,} backtests in {len(run.history):,} generations, seed {run.seed}"
     search += f", {early_end(run)}" if early_end(run) else ""
+    seen = holdout_warnings(run.notices)
     return block(
         heading(run.train),
-        paragraph(NO_HOLDOUT if run.holdout is None else ONLY_HELD_OUT),
+        paragraph(" ".join([how_to_read(held_out=bool(run.holdout)), *seen])),
         *(
             metric_table(f"{title}: {describe_window(columns['Winner'])}", columns, names)
             for title, columns in windows.items()
@@ -54,7 +55,7 @@ def run_html(run: Run) -> str:
         ),
         parameter_table({"Winner": run.train, "Default": run.defaults.train}),
         paragraph(f"{search}." if run.folder is None else f"{search}, stored in {run.folder}."),
-        footnotes(run.train, run.notices),
+        footnotes(run.train, [text for text in run.notices if text not in seen]),
     )
 
 

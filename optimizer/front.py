@@ -16,7 +16,7 @@ from features.domain import Param
 from ohlcv.errors import InputError
 from optimizer import checks
 from optimizer.aims.limits import COLUMN
-from optimizer.store.format import cause_of
+from optimizer.store.format import damaged_result
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -146,12 +146,8 @@ def read_front(folder: Path, record: Mapping[str, Any]) -> Front | None:
             raise ValueError("its winner is not the run's")
         if any(member.params.keys() != winner.keys() for member in front.members):
             raise ValueError("a member has other genes than the winner")
-    except (OSError, InputError, LookupError, TypeError, ValueError, ArithmeticError) as error:
-        cause = cause_of(error)
-        raise InputError(
-            f"Cannot read {path}: {getattr(error, 'strerror', None) or cause}. Restore it, or run "
-            "the search again."
-        ) from None
+    except (OSError, InputError, LookupError, TypeError, ValueError, ArithmeticError):
+        raise damaged_result(path) from None
     return front
 
 

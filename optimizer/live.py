@@ -19,9 +19,10 @@ from optimizer.plan import Plan
 from optimizer.progress import Progress
 from optimizer.rechecking import check_unchanged
 from optimizer.run import Run
-from optimizer.store.keeping import Keeper
+from optimizer.store.keeping import Keeper, Resumed
 from optimizer.trials import Trials
 from optimizer.tuning import Stepper, conclude
+from optimizer.validation.looks import looks_at
 
 
 class Search:
@@ -42,14 +43,16 @@ class Search:
     ) -> None:
         """It takes over the `keeper`, and closes it."""
         self.plan = plan
-        self.notices = list(plan.notices)
+        self._resumed = resumed = keeper.resumed if keeper else Resumed()
+        self.notices = list(dict.fromkeys([*plan.notices, *resumed.notices, *resumed.passing]))
+        self.runs_dir: str | None = None  # more runs that may have seen the held-out bars
         self._search, self._keeper = search, keeper
         self._held = ExitStack()
         self._run: Run | None = None
         self._closed = False
         if keeper:
             self._held.callback(keeper.close)
-        notes = keeper.notes if keeper else {}
+        notes = resumed.notes
         self._precision: str = notes.get("precision", "float64")
         rules, parts = plan.origin.rules, list(plan.parts.values())
         try:
@@ -103,12 +106,12 @@ class Search:
     def finish(self) -> Run:
         """End now, and give the run that asking for this many generations would have given.
 
-        It has at least one generation. If no candidate qualifies yet, this raises `NoResultError`,
-        and the search can go on.
+        It has at least one generation, and as many as a stored result that it replaces. If no
+        candidate qualifies yet, this raises `NoResultError`, and the search can go on.
         """
         if self._run is None:
-            if not self._search.generation:
-                self.step()
+            while self._search.generation < max(self._resumed.generations, 1) and self.step():
+                pass
             with self._working():
                 self._run = self._finish()
             self._run = replace(self._run, notices=tuple(self.notices))
@@ -130,25 +133,31 @@ class Search:
 
     def _finish(self) -> Run:
         search, plan, keeper = self._search, self.plan, self._keeper
-        if len(search.ask()):
+        done, planned = search.generation, plan.options.generations
+        if stopped := len(search.ask()):
             search.trials.winner()  # which raises if there is none to stop with
-            done, planned = search.generation, plan.options.generations
-            notify(f"The search was stopped after {done:,} of {planned:,} generations.")
             search.options = replace(plan.options, generations=done)
             self.plan = plan = replace(plan, options=search.options)
-        self._save()
+        self._save()  # before what is said of this ending, which an extension leaves behind
+        if stopped:
+            notify(f"The search was stopped after {done:,} of {planned:,} generations.")
         placement = replace(self._evaluator.placement, precision=self._lowest_precision())
         try:
             traded = self._stepper.traded.tolist()
-            run = conclude(plan.origin.rules, plan.parts, search, placement, plan.costs, traded)
+            with collecting() as of_the_winner:
+                run = conclude(plan.origin.rules, plan.parts, search, placement, plan.costs, traded)
         except NoResultError:
             if keeper:
                 keeper.discard()
             raise
+        if keeper and run.holdout and not self._resumed.finished:
+            looks = looks_at(run._study, keeper.path, self.runs_dir)
+            if seen_before := looks.holdout_notice():
+                notify(seen_before)
         run = replace(run, genes=plan.genes, notices=tuple(self.notices), folder=self.folder)
         if keeper:
             try:
-                keeper.finish(plan, run)
+                keeper.finish(plan, run, of_the_winner)
             except OSError as error:
                 raise InputError(
                     f"Cannot write the run to {keeper.folder}: {error.strerror or error}. Make "

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from ohlcv.notices import notify
 from optimizer.front import Front, needed, read_front
+from optimizer.run import candidate_notices, replay_on
 
 if TYPE_CHECKING:
     from optimizer.store.reading import StoredRun
@@ -21,19 +22,28 @@ def stored_member(run: StoredRun, number: int | None) -> StoredRun:
     front = None if number is None else needed(read_front(run.folder, run.record))
     if front is None or number is None or not _is_other(front, number):
         return run
-    return replace(run, params=front.member(number).params, member=number)
+    notices = tuple(text for text in run.notices if text not in run.winner_notices)
+    return replace(run, params=front.member(number).params, member=number, notices=notices)
 
 
 def studied_member(study: Study, front: Front | None, number: int) -> Study:
     if not _is_other(front := needed(front), number):
         return study
     member = front.member(number)
-    return replace(study, winner=study.rules.encode(member.params), member=member.number)
+    individual = study.rules.encode(member.params)
+    for notice in candidate_notices(replay_on(study, individual), member.number):
+        notify(notice)
+    return replace(study, winner=individual, member=member.number)
 
 
 def verdict_folder(run: Path, member: int | None) -> Path:
     """Where a validation is stored. A member's never replaces the winner's."""
     return run if member is None else run / FOLDER / str(member)
+
+
+def name_candidate(member: int | None) -> str:
+    """To begin a sentence on the figures of a validation."""
+    return "The run's own winner" if member is None else f"Member {member}"
 
 
 def caveats(study: Study) -> list[str]:

@@ -1,6 +1,7 @@
 """Several symbols' backtests as one result. Each had its own capital, so this is no portfolio."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any, TypeAlias
 
@@ -41,6 +42,21 @@ def combine_results(results: Mapping[str, Result], combine: str) -> Result:
         symbols=dict(results),
         combine=combine,
     )
+
+
+def pool_metrics(symbols: Sequence[Mapping[str, Any]]) -> dict[str, float | None]:
+    """The `pooled` figures of symbols whose trades are no longer at hand, from their metrics."""
+    traded = [each for each in symbols if each["trades"]]
+    count = sum(each["trades"] for each in traded)
+    pooled: dict[str, float | None] = dict.fromkeys(("win_rate", "profit_factor", "mean_trade"))
+    with suppress(TypeError, ZeroDivisionError):
+        for name in ("win_rate", "mean_trade"):
+            pooled[name] = sum(each[name] * each["trades"] for each in traded) / count
+        # The return is what was won less what was lost, and the factor is their ratio.
+        losers = [each for each in traded if each["profit_factor"] is not None]
+        lost = sum(each["total_return"] / (each["profit_factor"] - 1) for each in losers)
+        pooled["profit_factor"] = 1 + sum(each["total_return"] for each in traded) / lost
+    return pooled
 
 
 def explain_combining(combine: str) -> str:

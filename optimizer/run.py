@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from backtest.result import Result
+from backtest.result import Result, notify_of_wipeout
 from features.domain import Param
+from ohlcv.candles import Floats
 from ohlcv.errors import InputError
+from ohlcv.notices import withholding
 from optimizer.front import Front, needed
 from optimizer.options import SearchOptions
 from optimizer.placement import Placement, describe_placement
@@ -30,6 +33,9 @@ NO_HOLDOUT = (
     "No bars were held out, so nothing here is evidence of an edge: the winner was picked for "
     "doing well on these very bars."
 )
+_FEW_TRADES = 30  # the usual rule of thumb
+# How a notice says that the hold-out was seen: by other runs, a warm start or an extension.
+_SEEN = re.compile(r"no (longer an? )?(fresh|unbiased) test")
 
 
 @dataclass(frozen=True)
@@ -99,16 +105,7 @@ class Run(Placement):
     def replay(self, member: int) -> Split:
         """A member of the front on both windows. To choose by held-out figures uses them up."""
         study = study_of(self)
-        individual = study.rules.encode(needed(self.front).member(member).params)
-        train: dict[str, Result] = {}
-        held: dict[str, Result] = {}
-        for name, (candles, *windows) in study.parts.items():
-            for results, window in zip((train, held), windows, strict=True):
-                if window:
-                    results[name] = study.backtest(individual, candles, window)
-        combine = self.options.combine
-        holdout = combine_results(held, combine) if held else None
-        return Split(combine_results(train, combine), holdout)
+        return replay_on(study, study.rules.encode(needed(self.front).member(member).params))
 
     def to_dict(self) -> dict[str, Any]:
         """What `optimize --json` prints."""
@@ -160,6 +157,46 @@ def study_of(run: Run) -> Study:
                 "search again, or change only a copy of it."
             )
     return run._study
+
+
+def replay_on(study: Study, individual: Floats) -> Split:
+    train: dict[str, Result] = {}
+    held: dict[str, Result] = {}
+    for name, (candles, *windows) in study.parts.items():
+        for results, window in zip((train, held), windows, strict=True):
+            if window:
+                results[name] = study.backtest(individual, candles, window)
+    combine = study.options.combine
+    return Split(combine_results(train, combine), combine_results(held, combine) if held else None)
+
+
+def candidate_notices(split: Split, member: int | None = None) -> list[str]:
+    """What must be said of a run's winner, or of another member of its front."""
+    with withholding() as said:
+        for result in filter(None, (split.train, split.holdout)):
+            notify_of_wipeout(result)
+    if (trades := len(split.train.trades)) < _FEW_TRADES:
+        said.append(
+            f"{'The winner' if member is None else f'Member {member}'} was chosen on few trades: "
+            f"{trades} on the training bars, where under {_FEW_TRADES} is easily luck. Give the "
+            "search more bars, or raise min_trades (--min-trades)."
+        )
+    return said
+
+
+def holdout_warnings(notices: Iterable[str]) -> list[str]:
+    """Those of the notices that must stand beside the held-out figures."""
+    return list(filter(_SEEN.search, notices))
+
+
+def how_to_read(*, held_out: bool, member: int | None = None) -> str:
+    """What the figures of a run's winner, or of another member of its front, are worth."""
+    text = ONLY_HELD_OUT if held_out else NO_HOLDOUT
+    if member is None:
+        return text
+    text = text.replace("The winner", f"Member {member}").replace("the winner", f"member {member}")
+    chosen = " Held-out figures are no test of a member that was picked by them."
+    return text + chosen if held_out else text
 
 
 def early_end(run: Run) -> str | None:

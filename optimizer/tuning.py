@@ -11,7 +11,7 @@ import numpy as np
 
 from backtest.costs import Costs
 from backtest.diagnosis import explain_no_trades
-from backtest.result import Result, backtest_individual, buy_and_hold, notify_of_wipeout
+from backtest.result import Result, backtest_individual, buy_and_hold
 from backtest.window import Moment, Window
 from ohlcv.candles import Candles, Floats
 from ohlcv.errors import NoResultError
@@ -28,13 +28,11 @@ from optimizer.options import LARGEST_SEED, Acceleration, SearchOptions
 from optimizer.placement import Placement
 from optimizer.progress import Progress
 from optimizer.results import combine_results
-from optimizer.run import Run, Split
+from optimizer.run import Run, Split, candidate_notices
 from optimizer.splitting import Part, split_symbols
 from optimizer.study import Study
 from optimizer.supervisor import Supervisor
 from strategy.rules import Rules
-
-_FEW_TRADES = 30  # the usual rule of thumb
 
 
 def choose_seed(seed: object) -> int:
@@ -164,14 +162,8 @@ def conclude(
         return backtest_individual(rules, candles, individual, start=first, end=last, costs=costs)
 
     best = on_both(partial(backtest, winner))
-    for result in filter(None, (best.train, best.holdout)):
-        notify_of_wipeout(result)
-    if (trades := len(best.train.trades)) < _FEW_TRADES:
-        notify(
-            f"The winner was chosen on few trades: {trades} on the training bars, where under "
-            f"{_FEW_TRADES} is easily luck. Give the search more bars, or raise min_trades "
-            "(--min-trades)."
-        )
+    for notice in candidate_notices(best):
+        notify(notice)
     trials = search.trials.to_frame()
     study = Study(
         rules=rules,

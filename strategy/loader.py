@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import hashlib
+import inspect
 import linecache
 import os
-import re
 import sys
 import traceback
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
-from functools import lru_cache
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from types import CodeType, ModuleType
+from types import ModuleType
 from typing import TypeAlias
 
 import cloudpickle
@@ -21,8 +20,10 @@ import cloudpickle
 from features.mistakes import Site, StrategyError, first_site, mistake
 from ohlcv.errors import InputError, suggest
 from ohlcv.notices import notify
-from strategy.base import Strategy, blaming_user
+from strategy.base import Strategy, blaming_user, trace
 from strategy.builtin import BUILT_IN
+from strategy.rules import Rules
+from strategy.sources import FILE_SPEC, Source, class_source, compiled, importing, read_source
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Loaded:
     strategy: type[Strategy]
     name: str  # as it is shown
     spec: str | None  # what loads it again from any folder; None for a class that was handed in
+    source: Source | None = field(default=None, compare=False)  # that was run, if a file was
 
 
 StrategySpec: TypeAlias = type[Strategy] | Strategy | Loaded | str | os.PathLike[str]
@@ -87,8 +89,7 @@ def load_strategy(spec: StrategySpec) -> Loaded:
     text = os.fspath(spec)
     if text in BUILT_IN:
         return Loaded(BUILT_IN[text], text, text)
-    named = re.fullmatch(r"(.+\.py)(?::(\w+))?", text, flags=re.IGNORECASE | re.DOTALL)
-    if not named:
+    if not (named := FILE_SPEC.fullmatch(text)):
         if os.path.isfile(f"{text}.py"):  # noqa: PTH113 - it takes any text
             raise InputError(f"There is no built-in strategy {text!r}. Did you mean {text}.py?")
         raise InputError(
@@ -96,35 +97,56 @@ def load_strategy(spec: StrategySpec) -> Loaded:
             "give FILE.py or FILE.py:Class."
         )
     path = Path(named[1]).expanduser()
-    module, script = run_file(path)
-    if script:
-        _report_script(script, module, path, named[2])
-    name, strategy = _pick(module, path, named[2])
-    return Loaded(strategy, name, f"{path.resolve()}:{name}")
-
-
-def run_file(path: Path) -> tuple[ModuleType, _ScriptReached | None]:
-    """Run a file afresh, under a name that cannot hide a package, even if it is `strategy.py`."""
     try:
-        source = path.read_bytes()
+        source = read_source(path)
     except OSError as error:
         raise InputError(
             f"Cannot read the strategy file {path}: {error.strerror}. Check the path."
         ) from None
-    tag = hashlib.sha256(os.fsencode(resolved := path.resolve())).hexdigest()[:12]
+    return load_source(source, named[2])
+
+
+def load_source(source: Source, wanted: str | None) -> Loaded:
+    """The strategy of this name in a file's text, or else its only one."""
+    module, script = run_source(source)
+    if script:
+        _report_script(script, module, source.file, wanted)
+    name, strategy = _pick(module, source.file, wanted)
+    return Loaded(strategy, name, f"{source.file.resolve()}:{name}", source)
+
+
+def trace_for(loaded: Loaded, bar_length: int) -> Rules:
+    with importing(loaded.source) if loaded.source else nullcontext():  # `rules` may import too
+        return replace(trace(loaded.strategy, bar_length), name=loaded.name)
+
+
+def source_of(loaded: Loaded) -> Source | None:
+    """The text for a run to keep. None for a class whose text Python no longer has."""
+    strategy, site = loaded.strategy, loaded.strategy._site
+    if loaded.source or not site:
+        return loaded.source
+    if loaded.spec:  # it is built in
+        with suppress(OSError):
+            return Source(Path(site.file), inspect.getsource(strategy).encode())
+    return class_source(strategy.__name__, site)
+
+
+def run_source(source: Source) -> tuple[ModuleType, _ScriptReached | None]:
+    """Run a file afresh, under a name that cannot hide a package, even if it is `strategy.py`."""
+    path = source.file
+    tag = hashlib.sha256(os.fsencode(path.resolve())).hexdigest()[:12]
     module = ModuleType(f"evobt_strategy_{tag}")
-    module.__file__ = str(path)
+    module.__file__ = str(source.original or path)
     sys.modules[module.__name__] = module  # dataclasses look their module up
     cloudpickle.register_pickle_by_value(module)  # no worker could import its functions by name
     linecache.checkcache(str(path))
-    # The file may import its neighbours. Last on the path, they hide nothing.
-    if (folder := str(resolved.parent)) not in sys.path:
-        sys.path.append(folder)
+    if source.is_copy and not source.original:  # a class from a notebook may lack its imports
+        exec("from evobt import *", vars(module))
     calls: list[_ScriptReached] = []
     token = _script_calls.set(calls)
     try:
-        with suppress(_ScriptReached), blaming_user(Site(str(path), 1)):
-            exec(_compiled(source, str(path)), vars(module))
+        with suppress(_ScriptReached), blaming_user(Site(str(path), 1)), importing(source):
+            exec(compiled(source.text, str(path)), vars(module))
     except InputError as error:
         if not isinstance(error, StrategyError):
             # As from load(). Without its line it would pass for a fault of the command's own data.
@@ -136,11 +158,6 @@ def run_file(path: Path) -> tuple[ModuleType, _ScriptReached | None]:
     finally:
         _script_calls.reset(token)
     return module, calls[0] if calls else None
-
-
-@lru_cache(16)
-def _compiled(source: bytes, file: str) -> CodeType:
-    return compile(source, file, "exec", dont_inherit=True)
 
 
 def _report_script(

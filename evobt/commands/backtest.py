@@ -78,14 +78,14 @@ def backtest(
             files["report"] = check_report("report", report, replay.files)
             if files["report"].resolve() in [path.resolve() for path in exports.paths.values()]:
                 raise InputError(f"--report and a CSV flag both name {report}. Give each its own.")
-        outcome = replay.perform()
+        outcome, seen = replay.perform(), replay.holdout_warnings()
         exports.write(by_window(outcome) if isinstance(outcome, Split) else outcome)
         if report:
             from evobt.report import write_report  # it brings the search and the validation
 
-            write_report(_report(context, replay, outcome, messages.notices), files["report"])
+            write_report(_report(context, replay, outcome, messages.notices, seen), files["report"])
     picked = replay.run.member if replay.run else None
-    extras = {**({"member": picked} if picked else {}), "notices": messages.notices}
+    extras = {**({"member": picked} if picked else {}), "notices": [*messages.notices, *seen]}
     if not as_json:
         verdict = describe_verdict(replay.run) if run and replay.run and replay.faithful else None
         print_lines(
@@ -96,6 +96,7 @@ def backtest(
                 faithful=replay.faithful,
                 verdict=verdict,
                 member=picked,
+                seen=seen,
             )
         )
     elif isinstance(outcome, Split):
@@ -108,12 +109,16 @@ def backtest(
 
 
 def _report(
-    context: typer.Context, replay: Replay, outcome: Result | Split, notices: list[str]
+    context: typer.Context,
+    replay: Replay,
+    outcome: Result | Split,
+    notices: list[str],
+    seen: list[str],
 ) -> str:
     from backtest.charts import Exhibit
-    from evobt.commands.summary import ALTERED, NO_HOLDOUT
+    from evobt.commands.summary import ALTERED
     from evobt.report import backtest_report
-    from optimizer.run import ONLY_HELD_OUT, Split
+    from optimizer.run import Split, how_to_read
 
     rules, exhibits, reading = replay.inputs.rules, {}, ""
     split = outcome if isinstance(outcome, Split) else Split(outcome, None)
@@ -123,7 +128,9 @@ def _report(
             rules, candles, rules.encode(replay.params), own.train, own.holdout
         )
     if split is outcome:
-        reading = ALTERED if not replay.faithful else ONLY_HELD_OUT if split.holdout else NO_HOLDOUT
+        member = replay.run.member if replay.run else None
+        as_stored = how_to_read(held_out=bool(split.holdout), member=member)
+        reading = " ".join([as_stored if replay.faithful else ALTERED, *seen])
     return backtest_report(
         exhibits, combine=replay.combine, command=_typed(context), notices=notices, reading=reading
     )

@@ -15,6 +15,7 @@ from backtest.result import Result
 from evobt.outfile import replacing
 from ohlcv.errors import InputError
 from optimizer.validation.stored import EQUITY, RECORD
+from strategy.sources import COPY
 
 _RUN_FILES = (
     "best.json",
@@ -23,7 +24,6 @@ _RUN_FILES = (
     "front.json",
     "history.csv",
     "trials.parquet",
-    "strategy.py.txt",
     RECORD,
     EQUITY,
     "searches.jsonl",
@@ -96,7 +96,8 @@ def _problem(path: Path, inputs: list[Path], out: Path | None) -> str | None:
         return "it is not a plain file"
     if any(_same(path, kept) for kept in inputs if kept.exists()):
         return "this command reads that file"
-    if path.name.lower() in _RUN_FILES and (in_new_run or (folder / "run.json").exists()):
+    is_runs = path.name.lower() in _RUN_FILES or path.name.lower().endswith(COPY)
+    if is_runs and (in_new_run or (folder / "run.json").exists()):
         return "that file belongs to a run"
     if path.exists():
         path.open("ab").close()

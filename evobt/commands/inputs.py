@@ -20,7 +20,9 @@ from evobt.settings import ENV_FILE, Settings, read_settings
 from ohlcv.candles import Candles
 from ohlcv.errors import InputError
 from ohlcv.options import STORE_OPTIONS
+from optimizer.store.code import stored_strategy
 from optimizer.store.reading import StoredRun
+from optimizer.store.restoring import check_files, own_store
 from strategy.builtin import DEFAULT
 from strategy.loader import Loaded, load_strategy
 from strategy.rules import Rules
@@ -127,10 +129,17 @@ def open_inputs(
     if run and run.symbols and not settings.typed("data") and not settings.ticker:
         names, files = list(run.symbols), [symbol.data for symbol in run.symbols.values()]
     others = {**(_others_of(run, sources) if run else {}), **sources.others}
+    if run:
+        check_files(
+            run, data=settings.typed("data") or bool(settings.ticker), others=sources.others
+        )
     openers = [partial(select_bars, settings, reading, run, file) for file in files]
     with guarding_load(str(settings.strategy)):
-        with settings.explaining("strategy"):
-            loaded = load_strategy(settings.strategy or DEFAULT)
+        if run and not settings.typed("strategy"):
+            loaded = stored_strategy(run)
+        else:
+            with settings.explaining("strategy"):
+                loaded = load_strategy(settings.strategy or DEFAULT)
         rules, symbols = prepare(loaded, openers, names, others, file_options(settings, reading))
     return Inputs(loaded, rules, symbols)
 
@@ -166,20 +175,23 @@ def _others_of(run: StoredRun, sources: Sources) -> dict[str, str]:
 
 def _settings_of(run: StoredRun, flags: Mapping[str, Entry]) -> dict[str, Entry | None]:
     """What a run settles. None unsets a setting: the run's windows are not one pair of dates."""
-    specs = {"strategy": run.strategy, "data": run.data}
     options = run.data_options
-    named = {*flags, *(["data"] if "ticker" in flags or "ticker" in options else [])}
-    for name, spec in specs.items():
-        if spec is None and name not in named:
-            raise InputError(
-                f"The run in {run.folder} was given its {name} in Python, not as a file, so it "
-                f"cannot be loaded again. Name it with --{name}."
-            )
-    values = {**specs, **run.costs.to_dict(), "start": None, "end": None}
+    if run.data is None and not (flags.keys() & {"data", "ticker"} or "ticker" in options):
+        raise InputError(
+            f"The run in {run.folder} was given its data in Python, not as a file, so it cannot be "
+            "loaded again. Name it with --data."
+        )
+    values: dict[str, object] = {
+        "strategy": run.strategy,
+        "data": run.data,
+        "start": None,
+        "end": None,
+    }
+    values |= run.costs.to_dict()
     values |= {name: options.get(name) for name in ("ticker", "timeframe")}
     if "ticker" in options and "data" not in flags:
         values |= {name: options.get(name) for name in STORE_OPTIONS}
-        if not Path(str(values["data_dir"])).is_dir():  # it has moved, and DATA_DIR says where
+        if not own_store(run):
             del values["data_dir"]
     return {
         name: None if value is None else Entry(str(value), _origin(run, name))

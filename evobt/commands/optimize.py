@@ -64,7 +64,6 @@ def optimize(
     from evobt.commands.summary import by_window, describe_run
     from evobt.report import leave_report
     from evobt.settings import read_settings
-    from evobt.validating import looks_at
     from optimizer.progress import Progress
     from optimizer.run import Split, study_of
     from optimizer.store.folder import check_folder, fresh_folder
@@ -97,15 +96,13 @@ def optimize(
             if combine is not None:
                 chosen.update(combine=combine)
             search = optimizing.open_search(inputs.strategy, inputs.symbols, **chosen)
+            search.runs_dir = settings.runs_dir
             run = run_to_the_end(search, messages)
-        study = study_of(run)
-        report = leave_report(study, run.folder)
+        report = leave_report(study_of(run), run.folder)
         try:
             exports.write(by_window(Split(run.train, run.holdout)))
         except InputError as error:
             raise InputError(f"{error} The run itself is stored in {run.folder}.") from None
-        if seen_before := looks_at(study, run.folder, settings.runs_dir).holdout_notice():
-            notify(seen_before)
     document = run.to_dict() | {"notices": messages.notices}
     if not as_json:
         files = {**({"report": report} if report else {}), **exports.paths}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from time import time_ns
@@ -12,8 +11,6 @@ from rich.text import Text
 
 from backtest.intent import Entry as EntryOrder
 from backtest.intent import Intent, find_intent
-from backtest.metrics import format_metric
-from backtest.result import backtest_individual
 from evobt.commands.freshness import anchor, check_length, closed_bars, note_staleness
 from evobt.commands.inputs import Sources, settle_inputs
 from evobt.commands.layout import facts, format_count, format_span, page, paragraph
@@ -23,7 +20,9 @@ from ohlcv.candles import Candles
 from ohlcv.clock import format_duration
 from ohlcv.errors import InputError
 from optimizer.members import stored_member
-from optimizer.store.reading import StoredRun, read_run
+from optimizer.store.code import may_be_runs
+from optimizer.store.reading import StoredRun, StoredSymbol, read_run
+from optimizer.store.restoring import replay_change
 from optimizer.validation.stored import describe_verdict
 from strategy.rules import Rules
 
@@ -85,9 +84,8 @@ def find_outlook(
         flags = {**flags, "start": Entry(run.train[0], str(run.folder / "run.json"))}
     _, inputs = settle_inputs(flags, reading, run, sources)
     rules, candles = inputs.rules, inputs.candles
-    record = run.record
     check_length(candles, run, run.bar_length)
-    if not run.has_rules(rules):
+    if not may_be_runs(run, inputs.strategy, rules):
         raise InputError(
             f"The rules of {rules.name} are not those that the run in {run.folder} searched, so "
             f"its winner does not apply to them. {_RESTORE}"
@@ -95,37 +93,25 @@ def find_outlook(
     rules = as_searched(as_searched(rules, run), picked)
     individual = rules.encode(picked.params)
     past = run.symbol(next(iter(inputs.symbols)), candles) or run
-    candles = closed_bars(replace(candles, bar_length=run.bar_length), now)
+    given = replace(candles, bar_length=run.bar_length)
+    candles = closed_bars(given, now)
     candles, first = anchor(candles, run, past, rules.pinned(individual).warmup)
-    if past.has_data(candles):
-        own = next((record["symbols"][n] for n, s in run.symbols.items() if s is past), record)
-        if "symbols" not in own:  # else the figures are those of several symbols, combined
-            _check_training(rules, candles, run, own["train"])
+    _check_replay(run, past, rules, past.bars.restore(candles) or past.bars.restore(given))
     note_staleness(candles, now)
     intent = find_intent(rules, candles, individual, start=first, costs=run.costs)
     return Outlook(picked, candles, intent, first is not None)
 
 
-def _check_training(
-    rules: Rules, candles: Candles, run: StoredRun, recorded: Mapping[str, Any]
-) -> None:
-    """The rules' digest cannot see into all that an @indicator calls, but its trades can."""
-    try:
-        window = {"start": recorded["from"], "end": recorded["to"]}
-        then = float(recorded["metrics"]["total_return"] or 0)
-    except (KeyError, TypeError, ValueError):
+def _check_replay(run: StoredRun, past: StoredSymbol, rules: Rules, bars: Candles | None) -> None:
+    """`bars` are the run's own, if the latest begin with them."""
+    if bars is None and not run.has_rules(rules):
         raise InputError(
-            f"{run.folder / 'run.json'} is damaged: it has no training figures. Restore it, or run "
-            "the search again."
-        ) from None
-    again = backtest_individual(rules, candles, rules.encode(run.params), **window, costs=run.costs)
-    now = again.metrics["total_return"]
-    if not math.isclose(now or 0.0, then, rel_tol=1e-8, abs_tol=1e-10):
-        raise InputError(
-            f"On its own training bars, the winner in {run.folder} now returns "
-            f"{format_metric('total_return', now)}, not {format_metric('total_return', then)}, so "
-            f"something that {rules.name} uses has changed since. {_RESTORE}"
+            f"The rules of {rules.name} have another digest than in the run in {run.folder}, as an "
+            "@indicator has under another Python, and only the run's own bars can show that they "
+            f"are the same. Give it all of those, from {past.span[0]} on."
         )
+    if bars is not None and (change := replay_change(run, past, rules, bars)):
+        raise InputError(f"{change} {_RESTORE}")
 
 
 def _price(value: float) -> str:

@@ -24,7 +24,10 @@ from ohlcv.notices import notify
 from optimizer.members import stored_member
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.run import Split
-from optimizer.store.reading import StoredRun, read_run
+from optimizer.store.code import may_be_runs
+from optimizer.store.reading import StoredRun, StoredSymbol, read_run
+from optimizer.store.restoring import explain_change, replay_change, restore_bars
+from optimizer.validation.looks import stored_warnings
 from strategy.rules import Rules
 
 
@@ -67,6 +70,10 @@ class Replay:
             )
         return result
 
+    def holdout_warnings(self) -> list[str]:
+        """Why the held-out figures that `perform` gives are no fresh test."""
+        return stored_warnings(self.run) if self.run and self.split else []
+
 
 def plan_replay(
     flags: Mapping[str, Entry],
@@ -98,6 +105,12 @@ def plan_replay(
     changes = list(_changes_since(stored, inputs, costs)) if stored else []
     for change in changes:
         notify(change)
+    if stored and split:
+        symbols = {
+            name: restore_bars(stored, stored.symbol(name, candles) or stored, candles) or candles
+            for name, candles in inputs.symbols.items()
+        }
+        inputs = replace(inputs, symbols=symbols)
     if file:
         for change in (
             _changes_since(beside, inputs, costs) if beside else _unlike(file, inputs, costs)
@@ -140,8 +153,10 @@ def _changes_since(run: StoredRun, inputs: Inputs, costs: Costs) -> Iterator[str
     where, name, source = f"The run in {run.folder}", inputs.rules.name, inputs.source
     if run.strategy_name != name:
         yield f"{where} used the strategy {run.strategy_name}, but this is {name}. See --strategy."
-    elif not run.has_rules(inputs.rules):
+    elif not may_be_runs(run, inputs.strategy, inputs.rules):
         yield f"The rules of {name} have changed since the run in {run.folder}."
+    elif change := next(_replay_changes(run, inputs), None):
+        yield change
     if run.symbols or len(inputs.symbols) > 1:
         yield from _other_symbols(run, inputs)
     elif not run.has_data(inputs.candles):
@@ -156,11 +171,19 @@ def _changes_since(run: StoredRun, inputs: Inputs, costs: Costs) -> Iterator[str
         if same and differing:
             yield f"{where} read {source} with another --{differing[0]}, so its bars differ."
         elif same:
-            yield _changed(inputs.candles, run)
+            yield _changed(run, run, inputs.candles)
         else:
             used = run.data or (run.source if "ticker" in run.data_options else "a DataFrame")
             yield f"{where} used other data, {used}, but this is {source}. See --data."
     yield from _other_costs(where, run.costs.to_dict(), costs)
+
+
+def _replay_changes(run: StoredRun, inputs: Inputs) -> Iterator[str]:
+    if run.params.keys() == inputs.rules.domains.keys():
+        for name, candles in inputs.symbols.items():
+            symbol = run.symbol(name, candles) or run
+            if (bars := symbol.bars.restore(candles)) is not None:
+                yield from filter(None, [replay_change(run, symbol, inputs.rules, bars)])
 
 
 def _other_symbols(run: StoredRun, inputs: Inputs) -> Iterator[str]:
@@ -170,12 +193,13 @@ def _other_symbols(run: StoredRun, inputs: Inputs) -> Iterator[str]:
         yield f"The run in {run.folder} used {used}, but this is {', '.join(found)}. See --data."
     for name, symbol in found.items():
         if symbol and not symbol.has_data(candles := inputs.symbols[name]):
-            yield _changed(candles, run)
+            yield _changed(run, symbol, candles)
 
 
-def _changed(candles: Candles, run: StoredRun) -> str:
+def _changed(run: StoredRun, symbol: StoredSymbol, candles: Candles) -> str:
     files = " or ".join(each.source for each in (candles, *candles.others.values()))
-    return f"The data in {files} has changed since the run in {run.folder}."
+    where = explain_change(run, symbol, candles)
+    return f"The data in {files} has changed since the run in {run.folder}.{where}"
 
 
 def _unlike(file: ParamsFile, inputs: Inputs, costs: Costs) -> Iterator[str]:

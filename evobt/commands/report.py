@@ -44,7 +44,7 @@ def report(
         folder = Path(run).expanduser()
         path = check_report("out", out) if out else None
         with given_again(context, settings) as again:
-            study = reopen(run, member=member, **again)
+            study = reopen(run, member=member, scoring=False, **again)
         if path is None:
             path = report_path(folder, study.member)
             path.parent.mkdir(parents=True, exist_ok=True)

@@ -30,10 +30,10 @@ def resume(
     equity: options.Equity = None,
     as_json: options.Json = False,
 ) -> None:
-    """Go on with an interrupted run, or extend a finished one.
+    """Go on with an interrupted run, extend a finished one, or mend its files.
 
     The history and the winner are those of a run that was never interrupted, with any number of
-    workers. It stops if the bars or the strategy have changed since.
+    workers. It stops if the bars have changed since.
     """
     from evobt.commands.export import Exports
     from evobt.commands.inputs import Inputs
@@ -43,7 +43,6 @@ def resume(
     from evobt.commands.summary import by_window, describe_run
     from evobt.report import leave_report
     from evobt.resuming import reopen_search
-    from evobt.validating import looks_at
     from ohlcv.notices import notify
     from optimizer.options import Acceleration
     from optimizer.run import Split, study_of
@@ -61,19 +60,16 @@ def resume(
                     progress=show,
                     **again,
                 )
+            search.runs_dir = settings.runs_dir
             result = run_to_the_end(search, messages)
         for notice in result.notices:  # those from before the break
             notify(notice)
-        study = study_of(result)
-        report = leave_report(study, result.folder)
+        report = leave_report(study_of(result), result.folder)
         plan = search.plan
         inputs = Inputs(plan.strategy, plan.origin.rules, plan.origin.symbols)
         exports = Exports.checked(trades=trades, equity=equity, keep=inputs.files)
         exports.write(by_window(Split(result.train, result.holdout)))
-        looks = looks_at(study, result.folder, settings.runs_dir)
-        if seen_before := looks.holdout_notice():
-            notify(seen_before)
-    document = result.to_dict() | {"notices": [*result.notices, *filter(None, [seen_before])]}
+    document = result.to_dict()
     if not as_json:
         files = {**({"report": report} if report else {}), **exports.paths}
         print_lines(describe_run(result, inputs, files, validating=validate))

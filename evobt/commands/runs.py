@@ -24,6 +24,7 @@ _Folders = Annotated[
     ),
 ]
 _SIDES = ("A", "B")
+SEEN = "* These held-out bars had been seen before, so they are no longer a fresh test."
 
 
 def runs(run: _Folders = None, as_json: options.Json = False) -> None:
@@ -70,13 +71,22 @@ def _listing(listed: list[dict[str, Any]], home: Path) -> list[Text]:
         scores = [
             format_score(run["objective"], run[key]) for key in ("train_score", "holdout_score")
         ]
+        if run["holdout_warnings"]:
+            scores[1] += "*"
         cells = [run["name"], run["state"], run["strategy"], data, run["objective"], *scores]
-        rows.append([cell or "-" for cell in (*cells, run["verdict"])])
+        rows.append([cell or "-" for cell in (*cells, format_verdicts(run))])
         if run["problem"]:
             notes += paragraph(run["problem"], bullet="- ")
         elif run["state"] == "interrupted":
             notes += paragraph(f"To go on: {command_line('resume', run['run'])}", bullet="- ")
-    return page(table(rows, left=True), notes)
+        elif total := run["extending_to"]:
+            notes += paragraph(
+                f"The extension of {run['name']} to {total:,} generations is not finished, so its "
+                f"result is the earlier one. To go on: {command_line('resume', run['run'])}",
+                bullet="- ",
+            )
+    seen = paragraph(SEEN) if any(run["holdout_warnings"] for run in listed) else []
+    return page(table(rows, left=True), seen, notes)
 
 
 def _comparison(compared: Mapping[str, Any]) -> list[Text]:
@@ -93,7 +103,7 @@ def _comparison(compared: Mapping[str, Any]) -> list[Text]:
         return table([[title, *_SIDES], *rows], left=not metrics) if rows else []
 
     named = {
-        side: f"{run['run']} ({run['verdict'] or 'not validated'})"
+        side: f"{run['run']} ({format_verdicts(run) or 'not validated'})"
         for side, run in zip(_SIDES, compared["runs"], strict=True)
     }
     return page(
@@ -111,10 +121,18 @@ def _comparison(compared: Mapping[str, Any]) -> list[Text]:
 
 def format_score(name: str | None, value: float | None) -> str:
     from backtest.metrics import METRICS, format_metric
+    from optimizer.store.catalog import POOLED
 
     if value is None:
         return "-"
-    return format_metric(name, value) if name in METRICS else f"{value:.4g}"
+    metric = (name or "").removeprefix(POOLED)
+    return format_metric(metric, value) if metric in METRICS else f"{value:.4g}"
+
+
+def format_verdicts(run: Mapping[str, Any]) -> str:
+    """The winner's, and then those of the front's other members."""
+    members = (f"member {number}: {word}" for number, word in run["member_verdicts"].items())
+    return ", ".join(filter(None, [run["verdict"], *members]))
 
 
 def format_setting(value: object) -> str:

@@ -1,7 +1,7 @@
 """What the commands print for people to read."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from rich.text import Text
@@ -27,8 +27,7 @@ from evobt.commands.shell import command_line
 from ohlcv.candles import Candles
 from optimizer.front import FILE, RULE, front_rows
 from optimizer.results import explain_combining, metric_rows
-from optimizer.run import NO_HOLDOUT as UNTESTED
-from optimizer.run import ONLY_HELD_OUT, Run, Split, early_end
+from optimizer.run import Run, Split, early_end, holdout_warnings, how_to_read
 
 _TITLES = {"train": "Training", "holdout": "Held-out"}
 
@@ -40,7 +39,7 @@ SIMULATED = (
     "These bars are simulated, so the figures say nothing about any market. For real bars, use "
     "--data FILE or --data demo:sp500."
 )
-NO_HOLDOUT = f"{UNTESTED} Search again with --holdout 0.25."
+SEARCH_AGAIN = "Search again with --holdout 0.25."
 _NO_TRADES = "The strategy made no trades. Try a longer window or looser entry parameters."
 ALTERED = (
     "This is not the run as it was stored: its parameters, rules, bars or costs differ. Held-out "
@@ -79,6 +78,7 @@ def describe_run(
         _combined(run.train) + _comparison(run),
         paragraph(_LEGEND, "dim"),
         _reading(winner),
+        _warnings(holdout_warnings(run.notices)),
         _simulated(run.train),
         facts(stored),
     )
@@ -92,11 +92,15 @@ def describe_backtest(
     faithful: bool = True,
     verdict: str | None = None,
     member: int | None = None,
+    seen: Sequence[str] = (),
 ) -> list[Text]:
-    """One window, or a run's two. `faithful` says that they are the run's own figures."""
+    """One window, or a run's two. `faithful` says that they are the run's own figures.
+
+    `seen` says why its held-out figures are no fresh test.
+    """
     if isinstance(outcome, Split):
         first = outcome.train
-        reading = _reading(outcome) if faithful else paragraph(ALTERED, "bold")
+        reading = _reading(outcome, member) if faithful else paragraph(ALTERED, "bold")
     else:
         first = outcome
         reading = [] if len(first.trades) else paragraph(_NO_TRADES, "bold")
@@ -110,6 +114,7 @@ def describe_backtest(
         _combined(first) + _metrics(outcome),
         paragraph(_LEGEND, "dim"),
         reading,
+        _warnings(seen),
         _simulated(first),
         facts(_files(files)),
     )
@@ -251,9 +256,10 @@ def _metric_rows(columns: list[tuple[str, Result]], names: list[str]) -> list[li
     return [["", *(heading for heading, _ in columns)], *rows]
 
 
-def _reading(winner: Split) -> list[Text]:
+def _reading(winner: Split, member: int | None = None) -> list[Text]:
+    reading = how_to_read(held_out=bool(winner.holdout), member=member)
     if winner.holdout is None:
-        return paragraph(NO_HOLDOUT, "bold")
+        return paragraph(f"{reading} {SEARCH_AGAIN}", "bold")
     metrics = winner.holdout.metrics
     trades, each = len(winner.holdout.trades), [r.metrics for r in winner.holdout.symbols.values()]
     if not trades:
@@ -272,7 +278,11 @@ def _reading(winner: Split) -> list[Text]:
             f"buy-and-hold {held}."
         )
     outcome += " That is too few trades to tell an edge from luck." * (0 < trades < _FEW_TRADES)
-    return paragraph(f"{ONLY_HELD_OUT} {outcome}", "bold")
+    return paragraph(f"{reading} {outcome}", "bold")
+
+
+def _warnings(said: Sequence[str]) -> list[Text]:
+    return [line for text in said for line in paragraph(text, "bold yellow")]
 
 
 def _simulated(result: Result) -> list[Text]:

@@ -6,20 +6,19 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import pandas as pd
-
 from backtest.charts import Exhibit
 from evobt.commands.layout import format_count
 from evobt.commands.shell import command_line
 from evobt.repeating import repeat_command
 from evobt.report import page, trading
-from ohlcv.errors import InputError
 from optimizer import charts
 from optimizer.front import RULE, front_rows, read_front
 from optimizer.members import verdict_folder
-from optimizer.run import NO_HOLDOUT, ONLY_HELD_OUT
+from optimizer.run import candidate_notices, how_to_read, replay_on
 from optimizer.store.reading import StoredRun, read_run
+from optimizer.store.tables import read_history
 from optimizer.study import Study
+from optimizer.validation.looks import stored_warnings
 from optimizer.validation.sections import LEGEND, sections_of
 from optimizer.validation.stored import read_validation
 from optimizer.validation.validation import Validation
@@ -39,14 +38,16 @@ def run_report(study: Study, folder: Path, exhibits: Mapping[str, Exhibit] | Non
         name: {who: own[who], "Defaults": defaults[name].results, **own}
         for name, own in trading.rivals_of(exhibits, who).items()
     }
-    reading, lead = ONLY_HELD_OUT if first.holdout else NO_HOLDOUT, f"Run {folder.resolve().name}"
+    lead, seen, said = f"Run {folder.resolve().name}", stored_warnings(run), [*run.notices]
+    reading = " ".join([how_to_read(held_out=bool(first.holdout), member=study.member), *seen])
     if study.member is not None:
         lead += f", with member {study.member} of the front in the winner's place"
-        reading += " Held-out figures are no test of a member that was picked by them."
-    said = [*map(str, run.record.get("notices") or ()), *(validation.notices if validation else ())]
+        said = [text for text in said if text not in run.winner_notices]
+        said += candidate_notices(replay_on(study, study.winner), study.member)
+    said += validation.notices if validation else ()
     body = [
         _verdict(validation, study, folder, trading.simulated(exhibits)),
-        trading.notices(said),
+        trading.notices(text for text in said if text not in seen),
         *trading.results(exhibits, rivals, study.options.combine, reading),
         _evidence(validation) if validation else "",
         *_search(study, run),
@@ -95,11 +96,8 @@ def _evidence(validation: Validation) -> str:
 
 
 def _search(study: Study, run: StoredRun) -> list[str]:
-    path, aim = run.folder / "history.csv", study.options.objective_name
-    try:
-        history = charts.history_chart(pd.read_csv(path, index_col="generation"), aim)
-    except (OSError, LookupError, ValueError) as error:
-        raise InputError(f"Cannot read {path}: {error}. Restore it, or search again.") from None
+    scores = read_history(run.folder, run.record["evaluations"])
+    history = charts.history_chart(scores, study.options.objective_name)
     spread = charts.spread_chart(study.trials, study.rules.genes)
     cards = [
         page.card("The search, on the training bars", page.figure("Scores", history)),

@@ -28,6 +28,7 @@ from ohlcv.options import parse_columns
 from optimizer.options import list_aims
 from strategy.builtin import DEFAULT
 from strategy.loader import load_strategy
+from strategy.sources import FILE_SPEC
 
 _FLAGS = {"start": "--from", "end": "--to"}
 
@@ -148,9 +149,9 @@ class Draft:
         }
 
     def _strategy_spec(self, name: str) -> str:
-        if not (named := re.fullmatch(r"(.+\.py)(:\w+)?", name, re.IGNORECASE | re.DOTALL)):
+        if not (named := FILE_SPEC.fullmatch(name)):
             return name  # the loader takes it for a built-in one
-        return own_code(self._folder, named[1]) + (named[2] or "")
+        return own_code(self._folder, named[1]) + (f":{named[2]}" if named[2] else "")
 
     def _remembered(self, key: object, select: Callable[[], Candles]) -> Candles:
         with self._lock:

@@ -8,9 +8,9 @@ from typing import Any
 from backtest.display import LEGEND
 from backtest.metrics import METRICS, format_metric, shown_metrics
 from backtest.result import Result
-from evobt.commands.summary import NO_HOLDOUT
+from evobt.commands.summary import SEARCH_AGAIN
 from optimizer.results import Figures, explain_combining, metric_rows
-from optimizer.run import ONLY_HELD_OUT
+from optimizer.run import how_to_read
 from optimizer.store.reading import StoredRun
 
 WINDOWS = {"train": "Training", "holdout": "Held-out"}
@@ -40,6 +40,7 @@ def run_figures(run: StoredRun, symbol: str, member: Mapping[str, Result] | None
         whole = {w: r.figures() for w, r in member.items()} if member else run.record
         tables.append({"title": _combined(run.combine)[0], **_rivals(run, whole, run.record)})
     last = "holdout" if run.holdout else "train"
+    reading = how_to_read(held_out=bool(run.holdout), member=run.member)
     genes = run.record["strategy"]["genes"]
     values = [[name, str(value), str(genes[name]["default"])] for name, value in run.params.items()]
     return {
@@ -48,7 +49,7 @@ def run_figures(run: StoredRun, symbol: str, member: Mapping[str, Result] | None
         "tables": tables,
         "parameters": [["", _name(run), "Default"], *values],
         "notes": [
-            ONLY_HELD_OUT if run.holdout else NO_HOLDOUT,
+            reading if run.holdout else f"{reading} {SEARCH_AGAIN}",
             f"Costs: {run.costs.describe()}. {LEGEND}",
         ],
     }

@@ -15,7 +15,6 @@ import pandas as pd
 from evobt.report import leave_report
 from evobt.resuming import reopen_search
 from evobt.settings import ENV_FILE, Settings, read_settings
-from evobt.validating import looks_at
 from evobt.web.answers import attempt
 from evobt.web.workspace import Workspace
 from features.domain import Param
@@ -176,11 +175,7 @@ class Driver:
         if search.progress.generation:
             self._look(search)
         run = search.finish()
-        study = study_of(run)
-        leave_report(study, run.folder)
-        looks = looks_at(study, run.folder, self._read_settings().runs_dir)
-        if seen_before := looks.holdout_notice():
-            notify(seen_before)
+        leave_report(study_of(run), run.folder)
         return "finished"
 
     def _ready(self) -> Search:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Collection, Mapping
 from contextvars import Context
-from typing import TypeAlias
+from typing import NamedTuple
 
 from backtest.charts import Exhibit
 from backtest.result import Result
@@ -14,7 +14,7 @@ from evobt.web.stored import reopen_own, run_folder
 from evobt.web.workspace import Workspace
 from ohlcv.candles import Candles
 from ohlcv.errors import InputError, suggest
-from ohlcv.notices import collecting, notify
+from ohlcv.notices import collecting
 from optimizer.charts import exhibits_of
 from optimizer.members import stored_member
 from optimizer.results import combine_results
@@ -22,9 +22,13 @@ from optimizer.store.reading import StoredRun, read_run
 from optimizer.study import Study
 from strategy.rules import Rules
 
-Replay: TypeAlias = tuple[Study, dict[str, Exhibit]]
-
 _KEPT = 2  # runs or members. Each holds its bars and indicators
+
+
+class Replay(NamedTuple):
+    study: Study
+    exhibits: dict[str, Exhibit]
+    notices: list[str]  # about how it was reopened
 
 
 class Shown:
@@ -53,7 +57,7 @@ class Shown:
 
     def windows(self, run: str, member: int | None) -> dict[str, Result]:
         """The training and the held-out result, of all symbols together."""
-        study, exhibits = self._replayed(run, member)
+        study, exhibits, _ = self._replayed(run, member)
         combine = study.options.combine
         windows = {
             "train": {name: each.result for name, each in exhibits.items()},
@@ -63,8 +67,12 @@ class Shown:
 
     def report(self, run: str, member: int | None) -> str:
         """Made afresh, so that it has the verdict as it stands."""
-        study, exhibits = self._replayed(run, member)
+        study, exhibits, _ = self._replayed(run, member)
         return run_report(study, run_folder(run), exhibits)
+
+    def notices(self, run: str, member: int | None) -> list[str]:
+        """Those that the run does not hold itself, such as that its strategy has been edited."""
+        return self._replayed(run, member).notices
 
     def _latest(self) -> tuple[Result, dict[str, Exhibit]]:
         if self._backtest is None:
@@ -78,19 +86,17 @@ class Shown:
         with self._lock:
             if (found := self._runs.pop(key, None)) is None:
                 # Out of the request's hearing, as the page shows the run's stored notices already.
-                found, notices = Context().run(self._replay, stored_member(run, member))
-                for notice in notices:
-                    if notice not in run.record.get("notices", ()):
-                        notify(notice)
+                found = Context().run(self._replay, stored_member(run, member))
             self._runs[key] = found
             while len(self._runs) > _KEPT:
                 del self._runs[next(iter(self._runs))]
         return found
 
-    def _replay(self, run: StoredRun) -> tuple[Replay, list[str]]:
+    def _replay(self, run: StoredRun) -> Replay:
         with collecting() as notices:
             study = reopen_own(self._space, run, "report")
-            return (study, exhibits_of(study)), notices
+            exhibits = exhibits_of(study)
+        return Replay(study, exhibits, [text for text in notices if text not in run.notices])
 
 
 def pick_symbol(names: Collection[str], wanted: str | None) -> str:

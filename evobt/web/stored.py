@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import glob
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -16,13 +15,11 @@ from evobt.settings import ENV_FILE, Settings, read_settings
 from evobt.web.workspace import Workspace, inside
 from ohlcv.demo import DEMO_PREFIX
 from ohlcv.errors import InputError
-from optimizer.options import list_aims
-from optimizer.store.catalog import describe_run
-from optimizer.store.folder import PLAN
+from optimizer.store.catalog import describe_runs
+from optimizer.store.paths import exists, on_another_share
 from optimizer.store.reading import StoredRun, read_plan, read_run
 from optimizer.study import Study
-
-_CODE = re.compile(r"(.+\.py)(?::\w*)?", re.IGNORECASE | re.DOTALL)
+from strategy.sources import file_of
 
 
 def folders() -> Settings:
@@ -42,23 +39,27 @@ def own_runs() -> list[dict[str, Any]]:
     for entry in home.iterdir() if home.is_dir() else ():
         with suppress(InputError):
             if not entry.name.startswith(".partial"):
-                found.append(describe_run(_checked(home, entry.name)))
-    return sorted(filter(None, found), key=lambda r: (r["created"] or "", r["name"]), reverse=True)
+                found.append(_checked(home, entry.name))
+    return describe_runs(found, home)[::-1]
 
 
 def reopen_own(space: Workspace, run: StoredRun, instead: str) -> Study:
     """As `reopen`, once `check_sources` allows it."""
     check_sources(space, run, instead)
     with guarding_load(f"The strategy of {run.folder}"):
-        return reopen(run.folder, data_dir=folders().data_dir, member=run.member)
+        scoring = instead != "report"
+        return reopen(run.folder, data_dir=folders().data_dir, member=run.member, scoring=scoring)
 
 
 def check_resumable(space: Workspace, name: str) -> None:
     """`check_sources` for all that `resume` may load: the plan, and a finished run's record."""
     folder = run_folder(name)
-    for file, read in ((PLAN, read_plan), ("run.json", read_run)):
-        if (folder / file).exists():
-            check_sources(space, read(folder), "resume")
+    runs = []
+    for read in (read_plan, read_run):
+        with suppress(InputError):  # `resume` loads nothing by a damaged file, and mends it
+            runs.append(read(folder))
+    for run in runs or [read_run(folder)]:
+        check_sources(space, run, "resume")
 
 
 def check_sources(space: Workspace, run: StoredRun, instead: str) -> None:
@@ -74,7 +75,7 @@ def check_sources(space: Workspace, run: StoredRun, instead: str) -> None:
     for path in _paths(run, settings.data_dir):
         if _within(path, roots) and path.resolve() == secrets:  # a reader's message quotes its file
             raise InputError(f"The run in {run.folder} names {path}, which holds the settings.")
-        if not _within(path, roots):
+        if not _within(path, roots) and _may_be_read(path, run):
             raise InputError(
                 f"The run in {run.folder} needs {path}, and the app reads nothing outside its "
                 "working, data and runs folders. Start it in a folder above that file, or use: "
@@ -91,12 +92,7 @@ def _checked(home: Path, name: str) -> Path:
 
 def _paths(run: StoredRun, data_dir: str) -> Iterator[Path]:
     """All that reopening it reads. Each is yielded, and so judged, before it is looked into."""
-    record = run.record
-    formula = record["formula"].get("spec") if isinstance(record.get("formula"), dict) else None
-    code = [run.strategy, formula, record["settings"].get("objective"), record.get("objectives")]
-    for spec in (spec for each in code for spec in list_aims(each)):
-        if isinstance(spec, str) and (named := _CODE.fullmatch(spec)):
-            yield Path(named[1])
+    yield from map(Path, filter(None, map(file_of, (run.strategy, *run.aim_specs))))
     if "ticker" in run.data_options:
         store = Path(run.data_options.get("data_dir") or "")
         yield store
@@ -107,6 +103,12 @@ def _paths(run: StoredRun, data_dir: str) -> Iterator[Path]:
             yield (path := Path(spec).expanduser())
             matches = glob.iglob(str(path), recursive=True)  # noqa: PTH207
             yield from path.glob("[!.]*") if path.is_dir() else map(Path, matches)
+
+
+def _may_be_read(path: Path, run: StoredRun) -> bool:
+    """Not if it is gone. For lost code the run's copy stands in, which imports from its folder."""
+    place = str(path.parent if file_of(path.name) else path)
+    return on_another_share(place, run.folder) or exists(place)
 
 
 def _within(path: Path, roots: list[Path]) -> bool:

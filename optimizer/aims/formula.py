@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import math
-import re
 import sys
 import traceback
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field
 from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -16,11 +15,10 @@ from backtest.metrics import METRICS, as_mapping
 from features.mistakes import Site, first_site
 from ohlcv.candles import Floats
 from ohlcv.errors import InputError, suggest
-from strategy.loader import run_file
+from strategy.loader import run_source
+from strategy.sources import FILE_SPEC, Source, read_source
 
 ObjectiveFunction: TypeAlias = Callable[[Mapping[str, Any]], float | None]
-
-_SPEC = re.compile(r"(.+\.py)(?::(\w*))?", re.IGNORECASE | re.DOTALL)
 
 
 class _Metrics(Mapping[str, float | None]):
@@ -48,6 +46,7 @@ class _Metrics(Mapping[str, float | None]):
 class Formula:
     function: ObjectiveFunction
     name: str  # never a metric's
+    source: Source | None = field(default=None, compare=False)  # of its file, if it was named
 
     def __str__(self) -> str:
         return self.name
@@ -89,37 +88,46 @@ class Recalled(str):
     """
 
     name: str
+    copy: Source | None  # the run's, if that stands in for the file
 
 
-def recall_aims(specs: Iterable[object], names: Iterable[str]) -> list[str]:
-    aims = []
-    for spec, name in zip(map(str, specs), names, strict=True):
-        if spec != name:
-            spec = Recalled(spec)
-            spec.name = name
-        aims.append(spec)
-    return aims
+def unloaded_formula(name: str) -> Formula:
+    """Stands for a stored run's objective where it is only named, as in a report."""
+    return Formula(_unloaded, name)
+
+
+def _unloaded(metrics: Mapping[str, Any]) -> float:
+    raise NotImplementedError("it was not loaded")
 
 
 def as_formula(objective: object) -> Formula | None:
     """The formula for a function or for `FILE.py:function`, and None for anything else."""
+    if isinstance(objective, Formula):
+        return objective
     if callable(objective):
         return Formula(objective, f"{getattr(objective, '__name__', type(objective).__name__)}()")
-    if not isinstance(objective, str) or not (named := _SPEC.fullmatch(objective)):
+    if not isinstance(objective, str) or not (named := FILE_SPEC.fullmatch(objective)):
         return None
     path, wanted = Path(named[1]).expanduser(), named[2]
     if not wanted:
         raise InputError(f"Name the objective's function too, as in {named[1]}:score.")
-    if not path.is_file():
+    name, source = objective, None
+    if isinstance(objective, Recalled):
+        name, source = objective.name, objective.copy
+    if source is None and not path.is_file():
         raise InputError(f"There is no file {path} to take the objective from. Check the path.")
+    try:
+        source = source or read_source(path)
+    except OSError as error:
+        raise InputError(f"Cannot read {path}: {error.strerror}. Check its rights.") from None
     before = dict(sys.modules)
-    module, _ = run_file(path)
+    module, _ = run_source(source)
     # If the strategy came from this file too, its functions must still be found by their names.
     sys.modules[module.__name__] = before.get(module.__name__, module)
     found = {n: f for n, f in vars(module).items() if callable(f) and not isinstance(f, type)}
     if wanted not in found:
         raise InputError(f"{path} has no function {wanted!r}. {suggest(wanted, found)}")
-    return Formula(found[wanted], objective.name if isinstance(objective, Recalled) else objective)
+    return Formula(found[wanted], name, source)
 
 
 def _explain(error: BaseException) -> str:

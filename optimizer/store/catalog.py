@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 import math
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,11 +17,15 @@ from optimizer.options import SearchOptions
 from optimizer.store.checkpoints import state_of
 from optimizer.store.folder import PLAN
 from optimizer.store.format import DAMAGE, FORMAT, cause_of
-from optimizer.store.reading import StoredRun, read_run
+from optimizer.store.reading import StoredRun, damaged_record, read_run
+from optimizer.store.tables import extension_of
 from optimizer.store.writing import scores_of
-from optimizer.validation.stored import stored_verdict
+from optimizer.validation.earlier import EarlierRun, read_earlier
+from optimizer.validation.looks import stored_warnings
+from optimizer.validation.stored import member_verdicts, stored_verdict
 
 Pairs = dict[str, list[Any]]  # by name, the values of the two runs
+POOLED = "pooled_"  # before the name of a metric, for that of several symbols' trades together
 
 
 def list_runs(folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
@@ -32,11 +36,17 @@ def list_runs(folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
     if not home.exists():
         return []
     entries = (entry for entry in home.iterdir() if not entry.name.startswith(".partial"))
-    found = filter(None, map(describe_run, entries))
+    return describe_runs(entries, home)
+
+
+def describe_runs(folders: Iterable[Path], home: Path) -> list[dict[str, Any]]:
+    """Of those of `home`'s folders that hold a run. The newest is last."""
+    beside = read_earlier([home], None)[0]
+    found = filter(None, (describe_run(folder, beside) for folder in folders))
     return sorted(found, key=lambda run: (run["created"] or "", run["name"]))
 
 
-def describe_run(folder: Path) -> dict[str, Any] | None:
+def describe_run(folder: Path, beside: Sequence[EarlierRun] | None = None) -> dict[str, Any] | None:
     """None if the folder holds no run. Whatever is wrong with one is its `problem`, never an error.
 
     `state` is running, interrupted, finished, damaged or newer. The scores are of the first aim.
@@ -47,10 +57,12 @@ def describe_run(folder: Path) -> dict[str, Any] | None:
         "state": "damaged",
         **dict.fromkeys(("created", "strategy", "objective", "seed", "evaluations")),
         "data": [],
-        **dict.fromkeys(("train_score", "holdout_score", "verdict", "problem")),
+        **dict.fromkeys(("train_score", "holdout_score", "verdict", "problem", "extending_to")),
+        "member_verdicts": {},
+        "holdout_warnings": [],
     }
     try:
-        with _reading(folder):
+        with _reading(folder / "run.json"):
             if (state := state_of(folder)) is None:
                 return None
             finished = state.state == "finished"
@@ -63,7 +75,7 @@ def describe_run(folder: Path) -> dict[str, Any] | None:
                 return entry | {"state": "newer", "problem": problem}
             entry |= _identity(record)
             if finished:
-                entry |= _outcome(read_run(folder))
+                entry |= _outcome(read_run(folder), beside)
             else:
                 entry |= {"evaluations": state.evaluations, "train_score": state.best}
     except InputError as error:
@@ -84,6 +96,7 @@ def compare_runs(first: str | os.PathLike[str], second: str | os.PathLike[str]) 
         caveats.append("The runs differ in their bars or windows, so their figures are not alike.")
     if all(run.holdout for run in runs):
         caveats.append("To choose between runs by their held-out figures uses the hold-out up.")
+    caveats += [f"{run.folder.name}: {text}" for run in runs for text in stored_warnings(run)]
     return {
         "runs": [describe_run(run.folder) for run in runs],
         "differences": differences,
@@ -93,15 +106,14 @@ def compare_runs(first: str | os.PathLike[str], second: str | os.PathLike[str]) 
 
 
 @contextmanager
-def _reading(folder: Path) -> Iterator[None]:
+def _reading(path: Path) -> Iterator[None]:
     try:
         yield
     except InputError:
         raise
     except DAMAGE as error:
-        cause = cause_of(error)
-        raise InputError(
-            f"The run in {folder} is damaged: {cause}. Restore it, or run the search again."
+        raise damaged_record(
+            path if path.exists() else path.with_name(PLAN), cause_of(error)
         ) from None
 
 
@@ -116,12 +128,15 @@ def _identity(record: Mapping[str, Any]) -> dict[str, Any]:
     }
 
 
-def _outcome(run: StoredRun) -> dict[str, Any]:
+def _outcome(run: StoredRun, beside: Sequence[EarlierRun] | None) -> dict[str, Any]:
     return {
         "evaluations": int(run.record["evaluations"]),
         "train_score": _score(run, "train"),
         "holdout_score": _score(run, "holdout") if run.holdout else None,
         "verdict": stored_verdict(run.folder),
+        "member_verdicts": member_verdicts(run.folder),
+        "holdout_warnings": stored_warnings(run, beside),
+        "extending_to": extension_of(run),
     }
 
 
@@ -137,7 +152,7 @@ def _score(run: StoredRun, window: str) -> float | None:
 
 def _aspects(run: StoredRun) -> dict[str, Mapping[str, Any]]:
     record = run.record
-    with _reading(run.folder):
+    with _reading(run.folder / "run.json"):
         data, strategy = [each["data"] for each in _symbols(record)], record["strategy"]
         settings = {name: value for name, value in record["settings"].items() if name != "genes"}
         aspects: dict[str, Mapping[str, Any]] = {
@@ -163,7 +178,9 @@ def _aspects(run: StoredRun) -> dict[str, Mapping[str, Any]]:
             "params": run.params,
         }
         for window in ("train", "holdout"):
-            metrics = record[window]["metrics"] if record[window] else {}
+            figures = record[window] or {}
+            pooled = {POOLED + name: value for name, value in figures.get("pooled", {}).items()}
+            metrics = figures.get("metrics", {}) | pooled
             aspects[window] = {name: _finite(value) for name, value in metrics.items()}
         json.dumps(aspects, allow_nan=False)
     return aspects

@@ -4,7 +4,7 @@ import os
 import re
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
@@ -63,14 +63,20 @@ def write_folder(folder: Path, files: Mapping[str, bytes]) -> Path:
     return beside
 
 
-def replace_files(folder: Path, files: Mapping[str, bytes]) -> None:
-    """Put files into a run's folder, in order. None is replaced before all are written in full.
+def replace_files(
+    folder: Path, files: Mapping[str, bytes], *, outdated: Iterable[str] = ()
+) -> None:
+    """Put files into a run's folder, in order, and remove those that they make `outdated`.
 
-    Even after a power cut, the last is there only if the others are.
+    Nothing is replaced or removed before all are written in full. Even after a power cut, the
+    last is there only if the others are.
     """
     *others, last = files
     with _scratch(folder / _scratch_name()) as scratch:
         _write(scratch, files)
+        for name in outdated:
+            with suppress(FileNotFoundError):
+                move_into_place(folder / name, scratch / name)
         for names in (others, [last]):
             for name in names:
                 move_into_place(scratch / name, folder / name)

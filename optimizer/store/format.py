@@ -10,8 +10,9 @@ from pathlib import Path
 from typing import Any
 
 from ohlcv.errors import InputError
+from ohlcv.portable import shell_words
 
-FORMAT = 1
+FORMAT = 2
 
 # What may be raised by reading a document whose shape is taken on trust.
 DAMAGE = (
@@ -39,6 +40,16 @@ def written_now() -> str:
 def cause_of(error: Exception) -> str:
     """What is wrong with a document, from the error that reading it raised."""
     return f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+
+
+def resume_command(folder: Path) -> str:
+    return f"evobt resume {shell_words([str(folder)])}"
+
+
+def damaged_result(path: Path, cause: str = "") -> InputError:
+    """For a file that the search can write again."""
+    fault = "missing" if not path.exists() else f"damaged: {cause}" if cause else "damaged"
+    return InputError(f"{path} is {fault}. To write it again: {resume_command(path.parent)}")
 
 
 def encode_json(document: object) -> bytes:

@@ -2,91 +2,88 @@
 
 from __future__ import annotations
 
-import inspect
 import shutil
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
+from features.domain import Param
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
-from optimizer.front import FILE as FRONT
 from optimizer.genetic import GeneticSearch
 from optimizer.members import FOLDER as MEMBERS
 from optimizer.plan import Plan
 from optimizer.run import Run
 from optimizer.store.checkpoints import CHECKPOINTS, Checkpoints
-from optimizer.store.folder import PLAN, remove_scratch, replace_files, sync_folder, write_folder
+from optimizer.store.code import code_files
+from optimizer.store.folder import PLAN, remove_scratch, replace_files, write_folder
 from optimizer.store.locking import LOCK, locked
 from optimizer.store.writing import encode_plan, run_files
-from strategy.loader import Loaded
+from optimizer.validation.stored import EQUITY, RECORD, stored_verdict
+from strategy.sources import COPY
 
-SOURCE = "strategy.py.txt"  # no name that Python would import
+# What is said of a winner, and so no longer holds of the next. Members get other numbers.
+_OF_THE_WINNER = (RECORD, EQUITY, MEMBERS, "report.html")
 
-# What is said of a winner, and so no longer holds once the search goes on.
-_OF_THE_WINNER = (
-    "run.json",  # first, because it marks a whole run
-    "best.json",
-    "history.csv",
-    FRONT,
-    "trials.parquet",
-    "validation.json",
-    "walk_forward.parquet",
-    "report.html",
-)
+
+@dataclass(frozen=True, kw_only=True)
+class Resumed:
+    """What a folder held when its search was reopened. By default, no result."""
+
+    notes: Mapping[str, Any] = field(default_factory=dict)  # of the checkpoint to go on from
+    generations: int = 0  # of the result
+    evaluations: int = 0
+    params: Mapping[str, Param] | None = None  # None if run.json is lost
+    damaged: frozenset[str] = frozenset()  # the files to write again
+    finished: bool = False  # whether the search will give that very result
+    extending: bool = False  # whether the stored plan asks for more than that, or is about to
+    notices: tuple[str, ...] = ()  # that the run has gathered since its plan
+    passing: tuple[str, ...] = ()  # notices about this reopening, which the run does not keep
 
 
 class Keeper:
-    """The one writer of a run's folder, until it is closed."""
+    """The one writer of a run's folder, until it is closed. A result stays until the next is in."""
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._path = folder.resolve()  # the working folder may change
-        self.checkpoints = Checkpoints(self._path)
-        self.notes: Mapping[str, Any] = {}  # of the checkpoint that the search goes on from
-        self.finished = False  # whether the folder holds the very run that the search will give
+        self.path = folder.resolve()  # the working folder may change
+        self.checkpoints = Checkpoints(self.path)
+        self.resumed = Resumed()
         self._plan: Plan | None = None  # as it is stored
         self._made: list[Path] | None = None  # the folders that were made for a new run
         self._discarded = False
         self._lock = ExitStack()
-        self._lock.enter_context(locked(self._path))
+        self._lock.enter_context(locked(self.path))
 
     @classmethod
     def create(cls, folder: Path, plan: Plan) -> Self:
-        target, source = folder.resolve(), _source_of(plan.strategy)
+        target = folder.resolve()
         made = [path for path in (target, *target.parents) if not path.exists()]
-        files = {} if source is None else {SOURCE: source}
         try:
-            written = write_folder(folder, files | {PLAN: encode_plan(plan)})
+            written = write_folder(folder, code_files(plan) | {PLAN: encode_plan(plan, target)})
         except OSError as error:
             raise InputError(
                 f"Cannot write a run to {folder}: {error.strerror or error}. Make room, or name "
                 "another folder."
             ) from None
         keeper = cls(written)
-        keeper._plan, keeper._made = plan, made if written == folder else [keeper._path]
+        keeper._plan, keeper._made = plan, made if written == folder else [keeper.path]
         return keeper
 
     def begin(self, plan: Plan) -> None:
         """Ready an earlier run's folder for more, once nothing is found to have changed."""
-        if self._plan or self.finished:
+        resumed = self.resumed
+        if self._plan or (resumed.finished and not resumed.extending and not resumed.damaged):
             self._plan = plan
             return
         try:
-            remove_scratch(self._path)
-            # While run.json stands, it must agree with the plan, and one of the two must exist.
-            if (self._path / PLAN).exists():
-                (self._path / "run.json").unlink(missing_ok=True)
-            self._store(plan)
-            members = self._path / MEMBERS  # whose numbers will be others'
-            if (self._path / "validation.json").exists() or members.exists():
-                notify("The stored verdict was of the run as it was, so it is removed.")
-            for name in _OF_THE_WINNER:
-                (self._path / name).unlink(missing_ok=True)
-            if members.exists():
-                shutil.rmtree(members)
-            sync_folder(self._path)
+            remove_scratch(self.path)
+            if resumed.finished and not resumed.extending and PLAN not in resumed.damaged:
+                self._plan = plan
+            else:
+                self._store(plan)
         except OSError as error:
             raise InputError(
                 f"Cannot write to the run in {self.folder}: {error.strerror or error}. Make room, "
@@ -96,14 +93,30 @@ class Keeper:
     def save(self, search: GeneticSearch, notes: Mapping[str, Any]) -> None:
         # A folder whose plan is not in place belongs to the run as it was.
         if self._plan and not self._discarded:
-            self.checkpoints.save(search, notes)
+            self.checkpoints.save(search, {**notes, "notices": self._lasting(notes["notices"])})
 
-    def finish(self, plan: Plan, run: Run) -> None:
-        if not self.finished:
-            if plan is not self._plan:
-                self._store(plan)
-            replace_files(self._path, run_files(run, plan.origin))
-            self._made = None
+    def finish(self, plan: Plan, run: Run, winner_notices: Sequence[str]) -> None:
+        """Store a new result, or of the one that is there only what is damaged."""
+        resumed = self.resumed
+        if resumed.finished and not resumed.damaged:
+            return
+        is_same = run.evaluations == resumed.evaluations and resumed.params in (None, run.params)
+        if is_same and resumed.extending:  # nothing came of the extension, so it is called off
+            plan = replace(plan, options=replace(plan.options, generations=len(run.history)))
+        if plan is not self._plan:
+            self._store(plan)
+        kept = replace(run, notices=self._lasting(run.notices))
+        verdict = stored_verdict(self.path) if is_same else None
+        files = run_files(kept, plan.origin, self.path, winner_notices, verdict)
+        if not is_same:
+            was_validated = any((self.path / name).exists() for name in (RECORD, MEMBERS))
+            code = code_files(plan)  # which --strategy or --objective may have replaced
+            replace_files(self.path, code | files, outdated=[*self._stale(code), *_OF_THE_WINNER])
+            if was_validated:
+                notify("The stored verdict was of the run as it was, so it is removed.")
+        elif mended := {name: files[name] for name in files if name in resumed.damaged}:
+            replace_files(self.path, mended)
+        self._made = None
 
     def discard(self) -> None:
         """Have `close` remove a new run, of which nothing came. One that was resumed stays."""
@@ -112,8 +125,8 @@ class Keeper:
     def close(self) -> None:
         with self._lock:
             if self._discarded:
-                shutil.rmtree(self._path / CHECKPOINTS, ignore_errors=True)
-                self._remove(PLAN, SOURCE)
+                shutil.rmtree(self.path / CHECKPOINTS, ignore_errors=True)
+                self._remove(PLAN, *(copy.name for copy in self.path.glob(f"*{COPY}")))
         if self._discarded:
             self._remove(LOCK)
             with suppress(OSError):
@@ -121,19 +134,19 @@ class Keeper:
                     folder.rmdir()
 
     def _store(self, plan: Plan) -> None:
-        replace_files(self._path, {PLAN: encode_plan(plan)})
+        replace_files(self.path, {PLAN: encode_plan(plan, self.path)})
         self._plan = plan
+
+    def _stale(self, code: Mapping[str, bytes]) -> list[str]:
+        """The copies of modules that this code no longer imports."""
+        stems = {name.partition(".")[0] for name in code}
+        modules = (copy.name for stem in stems for copy in self.path.glob(f"{stem}.*{COPY}"))
+        return [name for name in modules if name not in code]
+
+    def _lasting(self, notices: Sequence[str]) -> tuple[str, ...]:
+        return tuple(text for text in notices if text not in self.resumed.passing)
 
     def _remove(self, *names: str) -> None:
         for name in names:
             with suppress(OSError):
-                (self._path / name).unlink()
-
-
-def _source_of(loaded: Loaded) -> bytes | None:
-    """The strategy's whole file if it was named, else its class, if Python still has the text."""
-    with suppress(OSError, TypeError):
-        if file := (loaded.spec or "").rpartition(":")[0]:
-            return Path(file).read_bytes()
-        return inspect.getsource(loaded.strategy).encode()
-    return None
+                (self.path / name).unlink()

@@ -3,32 +3,37 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields, replace
 from typing import Any
-
-import pandas as pd
 
 from backtest.metrics import METRICS, format_metric
 from backtest.result import backtest_individual
 from backtest.window import find_window
 from features.domain import Domain
-from ohlcv.candles import Candles, Floats
+from ohlcv.candles import Candles
+from ohlcv.demo import DEMO_PREFIX
 from ohlcv.errors import InputError
-from optimizer.aims.formula import recall_aims
+from ohlcv.notices import notify, withholding
+from optimizer.aims.formula import unloaded_formula
 from optimizer.options import Aims, SearchOptions, list_aims
 from optimizer.splitting import Part
+from optimizer.store.code import may_be_runs, stored_aims
+from optimizer.store.folder import PLAN
 from optimizer.store.format import cause_of
-from optimizer.store.reading import StoredRun, StoredSymbol
+from optimizer.store.paths import exists, holds_ticker
+from optimizer.store.reading import StoredRun, StoredSymbol, damaged_record
+from optimizer.store.tables import read_trials
 from optimizer.store.writing import constraint_digests, scores_of
 from optimizer.study import Study
+from strategy.loader import Loaded
 from strategy.rules import Rules
 
-_RESTORE = "Restore it, or run the search again."
+_WINDOWS = {"train": "training", "holdout": "held-out"}
 
 
-def restore_rules(run: StoredRun, rules: Rules) -> Rules:
+def restore_rules(run: StoredRun, loaded: Loaded, rules: Rules) -> Rules:
     """The rules with the ranges that were searched, whatever the strategy declares now."""
 
     def changed(what: str) -> InputError:
@@ -38,7 +43,7 @@ def restore_rules(run: StoredRun, rules: Rules) -> Rules:
         )
 
     recorded = run.record["strategy"]
-    if not run.has_rules(rules):
+    if not may_be_runs(run, loaded, rules):
         raise changed("rules")
     with _reading(run):
         if recorded["constraints"] != constraint_digests(rules):
@@ -53,67 +58,150 @@ def restore_rules(run: StoredRun, rules: Rules) -> Rules:
 
 
 def restore_study(
-    run: StoredRun,
-    rules: Rules,
-    symbols: Mapping[str, Candles],
-    objective: Aims | None = None,
+    run: StoredRun, rules: Rules, symbols: Mapping[str, Candles], objective: Aims | None = None
 ) -> Study:
     """`rules` are from `restore_rules`. Bars that were appended since are left out."""
-    trials = _read_trials(run)
+    trials = read_trials(run.folder, run.record["evaluations"])
+    parts, options = restore_search(run, symbols, objective)
+    check_result(run, rules, parts, options)
+    timed_out = run.record["ended"] == "time_limit"
     with _reading(run):
-        winner = rules.encode(run.params)
-        records = run.record.get("symbols") or dict.fromkeys(symbols, run.record)
-        figures = {name: each["train"]["metrics"] for name, each in records.items()}
-        returns = {name: float(each["total_return"] or 0) for name, each in figures.items()}
-        generations = int(trials["generation"].max())
-    parts = _parts(run, symbols)
-    for name, part in parts.items():
-        _check_replay(run, rules, winner, part, returns[name])
-    options = _options(run, objective, list(figures.values()))
-    return Study(
-        rules=rules,
-        parts=parts,
-        options=options.untimed(generations if run.record.get("ended") == "time_limit" else None),
-        costs=run.costs,
-        seed=run.seed,
-        winner=winner,
-        trials=trials,
-    )
+        return Study(
+            rules=rules,
+            parts=parts,
+            options=options.untimed(int(trials["generation"].max()) if timed_out else None),
+            costs=run.costs,
+            seed=run.seed,
+            winner=rules.encode(run.params),
+            trials=trials,
+        )
 
 
 def restore_search(
-    plan: StoredRun, symbols: Mapping[str, Candles], objective: Aims | None = None
+    run: StoredRun, symbols: Mapping[str, Candles], objective: Aims | None = None
 ) -> tuple[dict[str, Part], SearchOptions]:
-    """The bars and the options of what `read_plan` gave."""
-    names = {field.name for field in fields(SearchOptions)}
-    stored = {name: value for name, value in plan.record["settings"].items() if name in names}
-    called, specs = list_aims(stored["objective"]), plan.record["objectives"]
-    if objective is None and None in specs:
-        raise InputError(
-            f"The run in {plan.folder} was given its objective, {', '.join(called)}, in Python, so "
-            "it cannot be loaded again. Name it with --objective FILE.py:function, or in Python "
-            "objective=."
-        )
-    with _reading(plan):
-        stored["objective"] = objective or recall_aims(specs, called)
+    """The bars and the options of a plan, or of a finished run."""
+    parts, names = _parts(run, symbols), {field.name for field in fields(SearchOptions)}
+    stored = {n: value for n, value in run.record["settings"].items() if n in names - {"objective"}}
     try:
         options = SearchOptions(**stored)
+    except InputError as error:
+        raise _damaged(run, error) from None
+    aims = objective or stored_aims(run)
+    try:
+        options = replace(options, objective=aims)
     except InputError as error:
         if objective:
             raise
         raise InputError(
-            f"{error}\nThe run in {plan.folder} names it. If it has moved, use --objective."
+            f"{error}\nThe run in {run.folder} names it. If it has moved, use --objective."
         ) from error
     # A function may have moved, so it is known by its scores, which are checked later.
     now, then = (
-        [n if n in METRICS else None for n in each] for each in (options.aim_names, called)
+        [n if n in METRICS else None for n in each] for each in (options.aim_names, run.aim_names)
     )
     if now != then:
         raise InputError(
-            f"The run in {plan.folder} has the objective {', '.join(called)}, not "
+            f"The run in {run.folder} has the objective {', '.join(run.aim_names)}, not "
             f"{', '.join(options.aim_names)}. For another objective, start a new search."
         )
-    return _parts(plan, symbols), options
+    return parts, options
+
+
+def named_aims(run: StoredRun) -> list[Any]:
+    """An objective for a study that is only shown. None of its functions is loaded."""
+    return [name if name in METRICS else unloaded_formula(name) for name in run.aim_names]
+
+
+def check_result(
+    run: StoredRun, rules: Rules, parts: Mapping[str, Part], options: SearchOptions
+) -> None:
+    """Refuse unless the winner earns and scores what it did."""
+    symbols = run.symbols or dict.fromkeys(parts, run)
+    for name, part in parts.items():
+        if change := replay_change(run, symbols[name], rules, part.candles):
+            raise InputError(f"{change} Restore it, or run the search again.")
+    if "formula" in run.record and list_aims(options.objective) != tuple(named_aims(run)):
+        with _reading(run):
+            now = scores_of(options, [each.record["train"]["metrics"] for each in symbols.values()])
+            then = list_aims(run.record["formula"]["score"])
+            same = len(now) == len(then) and all(map(_same, now, then))
+        if not same:
+            raise InputError(
+                f"The objective {' and '.join(options.aim_names)} does not score as "
+                f"{' and '.join(run.aim_names)} did in the run in {run.folder}. Restore it, name "
+                "it with --objective, or run the search again."
+            )
+
+
+def replay_change(run: StoredRun, symbol: StoredSymbol, rules: Rules, bars: Candles) -> str | None:
+    """What differs if the winner is replayed on the run's `bars`, from `StoredBars.restore`.
+
+    The rules' digest cannot see into all that an @indicator calls, but its trades can. Where the
+    digest or the fingerprint is no proof, the defaults are replayed too.
+    """
+    rivals = {"the winner": (run.record["params"], symbol.record)}
+    same_bars = bars.fingerprint == symbol.fingerprint
+    if not (same_bars and run.has_rules(rules)):
+        with _reading(run):
+            defaults = {n: gene["default"] for n, gene in run.record["strategy"]["genes"].items()}
+        rivals["the default candidate"] = defaults, symbol.record["defaults"]
+    for who, (params, recorded) in rivals.items():
+        for window in _WINDOWS if symbol.holdout else ["train"]:
+            start, end = getattr(symbol, window)
+            with withholding():  # the run has said all this already
+                again = backtest_individual(
+                    rules, bars, rules.encode(params), start=start, end=end, costs=run.costs
+                )
+            now, then = again.metrics["total_return"], recorded[window]["metrics"]["total_return"]
+            if not _same(now or 0.0, then or 0.0):
+                cause = f"something that {rules.name} uses" if same_bars else bars.source
+                return (
+                    f"On its own {_WINDOWS[window]} bars, {who} in {run.folder} now returns "
+                    f"{format_metric('total_return', now)}, not "
+                    f"{format_metric('total_return', then)}, so {cause} has changed since."
+                )
+    return None
+
+
+def restore_bars(run: StoredRun, symbol: StoredSymbol, candles: Candles) -> Candles | None:
+    """`StoredBars.restore`, with a notice of each last bar that has been completed since."""
+    if (restored := symbol.bars.restore(candles)) is not None:
+        for source, time in symbol.bars.completed(candles):
+            notify(
+                f"The last bar of {source} that the run in {run.folder} had, at {time}, has "
+                "changed, as an unfinished bar does. The run keeps the values that it saw."
+            )
+    return restored
+
+
+def explain_change(run: StoredRun, symbol: StoredSymbol, candles: Candles) -> str:
+    """Where these bars differ from the run's, as sentences that each begin with a space."""
+    said = [symbol.bars.find_change(candles)]
+    for each in (candles, *candles.others.values()):
+        if (before := run.moved.get(each.source)) and exists(before):
+            said.append(f"The run was made on {before}, which is still there.")
+    return "".join(f" {sentence}" for sentence in said if sentence)
+
+
+def check_files(run: StoredRun, *, data: bool, others: Collection[str]) -> None:
+    """Refuse if a file of the run's bars is lost, unless `data` or these `others` are given."""
+    once = f", once for each of {', '.join(run.symbols)}" if run.symbols else ""
+    needed = [(spec, f"--with {n}=FILE") for n, spec in run.others.items() if n not in others]
+    if not data:
+        needed[:0] = [(each.data, f"--data FILE{once}") for each in run.symbols.values() or [run]]
+    for spec, flag in needed:
+        if spec and not spec.startswith(DEMO_PREFIX) and not exists(spec):
+            raise InputError(
+                f"The run in {run.folder} needs {spec}, which is not there. Put it back, or into "
+                f"the run's folder, or name it with {flag}."
+            )
+
+
+def own_store(run: StoredRun) -> str | None:
+    """The run's store, if that still holds its ticker. Else DATA_DIR says where it has gone."""
+    store, ticker = (run.data_options.get(name) for name in ("data_dir", "ticker"))
+    return store if store and ticker and holds_ticker(store, ticker) else None
 
 
 @contextmanager
@@ -124,8 +212,12 @@ def _reading(run: StoredRun) -> Iterator[None]:
     except InputError:
         raise
     except (AttributeError, KeyError, TypeError, ValueError) as error:
-        cause = cause_of(error)
-        raise InputError(f"The run in {run.folder} is damaged: {cause}. {_RESTORE}") from None
+        raise _damaged(run, error) from None
+
+
+def _damaged(run: StoredRun, error: Exception) -> InputError:
+    file = "run.json" if "ended" in run.record else PLAN
+    return damaged_record(run.folder / file, cause_of(error))
 
 
 def _as_searched(gene: Domain, recorded: Mapping[str, Any]) -> Domain | None:
@@ -149,18 +241,9 @@ def _as_searched(gene: Domain, recorded: Mapping[str, Any]) -> Domain | None:
     )
 
 
-def _read_trials(run: StoredRun) -> pd.DataFrame:
-    path = run.folder / "trials.parquet"
-    try:
-        return pd.read_parquet(path)
-    except (OSError, ValueError) as error:
-        cause = getattr(error, "strerror", None) or "it is missing or damaged"
-        raise InputError(f"Cannot read {path}: {cause}. {_RESTORE}") from None
-
-
 def _parts(run: StoredRun, symbols: Mapping[str, Candles]) -> dict[str, Part]:
     """In the run's own order and by its names. A symbol is known by its bars."""
-    stored: dict[str, StoredRun | StoredSymbol] = {**run.symbols} or dict.fromkeys(symbols, run)
+    stored: dict[str, StoredSymbol] = {**run.symbols} or dict.fromkeys(symbols, run)
     if len(symbols) != (len(run.symbols) or 1):
         raise InputError(
             f"The run in {run.folder} used {', '.join(run.symbols) or run.source}, but this is "
@@ -169,72 +252,18 @@ def _parts(run: StoredRun, symbols: Mapping[str, Candles]) -> dict[str, Part]:
     parts = {}
     for (name, own), in_place in zip(stored.items(), symbols.values(), strict=True):
         suspect = symbols.get(name, in_place)
-        candles = next(filter(own.has_data, [suspect, *symbols.values()]), None)
-        if candles is None:
+        found = (restore_bars(run, own, each) for each in (suspect, *symbols.values()))
+        if (candles := next(filter(None, found), None)) is None:
             files = " or ".join(each.source for each in (suspect, *suspect.others.values()))
             raise InputError(
-                f"The bars of {files} are not those that the run in {run.folder} had; only "
-                "appending bars is no change. Restore them, name them with --data"
-                f"{' and --with' * bool(suspect.others)}, or run the search again."
+                f"The bars of {files} are not those that the run in {run.folder} had."
+                f"{explain_change(run, own, suspect)} Only appending bars, or completing the last, "
+                "is no change. Restore them, name them with --data"
+                f"{' and --with' if suspect.others else ''}, or run the search again."
             )
-        candles = candles.head(own.rows)
         held = find_window(candles, 0, *own.holdout) if own.holdout else None
         parts[name] = Part(candles, find_window(candles, 0, *own.train), held)
     return parts
-
-
-def _check_replay(run: StoredRun, rules: Rules, winner: Floats, part: Part, then: float) -> None:
-    """The rules' digest cannot see into all that an @indicator calls, but its trades can."""
-    start, end = part.train.bounds(part.candles)
-    again = backtest_individual(rules, part.candles, winner, start=start, end=end, costs=run.costs)
-    now = again.metrics["total_return"]
-    if not _same(now or 0.0, then):
-        raise InputError(
-            f"On its own training bars, the winner in {run.folder} now returns "
-            f"{format_metric('total_return', now)}, not {format_metric('total_return', then)}, so "
-            f"something that {rules.name} uses has changed since. {_RESTORE}"
-        )
-
-
-def _options(
-    run: StoredRun, objective: Aims | None, figures: list[Mapping[str, Any]]
-) -> SearchOptions:
-    known = {field.name for field in fields(SearchOptions)}
-    stored = {name: value for name, value in run.record["settings"].items() if name in known}
-    with _reading(run):
-        names = [str(name) for name in list_aims(stored["objective"])]
-        called, formula = " and ".join(names), dict(run.record.get("formula", {}))
-    if objective is None and any(name.endswith("()") for name in names):
-        raise InputError(
-            f"The run in {run.folder} was given its objective, {called}, in Python, so it cannot "
-            "be loaded again. Name it with --objective FILE.py:function, or in Python objective=."
-            + " Give every aim, in that order."
-            * (len(names) > 1)
-        )
-    with _reading(run):
-        stored["objective"] = objective or recall_aims(
-            list_aims(formula.get("spec") or names), names
-        )
-    try:
-        options = SearchOptions(**stored)
-    except InputError as error:
-        if objective:
-            raise
-        remedy = "If its objective's file has moved, name it with --objective." * bool(formula)
-        raise InputError(f"{error}\nSee {run.folder / 'run.json'}. {remedy}".strip()) from error
-    if formula:
-        with _reading(run):
-            now, then = scores_of(options, figures), list_aims(formula["score"])
-            same = len(now) == len(then) and all(map(_same, now, then))
-    else:
-        same = options.aim_names == names
-    if not same:
-        given = " and ".join(options.aim_names)
-        raise InputError(
-            f"The objective {given} does not score as {called} did in the run in "
-            f"{run.folder}. Restore it, name it with --objective, or run the search again."
-        )
-    return options
 
 
 def _same(now: float | None, then: float | None) -> bool:

@@ -16,33 +16,41 @@ from backtest.metrics import METRICS
 from backtest.window import Window
 from features.domain import Domain
 from ohlcv.candles import Candles
-from ohlcv.clock import format_duration, format_instant
+from ohlcv.clock import format_duration
+from optimizer.aims.formula import Recalled
 from optimizer.front import FILE as FRONT
 from optimizer.options import SearchOptions, list_aims
 from optimizer.placement import describe_placement
 from optimizer.plan import Origin, Plan
 from optimizer.run import Run, describe_aims, describe_results
+from optimizer.store.bars import describe_series
 from optimizer.store.format import FORMAT, encode_json, seal, written_now
+from optimizer.store.paths import relative_paths
 from optimizer.store.recognizing import sample_closes
 from strategy.rules import Rules
 
 
-def run_files(run: Run, origin: Origin) -> dict[str, bytes]:
+def run_files(
+    run: Run, origin: Origin, folder: Path, winner_notices: Sequence[str], verdict: str | None
+) -> dict[str, bytes]:
     """What a finished run adds to its folder, in the order of writing."""
     # What the winner was found on travels with it, for when the file is copied out of its run.
     summary, kept = run.to_dict(), ("data", "simulated", *run.train.costs.to_dict(), "params")
     best = {"format": FORMAT, "strategy": origin.rules.name, **{key: summary[key] for key in kept}}
-    files = {
-        "best.json": encode_json(best),
+    record = _describe(run, origin)
+    if run.front:  # another member may be shown in the winner's place
+        record["winner_notices"] = list(winner_notices)
+    return {
+        "best.json": encode_json(best | ({"verdict": verdict} if verdict else {})),
         "history.csv": run.history.to_csv(lineterminator="\n").encode(),
-        "trials.parquet": run.trials.to_parquet(),
+        "trials.parquet": run.trials.to_parquet(write_page_checksum=True),
         **({FRONT: encode_json(run.front.to_dict())} if run.front else {}),
-        "run.json": encode_json(_describe(run, origin)),  # last, because it marks a whole run
+        # Last, because it marks a whole run.
+        "run.json": encode_json(record | relative_paths(record, folder)),
     }
-    return files
 
 
-def encode_plan(plan: Plan) -> bytes:
+def encode_plan(plan: Plan, folder: Path) -> bytes:
     """In the shape of run.json, with no results."""
     origin, options = plan.origin, plan.options
     each = {
@@ -54,20 +62,19 @@ def encode_plan(plan: Plan) -> bytes:
         for name, part in plan.parts.items()
     }
     first, specs = next(iter(each.values())), objective_spec(options)
-    return seal(
-        {
-            "created": written_now(),
-            "versions": {"evobt": origin.version},
-            "strategy": _describe_strategy(origin),
-            **first,
-            "settings": options.to_dict() | plan.costs.to_dict() | {"genes": dict(plan.genes)},
-            "objectives": specs if isinstance(specs, list) else [specs],
-            "seed": plan.seed,
-            "params": {},
-            "notices": plan.notices,
-            **({"symbols": each} if len(each) > 1 else {}),
-        }
-    )
+    record = {
+        "created": written_now(),
+        "versions": {"evobt": origin.version},
+        "strategy": _describe_strategy(origin),
+        **first,
+        "settings": options.to_dict() | plan.costs.to_dict() | {"genes": dict(plan.genes)},
+        "objectives": specs if isinstance(specs, list) else [specs],
+        "seed": plan.seed,
+        "params": {},
+        "notices": plan.notices,
+        **({"symbols": each} if len(each) > 1 else {}),
+    }
+    return seal(record | relative_paths(record, folder))
 
 
 def constraint_digests(rules: Rules) -> list[str]:
@@ -88,6 +95,8 @@ def objective_spec(options: SearchOptions) -> str | list[str | None] | None:
         if not isinstance(aim, str):
             return None
         file, _, function = aim.rpartition(":")
+        if isinstance(aim, Recalled):  # whose path may be another system's
+            return str(aim)
         return f"{Path(file).expanduser().resolve()}:{function}" if file else aim
 
     specs = [spec(aim) for aim in list_aims(options.objective)]
@@ -143,18 +152,18 @@ def _describe_window(candles: Candles, window: Window) -> dict[str, str]:
 
 def _describe_data(origin: Origin, symbol: str) -> dict[str, Any]:
     candles = origin.symbols[symbol]
+    others = {name: describe_series(other) for name, other in candles.others.items() if len(other)}
     return {
         "source": candles.source,
         "spec": origin.data_specs[symbol],
         "options": dict(candles.options),
         "simulated": candles.simulated,
-        "rows": len(candles),
         "timeframe": format_duration(candles.bar_length),
-        "first": format_instant(candles.times[0]),
-        "last": format_instant(candles.times[-1]),
+        **describe_series(candles),
         "fingerprint": candles.fingerprint,
         "sample": sample_closes(candles),
         **({"others": dict(origin.other_specs)} if origin.other_specs else {}),
+        **({"other_bars": others} if others else {}),
     }
 
 

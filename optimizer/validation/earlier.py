@@ -47,10 +47,19 @@ class EarlierSeries:
     train: Span
     held: Span | None
 
+    def is_like(self, other: EarlierSeries) -> bool:
+        """Whether both are of one series, as far as their records alone can tell."""
+        shared = self.sample.keys() & other.sample.keys()
+        same = sum(self.sample[time] == other.sample[time] for time in shared)
+        if len(shared) > 1:  # since one may be of a bar that was unfinished
+            return 2 * same >= len(shared)
+        return bool(same) or self.source == other.source != "DataFrame"
+
 
 @dataclass(frozen=True, kw_only=True)
 class EarlierRun:
     folder: Path
+    created: str
     attempt: Attempt
     genes: tuple[Domain, ...]
     series: tuple[EarlierSeries, ...]
@@ -119,6 +128,7 @@ def _parse(document: Any, folder: Path) -> EarlierRun:
     strategy = document["strategy"]
     return EarlierRun(
         folder=folder,
+        created=str(document.get("created")),
         attempt=Attempt(
             str(strategy["digest"]),
             series[0].bar_length,

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -12,10 +13,20 @@ from typing import Any
 from backtest.window import Window
 from ohlcv.candles import Candles
 from ohlcv.notices import notify
+from optimizer.run import holdout_warnings
 from optimizer.splitting import Part
+from optimizer.store.reading import StoredRun
 from optimizer.store.recognizing import Recognizer, sample_closes
 from optimizer.study import Study
-from optimizer.validation.earlier import Attempt, EarlierSeries, Span, aim_of, read_earlier
+from optimizer.validation.earlier import (
+    Attempt,
+    EarlierRun,
+    EarlierSeries,
+    Span,
+    aim_of,
+    read_earlier,
+    read_one,
+)
 from optimizer.validation.seeds import seeds_tried
 from optimizer.validation.widening import widen
 from strategy.rules import Rules
@@ -74,20 +85,38 @@ class Looks:
         return [*said, "Attempts made elsewhere cannot be counted."]
 
     def holdout_notice(self) -> str | None:
-        if self.holdout_looks < 2:
-            return None
-        text = (
-            f"The held-out bars have been seen {self.holdout_looks:,} times, this run included, so "
-            "they are no longer a fresh test."
-        )
-        if not self.trained_on_holdout:
-            return text
-        percent = math.ceil(round(100 * self.trained_share, 6))
-        most = "up to " if self.trained_on_holdout > 1 else ""
-        return (
-            f"{text} {_count(self.trained_on_holdout, 'run')} trained on {most}{percent}% of them, "
-            "which is worse than a look."
-        )
+        return _holdout_notice(self.holdout_looks, self.trained_on_holdout, self.trained_share)
+
+
+def looks_at(
+    study: Study,
+    folder: Path | None,
+    runs_dir: str | os.PathLike[str] | None,
+    seed: int | None = None,
+) -> Looks:
+    """The looks among the runs beside `folder`, and those in `runs_dir`."""
+    places = [folder.resolve().parent] if folder else []
+    places += [Path(runs_dir).expanduser().resolve()] if runs_dir else []
+    return find_looks(study, list(dict.fromkeys(places)), folder, seed)
+
+
+def stored_warnings(run: StoredRun, beside: Sequence[EarlierRun] | None = None) -> list[str]:
+    """Why a finished run's held-out figures are no fresh test. It needs neither bars nor code.
+
+    Format 1 did not store the looks, so they are counted among the earlier runs `beside` it.
+    """
+    said = holdout_warnings(run.notices)
+    if run.record["format"] > 1 or not run.holdout or not (own := read_one(run.folder)):
+        return said
+    folder = run.folder.resolve()
+    looks, trained = 1, []
+    for other in read_earlier([folder.parent], None)[0] if beside is None else beside:
+        if other.created <= own.created and other.folder.resolve() != folder:
+            pairs = [(a.held, b) for a in own.series for b in other.series if a.is_like(b)]
+            if share := max((_share(held, b.train) for held, b in pairs), default=0):
+                trained.append(share)
+            looks += bool(share or any(_share(held, b.held) for held, b in pairs))
+    return [*said, *filter(None, [_holdout_notice(looks, len(trained), max(trained, default=0))])]
 
 
 def find_looks(
@@ -116,8 +145,10 @@ def find_looks(
         notify(_explain_unread(unread))
 
     rules, bar_length = study.rules, symbols[0].candles.bar_length
-    attempt = Attempt(rules.digest, bar_length, study.seed, aim_of(study.options.to_dict()))
-    alike = (run for run in runs if run.attempt.digest == rules.digest)
+    # Under another Python, the rules have another digest than this run and its like stored.
+    digest = record.attempt.digest if own and (record := read_one(own)) else rules.digest
+    attempt = Attempt(digest, bar_length, study.seed, aim_of(study.options.to_dict()))
+    alike = (run for run in runs if run.attempt.digest in (digest, rules.digest))
     used = dict.fromkeys((gene, run.attempt.bar_length) for run in alike for gene in run.genes)
     # Three bars must be left to train on.
     widest, cut_short = widen(rules, used, min(p.train.last for p in study.parts.values()) - 2)
@@ -186,12 +217,30 @@ class _Symbol:
         return self._is_named(other) if known is None else known
 
     def held_share(self, span: Span | None) -> float:
-        if not (self.held and span):
-            return 0.0
-        return self.held.shared(span) / (self.held.end - self.held.start)
+        return _share(self.held, span)
 
     def _is_named(self, other: EarlierSeries) -> bool:
         return other.source == self.candles.source != Candles.source  # the default names nothing
+
+
+def _holdout_notice(looks: int, trained: int, share: float) -> str | None:
+    if looks < 2:
+        return None
+    text = (
+        f"The held-out bars have been seen {looks:,} times, this run included, so they are no "
+        "longer a fresh test."
+    )
+    if not trained:
+        return text
+    percent, most = math.ceil(round(100 * share, 6)), "up to " if trained > 1 else ""
+    return (
+        f"{text} {_count(trained, 'run')} trained on {most}{percent}% of them, which is worse than "
+        "a look."
+    )
+
+
+def _share(held: Span | None, span: Span | None) -> float:
+    return held.shared(span) / (held.end - held.start) if held and span else 0.0
 
 
 def _span(candles: Candles, window: Window) -> Span:

@@ -9,6 +9,8 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from backtest.metrics import format_metric
 from features.domain import Param
+from optimizer.members import name_candidate
+from optimizer.run import holdout_warnings
 
 if TYPE_CHECKING:
     from optimizer.validation.validation import Evidence, Validation
@@ -32,12 +34,13 @@ class Section(NamedTuple):
 
 def sections_of(validation: Validation) -> list[Section]:
     luck, walk, objective = validation.luck, validation.walk_forward, validation.objective
+    member, seen = validation.member, holdout_warnings(validation.looks["sentences"])
     return [
         *([_luck(luck, objective)] if luck else []),
         *([_walk_forward(walk)] if walk else []),
-        _selection(validation.deflation, validation.overfitting),
-        _holdout(validation.holdout, validation.intervals),
-        _fragility(validation.fragility, objective),
+        _selection(validation.deflation, validation.overfitting, member),
+        _holdout(validation.holdout, validation.intervals, member, seen),
+        _fragility(validation.fragility, objective, member),
         Section("Earlier looks", " ".join(validation.looks["sentences"])),
     ]
 
@@ -104,7 +107,7 @@ def _genes_by_fold(folds: Sequence[Evidence]) -> list[Table]:
     ]
 
 
-def _selection(deflation: Evidence, overfitting: Evidence) -> Section:
+def _selection(deflation: Evidence, overfitting: Evidence, member: int | None) -> Section:
     rows = {
         "Training Sharpe ratio": _ratio(deflation["sharpe"]),
         "Trials": f"{deflation['trials']:,}",
@@ -113,20 +116,24 @@ def _selection(deflation: Evidence, overfitting: Evidence) -> Section:
         "Deflated Sharpe ratio": _share(deflation["probability"]),
         "Probability of overfitting (PBO)": _share(overfitting["pbo"]),
     }
+    whose = "the winner's" if member is None else f"member {member}'s"
     text = (
-        "The deflated Sharpe ratio is the confidence that the winner's is above the best that luck "
+        f"The deflated Sharpe ratio is the confidence that {whose} is above the best that luck "
         "would give. PBO is how often the best candidate on half of the training bars is no better "
         f"than the median on the rest. {_AVERAGED}"
     )
     return Section("Deflated Sharpe ratio and overfitting", text, [_pairs(rows)])
 
 
-def _holdout(holdout: Evidence | None, intervals: Evidence | None) -> Section:
+def _holdout(
+    holdout: Evidence | None, intervals: Evidence | None, member: int | None, seen: Sequence[str]
+) -> Section:
     title = "Held-out bars"
     if holdout is None:
         return Section(title, "The run held none out.")
     if intervals is None:
-        return Section(title, "They have too few bars or trades for a confidence interval.")
+        text = "They have too few bars or trades for a confidence interval."
+        return Section(title, " ".join([text, *seen]))
     ends, sure = ("value", "low", "high"), f"{intervals['confidence']:.0%}"
     ranges = [
         ["", "Measured", "Low", "High"],
@@ -140,13 +147,13 @@ def _holdout(holdout: Evidence | None, intervals: Evidence | None) -> Section:
         f"Years to be {sure} sure of a Sharpe above 0": "n/a" if needed is None else _value(needed),
     }
     text = (
-        f"The run's own winner, with {sure} confidence intervals. The walk-forward covers these "
-        f"bars too, so they are not separate evidence. {_AVERAGED}"
+        f"{name_candidate(member)}, with {sure} confidence intervals. The walk-forward covers "
+        f"these bars too, so they are not separate evidence. {_AVERAGED}"
     )
-    return Section(title, text, [ranges, _pairs(rows)])
+    return Section(title, " ".join([text, *seen]), [ranges, _pairs(rows)])
 
 
-def _fragility(found: Evidence, objective: str) -> Section:
+def _fragility(found: Evidence, objective: str, member: int | None) -> Section:
     genes = [
         [
             curve["gene"],
@@ -169,11 +176,11 @@ def _fragility(found: Evidence, objective: str) -> Section:
         "Profit from fills in long wicks": _share(found["wick_share"]),
         "Exits touching stop and target": f"{found['ambiguous_exits']:,} of {found['trades']:,}",
     }
-    text = "The run's own winner, on the training bars."
+    text = f"{name_candidate(member)}, on the training bars."
     if not genes:
         return Section("Fragility", text, [_pairs(rows)])
     text += " Kept is the share of its score's lead that is left when one gene moves a little."
-    headings = ["Gene", "Winner", "Kept", "Shape", "At a bound"]
+    headings = ["Gene", f"Member {member}" if member else "Winner", "Kept", "Shape", "At a bound"]
     return Section("Fragility", text, [[headings, *genes], _pairs(rows)])
 
 

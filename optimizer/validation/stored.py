@@ -13,10 +13,11 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from ohlcv.errors import InputError
+from optimizer.members import FOLDER as MEMBERS
 from optimizer.members import verdict_folder
 from optimizer.store.folder import replace_files
 from optimizer.store.format import FORMAT, cause_of, encode_json, written_now
-from optimizer.store.reading import StoredRun, read_run
+from optimizer.store.reading import StoredRun, lasting, read_run
 
 if TYPE_CHECKING:
     from optimizer.validation.validation import Validation
@@ -73,7 +74,7 @@ def read_validation(folder: str | os.PathLike[str]) -> Validation | None:
             equity = pd.read_parquet(io.BytesIO(content))["equity"]
         evidence = {key: value for key, value in document.items() if key not in _OWN_KEYS}
         given: dict[str, Any] = {"seconds": 0.0, "search_seconds": 0.0, **evidence}
-        given.update(notices=tuple(evidence["notices"]), equity=equity)
+        given.update(notices=lasting(evidence["notices"]), equity=equity)
         return Validation(**given)
     except (OSError, KeyError, TypeError, ValueError, RecursionError) as error:
         cause = cause_of(error)
@@ -84,6 +85,13 @@ def stored_verdict(folder: Path) -> str | None:
     """The one word, if the run has a readable one."""
     verdict = (_read_json(folder / RECORD) or {}).get("verdict")
     return verdict if isinstance(verdict, str) else None
+
+
+def member_verdicts(folder: Path) -> dict[str, str]:
+    """Those of the front's other members that have been validated, by their numbers."""
+    numbers = sorted(int(e.name) for e in (folder / MEMBERS).glob("*") if e.name.isdecimal())
+    words = {str(number): stored_verdict(verdict_folder(folder, number)) for number in numbers}
+    return {number: word for number, word in words.items() if word}
 
 
 def settled_verdict(folder: Path) -> tuple[str, int] | None:

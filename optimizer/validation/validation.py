@@ -11,7 +11,7 @@ from typing import Any
 import pandas as pd
 
 from ohlcv.candles import COLUMNS
-from optimizer.members import caveats
+from optimizer.members import caveats, name_candidate
 from optimizer.results import combine_results
 from optimizer.study import Study
 from optimizer.validation import worries
@@ -91,7 +91,7 @@ def examine(
     return Validation(
         verdict=verdict.word,
         reasons=[*verdict.reasons, *_caveats(study, holdout)],
-        warnings=worries.warnings(deflation, overfit, held, fragile),
+        warnings=worries.warnings(deflation, overfit, held, fragile, study.member),
         objective=study.options.objective_name,
         luck=asdict(decision.luck) if decision.luck else None,
         walk_forward=asdict(decision.walk_forward) if decision.walk_forward else None,
@@ -126,8 +126,7 @@ def _caveats(study: Study, holdout: Evidence | None) -> list[str]:
     """What must stand beside any verdict."""
     said = caveats(study)
     if holdout and (change := holdout["metrics"]["total_return"]) < 0:
-        which = f"Member {study.member}" if study.member else "The run's own winner"
-        said.append(f"{which} lost {-change:.1%} on the held-out bars.")
+        said.append(f"{name_candidate(study.member)} lost {-change:.1%} on the held-out bars.")
     read = study.rules.columns.union(*study.rules.others.values())
     if extra := sorted(read - set(COLUMNS)):
         said.append(

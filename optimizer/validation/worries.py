@@ -23,12 +23,13 @@ def warnings(
     overfitting: Overfitting,
     intervals: Intervals | None,
     fragility: Fragility,
+    member: int | None = None,
 ) -> list[str]:
     return [
         *_about_selection(deflation, overfitting),
         *(_about_holdout(intervals) if intervals else ()),
         *_about_genes(fragility),
-        *_about_profit(fragility),
+        *_about_profit(fragility, member),
     ]
 
 
@@ -82,7 +83,7 @@ def _about_genes(fragility: Fragility) -> Iterator[str]:
             )
 
 
-def _about_profit(found: Fragility) -> Iterator[str]:
+def _about_profit(found: Fragility, member: int | None) -> Iterator[str]:
     if found.ambiguous_exits > _AMBIGUOUS * found.trades:
         yield (
             f"{found.ambiguous_exits:,} of {_trades(found.trades)} ended on a bar that touched "
@@ -90,7 +91,8 @@ def _about_profit(found: Fragility) -> Iterator[str]:
             "came first."
         )
     if found.break_even_bp is None:
-        yield "The winner makes no profit even on the training bars."
+        who = "The winner" if member is None else f"Member {member}"
+        yield f"{who} makes no profit even on the training bars."
         return
     if found.break_even_bp < max(_COST_MARGIN * found.cost_bp, _LOW_COST):
         yield (

@@ -205,9 +205,8 @@ def test_every_output_on_simulated_bars_says_so(cli, command):
     assert shown["simulated"] is True
     assert re.search("simulated.*--data FILE", shown["notices"][0])
     if "run" in shown:
-        *notices, second_look = shown["notices"]
-        assert json.loads(Path(shown["run"], "run.json").read_text())["notices"] == notices
-        assert "seen 2 times" in second_look
+        assert json.loads(Path(shown["run"], "run.json").read_text())["notices"] == shown["notices"]
+        assert "seen 2 times" in shown["notices"][-1]
 
 
 def test_a_drawn_seed_comes_before_the_progress_and_repeats_the_run(cli):
@@ -254,7 +253,7 @@ def test_changed_data_and_rules_are_noticed_but_appended_bars_are_not(cli, store
     assert cli("backtest --run run").err == ""
     (bars * 2).to_csv("bars.csv")
     Path("dip.py").write_text(DIP.replace("> mean", ">= mean"))
-    outcome = cli("backtest --run run")
+    outcome = cli("backtest --run run --strategy dip.py")
     assert re.search(r"rules of Dip have changed.*\n.*bars.csv has changed", outcome.err)
     assert "not the run as it was stored" in outcome.prose
 

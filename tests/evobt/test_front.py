@@ -1,6 +1,7 @@
 """A search with several aims, and its members, through the commands and the library."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -70,6 +71,25 @@ def test_a_members_validation_is_its_own(cli, front):
     assert "Verdict" not in cli(f"backtest --run run --member {len(front['members'])}").out
 
 
+def test_a_member_is_never_taken_for_the_winner(cli):
+    front = cli(f"{SEARCH} {BOTH} --min-trades 1 --out run --json").json["front"]
+    winner, last = front["members"][front["winner"] - 1], front["members"][-1]
+    assert last["trades"] < winner["trades"] < 30
+    number, few = last["member"], "was chosen on few trades:"
+    outcome = cli(f"{VALIDATE} --member {number}")
+    report = Path(f"run/members/{number}/report.html").read_text(encoding="utf-8")
+    for text in (outcome.prose + outcome.err, report):
+        assert f"Member {number}, on the training bars" in text
+        assert f"Member {number} {few} {last['trades']} " in text
+        assert not re.search(r"own winner|The winner (was|makes)|(Gene |>)Winner", text)
+    assert f"Member {number} was picked" in cli(f"backtest --run run --member {number}").prose
+
+    (listed,) = cli("runs run --json").json["runs"]
+    assert (listed["verdict"], listed["member_verdicts"]) == (None, {str(number): "inconclusive"})
+    for line in ("runs run", "runs run run"):
+        assert f"member {number}: inconclusive" in cli(line).prose
+
+
 def test_a_member_that_is_not_there_is_refused(cli, front):
     refused(cli, "backtest --run run --member 0", f"from 1 to {len(front['members'])}")
     refused(cli, f"{VALIDATE} --member 999", "999")
@@ -77,7 +97,7 @@ def test_a_member_that_is_not_there_is_refused(cli, front):
     assert "front" not in cli(f"{SEARCH} --out one --json").json
     refused(cli, "signal --run one --member 1", "one aim")
     Path("run/front.json").write_text("{}")
-    refused(cli, "backtest --run run --member 1", "front.json", "Restore")
+    refused(cli, "backtest --run run --member 1", "front.json", "resume run")
 
 
 def test_a_function_among_the_aims_is_loaded_again_and_checked(cli):
@@ -85,7 +105,8 @@ def test_a_function_among_the_aims_is_loaded_again_and_checked(cli):
     assert cli(f"{SEARCH} --objective trades --objective aim.py:calm --out run").status == 0
     assert cli(VALIDATE).status == 0
     Path("aim.py").write_text("def calm(m):\n    return 1 - m['max_drawdown']\n")
-    refused(cli, VALIDATE, "does not score as")
+    refused(cli, f"{VALIDATE} --objective trades --objective aim.py:calm", "does not score as")
+    assert "objective-2.py.txt is used" in cli(VALIDATE).err
 
 
 def test_a_resumed_search_has_the_front_of_one_that_ran_through(cli, front):

@@ -2,10 +2,12 @@ import errno
 import json
 import os
 import random
+import re
 import shutil
 import subprocess
 import sys
 import time
+from itertools import product
 from pathlib import Path
 
 import pytest
@@ -13,8 +15,11 @@ import pytest
 import evobt
 from evobt.commands import main
 from evobt.optimizing import open_search
+from evobt.resuming import reopen_search
+from optimizer.options import Acceleration
 from optimizer.run import describe_results
 from optimizer.store import checkpoints
+from optimizer.store.catalog import list_runs
 from optimizer.store.checkpoints import RunState, state_of
 from tests.conftest import ROOT
 
@@ -118,7 +123,7 @@ def test_a_run_killed_again_and_again_resumes_to_the_uninterrupted_result(whole)
         assert state_of(Path("run")).state == "interrupted"
         if where != "anywhere":
             assert list(Path("run/checkpoints").glob(".partial-*"))
-        copy = shutil.copytree("run", f"copy{kill}")
+        copy = shutil.copytree("run", f"apart{kill}/run")
         resumed = evobt.resume(copy, workers=2 if kill == 2 else 1)
         assert_same(resumed, whole)
         assert resumed.notices == whole.notices
@@ -216,13 +221,140 @@ def test_a_damaged_file_is_named_and_the_checkpoint_before_is_used(
     assert_same(resumed, whole)
 
 
-@pytest.mark.parametrize("name", ["run.json", "trials.parquet", "search.json"])
-def test_a_finished_run_outlives_a_damaged_file(whole, name):
-    search(out="run")
-    Path("run", name).write_text("{")
-    resumed = evobt.resume("run")
-    assert any(name in notice for notice in resumed.notices)
-    assert_same(resumed, whole)
+def results(folder="run"):
+    """All but what a search writes as it goes."""
+    files = [path for path in Path(folder).rglob("*.*") if "checkpoints" not in path.parts]
+    return {path.name: path.read_bytes() for path in files if path.name != "search.json"}
+
+
+def test_an_extension_leaves_the_result_until_there_is_a_new_one(whole, capsys):
+    short = search(out="run", generations=3)
+    evobt.validate("run", permutations=1, folds=1)
+    assert main(["report", "run"]) == 0
+    before = results()
+
+    def extending():
+        return reopen_search("run", Acceleration(workers=1), generations=14)
+
+    def listed():
+        (run,) = list_runs("run")
+        return run["state"], run["verdict"], run["extending_to"]
+
+    with extending() as live:  # stopped at once, which calls it off
+        assert live.finish().params == short.params
+    assert (results(), listed()) == (before, ("finished", "inconclusive", None))
+    for steps in (0, 2):  # set aside
+        with extending() as live:
+            for _ in range(steps):
+                live.step()
+        assert (results(), listed()) == (before, ("finished", "inconclusive", 14))
+    capsys.readouterr()
+    assert main(["backtest", "--run", "run", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["holdout"] == short.holdout.figures()
+    assert main(["runs", "run"]) == 0
+    assert "to 14 generations is not finished" in " ".join(capsys.readouterr().out.split())
+
+    assert_same(evobt.resume("run"), whole)
+    assert listed() == ("finished", None, None)
+    assert not {"validation.json", "walk_forward.parquet", "report.html"} & results().keys()
+
+
+def test_an_extension_on_a_full_disk_or_with_no_checkpoints_loses_nothing(monkeypatch):
+    search(out="run", generations=3)
+    Path("run/validation.json").write_text('{"verdict": "edge"}')
+    shutil.rmtree("run/checkpoints")
+    before = results()
+    with reopen_search("run", Acceleration(workers=1), generations=5) as live:
+        assert len(live.finish().history) == 3  # and not the one generation of a new search
+
+    def full(descriptor):
+        raise OSError(errno.ENOSPC, "No space left on device")
+
+    with monkeypatch.context() as disk, pytest.raises(evobt.InputError, match="No space"):
+        evobt.resume("run", generations=5, progress=lambda _: disk.setattr(os, "fsync", full))
+    assert results() == before
+
+
+def test_what_is_said_of_one_ending_or_reopening_is_not_kept(capsys):
+    with open_search("ema_cross", "demo:sp500", out="run", **OPTIONS | {"population": 8}) as live:
+        assert "was stopped after 1 of 14" in " ".join(live.finish().notices)
+    evobt.validate("run", permutations=1, folds=1)
+    Path("run/history.csv").unlink()
+    assert main(["resume", "run", "--generations", "2", "--validate"]) == 0
+    passing = ("so it is removed", "written again", "was stopped")
+    assert passing[0] in capsys.readouterr().err
+    for name in ("run.json", "validation.json", "report.html"):
+        text = Path("run", name).read_text(encoding="utf-8")
+        assert "was extended" in text
+        assert [words for words in passing if words in text] == []
+
+    record = json.loads(Path("run/run.json").read_text())  # as the release left it
+    record["notices"].append("The stored verdict was of the run as it was, so it is removed.")
+    Path("run/run.json").write_text(json.dumps(record))
+    assert passing[0] not in " ".join(evobt.resume("run", generations=2).notices)
+
+
+def flip(content):
+    middle = len(content) // 4
+    return (
+        content[:middle]
+        + bytes(byte ^ 1 for byte in content[middle:][:400])
+        + content[middle + 400 :]
+    )
+
+
+HARMS = {
+    "missing": None,
+    "empty": lambda content: b"",
+    "cut": lambda content: content[: content.rfind(b"\n", 0, len(content) // 2) + 1],
+}
+
+
+@pytest.fixture(scope="module")
+def validated(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("validated") / "run"
+    search(out=folder, population=16, generations=3, objective=["sharpe", "trades"])
+    evobt.validate(folder, permutations=1, folds=1)
+    return folder
+
+
+@pytest.mark.parametrize(
+    ("name", "harm"),
+    [
+        *product(["run.json", "history.csv", "trials.parquet", "front.json"], HARMS.values()),
+        ("trials.parquet", flip),
+        ("run.json", lambda content: content.replace(b'"defaults"', b'"defaulds"')),
+        ("run.json", lambda content: content.replace(b'"population": 16', b'"population": 1')),
+        ("best.json", None),
+        ("search.json", HARMS["cut"]),
+    ],
+)
+def test_a_damaged_file_is_named_and_resume_mends_it(validated, capsys, name, harm):
+    path = Path(shutil.copytree(validated, "my run"), name)
+    sound = path.read_bytes()
+    path.write_bytes(harm(sound)) if harm else path.unlink()
+    if name not in ("best.json", "search.json"):  # which no report needs
+        assert main(["report", "my run"]) == 2
+        assert capsys.readouterr().err.endswith(": evobt resume 'my run'\n")
+    said = evobt.resume("my run").notices
+    assert [text for text in said if "written again" in text] == [
+        f"{path} is {'damaged' if harm else 'missing'}, so it is written again."
+    ]
+    assert not any("written again" in text for text in evobt.resume("my run").notices)
+
+    def undated(folder):
+        return {n: re.sub(rb'"created": .*', b"", text) for n, text in results(folder).items()}
+
+    assert undated("my run") == undated(validated)  # the verdict among them
+
+
+def test_resume_is_not_advised_where_it_cannot_mend(validated):
+    shutil.copytree(validated, "run")
+    for name in ("run.json", "search.json"):
+        Path("run", name).write_text("{")
+    for command in (evobt.validate, evobt.resume):
+        with pytest.raises(evobt.InputError, match=r"is damaged: .* run the search again"):
+            command("run")
 
 
 @pytest.mark.parametrize("name", ["search.json", "checkpoints/000001.json"])
@@ -246,11 +378,11 @@ def test_changes_are_named_but_appended_bars_are_none():
 
     Path("dip.py").write_text(STRATEGY.replace("close > ", "close >= 1.01 * "))
     with pytest.raises(evobt.InputError, match="The rules of Dip"):
-        evobt.resume("run")
+        evobt.resume("run", strategy="dip.py")
     Path("dip.py").write_text(STRATEGY)
     Path("aim.py").write_text(aim.replace("return m", "return 2 * m"))
     with pytest.raises(evobt.InputError, match=r"objective aim\.py:aim|aim does not score"):
-        evobt.resume("run")
+        evobt.resume("run", objective="aim.py:aim")
     Path("aim.py").write_text(aim)
     bars.iloc[1:].to_parquet("bars.parquet")
     with pytest.raises(evobt.InputError, match=r"The bars of .*bars\.parquet"):

@@ -143,7 +143,7 @@ def test_unfit_bars_are_refused(cli, stored, bars, rows, words):
 
 def test_changed_rules_and_a_missing_run_are_refused(cli, stored):
     Path("trend.py").write_text(TREND.replace("0.9", "0.85"))
-    assert "are not those that the run" in cli(SIGNAL, 2)
+    assert "are not those that the run" in cli(f"{SIGNAL} --strategy trend.py", 2)
     assert "--run DIR" in cli("signal", 2)
 
 
@@ -159,7 +159,7 @@ def test_a_change_behind_an_indicator_is_refused(cli):
     cli(f"{SEARCH} --data bars.csv --out run")
     assert cli(f"{SIGNAL} --json")["notices"] == []
     Path("trend.py").write_text(code.replace("1.0", "1.002"))
-    assert "Restore the strategy" in cli(SIGNAL, 2)
+    assert "Restore the strategy" in cli(f"{SIGNAL} --strategy trend.py", 2)
 
 
 def test_a_second_symbol_needs_fresh_bars_too(cli):

@@ -216,6 +216,8 @@ def test_trade_figures_are_pooled_and_the_combined_ones_keep_their_keys(cli):
     for line in ("backtest --run run", "resume run"):
         assert f"Profit factor, pooled {shown}" in " ".join(cli(line).split())
     assert f"Profit factor, pooled</td><td>{shown}<" in Path("run/report.html").read_text("utf-8")
+    compared = cli("runs run run --json")["train"]["pooled_profit_factor"]
+    assert compared == pytest.approx([pooled["profit_factor"]] * 2)
     plain = evobt.backtest(DIP, ["ada.csv", "btc.csv"])
     assert plain.to_dict()["pooled"]["mean_trade"] == pytest.approx(plain.trades["return"].mean())
     idle = evobt.backtest(DIP, ["ada.csv", "btc.csv"], params={"depth": 0.9})

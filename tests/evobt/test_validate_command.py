@@ -155,6 +155,29 @@ def test_optimize_counts_the_looks_at_its_hold_out(cli, searched):
     assert cli(f"{VALIDATE} --json").json["looks"]["attempts"] == 3
 
 
+def test_a_hold_out_that_was_seen_says_so_beside_its_figures_everywhere(cli):
+    seen = "The held-out bars have been seen 2 times"
+    budget = BUDGET | {"min_trades": 15}  # so that it trades on the held-out bars
+    first, second = (evobt.optimize("dip.py", "bars.csv", out=f"runs/{n}", **budget) for n in "ab")
+    assert seen in " ".join(second.notices)
+    assert seen in second._repr_html_().partition("<table>")[0]
+    for line in (
+        "backtest --run b",
+        "resume b",
+        "runs a b",
+        "validate b --permutations 1 --folds 1",
+    ):
+        assert seen in cli(line).prose
+    assert seen in " ".join(cli("backtest --run b --report b.html --json").json["notices"])
+    for file in ("b.html", "runs/b/report.html"):
+        page = Path(file).read_text(encoding="utf-8")
+        assert seen in page.partition("<h2>Figures</h2>")[2].partition("<table>")[0]
+    listed = {run["name"]: run["holdout_warnings"] for run in cli("runs --json").json["runs"]}
+    assert (listed["a"], len(listed["b"])) == ([], 1)
+    assert f"{second.holdout.metrics['sharpe']:.2f}*" in cli("runs").out
+    assert "been seen" not in cli("backtest --run a").out + " ".join(first.notices)
+
+
 def test_every_gene_can_be_pinned(cli):
     cli(f"{SEARCH} --set window=20 --set depth=0.002 --out run")
     folds = cli(f"{VALIDATE} --json").json["walk_forward"]["folds"]
@@ -240,7 +263,7 @@ def test_what_has_changed_is_named(cli, file, old, new, words):
     text = Path(file).read_text()
     assert old in text
     Path(file).write_text(text.replace(old, new, 1))
-    refused(cli, VALIDATE, words)
+    refused(cli, f"{VALIDATE} --strategy kinds.py --objective aim.py:steady", words)
 
 
 def test_appended_bars_are_no_change(cli, searched, bars):

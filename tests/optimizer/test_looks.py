@@ -257,7 +257,7 @@ def test_damaged_and_newer_runs_are_skipped_with_one_notice():
     stored = json.loads(text)
     data, strategy = stored["data"], stored["strategy"]
     changes = [
-        {"format": 2},
+        {"format": 99},
         {"train": None},
         {"symbols": {}},
         {"settings": {}},

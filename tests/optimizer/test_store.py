@@ -131,7 +131,7 @@ def test_a_newer_or_damaged_run_is_refused():
     text = path.read_text()
     good = json.loads(text)
     for content, words in [
-        (json.dumps({"format": 2}), "format 2.*Upgrade"),
+        (json.dumps({"format": 99}), "format 99.*Upgrade"),
         (text[:200], "damaged"),
         ("[]", "damaged: it has no format"),
         (json.dumps(good | {"params": [1]}), "damaged: params"),

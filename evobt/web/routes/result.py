@@ -19,12 +19,14 @@ from evobt.web.stored import own_runs, run_folder
 from evobt.web.workspace import Space
 from ohlcv.clock import format_instant
 from ohlcv.errors import InputError
+from ohlcv.notices import notify
 from optimizer import checks
 from optimizer.charts import front_chart
 from optimizer.front import RULE, Front, front_rows, read_front
 from optimizer.members import stored_member
 from optimizer.store.catalog import describe_run
 from optimizer.store.reading import read_run
+from optimizer.validation.looks import stored_warnings
 
 router = APIRouter(prefix="/result")
 router.include_router(validation.router)
@@ -49,13 +51,15 @@ def summary(run: str | None = None, member: int | None = None) -> object:
     stored = stored_member(read_run(folder), member)
     front = read_front(folder, stored.record)
     cautions = [SIMULATED.partition(" For real")[0]] * bool(stored.record["data"].get("simulated"))
-    notices = [text for text in stored.record.get("notices", ()) if "are simulated" not in text]
+    seen = stored_warnings(stored)  # last, and so next to the figures
+    notices = [text for text in stored.notices if "are simulated" not in text and text not in seen]
     return {
         "run": run,
         "member": stored.member,
         "state": "finished",
         "lead": listed and _lead(listed | ({"objective": ", ".join(front.aims)} if front else {})),
-        "cautions": [*cautions, *notices],
+        "cautions": [*cautions, *notices, *seen],
+        "extending_to": listed and listed["extending_to"],
         "front": front and _front(front, stored.member or front.winner),
         "repeat": repeat_command(stored),
     }
@@ -82,7 +86,10 @@ def figures(
 def charts(
     space: Space, run: str | None = None, member: int | None = None, symbol: str | None = None
 ) -> object:
-    exhibit = space.part(Shown).exhibit(run, member, symbol)
+    shown = space.part(Shown)
+    exhibit = shown.exhibit(run, member, symbol)
+    for notice in shown.notices(run, member) if run else ():
+        notify(notice)
     return {
         "price": price_chart(exhibit),
         "equity": equity_chart(exhibit),

@@ -10,15 +10,16 @@ from starlette.responses import Response
 
 from backtest.metrics import METRICS
 from evobt.commands.export import csv_text
-from evobt.commands.runs import format_score, format_setting
+from evobt.commands.runs import SEEN, format_score, format_setting
 from evobt.repeating import repeat_command
 from evobt.web.answers import answering
 from evobt.web.shown import Shown
 from evobt.web.stored import folders, own_runs, run_folder
 from evobt.web.workspace import Space
 from ohlcv.errors import InputError
-from optimizer.store.catalog import compare_runs
+from optimizer.store.catalog import POOLED, compare_runs
 from optimizer.store.reading import read_plan, read_run
+from optimizer.store.tables import read_best
 
 router = APIRouter(prefix="/runs")
 
@@ -26,7 +27,9 @@ router = APIRouter(prefix="/runs")
 @router.get("")
 @answering
 def listing() -> object:
-    return {"folder": folders().runs_dir, "runs": [_described(run) for run in own_runs()]}
+    runs = [_described(run) for run in own_runs()]
+    legend = SEEN if any(run["holdout_warnings"] for run in runs) else None
+    return {"folder": folders().runs_dir, "runs": runs, "legend": legend}
 
 
 @router.get("/compare")
@@ -62,13 +65,13 @@ def download(
     elif file == "report.html":
         content = shown.report(run, member).encode(errors="replace")
     else:
-        content = (read_run(run_folder(run)).folder / file).read_bytes()
+        content = read_best(read_run(run_folder(run)).folder)
     saved = {"Content-Disposition": f'attachment; filename="{file}"'}
     return Response(content, media_type="application/octet-stream", headers=saved)
 
 
 def _described(run: Mapping[str, Any]) -> dict[str, Any]:
-    repeat = None
+    repeat, mark = None, "*" if run["holdout_warnings"] else ""
     with suppress(InputError, OSError):  # which the run's `problem` tells
         read = read_run if run["state"] == "finished" else read_plan
         repeat = repeat_command(read(run_folder(run["name"])))
@@ -76,11 +79,13 @@ def _described(run: Mapping[str, Any]) -> dict[str, Any]:
         **run,
         "data": ", ".join(PurePath(source).name for source in run["data"]),
         "train": format_score(run["objective"], run["train_score"]),
-        "holdout": format_score(run["objective"], run["holdout_score"]),
+        "holdout": format_score(run["objective"], run["holdout_score"]) + mark,
         "repeat": repeat,
     }
 
 
 def _score_row(name: str, pair: list[float | None]) -> list[str]:
-    label = METRICS[name].label if name in METRICS else name
+    metric = name.removeprefix(POOLED)
+    label = METRICS[metric].label if metric in METRICS else metric
+    label += "" if metric == name else ", pooled"
     return [label, *(format_score(name, each) for each in pair)]

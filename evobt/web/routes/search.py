@@ -31,6 +31,7 @@ from optimizer.options import SearchOptions, list_aims
 from optimizer.store.checkpoints import state_of
 from optimizer.store.folder import check_folder, fresh_folder
 from optimizer.store.reading import StoredRun, read_plan, read_run
+from optimizer.store.tables import damaged_files, extension_of
 
 router = APIRouter(prefix="/search")
 
@@ -105,8 +106,16 @@ def stored(name: str) -> object:
     """How far a stored run has come. Nothing is loaded or changed."""
     folder = run_folder(name)
     state, run = state_of(folder), _read(folder)
+    finished, damaged = bool(state and state.state == "finished"), False
+    if finished:
+        try:
+            result = read_run(folder)
+            finished, damaged = not extension_of(result), any(damaged_files(result))
+        except InputError:
+            damaged = True
     return {
-        "finished": state and state.state == "finished",
+        "finished": finished,
+        "damaged": damaged,
         "generation": state and state.generation,
         "generations": run.record["settings"]["generations"],
         "strategy": run.record["strategy"]["name"],

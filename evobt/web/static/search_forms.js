@@ -86,20 +86,23 @@ export async function newSearch(begun) {
 export async function resumeSearch(name, begun) {
   const run = await get("search/stored", { name });
   const planned = run.generations;
-  const total = h("input", { type: "text", value: run.finished ? 2 * planned : planned });
+  const extending = run.finished && !run.damaged;
+  const total = h("input", { type: "text", value: extending ? 2 * planned : planned });
   async function resume() {
     const generations = total.value.trim() === String(planned) ? "" : total.value;
     await begun(await post("search/resume", { name, generations }));
   }
-  const start = button(run.finished ? "Extend" : "Resume", resume, { kind: "primary" });
+  const action = run.damaged ? "Mend" : run.finished ? "Extend" : "Resume";
+  const start = button(action, resume, { kind: "primary" });
   const reached = run.finished ? "It is finished" : `It has had ${count(run.generation ?? 0)} of ${count(planned)} generations`;
   return [
     heading(name, `${run.strategy}, seed ${run.seed}. ${reached}.`, link("All runs", "runs")),
     card(
-      run.finished ? "Extend this run" : "Resume this run",
+      `${action} this run`,
       h(".fields", submitting(start), field("Generations", total, "The new total")),
-      run.finished
-        ? h("p.warn", "Extending removes its verdict and its report. Its held-out result is known, so if that is why you search on, the hold-out is no longer an unbiased test.")
+      run.damaged && h("p.warn", "Some of its files are damaged or missing. They are written again when the search ends."),
+      extending
+        ? h("p.warn", "Its result and its verdict stay until the longer search ends. Its held-out result is known, so if that is why you search on, the hold-out is no longer an unbiased test.")
         : h("p.muted", "It goes on from its last checkpoint, to the result that it would have had with no break."),
       h(".row", start),
     ),

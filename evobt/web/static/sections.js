@@ -1,6 +1,7 @@
 // Tables whose cells the server has already put into words.
 
 import { h } from "./dom.js";
+import { count } from "./format.js";
 
 // A row of headings first, which may all be empty. `groups` are [title, columns] above them.
 export function textTable([headings, ...rows], { label, groups = [] } = {}) {
@@ -21,5 +22,12 @@ export function textTable([headings, ...rows], { label, groups = [] } = {}) {
 
 export const VERDICT_TONES = { edge: "gain", "no edge": "loss", inconclusive: "warn" };
 
-export const verdictBadge = (word) =>
-  word ? h("span", { className: `badge ${VERDICT_TONES[word] ?? ""}` }, word) : h("span.muted", "not validated");
+// The winner's verdict, and then those of the front's other members.
+export function verdictBadges({ verdict, member_verdicts }) {
+  const badge = (word, text) => h("span", { className: `badge ${VERDICT_TONES[word] ?? ""}` }, text);
+  const members = Object.entries(member_verdicts).map(([number, word]) => badge(word, `member ${number}: ${word}`));
+  return verdict || members.length ? h("span.row", verdict && badge(verdict, verdict), members) : h("span.muted", "not validated");
+}
+
+export const unfinishedExtension = (total) =>
+  `Its extension to ${count(total)} generations is not finished, so this is the earlier result.`;

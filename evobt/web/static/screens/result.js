@@ -5,10 +5,11 @@ import { backtestView } from "../backtest_view.js";
 import { chart } from "../chart.js";
 import { card, command, empty, fill, h, heading, link } from "../dom.js";
 import { downloadButtons } from "../downloads.js";
+import { unfinishedExtension } from "../sections.js";
 import { table } from "../table.js";
 import { validationView } from "../validation_view.js";
 
-const UNFINISHED = "This run is not finished, so it has no winner yet, and its held-out bars stay unseen.";
+const UNFINISHED = "This run is not finished, so it has no winner or held-out result to show.";
 
 export async function show(page, [name, number], alive) {
   const found = await get("result/run", { run: name || null, member: number || null });
@@ -16,7 +17,7 @@ export async function show(page, [name, number], alive) {
     const first = empty("No search has finished yet. Its result will be here.", link("Start a search", "search"));
     return fill(page, heading("Result"), card(null, first));
   }
-  const { run, member, state, lead, cautions, front, repeat } = found;
+  const { run, member, state, lead, cautions, front, repeat, extending_to } = found;
   if (state !== "finished") {
     const next = state === "running" ? link("Search", "search") : link("Resume", "search", "resume", run);
     return fill(page, heading(run, lead), card(null, empty(UNFINISHED, next)));
@@ -27,8 +28,9 @@ export async function show(page, [name, number], alive) {
     page,
     heading(member ? `${run}, member ${member}` : run, lead, downloadButtons(run, member)),
     await validationView(subject, alive),
-    cautions.map((text) => h("p.warn", text)),
+    extending_to && h(".row", h("span.warn", unfinishedExtension(extending_to)), link("Resume", "search", "resume", run)),
     front && frontCard(run, front),
+    cautions.map((text) => h("p.warn", text)),
     figures,
     repeat && card("Repeat this search", command(repeat)),
   );

@@ -4,14 +4,14 @@ import { get } from "../api.js";
 import { button, card, command, empty, fill, h, heading, link } from "../dom.js";
 import { downloadButtons } from "../downloads.js";
 import { time } from "../format.js";
-import { textTable, verdictBadge } from "../sections.js";
+import { textTable, unfinishedExtension, verdictBadges } from "../sections.js";
 import { table } from "../table.js";
 
 const STATE_TONES = { finished: "muted", running: "gain", interrupted: "warn" };
 
 export async function show(page, [action, a, b]) {
   if (action === "compare") return compare(page, a, b);
-  const { folder, runs } = await get("runs");
+  const { folder, runs, legend } = await get("runs");
   if (!runs.length) {
     const first = empty(`There are no runs in the folder “${folder}” yet.`, link("Start a search", "search"));
     return fill(page, heading("Runs"), card(null, first));
@@ -37,7 +37,7 @@ export async function show(page, [action, a, b]) {
     { key: "name", label: "Run", text: true, show: tick },
     { key: "created", label: "Made (UTC)", text: true, show: time },
     { key: "state", label: "State", text: true, show: state },
-    { key: "verdict", label: "Verdict", text: true, show: verdictBadge },
+    { key: "verdict", label: "Verdict", text: true, show: (_, run) => verdictBadges(run) },
     { key: "strategy", label: "Strategy", text: true, show: brief },
     { key: "data", label: "Data", text: true, show: brief },
     { key: "objective", label: "Objective", text: true, show: brief },
@@ -47,17 +47,20 @@ export async function show(page, [action, a, b]) {
   const picked = h("div");
   const pick = (run) => fill(picked, details(run));
   const lead = "Pick a run for its files and its command, or tick two to compare them.";
-  fill(page, heading("Runs", lead, comparing), card(null, table(columns, runs, { label: "Runs", pick })), picked);
+  fill(page, heading("Runs", lead, comparing), card(null, table(columns, runs, { label: "Runs", pick }), legend && h("p.warn", legend)), picked);
   page.querySelector("tr.pickable").click();
 }
 
-function details({ name, state, problem, repeat }) {
+function details({ name, state, problem, repeat, extending_to, holdout_warnings }) {
   const actions = {
-    finished: [link("Open", "result", name), link("Extend", "search", "resume", name), downloadButtons(name)],
+    finished: [link("Open", "result", name), link(extending_to ? "Resume" : "Extend", "search", "resume", name), downloadButtons(name)],
     interrupted: link("Resume", "search", "resume", name),
+    damaged: link("Mend", "search", "resume", name),
     running: [h("span.muted", "Its search is going on."), link("Search", "search")],
   };
-  return card(name, problem && h("p.loss", problem), h(".row", actions[state]), !problem && repeating(repeat));
+  const warnings = [...holdout_warnings, extending_to && unfinishedExtension(extending_to)].filter(Boolean);
+  const said = [problem && h("p.loss", problem), warnings.map((text) => h("p.warn", text))];
+  return card(name, said, h(".row", actions[state]), !problem && repeating(repeat));
 }
 
 const repeating = (text) =>
@@ -66,7 +69,7 @@ const repeating = (text) =>
 async function compare(page, a, b) {
   const { runs, tables, caveats } = await get("runs/compare", { a, b });
   const side = (run, at) =>
-    card(`${"AB"[at]}: ${run.name}`, h(".row", verdictBadge(run.verdict), link("Open", "result", run.name)), repeating(run.repeat));
+    card(`${"AB"[at]}: ${run.name}`, h(".row", verdictBadges(run), link("Open", "result", run.name)), repeating(run.repeat));
   const part = ({ title, rows }) =>
     card(title, rows.length ? textTable([["", "A", "B"], ...rows], { label: title }) : h("p.muted", "None."));
   fill(
