@@ -18,18 +18,18 @@ from evobt.report import leave_report, report_path
 from ohlcv.errors import InputError
 from ohlcv.notices import collecting, notify
 from optimizer.evaluator import choose_seating
-from optimizer.members import studied_member
+from optimizer.members import studied_member, verdict_folder
 from optimizer.options import Acceleration, Aims
 from optimizer.run import Run, study_of
 from optimizer.store.locking import locked
-from optimizer.store.reading import read_run
+from optimizer.store.reading import lasting, read_plan, read_run
 from optimizer.study import Study
 from optimizer.validation.journal import Journal
-from optimizer.validation.looks import Looks, find_looks
+from optimizer.validation.looks import looks_at
 from optimizer.validation.options import ValidationOptions, ValidationProgress
 from optimizer.validation.searches import open_searcher
 from optimizer.validation.seeds import remember_seed
-from optimizer.validation.stored import write_validation
+from optimizer.validation.stored import settled_verdict, write_validation
 from optimizer.validation.validation import Validation, examine
 from strategy.loader import StrategySpec, stop_if_loading
 
@@ -104,7 +104,7 @@ def validate_study(
     searcher = partial(open_searcher, acceleration=acceleration)
     seed = study.seed if options.seed is None else options.seed
     with collecting() as said, locked(folder) if folder else nullcontext():
-        said += notices
+        said += lasting(notices)
         looks, journal = looks_at(study, folder, runs_dir, seed), None
         if folder is not None:
             with suppress(OSError):  # nor will the verdict be stored, and that is said
@@ -129,6 +129,15 @@ def _precision(acceleration: Acceleration) -> str:
 
 
 def _store(validation: Validation, folder: Path) -> bool:
+    """A settled verdict gives way only to a test of as many permutations."""
+    word, planned = settled_verdict(verdict_folder(folder, validation.member)) or (None, 0)
+    if (validation.luck["planned"] if validation.luck else 0) < planned:
+        notify(
+            f"This result is not stored. The run keeps its verdict, {word}, which is from a "
+            f"stronger test of {planned:,} permutations. To replace it, validate with at least "
+            f"that many{'' if validation.luck else ' and fewer folds'}."
+        )
+        return False
     try:
         write_validation(validation, folder)
     except (OSError, InputError) as error:  # the latter if the run has gone meanwhile
@@ -138,19 +147,9 @@ def _store(validation: Validation, folder: Path) -> bool:
             "it, validate a copy of the run in a folder that you can write to."
         )
         return False
+    if word and word != validation.verdict:
+        notify(f"This verdict replaces the run's earlier one, which was {word}.")
     return True
-
-
-def looks_at(
-    study: Study,
-    folder: Path | None,
-    runs_dir: str | os.PathLike[str] | None,
-    seed: int | None = None,
-) -> Looks:
-    """The looks among the runs beside `folder`, and those in `runs_dir`."""
-    places = [folder.resolve().parent] if folder else []
-    places += [Path(runs_dir).expanduser().resolve()] if runs_dir else []
-    return find_looks(study, list(dict.fromkeys(places)), folder, seed)
 
 
 def _folder_of(run: Run) -> Path | None:
@@ -160,8 +159,11 @@ def _folder_of(run: Run) -> Path | None:
     with suppress(InputError):
         stored, study = read_run(run.folder), study_of(run)
         same = (stored.seed, stored.params, stored.costs) == (run.seed, run.params, study.costs)
+        same &= stored.record["evaluations"] == run.evaluations  # else it has been extended since
         first = next(iter(study.parts.values())).candles
-        if same and stored.has_rules(study.rules) and stored.has_data(first):
+        # After a resume under another Python, only the plan has today's digest.
+        has_rules = stored.has_rules(study.rules) or read_plan(run.folder).has_rules(study.rules)
+        if same and has_rules and stored.has_data(first):
             return run.folder
     notify(f"The verdict is not stored, because {run.folder} no longer holds this run.")
     return None

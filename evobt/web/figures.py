@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 from backtest.display import LEGEND
 from backtest.metrics import METRICS, format_metric, shown_metrics
 from backtest.result import Result
-from evobt.commands.summary import COMBINED, NO_HOLDOUT
-from optimizer.run import ONLY_HELD_OUT
+from evobt.commands.summary import SEARCH_AGAIN
+from optimizer.results import Figures, explain_combining, metric_rows
+from optimizer.run import how_to_read
 from optimizer.store.reading import StoredRun
-
-Figures: TypeAlias = Mapping[str, Any]  # as `Result.figures` gives them
 
 WINDOWS = {"train": "Training", "holdout": "Held-out"}
 _HEADLINE = ("total_return", "sharpe", "max_drawdown", "trades", "buy_and_hold")
@@ -41,6 +40,7 @@ def run_figures(run: StoredRun, symbol: str, member: Mapping[str, Result] | None
         whole = {w: r.figures() for w, r in member.items()} if member else run.record
         tables.append({"title": _combined(run.combine)[0], **_rivals(run, whole, run.record)})
     last = "holdout" if run.holdout else "train"
+    reading = how_to_read(held_out=bool(run.holdout), member=run.member)
     genes = run.record["strategy"]["genes"]
     values = [[name, str(value), str(genes[name]["default"])] for name, value in run.params.items()]
     return {
@@ -49,7 +49,7 @@ def run_figures(run: StoredRun, symbol: str, member: Mapping[str, Result] | None
         "tables": tables,
         "parameters": [["", _name(run), "Default"], *values],
         "notes": [
-            ONLY_HELD_OUT if run.holdout else NO_HOLDOUT,
+            reading if run.holdout else f"{reading} {SEARCH_AGAIN}",
             f"Costs: {run.costs.describe()}. {LEGEND}",
         ],
     }
@@ -64,10 +64,7 @@ def _rivals(run: StoredRun, own: Mapping[str, Figures], record: Figures) -> dict
 
 
 def _rows(columns: Sequence[tuple[str, Figures]], names: Sequence[str]) -> list[list[str]]:
-    rows = (
-        [METRICS[name].label, *(format_metric(name, f["metrics"].get(name)) for _, f in columns)]
-        for name in names
-    )
+    rows = metric_rows([figures for _, figures in columns], names)
     return [["", *(heading for heading, _ in columns)], *rows]
 
 
@@ -79,7 +76,7 @@ def _headline(figures: Figures) -> list[list[str]]:
 
 
 def _combined(combine: str | None) -> list[str]:
-    return [f"{COMBINED[combine]} This is not a portfolio's result."] if combine else []
+    return [explain_combining(combine)] if combine else []
 
 
 def _name(run: StoredRun) -> str:
