@@ -9,10 +9,13 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from backtest.capping import describe_capping
 from backtest.costs import Costs
+from backtest.course import gene_values
 from backtest.devices import GB, DeviceError, Seat, find_hardware
 from backtest.engine import Engine, open_engine, open_seated
 from backtest.fallback import Fallback, describe_fallback, fall_back, is_device_failure
+from backtest.host import Host
 from backtest.ledger import Ledger
 from backtest.metrics import as_mapping, derive_metrics
 from backtest.seats import plan_seats
@@ -55,6 +58,7 @@ class Result:
     symbols: Mapping[str, Result] = field(default_factory=dict, repr=False)  # if there are several
     combine: str | None = field(default=None, repr=False)  # how their metrics were combined
     _wipeout: str | None = field(default=None, repr=False)  # see `Ledger.first_wipeout`
+    _capping: tuple[str, ...] = field(default=(), repr=False)  # see `describe_capping`
 
     def figures(self) -> dict[str, Any]:
         """The window and its metrics, ready for JSON. Several symbols' trades are also `pooled`."""
@@ -136,6 +140,7 @@ def run_backtest(
     tally, trades = engine.replay(individual, window, costs)
     ledger = Ledger(trades, candles, window, costs)
     wipeout = ledger.first_wipeout()
+    capping = describe_capping(rules, Host(candles), gene_values(rules, individual), trades)
     start, end = window.bounds(candles)
     return Result(
         params=rules.decode(individual),
@@ -151,6 +156,7 @@ def run_backtest(
         engine=engine.name,
         device=engine.device,
         _wipeout=None if wipeout is None else format_instant(candles.times[wipeout]),
+        _capping=tuple(f"{text} {remedy}" for _, text, remedy in capping),
     )
 
 
@@ -164,6 +170,13 @@ def notify_of_wipeout(result: Result) -> None:
                 "as no close did, but a broker would have liquidated the position. Use a "
                 "smaller size or a nearer stop."
             )
+
+
+def notify_of_capping(result: Result) -> None:
+    """Say so if many trades were smaller than the strategy asked."""
+    for one in result.symbols.values() or [result]:
+        for text in one._capping:
+            notify(f"In {one.source} from {one.start} to {one.end}, {text}")
 
 
 def buy_and_hold(candles: Candles, window: Window, costs: Costs) -> Result:

@@ -9,7 +9,7 @@ import pandas as pd
 
 from backtest.costs import Costs
 from backtest.diagnosis import explain_no_trades
-from backtest.result import Result, backtest_individual, notify_of_wipeout
+from backtest.result import Result, backtest_individual, notify_of_capping, notify_of_wipeout
 from backtest.window import Moment, find_window
 from evobt.arguments import among, costs_among
 from evobt.preparing import (
@@ -109,6 +109,7 @@ def backtest_symbols(
         for finding in find_look_ahead(alone, candles.head(window.last + 1), QUICK):
             notify(f"Do not trust these figures. {finding.explain()}")
         notify_of_wipeout(result)
+        notify_of_capping(result)
         if not len(result.trades):
             which = f" on {name}" * (len(symbols) > 1)
             cause = explain_no_trades(rules, candles, individual, window)

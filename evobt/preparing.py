@@ -20,8 +20,7 @@ from ohlcv.options import DataOptions
 from ohlcv.others import attach_others, open_others
 from ohlcv.source import DataSpec, further_columns, open_candles
 from ohlcv.symbols import check_symbols, name_symbols
-from strategy.loader import Loaded, StrategySpec, load_strategy
-from strategy.loader import trace_for as trace_for
+from strategy.loader import Loaded, StrategySpec, load_strategy, trace_for
 from strategy.rules import Rules
 
 Data: TypeAlias = DataSpec | Candles

@@ -12,14 +12,14 @@ from functools import partial
 
 import pandas as pd
 
-from evobt.preparing import Data, gather, trace_for
+from evobt.preparing import Data, gather
 from ohlcv.candles import Candles
 from ohlcv.demo import DEMOS, is_simulated
 from ohlcv.frame_attrs import KEY
 from ohlcv.notices import collecting, notify
 from ohlcv.options import DataOptions
 from ohlcv.source import open_candles
-from strategy.loader import Loaded
+from strategy.loader import Loaded, trace_for
 from strategy.rules import Rules
 
 _MOST_SERIES = 3

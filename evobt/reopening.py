@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,7 +13,6 @@ import pandas as pd
 from backtest.window import moment_span
 from evobt.preparing import Data, Symbols, check_others, gather, list_symbols
 from ohlcv.candles import Candles
-from ohlcv.clock import DAY
 from ohlcv.errors import InputError
 from ohlcv.notices import notify, withholding
 from ohlcv.options import FILE_OPTIONS, STORE_OPTIONS, DataOptions
@@ -154,19 +152,19 @@ def _open(
     if isinstance(data, pd.DataFrame):  # which has been read already
         options = DataOptions(**{n: v for n, v in options.given().items() if n not in FILE_OPTIONS})
     # Appended bars may have changed the usual spacing.
-    return replace(open_candles(data, options, extra), bar_length=run.bar_length)
+    return open_candles(data, options, extra).at_length(run.bar_length)
 
 
 def _open_ticker(run: StoredRun, data_dir: str | None, extra: tuple[str, ...]) -> Candles:
     options = DataOptions(**run.data_options)
-    first, last, trained = (moment_span(time, "a time")[0] for time in (*run.span, run.train[0]))
+    first = moment_span(run.span[0], "a time")[0]
     bars = stored_bars(
         own_store(run) or data_dir or options.data_dir or "",
         str(options.ticker),
         options.timeframe,
         exchange=options.exchange,
-        start=trained,
-        end=last if run.bar_length <= DAY else None,  # the store would cut a longer last bar short
+        start=run.store_start,
+        end=run.store_end,
     )
     # The store may have grown since, and more history would change the indicators.
     return open_stored(bars[bars.index >= pd.Timestamp(first, tz="UTC")], options, extra)

@@ -43,7 +43,7 @@ def _inputs(run: StoredRun) -> Iterator[tuple[str, object]]:
     for name, value in run.data_options.items():
         if name == "columns":
             yield name, ",".join(f"{column}={header}" for column, header in value.items())
-        elif name != "data_dir":  # which has no flag
+        elif name not in ("data_dir", "legacy"):  # which have no flag
             yield name, value
     # The end is given, so that bars which were appended since do not move the hold-out.
     yield "from", min(each.train[0] for each in run.symbols.values() or [run])

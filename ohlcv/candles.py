@@ -113,6 +113,11 @@ class Candles:
             halted=None if self.halted is None else self.halted[bars],
         )
 
+    def at_length(self, bar_length: int) -> Candles:
+        """As bars of a length that is known from elsewhere, where their spacing may mislead."""
+        same = bar_length == self.bar_length
+        return self if same else replace(self, bar_length=bar_length, spans=None)
+
     def head(self, count: int) -> Candles:
         """The first bars, at the same bar length, with the others' that had then closed."""
         first = self.take(slice(count))

@@ -1,6 +1,6 @@
 """What is possible but suspect in sound bars: gaps, spikes, splits, overlaps and halts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -52,18 +52,21 @@ def find_overlaps(rows: Rows, overlaps: Integers, bar_length: int) -> list[Probl
     return [problem] if len(problem) else []
 
 
-def find_halts(rows: Rows) -> tuple[NDArray[np.bool_] | None, list[Problem]]:
-    """Filler bars, which have no volume and repeat the last close four times, if there are any."""
-    volume, close = rows.columns.get("volume"), rows.columns["close"]
+def find_fillers(columns: Mapping[str, Floats]) -> NDArray[np.bool_] | None:
+    """The bars that have no volume and repeat the last close four times, if there are any."""
+    volume = columns.get("volume")
     if volume is None or (traded := volume > 0).all() or not traded.any():
-        return None, []
+        return None
     idle = np.flatnonzero(~traded[1:]) + 1
     for name in PRICES:
-        idle = idle[rows.columns[name][idle] == close[idle - 1]]
-    if not len(idle):
-        return None, []
-    halted = np.zeros(len(rows), np.bool_)
-    halted[idle] = True
+        idle = idle[columns[name][idle] == columns["close"][idle - 1]]
+    return np.isin(np.arange(len(volume)), idle) if len(idle) else None
+
+
+def find_halts(rows: Rows, halted: NDArray[np.bool_] | None) -> list[Problem]:
+    if halted is None:
+        return []
+    idle = np.flatnonzero(halted)
     firsts, lasts = idle[~halted[idle - 1]], idle[np.diff(idle, append=-1) != 1]
 
     def describe(row: int) -> str:
@@ -72,7 +75,7 @@ def find_halts(rows: Rows) -> tuple[NDArray[np.bool_] | None, list[Problem]]:
         return f"nothing was traded in {bars} from {rows.time(row)}"
 
     outcome = "No order fills on such filler bars: an entry lapses, and an exit waits for a trade."
-    return halted, [Problem("halt", "warning", rows, firsts, describe, outcome)]
+    return [Problem("halt", "warning", rows, firsts, describe, outcome)]
 
 
 def _gaps(rows: Rows, bar_length: int) -> Problem:

@@ -51,6 +51,12 @@ class DataOptions:
                 sound, wanted = isinstance(value, str | None), "text"
             if not sound:
                 raise InputError(f"{field.name} must be {wanted}, but it is {value!r}.")
+        if self.legacy and (self.stamps or self.symbol or self.session_close):
+            raise InputError(
+                "A run of format 1 keeps its own reading of the bars, so --stamps, --symbol and "
+                "--session-close do not apply to it. Search again, or backtest its best.json with "
+                "--params."
+            )
         self.for_reading()
         self.bar_length()
         self.session()

@@ -1,8 +1,9 @@
 """From what a user names as data to checked bars."""
 
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TypeAlias
 
 import numpy as np
@@ -11,12 +12,12 @@ import pandas as pd
 from ohlcv.adjusting import settle_adjustment, settle_mixed_prices
 from ohlcv.candles import COLUMNS, Candles, usual_spacing, utc_index
 from ohlcv.checks import mend
-from ohlcv.clock import whole_days
+from ohlcv.clock import DAY, HOUR, whole_days
 from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX, demo_frame, is_simulated
 from ohlcv.errors import InputError
 from ohlcv.frame_attrs import KEY, encode_timing, recall_timing
-from ohlcv.notices import collecting, notify
-from ohlcv.oddities import find_halts, find_live_quote, find_oddities, find_overlaps
+from ohlcv.notices import collecting, notify, withholding
+from ohlcv.oddities import find_fillers, find_halts, find_live_quote, find_oddities, find_overlaps
 from ohlcv.options import FILE_OPTIONS, DataOptions, parse_columns
 from ohlcv.problems import Problem, Rows
 from ohlcv.reading import Reading, read
@@ -100,14 +101,14 @@ def open_candles(
     """The bars of a file, a DataFrame or a built-in series. None means `demo:edge`."""
     if isinstance(data, Candles):
         return data
-    return _without_idle_volume(examine(data, options, extra, second=second).accept())
+    return _accepted(lambda chosen: examine(data, chosen, extra, second=second), options)
 
 
 def open_stored(bars: pd.DataFrame, options: DataOptions, extra: tuple[str, ...] = ()) -> Candles:
     """A ticker's bars from the store, checked like any others."""
     name = str(options.ticker)
     reading = _read_own(bars, name, options, extra)
-    return _without_idle_volume(_examine(reading, name, options).accept())
+    return _accepted(partial(_examine, reading, name), options)
 
 
 def load(
@@ -160,6 +161,35 @@ def load(
     return frame
 
 
+def _accepted(examining: Callable[[DataOptions], Examination], options: DataOptions) -> Candles:
+    """With a notice if a run of format 1 reads them in a way that has since been corrected."""
+    candles = _without_idle_volume(examining(options).accept())
+    if not options.legacy:
+        return candles
+    try:
+        with withholding():
+            today = _without_idle_volume(examining(replace(options, legacy=False)).accept())
+        change = _correction(candles, today)
+    except InputError:
+        change = "refuses them"
+    if change:
+        notify(
+            f"This run keeps an earlier evobt's reading of {candles.source}, so that its figures "
+            f"stay what they were. A new search {change}, and is the one to trust."
+        )
+    return candles
+
+
+def _correction(then: Candles, now: Candles) -> str | None:
+    if now.fingerprint != then.fingerprint:
+        return "reads other bars from them, as evobt inspect shows"
+    if now.dates is not None and (now.dates != then.times // DAY * DAY).any():
+        return "puts them on other trading dates"
+    if now.session or (np.abs(now.known - then.ends) > HOUR).any():
+        return "knows when its bars and days end, which a second symbol and resample depend on"
+    return None if now.halted is None else "fills no order on its filler bars"
+
+
 def _examine(
     reading: Reading, name: str, options: DataOptions, loaded: str | None = None
 ) -> Examination:
@@ -185,8 +215,8 @@ def _examine(
         problems += overlaps
         description = description | _describe_timing(timing, name)
     bar_length = timing.bar_length if timing else usual_spacing(rows.times)
-    halted, halts = (None, []) if options.legacy else find_halts(rows)
-    problems += [*find_oddities(rows, bar_length), *halts]
+    halted = None if options.legacy else find_fillers(rows.columns)
+    problems += [*find_oddities(rows, bar_length), *find_halts(rows, halted)]
 
     columns = {
         column: np.require(rows.columns[column], requirements=("C", "W"))

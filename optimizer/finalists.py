@@ -6,12 +6,14 @@ from dataclasses import replace
 import numpy as np
 
 from ohlcv.candles import Floats
-from optimizer.trials import Trials
+from optimizer.trials import Trials, Veto
 
 _FINALISTS = 64
 
 
-def rescore_finalists(trials: Trials, score: Callable[[Floats], Floats]) -> Trials:
+def rescore_finalists(
+    trials: Trials, score: Callable[[Floats], Floats], veto: Veto | None = None
+) -> Trials:
     """The leaders as `score` judges them, which also decides who keeps to the limits.
 
     `score` gives metrics in the shape that the search was told: by symbol, if there are several.
@@ -29,8 +31,8 @@ def rescore_finalists(trials: Trials, score: Callable[[Floats], Floats]) -> Tria
     # Rounding can also put a member of the front just behind it.
     leaders = np.union1d(*(order[: max(_FINALISTS, 3 * front)] for order, front in ranks))
     final = Trials(trials.space, objective)
-    final.add(values[leaders], score(values[leaders]))
+    final.add(values[leaders], score(values[leaders]), veto=veto)
     # Only all of them can show that none qualifies.
     if final.best_score is None and len(rest := np.delete(values, leaders, axis=0)):
-        final.add(rest, score(rest))
+        final.add(rest, score(rest), veto=veto)
     return final

@@ -33,7 +33,7 @@ from optimizer.breeding import Breeder, drawing_from
 from optimizer.options import Aims, SearchOptions, list_aims
 from optimizer.progress import Ending
 from optimizer.space import Space, keys
-from optimizer.trials import Batch, Trials, batch_from_json, batch_to_json, empty_batch, join
+from optimizer.trials import Batch, Trials, Veto, batch_from_json, batch_to_json, empty_batch, join
 from strategy.rules import Rules
 
 _IMMIGRANTS = 0.05
@@ -132,7 +132,7 @@ class GeneticSearch:
             self._asked = brood
         return self._asked.values.copy()
 
-    def tell(self, metrics: Floats, *, seconds: float = 0.0) -> None:
+    def tell(self, metrics: Floats, *, seconds: float = 0.0, veto: Veto | None = None) -> None:
         """Take the metrics of what `ask` gives, row for row: a matrix, or one for each symbol."""
         metrics = by_symbol(metrics)
         symbols = len(self.trials.generations[-1].metrics if len(self.trials) else metrics)
@@ -140,7 +140,7 @@ class GeneticSearch:
         if self._asked is None or not metrics.size or metrics.shape != wanted:
             raise ValueError(f"The search asked for metrics of {wanted}, not {metrics.shape}.")
         brood, begins, places = self._asked, not self._unfilled, self._places()
-        batch = self.trials.add(brood.values, metrics, begins=begins)
+        batch = self.trials.add(brood.values, metrics, begins=begins, veto=veto)
         self._asked, self._unfilled = None, places - brood.size
         self._random = brood.source
         self.seconds += seconds

@@ -23,6 +23,7 @@ from optimizer.store.keeping import Keeper, Resumed
 from optimizer.trials import Trials
 from optimizer.tuning import Stepper, conclude
 from optimizer.validation.looks import looks_at
+from optimizer.wipeouts import Wipeouts
 
 
 class Search:
@@ -59,7 +60,8 @@ class Search:
             with self._working():
                 evaluator = open_evaluator(rules, plan.costs, acceleration)
                 self._evaluator = self._held.enter_context(evaluator)
-                self._stepper = Stepper(search, self._evaluator, parts, progress)
+                veto = Wipeouts(rules, parts, plan.costs)
+                self._stepper = Stepper(search, self._evaluator, parts, veto, progress)
                 self._held.callback(self._stepper.close)
                 if keeper and notes:
                     self._stepper.traded |= notes["traded"]

@@ -21,7 +21,8 @@ _SAMPLE = 8  # from each of the first and the last generation, beside the leader
 def check_unchanged(plan: Plan, trials: Trials, folder: Path, precision: str) -> None:
     ends = [trials.generations[place].take(slice(_SAMPLE)) for place in (0, -1)]
     then, rules = join([trials.leader, *ends]), plan.origin.rules
-    scores = trials.objective.scores(then.metrics)
+    # A candidate that was wiped out inside a bar has lost its score.
+    scores = np.where(np.isnan(then.scores), np.nan, trials.objective.scores(then.metrics))
     if not np.allclose(scores, then.scores, rtol=1e-8, atol=1e-10, equal_nan=True):
         raise InputError(
             f"The objective {plan.options.objective_name} does not score as it did in the run in "

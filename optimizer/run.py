@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from backtest.result import Result, notify_of_wipeout
+from backtest.result import Result, notify_of_capping, notify_of_wipeout
 from features.domain import Param
 from ohlcv.candles import Floats
 from ohlcv.errors import InputError
@@ -175,6 +175,7 @@ def candidate_notices(split: Split, member: int | None = None) -> list[str]:
     with withholding() as said:
         for result in filter(None, (split.train, split.holdout)):
             notify_of_wipeout(result)
+        notify_of_capping(split.train)
     if (trades := len(split.train.trades)) < _FEW_TRADES:
         said.append(
             f"{'The winner' if member is None else f'Member {member}'} was chosen on few trades: "

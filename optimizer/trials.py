@@ -3,19 +3,23 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
 
 from backtest.metrics import METRICS
+from features.constraints import Mask
 from features.domain import Domain
 from ohlcv.candles import Floats
 from ohlcv.errors import NoResultError
 from optimizer.aims.objective import Indices, Objective, by_symbol, first_scores
 from optimizer.shelving import Seen, Shelf
 from optimizer.space import Space, keys
+
+# Given an individual and its metrics on each symbol, whether it must not win.
+Veto: TypeAlias = Callable[[Floats, Floats], bool]
 
 
 class Batch(NamedTuple):
@@ -41,16 +45,29 @@ class Trials:
         return len(self.seen)
 
     def add(
-        self, values: Floats, metrics: Floats, scores: Floats | None = None, *, begins: bool = True
+        self,
+        values: Floats,
+        metrics: Floats,
+        scores: Floats | None = None,
+        *,
+        begins: bool = True,
+        veto: Veto | None = None,
     ) -> Batch:
         """Record new candidates, and score them unless that was done before.
 
-        They begin a generation, or else join the last.
+        They begin a generation, or else join the last. `veto` is asked of each that would lead, and
+        takes its score away.
         """
         scores = self.objective.scores(metrics) if scores is None else scores
-        batch = Batch(values.copy(), by_symbol(metrics).copy(), scores)
-        rivals = join([self.front, batch])
-        first = self.objective.leaders(rivals.metrics, rivals.scores)
+        batch = Batch(values.copy(), by_symbol(metrics).copy(), scores.copy())
+        asked = np.zeros(len(values), np.bool_)
+        while True:
+            rivals = join([self.front, batch])
+            first = self.objective.leaders(rivals.metrics, rivals.scores)
+            if not veto or not self._veto_leaders(
+                batch, first - len(self.front.values), asked, veto
+            ):
+                break
         self.stale = self.stale + begins if (first < len(self.front.values)).all() else 0
         self.front = rivals.take(first)
         winner = self.objective.pick(self.front.scores)
@@ -71,7 +88,13 @@ class Trials:
 
     def winner(self) -> Floats:
         if self.best_score is None:
-            raise NoResultError(self.objective.explain_failure(self.everything().metrics))
+            if vetoed := int(self._vetoed(everything := self.everything()).sum()):
+                raise NoResultError(
+                    f"Each of the {vetoed:,} candidates that qualified has a trade whose worst "
+                    "price inside a bar left no equity, so a broker would have liquidated it. "
+                    "Lower the size or max_leverage, or give the rules a nearer stop."
+                )
+            raise NoResultError(self.objective.explain_failure(everything.metrics))
         individual: Floats = self.leader.values[0].copy()
         return individual
 
@@ -93,7 +116,8 @@ class Trials:
 
         The metrics of several symbols are combined as their scores are.
         """
-        (values, metrics, scores), objective = self.everything(), self.objective
+        everything, objective = self.everything(), self.objective
+        values, metrics, scores = everything
         sizes = [len(batch.values) for batch in self.generations]
         columns: dict[str, Any] = {"generation": np.repeat(np.arange(1, len(sizes) + 1), sizes)}
         for gene, column in zip(self.space.genes, values.T, strict=True):
@@ -104,10 +128,29 @@ class Trials:
             for place, (name, metric) in enumerate(METRICS.items()):
                 columns[name] = objective.combined(metrics[..., place], metric.better)
         first, *further = np.atleast_2d(scores.T)
-        if further or len(metrics) > 1 or objective.limits or not isinstance(objective.aim, str):
+        plain = len(metrics) == 1 and isinstance(objective.aim, str) and not objective.limits
+        if further or not plain or self._vetoed(everything).any():
             columns |= {"score": first, **{f"score_{n}": each for n, each in enumerate(further, 2)}}
             columns["qualified"] = objective.qualified(metrics, scores)
         return pd.DataFrame(columns)
+
+    def _veto_leaders(self, batch: Batch, leaders: Indices, asked: Mask, veto: Veto) -> bool:
+        """Whether any of these lost its score. A row below zero is of an earlier batch."""
+        rows = leaders[leaders >= 0]
+        rows = rows[
+            ~asked[rows] & self.objective.qualified(batch.metrics[:, rows], batch.scores[rows])
+        ]
+        asked[rows] = True
+        vetoed = [row for row in rows if veto(batch.values[row], batch.metrics[:, row])]
+        batch.scores[vetoed] = np.nan
+        return bool(vetoed)
+
+    def _vetoed(self, batch: Batch) -> Mask:
+        """Those whose score is missing though their metrics give one."""
+        rows = np.flatnonzero(np.isnan(first_scores(batch.scores)))
+        vetoed = np.zeros(len(batch.values), np.bool_)
+        vetoed[rows] = ~np.isnan(first_scores(self.objective.scores(batch.metrics[:, rows])))
+        return vetoed
 
     def _qualifying_scores(self, batch: Batch) -> Floats:
         return first_scores(batch.scores)[self.objective.qualified(batch.metrics, batch.scores)]

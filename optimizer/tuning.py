@@ -20,6 +20,7 @@ from ohlcv.others import note_coverage
 from optimizer import checks
 from optimizer.aims.limits import COLUMN
 from optimizer.audit import refuse_look_ahead
+from optimizer.audit.genes import find_unused_genes
 from optimizer.evaluator import Evaluator, Job, open_evaluator
 from optimizer.finalists import rescore_finalists
 from optimizer.front import front_of
@@ -32,6 +33,8 @@ from optimizer.run import Run, Split, candidate_notices
 from optimizer.splitting import Part, split_symbols
 from optimizer.study import Study
 from optimizer.supervisor import Supervisor
+from optimizer.trials import Veto
+from optimizer.wipeouts import Wipeouts
 from strategy.rules import Rules
 
 
@@ -46,10 +49,11 @@ def run_search(
     search: GeneticSearch,
     evaluator: Supervisor,
     parts: Sequence[Part],
+    veto: Veto | None = None,
     progress: Callable[[Progress], object] | None = None,
 ) -> list[bool]:
     """Take a search to its end, and say on which symbols any candidate traded."""
-    with closing(Stepper(search, evaluator, parts, progress)) as stepper:
+    with closing(Stepper(search, evaluator, parts, veto, progress)) as stepper:
         while stepper.step():
             pass
     return [bool(each) for each in stepper.traded]
@@ -63,13 +67,14 @@ class Stepper:
         search: GeneticSearch,
         evaluator: Supervisor,
         parts: Sequence[Part],
+        veto: Veto | None = None,
         progress: Callable[[Progress], object] | None = None,
     ) -> None:
         self.traded = np.zeros(len(parts), dtype=np.bool_)  # by symbol: whether any candidate did
         self.settled = True  # between two generations, whatever has been raised
         self.read = _Meter(search, evaluator).read
         self._search, self._evaluator, self._parts = search, evaluator, parts
-        self._progress = progress
+        self._veto, self._progress = veto, progress
         self._loaded = ExitStack()
         self._jobs: list[Job] = []
         self._untold = 0.0  # seconds since the last `tell`. A pause between steps is not counted
@@ -88,7 +93,7 @@ class Stepper:
         while search.generation == finished and len(population := search.ask()):
             metrics = score(self._evaluator, self._jobs, population)
             before, mark, self.settled = mark, perf_counter(), False
-            search.tell(metrics, seconds=mark - before)
+            search.tell(metrics, seconds=mark - before, veto=self._veto)
             self.traded |= (metrics[..., COLUMN["trades"]] > 0).any(axis=-1)
         self.settled = True
         if stepped := search.generation > finished:
@@ -118,6 +123,8 @@ def hold_out(
     for part in training:
         note_coverage(part.candles, part.train.first, (part.held or part.train).last)
         refuse_look_ahead(rules, part.seen)
+    for finding in find_unused_genes(rules, searched=True):
+        notify(f"{finding.message} So the winner's value for it means nothing. {finding.remedy}")
     if not options.holdout:
         notify(
             "No bars are held out, so every figure comes from the bars that the winner was chosen "
@@ -144,7 +151,9 @@ def conclude(
                 open_evaluator(rules, costs, Acceleration(engine="numba")) as exact,
                 loading(exact, training, rules.defaults[None]) as jobs,
             ):
-                final = rescore_finalists(final, partial(score, exact, jobs))
+                final = rescore_finalists(
+                    final, partial(score, exact, jobs), Wipeouts(rules, training, costs)
+                )
         winner = final.winner()
     except NoResultError as error:
         idle = [name for name, any_trade in zip(parts, traded, strict=True) if not any_trade]

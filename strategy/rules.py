@@ -48,6 +48,9 @@ class Side:
     enter_limit: Node | None = None
     cooldown: Node | None = None
     size: Node | None = None  # a fraction of equity, with risk and the leverage limit worked in
+    # These two decide no trade. They tell how often the limit cut one without being meant to.
+    wanted_size: Node | None = None
+    risk: Node | None = None
 
     @cached_property
     def flat_exit(self) -> Node | None:

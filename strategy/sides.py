@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from typing import TYPE_CHECKING, ClassVar, NoReturn, TypeAlias
 
 from features.expression import Expression
@@ -12,7 +11,7 @@ from features.timeline import lift
 from features.tracing import note_site
 from features.trade import Stop, Target, for_side
 from strategy.rules import Side
-from strategy.sizing import fraction_of_equity, outermost
+from strategy.sizing import outermost, size_side
 
 Levels: TypeAlias = Number | tuple[Number, ...] | list[Number]
 
@@ -81,10 +80,9 @@ class Position:
         }
         for name, node in nodes.items():
             note_site(node, name)
-        self._side = Side(self._direction, **nodes)
-        if (fraction := fraction_of_equity(self._side, **sizing)) is not None:
-            self._side = replace(self._side, size=lift(fraction._node, fraction._timeline, ()))
-            note_site(self._side.nodes["size"], next(iter(sizing)))
+        self._side = size_side(Side(self._direction, **nodes), **sizing)
+        if self._side.size:
+            note_site(self._side.size, next(iter(sizing)))
         self._windows = frozenset(use for part in declared.values() for use in part._windows)
 
     def __bool__(self) -> NoReturn:

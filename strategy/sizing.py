@@ -1,24 +1,27 @@
 """A side's `size`, `risk` and `max_leverage` as one series: the fraction of equity to take."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import reduce
+from typing import Any
 
 from features.graph import Node, Op
 from features.mistakes import mistake
 from features.series import Series, as_series, constant, maximum, minimum, select
+from features.timeline import lift
 from features.tracing import note_fraction
 from features.trade import on_entering
 from strategy.rules import Side
 
 
-def fraction_of_equity(
+def size_side(
     side: Side,
     *,
     size: Series | None = None,
     risk: Series | None = None,
     max_leverage: Series | None = None,
-) -> Series | None:
-    """None if the side says nothing of its size. docs/trading.md has the rules."""
+) -> Side:
+    """The side with its `size`, if it says anything of that. docs/trading.md has the rules."""
     _check(size, risk, max_leverage)
     if risk is not None:
         note_fraction(risk._node, "risk", below=1)
@@ -26,8 +29,16 @@ def fraction_of_equity(
         # A stop on the wrong side gives no size, whatever the sign of the risk.
         size = risk * price / maximum((price - _first_stop(side, price)) * side.direction, 0)
     if size is None and max_leverage is None:
-        return None
-    return minimum(1 if size is None else size, 1 if max_leverage is None else max_leverage)
+        return side
+    capped = minimum(1 if size is None else size, 1 if max_leverage is None else max_leverage)
+    meant = risk is None and max_leverage is not None
+    parts = {"size": capped, "wanted_size": None if meant else size, "risk": risk}
+    nodes: dict[str, Any] = {
+        name: lift(part._node, part._timeline, ())
+        for name, part in parts.items()
+        if part is not None
+    }
+    return replace(side, **nodes)
 
 
 def outermost(levels: Iterable[Series], direction: int) -> Series:

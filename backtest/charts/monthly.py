@@ -1,4 +1,4 @@
-"""Returns by calendar month, in UTC."""
+"""Returns by calendar month: in UTC, or for bars of a day or more by their trading dates."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ import numpy as np
 from backtest.charts.exhibit import Exhibit
 from backtest.charts.style import Chart, chart, instants, numbers
 from backtest.result import Result
-from ohlcv.candles import Floats
+from ohlcv.candles import Candles, Floats
 
 _SCALE = [
     [0, "rgba(224, 105, 15, 0.7)"],
@@ -23,7 +23,7 @@ def monthly_chart(exhibit: Exhibit) -> Chart:
     rows = {
         f"{year}{' held-out' * (result is exhibit.holdout)}": returns
         for result in exhibit.results
-        for year, returns in monthly_returns(result).items()
+        for year, returns in monthly_returns(result, exhibit.candles).items()
     }
     table = np.array(list(rows.values()))
     reach = float(np.nanmax(np.abs(table))) or 1.0
@@ -46,9 +46,11 @@ def monthly_chart(exhibit: Exhibit) -> Chart:
     )
 
 
-def monthly_returns(result: Result) -> dict[int, Floats]:
+def monthly_returns(result: Result, candles: Candles) -> dict[int, Floats]:
     """Twelve for each year, NaN where a month has no bar or began with no equity."""
     times = instants(result.equity.index)
+    if candles.dates is not None:
+        times = candles.dates[np.searchsorted(candles.times, times)]
     first, last = times[[0, -1]].view("datetime64[ns]").astype("datetime64[M]").astype(np.int64)
     months = np.arange(first, last + 1)
     following = (months + 1).astype("datetime64[M]").astype("datetime64[ns]").view(np.int64)

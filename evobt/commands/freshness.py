@@ -1,15 +1,14 @@
 """Which of the latest bars a run's winner is replayed on, and what to know about them."""
 
-from dataclasses import replace
-
 import numpy as np
 
 from backtest.window import moment_span
 from evobt.commands.layout import format_count, format_span
 from ohlcv.candles import Candles
-from ohlcv.clock import MINUTE, format_duration, format_instant
+from ohlcv.clock import DAY, MINUTE, format_duration, format_instant
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
+from ohlcv.periods import SATURDAY, SUNDAY, is_multiple, weekdays
 from ohlcv.sessions import closed_until
 from optimizer.store.reading import StoredRun, StoredSymbol
 
@@ -17,7 +16,7 @@ from optimizer.store.reading import StoredRun, StoredSymbol
 def check_length(candles: Candles, run: StoredRun, length: int) -> None:
     if len(candles) > 1 and candles.bar_length != length:
         wanted = format_duration(length)
-        finer = length % candles.bar_length == 0
+        finer = is_multiple(length, candles.bar_length)
         raise InputError(
             f"The run in {run.folder} traded bars of {wanted}, but {candles.source} has bars of "
             f"{format_duration(candles.bar_length)}, on which its parameters mean something else. "
@@ -25,58 +24,84 @@ def check_length(candles: Candles, run: StoredRun, length: int) -> None:
         )
 
 
-def closed_bars(candles: Candles, now: int) -> Candles:
+def closed_bars(candles: Candles, now: int, *, last_is_closed: bool) -> Candles:
     """The bars that have closed by the clock. An open one's signal could still vanish."""
-    count = int(np.searchsorted(candles.times, now - candles.bar_length, side="right"))
+    count = int(np.searchsorted(candles.ends, now, side="right"))
     if count == len(candles):
         return candles
     first, clock = format_instant(candles.times[count]), format_instant(now - now % MINUTE)
-    if count and count == len(candles) - 1 and candles.times[count] <= now:
-        notify(f"The last bar, at {first}, cannot have closed by {clock}, so it is left out.")
+    # A date may be that of a week's last day, or of a day that began before midnight in UTC.
+    opened = candles.times[count] if candles.dates is None else _earliest_open(candles, count)
+    if count and count == len(candles) - 1 and opened <= now:
+        if last_is_closed:
+            return candles
+        notify(
+            f"The last bar, at {first}, may not have closed by {clock}, so it is left out. Any "
+            "order below is then for that bar's open, which has passed. If its session has "
+            "closed, add --closed, or name the time with --session-close."
+        )
         return candles.head(count)
     # No feed has bars that have yet to open, so the times are wrong, the earlier ones too.
     raise InputError(
         f"{candles.source} has {format_count(len(candles) - count, 'bar')} from {first} on, which "
-        f"cannot have closed by {clock}. Check the clock, and that each time is a bar's open in "
-        "the right zone (--tz)."
+        f"cannot have closed by {clock}. Check the clock, the zone (--tz), and whether each time "
+        "is a bar's open or its end (--stamps)."
     )
 
 
-def note_staleness(candles: Candles, now: int) -> None:
-    closed = int(candles.times[-1]) + candles.bar_length
-    if now >= closed + candles.bar_length and not closed_until(
-        candles.times, now - candles.bar_length + 1
-    ):
+def has_opened(candles: Candles, now: int) -> bool:
+    """Whether the bar after the last is known to be under way, or over, by more than a moment."""
+    last, closed = int(candles.times[-1]), int(candles.ends[-1])
+    spans = candles.spans
+    if not spans or spans.dates is None:
+        since = now - closed
+        return since > max(MINUTE, candles.bar_length // 10) and not closed_until(
+            candles.times, now + 1
+        )
+    if not spans.closes_at_weekends:
+        return now - closed > min(candles.bar_length // 10, DAY // 10)
+    pause = {SATURDAY: 2 * DAY, SUNDAY: DAY}.get(int(weekdays(candles.shared_ends[-1:])[0]), 0)
+    if closed < spans.known[-1]:  # stamped at the bell, so the next is due a day after it
+        return now > last + DAY + pause
+    return now >= closed + pause + DAY
+
+
+def note_staleness(candles: Candles, now: int, *, opened: bool) -> None:
+    """`opened` is whether the order's bar is known to have opened, with no notice of that yet."""
+    closed = int(candles.ends[-1])
+    at_bell = bool(closed < candles.known[-1])
+    if opened and (at_bell or now >= closed + candles.bar_length):
         age = now - closed
         notify(
-            f"The bars are stale: the last of {candles.source} closed at {format_instant(closed)}, "
+            f"The bars are stale: the last of {candles.source} closed by {format_instant(closed)}, "
             f"{format_span(age - age % MINUTE or age)} ago. If the market has traded since, the "
             "open that this order is for has passed. Get fresh bars."
         )
     for name, other in candles.others.items():
-        if (ended := int(other.times[-1]) + other.bar_length) + other.bar_length <= closed:
+        if (ended := int(other.known[-1])) + other.bar_length <= closed:
             notify(
                 f"The bars of {name} end at {format_instant(ended)}, before those of "
                 f"{candles.source}. If its market has traded since, get fresh ones for --with."
             )
 
 
-def anchor(
-    candles: Candles, run: StoredRun, past: StoredRun | StoredSymbol, warmup: int
-) -> tuple[Candles, str | None]:
-    """The bars to replay, and the run's first traded bar if they reach back that far."""
+def from_run_start(candles: Candles, past: StoredSymbol) -> Candles:
+    """Without history that the run did not have, which would change its averages."""
+    skipped = int(np.searchsorted(candles.times, _instant(past.span[0])))
+    return candles.take(slice(skipped, None)) if 0 < skipped < len(candles) else candles
+
+
+def find_start(
+    candles: Candles, run: StoredRun, past: StoredSymbol, warmup: int, *, same_bars: bool
+) -> str | None:
+    """The run's first traded bar, if the bars reach back that far."""
     began = past.train[0]
     if candles.times[-1] < _instant(began):
         raise InputError(
             f"{candles.source} ends at {format_instant(candles.times[-1])}, before the run in "
             f"{run.folder} began to trade, at {began}. Give it later bars."
         )
-    # History that the run did not have would change its averages. The span is its first symbol's.
-    spanned = past.fingerprint == run.fingerprint
-    if spanned and (skipped := int(np.searchsorted(candles.times, _instant(run.span[0])))):
-        columns = {name: values[skipped:] for name, values in candles.columns.items()}
-        candles = replace(candles, times=candles.times[skipped:], columns=columns)
-    remedy = f"all the bars that the run had{f', from {run.span[0]} on' if spanned else ''}"
+    remedy = f"all the bars that the run had, from {past.span[0]} on"
     if len(candles) < (needed := max(warmup, 1) + 1):
         raise InputError(
             f"The winner needs {needed:,} closed bars for its first signal, but {candles.source} "
@@ -88,15 +113,19 @@ def anchor(
             f"at {format_instant(candles.times[warmup])}, not at {began}. The position may differ "
             f"from the run's own. To be sure of it, give it {remedy}."
         )
-        return candles, None
-    if not past.has_data(candles):
+        return None
+    if not same_bars:
         files = " or ".join(each.source for each in (candles, *candles.others.values()))
         notify(
             f"{files} does not begin with the very bars of the run in {run.folder}, so "
             "the position may differ from the run's own. Check that it is the same symbol, and "
             f"give it {remedy}."
         )
-    return candles, began
+    return began
+
+
+def _earliest_open(candles: Candles, bar: int) -> int:
+    return int(candles.ends[bar]) - candles.bar_length - DAY
 
 
 def _instant(time: str) -> int:

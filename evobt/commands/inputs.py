@@ -111,9 +111,9 @@ def settle_inputs(
 ) -> tuple[Settings, Inputs]:
     settled = _settings_of(run, flags) if run else None
     settings = read_settings(flags, stored=settled, chooses_bars=True)
-    if run and "ticker" not in flags:
-        kept = {n: value for n, value in run.data_options.items() if n in READING_FLAGS}
-        reading = {**kept, **reading}
+    if run:
+        names = ("legacy",) if "ticker" in flags else (*READING_FLAGS, "legacy")
+        reading = {n: value for n, value in run.data_options.items() if n in names} | {**reading}
     return settings, open_inputs(settings, reading, run, sources)
 
 

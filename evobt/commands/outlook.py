@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from time import time_ns
 from typing import Any
 
@@ -11,7 +11,14 @@ from rich.text import Text
 
 from backtest.intent import Entry as EntryOrder
 from backtest.intent import Intent, find_intent
-from evobt.commands.freshness import anchor, check_length, closed_bars, note_staleness
+from evobt.commands.freshness import (
+    check_length,
+    closed_bars,
+    find_start,
+    from_run_start,
+    has_opened,
+    note_staleness,
+)
 from evobt.commands.inputs import Sources, settle_inputs
 from evobt.commands.layout import facts, format_count, format_span, page, paragraph
 from evobt.commands.replay import as_searched
@@ -37,6 +44,7 @@ class Outlook:
     candles: Candles
     intent: Intent
     anchored: bool  # whether the replay began where the run did
+    open_passed: bool  # whether the bar that the order is for has opened already
 
     def to_dict(self) -> dict[str, Any]:
         return {
@@ -48,6 +56,7 @@ class Outlook:
             **({"member": self.run.member} if self.run.member else {}),
             "params": dict(self.run.params),
             "from_run_start": self.anchored,
+            "open_passed": self.open_passed,
             **self.intent.to_dict(),
         }
 
@@ -62,6 +71,8 @@ class Outlook:
             f"a price of {_price(intent.close)}",
         }
         wish = {**_position(intent), "Next open": _order(intent), **_cooldown(intent)}
+        if self.open_passed and intent.order.action != "none":
+            wish["Too late"] = "the open that this order is for has passed"
         if intent.position and not intent.order.reason:
             wish |= _levels(intent)
         orders = map(_entry, intent.entries)
@@ -76,6 +87,7 @@ def find_outlook(
     sources: Sources,
     *,
     member: int | None = None,
+    closed: bool = False,
 ) -> Outlook:
     run, now = read_run(folder), time_ns()  # before the bars are read, which may take a while
     picked = stored_member(run, member)
@@ -93,13 +105,16 @@ def find_outlook(
     rules = as_searched(as_searched(rules, run), picked)
     individual = rules.encode(picked.params)
     past = run.symbol(next(iter(inputs.symbols)), candles) or run
-    given = replace(candles, bar_length=run.bar_length)
-    candles = closed_bars(given, now)
-    candles, first = anchor(candles, run, past, rules.pinned(individual).warmup)
-    _check_replay(run, past, rules, past.bars.restore(candles) or past.bars.restore(given))
-    note_staleness(candles, now)
+    given = from_run_start(candles.at_length(run.bar_length), past)
+    candles = closed_bars(given, now, last_is_closed=closed)
+    own = past.bars.restore(given)  # the run may have had the bar that is left out
+    warmup = rules.pinned(individual).warmup
+    first = find_start(candles, run, past, warmup, same_bars=own is not None)
+    _check_replay(run, past, rules, own)
+    left_out, opened = len(candles) < len(given), has_opened(candles, now)
+    note_staleness(candles, now, opened=opened and not left_out)
     intent = find_intent(rules, candles, individual, start=first, costs=run.costs)
-    return Outlook(picked, candles, intent, first is not None)
+    return Outlook(picked, candles, intent, first is not None, opened or left_out)
 
 
 def _check_replay(run: StoredRun, past: StoredSymbol, rules: Rules, bars: Candles | None) -> None:

@@ -11,7 +11,7 @@ from backtest.window import moment_span
 from evobt.commands.shell import program
 from evobt.settings import Settings
 from ohlcv.candles import Candles
-from ohlcv.clock import DAY, format_duration, parse_duration
+from ohlcv.clock import DAY, format_duration, parse_timeframe
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
 from ohlcv.options import FILE_OPTIONS, DataOptions, parse_columns
@@ -20,14 +20,15 @@ from ohlcv.store import stored_bars
 from optimizer.store.reading import StoredRun
 
 # These describe one file, so they are flags alone: as settings they would outlive it.
-READING_FLAGS = (*FILE_OPTIONS, "repair")
+READING_FLAGS = (*FILE_OPTIONS, "repair", "session_close")
 
 
 def given_data_options(context: typer.Context) -> dict[str, Any]:
     """The flags that say how to read the bars, by their names in `DataOptions`."""
     given = {name: context.params.get(name) for name in READING_FLAGS}
     if empty := [name for name, value in given.items() if value == ""]:
-        raise InputError(f"--{empty[0]} is empty. Give it a value, or leave it out.")
+        flag = empty[0].replace("_", "-")
+        raise InputError(f"--{flag} is empty. Give it a value, or leave it out.")
     if given["columns"]:
         given["columns"] = parse_columns(given["columns"])
     return {name: value for name, value in given.items() if value}
@@ -86,10 +87,11 @@ def _open_ticker(
         if start is not None and start < trained:
             first = None if start < first else first
         else:
-            start = trained
+            start = run.store_start
         if end is not None or not settings.start:
             # The store is asked by days, which would cut a longer last bar short.
-            end = max(last, end or last) if (options.bar_length() or 0) <= DAY else None
+            whole = (options.bar_length() or 0) <= DAY and run.store_end is not None
+            end = max(last, end or last) if whole else None
     bars = stored_bars(
         settings.data_dir,
         ticker,
@@ -106,6 +108,6 @@ def _open_ticker(
 
 def _is_length(timeframe: str, length: int) -> bool:
     try:
-        return parse_duration(timeframe) == length
+        return parse_timeframe(timeframe) == length
     except InputError:  # another program's TIMEFRAME is no reason to refuse a file
         return False

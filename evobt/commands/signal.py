@@ -15,6 +15,9 @@ Latest = Annotated[
     list[str] | None,
     typer.Option("--data", metavar="FILE", help="The latest bars. Default: the run's own source."),
 ]
+Closed = Annotated[
+    bool, typer.Option("--closed", help="The last bar is finished, whatever the clock says.")
+]
 
 
 @options.with_groups
@@ -29,6 +32,7 @@ def signal(
     exchange: options.Exchange = None,
     timeframe: options.Timeframe = None,
     strategy: options.StrategyAgain = None,
+    closed: Closed = False,
     reading_flags: options.Reading = None,
     as_json: options.Json = False,
 ) -> None:
@@ -49,7 +53,9 @@ def signal(
         if not (run := folder or run):
             raise InputError("signal needs a run's winner. Name its folder, as RUN or --run DIR.")
         reading, sources = given_data_options(context), given_sources(context)
-        outlook = find_outlook(locate_run(run), flags, reading, sources, member=member)
+        outlook = find_outlook(
+            locate_run(run), flags, reading, sources, member=member, closed=closed
+        )
     if as_json:
         print_json(outlook.to_dict() | {"notices": messages.notices})
     else:

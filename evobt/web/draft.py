@@ -49,6 +49,9 @@ class DataChoice(BaseModel):
     columns: str = ""
     dates: str = ""
     decimal: str = ""
+    stamps: str = ""
+    symbol: str = ""
+    session_close: str = ""
     adjust: bool = False
     repair: bool = False
 

@@ -95,12 +95,9 @@ def read_dates(text: pa.Array, dates: str | None) -> Wall:
                 f"{shown(text, 0)}. Write all times alike.",
             )
         left, right = fields.numbers["left"], fields.numbers["right"]
-        if dates == "year-first":
-            if not short.all():
-                raise unreadable(
-                    text, 0, "its year is last, but --dates says year-first. Correct the flag"
-                )
+        if dates == "year-first" and short.all():
             return fields.wall(calendar_days(full_years(left), right, year, text), "year first")
+        dates = None if dates == "year-first" else dates  # then it is meant for another file
         if not dates and short.all():
             _refuse_year_first(text, left, right, year)
         order = _settle_order(text, left, right, dates, bool(fields.flags["dotted"].all()))

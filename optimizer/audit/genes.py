@@ -13,7 +13,8 @@ FIRST_TRIED = 4  # individuals; nearly every gene shows its effect on these
 ENOUGH_TRADES = 30  # with fewer in all, a gene may only have had no occasion
 
 
-def find_unused_genes(rules: Rules) -> list[Finding]:
+def find_unused_genes(rules: Rules, *, searched: bool = False) -> list[Finding]:
+    """With `searched`, only those that have more than one value."""
     return [
         Finding(
             "unused_gene",
@@ -21,8 +22,8 @@ def find_unused_genes(rules: Rules) -> list[Finding]:
             f"Use it as self.{name}, or remove it.",
             rules.sites.get(Node(Op.GENE, value=name)),
         )
-        for name in rules.domains
-        if name not in _used(rules)
+        for name, gene in rules.domains.items()
+        if name not in _used(rules) and (gene.size > 1 or not searched)
     ]
 
 

@@ -1,7 +1,11 @@
 """Entry orders and sizes that keep a signal from becoming the trade that was meant."""
 
+from itertools import islice
+
 import numpy as np
 
+from backtest.capping import describe_capping
+from backtest.course import gene_values
 from backtest.diagnosis import order_of, side_name, site_of
 from optimizer.audit.findings import Finding
 from optimizer.audit.levels import ENOUGH_SIGNALS, FAR, TRIED, typically
@@ -13,7 +17,7 @@ NEARLY_ALL = 0.9
 
 
 def check_orders(sample: Sample) -> list[Finding]:
-    checks = (_check_order, _check_size)
+    checks = (_check_order, _check_size, _check_cap)
     return [found for side in sample.rules.sides for f in checks if (found := f(sample, side))]
 
 
@@ -75,3 +79,15 @@ def _check_size(sample: Sample, side: Side) -> Finding | None:
         site_of(sample.rules, side.size, side.enter),
         fault=not sound.any(),  # a size of zero may be a filter
     )
+
+
+def _check_cap(sample: Sample, side: Side) -> Finding | None:
+    """With the first individual that trades, which is the defaults if they do."""
+    if side.wanted_size is None or side.size is None:
+        return None
+    for individual, trades in islice(sample.trades(side), 1):
+        genes = gene_values(sample.rules, individual)
+        for _, text, remedy in describe_capping(sample.rules, sample.host, genes, trades):
+            site = site_of(sample.rules, side.size, side.enter)
+            return Finding("capped_size", text, remedy, site, fault=False)
+    return None

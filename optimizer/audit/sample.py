@@ -75,22 +75,26 @@ class Sample:
         for individual in population:
             yield Reader(self.host, self.candles, gene_values(self.rules, individual), self.window)
 
-    def courses(self, side: Side, count: int = INDIVIDUALS) -> Iterator[Course]:
-        """The trades that the first individuals make on a side, one individual at a time."""
+    def trades(self, side: Side, count: int = INDIVIDUALS) -> Iterator[tuple[Floats, Records]]:
+        """Those of the first individuals that trade on a side, each with these trades."""
         for place, individual in enumerate(self.individuals[:count]):
             if place not in self._trades:
                 self._trades[place] = self._engine.replay(individual, self.window, Costs()).trades
             trades = self._trades[place]
             if len(trades := trades[trades["direction"] == side.direction]):
-                yield follow(
-                    self.host,
-                    self.candles,
-                    gene_values(self.rules, individual),
-                    side,
-                    entry_bars=trades["entry_bar"],
-                    entry_prices=trades["entry_price"],
-                    last_held=trades["last_held"],
-                )
+                yield individual, trades
+
+    def courses(self, side: Side, count: int = INDIVIDUALS) -> Iterator[Course]:
+        for individual, trades in self.trades(side, count):
+            yield follow(
+                self.host,
+                self.candles,
+                gene_values(self.rules, individual),
+                side,
+                entry_bars=trades["entry_bar"],
+                entry_prices=trades["entry_price"],
+                last_held=trades["last_held"],
+            )
 
     def score(self, population: Floats) -> Records:
         return self._engine.score(population, self.window, Costs())

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 
 from ohlcv.candles import Candles, Integers
 from ohlcv.clock import format_instant
+from ohlcv.oddities import find_fillers
 from optimizer.store.recognizing import sample_closes
 
 Checksums: TypeAlias = NDArray[np.unsignedinteger[Any]]
@@ -40,7 +41,8 @@ class StoredSeries:
         columns = dict(head.columns)
         for name in self.last_bar.keys() & columns.keys():
             columns[name] = np.append(columns[name][:-1], np.float64(self.last_bar[name]))
-        return replace(head, columns=columns)
+        halted = None if head.options.get("legacy") else find_fillers(columns)
+        return replace(head, columns=columns, halted=halted)
 
     def is_completed(self, candles: Candles) -> bool:
         """Whether the bar in the place of the run's last has other values now."""

@@ -15,7 +15,7 @@ from backtest.costs import Costs
 from backtest.window import moment_span
 from features.domain import Param
 from ohlcv.candles import Candles
-from ohlcv.clock import parse_duration
+from ohlcv.clock import DAY, parse_timeframe
 from ohlcv.errors import InputError
 from ohlcv.options import DataOptions
 from optimizer.results import pool_metrics
@@ -101,6 +101,18 @@ class StoredRun(StoredSymbol):
         likely = filter(None, [named, *self.symbols.values()])
         return next((symbol for symbol in likely if symbol.has_data(candles)), named)
 
+    @property
+    def store_start(self) -> int:
+        """From when a store must hold its bars. One that was resampled may begin before they do."""
+        return moment_span(self.train[0], "a time")[0] + self.bar_length - 1
+
+    @property
+    def store_end(self) -> int | None:
+        """How far to ask a store for the run's bars, unless that could cut its last bar short."""
+        last = moment_span(self.span[1], "a time")[0]
+        # The store serves whole days in UTC.
+        return last if self.bar_length < DAY or (self.bar_length, last % DAY) == (DAY, 0) else None
+
     def has_rules(self, rules: Rules) -> bool:
         return rules.digest == self.digest
 
@@ -180,7 +192,7 @@ def _parse(document: dict[str, Any], folder: Path) -> StoredRun:
         strategy_name=_field(document, "strategy.name", str),
         digest=_field(document, "strategy.digest", str),
         data_options=_data_options(document),
-        bar_length=parse_duration(_field(document, "data.timeframe", str)),
+        bar_length=parse_timeframe(_field(document, "data.timeframe", str)),
         costs=costs,
         seed=_field(document, "seed", int),
         params=params,
@@ -288,8 +300,10 @@ def _texts(document: Mapping[str, object], key: str) -> dict[str, str | None]:
     return found
 
 
-def _data_options(document: object) -> dict[str, Any]:
+def _data_options(document: dict[str, Any]) -> dict[str, Any]:
     options = _field(document, "data.options", dict)
+    if document["format"] == 1:  # whose figures rest on how bars were read then
+        options = options | {"legacy": True}
     try:
         return DataOptions(**options).given()
     except TypeError:

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from features.domain import Domain
-from ohlcv.clock import parse_duration, to_instant
+from ohlcv.clock import parse_timeframe, to_instant
 from optimizer.options import SearchOptions
 from optimizer.store.format import DAMAGE, FORMAT
 from optimizer.validation.seeds import seeds_tried
@@ -143,7 +143,7 @@ def _parse(document: Any, folder: Path) -> EarlierRun:
 
 def _series(stored: Any) -> EarlierSeries:
     data = stored["data"]
-    bar_length = parse_duration(data["timeframe"])
+    bar_length = parse_timeframe(data["timeframe"])
 
     def span(window: Any) -> Span:
         first, last = (to_instant(datetime.fromisoformat(window[end])) for end in ("from", "to"))

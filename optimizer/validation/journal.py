@@ -79,7 +79,7 @@ def _describe(ground: Ground) -> dict[str, Any]:
         "constraints": constraint_digests(ground.rules),
         "options": ground.options.to_dict(),
         "costs": ground.costs.in_force() | {"close_fills": ground.costs.close_fills},
-        "bars": [[each.fingerprint, each.bar_length] for each in ground.symbols.values()],
+        "bars": [each.key for each in ground.symbols.values()],
     }
 
 

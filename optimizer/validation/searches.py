@@ -23,6 +23,7 @@ from optimizer.splitting import Part
 from optimizer.supervisor import Supervisor
 from optimizer.tuning import run_search
 from optimizer.validation.null import scramble
+from optimizer.wipeouts import Wipeouts
 from strategy.rules import Rules
 
 
@@ -92,7 +93,8 @@ def conduct(ground: Ground, evaluator: Supervisor, search: Search) -> Outcome:
     if search.coins is not None:
         seen = scramble(seen, windows, search.coins)
     genetic = GeneticSearch(ground.rules, ground.options, search.seed, from_defaults=False)
-    run_search(genetic, evaluator, [Part(seen[name], windows[name], None) for name in seen])
+    parts = [Part(seen[name], windows[name], None) for name in seen]
+    run_search(genetic, evaluator, parts, Wipeouts(ground.rules, parts, ground.costs))
 
     trials, winner, sharpe = genetic.trials, None, math.nan
     if trials.best_score is not None:

@@ -125,7 +125,7 @@ def test_months_are_those_of_the_equity(exhibit):
     result = exhibit.result
     closes = result.equity.resample("MS").last()
     expected = closes / closes.shift(fill_value=result.costs.capital) - 1
-    years = monthly_returns(result)
+    years = monthly_returns(result, exhibit.candles)
     found = [years[month.year][month.month - 1] for month in expected.index]
     assert found == pytest.approx(expected.tolist())
     assert np.nanprod(1 + np.array([*years.values()])) - 1 == pytest.approx(

@@ -4,6 +4,7 @@ import json
 import shlex
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 import evobt
@@ -124,3 +125,47 @@ def test_a_tickers_run_replays_after_the_store_has_grown(cli, bars):
     later = cli("backtest --run run --from 2024-07-25 --json")
     assert later["to"] == "2024-08-02T11:45:00Z"
     assert [notice for notice in later["notices"] if not notice.startswith("No trade")] == []
+
+
+def test_a_run_remembers_its_stamps_its_symbol_and_its_session(cli, bars):
+    ends = bars.shift(1, freq="15min")
+    pd.concat({"A": 2 * ends, "B": ends}, names=["tic"]).to_csv("table.csv")
+    flags = "--stamps close --symbol B --session-close '17:00 America/New_York' --timeframe 1d"
+    Path("up.py").write_text(
+        "from evobt import Int, Long, Strategy\n"
+        "class Up(Strategy):\n"
+        "    n = Int(1, 4)\n"
+        "    def rules(self, bars):\n"
+        "        return Long(bars.other('a').close > bars.open, max_bars=self.n)\n"
+    )
+    search = "optimize --strategy up.py --with a=table.csv --min-trades 1 --out run --json"
+    found = cli(f"{search} --data table.csv {flags}")
+    assert found["holdout"]["to"] == "2024-07-31T21:00:00Z"
+    assert cli("backtest --run run --json")["train"] == found["train"]
+    assert cli("validate run --permutations 2 --json")["holdout"] == found["holdout"]
+    shown = cli(f"inspect table.csv {flags} --json")
+    assert (shown["reading"]["stamps"], shown["reading"]["ticker"]) == ("each bar's end", "B")
+
+
+def test_a_run_on_months_of_a_tickers_bars_is_reopened(cli):
+    store(evobt.load("demo:noise"))
+    Path("up.py").write_text(
+        "from evobt import Int, Long, Strategy\n"
+        "class Up(Strategy):\n"
+        "    n = Int(1, 2)\n"
+        "    def rules(self, bars):\n"
+        "        return Long(bars.close > 0, max_bars=self.n)\n"
+    )
+    search = "optimize --strategy up.py --ticker X:ADAUSD --min-trades 1 --holdout 0 --json"
+    for name, flags in (
+        ("months", "--timeframe 1mo"),
+        ("days", "--timeframe 1d --session-close 21:00"),
+    ):
+        found = cli(f"{search} {flags} --out {name}")
+        assert cli(f"backtest --run {name} --json")["metrics"] == found["train"]["metrics"]
+        cli(f"report {name}")
+
+
+def test_a_date_may_be_written_with_slashes(cli, monkeypatch):
+    monkeypatch.setenv("BACKTEST_FROM", "2024/07/04")
+    assert cli(f"backtest {EMA} --data bars.csv --json")["from"] == "2024-07-04T00:00:00Z"

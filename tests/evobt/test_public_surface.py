@@ -21,7 +21,7 @@ WORKERS = f"{ENGINE} workers worker_vram_gb worker_timeout"
 PLACEMENT = f"{ENGINE} workers precision worker_reports worker_cap"
 SEARCH = """population generations patience time_limit seed objective require combine min_trades
     holdout mutation_rate sigma elite_fraction tournament_size warm_start"""
-READING = "tz columns dates decimal adjust repair"
+READING = "tz columns dates decimal adjust repair stamps symbol session_close"
 EVIDENCE = """verdict reasons warnings objective luck walk_forward unnoticed_sharpe deflated_sharpe
     pbo deflation overfitting holdout intervals fragility looks options searches notices"""
 
@@ -84,7 +84,7 @@ FLAGS = {
     "validate": f"member permutations folds rolling seed {WORKERS} cluster {AGAIN} json",
     "resume": f"generations validate {WORKERS} cluster {AGAIN} trades equity json",
     "report": f"out member {AGAIN} json",
-    "signal": f"run member strategy {BARS} json",
+    "signal": f"run member strategy {BARS} closed json",
     "check": f"strategy set {BARS} from to json",
     "inspect": f"{READING} timeframe json",
     "fetch": "ticker exchange timeframe from to json",

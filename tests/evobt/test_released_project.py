@@ -149,3 +149,21 @@ def test_its_looks_and_pooled_figures_are_worked_out(cli):
     replayed, stored = cli("backtest --run runs/symbols --json").json, read_run("runs/symbols")
     for window in ("train", "holdout"):
         assert stored.record[window]["pooled"] == pytest.approx(replayed[window]["pooled"])
+
+
+@pytest.mark.parametrize("name", FINISHED)
+def test_a_run_says_if_its_bars_are_read_otherwise_today(cli, name):
+    notices = cli(f"backtest --run runs/{name} --json").json["notices"]
+    read_alike = name in ("symbols", "front", "ticker", "uninterrupted")
+    assert any("keeps an earlier evobt's reading" in text for text in notices) != read_alike
+
+
+@pytest.mark.parametrize("name", ["weeks", "sydney", "halted", "up-down"])
+def test_a_run_keeps_its_reading_when_it_is_written_again(cli, name):
+    Path(f"runs/{name}/run.json").write_text("")
+    extended = cli(f"resume runs/{name} --json").json
+    assert extended["defaults"] == record(name)["defaults"]
+    assert read_run(f"runs/{name}").record["format"] > 1
+    replayed = cli(f"backtest --run runs/{name} --json").json
+    assert replayed["train"]["metrics"] == extended["train"]["metrics"]
+    assert cli(f"signal runs/{name} --json").json["from_run_start"]

@@ -225,3 +225,44 @@ def test_entry_orders_are_spelled_out_for_both_sides(cli, bars):
     assert short["stop"] == pytest.approx(4.5 * found["close"])
     for words in ("cancels the other", "long on a stop order at", "50% of equity", "a fill at"):
         assert words in text
+
+
+def test_a_run_that_had_todays_unfinished_bar_is_known_again(cli, bars, clock):
+    clock(bars.index[699] + BAR / 2)
+    cli(f"{SEARCH} --data bars.csv --out run")
+    (notice,) = cli("signal run --json")["notices"]
+    assert "left out" in notice
+
+
+@pytest.fixture
+def sessions(cli, bars):
+    """Days that are stamped at New York's opening bell. The last is Thursday 2024-02-29."""
+    days = pd.bdate_range(end="2024-02-29", periods=900) + pd.Timedelta("9h30min")
+    bars.set_axis(days.tz_localize("America/New_York").rename("time")).to_csv("bars.csv")
+    cli(f"{SEARCH} --data bars.csv --out run")
+
+
+@pytest.mark.parametrize(
+    ("now", "flags", "day", "passed"),
+    [
+        ("02-29 15:00", "", "02-28", True),
+        ("02-29 15:00", "--session-close '16:00 America/New_York'", "02-28", True),
+        ("02-29 16:01", "--session-close '16:00 America/New_York'", "02-29", False),
+        ("02-29 16:01", "--closed", "02-29", False),
+        ("03-01 07:00", "", "02-29", False),
+        ("03-01 09:45", "", "02-29", True),
+    ],
+)
+def test_a_day_counts_once_its_session_is_over(cli, sessions, clock, now, flags, day, passed):
+    clock(pd.Timestamp(f"2024-{now}", tz="America/New_York"))
+    found = cli(f"signal run {flags} --json")
+    assert (found["last_bar"], found["open_passed"]) == (f"2024-{day}T14:30:00Z", passed)
+    assert ["has passed" in notice for notice in found["notices"]] == [True] * passed
+
+
+def test_an_order_for_an_open_that_has_passed_says_so(cli, stored, bars, clock):
+    signal = evobt.backtest("trend.py", bars[100:], params=stored["params"]).trades["signal_time"]
+    bars[100:].loc[: signal.iloc[-1]].to_csv("fresh.csv")
+    for late, said in (("20s", False), ("10min", True)):
+        clock(signal.iloc[-1] + BAR + pd.Timedelta(late))
+        assert ("the open that this order is for has passed" in cli(SIGNAL)) == said

@@ -208,7 +208,7 @@ def test_a_listener_that_is_not_ray_is_not_waited_for(port, monkeypatch):
 
 def test_without_ray_the_extra_is_named(port, monkeypatch):
     monkeypatch.setitem(sys.modules, "ray", None)
-    with pytest.raises(InputError, match=r"pip install 'evobt\[cluster\]'"):
+    with pytest.raises(InputError, match=r'pip install "ray>='):
         optimize("ema_cross", BARS, cluster=address_of(port))
 
 

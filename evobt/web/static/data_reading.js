@@ -3,6 +3,7 @@
 import { choice, field, h, stats } from "./dom.js";
 import { count, time } from "./format.js";
 
+const ORDERS = [["day-first", "Day first"], ["month-first", "Month first"], ["year-first", "Year first"]];
 const TONES = { error: "loss", warning: "warn", mended: "" };
 
 export function describeReading({ result, error, notices }) {
@@ -11,7 +12,7 @@ export function describeReading({ result, error, notices }) {
   const facts = result.reading.map(([name, fact]) => [h("dt", name), h("dd", fact)]);
   return [
     stats([
-      [result.usable ? "Bars" : "Bars after a repair", count(result.bars)],
+      [result.usable ? "Bars" : "Bars, once mended", count(result.bars)],
       ["Bar length", result.timeframe],
       ["First bar (UTC)", time(result.from)],
       ["Last bar (UTC)", time(result.to)],
@@ -53,9 +54,12 @@ export function readingOptions(text, change) {
       h(
         ".fields",
         field("Time zone", text("tz", "UTC"), "--tz, as America/New_York"),
-        field("Order of dates", pick("dates", [["day-first", "Day first"], ["month-first", "Month first"]]), "--dates"),
+        field("Order of dates", pick("dates", ORDERS), "--dates"),
         field("Decimal mark", pick("decimal", [[".", "Point"], [",", "Comma"]]), "--decimal"),
         field("Columns", text("columns", "As named"), "--columns, as close=Last"),
+        field("Times are", pick("stamps", [["open", "The bars' opens"], ["close", "The bars' ends"]]), "--stamps"),
+        field("Ticker in the table", text("symbol", "The only one"), "--symbol"),
+        field("The day ends at", text("session_close", "A daily break"), "--session-close, as 17:00 America/New_York"),
       ),
       tick("adjust", "Scale the bars by the file's Adj Close"),
       tick("repair", "Mend or drop impossible bars"),

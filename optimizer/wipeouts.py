@@ -1,0 +1,59 @@
+"""Candidates that no broker would have let finish: a price inside a bar left them no equity.
+
+An engine tests equity only at closes. So each candidate that is about to lead a search is replayed,
+unless its leverage and the bars rule a wipeout out.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+
+import numpy as np
+
+from backtest.costs import Costs
+from backtest.engine import Engine, open_engine
+from backtest.ledger import Ledger
+from features import reach
+from ohlcv.candles import Floats
+from optimizer.aims.limits import COLUMN
+from optimizer.splitting import Part
+from strategy.rules import Rules, Side
+
+
+class Wipeouts:
+    """On the training bars of each symbol."""
+
+    def __init__(self, rules: Rules, parts: Sequence[Part], costs: Costs) -> None:
+        self._rules, self._parts, self._costs = rules, parts, costs
+        self._engines: dict[int, Engine] = {}
+
+    def __call__(self, individual: Floats, metrics: Floats) -> bool:
+        """`metrics` has the individual's row for each symbol."""
+        kept = 1 - metrics[:, COLUMN["max_drawdown"]]
+        return any(self._replay(int(at), individual) for at in np.flatnonzero(kept <= self._reach))
+
+    @cached_property
+    def _reach(self) -> Floats:
+        """For each symbol, the most that one bar can take of the equity that a trade began with."""
+        sides = self._rules.sides
+        return np.array([max(self._loss(side, part) for side in sides) for part in self._parts])
+
+    def _loss(self, side: Side, part: Part) -> float:
+        leverage = 1.0
+        if side.size:  # which is the smaller of what is wanted and the cap
+            cap = side.size.args[1]
+            leverage = math.inf if cap.varies else reach.largest(cap, self._rules.domains)
+        if side.direction > 0 and leverage <= 1:
+            return -math.inf  # it has borrowed nothing
+        bars = slice(part.train.first, part.train.last + 1)
+        high, low, close = (part.candles.columns[name][bars] for name in ("high", "low", "close"))
+        spans = np.maximum(high[1:], close[:-1]) / np.minimum(low[1:], close[:-1])
+        # A short that is losing has grown, by at most its equity.
+        return (leverage + 1) * float(spans.max(initial=1) - 1)
+
+    def _replay(self, symbol: int, individual: Floats) -> bool:
+        part = self._parts[symbol]
+        if symbol not in self._engines:
+            self._engines[symbol] = open_engine(self._rules, part.seen, engine="numba", threads=1)
+        trades = self._engines[symbol].replay(individual, part.train, self._costs).trades
+        return Ledger(trades, part.seen, part.train, self._costs).first_wipeout() is not None
