@@ -65,6 +65,12 @@ def find_layout(table: Table, options: ReadOptions) -> Layout:
     if layout.volumes:
         return layout
     halves = volume_halves(labels)
+    if (
+        halves
+        and words(labels[halves[0]]) == ("up",)
+        and not all(_counts(table, p) for p in halves)
+    ):
+        halves = []  # "Up" and "Down" may as well be bands or flags
     numbers = [place for place in less_usual(free, "volume") if _holds_numbers(table, place)]
     return replace(layout, halves=halves) if halves else replace(layout, volumes=numbers)
 
@@ -127,6 +133,11 @@ def _holds_dates(table: Table, place: int) -> bool:
 
 def _holds_numbers(table: Table, place: int) -> bool:
     return _mostly([looks_like_number(cell) for cell in _cells(table, place)])
+
+
+def _counts(table: Table, place: int) -> bool:
+    cells = _cells(table, place)
+    return all(re.fullmatch(r"\d+(\D\d{3})*([.,]0+)?", c) for c in cells) and len(set(cells)) > 2
 
 
 def _by_name(table: Table, labels: Row, given: dict[str, int]) -> Layout:

@@ -145,10 +145,7 @@ def volume_halves(labels: list[str]) -> list[int]:
     for one, other in (("up", "down"), ("buy", "sell")):
         for suffix in ("volume", "vol", "ticks", "") if one == "up" else ("volume", "vol"):
             if one + suffix in places and other + suffix in places:
-                # Plain "Up" and "Down" may be indicators, but not right after the close.
-                after_close = role_of(labels[places[one + suffix] - 1]) == "close"
-                if suffix or after_close:
-                    return [places[one + suffix], places[other + suffix]]
+                return [places[one + suffix], places[other + suffix]]
     return []
 
 
@@ -163,8 +160,9 @@ def why_closes(labels: list[str], time: int) -> str | None:
     """What in a header shows that its times are the bars' ends, if anything does."""
     if not {"close", "closing", "end", "ending"}.isdisjoint(words(labels[time])):
         return f"their column is called {labels[time][:60]!r}"
-    tradestation = ["Date", "Time", "Open", "High", "Low", "Close"]
-    if labels[:6] == tradestation and labels[6:8] in (["Up", "Down"], ["Vol", "OI"]):
+    names = {label.casefold() for label in labels}
+    halves = {"up", "down"} <= names and "volume" not in names
+    if {"date", "time", *PRICES} <= names and (halves or {"vol", "oi"} <= names):
         return "it has the header of TradeStation, which stamps them so"
     return None
 

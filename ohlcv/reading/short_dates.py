@@ -28,16 +28,16 @@ def looks_like_short_date(cell: str) -> bool:
 
 def are_short_dates(cells: Cells) -> bool:
     """A spreadsheet drops the zeros that some begin with, but not of all."""
-    if len(as_text(cells[:1])[0].as_py()) > 6:  # which spares other columns a pass
+    if len(_digits(cells[:1])[0].as_py()) > 6:  # which spares other columns a pass
         return False
-    sample = as_text(cells.take(np.arange(0, len(cells), len(cells) // 200 + 1))).to_pylist()
+    sample = _digits(cells.take(np.arange(0, len(cells), len(cells) // 200 + 1))).to_pylist()
     if max(map(len, sample)) != 6:
         return False
     return sum(looks_like_short_date(cell.zfill(6)) for cell in sample) > 0.9 * len(sample)
 
 
 def read_short_dates(cells: Cells, dates: str | None) -> Wall:
-    text = as_text(cells)
+    text = _digits(cells)
     if (row := first(~np.asarray(pc.match_substring_regex(text, r"^\d{1,6}$")))) is not None:
         raise unreadable(text, row, "the others are dates of six digits. Write all times alike")
     numbers = np.asarray(pc.cast(text, pa.int64()))
@@ -67,3 +67,8 @@ def read_short_dates(cells: Cells, dates: str | None) -> Wall:
             f"year. Say which with {' or '.join(f'--dates {each}' for each in (best, *rivals))}.",
         )
     return Wall(readings[best], f"six digits, {best.replace('-', ' ')}")
+
+
+def _digits(cells: Cells) -> pa.Array:
+    """A column of floats writes 230201.0."""
+    return pc.replace_substring_regex(as_text(cells), r"\.0$", "")

@@ -10,6 +10,7 @@ import pyarrow.compute as pc
 from ohlcv.candles import PRICES
 from ohlcv.checks import Flags
 from ohlcv.errors import InputError, suggest
+from ohlcv.notices import notify
 from ohlcv.reading.names import QUOTES, meaning, words
 from ohlcv.reading.shapes import Cells, as_text, plain
 from ohlcv.reading.table import Table, clipped, listed
@@ -61,6 +62,8 @@ def choose_rows(
     if len(held[place]) == 1 and not options.symbol:
         return None, clipped(held[place][0])
     chosen = _choose(table.name, held[place], options)
+    if alike := [each for each in held[place] if each != chosen and words(each) == words(chosen)]:
+        notify(f"{table.name} also has rows of {listed(alike)}, which are not read as {chosen!r}.")
     return np.asarray(pc.equal(texts[place], chosen)), clipped(chosen)
 
 

@@ -147,8 +147,7 @@ def _read(cells: Cells, dates: str | None) -> Wall:
         return _from_timestamps(cells.cast(pa.timestamp("ms")), cells, "stored as dates")
     if pa.types.is_timestamp(cells.type):
         return _from_timestamps(cells, cells, "stored as times")
-    digits = pa.types.is_integer(cells.type) or is_text(cells)
-    if digits and are_short_dates(cells):
+    if are_short_dates(cells):
         return read_short_dates(cells, dates)
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return read_numbers(cells, cells)

@@ -85,7 +85,18 @@ def test_a_volume_has_many_names(header):
 
 @pytest.mark.parametrize("halves", [("Up", "Down"), ("UpVol", "DownVol"), ("buy_vol", "sell_vol")])
 def test_two_halves_add_up_to_the_volume(halves):
-    same(load(saved(DAYS[PRICES].assign(**dict(zip(halves, (600, 400), strict=True))))))
+    up, down = halves
+    same(load(saved(DAYS[PRICES].assign(**{down: np.arange(40), up: 1000 - np.arange(40)}))))
+
+
+def test_bands_and_flags_that_are_called_up_and_down_are_no_volume():
+    for up, down in ((DAYS["high"] + 0.123, DAYS["low"]), (np.arange(40) % 2, 0)):
+        assert load(saved(DAYS[PRICES].assign(Up=up, Down=down)))["volume"].isna().all()
+
+
+def test_rows_of_a_ticker_that_is_spelt_otherwise_are_not_left_out_in_silence():
+    bars = load(saved(DAYS.assign(ticker=["dis"] + ["DIS"] * 39)), symbol="DIS")
+    assert (len(bars), "also has rows of 'dis'" in said(bars)) == (39, True)
 
 
 def test_a_column_that_looks_like_a_volume_is_named_if_it_goes_unread():
