@@ -38,7 +38,8 @@ class Spans:
     # Bars of a day or more have these too. A date is its midnight in UTC.
     dates: Integers | None = None  # the trading date that its time stands for
     stops: Integers | None = None  # the date after its last
-    closes_at_weekends: bool = False  # so a stamp only names the date, and cuts no trading in two
+    closes_at_weekends: bool = False
+    opens_at: int | None = None  # how long after its date's midnight a bar opens, if that is known
     utc_offset: int | None = None  # of the market's zone, if the file names one
     or_else: Spans | None = None  # another way to read the stamps, if nothing rules that out
 

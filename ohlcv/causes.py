@@ -10,6 +10,7 @@ from ohlcv.clock import DAY, HOUR
 from ohlcv.problems import Rows
 
 _MANY = 0.2  # of the bars
+_STRAY = 0.02  # more bars than this that lack one price are real bars
 _STRETCH = 10  # bars in a row
 
 
@@ -31,7 +32,7 @@ def why_no_prices(prices: Floats, bad: NDArray[np.bool_]) -> Cause | None:
             "dropping those bars would hide the fall. Give it only the bars before or after, or a "
             "series that is adjusted by ratio."
         )
-    if not _is_common(bad):
+    if np.count_nonzero(bad) < max(3, _STRAY * len(bad)) and not _is_common(bad):
         return None
     name = PRICES[int((~(prices[:, bad] > 0)).sum(axis=1).argmax())]
     return Cause(
@@ -74,7 +75,9 @@ def why_repeated(
     # Two files that overlap hold two versions of one bar, and the later may well be the better.
     files = np.searchsorted(rows.origins.starts, rows.positions, side="right")
     within = conflicts & np.append(False, files[1:] == files[:-1])
-    if np.count_nonzero(within) < max(3, _MANY * len(rows)):
+    found, closes = np.flatnonzero(within), np.log(rows.columns["close"])
+    apart = len(found) >= _STRETCH and np.median(np.abs(closes[found] - closes[found - 1])) > 0.01
+    if len(found) < max(3, _MANY * len(rows)) and not apart:
         return None
     return Cause(
         "So many times repeat that these are different bars, and not corrections. If they are of "

@@ -40,14 +40,14 @@ def encode_timing(candles: Candles) -> str:
     )
 
 
-def recall_timing(text: str, found: Timing, times: Integers) -> Timing:
+def recall_timing(text: str, found: Timing, times: Integers) -> Timing | None:
     """The timing that `load` had, unless the frame has since been given other times."""
     kept = json.loads(text)
     loaded = _unpacked(kept["steps"]).cumsum()
     bars = np.searchsorted(loaded, times).clip(max=len(loaded) - 1)
     # pandas hands `attrs` on to a resampled frame too.
     if found.bar_length > kept["bar_length"] or not np.array_equal(loaded[bars], times):
-        return found
+        return None
 
     def read(parts: dict[str, Any] | None) -> Spans | None:
         if parts is None:

@@ -58,7 +58,7 @@ def note_coverage(candles: Candles, first: int, last: int) -> None:
                 f"{which} first bar is at {format_instant(other.times[0])}. Until then it has no "
                 "values, and no comparison with it holds."
             )
-        if other.known[-1] + other.bar_length <= candles.ends[last]:
+        if other.known[-1] + max(other.bar_length, candles.bar_length) <= candles.ends[last]:
             notify(
                 f"{which} last bar is at {format_instant(other.times[-1])}. After that the rules "
                 "see no new value of it."

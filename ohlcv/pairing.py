@@ -9,9 +9,14 @@ from ohlcv.candles import Candles, Floats, Integers, Spans
 from ohlcv.clock import DAY, HOUR, WEEK, format_duration
 from ohlcv.notices import notify
 from ohlcv.periods import FRIDAY, weekdays
+from ohlcv.sessions import find_week_start
 
 _FEWEST_BARS = 12  # for a correlation to count
 _SURE = 4  # standard errors
+_SAME_CUT = 0.995  # a correlation that days cut a quarter of an hour apart do not reach
+_GAP = (
+    0.1  # of a usual day's move. A stock's night moves it by far more, and a currency's by far less
+)
 _FORETELLS = 0.1  # no honest lead of one market over another comes near this correlation
 
 
@@ -32,29 +37,57 @@ def line_up(traded: Candles, other: Candles, name: str) -> Candles:
 def _latest(traded: Candles, other: Candles) -> Integers:
     """For each traded bar, the last of the other's that is over by its end, or -1."""
     latest = np.searchsorted(other.known, traded.ends, side="right") - 1
-    if not _share_dates(traded, other):
+    if not traded.spans or traded.spans.stops is None:
         return latest
+    if other.dates is None:
+        return _within_sessions(traded, traded.spans.stops, other, latest)
     by_date = np.searchsorted(other.shared_ends, traded.shared_ends, side="right") - 1
-    return np.maximum(latest, by_date)
+    return np.maximum(latest, by_date) if _share_dates(traded, other) else latest
+
+
+def _within_sessions(
+    traded: Candles, stops: Integers, other: Candles, latest: Integers
+) -> Integers:
+    """A date does not say that the next opens before midnight, but the other's sessions may."""
+    if traded.bar_length == DAY and not (traded.spans and traded.spans.closes_at_weekends):
+        return latest
+    if not (session := other.session or find_week_start(other.times, other.bar_length)):
+        return latest
+    sooner = np.minimum(latest, np.searchsorted(other.known, session.starts(stops), "right") - 1)
+    # Unless the prices show that the traded days do run on.
+    return latest if _fit(traded, other, latest) > _fit(traded, other, sooner) + 1 else sooner
 
 
 def _share_dates(traded: Candles, other: Candles) -> bool:
     """Whether a date is the same stretch of trading in both, however each is stamped.
 
     Where markets close overnight, all of one date's sessions are over before any of the next
-    opens. A market that never closes is cut at its stamps, so there the hours count.
+    opens. A market that trades round the clock is cut at its stamps, so there the hours count.
     """
     ours, theirs = traded.spans, other.spans
-    if not (ours and theirs) or ours.stops is None or theirs.stops is None:
+    if not ours or not theirs:
         return False
-    offsets = [each.utc_offset for each in (ours, theirs) if each.utc_offset is not None]
-    one_market = len(offsets) < 2 or abs(offsets[0] - offsets[1]) <= HOUR
-    if ours.closes_at_weekends and theirs.closes_at_weekends and one_market:
-        return True
-    # The same closes on the same dates prove that the days are cut alike.
-    _, here, there = np.intersect1d(ours.stops, theirs.stops, return_indices=True)
+    _, here, there = np.intersect1d(traded.shared_ends, other.shared_ends, return_indices=True)
     closes = traded.columns["close"][here], other.columns["close"][there]
-    return len(set(closes[0][:100])) >= 3 and np.allclose(*closes, rtol=1e-6, atol=0)
+    if len(set(closes[0][:100])) >= 3 and np.allclose(*closes, rtol=1e-6, atol=0):
+        return True  # the same closes prove that the days are cut alike
+    offsets = [each.utc_offset for each in (ours, theirs) if each.utc_offset is not None]
+    if len(offsets) == 2 and offsets[0] - offsets[1] > HOUR:  # it lies further west
+        return False
+    if not (ours.closes_at_weekends and theirs.closes_at_weekends):
+        return False
+    if _gaps_overnight(traded) or _gaps_overnight(other):
+        return True
+    # Currencies close only at weekends. A later cut then gives away what the two have in common.
+    correlation, errors = _correlation(*(np.diff(np.log(each)) for each in closes))
+    stamped_alike = np.array_equal(traded.times[here], other.times[there])
+    return stamped_alike or abs(errors) < _SURE - 1 or abs(correlation) > _SAME_CUT
+
+
+def _gaps_overnight(candles: Candles) -> bool:
+    opens, closes = (np.log(candles.columns[name]) for name in ("open", "close"))
+    gaps, bodies = np.abs(opens[1:] - closes[:-1]), np.abs(closes - opens)
+    return len(gaps) > 0 and bool(np.median(gaps) > _GAP * np.median(bodies))
 
 
 def _settle_doubts(traded: Candles, other: Candles, which: str) -> tuple[Candles, Candles]:
@@ -133,8 +166,13 @@ def _moving_together(traded: Candles, other: Candles) -> float:
     """How surely the two move together over the longer one's bars, in standard errors."""
     long, short = sorted((traded, other), key=lambda each: -each.bar_length)
     latest = np.searchsorted(short.shared_ends, long.shared_ends, side="right") - 1
+    return _fit(long, short, latest)
+
+
+def _fit(candles: Candles, other: Candles, latest: Integers) -> float:
+    """How surely the bars move with the other's `latest` closes, in standard errors."""
     shared = latest >= 0
-    closes = long.columns["close"][shared], short.columns["close"][latest[shared]]
+    closes = candles.columns["close"][shared], other.columns["close"][latest[shared]]
     return abs(_correlation(*(np.diff(np.log(each)) for each in closes))[1])
 
 
@@ -153,14 +191,13 @@ def _note_lag(traded: Candles, other: Candles, latest: Integers, which: str) -> 
 
 def _note_lead(traded: Candles, other: Candles, latest: Integers, which: str) -> None:
     """Wrong times cannot be seen in a file, but they make its prices foretell the next bar."""
-    bars = np.flatnonzero((np.diff(latest, prepend=latest[:1]) > 0)[:-1])
-    if len(bars) < _FEWEST_BARS or not len(bars := bars[latest[bars] > 0]):
-        return
-    closes = np.log(other.columns["close"])
-    move = closes[latest[bars]] - closes[latest[bars] - 1]
-    ahead = np.log(traded.columns["close"][bars + 1] / traded.columns["open"][bars + 1])
-    # By sign, since one crash that spans two bars would sway a correlation of the moves.
-    correlation, errors = _correlation(np.sign(move), np.sign(ahead))
+    bars = np.flatnonzero((latest[1:-1] > latest[:-2]) & (latest[:-2] >= 0)) + 1
+    closes = other.columns["close"]
+    ahead = np.sign(traded.columns["close"][bars + 1] - traded.columns["open"][bars + 1])
+    # Over its last bar, and since the traded close before. By sign, since one crash that spans two
+    # bars would sway a correlation of the moves.
+    moves = (closes[latest[bars]] - closes[since] for since in (latest[bars] - 1, latest[bars - 1]))
+    correlation, errors = max(_correlation(np.sign(move), ahead) for move in moves)
     if correlation > _FORETELLS and errors > _SURE + 1:
         notify(
             f"The last move of {which} that the rules see foretells the next bar of "

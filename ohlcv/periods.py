@@ -49,6 +49,11 @@ def on_weekend(times: Integers) -> NDArray[np.bool_]:
     return weekdays(times) >= SATURDAY
 
 
+def trading_weekdays(dates: Integers) -> NDArray[np.bool_]:
+    """For Monday to Sunday, whether it is among these dates more than rarely."""
+    return np.bincount(weekdays(dates), minlength=7) > len(dates) / 20
+
+
 def commonest(values: Integers) -> int:
     """The least of equally common ones."""
     distinct, counts = np.unique(values, return_counts=True)

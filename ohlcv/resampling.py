@@ -8,8 +8,19 @@ from ohlcv.candles import Candles, Floats, Integers, Spans
 from ohlcv.clock import DAY, format_duration, format_instant, whole_days
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
-from ohlcv.periods import SATURDAY, SUNDAY, bar_starts, bar_stops, is_multiple, weekdays
+from ohlcv.periods import (
+    SATURDAY,
+    SUNDAY,
+    bar_starts,
+    bar_stops,
+    commonest,
+    is_multiple,
+    trading_weekdays,
+    weekdays,
+)
 from ohlcv.sessions import closed_until
+
+_RECENT = 3  # bars, which show the hour of the open in this season
 
 
 def on_utc_grid(times: Integers, bar_length: int) -> Integers:
@@ -60,9 +71,9 @@ def resample(candles: Candles, length: int) -> Candles:
     longer = replace(
         candles,
         times=session.starts(starts) if session else starts,
-        columns=merge_bars(candles, firsts),
+        columns=merge_bars(candles, firsts) | _traded_prices(candles, firsts),
         bar_length=length,
-        spans=None if candles.options.get("legacy") else _spans(candles, firsts, starts, length),
+        spans=None if candles.options.get("legacy") else _spans(candles, clock, firsts, length),
         session=None if whole_days(length) else candles.session,
         halted=None if candles.halted is None else np.logical_and.reduceat(candles.halted, firsts),
     )
@@ -82,9 +93,26 @@ def resample(candles: Candles, length: int) -> Candles:
     return longer.head(len(longer) - 1)
 
 
-def _spans(candles: Candles, firsts: Integers, starts: Integers, length: int) -> Spans | None:
+def _traded_prices(candles: Candles, firsts: Integers) -> dict[str, Floats]:
+    """Where longer bars begin with fillers, their open, high and low from the first trade on."""
+    if candles.halted is None:
+        return {}
+    bars, columns = np.arange(len(candles)), candles.columns
+    lasts = np.append(firsts[1:], len(candles)) - 1
+    opening = np.minimum.reduceat(np.where(candles.halted, len(candles), bars), firsts)
+    opening = np.minimum(opening, lasts)
+    early = bars < np.repeat(opening, lasts - firsts + 1)
+    return {
+        "open": columns["open"][opening],
+        "high": np.maximum.reduceat(np.where(early, -np.inf, columns["high"]), firsts),
+        "low": np.minimum.reduceat(np.where(early, np.inf, columns["low"]), firsts),
+    }
+
+
+def _spans(candles: Candles, clock: Integers, firsts: Integers, length: int) -> Spans | None:
     """A longer bar is over by the clock, or with its last part if that ends later."""
     lasts = np.append(firsts[1:], len(candles)) - 1
+    starts = bar_starts(clock[firsts], length)
     stops, parts, ends = bar_stops(starts, length), candles.spans, candles.ends[lasts]
     if parts and parts.stops is not None:
         by_clock = stops + ends - parts.stops[lasts]
@@ -98,8 +126,9 @@ def _spans(candles: Candles, firsts: Integers, starts: Integers, length: int) ->
         return None if np.array_equal(known, stops) else Spans(ends, known)
     if parts and parts.dates is not None:
         return replace(parts, ends=ends, known=known, dates=starts, stops=stops, or_else=None)
-    # These days are cut where the clock says, so they are not mere dates to be lined up.
-    return Spans(ends, known, starts, stops)
+    closes = trading_weekdays(np.unique(clock // DAY) * DAY).sum() <= 5
+    opens_at = commonest((candles.times[firsts] - starts)[-_RECENT:])
+    return Spans(ends, known, starts, stops, bool(closes), opens_at)
 
 
 def _say_how_days_are_cut(candles: Candles, dates: Integers) -> None:

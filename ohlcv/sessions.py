@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ohlcv.candles import Integers
 from ohlcv.clock import DAY, HOUR, MINUTE, WEEK, parse_time_of_day
-from ohlcv.periods import MONDAY
+from ohlcv.periods import MONDAY, SUNDAY, commonest, weekdays
 from ohlcv.reading.zones import find_zone, latest_instants, wall_clock
 
 _SHORTEST_CLOSURE = 45 * MINUTE
@@ -69,6 +69,16 @@ def find_session(times: Integers, bar_length: int, tz: str | None) -> Session | 
         if len(free := cuts[cut_open <= min(days // 50, across // 10), 0]):
             return Session.closing_at(int(free[np.minimum(free, DAY - free).argmin()]), zone)
     return None
+
+
+def find_week_start(times: Integers, bar_length: int) -> Session | None:
+    """The hour of Sunday at which a market with no daily break opens, as currencies do."""
+    opens = stretches(times, bar_length, DAY)[0][1:]
+    if not len(opens) or (weekdays(opens) == SUNDAY).mean() < 0.5:
+        return None
+    clocks = {zone: wall_clock(opens, find_zone(zone)) % DAY for zone in _SUMMER_TIMES[:3]}
+    zone = max(clocks, key=lambda zone: (clocks[zone] == commonest(clocks[zone])).sum())
+    return Session.closing_at(commonest(clocks[zone]), zone)
 
 
 def stretches(times: Integers, bar_length: int, pause: int) -> tuple[Integers, Integers]:

@@ -206,6 +206,7 @@ def _examine(
         stamps = Stamps(
             at="open" if reading.are_opens else options.stamped_at(),
             closes_because=reading.closes_because,
+            named_opens=reading.named_opens,
             zone=reading.zone,
             dates_only=reading.dates_only,
             tz=options.tz,
@@ -239,11 +240,15 @@ def _settle_times(
     rows: Rows, stamps: Stamps, loaded: str | None
 ) -> tuple[Rows, Timing, list[Problem]]:
     timing, problems = time_bars(rows.times, stamps), []
+    if (
+        loaded
+        and not (stamps.at or stamps.session)
+        and (kept := recall_timing(loaded, timing, rows.times))
+    ):
+        return rows, kept, []  # `load` has said what there was to say
     if quote := find_live_quote(rows, timing.overlaps):
         rows, problems = rows.take(np.arange(len(rows) - 1)), [quote]
         timing = time_bars(rows.times, stamps)
-    if loaded and not stamps.at and not stamps.session:
-        timing = recall_timing(loaded, timing, rows.times)
     return rows, timing, problems + find_overlaps(rows, timing.overlaps, timing.bar_length)
 
 

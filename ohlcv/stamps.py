@@ -11,6 +11,7 @@ from ohlcv.sessions import Session
 class Stamps:
     at: str | None = None  # "open" or "close", if the user said
     closes_because: str | None = None  # what in the header shows that they are closes
+    named_opens: bool = False  # as by "Open time", which pandas keeps when it makes weeks
     zone: tzinfo | None = None  # in which they were written, unless that is UTC
     dates_only: bool = False  # they were written with no time of day
     tz: str | None = None  # the zone that the user named

@@ -16,6 +16,7 @@ from ohlcv.stamps import Stamps, Timing
 from ohlcv.trading_dates import time_dated_bars
 
 _BELL = 9 * HOUR + 30 * MINUTE  # of New York, Toronto, Shanghai, Shenzhen and Hong Kong
+_SESSION = 6 * HOUR + 30 * MINUTE  # New York's
 _MOST = 0.6  # of sessions, since half days and missing bars spoil some
 
 
@@ -96,7 +97,9 @@ def _overlaps(times: Integers, length: int) -> Integers:
     daily = counts[shape] >= max(2, days / 2)
     daily &= np.count_nonzero(daily) <= 3 * days
     clocks_went_forward = (steps[short] == length - HOUR) & (length >= 2 * HOUR)
-    late_by_seconds = (steps[short] > 0.9 * length) & (short < len(steps) - 1)
+    # A quote of the moment may lie seconds before the next bar, but never on the grid.
+    on_grid = times[-1] % length == commonest(times[-50:] % length)
+    late_by_seconds = (steps[short] > 0.9 * length) & (on_grid | (short < len(steps) - 1))
     return np.asarray(short[~(daily | clocks_went_forward | late_by_seconds)] + 1)
 
 
@@ -104,6 +107,8 @@ def _evidence_of_closes(times: Integers, length: int, stamps: Stamps) -> str | N
     """What shows that the times are the bars' ends, if anything does."""
     if stamps.closes_because:
         return stamps.closes_because
+    if stamps.named_opens:
+        return None
     if length >= MINUTE and (times[:1000] % MINUTE >= MINUTE - SECOND).all():
         return "each lies just before a full minute"
     firsts, lasts = stretches(times, length, 45 * MINUTE)
@@ -112,7 +117,9 @@ def _evidence_of_closes(times: Integers, length: int, stamps: Stamps) -> str | N
         return None
     if length >= 30 * MINUTE and len(firsts) > 1:
         before = times[np.searchsorted(times, lasts) - 1]
-        if ((lasts - before < length) & (lasts > firsts)).mean() > _MOST:
+        # One more row than a session has bars would be the closing auction's, after opens.
+        fits = (lasts > firsts) & (lasts - firsts + length <= _SESSION)
+        if (fits & (lasts - before < length)).mean() > _MOST:
             return "each session's last time follows the one before by less than a bar"
     if stamps.zone:
         firsts, lasts = (wall_clock(each, stamps.zone) for each in (firsts, lasts))
@@ -128,7 +135,7 @@ def _evidence_in_sessions(firsts: Integers, lasts: Integers, length: int) -> str
         fits = ((firsts - length) % grid == 0) & (lasts % grid == 0)
     else:
         # Longer bars lie on round times either way, so only known hours tell.
-        fits = (firsts % HOUR == 45 * MINUTE) & ((lasts - firsts) % DAY == 375 * MINUTE)
+        fits = (firsts % HOUR == 45 * MINUTE) & ((lasts - firsts) % DAY + length == _SESSION)
         fits &= length == 15 * MINUTE
         for opening in (_BELL, 13 * HOUR):  # the two halves of a day in Shanghai and Shenzhen
             fits |= (firsts == opening + length) & (lasts == opening + 2 * HOUR)

@@ -21,13 +21,15 @@ from ohlcv.periods import (
     month_numbers,
     month_starts,
     on_weekend,
+    trading_weekdays,
     weekdays,
 )
 from ohlcv.reading.zones import latest_instants, wall_clock
 from ohlcv.sessions import Session
 from ohlcv.stamps import Stamps, Timing
 
-_EARLIEST_EVE = 10 * HOUR  # the first of the world's midnights, in UTC
+_EARLIEST_EVE = 11 * HOUR  # midnight in Auckland, in UTC
+_LATEST_MIDNIGHT = 8 * HOUR  # and in Los Angeles
 _LATEST_OPEN = 19 * HOUR  # no market opens later than this on its own date, in UTC
 _LONGEST_SESSION = 9 * HOUR  # of a stock exchange
 _MONTHS_END = 25  # a month's last trading day is seldom earlier
@@ -45,9 +47,10 @@ class _Days:
 
     @classmethod
     def of(cls, times: Integers, zone: tzinfo | None) -> "_Days":
-        # Midnight in UTC is a plain date, in whichever zone it is shown.
-        zone = zone if zone and (times % DAY).any() else UTC
-        local = wall_clock(times, zone)
+        local = wall_clock(times, zone := zone or UTC)
+        # Midnight in UTC is a plain date in whichever zone it is shown, but for Tokyo's bell.
+        if not (times % DAY).any() and local[0] % DAY != 9 * HOUR:
+            zone, local = UTC, times
         # A fixed offset meets the market's midnight for only a part of the year.
         midnight = zone is not UTC and (local % DAY == 0).mean() > 0.1
         return cls(times, zone, local, 0 if midnight else commonest(local % DAY))
@@ -70,6 +73,17 @@ class _Days:
     def later(self, instants: Integers, days: Integers | int) -> Integers:
         """The same time of day, so many nanoseconds of whole days later."""
         return latest_instants(wall_clock(instants, self.zone) + days, self.zone)
+
+    @property
+    def offset(self) -> int:
+        return int(self.local[-1] - self.times[-1])
+
+    @property
+    def may_be_eve(self) -> bool:
+        """Whether the stamps may lie on the day before their dates."""
+        # East of Europe that is a bell, and some markets there do trade from Sunday to Thursday.
+        by_day = self.offset >= 2 * HOUR and self.time_of_day < 18 * HOUR
+        return self.time_of_day >= _EARLIEST_EVE and not by_day and not self.is_at_days_end
 
     @property
     def is_at_days_end(self) -> bool:
@@ -115,32 +129,40 @@ def _spans(
     if convention.at == "open":
         ends = ends.copy()
         ends[overlaps - 1] = np.minimum(ends[overlaps - 1], days.times[overlaps])
-    # Only a midnight shows the market's zone. A bell may be written in the viewer's.
-    zoned = days.zone is not UTC and not days.time_of_day
     spans = Spans(
         np.minimum.accumulate(ends[::-1])[::-1].copy(),
         np.maximum.accumulate(known),
         np.maximum.accumulate(dates),
         np.maximum.accumulate(stops),
         convention.closes_at_weekends,
-        int(days.local[-1] - days.times[-1]) if zoned else None,
+        _opens_at(days, dates, convention),
+        None if days.zone is UTC else days.offset,
         convention.or_else and _spans(days, length, convention.or_else, session)[0],
     )
     return spans, overlaps
+
+
+def _opens_at(days: _Days, dates: Integers, convention: _Convention) -> int | None:
+    """A stamp is the open, unless it may be some zone's midnight in a market that closes."""
+    since = int(days.stamps(convention.shift)[-1] - dates[-1])
+    midnight = not days.time_of_day or (days.zone is UTC and since <= _LATEST_MIDNIGHT)
+    if convention.at != "open" or (midnight and convention.closes_at_weekends):
+        return None
+    return since
 
 
 def _daily_convention(days: _Days, at: str | None, dates_only: bool) -> _Convention:
     dates, time = days.dates(), days.time_of_day
     # In a market that closes, the right date is the one that puts no bar on a weekend.
     shifts = [0]
-    if time >= _EARLIEST_EVE and not days.is_at_days_end:
+    if days.may_be_eve:
         shifts.append(1)
     if time < DAY // 2 and at != "open" and not dates_only:
         shifts.append(-1)
     weekend = {shift: on_weekend(dates + shift * DAY).mean() for shift in shifts}
     shift = min(shifts, key=weekend.__getitem__)
     # Six days a week or more is a market that trades round the clock.
-    closes = np.count_nonzero(np.bincount(weekdays(dates)) > len(dates) / 20) <= 5
+    closes = trading_weekdays(dates).sum() <= 5
     if not closes or (shift < 0 and weekend[shift] > 0.05):
         shift = int(time >= DAY // 2 and not days.is_at_days_end)
         if at == "close" and not dates_only and not closes:
@@ -153,7 +175,9 @@ def _daily_convention(days: _Days, at: str | None, dates_only: bool) -> _Convent
         return _Convention(-1, "close", "they run from Tuesday to Saturday", True)
     if shift == 0 and time and closes and at != "open" and (at or days.is_too_late_to_open):
         return _Convention(0, "close", "no market opens at that hour of its own date", True)
-    return _Convention(shift, "open", None, bool(closes))
+    opening = _Convention(shift, "open", None, bool(closes))
+    # The flag may be meant for another file, and these be midnights in the east.
+    return _Convention(0, "close", None, True, opening) if at == "close" and shift > 0 else opening
 
 
 def _longer_convention(days: _Days, length: int, at: str | None, dates_only: bool) -> _Convention:
@@ -189,7 +213,7 @@ def _longer_convention(days: _Days, length: int, at: str | None, dates_only: boo
 def _shift_of_longer_bars(days: _Days, length: int) -> int:
     """1 for midnights east of Greenwich and for evenings before, and 0 for bells."""
     dates = days.dates()
-    if days.time_of_day < _EARLIEST_EVE:
+    if not days.may_be_eve:
         return 0
     if length % WEEK == 0:
         return int(commonest(weekdays(dates)) not in (0, FRIDAY))

@@ -8,7 +8,7 @@ from ohlcv.candles import Candles
 from ohlcv.clock import DAY, MINUTE, format_duration, format_instant
 from ohlcv.errors import InputError
 from ohlcv.notices import notify
-from ohlcv.periods import SATURDAY, SUNDAY, is_multiple, weekdays
+from ohlcv.periods import SATURDAY, is_multiple, trading_weekdays, weekdays
 from ohlcv.sessions import closed_until
 from optimizer.store.reading import StoredRun, StoredSymbol
 
@@ -51,26 +51,26 @@ def closed_bars(candles: Candles, now: int, *, last_is_closed: bool) -> Candles:
 
 def has_opened(candles: Candles, now: int) -> bool:
     """Whether the bar after the last is known to be under way, or over, by more than a moment."""
-    last, closed = int(candles.times[-1]), int(candles.ends[-1])
-    spans = candles.spans
-    if not spans or spans.dates is None:
-        since = now - closed
-        return since > max(MINUTE, candles.bar_length // 10) and not closed_until(
-            candles.times, now + 1
-        )
-    if not spans.closes_at_weekends:
-        return now - closed > min(candles.bar_length // 10, DAY // 10)
-    pause = {SATURDAY: 2 * DAY, SUNDAY: DAY}.get(int(weekdays(candles.shared_ends[-1:])[0]), 0)
-    if closed < spans.known[-1]:  # stamped at the bell, so the next is due a day after it
-        return now > last + DAY + pause
-    return now >= closed + pause + DAY
+    since = now - int(candles.ends[-1])
+    if since <= max(MINUTE, min(candles.bar_length, DAY) // 10):
+        return False
+    if not (spans := candles.spans) or spans.dates is None:
+        return not closed_until(candles.times, now + 1)
+    date = int(candles.shared_ends[-1])
+    if spans.closes_at_weekends:
+        daily = candles.bar_length == DAY and len(candles) > 7
+        trades = trading_weekdays(spans.dates) if daily else np.arange(7) < SATURDAY
+        date += DAY * int(np.roll(trades, -weekdays(np.array([date]))[0]).argmax())
+    if spans.opens_at is not None:
+        return now > date + spans.opens_at
+    # With no hour to go by, a market that closes has surely opened only once that date is over.
+    return not spans.closes_at_weekends or since >= date + DAY - int(candles.shared_ends[-1])
 
 
 def note_staleness(candles: Candles, now: int, *, opened: bool) -> None:
     """`opened` is whether the order's bar is known to have opened, with no notice of that yet."""
     closed = int(candles.ends[-1])
-    at_bell = bool(closed < candles.known[-1])
-    if opened and (at_bell or now >= closed + candles.bar_length):
+    if opened and (candles.dates is not None or now >= closed + candles.bar_length):
         age = now - closed
         notify(
             f"The bars are stale: the last of {candles.source} closed by {format_instant(closed)}, "

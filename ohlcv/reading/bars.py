@@ -13,7 +13,7 @@ from ohlcv.errors import InputError
 from ohlcv.notices import notify
 from ohlcv.portable import shell_words
 from ohlcv.reading.layout import Layout, find_extra, find_layout, label_of, order_prices
-from ohlcv.reading.names import QUOTES, looks_like_volume, meaning, why_closes, zone_in
+from ohlcv.reading.names import QUOTES, looks_like_volume, meaning, names_opens, why_closes, zone_in
 from ohlcv.reading.numbers import parse_numbers
 from ohlcv.reading.rows import find_strays
 from ohlcv.reading.shapes import Cells, is_text
@@ -95,6 +95,7 @@ def read_table(table: Table, options: ReadOptions, whole: str) -> Reading:
         zone=times.zone,
         dates_only=times.dates_only,
         closes_because=why_closes(table.labels, places["time"]) if table.labels else None,
+        named_opens=bool(table.labels) and names_opens(label_of(table, places["time"])),
     )
 
 

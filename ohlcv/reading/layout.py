@@ -62,8 +62,11 @@ def find_layout(table: Table, options: ReadOptions) -> Layout:
     ]
     doubtful = [] if "ticker" in given else less_usual(free, "ticker")
     layout = replace(layout, tickers=layout.tickers + doubtful, doubtful=len(doubtful))
+    numbers = [place for place in less_usual(free, "volume") if _holds_numbers(table, place)]
     if layout.volumes:
-        return layout
+        part = "deliverable" in words(labels[layout.volumes[0]]) and "volume" not in given
+        surer = numbers if part else []  # India's exchanges list the part that was delivered too
+        return replace(layout, volumes=list(dict.fromkeys(surer + layout.volumes)))
     halves = volume_halves(labels)
     if (
         halves
@@ -71,7 +74,6 @@ def find_layout(table: Table, options: ReadOptions) -> Layout:
         and not all(_counts(table, p) for p in halves)
     ):
         halves = []  # "Up" and "Down" may as well be bands or flags
-    numbers = [place for place in less_usual(free, "volume") if _holds_numbers(table, place)]
     return replace(layout, halves=halves) if halves else replace(layout, volumes=numbers)
 
 

@@ -56,12 +56,13 @@ _FURTHER: dict[str, tuple[str, ...]] = {
         "traded quantity, traded qty, quantity traded, total quantity, total qty, tottrdqty, "
         "ttl trd qnty, ttl tradg vol, ch tot traded qty, contracts, no of contracts, lots, "
         "totalvol, tradevol, 成交股數, 成交手数, 总手, 売買高, khối lượng, umsatz stück, titres, "
-        "títulos, quantidade, cantidad",
+        "títulos, quantidade, cantidad, quantité, stück, volum, acc trdvol, 成交股数, "
+        "total traded qty",
         "tickqty, ticks, tick count, total ticks",
     ),
     "ticker": (
         "tic, sym, symb, code, stock, stock code, stock id, stock name, security, security id, "
-        "security code, secid, sec code, asset, coin, market, name, contract, product id, "
+        "security code, secid, sec code, asset, company, coin, market, name, contract, product id, "
         "order book id, instrument id, ric, isin, permno, sid, id, scrip, sc code, tckr symb, "
         "代码, 股票代码, 证券代码, 名称, 銘柄コード, コード, 종목코드, тикер, walor, símbolo",
     ),
@@ -69,6 +70,7 @@ _FURTHER: dict[str, tuple[str, ...]] = {
 QUOTES = ("bid", "mid", "ask", "offer")  # where a file has several, the first is read
 # Words of a column that may be a volume, though it is not read as one.
 _AMOUNTS = {"volume", "vol", "qty", "qnty", "quantity", "shares", "size", "amount", "turnover"}
+_AMOUNTS |= {"umsatz"}
 
 # Beside a price's or volume's name, these words make it something else.
 _OTHER = {"time", "date", "timestamp", "interest", "int", "prev", "previous", "change", "52"}
@@ -136,7 +138,11 @@ def less_usual(labels: list[str], role: str) -> list[int]:
         for place, label in enumerate(labels)
         if "%" not in label
     )
-    return [place for (own, _), place in sorted(found) if own == role]
+    places = [place for (own, _), place in sorted(found) if own == role]
+    if role == "ticker":  # such as "Ticker Symbol", "symbol_id" and "SecuritiesCode"
+        marks = re.compile("ticker|symbol|code$")
+        places += [p for p, label in enumerate(labels) if marks.search("".join(words(label)))]
+    return list(dict.fromkeys(places))
 
 
 def volume_halves(labels: list[str]) -> list[int]:
@@ -151,9 +157,13 @@ def volume_halves(labels: list[str]) -> list[int]:
 
 def looks_like_volume(label: str) -> bool:
     parts = words(label)
-    joined = any(word.endswith(("qty", "qnty", "volume")) for word in parts)
+    joined = any(word.endswith(("qty", "qnty", "vol")) or "volum" in word for word in parts)
     derived = not {"ma", "sma", "ema", "avg", "average", "implied", "ratio"}.isdisjoint(parts)
     return (joined or not _AMOUNTS.isdisjoint(parts)) and not derived and "%" not in label
+
+
+def names_opens(label: str) -> bool:
+    return not {"open", "opening", "start", "begin"}.isdisjoint(words(label))
 
 
 def why_closes(labels: list[str], time: int) -> str | None:

@@ -1,6 +1,7 @@
 """Dates of six digits, such as 230201, whose order only the run of the rows can show."""
 
 import re
+from datetime import date
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from ohlcv.reading.written_times import Wall, calendar_days, full_years, unreada
 
 # Where the year, the month and the day stand.
 _ORDERS = {"year-first": (0, 1, 2), "day-first": (2, 1, 0), "month-first": (2, 0, 1)}
+_SERIAL_ZERO = date(1899, 12, 30)
 _CLEARLY = 5  # times as close together as in any other order
 
 
@@ -26,14 +28,23 @@ def looks_like_short_date(cell: str) -> bool:
     )
 
 
-def are_short_dates(cells: Cells) -> bool:
-    """A spreadsheet drops the zeros that some begin with, but not of all."""
+def are_short_dates(cells: Cells, dates: str | None) -> bool:
+    """As numbers, they have lost their zeros, and may look like a spreadsheet's serial days."""
     if len(_digits(cells[:1])[0].as_py()) > 6:  # which spares other columns a pass
         return False
     sample = _digits(cells.take(np.arange(0, len(cells), len(cells) // 200 + 1))).to_pylist()
-    if max(map(len, sample)) != 6:
+    dated = [cell for cell in sample if looks_like_short_date(cell.zfill(6))]
+    if max(map(len, sample)) == 6:
+        return len(dated) > 0.9 * len(sample)
+    if len(dated) < len(sample) or min(map(len, dated)) < 3:
         return False
-    return sum(looks_like_short_date(cell.zfill(6)) for cell in sample) > 0.9 * len(sample)
+    # Serial days that all spell dates lie within a month, and not in the future.
+    numbers, today = np.array(dated, np.int64), (date.today() - _SERIAL_ZERO).days
+    in_months = (
+        (numbers // 100 % 100 >= 1) & (numbers // 100 % 100 <= 12) & (numbers % 100 <= 31)
+    ).all()
+    beyond = (np.ptp(numbers) > 100 and len(set(dated)) > 5) or numbers.max() > today + 1
+    return bool(in_months and (dates == "year-first" or beyond))
 
 
 def read_short_dates(cells: Cells, dates: str | None) -> Wall:
@@ -58,7 +69,8 @@ def read_short_dates(cells: Cells, dates: str | None) -> Wall:
     rivals = [
         order
         for order in rest
-        if travel[order] <= _CLEARLY * travel[best] and (readings[order] != readings[best]).any()
+        if (travel[order] <= _CLEARLY * travel[best] or _are_months(readings[order]))
+        and (readings[order] != readings[best]).any()
     ]
     if rivals:
         raise RowError(
@@ -67,6 +79,11 @@ def read_short_dates(cells: Cells, dates: str | None) -> Wall:
             f"year. Say which with {' or '.join(f'--dates {each}' for each in (best, *rivals))}.",
         )
     return Wall(readings[best], f"six digits, {best.replace('-', ' ')}")
+
+
+def _are_months(days: Integers) -> bool:
+    steps = np.abs(np.diff(days // DAY))
+    return len(steps) > 11 and bool(((steps >= 26) & (steps <= 35)).all())
 
 
 def _digits(cells: Cells) -> pa.Array:

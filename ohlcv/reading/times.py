@@ -147,7 +147,7 @@ def _read(cells: Cells, dates: str | None) -> Wall:
         return _from_timestamps(cells.cast(pa.timestamp("ms")), cells, "stored as dates")
     if pa.types.is_timestamp(cells.type):
         return _from_timestamps(cells, cells, "stored as times")
-    if are_short_dates(cells):
+    if are_short_dates(cells, dates):
         return read_short_dates(cells, dates)
     if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
         return read_numbers(cells, cells)

@@ -83,4 +83,5 @@ class Reading:
     zone: tzinfo | None = None  # unless it is UTC
     dates_only: bool = False
     closes_because: str | None = None
-    are_opens: bool = False
+    named_opens: bool = False
+    are_opens: bool = False  # for sure, as evobt made or stored them

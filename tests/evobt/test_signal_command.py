@@ -11,6 +11,7 @@ import evobt
 from evobt.commands import main, outlook
 from ohlcv.download.shelf import Shelf, bar_frame
 from ohlcv.download.spans import Span
+from tests.ohlcv import paths
 
 TREND = """
 from evobt import Int, Long, Short, Strategy
@@ -266,3 +267,27 @@ def test_an_order_for_an_open_that_has_passed_says_so(cli, stored, bars, clock):
     for late, said in (("20s", False), ("10min", True)):
         clock(signal.iloc[-1] + BAR + pd.Timedelta(late))
         assert ("the open that this order is for has passed" in cli(SIGNAL)) == said
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "flags", "open_at"),
+    [
+        ("9h30min", "15h30min", "--timeframe 1d", "09:30"),
+        ("9h30min", "15h30min", "--timeframe 1d --session-close '16:00 America/New_York'", "09:30"),
+        ("9h30min", "9h30min", "--session-close '16:00 America/New_York'", "09:30"),
+        ("3h", "3h", "", "03:00"),
+    ],
+)
+def test_an_open_has_passed_from_the_markets_own_hour(
+    cli, bars, clock, first, last, flags, open_at
+):
+    times = paths.sessions(
+        pd.bdate_range(end="2024-03-01", periods=120), first, last, "1h", paths.YORK
+    )
+    paths.walk(times).rename_axis("time").to_csv("bars.csv")
+    cli(f"{SEARCH} --data bars.csv {flags} --min-trades 1 --out run")
+    monday = pd.Timestamp(f"2024-03-04 {open_at}", tz=paths.YORK)
+    for now, passed in ((monday - BAR, False), (monday + BAR, True)):
+        clock(now)
+        found = cli("signal run --json")
+        assert found["open_passed"] == any("stale" in text for text in found["notices"]) == passed

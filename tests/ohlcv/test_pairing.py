@@ -122,8 +122,9 @@ def test_days_at_an_eastern_midnight_line_up_with_plain_dates(zone):
         assert list(seen(traded, second)) == list(second["close"])
 
 
-def test_tokyo_does_not_see_the_close_that_new_york_has_yet_to_make():
-    tokyo, york = (walk(at(business_days(5), "0h", z), len(z)) for z in ("Asia/Tokyo", YORK))
+@pytest.mark.parametrize("time", ["0h", "9h", "15h"])
+def test_tokyo_does_not_see_the_close_that_new_york_has_yet_to_make(time):
+    tokyo, york = (walk(at(business_days(5), time, z), len(z)) for z in ("Asia/Tokyo", YORK))
     assert list(seen(tokyo, york)[1:]) == list(york["close"][:-1])
     assert list(seen(york, tokyo)) == list(tokyo["close"])
 
@@ -203,6 +204,12 @@ def test_a_second_symbol_that_foretells_the_next_bar_is_named():
         with collecting() as notices:
             seen(hours, hours.shift(shift, freq="1h"))
         assert any("foretells the next bar" in notice for notice in notices) == warned
+    with collecting() as notices:  # days that are stamped at their ends, which nothing shows
+        hours = walk(pd.date_range("2024-01-01", periods=2400, freq="1h", tz="UTC"))
+        seen(hours.resample("D").agg(JOIN), hours)
+        assert not notices
+        seen(hours.resample("D", label="right").agg(JOIN), hours)
+    assert any("foretells the next bar" in notice for notice in notices)
 
 
 def test_a_second_symbol_may_have_stamps_of_its_own():
@@ -212,3 +219,40 @@ def test_a_second_symbol_may_have_stamps_of_its_own():
         assert list(seen(closes, second, stamps=stamps)) == list(opens["close"])
     with pytest.raises(evobt.InputError, match="'c', which is no second symbol"):
         seen(closes, opens, stamps="close,c=open")
+
+
+def test_currencies_that_are_cut_at_different_hours_are_not_lined_up_by_date():
+    days = business_days(200)
+    hours = walk(sessions(days, "-7h", "16h", "1h", YORK))
+    york = hours.groupby(np.arange(len(hours)) // 24).agg(JOIN).set_axis(at(days, "-7h", YORK))
+    dates = hours.index.tz_convert("UTC").normalize()
+    utc = hours.groupby(dates + pd.to_timedelta((dates.day_of_week == 6) * 1, "D")).agg(JOIN)
+    assert list(seen(york, utc)[1:]) == list(utc["close"][:-1])
+    assert list(seen(utc, york)) == list(york["close"])
+    # Two that one vendor dates alike stay lined up when their close is named.
+    related = (york * walk(york.index, 1) ** 0.5).set_axis(days)
+    found = seen(york.set_axis(days), related, session_close=f"17:00 {YORK}")
+    assert list(found) == list(related["close"])
+
+
+@pytest.mark.parametrize(
+    ("first", "last", "zone"),
+    [("10h", "15h", "Australia/Sydney"), ("-6h", "16h", YORK), ("-7h", "16h", YORK)],
+    ids=["Sydney", "CME", "currencies"],
+)
+def test_plain_dates_see_nothing_of_a_next_session_that_opens_before_midnight(first, last, zone):
+    days = business_days()
+    hours = walk(sessions(days, first, last, "1h", zone))
+    dated = hours.groupby(np.arange(len(hours)) // (len(hours) // len(days))).agg(JOIN)
+    for stamps in (days, at(days, "0h", zone)):
+        assert list(seen(dated.set_axis(stamps), hours)) == list(dated["close"])
+
+
+@pytest.mark.parametrize("close", [None, f"16:00 {YORK}"])
+def test_days_that_are_made_of_hours_line_up_with_a_daily_file(close):
+    hours = walk(sessions(business_days(), "9h30min", "15h30min", "1h", YORK))
+    for how in STAMPINGS.values():
+        second = walk(at(business_days(), *how), 1)
+        assert list(seen(hours, second, timeframe="1d", session_close=close)) == list(
+            second["close"]
+        )

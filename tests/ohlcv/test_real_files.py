@@ -161,7 +161,16 @@ def wide_table():
 TABLES = {
     **{
         heading: lambda heading=heading: saved(long_table(heading))
-        for heading in ("symbol", "tic", "Name", "code", "SECID", "股票代码")
+        for heading in (
+            "symbol",
+            "tic",
+            "Name",
+            "code",
+            "SECID",
+            "股票代码",
+            "Ticker Symbol",
+            "Company",
+        )
     },
     "an index": lambda: pd.concat(TICKERS, names=["ticker"]),
     "yfinance": lambda: wide_table().swaplevel(axis=1),
@@ -254,3 +263,26 @@ def test_arrow_is_never_asked_for_a_zone():
     assert not len(find_strays({"time": times, **prices}).words)
     assert list(parse_times(times, clock=times).instants) == [0, 86_400 * 10**9]
     assert shown(times, 1) == "'1970-01-02 00:00:00'"
+
+
+def test_six_digit_dates_that_have_lost_a_zero_are_no_serial_days():
+    for start in ("2002-01-02", "2005-01-03"):
+        bars = DAYS.set_axis(business_days(40, start).rename("date"))
+        same(load(bars.set_axis(bars.index.strftime("%y%m%d").astype(int)).reset_index()), bars)
+
+
+def test_six_digit_months_are_not_taken_for_days():
+    months = walk(pd.date_range("2001-01-01", periods=120, freq="MS")).rename_axis("date")
+    with pytest.raises(InputError, match="--dates year-first"):
+        load(saved(months, date_format="%y%m%d"))
+    same(load("bars.csv", dates="year-first"), months)
+
+
+def test_a_repair_is_not_advised_for_a_late_ticker_or_for_many_missing_opens():
+    long = walk(business_days(400))
+    spliced = pd.concat([long, 1.3 * long[-20:]])
+    no_opens = long.assign(open=long["open"].where(np.arange(400) % 8 > 0, 0))
+    for bars in (spliced, no_opens):
+        with pytest.raises(InputError) as refusal:
+            load(bars)
+        assert "--repair" not in str(refusal.value)

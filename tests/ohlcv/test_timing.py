@@ -50,8 +50,8 @@ def test_a_daily_bar_belongs_to_its_trading_date_and_keeps_its_time(time, zone, 
 
 def test_a_week_from_sunday_to_thursday_keeps_its_days():
     days = pd.bdate_range("2024-01-07", periods=40, freq="C", weekmask="Sun Mon Tue Wed Thu")
-    for zone in ("UTC", "Asia/Riyadh"):
-        assert list(values(Bars().weekday(), walk(at(days, "0h", zone)))) == list(days.day_of_week)
+    for time, zone in [("0h", "UTC"), *((time, "Asia/Riyadh") for time in ("0h", "10h", "15h"))]:
+        assert list(values(Bars().weekday(), walk(at(days, time, zone)))) == list(days.day_of_week)
 
 
 @pytest.mark.parametrize(
@@ -98,8 +98,14 @@ def test_times_that_show_themselves_to_be_ends_are_read_so(times, length):
         sessions(DAYS, "10h", "16h", "30min", "Australia/Sydney"),
         sessions(DAYS, "1h05min", "23h55min", "5min"),
         pd.date_range("2024-01-01 00:01", periods=5000, freq="1min", tz="UTC"),
+        sessions(DAYS, "8h", "16h", "1h").union(at(DAYS, "16h30min")),
+        sessions(DAYS, "9h30min", "15h30min", "1h", YORK).union(at(DAYS, "16h", YORK)),
+        sessions(DAYS, "9h35min", "16h", "5min", YORK).rename("Open time"),
     ],
-    ids=["New York", "with the auction", "Mumbai", "Taipei", "Sydney", "gold", "crypto"],
+    ids=[
+        *("New York", "with the auction", "Mumbai", "Taipei", "Sydney", "gold", "crypto"),
+        *("London's auction", "hours with the auction", "named opens"),
+    ],
 )
 def test_sessions_at_odd_hours_are_not_taken_for_ends(times):
     assert list(load(walk(times)).index) == list(times)
@@ -248,3 +254,20 @@ def test_a_halted_stock_is_bought_only_once_it_trades_again():
     # With no volume at all, or with a price that moves, nothing shows a halt.
     assert open_candles(days.assign(volume=0)).halted is None
     assert open_candles(walk(DAYS).assign(volume=[0, 5] * 10)).halted is None
+
+
+def test_a_day_that_begins_halted_opens_at_its_first_trade():
+    hours = walk(sessions(DAYS, "10h", "15h", "1h"))
+    hours.iloc[27:33] = [*[hours["close"].iloc[26]] * 4, 0]
+    hours.iloc[33:, :4] *= 1.3
+    days = load(hours, timeframe="1d")
+    np.testing.assert_array_equal(days.iloc[5], hours[33:36].groupby([0] * 3).agg(JOIN).iloc[0])
+    np.testing.assert_array_equal(days.iloc[4], hours[24:30].groupby([0] * 6).agg(JOIN).iloc[0])
+
+
+def test_a_last_bar_on_the_grid_is_no_quote():
+    hours = pd.date_range("2024-01-01", periods=50, freq="1h", tz="UTC")
+    assert len(load(walk([*hours[:-2], hours[-2] + pd.Timedelta("1s"), hours[-1]]))) == 50
+    sundays = pd.date_range("2024-01-07", periods=30, freq="7D", tz="UTC")
+    weeks = load(walk([*sundays, sundays[-1] + pd.Timedelta("3D")]), stamps="close")
+    assert len(open_candles(weeks)) == len(weeks) == 31
