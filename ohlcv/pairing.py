@@ -14,9 +14,7 @@ from ohlcv.sessions import find_week_start
 _FEWEST_BARS = 12  # for a correlation to count
 _SURE = 4  # standard errors
 _SAME_CUT = 0.995  # a correlation that days cut a quarter of an hour apart do not reach
-_GAP = (
-    0.1  # of a usual day's move. A stock's night moves it by far more, and a currency's by far less
-)
+_GAP = 0.1  # of a day's usual move. A stock's nights move it far more, and a currency's far less
 _FORETELLS = 0.1  # no honest lead of one market over another comes near this correlation
 
 

@@ -2,56 +2,26 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from ohlcv.adjusting import settle_adjustment, settle_mixed_prices
-from ohlcv.candles import COLUMNS, Candles, usual_spacing, utc_index
-from ohlcv.checks import mend
-from ohlcv.clock import DAY, HOUR, whole_days
+from ohlcv.candles import COLUMNS, Candles, utc_index
+from ohlcv.clock import DAY, HOUR
 from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX, demo_frame, is_simulated
 from ohlcv.errors import InputError
-from ohlcv.frame_attrs import KEY, encode_timing, recall_timing
+from ohlcv.examination import Examination, examine_reading
+from ohlcv.frame_attrs import KEY, encode_timing
 from ohlcv.notices import collecting, notify, withholding
-from ohlcv.oddities import find_fillers, find_halts, find_live_quote, find_oddities, find_overlaps
 from ohlcv.options import FILE_OPTIONS, DataOptions, parse_columns
-from ohlcv.problems import Problem, Rows
 from ohlcv.reading import Reading, read
-from ohlcv.resampling import resample
-from ohlcv.stamps import Stamps, Timing
-from ohlcv.timing import time_bars
 
 DataSpec: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _PLAIN = DataOptions()
-_EXTRA = "extra "  # keeps a further column apart from one of ours, such as adj_close
-
-
-@dataclass(frozen=True)
-class Examination:
-    """What a source holds. Where a problem is an error, the bars are as a repair leaves them."""
-
-    candles: Candles
-    description: Mapping[str, str]
-    problems: list[Problem]
-
-    @property
-    def errors(self) -> list[Problem]:
-        return [problem for problem in self.problems if problem.severity == "error"]
-
-    def accept(self) -> Candles:
-        """The bars, with a notice for each kind of problem, unless one of them is an error."""
-        if self.errors:
-            raise InputError("\n".join(problem.message for problem in self.errors))
-        if not len(self.candles):
-            raise InputError(f"{self.candles.source} has no sound bar. {self.problems[0].message}")
-        for problem in self.problems:
-            notify(problem.message)
-        return self.candles
 
 
 def further_columns(names: Iterable[str]) -> tuple[str, ...]:
@@ -72,7 +42,7 @@ def examine(
     """
     reading = options.for_reading(extra, second)
     if isinstance(data, pd.DataFrame):
-        return _examine(read(data, reading), "DataFrame", options, data.attrs.get(KEY))
+        return examine_reading(read(data, reading), "DataFrame", options, data.attrs.get(KEY))
     if not isinstance(data, str | os.PathLike | None):
         raise InputError(
             f"The data must be a file's path, a DataFrame or a name such as {DEFAULT_DEMO}, "
@@ -80,8 +50,8 @@ def examine(
         )
     name = DEFAULT_DEMO if data is None else os.fspath(data)
     if not name.startswith(DEMO_PREFIX):
-        return _examine(read(data or name, reading), name, options)
-    found = _examine(_read_own(demo_frame(name), name, options, extra), name, options)
+        return examine_reading(read(data or name, reading), name, options)
+    found = examine_reading(_read_own(demo_frame(name), name, options, extra), name, options)
     if is_simulated(name):
         notify(
             f"The bars of {name} are simulated, so these figures say nothing about any market. "
@@ -108,7 +78,7 @@ def open_stored(bars: pd.DataFrame, options: DataOptions, extra: tuple[str, ...]
     """A ticker's bars from the store, checked like any others."""
     name = str(options.ticker)
     reading = _read_own(bars, name, options, extra)
-    return _accepted(partial(_examine, reading, name), options)
+    return _accepted(partial(examine_reading, reading, name), options)
 
 
 def load(
@@ -188,85 +158,6 @@ def _correction(then: Candles, now: Candles) -> str | None:
     if now.session or (np.abs(now.known - then.ends) > HOUR).any():
         return "knows when its bars and days end, which a second symbol and resample depend on"
     return None if now.halted is None else "fills no order on its filler bars"
-
-
-def _examine(
-    reading: Reading, name: str, options: DataOptions, loaded: str | None = None
-) -> Examination:
-    """`loaded` is what `load` kept of a frame's timing."""
-    positions = np.arange(len(reading.times), dtype=np.int64)
-    extra = {_EXTRA + column: values for column, values in reading.extra.items()}
-    rows = Rows(reading.times, reading.columns | extra, positions, reading.origins)
-    rows, problems = (rows, []) if options.legacy else settle_mixed_prices(rows)
-    rows, mended = mend(rows, repair=options.repair, legacy=options.legacy)
-    rows, adjusting = settle_adjustment(rows, name, adjust=options.adjust, legacy=options.legacy)
-    problems += [*mended, *adjusting]
-    timing, description = None, reading.description
-    if len(rows) and not options.legacy:
-        stamps = Stamps(
-            at="open" if reading.are_opens else options.stamped_at(),
-            closes_because=reading.closes_because,
-            named_opens=reading.named_opens,
-            zone=reading.zone,
-            dates_only=reading.dates_only,
-            tz=options.tz,
-            session=options.session(),
-        )
-        rows, timing, overlaps = _settle_times(rows, stamps, loaded)
-        problems += overlaps
-        description = description | _describe_timing(timing, name)
-    bar_length = timing.bar_length if timing else usual_spacing(rows.times)
-    halted = None if options.legacy else find_fillers(rows.columns)
-    problems += [*find_oddities(rows, bar_length), *find_halts(rows, halted)]
-
-    columns = {
-        column: np.require(rows.columns[column], requirements=("C", "W"))
-        for column in COLUMNS
-        if column in rows.columns and (column != "volume" or _has_values(rows))
-    }
-    for column in reading.extra:
-        columns[column] = np.require(rows.columns[_EXTRA + column], requirements=("C", "W"))
-        if len(rows) and np.isnan(columns[column]).all():
-            notify(f"The column {column!r} of {name} has no values.")
-    candles = Candles(rows.times, columns, bar_length, name, options=options.given(), halted=halted)
-    if timing:
-        candles = replace(candles, times=timing.times, spans=timing.spans, session=timing.session)
-    if len(candles) and (length := options.bar_length()):
-        candles = resample(candles, length)
-    return Examination(candles, description, problems)
-
-
-def _settle_times(
-    rows: Rows, stamps: Stamps, loaded: str | None
-) -> tuple[Rows, Timing, list[Problem]]:
-    timing, problems = time_bars(rows.times, stamps), []
-    if (
-        loaded
-        and not (stamps.at or stamps.session)
-        and (kept := recall_timing(loaded, timing, rows.times))
-    ):
-        return rows, kept, []  # `load` has said what there was to say
-    if quote := find_live_quote(rows, timing.overlaps):
-        rows, problems = rows.take(np.arange(len(rows) - 1)), [quote]
-        timing = time_bars(rows.times, stamps)
-    return rows, timing, problems + find_overlaps(rows, timing.overlaps, timing.bar_length)
-
-
-def _describe_timing(timing: Timing, name: str) -> dict[str, str]:
-    """For `inspect`, and with a notice if the stamps are not taken for what they usually are."""
-    if timing.evidence:
-        dated = whole_days(timing.bar_length)
-        notify(
-            f"The times of {name} are read as the ends of its bars, because {timing.evidence}. "
-            f"{'' if dated else 'Each bar is named by its open. '}If they are opens, add "
-            "--stamps open."
-        )
-    told = {"stamps": f"each bar's {'end' if timing.at == 'close' else 'open'}"}
-    return told | ({"day ends": f"at {timing.session}"} if timing.session else {})
-
-
-def _has_values(rows: Rows) -> bool:
-    return not len(rows) or not np.isnan(rows.columns["volume"]).all()
 
 
 def _read_own(

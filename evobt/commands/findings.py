@@ -10,8 +10,8 @@ from evobt.commands.layout import format_count, page, paragraph, table
 from evobt.commands.terminal import printable
 from ohlcv.candles import COLUMNS, Candles
 from ohlcv.clock import format_duration, format_instant
+from ohlcv.examination import Examination
 from ohlcv.problems import Problem
-from ohlcv.source import Examination
 
 _SHOWN = 20  # cases of each kind
 _STYLES = {"error": "bold red", "mended": "bold", "warning": "bold yellow"}

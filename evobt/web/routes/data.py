@@ -28,7 +28,8 @@ from ohlcv.demo import DEMOS
 from ohlcv.download.shelf import POLYGON, instants
 from ohlcv.download.update import update
 from ohlcv.errors import InputError
-from ohlcv.source import Examination, examine
+from ohlcv.examination import Examination
+from ohlcv.source import examine
 
 router = APIRouter(prefix="/data")
 
