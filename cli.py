@@ -1,6 +1,6 @@
 """The `evobt` command, for use in a checkout."""
 
-from evobt.commands import main
+from evobt.cli import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 import numpy as np
 
 from backtest.course import SIDE_NAMES
-from backtest.host import Host
+from backtest.engines.numpy_series import Host
 from backtest.records import Records
 from strategy.rules import Rules, Side
 

@@ -9,8 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ohlcv.candles import Candles, Floats
-from ohlcv.clock import YEAR
-from ohlcv.errors import InputError
+from ohlcv.support.errors import InputError
+from ohlcv.timeframes import YEAR
 
 BASIS_POINT = 1e-4
 

@@ -14,9 +14,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from backtest.host import Host
-from features.arithmetic import OPERATIONS
-from features.graph import BARS_HELD, BEST_PRICE, ENTRY_PRICE, Node, Op, walk
+from backtest.engines.numpy_series import Host
+from features.graph.node import BARS_HELD, BEST_PRICE, ENTRY_PRICE, Node, Op, walk
+from features.graph.numpy_ops import OPERATIONS
 from ohlcv.candles import Candles, Floats, Integers, utc_index
 from strategy.rules import Rules, Side
 

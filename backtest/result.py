@@ -12,19 +12,19 @@ import pandas as pd
 from backtest.capping import describe_capping
 from backtest.costs import Costs
 from backtest.course import gene_values
-from backtest.devices import GB, DeviceError, Seat, find_hardware
-from backtest.engine import Engine, open_engine, open_seated
-from backtest.fallback import Fallback, describe_fallback, fall_back, is_device_failure
-from backtest.host import Host
+from backtest.engines.base import Engine, open_engine, open_seated
+from backtest.engines.numpy_series import Host
+from backtest.hardware.allocation import plan_seats
+from backtest.hardware.devices import GB, DeviceError, WorkerSpec, find_hardware
+from backtest.hardware.fallback import Fallback, describe_fallback, fall_back, is_device_failure
 from backtest.ledger import Ledger
 from backtest.metrics import as_mapping, derive_metrics
-from backtest.seats import plan_seats
 from backtest.window import Moment, Window, find_window
-from features.domain import Param
-from features.graph import TRUE
+from features.genes.domain import Param
+from features.graph.node import TRUE
 from ohlcv.candles import Candles, Floats
-from ohlcv.clock import format_instant
-from ohlcv.notices import notify
+from ohlcv.support.notices import notify
+from ohlcv.timeframes import format_instant
 from strategy.rules import Rules, Side
 
 if TYPE_CHECKING:
@@ -88,12 +88,12 @@ class Result:
 
     def plot(self) -> Figure:
         """The equity, the drawdown and the trades. Of several symbols, each one's equity."""
-        from backtest.display import plot_result
+        from backtest.plots.notebook import plot_result
 
         return plot_result(self)
 
     def _repr_html_(self) -> str:
-        from backtest.display import result_html
+        from backtest.plots.notebook import result_html
 
         each = (replace(one, notices=self.notices) for one in self.symbols.values())
         return "".join(map(result_html, each)) or result_html(self)
@@ -116,7 +116,7 @@ def backtest_individual(
     # Unpinned, so that every individual shares the strategy's compiled code.
     admitting = _admitting(rules, individual)
 
-    def replay(seat: Seat | None) -> Result:
+    def replay(seat: WorkerSpec | None) -> Result:
         if seat is None:
             opened = open_engine(admitting, candles, engine="numba", device="cpu")
         else:
@@ -187,7 +187,9 @@ def buy_and_hold(candles: Candles, window: Window, costs: Costs) -> Result:
     return run_backtest(engine, rules, candles, rules.defaults, window, outright)
 
 
-def _choose_seat(engine: str, device: str, fallback: bool) -> tuple[Seat | None, Fallback | None]:
+def _choose_seat(
+    engine: str, device: str, fallback: bool
+) -> tuple[WorkerSpec | None, Fallback | None]:
     """Where one backtest runs. None is numba: the authority, and the quickest for so little."""
     if engine in ("auto", "numba") and device in ("auto", "cpu"):
         return None, None

@@ -10,9 +10,9 @@ from typing import TypeAlias
 import numpy as np
 
 from ohlcv.candles import Candles
-from ohlcv.clock import DAY, YEAR, format_instant, to_instant
-from ohlcv.errors import InputError
-from ohlcv.notices import notify
+from ohlcv.support.errors import InputError
+from ohlcv.support.notices import notify
+from ohlcv.timeframes import DAY, YEAR, format_instant, to_instant
 
 Moment: TypeAlias = str | date | datetime
 

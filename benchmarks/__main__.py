@@ -9,7 +9,7 @@ from benchmarks.contenders import open_contenders
 from benchmarks.signals import MAKERS
 from benchmarks.tables import print_paragraph
 from benchmarks.workloads import BARS, Source, Workload
-from ohlcv.errors import InputError
+from ohlcv.support.errors import InputError
 
 SECTIONS = ("large", "torch", "small", "long", "threads", "scaling", "launch", "search")
 

@@ -14,7 +14,7 @@ from typing import Any
 from unittest.mock import patch
 
 import evobt
-from optimizer.store.checkpoints import CHECKPOINTS, Checkpoints
+from optimizer.storage.checkpoints import CHECKPOINTS, Checkpoints
 
 CASES = (("demo:sp500", 256), ("demo:sp500", 4096), ("demo:edge", 256))
 

@@ -10,9 +10,9 @@ from backtest.window import find_window
 from benchmarks import machine
 from benchmarks.loopback import open_cluster
 from benchmarks.workloads import draw_genes, last_bars
-from ohlcv.source import open_candles
-from optimizer.cluster.connection import connect
-from optimizer.evaluator import Job, open_evaluator
+from ohlcv.loader import open_candles
+from optimizer.evaluators.base import Job, open_evaluator
+from optimizer.evaluators.ray.connection import connect
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.validation.searches import Ground, Search, open_searcher
 from strategy.base import trace

@@ -8,8 +8,8 @@ from multiprocessing import get_context
 import pandas as pd
 
 import evobt
-from backtest.cores import usable_cores
-from backtest.numba_engine.tables import forget_tables
+from backtest.engines.numba.series.cache import forget_tables
+from backtest.hardware.devices import usable_cores
 from benchmarks import peers
 from benchmarks.workloads import Workload
 

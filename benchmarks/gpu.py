@@ -16,16 +16,23 @@ import numpy as np
 
 import evobt
 from backtest.costs import Costs
-from backtest.devices import GB, DeviceError, Seat, check_triton, find_hardware, first_line
-from backtest.engine import open_engine, open_seated
+from backtest.engines.base import open_engine, open_seated
+from backtest.hardware.allocation import plan_seats
+from backtest.hardware.devices import (
+    GB,
+    DeviceError,
+    WorkerSpec,
+    check_triton,
+    find_hardware,
+    first_line,
+)
 from backtest.metrics import derive_metrics
-from backtest.seats import plan_seats
 from backtest.window import find_window
 from benchmarks.tables import format_rate, print_paragraph, print_table
 from benchmarks.workloads import BARS, draw_genes, last_bars
-from ohlcv.errors import EvobtError
-from ohlcv.source import open_candles
-from optimizer.comparison import compare
+from ohlcv.loader import open_candles
+from ohlcv.support.errors import EvobtError
+from optimizer.evaluators.device_check import compare
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 
@@ -58,7 +65,7 @@ def run_tests(selection: list[str]) -> tuple[list[list[str]], list[str]]:
     return rows, failures
 
 
-def measure(seat: Seat, rules, candles, size: int, repetitions: int) -> float:
+def measure(seat: WorkerSpec, rules, candles, size: int, repetitions: int) -> float:
     """Median backtests a second, on fresh genes. Figures that differ from numba's get no rate."""
     window, costs = find_window(candles, rules.warmup, None, None), Costs()
     engine, seconds = open_seated(rules, candles, seat), []
@@ -78,7 +85,7 @@ def measure(seat: Seat, rules, candles, size: int, repetitions: int) -> float:
     return size / statistics.median(seconds)
 
 
-def run_benchmark(seat: Seat, options) -> tuple[list[list[str]], list[str]]:
+def run_benchmark(seat: WorkerSpec, options) -> tuple[list[list[str]], list[str]]:
     candles, rows, failures = open_candles(last_bars(options.data, options.bars)), [], []
     for name in options.strategies:
         rules = trace(BUILT_IN[name], candles.bar_length)

@@ -8,8 +8,8 @@ from tempfile import TemporaryDirectory
 
 import triton
 
-from backtest.compiler.plan import plan
-from backtest.triton_engine.compiling import compile_for, is_interpreted
+from backtest.engines.compiler.plan import plan
+from backtest.engines.triton.compiling import compile_for, is_interpreted
 from benchmarks.tables import print_table
 from strategy.base import trace
 from strategy.builtin import BUILT_IN

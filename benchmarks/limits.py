@@ -7,11 +7,11 @@ from collections.abc import Callable
 import numpy as np
 
 from backtest.costs import Costs
-from backtest.engine import open_engine
+from backtest.engines.base import open_engine
 from backtest.window import find_window
 from benchmarks.contenders import forget_indicators
 from benchmarks.workloads import draw_genes, last_bars, trace_rules
-from ohlcv.source import open_candles
+from ohlcv.loader import open_candles
 
 POPULATION, ROUNDS = 4096, 7
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import psutil
 
-from backtest.cores import usable_cores
+from backtest.hardware.devices import usable_cores
 
 _PACKAGES = ("numba", "torch", "vectorbt", "RaptorBT", "backtesting", "TA-Lib")
 

@@ -6,14 +6,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from backtest.cores import usable_cores
 from backtest.costs import Costs
-from backtest.devices import DEFAULT_MEMORY, Seat
-from backtest.engine import open_seated
+from backtest.engines.base import open_seated
+from backtest.hardware.devices import DEFAULT_MEMORY, WorkerSpec, usable_cores
 from backtest.metrics import METRICS, derive_metrics
 from backtest.window import Window
 from benchmarks.workloads import BARS, last_bars
-from ohlcv.source import open_candles
+from ohlcv.loader import open_candles
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 
@@ -34,7 +33,7 @@ def compare(strategy, candles, size, seed=0):
     window, costs = Window(rules.warmup, len(candles) - 1), Costs()
     sharpe, trades = pd.DataFrame(), {}
     for precision in ("float32", "float64"):
-        seat = Seat("torch", "cpu", None, usable_cores(), DEFAULT_MEMORY, precision)
+        seat = WorkerSpec("torch", "cpu", None, usable_cores(), DEFAULT_MEMORY, precision)
         tallies = open_seated(rules, candles, seat).score(population, window, costs)
         metrics = derive_metrics(tallies, candles, window, costs)
         sharpe[precision] = metrics[:, list(METRICS).index("sharpe")]

@@ -13,7 +13,7 @@ import pandas as pd
 import pyarrow as pa
 from pyarrow import csv
 
-from ohlcv.source import load
+from ohlcv.loader import load
 
 
 def measure(rows: int, path: Path) -> float:

@@ -16,7 +16,7 @@ from typing import NamedTuple
 from deap import tools
 
 from benchmarks.search_quality import OPTIONS, Problem, open_problems
-from optimizer.genetic import GeneticSearch
+from optimizer.ga.algorithm import GeneticSearch
 
 FLOOR, AIM = 2, 1
 

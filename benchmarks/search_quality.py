@@ -21,16 +21,16 @@ import pandas as pd
 
 import optimizer
 from backtest.costs import Costs
-from backtest.devices import GB, Seat
+from backtest.hardware.devices import GB, WorkerSpec
 from benchmarks.workloads import last_bars
 from ohlcv.candles import Candles, Floats
-from ohlcv.source import open_candles
-from optimizer.aims.limits import COLUMN
-from optimizer.evaluator import Job, LocalEvaluator
-from optimizer.genetic import GeneticSearch
+from ohlcv.loader import open_candles
+from optimizer.evaluators.base import Job, LocalEvaluator
+from optimizer.ga.algorithm import GeneticSearch
+from optimizer.ga.space import Space
+from optimizer.holdout import split_symbols
+from optimizer.objectives.constraints import COLUMN
 from optimizer.options import SearchOptions
-from optimizer.space import Space
-from optimizer.splitting import split_symbols
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 
@@ -51,7 +51,9 @@ class Problem:
     def metrics(self) -> Callable[[Floats], Floats]:
         symbols = {"": self.candles}
         (part,) = split_symbols(symbols, self.rules.warmup, None, None, OPTIONS.holdout).values()
-        scorer = LocalEvaluator(self.rules, Costs(), Seat("numba", "cpu", None, 1, GB, "float64"))
+        scorer = LocalEvaluator(
+            self.rules, Costs(), WorkerSpec("numba", "cpu", None, 1, GB, "float64")
+        )
         series = scorer.load(part.seen)
         return lambda population: scorer.score([Job(series, part.train, population)])[0]
 
@@ -131,8 +133,8 @@ def best_by_budget(scores: Floats, most: int) -> dict[int, float]:
 
 
 def code_digest() -> str:
-    files = ("breeding.py", "genetic.py", "options.py")
-    code = b"".join(Path(optimizer.__file__).with_name(name).read_bytes() for name in files)
+    files = ("ga/operators.py", "ga/algorithm.py", "options.py")
+    code = b"".join((Path(optimizer.__file__).parent / name).read_bytes() for name in files)
     return hashlib.sha256(code).hexdigest()[:10]
 
 

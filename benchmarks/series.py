@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from ohlcv.simulation import simulate
+from ohlcv.synthetic import simulate
 
 _PRICES = ["open", "high", "low", "close"]
 _PIECES = 21  # enough for a year of minutes with no repeat

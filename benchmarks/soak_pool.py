@@ -14,9 +14,9 @@ from backtest.costs import Costs
 from backtest.window import find_window
 from benchmarks.workers import single_thread_seat
 from benchmarks.workloads import draw_genes, last_bars
-from ohlcv.source import open_candles
-from optimizer.evaluator import Job
-from optimizer.pool import PoolEvaluator
+from ohlcv.loader import open_candles
+from optimizer.evaluators.base import Job
+from optimizer.evaluators.pool import PoolEvaluator
 from strategy.base import trace
 from strategy.loader import load_strategy
 

@@ -3,7 +3,7 @@
 from argparse import Namespace
 from collections.abc import Mapping
 
-from backtest.cores import usable_cores
+from backtest.hardware.devices import usable_cores
 from benchmarks.contenders import BACKTESTING, NUMBA, RIVALS, TORCH, VECTORBT, Contender
 from benchmarks.peers import LESS_WORK
 from benchmarks.tables import VERDICT, Target, format_rate, print_table

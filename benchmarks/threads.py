@@ -5,13 +5,13 @@ import time
 from argparse import Namespace
 
 from backtest.costs import Costs
-from backtest.engine import open_engine
+from backtest.engines.base import open_engine
 from backtest.window import find_window
 from benchmarks.contenders import forget_indicators
 from benchmarks.tables import VERDICT, Target, format_rate, print_table
 from benchmarks.workers import busy_rate
 from benchmarks.workloads import Workload, draw_genes, trace_rules
-from ohlcv.source import open_candles
+from ohlcv.loader import open_candles
 
 _TARGET = Target(1.8)
 

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping
 from itertools import count
 
-from backtest.cores import usable_cores
+from backtest.hardware.devices import usable_cores
 from benchmarks.contenders import Contender
 from benchmarks.workloads import Workload
 

@@ -18,11 +18,11 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 from backtest.costs import Costs
-from backtest.torch_engine import TorchEngine
+from backtest.engines.torch import TorchEngine
 from backtest.window import find_window
 from benchmarks.workloads import BARS, last_bars
 from ohlcv.candles import Candles
-from ohlcv.source import open_candles
+from ohlcv.loader import open_candles
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 

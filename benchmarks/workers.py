@@ -10,12 +10,12 @@ from contextlib import ExitStack, closing
 import numpy as np
 
 from backtest.costs import Costs
-from backtest.devices import DEFAULT_MEMORY, Seat
+from backtest.hardware.devices import DEFAULT_MEMORY, WorkerSpec
 from backtest.window import find_window
 from benchmarks.workloads import draw_genes, last_bars
-from ohlcv.source import open_candles
-from optimizer.evaluator import Job
-from optimizer.pool import PoolEvaluator
+from ohlcv.loader import open_candles
+from optimizer.evaluators.base import Job
+from optimizer.evaluators.pool import PoolEvaluator
 from strategy.base import trace
 from strategy.loader import load_strategy
 
@@ -23,8 +23,8 @@ POPULATIONS = {"numba": 4096, "torch": 64}
 BUSY = "import time; t = time.perf_counter(); sum(range(8_000_000)); print(time.perf_counter() - t)"
 
 
-def single_thread_seat(engine: str) -> Seat:
-    return Seat(engine, "cpu", None, 1, DEFAULT_MEMORY, "float64")
+def single_thread_seat(engine: str) -> WorkerSpec:
+    return WorkerSpec(engine, "cpu", None, 1, DEFAULT_MEMORY, "float64")
 
 
 def busy_rate(count: int) -> float:

@@ -9,7 +9,7 @@ import pandas as pd
 
 import evobt
 from benchmarks import series
-from ohlcv.source import open_candles
+from ohlcv.loader import open_candles
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 from strategy.loader import load_strategy

@@ -8,29 +8,29 @@ Names are imported on first use, so that `import evobt` and `--help` stay quick.
 from importlib import import_module
 from typing import TYPE_CHECKING
 
-from evobt.namesakes import claim_packages
+from evobt._shadowing import claim_packages
 
 if TYPE_CHECKING:
-    from backtest.devices import DeviceError
+    from backtest.hardware.devices import DeviceError
     from backtest.result import Result
-    from evobt.backtesting import backtest
-    from evobt.evaluating import evaluate
-    from evobt.optimizing import optimize
-    from evobt.resuming import resume
-    from evobt.validating import validate
+    from evobt.api.backtest import backtest
+    from evobt.api.evaluate import evaluate
+    from evobt.api.optimize import optimize
+    from evobt.api.resume import resume
+    from evobt.api.validate import validate
     from features.bars import Bars
-    from features.genes import Bool, Choice, Duration, Float, Int
-    from features.hosted import indicator
-    from features.mistakes import StrategyError
+    from features.errors import StrategyError
+    from features.genes.types import Bool, Choice, Duration, Float, Int
+    from features.indicators.custom import indicator
     from features.series import Condition, Series, log, maximum, minimum, sqrt, where
     from features.trade import trade
-    from ohlcv.errors import EvobtError, InputError, NoResultError
-    from ohlcv.source import load
-    from optimizer.pool import WorkerError
+    from ohlcv.loader import load
+    from ohlcv.support.errors import EvobtError, InputError, NoResultError
+    from optimizer.evaluators.pool import WorkerError
     from optimizer.progress import Progress
     from optimizer.run import Run
     from optimizer.validation.options import ValidationProgress
-    from optimizer.validation.validation import Validation
+    from optimizer.validation.validate import Validation
     from strategy.base import Strategy
     from strategy.sides import Long, Short
 
@@ -77,26 +77,26 @@ __all__ = [
 
 # No submodule may share a name with one of these, or importing it would replace the name.
 _EXPORTS = {
-    "backtest.devices": ("DeviceError",),
+    "backtest.hardware.devices": ("DeviceError",),
     "backtest.result": ("Result",),
-    "evobt.backtesting": ("backtest",),
-    "evobt.evaluating": ("evaluate",),
-    "evobt.optimizing": ("optimize",),
-    "evobt.resuming": ("resume",),
-    "evobt.validating": ("validate",),
+    "evobt.api.backtest": ("backtest",),
+    "evobt.api.evaluate": ("evaluate",),
+    "evobt.api.optimize": ("optimize",),
+    "evobt.api.resume": ("resume",),
+    "evobt.api.validate": ("validate",),
     "features.bars": ("Bars",),
-    "features.genes": ("Bool", "Choice", "Duration", "Float", "Int"),
-    "features.mistakes": ("StrategyError",),
-    "features.hosted": ("indicator",),
+    "features.genes.types": ("Bool", "Choice", "Duration", "Float", "Int"),
+    "features.errors": ("StrategyError",),
+    "features.indicators.custom": ("indicator",),
     "features.series": ("Condition", "Series", "log", "maximum", "minimum", "sqrt", "where"),
     "features.trade": ("trade",),
-    "ohlcv.errors": ("EvobtError", "InputError", "NoResultError"),
-    "ohlcv.source": ("load",),
-    "optimizer.pool": ("WorkerError",),
+    "ohlcv.support.errors": ("EvobtError", "InputError", "NoResultError"),
+    "ohlcv.loader": ("load",),
+    "optimizer.evaluators.pool": ("WorkerError",),
     "optimizer.progress": ("Progress",),
     "optimizer.run": ("Run",),
     "optimizer.validation.options": ("ValidationProgress",),
-    "optimizer.validation.validation": ("Validation",),
+    "optimizer.validation.validate": ("Validation",),
     "strategy.base": ("Strategy",),
     "strategy.sides": ("Long", "Short"),
 }

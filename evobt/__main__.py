@@ -1,6 +1,6 @@
 """The `evobt` command, as `python -m evobt`."""
 
-from evobt.commands import main
+from evobt.cli import main
 
 if __name__ == "__main__":
     raise SystemExit(main())

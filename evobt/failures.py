@@ -1,6 +1,6 @@
 """The words for an expected failure, the same in the terminal and in the web app."""
 
-from ohlcv.errors import EvobtError
+from ohlcv.support.errors import EvobtError
 
 
 def explain_failure(error: BaseException) -> str | None:

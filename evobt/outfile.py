@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from ohlcv.errors import InputError
-from ohlcv.portable import move_into_place
+from ohlcv.support.errors import InputError
+from ohlcv.support.files import move_into_place
 
 
 @contextmanager

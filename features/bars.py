@@ -4,19 +4,18 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from features import bar_formulas
-from features import clock_fields as clock
-from features.calls import CLOSE_TIME, OPEN_TIME
-from features.graph import Node, Op
-from features.hosted import hosted
-from features.lines import Bands, Directional, Stochastic, Supertrend
-from features.mistakes import mistake, unknown_name
+from features.errors import mistake, unknown_name
+from features.graph.node import Node, Op
+from features.graph.tables import CLOSE_TIME, OPEN_TIME, Hop, Longer, Other, Timeline
+from features.indicators import calendar as clock
+from features.indicators import ohlc
+from features.indicators.custom import hosted
+from features.indicators.results import Bands, Directional, Stochastic, Supertrend
 from features.series import Condition, Number, Series, bar_count, compute, maximum, over
-from features.timeline import Hop, Longer, Other, Timeline
 from ohlcv.candles import COLUMNS
-from ohlcv.clock import MINUTE, parse_duration, parse_timeframe
-from ohlcv.errors import InputError
-from ohlcv.sessions import Session
+from ohlcv.quality.sessions import Session
+from ohlcv.support.errors import InputError
+from ohlcv.timeframes import MINUTE, parse_duration, parse_timeframe
 
 
 class Bars:
@@ -55,52 +54,52 @@ class Bars:
 
     def keltner(self, window: Number, width: Number, atr_window: Number | None = None) -> Bands:
         """The typical price's EMA as `.middle`; `.upper` and `.lower` lie `width` ATRs from it."""
-        return bar_formulas.keltner(self, window, width, atr_window)
+        return ohlc.keltner(self, window, width, atr_window)
 
     def donchian(self, window: Number) -> Bands:
         """The highest high as `.upper`, the lowest low as `.lower`, and `.middle` between."""
-        return bar_formulas.donchian(self, window)
+        return ohlc.donchian(self, window)
 
     def stochastic(self, window: Number, smooth: Number = 3, signal: Number = 3) -> Stochastic:
         """The close's smoothed place in the range, from 0 to 100, as `.k`; its mean as `.d`."""
-        return bar_formulas.stochastic(self, window, smooth, signal)
+        return ohlc.stochastic(self, window, smooth, signal)
 
     def williams_r(self, window: Number) -> Series:
         """The close's place in the range of the last `window` bars, from -100 to 0."""
-        return bar_formulas.williams_r(self, window)
+        return ohlc.williams_r(self, window)
 
     def cci(self, window: Number) -> Series:
         """The commodity channel index."""
-        return bar_formulas.cci(self, window)
+        return ohlc.cci(self, window)
 
     def adx(self, window: Number) -> Directional:
         """Wilder's directional movement: `.adx`, `.plus_di` and `.minus_di`."""
-        return bar_formulas.adx(self, window)
+        return ohlc.adx(self, window)
 
     def mfi(self, window: Number) -> Series:
         """The money flow index, from 0 to 100."""
-        return bar_formulas.mfi(self, window)
+        return ohlc.mfi(self, window)
 
     @property
     def obv(self) -> Series:
         """On-balance volume, counted from the first bar of the data."""
-        return bar_formulas.obv(self)
+        return ohlc.obv(self)
 
     def vwap(self, window: Number) -> Series:
         """The typical price's mean over the last `window` bars, weighted by volume."""
-        return bar_formulas.vwap(self, window)
+        return ohlc.vwap(self, window)
 
     def session_vwap(self, tz: str = "UTC", start: str = "00:00") -> Series:
         """The VWAP since the day began, at `start` on the clock of `tz`."""
-        return bar_formulas.session_vwap(self, self._session(tz, start))
+        return ohlc.session_vwap(self, self._session(tz, start))
 
     def supertrend(self, window: Number, width: Number) -> Supertrend:
         """A `.line` that trails the price by `width` ATRs; `.up` holds while it lies below."""
-        return bar_formulas.supertrend(self, window, width)
+        return ohlc.supertrend(self, window, width)
 
     def sar(self, step: Number = 0.02, limit: Number = 0.2) -> Series:
         """Wilder's parabolic stop and reverse."""
-        return bar_formulas.sar(self, step, limit)
+        return ohlc.sar(self, step, limit)
 
     @property
     def heikin_ashi(self) -> Bars:
@@ -213,7 +212,7 @@ class HeikinAshi(Bars):
 
     def __init__(self, plain: Bars) -> None:
         self._timeline = plain._timeline
-        self._prices = bar_formulas.heikin_ashi(plain)
+        self._prices = ohlc.heikin_ashi(plain)
 
     def _column(self, name: str) -> Series:
         return self._prices[name] if name in self._prices else super()._column(name)

@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from features import graph
-from features.expression import Expression, WindowUse, refuse_history, together
-from features.graph import Node, Op
-from features.lines import Bands, Lines, Macd
-from features.mistakes import calling_site, mistake
-from features.timeline import Timeline
-from features.tracing import note_site
-from ohlcv import capacity
+from features.errors import calling_site, mistake
+from features.graph import node as graph
+from features.graph.expression import Expression, WindowUse, refuse_history, together
+from features.graph.node import Node, Op
+from features.graph.tables import Timeline
+from features.graph.tracing import note_site
+from features.indicators.results import Bands, Lines, Macd
+from ohlcv.support import limits
 
 
 class Condition(Expression):
@@ -50,13 +50,13 @@ class Condition(Expression):
 
     def bars_since(self) -> Series:
         """Bars since it last held: 0 while it holds, and missing until it has."""
-        from features import formulas
+        from features.indicators import formulas
 
         return formulas.bars_since(self)
 
     def count(self, window: Number) -> Series:
         """On how many of the last `window` bars it held, this one included."""
-        from features import formulas
+        from features.indicators import formulas
 
         return formulas.count(self, window)
 
@@ -194,68 +194,68 @@ class Series(Expression):
 
     def wma(self, window: Number) -> Series:
         """The mean with the weights 1 to `window`, the latest value heaviest."""
-        from features import formulas
+        from features.indicators import formulas
 
         return formulas.wma(self, window)
 
     def hma(self, window: Number) -> Series:
         """Hull's moving average."""
-        from features import formulas
+        from features.indicators import formulas
 
         return formulas.hma(self, window)
 
     def dema(self, window: Number) -> Series:
         """The double exponential mean."""
-        from features import formulas
+        from features.indicators import formulas
 
         return formulas.dema(self, window)
 
     def tema(self, window: Number) -> Series:
         """The triple exponential mean."""
-        from features import formulas
+        from features.indicators import formulas
 
         return formulas.tema(self, window)
 
     def macd(self, fast: Number, slow: Number, signal: Number) -> Macd:
         """The fast EMA less the slow as `.line`, with `.signal` and `.histogram`."""
-        from features import formulas
+        from features.indicators import formulas
 
         return formulas.macd(self, fast, slow, signal)
 
     def bollinger(self, window: Number, width: Number) -> Bands:
         """The mean as `.middle`; `.upper` and `.lower` lie `width` deviations from it."""
-        from features import formulas
+        from features.indicators import formulas
 
         return formulas.bollinger(self, window, width)
 
     def roc(self, window: Number) -> Series:
         """The change over `window` bars, in percent."""
-        from features import formulas
+        from features.indicators import formulas
 
         return formulas.roc(self, window)
 
     def sum(self, window: Number) -> Series:
         """The sum of the last `window` values, this one included."""
-        from features import formulas
+        from features.indicators import formulas
 
         return formulas.total(self, window)
 
     def slope(self, window: Number) -> Series:
         """The rise per bar of the least-squares line through the last `window` values."""
-        from features import formulas
+        from features.indicators import formulas
 
         return formulas.slope(self, window)
 
     def correlation(self, other: Series, window: Number) -> Series:
         """Pearson's correlation over the last `window` bars; missing if either is constant."""
-        from features import formulas
+        from features.indicators import formulas
 
         other = as_series(other, "The first argument of correlation")
         return formulas.correlation(self, other, window)
 
     def value_when(self, condition: Truth) -> Series:
         """The value at the last bar where the condition held; missing until it has."""
-        from features import formulas
+        from features.indicators import formulas
 
         return formulas.value_when(self, as_condition(condition, "The argument of value_when"))
 
@@ -349,10 +349,10 @@ def bar_count(value: Number, name: str, *, least: int = 1) -> Series:
             f"The number of bars for {name} must be the same at every bar. Give a number, a gene "
             "or arithmetic on genes, not a series."
         )
-    if len(node.genes) > capacity.WINDOW_GENES:
+    if len(node.genes) > limits.WINDOW_GENES:
         raise mistake(
             f"The number of bars for {name} depends on {len(node.genes)} genes, and the limit is "
-            f"{capacity.WINDOW_GENES}. Give it a gene of its own."
+            f"{limits.WINDOW_GENES}. Give it a gene of its own."
         )
     if node.op is Op.CONST and isinstance(node.value, float):
         node = graph.const(np.floor(node.value + 0.5))

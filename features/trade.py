@@ -7,11 +7,13 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, TypeAlias, overload
 
-from features import graph
-from features.domain import count_bars
-from features.fractions import is_in_price
-from features.graph import Node, Op
-from features.mistakes import mistake, unknown_name
+from features.errors import mistake, unknown_name
+from features.genes.domain import count_bars
+from features.graph import node as graph
+from features.graph.node import Node, Op
+from features.graph.tables import lift
+from features.graph.tracing import bar_length, inherit_sites, note_fraction
+from features.graph.units import is_in_price
 from features.series import (
     Condition,
     Number,
@@ -22,10 +24,8 @@ from features.series import (
     select,
     where,
 )
-from features.timeline import lift
-from features.tracing import bar_length, inherit_sites, note_fraction
-from ohlcv.clock import parse_duration
-from ohlcv.errors import InputError
+from ohlcv.support.errors import InputError
+from ohlcv.timeframes import parse_duration
 
 Held: TypeAlias = Number | str | timedelta
 

@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from ohlcv.clock import DAY
+from ohlcv.timeframes import DAY
 
 if TYPE_CHECKING:
-    from ohlcv.sessions import Session
+    from ohlcv.quality.sessions import Session
 
 Floats: TypeAlias = NDArray[np.float64]
 Integers: TypeAlias = NDArray[np.int64]

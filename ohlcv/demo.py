@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from ohlcv.errors import InputError, suggest
-from ohlcv.simulation import simulate
+from ohlcv.support.errors import InputError, suggest
+from ohlcv.synthetic import simulate
 
 DEMO_PREFIX = "demo:"
 DEFAULT_DEMO = "demo:edge"

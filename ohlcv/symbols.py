@@ -4,8 +4,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import PurePath
 
 from ohlcv.candles import PRICES, Candles
-from ohlcv.clock import format_duration
-from ohlcv.errors import InputError
+from ohlcv.support.errors import InputError
+from ohlcv.timeframes import format_duration
 
 
 def name_symbols(sources: Sequence[str]) -> list[str]:

@@ -6,7 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from ohlcv.candles import Floats
-from optimizer.trials import Trials, Veto
+from optimizer.ga.trials import Trials, Veto
 
 _FINALISTS = 64
 

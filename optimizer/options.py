@@ -1,22 +1,29 @@
-"""What a search is asked to do, and on what hardware. The defaults stand here alone."""
+"""What a search is asked to do, and on what hardware. The defaults stand here alone.
 
+Checks of single options. Each returns the plain Python value, or says what it must be.
+"""
+
+import math
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from functools import cached_property
+from numbers import Integral, Real
 from typing import Any, TypeAlias
 
-from backtest.devices import DEVICES, ENGINES, GB
-from backtest.seats import WORKER_MEMORY
-from features.domain import Domain
-from ohlcv import capacity
-from ohlcv.errors import InputError
-from optimizer import checks
-from optimizer.aims.formula import ObjectiveFunction, Recalled, as_formula
-from optimizer.aims.limits import parse_limit
-from optimizer.aims.objective import COMBINES, OBJECTIVES, Objective
-from optimizer.aims.tradeoff import Tradeoff
-from optimizer.cluster.address import split_address
+import numpy as np
+
+from backtest.hardware.allocation import WORKER_MEMORY
+from backtest.hardware.devices import DEVICES, ENGINES, GB
+from features.genes.domain import Domain
+from ohlcv.support import limits as capacity
+from ohlcv.support.errors import InputError, suggest
+from optimizer import options
+from optimizer.evaluators.ray.connection import split_address
+from optimizer.objectives.constraints import parse_limit
+from optimizer.objectives.custom import ObjectiveFunction, Recalled, as_formula
+from optimizer.objectives.nsga2 import Tradeoff
+from optimizer.objectives.objective import COMBINES, OBJECTIVES, Objective
 
 # JSON readers that hold numbers as doubles keep every seed up to this one exactly.
 LARGEST_SEED = 2**53 - 1
@@ -47,23 +54,23 @@ class SearchOptions:
         vars(self).update(
             warm_start=tuple(self.warm_start),
             objective=aims[0] if len(aims) == 1 else aims,
-            population=checks.whole("population", self.population, 2, capacity.POPULATION),
-            generations=checks.whole("generations", self.generations, 1, capacity.GENERATIONS),
-            patience=None if self.patience is None else checks.whole("patience", self.patience, 1),
+            population=options.whole("population", self.population, 2, capacity.POPULATION),
+            generations=options.whole("generations", self.generations, 1, capacity.GENERATIONS),
+            patience=None if self.patience is None else options.whole("patience", self.patience, 1),
             time_limit=None
             if self.time_limit is None
-            else checks.positive("time_limit", self.time_limit),
+            else options.positive("time_limit", self.time_limit),
             require=tuple(str(parse_limit(text)) for text in _listed(self.require)),
-            combine=checks.one_of("combine", self.combine, COMBINES),
-            min_trades=checks.whole("min_trades", self.min_trades, 0, 10**9),
-            holdout=checks.fraction("holdout", self.holdout, one=False),
-            mutation_rate=checks.fraction("mutation_rate", self.mutation_rate),
-            sigma=checks.fraction("sigma", self.sigma, zero=False),
-            elite_fraction=checks.fraction("elite_fraction", self.elite_fraction),
-            tournament_size=checks.whole("tournament_size", self.tournament_size, 1, 1_000),
+            combine=options.one_of("combine", self.combine, COMBINES),
+            min_trades=options.whole("min_trades", self.min_trades, 0, 10**9),
+            holdout=options.fraction("holdout", self.holdout, one=False),
+            mutation_rate=options.fraction("mutation_rate", self.mutation_rate),
+            sigma=options.fraction("sigma", self.sigma, zero=False),
+            elite_fraction=options.fraction("elite_fraction", self.elite_fraction),
+            tournament_size=options.whole("tournament_size", self.tournament_size, 1, 1_000),
         )
         if len(aims) > 1:
-            checks.whole(
+            options.whole(
                 "With several aims, population", self.population, 2, capacity.FRONT_POPULATION
             )
         _ = self.ranking  # a faulty objective is reported before any work is done
@@ -73,7 +80,7 @@ class SearchOptions:
         """How these options score candidates, and put them in order."""
         given = list_aims(self.objective)
         first, *further = (
-            as_formula(each) or checks.one_of("objective", each, OBJECTIVES) for each in given
+            as_formula(each) or options.one_of("objective", each, OBJECTIVES) for each in given
         )
         for place, aim in enumerate((first, *further)):
             if given[place] in given[:place]:
@@ -151,18 +158,58 @@ class Acceleration:
         if self.cluster is not None:
             split_address(self.cluster)
         vars(self).update(
-            engine=checks.one_of("engine", self.engine, ENGINES),
-            device=checks.one_of("device", self.device, DEVICES),
-            fallback=checks.flag("fallback", self.fallback),
+            engine=options.one_of("engine", self.engine, ENGINES),
+            device=options.one_of("device", self.device, DEVICES),
+            fallback=options.flag("fallback", self.fallback),
             workers=None
             if self.workers is None
-            else checks.whole("workers", self.workers, 1, capacity.WORKERS),
-            worker_vram_gb=checks.positive("worker_vram_gb", self.worker_vram_gb),
+            else options.whole("workers", self.workers, 1, capacity.WORKERS),
+            worker_vram_gb=options.positive("worker_vram_gb", self.worker_vram_gb),
             worker_timeout=None
             if self.worker_timeout is None
-            else checks.positive("worker_timeout", self.worker_timeout),
+            else options.positive("worker_timeout", self.worker_timeout),
         )
 
     @property
     def worker_memory(self) -> int:
         return max(1, round(min(self.worker_vram_gb, 1e9) * GB))
+
+
+def whole(name: str, value: object, least: int, most: float = math.inf) -> int:
+    if isinstance(value, Integral) and not isinstance(value, bool) and least <= int(value) <= most:
+        return int(value)
+    limits = f"of at least {least}" if most == math.inf else f"from {least} to {most:,}"
+    raise InputError(f"{name} must be a whole number {limits}, but it is {value!r}.")
+
+
+def number(name: str, value: object) -> float:
+    if isinstance(value, Real) and not isinstance(value, bool) and -1e308 < value < 1e308:  # type: ignore[operator]
+        return float(value)
+    raise InputError(f"{name} must be a finite number, but it is {value!r}.")
+
+
+def positive(name: str, value: object) -> float:
+    if (size := number(name, value)) > 0:
+        return size
+    raise InputError(f"{name} must be above 0, but it is {value!r}.")
+
+
+def fraction(name: str, value: object, *, zero: bool = True, one: bool = True) -> float:
+    """A number from 0 to 1. `zero` and `one` say whether each end is allowed."""
+    share = number(name, value)
+    if 0 < share < 1 or (zero and share == 0) or (one and share == 1):
+        return share
+    limits = f"{'at least' if zero else 'above'} 0 and {'at most' if one else 'below'} 1"
+    raise InputError(f"{name} must be {limits}, but it is {value!r}. Write 25% as 0.25.")
+
+
+def flag(name: str, value: object) -> bool:
+    if isinstance(value, bool | np.bool_):
+        return bool(value)
+    raise InputError(f"{name} must be True or False, but it is {value!r}.")
+
+
+def one_of(name: str, value: object, known: Collection[str]) -> str:
+    if isinstance(value, str) and value in known:
+        return value
+    raise InputError(f"There is no {name} {value!r}. {suggest(str(value), known)}")

@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from features.domain import Domain
-from features.genes import Bool, Choice, Gene
-from ohlcv.errors import InputError
-from ohlcv.notices import notify
-from optimizer.space import Space
+from features.genes.domain import Domain
+from features.genes.types import Bool, Choice, Gene
+from ohlcv.support.errors import InputError
+from ohlcv.support.notices import notify
+from optimizer.ga.space import Space
 from strategy.rules import Rules
 
 _RIVALS = 4096  # allowed candidates, of which the nearest replaces defaults that are not allowed

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 
 from backtest.costs import Costs
 from ohlcv.candles import Candles
+from optimizer.holdout import Part
 from optimizer.options import SearchOptions
-from optimizer.splitting import Part
 from strategy.loader import Loaded
 from strategy.rules import Rules
 

@@ -7,12 +7,12 @@ from pathlib import Path
 
 import numpy as np
 
-from ohlcv.errors import InputError
-from optimizer.aims.limits import COLUMN
-from optimizer.evaluator import open_evaluator
+from ohlcv.support.errors import InputError
+from optimizer.evaluators.base import open_evaluator
+from optimizer.ga.trials import Trials, join
+from optimizer.objectives.constraints import COLUMN
 from optimizer.options import Acceleration
 from optimizer.plan import Plan
-from optimizer.trials import Trials, join
 from optimizer.tuning import loading, score
 
 _SAMPLE = 8  # from each of the first and the last generation, beside the leader

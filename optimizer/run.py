@@ -11,13 +11,13 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from backtest.result import Result, notify_of_capping, notify_of_wipeout
-from features.domain import Param
+from features.genes.domain import Param
 from ohlcv.candles import Floats
-from ohlcv.errors import InputError
-from ohlcv.notices import withholding
-from optimizer.front import Front, needed
+from ohlcv.support.errors import InputError
+from ohlcv.support.notices import withholding
+from optimizer.evaluators.placement import Placement, describe_placement
 from optimizer.options import SearchOptions
-from optimizer.placement import Placement, describe_placement
+from optimizer.pareto import Front, needed
 from optimizer.progress import Ending
 from optimizer.results import combine_results
 from optimizer.study import Study
@@ -137,12 +137,12 @@ class Run(Placement):
 
     def plot(self) -> Figure:
         """The winner's equity on both windows, beside buy-and-hold or for each symbol."""
-        from optimizer.display import plot_run
+        from optimizer.plots.notebook import plot_run
 
         return plot_run(self)
 
     def _repr_html_(self) -> str:
-        from optimizer.display import front_html, run_html
+        from optimizer.plots.notebook import front_html, run_html
 
         figures = "".join(map(run_html, self.symbols.values())) or run_html(self)
         return figures + (front_html(self.front) if self.front else "")

@@ -11,8 +11,8 @@ from backtest.costs import Costs
 from backtest.result import Result, backtest_individual
 from backtest.window import Window
 from ohlcv.candles import Candles, Floats
+from optimizer.holdout import Part
 from optimizer.options import SearchOptions
-from optimizer.splitting import Part
 from strategy.rules import Rules
 
 

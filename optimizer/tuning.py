@@ -10,30 +10,29 @@ from time import perf_counter
 import numpy as np
 
 from backtest.costs import Costs
-from backtest.diagnosis import explain_no_trades
 from backtest.result import Result, backtest_individual, buy_and_hold
+from backtest.signal_funnel import explain_no_trades
 from backtest.window import Moment, Window
 from ohlcv.candles import Candles, Floats
-from ohlcv.errors import NoResultError
-from ohlcv.notices import notify
-from ohlcv.others import note_coverage
-from optimizer import checks
-from optimizer.aims.limits import COLUMN
+from ohlcv.informative import note_coverage
+from ohlcv.support.errors import NoResultError
+from ohlcv.support.notices import notify
 from optimizer.audit import refuse_look_ahead
 from optimizer.audit.genes import find_unused_genes
-from optimizer.evaluator import Evaluator, Job, open_evaluator
+from optimizer.evaluators.base import Evaluator, Job, open_evaluator
+from optimizer.evaluators.failover import Supervisor
+from optimizer.evaluators.placement import Placement
 from optimizer.finalists import rescore_finalists
-from optimizer.front import front_of
-from optimizer.genetic import GeneticSearch
-from optimizer.options import LARGEST_SEED, Acceleration, SearchOptions
-from optimizer.placement import Placement
+from optimizer.ga.algorithm import GeneticSearch
+from optimizer.ga.trials import Veto
+from optimizer.holdout import Part, split_symbols
+from optimizer.objectives.constraints import COLUMN
+from optimizer.options import LARGEST_SEED, Acceleration, SearchOptions, whole
+from optimizer.pareto import front_of
 from optimizer.progress import Progress
 from optimizer.results import combine_results
 from optimizer.run import Run, Split, candidate_notices
-from optimizer.splitting import Part, split_symbols
 from optimizer.study import Study
-from optimizer.supervisor import Supervisor
-from optimizer.trials import Veto
 from optimizer.wipeouts import Wipeouts
 from strategy.rules import Rules
 
@@ -42,7 +41,7 @@ def choose_seed(seed: object) -> int:
     """The user's seed, or one that is drawn without touching anybody's random state."""
     if seed is None:
         return secrets.randbelow(10**9)
-    return checks.whole("seed", seed, 0, LARGEST_SEED)
+    return whole("seed", seed, 0, LARGEST_SEED)
 
 
 def run_search(

@@ -11,12 +11,12 @@ from functools import cached_property
 import numpy as np
 
 from backtest.costs import Costs
-from backtest.engine import Engine, open_engine
+from backtest.engines.base import Engine, open_engine
 from backtest.ledger import Ledger
-from features import reach
+from features.graph import warmup
 from ohlcv.candles import Floats
-from optimizer.aims.limits import COLUMN
-from optimizer.splitting import Part
+from optimizer.holdout import Part
+from optimizer.objectives.constraints import COLUMN
 from strategy.rules import Rules, Side
 
 
@@ -42,7 +42,7 @@ class Wipeouts:
         leverage = 1.0
         if side.size:  # which is the smaller of what is wanted and the cap
             cap = side.size.args[1]
-            leverage = math.inf if cap.varies else reach.largest(cap, self._rules.domains)
+            leverage = math.inf if cap.varies else warmup.largest(cap, self._rules.domains)
         if side.direction > 0 and leverage <= 1:
             return -math.inf  # it has borrowed nothing
         bars = slice(part.train.first, part.train.last + 1)

@@ -14,21 +14,20 @@ from typing import TYPE_CHECKING, ClassVar
 
 import numpy as np
 
-from features import graph
 from features.bars import Bars
-from features.calls import everywhere
-from features.constraints import Constraint
-from features.expression import Expression
-from features.genes import Gene
-from features.graph import Node, Op
-from features.mistakes import Site, calling_site, first_site, mistake, unknown_name
+from features.errors import Site, calling_site, first_site, mistake, unknown_name
+from features.genes.constraints import Constraint
+from features.genes.types import Gene
+from features.graph import node as graph
+from features.graph.expression import Expression
+from features.graph.node import Node, Op
+from features.graph.tables import everywhere
+from features.graph.tracing import tracing
 from features.series import Condition
-from features.tracing import tracing
-from ohlcv.errors import EvobtError, suggest
+from ohlcv.support.errors import EvobtError, suggest
 from strategy.constraints import read_constraints
-from strategy.rules import Rules
+from strategy.rules import Rules, check_genes, check_graph
 from strategy.sides import Position
-from strategy.size import check_genes, check_graph
 
 
 class Strategy:

@@ -8,8 +8,8 @@ import textwrap
 from collections.abc import Callable
 from functools import lru_cache
 
-from features.constraints import Constraint
-from features.mistakes import Site, mistake
+from features.errors import Site, mistake
+from features.genes.constraints import Constraint
 from features.series import Condition
 
 

@@ -17,9 +17,9 @@ from typing import TypeAlias
 
 import cloudpickle
 
-from features.mistakes import Site, StrategyError, first_site, mistake
-from ohlcv.errors import InputError, suggest
-from ohlcv.notices import notify
+from features.errors import Site, StrategyError, first_site, mistake
+from ohlcv.support.errors import InputError, suggest
+from ohlcv.support.notices import notify
 from strategy.base import Strategy, blaming_user, trace
 from strategy.builtin import BUILT_IN
 from strategy.rules import Rules

@@ -1,28 +1,32 @@
-"""A strategy as plain data. This is all that an engine or a worker gets to see of it."""
+"""A strategy as plain data. This is all that an engine or a worker gets to see of it.
+
+The refusal of a strategy that is too large to search.
+"""
 
 from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sized
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
-from features import reach
-from features.calls import columns_read
-from features.constraints import Constraint, Mask, all_hold, clauses
-from features.domain import Domain, Param
-from features.expression import WindowUse
-from features.fractions import FractionUse
-from features.graph import FALSE, Node, when_flat
-from features.mistakes import Site, StrategyError
-from ohlcv import capacity
+from features.errors import Site, StrategyError, mistake
+from features.genes.constraints import Constraint, Mask, all_hold, clauses
+from features.genes.domain import Domain, Param
+from features.graph import warmup
+from features.graph.expression import WindowUse
+from features.graph.node import FALSE, Node, walk, when_flat
+from features.graph.tables import columns_read, everywhere
+from features.graph.tracing import TOO_MANY_NODES
+from features.graph.units import FractionUse
 from ohlcv.candles import Floats
-from ohlcv.clock import format_duration
-from ohlcv.errors import InputError, suggest
-from ohlcv.notices import notify
+from ohlcv.support import limits
+from ohlcv.support.errors import InputError, suggest
+from ohlcv.support.notices import notify
+from ohlcv.timeframes import format_duration
 
 # A side's parts, by the names and in the order that the digests of stored runs have. Only append.
 _PARTS = (
@@ -186,7 +190,7 @@ class Rules:
             shortest, longest = _extent(use.length, genes, conditions)
             if not (shortest >= use.least and math.isfinite(longest)):
                 message = self._explain(use, shortest if math.isfinite(longest) else math.nan)
-            elif longest > capacity.WINDOW:
+            elif longest > limits.WINDOW:
                 message = self._explain_length(use, longest)
             else:
                 continue
@@ -196,7 +200,7 @@ class Rules:
         genes = " and ".join(use.length.genes)
         return (
             f"The number of bars for {use.name} reaches {longest:,.0f}, and the limit is "
-            f"{capacity.WINDOW:,}. Lower {genes or 'it'}, or use longer bars."
+            f"{limits.WINDOW:,}. Lower {genes or 'it'}, or use longer bars."
         )
 
     def check_fractions(self) -> None:
@@ -253,11 +257,41 @@ _columns_read = lru_cache(32)(columns_read)
 def _warmup(
     roots: tuple[Node, ...], genes: tuple[Domain, ...], conditions: tuple[Node, ...]
 ) -> int:
-    return int(reach.largest(reach.warmup(roots), {g.name: g for g in genes}, conditions))
+    return int(warmup.largest(warmup.warmup(roots), {g.name: g for g in genes}, conditions))
 
 
 @lru_cache(512)
 def _extent(
     length: Node, genes: tuple[Domain, ...], conditions: tuple[Node, ...]
 ) -> tuple[float, float]:
-    return reach.extent(length, {gene.name: gene for gene in genes}, conditions)
+    return warmup.extent(length, {gene.name: gene for gene in genes}, conditions)
+
+
+def check_genes(genes: Sized, site: Site | None) -> None:
+    if len(genes) > limits.GENES:
+        raise mistake(
+            f"This strategy has {len(genes):,} genes, and the limit is {limits.GENES}. Give "
+            "some of them plain values.",
+            site,
+        )
+
+
+def check_graph(roots: tuple[Node, ...], site: Site | None) -> None:
+    if fault := _fault(roots):
+        raise mistake(fault, site)
+
+
+@lru_cache(32)
+def _fault(roots: tuple[Node, ...]) -> str | None:
+    # Tracing counts the nodes that the rules hold, but not those that a negation or a shift adds.
+    if len({node for node, _ in everywhere(roots)}) > limits.NODES:
+        return TOO_MANY_NODES
+    inner = list(roots)
+    for _ in range(limits.NESTING + 1):
+        inner = [each for node in walk(inner) for each in getattr(node.value, "inputs", ())]
+        if not inner:
+            return None
+    return (
+        "The rules nest an @indicator, or a series with a memory or on other bars, deeper than "
+        f"the limit of {limits.NESTING}. Move the loop inside one @indicator."
+    )

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar, NoReturn, TypeAlias
 
-from features.expression import Expression
-from features.mistakes import StrategyError, calling_site, mistake, unknown_name
+from features.errors import StrategyError, calling_site, mistake, unknown_name
+from features.graph.expression import Expression
+from features.graph.tables import lift
+from features.graph.tracing import note_site
 from features.series import Number, Series, Truth, as_condition, as_series, bar_count
-from features.timeline import lift
-from features.tracing import note_site
 from features.trade import Stop, Target, for_side
 from strategy.rules import Side
 from strategy.sizing import outermost, size_side

@@ -5,11 +5,11 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from features.graph import Node, Op
-from features.mistakes import mistake
+from features.errors import mistake
+from features.graph.node import Node, Op
+from features.graph.tables import lift
+from features.graph.tracing import note_fraction
 from features.series import Series, as_series, constant, maximum, minimum, select
-from features.timeline import lift
-from features.tracing import note_fraction
 from features.trade import on_entering
 from strategy.rules import Side
 

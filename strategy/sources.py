@@ -22,7 +22,7 @@ from importlib.util import spec_from_file_location
 from pathlib import Path
 from types import CodeType, ModuleType
 
-from features.mistakes import Site
+from features.errors import Site
 
 COPY = ".py.txt"
 # FILE.py, or a run's copy of one, and perhaps the name of a class or a function in it.

@@ -67,7 +67,7 @@ def pytest_runtest_setup(item):
 
 
 def _has_cuda():
-    from backtest import nvidia
+    from backtest.hardware import nvidia
 
     return nvidia.has_driver() and import_module("torch").cuda.is_available()
 
@@ -88,7 +88,7 @@ def _work_in_an_empty_folder(_scratch, monkeypatch):
 @pytest.fixture(autouse=True)
 def _hasten_triton(request, monkeypatch):
     if request.node.get_closest_marker("triton") and "TRITON_INTERPRET" in os.environ:
-        import_module("tests.backtest.interpreting").hasten(monkeypatch)
+        import_module("tests.backtest.engines.interpreting").hasten(monkeypatch)
 
 
 @pytest.fixture(scope="session")

@@ -11,9 +11,9 @@ PACKAGES = ("ohlcv", "features", "strategy", "backtest", "optimizer", "evobt")
 # A process takes a whole file, so that its servers start once. One of these, taken last, would
 # leave the other processes with nothing to do.
 SLOW = (
-    "test_cluster",
+    "test_ray",
     "test_random_graphs",
-    "test_triton_engine",
+    "test_triton",
     "test_fill_rules",
     "test_whole_way",
     "test_result",
@@ -24,7 +24,7 @@ SLOW = (
     "test_search",
     "test_data_screen",
     "test_report",
-    "test_guards",
+    "test_security",
     "test_signal_command",
     "test_commands_process",
 )

@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import evobt
-from evobt.commands import main
+from evobt.cli import main
 
 ROOT = Path(__file__).resolve().parents[1]
 EXAMPLES = sorted((ROOT / "examples").glob("*.py"))

@@ -14,8 +14,8 @@ import pytest
 import typer
 
 import evobt
-from evobt.commands import main
-from evobt.commands.app import app
+from evobt.cli import main
+from evobt.cli.app import app
 
 ROOT = Path(__file__).resolve().parents[1]
 README = ROOT / "README.md"

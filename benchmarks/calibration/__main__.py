@@ -9,7 +9,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from backtest.numba_engine.cache import cache_folder
+from backtest.engines.numba.cache import cache_folder
 from benchmarks.calibration.evidence import Journal
 from benchmarks.calibration.overhead import measure_overhead
 from benchmarks.calibration.simulated import FIRST_SEED, calibrate

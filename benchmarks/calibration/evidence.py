@@ -13,12 +13,12 @@ import pandas as pd
 from backtest.costs import Costs
 from benchmarks.calibration.cases import rules_of
 from ohlcv.candles import Candles
+from optimizer.holdout import split_symbols
 from optimizer.options import Acceleration, SearchOptions
-from optimizer.splitting import split_symbols
 from optimizer.study import Study
 from optimizer.validation.decision import decide
-from optimizer.validation.luck import Luck
 from optimizer.validation.options import ValidationOptions
+from optimizer.validation.permutation import Luck
 from optimizer.validation.searches import open_searcher
 from optimizer.validation.verdict import Verdict, judge
 from optimizer.validation.walk_forward import WalkForward

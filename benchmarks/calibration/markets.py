@@ -11,7 +11,7 @@ import numpy as np
 from numpy.random import Generator
 
 from ohlcv.candles import Candles, Floats
-from ohlcv.clock import DAY, YEAR
+from ohlcv.timeframes import DAY, YEAR
 
 BAR_LENGTH = DAY // 6
 BARS_A_YEAR = YEAR / BAR_LENGTH

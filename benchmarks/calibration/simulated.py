@@ -10,7 +10,7 @@ from scipy.stats import binomtest
 from benchmarks.calibration.cases import CASES, NO_EDGE, PLANTED, Case, true_sharpe
 from benchmarks.calibration.evidence import Budget, Evidence, Journal, Record, examine
 from benchmarks.tables import print_paragraph, print_table
-from optimizer.validation.luck import LEVEL
+from optimizer.validation.permutation import LEVEL
 from optimizer.validation.verdict import passes
 
 BUDGET = Budget(80, 5)

@@ -9,7 +9,7 @@ from backtest.costs import Costs
 from benchmarks.calibration.evidence import Budget, Evidence, Journal, examine
 from benchmarks.tables import print_table
 from ohlcv.candles import Candles
-from ohlcv.source import open_candles
+from ohlcv.loader import open_candles
 from strategy.builtin import BUILT_IN, DEFAULT
 
 BUDGET = Budget(64, 8)

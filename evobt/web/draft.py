@@ -12,19 +12,19 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
-from evobt import optimizing
-from evobt.commands.inputs import Inputs, check_window, guarding_load
-from evobt.commands.selection import READING_FLAGS, file_options, select_bars
-from evobt.envfile import Entry
-from evobt.preparing import prepare
-from evobt.settings import Settings, read_settings
+from evobt.api import optimize
+from evobt.api.inputs import prepare
+from evobt.cli.inputs import Inputs, check_window, guarding_load
+from evobt.cli.selection import READING_FLAGS, file_options, select_bars
+from evobt.config.envfile import Entry
+from evobt.config.settings import Settings, read_settings
 from evobt.web.series import check_shelves, locate
-from evobt.web.workspace import Workspace, inside
+from evobt.web.session import Workspace, inside
 from ohlcv.candles import Candles
 from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX
-from ohlcv.errors import InputError
-from ohlcv.notices import collecting, notify
 from ohlcv.options import parse_columns
+from ohlcv.support.errors import InputError
+from ohlcv.support.notices import collecting, notify
 from optimizer.options import list_aims
 from strategy.builtin import DEFAULT
 from strategy.loader import load_strategy
@@ -128,7 +128,7 @@ class Draft:
         """For `optimizing.open_search(**arguments)`, less `out` and `progress`."""
         inputs = self.inputs(settings)
         chosen = {"strategy": inputs.strategy, "data": inputs.symbols}
-        return chosen | settings.arguments(optimizing.optimize) | {"genes": dict(self.genes)}
+        return chosen | settings.arguments(optimize.optimize) | {"genes": dict(self.genes)}
 
     def describe(self) -> dict[str, Any]:
         """The choices, and what they come to once the settings fill them in. It reads no bars."""

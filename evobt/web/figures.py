@@ -5,13 +5,13 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from backtest.display import LEGEND
 from backtest.metrics import METRICS, format_metric, shown_metrics
+from backtest.plots.notebook import LEGEND
 from backtest.result import Result
-from evobt.commands.summary import SEARCH_AGAIN
+from evobt.views.run import SEARCH_AGAIN
 from optimizer.results import Figures, explain_combining, metric_rows
 from optimizer.run import how_to_read
-from optimizer.store.reading import StoredRun
+from optimizer.storage.reading import StoredRun
 
 WINDOWS = {"train": "Training", "holdout": "Held-out"}
 _HEADLINE = ("total_return", "sharpe", "max_drawdown", "trades", "buy_and_hold")

@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from features.domain import Domain
-from ohlcv.clock import format_duration
+from features.genes.domain import Domain
+from ohlcv.timeframes import format_duration
 
 
 def describe_gene(gene: Domain) -> dict[str, Any]:

@@ -12,12 +12,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from evobt.settings import ENV_FILE, Settings
-from evobt.web.workspace import inside
+from evobt.config.settings import ENV_FILE, Settings
+from evobt.web.session import inside
 from ohlcv.demo import DEMO_PREFIX
-from ohlcv.download.shelf import Shelf
-from ohlcv.errors import InputError
-from ohlcv.reading.containers import KINDS
+from ohlcv.download.cache import Shelf
+from ohlcv.readers.files import KINDS
+from ohlcv.support.errors import InputError
 
 SUFFIXES = (
     *(".csv", ".tsv", ".txt", ".json", ".jsonl"),

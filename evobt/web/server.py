@@ -18,10 +18,10 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import FileResponse, PlainTextResponse
 from starlette.staticfiles import StaticFiles
 
-from evobt.web.guards import OwnPageOnly
 from evobt.web.routes import data, result, runs, search, settings, strategy, tasks
-from evobt.web.workspace import Workspace
-from ohlcv.errors import InputError
+from evobt.web.security import OwnPageOnly
+from evobt.web.session import Workspace
+from ohlcv.support.errors import InputError
 
 HOST = "127.0.0.1"
 

@@ -7,18 +7,18 @@ from collections.abc import Collection, Mapping
 from contextvars import Context
 from typing import NamedTuple
 
-from backtest.charts import Exhibit
+from backtest.plots import PlotData
 from backtest.result import Result
-from evobt.report import run_report
+from evobt.reports import run_report
+from evobt.web.session import Workspace
 from evobt.web.stored import reopen_own, run_folder
-from evobt.web.workspace import Workspace
 from ohlcv.candles import Candles
-from ohlcv.errors import InputError, suggest
-from ohlcv.notices import collecting
-from optimizer.charts import exhibits_of
-from optimizer.members import stored_member
+from ohlcv.support.errors import InputError, suggest
+from ohlcv.support.notices import collecting
+from optimizer.pareto import stored_member
+from optimizer.plots import plot_data_of
 from optimizer.results import combine_results
-from optimizer.store.reading import StoredRun, read_run
+from optimizer.storage.reading import StoredRun, read_run
 from optimizer.study import Study
 from strategy.rules import Rules
 
@@ -27,14 +27,14 @@ _KEPT = 2  # runs or members. Each holds its bars and indicators
 
 class Replay(NamedTuple):
     study: Study
-    exhibits: dict[str, Exhibit]
+    exhibits: dict[str, PlotData]
     notices: list[str]  # about how it was reopened
 
 
 class Shown:
     def __init__(self, space: Workspace) -> None:
         self._space = space
-        self._backtest: tuple[Result, dict[str, Exhibit]] | None = None
+        self._backtest: tuple[Result, dict[str, PlotData]] | None = None
         self._runs: dict[object, Replay] = {}
         self._lock = threading.Lock()
 
@@ -42,7 +42,7 @@ class Shown:
         """Make it what `backtestView("backtest")` shows."""
         individual = rules.encode(result.params)
         exhibits = {
-            name: Exhibit(rules, candles, individual, result.symbols.get(name, result))
+            name: PlotData(rules, candles, individual, result.symbols.get(name, result))
             for name, candles in symbols.items()
         }
         self._backtest = result, exhibits
@@ -50,7 +50,7 @@ class Shown:
     def backtest(self) -> Result:
         return self._latest()[0]
 
-    def exhibit(self, run: str | None, member: int | None, symbol: str | None) -> Exhibit:
+    def exhibit(self, run: str | None, member: int | None, symbol: str | None) -> PlotData:
         """Of a stored run, or with none of the latest backtest."""
         exhibits = (self._latest() if run is None else self._replayed(run, member))[1]
         return exhibits[pick_symbol(exhibits, symbol)]
@@ -74,7 +74,7 @@ class Shown:
         """Those that the run does not hold itself, such as that its strategy has been edited."""
         return self._replayed(run, member).notices
 
-    def _latest(self) -> tuple[Result, dict[str, Exhibit]]:
+    def _latest(self) -> tuple[Result, dict[str, PlotData]]:
         if self._backtest is None:
             raise InputError("There is no backtest to show. Run one on the Strategy screen.")
         return self._backtest
@@ -95,7 +95,7 @@ class Shown:
     def _replay(self, run: StoredRun) -> Replay:
         with collecting() as notices:
             study = reopen_own(self._space, run, "report")
-            exhibits = exhibits_of(study)
+            exhibits = plot_data_of(study)
         return Replay(study, exhibits, [text for text in notices if text not in run.notices])
 
 

@@ -8,16 +8,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from evobt.commands.inputs import guarding_load
-from evobt.commands.shell import command_line
-from evobt.reopening import reopen
-from evobt.settings import ENV_FILE, Settings, read_settings
-from evobt.web.workspace import Workspace, inside
+from evobt.api.runs import reopen
+from evobt.cli.inputs import guarding_load
+from evobt.config.settings import ENV_FILE, Settings, read_settings
+from evobt.views.hints import command_line
+from evobt.web.session import Workspace, inside
 from ohlcv.demo import DEMO_PREFIX
-from ohlcv.errors import InputError
-from optimizer.store.catalog import describe_runs
-from optimizer.store.paths import exists, on_another_share
-from optimizer.store.reading import StoredRun, read_plan, read_run
+from ohlcv.support.errors import InputError
+from optimizer.storage.catalog import describe_runs
+from optimizer.storage.paths import exists, on_another_share
+from optimizer.storage.reading import StoredRun, read_plan, read_run
 from optimizer.study import Study
 from strategy.sources import file_of
 

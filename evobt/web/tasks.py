@@ -6,8 +6,8 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from evobt.web.answers import Answer, attempt
-from ohlcv.errors import InputError
+from evobt.web.responses import Answer, attempt
+from ohlcv.support.errors import InputError
 
 
 class Cancelled(BaseException):

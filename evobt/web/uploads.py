@@ -7,8 +7,8 @@ from pathlib import Path
 from uuid import uuid4
 
 from evobt.web.series import is_data
-from ohlcv.errors import InputError
-from ohlcv.reading.containers import KINDS, MOST_BYTES, check_size
+from ohlcv.readers.files import KINDS, MOST_BYTES, check_size
+from ohlcv.support.errors import InputError
 
 _CODE = re.compile(r"\.(py[cowd]?|pkl|pickle)(\.gz|\.zip)?$", re.IGNORECASE)
 _PICKLE = re.compile(rb"\x80[\x02-\x05]")

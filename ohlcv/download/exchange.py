@@ -7,11 +7,8 @@ from typing import Any, TypeVar
 
 import pandas as pd
 
-from ohlcv.clock import DAY, HOUR, SECOND, format_duration, format_instant
 from ohlcv.download.paging import Page, Pager, RefusedError
-from ohlcv.download.proxy import Proxy, Socks, find_proxy
-from ohlcv.download.spans import MILLISECOND, Span
-from ohlcv.download.vendor import (
+from ohlcv.download.provider import (
     Habits,
     PassingError,
     RateLimitError,
@@ -20,7 +17,10 @@ from ohlcv.download.vendor import (
     persist,
     read_rows,
 )
-from ohlcv.errors import InputError, suggest
+from ohlcv.download.proxy import Proxy, Socks, find_proxy
+from ohlcv.download.ranges import MILLISECOND, Span
+from ohlcv.support.errors import InputError, suggest
+from ohlcv.timeframes import DAY, HOUR, SECOND, format_duration, format_instant
 
 T = TypeVar("T")
 

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ohlcv.clock import DAY
-from ohlcv.download.shelf import Shelf, bar_frame, instants, within
-from ohlcv.download.spans import Span, missing
-from ohlcv.download.vendor import Habits, NotInPlanError, Vendor
+from ohlcv.download.cache import Shelf, bar_frame, instants, within
+from ohlcv.download.provider import Habits, NotInPlanError, Vendor
+from ohlcv.download.ranges import Span, missing
+from ohlcv.timeframes import DAY
 
 
 @dataclass

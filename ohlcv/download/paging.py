@@ -14,10 +14,10 @@ from urllib.parse import unquote
 
 import pandas as pd
 
-from ohlcv.clock import DAY, MINUTE
-from ohlcv.download.shelf import instants
-from ohlcv.download.spans import Span
-from ohlcv.errors import InputError
+from ohlcv.download.cache import instants
+from ohlcv.download.ranges import Span
+from ohlcv.support.errors import InputError
+from ohlcv.timeframes import DAY, MINUTE
 
 _EPOCH = re.compile(r"\b\d{10}(?:\d{3}){0,3}\b")  # in seconds, or down to nanoseconds
 _ISO = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")

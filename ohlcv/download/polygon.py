@@ -10,11 +10,8 @@ from urllib.parse import quote, unquote, urlsplit
 import httpx
 import pandas as pd
 
-from ohlcv.clock import DAY, HOUR, MINUTE, SECOND, WEEK, format_duration
-from ohlcv.download.proxy import LOOPBACK, Socks, find_proxy
-from ohlcv.download.shelf import bar_frame, within
-from ohlcv.download.spans import MILLISECOND, Span
-from ohlcv.download.vendor import (
+from ohlcv.download.cache import bar_frame, within
+from ohlcv.download.provider import (
     Habits,
     NotInPlanError,
     PassingError,
@@ -24,7 +21,10 @@ from ohlcv.download.vendor import (
     persist,
     read_rows,
 )
-from ohlcv.errors import InputError, NoResultError
+from ohlcv.download.proxy import LOOPBACK, Socks, find_proxy
+from ohlcv.download.ranges import MILLISECOND, Span
+from ohlcv.support.errors import InputError, NoResultError
+from ohlcv.timeframes import DAY, HOUR, MINUTE, SECOND, WEEK, format_duration
 
 URL = "https://api.massive.com"
 

@@ -12,8 +12,8 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from ohlcv.download.vendor import PassingError, brief
-from ohlcv.errors import InputError
+from ohlcv.download.provider import PassingError, brief
+from ohlcv.support.errors import InputError
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
 

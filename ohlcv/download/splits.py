@@ -14,12 +14,12 @@ from dataclasses import replace
 import pandas as pd
 
 from ohlcv.candles import PRICES
+from ohlcv.download.cache import Holding, Shelf, bar_frame, instants, within
 from ohlcv.download.filling import Filler
-from ohlcv.download.shelf import Holding, Shelf, bar_frame, instants, within
-from ohlcv.download.spans import Span, missing
-from ohlcv.download.vendor import NotInPlanError, Vendor
-from ohlcv.errors import EvobtError, InputError
-from ohlcv.notices import notify
+from ohlcv.download.provider import NotInPlanError, Vendor
+from ohlcv.download.ranges import Span, missing
+from ohlcv.support.errors import EvobtError, InputError
+from ohlcv.support.notices import notify
 
 _TOLERANCE = 0.002  # a late correction moves one price, and a split all four
 _COMPARED = 5  # bars, so that a correction that drops or rewrites one decides nothing

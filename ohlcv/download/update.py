@@ -6,14 +6,14 @@ from time import time_ns
 
 import pandas as pd
 
-from ohlcv.clock import DAY
+from ohlcv.download.cache import Shelf, within
 from ohlcv.download.filling import Filler
-from ohlcv.download.shelf import Shelf, within
-from ohlcv.download.spans import Span, missing
+from ohlcv.download.provider import Vendor
+from ohlcv.download.ranges import Span, missing
 from ohlcv.download.splits import renew_after_split
-from ohlcv.download.vendor import Vendor
-from ohlcv.errors import EvobtError, InputError, NoResultError
-from ohlcv.notices import notify
+from ohlcv.support.errors import EvobtError, InputError, NoResultError
+from ohlcv.support.notices import notify
+from ohlcv.timeframes import DAY
 
 
 @dataclass(frozen=True, eq=False)

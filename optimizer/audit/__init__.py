@@ -6,11 +6,11 @@ from dataclasses import replace
 from backtest.window import Moment, find_window
 from ohlcv.candles import Candles
 from optimizer.audit.conditions import check_conditions, check_trading
+from optimizer.audit.exits import check_moving_levels
 from optimizer.audit.findings import Finding
-from optimizer.audit.foresight import find_look_ahead, refuse_look_ahead
 from optimizer.audit.genes import find_idle_genes, find_unused_genes
 from optimizer.audit.levels import check_levels
-from optimizer.audit.managing import check_moving_levels
+from optimizer.audit.lookahead import find_look_ahead, refuse_look_ahead
 from optimizer.audit.orders import check_orders
 from optimizer.audit.sample import Sample
 from optimizer.audit.warmup import check_warmup

@@ -6,16 +6,16 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import takewhile
 
-from backtest.diagnosis import explain_no_trades, side_name, site_of
-from backtest.wording import PROFITS, clauses, word
-from features import graph
-from features.calls import columns_read
-from features.domain import Domain
-from features.graph import Node, Op
-from features.mistakes import Site
+from backtest.signal_funnel import explain_no_trades, side_name, site_of
+from features.errors import Site
+from features.genes.domain import Domain
+from features.graph import node as graph
+from features.graph.describe import PROFITS, clauses, word
+from features.graph.node import Node, Op
+from features.graph.tables import columns_read
 from ohlcv.candles import Floats
+from optimizer.audit.exits import check_in_trades
 from optimizer.audit.findings import Finding
-from optimizer.audit.managing import check_in_trades
 from optimizer.audit.sample import Sample, distinct
 
 VALUES = 21  # of a gene's range that are tried

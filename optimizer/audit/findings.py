@@ -3,7 +3,7 @@
 import linecache
 from dataclasses import dataclass
 
-from features.mistakes import Site
+from features.errors import Site
 
 
 @dataclass(frozen=True)

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from features.graph import Node, Op
+from features.graph.node import Node, Op
 from ohlcv.candles import Floats
 from optimizer.audit.findings import Finding
 from optimizer.audit.sample import Sample, distinct

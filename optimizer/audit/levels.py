@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backtest.diagnosis import LEVELS, proper_place, side_name, site_of
+from backtest.signal_funnel import LEVELS, proper_place, side_name, site_of
 from ohlcv.candles import Floats
 from optimizer.audit.findings import Finding
 from optimizer.audit.sample import Sample

@@ -6,7 +6,7 @@ import numpy as np
 
 from backtest.capping import describe_capping
 from backtest.course import gene_values
-from backtest.diagnosis import order_of, side_name, site_of
+from backtest.signal_funnel import order_of, side_name, site_of
 from optimizer.audit.findings import Finding
 from optimizer.audit.levels import ENOUGH_SIGNALS, FAR, TRIED, typically
 from optimizer.audit.sample import Sample

@@ -7,15 +7,15 @@ import numpy as np
 
 from backtest.costs import Costs
 from backtest.course import Course, follow, gene_values
-from backtest.diagnosis import Reader
-from backtest.engine import Engine, open_engine
-from backtest.host import Host
+from backtest.engines.base import Engine, open_engine
+from backtest.engines.numpy_series import Host
 from backtest.records import Records
+from backtest.signal_funnel import Reader
 from backtest.window import Window
-from features.graph import Node
+from features.graph.node import Node
 from ohlcv.candles import Candles, Floats
-from ohlcv.errors import InputError
-from optimizer.space import Space
+from ohlcv.support.errors import InputError
+from optimizer.ga.space import Space
 from strategy.rules import Rules, Side
 
 SEED = 1

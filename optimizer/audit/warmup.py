@@ -3,11 +3,11 @@
 import numpy as np
 
 from backtest.course import gene_values
-from backtest.diagnosis import site_of
-from backtest.wording import clauses, word
-from features import reach
-from features.graph import Node, Op, walk
-from features.mistakes import Site
+from backtest.signal_funnel import site_of
+from features.errors import Site
+from features.graph import warmup
+from features.graph.describe import clauses, word
+from features.graph.node import Node, Op, walk
 from optimizer.audit.findings import Finding
 from optimizer.audit.sample import Sample
 
@@ -80,12 +80,12 @@ def _slowest(sample: Sample) -> Site | None:
     # A count of bars held is checked as a window is, but needs no warm-up.
     held = {arg for node in walk(rules.roots) if node.reads_trade for arg in node.args}
     lengths = {
-        use: reach.largest(use.length, rules.domains)
+        use: warmup.largest(use.length, rules.domains)
         for use in rules.windows
         if use.name not in ("max_bars", "cooldown") and use.length not in held
     }
     if lengths and lengths[use := max(lengths, key=lengths.__getitem__)] >= rules.warmup / 4:
         return use.site
-    starts = {node: reach.largest(reach.warmup([node]), rules.domains) for node in needed}
+    starts = {node: warmup.largest(warmup.warmup([node]), rules.domains) for node in needed}
     node = max(starts, key=starts.__getitem__, default=None)
     return site_of(rules, node, *needed[node]) if node else None

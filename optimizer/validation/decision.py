@@ -10,14 +10,13 @@ from time import perf_counter
 import pandas as pd
 
 from backtest.window import Window
-from optimizer.splitting import Part
+from optimizer.holdout import Part
 from optimizer.study import Study
-from optimizer.validation.folds import plan_folds
-from optimizer.validation.luck import Luck, permutations_for, run_luck_test
 from optimizer.validation.options import ValidationOptions, ValidationProgress
+from optimizer.validation.permutation import Luck, permutations_for, run_luck_test
 from optimizer.validation.searches import Ground, OpenSearcher, Outcome
 from optimizer.validation.verdict import Verdict, judge, too_short
-from optimizer.validation.walk_forward import WalkForward, walk_forward
+from optimizer.validation.walk_forward import WalkForward, plan_folds, walk_forward
 from strategy.rules import Rules
 
 

@@ -12,10 +12,10 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from features.domain import Domain
-from ohlcv.clock import parse_timeframe, to_instant
+from features.genes.domain import Domain
+from ohlcv.timeframes import parse_timeframe, to_instant
 from optimizer.options import SearchOptions
-from optimizer.store.format import DAMAGE, FORMAT
+from optimizer.storage.format import DAMAGE, FORMAT
 from optimizer.validation.seeds import seeds_tried
 
 

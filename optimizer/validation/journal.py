@@ -16,8 +16,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from ohlcv.notices import notify
-from optimizer.store.writing import constraint_digests
+from ohlcv.support.notices import notify
+from optimizer.storage.writing import constraint_digests
 from optimizer.validation.searches import Ground, OpenSearcher, Outcome, Search, Searcher
 
 JOURNAL = "searches.jsonl"

@@ -2,10 +2,10 @@
 
 from dataclasses import dataclass
 
-from ohlcv import capacity
-from optimizer import checks
+from ohlcv.support import limits
+from optimizer import options
 from optimizer.options import LARGEST_SEED
-from optimizer.validation.folds import FOLDS
+from optimizer.validation.walk_forward import FOLDS
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -17,14 +17,14 @@ class ValidationOptions:
 
     def __post_init__(self) -> None:
         if self.permutations is not None:
-            vars(self)["permutations"] = checks.whole(
-                "permutations", self.permutations, 1, capacity.PERMUTATIONS
+            vars(self)["permutations"] = options.whole(
+                "permutations", self.permutations, 1, limits.PERMUTATIONS
             )
         if self.seed is not None:
-            vars(self)["seed"] = checks.whole("seed", self.seed, 0, LARGEST_SEED)
+            vars(self)["seed"] = options.whole("seed", self.seed, 0, LARGEST_SEED)
         vars(self).update(
-            folds=checks.whole("folds", self.folds, 1, capacity.FOLDS),
-            rolling=checks.flag("rolling", self.rolling),
+            folds=options.whole("folds", self.folds, 1, limits.FOLDS),
+            rolling=options.flag("rolling", self.rolling),
         )
 
 

@@ -15,14 +15,14 @@ import numpy as np
 from backtest.costs import Costs
 from backtest.window import Window
 from ohlcv.candles import Candles
-from optimizer.aims.limits import COLUMN
-from optimizer.evaluator import open_evaluator
-from optimizer.genetic import GeneticSearch
+from optimizer.evaluators.base import open_evaluator
+from optimizer.evaluators.failover import Supervisor
+from optimizer.ga.algorithm import GeneticSearch
+from optimizer.holdout import Part
+from optimizer.objectives.constraints import COLUMN
 from optimizer.options import Acceleration, SearchOptions
-from optimizer.splitting import Part
-from optimizer.supervisor import Supervisor
 from optimizer.tuning import run_search
-from optimizer.validation.null import scramble
+from optimizer.validation.sign_flips import scramble
 from optimizer.wipeouts import Wipeouts
 from strategy.rules import Rules
 
@@ -73,7 +73,7 @@ def derive_seed(seed: int, *purpose: int) -> int:
 def open_searcher(ground: Ground, acceleration: Acceleration) -> Iterator[Searcher]:
     """Side by side on a cluster. Here, one after another, on workers that are started once."""
     if acceleration.cluster:
-        from optimizer.cluster.searcher import open_cluster_searcher
+        from optimizer.evaluators.ray.searcher import open_cluster_searcher
 
         with open_cluster_searcher(ground, acceleration, acceleration.cluster) as remote:
             yield remote

@@ -4,8 +4,8 @@ import json
 from contextlib import suppress
 from pathlib import Path
 
-from optimizer.store.folder import replace_files
-from optimizer.store.format import DAMAGE, encode_json
+from optimizer.storage.folder import replace_files
+from optimizer.storage.format import DAMAGE, encode_json
 
 SEEDS = "validation_seeds.json"
 

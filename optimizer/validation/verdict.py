@@ -6,7 +6,7 @@ import math
 import statistics
 from typing import Literal, NamedTuple, TypeAlias
 
-from optimizer.validation.luck import LEVEL, ONE_IN, Luck
+from optimizer.validation.permutation import LEVEL, ONE_IN, Luck
 from optimizer.validation.walk_forward import WalkForward
 
 Word: TypeAlias = Literal["edge", "no edge", "inconclusive"]

@@ -1,5 +1,5 @@
 from features.bars import Bars
-from features.genes import Float, Int
+from features.genes.types import Float, Int
 from strategy.base import Strategy
 from strategy.sides import Long
 

@@ -1,5 +1,5 @@
 from features.bars import Bars
-from features.genes import Int
+from features.genes.types import Int
 from strategy.base import Strategy
 from strategy.sides import Long, Short
 

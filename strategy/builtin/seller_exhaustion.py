@@ -1,5 +1,5 @@
 from features.bars import Bars
-from features.genes import Choice, Duration, Float
+from features.genes.types import Choice, Duration, Float
 from strategy.base import Strategy
 from strategy.sides import Long
 

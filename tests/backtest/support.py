@@ -10,14 +10,14 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from backtest.costs import Costs
-from backtest.devices import interprets_triton
-from backtest.engine import open_engine
+from backtest.engines.base import open_engine
+from backtest.hardware.devices import interprets_triton
 from backtest.metrics import derive_metrics
 from backtest.result import run_backtest
 from backtest.window import find_window
 from ohlcv.candles import Candles
-from ohlcv.clock import DAY
-from ohlcv.source import open_candles
+from ohlcv.loader import open_candles
+from ohlcv.timeframes import DAY
 from strategy.base import Strategy, trace
 
 ENGINES = ("numba", "torch")

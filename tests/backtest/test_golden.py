@@ -3,7 +3,7 @@
 import pytest
 
 from backtest.costs import Costs
-from ohlcv.clock import format_instant
+from ohlcv.timeframes import format_instant
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 from tests.backtest.support import backtest, every_engine, read_golden

@@ -10,10 +10,10 @@ from backtest.costs import Costs
 from backtest.metrics import METRICS
 from backtest.result import buy_and_hold
 from backtest.window import Window
-from ohlcv.clock import YEAR
-from ohlcv.errors import InputError
+from ohlcv.support.errors import InputError
+from ohlcv.timeframes import YEAR
+from tests.backtest.broker.tables import run_table, table_candles, table_rules
 from tests.backtest.support import backtest, every_engine
-from tests.backtest.tables import run_table, table_candles, table_rules
 
 # Long from 100 to 132, short from 100 to 125, and long from 100 to 110.
 THREE_TRADES = [

@@ -9,7 +9,7 @@ import evobt
 from backtest.costs import Costs
 from backtest.result import notify_of_wipeout
 from evobt import Int, Long, Short, Strategy
-from ohlcv.notices import collecting
+from ohlcv.support.notices import collecting
 from tests.backtest.support import (
     FREE,
     backtest,

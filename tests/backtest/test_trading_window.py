@@ -6,13 +6,13 @@ import pandas as pd
 import pytest
 
 from backtest.window import Window, find_window
-from features.genes import Int
-from ohlcv.clock import HOUR
-from ohlcv.errors import InputError
-from ohlcv.notices import collecting
+from features.genes.types import Int
+from ohlcv.support.errors import InputError
+from ohlcv.support.notices import collecting
+from ohlcv.timeframes import HOUR
 from strategy.sides import Long
+from tests.backtest.broker.tables import table_candles, table_rules, trade_rows
 from tests.backtest.support import backtest, every_engine, make_candles, rules_of
-from tests.backtest.tables import table_candles, table_rules, trade_rows
 
 # Three days of hours, from 2024-01-01, each closing one higher.
 HOURS = make_candles({"close": range(100, 172)}, bar_length=HOUR)

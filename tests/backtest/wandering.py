@@ -3,7 +3,7 @@
 import numpy as np
 
 from evobt import Int, Long, Short, trade, where
-from ohlcv.clock import HOUR
+from ohlcv.timeframes import HOUR
 from tests.backtest.support import NEW_YEAR, make_candles, rules_of
 
 

@@ -10,9 +10,9 @@ import pytest
 import typer
 
 import evobt
-from evobt.commands import main
-from evobt.commands.app import app
-from optimizer.front import Front, Member
+from evobt.cli import main
+from evobt.cli.app import app
+from optimizer.pareto import Front, Member
 from optimizer.run import Split
 
 COSTS = "fee_bp slippage_bp maker_fee_bp taker_fee_bp long_rate_pct short_rate_pct capital"

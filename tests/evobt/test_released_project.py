@@ -10,11 +10,11 @@ import pandas as pd
 import pytest
 
 import evobt
-from evobt.commands import main
-from ohlcv.store import stored_bars
-from optimizer.store.reading import read_run
-from tests.evobt.test_commands import Outcome
-from tests.ohlcv.vendors import hours, price
+from evobt.cli import main
+from ohlcv.download.lookup import stored_bars
+from optimizer.storage.reading import read_run
+from tests.evobt.cli.test_commands import Outcome
+from tests.ohlcv.download.vendors import hours, price
 
 PROJECT = Path(__file__).resolve().parents[1] / "stored_runs" / "format-1-project"
 FINISHED = sorted(file.parent.name for file in PROJECT.glob("runs/*/run.json"))

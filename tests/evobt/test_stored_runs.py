@@ -9,12 +9,12 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from evobt.commands import main
-from evobt.reopening import reopen
-from optimizer.store.format import FORMAT
-from optimizer.store.reading import read_run
-from optimizer.validation.stored import read_validation
-from tests.evobt.test_commands import Outcome
+from evobt.api.runs import reopen
+from evobt.cli import main
+from optimizer.storage.format import FORMAT
+from optimizer.storage.reading import read_run
+from optimizer.validation.storage import read_validation
+from tests.evobt.cli.test_commands import Outcome
 
 STORED = Path(__file__).resolve().parents[1] / "stored_runs"
 

@@ -8,17 +8,17 @@ import pandas as pd
 import pytest
 import talib
 
-from backtest.host import Host
-from features.arithmetic import scalar_values
+from backtest.engines.numpy_series import Host
 from features.bars import Bars
-from features.graph import Node, Op
-from features.mistakes import StrategyError
-from features.reach import warmup
+from features.errors import StrategyError
+from features.graph.node import Node, Op
+from features.graph.numpy_ops import scalar_values
+from features.graph.tables import lift
+from features.graph.warmup import warmup
 from features.series import Series, log, sqrt, where
-from features.timeline import lift
-from ohlcv.clock import DAY
+from ohlcv.timeframes import DAY
 from strategy.sides import Long
-from tests.backtest.drawing import draw_candles
+from tests.backtest.random_graphs import draw_candles
 from tests.backtest.support import NEW_YEAR, make_candles, real_candles, rules_of
 
 NAN = np.nan

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from ohlcv.candles import Candles, usual_spacing, utc_index
-from ohlcv.clock import DAY, HOUR
+from ohlcv.timeframes import DAY, HOUR
 
 
 def frame(hours=(0, 1, 2), **columns):

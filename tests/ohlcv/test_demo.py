@@ -6,11 +6,11 @@ import pandas as pd
 import pytest
 
 import evobt
-from ohlcv.clock import MINUTE
-from ohlcv.errors import InputError
-from ohlcv.notices import collecting
-from ohlcv.simulation import simulate
-from ohlcv.source import load, open_candles
+from ohlcv.loader import load, open_candles
+from ohlcv.support.errors import InputError
+from ohlcv.support.notices import collecting
+from ohlcv.synthetic import simulate
+from ohlcv.timeframes import MINUTE
 
 SIMULATED = ["demo:edge", "demo:noise"]
 
@@ -114,7 +114,7 @@ def test_the_sp500_is_real_and_daily():
 
 def test_the_built_in_series_import_nothing_slow(pytestconfig):
     code = (
-        "import sys; from ohlcv.source import load; load('demo:sp500'); load('demo:edge');"
+        "import sys; from ohlcv.loader import load; load('demo:sp500'); load('demo:edge');"
         "print(sorted({'arch', 'numba', 'scipy', 'torch'} & set(sys.modules)))"
     )
     done = subprocess.run(

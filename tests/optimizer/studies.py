@@ -3,11 +3,11 @@
 import numpy as np
 
 from backtest.window import Window
-from optimizer.genetic import GeneticSearch
+from optimizer.ga.algorithm import GeneticSearch
+from optimizer.holdout import Part, split_window
 from optimizer.options import SearchOptions
-from optimizer.splitting import Part, split_window
 from optimizer.study import Study
-from optimizer.validation.replays import Replays
+from optimizer.validation.diagnostics.replays import Replays
 from tests.backtest.support import FREE, make_candles
 
 

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import pytest
 
-from backtest.diagnosis import explain_no_trades
+from backtest.signal_funnel import explain_no_trades
 from backtest.window import Window
 from ohlcv.candles import Candles
-from ohlcv.errors import InputError
-from ohlcv.simulation import simulate
+from ohlcv.support.errors import InputError
+from ohlcv.synthetic import simulate
 from optimizer.audit import audit, audit_symbols, refuse_look_ahead
 from optimizer.audit.conditions import check_conditions
-from optimizer.audit.foresight import find_look_ahead
+from optimizer.audit.exits import check_moving_levels
 from optimizer.audit.levels import check_levels
-from optimizer.audit.managing import check_moving_levels
+from optimizer.audit.lookahead import find_look_ahead
 from optimizer.audit.orders import check_orders
 from optimizer.audit.sample import Sample
 from optimizer.audit.warmup import check_warmup

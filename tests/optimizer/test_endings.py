@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 
 import evobt
-from ohlcv.errors import InputError
-from optimizer.genetic import GeneticSearch
+from ohlcv.support.errors import InputError
+from optimizer.ga.algorithm import GeneticSearch
 from optimizer.run import early_end
 from strategy.rules import Rules
-from tests.optimizer.test_genetic import GENES, finish, metrics_of, start
+from tests.optimizer.ga.test_algorithm import GENES, finish, metrics_of, start
 
 
 def flat(population, sharpe=1.0, trades=100):

@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 import evobt
-from backtest.charts.equity import thin
-from backtest.charts.trades import MOST_TRADES
-from backtest.display import plot_result, result_html
-from optimizer.display import plot_run, run_html
+from backtest.plots.equity import thin
+from backtest.plots.notebook import plot_result, result_html
+from backtest.plots.trades import MOST_TRADES
+from optimizer.plots.notebook import plot_run, run_html
 
 HOSTILE = "<img src=x onerror=alert(1)>$a$"
 

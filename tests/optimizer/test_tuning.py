@@ -2,14 +2,14 @@ import numpy as np
 import pytest
 
 from backtest.costs import Costs
-from backtest.devices import GB, Seat
+from backtest.hardware.devices import GB, WorkerSpec
 from backtest.window import Window
-from ohlcv.errors import InputError
-from ohlcv.source import open_candles
-from optimizer.evaluator import Job, LocalEvaluator, open_evaluator
-from optimizer.genetic import GeneticSearch
+from ohlcv.loader import open_candles
+from ohlcv.support.errors import InputError
+from optimizer.evaluators.base import Job, LocalEvaluator, open_evaluator
+from optimizer.ga.algorithm import GeneticSearch
+from optimizer.holdout import Part, split_window
 from optimizer.options import Acceleration, SearchOptions
-from optimizer.splitting import Part, split_window
 from optimizer.tuning import run_search
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
@@ -44,7 +44,7 @@ def test_the_evaluator_gets_no_bar_after_the_window_and_drops_the_rest(rules, ca
             loaded.append(candles)
             return super().load(candles)
 
-    monkeypatch.setattr("optimizer.evaluator.LocalEvaluator", Watched)
+    monkeypatch.setattr("optimizer.evaluators.base.LocalEvaluator", Watched)
     search = GeneticSearch(rules, SearchOptions(population=8, generations=2), 1)
     with open_evaluator(rules, Costs(), Acceleration(device="cpu")) as evaluator:
         run_search(search, evaluator, [Part(candles, Window(700, 1999), None)])
@@ -54,7 +54,7 @@ def test_the_evaluator_gets_no_bar_after_the_window_and_drops_the_rest(rules, ca
 
 
 def test_an_evaluator_holds_each_series_until_its_last_drop(rules, candles):
-    evaluator = LocalEvaluator(rules, Costs(), Seat("numba", "cpu", None, 2, GB, "float64"))
+    evaluator = LocalEvaluator(rules, Costs(), WorkerSpec("numba", "cpu", None, 2, GB, "float64"))
     one = evaluator.load(candles)
     assert evaluator.load(candles) == one == candles.key
     other = evaluator.load(open_candles("demo:sp500"))

@@ -16,8 +16,8 @@ import numpy as np
 import pandas as pd
 
 import evobt
-from evobt.commands import main
-from tests.ohlcv.vendors import KEY, Server, hours
+from evobt.cli import main
+from tests.ohlcv.download.vendors import KEY, Server, hours
 
 STRATEGIES = """from evobt import Float, Int, Long, Strategy
 

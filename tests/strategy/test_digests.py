@@ -6,8 +6,8 @@ from pathlib import Path
 import pytest
 
 from evobt import Int, Long, Short, Strategy, trade
-from features import arrays
-from ohlcv.clock import MINUTE
+from features.indicators import arrays
+from ohlcv.timeframes import MINUTE
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 from strategy.loader import load_strategy

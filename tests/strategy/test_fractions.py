@@ -4,7 +4,7 @@ import pytest
 
 import evobt
 from evobt import Float, Long, Strategy, StrategyError, maximum, trade, where
-from ohlcv.clock import HOUR
+from ohlcv.timeframes import HOUR
 from optimizer.overrides import override_genes
 from strategy.base import trace
 

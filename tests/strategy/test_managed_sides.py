@@ -10,9 +10,9 @@ import pytest
 
 import evobt
 from evobt import Duration, Float, Int, Long, Short, Strategy, StrategyError, indicator, trade
-from features.arithmetic import OPERATIONS
-from features.graph import Op, walk
-from ohlcv.clock import HOUR
+from features.graph.node import Op, walk
+from features.graph.numpy_ops import OPERATIONS
+from ohlcv.timeframes import HOUR
 from strategy.base import trace
 
 NAN = math.nan

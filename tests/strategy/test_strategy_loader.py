@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 import evobt
-from ohlcv.clock import HOUR
-from ohlcv.errors import InputError
-from ohlcv.notices import collecting
+from ohlcv.support.errors import InputError
+from ohlcv.support.notices import collecting
+from ohlcv.timeframes import HOUR
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 from strategy.loader import load_strategy

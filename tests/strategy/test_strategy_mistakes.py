@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from features.mistakes import StrategyError
-from ohlcv.clock import HOUR
+from features.errors import StrategyError
+from ohlcv.timeframes import HOUR
 from strategy.base import trace
 from strategy.loader import load_strategy
 

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from features.genes import Choice, Duration, Float, Int
-from features.mistakes import StrategyError
+from features.errors import StrategyError
+from features.genes.types import Choice, Duration, Float, Int
 from features.series import where
-from ohlcv.clock import DAY, HOUR, MINUTE
-from ohlcv.errors import InputError
+from ohlcv.support.errors import InputError
+from ohlcv.timeframes import DAY, HOUR, MINUTE
 from strategy.base import Strategy, trace
 from strategy.builtin import BUILT_IN
 from strategy.sides import Long, Short

@@ -11,25 +11,25 @@ from fastapi import APIRouter, Request
 from pydantic import BaseModel
 from starlette.requests import ClientDisconnect
 
-from backtest.charts.preview import preview_chart
+from backtest.plots.candles import preview_chart
 from backtest.window import find_window
-from evobt.commands.findings import title_of
-from evobt.commands.selection import file_options
-from evobt.downloading import plan_download
-from evobt.settings import Settings, read_settings
-from evobt.web.answers import Answer, answering, attempt
+from evobt.api.fetch import plan_download
+from evobt.cli.commands.findings import title_of
+from evobt.cli.selection import file_options
+from evobt.config.settings import Settings, read_settings
 from evobt.web.draft import DataChoice, Draft, as_flags
+from evobt.web.responses import Answer, answering, attempt
 from evobt.web.series import SUFFIXES, data_folder, list_files, list_shelves, locate
+from evobt.web.session import Space, inside
 from evobt.web.tasks import Task
 from evobt.web.uploads import store_upload
-from evobt.web.workspace import Space, inside
-from ohlcv.clock import format_duration, format_instant
 from ohlcv.demo import DEMOS
-from ohlcv.download.shelf import POLYGON, instants
+from ohlcv.download.cache import POLYGON, instants
 from ohlcv.download.update import update
-from ohlcv.errors import InputError
-from ohlcv.examination import Examination
-from ohlcv.source import examine
+from ohlcv.loader import examine
+from ohlcv.quality.examination import Examination
+from ohlcv.support.errors import InputError
+from ohlcv.timeframes import format_duration, format_instant
 
 router = APIRouter(prefix="/data")
 

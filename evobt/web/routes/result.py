@@ -7,26 +7,25 @@ from typing import Any
 import numpy as np
 from fastapi import APIRouter
 
-from backtest.charts import Exhibit, equity_chart, monthly_chart, price_chart
-from backtest.charts.style import instants
-from evobt.commands.summary import SIMULATED
-from evobt.repeating import repeat_command
-from evobt.web.answers import answering
+from backtest.plots import PlotData, equity_chart, monthly_chart, price_chart
+from backtest.plots.style import instants
+from evobt.api.repeat import repeat_command
+from evobt.views.run import SIMULATED
 from evobt.web.figures import WINDOWS, backtest_figures, run_figures
+from evobt.web.responses import answering
 from evobt.web.routes import validation
+from evobt.web.session import Space
 from evobt.web.shown import Shown, pick_symbol
 from evobt.web.stored import own_runs, run_folder
-from evobt.web.workspace import Space
-from ohlcv.clock import format_instant
-from ohlcv.errors import InputError
-from ohlcv.notices import notify
-from optimizer import checks
-from optimizer.charts import front_chart
-from optimizer.front import RULE, Front, front_rows, read_front
-from optimizer.members import stored_member
-from optimizer.store.catalog import describe_run
-from optimizer.store.reading import read_run
-from optimizer.validation.looks import stored_warnings
+from ohlcv.support.errors import InputError
+from ohlcv.support.notices import notify
+from ohlcv.timeframes import format_instant
+from optimizer import options
+from optimizer.pareto import RULE, Front, front_rows, read_front, stored_member
+from optimizer.plots import front_chart
+from optimizer.storage.catalog import describe_run
+from optimizer.storage.reading import read_run
+from optimizer.validation.multiple_testing import stored_warnings
 
 router = APIRouter(prefix="/result")
 router.include_router(validation.router)
@@ -114,9 +113,9 @@ def price(
     return price_chart(exhibit, *((start, end) if trade is None else _around(exhibit, trade)))
 
 
-def _around(exhibit: Exhibit, number: int) -> tuple[str, str]:
+def _around(exhibit: PlotData, number: int) -> tuple[str, str]:
     trades, times = exhibit.trades, exhibit.candles.times
-    trade = trades.iloc[checks.whole("trade", number, 1, len(trades)) - 1]
+    trade = trades.iloc[options.whole("trade", number, 1, len(trades)) - 1]
     first, last = np.searchsorted(times, [trade[f"{e}_time"].value for e in ("entry", "exit")])
     margin = max(_MARGIN, (last - first) // 2)
     since, until = times[np.clip([first - margin, last + margin], 0, len(times) - 1)]
@@ -124,7 +123,7 @@ def _around(exhibit: Exhibit, number: int) -> tuple[str, str]:
     return format_instant(since - bar), format_instant(until + bar)
 
 
-def _trades(exhibit: Exhibit) -> dict[str, object]:
+def _trades(exhibit: PlotData) -> dict[str, object]:
     """By column, with times in milliseconds."""
     trades = exhibit.trades
     columns: dict[str, object] = {name: trades[name].tolist() for name in _COLUMNS}

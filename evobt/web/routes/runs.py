@@ -9,17 +9,17 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from backtest.metrics import METRICS
-from evobt.commands.export import csv_text
-from evobt.commands.runs import SEEN, format_score, format_setting
-from evobt.repeating import repeat_command
-from evobt.web.answers import answering
+from evobt.api.repeat import repeat_command
+from evobt.cli.commands.runs import SEEN, format_score, format_setting
+from evobt.views.csv import csv_text
+from evobt.web.responses import answering
+from evobt.web.session import Space
 from evobt.web.shown import Shown
 from evobt.web.stored import folders, own_runs, run_folder
-from evobt.web.workspace import Space
-from ohlcv.errors import InputError
-from optimizer.store.catalog import POOLED, compare_runs
-from optimizer.store.reading import read_plan, read_run
-from optimizer.store.tables import read_best
+from ohlcv.support.errors import InputError
+from optimizer.storage.catalog import POOLED, compare_runs
+from optimizer.storage.reading import read_plan, read_run
+from optimizer.storage.tables import read_best
 
 router = APIRouter(prefix="/runs")
 

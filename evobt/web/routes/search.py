@@ -11,27 +11,27 @@ from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict
 
 from backtest.metrics import METRICS, format_metric
-from evobt import optimizing
-from evobt.commands.inputs import guarding_load
-from evobt.commands.layout import format_placement
-from evobt.resuming import reopen_search
-from evobt.settings import Settings, read_settings
-from evobt.web.answers import answering
+from evobt.api import optimize
+from evobt.api.resume import reopen_search
+from evobt.cli.inputs import guarding_load
+from evobt.config.settings import Settings, read_settings
+from evobt.views.format import format_placement
 from evobt.web.draft import Draft, as_flags, own_code
 from evobt.web.genes import describe_gene
-from evobt.web.searching import Glimpse, Order, Report, Searching, acceleration_of
+from evobt.web.responses import answering
+from evobt.web.search_thread import Order, Report, Searching, Snapshot, acceleration_of
+from evobt.web.session import Space
 from evobt.web.stored import check_resumable, run_folder
-from evobt.web.workspace import Space
-from ohlcv.errors import InputError
-from ohlcv.notices import collecting
-from optimizer.aims.objective import OBJECTIVES
-from optimizer.charts.search import history_chart, spread_chart
-from optimizer.live import Search
+from ohlcv.support.errors import InputError
+from ohlcv.support.notices import collecting
+from optimizer.objectives.objective import OBJECTIVES
 from optimizer.options import SearchOptions, list_aims
-from optimizer.store.checkpoints import state_of
-from optimizer.store.folder import check_folder, fresh_folder
-from optimizer.store.reading import StoredRun, read_plan, read_run
-from optimizer.store.tables import damaged_files, extension_of
+from optimizer.plots.search import history_chart, spread_chart
+from optimizer.search import Search
+from optimizer.storage.checkpoints import state_of
+from optimizer.storage.folder import check_folder, fresh_folder
+from optimizer.storage.reading import StoredRun, read_plan, read_run
+from optimizer.storage.tables import damaged_files, extension_of
 
 router = APIRouter(prefix="/search")
 
@@ -63,7 +63,7 @@ class Resumed(BaseModel):
 def options(space: Space) -> object:
     draft = space.part(Draft)
     settings = draft.settings()
-    defaults = SearchOptions().to_dict() | settings.arguments(optimizing.optimize)
+    defaults = SearchOptions().to_dict() | settings.arguments(optimize.optimize)
     return {
         "draft": draft.describe(),
         "defaults": {name: defaults.get(name) for name in Asked.model_fields},
@@ -92,7 +92,7 @@ def initialize(asked: Asked, space: Space) -> object:
     def opener(_: Settings, report: Report) -> Search:
         with collecting() as about_inputs:
             arguments = draft.search_arguments(settings)
-        search = optimizing.open_search(**arguments, **more, out=folder, progress=report)
+        search = optimize.open_search(**arguments, **more, out=folder, progress=report)
         search.notices += [text for text in about_inputs if text not in search.notices]
         return search
 
@@ -213,7 +213,7 @@ def _describe(searching: Searching) -> dict[str, Any] | None:
     }
 
 
-def _describe_glimpse(glimpse: Glimpse) -> dict[str, Any]:
+def _describe_glimpse(glimpse: Snapshot) -> dict[str, Any]:
     plan, progress = glimpse.plan, glimpse.progress
     parts, rules, leader = plan.parts.values(), plan.origin.rules, glimpse.leader or {}
     training = [part.train.bounds(part.candles) for part in parts]

@@ -7,18 +7,18 @@ from typing import Any
 from fastapi import APIRouter
 
 from backtest.costs import Costs
-from backtest.devices import DEVICES, ENGINES, find_hardware
-from evobt.commands.devices import describe_plan, host_memory
-from evobt.envfile import Entry, read_env_file
-from evobt.envsaving import check_value, save_values
-from evobt.legacy import LEGACY_KEYS, translate
-from evobt.settings import ENV_FILE, KEYS, read_environment, read_settings
-from evobt.web.answers import answering
+from backtest.hardware.devices import DEVICES, ENGINES, find_hardware
+from evobt.cli.commands.devices import describe_plan, host_memory
+from evobt.config.aliases import LEGACY_KEYS, translate
+from evobt.config.envfile import Entry, read_env_file
+from evobt.config.envsaving import check_value, save_values
+from evobt.config.settings import ENV_FILE, KEYS, read_environment, read_settings
 from evobt.web.draft import check_objective
-from evobt.web.workspace import Space
-from ohlcv.errors import InputError
-from ohlcv.notices import notify
-from optimizer.aims.objective import OBJECTIVES
+from evobt.web.responses import answering
+from evobt.web.session import Space
+from ohlcv.support.errors import InputError
+from ohlcv.support.notices import notify
+from optimizer.objectives.objective import OBJECTIVES
 from optimizer.options import Acceleration, SearchOptions
 
 router = APIRouter(prefix="/settings")

@@ -12,13 +12,13 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from evobt import backtesting
-from evobt.web.answers import answering
+from evobt.api.backtest import backtest as run_backtest
 from evobt.web.draft import Draft, own_code
 from evobt.web.genes import describe_gene
+from evobt.web.responses import answering
+from evobt.web.session import Space
 from evobt.web.shown import Shown
-from evobt.web.workspace import Space
-from ohlcv.errors import InputError
+from ohlcv.support.errors import InputError
 from optimizer.overrides import override_genes
 from strategy.builtin import BUILT_IN
 
@@ -93,8 +93,8 @@ def backtest(space: Space) -> object:
     draft = space.part(Draft)
     settings = draft.settings()
     inputs = draft.inputs(settings)
-    options = settings.arguments(backtesting.backtest)
-    result = backtesting.backtest(inputs.strategy, inputs.symbols, params=draft.values, **options)
+    options = settings.arguments(run_backtest)
+    result = run_backtest(inputs.strategy, inputs.symbols, params=draft.values, **options)
     space.part(Shown).show_backtest(inputs.rules, inputs.symbols, result)
     return None
 

@@ -2,8 +2,8 @@
 
 from fastapi import APIRouter
 
-from evobt.web.answers import answering
-from evobt.web.workspace import Space
+from evobt.web.responses import answering
+from evobt.web.session import Space
 
 router = APIRouter(prefix="/tasks")
 

@@ -5,23 +5,23 @@ from dataclasses import asdict, fields
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from evobt.report import leave_report, report_path
-from evobt.settings import Settings, read_settings
-from evobt.validating import validate_study
-from evobt.web.answers import answering
+from evobt.api.validate import validate_study
+from evobt.config.settings import Settings, read_settings
+from evobt.reports import leave_report, report_path
+from evobt.web.responses import answering
+from evobt.web.session import Space
 from evobt.web.stored import check_sources, reopen_own, run_folder
 from evobt.web.tasks import Task
-from evobt.web.workspace import Space
-from ohlcv.errors import InputError
-from ohlcv.notices import collecting
-from optimizer.charts import folds_chart, luck_chart, plateau_chart
-from optimizer.members import stored_member, verdict_folder
+from ohlcv.support.errors import InputError
+from ohlcv.support.notices import collecting
 from optimizer.options import Acceleration
-from optimizer.store.reading import read_run
+from optimizer.pareto import stored_member, verdict_folder
+from optimizer.plots import folds_chart, luck_chart, plateau_chart
+from optimizer.storage.reading import read_run
 from optimizer.validation.options import ValidationOptions, ValidationProgress
-from optimizer.validation.sections import LEGEND, sections_of
-from optimizer.validation.stored import read_validation
-from optimizer.validation.validation import Validation
+from optimizer.validation.storage import read_validation
+from optimizer.validation.summary import LEGEND, sections_of
+from optimizer.validation.validate import Validation
 
 router = APIRouter()
 

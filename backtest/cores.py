@@ -1,8 +1,0 @@
-"""How many cores this process may use."""
-
-import os
-
-
-def usable_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)  # only Linux has it
-    return len(affinity(0)) if affinity else os.cpu_count() or 1

@@ -1,0 +1,192 @@
+"""The one kernel that Python calls: it takes individuals through a chunk, from tables to tallies.
+
+Threads stay in it for long stretches, because handing the GIL back and forth can cost more than the
+work. They never wait for each other either: one that finds a variant being filled computes its own.
+"""
+
+from typing import Any, NamedTuple
+
+from backtest.engines.numba.intrinsics import (
+    exchange,
+    fetch_add,
+    inlined,
+    kernel,
+    pointer,
+    words_at,
+)
+from backtest.engines.numba.layout import RUNNING
+from backtest.engines.numba.market import Setup, View, point_at
+from backtest.engines.numba.runner import Chunk
+from backtest.engines.numba.series import interpreter
+from backtest.engines.numba.simulate import trade
+from backtest.records import Records
+from ohlcv.candles import Floats, Integers
+
+EMPTY, FILLING, READY = range(3)
+LONGEST_CALL = 1 << 26  # in bars times individuals, so that Ctrl-C is soon heard
+LONGEST_RUN = 256  # rows taken at once; where a run ends, two threads compute the same tables
+
+
+class Code(NamedTuple):
+    """A program, as arrays."""
+
+    instructions: Records
+    starts: Integers  # each stage's first instruction
+    outputs: Integers  # each stage's range of registers
+    sources: Integers  # for each stage, whether it reads each other one
+    wanted: Integers  # whether a stage holds a result
+    offsets: Integers  # of the registers, in bytes, if they lie one after another
+    moves: Integers
+    results: Integers
+    sparse: int
+
+
+class Shelf(NamedTuple):
+    """For each variant, where all threads keep it, or zero, and whether it is there yet."""
+
+    addresses: Integers
+    states: Integers
+
+
+class Workspace(NamedTuple):
+    """One thread's memory."""
+
+    own: Integers  # an address for each register
+    registers: Integers
+    held: Integers  # for each stage, the variant that is at its own addresses
+    needed: Integers
+    tables: Integers  # the addresses that generated code reads
+    course: Floats
+
+
+class Batch(NamedTuple):
+    """A row for each individual, and what the threads share as they go through them."""
+
+    scalars: Floats
+    variants: Integers
+    given: Integers  # addresses, at the first bar of the series
+    accounts: Records
+    levels: Floats
+    tallies: Records
+    leads: Integers
+    smoothers: Floats  # their states, by the parity of the chunk and by variant
+    cursor: Integers  # the next row
+    shares: int  # a thread takes one in so many of the rows that are left, so that all end together
+
+
+@inlined
+def _point(code: Code, space: Workspace, stage: int, address: int) -> None:
+    first, end = code.outputs[stage, 0], code.outputs[stage, 1]
+    for register in range(first, end):
+        space.registers[register] = address + code.offsets[register] - code.offsets[first]
+
+
+@inlined
+def _find_tables(code: Code, shelf: Shelf, space: Workspace, variants: Any) -> None:
+    """Point at the variants that are there, and mark the stages that must be computed."""
+    needed = space.needed
+    for stage in range(len(needed)):
+        needed[stage] = code.wanted[stage]
+    for stage in range(len(needed) - 1, -1, -1):
+        variant = variants[stage]
+        if not needed[stage]:
+            continue
+        if variant < len(shelf.states) and exchange(pointer(shelf.states, variant), READY, READY):
+            _point(code, space, stage, shelf.addresses[variant])
+            needed[stage] = False
+            continue
+        _point(code, space, stage, space.own[code.outputs[stage, 0]])
+        needed[stage] = space.held[stage] != variant
+        for source in range(stage if needed[stage] else 0):
+            needed[source] |= code.sources[stage, source]
+
+
+@inlined
+def _compute_tables(
+    code: Code, shelf: Shelf, space: Workspace, batch: Batch, chunk: Chunk, row: int, last: int
+) -> None:
+    parity, (_, known, width) = chunk.origin // chunk.stride % 2, batch.smoothers.shape
+    for stage in range(len(space.needed)):
+        if not space.needed[stage]:
+            continue
+        variant = batch.variants[row, stage]
+        shared = variant < len(shelf.states)
+        kept = shared and shelf.addresses[variant] != 0
+        claimed = kept and exchange(pointer(shelf.states, variant), EMPTY, FILLING)
+        if claimed:
+            _point(code, space, stage, shelf.addresses[variant])
+        else:
+            space.held[stage] = variant
+        machine = interpreter.Machine(
+            pointer(space.registers, 0),
+            pointer(code.moves, 0),
+            pointer(batch.scalars, row * batch.scalars.shape[1]),
+            chunk.size if shared else min(chunk.size, last + 1 - chunk.origin),
+            pointer(batch.leads, 0),
+            chunk.stride,
+            chunk.origin > 0,
+            pointer(batch.smoothers, ((1 - parity) * known + variant) * width),
+            pointer(batch.smoothers, (parity * known + variant) * width),
+        )
+        interpreter.run(code.instructions, code.starts[stage], code.starts[stage + 1], machine)
+        if claimed:
+            exchange(pointer(shelf.states, variant), FILLING, READY)
+
+
+@inlined
+def _view(code: Code, space: Workspace, scalars: Any, chunk: Chunk, last: int) -> View:
+    tables = space.tables
+    for slot in range(len(tables)):
+        tables[slot] = space.registers[code.results[slot]]
+    return View(
+        (words_at(tables[0]), words_at(tables[1])),
+        (words_at(tables[2]), words_at(tables[3])),
+        pointer(tables, 4),
+        code.sparse,
+        scalars,
+        pointer(space.course, 0),
+        chunk.origin,
+        min(chunk.origin + chunk.size, last),
+    )
+
+
+@kernel
+def work(
+    setup: Setup,
+    bars: Integers,
+    code: Code,
+    shelf: Shelf,
+    space: Workspace,
+    batch: Batch,
+    chunk: Chunk,
+    trades: Records,
+) -> bool:
+    """Take rows from the cursor for a while, and say whether any are left.
+
+    Trades are recorded while `trades` has room.
+    """
+    prices, count = point_at(bars), len(batch.tallies)
+    for register in range(len(space.own)):
+        space.registers[register] = space.own[register]
+    for stage in range(len(space.held)):
+        space.held[stage] = -1
+    for _ in range(1 + LONGEST_CALL // (chunk.size * LONGEST_RUN)):
+        run = max(1, min((count - batch.cursor[0]) // batch.shares, LONGEST_RUN))
+        start = fetch_add(pointer(batch.cursor, 0), run)
+        if start >= count:
+            return False
+        for row in range(start, min(start + run, count)):
+            account = batch.accounts[row]
+            if account.state != RUNNING:
+                continue
+            for register in range(batch.given.shape[1]):
+                space.registers[register] = batch.given[row, register] + 8 * chunk.origin
+            _find_tables(code, shelf, space, pointer(batch.variants, row * len(space.held)))
+            _compute_tables(code, shelf, space, batch, chunk, row, setup.last)
+            scalars = pointer(batch.scalars, row * batch.scalars.shape[1])
+            view = _view(code, space, scalars, chunk, setup.last)
+            width = batch.levels.shape[2]
+            levels = pointer(batch.levels, 2 * row * width)
+            sides = levels, pointer(batch.levels, (2 * row + 1) * width)
+            trade(setup, prices, view, account, sides, batch.tallies[row], trades)
+    return True

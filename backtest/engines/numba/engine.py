@@ -1,0 +1,143 @@
+"""The engine's face: it splits a population into waves, and picks the plan for each individual.
+
+All that the passes make of a strategy, whatever the bars.
+"""
+
+from __future__ import annotations
+
+from functools import cached_property, lru_cache, partial
+
+import numpy as np
+
+from backtest.costs import Costs
+from backtest.engines.compiler.plan import plan
+from backtest.engines.compiler.scalars import ScalarRows
+from backtest.engines.numba.cache import load_compiled
+from backtest.engines.numba.codegen import generate
+from backtest.engines.numba.layout import MANAGED, ORDERED, blank_levels
+from backtest.engines.numba.market import series_for
+from backtest.engines.numba.runner import Task, run
+from backtest.engines.numba.series.cache import Kept, Numbering, Tables, keep_latest
+from backtest.engines.numba.series.program import shared_by, write_program
+from backtest.engines.numpy_series import Host
+from backtest.hardware.devices import usable_cores
+from backtest.records import TALLY, TRADE, Records, Replay
+from backtest.window import Window
+from features.graph.node import Op
+from features.graph.tables import calls
+from ohlcv.candles import Candles, Floats
+from ohlcv.support.errors import InputError
+from strategy.rules import Rules
+
+LARGEST_WAVE = 1 << 15  # individuals, so that the memory for their accounts is bounded
+USUAL_TRADES = 1 << 12  # a replay with more is run again
+
+
+class NumbaEngine:
+    name = "numba"
+    device = "cpu"
+
+    def __init__(self, rules: Rules, candles: Candles, *, threads: int | None, memory: int) -> None:
+        self._rules = rules
+        self._compiled = compiled = compile_rules(rules, confirming=True)
+        self._series = lru_cache(1)(partial(series_for, candles))
+        self._threads = threads or usable_cores()
+        # Where the host gives tables, those it keeps and those in use take a quarter each.
+        share = memory // 4 if compiled.hosted else 0
+        fresh = Kept(candles, Host(candles, share))
+        self._memory = (memory - 2 * share) // (1 + compiled.plan.confirms)
+        key = compiled, candles.key, self._threads, memory
+        self._kept = keep_latest(key, fresh) if compiled.repeatable else fresh
+        self._hosted_room = share // (8 * len(candles))
+
+    def score(self, population: Floats, window: Window, costs: Costs) -> Records:
+        task = self._task(window, costs, room=0)
+        tallies = np.zeros(len(population), TALLY)
+        for rows in self._waves(population):
+            tallies[rows] = self._run(population[rows], task)
+        return tallies
+
+    def replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
+        room = USUAL_TRADES
+        while True:
+            task = self._task(window, costs, room)
+            tally = self._run(individual[None], task)
+            if (count := int(tally["trades"][0])) <= room:
+                return Replay(tally, task.trades[:count].copy())
+            room = count
+
+    def _task(self, window: Window, costs: Costs, room: int) -> Task:
+        return Task(window, costs, self._series(costs), self._kept.host, np.empty(room, TRADE))
+
+    def _waves(self, population: Floats) -> list[slice] | list[np.ndarray]:
+        """Parts of the population for each of which the host's tables fit the memory."""
+        count, compiled = len(population), self._compiled
+        if not (compiled.hosted_genes and count):
+            return [slice(at, at + LARGEST_WAVE) for at in range(0, count, LARGEST_WAVE)]
+        genes = self._rules.by_gene(population)
+        order = np.lexsort([genes[name] for name in compiled.hosted_genes])
+        numbers = compiled.given_numbering.number(population)[order]
+        fresh = np.append(0, (numbers[1:] != numbers[:-1]).sum(axis=1))
+        room = max(1, self._hosted_room - len(compiled.hosted))
+        fits = len(np.unique(numbers)) <= room
+        waves = np.arange(count) // LARGEST_WAVE + (0 if fits else fresh.cumsum() // room)
+        return np.split(order, 1 + np.flatnonzero(np.diff(waves)))
+
+    def _run(self, population: Floats, task: Task) -> Records:
+        tallies, gave_up = self._run_plan(self._compiled, population, task)
+        if gave_up.any():
+            tallies[gave_up], _ = self._run_plan(self._flagging, population[gave_up], task)
+        return tallies
+
+    @cached_property
+    def _flagging(self) -> Compiled:
+        """The plan for individuals whose signals would need too many probes."""
+        return compile_rules(self._rules, confirming=False)
+
+    def _run_plan(
+        self, compiled: Compiled, population: Floats, task: Task
+    ) -> tuple[Records, np.ndarray]:
+        def open_tables(span: int) -> Tables:
+            tables = self._kept.tables.get(key := compiled.plan.confirms)
+            if tables is None or tables.span != span:
+                limits = self._threads, self._memory
+                tables = self._kept.tables[key] = Tables(
+                    compiled.program, self._rules.genes, span, *limits
+                )
+            return tables
+
+        try:
+            return run(compiled, open_tables, population, task)
+        except InputError:
+            raise
+        except BaseException:
+            # Ctrl-C can leave their books half written, or a thread at work in them.
+            self._kept.tables.pop(compiled.plan.confirms, None)
+            raise
+
+
+class Compiled:
+    def __init__(self, rules: Rules, confirming: bool) -> None:
+        self.rules = rules
+        self.plan = plan(rules.sides, confirming=confirming)
+        self.program = write_program(self.plan, rules.domains)
+        self.levels = blank_levels(self.plan)
+        generates = self.levels[:, [ORDERED, MANAGED]].any()
+        self.module = load_compiled(generate(self.plan)) if generates else None
+
+        given = self.program.given
+        self.hosted = [node for node in given if node.op is Op.TABLE]
+        self.hosted_genes = list(dict.fromkeys(name for node in given for name in node.genes))
+        self.given_numbering = Numbering([shared_by(n, rules.domains) for n in given], rules.genes)
+        self.repeatable = not any(call.custom for call in calls(given))  # a user's may read globals
+        self.scalars = ScalarRows(rules, self.plan.scalars)
+
+
+_recent = lru_cache(8)(Compiled)
+
+
+def compile_rules(rules: Rules, *, confirming: bool) -> Compiled:
+    compiled = _recent(rules, confirming)
+    return (
+        compiled if compiled.repeatable or compiled.rules is rules else Compiled(rules, confirming)
+    )

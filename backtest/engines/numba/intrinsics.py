@@ -1,0 +1,175 @@
+"""What numba's subset of Python lacks: raw pointers, a call by address, a choice with no branch.
+
+Loops index pointers, because indexing an array tests for a negative index, which keeps LLVM from
+vectorizing them.
+"""
+
+import hashlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, TypeVar
+
+from llvmlite import ir
+from numba import njit, types
+from numba.core import cgutils
+from numba.extending import intrinsic
+
+from features.indicators.code_cache import keep_compiled
+
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Machine code holds whatever it inlined, so a change to any file here makes all of it stale.
+_SOURCES = [*sorted(Path(__file__).parent.rglob("*.py")), Path(__file__).parents[2] / "records.py"]
+VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()
+
+FLOATS = types.CPointer(types.float64)
+TABLES = types.CPointer(FLOATS)
+WORDS = types.CPointer(types.int64)
+
+
+def kernel(function: Function) -> Function:
+    """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
+    # numba watches only the function's own file for changes, but it names the cache after this.
+    function.__qualname__ += f"_{VERSION[:16]}"
+    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
+    compiled: Function = keep_compiled(njit(function, **options))
+    return compiled
+
+
+def routine(function: Function, *, inline: bool = False) -> Function:
+    """Compile a function that only compiled code calls. It allocates nothing."""
+    internal = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+    compiled: Function = njit(function, error_model="numpy", forceinline=inline, **internal)
+    return compiled
+
+
+def inlined(function: Function) -> Function:
+    """A routine that is part of a hot loop, or whose arguments cost more to pass than its work."""
+    return routine(function, inline=True)
+
+
+def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
+    """An LLVM intrinsic: `typer` returns its signature and the function that builds it."""
+    built: Callable[..., Any] = intrinsic(typer)
+    return built
+
+
+def call_intrinsic(builder: Any, name: str, result: Any, *args: Any) -> Any:
+    prototype = ir.FunctionType(result, [arg.type for arg in args])
+    return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
+
+
+@primitive
+def pointer(_: Any, array: Any, index: Any) -> Any:
+    """The address of an element of a contiguous array, counted as if it were flat."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        data = context.make_array(array)(context, builder, args[0]).data
+        return builder.gep(data, [args[1]])
+
+    return types.CPointer(array.dtype)(array, types.int64), build
+
+
+def _cast(kind: Any) -> Callable[..., Any]:
+    def typer(_: Any, address: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.inttoptr(args[0], context.get_value_type(kind))
+
+        return kind(types.int64), build
+
+    return primitive(typer)
+
+
+floats_at, words_at = _cast(FLOATS), _cast(WORDS)
+
+
+@primitive
+def advance(_: Any, data: Any, count: Any) -> Any:
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.gep(args[0], [args[1]])
+
+    return data(data, types.int64), build
+
+
+@primitive
+def prefetch(_: Any, data: Any, index: Any) -> Any:
+    """Start to bring an element into the cache. Any index is safe."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        for_reading_soon = [ir.IntType(32)(value) for value in (0, 3, 1)]
+        args = [builder.gep(args[0], [args[1]]), *for_reading_soon]
+        call_intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), *args)
+        return context.get_dummy_value()
+
+    return types.void(FLOATS, types.int64), build
+
+
+@primitive
+def likely(_: Any, condition: Any) -> Any:
+    """The condition, with a hint that keeps the other branch's work out of the way."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return call_intrinsic(builder, "llvm.expect.i1", args[0].type, args[0], args[0].type(1))
+
+    return types.boolean(types.boolean), build
+
+
+@primitive
+def fetch_add(_: Any, cell: Any, amount: Any) -> Any:
+    """Atomically add to a cell, and return what it held."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.atomic_rmw("add", *args, "seq_cst")
+
+    return types.int64(cell, types.int64), build
+
+
+@primitive
+def exchange(_: Any, cell: Any, expected: Any, value: Any) -> Any:
+    """Atomically put a value in a cell if it holds the expected one, and say whether it did."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.extract_value(builder.cmpxchg(*args, "seq_cst"), 1)
+
+    return types.boolean(cell, types.int64, types.int64), build
+
+
+@primitive
+def select(_: Any, condition: Any, then: Any, otherwise: Any) -> Any:
+    """`then if condition else otherwise`, for floats that are both computed."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.select(*args)
+
+    return types.float64(types.boolean, types.float64, types.float64), build
+
+
+def _extreme(name: str) -> Callable[..., Any]:
+    """A minimum or maximum that never meets NaN. Unlike Python's, a loop over it vectorizes."""
+
+    def typer(_: Any, a: Any, b: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            double = ir.DoubleType()
+            prototype = ir.FunctionType(double, [double, double])
+            function = builder.module.declare_intrinsic(name, [double], prototype)
+            return builder.call(function, args, fastmath=("nnan", "nsz"))
+
+        return types.float64(types.float64, types.float64), build
+
+    return primitive(typer)
+
+
+lesser, greater = _extreme("llvm.minnum"), _extreme("llvm.maxnum")
+
+
+@primitive
+def call(_: Any, address: Any, arguments: Any) -> Any:
+    """Call the C function at an address with a tuple of arguments. It returns nothing."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        values = [builder.extract_value(args[1], i) for i in range(len(arguments))]
+        prototype = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+        builder.call(builder.inttoptr(args[0], prototype.as_pointer()), values)
+        return context.get_dummy_value()
+
+    return types.void(types.int64, arguments), build

@@ -1,0 +1,78 @@
+"""What the simulator is given: the bars, and the terms on which it trades them."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from backtest.costs import Costs, accrual
+from backtest.engines.numba.intrinsics import floats_at, inlined
+from backtest.halts import tradable_prices
+from ohlcv.candles import Candles, Floats, Integers
+
+
+class Prices(NamedTuple):
+    """Pointers to the bars, as `tradable_prices` has them."""
+
+    open: Any
+    high: Any
+    low: Any
+    close: Any
+    # The `Accrual`, and the closes with each side's holding cost worked in. With no rates to pay,
+    # all four are the closes.
+    at_open: Any
+    at_close: Any
+    long_marks: Any
+    short_marks: Any
+
+
+class Setup(NamedTuple):
+    """What is the same for every individual of a call."""
+
+    order: int  # the addresses of the strategy's generated functions
+    manage: int
+    first: int
+    last: int
+    maker_fee: float
+    taker_fee: float
+    slippage: float
+    long_rate: float
+    short_rate: float
+    close_fills: bool
+
+
+class View(NamedTuple):
+    """One individual's tables in one chunk. They count bars from its origin."""
+
+    enters: Any  # the flags of the long side and of the short
+    exits: Any
+    tables: Any  # the addresses that generated code reads
+    sparse: int  # how many of the tables are worth fetching ahead of the signals
+    scalars: Any
+    course: Any
+    origin: int
+    end: int  # the first close that is not read
+
+
+def series_for(candles: Candles, costs: Costs) -> tuple[Floats, ...]:
+    """The arrays that `Prices` points to."""
+    bars = tuple(np.require(each, float, ["C"]) for each in tradable_prices(candles).values())
+    close = bars[-1]
+    if not (costs.rate(1) or costs.rate(-1)):
+        return *bars, close, close, close, close
+    accrued = accrual(candles)
+    marks = (close - side * costs.rate(side) * accrued.at_close for side in (1, -1))
+    return *bars, *accrued, *marks
+
+
+@inlined
+def point_at(addresses: Integers) -> Prices:
+    return Prices(
+        floats_at(addresses[0]),
+        floats_at(addresses[1]),
+        floats_at(addresses[2]),
+        floats_at(addresses[3]),
+        floats_at(addresses[4]),
+        floats_at(addresses[5]),
+        floats_at(addresses[6]),
+        floats_at(addresses[7]),
+    )

@@ -1,0 +1,216 @@
+"""A long series in overlapping chunks, so that its tables fit the cache and a bounded memory.
+
+Chunk k starts at bar `k * stride`. Its first `halo` bars only feed the windows of those after them.
+Smoothers and open trades are carried from one chunk to the next, and no result depends on the cuts.
+
+Takes a population through one plan, chunk by chunk, on a pool of threads.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+
+from backtest.costs import Costs
+from backtest.engines.compiler.plan import NEXT_BOTTOM, NEXT_TOP, SMOOTHERS, Plan
+from backtest.engines.numba.driver import Batch, Workspace, work
+from backtest.engines.numba.engine import Compiled
+from backtest.engines.numba.layout import GAVE_UP, new_accounts
+from backtest.engines.numba.market import Setup
+from backtest.engines.numba.series.cache import Tables
+from backtest.engines.numba.simd import WIDTH
+from backtest.engines.numpy_series import Host
+from backtest.records import TALLY, Records
+from backtest.window import Window
+from features.graph.node import Node, Op, walk
+from ohlcv.candles import Floats, Integers
+
+WHOLE = 1 << 17  # a series of up to so many bars is one chunk, and its tables outlive the call
+STRIDE = 1 << 14
+LEAST_HALO = 1 << 7  # a group of a probe's blocks
+
+
+class Chunk(NamedTuple):
+    origin: int
+    size: int
+    stride: int
+
+
+class Cuts(NamedTuple):
+    stride: int
+    span: int  # the bars of a chunk
+    leads: Integers  # for each smoother, the first bar of a chunk at which its source is sound
+
+    def chunks(self, size: int, last: int) -> list[Chunk]:
+        """Enough of them to read every close before `last`."""
+        if self.span >= size:
+            return [Chunk(0, size, size)]
+        origins = range(0, max(1, last - self.span + self.stride), self.stride)
+        return [Chunk(at, min(self.span, last + 1 - at), self.stride) for at in origins]
+
+
+def cut(plan: Plan, smoothed: Sequence[Node], scalars: Floats, size: int) -> Cuts:
+    whole = Cuts(size, size, np.zeros(len(smoothed), dtype=np.int64))
+    if size <= WHOLE:
+        return whole
+    longest = dict(zip(plan.scalars, scalars.max(axis=0).tolist(), strict=True))
+    back: dict[Node, int] = {}
+    for node in walk(plan.roots):
+        back[node] = max((back[arg] for arg in node.args), default=0)
+        if node.op in SMOOTHERS:
+            back[node] += -back[node] % WIDTH
+        elif node.op in (Op.AGO, Op.MEAN, Op.STD, Op.HIGHEST):
+            back[node] += int(longest[node.args[1]])
+    # Powers of two keep every anchor and block where it is in the whole series.
+    halo = max(LEAST_HALO, 1 << max(back.values()).bit_length())
+    stride = max(STRIDE, 4 * halo)
+    leads = np.array([back[node] + -back[node] % WIDTH for node in smoothed], dtype=np.int64)
+    return Cuts(stride, stride + halo, leads) if stride + halo < size else whole
+
+
+SHARES_PER_THREAD = 4
+LEAST_SHARE = 1 << 17  # bars times individuals that are worth waking a thread for
+
+
+class Task(NamedTuple):
+    """What is the same for every individual of a call."""
+
+    window: Window
+    costs: Costs
+    bars: tuple[Floats, ...]  # from `series_for`
+    host: Host
+    trades: Records  # filled while it has room
+
+
+def run(
+    compiled: Compiled, open_tables: Callable[[int], Tables], population: Floats, task: Task
+) -> tuple[Records, np.ndarray]:
+    """Each row's tally, and whether it gave up on its probes. `open_tables` takes a span."""
+    count, size = len(population), len(task.bars[0])
+    scalars = compiled.scalars.of(population, task.window, size)
+    cuts = cut(compiled.plan, compiled.program.smoothed, scalars, size)
+    chunks, tables = cuts.chunks(size, int(task.window.last)), open_tables(cuts.span)
+    threads = max(1, min(tables.threads, count, count * cuts.span // LEAST_SHARE))
+    setup, bars = _setup(compiled, task), np.array([each.ctypes.data for each in task.bars])
+
+    with tables.lock:
+        if cuts.span < size:
+            tables.forget()
+        order, variants = tables.arrange(population)
+        lacking = tables.lacking(variants)
+        given, arrays = _given(compiled, population[order], lacking, task, tables.threads)
+        carried = int(variants.max()) + 1 if cuts.span < size else 0
+        batch = Batch(
+            scalars=scalars[order],
+            variants=variants,
+            given=given,
+            accounts=new_accounts(count, setup.first),
+            levels=compiled.levels[None].repeat(count, axis=0),
+            tallies=np.zeros(count, TALLY),
+            leads=cuts.leads,
+            smoothers=np.zeros((2, carried, 3 * len(cuts.leads))),
+            cursor=np.zeros(1, dtype=np.int64),
+            shares=SHARES_PER_THREAD * threads,
+        )
+        batch.tallies["equity"] = 1
+
+        def serve(space: Workspace, chunk: Chunk, _alive: object = arrays) -> None:
+            """It holds all that the kernel points into, in case Ctrl-C makes it outlive `run`."""
+            try:
+                while work(
+                    setup, bars, tables.code, tables.shelf, space, batch, chunk, task.trades
+                ):
+                    pass
+            finally:
+                batch.cursor[0] = count  # after an error or Ctrl-C, the other threads stop too
+
+        own, *others = map(tables.workspace, range(threads))
+        for chunk in chunks:
+            if chunk.origin:
+                tables.turn_page()
+            batch.cursor[0] = 0
+            helping: list[Future[None]] = []
+            try:
+                helping += (_helpers(tables.threads).submit(serve, each, chunk) for each in others)
+                serve(own, chunk)
+            finally:
+                batch.cursor[0] = count
+                _join(helping)
+    back = np.empty_like(order)
+    back[order] = np.arange(count)
+    return batch.tallies.take(back), batch.accounts["state"][back] == GAVE_UP
+
+
+@cache
+def _helpers(threads: int) -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(threads - 1, thread_name_prefix="evobt")
+
+
+def _join(helping: list[Future[None]]) -> None:
+    """Wait for the threads that started, even through Ctrl-C: they write to the call's memory."""
+    started = [future for future in helping if not future.cancel()]
+    try:
+        wait(started)
+    finally:
+        wait(started)
+    for future in started:
+        future.result()
+
+
+def _setup(compiled: Compiled, task: Task) -> Setup:
+    costs, module = task.costs, compiled.module
+    return Setup(
+        order=module.order.address if module else 0,
+        manage=module.manage.address if module else 0,
+        first=int(task.window.first),
+        last=int(task.window.last),
+        maker_fee=float(costs.maker_fee),
+        taker_fee=float(costs.taker_fee),
+        slippage=float(costs.slippage),
+        long_rate=float(costs.rate(1)),
+        short_rate=float(costs.rate(-1)),
+        close_fills=costs.close_fills,
+    )
+
+
+def _given(
+    compiled: Compiled, population: Floats, lacking: np.ndarray, task: Task, threads: int
+) -> tuple[Integers, list[Floats]]:
+    """The addresses of the tables that the data and the host give, and the arrays there.
+
+    A table is not asked for if every stage that reads it is already kept.
+    """
+    program, names = compiled.program, list(compiled.rules.domains)
+    addresses, arrays = np.zeros((len(population), len(program.given)), dtype=np.int64), []
+    numbers = compiled.given_numbering.number(population) if compiled.hosted_genes else addresses
+    for place, node in enumerate(program.given):
+        rows: Integers | slice = slice(None)
+        if node.op is Op.TABLE and place not in program.results:
+            readers = [place in stage.inputs for stage in program.stages]
+            rows = np.flatnonzero(lacking[:, readers].any(axis=1))
+        if not len(wanting := population[rows]):
+            continue
+        if node in (NEXT_TOP, NEXT_BOTTOM):
+            arrays.append(_next_reach(task.bars, upwards=node == NEXT_TOP))
+            addresses[:, place] = arrays[-1].ctypes.data
+            continue
+        leaders = variants = np.zeros(1, dtype=np.int64)
+        if node.genes:
+            _, leaders, variants = np.unique(
+                numbers[rows, place], return_index=True, return_inverse=True
+            )
+        genes = [dict(zip(names, row, strict=True)) for row in wanting[leaders].tolist()]
+        series = task.host.several(node, genes, threads=threads)
+        arrays += (own := [np.ascontiguousarray(values, np.float64) for values in series])
+        addresses[rows, place] = np.array([values.ctypes.data for values in own])[variants]
+    return addresses, arrays
+
+
+def _next_reach(bars: tuple[Floats, ...], *, upwards: bool) -> Floats:
+    opens, highs, lows = bars[:3]
+    reach = np.maximum(opens, highs) if upwards else np.minimum(opens, lows)
+    return np.append(reach[1:], np.nan)

@@ -1,0 +1,238 @@
+"""Decides which variants are kept, and where. The driver computes each when it is first needed.
+
+One that is not kept is computed in the thread's own workspace, where it still serves the
+neighbouring individuals.
+
+Numbers for the variants of each stage, and the order in which individuals share most of them.
+
+A *variant* is a stage's results for one value of each of its genes.
+"""
+
+from __future__ import annotations
+
+import math
+import threading
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from backtest.engines.numba.bitset import WORD
+from backtest.engines.numba.driver import EMPTY, READY, Code, Shelf, Workspace
+from backtest.engines.numba.layout import COURSE
+from backtest.engines.numba.series.interpreter import INSTRUCTION, STRIP
+from backtest.engines.numba.series.probes import summary_size
+from backtest.engines.numba.series.program import MOST_VARIANTS, Genes, Kind, Program
+from backtest.engines.numpy_series import Host
+from features.genes.domain import Domain
+from ohlcv.candles import Candles, Floats, Integers
+
+LINE = 64  # bytes
+KEEPING = 8  # about the cycles that a float in fresh memory costs, far more than one in the cache
+
+
+class Tables:
+    """One program's tables on `span` bars. Hold `lock` from `arrange` until the work is done."""
+
+    def __init__(
+        self, program: Program, genes: Sequence[Domain], span: int, threads: int, memory: int
+    ) -> None:
+        self.lock = threading.Lock()
+        self.span = span
+        stages = program.stages
+        self._numbering = Numbering([stage.genes for stage in stages], genes)
+        self._cycles = np.array([stage.cycles for stage in stages])
+        floats = {
+            Kind.GIVEN: 0,
+            Kind.FLOATS: span,
+            Kind.BITS: span // WORD + 1,
+            Kind.SUMMARY: summary_size(span),
+            Kind.SCALAR: STRIP,
+        }
+        sizes = np.array([-(-8 * floats[kind] // LINE) * LINE for kind in program.kinds])
+        self._own = np.cumsum([0, *sizes], dtype=np.int64)
+        self.code = _as_arrays(program, self._own)
+
+        # For each variant: its bytes, and how often it must be asked for before keeping it pays.
+        counts, total = self._numbering.counts, self._numbering.total
+        each = np.array([sizes[stage.outputs].sum() for stage in stages], dtype=np.int64)
+        self._bytes = np.repeat(each, counts)
+        self._pays = np.repeat(1 + KEEPING * each / (8 * span * (self._cycles + 0.01)), counts)
+        self._asked = np.zeros(total, dtype=np.int64)
+        self.shelf = Shelf(np.zeros(total, dtype=np.int64), np.full(total, EMPTY, dtype=np.int64))
+
+        self.threads = max(1, min(threads, memory // max(1, int(self._own[-1]))))
+        self._room = min(max(0, memory - self.threads * int(self._own[-1])), int(each @ counts))
+        self._workspaces: list[Workspace] = []
+        self._arrays: list[np.ndarray] = []  # whatever an address points into
+        self._arena = self._used = 0
+
+    def workspace(self, thread: int) -> Workspace:
+        while len(self._workspaces) <= thread:
+            self._workspaces.append(
+                Workspace(
+                    own=self._allocate(self._own[-1]) + self._own[:-1],
+                    registers=_unshared(len(self._own), np.int64),
+                    held=_unshared(len(self._cycles), np.int64),
+                    needed=_unshared(len(self._cycles), np.int64),
+                    tables=_unshared(len(self.code.results), np.int64),
+                    course=_unshared(COURSE, np.float64),
+                )
+            )
+        return self._workspaces[thread]
+
+    def arrange(self, population: Floats) -> tuple[Integers, Integers]:
+        """An order of the rows that puts alike ones together, and their variants in that order."""
+        variants = self._numbering.number(population)
+        others = population[:, self._numbering.unshared[:2]]
+        order = sharing_order(variants, self._numbering.counts, self._cycles, others)
+        variants = variants[order]
+        arrivals = np.concatenate([variants[0], variants[1:][variants[1:] != variants[:-1]]])
+        asked, visits = np.unique(arrivals[arrivals < len(self._asked)], return_counts=True)
+        self._asked[asked] += visits
+        self._keep(asked[self._asked[asked] >= self._pays[asked]])
+        return order, variants
+
+    def lacking(self, variants: Integers) -> np.ndarray:
+        """Which of the variants may have to be computed."""
+        ready = np.append(self.shelf.states == READY, False)
+        return ~ready[np.minimum(variants, len(ready) - 1)]
+
+    def turn_page(self) -> None:
+        """Empty what is kept, for the next chunk."""
+        self.shelf.states.fill(EMPTY)
+
+    def forget(self) -> None:
+        self._asked.fill(0)
+        self._clear()
+
+    def _clear(self) -> None:
+        self.turn_page()
+        self.shelf.addresses.fill(0)
+        self._used = 0
+
+    def _keep(self, worthy: Integers) -> None:
+        """Find room for them, the most wanted first. A full arena is emptied and filled anew."""
+        new = worthy[self.shelf.addresses[worthy] == 0]
+        if self._used + self._bytes[new].sum() > self._room >= 2 * self._bytes[worthy].sum():
+            self._clear()
+            new = worthy
+        new = new[np.argsort(self._pays[new] / self._asked[new])]
+        ends = self._used + np.cumsum(self._bytes[new])
+        if fitting := int(ends.searchsorted(self._room, side="right")):
+            self._arena = self._arena or self._allocate(self._room)  # pages come as they are used
+            self.shelf.addresses[new[:fitting]] = (self._arena + ends - self._bytes[new])[:fitting]
+            self._used = int(ends[fitting - 1])
+
+    def _allocate(self, size: int) -> int:
+        self._arrays.append(block := np.empty(size + LINE, dtype=np.uint8))
+        return int(block.ctypes.data + -block.ctypes.data % LINE)
+
+
+def _unshared(count: int, dtype: type) -> np.ndarray:
+    """An array on cache lines that no other thread writes to. It starts where a line does."""
+    margin = 2 * LINE // 8
+    padded: np.ndarray = np.zeros(count + 3 * margin, dtype)
+    return padded[margin + -padded.ctypes.data % LINE // 8 :][:count]
+
+
+def _as_arrays(program: Program, offsets: Integers) -> Code:
+    stages = program.stages
+    sources = [[not later.inputs.isdisjoint(each.outputs) for each in stages] for later in stages]
+    return Code(
+        instructions=np.array([i for stage in stages for i in stage.instructions], INSTRUCTION),
+        starts=np.cumsum([0, *(len(stage.instructions) for stage in stages)], dtype=np.int64),
+        outputs=np.array([(each.outputs.start, each.outputs.stop) for each in stages], np.int64),
+        sources=np.array(sources, dtype=np.int64),
+        wanted=np.array([bool({*s.outputs} & {*program.results}) for s in stages], np.int64),
+        offsets=offsets,
+        moves=np.array([-(kind is not Kind.SCALAR) for kind in program.kinds], dtype=np.int64),
+        results=np.array(program.results, dtype=np.int64),
+        sparse=sum(program.kinds[place] in (Kind.FLOATS, Kind.GIVEN) for place in program.results),
+    )
+
+
+@dataclass
+class Kept:
+    """What the engines of one strategy and series have computed."""
+
+    candles: Candles
+    host: Host
+    tables: dict[bool, Tables] = field(default_factory=dict)  # by whether their plan confirms
+
+
+_latest: dict[object, Kept] = {}
+_latest_lock = threading.Lock()
+
+
+def keep_latest(key: object, fresh: Kept) -> Kept:
+    """The latest tables outlive their engine, so that a caller who scores one small population
+    after another pays for each once."""
+    with _latest_lock:
+        if key not in _latest:
+            _latest.clear()
+        kept = _latest.setdefault(key, fresh)
+        if kept.candles is not fresh.candles:
+            # A host reads its own arrays, which an earlier caller may have changed since.
+            kept = _latest[key] = replace(fresh, tables=kept.tables)
+        return kept
+
+
+def forget_tables(*, keep_memory: bool = False) -> None:
+    """Drop the tables that outlived their engine, or with `keep_memory` only what they hold."""
+    with _latest_lock:
+        for kept in _latest.values():
+            kept.host.forget()
+            for tables in kept.tables.values():
+                with tables.lock:
+                    tables.forget()
+        if not keep_memory:
+            _latest.clear()
+
+
+class Numbering:
+    """Numbers below `total` mean the same in every call. Those from it on belong to one row."""
+
+    def __init__(self, sets: Sequence[Genes], genes: Sequence[Domain]) -> None:
+        self._grids = {
+            column: gene.spread(MOST_VARIANTS)
+            for column, gene in enumerate(genes)
+            if gene.size == 1 or any(gene.name in (names or ()) for names in sets)
+        }
+        # The columns of the genes that tell no variants apart, those with the fewest values first.
+        rest = (column for column in range(len(genes)) if column not in self._grids)
+        self.unshared = sorted(rest, key=lambda column: genes[column].size)
+        self._weights = np.zeros((len(genes), len(sets)), dtype=np.int64)
+        self.counts = np.zeros(len(sets), dtype=np.int64)
+        for place, names in enumerate(sets):
+            columns = [column for column, gene in enumerate(genes) if gene.name in (names or ())]
+            sizes = [len(self._grids[column]) for column in columns]
+            self._weights[columns, place] = [math.prod(sizes[:i]) for i in range(len(sizes))]
+            self.counts[place] = 0 if names is None else math.prod(sizes)
+        self._starts = np.cumsum(self.counts) - self.counts
+        self.total = int(self.counts.sum())
+
+    def number(self, population: Floats) -> Integers:
+        """For each row and each set of genes, the number of its variant."""
+        steps = np.zeros(population.shape, dtype=np.int64)
+        on_grid = np.ones(len(population), dtype=np.bool_)
+        for column, grid in self._grids.items():
+            steps[:, column] = step = grid[:-1].searchsorted(population[:, column])
+            on_grid &= grid[step] == population[:, column]
+        shared = steps @ self._weights + self._starts
+        private = self.total + np.arange(shared.size).reshape(shared.shape)
+        return np.where(on_grid[:, None] & (self.counts > 0), shared, private)
+
+
+def sharing_order(variants: Integers, counts: Integers, cycles: Floats, others: Floats) -> Integers:
+    """The rows sorted first by the stage that would cost most to keep, among those that recur.
+
+    Columns of `others` break the ties. Neighbours then trade alike, and the processor guesses more
+    of their branches.
+    """
+    worth = np.where(counts <= len(variants), counts * cycles, 0)
+    leading = [place for place in np.argsort(-worth)[:3].tolist() if counts[place] > 1]
+    key = np.zeros(len(variants), dtype=np.int64)
+    for place in leading:
+        key = key << 21 | variants[:, place] & (1 << 21) - 1
+    return np.lexsort([*others.T[::-1], key])

@@ -1,0 +1,149 @@
+"""The engine itself: it cuts a population into waves whose tables fit, and launches the kernel."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable
+from contextlib import nullcontext
+from typing import TypeVar
+
+import numpy as np
+import torch
+
+from backtest.costs import Costs, accrual
+from backtest.engines.compiler.plan import plan
+from backtest.engines.compiler.scalars import ScalarRows
+from backtest.engines.torch.devices import OutOfMemoryError, attempt, find_device
+from backtest.engines.torch.tensors import Place
+from backtest.engines.triton import kernel
+from backtest.engines.triton.compiling import constants_for, is_interpreted
+from backtest.engines.triton.tables import TableMaker, Variants, find_variants, table_bytes
+from backtest.hardware.devices import DeviceError, first_line
+from backtest.records import TALLY, TRADE, Records, Replay
+from backtest.window import Window
+from features.graph.node import Node
+from ohlcv.candles import PRICES, Candles, Floats
+from strategy.rules import Rules
+
+LARGEST_WAVE = 1 << 18  # about as many lanes as the largest cards hold at once
+
+T = TypeVar("T")
+
+_INTERPRETER = threading.Lock()  # it patches Triton's own modules while it runs
+
+
+class TritonEngine:
+    """One strategy on one series. A wave is never less than one individual, whatever `memory`."""
+
+    name = "triton"
+
+    def __init__(
+        self,
+        rules: Rules,
+        candles: Candles,
+        *,
+        device: str,
+        memory: int,
+        visible: str | None = None,
+    ) -> None:
+        self._rules, self._size, self.device = rules, len(candles), device
+        self._plan = plan(rules.sides, fused=True)
+        self._constants = constants_for(self._plan)
+        self._scalars = ScalarRows(rules, self._plan.scalars)
+        self._place = place = Place(find_device(device, visible), torch.float64)
+        bars = np.column_stack([*(candles.columns[name] for name in PRICES), *accrual(candles)])
+        if candles.halted is not None:
+            bars[candles.halted, :3] = np.nan  # which reaches no level and fills no order
+        self._bars = self._attempt(lambda: place.put(bars))
+        self._maker = self._attempt(lambda: TableMaker(self._plan, candles, place, memory // 4))
+        self._room = 3 * memory // 4 - 2 * bars.nbytes
+
+    def score(self, population: Floats, window: Window, costs: Costs) -> Records:
+        tallies, order = np.empty(len(population), TALLY), self._alike_together(population)
+        waiting = [order[at : at + LARGEST_WAVE] for at in range(0, len(order), LARGEST_WAVE)]
+        while waiting:
+            rows = waiting.pop()
+            variants = self._variants(population[rows])
+            needed = table_bytes(self._plan, variants, window.last + 1)
+            needed += len(rows) * 8 * (len(self._plan.scalars) + len(variants) + len(kernel.SUMS))
+            if needed > self._room and len(rows) > 1:
+                waiting += np.array_split(rows, 2)
+                continue
+            try:
+                tallies[rows] = self._launch(population[rows], variants, window, costs, 0).tally
+            except OutOfMemoryError:
+                if len(rows) == 1:
+                    raise
+                self._room = needed // 2  # for later calls too
+                waiting.append(rows)
+        return tallies
+
+    def replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
+        alone = individual[None]
+        return self._launch(alone, self._variants(alone), window, costs, room=len(window))
+
+    def close(self) -> None:
+        """Give the device's memory back now. The engine cannot be used again."""
+        del self._bars
+        self._attempt(lambda: delattr(self, "_maker"))
+
+    def _variants(self, population: Floats) -> dict[Node, Variants]:
+        return find_variants(self._plan, self._rules.by_gene(population), len(population))
+
+    def _alike_together(self, population: Floats) -> np.ndarray:
+        """By the tables with the most variants, so that a warp and a wave each read few columns."""
+        variants = sorted(self._variants(population).values(), key=lambda each: len(each.leaders))
+        return np.lexsort([np.zeros(len(population)), *(each.of for each in variants[-3:])])
+
+    def _launch(
+        self,
+        population: Floats,
+        variants: dict[Node, Variants],
+        window: Window,
+        costs: Costs,
+        room: int,
+    ) -> Replay:
+        """The tallies, and with `room` the trades of an individual that is alone."""
+        count, put = len(population), self._place.put
+        remembered = np.zeros((len(self._plan.remembered), count))
+        scalars = np.vstack([self._scalars.of(population, window, self._size).T, remembered])
+        fees = costs.maker_fee, costs.taker_fee, costs.slippage
+        terms = np.array([*fees, costs.rate(1), costs.rate(-1), costs.close_fills], np.float64)
+
+        def work() -> Replay:
+            genes = self._rules.by_gene(population)
+            made = self._maker.make(genes, variants, window.last + 1, count)
+            sums = self._bars.new_empty((len(kernel.SUMS), count))
+            records = self._bars.new_empty((max(room, 1), len(TRADE.names or ())))
+            widths = made.tables.shape[1], made.summaries.shape[1]
+            sizes = count, *widths, int(window.first), int(window.last), room
+            inputs = self._bars, put(terms), put(np.ascontiguousarray(scalars)), *made
+            self._simulate(count, *inputs, sums, records, *sizes, recording=room > 0)
+            tallies = _as_records(sums.cpu().numpy(), kernel.SUMS, TALLY)
+            rows = records[: int(tallies["trades"][0]) if room else 0].cpu().numpy()
+            rows[np.isinf(rows)] = np.nan  # a stop or a target that the side does not have
+            return Replay(tallies, _as_records(rows.T, TRADE.names or (), TRADE))
+
+        return self._attempt(work)
+
+    def _simulate(self, count: int, *arguments: object, recording: bool) -> None:
+        launch = kernel.simulate[(-(-count // kernel.LANES.value),)]
+        try:
+            with _INTERPRETER if is_interpreted() else nullcontext(), np.errstate(all="ignore"):
+                launch(*arguments, recording=recording, **self._constants, **kernel.OPTIONS)
+        except Exception as error:
+            if self.device == "cpu" or isinstance(error, torch.OutOfMemoryError):
+                raise
+            # Triton builds its launcher with a C compiler, and has no one type for what fails.
+            raise DeviceError(f"Triton could not run its kernel: {first_line(error)}") from error
+
+    def _attempt(self, work: Callable[[], T]) -> T:
+        with torch.inference_mode():
+            return attempt(self._place.device, work)
+
+
+def _as_records(rows: Floats, names: tuple[str, ...], dtype: np.dtype[np.void]) -> Records:
+    records = np.empty(rows.shape[1], dtype)
+    for name, row in zip(names, rows, strict=True):
+        records[name] = row
+    return records

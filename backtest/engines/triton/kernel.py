@@ -1,0 +1,183 @@
+"""The kernel. Each step reads one close, and carries out on the next bar what follows from it.
+
+A block is one warp, so a branch that no lane takes costs it next to nothing.
+"""
+
+import triton
+import triton.language as tl
+
+from backtest.engines.triton.ledger import Tally, Trade, holding_cost, open_trade, settle
+from backtest.engines.triton.orders import (
+    MARKET_ORDER,
+    Bar,
+    Terms,
+    choose,
+    due_exit,
+    exit_in_bar,
+    higher,
+    lower,
+    offer,
+)
+from backtest.engines.triton.series import Memory, any_of
+
+LANES = tl.constexpr(32)
+# A fused multiply-add would round otherwise than the CPU does, and so decide ties differently.
+OPTIONS = {"num_warps": 1, "enable_fp_fusion": False}
+SIZES = ("count", "width", "summary_width", "first", "last", "room")
+# The rows of the result: a `Tally`, and then the sums that change at every close.
+SUMS = (*Tally._fields, "returns", "squares", "downside_squares", "max_drawdown")
+_BY_TRADE = tl.constexpr(len(Tally._fields))
+_BY_CLOSE = tl.constexpr(len(SUMS) - len(Tally._fields))
+
+
+@triton.jit
+def _bar(bars: tl.tensor, index: tl.tensor) -> Bar:
+    """`bars` has a row for each: four prices and the accrual."""
+    row = bars + 6 * index
+    open_, high, low, close = tl.load(row), tl.load(row + 1), tl.load(row + 2), tl.load(row + 3)
+    return Bar(index, tl.load(row - 3), open_, high, low, close, tl.load(row + 4), tl.load(row + 5))
+
+
+@triton.jit
+def _terms(costs: tl.tensor, zero: tl.tensor) -> Terms:
+    maker, taker, slippage = tl.load(costs), tl.load(costs + 1), tl.load(costs + 2)
+    rates = tl.load(costs + 3), tl.load(costs + 4)
+    # For each lane, because the interpreter cannot spread a single truth value over them.
+    return Terms(maker, taker, slippage, rates[0], rates[1], tl.load(costs + 5) + zero != 0)
+
+
+@triton.jit
+def _either(
+    buys: tl.tensor, long: tl.tensor, sells: tl.tensor, short: tl.tensor, otherwise: tl.tensor
+) -> tl.tensor:
+    return tl.where(buys, long, tl.where(sells, short, otherwise))
+
+
+@triton.jit(do_not_specialize=SIZES)
+def simulate(
+    bars: tl.tensor,
+    costs: tl.tensor,  # in memory, because a float argument would be single precision
+    scalars: tl.tensor,
+    columns: tl.tensor,
+    tables: tl.tensor,
+    summaries: tl.tensor,
+    sums: tl.tensor,
+    records: tl.tensor,
+    count: tl.tensor,
+    width: tl.tensor,
+    summary_width: tl.tensor,
+    first: tl.tensor,
+    last: tl.tensor,
+    room: tl.tensor,
+    recording: tl.constexpr,
+    start: tl.constexpr,
+    smooth: tl.constexpr,
+    flags: tl.constexpr,
+    order: tl.constexpr,
+    manage: tl.constexpr,
+    smooths: tl.constexpr,
+    managed: tl.constexpr,
+    long_kind: tl.constexpr,
+    short_kind: tl.constexpr,
+) -> None:
+    lane = tl.program_id(0).to(tl.int64) * LANES + tl.arange(0, LANES)
+    alive = lane < count
+    own = tl.minimum(lane, count - 1)  # so that a spare lane reads nothing out of bounds
+    sizes = count.to(tl.int64), width.to(tl.int64), summary_width.to(tl.int64)
+    memory = Memory(scalars + own, columns + own, sizes[0], tables, sizes[1], summaries, sizes[2])
+    zero = tl.zeros([LANES], tl.float64)
+    terms, log = _terms(costs, zero), (records, room if recording else room * 0)
+
+    t = first.to(tl.int64)
+    state = start(zero)
+    if smooths:
+        t = t * 0
+        while t < first:
+            state = smooth(memory, state, t)
+            t += 1
+
+    # Each part starts as a side without it would set it. It is then a constant, in no register.
+    far, one = zero + float("inf"), zero + 1
+    trade = Trade(one, lane * 0, zero - far, far, far, far, zero, one, zero, zero, zero, zero, zero)
+    tally = Tally(zero, zero, zero + 1, zero, zero, zero, zero, zero, zero)
+    held, ready = lane < 0, zero  # `ready` is the first close at which a signal counts
+    waiting, signalled = lane < 0, lane < 0  # whether an exit is due, and by its signal
+    stop, trailed, best, worth = zero, zero, zero, zero  # `worth` is a unit's, at the last close
+    returns, squares, downside = zero, zero, zero
+    level, kept = zero + 1, zero + 1  # equity as a share of its peak: now, and at the least
+    while t < last:
+        state = smooth(memory, state, t)
+        bar, step = _bar(bars, t + 1), zero + 1
+        long, short, long_exit, short_exit = flags(memory, state, t)
+
+        target = trade.side * trade.target
+        by_signal = held & tl.where(trade.side > 0, long_exit, short_exit)
+        if managed:
+            exits, moving_stop, moving_target = manage(memory, state, t, trade, trade.side * best)
+            by_signal |= held & exits
+            stop = higher(trade.side * moving_stop, stop)
+            target = lower(trade.side * moving_target, target)
+        due = by_signal | held & ((t - trade.signal).to(tl.float64) >= trade.max_bars)
+        # A filler bar has no open. An exit waits, with its first reason, and an entry lapses.
+        trading = bar.open + zero > 0
+        by_signal = tl.where(waiting, signalled, by_signal)
+        due |= waiting
+        waiting, signalled, due = due & ~trading, by_signal, due & trading
+        if any_of(due):
+            at_open = due_exit(trade.side, by_signal, bar, terms)
+            tally, left = settle(due, lane < 0, trade, at_open, tally, bar, terms, log)
+            step = tl.where(due, left / worth, step)
+            ready = tl.where(due, t.to(tl.float64) + trade.cooldown, ready)
+            held, alive = held & ~due, alive & ~(due & (left == 0))
+
+        opening, top = trade.side * bar.open, higher(trade.side * bar.high, trade.side * bar.low)
+        free = alive & trading & ~held & (t.to(tl.float64) >= ready)
+        long, short = free & long & ~long_exit, free & short & ~short_exit
+        if any_of(long | short):
+            long_levels, short_levels = order(memory, state, t, long, short)
+            bid = offer(long, long_levels, bar, terms, 1, long_kind)
+            ask = offer(short, short_levels, bar, terms, -1, short_kind)
+            buys, sells = choose(bid, ask, bar.close, long_kind * short_kind != MARKET_ORDER)
+            trade = open_trade(buys, trade, long_levels, bid, bar, zero + 1)
+            trade = open_trade(sells, trade, short_levels, ask, bar, zero - 1)
+            opening = _either(buys, bid.opening, sells, ask.opening, opening)
+            top = _either(buys, bid.top, sells, ask.top, top)
+            trailed = _either(buys, bid.expected, sells, ask.expected, trailed)
+            opens = buys | sells
+            stop = tl.where(opens, trade.side * trade.stop, stop)
+            target = tl.where(opens, trade.side * trade.target, target)
+            best = tl.where(opens, trade.side * trade.price, best)
+            worth, held = tl.where(opens, trade.stake, worth), held | opens
+            if managed:
+                at_fill = manage(memory, state, t, trade, trade.price)
+                stop = tl.where(opens, higher(trade.side * at_fill[1], stop), stop)
+                target = tl.where(opens, lower(trade.side * at_fill[2], target), target)
+
+        if any_of(held):
+            bottom = lower(trade.side * bar.high, trade.side * bar.low)
+            stop = higher(trailed - trade.trail, stop)
+            mark = trade.cash + trade.side * bar.close - holding_cost(trade, bar.at_close, terms)
+            touched = (bottom <= stop) | (top >= target)
+            ruined = ~touched & (mark <= 0)
+            ends = held & (touched | ruined | (t + 1 + 0 * lane == last))
+            if any_of(ends):
+                in_bar = exit_in_bar(trade.side, opening, top, bottom, stop, target, bar, terms)
+                tally, leaving = settle(ends, ruined, trade, in_bar, tally, bar, terms, log)
+                mark = tl.where(ends, leaving, mark)
+                ready = tl.where(ends, (t + 1).to(tl.float64) + trade.cooldown, ready)
+                alive &= ~(ends & (leaving == 0))
+            step = tl.where(held, step * (mark / worth), step)
+            worth, held, waiting = mark, held & ~ends, waiting & ~ends
+            trailed, best = higher(top, trailed), higher(top, best)
+
+        change, level = step - 1, lower(level * step, 1.0)
+        returns, squares = returns + change, squares + change * change
+        downside += tl.where(change < 0, change * change, 0.0)
+        kept = lower(level, kept)
+        t += 1
+
+    by_close = returns, squares, downside, 1 - kept
+    for row in tl.static_range(_BY_TRADE):
+        tl.store(sums + row * sizes[0] + lane, tally[row], lane < count)
+    for row in tl.static_range(_BY_CLOSE):
+        tl.store(sums + (_BY_TRADE + row) * sizes[0] + lane, by_close[row], lane < count)

@@ -1,0 +1,104 @@
+"""The series that a lane reads rather than computes, made by the torch engine's code.
+
+All tables lie in one matrix, with a row for each bar and a column for each variant. The lanes go
+through the bars together, so the row that they want is in the GPU's cache.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from backtest.engines.compiler.plan import Plan
+from backtest.engines.numpy_series import Host
+from backtest.engines.torch import series
+from backtest.engines.torch.tensors import Place, total
+from backtest.engines.triton.series import BLOCK
+from features.graph.node import Node, Op, walk
+from ohlcv.candles import Candles, Floats, Integers
+
+_WORKSPACE = 16  # series that a window's own work may take, beside those of the graph
+
+
+class Variants(NamedTuple):
+    leaders: Integers  # an individual for each distinct value of some genes
+    of: Integers  # each individual's place among those
+
+
+class Tables(NamedTuple):
+    columns: Tensor  # for each table and then each summary, each individual's
+    tables: Tensor
+    summaries: Tensor
+
+
+def find_variants(plan: Plan, genes: Mapping[str, Floats], count: int) -> dict[Node, Variants]:
+    alike = Variants(np.zeros(1, np.int64), np.zeros(count, np.int64))
+    by_genes: dict[tuple[str, ...], Variants] = {(): alike}
+    for names in (node.genes[:end] for node in plan.tables for end in range(len(node.genes) + 1)):
+        if names not in by_genes:
+            values = np.unique(genes[names[-1]], return_inverse=True)[1]
+            keys = by_genes[names[:-1]].of * count + values
+            by_genes[names] = Variants(*np.unique(keys, return_index=True, return_inverse=True)[1:])
+    return {node: by_genes[node.genes] for node in plan.tables}
+
+
+def table_bytes(plan: Plan, variants: Mapping[Node, Variants], bars: int) -> int:
+    columns = sum(len(each.leaders) for each in variants.values())
+    summarised = sum(len(variants[node].leaders) for node in plan.summaries)
+    return 8 * (columns * bars + 3 * summarised * (bars // int(BLOCK.value)))
+
+
+class TableMaker:
+    def __init__(self, plan: Plan, candles: Candles, place: Place, memory: int) -> None:
+        """`memory` is for the work on a table, beside the tables themselves."""
+        self._plan, self._memory, self._host = plan, memory, Host(candles)
+        read = [node for node in walk(plan.tables) if node.op is Op.COLUMN]
+        columns = {node: place.put(candles.columns[node.name])[None] for node in read}
+        self._features = series.Features(place, columns)
+
+    def make(
+        self, genes: Mapping[str, Floats], variants: Mapping[Node, Variants], bars: int, count: int
+    ) -> Tables:
+        plan, place = self._plan, self._features.place
+        widths = [len(variants[node].leaders) for node in plan.tables]
+        triples = [3 * len(variants[node].leaders) for node in plan.summaries]
+        starts = dict(zip(plan.tables, np.cumsum([0, *widths]).tolist(), strict=False))
+        firsts = dict(zip(plan.summaries, np.cumsum([0, *triples]).tolist(), strict=False))
+
+        def empty(rows: int, width: int) -> Tensor:  # never of no size, which has no address
+            return torch.empty(
+                (max(rows, 1), max(width, 1)), dtype=place.dtype, device=place.device
+            )
+
+        tables, summaries = empty(bars, sum(widths)), empty(bars // BLOCK.value, sum(triples))
+        for node, (leaders, _) in variants.items():
+            steps = series.Plan.of([node], self._features.series)
+            at_once = max(1, self._memory // (8 * bars * (steps.peak + _WORKSPACE)))
+            for done in range(0, len(leaders), at_once):
+                rows = leaders[done : done + at_once]
+                own = {name: genes[name][rows] for name in node.genes}
+                batch = series.Batch(self._features, [node], own, len(rows), bars, self._host)
+                batch.compute(steps)
+                values = batch.each(node)
+                tables.narrow(1, starts[node] + done, len(rows)).copy_(values.T)
+                if node in firsts and bars >= BLOCK.value:
+                    summaries.narrow(1, firsts[node] + 3 * done, 3 * len(rows)).copy_(
+                        _summary(values)
+                    )
+        columns = [starts[node] + variants[node].of for node in plan.tables]
+        columns += [firsts[node] + 3 * variants[node].of for node in plan.summaries]
+        return Tables(place.put(np.array(columns or [[0] * count], np.int32)), tables, summaries)
+
+
+def _summary(values: Tensor) -> Tensor:
+    """For each block and row: its first value, and the sums of the distances and their squares."""
+    blocks = values.unfold(1, BLOCK.value, BLOCK.value)
+    distances = blocks - blocks[..., :1]
+    squares = total(distances * distances)
+    return (
+        torch.stack([blocks[..., 0], total(distances), squares], dim=-1).transpose(0, 1).flatten(1)
+    )

@@ -1,0 +1,1 @@
+"""Where work runs: the devices, and each worker's share of them."""

@@ -1,0 +1,123 @@
+"""How many workers run where, each with its share of the threads and the memory."""
+
+from collections import Counter
+from dataclasses import dataclass
+
+from backtest.hardware import nvidia
+from backtest.hardware.devices import (
+    DEFAULT_MEMORY,
+    GB,
+    TRITON_NEEDS_CUDA,
+    DeviceError,
+    Gpu,
+    Hardware,
+    WorkerSpec,
+    check_choice,
+    interprets_triton,
+    widest,
+)
+from ohlcv.support.errors import InputError
+
+# What one worker needs of a GPU: its context, and a batch worth running.
+WORKER_MEMORY = 5 * GB // 2
+# Left on each GPU for the main process's context and the display.
+RESERVE = GB
+# Of a worker's share, what its context and torch's allocator take.
+_OVERHEAD = 3 * GB // 4
+# However many workers share the host's budget, each must hold its tables and a batch.
+_LEAST_HOST_MEMORY = GB // 8
+
+
+@dataclass(frozen=True)
+class Allocation:
+    seats: tuple[WorkerSpec, ...]
+    pool: bool  # a process for each seat; otherwise there is one seat, in this process
+    note: str | None = None  # why there are fewer workers than were asked for, or than cores
+
+
+def plan_seats(
+    hardware: Hardware,
+    *,
+    engine: str = "auto",
+    device: str = "auto",
+    workers: int | None = None,
+    worker_memory: int = WORKER_MEMORY,
+) -> Allocation:
+    """With no GPU that works, `auto` takes the CPU; `hardware.cause` says if that is a loss."""
+    check_choice(engine, device)
+    if workers is not None and workers < 1:
+        raise InputError(f"There must be at least 1 worker, not {workers}.")
+    if not worker_memory > 0:
+        raise InputError("The memory of a worker must be above 0.")
+    if engine != "numba":
+        for kind in ("cuda",) if engine == "triton" else ("cuda", "mps"):
+            gpus = [gpu for gpu in hardware.gpus if gpu.kind == kind]
+            if gpus and device in ("auto", kind):
+                name = "torch" if engine == "auto" else engine
+                return _on_gpus(name, gpus, hardware.cores, workers, int(worker_memory))
+    if device not in ("auto", "cpu"):
+        raise DeviceError(_why_missing(device, hardware))
+    if engine == "triton" and not interprets_triton():
+        raise DeviceError(f"{TRITON_NEEDS_CUDA} {_why_missing('cuda', hardware)}")
+    return _on_cpu("numba" if engine == "auto" else engine, hardware.cores, workers or 1)
+
+
+def _on_cpu(engine: str, cores: int, workers: int) -> Allocation:
+    memory = max(DEFAULT_MEMORY // workers, _LEAST_HOST_MEMORY)
+    seats = (
+        WorkerSpec(engine, "cpu", None, n, memory, "float64") for n in _threads(cores, workers)
+    )
+    return Allocation(tuple(seats), pool=workers > 1)
+
+
+def _on_gpus(
+    engine: str, gpus: list[Gpu], cores: int, workers: int | None, need: int
+) -> Allocation:
+    room = {gpu: max(0, gpu.free - RESERVE) // need for gpu in gpus}
+    limits = "; ".join(
+        f"{gpu.name} has {_gb(gpu.free)} free, which is room for {room[gpu]}" for gpu in gpus
+    )
+    limits += f" (a worker needs {_gb(need)}, and {_gb(RESERVE)} is kept in reserve)"
+    if not (capacity := sum(room.values())):
+        raise DeviceError(
+            f"The GPU is too full for one worker: {limits}. Close what else is using it, or "
+            "lower --worker-vram-gb."
+        )
+    # One launch of the fused kernel can fill a card, and a second worker would only wait for it.
+    wanted = workers or (sum(map(bool, room.values())) if engine == "triton" else cores)
+    count = min(wanted, capacity, cores)
+    note = None
+    if count < wanted:
+        reason = limits if capacity <= cores else f"the cores allow only {cores}"
+        note = f"Using {count} worker{'s' * (count > 1)}, not {wanted}: {reason}."
+
+    # Every card gets one before any gets a second, the emptiest first.
+    ranked = sorted(gpus, key=lambda gpu: -gpu.free)
+    taken = [gpu for turn in range(count) for gpu in ranked if turn < room[gpu]][:count]
+    sharers = Counter(taken)
+    seats = []
+    for gpu, threads in zip(taken, _threads(cores, count), strict=True):
+        share = (gpu.free - RESERVE) // sharers[gpu]
+        memory = max(share - _OVERHEAD, share // 4)
+        seats.append(WorkerSpec(engine, gpu.kind, gpu.visible, threads, memory, widest(gpu.kind)))
+    return Allocation(tuple(seats), pool=workers != 1, note=note)
+
+
+def _threads(cores: int, workers: int) -> list[int]:
+    each, spare = divmod(cores, workers)
+    return [max(1, each + (worker < spare)) for worker in range(workers)]
+
+
+def _why_missing(device: str, hardware: Hardware) -> str:
+    missing = f"There is no {device} device to use."
+    if hardware.cause:
+        return f"{missing} {hardware.cause}"
+    if device == "mps":
+        return f"{missing} It takes a Mac with Apple silicon."
+    if nvidia.visible_ids() == []:
+        return f"{missing} CUDA_VISIBLE_DEVICES hides every card."
+    return f"{missing} It takes an NVIDIA card and its driver."
+
+
+def _gb(size: int) -> str:
+    return f"{size / GB:.1f} GB"

@@ -1,0 +1,22 @@
+"""Charts of backtests, which stay light however many bars there are.
+
+A chart is a Plotly figure as plain JSON data, so a page needs no Plotly on the Python side.
+`as_figure` makes an object of one.
+"""
+
+from backtest.plots.data import PlotData
+from backtest.plots.equity import equity_chart, symbols_chart
+from backtest.plots.monthly import monthly_chart
+from backtest.plots.price import price_chart
+from backtest.plots.style import Chart, as_figure, plain_text
+
+__all__ = [
+    "Chart",
+    "PlotData",
+    "as_figure",
+    "equity_chart",
+    "monthly_chart",
+    "plain_text",
+    "price_chart",
+    "symbols_chart",
+]

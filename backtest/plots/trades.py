@@ -1,0 +1,62 @@
+"""Trades on a chart: the marks of their entries and exits, and the levels in force between."""
+
+from __future__ import annotations
+
+import numpy as np
+import pandas as pd
+
+from backtest.plots.style import BLUE, GREEN, ORANGE, Trace, instants, line, numbers, points, stamps
+
+MOST_TRADES = 500  # that are marked in one view
+
+
+def largest(trades: pd.DataFrame, most: int) -> pd.DataFrame:
+    """So many of the largest gains and losses, in their order."""
+    return trades.loc[trades["profit"].abs().nlargest(most).index.sort_values()]
+
+
+def marks(trades: pd.DataFrame, height: str, size: int) -> list[Trace]:
+    """They stand at the columns `entry_` and `exit_` + `height`."""
+    kinds = (
+        ("Long entry", "entry", trades["side"] == "long", "triangle-up", BLUE),
+        ("Short entry", "entry", trades["side"] == "short", "triangle-down", BLUE),
+        ("Exit with a gain", "exit", trades["profit"] > 0, "circle", GREEN),
+        ("Exit with a loss", "exit", trades["profit"] <= 0, "x", ORANGE),
+    )
+    told = trades[["side", "entry_price", "exit_price", "reason", "profit"]].to_numpy().tolist()
+    texts = np.array(["{} from {:.8g} to {:.8g} ({}): {:+,.2f}".format(*row) for row in told])
+    return [
+        points(
+            name,
+            stamps(instants(trades.loc[chosen, f"{end}_time"])),
+            numbers(trades.loc[chosen, f"{end}_{height}"], 8),
+            {"symbol": symbol, "color": colour, "size": size},
+            uid=symbol,
+            text=texts[chosen.to_numpy()].tolist(),
+            hovertemplate="%{x}<br>%{text}<extra></extra>",
+        )
+        for name, end, chosen, symbol, colour in kinds
+        if chosen.any()
+    ]
+
+
+def level_lines(levels: pd.DataFrame, bar_length: int, width: int) -> list[Trace]:
+    """Steps from each trade's entry to its exit, with at most one for each candle of `width`."""
+    trade, times = levels["trade"].to_numpy(), instants(levels["time"])
+    first, last = np.diff(trade, prepend=-1) != 0, np.diff(trade, append=-1) != 0
+    traces = []
+    for name, colour, dash in (("stop", ORANGE, "solid"), ("target", GREEN, "dot")):
+        values = levels[name].to_numpy()
+        if np.isnan(values).all():
+            continue
+        rows = np.flatnonzero(first | last | (np.diff(times // width, prepend=0) != 0))
+        moved = np.diff(np.nan_to_num(values[rows]), prepend=0) != 0
+        rows = rows[moved | first[rows] | last[rows]]
+        # A trade's last level lasts to the end of its bar, and then the line breaks.
+        after = np.repeat(np.flatnonzero(last[rows]) + 1, 2)
+        x = np.insert(times[rows], after, np.repeat(times[last] + bar_length, 2))
+        ends = np.column_stack([values[last], np.full(last.sum(), np.nan)]).ravel()
+        y = numbers(np.insert(values[rows], after, ends), 7)
+        pen = {"shape": "hv", "dash": dash, "width": 1.3}
+        traces.append(line(name.capitalize(), stamps(x), y, colour, line=pen, uid=name))
+    return traces

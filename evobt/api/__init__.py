@@ -1,0 +1,1 @@
+"""A module for each operation. The command line and the app call only these."""

@@ -1,0 +1,97 @@
+"""`evaluate`: a whole table of parameters, scored on the same bars."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from backtest.costs import Costs
+from backtest.metrics import METRICS
+from backtest.window import Moment, find_window
+from evobt.api.arguments import among, costs_among
+from evobt.api.inputs import Data, list_symbols, open_inputs
+from evobt.api.recent import recall
+from ohlcv.candles import Candles, Floats
+from ohlcv.informative import note_coverage
+from ohlcv.loader import DataSpec
+from ohlcv.support.errors import InputError
+from ohlcv.support.notices import collecting, notify
+from optimizer.evaluators.base import Job, open_evaluator
+from optimizer.evaluators.placement import describe_placement
+from optimizer.ga.population import encode_population
+from optimizer.options import Acceleration
+from strategy.loader import StrategySpec, load_strategy, stop_if_loading
+
+_METRIC_NAMES = pd.Index(list(METRICS))
+
+
+def evaluate(
+    strategy: StrategySpec,
+    data: DataSpec | Candles | None,
+    population: pd.DataFrame,
+    *,
+    others: Mapping[str, Data] | None = None,
+    start: Moment | None = None,
+    end: Moment | None = None,
+    fee_bp: float = Costs.fee_bp,
+    slippage_bp: float = Costs.slippage_bp,
+    maker_fee_bp: float | None = None,
+    taker_fee_bp: float | None = None,
+    long_rate_pct: float = Costs.long_rate_pct,
+    short_rate_pct: float = Costs.short_rate_pct,
+    capital: float = Costs.capital,
+    engine: str = "auto",
+    device: str = "auto",
+    fallback: bool = True,
+    workers: int | None = None,
+    worker_vram_gb: float = Acceleration.worker_vram_gb,
+    worker_timeout: float | None = None,
+) -> pd.DataFrame:
+    """The metrics of each row of `population`, which has a column for each gene.
+
+    All rows are scored on the same bars, after the longest warm-up that the genes' ranges allow.
+    The result's `attrs` hold that window, what the work ran on, and the notices.
+    """
+    arguments = dict(locals())
+    stop_if_loading("evaluate")
+    if (count := len(list_symbols(data))) > 1:
+        raise InputError(
+            f"evaluate takes one series, but the data has {count}. Call it once for each symbol."
+        )
+    costs = costs_among(arguments)
+    acceleration = among(Acceleration, arguments)
+    with collecting() as notices:
+        if recent := recall(data, others):
+            rules, candles = recent.prepare(load_strategy(strategy))
+        else:
+            _, rules, symbols = open_inputs(strategy, data, others)
+            (candles,) = symbols.values()
+        individuals = encode_population(rules, population)
+        window = find_window(candles, rules.warmup, start, end)
+        note_coverage(candles, window.first, window.last)
+        with open_evaluator(rules, costs, acceleration) as evaluator:
+            job = Job(evaluator.load(candles), window, individuals)
+            evaluator.vet(job)
+            (metrics,) = evaluator.score([job])
+            ran_on = describe_placement(evaluator.placement)
+        if ran_on["precision"] != "float64":
+            notify(
+                f"These figures are {ran_on['precision']}, the best that {ran_on['device']} has. "
+                "They are good for ranking. For exact ones, use backtest, or the device cpu."
+            )
+    table = _table(metrics, population.index)
+    first, last = window.bounds(candles)
+    table.attrs = {"from": first, "to": last, **ran_on, "notices": notices}  # type: ignore[dict-item]
+    return table
+
+
+def _table(metrics: Floats, index: pd.Index[Any]) -> pd.DataFrame:
+    """Made from the whole matrix, which is several times quicker than column by column."""
+    table = pd.DataFrame(metrics, index, _METRIC_NAMES.copy(), copy=False)
+    for place, metric in enumerate(METRICS.values()):
+        if metric.unit == "count":
+            table.isetitem(place, metrics[:, place].astype(np.int64))
+    return table

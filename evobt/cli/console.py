@@ -1,0 +1,123 @@
+"""The two output streams. Standard output gets a command's result, and nothing else."""
+
+import json
+import logging
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, redirect_stdout, suppress
+from typing import TextIO
+
+from rich.console import Console
+from rich.text import Text
+
+from ohlcv.support.notices import logger, waiting
+
+_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+
+
+class _Console(Console):
+    def on_broken_pipe(self) -> None:
+        _discard(self.file)  # a reader that has left is no reason to drop a search
+
+
+def open_console(stream: TextIO) -> Console:
+    """A console that reads no markup and leaves wrapping to the terminal."""
+    return _Console(file=stream, markup=False, emoji=False, highlight=False, soft_wrap=True)
+
+
+class Messages(logging.Handler):
+    """Standard error: notices, each given once, progress and failures."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.console = open_console(sys.stderr)
+        self.notices: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if (text := record.getMessage()) not in self.notices:
+            self.notices.append(text)
+            self.say(text, label="Note: ", style="yellow")
+
+    def say(self, text: str, *, label: str = "", style: str = "") -> None:
+        self.console.print(Text.assemble((label, style), printable(text)))
+
+
+class _Waits(logging.Handler):
+    """Why nothing seems to happen. Like progress, it is only for someone who watches."""
+
+    def __init__(self, messages: Messages) -> None:
+        super().__init__()
+        self._messages = messages
+
+    def emit(self, record: logging.LogRecord) -> None:
+        if self._messages.console.is_terminal:
+            self._messages.say(record.getMessage())
+
+
+@contextmanager
+def working() -> Iterator[Messages]:
+    """Show notices, and send whatever a strategy prints to standard error."""
+    messages = Messages()
+    logger.addHandler(messages)
+    waits = _Waits(messages)
+    waiting.addHandler(waits)
+    waiting.setLevel(logging.INFO)
+    # A strategy file may configure logging, which would show each notice again.
+    propagate, logger.propagate = logger.propagate, False
+    try:
+        with _descriptor_diverted(), redirect_stdout(sys.stderr):
+            yield messages
+    finally:
+        logger.propagate = propagate
+        logger.removeHandler(messages)
+        waiting.removeHandler(waits)
+        waiting.setLevel(logging.NOTSET)
+
+
+def print_lines(lines: Iterable[Text]) -> None:
+    open_console(sys.stdout).print(Text("\n").join(lines))
+
+
+def print_json(value: object) -> None:
+    try:
+        print(json.dumps(value, indent=2, allow_nan=False), flush=True)
+    except BrokenPipeError:
+        _discard(sys.stdout)
+
+
+def printable(text: str) -> str:
+    """Text with its control characters spelled out, so that a terminal obeys none."""
+    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
+
+
+def escape_unencodable() -> None:
+    """Let a console that is not UTF-8 show an escape for a character that it lacks."""
+    for stream in (sys.stdout, sys.stderr):
+        if reconfigure := getattr(stream, "reconfigure", None):
+            reconfigure(errors="backslashreplace")
+
+
+@contextmanager
+def _descriptor_diverted() -> Iterator[None]:
+    """Compiled code and child processes write to descriptor 1, not to `sys.stdout`."""
+    stdout = sys.stdout
+    stdout.flush()
+    saved = os.dup(1)
+    try:
+        os.dup2(2, 1)
+        yield
+    finally:
+        with suppress(OSError):
+            stdout.flush()
+        os.dup2(saved, 1)
+        os.close(saved)
+
+
+def _discard(stream: object) -> None:
+    """Point a closed pipe at nothing, or Python would complain as it flushes it on exit."""
+    if fileno := getattr(stream, "fileno", None):
+        nowhere = os.open(os.devnull, os.O_WRONLY)
+        os.dup2(nowhere, fileno())
+        os.close(nowhere)

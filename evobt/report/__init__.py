@@ -1,7 +1,0 @@
-"""A run or a backtest as one HTML file that opens offline."""
-
-from evobt.report.backtests import backtest_report
-from evobt.report.files import FILE, leave_report, report_path, write_report
-from evobt.report.runs import run_report
-
-__all__ = ["FILE", "backtest_report", "leave_report", "report_path", "run_report", "write_report"]

@@ -1,0 +1,1 @@
+"""Results as titled tables of text, for the terminal, the app, the report and notebooks."""

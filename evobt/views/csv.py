@@ -1,0 +1,135 @@
+"""Trades and equity as CSV files."""
+
+from __future__ import annotations
+
+import os
+import tempfile
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from backtest.result import Result
+from evobt.outfile import replacing
+from ohlcv.support.errors import InputError
+from optimizer.validation.storage import EQUITY, RECORD
+from strategy.sources import COPY
+
+_RUN_FILES = (
+    "best.json",
+    "run.json",
+    "search.json",
+    "front.json",
+    "history.csv",
+    "trials.parquet",
+    RECORD,
+    EQUITY,
+    "searches.jsonl",
+    "validation_seeds.json",
+)
+
+
+@dataclass(frozen=True)
+class Exports:
+    paths: Mapping[str, Path]  # by the attribute of a Result, which is also the flag
+
+    @classmethod
+    def checked(
+        cls, *, trades: str | None, equity: str | None, keep: Iterable[Path], out: str | None = None
+    ) -> Exports:
+        """Refuse, before the work, a path that cannot be written or that would replace an input.
+
+        `out` is a run's folder that will exist by then.
+        """
+        named, inputs = {"trades": trades, "equity": equity}, list(keep)
+        paths = {kind: _checked(kind, name, inputs, out) for kind, name in named.items() if name}
+        if len(paths) == 2 and _same(*paths.values()):
+            raise InputError(f"--trades and --equity both name {trades}. Give each its own file.")
+        return cls(paths)
+
+    def write(self, results: Result | Mapping[str, Result]) -> None:
+        """Write one backtest, or a run's windows, which a first column then tells apart."""
+        for kind, path in self.paths.items():
+            _write(_joined(results, kind), path)
+
+
+def check_report(flag: str, name: str, keep: Iterable[Path] = ()) -> Path:
+    """It may replace only a page, since a run names more files than its report reads."""
+    path = _checked(flag, name, keep)
+    if path.exists() and path.suffix.lower() not in (".html", ".htm"):
+        raise InputError(
+            f"Cannot write --{flag} {path}: it exists, and is no HTML file. Name another file."
+        )
+    return path
+
+
+def _checked(flag: str, name: str, keep: Iterable[Path], out: str | None = None) -> Path:
+    """One flag's file, refused as `Exports.checked` describes."""
+    path = Path(name).expanduser()
+    try:
+        problem = _problem(path, list(keep), Path(out).expanduser() if out else None)
+    except OSError as error:
+        problem = error.strerror
+    if problem:
+        raise InputError(f"Cannot write --{flag} {path}: {problem}. Name another file.")
+    return path
+
+
+def csv_text(results: Result | Mapping[str, Result], kind: str) -> str:
+    """What `Exports.write` would put in the file of this kind."""
+    return _joined(results, kind).to_csv(index=False, lineterminator="\n")
+
+
+def _joined(results: Result | Mapping[str, Result], kind: str) -> pd.DataFrame:
+    if isinstance(results, Result):
+        return _table(results, kind)
+    tables = {name: _table(result, kind) for name, result in results.items()}
+    return pd.concat(tables, names=["window"]).reset_index("window")
+
+
+def _problem(path: Path, inputs: list[Path], out: Path | None) -> str | None:
+    folder = Path(os.path.realpath(path)).parent
+    in_new_run = out is not None and _same(folder, out)
+    if str(path) == "-" or (path.exists() and not path.is_file()) or (out and _same(path, out)):
+        return "it is not a plain file"
+    if any(_same(path, kept) for kept in inputs if kept.exists()):
+        return "this command reads that file"
+    is_runs = path.name.lower() in _RUN_FILES or path.name.lower().endswith(COPY)
+    if is_runs and (in_new_run or (folder / "run.json").exists()):
+        return "that file belongs to a run"
+    if path.exists():
+        path.open("ab").close()
+    if not in_new_run:
+        if not folder.is_dir():
+            return f"there is no folder {path.parent}"
+        tempfile.TemporaryFile(dir=folder).close()
+    return None
+
+
+def _same(one: Path, other: Path) -> bool:
+    if one.exists() and other.exists():
+        return one.samefile(other)
+    return os.path.normcase(os.path.realpath(one)) == os.path.normcase(os.path.realpath(other))
+
+
+def _table(result: Result, kind: str) -> pd.DataFrame:
+    table = result.trades if kind == "trades" else result.equity.reset_index()
+    if result.symbols:  # a spreadsheet would take some names for formulas
+        names = table["symbol"].astype(str).str.replace(r"^(?=[-+=@\t\r])", "'", regex=True)
+        table = table.assign(symbol=names)
+    times = table.select_dtypes("datetimetz")
+    return table.assign(**{str(name): _stamps(column) for name, column in times.items()})
+
+
+def _stamps(times: pd.Series[pd.Timestamp]) -> list[str]:
+    values = times.dt.tz_localize(None).to_numpy()
+    whole = bool((values.astype("datetime64[s]") == values).all())
+    stamps = np.datetime_as_string(values, unit="s" if whole else "us", timezone="UTC")
+    return list(map(str, stamps))
+
+
+def _write(table: pd.DataFrame, path: Path) -> None:
+    with replacing(path) as scratch:
+        table.to_csv(scratch, index=False, lineterminator="\n")

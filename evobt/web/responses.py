@@ -1,0 +1,50 @@
+"""What every route and task answers: a result or an error, and the notices given on the way."""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Callable
+from functools import wraps
+from typing import ParamSpec, TypedDict
+
+from starlette.responses import Response
+
+from evobt.failures import explain_failure
+from ohlcv.support.notices import collecting
+
+Arguments = ParamSpec("Arguments")
+
+
+class Answer(TypedDict):
+    result: object
+    error: str | None  # in the command line's words
+    notices: list[str]
+
+
+def attempt(work: Callable[[], object]) -> Answer:
+    with collecting() as notices:
+        try:
+            return {"result": work(), "error": None, "notices": notices}
+        except (Exception, SystemExit) as error:  # a strategy's file may call sys.exit
+            if (message := explain_failure(error)) is None:
+                traceback.print_exc()
+                message = f"{type(error).__name__}: {error}. The terminal has the details."
+            return {"result": None, "error": message, "notices": notices}
+
+
+def answering(route: Callable[Arguments, object]) -> Callable[Arguments, Response]:
+    """Make a route of a function that returns JSON-ready data, a figure, or a whole Response.
+
+    A refusal is part of the conversation, so it has status 200, and no browser logs it as a fault.
+    """
+
+    @wraps(route)
+    def answer(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Response:
+        from plotly.io.json import to_json_plotly  # it also knows arrays, times and NaN
+
+        found = attempt(lambda: route(*args, **kwargs))
+        if isinstance(found["result"], Response):
+            return found["result"]
+        return Response(to_json_plotly(found), media_type="application/json")
+
+    return answer

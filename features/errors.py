@@ -1,0 +1,93 @@
+"""Mistakes in a strategy, reported at the user's own line."""
+
+from __future__ import annotations
+
+import linecache
+import re
+import sys
+import traceback
+from collections.abc import Iterable
+from dataclasses import dataclass
+from types import FrameType
+
+from ohlcv.support.errors import InputError, suggest
+
+_MACHINERY = ("features", "features.genes", "features.graph", "features.indicators", "strategy")
+_OUTERMOST = ("trace", "load_strategy")  # whoever called these is not the strategy
+_STANDARD_LIBRARY = ("<frozen", traceback.__file__.removesuffix("traceback.py"))
+
+
+@dataclass(frozen=True, order=True)
+class Site:
+    """A line of a strategy's source."""
+
+    file: str
+    line: int
+
+    def explain(self, message: str) -> str:
+        code = linecache.getline(self.file, self.line).strip()
+        return f"{self.file}, line {self.line}: {message}" + (f"\n    {code}" if code else "")
+
+    def of_keyword(self, name: str) -> Site:
+        """The line that gives an argument of the call that starts here, or else this one."""
+        lines = linecache.getlines(self.file)[self.line - 1 :]
+        for below, text in enumerate(lines):
+            code = text.partition("#")[0]
+            if below and code.strip() and _indent(text) <= _indent(lines[0]):
+                break  # the call has ended
+            if re.search(rf"\b{name}\s*=(?!=)", code):
+                return Site(self.file, self.line + below)
+        return self
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())
+
+
+def first_site(frames: Iterable[tuple[FrameType, int]]) -> Site | None:
+    """The first of these frames, innermost first, that is the strategy's own code."""
+    installed = None  # a strategy may itself come from an installed package
+    for frame, line in frames:
+        file = frame.f_code.co_filename
+        if _is_machinery(frame):
+            if frame.f_code.co_name in _OUTERMOST:
+                break
+        elif "site-packages" in file or "dist-packages" in file:
+            installed = installed or Site(file, line)
+        elif not file.startswith(_STANDARD_LIBRARY):
+            return Site(file, line)
+    return installed
+
+
+def calling_site() -> Site | None:
+    """The line of the strategy that is being run."""
+    frame: FrameType | None = sys._getframe()
+    # Our own frames are passed over first, because a line's number is slow to find.
+    while frame and _is_machinery(frame) and frame.f_code.co_name not in _OUTERMOST:
+        frame = frame.f_back
+    return first_site(traceback.walk_stack(frame)) if frame else None
+
+
+def _is_machinery(frame: FrameType) -> bool:
+    return frame.f_globals.get("__package__") in _MACHINERY
+
+
+class StrategyError(InputError):
+    """A mistake in a strategy."""
+
+
+class UnknownNameError(StrategyError, AttributeError):
+    """A misspelt gene or indicator. As an AttributeError it leaves `hasattr` working."""
+
+
+def mistake(message: str, site: Site | None = None) -> StrategyError:
+    """An error at the given line, or else at the line of the strategy that is being run."""
+    site = site or calling_site()
+    return StrategyError(site.explain(message) if site else message)
+
+
+def unknown_name(
+    kind: str, name: str, known: Iterable[str], *, remedy: str | None = None
+) -> UnknownNameError:
+    remedy = remedy or suggest(name, [other for other in known if not other.startswith("_")])
+    return UnknownNameError(*mistake(f"There is no {kind} {name!r}. {remedy}").args)

@@ -1,0 +1,1 @@
+"""The search space as a strategy declares it."""

@@ -1,0 +1,125 @@
+"""What numbers and conditions share: a node on its bars, and the refusal of Python's own habits."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, ClassVar, NoReturn
+
+from features.errors import Site, mistake, unknown_name
+from features.graph.node import Node
+from features.graph.tables import Timeline, lift, meeting
+from features.graph.tracing import note_step
+
+_OF_BARS = (
+    *("true_range", "keltner", "donchian", "stochastic", "williams_r", "cci", "adx"),
+    *("mfi", "obv", "vwap", "session_vwap", "supertrend", "sar", "heikin_ashi"),
+)
+# What people who come from pandas or from other backtesters try first.
+_HABITS = {
+    **dict.fromkeys(("shift", "iloc", "prev"), "For the value n bars back, use .ago(n)."),
+    "rolling": "Use .sma(n), .std(n), .highest(n) or .lowest(n).",
+    "mean": "Use .sma(n).",
+    "ewm": "Use .ema(n).",
+    "max": "Use .highest(n), or maximum(a, b) for the higher of two series.",
+    "min": "Use .lowest(n), or minimum(a, b) for the lower of two series.",
+    "sum": "To count how often a condition held, use .count(n).",
+    **dict.fromkeys(("corr", "correl"), "Use .correlation(other, n)."),
+    "diff": "Use x - x.ago(1).",
+    "pct_change": "Use x / x.ago(1) - 1.",
+    **{name: f"It needs whole bars: use bars.{name}." for name in _OF_BARS},
+    "atr": "It needs whole bars: use bars.atr(n).",
+    "value": "Use a gene or a series as it is.",
+}
+
+
+@dataclass(frozen=True)
+class WindowUse:
+    """A count of bars that a line asks for. It is checked once the genes' ranges are known."""
+
+    length: Node
+    least: int
+    name: str
+    site: Site | None
+
+
+_NO_WINDOWS: frozenset[WindowUse] = frozenset()
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Expression:
+    """A node, with the windows that were asked for on the way to it and the bars that it is on."""
+
+    _node: Node
+    _windows: frozenset[WindowUse] = frozenset()
+    _timeline: Timeline = ()
+
+    _member: ClassVar[str] = "indicator"  # what a message calls one of its methods
+
+    __array_ufunc__ = None  # so that NumPy's numbers leave `np.float64(2) * series` to us
+
+    def __post_init__(self) -> None:
+        note_step(self._node)
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self._node.op}>"
+
+    def __bool__(self) -> NoReturn:
+        raise mistake(
+            "A series or a gene has no single truth value, so `and`, `or`, `not`, `if`, `min`, "
+            "`max` and chains such as `a < b < c` cannot take one. Combine conditions with &, | "
+            "and ~, each in parentheses: (a < b) & (b < c). To choose between values, use "
+            "where(condition, a, b), minimum(a, b) or maximum(a, b)."
+        )
+
+    if not TYPE_CHECKING:  # a type checker should still see misspelt names
+
+        def __getattr__(self, name):
+            if name.startswith("_"):
+                raise AttributeError(name)
+            raise unknown_name(self._member, name, dir(type(self)), remedy=_HABITS.get(name))
+
+        def __getitem__(self, _):
+            raise mistake("A series cannot be indexed. For its value n bars back, use .ago(n).")
+
+        def __array__(self, *_, **__):
+            raise mistake(
+                "A series holds no data while the rules are built, so NumPy and pandas cannot take "
+                "one. Use its own indicators, arithmetic and where(condition, a, b)."
+            )
+
+        def __call__(self, *_, **__):
+            raise mistake("A series or a gene is not a function. Leave out the parentheses.")
+
+        def __float__(self):
+            raise mistake(
+                "A series or a gene has no single value while the rules are built, so it cannot "
+                "become a Python number. Use it as it is: arithmetic works on it, and a window is "
+                "rounded for you."
+            )
+
+        __int__ = __index__ = __round__ = __float__
+
+
+def together(*operands: Expression) -> tuple[list[Node], frozenset[WindowUse], Timeline]:
+    """The operands' nodes on the same bars, with all their windows, and those bars."""
+    nodes, windows, homes = [], _NO_WINDOWS, []
+    for operand in operands:
+        nodes.append(operand._node)
+        homes.append(operand._timeline)
+        windows = windows | operand._windows if windows else operand._windows
+    if not any(homes):
+        return nodes, windows, ()
+    pairs = list(zip(nodes, homes, strict=True))
+    timeline = meeting(home for node, home in pairs if node.varies)
+    return [lift(node, home, timeline) for node, home in pairs], windows, timeline
+
+
+def refuse_history(source: Expression, reader: str) -> None:
+    """Refuse to let something that reads earlier bars stand above the open trade."""
+    if source._node.reads_trade:
+        raise mistake(
+            f"{reader} looks back over earlier bars, but `trade` has no history: it is known only "
+            "at the current close of an open trade. Work on the bars first, and combine the "
+            "result with `trade` bar by bar, as in bars.close.sma(20) > trade.entry_price. To "
+            "remember, use trade.best or trade.at_signal(x)."
+        )

@@ -1,0 +1,124 @@
+"""Choosing among the bars that `fetch` has stored. This never touches the network."""
+
+import os
+import time
+from pathlib import Path
+
+import pandas as pd
+
+from ohlcv.download.cache import POLYGON, Holding, Shelf, source_name, within
+from ohlcv.download.ranges import Span, missing
+from ohlcv.support.errors import InputError, suggest
+from ohlcv.support.files import shell_words
+from ohlcv.support.notices import notify
+from ohlcv.timeframes import DAY, format_duration, parse_timeframe
+
+# Sources publish late, so even a fetch that has just ended can stop this far short of now.
+_RECENT = 2 * DAY
+
+
+def stored_bars(
+    data_dir: str | os.PathLike[str],
+    ticker: str,
+    timeframe: str | None,
+    *,
+    exchange: str | None = None,
+    start: int | None = None,
+    end: int | None = None,
+    program: str = "evobt",
+) -> pd.DataFrame:
+    """The bars up to the instant `end`, with the unbroken history before `start`.
+
+    Where the timeframe itself is not stored, finer bars that divide it are returned, for the
+    caller to resample. `program` starts the commands that messages offer.
+    """
+    folder = Path(data_dir).expanduser()
+    length = parse_timeframe(timeframe) if timeframe else None
+    start, end = (None if at is None else min(max(at, 0), 2**62) for at in (start, end))
+    if start is not None and end is not None and start > end:
+        raise InputError("--from is after --to. Swap them.")
+    everything = Shelf.all_in(folder)
+    named = [
+        shelf
+        for shelf in everything
+        if shelf.ticker == ticker and (not exchange or shelf.source == source_name(exchange))
+    ]
+    fitting = [shelf for shelf in named if not length or length % shelf.bar_length == 0]
+    if not fitting:
+        source = exchange or (named[0].source if named else "binance" if "/" in ticker else None)
+        words = _fetch_words(source_name(source), ticker, length)
+        words += [] if start is None else ["--from", Span(start, start + 1).bounds()[0]]
+        words += [] if end is None else ["--to", Span(0, end + 1).bounds()[1]]
+        others = {shelf.ticker for shelf in everything}
+        hint = f" {suggest(ticker, sorted(others))}" if others and ticker not in others else ""
+        raise InputError(
+            f"{folder} holds no {f'{format_duration(length)} ' if length else ''}bars of "
+            f"{ticker}.{hint} To download them, run:\n{_command(program, words)}"
+        )
+    if len(sources := sorted({shelf.source for shelf in fitting})) > 1:
+        raise InputError(
+            f"{ticker} is stored from {' and '.join(sources)}. Choose one with --exchange."
+        )
+    if not length and len(fitting) > 1:
+        stored = " and ".join(shelf.timeframe for shelf in fitting)
+        raise InputError(f"{ticker} is stored as {stored} bars. Choose one with --timeframe.")
+
+    refusals = []
+    for shelf in reversed(fitting):  # the coarsest first
+        holding = shelf.read()
+        if holding.bars.empty:
+            raise InputError(f"{shelf.file} holds no bars. Delete it and fetch the bars again.")
+        stop = None if end is None else end + 1
+        if stop is not None and length and length != shelf.bar_length:
+            stop += -stop % min(length, DAY)  # the last coarse bar needs all of its fine ones
+        if refusal := _refusal(shelf, holding, start, stop, program):
+            refusals.append(refusal)
+            continue
+        begun = [span for span in holding.covered if start is not None and span.start <= start]
+        first = (begun[-1] if begun else holding.covered[0]).start
+        bars = within(holding.bars, Span(first, stop or holding.covered[-1].stop))
+        if bars.empty:
+            raise InputError(f"{shelf.source} had no bars of {ticker} then. Choose other dates.")
+        return bars
+    raise InputError(refusals[0])
+
+
+def _refusal(
+    shelf: Shelf, holding: Holding, start: int | None, stop: int | None, program: str
+) -> str | None:
+    """Why these bars do not serve from `start` to `stop`, if they do not."""
+    now, covered = time.time_ns(), holding.covered
+    if start is not None and start > now:
+        return "--from is in the future. Choose an earlier date."
+    first = covered[0].start if start is None else start
+    last = covered[-1].stop if stop is None else min(stop, now)
+    if first >= last:  # the one given date lies outside all that is stored
+        first, last = (last - 365 * DAY, last) if start is None else (first, now)
+    gaps = missing(Span(max(first, 0), last), covered)
+    if not gaps:
+        return None
+    since, until = Span(gaps[0].start, gaps[-1].stop).bounds()
+    words = _fetch_words(shelf.source, shelf.ticker, shelf.bar_length)
+    command = _command(program, [*words, "--from", since, "--to", until])
+    what = f"{shelf.timeframe} bars of {shelf.ticker}"
+    if gaps[0].start == covered[-1].stop > max(first, now - _RECENT - 2 * shelf.bar_length):
+        notify(f"The stored {what} end at {covered[-1].bounds()[1]}. For newer ones: {command}")
+        return None
+    return (
+        f"The {what} {_listed(gaps)} are not stored, only those {_listed(covered)}. Keep --from "
+        f"and --to within those, or download the rest:\n{command}"
+    )
+
+
+def _listed(spans: list[Span]) -> str:
+    more = f" and {len(spans) - 3} more ranges" if len(spans) > 3 else ""
+    return " and ".join(map(str, spans[:3])) + more
+
+
+def _fetch_words(source: str, ticker: str, bar_length: int | None) -> list[str]:
+    words = ["fetch", *([] if source == POLYGON else ["--exchange", source]), "--ticker", ticker]
+    return words + (["--timeframe", format_duration(bar_length)] if bar_length else [])
+
+
+def _command(program: str, words: list[str]) -> str:
+    return f"  {program} {shell_words(words)}"

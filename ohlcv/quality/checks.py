@@ -1,0 +1,189 @@
+"""What must hold of any series of bars before an engine may read it, and how it is made to."""
+
+from collections.abc import Callable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from ohlcv.candles import PRICES, Floats, Integers
+from ohlcv.quality.causes import Cause, why_no_prices, why_outside, why_repeated
+from ohlcv.quality.problems import Problem, Rows
+
+Flags = NDArray[np.bool_]
+
+# A high or low is off by rounding if the excess is the noise of float32 and of adjusted prices,
+# or if it is one unit of the file's last decimal and that unit is a small share of the price.
+_NOISE = 1e-5
+_COARSEST_ROUNDING = 1e-3
+
+
+class RowError(Exception):
+    """A fault in one row. The reader, which knows the source, makes an InputError of it."""
+
+    def __init__(self, position: int, fault: str) -> None:
+        super().__init__(fault)
+        self.position = position
+
+
+def mend(rows: Rows, *, repair: bool, legacy: bool = False) -> tuple[Rows, list[Problem]]:
+    """Sound bars in order of time, and what it took.
+
+    The bars are the same with or without `repair`, so that one pass finds every problem. Without
+    it, the problems that need it are errors. So are those whose repair would make false bars or
+    delete real ones, though runs of format 1 were allowed that.
+    """
+    mender = _Mender(repair, legacy)
+    # Duplicates come after prices, so that of two bars with one time a sound one is kept.
+    for step in (mender.prices, mender.ranges, mender.volume, mender.order, mender.duplicates):
+        rows = step(rows) if len(rows) else rows
+    return rows, mender.problems
+
+
+class _Mender:
+    def __init__(self, repair: bool, legacy: bool) -> None:
+        self.repair = repair
+        self.legacy = legacy
+        self.problems: list[Problem] = []
+
+    def prices(self, rows: Rows) -> Rows:
+        # A NaN spreads to the minimum, so this settles a clean file without a mask.
+        if all(rows.columns[n].min() > 0 and rows.columns[n].max() < np.inf for n in PRICES):
+            return rows
+        values = np.array([rows.columns[name] for name in PRICES])
+        absent = np.isnan(values)
+        unsound = ~((values > 0) & (values < np.inf))
+        empty, bad = absent.all(axis=0), unsound.any(axis=0)
+
+        def describe(row: int) -> str:
+            column = int(unsound[:, row].argmax())
+            name, time = PRICES[column], rows.time(row)
+            if absent[column, row]:
+                return f"the {name} at {time} is missing"
+            return f"the {name} at {time} is {rows.value(name, row)}, not a price above zero"
+
+        def describe_empty(row: int) -> str:
+            return f"the row at {rows.time(row)} has no prices"
+
+        self._mended("empty", rows, empty, describe_empty, "Such rows are left out.")
+        self._impossible(
+            "price",
+            rows,
+            bad & ~empty,
+            describe,
+            "drops such bars",
+            why_no_prices(values, bad & ~empty),
+        )
+        return rows.take(np.flatnonzero(~bad))
+
+    def ranges(self, rows: Rows) -> Rows:
+        opens, high, low, close = (rows.columns[name] for name in PRICES)
+        bad = (opens > high) | (close > high) | (opens < low) | (close < low)
+        if not bad.any():
+            return rows
+        top = np.maximum(np.maximum(opens, close), np.maximum(high, low))
+        bottom = np.minimum(np.minimum(opens, close), np.minimum(high, low))
+        excess = np.maximum(top - high, low - bottom)
+        unit = 1.001 * max(_last_decimal(rows.columns[name]) for name in PRICES)
+        slight = excess <= np.clip(unit, _NOISE * bottom, _COARSEST_ROUNDING * bottom)
+
+        def describe(row: int) -> str:
+            if high[row] < low[row]:
+                edge, side, other = "high", "below", "low"
+            elif high[row] < top[row]:
+                edge, side, other = "high", "below", "close" if close[row] == top[row] else "open"
+            else:
+                edge, side, other = "low", "above", "close" if close[row] == bottom[row] else "open"
+            return (
+                f"the {edge} {rows.value(edge, row)} at {rows.time(row)} is {side} the {other} "
+                f"{rows.value(other, row)}"
+            )
+
+        widened = "That is only rounding, so the high or low is moved to fit."
+        self._mended("rounding", rows, bad & slight, describe, widened)
+        action = "sets the high and low of such bars to the highest and lowest of their prices"
+        self._impossible(
+            "range", rows, bad & ~slight, describe, action, why_outside(rows, bad & ~slight)
+        )
+        return rows.changed(high=top, low=bottom)
+
+    def volume(self, rows: Rows) -> Rows:
+        volume = rows.columns.get("volume")
+        if volume is None or not (bad := (volume < 0) | (volume == np.inf)).any():
+            return rows
+
+        def describe(row: int) -> str:
+            value = rows.value("volume", row)
+            return f"the volume at {rows.time(row)} is {value}, not an amount of zero or more"
+
+        self._impossible("volume", rows, bad, describe, "makes such volumes missing")
+        return rows.changed(volume=np.where(bad, np.nan, volume))
+
+    def order(self, rows: Rows) -> Rows:
+        times = rows.times
+        early = np.append(False, times[1:] < times[:-1])
+        if not early.any():
+            return rows
+        newest_first = not (times[1:] > times[:-1]).any()
+        if newest_first:  # one fact about the file, not one for each row
+            early[int(early.argmax()) + 1 :] = False
+
+        def describe(row: int) -> str:
+            fault = "the bars run newest first" if newest_first else "out of order"
+            return f"{fault}, as {rows.time(row)} follows {rows.time(row - 1)}"
+
+        self._mended("order", rows, early, describe, "The bars are sorted by time, oldest first.")
+        return rows.take(np.argsort(times, kind="stable"))
+
+    def duplicates(self, rows: Rows) -> Rows:
+        repeats = np.append(False, rows.times[1:] == rows.times[:-1])
+        if not repeats.any():
+            return rows
+        exact = repeats.copy()
+        for values in rows.columns.values():
+            after, before = values[1:], values[:-1]
+            exact[1:] &= (after == before) | (np.isnan(after) & np.isnan(before))
+
+        def describe(row: int) -> str:
+            kind = "an exact" if exact[row] else "a conflicting"
+            return f"the bar at {rows.time(row)} is {kind} duplicate of {rows.place(row - 1)}"
+
+        self._mended("duplicate", rows, exact, describe, "Exact duplicates are dropped.")
+        action = "keeps the last row of each time and drops the others"
+        cause = why_repeated(rows, repeats, repeats & ~exact)
+        self._impossible("conflict", rows, repeats & ~exact, describe, action, cause)
+        return rows.take(~np.append(repeats[1:], False))
+
+    def _mended(
+        self, kind: str, rows: Rows, flags: Flags, describe: Callable[[int], str], outcome: str
+    ) -> None:
+        if len(found := _where(flags)):
+            self.problems.append(Problem(kind, "mended", rows, found, describe, outcome))
+
+    def _impossible(
+        self,
+        kind: str,
+        rows: Rows,
+        flags: Flags,
+        describe: Callable[[int], str],
+        action: str,
+        cause: Cause | None = None,
+    ) -> None:
+        if self.repair and (self.legacy or not cause or cause.repairable):
+            outcome = f"Repaired: --repair {action}. {cause.text if cause else ''}"
+            self._mended(kind, rows, flags, describe, outcome.strip())
+        elif len(found := _where(flags)):
+            remedy = cause.text if cause else f"Correct the data, or use --repair, which {action}."
+            self.problems.append(Problem(kind, "error", rows, found, describe, remedy))
+
+
+def _where(flags: Flags) -> Integers:
+    return np.flatnonzero(flags).astype(np.int64, copy=False)
+
+
+def _last_decimal(prices: Floats) -> float:
+    """The unit to which prices are rounded, or zero if they are not."""
+    sample = prices[:: max(1, len(prices) // 1000)]
+    for decimals in range(9):
+        if np.allclose(sample.round(decimals), sample, rtol=1e-13, atol=0):
+            return 10.0**-decimals
+    return 0.0

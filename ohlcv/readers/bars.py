@@ -1,0 +1,262 @@
+"""From one table of cells to rows of bars, with an account of each choice."""
+
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ohlcv.candles import PRICES, Floats, Integers
+from ohlcv.quality.checks import RowError
+from ohlcv.readers.column_names import (
+    QUOTES,
+    looks_like_volume,
+    meaning,
+    names_opens,
+    why_closes,
+    zone_in,
+)
+from ohlcv.readers.columns import Layout, find_extra, find_layout, label_of, order_prices
+from ohlcv.readers.numbers import parse_numbers
+from ohlcv.readers.patterns import Cells, is_text
+from ohlcv.readers.rows import find_strays
+from ohlcv.readers.table import Body, Row, Table, clipped, listed
+from ohlcv.readers.tickers import NoSuchTickerError, choose_columns, choose_rows
+from ohlcv.readers.timestamps import Times, parse_times
+from ohlcv.readers.values import Origins, Reading, ReadOptions
+from ohlcv.support.errors import InputError
+from ohlcv.support.files import shell_words
+from ohlcv.support.notices import notify
+
+
+class NoBarsError(InputError):
+    """A sound table with no rows, as a month without trading may be."""
+
+
+def read_table(table: Table, options: ReadOptions, whole: str) -> Reading:
+    """`whole` names the source in the notices that would be the same for each of its files."""
+    table, ticker = choose_columns(table, options)
+    layout = find_layout(table, options)
+    extra = {column: find_extra(table, column) for column in options.extra}
+    places = dict(layout.places)
+    others = (*layout.volumes, *layout.halves, *layout.tickers, *extra.values())
+    body = table.fetch(sorted({*places.values(), *others}))
+    cells, lines, skipped = _keep_bars(table, body, places)
+    if not len(lines):
+        raise NoBarsError(f"{table.name} has column names but no bars. Add a row for each bar.")
+    if not ticker:
+        cells, lines, ticker = _keep_ticker(table, layout, cells, lines, options)
+    with _placing(table, lines):
+        times = _read_times(table, places, cells, options, whole)
+        roles = (*PRICES, "adj_close")
+        wanted = {role: cells[places[role]] for role in roles if role in places}
+        decimal = options.decimal or table.decimal
+        if layout.volumes:
+            wanted["volume"] = cells[layout.volumes[0]]
+        numbers = parse_numbers(wanted, decimal=decimal, separator=table.separator)
+        columns = dict(numbers.columns)
+
+        def further(values: Cells, role: str) -> Floats:
+            """Another column. The close goes with it, to settle the decimal mark alike."""
+            both = {"close": wanted["close"], role: values}
+            return parse_numbers(both, decimal=decimal, separator=table.separator).columns[role]
+
+        if layout.unnamed:
+            order = order_prices(columns, times.instants, table.name)
+            columns |= {role: columns[taken] for role, taken in order.items()}
+            places |= {role: places[taken] for role, taken in order.items()}
+        if layout.volumes:
+            first, *rivals = layout.volumes
+            volume, chosen = columns.pop("volume"), first
+            while rivals and _is_passed_over(volume, columns, layout):
+                chosen = rivals.pop(0)
+                volume = further(cells[chosen], "volume")
+            if not (volume == -1).all():  # as Interactive Brokers marks a market with no volume
+                columns["volume"], places["volume"] = volume, chosen
+        if layout.halves:
+            one, other = (further(cells[place], "volume") for place in layout.halves)
+            columns["volume"] = one + other
+        if "adj_volume" in places and options.adjust:
+            columns["adj_volume"] = further(cells[places["adj_volume"]], "volume")
+        extras = {name: further(_spelt_out(cells[place]), name) for name, place in extra.items()}
+        extras = {name: np.where(np.isinf(each), np.nan, each) for name, each in extras.items()}
+
+    description = {
+        **table.facts,
+        **({"ticker": ticker} if ticker else {}),
+        **_describe_columns(table, layout, places, options, whole),
+        "times": times.description,
+        "numbers": numbers.description,
+        **skipped,
+        **body.facts,
+    }
+    origins = Origins((table.name,), (table.unit,), np.zeros(1, np.int64), lines)
+    return Reading(
+        table.name,
+        times.instants,
+        columns,
+        origins,
+        description,
+        extras,
+        zone=times.zone,
+        dates_only=times.dates_only,
+        closes_because=why_closes(table.labels, places["time"]) if table.labels else None,
+        named_opens=bool(table.labels) and names_opens(label_of(table, places["time"])),
+    )
+
+
+def _spelt_out(cells: Cells) -> Cells:
+    """A model's output may say true, false or infinity, which is 1, 0 and missing."""
+    if not is_text(cells):
+        return cells
+    words = pc.ascii_lower(pc.utf8_trim_whitespace(cells))
+    for pattern, number in (("true", "1"), ("false", "0"), ("[-+]?inf(inity)?", "")):
+        found = pc.match_substring_regex(words, f"^{pattern}$")
+        cells = pc.if_else(found, pa.scalar(number, cells.type), cells)
+    return cells
+
+
+@contextmanager
+def _placing(table: Table, lines: Integers) -> Iterator[None]:
+    try:
+        yield
+    except RowError as error:
+        place = f"{table.name}, {table.unit} {lines[error.position]:,}"
+        raise InputError(f"{place}: {clipped(str(error), 600)}") from None
+
+
+def _keep_bars(
+    table: Table, body: Body, places: Mapping[str, int]
+) -> tuple[dict[int, Cells], Integers, dict[str, str]]:
+    """The cells and lines of the rows that are bars, and an account of the others."""
+    lines, unit = body.lines, table.unit
+    if not len(lines):
+        return body.columns, lines, {}
+    with _placing(table, lines):
+        strays = find_strays({role: body.columns[places[role]] for role in ("time", *PRICES)})
+    kinds = {
+        "further headers": lines[strays.headers],
+        "empty rows": lines[strays.empty],
+        "rows with no prices": lines[strays.null],
+        "rows of words": np.sort(np.array([*lines[strays.words], *body.skipped], np.int64)),
+    }
+    account = {}
+    for kind, found in kinds.items():
+        if len(found):
+            shown = ", ".join(map(str, found[:5])) + (" and more" if len(found) > 5 else "")
+            account[kind] = f"{len(found):,} skipped ({unit}{'s' * (len(found) > 1)} {shown})"
+            if kind.startswith("rows"):
+                notify(f"{table.name} has {kind}: {account[kind]}.")
+    dropped = np.concatenate([strays.headers, strays.empty, strays.null, strays.words])
+    if not len(dropped):
+        return body.columns, lines, account
+    keep = np.ones(len(lines), dtype=bool)
+    keep[dropped] = False
+    mask = pa.array(keep)
+    return {place: c.filter(mask) for place, c in body.columns.items()}, lines[keep], account
+
+
+def _keep_ticker(
+    table: Table, layout: Layout, cells: dict[int, Cells], lines: Integers, options: ReadOptions
+) -> tuple[dict[int, Cells], Integers, str | None]:
+    """The cells and lines of one ticker, and its name if the table gives one."""
+    times = [cells[layout.places[role]] for role in ("time", "clock") if role in layout.places]
+    columns = [cells[place] for place in layout.tickers]
+    keep, ticker = choose_rows(table, columns, layout.doubtful, times, options)
+    if options.symbol and not ticker:
+        raise NoSuchTickerError(
+            f"{table.name} names no tickers, so --symbol cannot choose {options.symbol!r}. Leave "
+            "it out, or name their column with --columns ticker=HEADER."
+        )
+    if keep is None:
+        return cells, lines, ticker
+    mask = pa.array(keep)
+    return {place: each.filter(mask) for place, each in cells.items()}, lines[keep], ticker
+
+
+def _read_times(
+    table: Table,
+    places: Mapping[str, int],
+    cells: Mapping[int, Cells],
+    options: ReadOptions,
+    whole: str,
+) -> Times:
+    labels = [table.labels[places[r]] for r in ("time", "clock") if table.labels and r in places]
+    try:
+        times = parse_times(
+            cells[places["time"]],
+            clock=cells[places["clock"]] if "clock" in places else None,
+            tz=options.tz,
+            dates=options.dates,
+            stated_zone=zone_in(" ".join(labels)) or table.zone,
+        )
+    except InputError as error:
+        raise InputError(f"{table.name}: {error}") from None
+    if times.utc_assumed:
+        notify(f"{whole} gives its times no zone, so they are read as UTC. --tz names another.")
+    if times.tz_ignored:
+        notify(f"{whole} gives its times a zone of their own, so --tz is not used for them.")
+    return times
+
+
+def _is_passed_over(volume: Floats, prices: Mapping[str, Floats], layout: Layout) -> bool:
+    """Whether the next candidate for the volume is better than this one."""
+    if not layout.unnamed:
+        return not (volume > 0).any()
+    # With no header, a fifth number that stays within each bar is an average price.
+    return bool(((volume >= prices["low"]) & (volume <= prices["high"]))[volume != 0].all()) and (
+        bool(volume.any())
+    )
+
+
+def _note_unread(
+    labels: Row, layout: Layout, places: Mapping[str, int], options: ReadOptions, whole: str
+) -> None:
+    """Columns that are passed over, where a user may have wanted them."""
+    unread = [label for place, label in enumerate(labels) if place not in places.values()]
+    amounts = [label for label in unread if looks_like_volume(label) and label not in options.extra]
+    if amounts and not layout.volumes and not layout.halves:
+        notify(
+            f"{whole} has no column that is surely its volume, so {listed(amounts)} goes unread. "
+            f"If it is the volume, add --columns {shell_words([f'volume={clipped(amounts[0])}'])}."
+        )
+    quotes = {known[2] for label in unread if (known := meaning(label)) and known[0] == "close"}
+    close = meaning(labels[places["close"]])
+    if (
+        close
+        and close[2] in QUOTES
+        and quotes & {*QUOTES}
+        and "close" not in (options.columns or ())
+    ):
+        notify(f"{whole} has several quotes, and the {close[2]} is read. --columns names another.")
+
+
+def _describe_columns(
+    table: Table, layout: Layout, places: Mapping[str, int], options: ReadOptions, whole: str
+) -> dict[str, str]:
+    roles = ("time", *PRICES, "adj_close", "volume")
+    found = {role: label_of(table, places[role]) for role in roles if role in places}
+    if "clock" in places:
+        found["time"] += f" with {label_of(table, places['clock'])}"
+    if layout.unnamed:
+        order = ", ".join(sorted(found, key=places.__getitem__))
+        notify(f"{whole} has no header, so it is read as {order}. --columns names another order.")
+        return {"columns": ", ".join(f"{role} from {label}" for role, label in found.items())}
+    if layout.halves:
+        found["volume"] = " plus ".join(label_of(table, place) for place in layout.halves)
+    if table.labels:
+        _note_unread(table.labels, layout, places, options, whole)
+    spare = [place for place in layout.volumes if place != places.get("volume")]
+    if "volume" in places and table.labels and "volume" not in (options.columns or ()):
+        volume, close = (meaning(table.labels[places[role]]) for role in ("volume", "close"))
+        remedy = "--columns volume=NAME chooses another."
+        if volume and spare and volume[1] > 0:
+            notify(f"{whole} has several volumes, and {found['volume']} is read. {remedy}")
+        # "SPY volume" beside "SPY close" is sure, but "rolling vol" may be no volume at all.
+        elif volume and volume[2] not in ("", close and close[2]):
+            notify(f"{whole} has no plain volume, so {found['volume']} is read as it. {remedy}")
+    for role, others in (("time", layout.other_times), ("volume", spare)):
+        if others and role in found:
+            found[role] += f" (not {' or '.join(label_of(table, place) for place in others)})"
+    return {"columns": ", ".join(f"{role} from {label}" for role, label in found.items())}

@@ -1,0 +1,134 @@
+"""Reading whatever a user names: a frame, a file, or many files as one series."""
+
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from ohlcv.candles import Floats
+from ohlcv.readers.bars import NoBarsError, read_table
+from ohlcv.readers.csv import read_delimited
+from ohlcv.readers.encoding import to_utf8
+from ohlcv.readers.excel import read_workbook
+from ohlcv.readers.files import File, open_files
+from ohlcv.readers.frames import read_feather, read_frame, read_parquet
+from ohlcv.readers.json import is_json, read_json
+from ohlcv.readers.table import LAYOUT, NoTableError, Table, check_rows, listed
+from ohlcv.readers.tickers import NoSuchTickerError, choose_files
+from ohlcv.readers.values import Origins, Reading, ReadOptions
+from ohlcv.support.errors import InputError
+from ohlcv.support.notices import notify
+
+# Among several files, one with such a name is meant as data, so its failure is an error.
+_DATA = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".feather", ".arrow", ".xlsx", ".gz")
+_BINARY = {b"PAR1": read_parquet, b"ARROW1": read_feather, b"PK\x03\x04": read_workbook}
+
+
+def read(
+    source: str | os.PathLike[str] | pd.DataFrame, options: ReadOptions | None = None
+) -> Reading:
+    """The rows of a DataFrame, a file, a folder or a pattern, in their own order and unchecked."""
+    options = options or ReadOptions()
+    if isinstance(source, pd.DataFrame):
+        name = "The DataFrame"
+        return read_table(read_frame(source, name), options, name)
+    name = os.fspath(source)
+    readings: list[Reading] = []
+    barren: dict[str, InputError] = {}
+    lacking: list[InputError] = []
+    for file in open_files(name):
+        try:
+            readings.append(read_table(_open_table(file), options, name))
+        except NoSuchTickerError as error:
+            lacking.append(error)
+        except (NoTableError, NoBarsError) as error:
+            if isinstance(error, NoTableError) and file.name.lower().endswith(_DATA):
+                raise InputError(str(error)) from None
+            barren[file.name] = error
+        check_rows(sum(len(reading.times) for reading in readings), name)
+    if not readings:
+        raise InputError(str(next(iter([*lacking, *barren.values()]))))
+    tickers = {reading.name: reading.description.get("ticker") for reading in readings}
+    chosen = choose_files(name, tickers, options)
+    reading = _join([reading for reading in readings if reading.name in chosen], name)
+    if not barren:
+        return reading
+    notify(f"{name} has files with no bars, which are skipped: {listed(barren)}.")
+    return replace(reading, description={**reading.description, "files skipped": listed(barren)})
+
+
+def _open_table(file: File) -> Table:
+    """The first bytes say what kind of file it is."""
+    reader = next((each for mark, each in _BINARY.items() if file.content.startswith(mark)), None)
+    if reader:
+        table = reader(file.content, file.name)
+    else:
+        text, encoding = to_utf8(file.content, file.name)
+        if not text or text.isspace():
+            raise NoTableError(f"{file.name} is empty. {LAYOUT}")
+        is_document = is_json(text)
+        table = (
+            read_json(text, file.name) if is_document else read_delimited(text, file.name, encoding)
+        )
+    kind = ", ".join((table.facts["format"], *reversed(file.packing)))
+    rest = {key: fact for key, fact in table.facts.items() if key != "format"}
+    return replace(table, facts={"format": kind, **rest})
+
+
+def _join(readings: Sequence[Reading], name: str) -> Reading:
+    if len(readings) == 1:
+        return replace(readings[0], name=name)
+    # Names such as "April" and "10" do not sort as their bars do.
+    readings = sorted(readings, key=lambda reading: int(reading.times.min()))
+    facts: dict[str, dict[str, list[str]]] = {}
+    for reading in readings:
+        for key, fact in reading.description.items():
+            facts.setdefault(key, {}).setdefault(fact, []).append(reading.name)
+    description = {"files": f"{len(readings):,}, from {readings[0].name} to {readings[-1].name}"}
+    for key, kinds in facts.items():
+        told = [
+            fact if len(files) == len(readings) else f"{fact} in {_some(files)}"
+            for fact, files in kinds.items()
+        ]
+        description[key] = "; ".join(told[:5]) + ("; and more" if len(told) > 5 else "")
+    for column in ("volume", "adj_close", "adj_volume"):
+        without = [reading.name for reading in readings if column not in reading.columns]
+        if 0 < len(without) < len(readings):
+            notify(f"{name} has no {column} in {_some(without)}, so it is missing for those bars.")
+    sizes = [len(reading.times) for reading in readings]
+    origins = Origins(
+        tuple(reading.name for reading in readings),
+        tuple(reading.origins.units[0] for reading in readings),
+        np.cumsum([0, *sizes[:-1]], dtype=np.int64),
+        np.concatenate([reading.origins.lines for reading in readings]),
+    )
+    times = np.concatenate([reading.times for reading in readings])
+    columns = _stack([reading.columns for reading in readings], sizes)
+    extra = _stack([reading.extra for reading in readings], sizes)
+    return replace(
+        readings[-1],  # whose stamps stand for all
+        name=name,
+        times=times,
+        columns=columns,
+        origins=origins,
+        description=description,
+        extra=extra,
+    )
+
+
+def _some(files: Sequence[str]) -> str:
+    return files[0] + (f" and {len(files) - 1:,} more" if len(files) > 1 else "")
+
+
+def _stack(parts: Sequence[Mapping[str, Floats]], sizes: Sequence[int]) -> dict[str, Floats]:
+    return {
+        column: np.concatenate(
+            [
+                part[column] if column in part else np.full(size, np.nan)
+                for part, size in zip(parts, sizes, strict=True)
+            ]
+        )
+        for column in dict.fromkeys(column for part in parts for column in part)
+    }

@@ -1,0 +1,121 @@
+"""One ticker of a table that holds several: in rows under a ticker column, or side by side."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from ohlcv.candles import PRICES
+from ohlcv.quality.checks import Flags
+from ohlcv.readers.column_names import QUOTES, meaning, words
+from ohlcv.readers.patterns import Cells, as_text, plain
+from ohlcv.readers.table import Table, clipped, listed
+from ohlcv.readers.values import ReadOptions
+from ohlcv.support.errors import InputError, suggest
+from ohlcv.support.notices import notify
+
+
+class NoSuchTickerError(InputError):
+    """A file lacks the ticker that was asked for. Another file of its folder may have it."""
+
+
+def choose_columns(table: Table, options: ReadOptions) -> tuple[Table, str | None]:
+    """The table with the other tickers' columns left unnamed, if it has tickers side by side."""
+    if not table.labels:
+        return table, None
+    owners = table.tickers or _in_labels(table.labels)
+    tickers = sorted(set(filter(None, owners)))
+    by_hand = set(options.columns or ()) & {*PRICES}
+    if not tickers or (not options.symbol and (by_hand or len(tickers) == 1)):
+        return table, None
+    chosen = _choose(table.name, tickers, options)
+    pairs = zip(table.labels, owners, strict=True)
+    labels = [label if owner in ("", chosen) else "" for label, owner in pairs]
+    return replace(table, labels=labels), chosen
+
+
+def choose_rows(
+    table: Table,
+    columns: Sequence[Cells],
+    doubtful: int,
+    times: Sequence[Cells],
+    options: ReadOptions,
+) -> tuple[Flags | None, str | None]:
+    """Which rows to keep, unless all, and their ticker.
+
+    `columns` may name each row's ticker. The last `doubtful` have headers such as "name", which
+    may as well name a contract that changes over time.
+    """
+    texts = [as_text(plain(column)) for column in columns]
+    held = [sorted(set(pc.unique(text).to_pylist()) - {""}) for text in texts]
+    sure = len(columns) - doubtful
+    if options.symbol:
+        named = (place for place, each in enumerate(held) if _find(options.symbol, each))
+        place = next(named, 0 if columns else None)
+    else:
+        several = (place for place, each in enumerate(held) if len(each) > 1 and place >= sure)
+        place = 0 if sure else next((p for p in several if _side_by_side(texts[p], times)), None)
+    if place is None or not held[place]:
+        return None, None
+    if len(held[place]) == 1 and not options.symbol:
+        return None, clipped(held[place][0])
+    chosen = _choose(table.name, held[place], options)
+    if alike := [each for each in held[place] if each != chosen and words(each) == words(chosen)]:
+        notify(f"{table.name} also has rows of {listed(alike)}, which are not read as {chosen!r}.")
+    return np.asarray(pc.equal(texts[place], chosen)), clipped(chosen)
+
+
+def choose_files(name: str, tickers: Mapping[str, str | None], options: ReadOptions) -> list[str]:
+    """Those of a folder's files, each with its ticker if it names one, that are of one series."""
+    named = sorted(set(filter(None, tickers.values())))
+    if len(named) < 2:
+        return list(tickers)
+    pattern = " Or name the files of one, with a pattern such as 'BTC-*.csv'."
+    chosen = _choose(name, named, options, pattern)
+    return [file for file, ticker in tickers.items() if ticker and _find(chosen, [ticker])]
+
+
+def _choose(name: str, tickers: Sequence[str], options: ReadOptions, more: str = "") -> str:
+    wanted = options.symbol or options.likely_symbol
+    if wanted and (found := _find(wanted, tickers)):
+        return found
+    if options.symbol:
+        raise NoSuchTickerError(
+            f"{name} has no ticker {options.symbol!r}. "
+            + clipped(suggest(options.symbol, tickers), 300)
+        )
+    how = f"--symbol {clipped(tickers[0])}, or in Python load(symbol=)"
+    if second := options.likely_symbol:
+        how = f"--symbol TRADED,{second}={clipped(tickers[0])}, or in Python load(symbol=)"
+    raise InputError(
+        f"{name} holds several tickers: {listed(tickers)}. Choose one with {how}.{more}"
+    )
+
+
+def _find(wanted: str, tickers: Iterable[str]) -> str | None:
+    """As it is written, or else in any case."""
+    alike = [ticker for ticker in tickers if words(ticker) == words(wanted)]
+    return wanted if wanted in alike else alike[0] if len(alike) == 1 else None
+
+
+def _in_labels(labels: Sequence[str]) -> list[str]:
+    """The tickers of labels such as AAPL.Close, where each has all four prices."""
+    meanings = [meaning(label) or ("", 0, "") for label in labels]
+    prices: dict[str, set[str]] = {}
+    for role, _, qualifier in meanings:
+        prices.setdefault(qualifier, set()).add(role)
+    whole = {qualifier for qualifier, roles in prices.items() if roles >= {*PRICES}}
+    if "" in whole or whole <= {*QUOTES}:
+        return [""] * len(labels)
+    return [qualifier.upper() if qualifier in whole else "" for _, _, qualifier in meanings]
+
+
+def _side_by_side(tickers: Cells, times: Sequence[Cells]) -> bool:
+    """Whether a good part of the times is shared by rows of different tickers."""
+    keys = {str(place): as_text(each) for place, each in enumerate(times)}
+    counts = pa.table({**keys, "ticker": tickers}).group_by(list(keys))
+    each = np.asarray(counts.aggregate([("ticker", "count_distinct")])["ticker_count_distinct"])
+    # A column that numbers the rows differs at every repeated time, but names nothing twice.
+    return bool(each.mean() > 1.1) and 2 * len(pc.unique(tickers)) <= len(tickers)

@@ -1,0 +1,1 @@
+"""What all layers use, and is not about bars."""

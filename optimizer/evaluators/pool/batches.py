@@ -1,0 +1,94 @@
+"""Which individuals go to which worker.
+
+Individuals are lined up so that those who share tables are neighbours. Each worker gets one stretch
+of the line, and so needs much the same tables in every generation. A stretch is cut into ever
+smaller batches, and a worker that has finished its own takes the last of another's.
+"""
+
+from __future__ import annotations
+
+import threading
+from collections import Counter, deque
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import NamedTuple
+
+import numpy as np
+
+from features.graph.node import WINDOWS, walk
+from ohlcv.candles import Floats, Integers
+from strategy.rules import Rules
+
+SHORTEST = 0.025  # seconds; a shorter batch would gain less than its round trip costs
+MOST_HALVINGS = 4
+
+
+class Piece(NamedTuple):
+    """A job's individuals from one place in its line to another."""
+
+    job: int
+    places: slice
+
+
+def sharing_genes(rules: Rules) -> list[int]:
+    """The columns that windows depend on, with the one that decides the most tables last."""
+    uses = Counter(name for node in walk(rules.roots) if node.op in WINDOWS for name in node.genes)
+    ranked = sorted((uses[g.name], g.size, column) for column, g in enumerate(rules.genes))
+    return [column for count, _, column in ranked if count]
+
+
+def line_up(population: Floats, genes: Sequence[int]) -> Integers:
+    if not genes:
+        return np.arange(len(population))
+    return np.lexsort([population[:, column] for column in genes])
+
+
+class Batches:
+    """The work of one call, for several threads to take from."""
+
+    def __init__(
+        self,
+        sizes: Sequence[int],
+        bars: Sequence[int],
+        workers: int,
+        seconds: float,
+        *,
+        whole: bool = False,
+    ) -> None:
+        """Each job has `sizes` individuals on `bars` bars. One worker would need `seconds`.
+
+        `whole` gives each worker one batch, for an engine on which half of one takes as long.
+        """
+        halvings = int(np.log2(np.clip(seconds / workers / SHORTEST, 1, 2**MOST_HALVINGS)))
+        ends = [0, 1] if whole else [*(1 - 0.5 ** np.arange(halvings + 1)), 1]
+        cells = np.repeat(np.asarray(bars, dtype=np.float64), sizes)
+        middles = (np.cumsum(cells) - cells / 2) / cells.sum() * workers
+        starts = np.cumsum([0, *sizes])
+        self._stretches: list[deque[list[Piece]]] = []
+        for worker in range(workers):
+            cuts = np.searchsorted(middles, np.add(ends, worker)).tolist()
+            self._stretches.append(deque(_pieces(starts, a, b) for a, b in pairwise(cuts) if a < b))
+        self._lock = threading.Lock()
+
+    def take(self, worker: int) -> list[Piece] | None:
+        with self._lock:
+            if own := self._stretches[worker]:
+                return own.popleft()
+            longest = max(self._stretches, key=len)
+            return longest.pop() if longest else None
+
+    def abandon(self) -> None:
+        with self._lock:
+            for stretch in self._stretches:
+                stretch.clear()
+
+
+def _pieces(starts: Integers, begin: int, end: int) -> list[Piece]:
+    """A part of the line of all jobs, job by job."""
+    first, last = np.searchsorted(starts, [begin, end - 1], side="right") - 1
+    pieces = []
+    for job in range(first, last + 1):
+        start, stop = int(starts[job]), int(starts[job + 1])
+        if start < stop:
+            pieces.append(Piece(job, slice(max(begin, start) - start, min(end, stop) - start)))
+    return pieces

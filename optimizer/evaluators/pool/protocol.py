@@ -1,0 +1,141 @@
+"""What the pool and its workers tell each other.
+
+Bars on their way to a worker.
+
+Times travel as nanoseconds since 1970, which no zone, unit or daylight-saving change can alter.
+"""
+
+from __future__ import annotations
+
+import traceback
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import cloudpickle
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from backtest.hardware.devices import DeviceError
+from backtest.window import Window
+from ohlcv.candles import Candles, Floats, Integers, Spans, utc_index
+from ohlcv.quality.sessions import Session
+from ohlcv.support.errors import EvobtError, InputError
+
+
+class WorkerError(EvobtError):
+    """A worker raised an exception, or the same work kept killing or hanging workers."""
+
+
+@dataclass(frozen=True)
+class WorkerReport:
+    """What a worker really got, as it sees that itself."""
+
+    pid: int
+    engine: str
+    device: str
+    visible: str | None  # its CUDA_VISIBLE_DEVICES
+    threads: int
+
+
+class Part(NamedTuple):
+    """Some of one job's individuals. A batch is a list of these."""
+
+    series: str
+    window: Window
+    population: Floats
+
+
+class Failure(NamedTuple):
+    """An exception as text, because not every exception survives pickling."""
+
+    kind: type[EvobtError]
+    message: str
+    traceback: str
+
+    @classmethod
+    def of(cls, error: BaseException) -> Failure:
+        expected = (kind for kind in (DeviceError, InputError) if isinstance(error, kind))
+        trace = "".join(traceback.format_exception(error)).rstrip()
+        return cls(next(expected, WorkerError), str(error), trace)
+
+    def exception(self, worker: int | str) -> EvobtError:
+        """An expected failure reads as it would without workers. Any other shows its traceback."""
+        account = f"Worker {worker} failed:\n{self.traceback}"
+        if self.kind is WorkerError:
+            return WorkerError(account)
+        error = self.kind(self.message)
+        error.add_note(account)
+        return error
+
+
+class Reply(NamedTuple):
+    value: Any  # a Failure, if the request failed
+    notices: list[str]
+
+
+def request(method: str, *arguments: object) -> bytes:
+    """A call of a Worker's method. What a script or a notebook defined travels by value."""
+    return bytes(cloudpickle.dumps((method, arguments)))
+
+
+@dataclass(frozen=True, eq=False)
+class Payload:
+    times: Integers
+    columns: Mapping[str, Floats]
+    bar_length: int
+    source: str
+    simulated: bool
+    others: Mapping[str, Payload]
+    spans: Spans | None
+    session: Session | None
+    halted: NDArray[np.bool_] | None
+
+    # As the sender sees them.
+    rows: int
+    zone: str
+    fingerprint: str
+
+    @classmethod
+    def pack(cls, candles: Candles) -> Payload:
+        return cls(
+            candles.times,
+            dict(candles.columns),
+            candles.bar_length,
+            candles.source,
+            candles.simulated,
+            {name: cls.pack(other) for name, other in candles.others.items()},
+            candles.spans,
+            candles.session,
+            candles.halted,
+            rows=len(candles),
+            zone=str(utc_index(candles.times[:1]).tz),
+            fingerprint=candles.fingerprint,
+        )
+
+    def frame(self) -> pd.DataFrame:
+        return pd.DataFrame(dict(self.columns), index=utc_index(self.times), copy=False)
+
+    def accept(self, frame: pd.DataFrame) -> Candles:
+        """The frame as candles, if it is what was sent."""
+        index = pd.DatetimeIndex(frame.index)
+        # Not Candles.from_frame, which would work out the bar length and the columns anew.
+        times = index.to_numpy(dtype="datetime64[ns]").astype(np.int64)
+        columns = {str(name): np.array(frame[name], dtype=np.float64) for name in frame.columns}
+        others = {name: other.accept(other.frame()) for name, other in self.others.items()}
+        candles = Candles(times, columns, self.bar_length, self.source, self.simulated)
+        candles = replace(
+            candles, others=others, spans=self.spans, session=self.session, halted=self.halted
+        )
+        for what, arrived, sent in (
+            ("number of rows", len(frame), self.rows),
+            ("time zone", str(index.tz), self.zone),
+            ("fingerprint", candles.fingerprint, self.fingerprint),
+        ):
+            if arrived != sent:
+                raise WorkerError(
+                    f"The bars of {self.source} changed on their way to a worker: their {what} "
+                    f"is {arrived}, not {sent}. Use one worker, which needs no copy of them."
+                )
+        return candles

@@ -1,0 +1,153 @@
+"""One seat of the pool. It keeps a worker there, and redoes whatever a lost one owed."""
+
+from __future__ import annotations
+
+import threading
+import time
+from collections.abc import Callable, Mapping
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from contextvars import copy_context
+from typing import Any, TypeVar
+
+from backtest.hardware.devices import WorkerSpec
+from ohlcv.candles import Floats
+from ohlcv.support.notices import notify
+from optimizer.evaluators.pool.process import LostError, Pace, Process, default_timeout
+from optimizer.evaluators.pool.protocol import Failure, Part, WorkerError, WorkerReport, request
+
+ATTEMPTS = 3
+CLOSED = "The pool of workers is closed."
+
+T = TypeVar("T")
+
+
+class Member:
+    """`start`, `load`, `drop` and `score` block, and belong on its own thread: see `submit`."""
+
+    def __init__(self, seat: WorkerSpec, opening: bytes, pace: Pace, timeout: float | None) -> None:
+        self.seat = seat
+        self.report: WorkerReport | None = None
+        self._opening, self._pace, self._timeout = opening, pace, timeout
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix="evobt-pool")
+        self._process: Process | None = None
+        self._loaded: set[str] = set()
+        self._warm = False  # whether this worker has scored, and so has compiled what it needs
+        self._attempt = 0
+        self.closed = False
+        self._lock = threading.Lock()  # so that nothing is spawned after `close`
+
+    def submit(self, task: Callable[..., T], *arguments: object) -> Future[T]:
+        """Tasks run in order, and their notices go to whoever submitted them."""
+        try:
+            return self._thread.submit(copy_context().run, task, *arguments)
+        except RuntimeError:
+            raise WorkerError(CLOSED) from None
+
+    def start(self) -> None:
+        self._persist(lambda: None)
+
+    def load(self, series: str, loading: bytes, bars: int) -> None:
+        self._persist(lambda: self._load(series, loading, bars))
+
+    def drop(self, series: str) -> None:
+        if series in self._loaded:
+            self._loaded.remove(series)
+            with suppress(LostError):  # then it holds nothing anyway, and is replaced when needed
+                self._ask(request("drop", series))
+
+    def score(self, batch: list[Part], loadings: Mapping[str, tuple[bytes, int]]) -> list[Floats]:
+        """`loadings` has what `load` needs for each series, in case the worker is a new one."""
+        scoring = request("score", batch)
+        cells = sum(len(part.population) * (part.window.last + 1) for part in batch)
+
+        def attempt() -> list[Floats]:
+            for part in batch:
+                self._load(part.series, *loadings[part.series])
+            began = time.monotonic()
+            metrics: list[Floats] = self._ask(scoring, cells, warming_up=not self._warm)
+            if self._warm:
+                self._pace.record(cells, time.monotonic() - began)
+            self._warm = True
+            return metrics
+
+        return self._persist(attempt)
+
+    def watch(self) -> None:
+        if process := self._process:
+            process.watch()
+
+    def dismiss(self) -> None:
+        """Kill the worker for good, without waiting for it."""
+        with self._lock:
+            self.closed = True
+            if process := self._process:
+                process.kill()
+
+    def close(self) -> None:
+        self.dismiss()
+        self._thread.shutdown()
+        self._vacate()
+
+    def _persist(self, work: Callable[[], T]) -> T:
+        for attempt in range(ATTEMPTS):
+            self._attempt = attempt
+            try:
+                if self._process is None:
+                    self._spawn()
+                return work()
+            except LostError as lost:
+                fate = str(lost)
+            if self.closed:
+                raise WorkerError(CLOSED)
+            if attempt + 1 < ATTEMPTS:
+                notify(f"A worker {fate}. Another takes its place and redoes its work.")
+        raise WorkerError(
+            f"{ATTEMPTS} workers in a row were lost on the same work. The last {fate}. If memory "
+            "is short, use fewer workers. With one worker, the work is done in this process, "
+            "with no time limit."
+        )
+
+    def _spawn(self) -> None:
+        with self._lock:
+            if self.closed:
+                raise WorkerError(CLOSED)
+            try:
+                self._process = Process(self.seat)
+            except (OSError, AssertionError) as error:  # a daemonic process may have no children
+                raise WorkerError(
+                    f"A worker could not be started: {error}. Use one worker, which needs no "
+                    "other process."
+                ) from error
+        try:
+            self._ask(self._opening, warming_up=True)
+        except BaseException:
+            self._vacate()
+            raise
+
+    def _load(self, series: str, loading: bytes, bars: int) -> None:
+        if series not in self._loaded:
+            self.report = self._ask(loading, bars, warming_up=True)
+            self._loaded.add(series)
+
+    def _ask(self, message: bytes, cells: int = 0, *, warming_up: bool = False) -> Any:
+        if (process := self._process) is None:
+            raise LostError("had gone")
+        timeout = self._timeout or default_timeout(self._pace.expect(cells), self._attempt)
+        try:
+            reply = process.ask(message, timeout, warming_up=warming_up)
+        except BaseException:  # the pipe may hold half a message
+            self._vacate()
+            raise
+        for notice in reply.notices:
+            notify(notice)
+        if isinstance(reply.value, Failure):
+            raise reply.value.exception(process.pid)
+        return reply.value
+
+    def _vacate(self) -> None:
+        process, self._process = self._process, None
+        self._loaded.clear()
+        self._warm = False
+        if process:
+            process.end()

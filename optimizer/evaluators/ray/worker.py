@@ -1,0 +1,108 @@
+"""What runs on a node. A process keeps its engines between tasks, but no task counts on that."""
+
+from __future__ import annotations
+
+import os
+import pickle
+import socket
+from collections.abc import Collection, Mapping
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from functools import cache
+from time import perf_counter
+from typing import Any
+
+from backtest.hardware.devices import Hardware, find_hardware
+from ohlcv.candles import Floats
+from ohlcv.support.errors import InputError
+from ohlcv.support.notices import collecting
+from optimizer.evaluators.base import Job, LocalEvaluator, open_here, plan_for
+from optimizer.evaluators.pool.protocol import Failure, Reply
+from optimizer.options import Acceleration
+from optimizer.validation.searches import Outcome, Search, conduct
+
+
+class Node:
+    """It holds what the latest task needed. A `setup` is the name of a stored value."""
+
+    def __init__(self) -> None:
+        self.stored: Mapping[str, Any] = {}
+        self._setup: str | None = None
+        self._held = ExitStack()
+        self._series: set[str] = set()
+
+    def score(
+        self, setup: str, jobs: list[Job], parcels: Mapping[str, str], loaded: Collection[str]
+    ) -> tuple[list[Floats], float]:
+        """The metrics and their seconds. `loaded` is the series that the sender still has."""
+        if self._changes_to(setup):
+            rules, costs, acceleration = self._unpack(setup)
+            seat = plan_for(_hardware(acceleration), acceleration).seats[0]
+            self._scorer = self._held.enter_context(closing(LocalEvaluator(rules, costs, seat)))
+            self._setup = setup
+        for series in self._series.difference(loaded):
+            self._scorer.drop(series)
+            self._series.remove(series)
+        for series in parcels.keys() - self._series:
+            parcel = self._unpack(parcels[series])
+            self._series.add(self._scorer.load(parcel.accept(parcel.frame())))
+        began = perf_counter()
+        return self._scorer.score(jobs), perf_counter() - began
+
+    def search(self, setup: str, search: Search) -> Outcome:
+        if self._changes_to(setup):
+            ground, parcels, acceleration = self._unpack(setup)
+            symbols = {name: parcel.accept(parcel.frame()) for name, parcel in parcels.items()}
+            self._ground = replace(ground, symbols=symbols)
+            self._supervisor = self._held.enter_context(
+                open_here(ground.rules, ground.costs, acceleration, _hardware(acceleration))
+            )
+            self._setup = setup
+        return conduct(self._ground, self._supervisor, search)
+
+    def _changes_to(self, setup: str) -> bool:
+        if setup == self._setup:
+            return False
+        self._setup = None
+        self._series.clear()
+        self._held.close()
+        return True
+
+    def _unpack(self, name: str) -> Any:
+        try:
+            return pickle.loads(self.stored[name])
+        except ImportError as error:
+            raise InputError(
+                f"The node {socket.gethostname()} lacks what the strategy or the objective "
+                f"imports: {error}. Install it on every node."
+            ) from error
+
+
+_node = Node()
+
+
+def answer(request: bytes, stored: Mapping[str, Any]) -> bytes:
+    """A reply, and who gave it."""
+    _node.stored = stored
+    with collecting() as notices:
+        try:
+            method, arguments = pickle.loads(request)
+            value = getattr(_node, method)(*arguments)
+        except (Exception, SystemExit) as error:
+            value = Failure.of(error)
+        finally:
+            _node.stored = {}  # or else the store could not free them
+    return pickle.dumps((Reply(value, notices), f"{os.getpid()} on {socket.gethostname()}"))
+
+
+def _hardware(acceleration: Acceleration) -> Hardware:
+    """One core, and the card that Ray gave this process first: CUDA cannot change to another."""
+    hardware = _first_hardware(acceleration.engine, acceleration.device)
+    if hardware.gpus and (visible := hardware.gpus[0].visible):
+        os.environ["CUDA_VISIBLE_DEVICES"] = visible
+    return hardware
+
+
+@cache
+def _first_hardware(engine: str, device: str) -> Hardware:
+    return replace(find_hardware(engine=engine, device=device), cores=1)

@@ -1,0 +1,283 @@
+"""The genetic algorithm, as `ask` and `tell`. It sees genes and metrics, never bars.
+
+Each generation is made of candidates that keep to the constraints and were never scored:
+
+1. The defaults and any warm start come first. Once there is a population, its children do; where
+   they repeat a known candidate, others are bred, with ever longer mutations.
+2. Immigrants, drawn uniformly, take the places that are left.
+3. Once scored, these compete with the population's elite for the places in the next population.
+4. A population that has stopped improving is dropped, and immigrants found another.
+
+With several aims, NSGA-II ranks the population, and whatever joins its front improves it.
+
+A large population finds the higher peaks but climbs slowly. So its search has an opening, in which
+each generation is asked and told in a few steps, as by a small population. Then it restarts.
+"""
+
+from __future__ import annotations
+
+import math
+import random
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from numpy.random import Generator
+
+from backtest.metrics import METRICS
+from ohlcv.candles import Floats
+from ohlcv.support.errors import InputError, NoResultError
+from ohlcv.support.notices import notify
+from optimizer.ga.operators import Breeder, drawing_from
+from optimizer.ga.space import Space, keys
+from optimizer.ga.trials import (
+    Batch,
+    Trials,
+    Veto,
+    batch_from_json,
+    batch_to_json,
+    empty_batch,
+    join,
+)
+from optimizer.objectives.objective import OBJECTIVES, by_symbol
+from optimizer.options import Aims, SearchOptions, list_aims
+from optimizer.progress import Ending
+from strategy.rules import Rules
+
+_IMMIGRANTS = 0.05
+_CROSSED = 0.3  # of the children. The others are shifted leaders
+_STALE_GENERATIONS, _STALE_CANDIDATES = 8, 500  # both must pass in vain before a restart
+_LEAST_STEP, _MOST_STEPS = 64, 4  # candidates in a step of the opening, and steps in a generation
+_OPENING_STEPS = 16
+_REACHES = (1.0, 2.0, 4.0)  # of the mutations, in each round of breeding
+_DRAWS = 8  # rounds of uniform draws, each a long search where few candidates are allowed
+
+
+class _Brood:
+    """The new candidates of one step, as they are gathered."""
+
+    def __init__(self, trials: Trials, size: int, source: random.Random) -> None:
+        self.size = size
+        self.source = source  # the search's random state once these are drawn
+        self.values = self.positions = trials.space.matrix([])
+        self._space, self._seen = trials.space, trials.seen
+        self._own: set[bytes] = set()
+
+    @property
+    def missing(self) -> int:
+        return self.size - len(self.values)
+
+    def offer(self, positions: Floats, values: Floats, most: int | None = None) -> None:
+        """Take those that are new and allowed, up to `most`, or while there is room."""
+        if self._space.constraints:
+            allowed = self._space.allows(values)
+            positions, values = positions[allowed], values[allowed]
+        own, seen = self._own, self._seen
+        rows: list[int] = []
+        room = self.missing if most is None else most
+        for row, key in enumerate(keys(values)):
+            if key not in seen and key not in own:
+                if len(rows) == room:
+                    break
+                own.add(key)
+                rows.append(row)
+        self.positions = np.concatenate([self.positions, positions[rows]])
+        self.values = np.concatenate([self.values, values[rows]])
+
+
+class GeneticSearch:
+    def __init__(
+        self, rules: Rules, options: SearchOptions, seed: int, *, from_defaults: bool = True
+    ) -> None:
+        self._from_defaults = from_defaults
+        self.options = options
+        self.seed = seed
+        self.seconds = 0.0  # that it was told its generations took
+        self.space = Space(rules.genes, rules.constraints)
+        self.trials = Trials(self.space, options.aims)
+        self._random = random.Random(seed)
+        # From best to worst, with positions in place of values.
+        self._population = empty_batch(self.space)
+        self._stale = 0  # generations since one bettered the population's best
+        self._unfilled = 0  # places left in a generation that is partly told
+        self._catching_up = False  # whether this is the first population after the opening
+        self._steps = min(options.population // _LEAST_STEP, _MOST_STEPS)
+        self._opening = math.ceil(_OPENING_STEPS / self._steps) if self._steps > 1 else 0
+        self._breeder = Breeder(self.space, options)
+        self._asked: _Brood | None = None
+
+    @property
+    def generation(self) -> int:
+        """How many have been told in full."""
+        return len(self.trials.generations) - self._midway
+
+    @property
+    def ended(self) -> Ending | None:
+        """Why it is over, if it is. It always has a first generation, and ends only between two."""
+        options = self.options
+        if not self.generation or self._midway:
+            return None
+        if len(self.trials) >= self.space.size:
+            return "exhausted"
+        if self.generation >= options.generations:
+            return "generations"
+        # The opening's winner must not cut short a population that is still climbing towards it.
+        stale = self._stale if self._catching_up else self.trials.stale
+        if options.patience and stale >= options.patience:
+            return "patience"
+        if options.time_limit and self.seconds >= options.time_limit:
+            return "time_limit"
+        return "none_found" if self._asked and not len(self._asked.values) else None
+
+    def ask(self) -> Floats:
+        """The next candidates, a row each: the same until `tell`, and none once it is over."""
+        if self.ended:
+            return self.space.matrix([])
+        if self._asked is None:
+            brood = self._gather()
+            if not len(brood.values) and self.space.constraints:
+                self._give_up()
+            self._asked = brood
+        return self._asked.values.copy()
+
+    def tell(self, metrics: Floats, *, seconds: float = 0.0, veto: Veto | None = None) -> None:
+        """Take the metrics of what `ask` gives, row for row: a matrix, or one for each symbol."""
+        metrics = by_symbol(metrics)
+        symbols = len(self.trials.generations[-1].metrics if len(self.trials) else metrics)
+        wanted = (symbols, len(self.ask()), len(METRICS))
+        if self._asked is None or not metrics.size or metrics.shape != wanted:
+            raise ValueError(f"The search asked for metrics of {wanted}, not {metrics.shape}.")
+        brood, begins, places = self._asked, not self._unfilled, self._places()
+        batch = self.trials.add(brood.values, metrics, begins=begins, veto=veto)
+        self._asked, self._unfilled = None, places - brood.size
+        self._random = brood.source
+        self.seconds += seconds
+        self._admit(batch._replace(values=brood.positions), begins)
+
+    def state(self, *, as_json: bool = True) -> dict[str, Any]:
+        """All that `restore` needs beside the user's code, as strict JSON. It works at any time.
+
+        Without `as_json`, the batches of `population` and `trials` stay arrays, at almost no cost.
+        """
+        version, words, spare = self._random.getstate()
+        keep = batch_to_json if as_json else Batch._asdict
+        trials = map(keep, self.trials.generations)  # lazily, since the older ones are on disk
+        return {
+            "seed": self.seed,
+            "seconds": self.seconds,
+            "options": self.options.to_dict(),
+            "random": [version, list(words), spare],
+            "population": keep(self._population),
+            "stale": self._stale,
+            "unfilled": self._unfilled,
+            "catching_up": self._catching_up,
+            "from_defaults": self._from_defaults,
+            "trials": list(trials) if as_json else trials,
+        }
+
+    @classmethod
+    def restore(
+        cls,
+        rules: Rules,
+        state: Mapping[str, Any],
+        objective: Aims | None = None,
+    ) -> GeneticSearch:
+        """A state holds no code, so an objective that is a function must be given again."""
+        options = dict(state["options"])
+        if not all(name in OBJECTIVES for name in list_aims(options["objective"])):
+            if objective is None:
+                raise InputError(f"Give this search its objective, {options['objective']}, again.")
+            options["objective"] = objective
+        search = cls(
+            rules, SearchOptions(**options), state["seed"], from_defaults=state["from_defaults"]
+        )
+        search.seconds = state["seconds"]
+        version, words, spare = state["random"]
+        search._random.setstate((version, tuple(words), spare))
+        search._population = batch_from_json(search.space, state["population"])
+        search._stale, search._unfilled = state["stale"], state["unfilled"]
+        search._catching_up = state["catching_up"]
+        for stored in state["trials"]:
+            search.trials.add(*batch_from_json(search.space, stored))
+        return search
+
+    @property
+    def _midway(self) -> bool:
+        """Whether a generation is partly told, and can go on."""
+        return self._unfilled > 0 and (self._asked is None or len(self._asked.values) > 0)
+
+    @property
+    def _width(self) -> int:
+        """How many candidates a step has at most, and how many of the best are their parents."""
+        steps = self._steps if self.generation < self._opening else 1
+        return math.ceil(self.options.population / steps)
+
+    def _admit(self, batch: Batch, begins: bool) -> None:
+        size = self.options.population
+        share = self.options.elite_fraction if begins else 1
+        elite = self._population.take(slice(math.ceil(round(share * size, 6))))
+        rivals = join([elite, batch])
+        order, leaders = self.trials.objective.rank(rivals.metrics, rivals.scores)
+        self._stale = self._stale + begins if order[:leaders].max() < len(elite.values) else 0
+        spent = self._stale >= _STALE_GENERATIONS and self._stale * size >= _STALE_CANDIDATES
+        opened = self.generation == self._opening
+        if (spent or opened) and not self._unfilled:
+            order, self._stale, self._catching_up = order[:0], 0, opened
+        self._population = rivals.take(order[:size])
+
+    def _give_up(self) -> None:
+        if not len(self.trials):
+            raise NoResultError(self.space.explain_emptiness())
+        notify(
+            f"The search ended early, with {len(self.trials):,} tried, because it found no other "
+            "candidate that keeps to the constraints. Loosen them, give the genes steps, or "
+            "compute one gene from the others in the rules."
+        )
+
+    def _places(self) -> int:
+        """How many candidates the generation has room for."""
+        wanted = self._unfilled or self.options.population
+        return int(min(wanted, self.space.size - len(self.trials)))
+
+    def _gather(self) -> _Brood:
+        # From a copy, so that a state saved between `ask` and `tell` asks for the same again.
+        source = random.Random(0)
+        source.setstate(self._random.getstate())
+        draws = np.random.default_rng(source.getrandbits(64))
+        brood = _Brood(self.trials, min(self._width, self._places()), source)
+        if not len(self.trials) and self._from_defaults:
+            warm = self.space.matrix(self.options.warm_values(self.space.genes))
+            given = np.concatenate([self.space.defaults, warm])
+            brood.offer(self.space.positions(given), given)
+        elif len(self._population.values):
+            self._breed(brood, draws)
+        self._immigrate(brood, draws)
+        return brood
+
+    def _breed(self, brood: _Brood, draws: Generator) -> None:
+        breeder, population = self._breeder, self._population.values[: self._width]
+        places = brood.size - round(_IMMIGRANTS * brood.size)
+        with drawing_from(brood.source):
+            crossed = breeder.crossed(population, math.ceil(_CROSSED * places))
+        for reach in _REACHES:
+            if (wanted := places - len(brood.values)) > 0:
+                # Spare children cost less than another round would.
+                shifted = breeder.shifted(population, wanted - len(crossed) + places // 2, draws)
+                positions = breeder.mutated(np.concatenate([crossed, shifted]), reach, draws)
+                brood.offer(positions, self.space.values(positions), wanted)
+                crossed = crossed[:0]
+
+    def _immigrate(self, brood: _Brood, draws: Generator) -> None:
+        space = self.space
+        for _ in range(_DRAWS):
+            if brood.missing and space.constraints:
+                values = space.draw(4 * brood.missing + 16, draws)
+                brood.offer(space.positions(values), values)
+            elif brood.missing:
+                positions = draws.random((2 * brood.missing + 16, len(space.genes)))
+                brood.offer(positions, space.values(positions))
+        if brood.missing and space.size <= 2 * (len(self.trials) + brood.size):
+            # Most draws were known already, so go through what there is.
+            values = draws.permutation(space.everything())
+            values = values[[key not in self.trials.seen for key in keys(values)]][: brood.size]
+            brood.offer(space.positions(values), values)

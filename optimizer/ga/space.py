@@ -1,0 +1,185 @@
+"""The candidates that a strategy's genes and constraints allow.
+
+A search moves through positions from 0 to 1, one for each gene, and each gene's domain says what
+value a position stands for. So the operators know nothing of ranges, steps or scales.
+"""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from features.genes.constraints import Constraint, Mask, all_hold, clauses, genes_of, tied_to
+from features.genes.domain import Domain
+from features.graph.node import Node
+from ohlcv.candles import Floats
+
+_LISTED = 1 << 21  # the most combinations of tied genes that are gone through one by one
+# Beyond that, they are drawn until enough are allowed: in rounds, each of which combines a few
+# values of each gene in many ways.
+_ROUNDS, _VALUES, _COMBINATIONS = 16, 1 << 10, 1 << 15
+_TABULATED = 1 << 12  # the most values of a gene with steps that are looked up, not computed
+
+
+@dataclass(frozen=True)
+class _Group:
+    """Genes that constraints tie together, or one that is free. Groups are independent."""
+
+    genes: tuple[Domain, ...]
+    conditions: tuple[Node, ...]
+
+    @cached_property
+    def size(self) -> float:
+        """Exact, unless its genes are tied and have too many values to go through."""
+        return float(len(self.rows)) if self._listed else self._combinations
+
+    @cached_property
+    def rows(self) -> Floats:
+        """Every combination that is allowed."""
+        axes = np.meshgrid(*(g.spread(int(g.size)) for g in self.genes), indexing="ij", copy=False)
+        allowed = self._allows(axes)
+        return np.column_stack([axis[allowed] for axis in axes])
+
+    def draw(self, count: int, random: np.random.Generator) -> Floats:
+        """Allowed combinations, with repeats. There are none if none were found."""
+        found = self.rows if self._listed else self._find(count, random)
+        if self._listed or len(found) < count:
+            return found[random.integers(len(found), size=count)] if len(found) else found
+        return found[:count]
+
+    @property
+    def _combinations(self) -> float:
+        return math.prod(float(gene.size) for gene in self.genes)
+
+    @property
+    def _listed(self) -> bool:
+        return bool(self.conditions) and self._combinations <= _LISTED
+
+    def _allows(self, columns: Sequence[Floats]) -> Mask:
+        by_name = {gene.name: column for gene, column in zip(self.genes, columns, strict=True)}
+        return np.broadcast_to(all_hold(self.conditions, by_name), columns[0].shape)
+
+    def _find(self, count: int, random: np.random.Generator) -> Floats:
+        def values(gene: Domain, size: int) -> Floats:
+            return _values(gene, random.random(size))
+
+        if not self.conditions:
+            return np.column_stack([values(gene, count) for gene in self.genes])
+        found = np.empty((0, len(self.genes)))
+        for _ in range(_ROUNDS):
+            if len(found) < count:
+                tried = [random.choice(values(g, _VALUES), _COMBINATIONS) for g in self.genes]
+                found = np.concatenate([found, np.column_stack(tried)[self._allows(tried)]])
+        return found
+
+
+@dataclass(frozen=True)
+class Space:
+    genes: tuple[Domain, ...]
+    constraints: tuple[Constraint, ...] = ()
+
+    @cached_property
+    def size(self) -> float:
+        """How many candidates there are, or at most, where tied genes have very many values."""
+        sizes = [group.size for group in self._groups]
+        return math.prod(sizes) if all(sizes) else 0
+
+    @property
+    def defaults(self) -> Floats:
+        """A population of one."""
+        return self.matrix([[gene.default for gene in self.genes]])
+
+    def matrix(self, rows: Sequence[Sequence[float]]) -> Floats:
+        """Rows as a matrix, of the right shape even with no rows or no genes."""
+        return np.array(rows, dtype=np.float64).reshape(len(rows), len(self.genes))
+
+    def values(self, positions: Floats) -> Floats:
+        values = np.empty_like(positions)
+        for column, gene in enumerate(self.genes):
+            values[:, column] = _values(gene, positions[:, column])
+        return values
+
+    def positions(self, values: Floats) -> Floats:
+        positions = np.empty_like(values)
+        for column, gene in enumerate(self.genes):
+            positions[:, column] = list(map(gene.to_unit, values[:, column].tolist()))
+        return positions
+
+    def allows(self, values: Floats) -> Mask:
+        """Which of these candidates meet the constraints."""
+        by_name = {gene.name: values[:, column] for column, gene in enumerate(self.genes)}
+        return np.broadcast_to(all_hold((c.node for c in self.constraints), by_name), len(values))
+
+    def draw(self, count: int, random: np.random.Generator) -> Floats:
+        """Uniform draws from the allowed candidates, or no rows if none can be found."""
+        values = np.empty((count, len(self.genes)))
+        for group in self._groups:
+            if not len(rows := group.draw(count, random)):
+                return values[:0]
+            values[:, self._columns(group)] = rows
+        return values
+
+    def everything(self) -> Floats:
+        """Every allowed candidate of a space that is small enough to list."""
+        if not self.size:  # though a free gene may have endless values
+            return self.matrix([])
+        values = np.zeros((1, len(self.genes)))
+        for group in self._groups:
+            rows = np.tile(group.rows, (len(values), 1))
+            values = np.repeat(values, len(group.rows), axis=0)
+            values[:, self._columns(group)] = rows
+        return values
+
+    def explain_emptiness(self) -> str:
+        """That no candidate meets the constraints, and what to do."""
+        names = genes_of(each.node for each in self.constraints)
+        ranges = "; ".join(f"{g.name} is {g.describe()}" for g in self.genes if g.name in names)
+        return (
+            f"No values of the genes {'were found to ' if self.size else ''}meet the constraints "
+            f"({'; '.join(each.text for each in self.constraints)}), where {ranges}. Widen the "
+            "ranges, or loosen the constraints."
+        )
+
+    @cached_property
+    def _groups(self) -> list[_Group]:
+        conditions = clauses(self.constraints)
+        groups: list[_Group] = []
+        for gene in self.genes:
+            if not any(gene in group.genes for group in groups):
+                tied = tied_to([gene.name], conditions)
+                names = genes_of(tied) | {gene.name}
+                groups.append(_Group(tuple(g for g in self.genes if g.name in names), tuple(tied)))
+        return groups
+
+    def _columns(self, group: _Group) -> list[int]:
+        return [self.genes.index(gene) for gene in group.genes]
+
+
+def keys(values: Floats) -> list[bytes]:
+    """A key for each candidate, equal for equal candidates."""
+    if not values.size:
+        return [b""] * len(values)
+    rows = np.add(values, 0.0, order="C")  # adding zero turns -0.0 into 0.0
+    found: list[bytes] = rows.view(f"V{rows[0].nbytes}").ravel().tolist()
+    return found
+
+
+def _values(gene: Domain, positions: Floats) -> Floats:
+    """`gene.from_unit` of many positions from 0 to 1."""
+    if gene.size == math.inf and not gene.log:
+        values = np.minimum(gene.low + positions * (gene.high - gene.low), gene.high)
+        return np.where(positions < 1, values, gene.high)
+    if gene.size < math.inf:
+        places = np.minimum(np.floor(positions * gene.size), gene.size - 1)
+        if not (gene.step or gene.kept):
+            return gene.low + places
+        if gene.size <= _TABULATED:
+            return _table(gene)[places.astype(np.intp)]
+    return np.array(list(map(gene.from_unit, positions.tolist())), dtype=np.float64)
+
+
+@lru_cache(maxsize=256)
+def _table(gene: Domain) -> Floats:
+    return gene.spread(_TABULATED)

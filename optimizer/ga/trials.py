@@ -1,0 +1,195 @@
+"""Every candidate that a search has scored, and what is read from them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from backtest.metrics import METRICS
+from features.genes.constraints import Mask
+from features.genes.domain import Domain
+from ohlcv.candles import Floats
+from ohlcv.support.errors import NoResultError
+from optimizer.ga.space import Space, keys
+from optimizer.ga.spill import Seen, Shelf
+from optimizer.objectives.objective import Indices, Objective, by_symbol, first_scores
+
+# Given an individual and its metrics on each symbol, whether it must not win.
+Veto: TypeAlias = Callable[[Floats, Floats], bool]
+
+
+class Batch(NamedTuple):
+    values: Floats  # a column for each gene
+    metrics: Floats  # of shape (symbols, candidates, METRICS)
+    scores: Floats  # of shape (candidates,), or with several aims (candidates, aims)
+
+    def take(self, rows: Indices | slice) -> Batch:
+        return Batch(self.values[rows], self.metrics[:, rows], self.scores[rows])
+
+
+class Trials:
+    def __init__(self, space: Space, objective: Objective) -> None:
+        self.space = space
+        self.objective = objective
+        self.generations = Shelf(Batch)
+        self.seen = Seen()
+        self.stale = 0  # generations since the last that had a better candidate
+        self.front = empty_batch(space)  # the objective's leaders among all trials
+        self.leader = self.front  # the one of them that wins so far
+
+    def __len__(self) -> int:
+        return len(self.seen)
+
+    def add(
+        self,
+        values: Floats,
+        metrics: Floats,
+        scores: Floats | None = None,
+        *,
+        begins: bool = True,
+        veto: Veto | None = None,
+    ) -> Batch:
+        """Record new candidates, and score them unless that was done before.
+
+        They begin a generation, or else join the last. `veto` is asked of each that would lead, and
+        takes its score away.
+        """
+        scores = self.objective.scores(metrics) if scores is None else scores
+        batch = Batch(values.copy(), by_symbol(metrics).copy(), scores.copy())
+        asked = np.zeros(len(values), np.bool_)
+        while True:
+            rivals = join([self.front, batch])
+            first = self.objective.leaders(rivals.metrics, rivals.scores)
+            if not veto or not self._veto_leaders(
+                batch, first - len(self.front.values), asked, veto
+            ):
+                break
+        self.stale = self.stale + begins if (first < len(self.front.values)).all() else 0
+        self.front = rivals.take(first)
+        winner = self.objective.pick(self.front.scores)
+        self.leader = self.front.take(slice(winner, winner + 1))
+        self.generations.append(batch if begins else join([self.generations.pop(), batch]))
+        self.seen.update(keys(values))
+        return batch
+
+    @property
+    def best_score(self) -> float | None:
+        """The winner's score in the first aim, if any candidate qualifies."""
+        scores = self._qualifying_scores(self.leader)
+        return float(scores[0]) if len(scores) else None
+
+    def everything(self) -> Batch:
+        """Every trial, in the order of scoring."""
+        return join(list(self.generations))
+
+    def winner(self) -> Floats:
+        if self.best_score is None:
+            if vetoed := int(self._vetoed(everything := self.everything()).sum()):
+                raise NoResultError(
+                    f"Each of the {vetoed:,} candidates that qualified has a trade whose worst "
+                    "price inside a bar left no equity, so a broker would have liquidated it. "
+                    "Lower the size or max_leverage, or give the rules a nearer stop."
+                )
+            raise NoResultError(self.objective.explain_failure(everything.metrics))
+        individual: Floats = self.leader.values[0].copy()
+        return individual
+
+    def history(self) -> pd.DataFrame:
+        """A row for each generation. It holds no timings, so one seed gives one history."""
+        pick = np.fmax if self.objective.better > 0 else np.fmin
+        rows, evaluations, best = [], 0, math.nan
+        for batch in self.generations:
+            scores = self._qualifying_scores(batch)
+            evaluations += len(batch.values)
+            best = float(pick.reduce(scores, initial=best))
+            median = float(np.median(scores)) if len(scores) else math.nan
+            rows.append((evaluations, len(scores), best, median))
+        index = pd.Index(np.arange(1, len(rows) + 1), name="generation")
+        return pd.DataFrame(rows, index, ["evaluations", "qualified", "best", "median"])
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each trial. Genes have a prefix, since one may share a metric's name.
+
+        The metrics of several symbols are combined as their scores are.
+        """
+        everything, objective = self.everything(), self.objective
+        values, metrics, scores = everything
+        sizes = [len(batch.values) for batch in self.generations]
+        columns: dict[str, Any] = {"generation": np.repeat(np.arange(1, len(sizes) + 1), sizes)}
+        for gene, column in zip(self.space.genes, values.T, strict=True):
+            columns[f"param_{gene.name}"] = _decode(gene, column)
+        if len(metrics) == 1:
+            columns |= metric_columns(metrics[0])
+        else:
+            for place, (name, metric) in enumerate(METRICS.items()):
+                columns[name] = objective.combined(metrics[..., place], metric.better)
+        first, *further = np.atleast_2d(scores.T)
+        plain = len(metrics) == 1 and isinstance(objective.aim, str) and not objective.limits
+        if further or not plain or self._vetoed(everything).any():
+            columns |= {"score": first, **{f"score_{n}": each for n, each in enumerate(further, 2)}}
+            columns["qualified"] = objective.qualified(metrics, scores)
+        return pd.DataFrame(columns)
+
+    def _veto_leaders(self, batch: Batch, leaders: Indices, asked: Mask, veto: Veto) -> bool:
+        """Whether any of these lost its score. A row below zero is of an earlier batch."""
+        rows = leaders[leaders >= 0]
+        rows = rows[
+            ~asked[rows] & self.objective.qualified(batch.metrics[:, rows], batch.scores[rows])
+        ]
+        asked[rows] = True
+        vetoed = [row for row in rows if veto(batch.values[row], batch.metrics[:, row])]
+        batch.scores[vetoed] = np.nan
+        return bool(vetoed)
+
+    def _vetoed(self, batch: Batch) -> Mask:
+        """Those whose score is missing though their metrics give one."""
+        rows = np.flatnonzero(np.isnan(first_scores(batch.scores)))
+        vetoed = np.zeros(len(batch.values), np.bool_)
+        vetoed[rows] = ~np.isnan(first_scores(self.objective.scores(batch.metrics[:, rows])))
+        return vetoed
+
+    def _qualifying_scores(self, batch: Batch) -> Floats:
+        return first_scores(batch.scores)[self.objective.qualified(batch.metrics, batch.scores)]
+
+
+def metric_columns(metrics: Floats) -> dict[str, Any]:
+    """The columns of a matrix of metrics by name, with counts as integers."""
+    return {
+        name: column.astype(np.int64) if metric.unit == "count" else column
+        for (name, metric), column in zip(METRICS.items(), metrics.T, strict=True)
+    }
+
+
+def empty_batch(space: Space) -> Batch:
+    return Batch(space.matrix([]), np.empty((1, 0, len(METRICS))), np.empty(0))
+
+
+def join(batches: list[Batch]) -> Batch:
+    # An empty batch may date from before the number of symbols was known.
+    values, metrics, scores = zip(*[b for b in batches if len(b.values)] or batches, strict=True)
+    return Batch(np.concatenate(values), np.concatenate(metrics, axis=1), np.concatenate(scores))
+
+
+def batch_to_json(batch: Batch) -> dict[str, Any]:
+    """A batch as strict JSON can hold it."""
+    parts = batch._asdict().items()
+    return {name: np.where(np.isnan(part), np.array(None), part).tolist() for name, part in parts}
+
+
+def batch_from_json(space: Space, stored: Mapping[str, Any]) -> Batch:
+    metrics, scores = (np.array(stored[name], dtype=np.float64) for name in ("metrics", "scores"))
+    shape = len(metrics), len(scores), len(METRICS)
+    return Batch(space.matrix(stored["values"]), metrics.reshape(shape), scores)
+
+
+def _decode(gene: Domain, values: Floats) -> object:
+    if not gene.options:
+        return values.astype(np.int64) if gene.whole else values
+    # A column has one type, so a Choice of both names and numbers becomes text.
+    kinds = {float if type(option) is int else type(option) for option in gene.options}
+    options = np.array(gene.options if len(kinds) == 1 else [str(o) for o in gene.options])
+    return options[values.astype(np.intp)]

@@ -1,0 +1,133 @@
+"""How a search went. All of it is on the training bars.
+
+A study's winner, replayed for show.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from backtest.plots import PlotData
+from backtest.plots.style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    Chart,
+    chart,
+    line,
+    numbers,
+    plain_text,
+    points,
+    titled,
+)
+from features.genes.domain import Domain
+from optimizer.pareto import Front
+from optimizer.plots.axes import Cell, grid, score_axis, score_format
+from optimizer.study import Study
+
+MOST_GENERATIONS = 300  # in a gene's spread. Of more, neighbours are taken together
+
+_DOTTED = 40  # generations, up to which each is a dot too
+
+
+def history_chart(history: pd.DataFrame, objective: str) -> Chart:
+    """`history` is as `Run.history`, and `objective` is the name of the first aim."""
+    x = history.index.tolist()
+    style = {
+        "mode": "lines+markers" if len(x) <= _DOTTED else "lines",
+        "hovertemplate": f"%{{y:{score_format(objective)}}}",
+    }
+    best, median = numbers(history["best"]), numbers(history["median"])
+    traces = [
+        line("Best so far", x, best, BLUE, line={"width": 2}, **style),
+        line("Median of the generation", x, median, GREY, line={"dash": "dot"}, **style),
+    ]
+    along = titled("Generation", **_whole(len(x)))
+    return chart(traces, 320, xaxis=along, yaxis=score_axis(objective), hovermode="x unified")
+
+
+def spread_chart(trials: pd.DataFrame, genes: Sequence[Domain]) -> Chart:
+    """Where each generation's candidates lay in each gene's range. `trials` is as `Run.trials`."""
+    last = int(trials["generation"].max()) if len(trials) else 0
+    step = -(-last // MOST_GENERATIONS) or 1
+    generations = (trials["generation"] - 1) // step * step + 1
+    cells = [
+        _spread(gene, trials[f"param_{gene.name}"], generations, last)
+        for gene in genes
+        if gene.size > 1 and last
+    ]
+    return grid(cells)
+
+
+def front_chart(front: Front, x: int = 1, y: int = 0, *, member: int | None = None) -> Chart:
+    """`x` and `y` are places among the aims. Each point's `customdata` is its member's number."""
+    kinds = [
+        ("Member", front.members, {"color": BLUE, "size": 8}),
+        ("Winner", (front.member(front.winner),), {"color": ORANGE, "size": 16, "symbol": "star"}),
+    ]
+    if member is not None and member != front.winner:
+        ring = {"color": ORANGE, "size": 18, "symbol": "circle-open", "line": {"width": 2}}
+        kinds.append(("Shown", (front.member(member),), ring))
+    traces = [
+        points(
+            name,
+            numbers([each.scores[x] for each in members]),
+            numbers([each.scores[y] for each in members]),
+            marker,
+            customdata=[each.number for each in members],
+            text=[
+                "<br>".join(plain_text(f"{gene} = {value}") for gene, value in m.params.items())
+                for m in members
+            ],
+            hovertemplate="Member %{customdata}: %{y}, %{x}<br>%{text}<extra></extra>",
+        )
+        for name, members, marker in kinds
+    ]
+    return chart(traces, 400, xaxis=score_axis(front.aims[x]), yaxis=score_axis(front.aims[y]))
+
+
+def _spread(gene: Domain, values: pd.Series[Any], generations: pd.Series[int], last: int) -> Cell:
+    room = 0.04 * (gene.high - gene.low)
+    axis: dict[str, Any] = {"range": [gene.low - room, gene.high + room]}
+    if gene.options:
+        places = {option: place for place, option in enumerate(gene.options)}
+        values = values.map(places | {str(option): place for option, place in places.items()})
+        axis |= {"tickvals": [*places.values()], "ticktext": [plain_text(str(o)) for o in places]}
+    grouped = values.astype(float).groupby(generations)
+    low, median, high = (grouped.quantile(q, interpolation="nearest") for q in (0.1, 0.5, 0.9))
+    x = median.index.tolist()
+    band = line(
+        "Middle 80% of the candidates, by generation",
+        x + x[::-1],
+        numbers(low, 6) + numbers(high, 6)[::-1],
+        "rgba(43, 143, 208, 0.35)",
+        fill="toself",
+        fillcolor="rgba(43, 143, 208, 0.2)",
+        hoverinfo="skip",
+    )
+    middle = line("Median", x, numbers(median, 6), BLUE, marker={"size": 4})
+    middle["mode"] = "lines+markers" if last <= _DOTTED else "lines"
+    middle["hovertemplate"] = "Generation %{x}: %{y}<extra></extra>"
+    title = gene.name + " (bars)" * (gene.bar_length is not None)
+    return Cell(title, [band, middle], _whole(last), axis)
+
+
+def _whole(generations: int) -> dict[str, Any]:
+    return {"dtick": 1} if generations <= 8 else {}
+
+
+def plot_data_of(study: Study) -> dict[str, PlotData]:
+    """By symbol. They are the member's, if one stands in the winner's place."""
+    return {
+        name: PlotData(
+            study.rules,
+            candles,
+            study.winner,
+            study.backtest(study.winner, candles, train),
+            None if held is None else study.backtest(study.winner, candles, held),
+        )
+        for name, (candles, train, held) in study.parts.items()
+    }

@@ -1,0 +1,107 @@
+"""A validation's pictures. Each is None where the validation has no such evidence."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+import pandas as pd
+
+from backtest.metrics import format_metric
+from backtest.plots.equity import thin
+from backtest.plots.style import (
+    BLUE,
+    GREY,
+    ORANGE,
+    Chart,
+    chart,
+    instants,
+    line,
+    numbers,
+    plain_text,
+    points,
+    shade,
+    stamps,
+    titled,
+)
+from optimizer.plots.axes import Cell, grid, score_axis, score_format
+
+if TYPE_CHECKING:
+    from optimizer.validation.validate import Evidence, Validation
+
+_BINS = 20
+_STRIPES = ("rgba(140, 147, 156, 0.14)", "rgba(140, 147, 156, 0.04)")
+
+
+def luck_chart(validation: Validation) -> Chart | None:
+    """The best score on the real bars, among the best on scrambled ones."""
+    luck, aim = validation.luck, validation.objective
+    if luck is None or luck["score"] is None:
+        return None
+    lucky = [score for score in luck["lucky_scores"] if score is not None]
+    counts, edges = np.histogram(lucky, np.histogram_bin_edges([*lucky, luck["score"]], _BINS))
+    bars = {
+        **{"type": "bar", "x": numbers((edges[1:] + edges[:-1]) / 2), "y": counts.tolist()},
+        "name": f"Best of each search on scrambled bars ({len(lucky):,})",
+        "marker": {"color": GREY},
+        "hovertemplate": "%{y} near %{x}<extra></extra>",
+    }
+    name, top = f"Real bars: {format_metric(aim, luck['score'])}", int(counts.max()) + 1
+    real = line(name, [luck["score"]] * 2, [0, top], ORANGE, line={"width": 3}, hoverinfo="name")
+    up = titled("Searches", **({"dtick": 1} if top <= 8 else {}))
+    return chart([bars, real], 320, xaxis=score_axis(aim), yaxis=up, bargap=0.08)
+
+
+def folds_chart(validation: Validation) -> Chart | None:
+    """The stitched equity, over the stretches that each fold searched and then traded."""
+    walk, equity = validation.walk_forward, validation.equity
+    if walk is None or equity is None:
+        return None
+    shown = thin(values := np.asarray(equity, dtype=np.float64))
+    x, y = stamps(instants(equity.index)[shown]), numbers(values[shown] - 1, 7)
+    traces = [line("Stitched return", x, y, BLUE, hovertemplate="%{x}<br>%{y:,.2%}<extra></extra>")]
+    stripes = []
+    for number, fold in enumerate(walk["folds"], 1):
+        for part, name, colour in (("train", "Searched", GREY), ("test", "Traded", BLUE)):
+            span = stamps([pd.Timestamp(fold[part][end]).value for end in ("from", "to")])
+            metrics = fold[part]["metrics"] or {}
+            change = format_metric("total_return", metrics.get("total_return"))
+            style = {"yaxis": "y2", "legendgroup": name, "showlegend": number == 1}
+            style["hovertemplate"] = f"Fold {number}, {name.lower()}: {change}<extra></extra>"
+            traces.append(line(name, span, [number] * 2, colour, line={"width": 8}, **style))
+        stripes.append(shade(span[0], span[1], str(number), _STRIPES[(number - 1) % 2]))
+    folds = {"range": [len(stripes) + 0.7, 0.3], "tick0": 1, "dtick": -(-len(stripes) // 6)}
+    return chart(
+        traces,
+        400,
+        xaxis=titled("Time (UTC)", type="date", anchor="y2"),
+        yaxis=titled("Return out of sample", domain=[0.34, 1], tickformat=",.1~%"),
+        yaxis2=titled("Fold", domain=[0, 0.28], showgrid=False, **folds),
+        shapes=stripes,
+    )
+
+
+def plateau_chart(validation: Validation) -> Chart | None:
+    """The training score as each gene moves, with the others at the winner's values."""
+    cells = [_plateau(curve, validation.objective) for curve in validation.fragility["curves"]]
+    return grid(cells) if cells else None
+
+
+def _plateau(curve: Evidence, aim: str) -> Cell:
+    values, scores = curve["values"], curve["scores"]
+    named = any(isinstance(value, str | bool) for value in values)
+    x = [plain_text(str(value)) for value in values] if named else values
+    hover = {"hovertemplate": f"%{{x}}: %{{y:{score_format(aim)}}}<extra></extra>"}
+    mode = "markers" if named else "lines+markers"
+    traces = [line("Training score", x, scores, BLUE, mode=mode, marker={"size": 4}, **hover)]
+    unfit = [place for place, qualified in enumerate(curve["qualified"]) if not qualified]
+    for name, places, marker in (
+        ("Does not qualify", unfit, {"color": GREY, "size": 8, "symbol": "x"}),
+        ("Chosen", [values.index(curve["value"])], {"color": ORANGE, "size": 12, "symbol": "star"}),
+    ):
+        if places:
+            at = [x[place] for place in places], [scores[place] for place in places]
+            traces.append(points(name, *at, marker, **hover))
+    title = curve["gene"] + (f": {curve['shape']}" if curve["shape"] else "")
+    along = {"type": "category"} if named else {}
+    return Cell(title, traces, along, {"tickformat": score_format(aim)})

@@ -1,0 +1,176 @@
+"""What a run holds of its bars, by which it knows them again and can say where they changed.
+
+A file's last bar is often unfinished, and is completed later. So the run holds that bar's values,
+and puts them back: its figures then stay exactly what they were.
+"""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field, replace
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from ohlcv.candles import Candles, Integers
+from ohlcv.quality.anomalies import find_fillers
+from ohlcv.timeframes import format_instant
+from optimizer.storage.fingerprint import sample_closes
+
+Checksums: TypeAlias = NDArray[np.unsignedinteger[Any]]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredSeries:
+    """The traded bars, or those of a second symbol."""
+
+    rows: int
+    first: str
+    last: str
+    last_bar: Mapping[str, float | None]  # by column. Format 1 has only the close
+    checksums: str  # of the bars before the last. Format 1 has none
+
+    def put_back(self, candles: Candles) -> Candles:
+        """As many bars as the run had, with the last as it was."""
+        head = candles.head(self.rows)
+        if not self._ends_with(head) or not self.is_completed(head):
+            return head
+        columns = dict(head.columns)
+        for name in self.last_bar.keys() & columns.keys():
+            columns[name] = np.append(columns[name][:-1], np.float64(self.last_bar[name]))
+        halted = None if head.options.get("legacy") else find_fillers(columns)
+        return replace(head, columns=columns, halted=halted)
+
+    def is_completed(self, candles: Candles) -> bool:
+        """Whether the bar in the place of the run's last has other values now."""
+        now = _last_bar(candles.head(self.rows))
+        return any(now.get(name) != value for name, value in self.last_bar.items())
+
+    def find_change(self, candles: Candles) -> str | None:
+        """Where these bars differ, other than in the values of the last."""
+        name, head = candles.source, candles.head(self.rows)
+        if not len(head):
+            return f"{name} has no bars of those dates."
+        first, last = (format_instant(head.times[end]) for end in (0, -1))
+        if first != self.first:
+            return f"{name} begins at {first}, and the run's bars began at {self.first}."
+        if len(head) < self.rows and last < self.last:
+            return f"{name} ends at {last}, and the run's bars went on to {self.last}."
+        if self.checksums and (columns := head.columns.keys() ^ self.last_bar.keys()):
+            return f"{name} has gained or lost its column {min(columns)}."
+        if self.checksums and len(places := _changed_places(head, self.rows, self.checksums)):
+            since, until = (format_instant(head.times[places[end]]) for end in (0, -1))
+            if since == until:
+                return f"In {name}, the bar at {since} has changed."
+            return f"In {name}, the first change is among the bars from {since} to {until}."
+        if not self._ends_with(head):
+            return f"{name} has gained or lost bars up to {self.last}."
+        return None
+
+    def _ends_with(self, head: Candles) -> bool:
+        return len(head) == self.rows and format_instant(head.times[-1]) == self.last
+
+
+@dataclass(frozen=True, kw_only=True)
+class StoredBars:
+    """One symbol's bars, with those of the second symbols that its rules read."""
+
+    fingerprint: str
+    traded: StoredSeries
+    others: Mapping[str, StoredSeries]  # format 1 has none
+    sample: Mapping[str, float] = field(repr=False)
+
+    def restore(self, candles: Candles) -> Candles | None:
+        """The bars as the run saw them. None if a bar before the last has changed.
+
+        Of format 1, the bars with a completed last one are only likely to be the run's. The caller
+        then replays the winner on them.
+        """
+        if (head := candles.head(self.traded.rows)).fingerprint == self.fingerprint:
+            return head
+        restored = self.traded.put_back(candles)
+        others = {
+            name: self.others[name].put_back(other) if name in self.others else other
+            for name, other in restored.others.items()
+        }
+        restored = replace(restored, others=others)
+        if restored.fingerprint == self.fingerprint or self._is_likely(head, restored):
+            return restored
+        return None
+
+    def completed(self, candles: Candles) -> Iterator[tuple[str, str]]:
+        """The source and time of each last bar that has changed, in bars that `restore` takes."""
+        for stored, series in self._paired(candles):
+            if stored.is_completed(series):
+                yield series.source, stored.last
+
+    def find_change(self, candles: Candles) -> str | None:
+        """A sentence on where the bars differ from the run's, if the run holds enough to tell."""
+        for stored, series in self._paired(candles):
+            if change := stored.find_change(series):
+                return change
+        now = sample_closes(candles.head(self.traded.rows))
+        for time, close in list(self.sample.items())[:-1]:
+            if now.get(time, close) != close:
+                return f"In {candles.source}, the close at {time} was {close}, and is {now[time]}."
+        return None
+
+    def _paired(self, candles: Candles) -> Iterator[tuple[StoredSeries, Candles]]:
+        yield self.traded, candles
+        yield from (
+            (self.others[n], each) for n, each in candles.others.items() if n in self.others
+        )
+
+    def _is_likely(self, head: Candles, restored: Candles) -> bool:
+        """Format 1: the last bar has been at the stored close, and the sample of closes agrees."""
+        stored = self.traded
+        if stored.checksums or stored.find_change(head) or not stored.is_completed(head):
+            return False
+        low, high, close = (restored.columns[name][-1] for name in ("low", "high", "close"))
+        return bool(low <= close <= high) and sample_closes(restored) == self.sample
+
+
+def describe_series(candles: Candles) -> dict[str, Any]:
+    """For JSON, with the keys of `StoredSeries`."""
+    stored = StoredSeries(
+        rows=len(candles),
+        first=format_instant(candles.times[0]),
+        last=format_instant(candles.times[-1]),
+        last_bar=_last_bar(candles),
+        checksums=_checksums(candles, len(candles)).tobytes().hex(),
+    )
+    return asdict(stored)
+
+
+def _last_bar(candles: Candles) -> dict[str, float | None]:
+    last = {name: float(values[-1]) for name, values in candles.columns.items() if len(values)}
+    return {name: value if math.isfinite(value) else None for name, value in last.items()}
+
+
+def _checksums(candles: Candles, rows: int) -> Checksums:
+    """The bars before the last, laid out as a square: a checksum for each row and each column.
+
+    One changed bar spoils one of each, so a few kilobytes find it among a million.
+    """
+    count, side = min(len(candles), rows - 1), math.isqrt(rows) + 1
+    hashes = candles.times[:count].astype(np.uint64)
+    for name in sorted(candles.columns):
+        values = candles.columns[name][:count] + 0.0
+        values[np.isnan(values)] = np.nan  # NaN has many bit patterns, and zero has two
+        hashes = pd.util.hash_array(hashes ^ values.view(np.uint64))
+    square = np.pad(hashes, (0, side * side - count)).reshape(side, side)
+    sums: Checksums = np.stack([square.sum(axis=1), square.sum(axis=0)]) >> 32
+    return sums.astype(">u4")
+
+
+def _changed_places(candles: Candles, rows: int, checksums: str) -> Integers:
+    """The positions among which the first changed bar lies."""
+    now, then = _checksums(candles, rows), np.frombuffer(bytes.fromhex(checksums), ">u4")
+    if now.size != then.size:
+        return np.arange(0)
+    across, down = map(np.flatnonzero, now != then.reshape(now.shape))
+    places: Integers = across[0] * now.shape[1] + down if len(across) else across
+    return places.clip(max=len(candles) - 1)

@@ -1,0 +1,163 @@
+"""A search's checkpoints: each a piece with the trials since the last, and a head that seals it.
+
+A head holds the checksums of itself, of its piece and of the head before. So the sound
+checkpoints are an unbroken chain from the first, and no file is ever written twice.
+"""
+
+from __future__ import annotations
+
+import io
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from hashlib import sha256
+from itertools import count
+from pathlib import Path
+from time import perf_counter
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from ohlcv.support.notices import notify
+from optimizer.ga.algorithm import GeneticSearch
+from optimizer.ga.trials import Batch, join
+from optimizer.storage.folder import PLAN, remove_scratch, replace_files
+from optimizer.storage.format import NewerFormatError, seal, unseal
+from optimizer.storage.locking import is_locked
+
+CHECKPOINTS = "checkpoints"
+
+_SHARE = 0.02  # of the time that checkpoints may take, going by the last one
+# The pause also grows with the search, so that a long one makes few files.
+_LEAST_PAUSE, _USUAL_PAUSE, _PAUSE_BY_AGE = 1.0, 60.0, 0.02
+
+
+class Saved(NamedTuple):
+    state: dict[str, Any]  # for `GeneticSearch.restore`
+    notes: dict[str, Any]  # as they were given to `save`
+
+
+@dataclass(frozen=True)
+class RunState:
+    """How far a run is. The figures are those of its last checkpoint."""
+
+    state: Literal["running", "interrupted", "finished"]
+    generation: int = 0
+    evaluations: int = 0
+    best: float | None = None  # on the training bars
+
+
+def state_of(folder: Path) -> RunState | None:
+    """None if the folder holds no run. Only one small file is read."""
+    state: Literal["running", "interrupted", "finished"] = "finished"
+    if not (folder / "run.json").exists():
+        if not (folder / PLAN).exists():
+            return None
+        state = "running" if is_locked(folder) else "interrupted"
+    for path in sorted((folder / CHECKPOINTS).glob("*.json"), reverse=True):
+        with suppress(OSError, ValueError, KeyError):
+            head = unseal(path)
+            return RunState(state, head["generation"], head["evaluations"], head["best"])
+    return RunState(state)
+
+
+class Checkpoints:
+    """Whoever uses this holds the run's lock."""
+
+    def __init__(self, run: Path) -> None:
+        self._folder = run / CHECKPOINTS
+        # Changed as one, so that Ctrl-C cannot part them: the number, head and generation reached.
+        self._last: tuple[int, str | None, int] = 0, None, 0
+        self._tidy = False
+        self._due = perf_counter() + _LEAST_PAUSE
+
+    @property
+    def due(self) -> bool:
+        return perf_counter() >= self._due
+
+    def save(self, search: GeneticSearch, notes: Mapping[str, Any]) -> None:
+        """Add what is new, if anything is. The search must be between two generations."""
+        number, previous, generation = self._last
+        if not (batches := search.trials.generations[generation:]):
+            return
+        began = perf_counter()
+        try:
+            self._prepare()
+            piece = _encode(batches, search.state(as_json=False))
+            reached = generation + len(batches)
+            head = seal(
+                {
+                    "generation": reached,
+                    "evaluations": len(search.trials),
+                    "best": search.trials.best_score,
+                    "notes": notes,
+                    "piece": sha256(piece).hexdigest(),
+                    "previous": previous,
+                }
+            )
+            head_path, piece_path = self._paths(number + 1)
+            replace_files(self._folder, {piece_path.name: piece, head_path.name: head})
+            self._last = number + 1, json.loads(head)["sha256"], reached
+        finally:
+            now = perf_counter()
+            usual = min(max(_LEAST_PAUSE, _PAUSE_BY_AGE * search.seconds), _USUAL_PAUSE)
+            self._due = now + max(usual, (now - began) / _SHARE)
+
+    def load(self) -> Saved | None:
+        """The last sound checkpoint, from which `save` then goes on."""
+        trials: list[dict[str, Any]] = []
+        last = None
+        for number in count(1):
+            path, piece_path = self._paths(number)
+            if not path.exists() and not any(self._after(number)):
+                break  # a piece with no head is a checkpoint that was cut short
+            try:
+                head = unseal(path)
+                if head["previous"] != self._last[1]:
+                    raise ValueError("it follows another checkpoint")
+                path = piece_path
+                if sha256(piece := path.read_bytes()).hexdigest() != head["piece"]:
+                    raise ValueError("its checksum is wrong")
+            except NewerFormatError:
+                raise
+            except (OSError, ValueError, KeyError):
+                start = f"after generation {len(trials):,}" if trials else "from its start"
+                fault = "damaged" if path.exists() else "missing"
+                notify(f"{path} is {fault}, so the search goes on {start}, to the same result.")
+                break
+            with np.load(io.BytesIO(piece), allow_pickle=False) as arrays:
+                batch = Batch(**{name: arrays[name] for name in Batch._fields})
+                ends = arrays["ends"].tolist()
+                population = {name: arrays[f"population_{name}"] for name in Batch._fields}
+                state = json.loads(arrays["state"].tobytes()) | {"population": population}
+                last = Saved(state | {"trials": trials}, head["notes"])
+            trials += [batch.take(slice(*e))._asdict() for e in zip([0, *ends], ends, strict=False)]
+            self._last = number, head["sha256"], len(trials)
+        return last
+
+    def _prepare(self) -> None:
+        """Make the folder, or clear it of what follows the last sound checkpoint."""
+        if not self._tidy:
+            self._folder.mkdir(exist_ok=True)
+            remove_scratch(self._folder)
+            for path in list(self._after(self._last[0])):
+                path.unlink()
+            self._tidy = True
+
+    def _after(self, number: int) -> Iterator[Path]:
+        files = self._folder.glob("*.*")
+        return (path for path in files if path.stem.isdecimal() and int(path.stem) > number)
+
+    def _paths(self, number: int) -> tuple[Path, Path]:
+        return self._folder / f"{number:06}.json", self._folder / f"{number:06}.npz"
+
+
+def _encode(batches: list[Batch], state: Mapping[str, Any]) -> bytes:
+    arrays: dict[str, Any] = join(batches)._asdict()
+    arrays["ends"] = np.cumsum([len(batch.values) for batch in batches])
+    arrays |= {f"population_{name}": part for name, part in state["population"].items()}
+    rest = {name: part for name, part in state.items() if name not in ("population", "trials")}
+    arrays["state"] = np.frombuffer(json.dumps(rest).encode(), dtype=np.uint8)
+    np.savez(content := io.BytesIO(), **arrays)
+    return content.getvalue()

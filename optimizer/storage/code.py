@@ -1,0 +1,145 @@
+"""The user's code in a run: the copies that it keeps, and what is loaded when it is reopened.
+
+The user's own file is loaded while it is as the run saw it, and otherwise the copy.
+"""
+
+from __future__ import annotations
+
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from features.graph.tables import calls
+from ohlcv.support.errors import InputError
+from ohlcv.support.notices import notify, withholding
+from optimizer.objectives.custom import Formula, Recalled
+from optimizer.plan import Plan
+from optimizer.storage.paths import on_another_share
+from optimizer.storage.reading import StoredRun
+from strategy.loader import Loaded, load_source, load_strategy, source_of, trace_for
+from strategy.rules import Rules
+from strategy.sources import COPY, Source, file_of, read_source
+
+STRATEGY = "strategy"  # the stem of its copy
+
+
+def code_files(plan: Plan) -> dict[str, bytes]:
+    """The copies of the strategy and of each objective's file."""
+    sources = {STRATEGY: source_of(plan.strategy)}
+    for place, each in enumerate(plan.options.aims.aims):
+        if isinstance(each.aim, Formula):
+            sources[_objective_stem(place)] = each.aim.source
+    files: dict[str, bytes] = {}
+    for stem, source in sources.items():
+        files |= source.copies(stem) if source else {}
+    return files
+
+
+def stored_strategy(run: StoredRun) -> Loaded:
+    """The strategy that the run searched, whatever has become of its file."""
+    spec, name = run.strategy, run.strategy_name
+    copy = _copy_if_changed(run, STRATEGY, spec)
+    fault = None
+    if copy:
+        try:
+            with withholding():  # what was said of the file is among the run's notices
+                loaded = replace(load_source(copy, name), spec=spec)
+                is_own = may_be_runs(run, loaded, trace_for(loaded, run.bar_length))
+            if is_own:
+                _notify_of_copy(run, copy, name)
+                return loaded
+            fault = "It does not give the run's rules."
+        except InputError as error:
+            fault = str(error)
+    tried = f"\nThe run's copy, {copy.file}, cannot stand in for it. {fault}" if copy else ""
+    if spec is None:
+        raise InputError(
+            f"The run in {run.folder} was given its strategy in Python, not as a file, so it "
+            f"cannot be loaded again. Name it with --strategy, or in Python strategy=.{tried}"
+        )
+    try:
+        return load_strategy(spec)
+    except InputError as error:
+        raise InputError(
+            f"{error}\nThe run in {run.folder} names it. If it has moved, use --strategy.{tried}"
+        ) from error
+
+
+def stored_aims(run: StoredRun) -> list[str]:
+    """The run's objective, for `SearchOptions`, whatever has become of its functions' files."""
+    if None in run.aim_specs:
+        order = " Give every aim, in that order." if len(run.aim_names) > 1 else ""
+        raise InputError(
+            f"The run in {run.folder} was given its objective, {' and '.join(run.aim_names)}, in "
+            "Python, so it cannot be loaded again. Name it with --objective FILE.py:function, or "
+            f"in Python objective=.{order}"
+        )
+    aims = list(map(str, run.aim_specs))
+    for place, (spec, name) in enumerate(zip(aims, run.aim_names, strict=True)):
+        if file_of(spec):
+            aims[place] = aim = Recalled(spec)
+            aim.name, aim.copy = name, _copy_if_changed(run, _objective_stem(place), spec)
+            if aim.copy:
+                _notify_of_copy(run, aim.copy, name)
+    return aims
+
+
+def may_be_runs(run: StoredRun, loaded: Loaded, rules: Rules) -> bool:
+    """Whether these are the run's rules, or may be: the caller must then replay the winner.
+
+    An @indicator's digest holds bytecode, so the same source has another under another Python.
+    """
+    if run.has_rules(rules):
+        return True
+    if not any(call.custom for call in calls(rules.roots)):
+        return False
+    source, copy = source_of(loaded), _copy(run, STRATEGY, run.strategy)
+    return bool(source and copy and source.matches(copy))
+
+
+def repeating_specs(run: StoredRun) -> tuple[str | None, list[str | None]]:
+    """What a new search must name to get the run's strategy and aims: its copies, after an edit."""
+
+    def copy_of(stem: str, spec: str | None) -> str | None:
+        if file_of(spec) and (copy := _copy_if_changed(run, stem, spec)):
+            return f"{copy.file.resolve()}:{str(spec).rpartition(':')[2]}"
+        return spec
+
+    aims = [copy_of(_objective_stem(place), spec) for place, spec in enumerate(run.aim_specs)]
+    return copy_of(STRATEGY, run.strategy), aims
+
+
+def _objective_stem(place: int) -> str:
+    return f"objective-{place + 1}"
+
+
+def _original(run: StoredRun, spec: str | None) -> Path | None:
+    file = file_of(spec)
+    return Path(file) if file and not on_another_share(file, run.folder) else None
+
+
+def _copy(run: StoredRun, stem: str, spec: str | None) -> Source | None:
+    with suppress(OSError):
+        return read_source(run.folder / (stem + COPY), original=_original(run, spec))
+    return None
+
+
+def _copy_if_changed(run: StoredRun, stem: str, spec: str | None) -> Source | None:
+    """The run's copy, unless the user's file is the same or the strategy is built in."""
+    if (spec and not file_of(spec)) or (copy := _copy(run, stem, spec)) is None:
+        return None
+    with suppress(OSError):
+        if copy.original and copy.original.is_file() and read_source(copy.original).matches(copy):
+            return None
+    return copy
+
+
+def _notify_of_copy(run: StoredRun, copy: Source, name: str) -> None:
+    if copy.original is None:
+        cause = f"The run has no file of {name} to load"
+    elif not copy.original.is_file():
+        cause = f"{copy.original} is no longer there"
+    else:
+        modules = ", or a module beside it," if copy.modules else ""
+        cause = f"{copy.original}{modules} has been edited since the run"
+    notify(f"{cause}, so the copy in {run.folder / copy.file.name} is used.")

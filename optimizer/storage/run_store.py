@@ -1,0 +1,152 @@
+"""The life of a run's folder: made before the search, checkpointed, finished, and reopened."""
+
+from __future__ import annotations
+
+import shutil
+from collections.abc import Mapping, Sequence
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Any, Self
+
+from features.genes.domain import Param
+from ohlcv.support.errors import InputError
+from ohlcv.support.notices import notify
+from optimizer.ga.algorithm import GeneticSearch
+from optimizer.pareto import FOLDER as MEMBERS
+from optimizer.plan import Plan
+from optimizer.run import Run
+from optimizer.storage.checkpoints import CHECKPOINTS, Checkpoints
+from optimizer.storage.code import code_files
+from optimizer.storage.folder import PLAN, remove_scratch, replace_files, write_folder
+from optimizer.storage.locking import LOCK, locked
+from optimizer.storage.writing import encode_plan, run_files
+from optimizer.validation.storage import EQUITY, RECORD, stored_verdict
+from strategy.sources import COPY
+
+# What is said of a winner, and so no longer holds of the next. Members get other numbers.
+_OF_THE_WINNER = (RECORD, EQUITY, MEMBERS, "report.html")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resumed:
+    """What a folder held when its search was reopened. By default, no result."""
+
+    notes: Mapping[str, Any] = field(default_factory=dict)  # of the checkpoint to go on from
+    generations: int = 0  # of the result
+    evaluations: int = 0
+    params: Mapping[str, Param] | None = None  # None if run.json is lost
+    damaged: frozenset[str] = frozenset()  # the files to write again
+    finished: bool = False  # whether the search will give that very result
+    extending: bool = False  # whether the stored plan asks for more than that, or is about to
+    notices: tuple[str, ...] = ()  # that the run has gathered since its plan
+    passing: tuple[str, ...] = ()  # notices about this reopening, which the run does not keep
+
+
+class RunStore:
+    """The one writer of a run's folder, until it is closed. A result stays until the next is in."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.path = folder.resolve()  # the working folder may change
+        self.checkpoints = Checkpoints(self.path)
+        self.resumed = Resumed()
+        self._plan: Plan | None = None  # as it is stored
+        self._made: list[Path] | None = None  # the folders that were made for a new run
+        self._discarded = False
+        self._lock = ExitStack()
+        self._lock.enter_context(locked(self.path))
+
+    @classmethod
+    def create(cls, folder: Path, plan: Plan) -> Self:
+        target = folder.resolve()
+        made = [path for path in (target, *target.parents) if not path.exists()]
+        try:
+            written = write_folder(folder, code_files(plan) | {PLAN: encode_plan(plan, target)})
+        except OSError as error:
+            raise InputError(
+                f"Cannot write a run to {folder}: {error.strerror or error}. Make room, or name "
+                "another folder."
+            ) from None
+        keeper = cls(written)
+        keeper._plan, keeper._made = plan, made if written == folder else [keeper.path]
+        return keeper
+
+    def begin(self, plan: Plan) -> None:
+        """Ready an earlier run's folder for more, once nothing is found to have changed."""
+        resumed = self.resumed
+        if self._plan or (resumed.finished and not resumed.extending and not resumed.damaged):
+            self._plan = plan
+            return
+        try:
+            remove_scratch(self.path)
+            if resumed.finished and not resumed.extending and PLAN not in resumed.damaged:
+                self._plan = plan
+            else:
+                self._store(plan)
+        except OSError as error:
+            raise InputError(
+                f"Cannot write to the run in {self.folder}: {error.strerror or error}. Make room, "
+                "or resume a copy of it in a folder that you can write to."
+            ) from None
+
+    def save(self, search: GeneticSearch, notes: Mapping[str, Any]) -> None:
+        # A folder whose plan is not in place belongs to the run as it was.
+        if self._plan and not self._discarded:
+            self.checkpoints.save(search, {**notes, "notices": self._lasting(notes["notices"])})
+
+    def finish(self, plan: Plan, run: Run, winner_notices: Sequence[str]) -> None:
+        """Store a new result, or of the one that is there only what is damaged."""
+        resumed = self.resumed
+        if resumed.finished and not resumed.damaged:
+            return
+        is_same = run.evaluations == resumed.evaluations and resumed.params in (None, run.params)
+        if is_same and resumed.extending:  # nothing came of the extension, so it is called off
+            plan = replace(plan, options=replace(plan.options, generations=len(run.history)))
+        if plan is not self._plan:
+            self._store(plan)
+        kept = replace(run, notices=self._lasting(run.notices))
+        verdict = stored_verdict(self.path) if is_same else None
+        files = run_files(kept, plan.origin, self.path, winner_notices, verdict)
+        if not is_same:
+            was_validated = any((self.path / name).exists() for name in (RECORD, MEMBERS))
+            code = code_files(plan)  # which --strategy or --objective may have replaced
+            replace_files(self.path, code | files, outdated=[*self._stale(code), *_OF_THE_WINNER])
+            if was_validated:
+                notify("The stored verdict was of the run as it was, so it is removed.")
+        elif mended := {name: files[name] for name in files if name in resumed.damaged}:
+            replace_files(self.path, mended)
+        self._made = None
+
+    def discard(self) -> None:
+        """Have `close` remove a new run, of which nothing came. One that was resumed stays."""
+        self._discarded = self._made is not None
+
+    def close(self) -> None:
+        with self._lock:
+            if self._discarded:
+                shutil.rmtree(self.path / CHECKPOINTS, ignore_errors=True)
+                self._remove(PLAN, *(copy.name for copy in self.path.glob(f"*{COPY}")))
+        if self._discarded:
+            self._remove(LOCK)
+            with suppress(OSError):
+                for folder in self._made or ():
+                    folder.rmdir()
+
+    def _store(self, plan: Plan) -> None:
+        replace_files(self.path, {PLAN: encode_plan(plan, self.path)})
+        self._plan = plan
+
+    def _stale(self, code: Mapping[str, bytes]) -> list[str]:
+        """The copies of modules that this code no longer imports."""
+        stems = {name.partition(".")[0] for name in code}
+        modules = (copy.name for stem in stems for copy in self.path.glob(f"{stem}.*{COPY}"))
+        return [name for name in modules if name not in code]
+
+    def _lasting(self, notices: Sequence[str]) -> tuple[str, ...]:
+        return tuple(text for text in notices if text not in self.resumed.passing)
+
+    def _remove(self, *names: str) -> None:
+        for name in names:
+            with suppress(OSError):
+                (self.path / name).unlink()

@@ -1,0 +1,1 @@
+"""Evidence about a search that changes no verdict."""

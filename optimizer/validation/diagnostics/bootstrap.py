@@ -1,0 +1,101 @@
+"""How far the held-out figures could be from the truth, by the stationary bootstrap."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ohlcv.candles import Floats
+from optimizer.study import Study
+from optimizer.validation.diagnostics.replays import Replays, slice_starts
+from optimizer.validation.diagnostics.sharpe import (
+    minimum_track_record,
+    moments_of,
+    probabilistic_sharpe,
+)
+from optimizer.validation.searches import derive_seed
+
+CONFIDENCE = 0.95
+RESAMPLES = 1000
+
+_SLICES = 2048  # more returns than this are resampled in runs, so that the time is bounded
+_LEAST_RETURNS = 20
+_RESAMPLING = 5  # the purpose of the seed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Interval:
+    value: float  # as measured
+    low: float
+    high: float
+
+
+@dataclass(frozen=True, kw_only=True)
+class Intervals:
+    """Of the held-out bars, with several symbols weighted equally."""
+
+    confidence: float
+    sharpe: Interval  # yearly
+    total_return: Interval
+    block_bars: float  # the mean length of the stretches that were resampled
+    trades: int
+    years: float
+    probability: float  # the probabilistic Sharpe ratio against zero
+    years_needed: float | None  # for that to reach `confidence`; None if the ratio is not positive
+
+
+def intervals(study: Study) -> Intervals | None:
+    """None with no hold-out, with one too short to resample, or with no trade in it."""
+    held = [(part.candles, part.held) for part in study.parts.values() if part.held]
+    if not held:
+        return None
+    replays = Replays(study.rules, held, study.costs)
+    ledgers = replays.ledgers(study.winner)
+    return bootstrap(
+        replays.returns(ledgers),
+        years=replays.years,
+        trades=sum(len(ledger.trades) for ledger in ledgers),
+        seed=derive_seed(study.seed, _RESAMPLING),
+    )
+
+
+def bootstrap(returns: Floats, *, years: float, trades: int, seed: int) -> Intervals | None:
+    if len(returns) < _LEAST_RETURNS or (record := moments_of(returns)) is None:
+        return None
+    from arch.bootstrap import StationaryBootstrap, optimal_block_length
+
+    starts = slice_starts(len(returns), min(len(returns), _SLICES))
+    counts = np.diff(starts, append=len(returns))
+    sums, squares = np.add.reduceat(returns, starts), np.add.reduceat(returns * returns, starts)
+    growths, a_year = np.multiply.reduceat(1 + returns, starts), len(returns) / years
+
+    def figures(rows: np.ndarray) -> Floats:
+        count, total = counts[rows].sum(), sums[rows].sum()
+        variance = (squares[rows].sum() - total * total / count) / (count - 1)
+        sharpe = total / count * math.sqrt(a_year / variance) if variance > 0 else 0.0
+        return np.array([sharpe, growths[rows].prod() - 1])
+
+    with np.errstate(all="ignore"):  # a few trades leave stretches with no variance
+        length = float(optimal_block_length(sums)["stationary"].iloc[0])
+    block, rows = math.ceil(length) if length > 1 else 1, np.arange(len(starts))
+    resampler = StationaryBootstrap(block, rows, seed=seed)
+    tail = (1 - CONFIDENCE) / 2
+    drawn = [figures(np.asarray(data[0])) for data, _ in resampler.bootstrap(RESAMPLES)]
+    lows, highs = np.quantile(drawn, [tail, 1 - tail], axis=0).tolist()
+    sharpe, total_return = (
+        Interval(value=value, low=low, high=high)
+        for value, low, high in zip(figures(rows).tolist(), lows, highs, strict=True)
+    )
+    needed = minimum_track_record(record, confidence=CONFIDENCE) / a_year
+    return Intervals(
+        confidence=CONFIDENCE,
+        sharpe=sharpe,
+        total_return=total_return,
+        block_bars=block * len(returns) / len(starts),
+        trades=trades,
+        years=years,
+        probability=probabilistic_sharpe(record),
+        years_needed=needed if math.isfinite(needed) else None,
+    )

@@ -1,0 +1,92 @@
+"""The winner's Sharpe ratio, set against the best that its run's trials would show by luck."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from ohlcv.candles import Floats
+from optimizer.study import Study
+from optimizer.validation.diagnostics.replays import Replays
+from optimizer.validation.diagnostics.sample import sample_of
+from optimizer.validation.diagnostics.sharpe import (
+    expected_maximum,
+    moments_of,
+    probabilistic_sharpe,
+)
+from optimizer.validation.searches import derive_seed
+
+_DRAWS = 2000
+_GROUPS = 4  # into which the sample is cut, to see how fast the best grows with the trials
+_DEFLATING = 4  # the purpose of the seed
+
+
+@dataclass(frozen=True, kw_only=True)
+class Deflation:
+    """Sharpe ratios are yearly, and on the training bars."""
+
+    probability: float | None  # the deflated Sharpe ratio; None where `sharpe` is
+    sharpe: float | None  # the winner's; None if its returns never vary
+    benchmark_sharpe: float  # what the best of the effective trials would show by luck
+    trials: int
+    effective_trials: float  # as many independent ones
+    sharpe_deviation: float  # between the trials, and at least what sampling alone gives
+
+
+def deflate(study: Study) -> Deflation:
+    replays, sample = Replays.on_training(study), sample_of(study)
+    record = moments_of(replays.returns(replays.ledgers(study.winner)))
+    random = np.random.default_rng(derive_seed(study.seed, _DEFLATING))
+    effective = effective_trials(sample.sums, len(study.trials), random)
+    yearly = math.sqrt(replays.periods / replays.years)
+    sharpes = study.trials["sharpe"][study.trials["trades"] >= study.options.min_trades].dropna()
+    # Trials that are alike spread less than independent ones would, and `effective` has already
+    # allowed for that. So the spread is at least the sampling error of one.
+    spread = float(np.var(sharpes / yearly, ddof=1)) if len(sharpes) > 1 else 0.0
+    variance = max(spread, 1 / (replays.periods - 1))
+    benchmark = expected_maximum(effective, variance)
+    return Deflation(
+        probability=None if record is None else probabilistic_sharpe(record, benchmark),
+        sharpe=None if record is None else record.sharpe * yearly,
+        benchmark_sharpe=benchmark * yearly,
+        trials=len(study.trials),
+        effective_trials=effective,
+        sharpe_deviation=math.sqrt(variance) * yearly,
+    )
+
+
+def effective_trials(returns: Floats, trials: int, random: np.random.Generator) -> float:
+    """How many independent trials would have the same expected best, if none had any skill.
+
+    `returns` has a column for each of a sample of the trials. With no skill their Sharpe ratios are
+    jointly normal and correlated as the returns are, so their best can be simulated. From the
+    sample to all the trials, the number grows by the power at which it grew from a part of the
+    sample to the whole. Growth slows as a space fills up, so that errs towards too many.
+    """
+    centred = returns - returns.mean(axis=0)
+    lengths = np.linalg.norm(centred, axis=0)
+    centred = centred[:, lengths > 0] / lengths[lengths > 0]
+    size = centred.shape[1]
+    if size < min(trials, 2 * _GROUPS):  # too few to tell, so each counts in full
+        return float(trials)
+    luck = random.standard_normal((_DRAWS, len(centred))) @ centred
+    luck -= luck.mean(axis=1, keepdims=True)  # what all share adds only noise to the mean best
+    whole = _trials_for(float(luck.max(axis=1).mean()), size)
+    if size >= trials:
+        return whole
+    each = size // _GROUPS
+    groups = luck[:, : each * _GROUPS].reshape(_DRAWS, _GROUPS, each)
+    part = _trials_for(float(groups.max(axis=2).mean()), each)
+    power = min(max(math.log(whole / part) / math.log(size / each), 0.0), 1.0)
+    return whole * math.pow(trials / size, power)
+
+
+def _trials_for(best: float, most: int) -> float:
+    """The inverse of `expected_maximum`."""
+    low, high = 1.0, float(most)
+    while high > low * 1.0001:
+        middle = math.sqrt(low * high)
+        low, high = (middle, high) if expected_maximum(middle) < best else (low, middle)
+    return high if best > 1e-9 else 1.0

@@ -1,0 +1,89 @@
+"""A sample of a run's candidates that was chosen without regard to their returns.
+
+Later generations were bred from what did well on all the training bars, so they do well on any half
+of them too, and crowd around the winner. Only the first generation was drawn blindly.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from weakref import WeakKeyDictionary
+
+import numpy as np
+
+from ohlcv.candles import Floats, Integers
+from optimizer.ga.space import Space, keys
+from optimizer.objectives.constraints import COLUMN
+from optimizer.study import Study
+from optimizer.validation.diagnostics.replays import Replays, slice_starts
+from optimizer.validation.searches import derive_seed
+
+SAMPLE = 200
+BLOCKS = 16
+
+_POOL = 1024  # the most candidates that are looked through for those that trade enough
+_SLICES = 64 * BLOCKS
+_SAMPLING = 3  # the purpose of the seed
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """Returns on the training bars, with a row for each slice of time and a column a candidate."""
+
+    counts: Integers
+    sums: Floats
+    squares: Floats
+
+
+_samples: WeakKeyDictionary[Study, Sample] = WeakKeyDictionary()
+
+
+def sample_of(study: Study) -> Sample:
+    if study not in _samples:
+        _samples[study] = _measure(study)
+    return _samples[study]
+
+
+def blind_candidates(study: Study) -> Floats:
+    """The first generation and then more draws like it, but no more than the run had trials.
+
+    A warm start is left out, and so are the defaults, as they may be an earlier winner too, unless
+    every candidate was tried.
+    """
+    rules, trials = study.rules, study.trials
+    space = Space(rules.genes, rules.constraints)
+    random = np.random.default_rng(derive_seed(study.seed, _SAMPLING))
+    exhausted = len(trials) >= space.size
+    blind = trials if exhausted else trials[trials["generation"] == 1]
+    blind = blind.iloc[random.permutation(len(blind))[:_POOL]]
+    values = np.empty((len(blind), len(rules.genes)))
+    for column, gene in enumerate(rules.genes):
+        values[:, column] = list(map(gene.encode, blind[f"param_{gene.name}"].tolist()))
+    if exhausted:
+        return values
+    for chosen in (rules.defaults, *study.options.warm_values(rules.genes)):
+        values = values[(values != chosen).any(1)]
+    values = np.concatenate([values, space.draw(_POOL, random)])
+    distinct = dict(zip(keys(values), values.tolist(), strict=True))
+    return space.matrix(list(distinct.values())[: min(len(trials), _POOL)])
+
+
+def _measure(study: Study) -> Sample:
+    replays, pool = Replays.on_training(study), blind_candidates(study)
+    chosen: list[Floats] = []
+    for start in range(0, len(pool), SAMPLE):
+        batch = pool[start : start + SAMPLE]
+        trades = replays.metrics(batch)[..., COLUMN["trades"]]
+        chosen += list(batch[(trades.min(0) >= study.options.min_trades) & trades.any(0)])
+        if len(chosen) >= SAMPLE:
+            break
+    del chosen[SAMPLE:]
+
+    periods = replays.periods
+    starts = slice_starts(periods, min(_SLICES, periods // BLOCKS * BLOCKS or periods))
+    sums, squares = np.empty((2, len(starts), len(chosen)))
+    for column, individual in enumerate(chosen):
+        returns = replays.returns(replays.ledgers(individual))
+        sums[:, column] = np.add.reduceat(returns, starts)
+        squares[:, column] = np.add.reduceat(returns * returns, starts)
+    return Sample(np.diff(starts, append=periods), sums, squares)

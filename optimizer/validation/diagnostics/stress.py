@@ -1,0 +1,149 @@
+"""What the winner's profit rests on: its exact genes, low costs, prompt entries and a few fills."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from backtest.costs import BASIS_POINT
+from backtest.course import levels_in_force
+from backtest.ledger import Ledger
+from backtest.metrics import derive_metrics
+from backtest.records import Reason
+from backtest.window import Window
+from features.genes.constraints import Mask
+from features.graph.node import ONE, ZERO, Op, ago, apply
+from ohlcv.candles import Floats
+from optimizer.objectives.constraints import COLUMN
+from optimizer.study import Study
+from optimizer.validation.diagnostics.replays import Replays
+from optimizer.validation.diagnostics.sensitivity import Curve, baseline_score, trace_curves
+from strategy.rules import Side
+
+LONG_WICK = 2.0  # times the mean range of the bars before it
+_RANGE_BARS = 20
+_HIGHEST_FEE = 9_999.0  # basis points
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fragility:
+    """Of the training bars. Returns are the mean over the symbols, and trades are counted together.
+
+    A share of the profit can exceed 1. It is None if there is no profit, as is `break_even_bp`.
+    """
+
+    score: float | None
+    baseline_score: float | None  # from which the curves measure the winner's lead
+    curves: list[Curve]
+    trades: int
+    total_return: float
+    cost_bp: float  # a taker's fee and slippage for each fill, as the run had them
+    break_even_bp: float | None  # that cost when the profit is gone
+    late_score: float | None  # with every entry one bar late
+    late_return: float
+    best_trade_share: float | None
+    wick_trades: int  # that bought in a long lower wick, or sold in a long upper one
+    wick_share: float | None
+    ambiguous_exits: int  # by the stop, on a bar that also touched the target
+
+
+def fragility(study: Study) -> Fragility:
+    replays = Replays.on_training(study)
+    score, total_return = _figures(study, replays.metrics(study.winner[None]))
+    baseline = baseline_score(study, score)
+    ledgers = replays.ledgers(study.winner)
+    trades = np.concatenate([ledger.trades for ledger in ledgers])
+    profits = trades["equity_after"] - trades["equity_before"]
+    in_wicks = np.concatenate([_in_long_wicks(ledger) for ledger in ledgers])
+    profit = total_return * len(ledgers)
+    cost = study.costs.in_force()["taker_fee_bp"] + study.costs.slippage_bp
+    late_score, late_return = _figures(study, _late_metrics(study, replays))
+    return Fragility(
+        score=score,
+        baseline_score=baseline,
+        curves=trace_curves(study, replays, baseline),
+        trades=len(trades),
+        total_return=total_return,
+        cost_bp=float(cost),
+        break_even_bp=cost + _bearable_fee(study, replays) if profit > 0 else None,
+        late_score=late_score,
+        late_return=late_return,
+        best_trade_share=float(profits.max() / profit) if profit > 0 else None,
+        wick_trades=int(in_wicks.sum()),
+        wick_share=float(profits[in_wicks].sum() / profit) if profit > 0 else None,
+        ambiguous_exits=sum(_count_ambiguous(study, ledger) for ledger in ledgers),
+    )
+
+
+def _figures(study: Study, metrics: Floats) -> tuple[float | None, float]:
+    """One candidate's score and return."""
+    score = float(study.options.ranking.scores(metrics)[0])
+    return None if math.isnan(score) else score, _mean_return(metrics)
+
+
+def _mean_return(metrics: Floats) -> float:
+    return float(metrics[..., COLUMN["total_return"]].mean())
+
+
+def _bearable_fee(study: Study, replays: Replays) -> float:
+    """The extra fee that ends the profit, in basis points. Unlike slippage, it moves no exit."""
+    maker, taker = study.costs.maker_fee / BASIS_POINT, study.costs.taker_fee / BASIS_POINT
+    low, high = 0.0, _HIGHEST_FEE - max(maker, taker)
+    while high - low > 0.01:
+        extra = (low + high) / 2
+        costs = replace(study.costs, maker_fee_bp=maker + extra, taker_fee_bp=taker + extra)
+        profitable = _mean_return(replays.metrics(study.winner[None], costs)) > 0
+        low, high = (extra, high) if profitable else (low, extra)
+    return (low + high) / 2
+
+
+def _late_metrics(study: Study, replays: Replays) -> Floats:
+    """Trading starts a bar later too, which keeps the signals and covers the longer warm-up."""
+    rules = replace(study.rules, sides=tuple(map(_delayed, study.rules.sides)))
+    late, costs = Replays(rules, replays.bars, study.costs), study.costs
+    rows = []
+    for engine, (candles, window) in zip(late.engines, late.bars, strict=True):
+        tally = engine.score(study.winner[None], Window(window.first + 1, window.last), costs)
+        rows.append(derive_metrics(tally, candles, window, costs))
+    return np.stack(rows)
+
+
+def _delayed(side: Side) -> Side:
+    # As a number, because an exit that is unknown blocks nothing, and no condition can say that.
+    wanted = apply(Op.SELECT, side.enter, ONE, ZERO)
+    if side.flat_exit:
+        wanted = apply(Op.SELECT, side.flat_exit, ZERO, wanted)
+    return replace(side, enter=apply(Op.LT, ZERO, ago(wanted, ONE)))
+
+
+def _in_long_wicks(ledger: Ledger) -> Mask:
+    """Which trades had a better fill than any price in its bar's body, thanks to a long wick."""
+    trades, columns = ledger.trades, ledger.candles.columns
+    ranges = np.append(0, np.cumsum(columns["high"] - columns["low"]))
+    found = np.zeros(len(trades), dtype=np.bool_)
+    for end, sells in (("entry", -trades["direction"]), ("exit", trades["direction"])):
+        bars = trades[f"{end}_bar"]
+        since = np.maximum(bars - _RANGE_BARS, 0)
+        usual = (ranges[bars] - ranges[since]) / (bars - since)
+        # Prices are negated for a purchase, so that higher is better.
+        body = np.maximum(sells * columns["open"][bars], sells * columns["close"][bars])
+        tip = np.where(sells > 0, columns["high"][bars], -columns["low"][bars])
+        found |= (sells * trades[f"{end}_price"] > body) & (tip - body > LONG_WICK * usual)
+    return found
+
+
+def _count_ambiguous(study: Study, ledger: Ledger) -> int:
+    stopped = ledger.trades["reason"] == Reason.STOP
+    if not stopped.any():
+        return 0
+    trades, columns = ledger.trades[stopped], ledger.candles.columns
+    levels = levels_in_force(study.rules, ledger.candles, study.winner, ledger.table()[stopped])
+    last = levels.drop_duplicates("trade", keep="last")
+    sign, bars = trades["direction"], trades["exit_bar"]
+    # A trade that began the bar beyond its stop had left before the target was touched.
+    began = np.where(bars == trades["entry_bar"], trades["entry_price"], columns["open"][bars])
+    best = np.where(sign > 0, columns["high"][bars], columns["low"][bars])
+    reached = sign * (best - last["target"].to_numpy()) >= 0
+    return int(np.sum(reached & (sign * (began - last["stop"].to_numpy()) > 0)))

@@ -1,0 +1,201 @@
+"""A validation's evidence as titled tables of text, for a terminal, a notebook or a page."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+from functools import partial
+from typing import TYPE_CHECKING, NamedTuple, TypeAlias
+
+from backtest.metrics import format_metric
+from features.genes.domain import Param
+from optimizer.pareto import name_candidate
+from optimizer.run import holdout_warnings
+
+if TYPE_CHECKING:
+    from optimizer.validation.validate import Evidence, Validation
+
+Table: TypeAlias = Sequence[Sequence[str]]  # a row of headings first, which may all be empty
+
+LEGEND = "All figures are after costs, Sharpe ratios are annualised, and durations are in bars."
+
+_AVERAGED = "With several symbols, returns are averaged bar by bar, unlike the run's figures."
+_FOLDS_ACROSS = 5
+
+_percent = partial(format_metric, "total_return")
+_ratio = partial(format_metric, "sharpe")
+
+
+class Section(NamedTuple):
+    title: str
+    text: str
+    tables: Sequence[Table] = ()
+
+
+def sections_of(validation: Validation) -> list[Section]:
+    luck, walk, objective = validation.luck, validation.walk_forward, validation.objective
+    member, seen = validation.member, holdout_warnings(validation.looks["sentences"])
+    return [
+        *([_luck(luck, objective)] if luck else []),
+        *([_walk_forward(walk)] if walk else []),
+        _selection(validation.deflation, validation.overfitting, member),
+        _holdout(validation.holdout, validation.intervals, member, seen),
+        _fragility(validation.fragility, objective, member),
+        Section("Earlier looks", " ".join(validation.looks["sentences"])),
+    ]
+
+
+def _luck(luck: Evidence, objective: str) -> Section:
+    score = partial(format_metric, objective)
+    lucky = [each for each in luck["lucky_scores"] if each is not None]
+    early = f" of {luck['planned']:,}" * (luck["permutations"] < luck["planned"])
+    rows = {"Best score on the real bars": score(luck["score"])}
+    if lucky:
+        rows["Median of the best on scrambled bars"] = score(statistics.median(lucky))
+        rows["Their range"] = f"{score(min(lucky))} to {score(max(lucky))}"
+    rows["Searches on scrambled bars"] = f"{luck['permutations']:,}{early}"
+    rows["Of those, at least as good"] = f"{luck['as_good']:,}"
+    rows["p-value"] = f"{luck['p_value']:.2g}"
+    if luck["corrected_p_value"] != luck["p_value"]:
+        rows["p-value for all attempts"] = f"{luck['corrected_p_value']:.2g}"
+    text = (
+        f"The whole search for the best {objective}, on the training bars and on scrambled "
+        "versions, which have their predictability removed. It starts with no defaults and fills "
+        "stops and targets at the close, so its score may not be the run's."
+    )
+    text += " It ended early, once it could not be significant." * bool(early)
+    return Section("Luck test", text, [_pairs(rows)])
+
+
+def _walk_forward(walk: Evidence) -> Section:
+    folds = walk["folds"]
+    figures = [["Fold", "Trades from", "Trades", "Return", "Sharpe", "Training Sharpe"]]
+    for number, fold in enumerate(folds, 1):
+        test, train = fold["test"]["metrics"] or {}, fold["train"]["metrics"] or {}
+        own = [format_metric(name, test.get(name)) for name in ("trades", "total_return", "sharpe")]
+        figures.append([str(number), fold["test"]["from"], *own, _ratio(train.get("sharpe"))])
+    totals = {
+        "Years out of sample": f"{walk['years']:.3g}",
+        "Trades": f"{walk['trades']:,}",
+        "Total return": _percent(walk["total_return"]),
+        "The drift, at the same exposure": _percent(walk["drift_return"]),
+        "Lead over it, in standard errors": _ratio(walk["excess_t"]),
+        "The same, with stops filled at the close": _ratio(walk["excess_t_at_close"]),
+        "Max drawdown": _percent(walk["max_drawdown"]),
+        "Sharpe ratio": _ratio(walk["sharpe"]),
+        "Share of training Sharpe that survived": _share(walk["survival"]),
+    }
+    past = "equally many earlier bars" if walk["rolling"] else "all the bars before it"
+    text = (
+        f"Each fold searches {past}, and trades its winner up to the next fold. The last ends at "
+        f"{folds[-1]['test']['to']}."
+    )
+    if any(fold["params"] is None for fold in folds):
+        text += " A fold in which no candidate qualified stays out of the market."
+    return Section("Walk-forward", text, [figures, *_genes_by_fold(folds), _pairs(totals)])
+
+
+def _genes_by_fold(folds: Sequence[Evidence]) -> list[Table]:
+    names: Evidence = next((fold["params"] for fold in folds if fold["params"]), {})
+    columns = [
+        [f"Fold {number}", *(_value((fold["params"] or {}).get(name)) for name in names)]
+        for number, fold in enumerate(folds, 1)
+    ]
+    return [
+        list(zip(["Gene", *names], *columns[first : first + _FOLDS_ACROSS], strict=True))
+        for first in range(0, len(folds) if names else 0, _FOLDS_ACROSS)
+    ]
+
+
+def _selection(deflation: Evidence, overfitting: Evidence, member: int | None) -> Section:
+    rows = {
+        "Training Sharpe ratio": _ratio(deflation["sharpe"]),
+        "Trials": f"{deflation['trials']:,}",
+        "As many independent ones": f"{deflation['effective_trials']:,.0f}",
+        "Their best Sharpe ratio by luck": _ratio(deflation["benchmark_sharpe"]),
+        "Deflated Sharpe ratio": _share(deflation["probability"]),
+        "Probability of overfitting (PBO)": _share(overfitting["pbo"]),
+    }
+    whose = "the winner's" if member is None else f"member {member}'s"
+    text = (
+        f"The deflated Sharpe ratio is the confidence that {whose} is above the best that luck "
+        "would give. PBO is how often the best candidate on half of the training bars is no better "
+        f"than the median on the rest. {_AVERAGED}"
+    )
+    return Section("Deflated Sharpe ratio and overfitting", text, [_pairs(rows)])
+
+
+def _holdout(
+    holdout: Evidence | None, intervals: Evidence | None, member: int | None, seen: Sequence[str]
+) -> Section:
+    title = "Held-out bars"
+    if holdout is None:
+        return Section(title, "The run held none out.")
+    if intervals is None:
+        text = "They have too few bars or trades for a confidence interval."
+        return Section(title, " ".join([text, *seen]))
+    ends, sure = ("value", "low", "high"), f"{intervals['confidence']:.0%}"
+    ranges = [
+        ["", "Measured", "Low", "High"],
+        ["Sharpe ratio", *(_ratio(intervals["sharpe"][end]) for end in ends)],
+        ["Total return", *(_percent(intervals["total_return"][end]) for end in ends)],
+    ]
+    needed = intervals["years_needed"]
+    rows = {
+        "Trades": f"{intervals['trades']:,}",
+        "Years": f"{intervals['years']:.3g}",
+        f"Years to be {sure} sure of a Sharpe above 0": "n/a" if needed is None else _value(needed),
+    }
+    text = (
+        f"{name_candidate(member)}, with {sure} confidence intervals. The walk-forward covers "
+        f"these bars too, so they are not separate evidence. {_AVERAGED}"
+    )
+    return Section(title, " ".join([text, *seen]), [ranges, _pairs(rows)])
+
+
+def _fragility(found: Evidence, objective: str, member: int | None) -> Section:
+    genes = [
+        [
+            curve["gene"],
+            _value(curve["value"]),
+            _share(curve["kept"]),
+            curve["shape"] or "n/a",
+            curve["bound"] or "no",
+        ]
+        for curve in found["curves"]
+    ]
+    even = found["break_even_bp"]
+    rows = {
+        "Score": format_metric(objective, found["score"]),
+        "Score with entries one bar late": format_metric(objective, found["late_score"]),
+        "Total return": _percent(found["total_return"]),
+        "Return with entries one bar late": _percent(found["late_return"]),
+        "Cost of a fill": f"{found['cost_bp']:g} bp",
+        "Cost at which the profit is gone": "n/a" if even is None else f"{even:,.1f} bp",
+        "Profit from the best trade": _share(found["best_trade_share"]),
+        "Profit from fills in long wicks": _share(found["wick_share"]),
+        "Exits touching stop and target": f"{found['ambiguous_exits']:,} of {found['trades']:,}",
+    }
+    text = f"{name_candidate(member)}, on the training bars."
+    if not genes:
+        return Section("Fragility", text, [_pairs(rows)])
+    text += " Kept is the share of its score's lead that is left when one gene moves a little."
+    headings = ["Gene", f"Member {member}" if member else "Winner", "Kept", "Shape", "At a bound"]
+    return Section("Fragility", text, [[headings, *genes], _pairs(rows)])
+
+
+def _pairs(rows: dict[str, str]) -> Table:
+    return [("", ""), *rows.items()]
+
+
+def _share(value: float | None) -> str:
+    """Rounding never makes it look certain."""
+    if value is None:
+        return "n/a"
+    return ">99%" if 0.995 <= value < 1 else "<1%" if 0 < value <= 0.005 else f"{value:,.0%}"
+
+
+def _value(value: Param | None) -> str:
+    if isinstance(value, float):
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
+    return "n/a" if value is None else str(value)

@@ -1,0 +1,108 @@
+"""What only a real CUDA device can show."""
+
+import subprocess
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+
+from backtest.costs import Costs
+from backtest.engines.base import open_seated, share_features
+from backtest.hardware.allocation import plan_seats
+from backtest.hardware.devices import DeviceError, find_hardware
+from backtest.result import backtest_individual
+from ohlcv.timeframes import format_instant
+from strategy.base import trace
+from strategy.builtin import BUILT_IN
+from tests.backtest.engines.test_torch import MEGABYTE, every_strategy, problem
+from tests.backtest.support import every_gpu_engine, read_golden
+from tests.backtest.test_golden import GOLDEN
+
+pytestmark = pytest.mark.gpu
+
+
+@pytest.fixture
+def seat():
+    """On the first card, which is the one that torch's counters and limits refer to."""
+    hardware = find_hardware()
+    return plan_seats(replace(hardware, gpus=hardware.gpus[:1]), device="cuda", workers=1).seats[0]
+
+
+@pytest.fixture
+def limit_memory():
+    total = torch.cuda.get_device_properties(0).total_memory
+    yield lambda size: torch.cuda.set_per_process_memory_fraction(size / total)
+    torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+@every_gpu_engine
+@pytest.mark.parametrize("name", GOLDEN)
+def test_golden_backtest_is_reproduced_on_cuda(shared, name, engine):
+    golden, candles = read_golden(shared, name)
+    rules = trace(BUILT_IN[golden["strategy"]], candles.bar_length)
+    result = backtest_individual(
+        rules,
+        candles,
+        rules.encode(golden["params"]),
+        start=golden["from"],
+        end=golden["to"],
+        costs=Costs(golden["fee_bp"], golden["slippage_bp"]),
+        engine=engine,
+        device="cuda",
+    )
+    assert (result.engine, result.device) == (engine, "cuda")
+    assert [
+        (t.side, format_instant(t.entry_time.value), format_instant(t.exit_time.value), t.reason)
+        for t in result.trades.itertuples()
+    ] == [(t["side"], t["entry_time"], t["exit_time"], t["reason"]) for t in golden["trades"]]
+    metrics = {metric: result.metrics[metric] for metric in golden["metrics"]}
+    assert metrics == pytest.approx(golden["metrics"], rel=1e-8, abs=0)
+
+
+@every_gpu_engine
+@every_strategy
+def test_a_score_on_cuda_is_the_same_to_the_bit_whatever_the_batch(seat, name, engine):
+    seat = replace(seat, engine=engine)
+    rules, candles, population, window = problem(name, 20_001, 65)
+    whole = open_seated(rules, candles, seat).score(population, window, Costs())
+    sent = share_features(rules, candles, seat)
+    for memory in (seat.memory, 64 * MEGABYTE, 0):
+        opened = open_seated(rules, candles, replace(seat, memory=memory), sent)
+        assert opened.score(population[::-1], window, Costs())[::-1].tobytes() == whole.tobytes()
+
+
+def test_really_running_out_of_memory_halves_the_batch(seat, limit_memory):
+    rules, candles, population, window = problem("restless", 20_000, 256)
+    engine = open_seated(rules, candles, seat)
+    expected, batch = engine.score(population, window, Costs()), engine.batch_size(window)
+    limit_memory(torch.cuda.memory_reserved() + 200 * MEGABYTE)
+    assert engine.score(population, window, Costs()).tobytes() == expected.tobytes()
+    assert engine.batch_size(window) < min(batch, len(population))
+
+    limit_memory(MEGABYTE)
+    rules, candles, population, window = problem("restless", 1_000_000, 2)
+    with pytest.raises(DeviceError, match="too little memory"):
+        open_seated(rules, candles, seat).score(population, window, Costs())
+
+
+def test_sharing_features_gives_the_memory_back(seat):
+    rules, candles, _, _ = problem("seller_exhaustion", 100_000, 1)
+    before = torch.cuda.memory_allocated()
+    share_features(rules, candles, seat)
+    assert torch.cuda.memory_allocated() <= before
+
+
+def test_finding_the_cards_leaves_no_context_where_the_drivers_tool_answers():
+    script = (
+        "import torch\n"
+        "from backtest import devices, nvidia\n"
+        "gpus, cards = devices.find_hardware().gpus, nvidia.read_cards()[1]\n"
+        "assert gpus\n"
+        "for n, gpu in enumerate(gpus):\n"
+        "    known = f'GPU-{torch.cuda.get_device_properties(n).uuid}' in cards\n"
+        "    if known and not gpu.visible.startswith('MIG-'):\n"
+        "        assert not torch._C._cuda_hasPrimaryContext(n)\n"
+    )
+    subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[3], check=True)

@@ -1,0 +1,92 @@
+"""The compiled engine's shortcuts change no result: chunks, shared stages and probes given up."""
+
+import random
+
+import numpy as np
+import pytest
+
+from backtest.costs import Costs
+from backtest.engines.base import open_engine
+from backtest.engines.numba import engine, runner
+from backtest.engines.numba import runner as chunks
+from backtest.window import Window
+from evobt import Int, Long
+from strategy.base import trace
+from strategy.builtin import BUILT_IN
+from tests.backtest.engines.test_random_graphs import MANAGED_SEEDS
+from tests.backtest.random_graphs import draw_candles, draw_params, draw_plan
+from tests.backtest.random_managed_graphs import draw_managed_plan
+from tests.backtest.support import FREE, real_candles, rules_of
+
+
+def uniform(rules, count, seed=0):
+    rng = random.Random(seed)
+    return np.array([[g.from_unit(rng.random()) for g in rules.genes] for _ in range(count)])
+
+
+def assert_the_same_in_chunks(monkeypatch, rules, candles, population, window):
+    def results():
+        opened, costs = open_engine(rules, candles, engine="numba"), Costs(long_rate_pct=5)
+        tallies = opened.score(population, window, costs)
+        busiest = population[tallies["trades"].argmax()]
+        return tallies, opened.replay(busiest, window, costs).trades
+
+    whole, origins, work = results(), set(), runner.work
+    monkeypatch.setattr(chunks, "WHOLE", 0)
+    monkeypatch.setattr(chunks, "STRIDE", 128)
+    monkeypatch.setattr(runner, "work", lambda *args: origins.add(args[6].origin) or work(*args))
+    assert [each.tobytes() for each in results()] == [each.tobytes() for each in whole]
+    assert len(origins) > 2
+    assert len(whole[1]) > 0
+
+
+@pytest.mark.parametrize("name", BUILT_IN)
+def test_a_built_in_strategy_is_the_same_to_the_bit_in_chunks(monkeypatch, name):
+    candles = real_candles("demo:edge")
+    rules = trace(BUILT_IN[name], candles.bar_length)
+    window = Window(rules.warmup + 77, len(candles) - 3)
+    assert_the_same_in_chunks(monkeypatch, rules, candles, uniform(rules, 40), window)
+
+
+@pytest.mark.parametrize(
+    ("draw", "seed"),
+    [*((draw_managed_plan, s) for s in MANAGED_SEEDS), *((draw_plan, s) for s in range(4))],
+)
+def test_a_random_strategy_is_the_same_to_the_bit_in_chunks(monkeypatch, draw, seed):
+    rng, rules = random.Random(seed), draw(seed).rules()
+    candles = draw_candles(rng, 4000)
+    population = np.array([rules.encode(draw_params(rng)) for _ in range(24)])
+    window = Window(rng.choice([rules.warmup, 1100]), rng.choice([3999, 3200, 3201]))
+    assert_the_same_in_chunks(monkeypatch, rules, candles, population, window)
+
+
+def test_values_outside_the_ranges_share_no_table_with_those_inside():
+    candles = real_candles("demo:edge").head(3000)
+    rules, window = trace(BUILT_IN["ema_cross"], candles.bar_length), Window(900, 2999)
+    population = np.array([[5, 600], [3, 600], [4, 600], [5, 700], [5, 800], [5, 600.0]] * 9)
+    together = open_engine(rules, candles, engine="numba").score(population, window, FREE)
+    assert len(set(together["equity"])) == 5
+    for row, tally in zip(population[:6], together, strict=False):
+        alone = open_engine(rules.pinned(row), candles, engine="numba").replay(row, window, FREE)
+        assert alone.tally.tobytes() == tally.tobytes()
+
+
+def seldom_confirmed(self, bars):
+    wide = bars.true_range.sma(self.inner).zscore(self.outer) > 2.5
+    return Long(enter=(bars.close > bars.close.sma(self.inner)) & wide, max_bars=3)
+
+
+def test_an_individual_with_too_many_probes_gets_the_same_trades_from_tables(monkeypatch):
+    candles = real_candles("demo:edge").head(6000)
+    rules = rules_of(seldom_confirmed, inner=Int(5, 9), outer=Int(50, 90))
+    population, window, plans, run = uniform(rules, 8), Window(200, 5999), [], engine.run
+    monkeypatch.setattr(engine, "run", lambda *args: plans.append(args[0].plan) or run(*args))
+    ours = open_engine(rules, candles, engine="numba").score(population, window, FREE)
+    assert [plan.confirms for plan in plans] == [True, False]
+
+    theirs = open_engine(rules, candles, engine="torch", device="cpu").score(
+        population, window, FREE
+    )
+    assert ours["trades"].min() > 5
+    for name in ours.dtype.names:
+        np.testing.assert_allclose(ours[name], theirs[name], rtol=1e-9, atol=1e-12)

@@ -1,0 +1,124 @@
+"""What `validate` keeps in a run's folder as it goes: its searches, and its seeds."""
+
+import shutil
+from contextlib import contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+
+import evobt
+from backtest.window import Window
+from optimizer.overrides import override_genes
+from optimizer.run import study_of
+from optimizer.storage.locking import locked
+from optimizer.validation import searches
+from optimizer.validation.journal import JOURNAL, Journal
+from optimizer.validation.searches import Ground, Outcome, Search
+from tests.evobt.cli.test_commands import refused
+from tests.evobt.cli.test_validate_command import (  # noqa: F401
+    BUDGET,
+    SEARCH,
+    VALIDATE,
+    bars,
+    cli,
+    evidence,
+)
+
+
+@pytest.fixture
+def conducted(monkeypatch):
+    """The searches that were really done. Ctrl-C comes when there are `stop` of them."""
+
+    class Done(list):
+        stop = None
+
+    done, conduct = Done(), searches.conduct
+
+    def counting(ground, evaluator, search):
+        if len(done) == done.stop:
+            done.stop = None
+            raise KeyboardInterrupt
+        done.append(search)
+        return conduct(ground, evaluator, search)
+
+    monkeypatch.setattr(searches, "conduct", counting)
+    return done
+
+
+def test_an_interrupted_validation_goes_on_to_the_same_result(cli, conducted):  # noqa: F811
+    cli(f"{SEARCH} --out run")
+    whole = evobt.validate(evobt.optimize("dip.py", "bars.csv", **BUDGET), permutations=3, folds=2)
+    conducted.clear()
+    conducted.stop = 3
+    stopped = cli(VALIDATE)
+    assert stopped.status == 130
+    assert "repeat the command" in " ".join(stopped.err.split())
+
+    journal = Path("run", JOURNAL)
+    first, second, third = journal.read_text().splitlines()
+    journal.write_text("\n".join([first, second.replace('"score": ', '"score": 1'), third[:50]]))
+    conducted.clear()
+    assert evidence(cli(f"{VALIDATE} --json").json) == evidence(whole.to_dict())
+    assert len(conducted) == 3 + 2  # all but the first
+
+    conducted.clear()
+    more = cli(f"{VALIDATE} --permutations 5 --json").json["luck"]
+    assert len(conducted) == 2
+    assert more["lucky_scores"][:3] == whole.luck["lucky_scores"]
+
+
+def test_whatever_decides_an_outcome_is_in_its_key(cli):  # noqa: F811
+    study = study_of(evobt.optimize("dip.py", "bars.csv", **BUDGET))
+    ((name, part),) = study.parts.items()
+    ground = Ground(study.rules, study.options, study.costs, {name: part.candles})
+    search, opened = Search(1, (part.train,)), []
+
+    @contextmanager
+    def inner(_):
+        opened.append(1)
+        yield lambda wanted: (Outcome((1.0,), 0.1, None, len(opened), 0.0) for _ in wanted)
+
+    def answer(ground=ground, search=search, version="1", precision="float64"):
+        with Journal(Path(), inner, version=version, precision=precision)(ground) as searcher:
+            return list(searcher([search]))
+
+    first = answer()
+    changes = [
+        {"version": "2"},
+        {"precision": "float32"},
+        {"search": replace(search, seed=2)},
+        {"search": replace(search, coins=0)},
+        {"search": replace(search, windows=(Window(200, 300),))},
+        {"ground": replace(ground, costs=replace(ground.costs, close_fills=True))},
+        {"ground": replace(ground, costs=replace(ground.costs, fee_bp=1))},
+        {"ground": replace(ground, options=replace(ground.options, min_trades=6))},
+        {"ground": replace(ground, rules=override_genes(ground.rules, {"window": 20}))},
+        {"ground": replace(ground, symbols={name: part.candles.head(1900)})},
+    ]
+    for count, change in enumerate(changes, 2):
+        assert answer(**change)[0].evaluations == count, change
+    assert answer() == first
+    assert len(opened) == len(changes) + 1
+
+
+def test_each_other_seed_is_an_attempt_even_if_interrupted_or_on_a_copy(cli, conducted):  # noqa: F811
+    def attempts(line):
+        shown = cli(f"{line} --json").json
+        count = shown["looks"]["attempts"]
+        assert shown["luck"]["corrected_p_value"] == min(1, count * shown["luck"]["p_value"])
+        return count
+
+    cli(f"{SEARCH} --out run")
+    shutil.copytree("run", "copy")
+    assert [attempts(f"{VALIDATE} --seed {seed}") for seed in (1, 1, 2, 1)] == [1, 1, 2, 2]
+    conducted.stop = len(conducted)
+    assert cli(f"{VALIDATE} --seed 3").status == 130
+    assert attempts(f"{VALIDATE} --seed 1") == 3
+    assert attempts(VALIDATE.replace("run", "copy")) == 4
+
+
+def test_a_run_that_is_being_written_is_not_validated(cli):  # noqa: F811
+    cli(f"{SEARCH} --out run")
+    with locked(Path("run")):
+        refused(cli, VALIDATE, "Another process")

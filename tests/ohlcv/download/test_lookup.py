@@ -1,0 +1,146 @@
+"""The store of downloaded bars."""
+
+from pathlib import Path, PureWindowsPath
+
+import pandas as pd
+import pytest
+
+from ohlcv.download import cache as shelves
+from ohlcv.download.cache import Shelf, bar_frame
+from ohlcv.download.lookup import stored_bars
+from ohlcv.download.ranges import Span
+from ohlcv.support.errors import InputError
+from ohlcv.timeframes import DAY, HOUR
+
+START = pd.Timestamp("2024-01-01", tz="UTC").value
+
+
+def day(number):
+    return START + (number - 1) * DAY
+
+
+def put(first, last, ticker="ADA/USD", source="kraken", length=HOUR):
+    shelf, span = Shelf(Path("data"), source, ticker, length), Span(day(first), day(last + 1))
+    times = range(*span, length)
+    with shelf.locked(pytest.fail):
+        shelf.add(bar_frame(times, [[1, 2, 0.5, 1, 9]] * len(times)), span)
+    return shelf
+
+
+def test_tickers_get_distinct_portable_folders_inside_the_store():
+    tickers = ["a", "A", "_61", "A/B", "A:B", "A_B", "A-B", "A.", "..", "../x", "CON", "C:\\x", "é"]
+    folders = [put(1, 1, ticker).folder for ticker in tickers]
+    assert len({folder.name.casefold() for folder in folders}) == len(tickers)
+    assert {folder.resolve().parent for folder in folders} == {Path("data/kraken").resolve()}
+    assert all(PureWindowsPath(folder.name).stem == folder.name != "CON" for folder in folders)
+    assert {shelf.ticker for shelf in Shelf.all_in(Path("data"))} == set(tickers)
+
+
+def test_the_unbroken_history_before_start_comes_too():
+    put(1, 2)
+    put(5, 9)
+    bars = stored_bars("data", "ADA/USD", "1h", start=day(7), end=day(9) - 1)
+    assert (bars.index[0].value, bars.index[-1].value) == (day(5), day(9) - HOUR)
+
+
+@pytest.mark.parametrize("asked", [{}, {"start": day(2), "end": day(6)}])
+def test_a_hole_gives_the_command_that_fills_it(asked):
+    put(1, 2)
+    put(5, 9)
+    with pytest.raises(InputError) as caught:
+        stored_bars("data", "ADA/USD", None, **asked)
+    assert str(caught.value).endswith(
+        "evobt fetch --exchange kraken --ticker ADA/USD --timeframe 1h --from 2024-01-03 "
+        "--to 2024-01-04"
+    )
+
+
+def test_an_absent_ticker_gives_the_nearest_and_the_command():
+    put(1, 2, "AAPL", "polygon")
+    command = "fetch --ticker APPL --timeframe 1d --from 2024-01-01 --to 2024-01-02$"
+    with pytest.raises(InputError, match=f"(?s)Did you mean 'AAPL'.*{command}"):
+        stored_bars("data", "APPL", "1d", start=day(1), end=day(3) - 1)
+
+
+def test_a_choice_is_asked_for_only_among_several():
+    put(1, 1)
+    put(1, 2, source="coinbase")
+    put(1, 3, source="coinbase", length=DAY)
+    with pytest.raises(InputError, match=r"coinbase and kraken.*--exchange"):
+        stored_bars("data", "ADA/USD", "1h")
+    with pytest.raises(InputError, match=r"1h and 1d.*--timeframe"):
+        stored_bars("data", "ADA/USD", None, exchange="coinbase")
+    assert len(stored_bars("data", "ADA/USD", None, exchange="kraken")) == 24
+    assert len(stored_bars("data", "ADA/USD", "1d", exchange="coinbase")) == 3
+
+
+def test_finer_bars_serve_a_coarser_timeframe_to_its_last_bars_end():
+    put(1, 2)
+    assert len(stored_bars("data", "ADA/USD", "4h", end=day(2))) == 28
+
+
+def test_a_damaged_file_is_refused():
+    shelf = put(1, 9)
+    shelf.merge()
+    whole = shelf.file.read_bytes()
+    for content in (b"", whole[:-50], whole[:200] + bytes(20) + whole[220:]):
+        shelf.file.write_bytes(content)
+        with pytest.raises(InputError, match="is damaged"):
+            stored_bars("data", "ADA/USD", "1h")
+
+
+def test_a_newer_format_is_refused(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(shelves, "FORMAT", shelves.FORMAT + 1)
+        put(1, 1)
+    with pytest.raises(InputError, match="newer evobt"):
+        stored_bars("data", "ADA/USD", "1h")
+
+
+def test_a_write_that_fails_midway_loses_nothing(monkeypatch):
+    def fill_the_disk(_table, file, **_):
+        file.write(b"PAR1")
+        raise OSError(28, "No space left on device")
+
+    put(1, 1).merge()
+    shelf = put(2, 2)
+    monkeypatch.setattr(shelves.pq, "write_table", fill_the_disk)
+    with pytest.raises(InputError, match="No space"):
+        shelf.merge()
+    assert len(stored_bars("data", "ADA/USD", "1h")) == 48
+    assert not list(shelf.folder.glob("*.tmp"))
+
+
+def hold_parts_open(monkeypatch):
+    unlink = Path.unlink
+
+    def as_windows_does(path, **options):
+        if path.suffix == ".parquet":
+            raise PermissionError(13, "in use")
+        unlink(path, **options)
+
+    monkeypatch.setattr(Path, "unlink", as_windows_does)
+
+
+def test_a_part_that_is_held_open_is_left_for_the_next_merge(monkeypatch):
+    shelf = put(1, 2)
+    with monkeypatch.context() as patch:
+        hold_parts_open(patch)
+        shelf.merge()
+    assert len(shelf.read().bars) == 48
+    shelf.merge()
+    assert list(shelf.folder.glob("*.parquet")) == [shelf.file]
+
+
+def test_bars_are_not_set_aside_while_a_part_of_them_stays(monkeypatch):
+    shelf = put(1, 2)
+    hold_parts_open(monkeypatch)
+    with pytest.raises(InputError, match="in use"):
+        shelf.set_aside()
+    assert shelf.file.exists()
+
+
+def test_a_store_that_cannot_be_made_names_the_setting():
+    Path("data").touch()
+    with pytest.raises(InputError, match=r"Cannot write .*DATA_DIR"):
+        put(1, 1)

@@ -1,0 +1,69 @@
+"""A GPU for machines with none: a reading of the hardware, and faults to inject."""
+
+import time
+from dataclasses import replace
+
+from backtest.engines.base import open_seated
+from backtest.hardware.devices import GB, DeviceError, Gpu, Hardware
+
+CPU_ONLY_TORCH = "There is an NVIDIA card, but torch is built for the CPU only. Run: pip install"
+
+
+def show_hardware(monkeypatch, *gpus, cause=None, cores=2):
+    def find_hardware(*, engine="auto", device="auto"):
+        if engine == "numba" or device == "cpu":
+            return Hardware(cores)
+        return Hardware(cores, gpus, {"torch": "2"}, cause)
+
+    for module in ("backtest.hardware.devices", "backtest.result", "optimizer.evaluators.base"):
+        monkeypatch.setattr(f"{module}.find_hardware", find_hardware)
+
+
+def card(kind="cuda", gb=10):
+    return Gpu(kind, "Test card", "0" if kind == "cuda" else None, gb * GB, gb * GB)
+
+
+class FakeGpu:
+    """Seats on it get a real engine on the CPU, with these faults. It serves this process alone.
+
+    `fail_at` is "load", or the number of the call that fails. `distort` changes tallies in place.
+    """
+
+    def __init__(self, monkeypatch, kind="cuda", *, fail_at=None, distort=None, delay=0):
+        self.kind, self.fail_at, self.distort, self.delay = kind, fail_at, distort, delay
+        self.calls = 0
+        show_hardware(monkeypatch, card(kind))
+        for module in ("backtest.result", "optimizer.evaluators.base"):
+            monkeypatch.setattr(f"{module}.open_seated", self.open)
+
+    def open(self, rules, candles, seat):
+        if seat.device == "cpu":
+            return open_seated(rules, candles, seat)
+        if self.fail_at == "load":
+            raise RuntimeError("CUDA error: injected at load")
+        on_cpu = replace(seat, engine="numba", device="cpu", precision="float64", memory=GB)
+        return _Engine(self, open_seated(rules, candles, on_cpu))
+
+    def use(self):
+        self.calls += 1
+        time.sleep(self.delay)
+        if self.calls == self.fail_at:
+            raise DeviceError("Out of memory, injected at a batch of one.")
+
+
+class _Engine:
+    name = "torch"
+
+    def __init__(self, gpu, real):
+        self.device, self._gpu, self._real = gpu.kind, gpu, real
+
+    def score(self, population, window, costs):
+        self._gpu.use()
+        tallies = self._real.score(population, window, costs)
+        if self._gpu.distort:
+            self._gpu.distort(tallies, self._gpu.calls)
+        return tallies
+
+    def replay(self, individual, window, costs):
+        self._gpu.use()
+        return self._real.replay(individual, window, costs)
