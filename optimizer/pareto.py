@@ -20,7 +20,6 @@ from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from optimizer import options
 from optimizer.objectives.constraints import COLUMN
-from optimizer.run import candidate_notices, replay_on
 from optimizer.storage.format import damaged_result
 
 if TYPE_CHECKING:
@@ -192,6 +191,7 @@ def studied_member(study: Study, front: Front | None, number: int) -> Study:
 
 def verdict_folder(run: Path, member: int | None) -> Path:
     """Where a validation is stored. A member's never replaces the winner's."""
+
     return run if member is None else run / FOLDER / str(member)
 
 

@@ -18,7 +18,7 @@ from math import log, nan, sqrt
 from numba import cfunc, int64, void
 from numpy import floor
 
-from backtest.engines.numba import lanes
+from backtest.engines.numba import simd
 from backtest.engines.numba.intrinsics import FLOATS, TABLES, advance, prefetch, select
 from backtest.engines.numba.series.probes import moments_at
 
@@ -40,8 +40,8 @@ def manage(tables, scalars, direction, levels, t, count, held, course):
 AHEAD = 40
 
 TRADE = {
-    BARS_HELD: "lanes.add(lanes.spread(held), lanes.counting(i))",
-    BEST_PRICE: f"lanes.load(course, {layout.BEST} + i)",
+    BARS_HELD: "simd.add(simd.spread(held), simd.counting(i))",
+    BEST_PRICE: f"simd.load(course, {layout.BEST} + i)",
 }
 # Where `manage` writes each part, and what it writes for a side that has none.
 PARTS = {
@@ -50,21 +50,21 @@ PARTS = {
     "exit": (layout.EXITS, "zero"),
 }
 LANE_EXPRESSIONS = {
-    Op.ADD: "lanes.add({0}, {1})",
-    Op.SUB: "lanes.subtract({0}, {1})",
-    Op.MUL: "lanes.multiply({0}, {1})",
-    Op.DIV: "lanes.choose(lanes.equal({1}, zero), missing, lanes.divide({0}, {1}))",
-    Op.MIN: "lanes.choose(lanes.unequal({0}, {0}), {0}, lanes.lower({0}, {1}))",
-    Op.MAX: "lanes.choose(lanes.unequal({0}, {0}), {0}, lanes.higher({0}, {1}))",
-    Op.ABS: "lanes.absolute({0})",
-    Op.SQRT: "lanes.root({0})",
-    Op.LOG: "lanes.choose(lanes.less(zero, {0}), lanes.logarithm({0}), missing)",
-    Op.FLOOR: "lanes.rounded_down({0})",
-    Op.SELECT: "lanes.choose({0}, {1}, {2})",
-    Op.LT: "lanes.less({0}, {1})",
-    Op.LE: "lanes.no_more({0}, {1})",
-    Op.AND: "lanes.both({0}, {1})",
-    Op.OR: "lanes.either({0}, {1})",
+    Op.ADD: "simd.add({0}, {1})",
+    Op.SUB: "simd.subtract({0}, {1})",
+    Op.MUL: "simd.multiply({0}, {1})",
+    Op.DIV: "simd.choose(simd.equal({1}, zero), missing, simd.divide({0}, {1}))",
+    Op.MIN: "simd.choose(simd.unequal({0}, {0}), {0}, simd.lower({0}, {1}))",
+    Op.MAX: "simd.choose(simd.unequal({0}, {0}), {0}, simd.higher({0}, {1}))",
+    Op.ABS: "simd.absolute({0})",
+    Op.SQRT: "simd.root({0})",
+    Op.LOG: "simd.choose(simd.less(zero, {0}), simd.logarithm({0}), missing)",
+    Op.FLOOR: "simd.rounded_down({0})",
+    Op.SELECT: "simd.choose({0}, {1}, {2})",
+    Op.LT: "simd.less({0}, {1})",
+    Op.LE: "simd.no_more({0}, {1})",
+    Op.AND: "simd.both({0}, {1})",
+    Op.OR: "simd.either({0}, {1})",
 }
 
 
@@ -102,13 +102,13 @@ def _manage(plan: Plan) -> list[str]:
         code = _LaneCode(side.managing.values(), plan)
         names = {part: code.name(node) for part, node in side.managing.items()}
         stores = [
-            f"lanes.store(course, {start} + i, {names.get(part, otherwise)})"
+            f"simd.store(course, {start} + i, {names.get(part, otherwise)})"
             for part, (start, otherwise) in PARTS.items()
         ]
         loop = [f"for i in range(0, {layout.CLOSES}, {WIDTH}):", block([*code.body, *stores])]
         fetches = _fetches(code, AHEAD, AHEAD + layout.CLOSES)
         lines += [f"if direction == {side.direction}:", block([*fetches, *code.loads, *loop])]
-    return ["zero, missing = lanes.spread(0.0), lanes.spread(nan)", *lines] if lines else []
+    return ["zero, missing = simd.spread(0.0), simd.spread(nan)", *lines] if lines else []
 
 
 def _fetches(code: _Code, first: int, end: int) -> list[str]:
@@ -148,10 +148,10 @@ class _LaneCode(_Code):
 
     def _scalar(self, slot: int, *, whole: bool = False) -> str:
         scalar = super()._scalar(slot, whole=whole)
-        return scalar if whole else f"lanes.spread({scalar})"
+        return scalar if whole else f"simd.spread({scalar})"
 
     def _truth(self, scalar: str) -> str:
-        return f"lanes.unequal({scalar}, zero)"
+        return f"simd.unequal({scalar}, zero)"
 
     def _read(self, node: Node, shift: Shift) -> str:
         if node in TRADE:
@@ -161,7 +161,7 @@ class _LaneCode(_Code):
         if node.op is Op.AT_SIGNAL:
             return self._level(layout.REMEMBERED + self._plan.remembered.index(node))
         start = f"advance({self._table(self._tables[node])}, {self._bar(shift)})"
-        return self._compute(f"lanes.load_some({start}, i, 0, count, zero)")
+        return self._compute(f"simd.load_some({start}, i, 0, count, zero)")
 
     def _level(self, slot: int) -> str:
-        return self._load(f"level{slot}", f"lanes.spread(levels[{slot}])")
+        return self._load(f"level{slot}", f"simd.spread(levels[{slot}])")

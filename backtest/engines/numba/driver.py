@@ -6,6 +6,7 @@ work. They never wait for each other either: one that finds a variant being fill
 
 from typing import Any, NamedTuple
 
+from backtest.engines.numba.chunks import Chunk
 from backtest.engines.numba.intrinsics import (
     exchange,
     fetch_add,
@@ -16,7 +17,6 @@ from backtest.engines.numba.intrinsics import (
 )
 from backtest.engines.numba.layout import RUNNING
 from backtest.engines.numba.market import Setup, View, point_at
-from backtest.engines.numba.runner import Chunk
 from backtest.engines.numba.series import interpreter
 from backtest.engines.numba.simulate import trade
 from backtest.records import Records

@@ -1,7 +1,4 @@
-"""The engine's face: it splits a population into waves, and picks the plan for each individual.
-
-All that the passes make of a strategy, whatever the bars.
-"""
+"""The engine's face: it splits a population into waves, and picks the plan for each individual."""
 
 from __future__ import annotations
 
@@ -10,21 +7,14 @@ from functools import cached_property, lru_cache, partial
 import numpy as np
 
 from backtest.costs import Costs
-from backtest.engines.compiler.plan import plan
-from backtest.engines.compiler.scalars import ScalarRows
-from backtest.engines.numba.cache import load_compiled
-from backtest.engines.numba.codegen import generate
-from backtest.engines.numba.layout import MANAGED, ORDERED, blank_levels
+from backtest.engines.numba.compiled import Compiled, compile_rules
 from backtest.engines.numba.market import series_for
 from backtest.engines.numba.runner import Task, run
-from backtest.engines.numba.series.cache import Kept, Numbering, Tables, keep_latest
-from backtest.engines.numba.series.program import shared_by, write_program
+from backtest.engines.numba.series.cache import Kept, Tables, keep_latest
 from backtest.engines.numpy_series import Host
 from backtest.hardware.devices import usable_cores
 from backtest.records import TALLY, TRADE, Records, Replay
 from backtest.window import Window
-from features.graph.node import Op
-from features.graph.tables import calls
 from ohlcv.candles import Candles, Floats
 from ohlcv.support.errors import InputError
 from strategy.rules import Rules
@@ -114,30 +104,3 @@ class NumbaEngine:
             # Ctrl-C can leave their books half written, or a thread at work in them.
             self._kept.tables.pop(compiled.plan.confirms, None)
             raise
-
-
-class Compiled:
-    def __init__(self, rules: Rules, confirming: bool) -> None:
-        self.rules = rules
-        self.plan = plan(rules.sides, confirming=confirming)
-        self.program = write_program(self.plan, rules.domains)
-        self.levels = blank_levels(self.plan)
-        generates = self.levels[:, [ORDERED, MANAGED]].any()
-        self.module = load_compiled(generate(self.plan)) if generates else None
-
-        given = self.program.given
-        self.hosted = [node for node in given if node.op is Op.TABLE]
-        self.hosted_genes = list(dict.fromkeys(name for node in given for name in node.genes))
-        self.given_numbering = Numbering([shared_by(n, rules.domains) for n in given], rules.genes)
-        self.repeatable = not any(call.custom for call in calls(given))  # a user's may read globals
-        self.scalars = ScalarRows(rules, self.plan.scalars)
-
-
-_recent = lru_cache(8)(Compiled)
-
-
-def compile_rules(rules: Rules, *, confirming: bool) -> Compiled:
-    compiled = _recent(rules, confirming)
-    return (
-        compiled if compiled.repeatable or compiled.rules is rules else Compiled(rules, confirming)
-    )

@@ -7,8 +7,7 @@ import pytest
 
 from backtest.costs import Costs
 from backtest.engines.base import open_engine
-from backtest.engines.numba import engine, runner
-from backtest.engines.numba import runner as chunks
+from backtest.engines.numba import chunks, engine, runner
 from backtest.window import Window
 from evobt import Int, Long
 from strategy.base import trace
