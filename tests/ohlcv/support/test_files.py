@@ -33,7 +33,7 @@ def test_windows_waits_for_a_reader_but_not_for_ever(monkeypatch):
 
     monkeypatch.setattr(Path, "replace", refusing)
     monkeypatch.setattr(files, "WINDOWS", True)
-    monkeypatch.setattr(files, "_PAUSES", (0, 0))
+    monkeypatch.setattr(files, "_WINDOWS_ATTEMPTS", 3)
     draft, target = Path("draft"), Path("target")
     draft.write_text("new")
     refusals += [PermissionError()] * 3
