@@ -6,6 +6,7 @@ from typing import Annotated
 import typer
 
 from evobt import __version__
+from evobt.api.hints import explain_failure, program
 from evobt.cli.commands.backtest import backtest
 from evobt.cli.commands.check import check
 from evobt.cli.commands.devices import devices
@@ -22,8 +23,6 @@ from evobt.cli.commands.ui import ui
 from evobt.cli.commands.validate import validate
 from evobt.cli.console import Messages, escape_unencodable
 from evobt.cli.misplaced import Command
-from evobt.failures import explain_failure
-from evobt.views.hints import program
 from ohlcv.support.errors import InputError
 
 NO_RESULT = 1

@@ -6,7 +6,7 @@ from typing import Any
 import typer
 from typer.core import TyperCommand
 
-from evobt.views.hints import program
+from evobt.api.hints import program
 from ohlcv.support.files import shell_words
 
 # The flags by which other commands take what these take bare.

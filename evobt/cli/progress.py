@@ -8,9 +8,9 @@ from rich.live import Live
 from rich.text import Text
 
 from backtest.metrics import format_metric
+from evobt.api.hints import command_line
 from evobt.cli.console import Messages
 from evobt.views.format import format_seconds
-from evobt.views.hints import command_line
 from optimizer.progress import Progress
 from optimizer.storage.folder import PLAN
 

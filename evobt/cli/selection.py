@@ -8,8 +8,8 @@ import pandas as pd
 import typer
 
 from backtest.window import moment_span
+from evobt.api.hints import program
 from evobt.config.settings import Settings
-from evobt.views.hints import program
 from ohlcv.candles import Candles
 from ohlcv.download.lookup import stored_bars
 from ohlcv.loader import open_candles, open_stored

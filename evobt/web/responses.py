@@ -9,7 +9,7 @@ from typing import ParamSpec, TypedDict
 
 from starlette.responses import Response
 
-from evobt.failures import explain_failure
+from evobt.api.hints import explain_failure
 from ohlcv.support.notices import collecting
 
 Arguments = ParamSpec("Arguments")

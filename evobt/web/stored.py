@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from evobt.api.hints import command_line
 from evobt.api.runs import reopen
 from evobt.cli.inputs import guarding_load
 from evobt.config.settings import ENV_FILE, Settings, read_settings
-from evobt.views.hints import command_line
 from evobt.web.session import Workspace, inside
 from ohlcv.demo import DEMO_PREFIX
 from ohlcv.support.errors import InputError

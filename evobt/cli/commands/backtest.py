@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
+from evobt.api.hints import command_line
 from evobt.cli import options
 from evobt.cli.console import print_json, print_lines, working
-from evobt.views.hints import command_line
 from ohlcv.support.errors import InputError
 
 if TYPE_CHECKING:

@@ -11,9 +11,9 @@ import typer
 from rich.live import Live
 from rich.text import Text
 
+from evobt.api.hints import command_line
 from evobt.cli import options
 from evobt.cli.console import Messages, print_json, print_lines, printable, working
-from evobt.views.hints import command_line
 from ohlcv.timeframes import format_instant
 
 if TYPE_CHECKING:

@@ -10,9 +10,9 @@ from typing import Annotated
 import typer
 from rich.text import Text
 
+from evobt.api.hints import command_line
 from evobt.cli import options
 from evobt.cli.console import print_json, print_lines, printable
-from evobt.views.hints import command_line
 from ohlcv.support.errors import InputError
 
 _Name = Annotated[

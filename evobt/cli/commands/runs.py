@@ -59,8 +59,8 @@ def runs(run: _Folders = None, as_json: options.Json = False) -> None:
 def _listing(listed: list[dict[str, Any]], home: Path) -> list[Text]:
     from pathlib import PurePath
 
+    from evobt.api.hints import command_line
     from evobt.views.format import page, paragraph, table
-    from evobt.views.hints import command_line
 
     if not listed:
         return paragraph(f"There are no runs in {home}. To make one: {command_line('optimize')}")

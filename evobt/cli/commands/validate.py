@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any
 import typer
 from rich.text import Text
 
+from evobt.api.hints import command_line
 from evobt.cli import options
 from evobt.cli.console import Messages, print_json, print_lines, working
-from evobt.views.hints import command_line
 
 if TYPE_CHECKING:
     from pathlib import Path
