@@ -184,6 +184,8 @@ def studied_member(study: Study, front: Front | None, number: int) -> Study:
         return study
     member = front.member(number)
     individual = study.rules.encode(member.params)
+    from optimizer.run import candidate_notices, replay_on
+
     for notice in candidate_notices(replay_on(study, individual), member.number):
         notify(notice)
     return replace(study, winner=individual, member=member.number)
