@@ -4,18 +4,18 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from features.errors import mistake, unknown_name
+from features.custom import hosted
+from features.errors import unknown_name, user_error
 from features.graph.node import Node, Op
 from features.graph.tables import CLOSE_TIME, OPEN_TIME, Hop, Longer, Other, Timeline
 from features.indicators import calendar as clock
 from features.indicators import ohlc
-from features.indicators.custom import hosted
 from features.indicators.results import Bands, Directional, Stochastic, Supertrend
 from features.series import Condition, Number, Series, bar_count, compute, maximum, over
 from ohlcv.candles import COLUMNS
-from ohlcv.quality.sessions import Session
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import MINUTE, parse_duration, parse_timeframe
+from ohlcv.timezones import Session
 
 
 class Bars:
@@ -117,7 +117,7 @@ class Bars:
     def column(self, name: str) -> Series:
         """Any column of the data, such as a model's score. It must be known by the bar's close."""
         if not isinstance(name, str) or not name or name.startswith("@"):
-            raise mistake(f'{name!r} is not a column\'s name. Write bars.column("score").')
+            raise user_error(f'{name!r} is not a column\'s name. Write bars.column("score").')
         return self._column(name.lower() if name.lower() in COLUMNS else name)
 
     def resample(
@@ -134,11 +134,11 @@ class Bars:
         With none of these, days are the data's own sessions, or else UTC's. Weeks start on Monday.
         """
         if offset and session_close:
-            raise mistake("offset and session_close each say where a day starts. Give only one.")
+            raise user_error("offset and session_close each say where a day starts. Give only one.")
         try:
             duration, shift = parse_timeframe(length), parse_duration(offset) if offset else 0
         except InputError as error:
-            raise mistake(str(error)) from None
+            raise user_error(str(error)) from None
         if session_close:
             tz = tz or "UTC"
             shift = Session.closing_at(clock.time_of_day(session_close), tz).start
@@ -147,7 +147,7 @@ class Bars:
     def other(self, name: str) -> Bars:
         """Another symbol's bars, given as `--with NAME=FILE`. Each shows once it has closed."""
         if self._timeline or not isinstance(name, str) or not name:
-            raise mistake('Name the symbol on the traded bars, first: bars.other("btc").')
+            raise user_error('Name the symbol on the traded bars, first: bars.other("btc").')
         return self._beyond(Other(name))
 
     def hour(self, tz: str = "UTC") -> Series:
@@ -188,7 +188,7 @@ class Bars:
 
     def _beyond(self, hop: Hop) -> Bars:
         if type(self) is not Bars:
-            raise mistake("Resample the plain bars first, and derive others from those.")
+            raise user_error("Resample the plain bars first, and derive others from those.")
         bars = Bars()
         bars._timeline = (*self._timeline, hop)
         return bars
@@ -199,12 +199,14 @@ class Bars:
             if name.startswith("_"):
                 raise AttributeError(name)
             if hasattr(Series, name):
-                raise mistake(f"{name} works on one series. Say which: bars.close.{name}(...).")
+                raise user_error(f"{name} works on one series. Say which: bars.close.{name}(...).")
             raise unknown_name("column or indicator", name, dir(type(self)))
 
         def __getitem__(self, key):
             column = key.lower() if isinstance(key, str) else "close"
-            raise mistake(f"bars cannot be indexed. Write bars.{column}, and .ago(n) to look back.")
+            raise user_error(
+                f"bars cannot be indexed. Write bars.{column}, and .ago(n) to look back."
+            )
 
 
 class HeikinAshi(Bars):

@@ -80,7 +80,7 @@ class UnknownNameError(StrategyError, AttributeError):
     """A misspelt gene or indicator. As an AttributeError it leaves `hasattr` working."""
 
 
-def mistake(message: str, site: Site | None = None) -> StrategyError:
+def user_error(message: str, site: Site | None = None) -> StrategyError:
     """An error at the given line, or else at the line of the strategy that is being run."""
     site = site or calling_site()
     return StrategyError(site.explain(message) if site else message)
@@ -90,4 +90,7 @@ def unknown_name(
     kind: str, name: str, known: Iterable[str], *, remedy: str | None = None
 ) -> UnknownNameError:
     remedy = remedy or suggest(name, [other for other in known if not other.startswith("_")])
-    return UnknownNameError(*mistake(f"There is no {kind} {name!r}. {remedy}").args)
+    return UnknownNameError(*user_error(f"There is no {kind} {name!r}. {remedy}").args)
+
+
+mistake = user_error  # TRANSITIONAL

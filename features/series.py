@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
-from features.errors import calling_site, mistake
+from features.errors import calling_site, user_error
 from features.graph import node as graph
 from features.graph.expression import Expression, WindowUse, refuse_history, together
 from features.graph.node import Node, Op
@@ -63,7 +63,7 @@ class Condition(Expression):
     if not TYPE_CHECKING:
 
         def _not_a_number(self, *_):
-            raise mistake(
+            raise user_error(
                 "A condition is not a number, so it cannot be compared or computed with. Combine "
                 "conditions with &, | and ~, or make a number of one: where(condition, 1, 0)."
             )
@@ -110,7 +110,7 @@ class Series(Expression):
         if isinstance(power, Real) and power == 0.5:
             return compute(Op.SQRT, self)
         if not isinstance(power, Real) or power not in range(1, 9):
-            raise mistake("A power must be 0.5 or a whole number from 1 to 8.")
+            raise user_error("A power must be 0.5 or a whole number from 1 to 8.")
         return self if power == 1 else self * self ** (int(power) - 1)
 
     def __neg__(self) -> Series:
@@ -340,17 +340,17 @@ def bar_count(value: Number, name: str, *, least: int = 1) -> Series:
     count = as_series(value, f"The number of bars for {name}")
     node = count._node
     if node.reads_trade:
-        raise mistake(
+        raise user_error(
             f"The number of bars for {name} cannot read `trade`, because it is settled before any "
             "trade opens. Give a number or a gene, or compare with trade.bars in exit."
         )
     if node.varies:
-        raise mistake(
+        raise user_error(
             f"The number of bars for {name} must be the same at every bar. Give a number, a gene "
             "or arithmetic on genes, not a series."
         )
     if len(node.genes) > limits.WINDOW_GENES:
-        raise mistake(
+        raise user_error(
             f"The number of bars for {name} depends on {len(node.genes)} genes, and the limit is "
             f"{limits.WINDOW_GENES}. Give it a gene of its own."
         )
@@ -367,11 +367,11 @@ def as_series(value: object, role: str = "This") -> Series:
     if isinstance(value, Real) and not isinstance(value, bool):
         return Series(graph.const(float(value)))
     if isinstance(value, Condition | bool):
-        raise mistake(
+        raise user_error(
             f"{role} must be a number or a series, but it is a condition. To make a number of "
             "one, use where(condition, 1, 0)."
         )
-    raise mistake(f"{role} must be a number, a gene or a series, but it is {_describe(value)}")
+    raise user_error(f"{role} must be a number, a gene or a series, but it is {_describe(value)}")
 
 
 def as_condition(value: object, role: str) -> Condition:
@@ -380,11 +380,11 @@ def as_condition(value: object, role: str) -> Condition:
     if isinstance(value, bool | np.bool_):
         return Condition(graph.TRUE if value else graph.FALSE)
     if isinstance(value, Series | Real):
-        raise mistake(
+        raise user_error(
             f"{role} must be a condition, but it is a number. Compare it with something, and put "
             "each comparison in parentheses: (bars.close > 100) & (bars.volume > 0)."
         )
-    raise mistake(f"{role} must be a condition, but it is {_describe(value)}")
+    raise user_error(f"{role} must be a condition, but it is {_describe(value)}")
 
 
 def _describe(value: object) -> str:

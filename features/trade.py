@@ -7,23 +7,14 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, TypeAlias, overload
 
-from features.errors import mistake, unknown_name
+from features.errors import unknown_name, user_error
 from features.genes.domain import count_bars
 from features.graph import node as graph
 from features.graph.node import Node, Op
 from features.graph.tables import lift
 from features.graph.tracing import bar_length, inherit_sites, note_fraction
 from features.graph.units import is_in_price
-from features.series import (
-    Condition,
-    Number,
-    Series,
-    as_series,
-    bar_count,
-    constant,
-    select,
-    where,
-)
+from features.series import Condition, Number, Series, as_series, bar_count, constant, select, where
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import parse_duration
 
@@ -80,7 +71,7 @@ class Trade:
             return self.at_signal(where(x, 1, 0)) > 0.5
         x = as_series(x, "The argument of at_signal")
         if x._node.reads_trade:
-            raise mistake(
+            raise user_error(
                 "at_signal cannot take anything that reads `trade`, because at the signal there "
                 "is no trade yet. Give it a series of the bars, as in "
                 "trade.at_signal(bars.atr(14))."
@@ -202,7 +193,7 @@ def _as(kind: type[Series], level: Series) -> Series:
 def _no_price(value: Number, role: str) -> Series:
     series = as_series(value, role)
     if is_in_price(series._node):
-        raise mistake(
+        raise user_error(
             f"{role} must be a fraction, such as 0.02 for 2%, but it is measured in price. Divide "
             "it by the price, as in bars.atr(14) / bars.close, or build the level yourself, as in "
             "trade.best - 3 * bars.atr(14) for a long."
@@ -215,7 +206,7 @@ def _fraction(value: Number, role: str, *, below: float = math.inf) -> Series:
     note_fraction(series._node, role, below)
     if (number := constant(series)) is not None and not 0 < number < below:
         bounds = "above 0" + (f" and below {below:g}" if below < math.inf else "")
-        raise mistake(
+        raise user_error(
             f"{role} must be a fraction {bounds}, on either side, but it is {number:g}. For 2%, "
             "write 0.02."
         )
@@ -227,7 +218,7 @@ def _roi_rows(table: object) -> list[tuple[Series, Series]]:
     rows = table.items() if isinstance(table, Mapping) else table
     listed = list(rows) if isinstance(rows, Iterable) and not isinstance(rows, Series) else []
     if not listed or not all(isinstance(row, tuple | list) and len(row) == 2 for row in listed):
-        raise mistake(
+        raise user_error(
             'roi takes a table of times held and profits, as in roi({0: 0.04, "2h": 0.01}), or a '
             "list of such pairs."
         )
@@ -248,7 +239,7 @@ def _time_held(held: Held) -> tuple[float, Series]:
     try:
         length = parse_duration(held)
     except InputError as error:
-        raise mistake(f"{error} A plain number, without quotes, counts bars.") from None
+        raise user_error(f"{error} A plain number, without quotes, counts bars.") from None
     if (bar := bar_length()) is None:
-        raise mistake("A duration needs the length of the bars. Call roi inside `rules`.")
+        raise user_error("A duration needs the length of the bars. Call roi inside `rules`.")
     return length / bar, as_series(count_bars(length, bar))

@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from ohlcv.candles import Candles, Integers, Spans
-from ohlcv.quality.sessions import Session
 from ohlcv.times.stamps import Timing
+from ohlcv.timezones import Session
 
 KEY = "timing"
 

@@ -2,26 +2,64 @@
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
-from ohlcv.candles import COLUMNS, Candles, utc_index
+from ohlcv.candles import COLUMNS, Candles, usual_spacing, utc_index
 from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX, demo_frame, is_simulated
-from ohlcv.frame_attrs import KEY, encode_timing
+from ohlcv.frame_attrs import KEY, encode_timing, recall_timing
 from ohlcv.options import FILE_OPTIONS, DataOptions, parse_columns
-from ohlcv.quality.examination import Examination, examine_reading
+from ohlcv.quality.adjustments import settle_adjustment, settle_mixed_prices
+from ohlcv.quality.anomalies import (
+    find_fillers,
+    find_halts,
+    find_live_quote,
+    find_oddities,
+    find_overlaps,
+)
+from ohlcv.quality.checks import mend
+from ohlcv.quality.problems import Problem, Rows
 from ohlcv.readers import Reading, read
+from ohlcv.resample import resample
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify, withholding
-from ohlcv.timeframes import DAY, HOUR
+from ohlcv.timeframes import DAY, HOUR, whole_days
+from ohlcv.times.stamps import Stamps, Timing
+from ohlcv.times.timing import time_bars
 
 DataSpec: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _PLAIN = DataOptions()
+
+
+_EXTRA = "extra "  # keeps a further column apart from one of ours, such as adj_close
+
+
+@dataclass(frozen=True)
+class Inspection:
+    """What a source holds. Where a problem is an error, the bars are as a repair leaves them."""
+
+    candles: Candles
+    description: Mapping[str, str]
+    problems: list[Problem]
+
+    @property
+    def errors(self) -> list[Problem]:
+        return [problem for problem in self.problems if problem.severity == "error"]
+
+    def accept(self) -> Candles:
+        """The bars, with a notice for each kind of problem, unless one of them is an error."""
+        if self.errors:
+            raise InputError("\n".join(problem.message for problem in self.errors))
+        if not len(self.candles):
+            raise InputError(f"{self.candles.source} has no sound bar. {self.problems[0].message}")
+        for problem in self.problems:
+            notify(problem.message)
+        return self.candles
 
 
 def further_columns(names: Iterable[str]) -> tuple[str, ...]:
@@ -29,20 +67,20 @@ def further_columns(names: Iterable[str]) -> tuple[str, ...]:
     return tuple(name for name in dict.fromkeys(names) if name not in COLUMNS)
 
 
-def examine(
+def inspect_data(
     data: DataSpec | None,
     options: DataOptions = _PLAIN,
     extra: tuple[str, ...] = (),
     *,
     second: str | None = None,
-) -> Examination:
+) -> Inspection:
     """Read and check a source, and stop at nothing that can be listed.
 
     `second` is the name of the second symbol that these bars are for.
     """
     reading = options.for_reading(extra, second)
     if isinstance(data, pd.DataFrame):
-        return examine_reading(read(data, reading), "DataFrame", options, data.attrs.get(KEY))
+        return _inspect_reading(read(data, reading), "DataFrame", options, data.attrs.get(KEY))
     if not isinstance(data, str | os.PathLike | None):
         raise InputError(
             f"The data must be a file's path, a DataFrame or a name such as {DEFAULT_DEMO}, "
@@ -50,15 +88,15 @@ def examine(
         )
     name = DEFAULT_DEMO if data is None else os.fspath(data)
     if not name.startswith(DEMO_PREFIX):
-        return examine_reading(read(data or name, reading), name, options)
-    found = examine_reading(_read_own(demo_frame(name), name, options, extra), name, options)
+        return _inspect_reading(read(data or name, reading), name, options)
+    found = _inspect_reading(_read_own(demo_frame(name), name, options, extra), name, options)
     if is_simulated(name):
         notify(
             f"The bars of {name} are simulated, so these figures say nothing about any market. "
             "For real bars, use --data FILE, --ticker NAME or --data demo:sp500."
         )
     # A user could do nothing about the real series' one gap, in September 2001.
-    return Examination(replace(found.candles, simulated=is_simulated(name)), {}, found.errors)
+    return Inspection(replace(found.candles, simulated=is_simulated(name)), {}, found.errors)
 
 
 def open_candles(
@@ -71,14 +109,14 @@ def open_candles(
     """The bars of a file, a DataFrame or a built-in series. None means `demo:edge`."""
     if isinstance(data, Candles):
         return data
-    return _accepted(lambda chosen: examine(data, chosen, extra, second=second), options)
+    return _accepted(lambda chosen: inspect_data(data, chosen, extra, second=second), options)
 
 
 def open_stored(bars: pd.DataFrame, options: DataOptions, extra: tuple[str, ...] = ()) -> Candles:
     """A ticker's bars from the store, checked like any others."""
     name = str(options.ticker)
     reading = _read_own(bars, name, options, extra)
-    return _accepted(partial(examine_reading, reading, name), options)
+    return _accepted(partial(_inspect_reading, reading, name), options)
 
 
 def load(
@@ -120,7 +158,7 @@ def load(
         timeframe=timeframe,
     )
     with collecting() as notices:
-        candles = examine(path, options, further).accept()
+        candles = inspect_data(path, options, further).accept()
     absent = np.full(0 if "volume" in candles.columns else len(candles), np.nan)
     values = {name: candles.columns.get(name, absent) for name in (*COLUMNS, *further)}
     # Arrays parsed from a file are nobody else's, but a DataFrame's may still be the caller's.
@@ -131,14 +169,93 @@ def load(
     return frame
 
 
-def _accepted(examining: Callable[[DataOptions], Examination], options: DataOptions) -> Candles:
+def _inspect_reading(
+    reading: Reading, name: str, options: DataOptions, loaded: str | None = None
+) -> Inspection:
+    """`loaded` is what `load` kept of a frame's timing."""
+    positions = np.arange(len(reading.times), dtype=np.int64)
+    extra = {_EXTRA + column: values for column, values in reading.extra.items()}
+    rows = Rows(reading.times, reading.columns | extra, positions, reading.origins)
+    rows, problems = (rows, []) if options.legacy else settle_mixed_prices(rows)
+    rows, mended = mend(rows, repair=options.repair, legacy=options.legacy)
+    rows, adjusting = settle_adjustment(rows, name, adjust=options.adjust, legacy=options.legacy)
+    problems += [*mended, *adjusting]
+    timing, description = None, reading.description
+    if len(rows) and not options.legacy:
+        stamps = Stamps(
+            at="open" if reading.are_opens else options.stamped_at(),
+            closes_because=reading.closes_because,
+            named_opens=reading.named_opens,
+            zone=reading.zone,
+            dates_only=reading.dates_only,
+            tz=options.tz,
+            session=options.session(),
+        )
+        rows, timing, overlaps = _settle_times(rows, stamps, loaded)
+        problems += overlaps
+        description = description | _describe_timing(timing, name)
+    bar_length = timing.bar_length if timing else usual_spacing(rows.times)
+    halted = None if options.legacy else find_fillers(rows.columns)
+    problems += [*find_oddities(rows, bar_length), *find_halts(rows, halted)]
+
+    columns = {
+        column: np.require(rows.columns[column], requirements=("C", "W"))
+        for column in COLUMNS
+        if column in rows.columns and (column != "volume" or _has_values(rows))
+    }
+    for column in reading.extra:
+        columns[column] = np.require(rows.columns[_EXTRA + column], requirements=("C", "W"))
+        if len(rows) and np.isnan(columns[column]).all():
+            notify(f"The column {column!r} of {name} has no values.")
+    candles = Candles(rows.times, columns, bar_length, name, options=options.given(), halted=halted)
+    if timing:
+        candles = replace(candles, times=timing.times, spans=timing.spans, session=timing.session)
+    if len(candles) and (length := options.bar_length()):
+        candles = resample(candles, length)
+    return Inspection(candles, description, problems)
+
+
+def _settle_times(
+    rows: Rows, stamps: Stamps, loaded: str | None
+) -> tuple[Rows, Timing, list[Problem]]:
+    timing, problems = time_bars(rows.times, stamps), []
+    if (
+        loaded
+        and not (stamps.at or stamps.session)
+        and (kept := recall_timing(loaded, timing, rows.times))
+    ):
+        return rows, kept, []  # `load` has said what there was to say
+    if quote := find_live_quote(rows, timing.overlaps):
+        rows, problems = rows.take(np.arange(len(rows) - 1)), [quote]
+        timing = time_bars(rows.times, stamps)
+    return rows, timing, problems + find_overlaps(rows, timing.overlaps, timing.bar_length)
+
+
+def _describe_timing(timing: Timing, name: str) -> dict[str, str]:
+    """For `inspect`, and with a notice if the stamps are not taken for what they usually are."""
+    if timing.evidence:
+        dated = whole_days(timing.bar_length)
+        notify(
+            f"The times of {name} are read as the ends of its bars, because {timing.evidence}. "
+            f"{'' if dated else 'Each bar is named by its open. '}If they are opens, add "
+            "--stamps open."
+        )
+    told = {"stamps": f"each bar's {'end' if timing.at == 'close' else 'open'}"}
+    return told | ({"day ends": f"at {timing.session}"} if timing.session else {})
+
+
+def _has_values(rows: Rows) -> bool:
+    return not len(rows) or not np.isnan(rows.columns["volume"]).all()
+
+
+def _accepted(inspecting: Callable[[DataOptions], Inspection], options: DataOptions) -> Candles:
     """With a notice if a run of format 1 reads them in a way that has since been corrected."""
-    candles = _without_idle_volume(examining(options).accept())
+    candles = _without_idle_volume(inspecting(options).accept())
     if not options.legacy:
         return candles
     try:
         with withholding():
-            today = _without_idle_volume(examining(replace(options, legacy=False)).accept())
+            today = _without_idle_volume(inspecting(replace(options, legacy=False)).accept())
         change = _correction(candles, today)
     except InputError:
         change = "refuses them"
@@ -181,3 +298,6 @@ def _without_idle_volume(candles: Candles) -> Candles:
         return candles
     prices = {name: values for name, values in candles.columns.items() if name != "volume"}
     return replace(candles, columns=prices)
+
+
+examine = inspect_data  # TRANSITIONAL

@@ -7,10 +7,10 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
-from ohlcv.quality.sessions import Session
 from ohlcv.readers import ReadOptions
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.timeframes import parse_timeframe
+from ohlcv.timezones import Session
 
 FILE_OPTIONS = ("tz", "columns", "dates", "decimal", "adjust", "stamps", "symbol")
 STAMPS = ("open", "close")

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 
 from ohlcv.candles import Candles, Floats, Integers, Spans
-from ohlcv.quality.sessions import closed_until
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import DAY, format_duration, format_instant, whole_days
@@ -19,6 +18,7 @@ from ohlcv.times.periods import (
     trading_weekdays,
     weekdays,
 )
+from ohlcv.times.sessions import closed_until
 
 _RECENT = 3  # bars, which show the hour of the open in this season
 

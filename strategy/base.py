@@ -15,7 +15,7 @@ from typing import TYPE_CHECKING, ClassVar
 import numpy as np
 
 from features.bars import Bars
-from features.errors import Site, calling_site, first_site, mistake, unknown_name
+from features.errors import Site, calling_site, first_site, unknown_name, user_error
 from features.genes.constraints import Constraint
 from features.genes.types import Gene
 from features.graph import node as graph
@@ -41,7 +41,7 @@ class Strategy:
 
     def rules(self, bars: Bars) -> Position | tuple[Position, ...]:
         """A `Long`, a `Short` or one of each. It runs once, and builds a graph."""
-        raise mistake(
+        raise user_error(
             f"{type(self).__name__} has no rules. Give it a method `def rules(self, bars):` that "
             "returns a Long, a Short or one of each.",
             self._site,
@@ -101,7 +101,7 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
     rules.check_windows(use for use in rules.windows if timed.isdisjoint(use.length.genes))
     for node in _genes_elsewhere(rules.roots) if timed else ():
         if node.name in timed:
-            raise mistake(
+            raise user_error(
                 f"{node.name} is a Duration, which counts the traded bars, but it is used on other "
                 "bars. Make it an Int, which there counts those bars.",
                 rules.sites.get(node),
@@ -120,7 +120,7 @@ def _constraints(strategy: type[Strategy], instance: Strategy) -> tuple[Constrai
     misspelt = getattr(strategy, "constraint", None)
     inherited = method is Strategy.constraints
     if _takes_only_self(misspelt) if inherited else not _takes_only_self(method):
-        raise mistake(
+        raise user_error(
             "Declare constraints as a method of that name: `def constraints(self):`.",
             _site_of(misspelt or method) or strategy._site,
         )
@@ -142,7 +142,7 @@ def _check_defaults(rules: Rules, genes: dict[str, Gene[Expression]]) -> None:
     for constraint in rules.constraints:
         alone = replace(rules, constraints=(constraint,))
         if (breach := alone.explain_breach(rules.defaults)) and not alone.allows(unrounded):
-            raise mistake(
+            raise user_error(
                 f"The defaults must keep to the constraints, but {breach}. Give the genes "
                 "defaults that do, as in Int(5, 50, default=10).",
                 constraint.site,
@@ -175,10 +175,10 @@ def blaming_user(otherwise: Site | None) -> Iterator[None]:
         raise
     except SyntaxError as error:
         site = Site(error.filename, error.lineno) if error.filename and error.lineno else otherwise
-        raise mistake(f"{type(error).__name__}: {error.msg}.", site) from error
+        raise user_error(f"{type(error).__name__}: {error.msg}.", site) from error
     except (Exception, SystemExit) as error:
         site = first_site(reversed(list(traceback.walk_tb(error.__traceback__))))
-        raise mistake(_explain(error), site or otherwise) from error
+        raise user_error(_explain(error), site or otherwise) from error
 
 
 def _explain(error: BaseException) -> str:
@@ -235,7 +235,7 @@ def _positions(strategy: type[Strategy], returned: object) -> list[Position]:
     if listed and len({position._direction for position in positions}) == len(listed):
         return sorted(positions, key=lambda position: -position._direction)
     got = ", ".join("None" if item is None else type(item).__name__ for item in listed)
-    raise mistake(
+    raise user_error(
         f"rules must return a Long, a Short or one of each, but it returned {got or 'nothing'}. "
         "End it with `return Long(enter=...)`, and join several entries on one side with |.",
         _rules_site(strategy),

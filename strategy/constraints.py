@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Callable
 from functools import lru_cache
 
-from features.errors import Site, mistake
+from features.errors import Site, user_error
 from features.genes.constraints import Constraint
 from features.series import Condition
 
@@ -26,16 +26,16 @@ def read_constraints(
         if item is True:  # as when a subclass has fixed the genes that it compares
             continue
         if item is False:
-            raise mistake("This constraint can never hold. Change it, or its values.", line)
+            raise user_error("This constraint can never hold. Change it, or its values.", line)
         if not isinstance(item, Condition):
-            raise mistake(
+            raise user_error(
                 "constraints must return a condition or a tuple of them, but it returned "
                 f"{'None' if item is None else f'a {type(item).__name__}'}. End it as in "
                 "`return self.fast < self.slow`.",
                 line,
             )
         if item._node.varies:
-            raise mistake(
+            raise user_error(
                 "A constraint compares genes and numbers, never bars. Move this one into the "
                 "rules' enter condition.",
                 line,

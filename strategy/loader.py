@@ -17,7 +17,7 @@ from typing import TypeAlias
 
 import cloudpickle
 
-from features.errors import Site, StrategyError, first_site, mistake
+from features.errors import Site, StrategyError, first_site, user_error
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.notices import notify
 from strategy.base import Strategy, blaming_user, trace
@@ -152,7 +152,7 @@ def run_source(source: Source) -> tuple[ModuleType, _ScriptReached | None]:
             # As from load(). Without its line it would pass for a fault of the command's own data.
             frames = reversed(list(traceback.walk_tb(error.__traceback__)))
             line = next((n for frame, n in frames if frame.f_globals is vars(module)), 1)
-            raise mistake(f"{error} {_GUARD}", Site(str(path), line)) from error
+            raise user_error(f"{error} {_GUARD}", Site(str(path), line)) from error
         if not calls:  # else the file swallowed the stop, and failed for want of the call's result
             raise
     finally:
@@ -166,7 +166,7 @@ def _report_script(
     site, found = script.site or Site(str(path), 1), _strategies(module)
     own = any(value.__module__ == module.__name__ for value in found.values())
     if not (wanted in found if wanted else own):
-        raise mistake(
+        raise user_error(
             f"Loading {path} stops at this call of {script.function}, and "
             f"{wanted or 'its strategy'} is not defined by then. {_GUARD}",
             site,

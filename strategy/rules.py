@@ -13,10 +13,10 @@ from functools import cached_property, lru_cache
 
 import numpy as np
 
-from features.errors import Site, StrategyError, mistake
+from features import warmup
+from features.errors import Site, StrategyError, user_error
 from features.genes.constraints import Constraint, Mask, all_hold, clauses
 from features.genes.domain import Domain, Param
-from features.graph import warmup
 from features.graph.expression import WindowUse
 from features.graph.node import FALSE, Node, walk, when_flat
 from features.graph.tables import columns_read, everywhere
@@ -269,7 +269,7 @@ def _extent(
 
 def check_genes(genes: Sized, site: Site | None) -> None:
     if len(genes) > limits.GENES:
-        raise mistake(
+        raise user_error(
             f"This strategy has {len(genes):,} genes, and the limit is {limits.GENES}. Give "
             "some of them plain values.",
             site,
@@ -278,7 +278,7 @@ def check_genes(genes: Sized, site: Site | None) -> None:
 
 def check_graph(roots: tuple[Node, ...], site: Site | None) -> None:
     if fault := _fault(roots):
-        raise mistake(fault, site)
+        raise user_error(fault, site)
 
 
 @lru_cache(32)

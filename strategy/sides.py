@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING, ClassVar, NoReturn, TypeAlias
 
-from features.errors import StrategyError, calling_site, mistake, unknown_name
+from features.errors import StrategyError, calling_site, unknown_name, user_error
 from features.graph.expression import Expression
 from features.graph.tables import lift
 from features.graph.tracing import note_site
@@ -54,7 +54,7 @@ class Position:
         max_leverage: Number | None = None,
     ) -> None:
         if enter_stop is not None and enter_limit is not None:
-            raise mistake("A side places one order at a time. Give enter_stop or enter_limit.")
+            raise user_error("A side places one order at a time. Give enter_stop or enter_limit.")
         parts: dict[str, Expression] = {"enter": as_condition(enter, "enter")}
         if exit is not None:
             parts["exit"] = as_condition(exit, "exit")
@@ -87,7 +87,7 @@ class Position:
 
     def __bool__(self) -> NoReturn:
         # `return Long(...) and Short(...)` would otherwise drop a side without a word.
-        raise mistake("Sides are joined with a comma: `return Long(...), Short(...)`.")
+        raise user_error("Sides are joined with a comma: `return Long(...), Short(...)`.")
 
     if not TYPE_CHECKING:  # a type checker should still see that there are no attributes
 
@@ -143,4 +143,4 @@ def _no_trade_yet(name: str) -> StrategyError:
 
 def _at_keyword(name: str, message: str) -> StrategyError:
     site = calling_site()
-    return mistake(message, site and site.of_keyword(name))
+    return user_error(message, site and site.of_keyword(name))

@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from features.errors import mistake
+from features.errors import user_error
 from features.graph.node import Node, Op
 from features.graph.tables import lift
 from features.graph.tracing import note_fraction
@@ -69,7 +69,7 @@ def _first_stop(side: Side, price: Series) -> Series:
     if side.moving_stop:
         stops.append(Series(on_entering(side.moving_stop, price._node)))
     if not stops:
-        raise mistake(
+        raise user_error(
             "risk is the fraction of equity that a stop would lose, but this side has no stop. "
             "Give it a stop, a trail or a moving_stop, or use size instead."
         )
@@ -78,7 +78,7 @@ def _first_stop(side: Side, price: Series) -> Series:
 
 def _check(size: Series | None, risk: Series | None, max_leverage: Series | None) -> None:
     if size is not None and risk is not None:
-        raise mistake("size and risk each set the size of a trade. Give only one of them.")
+        raise user_error("size and risk each set the size of a trade. Give only one of them.")
     given = {"size": size, "risk": risk, "max_leverage": max_leverage}
     fixed = {
         name: number
@@ -87,23 +87,23 @@ def _check(size: Series | None, risk: Series | None, max_leverage: Series | None
     }
     for name, number in fixed.items():
         if not number > 0:
-            raise mistake(
+            raise user_error(
                 f"{name} must be above 0, on either side, but it is {number:g}, so nothing would "
                 "ever trade."
             )
     if fixed.get("risk", 0) >= 1:
-        raise mistake(
+        raise user_error(
             f"risk is a fraction of equity, so {fixed['risk']:g} would lose all of it at the "
             "first stop. For 1%, write 0.01."
         )
     cap = constant(as_series(1) if max_leverage is None else max_leverage)
     if cap is not None and fixed.get("size", 0) > cap:
-        raise mistake(
+        raise user_error(
             f"size is a fraction of equity, and {fixed['size']:g} is above max_leverage, which is "
             f"{cap:g}. For half of the equity, write 0.5. To borrow, raise max_leverage."
         )
     if size is None and risk is None and cap is not None and cap > 1:
-        raise mistake(
+        raise user_error(
             "max_leverage only caps the size, which is 1 unless the side says otherwise. To "
             f"borrow, add size={cap:g}, or a risk."
         )

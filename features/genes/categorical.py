@@ -6,20 +6,12 @@ from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, overload
 
-from features.errors import mistake
+from features.errors import user_error
 from features.genes.domain import Param
 from features.graph import node
 from features.graph.expression import Expression
 from features.graph.node import Node, Op
-from features.series import (
-    Condition,
-    Number,
-    Series,
-    Truth,
-    as_condition,
-    as_series,
-    select,
-)
+from features.series import Condition, Number, Series, Truth, as_condition, as_series, select
 from ohlcv.support.errors import suggest
 
 
@@ -36,7 +28,7 @@ class Chosen(Series):
     def _node(self) -> Node:
         numbers = [float(option) for option in self._options if not isinstance(option, str)]
         if len(numbers) < len(self._options):
-            raise mistake(
+            raise user_error(
                 f"{self._name} chooses between names, so it is not a number. Compare it with one: "
                 f"where(self.{self._name} == {self._options[0]!r}, a, b). Or give each option its "
                 f"value with self.{self._name}.pick(...)."
@@ -48,7 +40,7 @@ class Chosen(Series):
             return super().__eq__(other)
         if other not in self._options:
             hint = suggest(str(other), map(str, self._options))
-            raise mistake(f"{self._name} is never {other!r}. {hint}")
+            raise user_error(f"{self._name} is never {other!r}. {hint}")
         return as_condition(self._index() == self._options.index(other), "This")
 
     def __ne__(self, other: Number | str) -> Condition:  # type: ignore[override]
@@ -58,7 +50,7 @@ class Chosen(Series):
         return f"<Choice {self._name}>"
 
     def __hash__(self) -> int:
-        raise mistake(
+        raise user_error(
             f"{self._name} has no single value while the rules are built, so it cannot be looked "
             f"up. Choose with where(self.{self._name} == {self._options[0]!r}, a, b)."
         )
@@ -78,7 +70,7 @@ class Chosen(Series):
         if not any(truths):
             return self._branch(list(map(as_series, given, roles)), 0)
         if not all(truths):
-            raise mistake(
+            raise user_error(
                 f"pick gets a condition for {self._options[truths.index(True)]!r}, but not for "
                 f"{self._options[truths.index(False)]!r}. Give only conditions, or only numbers "
                 "and series."
@@ -87,7 +79,7 @@ class Chosen(Series):
 
     def _in_order(self, table: object, named: Mapping[str, object]) -> list[object]:
         if not isinstance(table, Mapping):
-            raise mistake(
+            raise user_error(
                 "pick takes its options by name, as in pick(sma=a, ema=b), or as a dict, as in "
                 "pick({10: a, 20: b})."
             )
@@ -95,12 +87,12 @@ class Chosen(Series):
         for option, value in (*table.items(), *named.items()):
             if option not in self._options:
                 hint = suggest(str(option), map(str, self._options))
-                raise mistake(f"{self._name} has no option {option!r}. {hint}")
+                raise user_error(f"{self._name} has no option {option!r}. {hint}")
             if option in given:
-                raise mistake(f"pick gets {option!r} twice. Give each option once.")
+                raise user_error(f"pick gets {option!r} twice. Give each option once.")
             given[option] = value
         if absent := [repr(option) for option in self._options if option not in given]:
-            raise mistake(
+            raise user_error(
                 f"pick gets nothing for {', '.join(absent)}. Give it something for each option "
                 f"of {self._name}."
             )

@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Generic, Self, TypeVar, overload
 
 import numpy as np
 
-from features.errors import mistake
+from features.errors import user_error
 from features.genes.categorical import Chosen, Switch
 from features.genes.domain import Domain, Param, count_bars
 from features.graph import node
@@ -57,7 +57,7 @@ class Gene(ABC, Generic[Value]):
     if not TYPE_CHECKING:
 
         def _not_a_value(self, *_):
-            raise mistake(
+            raise user_error(
                 "A gene has no value where it is declared. Declare it in the class body, and "
                 "compute with it inside rules, as self.name."
             )
@@ -85,7 +85,7 @@ class Int(_NumberGene):
         _check_numbers(self, self.low, self.high, self.default)
         _check_step(self.step, self.low, self.high)
         if any(value % 1 for value in (self.low, self.high, self.default or 0, self.step)):
-            raise mistake("Int takes whole numbers. For fractions, use Float.")
+            raise user_error("Int takes whole numbers. For fractions, use Float.")
         _check_on_a_step(self.default, self._domain("", 1))
 
     def _domain(self, name: str, bar_length: int) -> Domain:
@@ -115,9 +115,9 @@ class Float(_NumberGene):
     def __post_init__(self) -> None:
         _check_numbers(self, self.low, self.high, self.default)
         if self.log and self.step is not None:
-            raise mistake("A Float is on a log scale or in steps, not both. Leave one out.")
+            raise user_error("A Float is on a log scale or in steps, not both. Leave one out.")
         if self.log and self.low <= 0:
-            raise mistake(f"A log scale cannot start at {self.low}. Give a low bound above 0.")
+            raise user_error(f"A log scale cannot start at {self.low}. Give a low bound above 0.")
         if self.step is not None:
             _check_step(self.step, self.low, self.high)
             _check_on_a_step(self.default, self._domain("", 1))
@@ -143,7 +143,7 @@ class Duration(_NumberGene):
         try:
             low, high, default = self._lengths()
         except InputError as error:
-            raise mistake(f"{error} For a number of bars, use Int.") from None
+            raise user_error(f"{error} For a number of bars, use Int.") from None
         _check_order(low, high, default, [format_duration(n) for n in (low, high, default)])
 
     def _domain(self, name: str, bar_length: int) -> Domain:
@@ -169,14 +169,16 @@ class Choice(Gene[Chosen]):
     def __init__(self, options: Iterable[Param], *, default: Param | None = None) -> None:
         # A set has no order, so a seed would not give one result.
         if isinstance(options, str | set | frozenset) or not isinstance(options, Iterable):
-            raise mistake("Choice takes a list, as in Choice([10, 20, 50]).")
+            raise user_error("Choice takes a list, as in Choice([10, 20, 50]).")
         listed = tuple(o.item() if isinstance(o, np.generic) else o for o in options)
         if not listed or not all(isinstance(o, str | bool) or _is_finite(o) for o in listed):
-            raise mistake("Choice takes a list of one or more numbers or names.")
+            raise user_error("Choice takes a list of one or more numbers or names.")
         if min(len(set(listed)), len(set(map(str, listed)))) < len(listed):
-            raise mistake("This Choice lists an option twice. List each once.")
+            raise user_error("This Choice lists an option twice. List each once.")
         if default is not None and default not in listed:
-            raise mistake(f"The default {default!r} is not among the options. Add it, or pick one.")
+            raise user_error(
+                f"The default {default!r} is not among the options. Add it, or pick one."
+            )
         object.__setattr__(self, "options", listed)
         object.__setattr__(self, "default", listed[0] if default is None else default)
 
@@ -196,7 +198,7 @@ class Bool(Gene[Switch]):
 
     def __post_init__(self) -> None:
         if not isinstance(self.default, bool | np.bool_):
-            raise mistake(f"The default of a Bool is True or False, not {self.default!r}.")
+            raise user_error(f"The default of a Bool is True or False, not {self.default!r}.")
 
     def _domain(self, name: str, bar_length: int) -> Domain:
         return Domain(name, 0.0, 1.0, float(self.default), whole=True, options=(False, True))
@@ -207,16 +209,18 @@ class Bool(Gene[Switch]):
 
 def _check_step(step: float, low: float, high: float) -> None:
     if not _is_finite(step) or step <= 0:
-        raise mistake(f"A step must be a number above 0, not {step!r}.")
+        raise user_error(f"A step must be a number above 0, not {step!r}.")
     if low < high and step > (high - low) * (1 + 1e-9):
-        raise mistake(f"A step of {step} does not fit between {low} and {high}. Make it smaller.")
+        raise user_error(
+            f"A step of {step} does not fit between {low} and {high}. Make it smaller."
+        )
     if step != 1 and step < 1e-12 * max(abs(low), abs(high)):
-        raise mistake(f"A step of {step} is too small to tell values apart. Leave it out.")
+        raise user_error(f"A step of {step} is too small to tell values apart. Leave it out.")
 
 
 def _check_on_a_step(default: float | None, domain: Domain) -> None:
     if default is not None and domain.step and abs(default - domain.default) > 1e-9 * domain.step:
-        raise mistake(
+        raise user_error(
             f"The default {default} is not among the values, {domain.describe()}. The nearest is "
             f"{domain.decode(domain.default)}."
         )
@@ -231,15 +235,15 @@ def _check_numbers(gene: object, low: float, high: float, default: float | None)
     for value in values:
         if not _is_finite(value):
             hint = " For lengths of time, use Duration." if isinstance(value, str) else ""
-            raise mistake(f"{type(gene).__name__} takes finite numbers, not {value!r}.{hint}")
+            raise user_error(f"{type(gene).__name__} takes finite numbers, not {value!r}.{hint}")
     _check_order(*values, [str(value) for value in values])
 
 
 def _check_order(low: float, high: float, default: float, shown: list[str]) -> None:
     if low > high:
-        raise mistake(f"The low bound {shown[0]} is above the high bound {shown[1]}. Swap them.")
+        raise user_error(f"The low bound {shown[0]} is above the high bound {shown[1]}. Swap them.")
     if not low <= default <= high:
-        raise mistake(
+        raise user_error(
             f"The default {shown[2]} is outside its bounds, {shown[0]} to {shown[1]}. Move it "
             "inside, or widen them."
         )

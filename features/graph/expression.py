@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, ClassVar, NoReturn
 
-from features.errors import Site, mistake, unknown_name
+from features.errors import Site, unknown_name, user_error
 from features.graph.node import Node
 from features.graph.tables import Timeline, lift, meeting
 from features.graph.tracing import note_step
@@ -64,7 +64,7 @@ class Expression:
         return f"<{type(self).__name__} {self._node.op}>"
 
     def __bool__(self) -> NoReturn:
-        raise mistake(
+        raise user_error(
             "A series or a gene has no single truth value, so `and`, `or`, `not`, `if`, `min`, "
             "`max` and chains such as `a < b < c` cannot take one. Combine conditions with &, | "
             "and ~, each in parentheses: (a < b) & (b < c). To choose between values, use "
@@ -79,19 +79,19 @@ class Expression:
             raise unknown_name(self._member, name, dir(type(self)), remedy=_HABITS.get(name))
 
         def __getitem__(self, _):
-            raise mistake("A series cannot be indexed. For its value n bars back, use .ago(n).")
+            raise user_error("A series cannot be indexed. For its value n bars back, use .ago(n).")
 
         def __array__(self, *_, **__):
-            raise mistake(
+            raise user_error(
                 "A series holds no data while the rules are built, so NumPy and pandas cannot take "
                 "one. Use its own indicators, arithmetic and where(condition, a, b)."
             )
 
         def __call__(self, *_, **__):
-            raise mistake("A series or a gene is not a function. Leave out the parentheses.")
+            raise user_error("A series or a gene is not a function. Leave out the parentheses.")
 
         def __float__(self):
-            raise mistake(
+            raise user_error(
                 "A series or a gene has no single value while the rules are built, so it cannot "
                 "become a Python number. Use it as it is: arithmetic works on it, and a window is "
                 "rounded for you."
@@ -117,7 +117,7 @@ def together(*operands: Expression) -> tuple[list[Node], frozenset[WindowUse], T
 def refuse_history(source: Expression, reader: str) -> None:
     """Refuse to let something that reads earlier bars stand above the open trade."""
     if source._node.reads_trade:
-        raise mistake(
+        raise user_error(
             f"{reader} looks back over earlier bars, but `trade` has no history: it is known only "
             "at the current close of an open trade. Work on the bars first, and combine the "
             "result with `trade` bar by bar, as in bars.close.sma(20) > trade.entry_price. To "

@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
-from features.errors import Site, calling_site, mistake
+from features.errors import Site, calling_site, user_error
 from features.graph.node import Node, Op, walk
 from features.graph.units import FractionUse
 from ohlcv.support import limits
@@ -47,9 +47,9 @@ def note_step(node: Node) -> None:
         trace.built.add(node)
         trace.steps += 1
         if len(trace.built) > limits.NODES:
-            raise mistake(TOO_MANY_NODES)
+            raise user_error(TOO_MANY_NODES)
         if trace.steps > limits.STEPS:
-            raise mistake(
+            raise user_error(
                 f"The rules take over {limits.STEPS:,} steps, which is the limit. {_REMEDY}"
             )
 

@@ -1,6 +1,6 @@
 """Functions of whole arrays, for the indicators that the graph's own operations cannot express.
 
-The host calls them (see `features.indicators.custom`). A count of bars may arrive as a float.
+The host calls them (see `features.custom`). A count of bars may arrive as a float.
 """
 
 from __future__ import annotations

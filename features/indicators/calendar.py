@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from features.errors import mistake
+from features.errors import user_error
 from features.graph.tables import keyed
+from ohlcv import timezones
 from ohlcv.candles import Floats, Integers
-from ohlcv.readers import timezones
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import DAY, MINUTE, parse_time_of_day
 from ohlcv.times.periods import weekdays
@@ -15,7 +15,7 @@ def checked_zone(name: object) -> str:
     try:
         timezones.find_zone(name := str(name))
     except InputError as error:
-        raise mistake(str(error)) from None
+        raise user_error(str(error)) from None
     return name
 
 
@@ -23,7 +23,7 @@ def time_of_day(text: object) -> int:
     try:
         return parse_time_of_day(text)
     except InputError as error:
-        raise mistake(str(error)) from None
+        raise user_error(str(error)) from None
 
 
 def wall_clock(instants: Integers, zone: str) -> Integers:

@@ -1,8 +1,8 @@
 """The formulas behind the indicators of one series or one condition."""
 
+from features.custom import hosted
 from features.graph.node import Node, Op
 from features.indicators import arrays
-from features.indicators.custom import hosted
 from features.indicators.results import Bands, Macd
 from features.series import Condition, Number, Series, bar_count, compute, over, select, where
 

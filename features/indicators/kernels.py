@@ -11,8 +11,7 @@ from typing import Any
 
 from numba import njit
 
-from features.indicators.code_cache import keep_compiled
-from features.indicators.jit import prepare_numba
+from features.indicators.jit import keep_compiled, prepare_numba
 from ohlcv.candles import Floats
 
 prepare_numba()

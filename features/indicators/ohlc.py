@@ -5,10 +5,10 @@ from __future__ import annotations
 from numbers import Real
 from typing import TYPE_CHECKING
 
-from features.errors import mistake
+from features.custom import hosted
+from features.errors import user_error
 from features.graph.node import Op
 from features.indicators import arrays
-from features.indicators.custom import hosted
 from features.indicators.formulas import around
 from features.indicators.results import Bands, Directional, Stochastic, Supertrend
 from features.series import (
@@ -128,7 +128,7 @@ def _direction(price: Series) -> Series:
 def _speed(value: Number, name: str) -> Series:
     speed = as_series(value, f"The {name} of sar")
     if speed._node.varies or (isinstance(value, Real) and not 0 < float(value) <= 1):
-        raise mistake(
+        raise user_error(
             f"The {name} of sar must be a gene, or a number above 0 and up to 1, as in "
             "bars.sar(0.02, 0.2)."
         )

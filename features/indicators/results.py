@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
-from features.errors import mistake, unknown_name
+from features.errors import unknown_name, user_error
 
 if TYPE_CHECKING:
     from features.series import Condition, Series
@@ -30,7 +30,7 @@ class Lines:
             raise unknown_name("line", name, vars(self), remedy=self._which())
 
         def _not_one_line(self, *_):
-            raise mistake(f"This indicator has several lines. {self._which()}")
+            raise user_error(f"This indicator has several lines. {self._which()}")
 
         __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = _not_one_line
         __truediv__ = __rtruediv__ = __lt__ = __le__ = __gt__ = __ge__ = _not_one_line

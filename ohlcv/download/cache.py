@@ -27,7 +27,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ohlcv.candles import COLUMNS, utc_index
-from ohlcv.download.ranges import Span, joined
+from ohlcv.download.ranges import TimeRange, joined
 from ohlcv.support.errors import InputError
 from ohlcv.support.files import move_into_place
 from ohlcv.timeframes import DAY, format_duration, parse_duration
@@ -54,7 +54,7 @@ def instants(bars: pd.DataFrame) -> np.ndarray[tuple[int, ...], np.dtype[np.int6
     return bars.index.to_numpy(dtype="datetime64[ns]").astype(np.int64)
 
 
-def within(bars: pd.DataFrame, span: Span) -> pd.DataFrame:
+def within(bars: pd.DataFrame, span: TimeRange) -> pd.DataFrame:
     times = instants(bars)
     return bars.loc[(times >= span.start) & (times < span.stop)]
 
@@ -64,11 +64,11 @@ class Holding:
     """Bars, and the spans in which the source has no others."""
 
     bars: pd.DataFrame
-    covered: list[Span]
+    covered: list[TimeRange]
 
 
 @dataclass(frozen=True)
-class Shelf:
+class BarCache:
     data_dir: Path
     source: str
     ticker: str
@@ -76,7 +76,7 @@ class Shelf:
     subfolder: str = ""
 
     @classmethod
-    def all_in(cls, data_dir: Path) -> list[Shelf]:
+    def all_in(cls, data_dir: Path) -> list[BarCache]:
         shelves = set()
         for pattern in ("*/*/bars.parquet", "*/*/part-*.parquet"):
             for folder in {path.parent for path in data_dir.glob(pattern)}:
@@ -109,7 +109,7 @@ class Shelf:
         return self.folder / "bars.parquet"
 
     @property
-    def replacement(self) -> Shelf:
+    def replacement(self) -> BarCache:
         return replace(self, subfolder="replacement")
 
     def read(self) -> Holding:
@@ -143,7 +143,7 @@ class Shelf:
         finally:
             lock.release()
 
-    def add(self, bars: pd.DataFrame, span: Span) -> None:
+    def add(self, bars: pd.DataFrame, span: TimeRange) -> None:
         _write(self.folder / f"part-{uuid4().hex}.parquet", Holding(bars, [span]))
 
     def merge(self) -> None:
@@ -220,7 +220,7 @@ def _read(path: Path) -> Holding:
             table = file.read()
             times = table["time"].cast(pa.timestamp("ns", "UTC")).cast(pa.int64()).to_numpy()
             columns = {name: table[name].cast(pa.float64()).to_numpy() for name in COLUMNS}
-            covered = [Span(int(start), int(stop)) for start, stop in about["covered"]]
+            covered = [TimeRange(int(start), int(stop)) for start, stop in about["covered"]]
             return Holding(pd.DataFrame(columns, utc_index(times)), covered)
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError):
         raise InputError(
@@ -230,3 +230,6 @@ def _read(path: Path) -> Holding:
         f"{path} has format {about['format']}, from a newer evobt. This one reads format "
         f"{FORMAT}. Upgrade evobt, or set DATA_DIR to another folder."
     )
+
+
+Shelf = BarCache  # TRANSITIONAL

@@ -18,7 +18,7 @@ from ohlcv.download.provider import (
     read_rows,
 )
 from ohlcv.download.proxy import Proxy, Socks, find_proxy
-from ohlcv.download.ranges import MILLISECOND, Span
+from ohlcv.download.ranges import MILLISECOND, TimeRange
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.timeframes import DAY, HOUR, SECOND, format_duration, format_instant
 
@@ -83,7 +83,7 @@ class Exchange:
     def close(self) -> None:
         self._client.session.close()
 
-    def pages(self, span: Span) -> Iterator[pd.DataFrame]:
+    def pages(self, span: TimeRange) -> Iterator[pd.DataFrame]:
         self._pager = self._pager or Pager(self._page, self._page_size(), self._length)
         return self._pager.pages(span)
 

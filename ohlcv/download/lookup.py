@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pandas as pd
 
-from ohlcv.download.cache import POLYGON, Holding, Shelf, source_name, within
-from ohlcv.download.ranges import Span, missing
+from ohlcv.download.cache import POLYGON, BarCache, Holding, source_name, within
+from ohlcv.download.ranges import TimeRange, missing
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.files import shell_words
 from ohlcv.support.notices import notify
@@ -37,7 +37,7 @@ def stored_bars(
     start, end = (None if at is None else min(max(at, 0), 2**62) for at in (start, end))
     if start is not None and end is not None and start > end:
         raise InputError("--from is after --to. Swap them.")
-    everything = Shelf.all_in(folder)
+    everything = BarCache.all_in(folder)
     named = [
         shelf
         for shelf in everything
@@ -47,8 +47,8 @@ def stored_bars(
     if not fitting:
         source = exchange or (named[0].source if named else "binance" if "/" in ticker else None)
         words = _fetch_words(source_name(source), ticker, length)
-        words += [] if start is None else ["--from", Span(start, start + 1).bounds()[0]]
-        words += [] if end is None else ["--to", Span(0, end + 1).bounds()[1]]
+        words += [] if start is None else ["--from", TimeRange(start, start + 1).bounds()[0]]
+        words += [] if end is None else ["--to", TimeRange(0, end + 1).bounds()[1]]
         others = {shelf.ticker for shelf in everything}
         hint = f" {suggest(ticker, sorted(others))}" if others and ticker not in others else ""
         raise InputError(
@@ -76,7 +76,7 @@ def stored_bars(
             continue
         begun = [span for span in holding.covered if start is not None and span.start <= start]
         first = (begun[-1] if begun else holding.covered[0]).start
-        bars = within(holding.bars, Span(first, stop or holding.covered[-1].stop))
+        bars = within(holding.bars, TimeRange(first, stop or holding.covered[-1].stop))
         if bars.empty:
             raise InputError(f"{shelf.source} had no bars of {ticker} then. Choose other dates.")
         return bars
@@ -84,7 +84,7 @@ def stored_bars(
 
 
 def _refusal(
-    shelf: Shelf, holding: Holding, start: int | None, stop: int | None, program: str
+    shelf: BarCache, holding: Holding, start: int | None, stop: int | None, program: str
 ) -> str | None:
     """Why these bars do not serve from `start` to `stop`, if they do not."""
     now, covered = time.time_ns(), holding.covered
@@ -94,10 +94,10 @@ def _refusal(
     last = covered[-1].stop if stop is None else min(stop, now)
     if first >= last:  # the one given date lies outside all that is stored
         first, last = (last - 365 * DAY, last) if start is None else (first, now)
-    gaps = missing(Span(max(first, 0), last), covered)
+    gaps = missing(TimeRange(max(first, 0), last), covered)
     if not gaps:
         return None
-    since, until = Span(gaps[0].start, gaps[-1].stop).bounds()
+    since, until = TimeRange(gaps[0].start, gaps[-1].stop).bounds()
     words = _fetch_words(shelf.source, shelf.ticker, shelf.bar_length)
     command = _command(program, [*words, "--from", since, "--to", until])
     what = f"{shelf.timeframe} bars of {shelf.ticker}"
@@ -110,7 +110,7 @@ def _refusal(
     )
 
 
-def _listed(spans: list[Span]) -> str:
+def _listed(spans: list[TimeRange]) -> str:
     more = f" and {len(spans) - 3} more ranges" if len(spans) > 3 else ""
     return " and ".join(map(str, spans[:3])) + more
 

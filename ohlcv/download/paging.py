@@ -15,7 +15,7 @@ from urllib.parse import unquote
 import pandas as pd
 
 from ohlcv.download.cache import instants
-from ohlcv.download.ranges import Span
+from ohlcv.download.ranges import TimeRange
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import DAY, MINUTE
 
@@ -39,7 +39,7 @@ class Pager:
     length: int
     oldest: int = 0  # the exchange has refused earlier bars
 
-    def pages(self, span: Span) -> Iterator[pd.DataFrame]:
+    def pages(self, span: TimeRange) -> Iterator[pd.DataFrame]:
         since, begun = span.start, False
         while (since := max(since, self.oldest)) < span.stop:
             # A page that begins with the bar before `since` shows that it has skipped none.

@@ -22,7 +22,7 @@ from ohlcv.download.provider import (
     read_rows,
 )
 from ohlcv.download.proxy import LOOPBACK, Socks, find_proxy
-from ohlcv.download.ranges import MILLISECOND, Span
+from ohlcv.download.ranges import MILLISECOND, TimeRange
 from ohlcv.support.errors import InputError, NoResultError
 from ohlcv.timeframes import DAY, HOUR, MINUTE, SECOND, WEEK, format_duration
 
@@ -83,7 +83,7 @@ class Polygon:
     def close(self) -> None:
         self._client.close()
 
-    def pages(self, span: Span) -> Iterator[pd.DataFrame]:
+    def pages(self, span: TimeRange) -> Iterator[pd.DataFrame]:
         # Such bars need not start on UTC's grid, and the last one must not be cut short.
         beyond = self._length if self._length > HOUR and self._length != DAY else 0
         first, last = span.start // MILLISECOND, (span.stop + beyond) // MILLISECOND - 1
@@ -104,7 +104,7 @@ class Polygon:
                 bars, held = (bars.iloc[:-1], bars.iloc[-1:]) if target else (bars, held)
             yield bars
 
-    def _page(self, target: str, span: Span) -> tuple[pd.DataFrame, str | None]:
+    def _page(self, target: str, span: TimeRange) -> tuple[pd.DataFrame, str | None]:
         reply = self._get(target, span)
         rows = reply.get("results") or []
         bars = read_rows(rows, tuple("tohlcv"))
@@ -116,7 +116,7 @@ class Polygon:
             bars.index = pd.DatetimeIndex(bars.index).floor("D")
             bars = bars.loc[~bars.index.duplicated(keep="last")]
         if reply.get("status") == "DELAYED":
-            bars = within(bars, Span(0, time_ns() - _DELAY - self._length + 1))
+            bars = within(bars, TimeRange(0, time_ns() - _DELAY - self._length + 1))
         return bars, self._next(reply.get("next_url"))
 
     def _next(self, url: object) -> str | None:
@@ -144,7 +144,7 @@ class Polygon:
                 raise
             raise PassingError(f"the connection to {self._base.host} failed ({cause})") from None
 
-    def _get(self, target: str, span: Span) -> dict[str, Any]:
+    def _get(self, target: str, span: TimeRange) -> dict[str, Any]:
         response = self._send(target)
         try:
             reply = response.json()

@@ -9,7 +9,7 @@ from typing import Any, Protocol, TypeVar
 import pandas as pd
 
 from ohlcv.download.cache import bar_frame
-from ohlcv.download.ranges import MILLISECOND, Span
+from ohlcv.download.ranges import MILLISECOND, TimeRange
 from ohlcv.support.errors import InputError, NoResultError
 
 T = TypeVar("T")
@@ -49,14 +49,14 @@ class Habits:
     limit: str = ""  # why less may come than was asked for
 
 
-class Vendor(Protocol):
+class Provider(Protocol):
     name: str
 
     @property
     def habits(self) -> Habits:
         """Its `limit` may get more exact as pages come."""
 
-    def pages(self, span: Span) -> Iterator[pd.DataFrame]:
+    def pages(self, span: TimeRange) -> Iterator[pd.DataFrame]:
         """The span's bars, oldest first. A page may be empty, or reach outside the span."""
 
     def close(self) -> None: ...
@@ -115,3 +115,6 @@ def brief(text: object) -> str:
     """A server's words, cut to fit in a message."""
     words = " ".join(str(text).split())
     return (words if len(words) <= 200 else f"{words[:200]}...").rstrip(".")
+
+
+Vendor = Provider  # TRANSITIONAL

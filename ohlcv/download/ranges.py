@@ -8,7 +8,7 @@ from ohlcv.timeframes import DAY, SECOND, format_instant
 MILLISECOND = SECOND // 1000
 
 
-class Span(NamedTuple):
+class TimeRange(NamedTuple):
     """The bars that open at `start` or later, and before `stop`."""
 
     start: int
@@ -24,20 +24,23 @@ class Span(NamedTuple):
         return "from {} to {}".format(*self.bounds())
 
 
-def joined(spans: Iterable[Span]) -> list[Span]:
+def joined(spans: Iterable[TimeRange]) -> list[TimeRange]:
     """In order, with those that touch made one."""
-    result: list[Span] = []
+    result: list[TimeRange] = []
     for span in sorted(span for span in spans if span.start < span.stop):
         if result and span.start <= result[-1].stop:
-            result[-1] = Span(result[-1].start, max(result[-1].stop, span.stop))
+            result[-1] = TimeRange(result[-1].start, max(result[-1].stop, span.stop))
         else:
             result.append(span)
     return result
 
 
-def missing(wanted: Span, covered: Iterable[Span]) -> list[Span]:
+def missing(wanted: TimeRange, covered: Iterable[TimeRange]) -> list[TimeRange]:
     gaps, start = [], wanted.start
     for span in joined(covered):
-        gaps.append(Span(start, min(span.start, wanted.stop)))
+        gaps.append(TimeRange(start, min(span.start, wanted.stop)))
         start = max(start, span.stop)
-    return joined([*gaps, Span(start, wanted.stop)])
+    return joined([*gaps, TimeRange(start, wanted.stop)])
+
+
+Span = TimeRange  # TRANSITIONAL

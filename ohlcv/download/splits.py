@@ -14,10 +14,10 @@ from dataclasses import replace
 import pandas as pd
 
 from ohlcv.candles import PRICES
-from ohlcv.download.cache import Holding, Shelf, bar_frame, instants, within
+from ohlcv.download.cache import BarCache, Holding, bar_frame, instants, within
 from ohlcv.download.filling import Filler
-from ohlcv.download.provider import NotInPlanError, Vendor
-from ohlcv.download.ranges import Span, missing
+from ohlcv.download.provider import NotInPlanError, Provider
+from ohlcv.download.ranges import TimeRange, missing
 from ohlcv.support.errors import EvobtError, InputError
 from ohlcv.support.notices import notify
 
@@ -30,8 +30,8 @@ class _NotServedError(InputError):
 
 
 def renew_after_split(
-    shelf: Shelf,
-    vendor: Vendor,
+    shelf: BarCache,
+    vendor: Provider,
     now: int,
     *,
     say: Callable[[str], None],
@@ -62,13 +62,13 @@ def renew_after_split(
     kept = shelf.supersede(Holding(renewed, held.covered))
     notify(f"{cause}, so all were downloaded again. The old ones are kept in {kept}.")
     if len(dropped := held.bars.index.difference(renewed.index)):
-        span = Span(dropped[0].value, dropped[-1].value + shelf.grid)
+        span = TimeRange(dropped[0].value, dropped[-1].value + shelf.grid)
         notify(f"{vendor.name} has dropped {len(dropped):,} of the old bars, {span}.")
     replacement.clear()
     return filler.count
 
 
-def _download_again(filler: Filler, spans: list[Span]) -> pd.DataFrame:
+def _download_again(filler: Filler, spans: list[TimeRange]) -> pd.DataFrame:
     replacement, vendor = filler.shelf, filler.vendor
     if _rescaled(replacement, vendor):  # another split since it was interrupted
         replacement.clear()
@@ -79,14 +79,14 @@ def _download_again(filler: Filler, spans: list[Span]) -> pd.DataFrame:
     return came.bars
 
 
-def _rescaled(shelf: Shelf, vendor: Vendor) -> bool:
+def _rescaled(shelf: BarCache, vendor: Provider) -> bool:
     """Whether the shelf's newest bars, which any later split would change, have changed."""
     held = shelf.read()
     if held.bars.empty:
         return False
     newest = _traded_spans(held, shelf.grid)[-1]
     old = within(held.bars, newest).iloc[-_COMPARED:]
-    span = Span(int(instants(old)[0]), newest.stop)
+    span = TimeRange(int(instants(old)[0]), newest.stop)
     try:
         new = pd.concat([bar_frame([], []), *vendor.pages(span)])
     except NotInPlanError as refusal:
@@ -97,13 +97,15 @@ def _rescaled(shelf: Shelf, vendor: Vendor) -> bool:
     return bool(((ratios - 1).abs() > _TOLERANCE).all(axis="columns").mean() >= 0.5)
 
 
-def _traded_spans(held: Holding, grid: int) -> list[Span]:
+def _traded_spans(held: Holding, grid: int) -> list[TimeRange]:
     """Each covered span, cut to its first and last bar."""
     found = (instants(within(held.bars, span)) for span in held.covered)
-    return [Span(int(times[0]), int(times[-1]) + grid) for times in found if len(times)]
+    return [TimeRange(int(times[0]), int(times[-1]) + grid) for times in found if len(times)]
 
 
-def _not_served(shelf: Shelf, vendor: Vendor, span: Span, refusal: object = None) -> InputError:
+def _not_served(
+    shelf: BarCache, vendor: Provider, span: TimeRange, refusal: object = None
+) -> InputError:
     why = refusal or f"{vendor.name} sent no bars {span}. {vendor.habits.limit}"
     return _NotServedError(
         f"{why}\nWithout those bars, the stored prices of {shelf.ticker} and new ones could lie on "

@@ -6,10 +6,10 @@ from time import time_ns
 
 import pandas as pd
 
-from ohlcv.download.cache import Shelf, within
+from ohlcv.download.cache import BarCache, within
 from ohlcv.download.filling import Filler
-from ohlcv.download.provider import Vendor
-from ohlcv.download.ranges import Span, missing
+from ohlcv.download.provider import Provider
+from ohlcv.download.ranges import TimeRange, missing
 from ohlcv.download.splits import renew_after_split
 from ohlcv.support.errors import EvobtError, InputError, NoResultError
 from ohlcv.support.notices import notify
@@ -20,14 +20,14 @@ from ohlcv.timeframes import DAY
 class Fetched:
     bars: pd.DataFrame  # all that the shelf now holds of the asked span
     new: int
-    missing: list[Span]
+    missing: list[TimeRange]
     has_history: bool  # whether it holds bars before these
 
 
 def update(
-    shelf: Shelf,
-    vendor: Vendor,
-    asked: Span,
+    shelf: BarCache,
+    vendor: Provider,
+    asked: TimeRange,
     *,
     say: Callable[[str], None],
     progress: Callable[[int, int], None],
@@ -56,12 +56,12 @@ def update(
                 f"Less came than was asked for: {vendor.name} has {len(bars):,} of the "
                 f"{expected:,} possible {what} {wanted}. A time without trades has no bar."
             )
-    earlier = not within(after.bars, Span(0, wanted.start)).empty
-    unbroken = not missing(Span(wanted.start - 1, wanted.start), after.covered)
+    earlier = not within(after.bars, TimeRange(0, wanted.start)).empty
+    unbroken = not missing(TimeRange(wanted.start - 1, wanted.start), after.covered)
     return Fetched(bars, renewed + filler.count, gaps, earlier and unbroken)
 
 
-def _finished(asked: Span, shelf: Shelf, lag: int, now: int) -> Span:
+def _finished(asked: TimeRange, shelf: BarCache, lag: int, now: int) -> TimeRange:
     """The span in whole bars, without those that are still forming or yet to come."""
     newest, grid = now - lag - shelf.bar_length, shelf.grid
     stop = min(asked.stop + -asked.stop % grid, newest - newest % grid + grid)
@@ -73,10 +73,10 @@ def _finished(asked: Span, shelf: Shelf, lag: int, now: int) -> Span:
         )
     if asked.stop > now + DAY:
         notify("--to is in the future, so the bars end with the last finished one.")
-    return Span(start, stop)
+    return TimeRange(start, stop)
 
 
-def _extend(filler: Filler, wanted: Span) -> None:
+def _extend(filler: Filler, wanted: TimeRange) -> None:
     try:
         refusals = filler.fill([wanted])
     except EvobtError as error:

@@ -7,8 +7,8 @@ from numpy.typing import NDArray
 
 from ohlcv.candles import PRICES, Floats, Integers
 from ohlcv.quality.problems import Problem, Rows
-from ohlcv.quality.sessions import find_gaps
 from ohlcv.timeframes import format_duration
+from ohlcv.times.sessions import find_gaps
 
 # A spike leaves the closes on both sides by this factor, and by this many usual moves.
 _SPIKE = 1.05

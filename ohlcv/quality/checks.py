@@ -3,26 +3,15 @@
 from collections.abc import Callable
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ohlcv.candles import PRICES, Floats, Integers
+from ohlcv.candles import PRICES, Flags, Floats, Integers
 from ohlcv.quality.causes import Cause, why_no_prices, why_outside, why_repeated
 from ohlcv.quality.problems import Problem, Rows
-
-Flags = NDArray[np.bool_]
 
 # A high or low is off by rounding if the excess is the noise of float32 and of adjusted prices,
 # or if it is one unit of the file's last decimal and that unit is a small share of the price.
 _NOISE = 1e-5
 _COARSEST_ROUNDING = 1e-3
-
-
-class RowError(Exception):
-    """A fault in one row. The reader, which knows the source, makes an InputError of it."""
-
-    def __init__(self, position: int, fault: str) -> None:
-        super().__init__(fault)
-        self.position = position
 
 
 def mend(rows: Rows, *, repair: bool, legacy: bool = False) -> tuple[Rows, list[Problem]]:

@@ -4,16 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from ohlcv.candles import Floats, Integers
+from ohlcv.readers import Origins
 from ohlcv.timeframes import format_instant
-
-if TYPE_CHECKING:
-    from ohlcv.readers import Origins
 
 # An error stops a run. What is mended has been changed, and a warning changes nothing.
 Severity = Literal["error", "mended", "warning"]

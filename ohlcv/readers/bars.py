@@ -8,7 +8,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ohlcv.candles import PRICES, Floats, Integers
-from ohlcv.quality.checks import RowError
 from ohlcv.readers.column_names import (
     QUOTES,
     looks_like_volume,
@@ -19,7 +18,7 @@ from ohlcv.readers.column_names import (
 )
 from ohlcv.readers.columns import Layout, find_extra, find_layout, label_of, order_prices
 from ohlcv.readers.numbers import parse_numbers
-from ohlcv.readers.patterns import Cells, is_text
+from ohlcv.readers.patterns import Cells, RowError, is_text
 from ohlcv.readers.rows import find_strays
 from ohlcv.readers.table import Body, Row, Table, clipped, listed
 from ohlcv.readers.tickers import NoSuchTickerError, choose_columns, choose_rows

@@ -9,12 +9,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ohlcv.candles import Floats
-from ohlcv.quality.checks import Flags, RowError
+from ohlcv.candles import Flags, Floats
 from ohlcv.readers.patterns import (
     LONGEST,
     NULL_WORDS,
     Cells,
+    RowError,
     Shape,
     as_text,
     first,

@@ -13,8 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ohlcv.candles import Integers
-from ohlcv.quality.checks import Flags
+from ohlcv.candles import Flags, Integers
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -29,6 +28,14 @@ NULL_WORDS = (
 
 _PADDING = " \t\r\n\xa0\u2009\u202f\u200b\u200e\u200f\ufeff"
 _ZEROED = np.frombuffer(bytes.maketrans(b"123456789", b"000000000"), np.uint8)
+
+
+class RowError(Exception):
+    """A fault in one row. The reader, which knows the source, makes an InputError of it."""
+
+    def __init__(self, position: int, fault: str) -> None:
+        super().__init__(fault)
+        self.position = position
 
 
 @dataclass(frozen=True)

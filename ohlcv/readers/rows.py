@@ -8,11 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ohlcv.candles import PRICES, Integers
-from ohlcv.quality.checks import RowError
 from ohlcv.readers.column_names import role_of
 from ohlcv.readers.header import resembles_data
 from ohlcv.readers.numbers import is_blank, looks_like_number
-from ohlcv.readers.patterns import Cells, is_text, without_zone
+from ohlcv.readers.patterns import Cells, RowError, is_text, without_zone
 from ohlcv.readers.table import Row, as_text
 from ohlcv.readers.timestamps import looks_like_time
 

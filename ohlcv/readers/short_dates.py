@@ -8,9 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ohlcv.candles import Integers
-from ohlcv.quality.checks import RowError
 from ohlcv.readers.dates import Wall, calendar_days, full_years, unreadable
-from ohlcv.readers.patterns import Cells, as_text, first, shown
+from ohlcv.readers.patterns import Cells, RowError, as_text, first, shown
 from ohlcv.timeframes import DAY
 
 # Where the year, the month and the day stand.

@@ -7,8 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from ohlcv.candles import PRICES
-from ohlcv.quality.checks import Flags
+from ohlcv.candles import PRICES, Flags
 from ohlcv.readers.column_names import QUOTES, meaning, words
 from ohlcv.readers.patterns import Cells, as_text, plain
 from ohlcv.readers.table import Table, clipped, listed

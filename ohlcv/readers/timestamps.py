@@ -10,7 +10,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ohlcv.candles import Integers
-from ohlcv.quality.checks import RowError
 from ohlcv.readers.dates import (
     FIRST_YEAR,
     LAST_YEAR,
@@ -27,6 +26,7 @@ from ohlcv.readers.epochs import read_numbers
 from ohlcv.readers.numbers import is_blank
 from ohlcv.readers.patterns import (
     Cells,
+    RowError,
     as_text,
     first,
     is_text,
@@ -36,10 +36,11 @@ from ohlcv.readers.patterns import (
     without_zone,
 )
 from ohlcv.readers.short_dates import are_short_dates, read_short_dates
-from ohlcv.readers.timezones import SHARED_NAMES, find_zone, to_instants, zone_in_cell, zone_of_file
+from ohlcv.readers.zones import SHARED_NAMES, to_instants, zone_in_cell, zone_of_file
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import DAY, MINUTE, SECOND
 from ohlcv.times.periods import commonest
+from ohlcv.timezones import find_zone
 
 _TICKS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 _ISO = "ISO 8601"

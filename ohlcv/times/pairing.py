@@ -6,10 +6,10 @@ from itertools import product
 import numpy as np
 
 from ohlcv.candles import Candles, Floats, Integers, Spans
-from ohlcv.quality.sessions import find_week_start
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import DAY, HOUR, WEEK, format_duration
 from ohlcv.times.periods import FRIDAY, weekdays
+from ohlcv.times.sessions import find_week_start
 
 _FEWEST_BARS = 12  # for a correlation to count
 _SURE = 4  # standard errors

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from datetime import tzinfo
 
 from ohlcv.candles import Integers, Spans
-from ohlcv.quality.sessions import Session
+from ohlcv.timezones import Session
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -8,12 +8,12 @@ from dataclasses import replace
 import numpy as np
 
 from ohlcv.candles import Integers, Spans, usual_spacing
-from ohlcv.quality.sessions import find_session, stretches
-from ohlcv.readers.timezones import wall_clock
 from ohlcv.timeframes import DAY, HOUR, MINUTE, MONTH, SECOND, WEEK, whole_days
 from ohlcv.times.periods import commonest
+from ohlcv.times.sessions import find_session, stretches
 from ohlcv.times.stamps import Stamps, Timing
 from ohlcv.times.trading_dates import time_dated_bars
+from ohlcv.timezones import wall_clock
 
 _BELL = 9 * HOUR + 30 * MINUTE  # of New York, Toronto, Shanghai, Shenzhen and Hong Kong
 _SESSION = 6 * HOUR + 30 * MINUTE  # New York's

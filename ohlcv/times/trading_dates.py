@@ -12,8 +12,6 @@ from typing import NamedTuple
 import numpy as np
 
 from ohlcv.candles import Integers, Spans
-from ohlcv.quality.sessions import Session
-from ohlcv.readers.timezones import latest_instants, wall_clock
 from ohlcv.timeframes import DAY, HOUR, MINUTE, WEEK, months_in
 from ohlcv.times.periods import (
     FRIDAY,
@@ -27,6 +25,7 @@ from ohlcv.times.periods import (
     weekdays,
 )
 from ohlcv.times.stamps import Stamps, Timing
+from ohlcv.timezones import Session, latest_instants, wall_clock
 
 _EARLIEST_EVE = 11 * HOUR  # midnight in Auckland, in UTC
 _LATEST_MIDNIGHT = 8 * HOUR  # and in Los Angeles

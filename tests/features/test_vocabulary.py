@@ -14,8 +14,8 @@ from features.errors import StrategyError
 from features.graph.node import Node, Op
 from features.graph.numpy_ops import scalar_values
 from features.graph.tables import lift
-from features.graph.warmup import warmup
 from features.series import Series, log, sqrt, where
+from features.warmup import warmup
 from ohlcv.timeframes import DAY
 from strategy.sides import Long
 from tests.backtest.random_graphs import draw_candles

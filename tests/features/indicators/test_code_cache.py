@@ -5,7 +5,7 @@ from pathlib import Path
 import numba
 import pytest
 
-from features.indicators.code_cache import keep_compiled
+from features.indicators.jit import keep_compiled
 from ohlcv.support.notices import collecting
 
 

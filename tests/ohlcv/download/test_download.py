@@ -15,7 +15,7 @@ import pytest
 from ohlcv import timeframes
 from ohlcv.download import cache, polygon, provider
 from ohlcv.download.lookup import stored_bars
-from ohlcv.download.ranges import Span
+from ohlcv.download.ranges import TimeRange
 from ohlcv.download.update import update
 from ohlcv.support.errors import InputError
 from tests.ohlcv.download.fetching import (  # noqa: F401
@@ -196,7 +196,7 @@ def test_neither_the_unfinished_candle_nor_the_future_is_covered(cli, server, co
     cli(f"{command} --from {timeframes.format_instant(server.stamps[0] * 10**6)} --to 9999-01-01")
     if this_hour() == now:
         assert stored(ticker, end=2**70) == server.stamps[:-1]
-    assert cache.Shelf.all_in(Path("data"))[0].read().covered[-1].stop <= this_hour() * 10**6
+    assert cache.BarCache.all_in(Path("data"))[0].read().covered[-1].stop <= this_hour() * 10**6
 
 
 def test_krakens_720_candles_are_not_taken_for_the_whole(cli, server):
@@ -299,8 +299,8 @@ def test_two_fetches_at_once_lose_nothing(server):
 
     def fetch(first, stop):
         source = polygon.Polygon("X:ADAUSD", timeframes.HOUR, key=KEY, url=server.url, say=print)
-        place = cache.Shelf(Path("data"), "polygon", "X:ADAUSD", timeframes.HOUR)
-        span = Span(ms(first) * 10**6, ms(stop) * 10**6)
+        place = cache.BarCache(Path("data"), "polygon", "X:ADAUSD", timeframes.HOUR)
+        span = TimeRange(ms(first) * 10**6, ms(stop) * 10**6)
         with closing(source):
             update(place, source, span, say=lambda _: waiting.set(), progress=lambda *_: None)
 

@@ -10,7 +10,7 @@ import pytest
 from ohlcv.download import cache
 from ohlcv.download.exchange import Exchange
 from ohlcv.download.lookup import stored_bars
-from ohlcv.download.ranges import Span
+from ohlcv.download.ranges import TimeRange
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import DAY as DAY_NS
 from ohlcv.timeframes import format_instant
@@ -36,7 +36,7 @@ def fetch(cli, server):
 
 
 def held():
-    bars = cache.Shelf.all_in(Path("data"))[0].read().bars
+    bars = cache.BarCache.all_in(Path("data"))[0].read().bars
     stamps = [int(instant) // 10**6 for instant in cache.instants(bars)]
     assert list(bars.close) == [price(stamp) for stamp in stamps]
     return stamps
@@ -162,7 +162,7 @@ def test_no_exchange_takes_a_blocked_country_for_something_else(server, waits, r
     for name in ccxt.exchanges:
         server.requests.clear()
         try:
-            list(Exchange(name, SPOT, DAY_NS, say=print).pages(Span(0, DAY_NS)))
+            list(Exchange(name, SPOT, DAY_NS, say=print).pages(TimeRange(0, DAY_NS)))
         except InputError as error:
             if server.requests:  # the others serve no daily bars, or none without a key
                 asked[name] = str(error)

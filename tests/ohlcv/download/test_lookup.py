@@ -6,9 +6,9 @@ import pandas as pd
 import pytest
 
 from ohlcv.download import cache as shelves
-from ohlcv.download.cache import Shelf, bar_frame
+from ohlcv.download.cache import BarCache, bar_frame
 from ohlcv.download.lookup import stored_bars
-from ohlcv.download.ranges import Span
+from ohlcv.download.ranges import TimeRange
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import DAY, HOUR
 
@@ -20,7 +20,10 @@ def day(number):
 
 
 def put(first, last, ticker="ADA/USD", source="kraken", length=HOUR):
-    shelf, span = Shelf(Path("data"), source, ticker, length), Span(day(first), day(last + 1))
+    shelf, span = (
+        BarCache(Path("data"), source, ticker, length),
+        TimeRange(day(first), day(last + 1)),
+    )
     times = range(*span, length)
     with shelf.locked(pytest.fail):
         shelf.add(bar_frame(times, [[1, 2, 0.5, 1, 9]] * len(times)), span)
@@ -33,7 +36,7 @@ def test_tickers_get_distinct_portable_folders_inside_the_store():
     assert len({folder.name.casefold() for folder in folders}) == len(tickers)
     assert {folder.resolve().parent for folder in folders} == {Path("data/kraken").resolve()}
     assert all(PureWindowsPath(folder.name).stem == folder.name != "CON" for folder in folders)
-    assert {shelf.ticker for shelf in Shelf.all_in(Path("data"))} == set(tickers)
+    assert {shelf.ticker for shelf in BarCache.all_in(Path("data"))} == set(tickers)
 
 
 def test_the_unbroken_history_before_start_comes_too():

@@ -176,7 +176,7 @@ def test_ranges_that_lie_apart_are_all_renewed(cli, server):
     cli(f"{AAPL} --from 2024-03-25 --to 2024-03-29")
     server.scale = 0.25
     cli(f"{AAPL} --from 2024-03-01 --to 2024-03-05")
-    held = cache.Shelf.all_in(Path("data"))[0].read()
+    held = cache.BarCache.all_in(Path("data"))[0].read()
     stamps = weekdays("2024-01-02", "2024-03-05") + weekdays("2024-03-25", "2024-03-29")
     assert list(held.bars.close) == [*prices(stamps, 0.25).values()]
     assert len(held.covered) == 2

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from ohlcv.loader import examine, load, open_candles
+from ohlcv.loader import inspect_data, load, open_candles
 from ohlcv.options import DataOptions, parse_columns
 from ohlcv.support.errors import InputError
 
@@ -36,7 +36,7 @@ def saved(frame):
 
 def found(frame, **options):
     """Each problem's kind, severity and line. Row 0 is on line 2."""
-    problems = examine(saved(frame), DataOptions(**options)).problems
+    problems = inspect_data(saved(frame), DataOptions(**options)).problems
     return [(p.kind, p.severity, case.line) for p in problems for case in p.cases()]
 
 
@@ -243,12 +243,12 @@ def test_columns_are_headers_or_positions():
     ],
 )
 def test_real_bars_show_their_known_problems_and_no_others(shared, name, counts):
-    problems = examine(shared / "data" / f"{name}.csv.gz").problems
+    problems = inspect_data(shared / "data" / f"{name}.csv.gz").problems
     assert {problem.kind: len(problem) for problem in problems} == counts
 
 
 def test_decades_of_sessions_have_few_gaps_and_their_bad_ticks_are_found(shared):
-    problems = {p.kind: p for p in examine(shared / "data" / "SPY-1h.csv.gz").problems}
+    problems = {p.kind: p for p in inspect_data(shared / "data" / "SPY-1h.csv.gz").problems}
     assert len(problems["gap"]) < 10
     assert len([case for case in problems["spike"].cases() if case.time < "2006"]) >= 8
 

@@ -8,9 +8,9 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from ohlcv.quality.checks import RowError
 from ohlcv.readers import ReadOptions, read
 from ohlcv.readers.numbers import parse_numbers
+from ohlcv.readers.patterns import RowError
 from ohlcv.readers.timestamps import parse_times
 
 TIMES = [

@@ -9,7 +9,7 @@ from backtest.engines.numpy_series import Host
 from evobt import Long, Strategy, load
 from features.bars import Bars
 from features.graph.tables import lift
-from ohlcv.loader import examine, open_candles
+from ohlcv.loader import inspect_data, open_candles
 from ohlcv.options import DataOptions
 from ohlcv.timeframes import format_duration
 from tests.ohlcv.paths import JOIN, YORK, at, business_days, sessions, walk
@@ -22,7 +22,7 @@ def values(series, data):
 
 
 def kinds(frame):
-    return {each.kind: len(each) for each in examine(frame).problems if each.kind != "gap"}
+    return {each.kind: len(each) for each in inspect_data(frame).problems if each.kind != "gap"}
 
 
 class Monday(Strategy):
@@ -235,7 +235,9 @@ def test_the_rules_see_a_month_from_the_close_of_its_last_day():
 )
 def test_a_wrong_option_is_refused(options, words):
     with pytest.raises(evobt.InputError, match=words):
-        examine(walk(pd.date_range("2024-01-01", periods=30, freq="7D")), DataOptions(**options))
+        inspect_data(
+            walk(pd.date_range("2024-01-01", periods=30, freq="7D")), DataOptions(**options)
+        )
 
 
 def test_a_halted_stock_is_bought_only_once_it_trades_again():
