@@ -11,9 +11,7 @@ from backtest.costs import Costs
 from backtest.result import Result, backtest_individual, notify_of_capping, notify_of_wipeout
 from backtest.signal_funnel import explain_no_trades
 from backtest.window import Moment, find_window
-from evobt.api.arguments import among, costs_among
-from evobt.api.inputs import Data, Symbols, open_inputs
-from ohlcv.candles import Candles, Floats
+from evobt.api.inputs import Data, Inputs, Sources, Symbols, make_costs, resolve
 from ohlcv.informative import note_coverage
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
@@ -22,7 +20,6 @@ from optimizer.options import Acceleration, SearchOptions
 from optimizer.results import combine_results
 from strategy.builtin import DEFAULT
 from strategy.loader import StrategySpec, stop_if_loading
-from strategy.rules import Rules
 
 
 def backtest(
@@ -49,10 +46,17 @@ def backtest(
 
     With a list or a mapping as `data`, each symbol is traded on its own. See `Result.symbols`.
     """
-    arguments = dict(locals())
     stop_if_loading("backtest")
-    costs = costs_among(arguments)
-    acceleration = among(Acceleration, arguments)
+    costs = make_costs(
+        fee_bp=fee_bp,
+        slippage_bp=slippage_bp,
+        maker_fee_bp=maker_fee_bp,
+        taker_fee_bp=taker_fee_bp,
+        long_rate_pct=long_rate_pct,
+        short_rate_pct=short_rate_pct,
+        capital=capital,
+    )
+    acceleration = Acceleration(engine=engine, device=device, fallback=fallback)
     SearchOptions(combine=combine)
     if not isinstance(params, Mapping | pd.Series | None):
         raise InputError(
@@ -60,34 +64,28 @@ def backtest(
             "dict such as {'window': 50}, or a run's .params."
         )
     with collecting() as notices:
-        _, rules, symbols = open_inputs(strategy, data, others)
-        result = backtest_symbols(
-            rules,
-            symbols,
-            rules.encode({} if params is None else params),
-            dict.fromkeys(symbols, (start, end)),
-            costs=costs,
-            acceleration=acceleration,
-            combine=combine,
-        )
+        inputs = resolve(Sources(strategy=strategy, data=data, others=others, start=start, end=end))
+        values = {} if params is None else params
+        result = backtest_inputs(inputs, values, costs, acceleration, combine=combine)
     return replace(result, notices=tuple(notices))
 
 
-def backtest_symbols(
-    rules: Rules,
-    symbols: Mapping[str, Candles],
-    individual: Floats,
-    dates: Mapping[str, tuple[Moment | None, Moment | None]],
-    *,
+def backtest_inputs(
+    inputs: Inputs,
+    params: Mapping[str, object],
     costs: Costs,
     acceleration: Acceleration,
-    combine: str,
+    *,
+    combine: str = SearchOptions.combine,
+    windows: Mapping[str, tuple[str, str]] | None = None,
 ) -> Result:
-    """Trade each symbol on its own, between its own two dates."""
+    """Trade each symbol on its own: between the sources' dates, or else in its own window."""
+    rules, symbols, individual = inputs.rules, inputs.symbols, inputs.rules.encode(params)
+    inputs.check_window()
     rules.notify_of_breach(individual)
     results = {}
     for name, candles in symbols.items():
-        start, end = dates[name]
+        start, end = windows[name] if windows else (inputs.sources.start, inputs.sources.end)
         results[name] = result = backtest_individual(
             rules,
             candles,
@@ -107,7 +105,7 @@ def backtest_symbols(
         notify_of_wipeout(result)
         notify_of_capping(result)
         if not len(result.trades):
-            which = f" on {name}" * (len(symbols) > 1)
+            which = f" on {name}" if len(symbols) > 1 else ""
             cause = explain_no_trades(rules, candles, individual, window)
             notify(f"No trade was made{which} from {result.start} to {result.end}.\n{cause}")
     return combine_results(results, combine)

@@ -11,9 +11,7 @@ import pandas as pd
 from backtest.costs import Costs
 from backtest.metrics import METRICS
 from backtest.window import Moment, find_window
-from evobt.api.arguments import among, costs_among
-from evobt.api.inputs import Data, list_symbols, open_inputs
-from evobt.api.recent import recall
+from evobt.api.inputs import Data, Sources, cached_reader, make_costs, resolve
 from ohlcv.candles import Candles, Floats
 from ohlcv.informative import note_coverage
 from ohlcv.loader import DataSpec
@@ -23,7 +21,7 @@ from optimizer.evaluators.base import Job, open_evaluator
 from optimizer.evaluators.placement import describe_placement
 from optimizer.ga.population import encode_population
 from optimizer.options import Acceleration
-from strategy.loader import StrategySpec, load_strategy, stop_if_loading
+from strategy.loader import StrategySpec, stop_if_loading
 
 _METRIC_NAMES = pd.Index(list(METRICS))
 
@@ -55,20 +53,32 @@ def evaluate(
     All rows are scored on the same bars, after the longest warm-up that the genes' ranges allow.
     The result's `attrs` hold that window, what the work ran on, and the notices.
     """
-    arguments = dict(locals())
     stop_if_loading("evaluate")
-    if (count := len(list_symbols(data))) > 1:
+    sources = Sources(strategy=strategy, data=data, others=others)
+    if (count := len(sources.listed)) > 1:
         raise InputError(
             f"evaluate takes one series, but the data has {count}. Call it once for each symbol."
         )
-    costs = costs_among(arguments)
-    acceleration = among(Acceleration, arguments)
+    costs = make_costs(
+        fee_bp=fee_bp,
+        slippage_bp=slippage_bp,
+        maker_fee_bp=maker_fee_bp,
+        taker_fee_bp=taker_fee_bp,
+        long_rate_pct=long_rate_pct,
+        short_rate_pct=short_rate_pct,
+        capital=capital,
+    )
+    acceleration = Acceleration(
+        engine=engine,
+        device=device,
+        fallback=fallback,
+        workers=workers,
+        worker_vram_gb=worker_vram_gb,
+        worker_timeout=worker_timeout,
+    )
     with collecting() as notices:
-        if recent := recall(data, others):
-            rules, candles = recent.prepare(load_strategy(strategy))
-        else:
-            _, rules, symbols = open_inputs(strategy, data, others)
-            (candles,) = symbols.values()
+        inputs = resolve(sources, reader=cached_reader(sources))
+        rules, candles = inputs.rules, inputs.candles
         individuals = encode_population(rules, population)
         window = find_window(candles, rules.warmup, start, end)
         note_coverage(candles, window.first, window.last)

@@ -1,122 +1,280 @@
-"""From a strategy and the data that a user names, to rules and all the bars that they read."""
+"""`resolve`: from the strategy and the data that a user names, to rules and the bars they read."""
 
 from __future__ import annotations
 
 import glob
 import os
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
-from functools import partial
+import threading
+from collections.abc import Callable, Hashable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import TypeAlias
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
+import numpy as np
 import pandas as pd
+from cachetools import LRUCache
 
+from backtest.costs import Costs
+from backtest.window import Moment, find_window, moment_span
+from evobt.api.hints import program, spell
 from ohlcv.candles import Candles
 from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX
+from ohlcv.frame_attrs import KEY
 from ohlcv.informative import attach_others, open_others
-from ohlcv.loader import DataSpec, further_columns, open_candles
-from ohlcv.options import DataOptions
+from ohlcv.loader import DataSpec, further_columns, open_candles, open_stored
+from ohlcv.options import FILE_OPTIONS, STORE_OPTIONS, DataOptions
 from ohlcv.support import limits
 from ohlcv.support.errors import InputError
+from ohlcv.support.notices import collecting, notify
 from ohlcv.symbols import check_symbols, name_symbols
+from ohlcv.timeframes import format_duration, parse_timeframe
+from optimizer.options import number
+from strategy.builtin import DEFAULT
 from strategy.loader import Loaded, StrategySpec, load_strategy, trace_for
 from strategy.rules import Rules
 
+if TYPE_CHECKING:
+    from evobt.config.settings import Settings
+
 Data: TypeAlias = DataSpec | Candles
 Symbols: TypeAlias = Data | Sequence[Data] | Mapping[str, Data] | None
+T = TypeVar("T")
 
-# Reads one symbol's bars, with these further columns.
-Opener: TypeAlias = Callable[[tuple[str, ...]], Candles]
+_MAX_CACHED_CELLS = 4_000_000  # of one DataFrame; beyond that its copies cost too much memory
 
 
-def list_symbols(data: Symbols) -> list[Data | None]:
-    """Each symbol's data."""
-    if isinstance(data, str | bytes) or not isinstance(data, Mapping | Sequence):
-        return [data]
-    listed = list(data.values() if isinstance(data, Mapping) else data)
-    named = not isinstance(data, Mapping) or all(isinstance(name, str) and name for name in data)
-    sound = all(isinstance(each, str | os.PathLike | pd.DataFrame | Candles) for each in listed)
-    if not (listed and named and sound):
-        raise InputError(
-            "The data must be a file's path, a DataFrame or a name such as demo:edge, not a "
-            f"{type(data).__name__} like this one. For several symbols, give a list of those, or "
-            "a dict from names to them."
+class StoreRange(NamedTuple):
+    """Which of a ticker's stored bars to read, as instants. None sets no limit."""
+
+    start: int | None
+    end: int | None
+    first: int | None = None  # history before it is dropped
+
+
+@dataclass(frozen=True, kw_only=True, eq=False)
+class Sources:
+    """What a user names. What is left out is the default, or else what a stored run used."""
+
+    strategy: StrategySpec | None = None
+    data: Symbols = None
+    others: Mapping[str, Data] | None = None
+    options: DataOptions = field(default_factory=DataOptions)  # a ticker here replaces `data`
+    start: Moment | None = None
+    end: Moment | None = None
+    settings: Settings | None = None  # that these came from, so that an error can say where
+    # These two make the bars those that a stored run had.
+    store_range: StoreRange | None = None
+    bar_length: int | None = None
+
+    def __post_init__(self) -> None:
+        if not isinstance(self.others, Mapping | None):
+            raise InputError(
+                f"others must map names to bars, but it is {type(self.others).__name__}. Give a "
+                "dict such as {'btc': 'BTC.csv'}."
+            )
+
+    @classmethod
+    def from_settings(
+        cls,
+        settings: Settings,
+        options: DataOptions,
+        files: Sequence[str] = (),
+        others: Mapping[str, str] | None = None,
+    ) -> Sources:
+        """`files` are for several symbols, which a setting cannot name."""
+        # In the environment these two describe downloads, and so apply only beside a ticker.
+        timeframe, exchange = (
+            None if settings.ambient(name) and not settings.ticker else getattr(settings, name)
+            for name in ("timeframe", "exchange")
         )
-    return [*listed]
-
-
-def check_others(others: object) -> None:
-    if not isinstance(others, Mapping | None):
-        raise InputError(
-            f"others must map names to bars, but it is {type(others).__name__}. Give a dict such "
-            "as {'btc': 'BTC.csv'}."
+        with settings.explaining("timeframe"):
+            options = replace(
+                options,
+                timeframe=timeframe,
+                ticker=settings.ticker,
+                exchange=exchange,
+                data_dir=settings.data_dir,
+            )
+        return cls(
+            strategy=settings.strategy,
+            data=files or settings.data,
+            others=others,
+            options=options,
+            start=settings.start,
+            end=settings.end,
+            settings=settings,
         )
 
+    @property
+    def listed(self) -> list[Data | None]:
+        """Each symbol's data."""
+        data = self.data
+        if isinstance(data, str | bytes) or not isinstance(data, Mapping | Sequence):
+            return [data]
+        listed = list(data.values() if isinstance(data, Mapping) else data)
+        named = not isinstance(data, Mapping) or all(isinstance(key, str) and key for key in data)
+        valid = all(isinstance(each, str | os.PathLike | pd.DataFrame | Candles) for each in listed)
+        if not (listed and named and valid):
+            raise InputError(
+                "The data must be a file's path, a DataFrame or a name such as demo:edge, not a "
+                f"{type(data).__name__} like this one. For several symbols, give a list of those, "
+                "or a dict from names to them."
+            )
+        return [*listed]
 
-def check_progress(progress: object) -> None:
-    if progress is not None and not callable(progress):
-        raise InputError(f"progress must be a function, such as print, but it is {progress!r}.")
+    @property
+    def file_options(self) -> DataOptions:
+        return _without(self.options, STORE_OPTIONS)
+
+    def explaining(self, *names: str) -> AbstractContextManager[None]:
+        """Add to an error where these options were set."""
+        return self.settings.explaining(*names) if self.settings else nullcontext()
 
 
-def prepare(
-    strategy: Loaded,
-    openers: Sequence[Opener],
-    names: Sequence[str] | None,
-    others: Mapping[str, DataSpec | Candles],
-    options: DataOptions,
-) -> tuple[Rules, dict[str, Candles]]:
-    """The rules, and each symbol's bars by its name. `options` say how to read the others."""
-    # The rules depend on the bar length, and only the rules know the further columns.
-    first = openers[0](())
-    rules = trace_for(strategy, first.bar_length)
-    return rules, gather(rules, first, openers, names, others, options)
+@dataclass(frozen=True, eq=False)
+class Inputs:
+    strategy: Loaded
+    rules: Rules
+    symbols: Mapping[str, Candles]  # each with all the columns and other bars that the rules read
+    sources: Sources = field(default_factory=Sources)
+    notices: tuple[str, ...] = ()  # given while these were loaded
+
+    @property
+    def candles(self) -> Candles:
+        """The bars, for an operation on one symbol."""
+        first, *rest = self.symbols.values()
+        if rest:
+            raise InputError(
+                f"This takes one symbol, and there are {len(self.symbols)}: "
+                f"{', '.join(self.symbols)}. Name the bars of one with {spell('data')}."
+            )
+        return first
+
+    def check_window(self) -> None:
+        """Refuse dates that select no bars, while it is still known where they were set."""
+        with self.sources.explaining("start", "end"):
+            for candles in self.symbols.values():
+                find_window(candles, 0, self.sources.start, self.sources.end)
+
+    @property
+    def data_specs(self) -> dict[str, str | None]:
+        """The `data_spec` of each symbol."""
+        given = self.symbols.values() if self.sources.options.ticker else self.sources.listed
+        return dict(zip(self.symbols, map(data_spec, given), strict=True))
+
+    @property
+    def other_specs(self) -> dict[str, str | None]:
+        """The `data_spec` of each second symbol."""
+        given = {**next(iter(self.symbols.values())).others, **(self.sources.others or {})}
+        return {name: data_spec(given[name]) for name in sorted(self.rules.others)}
 
 
-def gather(
-    rules: Rules,
-    first: Candles,
-    openers: Sequence[Opener],
-    names: Sequence[str] | None,
-    others: Mapping[str, DataSpec | Candles],
-    options: DataOptions,
-) -> dict[str, Candles]:
-    """All the bars that the rules read. `first` is the first opener's, with no further columns."""
-    if len(openers) > limits.SYMBOLS:
-        raise InputError(
-            f"The data has {len(openers):,} symbols, and the limit is {limits.SYMBOLS}. Leave "
-            "some out."
-        )
-    extra = further_columns(sorted(rules.columns))
-    series = [openers[0](extra) if extra else first, *(opener(extra) for opener in openers[1:])]
-    names = names or name_symbols([candles.source for candles in series])
-    symbols = dict(zip(names, series, strict=True))
-    if len(symbols) > 1:
+def resolve(
+    sources: Sources, *, reader: Reader | None = None, rules: Rules | None = None
+) -> Inputs:
+    """Load the strategy afresh, trace its rules unless they are given, and read their bars."""
+    reader = reader or Reader(sources)
+    with collecting() as notices:
+        with sources.explaining("strategy"):
+            strategy = load_strategy(DEFAULT if sources.strategy is None else sources.strategy)
+        # The rules depend on the bar length, and only the rules know the further columns.
+        rules = rules or trace_for(strategy, reader.bars().bar_length)
+        symbols = reader.symbols(rules)
+        for candles in symbols.values():
+            _note_unused_timeframe(sources, candles)
+    return Inputs(strategy, rules, symbols, sources, tuple(notices))
+
+
+class Reader:
+    """Reads the bars of some sources, each once. A later call gets their notices again."""
+
+    def __init__(self, sources: Sources) -> None:
+        self._sources = sources
+        self._results: dict[Hashable, tuple[Any, list[str]]] = {}
+
+    def bars(self, symbol: int = 0, extra: tuple[str, ...] = ()) -> Candles:
+        """One symbol's bars, with these further columns."""
+        return self._once((symbol, extra), lambda: self._read(symbol, extra))
+
+    def symbols(self, rules: Rules) -> dict[str, Candles]:
+        """All that the rules read, by symbol."""
+        needs = rules.columns, frozenset(rules.others.items())
+        return dict(self._once(needs, lambda: self._read_all(rules)))
+
+    def _once(self, key: Hashable, read: Callable[[], T]) -> T:
+        if key in self._results:
+            for notice in self._results[key][1]:
+                notify(notice)
+        else:
+            with collecting() as notices:
+                self._results[key] = read(), notices
+        result: T = self._results[key][0]
+        return result
+
+    def _read(self, symbol: int, extra: tuple[str, ...]) -> Candles:
+        sources = self._sources
+        if sources.options.ticker:
+            with sources.explaining("ticker", "timeframe"):
+                return _read_ticker(sources, extra)
+        if sources.options.exchange:
+            raise InputError(
+                f"{spell('exchange')} says where a ticker's bars came from. Add {spell('ticker')}."
+            )
+        data, options = sources.listed[symbol], sources.file_options
+        if isinstance(data, pd.DataFrame):  # which stands in for a run's file, and has been parsed
+            options = _without(options, FILE_OPTIONS)
+        with sources.explaining("data"):
+            candles = open_candles(data, options, extra)
+        return candles.at_length(sources.bar_length or candles.bar_length)
+
+    def _read_all(self, rules: Rules) -> dict[str, Candles]:
+        sources = self._sources
+        if (count := len(sources.listed)) > limits.SYMBOLS:
+            raise InputError(
+                f"The data has {count:,} symbols, and the limit is {limits.SYMBOLS}. Leave some out."
+            )
+        extra = further_columns(sorted(rules.columns))
+        series = [self.bars(symbol, extra) for symbol in range(count)]
+        named = isinstance(sources.data, Mapping) and list(sources.data)
+        names = named or name_symbols([candles.source for candles in series])
         symbols = {
-            name: replace(candles, source=name) if candles.source == "DataFrame" else candles
-            for name, candles in symbols.items()
+            name: replace(bars, source=name) if count > 1 and bars.source == "DataFrame" else bars
+            for name, bars in zip(names, series, strict=True)
         }
-    check_symbols(symbols)
-    seconds = open_others(rules.others, {**first.others, **others}, options)
-    # Bars that were prepared before have theirs, each cut at its own end.
-    return {
-        name: candles if candles.others and not others else attach_others(candles, seconds)
-        for name, candles in symbols.items()
-    }
+        check_symbols(symbols)
+        given = {**series[0].others, **(sources.others or {})}
+        others = open_others(rules.others, given, sources.file_options)
+        # Bars that were resolved before have their second symbols, each cut at its own end.
+        return {
+            name: bars if bars.others and not sources.others else attach_others(bars, others)
+            for name, bars in symbols.items()
+        }
 
 
-def open_inputs(
-    strategy: StrategySpec, data: Symbols, others: Mapping[str, Data] | None
-) -> tuple[Loaded, Rules, dict[str, Candles]]:
-    """`prepare`, from the arguments of a public function."""
-    check_others(others)
-    loaded, options = load_strategy(strategy), DataOptions()
-    openers = [partial(open_candles, each, options) for each in list_symbols(data)]
-    names = list(data) if isinstance(data, Mapping) else None
-    return loaded, *prepare(loaded, openers, names, others or {}, options)
+_readers: LRUCache[Hashable, Reader] = LRUCache(3)
+_readers_lock = threading.Lock()
 
 
-def data_spec(data: DataSpec | Candles | None) -> str | None:
+def cached_reader(sources: Sources, *, files: bool = False) -> Reader:
+    """The reader of an earlier call on the same data, so that calls in a loop read it once.
+
+    A file is known only by its size and times, so it is read again unless `files` is true.
+    """
+    listed, others = sources.listed, sources.others or {}
+    versions = tuple(_version(data, files) for data in (*listed, *others.values()))
+    if None in versions or sources.options.ticker or isinstance(sources.data, Mapping):
+        return Reader(sources)
+    key = versions, tuple(others), repr(sources.options)
+    with _readers_lock:
+        if (reader := _readers.get(key)) is None:
+            data = [_copy(DEFAULT_DEMO if each is None else each) for each in listed]
+            copies = {name: _copy(each) for name, each in others.items()}
+            reader = _readers[key] = Reader(replace(sources, data=data, others=copies))
+    return reader
+
+
+def data_spec(data: Data | None) -> str | None:
     """What loads the same data again from any folder, if anything does."""
     if data is None:
         return DEFAULT_DEMO
@@ -130,3 +288,110 @@ def data_spec(data: DataSpec | Candles | None) -> str | None:
         return str(path.resolve())
     pattern = str(glob.escape(str(Path.cwd())) / path)
     return pattern if glob.glob(pattern, recursive=True) else None  # noqa: PTH207
+
+
+def make_costs(**given: float | None) -> Costs:
+    """From a public function's keywords, which may be numpy's numbers. Costs judges a None."""
+    numbers: dict[str, Any] = {n: v if v is None else number(n, v) for n, v in given.items()}
+    return Costs(**numbers)
+
+
+def check_progress(progress: object) -> None:
+    if progress is not None and not callable(progress):
+        raise InputError(f"progress must be a function, such as print, but it is {progress!r}.")
+
+
+def asked_range(sources: Sources) -> StoreRange:
+    start = moment_span(sources.start, "from")[0] if sources.start else None
+    return StoreRange(start, moment_span(sources.end, "to")[1] if sources.end else None)
+
+
+def _read_ticker(sources: Sources, extra: tuple[str, ...]) -> Candles:
+    from ohlcv.download.lookup import stored_bars
+
+    options, folder = sources.options, Path(sources.options.data_dir or "").expanduser()
+    start, end, first = sources.store_range or asked_range(sources)
+    bars = stored_bars(
+        folder,
+        str(options.ticker),
+        options.timeframe,
+        exchange=options.exchange,
+        start=start,
+        end=end,
+        program=program(),
+    )
+    if first is not None:
+        bars = bars[bars.index >= pd.Timestamp(first, tz="UTC")]
+    return open_stored(bars, replace(options, data_dir=str(folder.absolute())), extra)
+
+
+def _note_unused_timeframe(sources: Sources, candles: Candles) -> None:
+    ambient = sources.settings and sources.settings.ambient("timeframe")
+    if not ambient or sources.options.ticker:
+        return
+    with suppress(InputError):  # another program's TIMEFRAME is no reason to refuse a file
+        if parse_timeframe(ambient.value) == candles.bar_length:
+            return
+    notify(
+        f"{ambient.origin} selects only downloaded bars, so {candles.source} keeps its bars of "
+        f"{format_duration(candles.bar_length)}. To resample them, use {spell('timeframe')}."
+    )
+
+
+def _without(options: DataOptions, names: Sequence[str]) -> DataOptions:
+    return DataOptions(**{n: value for n, value in options.given().items() if n not in names})
+
+
+@dataclass(frozen=True)
+class _Contents:
+    """A DataFrame, which can be changed in place and so is never known by its identity."""
+
+    heading: tuple[object, ...]
+    values: tuple[bytes, ...] = field(hash=False)  # comparing is much quicker than hashing
+
+
+def _version(data: Data | None, files: bool) -> Hashable | None:
+    """What changes whenever the bars do. None if nothing tells."""
+    if isinstance(data, pd.DataFrame):
+        parts = [data.index, *(column for _, column in data.items())]
+        arrays = [part.values for part in parts]
+        plain = all(isinstance(each, np.ndarray) and each.dtype.kind in "fiubM" for each in arrays)
+        if not plain or data.size > _MAX_CACHED_CELLS:
+            return None
+        labels = ((repr(part.name), part.dtype) for part in parts)
+        heading = type(data.index), str(data.attrs.get(KEY)), *labels
+        return _Contents(heading, tuple(each.tobytes() for each in arrays))
+    if data is None or (isinstance(data, str) and data.startswith(DEMO_PREFIX)):
+        return data or DEFAULT_DEMO
+    if files and isinstance(data, str) and (path := Path(data).expanduser()).is_file():
+        found = path.stat()
+        return data, found.st_ino, found.st_size, found.st_mtime_ns, found.st_ctime_ns
+    return None
+
+
+def _copy(data: Data) -> Data:
+    if not isinstance(data, pd.DataFrame):
+        return data
+    frame = data.copy()
+    frame.index = data.index.copy(deep=True)  # which may be a view of the caller's array
+    return frame
+
+
+def open_inputs(  # TRANSITIONAL
+    strategy: StrategySpec, data: Symbols, others: Mapping[str, Data] | None
+) -> tuple[Loaded, Rules, Mapping[str, Candles]]:
+    inputs = resolve(Sources(strategy=strategy, data=data, others=others))
+    return inputs.strategy, inputs.rules, inputs.symbols
+
+
+def list_symbols(data: Symbols) -> list[Data | None]:  # TRANSITIONAL
+    return Sources(data=data).listed
+
+
+def prepare(
+    strategy: Any, openers: Any, names: Any, others: Any, options: Any
+) -> Any:  # TRANSITIONAL
+    rules = trace_for(strategy, openers[0](()).bar_length)
+    bars = [opener(further_columns(sorted(rules.columns))) for opener in openers]
+    data = dict(zip(names, bars, strict=True)) if names else bars
+    return rules, Reader(Sources(data=data, others=others, options=options)).symbols(rules)

@@ -1,23 +1,21 @@
-"""From a run's folder to all that its search was made of. Nothing here needs a terminal."""
+"""`open_run`: from a stored run to the strategy and the bars that it names, as they are now."""
 
 from __future__ import annotations
 
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from functools import partial
+from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-
 from backtest.window import moment_span
-from evobt.api.inputs import Data, Symbols, check_others, gather, list_symbols
-from ohlcv.candles import Candles
-from ohlcv.download.lookup import stored_bars
-from ohlcv.loader import open_candles, open_stored
-from ohlcv.options import FILE_OPTIONS, STORE_OPTIONS, DataOptions
+from evobt.api.hints import spell
+from evobt.api.inputs import Data, Inputs, Sources, StoreRange, Symbols, asked_range, resolve
+from features.errors import StrategyError
+from ohlcv.options import STORE_OPTIONS, DataOptions
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify, withholding
+from ohlcv.timeframes import DAY
 from optimizer.options import Aims
 from optimizer.pareto import read_front, studied_member
 from optimizer.storage.code import stored_strategy
@@ -34,7 +32,160 @@ from strategy.loader import Loaded, StrategySpec, load_strategy, trace_for
 from strategy.rules import Rules
 
 
-def reopen(
+def open_run(run: StoredRun, given: Sources, *, exact: bool = True, latest: bool = False) -> Inputs:
+    """The run's inputs, with whatever is `given` in their place.
+
+    With `exact` the rules must be the run's, and get the ranges that it searched. Without, it is
+    for the caller to say what differs. `latest` reads a ticker's bars on past the run's end.
+    """
+    strategy = _strategy(run, given)
+    rules = restore_rules(run, strategy, trace_for(strategy, run.bar_length)) if exact else None
+    sources = replace(_complete(run, given, latest), strategy=strategy)
+    if not exact:
+        with _naming_run(run, given):
+            return resolve(sources)
+    with _naming_run(run, given), withholding() as notices:
+        # Appended bars may have changed the usual spacing.
+        inputs = resolve(replace(sources, bar_length=run.bar_length), rules=rules)
+    # The run holds these notices already, under the names that the user gave and not the full
+    # paths. That of a second symbol is not stored, so what is said of one cannot be reworded.
+    paths = [spec for name, spec in run.others.items() if spec and name not in (given.others or {})]
+    for text in dict.fromkeys(notices):
+        if not any(path in text for path in paths):
+            for name, candles in () if _names_bars(given) else inputs.symbols.items():
+                text = text.replace(candles.source, first_name(run, name))
+            notify(text)
+    return inputs
+
+
+def open_solution(
+    folder: str | os.PathLike[str],
+    given: Sources | None = None,
+    *,
+    objective: Aims | None = None,
+    member: int | None = None,
+    scoring: bool = True,
+) -> Study:
+    """A finished run with all that it was made of, or an `InputError` that says what has changed.
+
+    A run that is only shown needs no `scoring`, so its objective's functions are not loaded.
+    """
+    run = read_run(folder)
+    inputs = open_run(run, given or Sources())
+    objective = objective or (None if scoring else named_aims(run))
+    study = restore_study(run, inputs.rules, inputs.symbols, objective)
+    if member is None:
+        return study
+    return studied_member(study, read_front(run.folder, run.record), member)
+
+
+def first_name(run: StoredRun, symbol: str) -> str:
+    """What the user called a symbol's bars, which the run opens by their full path."""
+    return run.symbols.get(symbol, run).source
+
+
+def admit_params(rules: Rules, run: StoredRun) -> Rules:
+    """Widen the genes that were given other ranges for the search, to take the run's values."""
+    genes = []
+    for gene in rules.genes:
+        overridden = gene.name in run.genes and gene.name in run.params
+        value = gene.encode(run.params[gene.name]) if overridden else gene.low
+        genes.append(replace(gene, low=min(gene.low, value), high=max(gene.high, value)))
+    return replace(rules, genes=tuple(genes))
+
+
+def instant(time: str) -> int:
+    """A time as a run stores it, in nanoseconds."""
+    return moment_span(time, "a time")[0]
+
+
+def _names_bars(given: Sources) -> bool:
+    return given.data is not None or given.options.ticker is not None
+
+
+def _lacks_data(run: StoredRun, given: Sources) -> bool:
+    in_memory = any(each.data is None for each in run.symbols.values() or [run])
+    return in_memory and not _names_bars(given) and "ticker" not in run.data_options
+
+
+def _strategy(run: StoredRun, given: Sources) -> Loaded:
+    if given.strategy is not None:
+        return load_strategy(given.strategy)
+    try:
+        return stored_strategy(run)
+    except InputError:
+        if run.strategy is None and _lacks_data(run, given):  # as from a notebook
+            raise InputError(
+                f"The run in {run.folder} was given its strategy and its data in Python, not as "
+                "files, so they cannot be loaded again. Save them and name them with --strategy "
+                "and --data, or in Python give strategy= and data=."
+            ) from None
+        raise
+
+
+def _complete(run: StoredRun, given: Sources, latest: bool) -> Sources:
+    """The given sources, and the run's own for the rest."""
+    stored, others = dict(run.data_options), dict(given.others or {})
+    check_files(run, data=_names_bars(given), others=others)
+    if _lacks_data(run, given):
+        raise _not_a_file(run, "data", "--data, or in Python data=")
+    for name, spec in run.others.items():
+        if name not in others:
+            if spec is None:
+                how = f"--with {name}=FILE, or in Python others="
+                raise _not_a_file(run, f"second symbol {name}", how)
+            others[name] = spec
+    if given.options.ticker:  # to which the options for a file do not apply
+        stored = {n: v for n, v in stored.items() if n in (*STORE_OPTIONS, "timeframe", "legacy")}
+    elif given.data is not None:
+        stored = {name: value for name, value in stored.items() if name not in STORE_OPTIONS}
+    options = DataOptions(**stored | given.options.given())
+    sources = replace(given, others=others, options=options)
+    if options.ticker:
+        folder = own_store(run) or options.data_dir
+        own = _store_range(run, sources, latest) if options.ticker == stored.get("ticker") else None
+        return replace(sources, options=replace(options, data_dir=folder), store_range=own)
+    if given.data is not None:
+        return sources
+    files = {name: str(symbol.data) for name, symbol in run.symbols.items()}
+    return replace(sources, data=files or run.data)
+
+
+def _store_range(run: StoredRun, sources: Sources, latest: bool) -> StoreRange:
+    """The store may have grown since the run, and more history would change the indicators."""
+    start, end, _ = asked_range(sources)
+    first, last = map(instant, run.span)
+    if end is not None or not (latest or sources.start):
+        # The store is asked by days, which would cut a longer last bar short.
+        whole = (sources.options.bar_length() or 0) <= DAY and run.store_end is not None
+        end = max(last, end or last) if whole else None
+    if start is None or start >= instant(run.train[0]):
+        return StoreRange(run.store_start, end, first)
+    return StoreRange(start, end, None if start < first else first)
+
+
+def _not_a_file(run: StoredRun, what: str, how: str) -> InputError:
+    return InputError(
+        f"The run in {run.folder} was given its {what} in Python, not as a file, so it cannot be "
+        f"loaded again. Name it with {how}."
+    )
+
+
+@contextmanager
+def _naming_run(run: StoredRun, given: Sources) -> Iterator[None]:
+    """Add to an error that it was the run which named the bars."""
+    try:
+        yield
+    except InputError as error:
+        if _names_bars(given) or isinstance(error, StrategyError) or str(run.folder) in str(error):
+            raise
+        options = " or ".join(map(spell, ["data", "others"] if run.others else ["data"]))
+        raise InputError(
+            f"{error}\nThe run in {run.folder} names it. If it has moved, use {options}."
+        ) from error
+
+
+def reopen(  # TRANSITIONAL
     folder: str | os.PathLike[str],
     *,
     strategy: StrategySpec | None = None,
@@ -46,124 +197,19 @@ def reopen(
     member: int | None = None,
     scoring: bool = True,
 ) -> Study:
-    """The study of a stored run, or an `InputError` that says what has changed since.
-
-    The arguments give again what has moved, or was only ever in memory. `reading` holds
-    `DataOptions` that outrank the run's, and `data_dir` is where a ticker's store has moved to.
-    A study that is only shown needs no `scoring`, so its objective's functions are not loaded.
-    """
-    run = read_run(folder)
-    _, rules, symbols = reopen_inputs(run, strategy, data, others, reading, data_dir)
-    study = restore_study(run, rules, symbols, objective or (None if scoring else named_aims(run)))
-    if member is None:
-        return study
-    return studied_member(study, read_front(run.folder, run.record), member)
+    options = DataOptions(**(reading or {}), data_dir=data_dir)
+    given = Sources(strategy=strategy, data=data, others=others, options=options)
+    return open_solution(folder, given, objective=objective, member=member, scoring=scoring)
 
 
-def reopen_inputs(
+def reopen_inputs(  # TRANSITIONAL
     run: StoredRun,
     strategy: StrategySpec | None,
     data: Symbols,
     others: Mapping[str, Data] | None,
     reading: Mapping[str, Any] | None,
     data_dir: str | None,
-) -> tuple[Loaded, Rules, dict[str, Candles]]:
-    """The strategy, its rules as they were searched, and the bars as they are now."""
-    check_others(others)
-    specs = [symbol.data for symbol in run.symbols.values()] or [run.data]
-    framed = data is None and None in specs and "ticker" not in run.data_options
-    try:
-        loaded = stored_strategy(run) if strategy is None else load_strategy(strategy)
-    except InputError:
-        if strategy is None and run.strategy is None and framed:  # as from a notebook
-            raise InputError(
-                f"The run in {run.folder} was given its strategy and its data in Python, not as "
-                "files, so they cannot be loaded again. Save them and name them with --strategy "
-                "and --data, or in Python give strategy= and data=."
-            ) from None
-        raise
-    rules = restore_rules(run, loaded, trace_for(loaded, run.bar_length))
-    check_files(run, data=data is not None, others=others or ())
-
-    kept = {name: value for name, value in run.data_options.items() if name not in STORE_OPTIONS}
-    options = DataOptions(**{**kept, **(reading or {})})
-    if data is None and "ticker" in run.data_options:
-        openers = [partial(_open_ticker, run, data_dir)]
-    else:
-        sources = (
-            [_needed(run, "data", spec) for spec in specs] if data is None else list_symbols(data)
-        )
-        openers = [partial(_open, run, source, options) for source in sources]
-    seconds: dict[str, Data] = {
-        name: _needed(run, name, spec)
-        for name, spec in run.others.items()
-        if name not in (others or {})
-    }
-    names = list(data) if isinstance(data, Mapping) else list(run.symbols) * (data is None)
-    with _naming_run(run, given=data is not None), withholding() as notices:
-        symbols = gather(
-            rules, openers[0](()), openers, names, {**seconds, **(others or {})}, options
-        )
-    # The run holds these notices already, under the names that the user gave and not the full
-    # paths. That of a second symbol is not stored, so what is said of one cannot be reworded.
-    for text in notices:
-        if not any(isinstance(path, str) and path in text for path in seconds.values()):
-            for name, candles in symbols.items() if data is None else ():
-                text = text.replace(candles.source, first_name(run, name))
-            notify(text)
-    return loaded, rules, symbols
-
-
-def first_name(run: StoredRun, symbol: str) -> str:
-    """What the user called a symbol's bars, which the run opens by their full path."""
-    return run.symbols.get(symbol, run).source
-
-
-def _needed(run: StoredRun, name: str, spec: str | None) -> str:
-    if spec is None:
-        how = f"--{name}, or in Python {name}="
-        if name != "data":
-            name, how = f"second symbol {name}", f"--with {name}=FILE, or in Python others="
-        raise InputError(
-            f"The run in {run.folder} was given its {name} in Python, not as a file, so it cannot "
-            f"be loaded again. Name it with {how}."
-        )
-    return spec
-
-
-@contextmanager
-def _naming_run(run: StoredRun, *, given: bool) -> Iterator[None]:
-    """Add to a failure that it was the run which named the file."""
-    try:
-        yield
-    except InputError as error:
-        if given or str(run.folder) in str(error):
-            raise
-        flags = "--data or --with" if run.others else "--data"
-        raise InputError(
-            f"{error}\nThe run in {run.folder} names it. If it has moved, use {flags}."
-        ) from error
-
-
-def _open(
-    run: StoredRun, data: Data | None, options: DataOptions, extra: tuple[str, ...]
-) -> Candles:
-    if isinstance(data, pd.DataFrame):  # which has been read already
-        options = DataOptions(**{n: v for n, v in options.given().items() if n not in FILE_OPTIONS})
-    # Appended bars may have changed the usual spacing.
-    return open_candles(data, options, extra).at_length(run.bar_length)
-
-
-def _open_ticker(run: StoredRun, data_dir: str | None, extra: tuple[str, ...]) -> Candles:
-    options = DataOptions(**run.data_options)
-    first = moment_span(run.span[0], "a time")[0]
-    bars = stored_bars(
-        own_store(run) or data_dir or options.data_dir or "",
-        str(options.ticker),
-        options.timeframe,
-        exchange=options.exchange,
-        start=run.store_start,
-        end=run.store_end,
-    )
-    # The store may have grown since, and more history would change the indicators.
-    return open_stored(bars[bars.index >= pd.Timestamp(first, tz="UTC")], options, extra)
+) -> tuple[Loaded, Rules, Mapping[str, Any]]:
+    options = DataOptions(**(reading or {}), data_dir=data_dir)
+    inputs = open_run(run, Sources(strategy=strategy, data=data, others=others, options=options))
+    return inputs.strategy, inputs.rules, inputs.symbols

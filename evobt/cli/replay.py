@@ -12,7 +12,8 @@ from typing import Any
 from backtest.costs import Costs
 from backtest.result import Result
 from backtest.window import moment_span
-from evobt.api.backtest import backtest_symbols
+from evobt.api import inputs as api
+from evobt.api.backtest import backtest_inputs
 from evobt.cli.inputs import Inputs, Sources, check_window, settle_inputs
 from evobt.cli.params import ParamsFile, parse_assignments, read_params
 from evobt.cli.selection import READING_FLAGS
@@ -49,20 +50,24 @@ class Replay:
             include={"engine", "device", "fallback"}, exclude_none=True
         )
         backtest = partial(
-            backtest_symbols,
-            rules,
-            symbols,
-            rules.encode(self.params),
+            backtest_inputs,
+            api.Inputs(
+                self.inputs.strategy,
+                rules,
+                symbols,
+                api.Sources(start=self.settings.start, end=self.settings.end),
+            ),
+            self.params,
             costs=self.costs,
             acceleration=Acceleration(**chosen),
             combine=self.combine,
         )
         if run and self.split:
             own = {name: run.symbol(name, candles) or run for name, candles in symbols.items()}
-            train = backtest({name: each.train for name, each in own.items()})
+            train = backtest(windows={name: each.train for name, each in own.items()})
             held = {name: each.holdout for name, each in own.items() if each.holdout}
-            return Split(train, backtest(held) if held else None)
-        result = backtest(dict.fromkeys(symbols, (self.settings.start, self.settings.end)))
+            return Split(train, backtest(windows=held) if held else None)
+        result = backtest()
         if self.run and _overlap((result.start, result.end), self.run.train):
             notify(
                 "These parameters were picked for doing well from {} to {}. This window overlaps "
