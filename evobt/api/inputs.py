@@ -232,7 +232,8 @@ class Reader:
         sources = self._sources
         if (count := len(sources.listed)) > limits.SYMBOLS:
             raise InputError(
-                f"The data has {count:,} symbols, and the limit is {limits.SYMBOLS}. Leave some out."
+                f"The data has {count:,} symbols, and the limit is {limits.SYMBOLS}. Leave "
+                "some out."
             )
         extra = further_columns(sorted(rules.columns))
         series = [self.bars(symbol, extra) for symbol in range(count)]
@@ -354,13 +355,13 @@ def _version(data: Data | None, files: bool) -> Hashable | None:
     """What changes whenever the bars do. None if nothing tells."""
     if isinstance(data, pd.DataFrame):
         parts = [data.index, *(column for _, column in data.items())]
-        arrays = [part.values for part in parts]
-        plain = all(isinstance(each, np.ndarray) and each.dtype.kind in "fiubM" for each in arrays)
-        if not plain or data.size > _MAX_CACHED_CELLS:
+        # Python's objects are left out: they may change, and 1 equals True.
+        plain = all(isinstance(part.dtype, np.dtype | pd.DatetimeTZDtype) for part in parts)
+        if not plain or any(p.dtype.kind == "O" for p in parts) or data.size > _MAX_CACHED_CELLS:
             return None
         labels = ((repr(part.name), part.dtype) for part in parts)
         heading = type(data.index), str(data.attrs.get(KEY)), *labels
-        return _Contents(heading, tuple(each.tobytes() for each in arrays))
+        return _Contents(heading, tuple(part.to_numpy(part.dtype.base).tobytes() for part in parts))
     if data is None or (isinstance(data, str) and data.startswith(DEMO_PREFIX)):
         return data or DEFAULT_DEMO
     if files and isinstance(data, str) and (path := Path(data).expanduser()).is_file():

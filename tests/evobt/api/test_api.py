@@ -216,4 +216,4 @@ def test_every_public_name_is_there():
 def test_importing_loads_nothing_heavy_and_a_data_folder_hides_nothing():
     Path("ohlcv").mkdir()
     code = "import evobt, sys; print('numpy' in sys.modules, evobt.InputError.__module__)"
-    assert python("-c", code).stdout == "False ohlcv.errors\n"
+    assert python("-c", code).stdout == "False ohlcv.support.errors\n"
