@@ -11,7 +11,8 @@ from rich.text import Text
 
 from backtest.next_orders import Entry as EntryOrder
 from backtest.next_orders import NextOrders, find_intent
-from evobt.cli.freshness import (
+from evobt.api.replay import as_searched
+from evobt.api.signal import (
     check_length,
     closed_bars,
     find_start,
@@ -20,7 +21,6 @@ from evobt.cli.freshness import (
     note_staleness,
 )
 from evobt.cli.inputs import Sources, settle_inputs
-from evobt.cli.replay import as_searched
 from evobt.config.envfile import Entry
 from evobt.views.format import facts, format_count, format_span, page, paragraph
 from ohlcv.candles import Candles

@@ -13,7 +13,7 @@ from ohlcv.support.errors import InputError
 
 if TYPE_CHECKING:
     from backtest.result import Result
-    from evobt.cli.replay import Replay
+    from evobt.api.replay import Replay
     from optimizer.run import Split
 
 Report = Annotated[
@@ -52,9 +52,9 @@ def backtest(
 
     They come from --set, else --params, else --run, else the strategy's defaults.
     """
+    from evobt.api.replay import plan_replay
     from evobt.cli.inputs import given_flags, given_sources
     from evobt.cli.locating import locate_run
-    from evobt.cli.replay import plan_replay
     from evobt.cli.selection import given_data_options
     from evobt.views.csv import Exports, check_report
     from evobt.views.run import by_window, describe_backtest
