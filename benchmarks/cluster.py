@@ -11,7 +11,8 @@ from benchmarks import machine
 from benchmarks.loopback import open_cluster
 from benchmarks.workloads import draw_genes, last_bars
 from ohlcv.loader import open_candles
-from optimizer.evaluators.base import Job, open_evaluator
+from optimizer.evaluators.base import Job
+from optimizer.evaluators.factory import open_evaluator
 from optimizer.evaluators.ray.connection import connect
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.validation.searches import Ground, Search, open_searcher

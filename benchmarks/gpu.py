@@ -16,8 +16,8 @@ import numpy as np
 
 import evobt
 from backtest.costs import Costs
-from backtest.engines.base import open_engine, open_seated
-from backtest.hardware.allocation import plan_seats
+from backtest.engines.base import open_engine, open_worker_engine
+from backtest.hardware.allocation import allocate
 from backtest.hardware.devices import (
     GB,
     DeviceError,
@@ -65,11 +65,11 @@ def run_tests(selection: list[str]) -> tuple[list[list[str]], list[str]]:
     return rows, failures
 
 
-def measure(seat: WorkerSpec, rules, candles, size: int, repetitions: int) -> float:
+def measure(spec: WorkerSpec, rules, candles, size: int, repetitions: int) -> float:
     """Median backtests a second, on fresh genes. Figures that differ from numba's get no rate."""
     window, costs = find_window(candles, rules.warmup, None, None), Costs()
-    engine, seconds = open_seated(rules, candles, seat), []
-    if engine.name != seat.engine:
+    engine, seconds = open_worker_engine(rules, candles, spec), []
+    if engine.name != spec.engine:
         raise DeviceError(f"{engine.name} ran in its place")
     engine.score(draw_genes(rules, 2, 0), window, costs)  # compiles
     for seed in range(1, repetitions + 1):
@@ -85,7 +85,7 @@ def measure(seat: WorkerSpec, rules, candles, size: int, repetitions: int) -> fl
     return size / statistics.median(seconds)
 
 
-def run_benchmark(seat: WorkerSpec, options) -> tuple[list[list[str]], list[str]]:
+def run_benchmark(spec: WorkerSpec, options) -> tuple[list[list[str]], list[str]]:
     candles, rows, failures = open_candles(last_bars(options.data, options.bars)), [], []
     for name in options.strategies:
         rules = trace(BUILT_IN[name], candles.bar_length)
@@ -93,7 +93,7 @@ def run_benchmark(seat: WorkerSpec, options) -> tuple[list[list[str]], list[str]
             rates = {}
             for engine in ENGINES:
                 print(f"{name}, {size:,} individuals, {engine}", file=sys.stderr)
-                seated = replace(seat, engine=engine)
+                seated = replace(spec, engine=engine)
                 try:
                     rates[engine] = measure(seated, rules, candles, size, options.repetitions)
                 except (EvobtError, RuntimeError) as error:
@@ -119,7 +119,7 @@ def main(arguments: list[str] | None = None) -> int:
 
     hardware = find_hardware(device=options.device)
     try:
-        (seat,) = plan_seats(hardware, engine="triton", device=options.device, workers=1).seats
+        (spec,) = allocate(hardware, engine="triton", device=options.device, workers=1).specs
         check_triton()
     except EvobtError as error:
         print(f"Nothing was run. {error}", file=sys.stderr)
@@ -127,9 +127,9 @@ def main(arguments: list[str] | None = None) -> int:
     import triton
 
     tests, failures = run_tests(["-m", "gpu or triton", "-k", options.only])
-    speeds, wrong = run_benchmark(seat, options)
+    speeds, wrong = run_benchmark(spec, options)
 
-    card = next((gpu for gpu in hardware.gpus if gpu.visible == seat.visible), None)
+    card = next((gpu for gpu in hardware.gpus if gpu.visible == spec.visible), None)
     where = f"{card.name}, {card.total / GB:.0f} GB" if card else "No card: Triton's interpreter"
     versions = {"evobt": evobt.__version__, "Python": platform.python_version()}
     versions |= {**hardware.versions, "Triton": triton.__version__}

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from backtest.costs import Costs
-from backtest.engines.base import open_seated
+from backtest.engines.base import open_worker_engine
 from backtest.hardware.devices import DEFAULT_MEMORY, WorkerSpec, usable_cores
 from backtest.metrics import METRICS, derive_metrics
 from backtest.window import Window
@@ -33,8 +33,8 @@ def compare(strategy, candles, size, seed=0):
     window, costs = Window(rules.warmup, len(candles) - 1), Costs()
     sharpe, trades = pd.DataFrame(), {}
     for precision in ("float32", "float64"):
-        seat = WorkerSpec("torch", "cpu", None, usable_cores(), DEFAULT_MEMORY, precision)
-        tallies = open_seated(rules, candles, seat).score(population, window, costs)
+        spec = WorkerSpec("torch", "cpu", None, usable_cores(), DEFAULT_MEMORY, precision)
+        tallies = open_worker_engine(rules, candles, spec).score(population, window, costs)
         metrics = derive_metrics(tallies, candles, window, costs)
         sharpe[precision] = metrics[:, list(METRICS).index("sharpe")]
         trades[precision] = tallies["trades"]

@@ -28,8 +28,8 @@ def soak(strategy: str, data: str, engine: str, generations: int, memory: int) -
     candles = open_candles(last_bars(data))
     rules = trace(load_strategy(strategy).strategy, candles.bar_length)
     window = find_window(candles, rules.warmup, None, None)
-    seats = [replace(single_thread_seat(engine), memory=memory)] * 2
-    with closing(PoolEvaluator(rules, Costs(), seats)) as pool:
+    specs = [replace(single_thread_seat(engine), memory=memory)] * 2
+    with closing(PoolEvaluator(rules, Costs(), specs)) as pool:
         series = pool.load(candles)
         for generation in range(1, generations + 1):
             pool.score([Job(series, window, draw_genes(rules, POPULATIONS[engine], generation))])

@@ -19,6 +19,7 @@ from torch.utils._pytree import tree_leaves
 
 from backtest.costs import Costs
 from backtest.engines.torch import TorchEngine
+from backtest.hardware.devices import WorkerSpec
 from backtest.window import find_window
 from benchmarks.workloads import BARS, last_bars
 from ohlcv.candles import Candles
@@ -88,7 +89,7 @@ def scoring(name: str, candles: Candles, size: int) -> Callable[[], object]:
     """A call that scores individuals with uniformly drawn genes, on one thread."""
     rules, random = trace(BUILT_IN[name], candles.bar_length), np.random.default_rng(0)
     genes = [[gene.from_unit(random.random()) for gene in rules.genes] for _ in range(size)]
-    engine = TorchEngine(rules, candles, device="cpu", threads=1, memory=1 << 30)
+    engine = TorchEngine(rules, candles, WorkerSpec("torch", "cpu", None, 1, 1 << 30, "float64"))
     window = find_window(candles, rules.warmup, None, None)
     return lambda: engine.score(np.array(genes), window, Costs())
 

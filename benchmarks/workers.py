@@ -42,8 +42,8 @@ def compare(strategy: str, data: str, engine: str, size: int, rounds: int) -> st
     timings = []
     with ExitStack() as stack:
         pools = [
-            stack.enter_context(closing(PoolEvaluator(rules, Costs(), seats)))
-            for seats in ([single_thread_seat(engine)] * count for count in (1, 2))
+            stack.enter_context(closing(PoolEvaluator(rules, Costs(), specs)))
+            for specs in ([single_thread_seat(engine)] * count for count in (1, 2))
         ]
         for pool in pools:
             pool.load(candles)

@@ -1,7 +1,8 @@
 """How many workers run where, each with its share of the threads and the memory."""
 
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 from backtest.hardware import nvidia
 from backtest.hardware.devices import (
@@ -16,6 +17,7 @@ from backtest.hardware.devices import (
     interprets_triton,
     widest,
 )
+from backtest.hardware.fallback import Fallback
 from ohlcv.support.errors import InputError
 
 # What one worker needs of a GPU: its context, and a batch worth running.
@@ -30,12 +32,17 @@ _LEAST_HOST_MEMORY = GB // 8
 
 @dataclass(frozen=True)
 class Allocation:
-    seats: tuple[WorkerSpec, ...]
-    pool: bool  # a process for each seat; otherwise there is one seat, in this process
+    specs: tuple[WorkerSpec, ...]  # one for each worker
+    pool: bool  # a process for each worker; otherwise there is one worker, in this process
     note: str | None = None  # why there are fewer workers than were asked for, or than cores
+    fallback: Fallback | None = None  # why it is on the CPU, if a GPU was given up
+
+    @property
+    def seats(self) -> tuple[WorkerSpec, ...]:  # TRANSITIONAL
+        return self.specs
 
 
-def plan_seats(
+def allocate(
     hardware: Hardware,
     *,
     engine: str = "auto",
@@ -62,12 +69,34 @@ def plan_seats(
     return _on_cpu("numba" if engine == "auto" else engine, hardware.cores, workers or 1)
 
 
+plan_seats = allocate  # TRANSITIONAL
+
+
+def allocate_or_fall_back(
+    hardware: Hardware, *, engine: str, device: str, **options: Any
+) -> Allocation:
+    """As `allocate`, but a GPU that cannot be had is recorded as a fallback, and not raised."""
+    try:
+        allocation = allocate(hardware, engine=engine, device=device, **options)
+    except DeviceError as error:
+        return replace(on_numba(hardware), fallback=Fallback(device, str(error)))
+    wanted = device != "cpu" and engine != "numba"
+    if wanted and hardware.cause and allocation.specs[0].device == "cpu":
+        return replace(allocation, fallback=Fallback(device, hardware.cause))
+    return allocation
+
+
+def on_numba(hardware: Hardware) -> Allocation:
+    """Where work falls back to: numba, on every core of this process."""
+    return _on_cpu("numba", hardware.cores, 1)
+
+
 def _on_cpu(engine: str, cores: int, workers: int) -> Allocation:
     memory = max(DEFAULT_MEMORY // workers, _LEAST_HOST_MEMORY)
-    seats = (
+    specs = (
         WorkerSpec(engine, "cpu", None, n, memory, "float64") for n in _threads(cores, workers)
     )
-    return Allocation(tuple(seats), pool=workers > 1)
+    return Allocation(tuple(specs), pool=workers > 1)
 
 
 def _on_gpus(
@@ -95,12 +124,12 @@ def _on_gpus(
     ranked = sorted(gpus, key=lambda gpu: -gpu.free)
     taken = [gpu for turn in range(count) for gpu in ranked if turn < room[gpu]][:count]
     sharers = Counter(taken)
-    seats = []
+    specs = []
     for gpu, threads in zip(taken, _threads(cores, count), strict=True):
         share = (gpu.free - RESERVE) // sharers[gpu]
         memory = max(share - _OVERHEAD, share // 4)
-        seats.append(WorkerSpec(engine, gpu.kind, gpu.visible, threads, memory, widest(gpu.kind)))
-    return Allocation(tuple(seats), pool=workers != 1, note=note)
+        specs.append(WorkerSpec(engine, gpu.kind, gpu.visible, threads, memory, widest(gpu.kind)))
+    return Allocation(tuple(specs), pool=workers != 1, note=note)
 
 
 def _threads(cores: int, workers: int) -> list[int]:

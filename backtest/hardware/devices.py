@@ -1,8 +1,6 @@
-"""The machine's cores and GPUs, and the seat that a worker takes on them.
+"""The machine's cores and GPUs, and a worker's share of them.
 
 Importing torch takes seconds, so it is asked only where there is a sign of a GPU.
-
-How many cores this process may use.
 """
 
 import os

@@ -1,29 +1,24 @@
-"""What scores populations for a search, which cannot tell where the work is done.
-
-How evaluators know a series, and how long they hold it.
-"""
+"""What scores populations for a search, which cannot tell where the work is done."""
 
 from __future__ import annotations
 
 import threading
+from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, contextmanager
-from dataclasses import replace
-from typing import Generic, NamedTuple, Protocol, TypeVar
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from backtest.costs import Costs
-from backtest.engines.base import Engine, open_seated
-from backtest.hardware.allocation import Allocation, plan_seats
-from backtest.hardware.devices import DeviceError, Hardware, WorkerSpec, find_hardware
-from backtest.hardware.fallback import Fallback, fall_back
+from backtest.engines.base import Engine, open_worker_engine
+from backtest.hardware.allocation import Allocation, allocate_or_fall_back
+from backtest.hardware.devices import Hardware, WorkerSpec
+from backtest.hardware.fallback import Fallback, describe_fallback
 from backtest.metrics import METRICS, derive_metrics
 from backtest.window import Window
 from ohlcv.candles import Candles, Floats
-from ohlcv.support.notices import notify
-from optimizer.evaluators.failover import Supervisor
 from optimizer.options import Acceleration
 from strategy.rules import Rules
 
@@ -38,141 +33,99 @@ class Job(NamedTuple):
         if not 0 <= self.window.first <= self.window.last < bars:
             raise ValueError(f"{self.window} does not lie within {bars} bars.")
 
+    def score(self, candles: Candles, engine: Engine, costs: Costs) -> Floats:
+        self.check_window(len(candles))
+        if not len(self.population):
+            return np.empty((0, len(METRICS)))
+        tallies = engine.score(self.population, self.window, costs)
+        return derive_metrics(tallies, candles, self.window, costs)
 
-class Evaluator(Protocol):
+
+class Evaluator(ABC):
     """Scores one strategy at one level of costs, on any number of series."""
+
+    def __init__(self) -> None:
+        self._series: dict[str, Any] = {}  # what `_prepare` made of each
+        self._loads: Counter[str] = Counter()
+        self._lock = threading.RLock()
+
+    @property
+    @abstractmethod
+    def reports(self) -> Sequence[WorkerSpec]:
+        """What each worker really got, once a series is loaded."""
 
     @property
     def engine(self) -> str:
-        """What it really runs on, like `device`. Both are known once a series is loaded."""
+        return self.reports[0].engine
 
     @property
-    def device(self) -> str: ...
+    def device(self) -> str:
+        return self.reports[0].device
 
     @property
-    def workers(self) -> int: ...
-
-    @property
-    def reports(self) -> Sequence[object]:
-        """A dataclass for each worker, with what it really got."""
+    def workers(self) -> int:
+        return len(self.reports)
 
     def load(self, candles: Candles) -> str:
         """Make bars available, and return their `key`. Each load needs its own `drop`."""
+        series = candles.key
+        with self._lock:
+            if series not in self._series:
+                self._series[series] = self._prepare(candles)
+            self._loads[series] += 1
+        return series
 
-    def drop(self, series: str) -> None: ...
+    def drop(self, series: str) -> None:
+        with self._lock:
+            if self._loads[series] > 1:
+                self._loads[series] -= 1
+                return
+            self._release(series)
+            del self._series[series], self._loads[series]
 
+    @abstractmethod
     def score(self, jobs: Sequence[Job]) -> list[Floats]:
         """For each job, a row for each individual and a column for each of METRICS."""
 
     def close(self) -> None:
         """Let go of every series, and of whatever it started."""
+        with self._lock:
+            self._series.clear()
+            self._loads.clear()
+
+    @abstractmethod
+    def _prepare(self, candles: Candles) -> object:
+        """What to hold for a series, from its first load to its last drop."""
+
+    def _release(self, series: str) -> None:  # noqa: B027
+        """Called at the last drop, before the series can be loaded again."""
 
 
-class LocalEvaluator:
+class LocalEvaluator(Evaluator):
     """Scores in this process, on the engine's own threads."""
 
-    workers = 1
+    _series: dict[str, tuple[Candles, Engine]]
 
-    def __init__(self, rules: Rules, costs: Costs, seat: WorkerSpec) -> None:
-        self.engine = seat.engine
-        self.device = seat.device
-        self._seat = seat
-        self._rules = rules
-        self._costs = costs
-        self._series: LoadedSeries[tuple[Candles, Engine]] = LoadedSeries()
+    def __init__(self, rules: Rules, costs: Costs, spec: WorkerSpec) -> None:
+        super().__init__()
+        self._rules, self._costs, self._spec = rules, costs, spec
 
     @property
     def reports(self) -> Sequence[WorkerSpec]:
-        return [replace(self._seat, engine=self.engine, device=self.device)]
-
-    def load(self, candles: Candles) -> str:
-        return self._series.load(candles, self._open)
-
-    def drop(self, series: str) -> None:
-        self._series.drop(series)
+        return [self._spec]
 
     def score(self, jobs: Sequence[Job]) -> list[Floats]:
-        return [self._score(job) for job in jobs]
+        return [job.score(*self._series[job.series], self._costs) for job in jobs]
 
-    def close(self) -> None:
-        self._series.clear()
-
-    def _open(self, candles: Candles) -> tuple[Candles, Engine]:
-        engine = open_seated(self._rules, candles, self._seat)
-        self.engine, self.device = engine.name, engine.device
+    def _prepare(self, candles: Candles) -> tuple[Candles, Engine]:
+        engine = open_worker_engine(self._rules, candles, self._spec)
+        self._spec = replace(self._spec, engine=engine.name, device=engine.device)
         return candles, engine
 
-    def _score(self, job: Job) -> Floats:
-        candles, engine = self._series[job.series]
-        job.check_window(len(candles))
-        if not len(job.population):
-            return np.empty((0, len(METRICS)))
-        tallies = engine.score(job.population, job.window, self._costs)
-        return derive_metrics(tallies, candles, job.window, self._costs)
 
-
-def open_evaluator(
-    rules: Rules, costs: Costs, acceleration: Acceleration
-) -> AbstractContextManager[Supervisor]:
-    """On the cluster, if one is named, and otherwise on this machine."""
-    if acceleration.cluster:
-        from optimizer.evaluators.ray.evaluator import open_on_cluster
-
-        return open_on_cluster(rules, costs, acceleration, acceleration.cluster)
-    hardware = find_hardware(engine=acceleration.engine, device=acceleration.device)
-    return open_here(rules, costs, acceleration, hardware)
-
-
-@contextmanager
-def open_here(
-    rules: Rules, costs: Costs, acceleration: Acceleration, hardware: Hardware
-) -> Iterator[Supervisor]:
-    """Threads in this process on a CPU; a pool on a GPU, or where workers are asked for."""
-    cpu, allowed = fastest_on_cpu(hardware), acceleration.fallback
-    seating, fallback = choose_seating(hardware, acceleration)
-    if fallback:
-        cause = DeviceError(fallback.cause)
-        fall_back(fallback.device, cause, allowed=allowed, engine=seating.seats[0].engine)
-    # With no number asked for, a cap is no surprise, and the summary explains it.
-    if seating.note and acceleration.workers:
-        notify(seating.note)
-
-    def start(seating: Allocation) -> Evaluator:
-        return start_evaluator(rules, costs, seating, timeout=acceleration.worker_timeout)
-
-    with closing(
-        Supervisor(start, rules, seating, cpu=cpu, may_fall_back=allowed, fallback=fallback)
-    ) as evaluator:
-        yield evaluator
-
-
-def start_evaluator(
-    rules: Rules, costs: Costs, seating: Allocation, *, timeout: float | None = None
-) -> Evaluator:
-    """An evaluator on exactly these seats, with no fallback."""
-    if not seating.pool:
-        return LocalEvaluator(rules, costs, seating.seats[0])
-    from optimizer.evaluators.pool import PoolEvaluator
-
-    return PoolEvaluator(rules, costs, seating.seats, timeout=timeout)
-
-
-def choose_seating(
-    hardware: Hardware, acceleration: Acceleration
-) -> tuple[Allocation, Fallback | None]:
-    """Where the work starts, and the fallback if that is the CPU for want of a GPU."""
-    try:
-        seating = plan_for(hardware, acceleration)
-    except DeviceError as error:
-        return fastest_on_cpu(hardware), Fallback(acceleration.device, str(error))
-    wanted = acceleration.device != "cpu" and acceleration.engine != "numba"
-    if wanted and hardware.cause and seating.seats[0].device == "cpu":
-        return seating, Fallback(acceleration.device, hardware.cause)
-    return seating, None
-
-
-def plan_for(hardware: Hardware, acceleration: Acceleration) -> Allocation:
-    return plan_seats(
+def allocation_for(hardware: Hardware, acceleration: Acceleration) -> Allocation:
+    """Where work would start on this machine, if the engine can do it."""
+    return allocate_or_fall_back(
         hardware,
         engine=acceleration.engine,
         device=acceleration.device,
@@ -181,47 +134,42 @@ def plan_for(hardware: Hardware, acceleration: Acceleration) -> Allocation:
     )
 
 
-def fastest_on_cpu(hardware: Hardware) -> Allocation:
-    """The authority, on every core of this process."""
-    return plan_seats(hardware, engine="numba", device="cpu", workers=1)
+def choose_seating(hardware: Hardware, acceleration: Acceleration) -> Any:  # TRANSITIONAL
+    return (allocation := allocation_for(hardware, acceleration)), allocation.fallback
 
 
-Held = TypeVar("Held")
+def open_evaluator(*arguments: Any) -> Any:  # TRANSITIONAL
+    from optimizer.evaluators.factory import open_evaluator
+
+    return open_evaluator(*arguments)
 
 
-class LoadedSeries(Generic[Held]):
-    """What an evaluator holds for each series, from its first load until each load is dropped."""
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Placement:
+    """After a fallback, the engine, the device and the workers are those that finished the work."""
 
-    def __init__(self) -> None:
-        self._held: dict[str, Held] = {}
-        self._loads: Counter[str] = Counter()
-        self._lock = threading.Lock()
+    engine: str
+    device: str
+    workers: int
+    precision: str  # the lowest in which any candidate was scored
+    worker_reports: tuple[Mapping[str, Any], ...] = field(repr=False)  # what each worker got
+    worker_cap: str | None  # why a GPU had fewer workers than were wanted
+    fallback: Fallback | None
 
-    def __getitem__(self, series: str) -> Held:
-        return self._held[series]
 
-    def names(self) -> list[str]:
-        return list(self._held)
+def describe_placement(placement: Placement) -> dict[str, Any]:
+    """Its fields, ready for JSON."""
+    return {
+        "engine": placement.engine,
+        "device": placement.device,
+        "workers": placement.workers,
+        "precision": placement.precision,
+        "worker_reports": [dict(report) for report in placement.worker_reports],
+        "worker_cap": placement.worker_cap,
+        "fallback": describe_fallback(placement.fallback),
+    }
 
-    def load(self, candles: Candles, prepare: Callable[[Candles], Held]) -> str:
-        series = candles.key
-        with self._lock:
-            if series not in self._held:
-                self._held[series] = prepare(candles)
-            self._loads[series] += 1
-        return series
 
-    def drop(self, series: str, release: Callable[[str], None] | None = None) -> None:
-        """`release` is called at the last drop, before the series can be loaded again."""
-        with self._lock:
-            if self._loads[series] <= 1:
-                del self._held[series], self._loads[series]
-                if release:
-                    release(series)
-            else:
-                self._loads[series] -= 1
-
-    def clear(self) -> None:
-        with self._lock:
-            self._held.clear()
-            self._loads.clear()
+def describe_worker(report: WorkerSpec) -> dict[str, Any]:
+    """The part of a worker's report that is the same whenever a run is repeated."""
+    return {name: getattr(report, name) for name in ("engine", "device", "visible", "threads")}

@@ -1,18 +1,29 @@
-"""Whether a device's figures can be trusted: a small population, there and on the CPU engine."""
+"""Whether a device's figures can be trusted: a small population, there and on numba."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from time import perf_counter
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from backtest.costs import Costs
+from backtest.hardware.allocation import allocate, on_numba
+from backtest.hardware.devices import Gpu, Hardware
 from backtest.metrics import METRICS
+from backtest.window import find_window
 from features.genes.constraints import Constraint
 from features.genes.domain import Domain
-from ohlcv.candles import Floats
-from ohlcv.support.errors import NoResultError
+from ohlcv.candles import Candles, Floats
+from ohlcv.support.errors import EvobtError, NoResultError
+from optimizer.evaluators.base import Evaluator, Job, LocalEvaluator, describe_worker
 from optimizer.ga.space import Space
+from optimizer.options import Acceleration
+from strategy.rules import Rules
 
 SAMPLE = 64
 
@@ -28,6 +39,59 @@ _FLOAT32_TOLERANCE = 1e-2
 class Agreement:
     passed: bool
     detail: str  # what was found, as a clause
+
+
+@dataclass(frozen=True, kw_only=True)
+class Check:
+    engine: str
+    device: str
+    name: str  # the hardware's
+    passed: bool
+    detail: str
+    worker: dict[str, Any] | None = None  # what it really got; None if it never scored
+    seconds: float | None = None  # for the population, start-up aside
+
+
+def check_devices(
+    hardware: Hardware, acceleration: Acceleration, rules: Rules, candles: Candles
+) -> Iterator[Check]:
+    """Each engine on the CPU, then torch on each GPU, and triton too if it is the chosen engine.
+
+    Each runs in a spawned worker, and one that fails does not stop the rest.
+    """
+    from optimizer.evaluators.pool import PoolEvaluator
+
+    window = find_window(candles, rules.warmup, None, None)
+    population = sample_population(rules.genes, rules.constraints)
+    memory, timeout = acceleration.worker_memory, acceleration.worker_timeout
+
+    def score(evaluator: Evaluator) -> tuple[Floats, float, dict[str, Any]]:
+        with closing(evaluator):
+            series = evaluator.load(candles)
+            evaluator.score([Job(series, window, population[:1])])
+            began = perf_counter()
+            (metrics,) = evaluator.score([Job(series, window, population)])
+            return metrics, perf_counter() - began, describe_worker(evaluator.reports[0])
+
+    expected, _, _ = score(LocalEvaluator(rules, Costs(), on_numba(hardware).specs[0]))
+    pairs: list[tuple[str, Gpu | None]] = [("numba", None), ("torch", None)]
+    pairs += [("torch", gpu) for gpu in hardware.gpus]
+    if acceleration.engine == "triton":
+        pairs += [("triton", gpu) for gpu in hardware.gpus if gpu.kind == "cuda"]
+    for engine, gpu in pairs:
+        device, name = (gpu.kind, gpu.name) if gpu else ("cpu", "CPU")
+        check = Check(engine=engine, device=device, name=name, passed=False, detail="")
+        only = replace(hardware, gpus=(gpu,) if gpu else ())
+        try:
+            one = allocate(only, engine=engine, device=device, workers=1, worker_memory=memory)
+            found, seconds, worker = score(
+                PoolEvaluator(rules, Costs(), one.specs, timeout=timeout)
+            )
+        except (EvobtError, RuntimeError) as error:
+            yield replace(check, detail=str(error))
+            continue
+        agreement = compare(found, expected, one.specs[0].precision)
+        yield replace(check, **vars(agreement), worker=worker, seconds=seconds)
 
 
 def sample_population(

@@ -1,25 +1,30 @@
-"""An evaluator that watches over another: it checks a GPU, and leaves it if it fails."""
+"""The evaluator that a search is given: it verifies a GPU, and moves to the CPU if that fails."""
 
 from __future__ import annotations
 
-import threading
-from collections import Counter
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
 from time import perf_counter
-from typing import TYPE_CHECKING, TypeVar
+from typing import TypeVar
 
-from backtest.hardware.allocation import Allocation
-from backtest.hardware.devices import DeviceError
-from backtest.hardware.fallback import Fallback, fall_back, is_device_failure
+from backtest.costs import Costs
+from backtest.engines.base import confirm_allocation
+from backtest.hardware.allocation import Allocation, on_numba
+from backtest.hardware.devices import DeviceError, Hardware, WorkerSpec
+from backtest.hardware.fallback import fall_back, is_device_failure
 from ohlcv.candles import Candles, Floats
 from ohlcv.support.notices import notify
+from optimizer.evaluators.base import (
+    Evaluator,
+    Job,
+    LocalEvaluator,
+    Placement,
+    allocation_for,
+    describe_worker,
+)
 from optimizer.evaluators.device_check import compare, sample_population
-from optimizer.evaluators.placement import Placement, describe_worker
+from optimizer.options import Acceleration
 from strategy.rules import Rules
-
-if TYPE_CHECKING:
-    from optimizer.evaluators.base import Evaluator, Job
 
 T = TypeVar("T")
 
@@ -28,47 +33,34 @@ _TIMED_ON_GPU, _TIMED_ON_CPU = 16_384, 512
 _CLEARLY_FASTER = 1.5
 
 
-class Supervisor:
-    """Scores where `seating` says. Whenever a GPU fails, its work is redone where `cpu` says."""
+class FailoverEvaluator(Evaluator):
+    """Scores where `allocation` says. Whenever a GPU fails, its work is redone where `cpu` says."""
+
+    _series: dict[str, Candles]
 
     def __init__(
         self,
         start: Callable[[Allocation], Evaluator],
         rules: Rules,
-        seating: Allocation,
+        allocation: Allocation,
         *,
         cpu: Allocation,
         may_fall_back: bool,
-        fallback: Fallback | None = None,
     ) -> None:
+        super().__init__()
         self._start, self._rules, self._cpu = start, rules, cpu
-        self._may_fall_back, self._fallback = may_fall_back, fallback
-        self._seating, self._cap = seating, seating.note
+        self._may_fall_back, self._fallback = may_fall_back, allocation.fallback
+        self._allocation, self._cap = allocation, allocation.note
         self._precision = "float64"
-        self._series: dict[str, Candles] = {}
-        self._loads: Counter[str] = Counter()
-        self._lock = threading.RLock()
         try:
-            self._current = start(seating)
+            self._current = start(allocation)
         except Exception as error:
             if not (self._on_gpu and is_device_failure(error)):
                 raise
             self._move_to_cpu(error)
 
     @property
-    def engine(self) -> str:
-        return self._current.engine
-
-    @property
-    def device(self) -> str:
-        return self._current.device
-
-    @property
-    def workers(self) -> int:
-        return self._current.workers
-
-    @property
-    def reports(self) -> Sequence[object]:
+    def reports(self) -> Sequence[WorkerSpec]:
         return self._current.reports
 
     @property
@@ -83,23 +75,9 @@ class Supervisor:
             fallback=self._fallback,
         )
 
-    def load(self, candles: Candles) -> str:
-        with self._lock:
-            series = self._attempt(lambda evaluator: evaluator.load(candles))
-            self._series[series] = candles
-            self._loads[series] += 1
-        return series
-
-    def drop(self, series: str) -> None:
-        with self._lock:
-            self._attempt(lambda evaluator: evaluator.drop(series))
-            self._loads[series] -= 1
-            if not self._loads[series]:
-                del self._series[series], self._loads[series]
-
     def score(self, jobs: Sequence[Job]) -> list[Floats]:
         def work(evaluator: Evaluator) -> list[Floats]:
-            precision = self._seating.seats[0].precision
+            precision = self._allocation.specs[0].precision
             metrics = evaluator.score(jobs)
             if precision != "float64":  # it stays so, for these scores outlive a fallback
                 self._precision = precision
@@ -107,7 +85,7 @@ class Supervisor:
 
         return self._attempt(work)
 
-    def vet(self, job: Job, *, timed: bool = False) -> None:
+    def verify(self, job: Job, *, timed: bool = False) -> None:
         """Before a GPU is trusted with such jobs, see that it agrees with the CPU engine.
 
         With `timed`, also say if the CPU engine does a job of this size clearly faster.
@@ -122,23 +100,31 @@ class Supervisor:
             with closing(self._start(self._cpu)) as cpu:
                 cpu.load(self._series[job.series])
                 (expected,) = cpu.score([sample])
-                agreement = compare(found, expected, self._seating.seats[0].precision)
+                agreement = compare(found, expected, self._allocation.specs[0].precision)
                 if not agreement.passed:
                     raise DeviceError(f"Its figures cannot be trusted: {agreement.detail}.")
                 if timed:  # the sample has paid for both start-ups
-                    _race(gpu, cpu, job)
+                    _compare_speed(gpu, cpu, job)
 
         self._attempt(work)
 
     def close(self) -> None:
         with self._lock:
-            self._series.clear()
-            self._loads.clear()
+            super().close()
             self._current.close()
+
+    vet = verify  # TRANSITIONAL
+
+    def _prepare(self, candles: Candles) -> Candles:
+        self._attempt(lambda evaluator: evaluator.load(candles))
+        return candles
+
+    def _release(self, series: str) -> None:
+        self._attempt(lambda evaluator: evaluator.drop(series))
 
     @property
     def _on_gpu(self) -> bool:
-        return self._seating.seats[0].device != "cpu"
+        return self._allocation.specs[0].device != "cpu"
 
     def _attempt(self, work: Callable[[Evaluator], T]) -> T:
         on_gpu, evaluator = self._on_gpu, self._current
@@ -155,15 +141,38 @@ class Supervisor:
         return work(self._current)
 
     def _move_to_cpu(self, error: Exception) -> None:
-        device = self._seating.seats[0].device
+        device = self._allocation.specs[0].device
         self._fallback = fall_back(device, error, allowed=self._may_fall_back)
         cpu = self._start(self._cpu)
-        for series in self._loads.elements():
-            cpu.load(self._series[series])
-        self._current, self._seating = cpu, self._cpu
+        for candles in self._series.values():
+            cpu.load(candles)
+        self._current, self._allocation = cpu, self._cpu
 
 
-def _race(gpu: Evaluator, cpu: Evaluator, job: Job) -> None:
+Supervisor = FailoverEvaluator  # TRANSITIONAL
+
+
+def start_on_machine(
+    rules: Rules, costs: Costs, acceleration: Acceleration, hardware: Hardware
+) -> FailoverEvaluator:
+    """Threads in this process on a CPU; a pool on a GPU, or where workers are asked for."""
+    wanted, cpu = allocation_for(hardware, acceleration), on_numba(hardware)
+    allocation = confirm_allocation(wanted, cpu, rules, costs, fallback=acceleration.fallback)
+    # With no number asked for, a cap is no surprise, and the summary explains it.
+    if allocation.note and acceleration.workers:
+        notify(allocation.note)
+
+    def start(where: Allocation) -> Evaluator:
+        if not where.pool:
+            return LocalEvaluator(rules, costs, where.specs[0])
+        from optimizer.evaluators.pool import PoolEvaluator
+
+        return PoolEvaluator(rules, costs, where.specs, timeout=acceleration.worker_timeout)
+
+    return FailoverEvaluator(start, rules, allocation, cpu=cpu, may_fall_back=acceleration.fallback)
+
+
+def _compare_speed(gpu: Evaluator, cpu: Evaluator, job: Job) -> None:
     there, here = _rate(gpu, job, _TIMED_ON_GPU), _rate(cpu, job, _TIMED_ON_CPU)
     if here >= _CLEARLY_FASTER * there:
         notify(

@@ -44,7 +44,7 @@ def test_the_evaluator_gets_no_bar_after_the_window_and_drops_the_rest(rules, ca
             loaded.append(candles)
             return super().load(candles)
 
-    monkeypatch.setattr("optimizer.evaluators.base.LocalEvaluator", Watched)
+    monkeypatch.setattr("optimizer.evaluators.failover.LocalEvaluator", Watched)
     search = GeneticSearch(rules, SearchOptions(population=8, generations=2), 1)
     with open_evaluator(rules, Costs(), Acceleration(device="cpu")) as evaluator:
         run_search(search, evaluator, [Part(candles, Window(700, 1999), None)])

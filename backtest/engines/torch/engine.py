@@ -25,12 +25,11 @@ from backtest.engines.torch.shared import HostShared, Shared
 from backtest.engines.torch.signals import Entry, find_candidates, whole_series
 from backtest.engines.torch.tensors import Place
 from backtest.engines.torch.trades import Trades
-from backtest.hardware.devices import Precision, widest
+from backtest.hardware.devices import WorkerSpec
 from backtest.records import TALLY, TRADE, Records, Replay
 from backtest.window import Window
 from features.graph.node import WINDOWS, walk
 from ohlcv.candles import Candles, Floats, Integers
-from ohlcv.support.notices import notify
 from strategy.rules import Rules
 
 # Bytes for each bar of each individual besides the graph's series, when every bar is a trade.
@@ -50,27 +49,18 @@ Arguments = TypeVarTuple("Arguments")
 
 
 class TorchEngine:
-    """One strategy on one series. A batch is never less than one individual, whatever `memory`."""
+    """One strategy on one series. A batch is at least one individual, whatever the memory."""
 
     name = "torch"
 
     def __init__(
-        self,
-        rules: Rules,
-        candles: Candles,
-        *,
-        device: str,
-        threads: int | None,
-        memory: int,
-        precision: Precision | None = None,
-        visible: str | None = None,
-        shared: HostShared | None = None,
+        self, rules: Rules, candles: Candles, spec: WorkerSpec, shared: HostShared | None = None
     ) -> None:
-        self._rules, self._candles, self._threads = rules, candles, threads
+        self._rules, self._candles, self._threads = rules, candles, spec.threads
         self._host, self._checks = Host(candles), ScalarRows(rules, ())
         self._entries = [Entry.of(side.enter) for side in rules.sides]
-        dtype = getattr(torch, precision or widest(device))
-        self._place = Place(find_device(device, visible), dtype)
+        dtype, memory = getattr(torch, spec.precision), spec.memory
+        self._place = Place(find_device(spec.device, spec.visible), dtype)
         try:
             self._shared = self._attempt(self._share, shared, memory // 4)
         except OutOfMemoryError:
@@ -108,15 +98,8 @@ class TorchEngine:
         return tallies
 
     def replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
-        """Always in float64: float32 is good for ranking, but not for a figure to report."""
         self._checks.of(individual[None], window, len(self._candles))
-        if self._place.dtype == torch.float64:
-            return self._attempt(self._replay, individual, window, costs)
-        notify(f"{self.device} computes in float32, so this backtest ran on the CPU, in float64.")
-        exact = TorchEngine(
-            self._rules, self._candles, device="cpu", threads=self._threads, memory=0
-        )
-        return exact.replay(individual, window, costs)
+        return self._attempt(self._replay, individual, window, costs)
 
     def _share(self, sent: HostShared | None, table_memory: int) -> Shared:
         if sent and sent.suits(self._place):
@@ -190,11 +173,8 @@ class TorchEngine:
 
 
 @contextmanager
-def _thread_count(threads: int | None) -> Iterator[None]:
+def _thread_count(threads: int) -> Iterator[None]:
     """The count belongs to the process, so engines that change it take turns, and put it back."""
-    if threads is None:
-        yield
-        return
     with _THREAD_COUNT:
         before = torch.get_num_threads()
         torch.set_num_threads(threads)

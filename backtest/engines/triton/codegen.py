@@ -62,8 +62,8 @@ _WORDS = re.compile(rf"\b({'|'.join(_IN_TRITON)})\b")
 Smoothers = dict[tuple[Node, Shift], int]
 
 
-class UnsuitedError(Exception):
-    """Says why a graph is better left to the torch engine."""
+class TooLargeError(Exception):
+    """Says which of the kernel's limits a graph exceeds."""
 
 
 def generate(plan: Plan) -> str:
@@ -73,11 +73,11 @@ def generate(plan: Plan) -> str:
     bodies |= {"manage": _manage(plan, read), "smooth": _smooth(plan, read)}
     bodies["start"] = [f"return ({'zero, ' * (4 * len(read) + 1)})"]
     if len(read) > MOST_SMOOTHERS:
-        raise UnsuitedError(
+        raise TooLargeError(
             f"it needs {len(read)} running means, and a lane holds {MOST_SMOOTHERS}"
         )
     if (lines := sum(map(len, bodies.values()))) > MOST_LINES:
-        raise UnsuitedError(
+        raise TooLargeError(
             f"its kernel would have {lines:,} steps, and {MOST_LINES:,} is the most"
         )
     in_triton = {

@@ -18,7 +18,7 @@ from backtest.engines.torch.tensors import Place
 from backtest.engines.triton import kernel
 from backtest.engines.triton.compiling import constants_for, is_interpreted
 from backtest.engines.triton.tables import TableMaker, Variants, find_variants, table_bytes
-from backtest.hardware.devices import DeviceError, first_line
+from backtest.hardware.devices import DeviceError, WorkerSpec, first_line
 from backtest.records import TALLY, TRADE, Records, Replay
 from backtest.window import Window
 from features.graph.node import Node
@@ -33,30 +33,24 @@ _INTERPRETER = threading.Lock()  # it patches Triton's own modules while it runs
 
 
 class TritonEngine:
-    """One strategy on one series. A wave is never less than one individual, whatever `memory`."""
+    """One strategy on one series. A wave is never less than one individual, whatever the memory."""
 
     name = "triton"
 
-    def __init__(
-        self,
-        rules: Rules,
-        candles: Candles,
-        *,
-        device: str,
-        memory: int,
-        visible: str | None = None,
-    ) -> None:
-        self._rules, self._size, self.device = rules, len(candles), device
+    def __init__(self, rules: Rules, candles: Candles, spec: WorkerSpec) -> None:
+        self._rules, self._size, self.device = rules, len(candles), spec.device
         self._plan = plan(rules.sides, fused=True)
         self._constants = constants_for(self._plan)
         self._scalars = ScalarRows(rules, self._plan.scalars)
-        self._place = place = Place(find_device(device, visible), torch.float64)
+        self._place = place = Place(find_device(spec.device, spec.visible), torch.float64)
         bars = np.column_stack([*(candles.columns[name] for name in PRICES), *accrual(candles)])
         if candles.halted is not None:
             bars[candles.halted, :3] = np.nan  # which reaches no level and fills no order
         self._bars = self._attempt(lambda: place.put(bars))
-        self._maker = self._attempt(lambda: TableMaker(self._plan, candles, place, memory // 4))
-        self._room = 3 * memory // 4 - 2 * bars.nbytes
+        self._maker = self._attempt(
+            lambda: TableMaker(self._plan, candles, place, spec.memory // 4)
+        )
+        self._room = 3 * spec.memory // 4 - 2 * bars.nbytes
 
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:
         tallies, order = np.empty(len(population), TALLY), self._alike_together(population)

@@ -1,13 +1,11 @@
 """Scores populations in spawned processes.
 
 evaluator   the pool as a search sees it
-split       which individuals go to which worker
-member      one seat: keeps a worker in it, and redoes what a lost one owed
-process     starts, asks, watches and kills one process
-patience    how long an answer may take
-parcel      bars on their way, and their check on arrival
-messages    whatever else travels
-boot        a worker's first steps
+batches     which individuals go to which worker
+slot        keeps one worker running, and repeats the work of one that is lost
+process     starts, asks, watches and kills one process, and times out its answers
+protocol    what travels: requests, replies, and bars with their check on arrival
+bootstrap   a worker's first steps
 worker      a worker's work
 """
 

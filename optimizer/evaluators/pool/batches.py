@@ -1,8 +1,8 @@
 """Which individuals go to which worker.
 
-Individuals are lined up so that those who share tables are neighbours. Each worker gets one stretch
-of the line, and so needs much the same tables in every generation. A stretch is cut into ever
-smaller batches, and a worker that has finished its own takes the last of another's.
+Individuals are sorted so that those who share tables are neighbours. Each worker gets one range of
+that order, and so needs much the same tables in every generation. A range is cut into ever smaller
+batches, and a worker that has finished its own steals the last of another's.
 """
 
 from __future__ import annotations
@@ -15,8 +15,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from backtest.hardware.devices import WorkerSpec
+from backtest.metrics import METRICS
 from features.graph.node import WINDOWS, walk
 from ohlcv.candles import Floats, Integers
+from optimizer.evaluators.base import Job
+from optimizer.evaluators.pool.process import Throughput
 from strategy.rules import Rules
 
 SHORTEST = 0.025  # seconds; a shorter batch would gain less than its round trip costs
@@ -24,7 +28,7 @@ MOST_HALVINGS = 4
 
 
 class Piece(NamedTuple):
-    """A job's individuals from one place in its line to another."""
+    """A job's individuals in one range of their sorted order."""
 
     job: int
     places: slice
@@ -37,7 +41,7 @@ def sharing_genes(rules: Rules) -> list[int]:
     return [column for count, _, column in ranked if count]
 
 
-def line_up(population: Floats, genes: Sequence[int]) -> Integers:
+def sharing_order(population: Floats, genes: Sequence[int]) -> Integers:
     if not genes:
         return np.arange(len(population))
     return np.lexsort([population[:, column] for column in genes])
@@ -62,29 +66,60 @@ class Batches:
         halvings = int(np.log2(np.clip(seconds / workers / SHORTEST, 1, 2**MOST_HALVINGS)))
         ends = [0, 1] if whole else [*(1 - 0.5 ** np.arange(halvings + 1)), 1]
         cells = np.repeat(np.asarray(bars, dtype=np.float64), sizes)
-        middles = (np.cumsum(cells) - cells / 2) / cells.sum() * workers
+        middles = (np.cumsum(cells) - cells / 2) / max(cells.sum(), 1) * workers
         starts = np.cumsum([0, *sizes])
-        self._stretches: list[deque[list[Piece]]] = []
+        self._queues: list[deque[list[Piece]]] = []
         for worker in range(workers):
             cuts = np.searchsorted(middles, np.add(ends, worker)).tolist()
-            self._stretches.append(deque(_pieces(starts, a, b) for a, b in pairwise(cuts) if a < b))
+            self._queues.append(deque(_pieces(starts, a, b) for a, b in pairwise(cuts) if a < b))
         self._lock = threading.Lock()
 
     def take(self, worker: int) -> list[Piece] | None:
         with self._lock:
-            if own := self._stretches[worker]:
+            if own := self._queues[worker]:
                 return own.popleft()
-            longest = max(self._stretches, key=len)
+            longest = max(self._queues, key=len)
             return longest.pop() if longest else None
 
     def abandon(self) -> None:
         with self._lock:
-            for stretch in self._stretches:
-                stretch.clear()
+            for queue in self._queues:
+                queue.clear()
+
+
+class Work:
+    """One call of `score`: its jobs, cut into batches, and their results as they come in."""
+
+    def __init__(
+        self,
+        jobs: Sequence[Job],
+        genes: Sequence[int],
+        specs: Sequence[WorkerSpec],
+        throughput: Throughput,
+    ) -> None:
+        sizes, bars = [len(job.population) for job in jobs], [job.window.last + 1 for job in jobs]
+        self.cells = int(np.dot(sizes, bars))
+        self.results = [np.empty((size, len(METRICS))) for size in sizes]
+        self.batches = Batches(
+            sizes,
+            bars,
+            len(specs),
+            throughput.expect(self.cells),
+            whole=specs[0].engine == "triton",
+        )
+        self._jobs, self._orders = jobs, [sharing_order(job.population, genes) for job in jobs]
+
+    def jobs_of(self, batch: list[Piece]) -> list[Job]:
+        chosen = ((self._jobs[job], self._orders[job][places]) for job, places in batch)
+        return [job._replace(population=job.population[rows]) for job, rows in chosen]
+
+    def record(self, batch: list[Piece], metrics: list[Floats]) -> None:
+        for (job, places), found in zip(batch, metrics, strict=True):
+            self.results[job][self._orders[job][places]] = found
 
 
 def _pieces(starts: Integers, begin: int, end: int) -> list[Piece]:
-    """A part of the line of all jobs, job by job."""
+    """A range of the individuals of all jobs, job by job."""
     first, last = np.searchsorted(starts, [begin, end - 1], side="right") - 1
     pieces = []
     for job in range(first, last + 1):

@@ -5,151 +5,118 @@ from __future__ import annotations
 from collections.abc import Sequence
 from concurrent.futures import FIRST_EXCEPTION, Future, wait
 from contextlib import suppress
-from typing import TYPE_CHECKING, NamedTuple
-
-import numpy as np
+from typing import NamedTuple
 
 from backtest.costs import Costs
 from backtest.engines.base import share_features
 from backtest.hardware.devices import WorkerSpec
-from backtest.metrics import METRICS
 from ohlcv.candles import Candles, Floats
-from optimizer.evaluators.base import LoadedSeries
-from optimizer.evaluators.pool.batches import Batches, line_up, sharing_genes
-from optimizer.evaluators.pool.process import TICK, Pace
-from optimizer.evaluators.pool.protocol import Part, Payload, WorkerError, WorkerReport, request
-from optimizer.evaluators.pool.slot import CLOSED, Member
+from optimizer.evaluators.base import Evaluator, Job
+from optimizer.evaluators.pool.batches import Work, sharing_genes
+from optimizer.evaluators.pool.process import TICK, Throughput
+from optimizer.evaluators.pool.protocol import Payload, WorkerError, request
+from optimizer.evaluators.pool.slot import CLOSED, Slot
 from strategy.rules import Rules
-
-if TYPE_CHECKING:
-    from optimizer.evaluators.base import Job
 
 
 class Series(NamedTuple):
     bars: int
-    loadings: list[bytes]  # for each seat, the request that loads it; a replacement needs it again
+    load_requests: list[bytes]  # one for each slot; a replacement worker needs it again
 
 
-class PoolEvaluator:
-    """Scores in one spawned process for each seat. They start at the first `load`.
+class PoolEvaluator(Evaluator):
+    """Scores in one spawned process for each slot. They start at the first `load`.
 
     `timeout` is the seconds that one batch may take. By default it follows the size of the batch
-    and the measured pace. Starting, loading and compiling may overrun it while the worker is busy.
+    and the measured throughput. A busy worker may overrun it to start, load and compile.
     """
+
+    _series: dict[str, Series]
 
     def __init__(
         self,
         rules: Rules,
         costs: Costs,
-        seats: Sequence[WorkerSpec],
+        specs: Sequence[WorkerSpec],
         *,
         timeout: float | None = None,
     ) -> None:
-        if not seats:
-            raise ValueError("A pool needs at least one seat.")
+        if not specs:
+            raise ValueError("A pool needs at least one worker.")
         if timeout is not None and not timeout > 0:
             raise ValueError(f"timeout is {timeout}, but must be more than 0 seconds.")
+        super().__init__()
         self._rules = rules
         self._genes = sharing_genes(rules)
-        self._pace = Pace()
-        self._members = [
-            Member(seat, request("open", rules, costs, seat), self._pace, timeout) for seat in seats
+        self._throughput = Throughput()
+        self._slots = [
+            Slot(spec, request("open", rules, costs, spec), self._throughput, timeout)
+            for spec in specs
         ]
-        self._series: LoadedSeries[Series] = LoadedSeries()
 
     @property
-    def reports(self) -> tuple[WorkerReport, ...]:
-        """One for each seat, once a series is loaded."""
-        return tuple(member.report for member in self._members if member.report)
-
-    @property
-    def engine(self) -> str:
-        return (self._members[0].report or self._members[0].seat).engine
-
-    @property
-    def device(self) -> str:
-        return (self._members[0].report or self._members[0].seat).device
-
-    @property
-    def workers(self) -> int:
-        return len(self._members)
-
-    def load(self, candles: Candles) -> str:
-        return self._series.load(candles, self._send)
-
-    def drop(self, series: str) -> None:
-        self._series.drop(series, self._recall)
+    def reports(self) -> Sequence[WorkerSpec]:
+        return [slot.report or slot.spec for slot in self._slots]
 
     def score(self, jobs: Sequence[Job]) -> list[Floats]:
         needed = {job.series: self._find(job) for job in jobs}
-        sizes = [len(job.population) for job in jobs]
-        results = [np.empty((size, len(METRICS))) for size in sizes]
-        if not any(sizes):
-            return results
-        lines = [line_up(job.population, self._genes) for job in jobs]
-        bars = [job.window.last + 1 for job in jobs]
-        seconds = self._pace.expect(int(np.dot(sizes, bars)))
-        batches = Batches(sizes, bars, self.workers, seconds, whole=self.engine == "triton")
+        work = Work(jobs, self._genes, self.reports, self._throughput)
 
-        def work(place: int, member: Member) -> None:
-            loadings = {name: (s.loadings[place], s.bars) for name, s in needed.items()}
-            while pieces := batches.take(place):
-                chosen = [(job, lines[job][places]) for job, places in pieces]
-                batch = [
-                    Part(jobs[job].series, jobs[job].window, jobs[job].population[rows])
-                    for job, rows in chosen
-                ]
-                for (job, rows), metrics in zip(chosen, member.score(batch, loadings), strict=True):
-                    results[job][rows] = metrics
+        def run(place: int, slot: Slot) -> None:
+            requests = {name: (s.load_requests[place], s.bars) for name, s in needed.items()}
+            while batch := work.batches.take(place):
+                work.record(batch, slot.score(work.jobs_of(batch), requests))
 
         try:
-            self._await([m.submit(work, place, m) for place, m in enumerate(self._members)])
+            self._await([slot.submit(run, place, slot) for place, slot in enumerate(self._slots)])
         finally:
-            batches.abandon()
-        return results
+            work.batches.abandon()
+        return work.results
 
     def close(self) -> None:
-        for member in self._members:  # all first, in case a second Ctrl-C cuts the rest short
-            member.dismiss()
-        for member in self._members:
-            member.close()
-        self._series.clear()
+        for slot in self._slots:  # all first, in case a second Ctrl-C cuts the rest short
+            slot.kill()
+        for slot in self._slots:
+            slot.close()
+        super().close()
 
     def _find(self, job: Job) -> Series:
-        if any(member.closed for member in self._members):
+        if any(slot.closed for slot in self._slots):
             raise WorkerError(CLOSED)
         series = self._series[job.series]
         job.check_window(series.bars)
         return series
 
-    def _send(self, candles: Candles) -> Series:
-        starting = [member.submit(member.start) for member in self._members]
-        loadings = self._pack(candles)
+    def _prepare(self, candles: Candles) -> Series:
+        starting = [slot.submit(slot.start) for slot in self._slots]
+        requests = self._pack(candles)
         self._await(starting)
-        series, pairs = candles.key, zip(self._members, loadings, strict=True)
+        series, pairs = candles.key, zip(self._slots, requests, strict=True)
         try:
-            self._await([m.submit(m.load, series, loading, len(candles)) for m, loading in pairs])
+            self._await(
+                [slot.submit(slot.load, series, each, len(candles)) for slot, each in pairs]
+            )
         except BaseException:
-            self._recall(series)
+            self._release(series)
             raise
-        return Series(len(candles), loadings)
+        return Series(len(candles), requests)
 
     def _pack(self, candles: Candles) -> list[bytes]:
-        """Features are built once for seats of a kind, so as to fit the smallest of them."""
-        parcel = Payload.pack(candles)
-        seats = [member.seat for member in self._members]
+        """Features are built once for workers of a kind, so as to fit the smallest of them."""
+        payload = Payload.pack(candles)
+        specs = [slot.spec for slot in self._slots]
         packed: dict[tuple[str, ...], bytes] = {}
-        for seat in sorted(seats, key=lambda seat: seat.memory):
-            if _kind(seat) not in packed:
-                shared = share_features(self._rules, candles, seat)
-                packed[_kind(seat)] = request("load", parcel, shared)
-        return [packed[_kind(seat)] for seat in seats]
+        for spec in sorted(specs, key=lambda spec: spec.memory):
+            if _kind(spec) not in packed:
+                shared = share_features(self._rules, candles, spec)
+                packed[_kind(spec)] = request("load", payload, shared)
+        return [packed[_kind(spec)] for spec in specs]
 
-    def _recall(self, series: str) -> None:
+    def _release(self, series: str) -> None:
         """This does not wait, because after Ctrl-C the workers may be in a long batch."""
-        for member in self._members:
+        for slot in self._slots:
             with suppress(WorkerError):  # closed
-                member.submit(member.drop, series)
+                slot.submit(slot.drop, series)
 
     def _await(self, tasks: list[Future[None]]) -> None:
         """Watch over the workers until every task is done, or one has failed."""
@@ -158,9 +125,9 @@ class PoolEvaluator:
             done, pending = wait(pending, TICK, FIRST_EXCEPTION)
             for task in done:
                 task.result()
-            for member in self._members:
-                member.watch()
+            for slot in self._slots:
+                slot.watch()
 
 
-def _kind(seat: WorkerSpec) -> tuple[str, ...]:
-    return seat.engine, seat.device, seat.precision
+def _kind(spec: WorkerSpec) -> tuple[str, ...]:
+    return spec.engine, spec.device, spec.precision

@@ -1,9 +1,9 @@
-"""How long a worker may take. Work is counted in cells: one individual on one bar.
+"""One spawned process, the pipe to it, and how long its answers may take.
 
-One spawned process, and the pipe to it.
+Work is counted in cells: one individual on one bar.
 
-This uses loky's processes and not its executor, which cannot address one worker or outlive the
-death of one, and whose queues leave named semaphores behind a killed parent.
+This uses loky's processes and not its executor, whose queues leave named semaphores behind a killed
+parent, and whose workers import through the parent's path before we can put it in order.
 """
 
 from __future__ import annotations
@@ -36,7 +36,7 @@ TICK = 0.2  # seconds between looks at a worker
 SIGN_OF_LIFE = 0.05  # seconds of processor time
 
 
-class Pace:
+class Throughput:
     """The seconds that a cell has taken of late."""
 
     def __init__(self) -> None:
@@ -107,27 +107,27 @@ class LostError(Exception):
 class Process:
     """One thread asks and ends it. Any thread may watch or kill it."""
 
-    def __init__(self, seat: WorkerSpec) -> None:
+    def __init__(self, spec: WorkerSpec) -> None:
         context = get_context("loky")
         self._connection, theirs = context.Pipe()
         lifeline, self._lifeline = context.Pipe(duplex=False)
         self._process = context.Process(
             target=runpy.run_path,
             args=(str(BOOT), {"arguments": (theirs, lifeline, _import_path())}, "__worker__"),
-            env=_environment(seat),
+            env=_environment(spec),
             daemon=True,
         )
         with theirs, lifeline, _CHILDREN, _ctrl_c_held_back():
             self._process.start()
             self.pid: int = self._process.pid
             self._handle = psutil.Process(self.pid)
-        self._vigil: Watchdog | None = None
+        self._watchdog: Watchdog | None = None
         self._hung: str | None = None
         self._watching = threading.Lock()
 
     def ask(self, request: bytes, timeout: float, *, warming_up: bool) -> Reply:
         """Sending can block as well as receiving, so another thread must `watch`."""
-        self._vigil = Watchdog(timeout, warming_up, time.monotonic())
+        self._watchdog = Watchdog(timeout, warming_up, time.monotonic())
         try:
             self._connection.send_bytes(request)
             reply: Reply | str = self._connection.recv()
@@ -135,7 +135,7 @@ class Process:
             self.end()
             raise LostError(self._hung or _describe_exit(self._process.exitcode)) from None
         finally:
-            self._vigil = None
+            self._watchdog = None
         if isinstance(reply, str):
             raise WorkerError(f"Worker {self.pid} could not start:\n{reply.rstrip()}")
         return reply
@@ -143,10 +143,10 @@ class Process:
     def watch(self) -> None:
         """Kill it if its answer is overdue."""
         with self._watching, suppress(psutil.Error):
-            if vigil := self._vigil:
+            if watchdog := self._watchdog:
                 used = self._handle.cpu_times()
-                if vigil.overdue(time.monotonic(), used.user + used.system):
-                    self._hung = f"gave no answer in {vigil.waited:.0f} s"
+                if watchdog.overdue(time.monotonic(), used.user + used.system):
+                    self._hung = f"gave no answer in {watchdog.waited:.0f} s"
                     self.kill()
 
     def kill(self) -> None:
@@ -162,13 +162,13 @@ class Process:
         self._lifeline.close()
 
 
-def _environment(seat: WorkerSpec) -> dict[str, str]:
+def _environment(spec: WorkerSpec) -> dict[str, str]:
     """What must be set before the libraries are imported."""
-    variables = dict.fromkeys(THREAD_COUNTS, str(seat.threads))
+    variables = dict.fromkeys(THREAD_COUNTS, str(spec.threads))
     variables["OMP_WAIT_POLICY"] = os.environ.get("OMP_WAIT_POLICY", "PASSIVE")
     variables["PYTHONSAFEPATH"] = "1"  # no imports from the working folder while Python starts
-    if seat.visible is not None:
-        variables["CUDA_VISIBLE_DEVICES"] = seat.visible
+    if spec.visible is not None:
+        variables["CUDA_VISIBLE_DEVICES"] = spec.visible
     return variables
 
 

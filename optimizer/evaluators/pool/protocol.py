@@ -1,7 +1,5 @@
 """What the pool and its workers tell each other.
 
-Bars on their way to a worker.
-
 Times travel as nanoseconds since 1970, which no zone, unit or daylight-saving change can alter.
 """
 
@@ -15,12 +13,9 @@ from typing import Any, NamedTuple
 import cloudpickle
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-from backtest.hardware.devices import DeviceError
-from backtest.window import Window
-from ohlcv.candles import Candles, Floats, Integers, Spans, utc_index
-from ohlcv.quality.sessions import Session
+from backtest.hardware.devices import DeviceError, WorkerSpec
+from ohlcv.candles import Candles, utc_index
 from ohlcv.support.errors import EvobtError, InputError
 
 
@@ -29,22 +24,10 @@ class WorkerError(EvobtError):
 
 
 @dataclass(frozen=True)
-class WorkerReport:
+class WorkerReport(WorkerSpec):
     """What a worker really got, as it sees that itself."""
 
     pid: int
-    engine: str
-    device: str
-    visible: str | None  # its CUDA_VISIBLE_DEVICES
-    threads: int
-
-
-class Part(NamedTuple):
-    """Some of one job's individuals. A batch is a list of these."""
-
-    series: str
-    window: Window
-    population: Floats
 
 
 class Failure(NamedTuple):
@@ -82,15 +65,10 @@ def request(method: str, *arguments: object) -> bytes:
 
 @dataclass(frozen=True, eq=False)
 class Payload:
-    times: Integers
-    columns: Mapping[str, Floats]
-    bar_length: int
-    source: str
-    simulated: bool
+    """Bars on their way to a worker, which rebuilds them as a frame and checks that."""
+
+    candles: Candles  # a copy that has cached nothing, so the worker computes its own fingerprint
     others: Mapping[str, Payload]
-    spans: Spans | None
-    session: Session | None
-    halted: NDArray[np.bool_] | None
 
     # As the sender sees them.
     rows: int
@@ -100,22 +78,19 @@ class Payload:
     @classmethod
     def pack(cls, candles: Candles) -> Payload:
         return cls(
-            candles.times,
-            dict(candles.columns),
-            candles.bar_length,
-            candles.source,
-            candles.simulated,
+            replace(candles, columns=dict(candles.columns), options={}, others={}),
             {name: cls.pack(other) for name, other in candles.others.items()},
-            candles.spans,
-            candles.session,
-            candles.halted,
             rows=len(candles),
             zone=str(utc_index(candles.times[:1]).tz),
             fingerprint=candles.fingerprint,
         )
 
+    def unpack(self) -> Candles:
+        return self.accept(self.frame())
+
     def frame(self) -> pd.DataFrame:
-        return pd.DataFrame(dict(self.columns), index=utc_index(self.times), copy=False)
+        index = utc_index(self.candles.times)
+        return pd.DataFrame(dict(self.candles.columns), index=index, copy=False)
 
     def accept(self, frame: pd.DataFrame) -> Candles:
         """The frame as candles, if it is what was sent."""
@@ -123,11 +98,8 @@ class Payload:
         # Not Candles.from_frame, which would work out the bar length and the columns anew.
         times = index.to_numpy(dtype="datetime64[ns]").astype(np.int64)
         columns = {str(name): np.array(frame[name], dtype=np.float64) for name in frame.columns}
-        others = {name: other.accept(other.frame()) for name, other in self.others.items()}
-        candles = Candles(times, columns, self.bar_length, self.source, self.simulated)
-        candles = replace(
-            candles, others=others, spans=self.spans, session=self.session, halted=self.halted
-        )
+        others = {name: other.unpack() for name, other in self.others.items()}
+        candles = replace(self.candles, times=times, columns=columns, others=others)
         for what, arrived, sent in (
             ("number of rows", len(frame), self.rows),
             ("time zone", str(index.tz), self.zone),
@@ -135,7 +107,7 @@ class Payload:
         ):
             if arrived != sent:
                 raise WorkerError(
-                    f"The bars of {self.source} changed on their way to a worker: their {what} "
+                    f"The bars of {candles.source} changed on their way to a worker: their {what} "
                     f"is {arrived}, not {sent}. Use one worker, which needs no copy of them."
                 )
         return candles

@@ -1,4 +1,4 @@
-"""One seat of the pool. It keeps a worker there, and redoes whatever a lost one owed."""
+"""One worker slot of the pool. It keeps a process running, and repeats the work of a lost one."""
 
 from __future__ import annotations
 
@@ -13,8 +13,9 @@ from typing import Any, TypeVar
 from backtest.hardware.devices import WorkerSpec
 from ohlcv.candles import Floats
 from ohlcv.support.notices import notify
-from optimizer.evaluators.pool.process import LostError, Pace, Process, default_timeout
-from optimizer.evaluators.pool.protocol import Failure, Part, WorkerError, WorkerReport, request
+from optimizer.evaluators.base import Job
+from optimizer.evaluators.pool.process import LostError, Process, Throughput, default_timeout
+from optimizer.evaluators.pool.protocol import Failure, WorkerError, WorkerReport, request
 
 ATTEMPTS = 3
 CLOSED = "The pool of workers is closed."
@@ -22,13 +23,15 @@ CLOSED = "The pool of workers is closed."
 T = TypeVar("T")
 
 
-class Member:
+class Slot:
     """`start`, `load`, `drop` and `score` block, and belong on its own thread: see `submit`."""
 
-    def __init__(self, seat: WorkerSpec, opening: bytes, pace: Pace, timeout: float | None) -> None:
-        self.seat = seat
+    def __init__(
+        self, spec: WorkerSpec, open_request: bytes, throughput: Throughput, timeout: float | None
+    ) -> None:
+        self.spec = spec
         self.report: WorkerReport | None = None
-        self._opening, self._pace, self._timeout = opening, pace, timeout
+        self._open_request, self._throughput, self._timeout = open_request, throughput, timeout
         self._thread = ThreadPoolExecutor(1, thread_name_prefix="evobt-pool")
         self._process: Process | None = None
         self._loaded: set[str] = set()
@@ -45,10 +48,10 @@ class Member:
             raise WorkerError(CLOSED) from None
 
     def start(self) -> None:
-        self._persist(lambda: None)
+        self._retry(lambda: None)
 
-    def load(self, series: str, loading: bytes, bars: int) -> None:
-        self._persist(lambda: self._load(series, loading, bars))
+    def load(self, series: str, load_request: bytes, bars: int) -> None:
+        self._retry(lambda: self._load(series, load_request, bars))
 
     def drop(self, series: str) -> None:
         if series in self._loaded:
@@ -56,28 +59,30 @@ class Member:
             with suppress(LostError):  # then it holds nothing anyway, and is replaced when needed
                 self._ask(request("drop", series))
 
-    def score(self, batch: list[Part], loadings: Mapping[str, tuple[bytes, int]]) -> list[Floats]:
-        """`loadings` has what `load` needs for each series, in case the worker is a new one."""
+    def score(
+        self, batch: list[Job], load_requests: Mapping[str, tuple[bytes, int]]
+    ) -> list[Floats]:
+        """`load_requests` has what `load` needs for each series, in case the worker is new."""
         scoring = request("score", batch)
-        cells = sum(len(part.population) * (part.window.last + 1) for part in batch)
+        cells = sum(len(job.population) * (job.window.last + 1) for job in batch)
 
         def attempt() -> list[Floats]:
-            for part in batch:
-                self._load(part.series, *loadings[part.series])
+            for job in batch:
+                self._load(job.series, *load_requests[job.series])
             began = time.monotonic()
             metrics: list[Floats] = self._ask(scoring, cells, warming_up=not self._warm)
             if self._warm:
-                self._pace.record(cells, time.monotonic() - began)
+                self._throughput.record(cells, time.monotonic() - began)
             self._warm = True
             return metrics
 
-        return self._persist(attempt)
+        return self._retry(attempt)
 
     def watch(self) -> None:
         if process := self._process:
             process.watch()
 
-    def dismiss(self) -> None:
+    def kill(self) -> None:
         """Kill the worker for good, without waiting for it."""
         with self._lock:
             self.closed = True
@@ -85,11 +90,11 @@ class Member:
                 process.kill()
 
     def close(self) -> None:
-        self.dismiss()
+        self.kill()
         self._thread.shutdown()
-        self._vacate()
+        self._end_process()
 
-    def _persist(self, work: Callable[[], T]) -> T:
+    def _retry(self, work: Callable[[], T]) -> T:
         for attempt in range(ATTEMPTS):
             self._attempt = attempt
             try:
@@ -97,13 +102,13 @@ class Member:
                     self._spawn()
                 return work()
             except LostError as lost:
-                fate = str(lost)
+                cause = str(lost)
             if self.closed:
                 raise WorkerError(CLOSED)
             if attempt + 1 < ATTEMPTS:
-                notify(f"A worker {fate}. Another takes its place and redoes its work.")
+                notify(f"A worker {cause}. Another takes its place and redoes its work.")
         raise WorkerError(
-            f"{ATTEMPTS} workers in a row were lost on the same work. The last {fate}. If memory "
+            f"{ATTEMPTS} workers in a row were lost on the same work. The last {cause}. If memory "
             "is short, use fewer workers. With one worker, the work is done in this process, "
             "with no time limit."
         )
@@ -113,31 +118,31 @@ class Member:
             if self.closed:
                 raise WorkerError(CLOSED)
             try:
-                self._process = Process(self.seat)
+                self._process = Process(self.spec)
             except (OSError, AssertionError) as error:  # a daemonic process may have no children
                 raise WorkerError(
                     f"A worker could not be started: {error}. Use one worker, which needs no "
                     "other process."
                 ) from error
         try:
-            self._ask(self._opening, warming_up=True)
+            self._ask(self._open_request, warming_up=True)
         except BaseException:
-            self._vacate()
+            self._end_process()
             raise
 
-    def _load(self, series: str, loading: bytes, bars: int) -> None:
+    def _load(self, series: str, load_request: bytes, bars: int) -> None:
         if series not in self._loaded:
-            self.report = self._ask(loading, bars, warming_up=True)
+            self.report = self._ask(load_request, bars, warming_up=True)
             self._loaded.add(series)
 
     def _ask(self, message: bytes, cells: int = 0, *, warming_up: bool = False) -> Any:
         if (process := self._process) is None:
             raise LostError("had gone")
-        timeout = self._timeout or default_timeout(self._pace.expect(cells), self._attempt)
+        timeout = self._timeout or default_timeout(self._throughput.expect(cells), self._attempt)
         try:
             reply = process.ask(message, timeout, warming_up=warming_up)
         except BaseException:  # the pipe may hold half a message
-            self._vacate()
+            self._end_process()
             raise
         for notice in reply.notices:
             notify(notice)
@@ -145,7 +150,7 @@ class Member:
             raise reply.value.exception(process.pid)
         return reply.value
 
-    def _vacate(self) -> None:
+    def _end_process(self) -> None:
         process, self._process = self._process, None
         self._loaded.clear()
         self._warm = False

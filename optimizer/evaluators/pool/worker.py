@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import os
 import pickle
+from dataclasses import replace
 from importlib import import_module
 from multiprocessing.connection import Connection
 
 from backtest.costs import Costs
-from backtest.engines.base import Engine, open_seated
+from backtest.engines.base import Engine, open_worker_engine
 from backtest.hardware.devices import WorkerSpec
-from backtest.metrics import derive_metrics
 from ohlcv.candles import Candles, Floats
 from ohlcv.support.notices import collecting
-from optimizer.evaluators.pool.protocol import Failure, Part, Payload, Reply, WorkerReport
+from optimizer.evaluators.base import Job
+from optimizer.evaluators.pool.protocol import Failure, Payload, Reply, WorkerReport
 from strategy.rules import Rules
 
 
@@ -21,28 +22,24 @@ class Worker:
     def __init__(self) -> None:
         self._series: dict[str, tuple[Candles, Engine]] = {}
 
-    def open(self, rules: Rules, costs: Costs, seat: WorkerSpec) -> None:
-        self._rules, self._costs, self._seat = rules, costs, seat
-        if seat.engine != "numba":
+    def open(self, rules: Rules, costs: Costs, spec: WorkerSpec) -> None:
+        self._rules, self._costs, self._spec = rules, costs, spec
+        if spec.engine != "numba":
             import_module("torch")  # takes seconds, so do it while the parent builds the features
 
-    def load(self, parcel: Payload, shared: object | None) -> WorkerReport:
-        candles = parcel.accept(parcel.frame())
-        engine = open_seated(self._rules, candles, self._seat, shared)
+    def load(self, payload: Payload, shared: object | None) -> WorkerReport:
+        candles = payload.unpack()
+        engine = open_worker_engine(self._rules, candles, self._spec, shared)
         self._series[candles.key] = candles, engine
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-        return WorkerReport(os.getpid(), engine.name, engine.device, visible, _threads(engine))
+        got = replace(self._spec, device=engine.device, visible=visible, threads=_threads(engine))
+        return WorkerReport(**vars(got), pid=os.getpid())
 
     def drop(self, series: str) -> None:
         del self._series[series]
 
-    def score(self, batch: list[Part]) -> list[Floats]:
-        return [self._score(part) for part in batch]
-
-    def _score(self, part: Part) -> Floats:
-        candles, engine = self._series[part.series]
-        tallies = engine.score(part.population, part.window, self._costs)
-        return derive_metrics(tallies, candles, part.window, self._costs)
+    def score(self, batch: list[Job]) -> list[Floats]:
+        return [job.score(*self._series[job.series], self._costs) for job in batch]
 
 
 def serve(connection: Connection) -> None:

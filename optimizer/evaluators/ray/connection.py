@@ -1,7 +1,4 @@
-"""Joins a cluster, and leaves it. Ray allows a process one connection, so its users share it.
-
-What a cluster's address looks like, and whether Ray answers there.
-"""
+"""Joins a cluster, and leaves it. Ray allows a process one connection, so its users share it."""
 
 import logging
 import os
@@ -23,7 +20,7 @@ from ohlcv.support.notices import waiting
 
 _lock = threading.Lock()
 _users = 0  # of a connection that we made
-_leaving = ExitStack()  # what undoes it
+_cleanup = ExitStack()  # what undoes it
 
 
 @contextmanager
@@ -32,7 +29,7 @@ def connect(address: str) -> Iterator[None]:
     global _users
     if find_spec("ray") is None:
         raise InputError('A cluster needs Ray. To install it, run: pip install "ray>=2.61,<3"')
-    head = knock(address)
+    head = _probe(address)
     os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
     import ray
 
@@ -40,8 +37,8 @@ def connect(address: str) -> Iterator[None]:
         ours = _users > 0 or not ray.is_initialized()
         if not ray.is_initialized():
             _join(address, *head)
-            _leaving.enter_context(_news_to_the_log())
-            _leaving.callback(ray.shutdown)
+            _cleanup.enter_context(_ray_output_logged())
+            _cleanup.callback(ray.shutdown)
         elif split_address(present := ray.get_runtime_context().gcs_address) != head:
             raise InputError(
                 f"This process is connected to the Ray cluster at {present}, not {address}. Give "
@@ -55,7 +52,7 @@ def connect(address: str) -> Iterator[None]:
             _users -= ours
             # Ray ends a connected process when its cluster goes away, even an idle notebook.
             if ours and not _users:
-                _leaving.close()
+                _cleanup.close()
 
 
 def _join(address: str, host: str, port: int) -> None:
@@ -88,12 +85,12 @@ def _join(address: str, host: str, port: int) -> None:
 
 
 @contextmanager
-def _news_to_the_log() -> Iterator[None]:
+def _ray_output_logged() -> Iterator[None]:
     """Ray has no switch for the pages that it prints about a lost node, which would spoil JSON."""
     from ray._private import worker
 
-    def tell(news: dict[str, Any], **_: object) -> None:
-        for text in news["lines"]:
+    def tell(output: dict[str, Any], **_: object) -> None:
+        for text in output["lines"]:
             waiting.info("Ray says: %s.", text.partition("\n")[0].partition(". ")[0].rstrip("."))
 
     printer, worker.print_to_stdstream = worker.print_to_stdstream, tell
@@ -141,7 +138,7 @@ def split_address(address: object) -> tuple[str, int]:
     return parts[1] or parts[2], int(parts[3])
 
 
-def knock(address: str) -> tuple[str, int]:
+def _probe(address: str) -> tuple[str, int]:
     """The head's IP address and port, if it answers. Ray itself would go on trying for minutes."""
     try:
         with socket.create_connection(split_address(address), SECONDS_TO_ANSWER) as line:

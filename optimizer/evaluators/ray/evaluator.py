@@ -1,115 +1,118 @@
-"""One search on a cluster: each population goes out in slices."""
+"""Work on a cluster: one search in slices of each population, or many searches, each whole."""
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import replace
-from itertools import cycle, takewhile
-from typing import NamedTuple
-
-import numpy as np
+from functools import partial
+from itertools import cycle
+from typing import Any, NamedTuple
 
 from backtest.costs import Costs
-from backtest.engines.base import suited_engine
+from backtest.engines.base import confirm_allocation
 from backtest.hardware.allocation import Allocation
-from backtest.metrics import METRICS
-from ohlcv.candles import Candles, Floats, Integers
+from backtest.hardware.devices import WorkerSpec
+from ohlcv.candles import Candles, Floats
 from ohlcv.support.notices import notify
-from optimizer.evaluators.base import Evaluator, Job, LoadedSeries
-from optimizer.evaluators.failover import Supervisor
-from optimizer.evaluators.pool.batches import Batches, line_up, sharing_genes
-from optimizer.evaluators.pool.process import Pace
+from optimizer.evaluators.base import Evaluator, Job
+from optimizer.evaluators.failover import FailoverEvaluator
+from optimizer.evaluators.pool.batches import Work, sharing_genes
+from optimizer.evaluators.pool.process import Throughput
 from optimizer.evaluators.pool.protocol import Payload
 from optimizer.evaluators.ray.connection import connect
 from optimizer.evaluators.ray.serialization import Stored, store
-from optimizer.evaluators.ray.tasks import Call, Tasks, plan_cluster
+from optimizer.evaluators.ray.tasks import Call, Tasks, allocate_cluster
 from optimizer.options import Acceleration
 from strategy.rules import Rules
 
 
-class _Series(NamedTuple):
-    bars: int
-    parcel: Stored
-
-
-def _store_series(candles: Candles) -> _Series:
-    return _Series(len(candles), store(Payload.pack(candles)))
+@contextmanager
+def open_cluster_evaluator(
+    rules: Rules, costs: Costs, acceleration: Acceleration
+) -> Iterator[FailoverEvaluator]:
+    """The cluster's cores verify its GPUs, and take over if those fail."""
+    start, allowed = partial(ClusterEvaluator, rules, costs, acceleration), acceleration.fallback
+    with _allocated(rules, costs, acceleration) as (allocation, cpu):
+        evaluator = FailoverEvaluator(start, rules, allocation, cpu=cpu, may_fall_back=allowed)
+        with closing(evaluator):
+            yield evaluator
 
 
 @contextmanager
-def open_on_cluster(
-    rules: Rules, costs: Costs, acceleration: Acceleration, address: str
-) -> Iterator[Supervisor]:
-    """The cluster's cores check its GPUs, and take over if those fail."""
-
-    def start(seating: Allocation) -> Evaluator:
-        return ClusterEvaluator(rules, costs, seating, acceleration)
-
-    # No node reports its engine back, so this is settled here.
-    acceleration = replace(acceleration, engine=suited_engine(rules, acceleration.engine))
-    with connect(address):
-        seating = plan_cluster(acceleration)
-        if seating.note:
-            notify(seating.note)
-        cpu = plan_cluster(replace(acceleration, engine="numba", device="cpu"))
-        supervisor = Supervisor(start, rules, seating, cpu=cpu, may_fall_back=acceleration.fallback)
-        with closing(supervisor):
-            yield supervisor
+def open_cluster_mapper(
+    function: Callable[..., Any],
+    rules: Rules,
+    costs: Costs,
+    symbols: Mapping[str, Candles],
+    acceleration: Acceleration,
+) -> Iterator[Callable[[Iterable[Any]], Generator[Any, None, None]]]:
+    """As `factory.open_mapper`. The function and the bars are stored once, for all items."""
+    with _allocated(rules, costs, acceleration) as (allocation, _):
+        tasks = Tasks(allocation, acceleration)
+        payloads = {name: Payload.pack(candles) for name, candles in symbols.items()}
+        setup = store((function, rules, costs, payloads, tasks.on_node))
+        yield lambda items: tasks.run(Call("apply", (setup.name, each), (setup,)) for each in items)
 
 
-class ClusterEvaluator:
+@contextmanager
+def _allocated(
+    rules: Rules, costs: Costs, acceleration: Acceleration
+) -> Iterator[tuple[Allocation, Allocation]]:
+    """Connects, and gives where the work starts and where it would fall back to."""
+    with connect(str(acceleration.cluster)):
+        wanted = allocate_cluster(acceleration)
+        cpu = allocate_cluster(replace(acceleration, engine="numba", device="cpu"))
+        allocation = confirm_allocation(wanted, cpu, rules, costs, fallback=acceleration.fallback)
+        if allocation.note:
+            notify(allocation.note)
+        yield allocation, cpu
+
+
+class _Series(NamedTuple):
+    bars: int
+    payload: Stored
+
+
+class ClusterEvaluator(Evaluator):
+    _series: dict[str, _Series]
+
     def __init__(
-        self, rules: Rules, costs: Costs, seating: Allocation, acceleration: Acceleration
+        self, rules: Rules, costs: Costs, acceleration: Acceleration, allocation: Allocation
     ) -> None:
-        self.reports = seating.seats  # a node that cannot give such a seat raises
-        self.engine, self.device = self.reports[0].engine, self.reports[0].device
-        self.workers = len(self.reports)
-        self._tasks = Tasks(seating, acceleration)
+        super().__init__()
+        self._specs, self._tasks = allocation.specs, Tasks(allocation, acceleration)
         self._setup = store((rules, costs, self._tasks.on_node))
         self._genes = sharing_genes(rules)
-        self._pace, self._warm = Pace(), False
-        self._series: LoadedSeries[_Series] = LoadedSeries()
+        self._throughput, self._warm = Throughput(), False
 
-    def load(self, candles: Candles) -> str:
-        return self._series.load(candles, _store_series)
-
-    def drop(self, series: str) -> None:
-        self._series.drop(series)
+    @property
+    def reports(self) -> Sequence[WorkerSpec]:
+        return self._specs  # a node that cannot provide what they say raises
 
     def score(self, jobs: Sequence[Job]) -> list[Floats]:
         for job in jobs:
             job.check_window(self._series[job.series].bars)
-        sizes = [len(job.population) for job in jobs]
-        results = [np.empty((size, len(METRICS))) for size in sizes]
-        if not any(sizes):
-            return results
-        lines = [line_up(job.population, self._genes) for job in jobs]
-        bars = [job.window.last + 1 for job in jobs]
-        cells = int(np.dot(sizes, bars))
-        whole = self.engine == "triton"
-        batches = Batches(sizes, bars, self.workers, self._pace.expect(cells), whole=whole)
-        slices = [
-            [(job, lines[job][places]) for job, places in pieces or ()]
-            for pieces in takewhile(bool, map(batches.take, cycle(range(self.workers))))
-        ]
+        work = Work(jobs, self._genes, self._specs, self._throughput)
+        turns = cycle(range(self.workers))
+        batches = list(iter(lambda: work.batches.take(next(turns)), None))
         seconds = 0.0
-        with closing(self._tasks.run(self._call(jobs, each) for each in slices)) as answers:
-            for chosen, (metrics, taken) in zip(slices, answers, strict=True):
+        with closing(
+            self._tasks.run(self._call(work.jobs_of(each)) for each in batches)
+        ) as answers:
+            for batch, (metrics, taken) in zip(batches, answers, strict=True):
                 seconds += taken
-                for (place, rows), found in zip(chosen, metrics, strict=True):
-                    results[place][rows] = found
+                work.record(batch, metrics)
         if self._warm:  # the first call compiles
-            self._pace.record(cells, seconds)
-        self._warm = True
-        return results
+            self._throughput.record(work.cells, seconds)
+        self._warm |= bool(batches)
+        return work.results
 
-    def close(self) -> None:
-        self._series.clear()
+    def _prepare(self, candles: Candles) -> _Series:
+        return _Series(len(candles), store(Payload.pack(candles)))
 
-    def _call(self, jobs: Sequence[Job], chosen: list[tuple[int, Integers]]) -> Call:
-        batch = [jobs[job]._replace(population=jobs[job].population[rows]) for job, rows in chosen]
-        parcels = {job.series: self._series[job.series].parcel for job in batch}
-        names = {series: parcel.name for series, parcel in parcels.items()}
-        arguments = self._setup.name, batch, names, self._series.names()
-        return Call("score", arguments, (self._setup, *parcels.values()))
+    def _call(self, batch: list[Job]) -> Call:
+        payloads = {job.series: self._series[job.series].payload for job in batch}
+        names = {series: payload.name for series, payload in payloads.items()}
+        arguments = self._setup.name, batch, names, list(self._series)
+        return Call("score", arguments, (self._setup, *payloads.values()))

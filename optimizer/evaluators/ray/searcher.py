@@ -1,32 +1,16 @@
-"""Many searches on a cluster: each goes out whole."""
-
-from collections.abc import Generator, Iterator, Sequence
-from contextlib import contextmanager
+# TRANSITIONAL
 from dataclasses import replace
+from functools import partial
+from typing import Any
 
-from ohlcv.support.notices import notify
-from optimizer.evaluators.pool.protocol import Payload
-from optimizer.evaluators.ray.connection import connect
-from optimizer.evaluators.ray.serialization import store
-from optimizer.evaluators.ray.tasks import Call, Tasks, plan_cluster
-from optimizer.options import Acceleration
-from optimizer.validation.searches import Ground, Outcome, Search, Searcher
+from optimizer.evaluators.factory import open_mapper
+from optimizer.validation import searches
 
 
-@contextmanager
-def open_cluster_searcher(
-    ground: Ground, acceleration: Acceleration, address: str
-) -> Iterator[Searcher]:
-    """The real bars are stored once. Each node scrambles them for itself, from a search's seed."""
-    with connect(address):
-        seating = plan_cluster(acceleration)
-        if seating.note:
-            notify(seating.note)
-        tasks = Tasks(seating, acceleration)
-        parcels = {name: Payload.pack(candles) for name, candles in ground.symbols.items()}
-        setup = store((replace(ground, symbols={}), parcels, tasks.on_node))
+def _conduct(ground: Any, symbols: Any, evaluator: Any, search: Any) -> Any:
+    return searches.conduct(replace(ground, symbols=symbols), evaluator, search)
 
-        def searcher(searches: Sequence[Search]) -> Generator[Outcome, None, None]:
-            return tasks.run(Call("search", (setup.name, each), (setup,)) for each in searches)
 
-        yield searcher
+def open_cluster_searcher(ground: Any, acceleration: Any, address: str) -> Any:
+    function = partial(_conduct, replace(ground, symbols={}))
+    return open_mapper(function, ground.rules, ground.costs, ground.symbols, acceleration)

@@ -1,7 +1,4 @@
-"""What travels to a node. It stays bytes until the node is known to have the same evobt.
-
-Tells one evobt from another.
-"""
+"""What travels to a node. It stays bytes until the node is known to have the same evobt."""
 
 import hashlib
 import pickle

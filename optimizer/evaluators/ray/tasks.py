@@ -17,8 +17,8 @@ from optimizer.evaluators.ray.serialization import Stored, identify
 from optimizer.options import Acceleration
 
 RETRIES = 5
-_LOOK_EVERY = 2  # seconds between looks at whether any node is left
-_MOST_AHEAD = 4  # unread answers for each worker; a luck test that stops throws them away
+_POLL_SECONDS = 2  # between checks that a node is left
+_MOST_AHEAD = 4  # unread answers for each worker; a permutation test that stops throws them away
 
 
 class Call(NamedTuple):
@@ -29,16 +29,16 @@ class Call(NamedTuple):
     stored: tuple[Stored, ...]
 
 
-def plan_cluster(acceleration: Acceleration) -> Allocation:
-    """A seat for each task that can run at once: one core, and on a GPU one card."""
+def allocate_cluster(acceleration: Acceleration) -> Allocation:
+    """A worker for each task that can run at once: one core, and on a GPU one card."""
     engine, device, where = acceleration.engine, acceleration.device, acceleration.cluster
     check_choice(engine, device)
     if device == "mps":
         raise InputError("Ray cannot hand out Apple's GPUs. On a cluster, give --device cpu.")
     if device == "auto":
-        on_gpu = engine == "triton" or (engine != "numba" and _room("cuda"))
+        on_gpu = engine == "triton" or (engine != "numba" and _capacity("cuda"))
         device = "cuda" if on_gpu else "cpu"
-    if not (room := _room(device)):
+    if not (room := _capacity(device)):
         if device == "cuda":
             raise InputError(
                 f"No node of the cluster at {where} offers a GPU and a core. Start one that does, "
@@ -50,25 +50,25 @@ def plan_cluster(acceleration: Acceleration) -> Allocation:
     wanted, note = acceleration.workers or room, None
     if room < wanted:
         note = f"Using {room} worker{'s' * (room > 1)}, not {wanted}: the cluster has no more room."
-    seat = WorkerSpec(engine, device, None, 1, DEFAULT_MEMORY, "float64")
-    return Allocation((seat,) * min(room, wanted), pool=True, note=note)
+    spec = WorkerSpec(engine, device, None, 1, DEFAULT_MEMORY, "float64")
+    return Allocation((spec,) * min(room, wanted), pool=True, note=note)
 
 
 class Tasks:
-    """Runs calls on the seats of a cluster that this process is connected to."""
+    """Runs calls on the workers of a cluster that this process is connected to."""
 
-    def __init__(self, seating: Allocation, acceleration: Acceleration) -> None:
+    def __init__(self, allocation: Allocation, acceleration: Acceleration) -> None:
         import ray
 
-        seat, self.workers = seating.seats[0], len(seating.seats)
+        spec, self.workers = allocation.specs[0], len(allocation.specs)
         self.on_node = replace(
-            acceleration, engine=seat.engine, device=seat.device, workers=1, cluster=None
+            acceleration, engine=spec.engine, device=spec.device, workers=1, cluster=None
         )
         # With some waiting in Ray's queue, no core idles while we hear of an answer.
         self._in_flight = self.workers * (1 if acceleration.workers else 2)
         self._identity = identify()
         self._task = ray.remote(
-            **{f"num_{kind.lower()}s": 1 for kind in _needs(seat.device)},
+            **{f"num_{kind.lower()}s": 1 for kind in _needs(spec.device)},
             max_retries=RETRIES,
             max_calls=0,  # by default a GPU's process would end with each task
         )(_by_value_entry())
@@ -92,8 +92,8 @@ class Tasks:
                 if unread[0] not in running:
                     yield self._read(unread.popleft())
                     continue
-                done, running = ray.wait(running, timeout=_LOOK_EVERY)
-                if not done and not _room(self.on_node.device):
+                done, running = ray.wait(running, timeout=_POLL_SECONDS)
+                if not done and not _capacity(self.on_node.device):
                     raise WorkerError(
                         "The cluster has lost every node that could do this work. Start them "
                         "again, and then the work."
@@ -136,12 +136,12 @@ def _needs(device: str) -> tuple[str, ...]:
     return ("CPU",) if device == "cpu" else ("CPU", "GPU")
 
 
-def _room(device: str) -> int:
+def _capacity(device: str) -> int:
     """How many tasks the living nodes can run at once. Ray would let one that fits none wait."""
     import ray
 
-    offers = (node["Resources"] for node in ray.nodes() if node["Alive"])
-    return sum(int(min(offer.get(kind, 0) for kind in _needs(device))) for offer in offers)
+    resources = (node["Resources"] for node in ray.nodes() if node["Alive"])
+    return sum(int(min(node.get(kind, 0) for kind in _needs(device))) for node in resources)
 
 
 def _by_value_entry() -> Callable[..., bytes | str]:

@@ -8,18 +8,19 @@ import socket
 from collections.abc import Collection, Mapping
 from contextlib import ExitStack, closing
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from time import perf_counter
 from typing import Any
 
+from backtest.hardware.allocation import allocate
 from backtest.hardware.devices import Hardware, find_hardware
 from ohlcv.candles import Floats
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting
-from optimizer.evaluators.base import Job, LocalEvaluator, open_here, plan_for
+from optimizer.evaluators.base import Job, LocalEvaluator
+from optimizer.evaluators.failover import start_on_machine
 from optimizer.evaluators.pool.protocol import Failure, Reply
 from optimizer.options import Acceleration
-from optimizer.validation.searches import Outcome, Search, conduct
 
 
 class Node:
@@ -32,33 +33,37 @@ class Node:
         self._series: set[str] = set()
 
     def score(
-        self, setup: str, jobs: list[Job], parcels: Mapping[str, str], loaded: Collection[str]
+        self, setup: str, jobs: list[Job], payloads: Mapping[str, str], loaded: Collection[str]
     ) -> tuple[list[Floats], float]:
         """The metrics and their seconds. `loaded` is the series that the sender still has."""
         if self._changes_to(setup):
-            rules, costs, acceleration = self._unpack(setup)
-            seat = plan_for(_hardware(acceleration), acceleration).seats[0]
-            self._scorer = self._held.enter_context(closing(LocalEvaluator(rules, costs, seat)))
+            rules, costs, acceleration = self._read(setup)
+            (spec,) = allocate(
+                _hardware(acceleration),
+                engine=acceleration.engine,
+                device=acceleration.device,
+                workers=1,
+                worker_memory=acceleration.worker_memory,
+            ).specs
+            self._scorer = self._held.enter_context(closing(LocalEvaluator(rules, costs, spec)))
             self._setup = setup
         for series in self._series.difference(loaded):
             self._scorer.drop(series)
             self._series.remove(series)
-        for series in parcels.keys() - self._series:
-            parcel = self._unpack(parcels[series])
-            self._series.add(self._scorer.load(parcel.accept(parcel.frame())))
+        for series in payloads.keys() - self._series:
+            self._series.add(self._scorer.load(self._read(payloads[series]).unpack()))
         began = perf_counter()
         return self._scorer.score(jobs), perf_counter() - began
 
-    def search(self, setup: str, search: Search) -> Outcome:
+    def apply(self, setup: str, item: object) -> object:
+        """One item of `open_mapper`, such as a whole search."""
         if self._changes_to(setup):
-            ground, parcels, acceleration = self._unpack(setup)
-            symbols = {name: parcel.accept(parcel.frame()) for name, parcel in parcels.items()}
-            self._ground = replace(ground, symbols=symbols)
-            self._supervisor = self._held.enter_context(
-                open_here(ground.rules, ground.costs, acceleration, _hardware(acceleration))
-            )
+            function, rules, costs, payloads, acceleration = self._read(setup)
+            symbols = {name: payload.unpack() for name, payload in payloads.items()}
+            evaluator = start_on_machine(rules, costs, acceleration, _hardware(acceleration))
+            self._apply = partial(function, symbols, self._held.enter_context(closing(evaluator)))
             self._setup = setup
-        return conduct(self._ground, self._supervisor, search)
+        return self._apply(item)
 
     def _changes_to(self, setup: str) -> bool:
         if setup == self._setup:
@@ -68,7 +73,7 @@ class Node:
         self._held.close()
         return True
 
-    def _unpack(self, name: str) -> Any:
+    def _read(self, name: str) -> Any:
         try:
             return pickle.loads(self.stored[name])
         except ImportError as error:

@@ -9,8 +9,8 @@ import pytest
 import torch
 
 from backtest.costs import Costs
-from backtest.engines.base import open_seated, share_features
-from backtest.hardware.allocation import plan_seats
+from backtest.engines.base import open_worker_engine, share_features
+from backtest.hardware.allocation import allocate
 from backtest.hardware.devices import DeviceError, find_hardware
 from backtest.result import backtest_individual
 from ohlcv.timeframes import format_instant
@@ -24,10 +24,10 @@ pytestmark = pytest.mark.gpu
 
 
 @pytest.fixture
-def seat():
+def spec():
     """On the first card, which is the one that torch's counters and limits refer to."""
     hardware = find_hardware()
-    return plan_seats(replace(hardware, gpus=hardware.gpus[:1]), device="cuda", workers=1).seats[0]
+    return allocate(replace(hardware, gpus=hardware.gpus[:1]), device="cuda", workers=1).specs[0]
 
 
 @pytest.fixture
@@ -63,19 +63,19 @@ def test_golden_backtest_is_reproduced_on_cuda(shared, name, engine):
 
 @every_gpu_engine
 @every_strategy
-def test_a_score_on_cuda_is_the_same_to_the_bit_whatever_the_batch(seat, name, engine):
-    seat = replace(seat, engine=engine)
+def test_a_score_on_cuda_is_the_same_to_the_bit_whatever_the_batch(spec, name, engine):
+    spec = replace(spec, engine=engine)
     rules, candles, population, window = problem(name, 20_001, 65)
-    whole = open_seated(rules, candles, seat).score(population, window, Costs())
-    sent = share_features(rules, candles, seat)
-    for memory in (seat.memory, 64 * MEGABYTE, 0):
-        opened = open_seated(rules, candles, replace(seat, memory=memory), sent)
+    whole = open_worker_engine(rules, candles, spec).score(population, window, Costs())
+    sent = share_features(rules, candles, spec)
+    for memory in (spec.memory, 64 * MEGABYTE, 0):
+        opened = open_worker_engine(rules, candles, replace(spec, memory=memory), sent)
         assert opened.score(population[::-1], window, Costs())[::-1].tobytes() == whole.tobytes()
 
 
-def test_really_running_out_of_memory_halves_the_batch(seat, limit_memory):
+def test_really_running_out_of_memory_halves_the_batch(spec, limit_memory):
     rules, candles, population, window = problem("restless", 20_000, 256)
-    engine = open_seated(rules, candles, seat)
+    engine = open_worker_engine(rules, candles, spec)
     expected, batch = engine.score(population, window, Costs()), engine.batch_size(window)
     limit_memory(torch.cuda.memory_reserved() + 200 * MEGABYTE)
     assert engine.score(population, window, Costs()).tobytes() == expected.tobytes()
@@ -84,13 +84,13 @@ def test_really_running_out_of_memory_halves_the_batch(seat, limit_memory):
     limit_memory(MEGABYTE)
     rules, candles, population, window = problem("restless", 1_000_000, 2)
     with pytest.raises(DeviceError, match="too little memory"):
-        open_seated(rules, candles, seat).score(population, window, Costs())
+        open_worker_engine(rules, candles, spec).score(population, window, Costs())
 
 
-def test_sharing_features_gives_the_memory_back(seat):
+def test_sharing_features_gives_the_memory_back(spec):
     rules, candles, _, _ = problem("seller_exhaustion", 100_000, 1)
     before = torch.cuda.memory_allocated()
-    share_features(rules, candles, seat)
+    share_features(rules, candles, spec)
     assert torch.cuda.memory_allocated() <= before
 
 

@@ -16,17 +16,17 @@ from backtest.costs import Costs
 from backtest.engines.base import open_engine
 from backtest.engines.torch import TorchEngine
 from backtest.engines.torch.mark_to_market import LEG
-from backtest.ledger import Ledger
+from backtest.hardware.devices import DeviceError, WorkerSpec
 from backtest.records import Reason
 from backtest.window import Window
 from features.genes.types import Float, Int
 from features.trade import trade
 from ohlcv.candles import Candles
-from ohlcv.support.errors import InputError
 from ohlcv.timeframes import DAY
 from strategy.base import Strategy, trace
 from strategy.builtin import BUILT_IN
 from strategy.sides import Long, Short
+from tests.backtest.support import backtest
 
 BAR = DAY // 96
 MEGABYTE = 1 << 20
@@ -131,8 +131,8 @@ def problem(name, bars, size):
     return rules, random_walk(bars), np.array(population), Window(rules.warmup, bars - 1)
 
 
-def engine_for(rules, candles, *, threads=1, memory=1 << 30, **options):
-    return TorchEngine(rules, candles, device="cpu", threads=threads, memory=memory, **options)
+def engine_for(rules, candles, *, threads=1, memory=1 << 30, precision="float64"):
+    return TorchEngine(rules, candles, WorkerSpec("torch", "cpu", None, threads, memory, precision))
 
 
 def operations(name, bars, size):
@@ -210,8 +210,9 @@ def test_trades_that_follow_on_each_other_tally_as_their_equity_reads(hold):
             return Short(True, max_bars=hold)
 
     candles, window = random_walk(2100), Window(0, 2099)
-    replay = engine_for(trace(Busy, BAR), candles).replay(np.array([]), window, DEAR)
-    equity = Ledger(replay.trades, candles, window, DEAR).equity().to_numpy()
+    rules = trace(Busy, BAR)
+    replay = engine_for(rules, candles).replay(np.array([]), window, DEAR)
+    equity = backtest("numba", rules, candles, costs=DEAR).equity.to_numpy()
     returns = equity[1:] / equity[:-1] - 1
     expected = {
         "returns": returns.sum(),
@@ -300,5 +301,5 @@ def test_threads_are_made_passive_before_torch_loads():
 @pytest.mark.parametrize(("device", "module"), [("cuda", torch.cuda), ("mps", torch.backends.mps)])
 def test_a_missing_device_is_refused_by_name(device, module, monkeypatch):
     monkeypatch.setattr(module, "is_available", lambda: False)
-    with pytest.raises(InputError, match=f"no {device} device"):
+    with pytest.raises(DeviceError, match=f"no {device} device"):
         open_engine(trace(Restless, BAR), random_walk(50), device=device)

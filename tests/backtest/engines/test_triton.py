@@ -12,10 +12,9 @@ import numpy as np
 import pytest
 
 from backtest.costs import Costs
-from backtest.engines.base import open_engine, open_seated
+from backtest.engines.base import open_engine, open_worker_engine
 from backtest.engines.compiler.plan import plan
-from backtest.engines.triton.codegen import MOST_SMOOTHERS
-from backtest.hardware.allocation import plan_seats
+from backtest.hardware.allocation import allocate
 from backtest.hardware.devices import (
     GB,
     DeviceError,
@@ -25,20 +24,19 @@ from backtest.hardware.devices import (
     check_choice,
     check_triton,
 )
-from backtest.result import backtest_individual
 from backtest.window import Window
 from benchmarks.workloads import draw_genes, last_bars
 from evobt import Int, Long
 from ohlcv.loader import open_candles
 from ohlcv.support.errors import InputError
-from ohlcv.support.notices import collecting
-from optimizer.evaluators.base import Job, open_evaluator
+from optimizer.evaluators.base import Job
+from optimizer.evaluators.factory import open_evaluator
 from optimizer.options import Acceleration
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 from tests.backtest.random_graphs import draw_candles, draw_params, draw_plan
 from tests.backtest.random_managed_graphs import draw_costs, draw_managed_plan
-from tests.backtest.support import TRITON_DEVICE, make_candles, rules_of
+from tests.backtest.support import rules_of
 
 pytestmark = pytest.mark.triton
 
@@ -165,34 +163,12 @@ def test_it_scores_in_a_pool(probed):
     np.testing.assert_allclose(found["triton"], found["numba"], rtol=1e-9, atol=1e-12)
 
 
-def test_a_graph_that_no_lane_holds_goes_to_torch_with_the_reason():
-    def crowded(self, bars):
-        means = [(bars.close + step).ema(self.span) for step in range(MOST_SMOOTHERS + 1)]
-        return Long(enter=bars.close < sum(means))
-
-    rules = rules_of(crowded, span=Int(2, 3, default=2))
-    candles = make_candles({"close": range(1, 30)})
-    with collecting() as notices:
-        result = backtest_individual(
-            rules,
-            candles,
-            rules.defaults,
-            start=None,
-            end=None,
-            costs=Costs(),
-            engine="triton",
-            device=TRITON_DEVICE,
-        )
-    assert (result.engine, len(result.trades)) == ("torch", 1)
-    assert [notice for notice in notices if "not on triton: it needs 33 running means" in notice]
-
-
 def test_it_is_chosen_only_by_name_and_takes_one_worker_a_card():
     hardware = Hardware(16, (CARD, replace(CARD, visible="1")))
-    assert {seat.engine for seat in plan_seats(hardware).seats} == {"torch"}
-    seating = plan_seats(hardware, engine="triton")
-    assert [(s.engine, s.visible) for s in seating.seats] == [("triton", "0"), ("triton", "1")]
-    assert (seating.pool, seating.note) == (True, None)
+    assert {spec.engine for spec in allocate(hardware).specs} == {"torch"}
+    allocation = allocate(hardware, engine="triton")
+    assert [(s.engine, s.visible) for s in allocation.specs] == [("triton", "0"), ("triton", "1")]
+    assert (allocation.pool, allocation.note) == (True, None)
 
 
 def test_it_needs_cuda(monkeypatch):
@@ -202,7 +178,7 @@ def test_it_needs_cuda(monkeypatch):
             check_choice("triton", device)
     for gpus in ((), (replace(CARD, kind="mps"),)):
         with pytest.raises(DeviceError, match="only on an NVIDIA GPU"):
-            plan_seats(Hardware(2, gpus), engine="triton")
+            allocate(Hardware(2, gpus), engine="triton")
 
 
 def test_a_triton_that_is_old_or_missing_is_named(probed, monkeypatch):
@@ -213,7 +189,7 @@ def test_a_triton_that_is_old_or_missing_is_named(probed, monkeypatch):
         check_triton()
     monkeypatch.setitem(sys.modules, "triton", None)
     with pytest.raises(DeviceError, match="cannot be imported"):
-        open_seated(*probed[:2], WorkerSpec("triton", "cuda", None, 1, GB, "float64"))
+        open_worker_engine(*probed[:2], WorkerSpec("triton", "cuda", None, 1, GB, "float64"))
 
 
 @pytest.mark.parametrize("capability", ["75", "86", "90"])

@@ -10,6 +10,7 @@ from backtest.costs import Costs
 from backtest.engines.compiler.plan import plan
 from backtest.engines.triton.compiling import compile_for
 from backtest.engines.triton.engine import TritonEngine
+from backtest.hardware.devices import WorkerSpec
 from backtest.window import Window
 from benchmarks.kernels import usage
 from strategy.base import trace
@@ -60,7 +61,9 @@ def main():
     candles, plans = make_candles({"close": np.arange(1.0, 2000)}), []
     for name in ("ema_cross", "breakout"):
         rules = trace(BUILT_IN[name], candles.bar_length)
-        engine = TritonEngine(rules, candles, device="cpu", memory=1 << 28)
+        engine = TritonEngine(
+            rules, candles, WorkerSpec("triton", "cpu", None, 1, 1 << 28, "float64")
+        )
         plans.append(plan(rules.sides, fused=True))
         # Triton would compile anew for a size of 1 and for a multiple of 16.
         for count, last in ((1, 1601), (32, 1600), (33, 1998)):

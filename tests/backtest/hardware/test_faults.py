@@ -9,11 +9,10 @@ import pytest
 import torch
 
 from backtest.costs import Costs
-from backtest.engines.base import open_engine, open_seated, share_features
+from backtest.engines.base import open_worker_engine, share_features
 from backtest.engines.torch.shared import Shared
 from backtest.engines.torch.tensors import pad, scan
 from backtest.hardware.devices import DeviceError, WorkerSpec, widest
-from ohlcv.support.notices import collecting
 from tests.backtest.engines.test_torch import MEGABYTE, STRATEGIES, problem
 from tests.backtest.hardware.fake_gpu import FakeGpu
 
@@ -26,7 +25,7 @@ def gpu(request, monkeypatch):
         yield fake
 
 
-def seat_on(device, **changes):
+def spec_on(device, **changes):
     return replace(WorkerSpec("torch", device, None, 1, 256 * MEGABYTE, widest(device)), **changes)
 
 
@@ -46,10 +45,10 @@ def test_the_fake_gpu_notices_a_tensor_on_the_wrong_device(gpu):
 @pytest.mark.parametrize("kind", ["cuda", "mps"])
 def test_every_tensor_stays_on_the_gpu_and_scores_match_the_cpu(name, kind, monkeypatch):
     rules, candles, population, window = problem(name, 3000, 4)
-    on_cpu = open_seated(rules, candles, seat_on("cpu", precision=widest(kind)))
+    on_cpu = open_worker_engine(rules, candles, spec_on("cpu", precision=widest(kind)))
     expected = on_cpu.score(population, window, Costs())
     with FakeGpu(kind, monkeypatch):
-        engine = open_seated(rules, candles, seat_on(kind))
+        engine = open_worker_engine(rules, candles, spec_on(kind))
         tallies = engine.score(population, window, Costs())
     assert engine.device == kind
     assert expected["trades"].sum() > 0
@@ -59,11 +58,11 @@ def test_every_tensor_stays_on_the_gpu_and_scores_match_the_cpu(name, kind, monk
 def test_a_ruin_is_replayed_on_the_gpu(gpu):
     rules, candles, population, window = problem("ema_cross", 1500, 1)
     columns = {name: values.copy() for name, values in candles.columns.items()}
-    engine = open_seated(rules, candles, seat_on("cuda"))
+    engine = open_worker_engine(rules, candles, spec_on("cuda"))
     trades = engine.replay(population[0], window, Costs()).trades
     for values in columns.values():
         values[trades["entry_bar"][trades["direction"] < 0][0] + 1 :] *= 5
-    engine = open_seated(rules, replace(candles, columns=columns), seat_on("cuda"))
+    engine = open_worker_engine(rules, replace(candles, columns=columns), spec_on("cuda"))
     assert engine.replay(population[0], window, Costs()).tally["equity"] == 0
 
 
@@ -82,7 +81,7 @@ def test_the_scan_is_right_and_does_not_depend_on_the_shape(width):
 @every_gpu
 def test_running_out_of_memory_halves_the_batch_and_changes_no_score(gpu):
     rules, candles, population, window = problem("restless", 1000, 8)
-    engine = open_seated(rules, candles, seat_on(gpu.kind))
+    engine = open_worker_engine(rules, candles, spec_on(gpu.kind))
     resting = gpu.in_use
     expected = engine.score(population, window, Costs())
     gpu.capacity = resting + (gpu.peak - resting) * 0.4
@@ -99,7 +98,7 @@ def test_running_out_of_memory_halves_the_batch_and_changes_no_score(gpu):
 @every_gpu
 def test_running_out_at_a_batch_of_one_is_a_device_error(gpu):
     rules, candles, population, window = problem("breakout", 1100, 3)
-    engine = open_seated(rules, candles, seat_on(gpu.kind))
+    engine = open_worker_engine(rules, candles, spec_on(gpu.kind))
     gpu.capacity = gpu.in_use
     with pytest.raises(DeviceError, match="too little memory"):
         engine.score(population, window, Costs())
@@ -108,13 +107,13 @@ def test_running_out_at_a_batch_of_one_is_a_device_error(gpu):
 
 def test_features_do_without_their_tables_before_they_fail_for_memory(gpu):
     rules, candles, _, _ = problem("seller_exhaustion", 3000, 2)
-    open_seated(rules, candles, seat_on("cuda", memory=0))
+    open_worker_engine(rules, candles, spec_on("cuda", memory=0))
     gpu.capacity = gpu.peak
-    assert open_seated(rules, candles, seat_on("cuda")).device == "cuda"
+    assert open_worker_engine(rules, candles, spec_on("cuda")).device == "cuda"
     assert gpu.refusals == 1
     gpu.capacity = 1000
     with pytest.raises(DeviceError, match="too little memory"):
-        share_features(rules, candles, seat_on("cuda"))
+        share_features(rules, candles, spec_on("cuda"))
 
 
 @pytest.mark.parametrize(
@@ -130,10 +129,10 @@ def test_features_do_without_their_tables_before_they_fail_for_memory(gpu):
 )
 def test_a_gpus_failure_is_a_device_error_and_a_bug_is_not(gpu, fault, raised):
     rules, candles, population, window = problem("breakout", 1100, 2)
-    engine = open_seated(rules, candles, seat_on("cuda"))
+    engine = open_worker_engine(rules, candles, spec_on("cuda"))
     for work in (
         lambda: engine.score(population, window, Costs()),
-        lambda: share_features(rules, candles, seat_on("cuda")),
+        lambda: share_features(rules, candles, spec_on("cuda")),
     ):
         gpu.fault = fault
         with pytest.raises(raised) as caught:
@@ -144,16 +143,18 @@ def test_a_gpus_failure_is_a_device_error_and_a_bug_is_not(gpu, fault, raised):
 @every_gpu
 def test_shared_features_travel_as_host_arrays_and_free_the_gpu(gpu, monkeypatch):
     rules, candles, population, window = problem("seller_exhaustion", 3000, 4)
-    seat = seat_on(gpu.kind)
-    sent = pickle.dumps(share_features(rules, candles, seat))
+    spec = spec_on(gpu.kind)
+    sent = pickle.dumps(share_features(rules, candles, spec))
     assert gpu.peak > 0 == gpu.emptied[-1]
     assert b"_rebuild_tensor" not in sent
-    expected = open_seated(rules, candles, seat).score(population, window, Costs())
+    expected = open_worker_engine(rules, candles, spec).score(population, window, Costs())
 
     monkeypatch.delattr(Shared, "build")
     held = []
-    for memory in (seat.memory, MEGABYTE):
-        engine = open_seated(rules, candles, replace(seat, memory=memory), pickle.loads(sent))
+    for memory in (spec.memory, MEGABYTE):
+        engine = open_worker_engine(
+            rules, candles, replace(spec, memory=memory), pickle.loads(sent)
+        )
         held.append(gpu.in_use)
         assert engine.score(population, window, Costs()).tobytes() == expected.tobytes()
         del engine
@@ -162,15 +163,17 @@ def test_shared_features_travel_as_host_arrays_and_free_the_gpu(gpu, monkeypatch
 
 def test_features_in_float32_never_serve_a_seat_in_float64():
     rules, candles, population, window = problem("breakout", 1500, 2)
-    coarse = share_features(rules, candles, seat_on("cpu", precision="float32"))
-    sent, own = (open_seated(rules, candles, seat_on("cpu"), shared) for shared in (coarse, None))
+    coarse = share_features(rules, candles, spec_on("cpu", precision="float32"))
+    sent, own = (
+        open_worker_engine(rules, candles, spec_on("cpu"), shared) for shared in (coarse, None)
+    )
     scores = [engine.score(population, window, Costs()).tobytes() for engine in (sent, own)]
     assert scores[0] == scores[1]
 
 
 def test_the_numba_engine_shares_nothing():
     rules, candles, _, _ = problem("breakout", 1100, 1)
-    assert share_features(rules, candles, seat_on("cpu", engine="numba")) is None
+    assert share_features(rules, candles, spec_on("cpu", engine="numba")) is None
 
 
 @pytest.mark.parametrize(
@@ -182,28 +185,13 @@ def test_a_seat_finds_its_card_among_those_that_the_process_sees(
     if listed:
         monkeypatch.setenv("CUDA_VISIBLE_DEVICES", listed)
     rules, candles, _, _ = problem("ema_cross", 1100, 1)
-    open_seated(rules, candles, seat_on("cuda", visible=visible))
+    open_worker_engine(rules, candles, spec_on("cuda", visible=visible))
     assert gpu.indices == {index}
     with pytest.raises(DeviceError, match="and not 7"):
-        open_seated(rules, candles, seat_on("cuda", visible="7"))
+        open_worker_engine(rules, candles, spec_on("cuda", visible="7"))
 
 
 def test_a_seat_on_a_missing_gpu_is_a_device_error(gpu):
     rules, candles, _, _ = problem("ema_cross", 1100, 1)
     with pytest.raises(DeviceError, match="no mps device"):
-        open_seated(rules, candles, seat_on("mps"))
-
-
-@pytest.mark.parametrize("gpu", ["mps"], indirect=True)
-def test_a_backtest_on_mps_is_replayed_in_float64_and_says_so(gpu):
-    rules, candles, population, window = problem("breakout", 3000, 1)
-    with collecting() as notices:
-        found, exact = (
-            open_engine(rules, candles, engine="torch", device=device).replay(
-                population[0], window, Costs()
-            )
-            for device in ("mps", "cpu")
-        )
-    assert len(exact.trades)
-    assert [part.tobytes() for part in found] == [part.tobytes() for part in exact]
-    assert notices == ["mps computes in float32, so this backtest ran on the CPU, in float64."]
+        open_worker_engine(rules, candles, spec_on("mps"))

@@ -8,6 +8,7 @@ import pytest
 
 from evobt.cli import main
 from optimizer.evaluators import survey
+from optimizer.evaluators.base import LocalEvaluator
 from tests.optimizer.evaluators.fake_gpu import CPU_ONLY_TORCH, FakeGpu, card, show_hardware
 
 MINE = "--strategy ema_cross --data demo:sp500"
@@ -40,17 +41,17 @@ def test_devices_checks_each_in_a_worker_and_fails_with_one_that_does_not_work(c
 
 
 def test_devices_fails_a_device_whose_figures_differ(cli, monkeypatch):
-    real, pooled = survey.start_evaluator, []
+    pooled = []
 
-    def start(rules, costs, seating, timeout):
-        pooled.append(seating.pool)
-        skewed = type(costs)(fee_bp=5.01) if seating.seats[0].engine == "torch" else costs
-        return real(rules, skewed, type(seating)(seating.seats, pool=False))
+    def start(rules, costs, specs, timeout):
+        pooled.append(specs[0].engine)
+        skewed = type(costs)(fee_bp=5.01) if specs[0].engine == "torch" else costs
+        return LocalEvaluator(rules, skewed, specs[0])
 
     show_hardware(monkeypatch)
-    monkeypatch.setattr(survey, "start_evaluator", start)
+    monkeypatch.setattr("optimizer.evaluators.pool.PoolEvaluator", start)
     status, out, _ = cli("devices")
-    assert (status, pooled) == (1, [False, True, True])
+    assert (status, pooled) == (1, ["numba", "torch"])
     assert "64 of 64 backtests match" in out
     assert "torch on CPU failed" in out
 
@@ -83,8 +84,8 @@ def test_a_search_explains_its_cap(cli, monkeypatch):
     assert "Fallback  from cuda to the CPU. No room for 3 processes." in out
 
 
-def refuse_to_start(rules, costs, seats, timeout):
-    raise RuntimeError(f"No room for {len(seats)} processes.")
+def refuse_to_start(rules, costs, specs, timeout):
+    raise RuntimeError(f"No room for {len(specs)} processes.")
 
 
 @pytest.mark.parametrize("command", [SEARCH, f"backtest {MINE}"])
@@ -115,7 +116,7 @@ def test_a_pool_is_stated_and_recorded_worker_by_worker(cli, monkeypatch):
 
 
 def test_the_timeout_reaches_the_pool(cli, monkeypatch):
-    def start(rules, costs, seats, timeout):
+    def start(rules, costs, specs, timeout):
         raise RuntimeError(f"Told to wait {timeout} seconds.")
 
     show_hardware(monkeypatch, card())

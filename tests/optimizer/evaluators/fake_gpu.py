@@ -3,7 +3,7 @@
 import time
 from dataclasses import replace
 
-from backtest.engines.base import open_seated
+from backtest.engines.base import open_worker_engine
 from backtest.hardware.devices import GB, DeviceError, Gpu, Hardware
 
 CPU_ONLY_TORCH = "There is an NVIDIA card, but torch is built for the CPU only. Run: pip install"
@@ -15,8 +15,15 @@ def show_hardware(monkeypatch, *gpus, cause=None, cores=2):
             return Hardware(cores)
         return Hardware(cores, gpus, {"torch": "2"}, cause)
 
-    for module in ("backtest.hardware.devices", "backtest.result", "optimizer.evaluators.base"):
+    for module in (
+        "backtest.hardware.devices",
+        "backtest.engines.base",
+        "optimizer.evaluators.factory",
+    ):
         monkeypatch.setattr(f"{module}.find_hardware", find_hardware)
+    monkeypatch.setattr(
+        "backtest.result.find_hardware", find_hardware, raising=False
+    )  # TRANSITIONAL
 
 
 def card(kind="cuda", gb=10):
@@ -24,7 +31,7 @@ def card(kind="cuda", gb=10):
 
 
 class FakeGpu:
-    """Seats on it get a real engine on the CPU, with these faults. It serves this process alone.
+    """Its workers get a real engine on the CPU, with these faults. It serves this process alone.
 
     `fail_at` is "load", or the number of the call that fails. `distort` changes tallies in place.
     """
@@ -33,16 +40,17 @@ class FakeGpu:
         self.kind, self.fail_at, self.distort, self.delay = kind, fail_at, distort, delay
         self.calls = 0
         show_hardware(monkeypatch, card(kind))
-        for module in ("backtest.result", "optimizer.evaluators.base"):
-            monkeypatch.setattr(f"{module}.open_seated", self.open)
+        for module in ("backtest.engines.base", "optimizer.evaluators.base"):
+            monkeypatch.setattr(f"{module}.open_worker_engine", self.open)
+        monkeypatch.setattr("backtest.result.open_seated", self.open, raising=False)  # TRANSITIONAL
 
-    def open(self, rules, candles, seat):
-        if seat.device == "cpu":
-            return open_seated(rules, candles, seat)
+    def open(self, rules, candles, spec):
+        if spec.device == "cpu":
+            return open_worker_engine(rules, candles, spec)
         if self.fail_at == "load":
             raise RuntimeError("CUDA error: injected at load")
-        on_cpu = replace(seat, engine="numba", device="cpu", precision="float64", memory=GB)
-        return _Engine(self, open_seated(rules, candles, on_cpu))
+        on_cpu = replace(spec, engine="numba", device="cpu", precision="float64", memory=GB)
+        return _Engine(self, open_worker_engine(rules, candles, on_cpu))
 
     def use(self):
         self.calls += 1

@@ -27,7 +27,7 @@ BARS = 2000
 WINDOW = Window(RULES.warmup, BARS - 1)
 
 
-def seat(engine="numba", **changes):
+def spec(engine="numba", **changes):
     return replace(WorkerSpec(engine, "cpu", None, 1, DEFAULT_MEMORY, "float64"), **changes)
 
 

@@ -13,8 +13,9 @@ from backtest.metrics import METRICS
 from backtest.window import Window
 from evobt import DeviceError, InputError, NoResultError, backtest, evaluate, load, optimize, resume
 from ohlcv.loader import open_candles
-from optimizer.evaluators.base import Job, open_evaluator
+from optimizer.evaluators.base import Job
 from optimizer.evaluators.device_check import compare
+from optimizer.evaluators.factory import open_evaluator
 from optimizer.evaluators.pool import WorkerError
 from optimizer.finalists import rescore_finalists
 from optimizer.ga.space import Space
@@ -29,7 +30,7 @@ from tests.optimizer.evaluators.fake_gpu import CPU_ONLY_TORCH, FakeGpu, card, s
 BARS = load("demo:noise").iloc[:3000]
 RULES = trace(BUILT_IN["ema_cross"], open_candles(BARS).bar_length)
 TABLE = pd.DataFrame([RULES.decode(RULES.defaults)])
-VETTING = 2  # the calls that a search makes before its first generation
+VERIFYING = 2  # the calls that a search makes before its first generation
 
 
 def search(**options):
@@ -62,11 +63,11 @@ def test_the_check_of_a_sound_gpu_disturbs_neither_the_search_nor_anybodys_rando
     run = search(fallback=False)
     assert (random.getstate(), np.random.get_state()[1].tolist()) == before
     assert (run.engine, run.device, run.fallback) == ("torch", "cuda", None)
-    assert gpu.calls == VETTING + 3
+    assert gpu.calls == VERIFYING + 3
     assert run.trials.equals(on_cpu.trials)
 
 
-@pytest.mark.parametrize("moment", ["load", *range(1, VETTING + 4)])
+@pytest.mark.parametrize("moment", ["load", *range(1, VERIFYING + 4)])
 def test_a_gpu_may_fail_at_any_moment_and_the_result_is_the_same(monkeypatch, on_cpu, moment):
     FakeGpu(monkeypatch, fail_at=moment)
     seen = []
@@ -83,7 +84,7 @@ def test_a_gpu_may_fail_at_any_moment_and_the_result_is_the_same(monkeypatch, on
     FakeGpu(monkeypatch, fail_at=moment)
     with pytest.raises(DeviceError, match="injected"):
         search(fallback=False, out="failed")
-    if moment in ("load", *range(1, VETTING + 2)):  # nothing was scored
+    if moment in ("load", *range(1, VERIFYING + 2)):  # nothing was scored
         assert not Path("failed").exists()
     else:
         resumed = resume("failed", data=BARS, device="cpu", workers=1)
@@ -157,7 +158,7 @@ def test_a_card_beside_a_cpu_only_torch_is_not_passed_over_in_silence(monkeypatc
 
 def test_workers_that_keep_dying_on_a_gpu_are_its_failure(monkeypatch, on_cpu):
     def die(tallies, call):
-        if call > VETTING + 1:
+        if call > VERIFYING + 1:
             raise WorkerError("3 workers in a row were lost.")
 
     FakeGpu(monkeypatch, distort=die)
@@ -211,7 +212,7 @@ def test_a_gpu_that_the_cpu_outruns_gets_the_flag_named_and_is_still_used(monkey
 
 
 def flatter_the_worst(tallies, call):
-    if call > VETTING:
+    if call > VERIFYING:
         tallies["returns"] *= -1
 
 
@@ -225,7 +226,7 @@ def test_a_float32_search_has_its_winner_chosen_and_reported_in_float64(monkeypa
 
 
 def test_float32_scores_are_not_forgotten_after_a_fallback(monkeypatch):
-    FakeGpu(monkeypatch, "mps", fail_at=VETTING + 2)
+    FakeGpu(monkeypatch, "mps", fail_at=VERIFYING + 2)
     run = search()
     assert (run.device, run.precision) == ("cpu", "float32")
 

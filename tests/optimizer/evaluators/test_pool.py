@@ -39,7 +39,7 @@ from tests.optimizer.evaluators.pools import (
     in_process,
     pids,
     running,
-    seat,
+    spec,
     walk,
 )
 
@@ -48,8 +48,8 @@ CANDLES = walk(0)
 
 @pytest.fixture(scope="module")
 def pool():
-    seats = [seat(visible="3"), seat(visible="GPU-b", threads=3)]
-    with pytest.MonkeyPatch.context() as patch, closing(PoolEvaluator(RULES, COSTS, seats)) as pool:
+    specs = [spec(visible="3"), spec(visible="GPU-b", threads=3)]
+    with pytest.MonkeyPatch.context() as patch, closing(PoolEvaluator(RULES, COSTS, specs)) as pool:
         patch.setattr(pools, "SET_BY_THE_PARENT", True, raising=False)
         pool.load(CANDLES)
         yield pool
@@ -122,7 +122,7 @@ def test_a_worker_can_use_cuda_after_its_parent_has(engine):
     import torch
 
     torch.ones(1, device="cuda")
-    with closing(PoolEvaluator(RULES, COSTS, [seat(engine, device="cuda")])) as pool:
+    with closing(PoolEvaluator(RULES, COSTS, [spec(engine, device="cuda")])) as pool:
         [got] = pool.score([Job(pool.load(CANDLES), WINDOW, draw(8))])
         assert (pool.engine, pool.device) == (engine, "cuda")
     np.testing.assert_allclose(got, in_process(CANDLES, draw(8)), rtol=1e-9)
@@ -260,7 +260,7 @@ def test_a_worker_that_is_killed_while_idle_is_replaced(pool):
 def test_workers_that_hang_or_die_at_any_stage_are_replaced_a_bounded_number_of_times():
     rules = replace(RULES, name=Trap(RULES.name, die, hang))
     candles = walk(0, Trap("walk", hang))
-    with closing(PoolEvaluator(rules, COSTS, [seat()], timeout=1)) as pool:
+    with closing(PoolEvaluator(rules, COSTS, [spec()], timeout=1)) as pool:
         with collecting() as notices:
             pool.load(candles)
         assert (rules.name.sprung, candles.source.sprung) == (2, 1)
@@ -286,7 +286,7 @@ def test_closing_ends_the_workers_and_any_call_that_waits_for_them():
         started.write_text(str(os.getpid()))
         hang()
 
-    pool = PoolEvaluator(RULES, Trap(COSTS, announce_and_hang), [seat()])
+    pool = PoolEvaluator(RULES, Trap(COSTS, announce_and_hang), [spec()])
     with ThreadPoolExecutor(1) as thread, closing(pool):
         loading = thread.submit(pool.load, CANDLES)
         pools.wait_until(lambda: started.exists() and started.read_text())

@@ -8,8 +8,15 @@ import pytest
 from ohlcv.candles import Spans
 from ohlcv.quality.sessions import Session
 from optimizer.evaluators.pool import WorkerError
-from optimizer.evaluators.pool.batches import Batches, line_up, sharing_genes
-from optimizer.evaluators.pool.process import LEAST, TICK, WARM_UP, Pace, Watchdog, default_timeout
+from optimizer.evaluators.pool.batches import Batches, sharing_genes, sharing_order
+from optimizer.evaluators.pool.process import (
+    LEAST,
+    TICK,
+    WARM_UP,
+    Throughput,
+    Watchdog,
+    default_timeout,
+)
 from optimizer.evaluators.pool.protocol import Payload
 from tests.optimizer.evaluators.pools import RULES, draw, walk
 
@@ -25,17 +32,17 @@ from tests.optimizer.evaluators.pools import RULES, draw, walk
     ],
 )
 def test_a_frame_that_differs_from_the_parents_is_refused(damage, named):
-    parcel = Payload.pack(walk(0))
-    assert parcel.accept(parcel.frame()).fingerprint == walk(0).fingerprint
+    payload = Payload.pack(walk(0))
+    assert payload.accept(payload.frame()).fingerprint == walk(0).fingerprint
     with pytest.raises(WorkerError, match=named):
-        parcel.accept(damage(parcel.frame()))
+        payload.accept(damage(payload.frame()))
 
 
 def test_the_first_bars_keep_the_bar_length_of_the_whole():
     candles = walk(0)
     candles.times[0] -= 5
-    parcel = Payload.pack(candles.head(2))
-    assert parcel.accept(parcel.frame()).bar_length == candles.bar_length
+    payload = Payload.pack(candles.head(2))
+    assert payload.accept(payload.frame()).bar_length == candles.bar_length
 
 
 def test_bars_arrive_with_their_ends_their_session_and_their_halts():
@@ -46,8 +53,8 @@ def test_bars_arrive_with_their_ends_their_session_and_their_halts():
         session=Session("Asia/Tokyo", 0),
         halted=bars.times % 3 == 0,
     )
-    parcel = Payload.pack(timed)
-    assert parcel.accept(parcel.frame()).key == timed.key != bars.key
+    payload = Payload.pack(timed)
+    assert payload.accept(payload.frame()).key == timed.key != bars.key
 
 
 def taken_by(batches, worker):
@@ -86,23 +93,23 @@ def test_batches_shrink_and_an_idle_worker_takes_the_smallest_of_anothers():
 
 def test_individuals_that_share_a_table_are_neighbours():
     population = draw(2000)
-    slow = RULES.by_gene(population[line_up(population, sharing_genes(RULES))])["slow"]
+    slow = RULES.by_gene(population[sharing_order(population, sharing_genes(RULES))])["slow"]
     assert (np.diff(slow) >= 0).all()
 
 
 def test_the_default_timeout_follows_the_work_and_the_measured_pace():
-    pace, cells = Pace(), 1000 * 5_000_000
+    throughput, cells = Throughput(), 1000 * 5_000_000
     slowest_seen = cells / (160 * 26_178)  # torch on one core
-    assert default_timeout(pace.expect(cells), 0) > 100 * slowest_seen
-    pace.record(10**9, 1.0)
-    assert pace.expect(cells) == pytest.approx(5)
+    assert default_timeout(throughput.expect(cells), 0) > 100 * slowest_seen
+    throughput.record(10**9, 1.0)
+    assert throughput.expect(cells) == pytest.approx(5)
     assert default_timeout(0, 0) == LEAST
     assert default_timeout(5, 1) == 2 * default_timeout(5, 0) > 2 * LEAST
 
 
-def seconds_until_overdue(vigil, busy):
+def seconds_until_overdue(watchdog, busy):
     ticks = (TICK * tick for tick in range(1, 10**6))
-    return next(now for now in ticks if vigil.overdue(now, now * busy))
+    return next(now for now in ticks if watchdog.overdue(now, now * busy))
 
 
 @pytest.mark.parametrize(
@@ -115,5 +122,5 @@ def test_only_a_busy_worker_that_is_warming_up_may_overrun(warming_up, busy, sec
 
 
 def test_the_time_that_a_laptop_slept_does_not_count():
-    vigil = Watchdog(10, warming_up=False, seen=0)
-    assert not vigil.overdue(8 * 3600, 0)
+    watchdog = Watchdog(10, warming_up=False, seen=0)
+    assert not watchdog.overdue(8 * 3600, 0)

@@ -56,7 +56,7 @@ def work():
     raise ArithmeticError
 
 try:
-    with closing(PoolEvaluator(RULES, COSTS, [seat(), seat()])) as pool:
+    with closing(PoolEvaluator(RULES, COSTS, [spec(), spec()])) as pool:
         pool.score([Job(pool.load(walk(0)), Trap(WINDOW, work), draw(1))])
 except KeyboardInterrupt:
     sys.exit(130)
@@ -141,6 +141,6 @@ def test_no_process_and_no_shared_memory_is_left(when, end, code):
         assert not shared_memory_of(family)
         end(process)
         _, errors = process.communicate(timeout=60)
-        wait_until(lambda: not any(running(member.pid) for member in family), 20)
+        wait_until(lambda: not any(running(each.pid) for each in family), 20)
     assert process.returncode == code
     assert "ArithmeticError" in errors if code == 1 else errors == ""

@@ -6,7 +6,7 @@ import socket
 import subprocess
 import sys
 import threading
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,18 +15,18 @@ import pytest
 
 from backtest.costs import Costs
 from backtest.engines.base import open_engine
-from backtest.hardware.allocation import Allocation
 from backtest.metrics import derive_metrics
 from benchmarks.loopback import NAME, open_cluster
 from evobt import InputError, load, optimize, validate
 from ohlcv.timeframes import DAY, HOUR
-from optimizer.evaluators.base import Job, open_evaluator, start_evaluator
+from optimizer.evaluators.base import Job
+from optimizer.evaluators.factory import open_evaluator
 from optimizer.evaluators.ray import tasks
 from optimizer.evaluators.ray.connection import connect
 from optimizer.options import Acceleration
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
-from tests.optimizer.evaluators.pools import RULES, WINDOW, draw, seat, wait_until, walk
+from tests.optimizer.evaluators.pools import RULES, WINDOW, draw, wait_until, walk
 
 COSTS = Costs(long_rate_pct=20, short_rate_pct=20)  # what is charged depends on the bars' length
 BARS = load("demo:noise").iloc[:1500]
@@ -173,9 +173,9 @@ def score_without_volume(address):
         evaluator.score([Job(evaluator.load(walk(0)), WINDOW, rules.defaults[None])])
 
 
-@pytest.mark.parametrize("pool", [False, True])
-def test_the_same_bars_at_two_lengths_are_two_series(pool):
-    with closing(start_evaluator(RULES, COSTS, Allocation((seat(),), pool))) as evaluator:
+@pytest.mark.parametrize("workers", [1, 2])
+def test_the_same_bars_at_two_lengths_are_two_series(workers):
+    with open_evaluator(RULES, COSTS, Acceleration(engine="numba", workers=workers)) as evaluator:
         assert_bar_lengths_are_told_apart(evaluator)
 
 
