@@ -47,7 +47,7 @@ def translate(found: Mapping[str, Entry], *, settled: Mapping[str, object]) -> d
     return entries
 
 
-def without_clash(ranked: Mapping[str, Entry]) -> dict[str, Entry]:
+def without_conflict(ranked: Mapping[str, Entry]) -> dict[str, Entry]:
     """numba has no GPU. Where an old key has a part in asking for that, the lower rank gives way.
 
     `ranked` runs from the highest rank to the lowest.
@@ -55,8 +55,8 @@ def without_clash(ranked: Mapping[str, Entry]) -> dict[str, Entry]:
     kept = dict(ranked)
     pair = {name: entry for name, entry in ranked.items() if name in ("engine", "device")}
     asked = {name: entry.value.lower() for name, entry in pair.items()}
-    clash = asked.get("engine") == "numba" and asked.get("device") in ("cuda", "mps")
-    if clash and any(isinstance(entry, LegacyEntry) for entry in pair.values()):
+    conflict = asked.get("engine") == "numba" and asked.get("device") in ("cuda", "mps")
+    if conflict and any(isinstance(entry, LegacyEntry) for entry in pair.values()):
         higher, lower = pair
         notify(
             f"{kept.pop(lower).origin} is ignored, because {pair[higher].origin} chooses "

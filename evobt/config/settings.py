@@ -6,7 +6,7 @@ its default. So defaults and limits stand in the library alone.
 
 import inspect
 import os
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -14,6 +14,8 @@ from typing import Annotated, Any
 
 from pydantic import (
     AfterValidator,
+    BaseModel,
+    ConfigDict,
     Field,
     PrivateAttr,
     SecretStr,
@@ -21,16 +23,10 @@ from pydantic import (
     ValidationInfo,
     field_validator,
 )
-from pydantic_settings import (
-    BaseSettings,
-    EnvSettingsSource,
-    PydanticBaseSettingsSource,
-    SettingsConfigDict,
-)
 
 from backtest.costs import Costs
 from backtest.window import moment_span
-from evobt.config.aliases import LEGACY_KEYS, translate, without_clash
+from evobt.config.aliases import LEGACY_KEYS, translate, without_conflict
 from evobt.config.envfile import Entry, read_env_file, warn_if_near
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
@@ -51,8 +47,10 @@ _WANTED = {
 }
 
 
-class Settings(BaseSettings):
-    model_config = SettingsConfigDict(frozen=True, hide_input_in_errors=True)
+class Settings(BaseModel):
+    """`read_settings` ranks the sources, and remembers where each value came from."""
+
+    model_config = ConfigDict(frozen=True, hide_input_in_errors=True)
 
     data: str | None = Field(None, alias="EVOBT_DATA")
     strategy: str | None = Field(None, alias="EVOBT_STRATEGY")
@@ -96,20 +94,8 @@ class Settings(BaseSettings):
     worker_timeout: float | None = Field(None, alias="EVOBT_WORKER_TIMEOUT")
     cluster: str | None = Field(None, alias="EVOBT_CLUSTER")
 
-    _unseen: dict[str, Entry] = PrivateAttr(default_factory=dict)  # not typed as flags
+    _implicit: dict[str, Entry] = PrivateAttr(default_factory=dict)  # not typed as flags
     _ambient: dict[str, Entry] = PrivateAttr(default_factory=dict)  # nor stored in a run
-
-    @classmethod
-    def settings_customise_sources(
-        cls,
-        settings_cls: type[BaseSettings],
-        init_settings: PydanticBaseSettingsSource,
-        env_settings: PydanticBaseSettingsSource,
-        dotenv_settings: PydanticBaseSettingsSource,
-        file_secret_settings: PydanticBaseSettingsSource,
-    ) -> tuple[PydanticBaseSettingsSource, ...]:
-        # `read_settings` ranks the sources itself, to remember where each value came from.
-        return (init_settings,)
 
     @field_validator("*")
     @classmethod
@@ -128,15 +114,30 @@ class Settings(BaseSettings):
             moment_span(value, "from" if name == "start" else "to")
         return value
 
-    def arguments(self, function: Callable[..., object]) -> dict[str, Any]:
-        """The settings that have a value, and that are options of this library function."""
+    @property
+    def costs(self) -> Costs:
+        return Costs(**self._fields_of(Costs))
+
+    @property
+    def acceleration(self) -> Acceleration:
+        return Acceleration(**self._fields_of(Acceleration))
+
+    def search(self, **more: Any) -> SearchOptions:
+        """`more` are the options that are no settings, such as `require`. None leaves one out."""
+        given = {name: value for name, value in more.items() if value is not None}
+        return SearchOptions(**self._fields_of(SearchOptions) | given)
+
+    def _fields_of(self, group: type[Costs | Acceleration | SearchOptions]) -> dict[str, Any]:
+        return self.model_dump(include={field.name for field in fields(group)}, exclude_none=True)
+
+    def arguments(self, function: Callable[..., object]) -> dict[str, Any]:  # TRANSITIONAL
         parameters = inspect.signature(function).parameters.values()
         options = {option.name for option in parameters if option.kind is option.KEYWORD_ONLY}
         return self.model_dump(include=options, exclude_none=True)
 
     def typed(self, name: str) -> bool:
         """Whether a flag gave this setting its value."""
-        return getattr(self, name) is not None and name not in self._unseen
+        return getattr(self, name) is not None and name not in self._implicit
 
     def ambient(self, name: str) -> Entry | None:
         """A setting's entry, if it came from the environment or `.env`."""
@@ -148,7 +149,7 @@ class Settings(BaseSettings):
         try:
             yield
         except InputError as error:
-            origins = [self._unseen[name].origin for name in names if name in self._unseen]
+            origins = [self._implicit[name].origin for name in names if name in self._implicit]
             if not origins:
                 raise
             raise InputError(f"{error}\nSee {' and '.join(origins)}.") from error
@@ -162,16 +163,20 @@ def read_settings(
     flags: Mapping[str, Entry],
     *,
     stored: Mapping[str, Entry | None] | None = None,
+    only: Collection[str] | None = None,
     chooses_bars: bool = False,
 ) -> Settings:
-    """The settings in force. Both arguments go by field name.
+    """The settings in force. The arguments go by field name.
 
     `stored` is what a run settles, or with None unsets. It ranks just below the flags.
+    With `only`, the environment and `.env` give no settings but these.
     With `chooses_bars`, only the higher of `data` and `ticker` is kept.
     """
     if "data" in flags and "ticker" in flags:
         raise InputError("--data and --ticker both name the bars. Give only one of them.")
     ranked: dict[str, Entry | None] = {**(stored or {}), **flags}  # the highest rank first
+    if only is not None:
+        ranked |= {name: None for name in KEYS.values() if name not in (*only, *ranked)}
     _choose_source(ranked, flags)
     for found in (read_environment(), read_env_file(ENV_FILE, _KNOWN)):
         added = {
@@ -183,8 +188,8 @@ def read_settings(
         if chooses_bars:
             _choose_source(ranked, added)
         ranked |= translate(found, settled=ranked)
-    entries = without_clash({name: entry for name, entry in ranked.items() if entry})
-    unseen = {name: entry for name, entry in entries.items() if name not in flags}
+    entries = without_conflict({name: entry for name, entry in ranked.items() if entry})
+    implicit = {name: entry for name, entry in entries.items() if name not in flags}
     values: dict[str, Any] = {
         key: entries[name].value for key, name in KEYS.items() if name in entries
     }
@@ -192,14 +197,14 @@ def read_settings(
         settings = Settings(**values)
     except ValidationError as error:
         raise InputError("\n".join(_explain(error, entries))) from None
-    _note_overruled_fee(flags, unseen)
-    settings._unseen.update(unseen)
-    settings._ambient.update({n: entry for n, entry in unseen.items() if n not in (stored or {})})
+    _note_overruled_fee(flags, implicit)
+    settings._implicit.update(implicit)
+    settings._ambient.update({n: entry for n, entry in implicit.items() if n not in (stored or {})})
     return settings
 
 
 def _choose_source(ranked: dict[str, Entry | None], level: Mapping[str, Entry]) -> None:
-    """A file and a ticker are rivals, so the first level that names one unsets the other."""
+    """A file and a ticker are alternatives: the first level that names one unsets the other."""
     if "data" in level:
         if "ticker" in level:
             notify(f"{level['ticker'].origin} is ignored, because {level['data'].origin} is set.")
@@ -208,10 +213,10 @@ def _choose_source(ranked: dict[str, Entry | None], level: Mapping[str, Entry]) 
         ranked["data"] = None
 
 
-def _note_overruled_fee(flags: Mapping[str, Entry], unseen: Mapping[str, Entry]) -> None:
+def _note_overruled_fee(flags: Mapping[str, Entry], implicit: Mapping[str, Entry]) -> None:
     """`--fee-bp` is only the default of the two fees, which someone who types it may not expect."""
     for kind in ("maker", "taker"):
-        if "fee_bp" in flags and (entry := unseen.get(f"{kind}_fee_bp")):
+        if "fee_bp" in flags and (entry := implicit.get(f"{kind}_fee_bp")):
             notify(
                 f"--fee-bp does not change the {kind}'s fee, which is set to {entry.value} bp. "
                 f"See {entry.origin}."
@@ -220,12 +225,14 @@ def _note_overruled_fee(flags: Mapping[str, Entry], unseen: Mapping[str, Entry])
 
 def read_environment() -> dict[str, Entry]:
     prefixes = ("EVOBT_", "BACKTEST_", "GA_", "USE_SPECTRE_")
-    for key in os.environ:
-        if key.upper().startswith(prefixes) and key.upper() not in _KNOWN:
-            warn_if_near(key, "in the environment", _KNOWN)
-    values = {key.upper(): value.strip() for key, value in EnvSettingsSource(Settings)().items()}
-    values |= {k.upper(): v.strip() for k, v in os.environ.items() if k.upper() in LEGACY_KEYS}
-    return {key: Entry(value, "in the environment") for key, value in values.items() if value}
+    entries = {}
+    for key, value in os.environ.items():
+        if key.upper() not in _KNOWN:
+            if key.upper().startswith(prefixes):
+                warn_if_near(key, "in the environment", _KNOWN)
+        elif value.strip():
+            entries[key.upper()] = Entry(value.strip(), "in the environment")
+    return entries
 
 
 def _explain(error: ValidationError, entries: Mapping[str, Entry]) -> Iterator[str]:

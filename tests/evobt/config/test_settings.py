@@ -6,12 +6,14 @@ from pathlib import Path
 
 import pytest
 
+from backtest.costs import Costs
 from backtest.hardware.devices import usable_cores
 from evobt.api import optimize
 from evobt.config.envfile import Entry
 from evobt.config.settings import DATA_DIR, KEYS, RUNS_DIR, Settings, read_settings
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting
+from optimizer.options import Acceleration, SearchOptions
 
 ROOT = Path(__file__).resolve().parents[3]
 DOWNLOAD = ("ticker", "timeframe", "exchange", "polygon_api_key", "polygon_url")
@@ -96,8 +98,23 @@ def test_a_bad_value_of_an_old_key_is_refused_unless_outranked(key):
 
 def test_zero_is_a_value():
     read("GA_SEED=0\nGA_HOLDOUT=0")
-    given = read_settings({}).arguments(optimize.optimize)
-    assert given == {"seed": 0, "holdout": 0}
+    settings = read_settings({})
+    assert (settings.seed, settings.search().holdout) == (0, 0)
+
+
+def test_settings_give_the_librarys_options():
+    read("BACKTEST_FEE_BP=2\nEVOBT_WORKERS=3\nGA_SIGMA=0.3")
+    settings = read_settings({})
+    assert (settings.costs, settings.acceleration) == (Costs(fee_bp=2), Acceleration(workers=3))
+    assert settings.search(combine="worst", require=None) == SearchOptions(
+        sigma=0.3, combine="worst"
+    )
+
+
+def test_a_setting_that_a_command_does_not_use_cannot_stop_it():
+    Path(".env").write_text("GA_SIGMA=wide\nEVOBT_RUNS_DIR=mine")
+    settings = read_settings({"seed": Entry("3", "--seed")}, only=["runs_dir"])
+    assert settings.model_dump(exclude_defaults=True) == {"runs_dir": "mine", "seed": 3}
 
 
 def test_empty_means_unset(monkeypatch):
