@@ -1,7 +1,15 @@
-"""A run or a backtest as one HTML file that opens offline."""
+"""A run or a backtest as one HTML file that opens offline. `templates/` has the layout."""
 
-from evobt.reports.backtest import backtest_report
-from evobt.reports.files import FILE, leave_report, report_path, write_report
-from evobt.reports.run import run_report
+from evobt.reports.backtest import backtest_report, write_backtest_report
+from evobt.reports.render import write_report
+from evobt.reports.run import leave_report, report_path, run_report, write_run_report
 
-__all__ = ["FILE", "backtest_report", "leave_report", "report_path", "run_report", "write_report"]
+__all__ = [
+    "backtest_report",  # TRANSITIONAL
+    "leave_report",
+    "report_path",
+    "run_report",
+    "write_backtest_report",
+    "write_report",  # TRANSITIONAL
+    "write_run_report",
+]

@@ -1,38 +1,54 @@
 """The report of one backtest."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
 from backtest.plots import PlotData
-from evobt.reports import render, trading
+from backtest.result import Result
+from backtest.tables import BUY_AND_HOLD
+from evobt.reports.render import render, write_report
+from evobt.views.run import ALTERED
+from ohlcv.candles import Candles
+from optimizer.run import Split, how_to_read
+from strategy.rules import Rules
 
-_NO_VERDICT = (
-    "A backtest cannot tell an edge from luck, and flatters parameters that were chosen with these "
-    "bars in view. A verdict is on a run: optimize makes one, validate judges it, and report "
-    "shows it."
-)
 
-
-def backtest_report(
-    exhibits: Mapping[str, PlotData],
+def write_backtest_report(
+    path: Path,
+    outcome: Result | Split,
+    rules: Rules,
+    symbols: Mapping[str, Candles],
     *,
-    combine: str,
     command: str,
     notices: Sequence[str],
-    reading: str = "",
-) -> str:
-    """`exhibits` are by symbol, and `reading` says how their figures are to be taken."""
-    first = next(iter(exhibits.values()))
-    body = [
-        render.card(
-            "No verdict", render.text(_NO_VERDICT), trading.simulated(exhibits), kind="judgement"
-        ),
-        trading.notices(notices),
-        *trading.results(exhibits, trading.rivals_of(exhibits, "Strategy"), combine, reading),
-        render.columns(
-            trading.parameters(first, searched=False), trading.assumptions(exhibits, {})
-        ),
-        render.card("The command that made this", render.command(command)),
-    ]
-    return render.document(trading.title_of(exhibits), "A backtest", body)
+    faithful: bool = True,
+    member: int | None = None,
+    seen: Sequence[str] = (),
+) -> None:
+    """`command` repeats the backtest. The other arguments are as for `backtest_summary`."""
+    split, advice = outcome if isinstance(outcome, Split) else Split(outcome, None), ""
+    if split is outcome:
+        as_stored = how_to_read(held_out=bool(split.holdout), member=member)
+        advice = " ".join([as_stored if faithful else ALTERED, *seen])
+    individual, plot_data, columns = rules.encode(split.train.params), {}, {}
+    for name, candles in symbols.items():
+        own = split.symbols.get(name, split)
+        data = plot_data[name] = PlotData(rules, candles, individual, own.train, own.holdout)
+        columns[name] = {"Strategy": data.results, BUY_AND_HOLD: data.benchmarks}
+    page = render(
+        "backtest.html",
+        plot_data,
+        columns,
+        combine=split.train.combine or "",
+        advice=advice,
+        search={},
+        notices=notices,
+        repeat=command,
+    )
+    write_report(page, path)
+
+
+def backtest_report(data: Any, *, command: str, reading: str, **more: Any) -> str:  # TRANSITIONAL
+    own = {n: {"Strategy": d.results, BUY_AND_HOLD: d.benchmarks} for n, d in data.items()}
+    return render("backtest.html", data, own, advice=reading, search={}, repeat=command, **more)

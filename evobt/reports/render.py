@@ -1,114 +1,109 @@
-"""A report's markup. Every text is escaped where it enters."""
+"""What every report shows, put into its template: figures, charts, parameters and assumptions."""
 
-from __future__ import annotations
-
-import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
-from html import escape
 from importlib.resources import files
+from pathlib import Path
+from typing import TypeAlias
 
-from backtest.plots import Chart
+from jinja2 import Environment, PackageLoader, StrictUndefined
+from markupsafe import Markup
+
+from backtest.plots import PlotData
+from backtest.result import Result
+from backtest.tables import LEGEND, describe_window, explain_combining, metric_rows, window_tables
 from evobt import __version__
+from evobt.reports import charts
+from evobt.views.run import NOT_A_MARKET, gene_table, input_facts
+from ohlcv.support.files import atomic_write, write_errors
+from optimizer.results import combine_results
 
-# With this the browser itself refuses any request.
-_POLICY = (
-    "default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'; "
-    "img-src data: blob:; base-uri 'none'; form-action 'none'"
+Columns: TypeAlias = Mapping[str, Sequence[Result]]  # by heading: one window, or a run's two
+
+_HEADLINE = ("total_return", "max_drawdown", "sharpe", "trades", "win_rate")
+_FILLS = (
+    "Rules are read at a bar's close, and orders fill no earlier than the next bar. A bar that "
+    "touches both stop and target counts as the stop. Any size fills, with no effect on the price "
+    "beyond the slippage."
 )
 
+_TEMPLATES = Environment(
+    loader=PackageLoader("evobt.reports"),
+    autoescape=True,
+    undefined=StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+)
+_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+_TEMPLATES.filters["packed"] = charts.packed
 
-def document(title: str, lead: str, body: Iterable[str]) -> str:
-    own = files("evobt")
-    static, report = own / "web" / "static", own / "reports"
-    styles, scripts = (
-        "\n".join(each.read_text("utf-8") for each in pair)
-        for pair in (
-            (static / "app.css", report / "report.css"),
-            (static / "chart.js", report / "report.js"),
-        )
+
+def render(
+    template: str,
+    plot_data: Mapping[str, PlotData],
+    columns: Mapping[str, Columns],
+    *,
+    combine: str,
+    advice: str,
+    search: Mapping[str, str],
+    **context: object,
+) -> str:
+    """`plot_data` and `columns` are by symbol. `advice` says how to read the figures.
+
+    `search` has the facts of a run's search, and `context` the template's own variables.
+    """
+    first, several = next(iter(plot_data.values())), len(plot_data) > 1
+    result, symbols = first.result, {name: each.candles for name, each in plot_data.items()}
+    charted = dict(list(plot_data.items())[: charts.MOST_SYMBOLS])
+    ranges = ["Searched" if search else "Range", *(gene.describe() for gene in first.rules.genes)]
+    parameters = zip(gene_table(first.rules, result, "Value"), ranges, strict=True)
+    capital = f"{result.costs.capital:,.12g} at the start of each window"
+    return _TEMPLATES.get_template(template).render(
+        context,
+        title=f"{result.strategy} on {', '.join(symbols) if several else result.source}",
+        simulated=any(candles.simulated for candles in symbols.values()) and NOT_A_MARKET,
+        advice=f"{explain_combining(combine)} {advice}" if several else advice,
+        combined=several and _figures(_combined(columns, combine)),
+        equities=several and charts.equities(charted),
+        figures={name: _figures(own) for name, own in columns.items()},
+        charts={name: charts.of_symbol(each, len(charted)) for name, each in charted.items()},
+        parameters=[[*row, last] for row, last in parameters],
+        assumptions=input_facts(symbols, result.costs)
+        | {"Capital": capital, "Fills": _FILLS, **search},
+        legend=LEGEND,
+        version=__version__,
+        now=datetime.now(UTC),
+        asset=_asset,
     )
-    plotly = (files("plotly") / "package_data" / "plotly.min.js").read_text("utf-8")
-    made = f"Made by evobt {__version__} at {datetime.now(UTC):%Y-%m-%d %H:%M} UTC."
-    return f"""<!doctype html>
-<html lang="en">
-<head>
-<meta charset="utf-8">
-<meta name="viewport" content="width=device-width, initial-scale=1">
-<meta http-equiv="Content-Security-Policy" content="{_POLICY}">
-<title>{escape(title)}</title>
-<link rel="icon" href="data:,">
-<style>{styles}</style>
-</head>
-<body>
-<main class="screen report">
-<header class="heading"><div><h1>{escape(title)}</h1>{note(lead)}</div>
-<button id="theme" type="button" hidden></button></header>
-{"".join(body)}
-<noscript>{note("The charts need JavaScript.")}</noscript>
-{note(made)}
-</main>
-<script>{plotly}</script>
-<script type="module">{scripts}</script>
-</body>
-</html>
-"""
 
 
-def card(title: str, *markup: str, kind: str = "") -> str:
-    return f'<section class="card {kind}"><h2>{escape(title)}</h2>{"".join(markup)}</section>'
+def write_report(page: str, path: Path) -> None:
+    with write_errors(path), atomic_write(path) as scratch:
+        scratch.write_bytes(page.encode(errors="replace"))  # a file's name may not be Unicode
 
 
-def columns(*markup: str) -> str:
-    return f'<div class="columns">{"".join(markup)}</div>' if any(markup) else ""
+def _asset(package: str, name: str) -> Markup:
+    return Markup(files(package).joinpath(name).read_text("utf-8"))
 
 
-def folded(title: str, *markup: str, opened: bool = False) -> str:
-    inside = f'<summary>{escape(title)}</summary><div class="stack">{"".join(markup)}</div>'
-    return f"<details{' open' * opened}>{inside}</details>"
+def _combined(symbols: Mapping[str, Columns], combine: str) -> Columns:
+    return {
+        heading: [
+            combine_results({name: own[heading][n] for name, own in symbols.items()}, combine)
+            for n in range(len(windows))
+        ]
+        for heading, windows in next(iter(symbols.values())).items()
+    }
 
 
-def text(words: str, kind: str = "") -> str:
-    return f'<p class="{kind}">{escape(words)}</p>'
-
-
-def note(words: str) -> str:
-    return text(words, "muted")
-
-
-def command(line: str) -> str:
-    return f'<div class="command"><code>{escape(line)}</code></div>'
-
-
-def stats(figures: Mapping[str, str], kind: str = "stats") -> str:
-    pairs = (f"<div><dt>{escape(k)}</dt><dd>{escape(v)}</dd></div>" for k, v in figures.items())
-    return f'<dl class="{kind}">{"".join(pairs)}</dl>'
-
-
-def table(rows: Sequence[Sequence[str]]) -> str:
-    """A row of headings first, which may all be empty."""
-
-    def row(cells: Sequence[str], tag: str) -> str:
-        first, *others = map(escape, cells)
-        rest = "".join(f"<{tag}>{cell}</{tag}>" for cell in others)
-        return f'<tr><{tag} class="text">{first}</{tag}>{rest}</tr>'
-
-    head = f"<thead>{row(rows[0], 'th')}</thead>" * any(rows[0])
-    body = "".join(row(cells, "td") for cells in rows[1:])
-    return f'<div class="wide"><table>{head}<tbody>{body}</tbody></table></div>'
-
-
-def figure(label: str, shown: Chart | None, detail: Chart | None = None) -> str:
-    """`detail` is a finer chart of the same times, from which a zoom takes its part."""
-    if shown is None:
-        return ""
-    charts = {"shown": _packed(shown), "detail": detail and _packed(detail), "label": label}
-    data = json.dumps(charts, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
-    return f'<script type="application/json" class="figure">{data}</script>'
-
-
-def _packed(shown: Chart) -> Chart:
-    """Traces that share the first one's times do not repeat them."""
-    first, *others = shown["data"] or [{}]
-    rest = [trace | {"x": None} if trace["x"] is first["x"] else trace for trace in others]
-    return shown | {"data": [first, *rest] if first else []}
+def _figures(columns: Columns) -> dict[str, object]:
+    """The first column's headline, and each window's title, dates and table."""
+    own = next(iter(columns.values()))
+    figures = {name: [each.figures() for each in results] for name, results in columns.items()}
+    tables = window_tables(figures, own[0].costs)
+    titles, suffix = (list(tables), ", held-out") if len(own) > 1 else (["Window"], "")
+    headline = metric_rows([own[-1].figures()], _HEADLINE)
+    return {
+        "headline": [(label + suffix, text) for label, text in headline],
+        "windows": list(zip(titles, map(describe_window, own), tables.values(), strict=True)),
+    }

@@ -12,8 +12,8 @@ import numpy as np
 import pandas as pd
 
 from backtest.result import Result
-from evobt.outfile import replacing
 from ohlcv.support.errors import InputError
+from ohlcv.support.files import atomic_write, write_errors
 from optimizer.validation.storage import EQUITY, RECORD
 from strategy.sources import COPY
 
@@ -131,5 +131,5 @@ def _stamps(times: pd.Series[pd.Timestamp]) -> list[str]:
 
 
 def _write(table: pd.DataFrame, path: Path) -> None:
-    with replacing(path) as scratch:
+    with write_errors(path), atomic_write(path) as scratch:
         table.to_csv(scratch, index=False, lineterminator="\n")

@@ -1,44 +1,44 @@
-"""What the commands print for people to read."""
+"""The summary of a run or a backtest that the commands print, and its parts that reports share."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from rich.text import Text
 
 from backtest.costs import Costs
 from backtest.hardware.fallback import Fallback
-from backtest.metrics import format_metric, shown_metrics
+from backtest.metrics import format_metric
 from backtest.result import Result
-from evobt.cli.inputs import Inputs
+from backtest.tables import (
+    LEGEND,
+    WINDOWS,
+    Table,
+    describe_window,
+    explain_combining,
+    metric_table,
+    parameter_table,
+    side_by_side,
+)
+from evobt.api.hints import command_line
 from evobt.views.format import (
-    WIDTH,
-    facts,
     format_count,
     format_param,
     format_placement,
     format_seconds,
     format_span,
-    page,
-    paragraph,
-    table,
 )
-from evobt.views.hints import command_line
+from evobt.views.terminal import WIDTH, facts, page, paragraph, table
 from ohlcv.candles import Candles
+from optimizer.options import SearchOptions
 from optimizer.pareto import FILE, RULE, front_rows
-from optimizer.results import explain_combining, metric_rows
 from optimizer.run import Run, Split, early_end, holdout_warnings, how_to_read
+from optimizer.tables import run_tables
+from strategy.rules import Rules
 
-_TITLES = {"train": "Training", "holdout": "Held-out"}
-
-_LEGEND = (
-    "All figures are after costs. Sharpe, Sortino and CAGR are annualised. Exposure is a share of "
-    "the bars, and costs paid are a share of the starting capital."
-)
-SIMULATED = (
-    "These bars are simulated, so the figures say nothing about any market. For real bars, use "
-    "--data FILE or --data demo:sp500."
-)
+NOT_A_MARKET = "These bars are simulated, so the figures say nothing about any market."
+SIMULATED = f"{NOT_A_MARKET} For real bars, use --data FILE or --data demo:sp500."
 SEARCH_AGAIN = "Search again with --holdout 0.25."
 _NO_TRADES = "The strategy made no trades. Try a longer window or looser entry parameters."
 ALTERED = (
@@ -50,15 +50,30 @@ _FEW_TRADES = 30
 _MEMBERS = 12  # of a front, that are shown
 
 
-def describe_run(
-    run: Run, inputs: Inputs, files: Mapping[str, Path], *, validating: bool = False
+def describe_run(run: Run, inputs: Any, files: Any, **more: Any) -> list[Text]:  # TRANSITIONAL
+    return run_summary(run, inputs.rules, inputs.symbols, files, **more)
+
+
+def describe_backtest(one: Any, inputs: Any, files: Any, **more: Any) -> list[Text]:  # TRANSITIONAL
+    return backtest_summary(one, inputs.rules, inputs.symbols, files, **more)
+
+
+def run_summary(
+    run: Run,
+    rules: Rules,
+    symbols: Mapping[str, Candles],
+    files: Mapping[str, Path],
+    *,
+    validating: bool = False,
 ) -> list[Text]:
     winner = Split(run.train, run.holdout)
     tried = f"{format_count(run.evaluations, 'backtest')} in {format_seconds(run.seconds)}"
+    ranges = "; ".join(f"{name} is {values}" for name, values in run.genes.items())
     search = {
         "Search": f"{format_count(len(run.history), 'generation')} of {run.options.population:,}, "
         f"seed {run.seed}" + (f", {early_end(run)}" if early_end(run) else ""),
-        **_aims(run),
+        **objective_facts(run.options, len(symbols)),
+        **({"Set": ranges} if ranges else {}),
         "Engine": f"{format_placement(run.engine, run.device, run.workers)}, {tried}",
         **_workers(run),
         **_fallback(run.fallback),
@@ -68,25 +83,26 @@ def describe_run(
     if not validating:
         stored["Validate"] = command_line("validate", str(run.folder))
     return page(
-        facts(_setting(run.train, inputs) | _windows(winner) | search),
+        facts(_inputs(run.train, symbols) | _windows(winner) | search),
         *_front(run),
-        _parameters(run.train, inputs, "Winner"),
+        table(gene_table(rules, run.train, "Winner"), left=True) if rules.genes else [],
         *(
-            _titled(name, _windows(Split(own.train, own.holdout))) + _comparison(own)
+            facts({"Symbol": name} | _windows(Split(own.train, own.holdout))) + _comparison(own)
             for name, own in run.symbols.items()
         ),
         _combined(run.train) + _comparison(run),
-        paragraph(_LEGEND, "dim"),
-        _reading(winner),
+        paragraph(LEGEND, "dim"),
+        _interpretation(winner),
         _warnings(holdout_warnings(run.notices)),
         _simulated(run.train),
         facts(stored),
     )
 
 
-def describe_backtest(
+def backtest_summary(
     outcome: Result | Split,
-    inputs: Inputs,
+    rules: Rules,
+    symbols: Mapping[str, Candles],
     files: Mapping[str, Path],
     *,
     faithful: bool = True,
@@ -100,20 +116,23 @@ def describe_backtest(
     """
     if isinstance(outcome, Split):
         first = outcome.train
-        reading = _reading(outcome, member) if faithful else paragraph(ALTERED, "bold")
+        advice = _interpretation(outcome, member) if faithful else paragraph(ALTERED, "bold")
     else:
         first = outcome
-        reading = [] if len(first.trades) else paragraph(_NO_TRADES, "bold")
+        advice = [] if len(first.trades) else paragraph(_NO_TRADES, "bold")
     engine = {"Engine": f"{first.engine} on {first.device}", **_fallback(first.fallback)}
     judged = {"Verdict": verdict} if verdict else {}
     picked = {"Member": f"{member} of the front, in the winner's place"} if member else {}
     return page(
-        facts(_setting(first, inputs) | picked | _windows(outcome) | engine | judged),
-        _parameters(first, inputs, "Value"),
-        *(_titled(name, _windows(own)) + _metrics(own) for name, own in outcome.symbols.items()),
+        facts(_inputs(first, symbols) | picked | _windows(outcome) | engine | judged),
+        table(gene_table(rules, first, "Value"), left=True) if rules.genes else [],
+        *(
+            facts({"Symbol": name} | _windows(own)) + _metrics(own)
+            for name, own in outcome.symbols.items()
+        ),
         _combined(first) + _metrics(outcome),
-        paragraph(_LEGEND, "dim"),
-        reading,
+        paragraph(LEGEND, "dim"),
+        advice,
         _warnings(seen),
         _simulated(first),
         facts(_files(files)),
@@ -124,36 +143,47 @@ def by_window(split: Split) -> dict[str, Result]:
     return {"train": split.train} | ({} if split.holdout is None else {"holdout": split.holdout})
 
 
-def _setting(result: Result, inputs: Inputs) -> dict[str, str]:
-    costs, symbols = result.costs, list(inputs.symbols.values())
-    others = [f"{name} from {other.source}" for name, other in symbols[0].others.items()]
+def gene_table(rules: Rules, result: Result, heading: str) -> Table:
+    """The parameters beside their defaults, with each duration also as time."""
+    columns = {heading: result.params, "Default": rules.decode(rules.defaults)}
+    return parameter_table(
+        {
+            title: {gene.name: format_param(gene, values[gene.name]) for gene in rules.genes}
+            for title, values in columns.items()
+        }
+    )
+
+
+def input_facts(symbols: Mapping[str, Candles], costs: Costs) -> dict[str, str]:
+    first = next(iter(symbols.values()))
+    others = [f"{name} from {other.source}" for name, other in first.others.items()]
     return {
-        "Strategy": result.strategy,
-        "Data": ", ".join(map(_data, symbols)),
+        "Data": ", ".join(map(_data, symbols.values())),
         **({"With": ", ".join(others)} if others else {}),
         "Costs": costs.describe(),
-        **({"Capital": f"{costs.capital:,.12g}"} if costs.capital != Costs.capital else {}),
+    }
+
+
+def objective_facts(options: SearchOptions, symbols: int) -> dict[str, str]:
+    best = f"best {' against '.join(options.aim_names)}"
+    least = f"with at least {format_count(options.min_trades, 'trade')} in training"
+    several = f"{best} ({options.combine} of the symbols) {least} on each symbol"
+    required = {"Require": ", ".join(options.require)} if options.require else {}
+    return {"Aim": several if symbols > 1 else f"{best} {least}", **required}
+
+
+def _inputs(result: Result, symbols: Mapping[str, Candles]) -> dict[str, str]:
+    capital = result.costs.capital
+    return {
+        "Strategy": result.strategy,
+        **input_facts(symbols, result.costs),
+        **({"Capital": f"{capital:,.12g}"} if capital != Costs.capital else {}),
     }
 
 
 def _data(candles: Candles) -> str:
     bars = f"{format_count(len(candles), 'bar')} of {format_span(candles.bar_length)}"
     return f"{candles.source} ({bars}{', simulated' if candles.simulated else ''})"
-
-
-def _aims(run: Run) -> dict[str, str]:
-    options, combine = run.options, run.train.combine
-    named = " against ".join(options.aim_names)
-    aims = {
-        "Aim": f"best {named}{f' ({combine} of the symbols)' if combine else ''} "
-        "with at least "
-        f"{format_count(options.min_trades, 'trade')} in training"
-        + " on each symbol"
-        * bool(combine),
-        "Require": ", ".join(options.require),
-        "Set": "; ".join(f"{name} is {values}" for name, values in run.genes.items()),
-    }
-    return {label: text for label, text in aims.items() if text}
 
 
 def _front(run: Run) -> list[list[Text]]:
@@ -189,19 +219,10 @@ def _fallback(fallback: Fallback | None) -> dict[str, str]:
     return {"Fallback": f"from {gpu} to the CPU. {fallback.cause.splitlines()[0]}"}
 
 
-def _window(result: Result) -> str:
-    bars = format_count(len(result.equity), "bar") + " in all" * bool(result.symbols)
-    return f"{result.start} to {result.end} ({bars})"
-
-
 def _windows(outcome: Result | Split) -> dict[str, str]:
     if isinstance(outcome, Result):
-        return {"Window": _window(outcome)}
-    return {_TITLES[name]: _window(result) for name, result in by_window(outcome).items()}
-
-
-def _titled(symbol: str, windows: Mapping[str, str]) -> list[Text]:
-    return facts({"Symbol": symbol, **windows})
+        return {"Window": describe_window(outcome)}
+    return {WINDOWS[name]: describe_window(result) for name, result in by_window(outcome).items()}
 
 
 def _combined(result: Result) -> list[Text]:
@@ -212,54 +233,28 @@ def _combined(result: Result) -> list[Text]:
 
 def _metrics(outcome: Result | Split) -> list[Text]:
     if isinstance(outcome, Result):
-        columns = [("Result", outcome)]
-    else:
-        columns = [(_TITLES[name], result) for name, result in by_window(outcome).items()]
-    return table(_metric_rows(columns, shown_metrics(columns[0][1].costs)))
+        return table(metric_table({"Result": outcome.figures()}, outcome.costs))
+    columns = {WINDOWS[name]: result.figures() for name, result in by_window(outcome).items()}
+    return table(metric_table(columns, outcome.train.costs))
 
 
 def _files(files: Mapping[str, Path]) -> dict[str, str]:
     return {kind.capitalize(): str(path) for kind, path in files.items()}
 
 
-def _parameters(result: Result, inputs: Inputs, heading: str) -> list[Text]:
-    rows = [
-        [
-            gene.name,
-            format_param(gene, result.params[gene.name]),
-            format_param(gene, gene.decode(gene.default)),
-        ]
-        for gene in inputs.rules.genes
-    ]
-    return table([["Parameter", heading, "Default"], *rows], left=True) if rows else []
-
-
 def _comparison(run: Run) -> list[Text]:
     """The windows side by side, or one below the other where their figures are too wide."""
-    winner = Split(run.train, run.holdout)
-    rivals = {"Winner": winner, "Defaults": run.defaults, "Buy&hold": run.buy_and_hold}
-    groups: dict[str, list[tuple[str, Result]]] = {}
-    for rival, split in rivals.items():
-        for name, result in by_window(split).items():
-            groups.setdefault(_TITLES[name], []).append((rival, result))
-    names = shown_metrics(run.train.costs)
-    names.remove("buy_and_hold")  # it has a column here
-    columns = [column for group in groups.values() for column in group]
-    wide = table(_metric_rows(columns, names), groups=list(groups))
+    tables = run_tables(run)
+    wide = table(side_by_side(list(tables.values())), groups=list(tables))
     if max(line.cell_len for line in wide) <= WIDTH:
         return wide
-    return page(*(table(_metric_rows(g, names), groups=[title]) for title, g in groups.items()))
+    return page(*(table(side_by_side([one]), groups=[title]) for title, one in tables.items()))
 
 
-def _metric_rows(columns: list[tuple[str, Result]], names: list[str]) -> list[list[str]]:
-    rows = metric_rows([result.figures() for _, result in columns], names)
-    return [["", *(heading for heading, _ in columns)], *rows]
-
-
-def _reading(winner: Split, member: int | None = None) -> list[Text]:
-    reading = how_to_read(held_out=bool(winner.holdout), member=member)
+def _interpretation(winner: Split, member: int | None = None) -> list[Text]:
+    advice = how_to_read(held_out=bool(winner.holdout), member=member)
     if winner.holdout is None:
-        return paragraph(f"{reading} {SEARCH_AGAIN}", "bold")
+        return paragraph(f"{advice} {SEARCH_AGAIN}", "bold")
     metrics = winner.holdout.metrics
     trades, each = len(winner.holdout.trades), [r.metrics for r in winner.holdout.symbols.values()]
     if not trades:
@@ -277,12 +272,13 @@ def _reading(winner: Split, member: int | None = None) -> list[Text]:
             f"On the held-out bars it returned {earned} in {format_count(trades, 'trade')}, and "
             f"buy-and-hold {held}."
         )
-    outcome += " That is too few trades to tell an edge from luck." * (0 < trades < _FEW_TRADES)
-    return paragraph(f"{reading} {outcome}", "bold")
+    if 0 < trades < _FEW_TRADES:
+        outcome += " That is too few trades to tell an edge from luck."
+    return paragraph(f"{advice} {outcome}", "bold")
 
 
-def _warnings(said: Sequence[str]) -> list[Text]:
-    return [line for text in said for line in paragraph(text, "bold yellow")]
+def _warnings(warnings: Sequence[str]) -> list[Text]:
+    return [line for text in warnings for line in paragraph(text, "bold yellow")]
 
 
 def _simulated(result: Result) -> list[Text]:

@@ -1,71 +1,93 @@
-"""The figures of a backtest or a run as tables of text, in the command line's formats."""
+"""The figures of a backtest or a run, and a strategy's genes, as JSON for the page."""
 
-from __future__ import annotations
-
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Any
 
-from backtest.metrics import METRICS, format_metric, shown_metrics
-from backtest.plots.notebook import LEGEND
+from backtest.metrics import METRICS, format_metric
 from backtest.result import Result
+from backtest.tables import (
+    LEGEND,
+    Figures,
+    explain_combining,
+    metric_table,
+    parameter_table,
+    side_by_side,
+)
+from backtest.tables import WINDOWS as WINDOWS  # TRANSITIONAL
 from evobt.views.run import SEARCH_AGAIN
-from optimizer.results import Figures, explain_combining, metric_rows
+from features.genes.domain import Domain
+from ohlcv.timeframes import format_duration
 from optimizer.run import how_to_read
 from optimizer.storage.reading import StoredRun
+from optimizer.tables import candidate_heading, comparison_tables
 
-WINDOWS = {"train": "Training", "holdout": "Held-out"}
 _HEADLINE = ("total_return", "sharpe", "max_drawdown", "trades", "buy_and_hold")
 
 
 def backtest_figures(whole: Result, symbol: str) -> dict[str, Any]:
     own = whole.symbols.get(symbol, whole)
-    columns = {symbol if whole.symbols else "Result": own} | (
-        {"All symbols": whole} if whole.symbols else {}
-    )
-    rows = _rows([(n, each.figures()) for n, each in columns.items()], shown_metrics(own.costs))
+    figures, notes = own.figures(), [f"Costs: {own.costs.describe()}. {LEGEND}"]
+    columns = {"Result": figures}
+    if whole.combine:
+        columns = {symbol: figures, "All symbols": whole.figures()}
+        notes.insert(0, explain_combining(whole.combine))
     return {
-        "title": f"{own.strategy} on {own.source}, {_span(own.figures())}",
-        "headline": _headline(own.figures()),
-        "tables": [{"rows": rows}],
-        "notes": [*_combined(whole.combine), f"Costs: {own.costs.describe()}. {LEGEND}"],
+        "title": f"{own.strategy} on {own.source}, {_dates(figures)}",
+        "headline": _headline(figures),
+        "tables": [{"rows": metric_table(columns, own.costs)}],
+        "notes": notes,
     }
 
 
 def run_figures(run: StoredRun, symbol: str, member: Mapping[str, Result] | None) -> dict[str, Any]:
     """From the run's record, so they need no code of its own. `member` is a replay, by window."""
-    record = run.record["symbols"][symbol] if run.symbols else run.record
-    own = {w: r.symbols.get(symbol, r).figures() for w, r in member.items()} if member else record
-    tables = [_rivals(run, own, record)]
-    if run.symbols:
-        whole = {w: r.figures() for w, r in member.items()} if member else run.record
-        tables.append({"title": _combined(run.combine)[0], **_rivals(run, whole, run.record)})
+    replay = (member or {}).items()
+    whole = {**run.record, **{window: result.figures() for window, result in replay}}
+    own, tables = whole, [_comparison(run, whole)]
+    if run.symbols and run.combine:
+        replayed = {window: result.symbols[symbol].figures() for window, result in replay}
+        own = {**run.symbols[symbol].record, **replayed}
+        tables = [_comparison(run, own), {"title": explain_combining(run.combine), **tables[0]}]
     last = "holdout" if run.holdout else "train"
-    reading = how_to_read(held_out=bool(run.holdout), member=run.member)
-    genes = run.record["strategy"]["genes"]
-    values = [[name, str(value), str(genes[name]["default"])] for name, value in run.params.items()]
+    advice = how_to_read(held_out=bool(run.holdout), member=run.member)
+    of = f" of {symbol}" if run.symbols else ""
+    defaults = {name: gene["default"] for name, gene in run.record["strategy"]["genes"].items()}
     return {
-        "title": f"{WINDOWS[last]} bars{f' of {symbol}' * bool(run.symbols)}, {_span(own[last])}",
+        "title": f"{WINDOWS[last]} bars{of}, {_dates(own[last])}",
         "headline": _headline(own[last]),
         "tables": tables,
-        "parameters": [["", _name(run), "Default"], *values],
+        "parameters": parameter_table(
+            {candidate_heading(run.member): run.params, "Default": defaults}
+        ),
         "notes": [
-            reading if run.holdout else f"{reading} {SEARCH_AGAIN}",
+            advice if run.holdout else f"{advice} {SEARCH_AGAIN}",
             f"Costs: {run.costs.describe()}. {LEGEND}",
         ],
     }
 
 
-def _rivals(run: StoredRun, own: Mapping[str, Figures], record: Figures) -> dict[str, Any]:
-    rivals = {_name(run): own, "Defaults": record["defaults"], "Buy&hold": record["buy_and_hold"]}
-    windows = [window for window in WINDOWS if record[window]]
-    columns = [(name, each[window]) for window in windows for name, each in rivals.items()]
-    names = [name for name in shown_metrics(run.costs) if name != "buy_and_hold"]
-    return {"groups": [[WINDOWS[w], len(rivals)] for w in windows], "rows": _rows(columns, names)}
+def describe_gene(gene: Domain) -> dict[str, Any]:
+    """Values are text, as --set takes them, so that the page rounds none."""
+    unit = "whole number" if gene.whole else "number"
+    if gene.bar_length:
+        unit = f"bars of {format_duration(gene.bar_length)}"
+    low, high, default = (str(gene.decode(each)) for each in (gene.low, gene.high, gene.default))
+    return {
+        "name": gene.name,
+        "unit": "choice" if gene.options else unit,
+        "timed": bool(gene.bar_length),
+        "options": [str(option) for option in gene.options],
+        "low": low,
+        "high": high,
+        "default": default,
+        "range": f"pinned at {low}" if gene.size == 1 else gene.describe(),
+    }
 
 
-def _rows(columns: Sequence[tuple[str, Figures]], names: Sequence[str]) -> list[list[str]]:
-    rows = metric_rows([figures for _, figures in columns], names)
-    return [["", *(heading for heading, _ in columns)], *rows]
+def _comparison(run: StoredRun, results: Mapping[str, Any]) -> dict[str, Any]:
+    tables = comparison_tables(results, run.costs, run.member)
+    groups = [[title, len(table[0]) - 1] for title, table in tables.items()]
+    return {"groups": groups, "rows": side_by_side(list(tables.values()))}
 
 
 def _headline(figures: Figures) -> list[list[str]]:
@@ -75,13 +97,5 @@ def _headline(figures: Figures) -> list[list[str]]:
     return [[METRICS[n].label, format_metric(n, metrics[n]), tones.get(n, "")] for n in _HEADLINE]
 
 
-def _combined(combine: str | None) -> list[str]:
-    return [explain_combining(combine)] if combine else []
-
-
-def _name(run: StoredRun) -> str:
-    return f"Member {run.member}" if run.member else "Winner"
-
-
-def _span(figures: Figures) -> str:
+def _dates(figures: Figures) -> str:
     return f"{figures['from'][:10]} to {figures['to'][:10]}"

@@ -2,26 +2,16 @@
 
 from __future__ import annotations
 
-from html import escape
 from typing import TYPE_CHECKING
 
-from backtest.metrics import shown_metrics
 from backtest.plots import as_figure
-from backtest.plots.notebook import (
-    block,
-    describe_window,
-    footnotes,
-    heading,
-    metric_table,
-    paragraph,
-    parameter_table,
-    plot_windows,
-    table,
-)
+from backtest.plots.notebook import PARAMETERS, TEMPLATE, costs_footnote, plot_windows
 from backtest.result import Result
+from backtest.tables import describe_window, parameter_table
 from optimizer.pareto import RULE, Front, front_rows
 from optimizer.plots import front_chart
 from optimizer.run import Run, Split, early_end, holdout_warnings, how_to_read
+from optimizer.tables import run_tables
 from optimizer.validation.summary import LEGEND, sections_of
 
 if TYPE_CHECKING:
@@ -31,60 +21,47 @@ if TYPE_CHECKING:
 
 
 def run_html(run: Run) -> str:
-    rivals = {
-        "Winner": Split(run.train, run.holdout),
-        "Defaults": run.defaults,
-        "Buy-and-hold": run.buy_and_hold,
-    }
-    windows = {
-        "Held-out": {name: split.holdout for name, split in rivals.items() if split.holdout},
-        "Training": {name: split.train for name, split in rivals.items()},
-    }
-    names = shown_metrics(run.train.costs)
-    names.remove("buy_and_hold")  # it has a column here
+    windows = [
+        (f"{title}: {describe_window(result)}", table)
+        for (title, table), result in zip(run_tables(run).items(), _windows(run), strict=True)
+    ]
+    parameters = parameter_table({"Winner": run.train.params, "Default": run.defaults.train.params})
     search = f"{run.evaluations:,} backtests in {len(run.history):,} generations, seed {run.seed}"
-    search += f", {early_end(run)}" if early_end(run) else ""
+    stored = run.folder and f"stored in {run.folder}"
+    search = ", ".join(filter(None, [search, early_end(run), stored]))
     seen = holdout_warnings(run.notices)
-    return block(
-        heading(run.train),
-        paragraph(" ".join([how_to_read(held_out=bool(run.holdout)), *seen])),
-        *(
-            metric_table(f"{title}: {describe_window(columns['Winner'])}", columns, names)
-            for title, columns in windows.items()
-            if columns
-        ),
-        parameter_table({"Winner": run.train, "Default": run.defaults.train}),
-        paragraph(f"{search}." if run.folder is None else f"{search}, stored in {run.folder}."),
-        footnotes(run.train, [text for text in run.notices if text not in seen]),
+    return TEMPLATE.render(
+        result=run.train,
+        lead=[" ".join([how_to_read(held_out=bool(run.holdout)), *seen])],
+        tables=[*reversed(windows), (PARAMETERS, parameters)],
+        footnotes=[f"{search}.", costs_footnote(run.train.costs)],
+        notices=[text for text in run.notices if text not in seen],
     )
 
 
 def front_html(front: Front) -> str:
-    headings, *rows = front_rows(front, 25)
-    title = f"The front on the training bars: {len(rows):,} of its {len(front):,} members"
-    return block(table(title, headings, rows), paragraph(RULE))
+    rows = front_rows(front, 25)
+    title = f"The front on the training bars: {len(rows) - 1:,} of its {len(front):,} members"
+    return TEMPLATE.render(tables=[(title, rows)], footnotes=[RULE])
 
 
 def validation_html(validation: Validation) -> str:
-    parts = [
-        f"<h3>Verdict: {escape(validation.verdict)}</h3>",
-        paragraph(" ".join(validation.reasons)),
-        *(paragraph(f"Warning: {text}") for text in validation.warnings),
-    ]
-    for title, text, tables in sections_of(validation):
-        parts += [f"<h4>{escape(title)}</h4>", paragraph(text)]
-        parts += [table("", headings, rows) for headings, *rows in tables]
-    notes = (paragraph(f"Note: {text}") for text in validation.notices)
-    return block(*parts, paragraph(LEGEND), *notes)
+    return TEMPLATE.render(
+        title=f"Verdict: {validation.verdict}",
+        lead=[" ".join(validation.reasons), *(f"Warning: {text}" for text in validation.warnings)],
+        sections=sections_of(validation),
+        footnotes=[LEGEND],
+        notices=validation.notices,
+    )
 
 
 def plot_run(run: Run) -> Figure:
-    return plot_windows(_windows(Split(run.train, run.holdout)), _windows(run.buy_and_hold))
+    return plot_windows(_windows(run), _windows(run.buy_and_hold))
 
 
 def plot_front(front: Front, x: int, y: int) -> Figure:
     return as_figure(front_chart(front, x, y), "The front, on the training bars")
 
 
-def _windows(split: Split) -> list[Result]:
+def _windows(split: Run | Split) -> list[Result]:
     return [split.train] if split.holdout is None else [split.train, split.holdout]

@@ -1,0 +1,78 @@
+"""A report's charts and its list of trades, thinned so that the file stays under 10 MB."""
+
+from collections.abc import Mapping
+
+from backtest.plots import Chart, PlotData, equity_chart, monthly_chart, price_chart, symbols_chart
+from backtest.plots.equity import STRETCHES
+from backtest.plots.price import MOST_CANDLES, MOST_PANES
+from backtest.plots.trades import largest
+from evobt.views.format import format_count
+from ohlcv.timeframes import MINUTE, format_duration
+
+# The symbols share these limits. Plotly itself takes half of the file.
+MOST_SYMBOLS = 12  # that have charts
+_DETAIL_NUMBERS = 180_000  # in the candles and indicators that a zoom shows
+_DETAIL_TRADES = 2400
+_OVERVIEW_TRADES = 200
+_LISTED_TRADES = 240
+
+
+def equities(plot_data: Mapping[str, PlotData]) -> Chart:
+    results = {name: each.results for name, each in plot_data.items()}
+    return symbols_chart(results, STRETCHES // len(results))
+
+
+def of_symbol(data: PlotData, symbols: int) -> dict[str, object]:
+    """For `chart_cards` in page.html. `symbols` is the number that share the file."""
+    stretches = STRETCHES // symbols
+    thinned = f"Curves keep the highest and lowest value of each of {stretches:,} stretches."
+    return {
+        "equity": equity_chart(data, stretches),
+        "equity_note": any(len(window) > 2 * stretches for window in data.windows) and thinned,
+        "monthly": monthly_chart(data),
+        **_prices(data, symbols),
+        **_trades(data, symbols),
+    }
+
+
+def packed(chart: Chart) -> Chart:
+    """Traces that share the first one's times do not repeat them. report.js restores them."""
+    first, *others = chart["data"] or [{}]
+    rest = [trace | {"x": None} if trace["x"] is first["x"] else trace for trace in others]
+    return chart | {"data": [first, *rest] if first else []}
+
+
+def _prices(data: PlotData, symbols: int) -> dict[str, object]:
+    coarse, marked = max(MOST_CANDLES // symbols, 400), _OVERVIEW_TRADES // min(symbols, 4)
+    overview = price_chart(data, most_candles=coarse, most_trades=marked)
+    # A candle takes about the room of twelve numbers, with its time, its stop and its target.
+    numbers = 12 + sum(len(pane.lines) for pane in data.panes[: MOST_PANES + 1])
+    fine, most = max(_DETAIL_NUMBERS // numbers // symbols, coarse), _DETAIL_TRADES // symbols
+    detail, note = None, "Drag to pan, scroll to zoom, and double-click to see all."
+    if overview["layout"]["meta"]["merged"] or len(data.trades) > marked:
+        detail = price_chart(data, most_candles=fine, most_trades=most)
+        if (meta := detail["layout"]["meta"])["merged"]:
+            finest = format_duration(round(meta["candle_ms"] * 10**6))
+            note += f" To stay small, this file holds no candles finer than {finest}. They keep"
+            note += " the highs and lows, and indicators are as at their closes."
+        if len(data.trades) > most:
+            note += f" A zoom marks the {most:,} largest of the {len(data.trades):,} trades."
+    return {"price": overview, "price_detail": detail, "price_note": note}
+
+
+def _trades(data: PlotData, symbols: int) -> dict[str, object]:
+    listed = largest(data.trades, _LISTED_TRADES // symbols)
+    rows = [["Side", "Entry (UTC)", "Price", "Exit (UTC)", "Price", "Reason", "Profit", "Return"]]
+    clock = "%Y-%m-%d %H:%M:%S" if data.candles.bar_length < MINUTE else "%Y-%m-%d %H:%M"
+    for trade in listed.to_dict("records"):
+        fills = (
+            text
+            for end in ("entry", "exit")
+            for text in (trade[f"{end}_time"].strftime(clock), f"{trade[f'{end}_price']:,.8g}")
+        )
+        gain = f"{trade['profit']:+,.2f}", f"{trade['return']:+,.2%}"
+        rows.append([trade["side"], *fills, trade["reason"], *gain])
+    title = format_count(len(data.trades), "trade")
+    if len(listed) < len(data.trades):
+        title = f"The {len(listed):,} largest of {title}. backtest --trades FILE writes all"
+    return {"trades": rows, "trades_title": title}

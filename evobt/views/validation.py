@@ -1,0 +1,48 @@
+"""The summary of a validation that the commands print: the verdict, and then the evidence."""
+
+from pathlib import Path
+
+from rich.text import Text
+
+from evobt.views.format import format_count, format_seconds
+from evobt.views.run import SIMULATED
+from evobt.views.terminal import facts, page, paragraph, table
+from optimizer.pareto import verdict_folder
+from optimizer.study import Study
+from optimizer.validation.storage import RECORD
+from optimizer.validation.summary import LEGEND, Section, sections_of
+from optimizer.validation.validate import Validation
+
+_COLOURS = {"edge": "green", "no edge": "red", "inconclusive": "yellow"}
+
+
+def validation_summary(
+    validation: Validation, study: Study, stored: Path | None, report: Path | None
+) -> list[Text]:
+    """`stored` is the folder that now holds it, and `report` its report, if there are any."""
+    word, bars = validation.verdict, [part.candles for part in study.parts.values()]
+    warnings = [line for warning in validation.warnings for line in paragraph(warning, bullet="- ")]
+    setting = {
+        "Strategy": study.rules.name,
+        "Data": ", ".join(candles.source for candles in bars),
+        "Costs": study.costs.describe(),
+        "Searches": f"{validation.searches:,} of up to "
+        f"{format_count(study.options.generations, 'generation')} of {study.options.population:,}, "
+        f"seed {validation.options['seed']}, in {format_seconds(validation.seconds)}",
+        **({"Stored": str(verdict_folder(stored, study.member) / RECORD)} if stored else {}),
+        **({"Report": str(report)} if report else {}),
+    }
+    return page(
+        [Text.assemble(("Verdict: ", "bold"), (word, f"bold {_COLOURS[word]}"))],
+        paragraph(" ".join(validation.reasons), "bold"),
+        paragraph(SIMULATED, "yellow") if any(candles.simulated for candles in bars) else [],
+        [Text("Warnings", "bold underline"), *warnings] if warnings else [],
+        *map(_section, sections_of(validation)),
+        paragraph(LEGEND, "dim"),
+        facts(setting),
+    )
+
+
+def _section(section: Section) -> list[Text]:
+    tables = (table(rows)[0 if any(rows[0]) else 1 :] for rows in section.tables)
+    return page([Text(section.title, "bold underline"), *paragraph(section.text)], *tables)
