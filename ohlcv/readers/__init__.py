@@ -7,6 +7,6 @@
 """
 
 from ohlcv.readers.read import read
-from ohlcv.readers.values import Origins, Reading, ReadOptions
+from ohlcv.readers.reading import Origins, Reading, ReadOptions
 
 __all__ = ["Origins", "ReadOptions", "Reading", "read"]

@@ -2,28 +2,30 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from ohlcv.candles import PRICES, Floats, Integers
-from ohlcv.readers.column_names import (
+from ohlcv.readers.cells import Cells, RowError, is_text, without_zone
+from ohlcv.readers.layout.column_names import (
     QUOTES,
     looks_like_volume,
     meaning,
     names_opens,
+    role_of,
     why_closes,
     zone_in,
 )
-from ohlcv.readers.columns import Layout, find_extra, find_layout, label_of, order_prices
-from ohlcv.readers.numbers import parse_numbers
-from ohlcv.readers.patterns import Cells, RowError, is_text
-from ohlcv.readers.rows import find_strays
-from ohlcv.readers.table import Body, Row, Table, clipped, listed
-from ohlcv.readers.tickers import NoSuchTickerError, choose_columns, choose_rows
-from ohlcv.readers.timestamps import Times, parse_times
-from ohlcv.readers.values import Origins, Reading, ReadOptions
+from ohlcv.readers.layout.columns import Layout, find_extra, find_layout, label_of, order_prices
+from ohlcv.readers.layout.header import resembles_data
+from ohlcv.readers.layout.tickers import NoSuchTickerError, choose_columns, choose_rows
+from ohlcv.readers.numbers import is_blank, looks_like_number, parse_numbers
+from ohlcv.readers.reading import Origins, Reading, ReadOptions
+from ohlcv.readers.table import Body, Row, Table, as_text, clipped, listed
+from ohlcv.readers.times.timestamps import Times, looks_like_time, parse_times
 from ohlcv.support.errors import InputError
 from ohlcv.support.files import shell_words
 from ohlcv.support.notices import notify
@@ -259,3 +261,77 @@ def _describe_columns(
         if others and role in found:
             found[role] += f" (not {' or '.join(label_of(table, place) for place in others)})"
     return {"columns": ", ".join(f"{role} from {label}" for role, label in found.items())}
+
+
+_EDGE = 12  # rows at either end, where further headers and footers are
+
+
+@dataclass(frozen=True)
+class Strays:
+    """Positions of the rows that are not bars."""
+
+    empty: Integers
+    null: Integers  # a time with no prices
+    headers: Integers
+    words: Integers
+
+
+def find_strays(cells: Mapping[str, Cells]) -> Strays:
+    """`cells` holds the time and the prices."""
+    count, opens = len(cells["time"]), cells["open"]
+    if is_text(opens):
+        # Text that starts with a digit sorts from "0" to ":", so few cells need the slow search.
+        plain = pc.and_(pc.greater_equal(opens, "0"), pc.less(opens, ":"))
+        suspect = ~np.asarray(plain.fill_null(False), dtype=bool)
+        digits = pc.match_substring_regex(opens.filter(pa.array(suspect)), r"\d")
+        suspect[suspect] = ~np.asarray(digits.fill_null(False), dtype=bool)
+    else:
+        suspect = is_blank(opens).copy()
+    suspect[:_EDGE] = suspect[-_EDGE:] = True
+    places = np.flatnonzero(suspect)
+    mask = pa.array(suspect)  # `take` would first copy a column's chunks into one
+    taken = {role: cells[role].filter(mask) for role in ("time", *PRICES)}
+    priceless = np.logical_and.reduce([is_blank(taken[role]) for role in PRICES])
+    empty = priceless & is_blank(taken["time"])
+    if not is_text(taken["time"]) and not any(is_text(taken[role]) for role in PRICES):
+        return Strays(places[empty], places[priceless & ~empty], places[:0], places[:0])
+
+    rest = np.flatnonzero(~empty)
+    columns = [_texts(column.take(rest)) for column in taken.values()]
+    null, headers, words, totals = [], [], [], []
+    for place, blank, time, *prices in zip(places[rest], priceless[rest], *columns, strict=True):
+        if looks_like_time(time):
+            if blank:
+                null.append(place)
+        elif any(map(looks_like_number, prices)):
+            if role_of(time) == "ticker" and len(set(prices)) == 1:  # a ticker of digits
+                headers.append(place)
+            elif any(map(str.isalpha, time)) and not any(map(str.isdigit, time)):
+                totals.append(place)
+        elif _is_header(time, prices, int(place)):
+            headers.append(place)
+        elif not resembles_data([time, *prices]):
+            words.append(place)
+    # A row such as "Average" is a footer only where no bar follows it.
+    strays, end = {*places[empty], *null, *headers, *words, *totals}, count
+    while end - 1 in strays:
+        end -= 1
+    words += [place for place in totals if place >= end]
+    return Strays(places[empty], *(np.array(each, np.int64) for each in (null, headers, words)))
+
+
+def _is_header(time: str, prices: Row, place: int) -> bool:
+    roles = tuple(map(role_of, prices))
+    if sum(role in PRICES for role in roles) >= 2:
+        if any(role in PRICES and role != own for role, own in zip(roles, PRICES, strict=True)):
+            raise RowError(
+                place, "a second header has the columns in another order. Split the file here."
+            )
+        return True
+    return role_of(time) in ("time", "ticker")
+
+
+def _texts(cells: Cells) -> Row:
+    if pa.types.is_timestamp(cells.type):
+        cells = without_zone(cells).cast(pa.string())
+    return [as_text(cell) for cell in cells.to_pylist()]

@@ -3,8 +3,8 @@
 import codecs
 import re
 
-from ohlcv.readers.column_names import role_of
 from ohlcv.readers.files import KINDS, decoding
+from ohlcv.readers.layout.column_names import role_of
 from ohlcv.readers.table import NoTableError
 from ohlcv.support.errors import InputError
 

@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from ohlcv.candles import Flags, Floats
-from ohlcv.readers.patterns import (
+from ohlcv.readers.cells import (
     LONGEST,
     NULL_WORDS,
     Cells,

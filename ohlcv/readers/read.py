@@ -9,15 +9,15 @@ import pandas as pd
 
 from ohlcv.candles import Floats
 from ohlcv.readers.bars import NoBarsError, read_table
-from ohlcv.readers.csv import read_delimited
 from ohlcv.readers.encoding import to_utf8
-from ohlcv.readers.excel import read_workbook
 from ohlcv.readers.files import File, open_files
-from ohlcv.readers.frames import read_feather, read_frame, read_parquet
-from ohlcv.readers.json import is_json, read_json
+from ohlcv.readers.formats.csv import read_delimited
+from ohlcv.readers.formats.excel import read_workbook
+from ohlcv.readers.formats.frames import read_feather, read_frame, read_parquet
+from ohlcv.readers.formats.json import is_json, read_json
+from ohlcv.readers.layout.tickers import NoSuchTickerError, choose_files
+from ohlcv.readers.reading import Origins, Reading, ReadOptions
 from ohlcv.readers.table import LAYOUT, NoTableError, Table, check_rows, listed
-from ohlcv.readers.tickers import NoSuchTickerError, choose_files
-from ohlcv.readers.values import Origins, Reading, ReadOptions
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 

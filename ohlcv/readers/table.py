@@ -7,7 +7,7 @@ from typing import TypeAlias
 import pyarrow as pa
 
 from ohlcv.candles import Integers
-from ohlcv.readers.patterns import Cells
+from ohlcv.readers.cells import Cells
 from ohlcv.support.errors import InputError
 
 Row: TypeAlias = list[str]

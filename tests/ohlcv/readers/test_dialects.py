@@ -9,9 +9,9 @@ import pyarrow as pa
 import pytest
 
 from ohlcv.readers import ReadOptions, read
+from ohlcv.readers.cells import RowError
 from ohlcv.readers.numbers import parse_numbers
-from ohlcv.readers.patterns import RowError
-from ohlcv.readers.timestamps import parse_times
+from ohlcv.readers.times.timestamps import parse_times
 
 TIMES = [
     *("%Y-%m-%d %H:%M:%S", "%Y-%m-%dT%H:%M:%S%z", "%d.%m.%Y %H:%M:%S.000 GMT%z", "%d/%m/%Y %H:%M"),

@@ -9,9 +9,9 @@ import pyarrow as pa
 import pytest
 
 from evobt import InputError, load
-from ohlcv.readers.patterns import shown
-from ohlcv.readers.rows import find_strays
-from ohlcv.readers.timestamps import parse_times
+from ohlcv.readers.bars import find_strays
+from ohlcv.readers.cells import shown
+from ohlcv.readers.times.timestamps import parse_times
 from tests.ohlcv.paths import business_days, sessions, walk
 
 DAYS = walk(business_days(40)).round(2).rename_axis("date")

@@ -13,10 +13,10 @@ import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
 from ohlcv.candles import Integers
-from ohlcv.readers.column_names import prices_named
+from ohlcv.readers.cells import Cells
 from ohlcv.readers.files import decoding
-from ohlcv.readers.header import Heading, find_heading, is_bar, resembles_data
-from ohlcv.readers.patterns import Cells
+from ohlcv.readers.layout.column_names import prices_named
+from ohlcv.readers.layout.header import Heading, find_heading, is_bar, resembles_data
 from ohlcv.readers.table import SAMPLE, Body, Row, Table, check_rows, clipped
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from ohlcv.readers.column_names import prices_named, words
-from ohlcv.readers.excel import read_rows
 from ohlcv.readers.files import MOST_SLOW_BYTES, check_size, decoding
-from ohlcv.readers.header import is_bar
+from ohlcv.readers.formats.excel import read_rows
+from ohlcv.readers.layout.column_names import prices_named, words
+from ohlcv.readers.layout.header import is_bar
 from ohlcv.readers.table import (
     LAYOUT,
     SAMPLE,
@@ -25,7 +25,7 @@ from ohlcv.readers.table import (
     clipped,
     listed,
 )
-from ohlcv.readers.timestamps import looks_like_time
+from ohlcv.readers.times.timestamps import looks_like_time
 from ohlcv.support.errors import InputError
 
 _DEEPEST = 6

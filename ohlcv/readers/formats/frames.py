@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from ohlcv.readers.column_names import prices_named
+from ohlcv.readers.cells import Cells
 from ohlcv.readers.files import MOST_BYTES, check_size, decoding
-from ohlcv.readers.header import tickers_under
-from ohlcv.readers.patterns import Cells
+from ohlcv.readers.layout.column_names import prices_named
+from ohlcv.readers.layout.header import tickers_under
 from ohlcv.readers.table import MOST_ROWS, Body, Row, Table, as_cells, as_text, check_rows
 
 _SAMPLE = 30

@@ -8,7 +8,7 @@ from itertools import permutations
 import numpy as np
 
 from ohlcv.candles import PRICES, Floats, Integers
-from ohlcv.readers.column_names import (
+from ohlcv.readers.layout.column_names import (
     QUOTES,
     is_clock_name,
     is_day_name,
@@ -19,10 +19,10 @@ from ohlcv.readers.column_names import (
     zone_in,
 )
 from ohlcv.readers.numbers import looks_like_number
-from ohlcv.readers.short_dates import looks_like_short_date
+from ohlcv.readers.reading import ReadOptions
 from ohlcv.readers.table import LAYOUT, Row, Table, listed
-from ohlcv.readers.timestamps import looks_like_clock, looks_like_time
-from ohlcv.readers.values import ReadOptions
+from ohlcv.readers.times.numeric import looks_like_short_date
+from ohlcv.readers.times.timestamps import looks_like_clock, looks_like_time
 from ohlcv.support.errors import InputError, suggest
 
 _BY_NAME = "Name them with --columns, as in --columns time=When,close=Final."

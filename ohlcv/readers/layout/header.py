@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from ohlcv.candles import PRICES
-from ohlcv.readers.column_names import prices_named, role_of
+from ohlcv.readers.layout.column_names import prices_named, role_of
 from ohlcv.readers.numbers import looks_like_number
-from ohlcv.readers.short_dates import looks_like_short_date
 from ohlcv.readers.table import LAYOUT, NoTableError, Row, clipped
-from ohlcv.readers.timestamps import looks_like_time
+from ohlcv.readers.times.numeric import looks_like_short_date
+from ohlcv.readers.times.timestamps import looks_like_time
 from ohlcv.support.errors import InputError
 
 _WIDEST = 60  # cells of a row that are looked at

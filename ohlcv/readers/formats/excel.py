@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from ohlcv.readers.csv import read_delimited
 from ohlcv.readers.files import decoding
-from ohlcv.readers.header import find_heading
+from ohlcv.readers.formats.csv import read_delimited
+from ohlcv.readers.layout.header import find_heading
 from ohlcv.readers.table import LAYOUT, SAMPLE, Body, NoTableError, Table, as_cells, as_text, listed
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify

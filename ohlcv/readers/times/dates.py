@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ohlcv.candles import Flags, Integers
-from ohlcv.readers.patterns import LONGEST, NULL_WORDS, Cells, RowError, Shape, first, shapes, shown
+from ohlcv.readers.cells import LONGEST, NULL_WORDS, Cells, RowError, Shape, first, shapes, shown
 from ohlcv.timeframes import DAY, HOUR, MINUTE, SECOND
 
 FIRST_YEAR, LAST_YEAR = 1700, 2200  # well within what 64 bits of nanoseconds hold

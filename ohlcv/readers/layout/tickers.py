@@ -8,10 +8,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ohlcv.candles import PRICES, Flags
-from ohlcv.readers.column_names import QUOTES, meaning, words
-from ohlcv.readers.patterns import Cells, as_text, plain
+from ohlcv.readers.cells import Cells, as_text, plain
+from ohlcv.readers.layout.column_names import QUOTES, meaning, words
+from ohlcv.readers.reading import ReadOptions
 from ohlcv.readers.table import Table, clipped, listed
-from ohlcv.readers.values import ReadOptions
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.notices import notify
 

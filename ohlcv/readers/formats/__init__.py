@@ -1,0 +1,1 @@
+"""Each kind of file, and a DataFrame, as a `Table` of cells."""
