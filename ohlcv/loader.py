@@ -1,4 +1,8 @@
-"""From what a user names as data to checked bars."""
+"""From what a user names as data to checked bars.
+
+`inspect_data` reads the rows, and then repairs, adjusts, times and resamples them, in that order.
+It lists every problem. `Inspection.accept` stops at the errors among those.
+"""
 
 import os
 from collections.abc import Callable, Iterable, Mapping
@@ -182,15 +186,8 @@ def _inspect_reading(
     problems += [*mended, *adjusting]
     timing, description = None, reading.description
     if len(rows) and not options.legacy:
-        stamps = Stamps(
-            at="open" if reading.are_opens else options.stamped_at(),
-            closes_because=reading.closes_because,
-            named_opens=reading.named_opens,
-            zone=reading.zone,
-            dates_only=reading.dates_only,
-            tz=options.tz,
-            session=options.session(),
-        )
+        at = reading.stamps.at or options.stamped_at()
+        stamps = replace(reading.stamps, at=at, tz=options.tz, session=options.session())
         rows, timing, overlaps = _settle_times(rows, stamps, loaded)
         problems += overlaps
         description = description | _describe_timing(timing, name)
@@ -289,7 +286,8 @@ def _read_own(
             "DataFrame that has it."
         )
     reading = read(frame, _PLAIN.for_reading())
-    return replace(reading, origins=replace(reading.origins, files=(name,)), are_opens=True)
+    origins, stamps = replace(reading.origins, files=(name,)), replace(reading.stamps, at="open")
+    return replace(reading, origins=origins, stamps=stamps)
 
 
 def _without_idle_volume(candles: Candles) -> Candles:

@@ -31,7 +31,7 @@ URL = "https://api.massive.com"
 _UNITS = {"week": WEEK, "day": DAY, "hour": HOUR, "minute": MINUTE, "second": SECOND}
 _SOCKS = Socks("socksio", "socksio", ("socks5", "socks5h"))
 _DELAY = 15 * MINUTE  # of the plans that are not live
-_MOST_EMPTY_PAGES = 100
+_MAX_EMPTY_PAGES = 100
 _PLAN = "The free plan has two years of history, up to yesterday."
 
 
@@ -93,7 +93,7 @@ class Polygon:
         )
         seen, empty, held = set(), 0, bar_frame([], [])
         while target:
-            if target in seen or empty > _MOST_EMPTY_PAGES:
+            if target in seen or empty > _MAX_EMPTY_PAGES:
                 raise NoResultError("Polygon's pages lead nowhere. Try again later.")
             seen.add(target)
             bars, target = persist(self.name, partial(self._page, target, span), self._say)

@@ -1,8 +1,7 @@
-"""From one table of cells to rows of bars, with an account of each choice."""
+"""From one table of cells to rows of bars, with a description of each choice."""
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -29,14 +28,17 @@ from ohlcv.readers.times.timestamps import Times, looks_like_time, parse_times
 from ohlcv.support.errors import InputError
 from ohlcv.support.files import shell_words
 from ohlcv.support.notices import notify
+from ohlcv.times.stamps import Stamps
+
+_EDGE = 12  # rows at either end, where further headers and footers are
 
 
 class NoBarsError(InputError):
     """A sound table with no rows, as a month without trading may be."""
 
 
-def read_table(table: Table, options: ReadOptions, whole: str) -> Reading:
-    """`whole` names the source in the notices that would be the same for each of its files."""
+def read_table(table: Table, options: ReadOptions, source: str) -> Reading:
+    """`source` names all the files together, in the notices that would be the same for each."""
     table, ticker = choose_columns(table, options)
     layout = find_layout(table, options)
     extra = {column: find_extra(table, column) for column in options.extra}
@@ -48,8 +50,8 @@ def read_table(table: Table, options: ReadOptions, whole: str) -> Reading:
         raise NoBarsError(f"{table.name} has column names but no bars. Add a row for each bar.")
     if not ticker:
         cells, lines, ticker = _keep_ticker(table, layout, cells, lines, options)
-    with _placing(table, lines):
-        times = _read_times(table, places, cells, options, whole)
+    with _locating_errors(table, lines):
+        times = _read_times(table, places, cells, options, source)
         roles = (*PRICES, "adj_close")
         wanted = {role: cells[places[role]] for role in roles if role in places}
         decimal = options.decimal or table.decimal
@@ -68,10 +70,10 @@ def read_table(table: Table, options: ReadOptions, whole: str) -> Reading:
             columns |= {role: columns[taken] for role, taken in order.items()}
             places |= {role: places[taken] for role, taken in order.items()}
         if layout.volumes:
-            first, *rivals = layout.volumes
+            first, *candidates = layout.volumes
             volume, chosen = columns.pop("volume"), first
-            while rivals and _is_passed_over(volume, columns, layout):
-                chosen = rivals.pop(0)
+            while candidates and _is_passed_over(volume, columns, layout):
+                chosen = candidates.pop(0)
                 volume = further(cells[chosen], "volume")
             if not (volume == -1).all():  # as Interactive Brokers marks a market with no volume
                 columns["volume"], places["volume"] = volume, chosen
@@ -80,34 +82,31 @@ def read_table(table: Table, options: ReadOptions, whole: str) -> Reading:
             columns["volume"] = one + other
         if "adj_volume" in places and options.adjust:
             columns["adj_volume"] = further(cells[places["adj_volume"]], "volume")
-        extras = {name: further(_spelt_out(cells[place]), name) for name, place in extra.items()}
+        extras = {
+            name: further(_words_as_numbers(cells[place]), name) for name, place in extra.items()
+        }
         extras = {name: np.where(np.isinf(each), np.nan, each) for name, each in extras.items()}
 
     description = {
         **table.facts,
         **({"ticker": ticker} if ticker else {}),
-        **_describe_columns(table, layout, places, options, whole),
+        **_describe_columns(table, layout, places, options, source),
         "times": times.description,
         "numbers": numbers.description,
         **skipped,
         **body.facts,
     }
     origins = Origins((table.name,), (table.unit,), np.zeros(1, np.int64), lines)
-    return Reading(
-        table.name,
-        times.instants,
-        columns,
-        origins,
-        description,
-        extras,
-        zone=times.zone,
-        dates_only=times.dates_only,
+    stamps = Stamps(
         closes_because=why_closes(table.labels, places["time"]) if table.labels else None,
         named_opens=bool(table.labels) and names_opens(label_of(table, places["time"])),
+        zone=times.zone,
+        dates_only=times.dates_only,
     )
+    return Reading(table.name, times.instants, columns, origins, description, extras, stamps)
 
 
-def _spelt_out(cells: Cells) -> Cells:
+def _words_as_numbers(cells: Cells) -> Cells:
     """A model's output may say true, false or infinity, which is 1, 0 and missing."""
     if not is_text(cells):
         return cells
@@ -119,7 +118,7 @@ def _spelt_out(cells: Cells) -> Cells:
 
 
 @contextmanager
-def _placing(table: Table, lines: Integers) -> Iterator[None]:
+def _locating_errors(table: Table, lines: Integers) -> Iterator[None]:
     try:
         yield
     except RowError as error:
@@ -130,32 +129,33 @@ def _placing(table: Table, lines: Integers) -> Iterator[None]:
 def _keep_bars(
     table: Table, body: Body, places: Mapping[str, int]
 ) -> tuple[dict[int, Cells], Integers, dict[str, str]]:
-    """The cells and lines of the rows that are bars, and an account of the others."""
+    """The cells and lines of the rows that are bars, and a description of the others."""
     lines, unit = body.lines, table.unit
     if not len(lines):
         return body.columns, lines, {}
-    with _placing(table, lines):
-        strays = find_strays({role: body.columns[places[role]] for role in ("time", *PRICES)})
+    with _locating_errors(table, lines):
+        positions = find_non_bars({role: body.columns[places[role]] for role in ("time", *PRICES)})
+    headers, empty, null, words = positions
+    dropped = np.concatenate(positions)
     kinds = {
-        "further headers": lines[strays.headers],
-        "empty rows": lines[strays.empty],
-        "rows with no prices": lines[strays.null],
-        "rows of words": np.sort(np.array([*lines[strays.words], *body.skipped], np.int64)),
+        "further headers": lines[headers],
+        "empty rows": lines[empty],
+        "rows with no prices": lines[null],
+        "rows of words": np.sort(np.array([*lines[words], *body.skipped], np.int64)),
     }
-    account = {}
+    described = {}
     for kind, found in kinds.items():
         if len(found):
             shown = ", ".join(map(str, found[:5])) + (" and more" if len(found) > 5 else "")
-            account[kind] = f"{len(found):,} skipped ({unit}{'s' * (len(found) > 1)} {shown})"
+            described[kind] = f"{len(found):,} skipped ({unit}{'s' * (len(found) > 1)} {shown})"
             if kind.startswith("rows"):
-                notify(f"{table.name} has {kind}: {account[kind]}.")
-    dropped = np.concatenate([strays.headers, strays.empty, strays.null, strays.words])
+                notify(f"{table.name} has {kind}: {described[kind]}.")
     if not len(dropped):
-        return body.columns, lines, account
+        return body.columns, lines, described
     keep = np.ones(len(lines), dtype=bool)
     keep[dropped] = False
     mask = pa.array(keep)
-    return {place: c.filter(mask) for place, c in body.columns.items()}, lines[keep], account
+    return {place: c.filter(mask) for place, c in body.columns.items()}, lines[keep], described
 
 
 def _keep_ticker(
@@ -181,7 +181,7 @@ def _read_times(
     places: Mapping[str, int],
     cells: Mapping[int, Cells],
     options: ReadOptions,
-    whole: str,
+    source: str,
 ) -> Times:
     labels = [table.labels[places[r]] for r in ("time", "clock") if table.labels and r in places]
     try:
@@ -195,9 +195,9 @@ def _read_times(
     except InputError as error:
         raise InputError(f"{table.name}: {error}") from None
     if times.utc_assumed:
-        notify(f"{whole} gives its times no zone, so they are read as UTC. --tz names another.")
+        notify(f"{source} gives its times no zone, so they are read as UTC. --tz names another.")
     if times.tz_ignored:
-        notify(f"{whole} gives its times a zone of their own, so --tz is not used for them.")
+        notify(f"{source} gives its times a zone of their own, so --tz is not used for them.")
     return times
 
 
@@ -212,14 +212,14 @@ def _is_passed_over(volume: Floats, prices: Mapping[str, Floats], layout: Layout
 
 
 def _note_unread(
-    labels: Row, layout: Layout, places: Mapping[str, int], options: ReadOptions, whole: str
+    labels: Row, layout: Layout, places: Mapping[str, int], options: ReadOptions, source: str
 ) -> None:
     """Columns that are passed over, where a user may have wanted them."""
     unread = [label for place, label in enumerate(labels) if place not in places.values()]
     amounts = [label for label in unread if looks_like_volume(label) and label not in options.extra]
     if amounts and not layout.volumes and not layout.halves:
         notify(
-            f"{whole} has no column that is surely its volume, so {listed(amounts)} goes unread. "
+            f"{source} has no column that is surely its volume, so {listed(amounts)} goes unread. "
             f"If it is the volume, add --columns {shell_words([f'volume={clipped(amounts[0])}'])}."
         )
     quotes = {known[2] for label in unread if (known := meaning(label)) and known[0] == "close"}
@@ -230,11 +230,11 @@ def _note_unread(
         and quotes & {*QUOTES}
         and "close" not in (options.columns or ())
     ):
-        notify(f"{whole} has several quotes, and the {close[2]} is read. --columns names another.")
+        notify(f"{source} has several quotes, and the {close[2]} is read. --columns names another.")
 
 
 def _describe_columns(
-    table: Table, layout: Layout, places: Mapping[str, int], options: ReadOptions, whole: str
+    table: Table, layout: Layout, places: Mapping[str, int], options: ReadOptions, source: str
 ) -> dict[str, str]:
     roles = ("time", *PRICES, "adj_close", "volume")
     found = {role: label_of(table, places[role]) for role in roles if role in places}
@@ -242,42 +242,32 @@ def _describe_columns(
         found["time"] += f" with {label_of(table, places['clock'])}"
     if layout.unnamed:
         order = ", ".join(sorted(found, key=places.__getitem__))
-        notify(f"{whole} has no header, so it is read as {order}. --columns names another order.")
+        notify(f"{source} has no header, so it is read as {order}. --columns names another order.")
         return {"columns": ", ".join(f"{role} from {label}" for role, label in found.items())}
     if layout.halves:
         found["volume"] = " plus ".join(label_of(table, place) for place in layout.halves)
     if table.labels:
-        _note_unread(table.labels, layout, places, options, whole)
+        _note_unread(table.labels, layout, places, options, source)
     spare = [place for place in layout.volumes if place != places.get("volume")]
     if "volume" in places and table.labels and "volume" not in (options.columns or ()):
         volume, close = (meaning(table.labels[places[role]]) for role in ("volume", "close"))
         remedy = "--columns volume=NAME chooses another."
         if volume and spare and volume[1] > 0:
-            notify(f"{whole} has several volumes, and {found['volume']} is read. {remedy}")
+            notify(f"{source} has several volumes, and {found['volume']} is read. {remedy}")
         # "SPY volume" beside "SPY close" is sure, but "rolling vol" may be no volume at all.
         elif volume and volume[2] not in ("", close and close[2]):
-            notify(f"{whole} has no plain volume, so {found['volume']} is read as it. {remedy}")
+            notify(f"{source} has no plain volume, so {found['volume']} is read as it. {remedy}")
     for role, others in (("time", layout.other_times), ("volume", spare)):
         if others and role in found:
             found[role] += f" (not {' or '.join(label_of(table, place) for place in others)})"
     return {"columns": ", ".join(f"{role} from {label}" for role, label in found.items())}
 
 
-_EDGE = 12  # rows at either end, where further headers and footers are
+def find_non_bars(cells: Mapping[str, Cells]) -> tuple[Integers, ...]:
+    """The positions of further headers, empty rows, rows with no prices, and rows of words.
 
-
-@dataclass(frozen=True)
-class Strays:
-    """Positions of the rows that are not bars."""
-
-    empty: Integers
-    null: Integers  # a time with no prices
-    headers: Integers
-    words: Integers
-
-
-def find_strays(cells: Mapping[str, Cells]) -> Strays:
-    """`cells` holds the time and the prices."""
+    `cells` holds the time and the prices. A doubtful row counts as a bar.
+    """
     count, opens = len(cells["time"]), cells["open"]
     if is_text(opens):
         # Text that starts with a digit sorts from "0" to ":", so few cells need the slow search.
@@ -294,7 +284,7 @@ def find_strays(cells: Mapping[str, Cells]) -> Strays:
     priceless = np.logical_and.reduce([is_blank(taken[role]) for role in PRICES])
     empty = priceless & is_blank(taken["time"])
     if not is_text(taken["time"]) and not any(is_text(taken[role]) for role in PRICES):
-        return Strays(places[empty], places[priceless & ~empty], places[:0], places[:0])
+        return places[:0], places[empty], places[priceless & ~empty], places[:0]
 
     rest = np.flatnonzero(~empty)
     columns = [_texts(column.take(rest)) for column in taken.values()]
@@ -313,11 +303,11 @@ def find_strays(cells: Mapping[str, Cells]) -> Strays:
         elif not resembles_data([time, *prices]):
             words.append(place)
     # A row such as "Average" is a footer only where no bar follows it.
-    strays, end = {*places[empty], *null, *headers, *words, *totals}, count
-    while end - 1 in strays:
+    skipped, end = {*places[empty], *null, *headers, *words, *totals}, count
+    while end - 1 in skipped:
         end -= 1
     words += [place for place in totals if place >= end]
-    return Strays(places[empty], *(np.array(each, np.int64) for each in (null, headers, words)))
+    return tuple(np.array(each, np.int64) for each in (headers, places[empty], null, words))
 
 
 def _is_header(time: str, prices: Row, place: int) -> bool:

@@ -18,7 +18,7 @@ from ohlcv.candles import Flags, Integers
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 # No time or number is longer, and the limit keeps the patterns quick on a mangled file.
-LONGEST = 100
+MAX_LENGTH = 100
 
 NULL_WORDS = (
     *("", "null", "none", "nil", "nan", "-nan", "nat", "na", "n/a", "n.a.", "#n/a", "#n/a n/a"),

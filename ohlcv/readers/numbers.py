@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 from ohlcv.candles import Flags, Floats
 from ohlcv.readers.cells import (
-    LONGEST,
+    MAX_LENGTH,
     NULL_WORDS,
     Cells,
     RowError,
@@ -109,7 +109,7 @@ def parse_numbers(
     else:
         forms = [form for name, cells in written.items() for form in _forms(name, cells)]
         _require_one_currency(forms)
-        mark = _settle(forms, decimal, separator)
+        mark = _choose_mark(forms, decimal, separator)
         values |= {name: np.full(len(cells), np.nan) for name, cells in written.items()}
         for form in forms:
             values[form.column][form.shape.rows] = _convert(form, mark)
@@ -163,7 +163,7 @@ def _read_clean(
 
 def _match(shape: str) -> tuple[re.Match[str], str] | None:
     """The parts of a number, and the decimal marks that it allows."""
-    if len(shape) > LONGEST or not (match := _NUMBER.fullmatch(shape)):
+    if len(shape) > MAX_LENGTH or not (match := _NUMBER.fullmatch(shape)):
         return None
     marks = "".join(mark for mark, body in _BODIES.items() if body.fullmatch(match["body"]))
     return (match, marks) if marks else None
@@ -196,14 +196,14 @@ def _require_one_currency(forms: list[_Form]) -> None:
     seen: dict[str, tuple[str, _Form]] = {}
     for form in forms:
         if currency := form.match["before"] or form.match["after"]:
-            usual, witness = seen.setdefault(form.column, (currency, form))
+            usual, example = seen.setdefault(form.column, (currency, form))
             if currency != usual:
                 raise RowError(
-                    form.row, f"{form} is not in the currency of {witness}. Use one currency."
+                    form.row, f"{form} is not in the currency of {example}. Use one currency."
                 )
 
 
-def _settle(forms: list[_Form], decimal: str | None, separator: str | None) -> str:
+def _choose_mark(forms: list[_Form], decimal: str | None, separator: str | None) -> str:
     """The decimal mark of all the columns."""
     sure = [form for form in forms if len(form.marks) == 1]
     if decimal or sure:
@@ -217,8 +217,8 @@ def _settle(forms: list[_Form], decimal: str | None, separator: str | None) -> s
         if decimal:
             fault = f"which --decimal '{mark}' asks for. Correct the flag or the cell."
         else:
-            witness = next(form for form in sure if form.marks == mark)
-            fault = f"which {witness} has. Write all numbers alike."
+            example = next(form for form in sure if form.marks == mark)
+            fault = f"which {example} has. Write all numbers alike."
         raise RowError(odd.row, f"{odd} is not a number with a {_MARKS[mark]}, {fault}")
     doubtful = [form for form in forms if form.doubtful]
     deciding = [form for form in doubtful if form.column != "volume"] or doubtful

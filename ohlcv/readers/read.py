@@ -9,8 +9,7 @@ import pandas as pd
 
 from ohlcv.candles import Floats
 from ohlcv.readers.bars import NoBarsError, read_table
-from ohlcv.readers.encoding import to_utf8
-from ohlcv.readers.files import File, open_files
+from ohlcv.readers.files import File, open_files, to_utf8
 from ohlcv.readers.formats.csv import read_delimited
 from ohlcv.readers.formats.excel import read_workbook
 from ohlcv.readers.formats.frames import read_feather, read_frame, read_parquet
@@ -36,45 +35,53 @@ def read(
         return read_table(read_frame(source, name), options, name)
     name = os.fspath(source)
     readings: list[Reading] = []
-    barren: dict[str, InputError] = {}
-    lacking: list[InputError] = []
+    no_bars: dict[str, InputError] = {}
+    no_ticker: list[InputError] = []
     for file in open_files(name):
         try:
-            readings.append(read_table(_open_table(file), options, name))
+            readings.append(_read_file(file, options, name))
         except NoSuchTickerError as error:
-            lacking.append(error)
+            no_ticker.append(error)
         except (NoTableError, NoBarsError) as error:
             if isinstance(error, NoTableError) and file.name.lower().endswith(_DATA):
                 raise InputError(str(error)) from None
-            barren[file.name] = error
+            no_bars[file.name] = error
         check_rows(sum(len(reading.times) for reading in readings), name)
     if not readings:
-        raise InputError(str(next(iter([*lacking, *barren.values()]))))
+        raise InputError(str(next(iter([*no_ticker, *no_bars.values()]))))
     tickers = {reading.name: reading.description.get("ticker") for reading in readings}
     chosen = choose_files(name, tickers, options)
     reading = _join([reading for reading in readings if reading.name in chosen], name)
-    if not barren:
+    if not no_bars:
         return reading
-    notify(f"{name} has files with no bars, which are skipped: {listed(barren)}.")
-    return replace(reading, description={**reading.description, "files skipped": listed(barren)})
+    notify(f"{name} has files with no bars, which are skipped: {listed(no_bars)}.")
+    return replace(reading, description={**reading.description, "files skipped": listed(no_bars)})
 
 
-def _open_table(file: File) -> Table:
+def _read_file(file: File, options: ReadOptions, source: str) -> Reading:
     """The first bytes say what kind of file it is."""
-    reader = next((each for mark, each in _BINARY.items() if file.content.startswith(mark)), None)
-    if reader:
-        table = reader(file.content, file.name)
-    else:
-        text, encoding = to_utf8(file.content, file.name)
-        if not text or text.isspace():
-            raise NoTableError(f"{file.name} is empty. {LAYOUT}")
-        is_document = is_json(text)
-        table = (
-            read_json(text, file.name) if is_document else read_delimited(text, file.name, encoding)
-        )
-    kind = ", ".join((table.facts["format"], *reversed(file.packing)))
-    rest = {key: fact for key, fact in table.facts.items() if key != "format"}
-    return replace(table, facts={"format": kind, **rest})
+
+    def rows(table: Table) -> Reading:
+        kind = ", ".join((table.facts["format"], *reversed(file.packing)))
+        return read_table(replace(table, facts=table.facts | {"format": kind}), options, source)
+
+    for mark, reader in _BINARY.items():
+        if file.content.startswith(mark):
+            return rows(reader(file.content, file.name))
+    text, encoding = to_utf8(file.content, file.name)
+    if not text or text.isspace():
+        raise NoTableError(f"{file.name} is empty. {LAYOUT}")
+    try:
+        if is_json(text):
+            return rows(read_json(text, file.name))
+        return rows(read_delimited(text, file.name, encoding))
+    except InputError as error:
+        if encoding.startswith("UTF"):
+            raise
+        raise type(error)(
+            f"{error} Its encoding was guessed to be {encoding}. If that garbles its letters or "
+            "signs, save it as UTF-8."
+        ) from None
 
 
 def _join(readings: Sequence[Reading], name: str) -> Reading:

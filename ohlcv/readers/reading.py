@@ -1,13 +1,13 @@
-"""What goes into a reading and what comes out of it."""
+"""The options of a reading, and its result."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass, field
-from datetime import tzinfo
+from dataclasses import dataclass
 
 import numpy as np
 
 from ohlcv.candles import Floats, Integers
 from ohlcv.support.errors import InputError, suggest
+from ohlcv.times.stamps import Stamps
 
 # `date` is the day where `time` holds only the time of day.
 ROLES = ("time", "date", "open", "high", "low", "close", "volume", "adj_close", "ticker")
@@ -78,10 +78,5 @@ class Reading:
     columns: dict[str, Floats]  # open, high, low, close, and volume and adjusted ones where present
     origins: Origins
     description: dict[str, str]  # how it was understood, in the order to show it
-    extra: dict[str, Floats] = field(default_factory=dict)
-    # What the source shows of how it stamps its bars.
-    zone: tzinfo | None = None  # unless it is UTC
-    dates_only: bool = False
-    closes_because: str | None = None
-    named_opens: bool = False
-    are_opens: bool = False  # for sure, as evobt made or stored them
+    extra: dict[str, Floats]
+    stamps: Stamps  # as far as the source itself shows

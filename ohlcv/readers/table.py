@@ -13,7 +13,7 @@ from ohlcv.support.errors import InputError
 Row: TypeAlias = list[str]
 
 SAMPLE = 200  # rows that are looked at to learn a layout
-MOST_ROWS = 20_000_000
+MAX_ROWS = 20_000_000
 LAYOUT = "Bars need a time, an open, a high, a low and a close, and may have a volume."
 
 
@@ -69,8 +69,8 @@ def clipped(text: str, length: int = 80) -> str:
 
 
 def check_rows(count: int, name: str) -> None:
-    if count > MOST_ROWS:
+    if count > MAX_ROWS:
         raise InputError(
-            f"{name} has more than {MOST_ROWS:,} rows, which is the limit. "
+            f"{name} has more than {MAX_ROWS:,} rows, which is the limit. "
             "Use a shorter range or longer bars."
         )

@@ -9,7 +9,7 @@ from ohlcv.timezones import Session
 
 @dataclass(frozen=True, kw_only=True)
 class Stamps:
-    at: str | None = None  # "open" or "close", if the user said
+    at: str | None = None  # "open" or "close", if the user said, or evobt made the bars
     closes_because: str | None = None  # what in the header shows that they are closes
     named_opens: bool = False  # as by "Open time", which pandas keeps when it makes weeks
     zone: tzinfo | None = None  # in which they were written, unless that is UTC

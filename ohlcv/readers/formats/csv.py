@@ -4,6 +4,7 @@ import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -16,14 +17,14 @@ from ohlcv.candles import Integers
 from ohlcv.readers.cells import Cells
 from ohlcv.readers.files import decoding
 from ohlcv.readers.layout.column_names import prices_named
-from ohlcv.readers.layout.header import Heading, find_heading, is_bar, resembles_data
+from ohlcv.readers.layout.header import Header, find_header, is_bar, resembles_data
 from ohlcv.readers.table import SAMPLE, Body, Row, Table, check_rows, clipped
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 
 _SEPARATORS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 _SAMPLE_BYTES = 2**18
-_MOST_ODD_LINES = 50_000
+_MAX_ODD_LINES = 50_000
 
 
 def read_delimited(content: bytes, name: str, encoding: str) -> Table:
@@ -35,23 +36,14 @@ def read_delimited(content: bytes, name: str, encoding: str) -> Table:
         separator: str | None = declared[1] if declared[1].isascii() else None
     else:
         separator = _find_separator(lines)
-    spelt = _SEPARATORS.get(separator or ",", repr(separator))
+    described = _SEPARATORS.get(separator or ",", repr(separator))
     if separator is None:
-        content, separator, spelt = _rewrite(content, lines)
+        content, separator, described = _rewrite(content, lines)
         lines = _first_lines(content)
-    heading = find_heading([_split(line, separator) for line in lines], name, "line")
-    facts = {"format": f"text in {encoding}, separated by {spelt}", **heading.facts}
-    fetch = partial(_parse, content, count, name, separator, heading)
-    return Table(
-        name,
-        facts,
-        heading.labels,
-        heading.sample,
-        fetch,
-        "line",
-        separator,
-        tickers=heading.tickers,
-    )
+    header = find_header([_split(line, separator) for line in lines], name, "line")
+    fetch = partial(_parse, content, count, name, separator, header)
+    table = header.table(name, f"text in {encoding}, separated by {described}", fetch)
+    return replace(table, unit="line", separator=separator)
 
 
 def _count_lines(content: bytes) -> int:
@@ -72,7 +64,7 @@ def _split(line: str, separator: str) -> Row:
     return [cell.strip() for cell in cells]
 
 
-def _fitness(lines: Sequence[str], separator: str) -> tuple[int, int]:
+def _score(lines: Sequence[str], separator: str) -> tuple[int, int]:
     """How well a separator does: the prices that a header names, and the rows that are bars."""
     rows = [_split(line, separator) for line in lines if line.count(separator) >= 3]
     named = max((prices_named(row[:500]) for row in rows[:5]), default=0)
@@ -80,7 +72,7 @@ def _fitness(lines: Sequence[str], separator: str) -> tuple[int, int]:
 
 
 def _find_separator(lines: Sequence[str]) -> str | None:
-    scores = {separator: _fitness(lines, separator) for separator in _SEPARATORS}
+    scores = {separator: _score(lines, separator) for separator in _SEPARATORS}
     best = max(scores, key=scores.__getitem__)
     return best if any(scores[best]) else None
 
@@ -91,7 +83,7 @@ def _rewrite(content: bytes, lines: Sequence[str]) -> tuple[bytes, str, str]:
     if separator := _find_separator(_first_lines(_unquote_lines(sample))):
         return _unquote_lines(content), separator, f"{_SEPARATORS[separator]}, each line in quotes"
     spaced = _first_lines(_tabs_for_spaces(sample, split_times=True))
-    if any(_fitness(spaced, "\t")):
+    if any(_score(spaced, "\t")):
         # A date and its time of day are one cell where the header has one name for them.
         rows = [_split(line, "\t") for line in spaced]
         header = max(rows, key=prices_named)
@@ -112,14 +104,14 @@ def _tabs_for_spaces(content: bytes, *, split_times: bool) -> bytes:
 
 
 def _parse(
-    content: bytes, count: int, name: str, separator: str, heading: Heading, wanted: Sequence[int]
+    content: bytes, count: int, name: str, separator: str, header: Header, wanted: Sequence[int]
 ) -> Body:
     start, end, facts = 0, len(content), {}
-    for _ in range(heading.start):
+    for _ in range(header.start):
         start = content.find(b"\n", start) + 1 or end
     if start < end and not content.endswith(b"\n"):
         last = content.rfind(b"\n") + 1
-        if _is_cut(content[last:].decode(), separator, heading, wanted):
+        if _is_cut(content[last:].decode(), separator, header, wanted):
             notify(f"{name}, line {count:,}: the file ends in mid-line, so that line is left out.")
             facts["last line"] = f"cut short, and left out (line {count:,})"
             end, count = last, count - 1
@@ -130,16 +122,16 @@ def _parse(
 
     body = pa.py_buffer(content)[start:end]
     unquoted = separator == "," and content.find(b'"', start) < 0
-    if unquoted and (clean := _parse_clean(body, heading, wanted, count - heading.start)):
-        return Body(clean, np.arange(heading.start + 1, count + 1, dtype=np.int64), [], facts)
+    if unquoted and (clean := _parse_clean(body, header, wanted, count - header.start)):
+        return Body(clean, np.arange(header.start + 1, count + 1, dtype=np.int64), [], facts)
 
     odd: list[tuple[int, str]] = []  # records of another width, by their number in the body
 
     def set_aside(row: Any) -> str:
         odd.append((row.number - 1, row.text))
-        return "skip" if len(odd) < _MOST_ODD_LINES else "error"
+        return "skip" if len(odd) < _MAX_ODD_LINES else "error"
 
-    names = [str(place) for place in range(heading.width)]
+    names = [str(place) for place in range(header.width)]
     with decoding(name, "CSV"):
         table = arrow_csv.read_csv(
             body,
@@ -157,16 +149,16 @@ def _parse(
                 check_utf8=False,
             ),
         )
-        lines: Integers = np.arange(heading.start + 1, count + 1, dtype=np.int64)
+        lines: Integers = np.arange(header.start + 1, count + 1, dtype=np.int64)
         if table.num_rows + len(odd) != len(lines):
             text = body.to_pybytes().decode()
-            lines = np.fromiter(_record_lines(text, separator, heading.start, name), np.int64)
+            lines = np.fromiter(_record_lines(text, separator, header.start, name), np.int64)
         skipped = [(int(lines[number]), text) for number, text in odd]
     for line, text in skipped:
         if resembles_data(cells := _split(text, separator)):
             raise InputError(
                 f"{name}, line {line:,}: there are {len(cells)} cells where the other rows have "
-                f"{heading.width}: {clipped(text)!r}. Correct or remove the line."
+                f"{header.width}: {clipped(text)!r}. Correct or remove the line."
             )
     if odd:
         lines = np.delete(lines, [number for number, _ in odd])
@@ -177,7 +169,7 @@ def _parse(
 
 
 def _parse_clean(
-    body: pa.Buffer, heading: Heading, wanted: Sequence[int], rows: int
+    body: pa.Buffer, header: Header, wanted: Sequence[int], rows: int
 ) -> dict[int, Cells] | None:
     """The columns of a file with a bar on every line, parsed on all cores; or else None.
 
@@ -185,14 +177,14 @@ def _parse_clean(
     """
     types = {}
     for place in wanted:
-        cells = [row[place] for row in heading.sample if place < len(row)]
+        cells = [row[place] for row in header.sample if place < len(row)]
         plain = all(re.fullmatch(r"\d{1,7}(\.\d+)?", cell) for cell in cells)
         settled = {_decimal_places(cell) for cell in cells} - {0, 3}  # 1.234 may be thousands
         types[str(place)] = pa.float64() if plain and settled else pa.string()
     try:
         table = arrow_csv.read_csv(
             body,
-            arrow_csv.ReadOptions(column_names=[str(place) for place in range(heading.width)]),
+            arrow_csv.ReadOptions(column_names=[str(place) for place in range(header.width)]),
             arrow_csv.ParseOptions(quote_char=False, ignore_empty_lines=False),
             arrow_csv.ConvertOptions(
                 column_types=types, include_columns=list(types), null_values=[], check_utf8=False
@@ -206,15 +198,15 @@ def _parse_clean(
     return {place: table[str(place)] for place in wanted}
 
 
-def _is_cut(line: str, separator: str, heading: Heading, wanted: Sequence[int]) -> bool:
+def _is_cut(line: str, separator: str, header: Header, wanted: Sequence[int]) -> bool:
     """Whether a last line with no line end shows that it was broken off."""
     cells = _split(line, separator)
-    if not resembles_data(cells) or len(cells) > heading.width:
+    if not resembles_data(cells) or len(cells) > header.width:
         return False
-    if len(cells) < heading.width or line.count('"') % 2:
+    if len(cells) < header.width or line.count('"') % 2:
         return True
-    above = [row[-1] for row in heading.sample if row != cells]
-    if heading.width - 1 not in wanted or not above:
+    above = [row[-1] for row in header.sample if row != cells]
+    if header.width - 1 not in wanted or not above:
         return False
     if not cells[-1]:
         return all(above)

@@ -1,4 +1,4 @@
-"""Excel workbooks, and any other rows of Python values that may have a heading."""
+"""Excel workbooks, and any other rows of Python values that may have a header."""
 
 import io
 import warnings
@@ -10,13 +10,13 @@ import numpy as np
 
 from ohlcv.readers.files import decoding
 from ohlcv.readers.formats.csv import read_delimited
-from ohlcv.readers.layout.header import find_heading
+from ohlcv.readers.layout.header import find_header
 from ohlcv.readers.table import LAYOUT, SAMPLE, Body, NoTableError, Table, as_cells, as_text, listed
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 
-_MOST_ROWS = 2**20  # as in Excel
-_MOST_CELLS = 20_000_000
+_MAX_ROWS = 2**20  # as in Excel
+_MAX_CELLS = 20_000_000
 
 
 def read_workbook(content: bytes, name: str) -> Table:
@@ -41,7 +41,8 @@ def read_workbook(content: bytes, name: str) -> Table:
             f"{name} has bars in several sheets. {title!r} is read, and not {listed(others)}. "
             "To read another, save it as a file of its own."
         )
-    return replace(tables[title], facts={**tables[title].facts, "format": f"xlsx, sheet {title!r}"})
+    facts = {"format": f"xlsx, sheet {title!r}"}
+    return replace(tables[title], facts=tables[title].facts | facts)
 
 
 def _rows(sheet: Any, name: str) -> list[Sequence[object]]:
@@ -51,7 +52,7 @@ def _rows(sheet: Any, name: str) -> list[Sequence[object]]:
     for row in sheet.iter_rows(values_only=True):
         rows.append(row)
         cells += len(row)
-        if len(rows) > _MOST_ROWS or cells > _MOST_CELLS:
+        if len(rows) > _MAX_ROWS or cells > _MAX_CELLS:
             raise InputError(f"{name} is too large for a workbook. Save it as CSV.")
     return rows
 
@@ -67,26 +68,18 @@ def _read_sheet(rows: list[Sequence[object]], name: str) -> Table:
 def read_rows(rows: Sequence[Sequence[object]], width: int, name: str) -> Table:
     """Rows that are shorter than `width` end in empty cells."""
     head = [[*map(as_text, row), *[""] * (width - len(row))] for row in rows[:SAMPLE]]
-    heading = find_heading(head, name, "row")
-    body = rows[heading.start :]
+    header = find_header(head, name, "row")
+    body = rows[header.start :]
 
     def fetch(wanted: Sequence[int]) -> Body:
         columns = {
             place: as_cells([row[place] if place < len(row) else None for row in body])
             for place in wanted
         }
-        return Body(columns, np.arange(heading.start + 1, len(rows) + 1, dtype=np.int64))
+        return Body(columns, np.arange(header.start + 1, len(rows) + 1, dtype=np.int64))
 
     # Beside a footer or a null word, true numbers become text, and their point must stay one.
     typed = any(isinstance(cell, float) for row in body[:SAMPLE] for cell in row)
-    commas = any("," in cell for row in heading.sample for cell in row)
+    commas = any("," in cell for row in header.sample for cell in row)
     decimal = "." if typed and not commas else None
-    return Table(
-        name,
-        heading.facts,
-        heading.labels,
-        heading.sample,
-        fetch,
-        decimal=decimal,
-        tickers=heading.tickers,
-    )
+    return replace(header.table(name, "rows", fetch), decimal=decimal)

@@ -7,10 +7,10 @@ import pandas as pd
 import pyarrow as pa
 
 from ohlcv.readers.cells import Cells
-from ohlcv.readers.files import MOST_BYTES, check_size, decoding
+from ohlcv.readers.files import MAX_BYTES, check_size, decoding
 from ohlcv.readers.layout.column_names import prices_named
 from ohlcv.readers.layout.header import tickers_under
-from ohlcv.readers.table import MOST_ROWS, Body, Row, Table, as_cells, as_text, check_rows
+from ohlcv.readers.table import MAX_ROWS, Body, Row, Table, as_cells, as_text, check_rows
 
 _SAMPLE = 30
 
@@ -23,7 +23,7 @@ def read_parquet(content: bytes, name: str) -> Table:
         about = file.metadata
         check_rows(about.num_rows, name)
         stated = sum(about.row_group(each).total_byte_size for each in range(about.num_row_groups))
-        check_size(max(stated, 8 * about.num_rows * about.num_columns), name, MOST_BYTES)
+        check_size(max(stated, 8 * about.num_rows * about.num_columns), name, MAX_BYTES)
         return _from_arrow(file.read(), name, "Parquet")
 
 
@@ -33,13 +33,13 @@ def read_feather(content: bytes, name: str) -> Table:
     with decoding(name, "Feather"):
         fragment = dataset.IpcFileFormat().make_fragment(pa.py_buffer(content))
         check_rows(rows := fragment.count_rows(), name)
-        check_size(8 * rows * len(fragment.physical_schema), name, MOST_BYTES)
+        check_size(8 * rows * len(fragment.physical_schema), name, MAX_BYTES)
         return _from_arrow(pa.ipc.open_file(pa.py_buffer(content)).read_all(), name, "Feather")
 
 
 def _from_arrow(table: pa.Table, name: str, kind: str) -> Table:
     table.validate(full=True)
-    check_size(table.nbytes, name, MOST_BYTES)
+    check_size(table.nbytes, name, MAX_BYTES)
     return read_frame(table.to_pandas(), name, kind)  # pandas restores the index and the levels
 
 
@@ -48,7 +48,7 @@ def read_frame(frame: pd.DataFrame, name: str, kind: str = "DataFrame") -> Table
     labels, tickers = _labels(frame)
     series = [frame.iloc[:, place] for place in range(frame.shape[1])]
     # pandas makes a range of any evenly spaced integers, such as unix times.
-    if not isinstance(frame.index, pd.RangeIndex) or frame.index.start > MOST_ROWS:
+    if not isinstance(frame.index, pd.RangeIndex) or frame.index.start > MAX_ROWS:
         levels = [frame.index.get_level_values(level) for level in range(frame.index.nlevels)]
         series = [pd.Series(level) for level in levels] + series
         if labels is not None:

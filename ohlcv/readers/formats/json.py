@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ohlcv.readers.files import MOST_SLOW_BYTES, check_size, decoding
+from ohlcv.readers.files import MAX_SLOW_BYTES, check_size, decoding
 from ohlcv.readers.formats.excel import read_rows
 from ohlcv.readers.layout.column_names import prices_named, words
 from ohlcv.readers.layout.header import is_bar
@@ -28,7 +28,7 @@ from ohlcv.readers.table import (
 from ohlcv.readers.times.timestamps import looks_like_time
 from ohlcv.support.errors import InputError
 
-_DEEPEST = 6
+_MAX_DEPTH = 6
 
 
 def is_json(content: bytes) -> bool:
@@ -36,7 +36,7 @@ def is_json(content: bytes) -> bool:
 
 
 def read_json(content: bytes, name: str) -> Table:
-    check_size(len(content), name, MOST_SLOW_BYTES)
+    check_size(len(content), name, MAX_SLOW_BYTES)
     with decoding(name, "JSON"):
         document, lines = _parse(content.decode(), name)
         tables = dict(_find_tables(document, "", name, 0))
@@ -92,7 +92,7 @@ def _without_loss(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
 
 
 def _find_tables(node: Any, path: str, name: str, depth: int) -> Iterator[tuple[str, Table]]:
-    if not isinstance(node, dict | list) or not node or depth > _DEEPEST:
+    if not isinstance(node, dict | list) or not node or depth > _MAX_DEPTH:
         return
     table = _from_list(node, name) if isinstance(node, list) else _from_object(node, name)
     if table is not None:

@@ -50,7 +50,7 @@ _NAMES: dict[str, tuple[str, ...]] = {
     "ticker": ("ticker, symbol, pair, instrument, ts code",),
 }
 # These count only where none of those above is found. Runs of format 1 did not know them.
-_FURTHER: dict[str, tuple[str, ...]] = {
+_RARE_NAMES: dict[str, tuple[str, ...]] = {
     "volume": (
         "no of shares, number of shares, shares, share volume, traded shares, quantity, qty, "
         "traded quantity, traded qty, quantity traded, total quantity, total qty, tottrdqty, "
@@ -101,7 +101,7 @@ def _by_name(names: dict[str, tuple[str, ...]]) -> dict[str, tuple[str, int]]:
     }
 
 
-_MEANINGS, _FURTHER_MEANINGS = _by_name(_NAMES), _by_name(_FURTHER)
+_MEANINGS, _RARE_MEANINGS = _by_name(_NAMES), _by_name(_RARE_NAMES)
 
 
 @lru_cache(maxsize=4096)
@@ -131,10 +131,10 @@ def meaning(label: str) -> tuple[str, float, str] | None:
     return None
 
 
-def less_usual(labels: list[str], role: str) -> list[int]:
+def by_rare_name(labels: list[str], role: str) -> list[int]:
     """The places of the less usual names for a volume or a ticker, the likeliest first."""
     found = (
-        (_FURTHER_MEANINGS.get("".join(words(label)), ("", 0)), place)
+        (_RARE_MEANINGS.get("".join(words(label)), ("", 0)), place)
         for place, label in enumerate(labels)
         if "%" not in label
     )

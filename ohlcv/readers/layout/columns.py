@@ -10,9 +10,9 @@ import numpy as np
 from ohlcv.candles import PRICES, Floats, Integers
 from ohlcv.readers.layout.column_names import (
     QUOTES,
+    by_rare_name,
     is_clock_name,
     is_day_name,
-    less_usual,
     meaning,
     volume_halves,
     words,
@@ -26,7 +26,7 @@ from ohlcv.readers.times.timestamps import looks_like_clock, looks_like_time
 from ohlcv.support.errors import InputError, suggest
 
 _BY_NAME = "Name them with --columns, as in --columns time=When,close=Final."
-_BY_PLACE = "Give their positions, as in --columns time=1,open=2,high=3,low=4,close=5,volume=6."
+_BY_POSITION = "Give their positions, as in --columns time=1,open=2,high=3,low=4,close=5,volume=6."
 
 
 @dataclass(frozen=True)
@@ -49,7 +49,7 @@ def find_layout(table: Table, options: ReadOptions) -> Layout:
             given["clock"] = given["time"]
         given["time"] = given.pop("date")
     labels = table.labels
-    layout = _by_place(table, given) if labels is None else _by_name(table, labels, given)
+    layout = _by_position(table, given) if labels is None else _by_name(table, labels, given)
     places = dict(layout.places)
     layout = replace(
         layout, places=places, tickers=[places.pop("ticker")] if "ticker" in places else []
@@ -60,9 +60,9 @@ def find_layout(table: Table, options: ReadOptions) -> Layout:
         "" if place in (*places.values(), *layout.tickers) else label
         for place, label in enumerate(labels)
     ]
-    doubtful = [] if "ticker" in given else less_usual(free, "ticker")
+    doubtful = [] if "ticker" in given else by_rare_name(free, "ticker")
     layout = replace(layout, tickers=layout.tickers + doubtful, doubtful=len(doubtful))
-    numbers = [place for place in less_usual(free, "volume") if _holds_numbers(table, place)]
+    numbers = [place for place in by_rare_name(free, "volume") if _holds_numbers(table, place)]
     if layout.volumes:
         part = "deliverable" in words(labels[layout.volumes[0]]) and "volume" not in given
         surer = numbers if part else []  # India's exchanges list the part that was delivered too
@@ -81,10 +81,10 @@ def _find_column(table: Table, column: str | int) -> int:
     """The position of the column with this header, or this number counted from 1."""
     labels, text = table.labels or [], str(column).strip()
     width = len(labels) or max(map(len, table.sample), default=0)
-    if isinstance(column, str) and (place := _headed(table, text, _BY_PLACE)) is not None:
+    if isinstance(column, str) and (place := _by_header(table, text, _BY_POSITION)) is not None:
         return place
     if not text.isdecimal():
-        remedy = suggest(text, labels) if labels else f"It has no header. {_BY_PLACE}"
+        remedy = suggest(text, labels) if labels else f"It has no header. {_BY_POSITION}"
         raise InputError(f"{table.name} has no column {text!r}, which --columns names. {remedy}")
     if not 1 <= int(text) <= width:
         raise InputError(f"--columns names column {text}, but {table.name} has 1 to {width}.")
@@ -93,13 +93,13 @@ def _find_column(table: Table, column: str | int) -> int:
 
 def find_extra(table: Table, header: str) -> int:
     """The position of a further column, which only its header can name."""
-    if (place := _headed(table, header.strip(), "Rename all but one.")) is not None:
+    if (place := _by_header(table, header.strip(), "Rename all but one.")) is not None:
         return place
     remedy = suggest(header, filter(None, table.labels)) if table.labels else "Give it a header."
     raise InputError(f"{table.name} has no column {header!r}. {remedy}")
 
 
-def _headed(table: Table, header: str, remedy: str) -> int | None:
+def _by_header(table: Table, header: str, remedy: str) -> int | None:
     """The one column with this header, as it is written or else in any case."""
     labels = table.labels or []
     for key in (str, str.casefold):
@@ -156,12 +156,12 @@ def _by_name(table: Table, labels: Row, given: dict[str, int]) -> Layout:
 
     _keep_one_quote(found)
     for role in (*PRICES, "adj_close", "adj_volume", "ticker"):
-        rivals = [each for each in found.get(role, []) if each[2] not in places.values()]
-        if role in places or not rivals:
+        candidates = [each for each in found.get(role, []) if each[2] not in places.values()]
+        if role in places or not candidates:
             continue
         # A plain name beats one with a qualifier, as "Close" beats "Bid close".
-        best = min((bool(qualifier), rank) for rank, qualifier, _ in rivals)
-        tied = [place for rank, qualifier, place in rivals if (bool(qualifier), rank) == best]
+        best = min((bool(qualifier), rank) for rank, qualifier, _ in candidates)
+        tied = [place for rank, qualifier, place in candidates if (bool(qualifier), rank) == best]
         if len(tied) > 1 and role not in ("ticker", "adj_volume"):
             raise InputError(
                 f"{table.name} has {len(tied)} columns that could be the {role}: "
@@ -197,7 +197,7 @@ def _keep_one_quote(found: dict[str, list[tuple[float, str, int]]]) -> None:
 
 
 def _choose_time(table: Table, labels: Row, named: list[int], places: dict[str, int]) -> list[int]:
-    """Put the time, and any time of day, among the places. Return the rivals passed over."""
+    """Put the time, and any time of day, among the places. Return the candidates passed over."""
     whole = [place for place in named if _holds_times(table, place)]
     if not whole:
         # An index is saved with no name, or under the name of the header's own level: "Price".
@@ -210,7 +210,7 @@ def _choose_time(table: Table, labels: Row, named: list[int], places: dict[str, 
     if not whole:
         return []
 
-    def merit(place: int) -> tuple[bool, int, bool]:
+    def score(place: int) -> tuple[bool, int, bool]:
         cells = _cells(table, place)
         rounded = any(re.search(r"\dE\+\d", cell) for cell in cells)  # by a spreadsheet
         zoned = all(re.search(r"^-?\d{9,}(\.\d+)?$|:\d\d.*(Z|[+-]\d\d:?\d\d)$", c) for c in cells)
@@ -220,8 +220,8 @@ def _choose_time(table: Table, labels: Row, named: list[int], places: dict[str, 
         if (clock := _find_clock(table, named, place)) is not None:
             places.update(time=place, clock=clock)
             break
-    best = max(whole, key=merit)
-    if "clock" not in places or (best != places["clock"] and merit(best)[2]):
+    best = max(whole, key=score)
+    if "clock" not in places or (best != places["clock"] and score(best)[2]):
         places.pop("clock", None)
         places["time"] = best
         # Dates that repeat need their time of day, so one that is hard to read is not passed over.
@@ -250,7 +250,7 @@ def _find_clock(table: Table, candidates: list[int], date: int) -> int | None:
     return None
 
 
-def _by_place(table: Table, given: dict[str, int]) -> Layout:
+def _by_position(table: Table, given: dict[str, int]) -> Layout:
     places, width = dict(given), max(map(len, table.sample), default=0)
     free = [place for place in range(width) if place not in given.values()]
     if "time" not in places:
@@ -259,7 +259,7 @@ def _by_place(table: Table, given: dict[str, int]) -> Layout:
         # A volume of eight digits looks like a time too, but no prices follow it.
         time = next(dated, time) if time is None or time > width - len(PRICES) - 1 else time
         if time is None:
-            raise InputError(f"{table.name} has no header, and no column of times. {_BY_PLACE}")
+            raise InputError(f"{table.name} has no header, and no column of times. {_BY_POSITION}")
         places["time"] = time
     after = [place for place in free if place > places["time"]]
     if "clock" not in places and after and _is_clock(table, after[0], places["time"]):
@@ -274,7 +274,7 @@ def _by_place(table: Table, given: dict[str, int]) -> Layout:
         return Layout(places, volumes, [], unnamed=False)
     numbers = [p for p in after if _holds_numbers(table, p)]
     if named or len(numbers) < len(PRICES):
-        raise InputError(f"{table.name} has no header to say where all prices are. {_BY_PLACE}")
+        raise InputError(f"{table.name} has no header to say where all prices are. {_BY_POSITION}")
     places.update(zip(PRICES, numbers, strict=False))
     spare = [place for place in numbers[4:6] if place == numbers[4] or place == numbers[4] + 1]
     return Layout(places, volumes or spare, [], unnamed=True)
@@ -317,6 +317,6 @@ def order_prices(columns: Mapping[str, Floats], times: Integers, name: str) -> d
     if fit(high, low) < 0.5 or (len(first) >= 10 and onward > 2 * backward):
         raise InputError(
             f"{name} has no header, and its numbers do not behave as an open, a high, a low and "
-            f"a close in a usual order. {_BY_PLACE}"
+            f"a close in a usual order. {_BY_POSITION}"
         )
     return {"open": early, "high": high, "low": low, "close": late}

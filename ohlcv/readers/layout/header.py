@@ -1,22 +1,22 @@
 """Where a table starts in rows of text, and which of the rows above it is its header."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from ohlcv.candles import PRICES
 from ohlcv.readers.layout.column_names import prices_named, role_of
 from ohlcv.readers.numbers import looks_like_number
-from ohlcv.readers.table import LAYOUT, NoTableError, Row, clipped
+from ohlcv.readers.table import LAYOUT, Body, NoTableError, Row, Table, clipped
 from ohlcv.readers.times.numeric import looks_like_short_date
 from ohlcv.readers.times.timestamps import looks_like_time
 from ohlcv.support.errors import InputError
 
-_WIDEST = 60  # cells of a row that are looked at
+_MAX_CELLS = 60  # cells of a row that are looked at
 
 
 @dataclass(frozen=True)
-class Heading:
+class Header:
     labels: Row | None
     start: int  # how many rows come before the body
     width: int
@@ -24,10 +24,14 @@ class Heading:
     facts: dict[str, str]
     tickers: Row | None = None
 
+    def table(self, name: str, kind: str, fetch: Callable[[Sequence[int]], Body]) -> Table:
+        facts = {"format": kind, **self.facts}
+        return Table(name, facts, self.labels, self.sample, fetch, tickers=self.tickers)
+
 
 def is_bar(row: Row) -> bool:
     """Whether a row has a time and four numbers beside it."""
-    cells = row[:_WIDEST]
+    cells = row[:_MAX_CELLS]
     numbers = [looks_like_number(cell) for cell in cells]
     total = sum(numbers)
     return any(
@@ -41,12 +45,12 @@ def resembles_data(row: Row) -> bool:
     text = "".join(row)[:2000]
     if sum(map(str.isdigit, text)) > sum(map(str.isalpha, text)):
         return True
-    return sum(map(looks_like_number, row[:_WIDEST])) >= 4
+    return sum(map(looks_like_number, row[:_MAX_CELLS])) >= 4
 
 
-def find_heading(rows: Sequence[Row], name: str, unit: str) -> Heading:
+def find_header(rows: Sequence[Row], name: str, unit: str) -> Header:
     first = next((index for index, row in enumerate(rows) if is_bar(row)), len(rows))
-    header = _find_header(rows, first)
+    header = _header_row(rows, first)
     if header is None and first == len(rows):
         opening = next((" ".join(row) for row in rows if any(row)), "")
         raise NoTableError(
@@ -79,7 +83,7 @@ def find_heading(rows: Sequence[Row], name: str, unit: str) -> Heading:
     if labels and header is not None:  # yfinance writes them above the header, or below it
         near = [*rows[max(header - 1, 0) : header], *rows[header + 1 : min(header + 2, first)]]
         tickers = tickers_under(labels, [row for row in near if len(row) == width])
-    return Heading(labels, start, width, sample, facts, tickers)
+    return Header(labels, start, width, sample, facts, tickers)
 
 
 def tickers_under(labels: Row, rows: Sequence[Row]) -> Row | None:
@@ -93,7 +97,7 @@ def tickers_under(labels: Row, rows: Sequence[Row]) -> Row | None:
     return None
 
 
-def _find_header(rows: Sequence[Row], first: int) -> int | None:
+def _header_row(rows: Sequence[Row], first: int) -> int | None:
     """The row above the first bar that names most prices, or else the last full row of words."""
     scores = [(prices_named(row[:500]), index) for index, row in enumerate(rows[:first])]
     if scores and max(scores)[0] >= 3:
@@ -101,7 +105,7 @@ def _find_header(rows: Sequence[Row], first: int) -> int | None:
     for index in reversed(range(first)):
         row = rows[index]
         least = len(rows[first]) - 1 if first < len(rows) else 5
-        named = first < len(rows) or any(map(role_of, row[:_WIDEST]))
+        named = first < len(rows) or any(map(role_of, row[:_MAX_CELLS]))
         if named and sum(map(bool, row)) >= max(least, 4) and not resembles_data(row):
             return index
     return None

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from ohlcv.candles import Flags, Integers
-from ohlcv.readers.cells import LONGEST, NULL_WORDS, Cells, RowError, Shape, first, shapes, shown
+from ohlcv.readers.cells import MAX_LENGTH, NULL_WORDS, Cells, RowError, Shape, first, shapes, shown
 from ohlcv.timeframes import DAY, HOUR, MINUTE, SECOND
 
 FIRST_YEAR, LAST_YEAR = 1700, 2200  # well within what 64 bits of nanoseconds hold
@@ -68,7 +68,7 @@ _TIME_OF_DAY = (_CLOCK + _ZONE,)
 
 
 @dataclass(frozen=True)
-class Wall:
+class WallTimes:
     """Times as a clock showed them, and what the cells say about that clock."""
 
     times: Integers
@@ -78,7 +78,7 @@ class Wall:
     zones: dict[str, Integers] = field(default_factory=dict)  # the rows that name each zone
 
 
-def read_dates(text: pa.Array, dates: str | None) -> Wall:
+def read_dates(text: pa.Array, dates: str | None) -> WallTimes:
     """Dates, with or without a time of day. `dates` says whether the day or the month is first."""
     fields = _Fields(text, _LAYOUTS, "a date such as 2024-12-10 or 2024-12-10T17:00:00Z")
     year, month, day = (fields.numbers[name] for name in ("year", "month", "day"))
@@ -99,7 +99,7 @@ def read_dates(text: pa.Array, dates: str | None) -> Wall:
         dates = None if dates == "year-first" else dates  # then it is meant for another file
         if not dates and short.all():
             _refuse_year_first(text, left, right, year)
-        order = _settle_order(text, left, right, dates, bool(fields.flags["dotted"].all()))
+        order = _choose_order(text, left, right, dates, bool(fields.flags["dotted"].all()))
         day, month = (left, right) if order == "day-first" else (right, left)
         description = order.replace("-", " ")
     if short.any():
@@ -113,7 +113,7 @@ def full_years(two_digits: Integers) -> Integers:
     return latest - (latest - two_digits) % 100
 
 
-def read_times_of_day(text: pa.Array) -> Wall:
+def read_times_of_day(text: pa.Array) -> WallTimes:
     return _Fields(text, _TIME_OF_DAY, "a time of day such as 17:00:00").wall(0, "")
 
 
@@ -187,7 +187,7 @@ class _Fields:
         self.flags["afternoon"][rows] = parts.get("half") in ("p", "P")
         self.flags["west"][rows] = parts.get("sign", "+") != "+"
 
-    def wall(self, midnights: Integers | int, description: str) -> Wall:
+    def wall(self, midnights: Integers | int, description: str) -> WallTimes:
         numbers, flags = self.numbers, self.flags
         hour, minute, second = numbers["hour"], numbers["minute"], numbers["second"]
         # 13:00 PM says the same thing twice, but 13:00 AM and 0:30 PM contradict themselves.
@@ -200,7 +200,7 @@ class _Fields:
             cause = "there is no such time of day or offset. Correct or remove the row"
             raise unreadable(self.text, row, cause)
         offsets = numbers["hours"] * HOUR + numbers["minutes"] * MINUTE
-        return Wall(
+        return WallTimes(
             midnights + clock,
             description,
             np.where(flags["west"], -offsets, offsets),
@@ -210,7 +210,7 @@ class _Fields:
 
 
 def _match(shape: str, layouts: tuple[str, ...]) -> re.Match[str] | None:
-    if len(shape) <= LONGEST:
+    if len(shape) <= MAX_LENGTH:
         for layout in layouts:
             match = re.fullmatch(layout, shape, re.IGNORECASE)
             if match and ("name" not in match.groupdict() or _month(match["name"])):
@@ -225,7 +225,7 @@ def _month(name: str) -> int:
     return found[0] if len(found) == 1 else 0
 
 
-def _settle_order(
+def _choose_order(
     text: pa.Array, left: Integers, right: Integers, dates: str | None, dotted: bool
 ) -> str:
     proofs = {"day-first": (left > 12) & (right <= 12), "month-first": (right > 12) & (left <= 12)}
@@ -237,9 +237,9 @@ def _settle_order(
         if dates:
             fault = f"--dates says {order}. Correct the flag or the row."
         else:
-            witness = int(proofs[order].argmax())
+            example = int(proofs[order].argmax())
             fault = (
-                f"{shown(text, witness)} in bar {witness + 1:,} can only be {order}. "
+                f"{shown(text, example)} in bar {example + 1:,} can only be {order}. "
                 "Write all dates alike."
             )
         raise RowError(row, f"the date {shown(text, row)} can only be {other}, but {fault}")

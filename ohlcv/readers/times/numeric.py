@@ -1,4 +1,7 @@
-"""Times that are numbers: unix times, a spreadsheet's days, and digits such as 20251120."""
+"""Times that are numbers: unix times, a spreadsheet's days, and dates such as 20251120.
+
+The order of a date of six digits, such as 230201, shows only in the run of the rows.
+"""
 
 import re
 from datetime import date
@@ -10,7 +13,7 @@ import pyarrow.compute as pc
 from ohlcv.candles import Floats, Integers
 from ohlcv.readers.cells import Cells, RowError, as_text, first, is_text, shown
 from ohlcv.readers.times.dates import (
-    Wall,
+    WallTimes,
     calendar_days,
     full_years,
     missing,
@@ -21,21 +24,25 @@ from ohlcv.timeframes import DAY, HOUR, MINUTE, SECOND, YEAR
 
 _UNIT_NAMES = ("seconds", "milliseconds", "microseconds", "nanoseconds")
 _UNITS = np.array([SECOND, 10**6, 10**3, 1])
-_REACH = 170 * YEAR  # either side of 1970, which is back to 1800
+_MAX_DISTANCE = 170 * YEAR  # either side of 1970, which is back to 1800
 _SERIALS = (10_000, 73_051)  # 1927 to 2099. Smaller numbers are more likely years or row numbers.
 _SERIAL_OF_1970 = 25_569
 _ROUNDED = (
     "it looks rounded, as a spreadsheet does to long numbers, and the lost digits cannot be "
     "restored. Use the file as it was before the spreadsheet saved it"
 )
+# Where the year, the month and the day stand.
+_ORDERS = {"year-first": (0, 1, 2), "day-first": (2, 1, 0), "month-first": (2, 0, 1)}
+_SERIAL_ZERO = date(1899, 12, 30)
+_CLEARLY = 5  # times as close together as in any other order
 
 
-def read_numbers(numbers: Cells, cells: Cells) -> Wall:
+def read_numbers(numbers: Cells, cells: Cells) -> WallTimes:
     """Read integers or floats, which were written as `cells`."""
     values = np.asarray(numbers.cast(pa.float64(), safe=False), dtype=np.float64)
     if (row := first(np.isnan(values))) is not None:
         raise missing(row)
-    if (row := first(np.abs(values) > _REACH)) is not None:
+    if (row := first(np.abs(values) > _MAX_DISTANCE)) is not None:
         raise _no_unit(cells, row)
     is_float = pa.types.is_floating(numbers.type)
     whole = np.floor(values).astype(np.int64) if is_float else np.asarray(numbers, dtype=np.int64)
@@ -58,7 +65,7 @@ def read_numbers(numbers: Cells, cells: Cells) -> Wall:
         if (row := first(~serial)) is not None:
             raise unreadable(cells, row, "the others are a spreadsheet's days. Write them alike")
         seconds = np.rint((values - _SERIAL_OF_1970) * (DAY // SECOND)).astype(np.int64)
-        return Wall(seconds * SECOND, "a spreadsheet's serial days")
+        return WallTimes(seconds * SECOND, "a spreadsheet's serial days")
     return _read_unix(whole, fraction if is_float else None, cells)
 
 
@@ -75,9 +82,9 @@ def _are_dates(values: Integers) -> bool:
     return False
 
 
-def _read_unix(whole: Integers, fraction: Floats | None, cells: Cells) -> Wall:
+def _read_unix(whole: Integers, fraction: Floats | None, cells: Cells) -> WallTimes:
     size = np.abs(whole)
-    units = np.searchsorted(_REACH // _UNITS, size)  # the longest unit that each cell fits
+    units = np.searchsorted(_MAX_DISTANCE // _UNITS, size)  # the longest unit that each cell fits
     finest = int(units.max())
     fitting = units == finest
     # Around 1970 every unit gives small numbers, so there small ones are no sign of another.
@@ -103,7 +110,7 @@ def _read_unix(whole: Integers, fraction: Floats | None, cells: Cells) -> Wall:
         if row is not None:
             raise unreadable(cells, row, _ROUNDED)
     names = (_UNIT_NAMES[unit] for unit in np.flatnonzero(np.bincount(units)))
-    return Wall(instants, f"unix {' and '.join(names)}", zoned=True)
+    return WallTimes(instants, f"unix {' and '.join(names)}", zoned=True)
 
 
 def _usual_step(times: Integers) -> float:
@@ -119,12 +126,6 @@ def _no_unit(cells: Cells, row: int) -> Exception:
         "milliseconds, 16 in microseconds and 19 in nanoseconds. Write one of those, or dates "
         "such as 2024-12-10",
     )
-
-
-# Where the year, the month and the day stand.
-_ORDERS = {"year-first": (0, 1, 2), "day-first": (2, 1, 0), "month-first": (2, 0, 1)}
-_SERIAL_ZERO = date(1899, 12, 30)
-_CLEARLY = 5  # times as close together as in any other order
 
 
 def looks_like_short_date(cell: str) -> bool:
@@ -155,7 +156,7 @@ def are_short_dates(cells: Cells, dates: str | None) -> bool:
     return bool(in_months and (dates == "year-first" or beyond))
 
 
-def read_short_dates(cells: Cells, dates: str | None) -> Wall:
+def read_short_dates(cells: Cells, dates: str | None) -> WallTimes:
     text = _digits(cells)
     if (row := first(~np.asarray(pc.match_substring_regex(text, r"^\d{1,6}$")))) is not None:
         raise unreadable(text, row, "the others are dates of six digits. Write all times alike")
@@ -174,19 +175,19 @@ def read_short_dates(cells: Cells, dates: str | None) -> Wall:
     # Bars follow each other closely, where a wrong order jumps by months or years.
     travel = {order: np.abs(np.diff(days // DAY)).sum() for order, days in readings.items()}
     best, *rest = sorted(readings, key=travel.__getitem__)
-    rivals = [
+    others = [
         order
         for order in rest
         if (travel[order] <= _CLEARLY * travel[best] or _are_months(readings[order]))
         and (readings[order] != readings[best]).any()
     ]
-    if rivals:
+    if others:
         raise RowError(
             0,
             f"the date {shown(text, 0)} is ambiguous: the rows do not show which digits are the "
-            f"year. Say which with {' or '.join(f'--dates {each}' for each in (best, *rivals))}.",
+            f"year. Say which with {' or '.join(f'--dates {each}' for each in (best, *others))}.",
         )
-    return Wall(readings[best], f"six digits, {best.replace('-', ' ')}")
+    return WallTimes(readings[best], f"six digits, {best.replace('-', ' ')}")
 
 
 def _are_months(days: Integers) -> bool:

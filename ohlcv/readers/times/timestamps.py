@@ -1,4 +1,4 @@
-"""A column of cells as instants. What is in doubt is refused, never guessed."""
+"""A column of cells as instants: its format, a separate time of day, and its zone."""
 
 import re
 from contextlib import suppress
@@ -25,7 +25,7 @@ from ohlcv.readers.numbers import is_blank
 from ohlcv.readers.times.dates import (
     FIRST_YEAR,
     LAST_YEAR,
-    Wall,
+    WallTimes,
     is_date,
     is_time_of_day,
     missing,
@@ -44,6 +44,15 @@ _TICKS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
 _ISO = "ISO 8601"
 _GROUPED = r"-?\d{1,3}(?:[,.' \xa0]\d{3}){2,}"
 _NUMBER = rf"^(?:-?\d+(?:[.,]\d*)?(?:[eE]\+?\d+)?|{_GROUPED})$"
+_NAT = np.iinfo(np.int64).min
+_HOURS = {
+    **{"Z": 0, "UT": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "MSK": 3},
+    **{"CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3, "SAST": 2},
+    **{"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "BRT": -3},
+    **{"HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
+}
+_ALL_YEAR = ("HKT", "SGT", "JST", "KST", "MSK")  # no summer time
+_SHARED_NAMES = ("CST", "IST", "AST")  # each stands for several zones
 
 
 @dataclass(frozen=True)
@@ -80,7 +89,7 @@ def parse_times(
     naive = ~np.broadcast_to(wall.zoned, len(cells))
     tz_used = False
     for name, rows in wall.zones.items():
-        shared = name.upper() in SHARED_NAMES
+        shared = name.upper() in _SHARED_NAMES
         tz_used |= shared
         zone = given if given and shared else _named_zone(name, wall, cells)
         instants[rows] = _in_zone(wall.times, rows, zone)
@@ -88,7 +97,7 @@ def parse_times(
     if not naive.any():
         description, ignored = f"{wall.description}, with a zone", bool(tz and not tz_used)
         return Times(instants, description, False, ignored, _own_zone(cells, wall, instants))
-    stated = zone_of_file(stated_zone) if stated_zone else None
+    stated = _zone_of_file(stated_zone) if stated_zone else None
     named = stated or given
     if stated_zone and not named:
         raise InputError(
@@ -97,7 +106,7 @@ def parse_times(
             "a fixed offset such as UTC-5."
         )
     if naive.all():
-        instants = to_instants(instants, named or UTC)
+        instants = _to_instants(instants, named or UTC)
     elif named:
         instants[naive] = _in_zone(wall.times, np.flatnonzero(naive), named)
     else:
@@ -125,7 +134,7 @@ def looks_like_clock(cell: str) -> bool:
     return is_time_of_day(cell) or bool(re.fullmatch(r"([01]\d|2[0-3])[0-5]\d[0-5]\d", cell))
 
 
-def _own_zone(cells: Cells, wall: Wall, instants: Integers) -> tzinfo | None:
+def _own_zone(cells: Cells, wall: WallTimes, instants: Integers) -> tzinfo | None:
     """The zone of a column's type, or else the offset that most of its cells state."""
     if pa.types.is_timestamp(cells.type):
         with suppress(InputError):
@@ -139,7 +148,7 @@ def _own_zone(cells: Cells, wall: Wall, instants: Integers) -> tzinfo | None:
     return timezone(timedelta(minutes=offset)) if offset else None
 
 
-def _read(cells: Cells, dates: str | None) -> Wall:
+def _read(cells: Cells, dates: str | None) -> WallTimes:
     if cells.null_count:
         raise missing(int(is_blank(cells).argmax()))
     if pa.types.is_date(cells.type):
@@ -163,13 +172,13 @@ def _read(cells: Cells, dates: str | None) -> Wall:
     return read_dates(text, dates)
 
 
-def _from_timestamps(stamps: Cells, cells: Cells, description: str) -> Wall:
+def _from_timestamps(stamps: Cells, cells: Cells, description: str) -> WallTimes:
     ticks = np.asarray(stamps.cast(pa.int64()), dtype=np.int64)
     unit = stamps.type.unit
     start, end = np.array([str(FIRST_YEAR), str(LAST_YEAR + 1)], f"M8[{unit}]").astype(np.int64)
     if (row := first((ticks < start) | (ticks >= end))) is not None:
         raise out_of_range(cells if is_text(cells) else stamps.cast(pa.timestamp(unit)), row)
-    return Wall(ticks * _TICKS[unit], description, zoned=stamps.type.tz is not None)
+    return WallTimes(ticks * _TICKS[unit], description, zoned=stamps.type.tz is not None)
 
 
 def _as_numbers(text: pa.Array) -> Cells:
@@ -185,7 +194,7 @@ def _as_numbers(text: pa.Array) -> Cells:
     return pc.replace_substring(text, ",", ".").cast(pa.float64())
 
 
-def _with_clock(days: Wall, clock: Cells, cells: Cells) -> Wall:
+def _with_clock(days: WallTimes, clock: Cells, cells: Cells) -> WallTimes:
     if (row := first(is_blank(clock))) is not None:
         raise missing(row)
     of_day = _read_clock(clock)
@@ -203,14 +212,14 @@ def _with_clock(days: Wall, clock: Cells, cells: Cells) -> Wall:
     )
 
 
-def _read_clock(clock: Cells) -> Wall:
+def _read_clock(clock: Cells) -> WallTimes:
     if pa.types.is_timestamp(clock.type):  # A spreadsheet puts a time of day on some first day.
         clock = without_zone(clock).cast(pa.time64("ns"))
     elif pa.types.is_duration(clock.type):
         ticks = np.asarray(clock.cast(pa.int64()), dtype=np.int64)
         if (row := first((ticks < 0) | (ticks > DAY // _TICKS[clock.type.unit]))) is not None:
             raise unreadable(clock, row, "it is not within a day. Correct or remove the row")
-        return Wall(ticks * _TICKS[clock.type.unit], "")
+        return WallTimes(ticks * _TICKS[clock.type.unit], "")
     text = as_text(clock)
     if try_cast(text, pa.int64()) is not None:
         # Read as numbers, 093000 and 0930 lose their zeros. The longest shows what they were.
@@ -221,18 +230,18 @@ def _read_clock(clock: Cells) -> Wall:
     elif (numbers := try_cast(pc.replace_substring(text, ",", "."), pa.float64())) is not None:
         share = np.asarray(numbers, dtype=np.float64)
         if ((share >= 0) & (share < 1)).all():  # of a day, as a spreadsheet keeps it
-            return Wall(np.rint(share * (DAY // SECOND)).astype(np.int64) * SECOND, "")
+            return WallTimes(np.rint(share * (DAY // SECOND)).astype(np.int64) * SECOND, "")
     return read_times_of_day(text)
 
 
-def _named_zone(name: str, wall: Wall, cells: Cells) -> tzinfo:
+def _named_zone(name: str, wall: WallTimes, cells: Cells) -> tzinfo:
     row = int(wall.zones[name][0])
     if name == "CST" and "CDT" in wall.zones:
         return find_zone("UTC-6")
-    if name.upper() in SHARED_NAMES:
+    if name.upper() in _SHARED_NAMES:
         raise unreadable(cells, row, f"several zones are called {name}. Name the one with --tz")
     try:
-        return zone_in_cell(name)
+        return _zone_in_cell(name)
     except InputError:
         cause = f"{name!r} is not a known zone. Write an offset such as +02:00"
         raise unreadable(cells, row, cause) from None
@@ -240,33 +249,22 @@ def _named_zone(name: str, wall: Wall, cells: Cells) -> tzinfo:
 
 def _in_zone(wall: Integers, rows: Integers, zone: tzinfo) -> Integers:
     try:
-        return to_instants(wall[rows], zone)
+        return _to_instants(wall[rows], zone)
     except RowError as error:
         raise RowError(int(rows[error.position]), str(error)) from None
 
 
-_NAT = np.iinfo(np.int64).min
-_HOURS = {
-    **{"Z": 0, "UT": 0, "UTC": 0, "GMT": 0, "WET": 0, "WEST": 1, "BST": 1, "MSK": 3},
-    **{"CET": 1, "CEST": 2, "MEZ": 1, "MESZ": 2, "EET": 2, "EEST": 3, "SAST": 2},
-    **{"EST": -5, "EDT": -4, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7, "BRT": -3},
-    **{"HKT": 8, "SGT": 8, "JST": 9, "KST": 9, "AEST": 10, "AEDT": 11, "NZST": 12, "NZDT": 13},
-}
-_ALL_YEAR = ("HKT", "SGT", "JST", "KST", "MSK")  # no summer time
-SHARED_NAMES = ("CST", "IST", "AST")  # each stands for several zones
-
-
-def zone_in_cell(name: str) -> tzinfo:
+def _zone_in_cell(name: str) -> tzinfo:
     """The zone written after a time. There CET is the winter's offset, and not the region."""
     if name.upper() in _HOURS:
         return timezone(timedelta(hours=_HOURS[name.upper()]))
     return find_zone(name)
 
 
-def zone_of_file(name: str) -> tzinfo | None:
+def _zone_of_file(name: str) -> tzinfo | None:
     """The zone that a header or metadata names for all times, or None if that leaves it open."""
     if name.upper() in _ALL_YEAR:
-        return zone_in_cell(name)
+        return _zone_in_cell(name)
     if name.upper() in ("EST", "MST"):  # fixed offsets, but often written for the whole year
         return None
     try:
@@ -275,7 +273,7 @@ def zone_of_file(name: str) -> tzinfo | None:
         return None
 
 
-def to_instants(wall: Integers, zone: tzinfo) -> Integers:
+def _to_instants(wall: Integers, zone: tzinfo) -> Integers:
     """The instants at which the zone's clocks showed these times, which are in the rows' order."""
     if (offset := zone.utcoffset(None)) is not None:
         return wall - offset // timedelta(microseconds=1) * 1000 if offset else wall

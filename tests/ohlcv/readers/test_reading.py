@@ -150,8 +150,8 @@ def test_a_refusal_names_its_cause(words):
 
 
 def test_the_size_limit_counts_unpacked_bytes(monkeypatch):
-    monkeypatch.setattr(files, "MOST_BYTES", 2**20)
-    monkeypatch.setattr(files, "MOST_SLOW_BYTES", 2**20)
+    monkeypatch.setattr(files, "MAX_BYTES", 2**20)
+    monkeypatch.setattr(files, "MAX_SLOW_BYTES", 2**20)
     big = b"0" * 2**21
     understated = gzip.compress(big) + gzip.compress(b"0")
     for bomb in (big, understated, zipped({"a": big}), zipped({"xl/workbook.xml": big})):
@@ -299,3 +299,23 @@ def test_a_key_that_only_late_records_have_is_read():
 
 def test_a_volume_of_minus_one_throughout_is_absent():
     assert evobt.load(BARS.assign(volume=-1))["volume"].isna().all()
+
+
+@pytest.mark.parametrize(
+    ("header", "encoding"),
+    [
+        ("Datum,Eröffnung,Hoch,Tief,Schluss,Stücke", "cp1252"),
+        ("日期,开盘,最高,最低,收盘,成交量", "gb18030"),
+        ("日付,始値,高値,安値,終値,出来高", "cp932"),
+        *(("日期,开盘,最高,最低,收盘,成交量", name) for name in ("utf-8", "utf-16-le", "utf-32")),
+    ],
+)
+def test_a_header_is_read_in_its_own_encoding(header, encoding):
+    name = saved(f"{header}\n{ONE}{TWO}".encode(encoding))
+    pd.testing.assert_frame_equal(evobt.load(name), BARS)
+
+
+def test_a_header_that_a_guessed_encoding_garbles_is_refused_with_the_remedy():
+    name = saved(f"날짜,종가,시가,고가,저가,거래량\n{ONE}{TWO}".encode("cp949"))
+    with pytest.raises(InputError, match=r"[Ss]ave it as UTF-8"):
+        evobt.load(name)

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pytest
 
 from evobt import InputError, load
-from ohlcv.readers.bars import find_strays
+from ohlcv.readers.bars import find_non_bars
 from ohlcv.readers.cells import shown
 from ohlcv.readers.times.timestamps import parse_times
 from tests.ohlcv.paths import business_days, sessions, walk
@@ -260,7 +260,7 @@ def test_arrow_is_never_asked_for_a_zone():
     with pytest.raises(pa.ArrowInvalid):
         times.cast(pa.string())
     prices = dict.fromkeys(PRICES, pa.array(["1", "2"]))
-    assert not len(find_strays({"time": times, **prices}).words)
+    assert not any(map(len, find_non_bars({"time": times, **prices})))
     assert list(parse_times(times, clock=times).instants) == [0, 86_400 * 10**9]
     assert shown(times, 1) == "'1970-01-02 00:00:00'"
 
