@@ -44,11 +44,8 @@ class Spans:
 
     def take(self, bars: slice | Integers) -> Spans:
         dates, stops = (None if each is None else each[bars] for each in (self.dates, self.stops))
-        ends, known, or_else = (
-            self.ends[bars],
-            self.known[bars],
-            self.or_else and self.or_else.take(bars),
-        )
+        ends, known = self.ends[bars], self.known[bars]
+        or_else = self.or_else and self.or_else.take(bars)
         return replace(self, ends=ends, known=known, dates=dates, stops=stops, or_else=or_else)
 
 
@@ -65,7 +62,7 @@ class Candles:
     others: Mapping[str, Candles] = field(default_factory=dict)  # symbols that the rules consult
     spans: Spans | None = None  # None if each bar ends `bar_length` after its time
     session: Session | None = None  # where its days are cut, if not at midnight in UTC
-    halted: NDArray[np.bool_] | None = None  # which bars are fillers, on which nothing trades
+    halted: Flags | None = None  # which bars are fillers, on which nothing trades
 
     @classmethod
     def from_frame(
@@ -159,13 +156,12 @@ class Candles:
 
 
 def utc_index(times: Integers) -> pd.DatetimeIndex:
-    return pd.DatetimeIndex(times.astype("datetime64[ns]"), name="time", copy=False).tz_localize(
-        "UTC"
-    )
+    index = pd.DatetimeIndex(times.astype("datetime64[ns]"), name="time", copy=False)
+    return index.tz_localize("UTC")
 
 
 def usual_spacing(times: Integers) -> int:
-    """The commonest distance between bars, the shortest of equals. One bar counts as daily."""
+    """The most common distance between bars, the shortest of equals. One bar counts as daily."""
     distances = np.diff(times)
     if not len(distances):
         return DAY

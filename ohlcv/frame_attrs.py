@@ -21,10 +21,10 @@ KEY = "timing"
 def encode_timing(candles: Candles) -> str:
     """As one text, because pandas copies `attrs` at every step, and writes them as JSON."""
 
-    def spelt(spans: Spans | None) -> dict[str, Any] | None:
+    def encode(spans: Spans | None) -> dict[str, Any] | None:
         if spans is None:
             return None
-        parts = vars(spans) | {"or_else": spelt(spans.or_else)}
+        parts = vars(spans) | {"or_else": encode(spans.or_else)}
         return {
             name: _packed(each - candles.times) if isinstance(each, np.ndarray) else each
             for name, each in parts.items()
@@ -35,12 +35,12 @@ def encode_timing(candles: Candles) -> str:
             "bar_length": candles.bar_length,
             "steps": _packed(np.diff(candles.times, prepend=0)),
             "session": candles.session and asdict(candles.session),
-            "spans": spelt(candles.spans),
+            "spans": encode(candles.spans),
         }
     )
 
 
-def recall_timing(text: str, found: Timing, times: Integers) -> Timing | None:
+def decode_timing(text: str, found: Timing, times: Integers) -> Timing | None:
     """The timing that `load` had, unless the frame has since been given other times."""
     kept = json.loads(text)
     loaded = _unpacked(kept["steps"]).cumsum()

@@ -12,7 +12,7 @@ from ohlcv.resample import resample
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import format_instant
-from ohlcv.times.pairing import line_up
+from ohlcv.times.pairing import align
 
 
 def open_others(
@@ -39,14 +39,14 @@ def attach_others(candles: Candles, others: Mapping[str, Candles]) -> Candles:
     """Their bars after the last of `candles` are left out, so that more of them is no change."""
     if not others:
         return candles
-    lined_up = {name: line_up(candles, other, name) for name, other in others.items()}
-    for name, other in lined_up.items():
+    aligned = {name: align(candles, other, name) for name, other in others.items()}
+    for name, other in aligned.items():
         if other.known[0] > candles.ends[-1] or other.times[-1] < candles.times[0]:
             raise InputError(
-                f"{name} ({other.source}) runs from {_span(other)}, and {candles.source} from "
-                f"{_span(candles)}. Give {name} bars of the same dates."
+                f"{name} ({other.source}) runs from {_dates(other)}, and {candles.source} from "
+                f"{_dates(candles)}. Give {name} bars of the same dates."
             )
-    return replace(candles, others=lined_up).head(len(candles))
+    return replace(candles, others=aligned).head(len(candles))
 
 
 def note_coverage(candles: Candles, first: int, last: int) -> None:
@@ -90,5 +90,5 @@ def _open(
     return resample(candles, length)
 
 
-def _span(candles: Candles) -> str:
+def _dates(candles: Candles) -> str:
     return f"{format_instant(candles.times[0])} to {format_instant(candles.times[-1])}"

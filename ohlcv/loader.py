@@ -15,17 +15,17 @@ import pandas as pd
 
 from ohlcv.candles import COLUMNS, Candles, usual_spacing, utc_index
 from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX, demo_frame, is_simulated
-from ohlcv.frame_attrs import KEY, encode_timing, recall_timing
+from ohlcv.frame_attrs import KEY, decode_timing, encode_timing
 from ohlcv.options import FILE_OPTIONS, DataOptions, parse_columns
-from ohlcv.quality.adjustments import settle_adjustment, settle_mixed_prices
+from ohlcv.quality.adjustments import apply_adjustment, fix_mixed_prices
 from ohlcv.quality.anomalies import (
+    find_anomalies,
     find_fillers,
     find_halts,
     find_live_quote,
-    find_oddities,
     find_overlaps,
 )
-from ohlcv.quality.checks import mend
+from ohlcv.quality.checks import clean
 from ohlcv.quality.problems import Problem, Rows
 from ohlcv.readers import Reading, read
 from ohlcv.resample import resample
@@ -113,14 +113,14 @@ def open_candles(
     """The bars of a file, a DataFrame or a built-in series. None means `demo:edge`."""
     if isinstance(data, Candles):
         return data
-    return _accepted(lambda chosen: inspect_data(data, chosen, extra, second=second), options)
+    return _accept(lambda chosen: inspect_data(data, chosen, extra, second=second), options)
 
 
 def open_stored(bars: pd.DataFrame, options: DataOptions, extra: tuple[str, ...] = ()) -> Candles:
     """A ticker's bars from the store, checked like any others."""
     name = str(options.ticker)
     reading = _read_own(bars, name, options, extra)
-    return _accepted(partial(_inspect_reading, reading, name), options)
+    return _accept(partial(_inspect_reading, reading, name), options)
 
 
 def load(
@@ -141,7 +141,7 @@ def load(
     """Read and check the bars of a file, a folder, a pattern, a DataFrame or `demo:sp500`.
 
     The result has a UTC index of opening times and the columns `open`, `high`, `low`, `close` and
-    `volume`. Volume is NaN where the source has none. `attrs["notices"]` says what was mended and
+    `volume`. Volume is NaN where the source has none. `attrs["notices"]` says what was fixed and
     what looks odd. The options are those of the command line, by the same names. `extra` names
     further columns of numbers to keep.
     """
@@ -180,20 +180,20 @@ def _inspect_reading(
     positions = np.arange(len(reading.times), dtype=np.int64)
     extra = {_EXTRA + column: values for column, values in reading.extra.items()}
     rows = Rows(reading.times, reading.columns | extra, positions, reading.origins)
-    rows, problems = (rows, []) if options.legacy else settle_mixed_prices(rows)
-    rows, mended = mend(rows, repair=options.repair, legacy=options.legacy)
-    rows, adjusting = settle_adjustment(rows, name, adjust=options.adjust, legacy=options.legacy)
-    problems += [*mended, *adjusting]
+    rows, problems = (rows, []) if options.legacy else fix_mixed_prices(rows)
+    rows, fixed = clean(rows, repair=options.repair, legacy=options.legacy)
+    rows, adjusting = apply_adjustment(rows, name, adjust=options.adjust, legacy=options.legacy)
+    problems += [*fixed, *adjusting]
     timing, description = None, reading.description
     if len(rows) and not options.legacy:
         at = reading.stamps.at or options.stamped_at()
         stamps = replace(reading.stamps, at=at, tz=options.tz, session=options.session())
-        rows, timing, overlaps = _settle_times(rows, stamps, loaded)
+        rows, timing, overlaps = _time_rows(rows, stamps, loaded)
         problems += overlaps
         description = description | _describe_timing(timing, name)
     bar_length = timing.bar_length if timing else usual_spacing(rows.times)
     halted = None if options.legacy else find_fillers(rows.columns)
-    problems += [*find_oddities(rows, bar_length), *find_halts(rows, halted)]
+    problems += [*find_anomalies(rows, bar_length), *find_halts(rows, halted)]
 
     columns = {
         column: np.require(rows.columns[column], requirements=("C", "W"))
@@ -212,14 +212,14 @@ def _inspect_reading(
     return Inspection(candles, description, problems)
 
 
-def _settle_times(
+def _time_rows(
     rows: Rows, stamps: Stamps, loaded: str | None
 ) -> tuple[Rows, Timing, list[Problem]]:
     timing, problems = time_bars(rows.times, stamps), []
     if (
         loaded
         and not (stamps.at or stamps.session)
-        and (kept := recall_timing(loaded, timing, rows.times))
+        and (kept := decode_timing(loaded, timing, rows.times))
     ):
         return rows, kept, []  # `load` has said what there was to say
     if quote := find_live_quote(rows, timing.overlaps):
@@ -237,22 +237,22 @@ def _describe_timing(timing: Timing, name: str) -> dict[str, str]:
             f"{'' if dated else 'Each bar is named by its open. '}If they are opens, add "
             "--stamps open."
         )
-    told = {"stamps": f"each bar's {'end' if timing.at == 'close' else 'open'}"}
-    return told | ({"day ends": f"at {timing.session}"} if timing.session else {})
+    facts = {"stamps": f"each bar's {'end' if timing.at == 'close' else 'open'}"}
+    return facts | ({"day ends": f"at {timing.session}"} if timing.session else {})
 
 
 def _has_values(rows: Rows) -> bool:
     return not len(rows) or not np.isnan(rows.columns["volume"]).all()
 
 
-def _accepted(inspecting: Callable[[DataOptions], Inspection], options: DataOptions) -> Candles:
+def _accept(inspecting: Callable[[DataOptions], Inspection], options: DataOptions) -> Candles:
     """With a notice if a run of format 1 reads them in a way that has since been corrected."""
-    candles = _without_idle_volume(inspecting(options).accept())
+    candles = _without_zero_volume(inspecting(options).accept())
     if not options.legacy:
         return candles
     try:
         with withholding():
-            today = _without_idle_volume(inspecting(replace(options, legacy=False)).accept())
+            today = _without_zero_volume(inspecting(replace(options, legacy=False)).accept())
         change = _correction(candles, today)
     except InputError:
         change = "refuses them"
@@ -290,7 +290,7 @@ def _read_own(
     return replace(reading, origins=origins, stamps=stamps)
 
 
-def _without_idle_volume(candles: Candles) -> Candles:
+def _without_zero_volume(candles: Candles) -> Candles:
     """Many sources write zeros for a volume that they do not have."""
     if "volume" not in candles.columns or (candles.columns["volume"] > 0).any():
         return candles

@@ -13,8 +13,8 @@ from ohlcv.times.periods import (
     SUNDAY,
     bar_starts,
     bar_stops,
-    commonest,
     is_multiple,
+    most_common,
     trading_weekdays,
     weekdays,
 )
@@ -127,7 +127,7 @@ def _spans(candles: Candles, clock: Integers, firsts: Integers, length: int) -> 
     if parts and parts.dates is not None:
         return replace(parts, ends=ends, known=known, dates=starts, stops=stops, or_else=None)
     closes = trading_weekdays(np.unique(clock // DAY) * DAY).sum() <= 5
-    opens_at = commonest((candles.times[firsts] - starts)[-_RECENT:])
+    opens_at = most_common((candles.times[firsts] - starts)[-_RECENT:])
     return Spans(ends, known, starts, stops, bool(closes), opens_at)
 
 

@@ -14,9 +14,8 @@ from itertools import accumulate
 import numpy as np
 import pandas as pd
 from numpy.random import RandomState
-from numpy.typing import NDArray
 
-from ohlcv.candles import Floats, utc_index
+from ohlcv.candles import Flags, Floats, utc_index
 from ohlcv.timeframes import DAY, MINUTE
 
 _BARS = 26_178
@@ -66,7 +65,7 @@ def simulate(seed: int, *, rebound: bool) -> pd.DataFrame:
     return pd.DataFrame({**prices, "volume": volume.round()}, index=utc_index(times))
 
 
-def _volatility(random: RandomState) -> tuple[Floats, NDArray[np.bool_]]:
+def _volatility(random: RandomState) -> tuple[Floats, Flags]:
     """The deviation of each bar's return, and which bars are bursts."""
     storm, burst_chance = np.ones(_BARS), np.zeros(_BARS)
     end = 0
@@ -89,7 +88,7 @@ def _log_bars(moves: Floats, step: Floats) -> dict[str, Floats]:
     return {"open": open_, "high": high, "low": low, "close": close}
 
 
-def _rebounds(log_close: Floats, climaxes: NDArray[np.bool_]) -> Floats:
+def _rebounds(log_close: Floats, climaxes: Flags) -> Floats:
     """Each bar's drift: a quick rise after each climax, given back slowly to leave no trend."""
     age = np.arange(1, 8 * _FADE_BARS)
     shape = (1 - np.exp(-age / _REBOUND_BARS)) * np.exp(-age / _FADE_BARS)

@@ -1,7 +1,7 @@
 """One series of downloaded bars on disk.
 
 Its folder holds `bars.parquet` and, during a download, one part for each page. Each file records
-the spans that it covers, so bars and coverage arrive in one atomic step. A download ends by
+the ranges that it covers, so bars and coverage arrive in one atomic step. A download ends by
 merging the parts, which keeps its writing linear. Bars that are to replace the series gather in
 the subfolder `replacement`, where no reader looks.
 """
@@ -9,7 +9,6 @@ the subfolder `replacement`, where no reader looks.
 from __future__ import annotations
 
 import json
-import os
 import re
 import shutil
 import string
@@ -27,9 +26,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from ohlcv.candles import COLUMNS, utc_index
-from ohlcv.download.ranges import TimeRange, joined
+from ohlcv.download.ranges import TimeRange, merge_ranges
 from ohlcv.support.errors import InputError
-from ohlcv.support.files import move_into_place
+from ohlcv.support.files import atomic_write, write_errors
 from ohlcv.timeframes import DAY, format_duration, parse_duration
 
 FORMAT = 1
@@ -38,6 +37,7 @@ POLYGON = "polygon"
 _PLAIN = frozenset((string.ascii_uppercase + string.digits + "-").encode())
 _FOLDER = re.compile(r"((?:[A-Z0-9-]|_[0-9A-F]{2})+)-([1-9]\d*[smhdw])")
 _LONGEST_NAME = 120
+_ADVICE = "Free some space, close any program that has the folder's files open, or set DATA_DIR."
 
 
 def source_name(exchange: str | None) -> str:
@@ -54,14 +54,14 @@ def instants(bars: pd.DataFrame) -> np.ndarray[tuple[int, ...], np.dtype[np.int6
     return bars.index.to_numpy(dtype="datetime64[ns]").astype(np.int64)
 
 
-def within(bars: pd.DataFrame, span: TimeRange) -> pd.DataFrame:
+def within(bars: pd.DataFrame, period: TimeRange) -> pd.DataFrame:
     times = instants(bars)
-    return bars.loc[(times >= span.start) & (times < span.stop)]
+    return bars.loc[(times >= period.start) & (times < period.stop)]
 
 
 @dataclass(frozen=True, eq=False)
-class Holding:
-    """Bars, and the spans in which the source has no others."""
+class CachedBars:
+    """Bars, and the ranges in which the provider has no others."""
 
     bars: pd.DataFrame
     covered: list[TimeRange]
@@ -77,13 +77,13 @@ class BarCache:
 
     @classmethod
     def all_in(cls, data_dir: Path) -> list[BarCache]:
-        shelves = set()
+        caches = set()
         for pattern in ("*/*/bars.parquet", "*/*/part-*.parquet"):
             for folder in {path.parent for path in data_dir.glob(pattern)}:
                 if found := _FOLDER.fullmatch(folder.name):
                     ticker = unquote(found[1].replace("_", "%"))
-                    shelves.add(cls(data_dir, folder.parent.name, ticker, parse_duration(found[2])))
-        return sorted(shelves, key=lambda shelf: (shelf.source, shelf.ticker, shelf.bar_length))
+                    caches.add(cls(data_dir, folder.parent.name, ticker, parse_duration(found[2])))
+        return sorted(caches, key=lambda cache: (cache.source, cache.ticker, cache.bar_length))
 
     @property
     def timeframe(self) -> str:
@@ -91,7 +91,7 @@ class BarCache:
 
     @property
     def grid(self) -> int:
-        """The unit of covered spans. Sources differ on the day on which a longer bar opens."""
+        """The unit of covered ranges. Providers differ on the day on which a longer bar opens."""
         return min(self.bar_length, DAY)
 
     @property
@@ -112,24 +112,24 @@ class BarCache:
     def replacement(self) -> BarCache:
         return replace(self, subfolder="replacement")
 
-    def read(self) -> Holding:
+    def read(self) -> CachedBars:
         """It needs no lock: a part that vanishes meanwhile is in the file, which is read last."""
         found = []
         for path in (*self._parts(), self.file):
             with suppress(FileNotFoundError):
                 found.append(_read(path))
         if not found:
-            return Holding(bar_frame([], []), [])
-        bars = pd.concat([holding.bars for holding in (found[-1], *found[:-1])])
-        covered = joined(span for holding in found for span in holding.covered)
-        return Holding(bars.loc[~bars.index.duplicated()].sort_index(), covered)
+            return CachedBars(bar_frame([], []), [])
+        bars = pd.concat([cached.bars for cached in (found[-1], *found[:-1])])
+        covered = merge_ranges(period for cached in found for period in cached.covered)
+        return CachedBars(bars.loc[~bars.index.duplicated()].sort_index(), covered)
 
     @contextmanager
     def locked(self, waiting: Callable[[], None]) -> Iterator[None]:
         """The sole right to write, which the methods below need."""
         from filelock import FileLock, Timeout
 
-        with _writing(self.folder):
+        with write_errors(self.folder, _ADVICE):
             self.folder.mkdir(parents=True, exist_ok=True)
             lock = FileLock(self.folder / "lock")
             try:
@@ -138,53 +138,37 @@ class BarCache:
                 waiting()
                 lock.acquire()
         try:
-            _discard(self.folder.glob("*.tmp"))
+            _discard(self.folder.glob(".partial-*"))  # of a fetch that was killed
             yield
         finally:
             lock.release()
 
-    def add(self, bars: pd.DataFrame, span: TimeRange) -> None:
-        _write(self.folder / f"part-{uuid4().hex}.parquet", Holding(bars, [span]))
+    def add(self, bars: pd.DataFrame, period: TimeRange) -> None:
+        _write(self.folder / f"part-{uuid4().hex}.parquet", CachedBars(bars, [period]))
 
     def merge(self) -> None:
         if parts := self._parts():
             _write(self.file, self.read())
             _discard(parts)
 
-    def set_aside(self) -> Path:
-        """Copy the series to a file that no fetch changes, and return that file."""
+    def supersede(self, cached: CachedBars) -> Path:
+        """Replace the series in one atomic step, and return the file that keeps the old bars."""
         self.merge()
         names = (self.folder / f"superseded-{number}.parquet" for number in count(1))
-        target = next(path for path in names if not path.exists())
-        with _writing(target):
+        backup = next(path for path in names if not path.exists())
+        with write_errors(backup, _ADVICE):
             for part in self._parts():  # one that stayed would mix old prices with the new
                 part.unlink()
-        _write(target, self.read())
-        return target
-
-    def supersede(self, holding: Holding) -> Path:
-        """Replace the series in one atomic step, and return the file that keeps the old bars."""
-        kept = self.set_aside()
-        _write(self.file, holding)
-        return kept
+        _write(backup, self.read())
+        _write(self.file, cached)
+        return backup
 
     def clear(self) -> None:
-        with _writing(self.folder), suppress(FileNotFoundError):
+        with write_errors(self.folder, _ADVICE), suppress(FileNotFoundError):
             shutil.rmtree(self.folder)
 
     def _parts(self) -> list[Path]:
         return sorted(self.folder.glob("part-*.parquet"))
-
-
-@contextmanager
-def _writing(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise InputError(
-            f"Cannot write {path}: {error.strerror or error}. Free some space, close any program "
-            "that has the folder's files open, or set DATA_DIR."
-        ) from None
 
 
 def _discard(paths: Iterable[Path]) -> None:
@@ -194,24 +178,17 @@ def _discard(paths: Iterable[Path]) -> None:
             path.unlink()
 
 
-def _write(path: Path, holding: Holding) -> None:
-    table = pa.Table.from_pandas(holding.bars)
-    about = json.dumps({"format": FORMAT, "covered": holding.covered})
+def _write(path: Path, cached: CachedBars) -> None:
+    table = pa.Table.from_pandas(cached.bars)
+    about = json.dumps({"format": FORMAT, "covered": cached.covered})
     table = table.replace_schema_metadata({**table.schema.metadata, b"evobt": about})
-    draft = path.with_suffix(".tmp")
-    try:
-        with _writing(path):
-            path.parent.mkdir(exist_ok=True)
-            with draft.open("wb") as file:
-                pq.write_table(table, file, write_page_checksum=True)
-                file.flush()
-                os.fsync(file.fileno())
-            move_into_place(draft, path)
-    finally:
-        _discard([draft])
+    with write_errors(path, _ADVICE):
+        path.parent.mkdir(exist_ok=True)
+        with atomic_write(path) as scratch, scratch.open("wb") as file:
+            pq.write_table(table, file, write_page_checksum=True)
 
 
-def _read(path: Path) -> Holding:
+def _read(path: Path) -> CachedBars:
     content = path.read_bytes()
     try:
         file = pq.ParquetFile(pa.BufferReader(content), page_checksum_verification=True)
@@ -221,7 +198,7 @@ def _read(path: Path) -> Holding:
             times = table["time"].cast(pa.timestamp("ns", "UTC")).cast(pa.int64()).to_numpy()
             columns = {name: table[name].cast(pa.float64()).to_numpy() for name in COLUMNS}
             covered = [TimeRange(int(start), int(stop)) for start, stop in about["covered"]]
-            return Holding(pd.DataFrame(columns, utc_index(times)), covered)
+            return CachedBars(pd.DataFrame(columns, utc_index(times)), covered)
     except (pa.ArrowException, OSError, ValueError, KeyError, TypeError):
         raise InputError(
             f"{path} is damaged, or was not written by fetch. Delete it and fetch the bars again."

@@ -1,4 +1,9 @@
-"""Crypto exchanges, through ccxt."""
+"""Crypto exchanges, through ccxt.
+
+Given `since` and `limit`, an exchange may search a window that is shorter than `limit` bars, keep
+only the newest bars of a window, ignore `since`, or refuse old dates. Each of these could leave a
+hole that looks like a halt, which `Pager` prevents.
+"""
 
 import re
 from bisect import bisect_left
@@ -13,13 +18,13 @@ import pandas as pd
 
 from ohlcv.download.cache import instants
 from ohlcv.download.provider import (
-    Habits,
-    PassingError,
+    Profile,
     RateLimitError,
+    TransientError,
     blocked,
     brief,
-    persist,
     read_rows,
+    with_retries,
 )
 from ohlcv.download.proxy import Proxy, Socks, find_proxy
 from ohlcv.download.ranges import MILLISECOND, TimeRange
@@ -54,9 +59,9 @@ class Pager:
     length: int
     oldest: int = 0  # the exchange has refused earlier bars
 
-    def pages(self, span: TimeRange) -> Iterator[pd.DataFrame]:
-        since, begun = span.start, False
-        while (since := max(since, self.oldest)) < span.stop:
+    def pages(self, period: TimeRange) -> Iterator[pd.DataFrame]:
+        since, begun = period.start, False
+        while (since := max(since, self.oldest)) < period.stop:
             # A page that begins with the bar before `since` shows that it has skipped none.
             start = max(since - self.length, self.oldest)
             try:
@@ -153,23 +158,23 @@ class Exchange:
         self._pager: Pager | None = None
 
     @property
-    def habits(self) -> Habits:
+    def profile(self) -> Profile:
         remedy = "Use a longer timeframe or another exchange."
         if self._pager and self._pager.oldest:
             oldest = format_instant(self._pager.oldest)
-            limit = f"{self.name} refuses such bars from before {oldest}. {remedy}"
+            hint = f"{self.name} refuses such bars from before {oldest}. {remedy}"
         elif latest := _LATEST_ONLY.get(self.name):
-            limit = f"{self.name} serves only the latest {latest:,} candles. {remedy}"
+            hint = f"{self.name} serves only the latest {latest:,} candles. {remedy}"
         else:
-            limit = "The pair may not have traded then, or the exchange keeps less history."
-        return Habits(quiet=DAY - 1, settle=HOUR, forgets=True, limit=limit)
+            hint = "The pair may not have traded then, or the exchange keeps less history."
+        return Profile(max_gap=DAY - 1, publish_delay=HOUR, drops_history=True, hint=hint)
 
     def close(self) -> None:
         self._client.session.close()
 
-    def pages(self, span: TimeRange) -> Iterator[pd.DataFrame]:
+    def pages(self, period: TimeRange) -> Iterator[pd.DataFrame]:
         self._pager = self._pager or Pager(self._page, self._page_size(), self._length)
-        return self._pager.pages(span)
+        return self._pager.pages(period)
 
     def _page(self, since: int, size: int) -> Page:
         # Given a limit, HTX's contracts ignore the dates.
@@ -181,11 +186,11 @@ class Exchange:
             )
             return Page(read_rows(rows, tuple(range(6))), self._request)
 
-        return self._ask(request)
+        return self._retrying(request)
 
     @cached_property
     def _market(self) -> Any:
-        markets = self._ask(self._client.load_markets)
+        markets = self._retrying(self._client.load_markets)
         if not (market := markets.get(self._symbol)):
             hint = brief(suggest(self._symbol, markets))
             raise InputError(f"{self.name} has no pair {self._symbol!r}. {hint}")
@@ -206,8 +211,8 @@ class Exchange:
         hint = f"The nearest is {by_length[nearest]}, of {', '.join(names)}." if nearest else ""
         raise InputError(f"{self.name} has no {format_duration(self._length)} bars. {hint}")
 
-    def _ask(self, request: Callable[[], T]) -> T:
-        return persist(self.name, partial(self._translated, request), self._say)
+    def _retrying(self, request: Callable[[], T]) -> T:
+        return with_retries(self.name, partial(self._translated, request), self._say)
 
     def _translated(self, request: Callable[[], T]) -> T:
         try:
@@ -234,13 +239,13 @@ class Exchange:
         if isinstance(error, ccxt.PermissionDenied | ccxt.RestrictedLocation):
             return blocked(self.name, brief(error))
         if not isinstance(error, ccxt.BaseError):  # from ccxt's parsers
-            return PassingError("its reply was malformed")
+            return TransientError("its reply was malformed")
         # ccxt gives some broken connections as a bare ExchangeError.
         broken = status is None and any(isinstance(cause, OSError) for cause in causes)
         if self._proxy and (broken or status == 407):
             return self._proxy.failure(causes[-1])
         if broken or (status or 0) >= 500 or isinstance(error, ccxt.OperationFailed):
-            return PassingError(f"the request failed ({brief(error)})")
+            return TransientError(f"the request failed ({brief(error)})")
         return RefusedError(
             f"{self.name} refused the request ({brief(error)}). Check the pair and the dates."
         )
@@ -262,7 +267,7 @@ class Exchange:
         reply = fetch(url, method, headers, body)
         # ccxt passes on what is not JSON as text, which its parsers can take for an empty page.
         if not isinstance(reply, list | dict):
-            raise PassingError("its reply was malformed")
+            raise TransientError("its reply was malformed")
         return reply
 
 

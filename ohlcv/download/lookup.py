@@ -6,14 +6,14 @@ from pathlib import Path
 
 import pandas as pd
 
-from ohlcv.download.cache import POLYGON, BarCache, Holding, source_name, within
+from ohlcv.download.cache import POLYGON, BarCache, CachedBars, source_name, within
 from ohlcv.download.ranges import TimeRange, missing
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.files import shell_words
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import DAY, format_duration, parse_timeframe
 
-# Sources publish late, so even a fetch that has just ended can stop this far short of now.
+# Providers publish late, so even a fetch that has just ended can stop this far short of now.
 _RECENT = 2 * DAY
 
 
@@ -39,55 +39,55 @@ def stored_bars(
         raise InputError("--from is after --to. Swap them.")
     everything = BarCache.all_in(folder)
     named = [
-        shelf
-        for shelf in everything
-        if shelf.ticker == ticker and (not exchange or shelf.source == source_name(exchange))
+        cache
+        for cache in everything
+        if cache.ticker == ticker and (not exchange or cache.source == source_name(exchange))
     ]
-    fitting = [shelf for shelf in named if not length or length % shelf.bar_length == 0]
+    fitting = [cache for cache in named if not length or length % cache.bar_length == 0]
     if not fitting:
         source = exchange or (named[0].source if named else "binance" if "/" in ticker else None)
         words = _fetch_words(source_name(source), ticker, length)
         words += [] if start is None else ["--from", TimeRange(start, start + 1).bounds()[0]]
         words += [] if end is None else ["--to", TimeRange(0, end + 1).bounds()[1]]
-        others = {shelf.ticker for shelf in everything}
+        others = {cache.ticker for cache in everything}
         hint = f" {suggest(ticker, sorted(others))}" if others and ticker not in others else ""
         raise InputError(
             f"{folder} holds no {f'{format_duration(length)} ' if length else ''}bars of "
             f"{ticker}.{hint} To download them, run:\n{_command(program, words)}"
         )
-    if len(sources := sorted({shelf.source for shelf in fitting})) > 1:
+    if len(sources := sorted({cache.source for cache in fitting})) > 1:
         raise InputError(
             f"{ticker} is stored from {' and '.join(sources)}. Choose one with --exchange."
         )
     if not length and len(fitting) > 1:
-        stored = " and ".join(shelf.timeframe for shelf in fitting)
+        stored = " and ".join(cache.timeframe for cache in fitting)
         raise InputError(f"{ticker} is stored as {stored} bars. Choose one with --timeframe.")
 
     refusals = []
-    for shelf in reversed(fitting):  # the coarsest first
-        holding = shelf.read()
-        if holding.bars.empty:
-            raise InputError(f"{shelf.file} holds no bars. Delete it and fetch the bars again.")
+    for cache in reversed(fitting):  # the coarsest first
+        cached = cache.read()
+        if cached.bars.empty:
+            raise InputError(f"{cache.file} holds no bars. Delete it and fetch the bars again.")
         stop = None if end is None else end + 1
-        if stop is not None and length and length != shelf.bar_length:
+        if stop is not None and length and length != cache.bar_length:
             stop += -stop % min(length, DAY)  # the last coarse bar needs all of its fine ones
-        if refusal := _refusal(shelf, holding, start, stop, program):
+        if refusal := _why_unusable(cache, cached, start, stop, program):
             refusals.append(refusal)
             continue
-        begun = [span for span in holding.covered if start is not None and span.start <= start]
-        first = (begun[-1] if begun else holding.covered[0]).start
-        bars = within(holding.bars, TimeRange(first, stop or holding.covered[-1].stop))
+        begun = [period for period in cached.covered if start is not None and period.start <= start]
+        first = (begun[-1] if begun else cached.covered[0]).start
+        bars = within(cached.bars, TimeRange(first, stop or cached.covered[-1].stop))
         if bars.empty:
-            raise InputError(f"{shelf.source} had no bars of {ticker} then. Choose other dates.")
+            raise InputError(f"{cache.source} had no bars of {ticker} then. Choose other dates.")
         return bars
     raise InputError(refusals[0])
 
 
-def _refusal(
-    shelf: BarCache, holding: Holding, start: int | None, stop: int | None, program: str
+def _why_unusable(
+    cache: BarCache, cached: CachedBars, start: int | None, stop: int | None, program: str
 ) -> str | None:
     """Why these bars do not serve from `start` to `stop`, if they do not."""
-    now, covered = time.time_ns(), holding.covered
+    now, covered = time.time_ns(), cached.covered
     if start is not None and start > now:
         return "--from is in the future. Choose an earlier date."
     first = covered[0].start if start is None else start
@@ -98,10 +98,10 @@ def _refusal(
     if not gaps:
         return None
     since, until = TimeRange(gaps[0].start, gaps[-1].stop).bounds()
-    words = _fetch_words(shelf.source, shelf.ticker, shelf.bar_length)
+    words = _fetch_words(cache.source, cache.ticker, cache.bar_length)
     command = _command(program, [*words, "--from", since, "--to", until])
-    what = f"{shelf.timeframe} bars of {shelf.ticker}"
-    if gaps[0].start == covered[-1].stop > max(first, now - _RECENT - 2 * shelf.bar_length):
+    what = f"{cache.timeframe} bars of {cache.ticker}"
+    if gaps[0].start == covered[-1].stop > max(first, now - _RECENT - 2 * cache.bar_length):
         notify(f"The stored {what} end at {covered[-1].bounds()[1]}. For newer ones: {command}")
         return None
     return (
@@ -110,9 +110,9 @@ def _refusal(
     )
 
 
-def _listed(spans: list[TimeRange]) -> str:
-    more = f" and {len(spans) - 3} more ranges" if len(spans) > 3 else ""
-    return " and ".join(map(str, spans[:3])) + more
+def _listed(periods: list[TimeRange]) -> str:
+    more = f" and {len(periods) - 3} more ranges" if len(periods) > 3 else ""
+    return " and ".join(map(str, periods[:3])) + more
 
 
 def _fetch_words(source: str, ticker: str, bar_length: int | None) -> list[str]:

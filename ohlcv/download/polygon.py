@@ -12,14 +12,14 @@ import pandas as pd
 
 from ohlcv.download.cache import bar_frame, within
 from ohlcv.download.provider import (
-    Habits,
     NotInPlanError,
-    PassingError,
+    Profile,
     RateLimitError,
+    TransientError,
     blocked,
     brief,
-    persist,
     read_rows,
+    with_retries,
 )
 from ohlcv.download.proxy import LOOPBACK, Socks, find_proxy
 from ohlcv.download.ranges import MILLISECOND, TimeRange
@@ -63,13 +63,13 @@ class Polygon:
         unit = next(unit for unit, size in _UNITS.items() if bar_length % size == 0)
         self._path = f"/v2/aggs/ticker/{ticker}/range/{bar_length // _UNITS[unit]}/{unit}"
         new_york = not ticker.startswith(("X:", "C:"))
-        self.habits = Habits(
-            quiet=DAY if ticker.startswith("X:") else 5 * DAY,
-            settle=DAY,
+        self.profile = Profile(
+            max_gap=DAY if ticker.startswith("X:") else 5 * DAY,
+            publish_delay=DAY,
             # New York's day ends up to five hours after UTC's.
             lag=(5 * HOUR if bar_length >= DAY else _DELAY) if new_york else 0,
-            splits=":" not in ticker,
-            limit=f"Check the ticker, whose case counts, and when it traded. {_PLAN}",
+            adjusts_splits=":" not in ticker,
+            hint=f"Check the ticker, whose case counts, and when it traded. {_PLAN}",
         )
         self._proxy = find_proxy(str(self._base), _SOCKS)
         self._client = httpx.Client(
@@ -83,10 +83,10 @@ class Polygon:
     def close(self) -> None:
         self._client.close()
 
-    def pages(self, span: TimeRange) -> Iterator[pd.DataFrame]:
+    def pages(self, period: TimeRange) -> Iterator[pd.DataFrame]:
         # Such bars need not start on UTC's grid, and the last one must not be cut short.
         beyond = self._length if self._length > HOUR and self._length != DAY else 0
-        first, last = span.start // MILLISECOND, (span.stop + beyond) // MILLISECOND - 1
+        first, last = period.start // MILLISECOND, (period.stop + beyond) // MILLISECOND - 1
         target: str | None = (
             f"{self._base.path.rstrip('/')}{self._path}/{first}/{last}"
             "?adjusted=true&sort=asc&limit=50000"
@@ -96,7 +96,7 @@ class Polygon:
             if target in seen or empty > _MAX_EMPTY_PAGES:
                 raise NoResultError("Polygon's pages lead nowhere. Try again later.")
             seen.add(target)
-            bars, target = persist(self.name, partial(self._page, target, span), self._say)
+            bars, target = with_retries(self.name, partial(self._page, target, period), self._say)
             empty = 0 if len(bars) else empty + 1
             if self._length not in (SECOND, MINUTE, DAY):
                 # The limit counts minutes, so a page may end within a bar that the next repeats.
@@ -104,12 +104,12 @@ class Polygon:
                 bars, held = (bars.iloc[:-1], bars.iloc[-1:]) if target else (bars, held)
             yield bars
 
-    def _page(self, target: str, span: TimeRange) -> tuple[pd.DataFrame, str | None]:
-        reply = self._get(target, span)
+    def _page(self, target: str, period: TimeRange) -> tuple[pd.DataFrame, str | None]:
+        reply = self._get(target, period)
         rows = reply.get("results") or []
         bars = read_rows(rows, tuple("tohlcv"))
         if reply.get("resultsCount", len(rows)) != len(rows):
-            raise PassingError("its reply held fewer bars than it announced")
+            raise TransientError("its reply held fewer bars than it announced")
         if self._length >= DAY:
             # A stock's day is stamped midnight in New York, or 21:00 the evening before. Both
             # have the right date in UTC.
@@ -126,7 +126,7 @@ class Polygon:
         try:
             link = urlsplit(str(url))
         except ValueError:
-            raise PassingError("its link to the next page was malformed") from None
+            raise TransientError("its link to the next page was malformed") from None
         kept = [pair for pair in link.query.split("&") if self._key not in unquote(pair)]
         target = f"/{link.path.lstrip('/')}?{'&'.join(kept)}".rstrip("?")
         return quote(target, safe="/?&=%:+,;@")
@@ -142,9 +142,9 @@ class Polygon:
                 raise self._proxy.failure(cause) from None
             if not isinstance(error, httpx.HTTPError | httpx.InvalidURL):
                 raise
-            raise PassingError(f"the connection to {self._base.host} failed ({cause})") from None
+            raise TransientError(f"the connection to {self._base.host} failed ({cause})") from None
 
-    def _get(self, target: str, span: TimeRange) -> dict[str, Any]:
+    def _get(self, target: str, period: TimeRange) -> dict[str, Any]:
         response = self._send(target)
         try:
             reply = response.json()
@@ -164,7 +164,7 @@ class Polygon:
             raise blocked(self.name, said)
         if status == 403 or word == "NOT_AUTHORIZED":
             raise NotInPlanError(
-                f"Polygon refused the bars {span} ({said}). Check POLYGON_API_KEY, and that your "
+                f"Polygon refused the bars {period} ({said}). Check POLYGON_API_KEY, and that your "
                 f"plan covers this market and these dates. {_PLAN}"
             )
         if 300 <= status < 400:
@@ -174,7 +174,9 @@ class Polygon:
             )
         if 400 <= status < 499 and status != 408:
             raise InputError(f"Polygon refused the request ({said}). Check the ticker and dates.")
-        raise PassingError(f"its reply was {'malformed' if status == 200 else 'a fault'} ({said})")
+        raise TransientError(
+            f"its reply was {'malformed' if status == 200 else 'a fault'} ({said})"
+        )
 
     def _safe(self, text: object) -> str:
         """A server may repeat the key in what it says."""

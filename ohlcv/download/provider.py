@@ -1,4 +1,4 @@
-"""What every source of bars has in common: pages of bars, and bounded retries."""
+"""What every provider of bars has in common: pages of bars, and bounded retries."""
 
 import math
 import time
@@ -19,7 +19,7 @@ _LIMIT_WAITS = (5.0, 15.0, 45.0, 60.0)  # the first three outlast a limit by the
 _LONGEST_WAIT = 120.0
 
 
-class PassingError(Exception):
+class TransientError(Exception):
     """A failure that may be gone at the next try."""
 
     def __init__(self, cause: str, *, remedy: str = "Try again later.") -> None:
@@ -27,37 +27,37 @@ class PassingError(Exception):
         self.remedy = remedy
 
 
-class RateLimitError(PassingError):
+class RateLimitError(TransientError):
     def __init__(self, retry_after: str | None) -> None:
         super().__init__("its limit on requests was reached")
         self.seconds = float(retry_after) if retry_after and retry_after.isdecimal() else None
 
 
 class NotInPlanError(InputError):
-    """The source keeps these dates from this account, but may serve others."""
+    """The provider keeps these dates from this account, but may serve others."""
 
 
 @dataclass(frozen=True)
-class Habits:
+class Profile:
     """What decides whether a bar is finished, and whether an absent one is missing."""
 
-    quiet: int  # this long without a bar is a closed or idle market, not withheld history
-    settle: int  # bars may still be published this long after their time
+    max_gap: int  # this long without a bar is a closed or idle market, not withheld history
+    publish_delay: int  # bars may still be published this long after their time
     lag: int = 0  # a bar may still change this long after its close
-    splits: bool = False  # a split rewrites the earlier prices
-    forgets: bool = False  # it may have dropped its older bars, up to any hour
-    limit: str = ""  # why less may come than was asked for
+    adjusts_splits: bool = False  # a split rewrites the earlier prices
+    drops_history: bool = False  # it may have dropped its older bars, up to any hour
+    hint: str = ""  # why less may come than was asked for
 
 
 class Provider(Protocol):
     name: str
 
     @property
-    def habits(self) -> Habits:
-        """Its `limit` may get more exact as pages come."""
+    def profile(self) -> Profile:
+        """Its `hint` may get more exact as pages come."""
 
-    def pages(self, span: TimeRange) -> Iterator[pd.DataFrame]:
-        """The span's bars, oldest first. A page may be empty, or reach outside the span."""
+    def pages(self, period: TimeRange) -> Iterator[pd.DataFrame]:
+        """The range's bars, oldest first. A page may be empty, or reach outside the range."""
 
     def close(self) -> None: ...
 
@@ -66,23 +66,24 @@ def pause(seconds: float) -> None:
     time.sleep(seconds)
 
 
-def persist(name: str, attempt: Callable[[], T], say: Callable[[str], None]) -> T:
-    """The attempt's result, after a few more tries if need be."""
+def with_retries(name: str, attempt: Callable[[], T], say: Callable[[str], None]) -> T:
+    """The attempt's result. Rate limits and other faults each have their own retries."""
+    from tenacity import Retrying, retry_if_exception_type
+
     faults, limits = iter(_FAULT_WAITS), iter(_LIMIT_WAITS)
-    failure: PassingError
-    while True:
-        try:
-            return attempt()
-        except RateLimitError as error:
-            failure, wait = error, next(limits, None)
-            if wait is not None and error.seconds is not None:
-                wait = max(error.seconds, 1.0)
-        except PassingError as error:
-            failure, wait = error, next(faults, None)
-        if wait is None or wait > _LONGEST_WAIT:
+
+    def wait(state: Any) -> float:
+        failure = state.outcome.exception()
+        limited = isinstance(failure, RateLimitError)
+        seconds = next(limits if limited else faults, None)
+        if seconds and limited and failure.seconds is not None:
+            seconds = max(failure.seconds, 1.0)
+        if seconds is None or seconds > _LONGEST_WAIT:
             raise NoResultError(f"Gave up on {name}: {failure}. {failure.remedy}")
-        say(f"{name}: {failure}. Waiting {wait:g} s to try again.")
-        pause(wait)
+        say(f"{name}: {failure}. Waiting {seconds:g} s to try again.")
+        return seconds
+
+    return Retrying(retry=retry_if_exception_type(TransientError), wait=wait, sleep=pause)(attempt)
 
 
 def blocked(name: str, said: str) -> InputError:
@@ -107,7 +108,7 @@ def read_rows(rows: Any, keys: tuple[Any, ...]) -> pd.DataFrame:
             bar.append(math.nan if amount is None else float(amount))  # an index has no volume
         bars = bar_frame(times, values)
     except (TypeError, ValueError, LookupError, OverflowError):
-        raise PassingError("its reply held malformed bars") from None
+        raise TransientError("its reply held malformed bars") from None
     return bars.loc[~bars.index.duplicated(keep="last")].sort_index()
 
 

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from urllib.parse import urlsplit
 from urllib.request import getproxies, proxy_bypass
 
-from ohlcv.download.provider import PassingError, brief
+from ohlcv.download.provider import TransientError, brief
 from ohlcv.support.errors import InputError
 
 LOOPBACK = ("localhost", "127.0.0.1", "::1")
@@ -45,8 +45,8 @@ class Proxy:
                 if connection.recv(2)[:1] != _SOCKS5_GREETING[:1]:
                     raise OSError("it does not speak SOCKS5")
 
-    def failure(self, cause: object) -> PassingError:
-        return PassingError(
+    def failure(self, cause: object) -> TransientError:
+        return TransientError(
             f"the connection through the proxy in {self.setting} failed ({brief(cause)})",
             remedy=f"Check that the proxy runs, and its kind, port and password in {self.setting}.",
         )

@@ -1,4 +1,4 @@
-"""Stretches of time, and which of them are still missing."""
+"""Ranges of time, and which of them are still missing."""
 
 from collections.abc import Iterable
 from typing import NamedTuple
@@ -24,23 +24,23 @@ class TimeRange(NamedTuple):
         return "from {} to {}".format(*self.bounds())
 
 
-def joined(spans: Iterable[TimeRange]) -> list[TimeRange]:
+def merge_ranges(periods: Iterable[TimeRange]) -> list[TimeRange]:
     """In order, with those that touch made one."""
     result: list[TimeRange] = []
-    for span in sorted(span for span in spans if span.start < span.stop):
-        if result and span.start <= result[-1].stop:
-            result[-1] = TimeRange(result[-1].start, max(result[-1].stop, span.stop))
+    for period in sorted(period for period in periods if period.start < period.stop):
+        if result and period.start <= result[-1].stop:
+            result[-1] = TimeRange(result[-1].start, max(result[-1].stop, period.stop))
         else:
-            result.append(span)
+            result.append(period)
     return result
 
 
 def missing(wanted: TimeRange, covered: Iterable[TimeRange]) -> list[TimeRange]:
     gaps, start = [], wanted.start
-    for span in joined(covered):
-        gaps.append(TimeRange(start, min(span.start, wanted.stop)))
-        start = max(start, span.stop)
-    return joined([*gaps, TimeRange(start, wanted.stop)])
+    for period in merge_ranges(covered):
+        gaps.append(TimeRange(start, min(period.start, wanted.stop)))
+        start = max(start, period.stop)
+    return merge_ranges([*gaps, TimeRange(start, wanted.stop)])
 
 
 Span = TimeRange  # TRANSITIONAL

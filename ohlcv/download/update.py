@@ -1,4 +1,16 @@
-"""Bringing a shelf up to what was asked for, and naming what did not come."""
+"""Downloading what the cache lacks, and naming what did not come.
+
+A range counts as covered only as far as the provider really served it.
+
+Each split of a stock rescales the provider's history, so the series is kept at one price scale:
+
+1. Before bars are added, the newest stored ones are asked for again (`_rescaled`).
+2. If their prices have changed, all stored bars are downloaded into the cache's replacement, which
+   outlasts an interruption (`_download_again`). Readers see the stored series meanwhile.
+3. Once the replacement covers the series, it takes its place in one step.
+
+Where the provider no longer serves the bars that step 1 or 2 needs, the series stays as it is.
+"""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
@@ -8,29 +20,36 @@ import numpy as np
 import pandas as pd
 
 from ohlcv.candles import PRICES
-from ohlcv.download.cache import BarCache, Holding, bar_frame, instants, within
-from ohlcv.download.provider import Habits, NotInPlanError, Provider
+from ohlcv.download.cache import BarCache, CachedBars, bar_frame, instants, within
+from ohlcv.download.provider import NotInPlanError, Profile, Provider
 from ohlcv.download.ranges import TimeRange, missing
 from ohlcv.support.errors import EvobtError, InputError, NoResultError
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import DAY
 
+_TOLERANCE = 0.002  # a late correction moves one price, and a split all four
+_COMPARED = 5  # bars, so that a correction that drops or rewrites one decides nothing
+
+
+class _NotServedError(InputError):
+    """The provider withholds stored bars, so trying again will not help."""
+
 
 @dataclass
-class Filler:
-    shelf: BarCache
-    vendor: Provider
-    habits: Habits
+class _Downloader:
+    cache: BarCache
+    provider: Provider
+    profile: Profile
     progress: Callable[[int, int], None]
     now: int
     count: int = 0
     known: bool = False  # whether the ticker has ever had a bar
 
     def fill(self, wanted: Sequence[TimeRange]) -> list[NotInPlanError]:
-        """Download what the shelf lacks, and return the refusals of gaps that the plan excludes."""
-        held, refusals = self.shelf.read(), []
-        self.known = not held.bars.empty
-        for gap in (gap for span in wanted for gap in missing(span, held.covered)):
+        """Download what the cache lacks, and return the refusals of gaps that the plan excludes."""
+        stored, refusals = self.cache.read(), []
+        self.known = not stored.bars.empty
+        for gap in (gap for period in wanted for gap in missing(period, stored.covered)):
             before = self.count
             try:
                 self._download(gap)
@@ -39,64 +58,68 @@ class Filler:
                     raise
                 refusals.append(error)  # the plan may still cover the other gaps
         if not refusals:
-            for span in wanted:
-                self._bridge(span)
+            for period in wanted:
+                self._confirm_halts(period)
         return refusals
 
-    def _bridge(self, wanted: TimeRange) -> None:
+    def _confirm_halts(self, wanted: TimeRange) -> None:
         """Tell a long halt from withheld bars: it is one if the bars on both sides come at once."""
-        held = self.shelf.read()
-        times = instants(held.bars)
-        for gap in missing(wanted, held.covered):
+        stored = self.cache.read()
+        times = instants(stored.bars)
+        for gap in missing(wanted, stored.covered):
             after = int(np.searchsorted(times, gap.start))
             if not 0 < after < len(times):
                 continue
-            span = TimeRange(int(times[after - 1]), int(times[after]) + self.shelf.grid)
-            if missing(span, held.covered) == [gap]:
-                self._download(span, new=gap)
+            period = TimeRange(int(times[after - 1]), int(times[after]) + self.cache.grid)
+            if missing(period, stored.covered) == [gap]:
+                self._download(period, new=gap)
 
-    def _download(self, span: TimeRange, new: TimeRange | None = None) -> None:
-        length, grid, habits = self.shelf.bar_length, self.shelf.grid, self.habits
-        quiet = habits.quiet + length - grid
-        closed = TimeRange(span.start, min(span.stop, self.now - habits.lag - length + 1))
+    def _download(self, period: TimeRange, new: TimeRange | None = None) -> None:
+        length, grid, profile = self.cache.bar_length, self.cache.grid, self.profile
+        max_gap = profile.max_gap + length - grid
+        closed = TimeRange(period.start, min(period.stop, self.now - profile.lag - length + 1))
         reached: int | None = None
-        for page in self.vendor.pages(span):
-            bars = within(page, TimeRange(span.start if reached is None else reached, closed.stop))
+        for page in self.provider.pages(period):
+            bars = within(
+                page, TimeRange(period.start if reached is None else reached, closed.stop)
+            )
             if len(times := instants(bars)):
                 if reached is None:
-                    late = int(times[0]) - span.start
-                    idle = late < length or (late <= quiet and self._remembers(span.start))
-                    reached = span.start if idle else int(times[0])
-                stop = min(int(times[-1]) + grid, span.stop)
-                self.shelf.add(bars, TimeRange(reached, stop))
-                self.count += len(within(bars, new or span))
+                    late = int(times[0]) - period.start
+                    idle = late < length or (late <= max_gap and self._has_history(period.start))
+                    reached = period.start if idle else int(times[0])
+                stop = min(int(times[-1]) + grid, period.stop)
+                self.cache.add(bars, TimeRange(reached, stop))
+                self.count += len(within(bars, new or period))
                 reached, self.known = stop, True
-            self.progress(self.count, reached or span.start)
-        start = reached or span.start
-        rest = TimeRange(start, min(span.stop, (self.now - habits.settle - length) // grid * grid))
-        short = self.known and rest.start < rest.stop and span.stop - start <= quiet
-        if short and (reached or self._remembers(start)):
-            self.shelf.add(bar_frame([], []), rest)
+            self.progress(self.count, reached or period.start)
+        start = reached or period.start
+        rest = TimeRange(
+            start, min(period.stop, (self.now - profile.publish_delay - length) // grid * grid)
+        )
+        short = self.known and rest.start < rest.stop and period.stop - start <= max_gap
+        if short and (reached or self._has_history(start)):
+            self.cache.add(bar_frame([], []), rest)
 
-    def _remembers(self, instant: int) -> bool:
-        """Whether the source's history reaches back to then, so that no bar means no trade."""
-        if not self.habits.forgets:
+    def _has_history(self, instant: int) -> bool:
+        """Whether the provider's history reaches back to then, so that no bar means no trade."""
+        if not self.profile.drops_history:
             return True
-        before = TimeRange(max(instant - DAY - self.shelf.bar_length, 0), instant)
-        return any(len(within(page, before)) for page in self.vendor.pages(before))
+        before = TimeRange(max(instant - DAY - self.cache.bar_length, 0), instant)
+        return any(len(within(page, before)) for page in self.provider.pages(before))
 
 
 @dataclass(frozen=True, eq=False)
 class Fetched:
-    bars: pd.DataFrame  # all that the shelf now holds of the asked span
+    bars: pd.DataFrame  # all that the cache now holds of the asked range
     new: int
     missing: list[TimeRange]
     has_history: bool  # whether it holds bars before these
 
 
 def update(
-    shelf: BarCache,
-    vendor: Provider,
+    cache: BarCache,
+    provider: Provider,
     asked: TimeRange,
     *,
     say: Callable[[str], None],
@@ -104,41 +127,41 @@ def update(
 ) -> Fetched:
     """Download what is missing. `progress` gets the bars so far and the instant reached."""
     now, renewed = time_ns(), 0
-    wanted = _finished(asked, shelf, vendor.habits.lag, now)
-    filler = Filler(shelf, vendor, vendor.habits, progress, now)
-    with shelf.locked(lambda: say(f"Waiting for another fetch of {shelf.ticker} to end.")):
-        if vendor.habits.splits and missing(wanted, shelf.read().covered):
-            renewed = renew_after_split(shelf, vendor, now, say=say, progress=progress)
-        _extend(filler, wanted)
-        after = shelf.read()
-    bars, what = within(after.bars, wanted), f"{shelf.timeframe} bars of {shelf.ticker}"
+    wanted = _finished(asked, cache, provider.profile.lag, now)
+    downloader = _Downloader(cache, provider, provider.profile, progress, now)
+    with cache.locked(lambda: say(f"Waiting for another fetch of {cache.ticker} to end.")):
+        if provider.profile.adjusts_splits and missing(wanted, cache.read().covered):
+            renewed = _renew_after_split(downloader, say)
+        _extend(downloader, wanted)
+        after = cache.read()
+    bars, what = within(after.bars, wanted), f"{cache.timeframe} bars of {cache.ticker}"
     gaps = missing(wanted, after.covered)
     if bars.empty and gaps:
-        raise NoResultError(f"{vendor.name} sent no {what} {wanted}. {vendor.habits.limit}")
+        raise NoResultError(f"{provider.name} sent no {what} {wanted}. {provider.profile.hint}")
     for gap in gaps:
-        late = gap.start >= now - vendor.habits.settle - 2 * shelf.bar_length
-        why = "They may not be published yet." if late else vendor.habits.limit
-        notify(f"Less came than was asked for: {vendor.name} sent no {what} {gap}. {why}")
-    if not gaps and vendor.habits.quiet <= DAY:  # a market that never closes
-        expected = (wanted.stop - wanted.start) // shelf.bar_length
+        late = gap.start >= now - provider.profile.publish_delay - 2 * cache.bar_length
+        why = "They may not be published yet." if late else provider.profile.hint
+        notify(f"Less came than was asked for: {provider.name} sent no {what} {gap}. {why}")
+    if not gaps and provider.profile.max_gap <= DAY:  # a market that never closes
+        expected = (wanted.stop - wanted.start) // cache.bar_length
         if len(bars) < expected:
             notify(
-                f"Less came than was asked for: {vendor.name} has {len(bars):,} of the "
+                f"Less came than was asked for: {provider.name} has {len(bars):,} of the "
                 f"{expected:,} possible {what} {wanted}. A time without trades has no bar."
             )
     earlier = not within(after.bars, TimeRange(0, wanted.start)).empty
     unbroken = not missing(TimeRange(wanted.start - 1, wanted.start), after.covered)
-    return Fetched(bars, renewed + filler.count, gaps, earlier and unbroken)
+    return Fetched(bars, renewed + downloader.count, gaps, earlier and unbroken)
 
 
-def _finished(asked: TimeRange, shelf: BarCache, lag: int, now: int) -> TimeRange:
-    """The span in whole bars, without those that are still forming or yet to come."""
-    newest, grid = now - lag - shelf.bar_length, shelf.grid
+def _finished(asked: TimeRange, cache: BarCache, lag: int, now: int) -> TimeRange:
+    """The range in whole bars, without those that are still forming or yet to come."""
+    newest, grid = now - lag - cache.bar_length, cache.grid
     stop = min(asked.stop + -asked.stop % grid, newest - newest % grid + grid)
     start = max(asked.start - asked.start % grid, 0)
     if start >= stop:
         raise InputError(
-            f"No {shelf.timeframe} bar of those dates has finished yet, or they lie before 1970. "
+            f"No {cache.timeframe} bar of those dates has finished yet, or they lie before 1970. "
             "Choose other dates."
         )
     if asked.stop > now + DAY:
@@ -146,51 +169,39 @@ def _finished(asked: TimeRange, shelf: BarCache, lag: int, now: int) -> TimeRang
     return TimeRange(start, stop)
 
 
-def _extend(filler: Filler, wanted: TimeRange) -> None:
+def _extend(downloader: _Downloader, wanted: TimeRange) -> None:
     try:
-        refusals = filler.fill([wanted])
+        refusals = downloader.fill([wanted])
     except EvobtError as error:
-        kept = f"\nThe {filler.count:,} bars that came are stored; the same command goes on."
-        raise type(error)(f"{error}{kept if filler.count else ''}") from None
+        kept = f"\nThe {downloader.count:,} bars that came are stored; the same command goes on."
+        raise type(error)(f"{error}{kept if downloader.count else ''}") from None
     finally:
-        filler.shelf.merge()
-    if refusals and not filler.count:
+        downloader.cache.merge()
+    if refusals and not downloader.count:
         raise refusals[0]
     for refusal in refusals:
         notify(str(refusal))
 
 
-_TOLERANCE = 0.002  # a late correction moves one price, and a split all four
-_COMPARED = 5  # bars, so that a correction that drops or rewrites one decides nothing
-
-
-class _NotServedError(InputError):
-    """The source withholds stored bars, so trying again will not help."""
-
-
-def renew_after_split(
-    shelf: BarCache,
-    vendor: Provider,
-    now: int,
-    *,
-    say: Callable[[str], None],
-    progress: Callable[[int, int], None],
-) -> int:
-    """Bring the stored bars to the source's present scale, and return how many that downloaded."""
-    shelf.merge()
-    held, replacement = shelf.read(), shelf.replacement
-    if not _rescaled(shelf, vendor):
+def _renew_after_split(downloader: _Downloader, say: Callable[[str], None]) -> int:
+    """Bring the stored bars to the provider's present scale, and return how many that took."""
+    cache, provider = downloader.cache, downloader.provider
+    cache.merge()
+    stored, replacement = cache.read(), cache.replacement
+    if not _rescaled(cache, provider):
         replacement.clear()
         return 0
     cause = (
-        f"{vendor.name}'s prices of {shelf.ticker} differ from the stored ones, as they do after "
+        f"{provider.name}'s prices of {cache.ticker} differ from the stored ones, as they do after "
         "a split"
     )
     say(f"{cause}. Downloading the stored bars again.")
-    # Each span begins and ends with a bar, so no stretch without bars passes for a closed market.
-    filler = Filler(replacement, vendor, replace(vendor.habits, quiet=0), progress, now)
+    # Each range begins and ends with a bar, so no stretch without bars passes for a closed market.
+    downloader = replace(
+        downloader, cache=replacement, profile=replace(provider.profile, max_gap=0)
+    )
     try:
-        renewed = _download_again(filler, _traded_spans(held, shelf.grid))
+        renewed = _download_again(downloader, _traded_ranges(stored, cache.grid))
     except _NotServedError as error:
         raise InputError(f"{cause}.\n{error}") from None
     except EvobtError as error:
@@ -198,57 +209,57 @@ def renew_after_split(
             f"{error}\n{cause}. The stored bars stay as they are until all have come again; the "
             "same command goes on."
         ) from None
-    kept = shelf.supersede(Holding(renewed, held.covered))
+    kept = cache.supersede(CachedBars(renewed, stored.covered))
     notify(f"{cause}, so all were downloaded again. The old ones are kept in {kept}.")
-    if len(dropped := held.bars.index.difference(renewed.index)):
-        span = TimeRange(dropped[0].value, dropped[-1].value + shelf.grid)
-        notify(f"{vendor.name} has dropped {len(dropped):,} of the old bars, {span}.")
+    if len(dropped := stored.bars.index.difference(renewed.index)):
+        period = TimeRange(dropped[0].value, dropped[-1].value + cache.grid)
+        notify(f"{provider.name} has dropped {len(dropped):,} of the old bars, {period}.")
     replacement.clear()
-    return filler.count
+    return downloader.count
 
 
-def _download_again(filler: Filler, spans: list[TimeRange]) -> pd.DataFrame:
-    replacement, vendor = filler.shelf, filler.vendor
-    if _rescaled(replacement, vendor):  # another split since it was interrupted
+def _download_again(downloader: _Downloader, periods: list[TimeRange]) -> pd.DataFrame:
+    replacement, provider = downloader.cache, downloader.provider
+    if _rescaled(replacement, provider):  # another split since it was interrupted
         replacement.clear()
-    refusals = filler.fill(spans)
+    refusals = downloader.fill(periods)
     came = replacement.read()
-    if gaps := [gap for span in spans for gap in missing(span, came.covered)]:
-        raise _not_served(replacement, vendor, gaps[0], *refusals[:1])
+    if gaps := [gap for period in periods for gap in missing(period, came.covered)]:
+        raise _not_served(replacement, provider, gaps[0], *refusals[:1])
     return came.bars
 
 
-def _rescaled(shelf: BarCache, vendor: Provider) -> bool:
-    """Whether the shelf's newest bars, which any later split would change, have changed."""
-    held = shelf.read()
-    if held.bars.empty:
+def _rescaled(cache: BarCache, provider: Provider) -> bool:
+    """Whether the cache's newest bars, which any later split would change, have changed."""
+    stored = cache.read()
+    if stored.bars.empty:
         return False
-    newest = _traded_spans(held, shelf.grid)[-1]
-    old = within(held.bars, newest).iloc[-_COMPARED:]
-    span = TimeRange(int(instants(old)[0]), newest.stop)
+    newest = _traded_ranges(stored, cache.grid)[-1]
+    old = within(stored.bars, newest).iloc[-_COMPARED:]
+    period = TimeRange(int(instants(old)[0]), newest.stop)
     try:
-        new = pd.concat([bar_frame([], []), *vendor.pages(span)])
+        new = pd.concat([bar_frame([], []), *provider.pages(period)])
     except NotInPlanError as refusal:
-        raise _not_served(shelf, vendor, span, refusal) from None
+        raise _not_served(cache, provider, period, refusal) from None
     ratios = (new.loc[~new.index.duplicated()] / old)[list(PRICES)].dropna()
     if ratios.empty:
-        raise _not_served(shelf, vendor, span)
+        raise _not_served(cache, provider, period)
     return bool(((ratios - 1).abs() > _TOLERANCE).all(axis="columns").mean() >= 0.5)
 
 
-def _traded_spans(held: Holding, grid: int) -> list[TimeRange]:
-    """Each covered span, cut to its first and last bar."""
-    found = (instants(within(held.bars, span)) for span in held.covered)
+def _traded_ranges(stored: CachedBars, grid: int) -> list[TimeRange]:
+    """Each covered range, cut to its first and last bar."""
+    found = (instants(within(stored.bars, period)) for period in stored.covered)
     return [TimeRange(int(times[0]), int(times[-1]) + grid) for times in found if len(times)]
 
 
 def _not_served(
-    shelf: BarCache, vendor: Provider, span: TimeRange, refusal: object = None
+    cache: BarCache, provider: Provider, period: TimeRange, refusal: object = None
 ) -> InputError:
-    why = refusal or f"{vendor.name} sent no bars {span}. {vendor.habits.limit}"
+    why = refusal or f"{provider.name} sent no bars {period}. {provider.profile.hint}"
     return _NotServedError(
-        f"{why}\nWithout those bars, the stored prices of {shelf.ticker} and new ones could lie on "
+        f"{why}\nWithout those bars, the stored prices of {cache.ticker} and new ones could lie on "
         "either side of a split, so the stored bars stay as they are. If your plan no longer "
-        f"reaches back to them, rename {replace(shelf, subfolder='').file}, which --data can "
+        f"reaches back to them, rename {replace(cache, subfolder='').file}, which --data can "
         "still read, and fetch all the dates that you need."
     )

@@ -17,7 +17,7 @@ _NEAR = 60  # bars on either side of a split
 _SPLIT_SLACK = 0.03  # for a dividend on the same day
 
 
-def settle_mixed_prices(rows: Rows) -> tuple[Rows, list[Problem]]:
+def fix_mixed_prices(rows: Rows) -> tuple[Rows, list[Problem]]:
     """Where the open, high and low are adjusted and the Close is not, Adj Close is the close."""
     if "adj_close" not in rows.columns:
         return rows, []
@@ -42,7 +42,7 @@ def settle_mixed_prices(rows: Rows) -> tuple[Rows, list[Problem]]:
     ]
 
 
-def settle_adjustment(
+def apply_adjustment(
     rows: Rows, name: str, *, adjust: bool, legacy: bool
 ) -> tuple[Rows, list[Problem]]:
     """The bars without the adjusted columns. Runs of format 1 left the volume as it was."""
@@ -76,7 +76,7 @@ def _splits_in_volume(rows: Rows, factor: Floats) -> tuple[Floats, Problem]:
     nearest = np.log(_SPLITS)[np.abs(sizes[:, None] - np.log(_SPLITS)).argmin(axis=1)]
     sizes = np.where(np.abs(sizes - nearest) < _SPLIT_SLACK, nearest, sizes)
     sizes = np.copysign(sizes, np.log(steps[found]))
-    # Some vendors adjust the volume and not the Close. Then it does not move with the splits.
+    # Some providers adjust the volume and not the Close. Then it does not move with the splits.
     moves = np.array([_volume_step(rows.columns["volume"], row) for row in found.tolist()])
     if not np.sum(moves * sizes) > np.sum(sizes * sizes) / 2:
         found, sizes = found[:0], sizes[:0]

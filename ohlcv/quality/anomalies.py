@@ -3,9 +3,8 @@
 from collections.abc import Iterator, Mapping
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ohlcv.candles import PRICES, Floats, Integers
+from ohlcv.candles import PRICES, Flags, Floats, Integers
 from ohlcv.quality.problems import Problem, Rows
 from ohlcv.timeframes import format_duration
 from ohlcv.times.sessions import find_gaps
@@ -18,14 +17,14 @@ _SPLIT_SLACK = 0.06  # the market moves on the day of a split too
 _SPLIT_MOVES = 4
 
 
-def find_oddities(rows: Rows, bar_length: int) -> Iterator[Problem]:
+def find_anomalies(rows: Rows, bar_length: int) -> Iterator[Problem]:
     if len(rows) > 2:
         found = (_gaps(rows, bar_length), _spikes(rows), _splits(rows))
         yield from (problem for problem in found if len(problem))
 
 
 def find_live_quote(rows: Rows, overlaps: Integers) -> Problem | None:
-    """A last row inside the bar before it, which is how vendors add the price of the moment."""
+    """A last row inside the bar before it, which is how providers add the price of the moment."""
     last = len(rows) - 1
     if last < 3 or last not in overlaps[-1:] or len(overlaps) > 1 + len(rows) // 100:
         return None
@@ -52,7 +51,7 @@ def find_overlaps(rows: Rows, overlaps: Integers, bar_length: int) -> list[Probl
     return [problem] if len(problem) else []
 
 
-def find_fillers(columns: Mapping[str, Floats]) -> NDArray[np.bool_] | None:
+def find_fillers(columns: Mapping[str, Floats]) -> Flags | None:
     """The bars that have no volume and repeat the last close four times, if there are any."""
     volume = columns.get("volume")
     if volume is None or (traded := volume > 0).all() or not traded.any():
@@ -63,7 +62,7 @@ def find_fillers(columns: Mapping[str, Floats]) -> NDArray[np.bool_] | None:
     return np.isin(np.arange(len(volume)), idle) if len(idle) else None
 
 
-def find_halts(rows: Rows, halted: NDArray[np.bool_] | None) -> list[Problem]:
+def find_halts(rows: Rows, halted: Flags | None) -> list[Problem]:
     if halted is None:
         return []
     idle = np.flatnonzero(halted)
@@ -125,8 +124,10 @@ def _splits(rows: Rows) -> Problem:
     size = np.abs(jump)
     simple = np.abs(size[:, None] - np.log(_SPLITS)).min(axis=1) < _SPLIT_SLACK
     likely = (simple | (size > np.log(2))) & (size > _SPLIT_MOVES * _usual_move(rows, found))
-    for reach in (0, 1):
-        later, earlier = (close.take(at, mode="clip") for at in (found + reach, found - 1 - reach))
+    for distance in (0, 1):
+        later, earlier = (
+            close.take(at, mode="clip") for at in (found + distance, found - 1 - distance)
+        )
         likely &= np.log(later / earlier) / jump > 0.5
 
     def describe(row: int) -> str:

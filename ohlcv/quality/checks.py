@@ -1,10 +1,12 @@
-"""What must hold of any series of bars before an engine may read it, and how it is made to."""
+"""What must hold of any series of bars before an engine may read it, and how it is repaired.
+
+Where many bars are impossible, the `why_` functions name the cause, since a repair is no remedy.
+"""
 
 from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from ohlcv.candles import PRICES, Flags, Floats, Integers, usual_spacing
 from ohlcv.quality.problems import Problem, Rows
@@ -16,7 +18,7 @@ _NOISE = 1e-5
 _COARSEST_ROUNDING = 1e-3
 
 _MANY = 0.2  # of the bars
-_STRAY = 0.02  # more bars than this that lack one price are real bars
+_RARE = 0.02  # more bars than this that lack one price are real bars
 _STRETCH = 10  # bars in a row
 
 
@@ -25,21 +27,21 @@ class Cause(NamedTuple):
     repairable: bool = False  # whether --repair, if it is given anyway, leaves only true bars
 
 
-def mend(rows: Rows, *, repair: bool, legacy: bool = False) -> tuple[Rows, list[Problem]]:
+def clean(rows: Rows, *, repair: bool, legacy: bool = False) -> tuple[Rows, list[Problem]]:
     """Sound bars in order of time, and what it took.
 
     The bars are the same with or without `repair`, so that one pass finds every problem. Without
     it, the problems that need it are errors. So are those whose repair would make false bars or
     delete real ones, though runs of format 1 were allowed that.
     """
-    mender = _Mender(repair, legacy)
+    cleaner = _Cleaner(repair, legacy)
     # Duplicates come after prices, so that of two bars with one time a sound one is kept.
-    for step in (mender.prices, mender.ranges, mender.volume, mender.order, mender.duplicates):
+    for step in (cleaner.prices, cleaner.ranges, cleaner.volume, cleaner.order, cleaner.duplicates):
         rows = step(rows) if len(rows) else rows
-    return rows, mender.problems
+    return rows, cleaner.problems
 
 
-class _Mender:
+class _Cleaner:
     def __init__(self, repair: bool, legacy: bool) -> None:
         self.repair = repair
         self.legacy = legacy
@@ -64,7 +66,7 @@ class _Mender:
         def describe_empty(row: int) -> str:
             return f"the row at {rows.time(row)} has no prices"
 
-        self._mended("empty", rows, empty, describe_empty, "Such rows are left out.")
+        self._fixed("empty", rows, empty, describe_empty, "Such rows are left out.")
         self._impossible(
             "price",
             rows,
@@ -99,7 +101,7 @@ class _Mender:
             )
 
         widened = "That is only rounding, so the high or low is moved to fit."
-        self._mended("rounding", rows, bad & slight, describe, widened)
+        self._fixed("rounding", rows, bad & slight, describe, widened)
         action = "sets the high and low of such bars to the highest and lowest of their prices"
         self._impossible(
             "range", rows, bad & ~slight, describe, action, why_outside(rows, bad & ~slight)
@@ -131,7 +133,7 @@ class _Mender:
             fault = "the bars run newest first" if newest_first else "out of order"
             return f"{fault}, as {rows.time(row)} follows {rows.time(row - 1)}"
 
-        self._mended("order", rows, early, describe, "The bars are sorted by time, oldest first.")
+        self._fixed("order", rows, early, describe, "The bars are sorted by time, oldest first.")
         return rows.take(np.argsort(times, kind="stable"))
 
     def duplicates(self, rows: Rows) -> Rows:
@@ -147,16 +149,16 @@ class _Mender:
             kind = "an exact" if exact[row] else "a conflicting"
             return f"the bar at {rows.time(row)} is {kind} duplicate of {rows.place(row - 1)}"
 
-        self._mended("duplicate", rows, exact, describe, "Exact duplicates are dropped.")
+        self._fixed("duplicate", rows, exact, describe, "Exact duplicates are dropped.")
         action = "keeps the last row of each time and drops the others"
         cause = why_repeated(rows, repeats, repeats & ~exact)
         self._impossible("conflict", rows, repeats & ~exact, describe, action, cause)
         return rows.take(~np.append(repeats[1:], False))
 
-    def _mended(
+    def _fixed(
         self, kind: str, rows: Rows, flags: Flags, describe: Callable[[int], str], outcome: str
     ) -> None:
-        if len(found := _where(flags)):
+        if len(found := np.flatnonzero(flags)):
             self.problems.append(Problem(kind, "mended", rows, found, describe, outcome))
 
     def _impossible(
@@ -170,14 +172,10 @@ class _Mender:
     ) -> None:
         if self.repair and (self.legacy or not cause or cause.repairable):
             outcome = f"Repaired: --repair {action}. {cause.text if cause else ''}"
-            self._mended(kind, rows, flags, describe, outcome.strip())
-        elif len(found := _where(flags)):
+            self._fixed(kind, rows, flags, describe, outcome.strip())
+        elif len(found := np.flatnonzero(flags)):
             remedy = cause.text if cause else f"Correct the data, or use --repair, which {action}."
             self.problems.append(Problem(kind, "error", rows, found, describe, remedy))
-
-
-def _where(flags: Flags) -> Integers:
-    return np.flatnonzero(flags).astype(np.int64, copy=False)
 
 
 def _last_decimal(prices: Floats) -> float:
@@ -189,11 +187,11 @@ def _last_decimal(prices: Floats) -> float:
     return 0.0
 
 
-def why_no_prices(prices: Floats, bad: NDArray[np.bool_]) -> Cause | None:
+def why_no_prices(prices: Floats, bad: Flags) -> Cause | None:
     """`prices` has a row for each of the four."""
     opens, high, low, close = prices[:, bad]
     sound = (high >= np.maximum(opens, close)) & (low <= np.minimum(opens, close)) & (high > low)
-    # A vendor marks a missing price with one number, such as -1. Real ones differ.
+    # A provider marks a missing price with one number, such as -1. Real ones differ.
     real = prices[:, bad][:, sound]
     if len(np.unique(real[(real < 0) & np.isfinite(real)])) > 1:
         return Cause(
@@ -202,7 +200,7 @@ def why_no_prices(prices: Floats, bad: NDArray[np.bool_]) -> Cause | None:
             "dropping those bars would hide the fall. Give it only the bars before or after, or a "
             "series that is adjusted by ratio."
         )
-    if np.count_nonzero(bad) < max(3, _STRAY * len(bad)) and not _is_common(bad):
+    if np.count_nonzero(bad) < max(3, _RARE * len(bad)) and not _is_common(bad):
         return None
     name = PRICES[int((~(prices[:, bad] > 0)).sum(axis=1).argmax())]
     return Cause(
@@ -212,7 +210,7 @@ def why_no_prices(prices: Floats, bad: NDArray[np.bool_]) -> Cause | None:
     )
 
 
-def why_outside(rows: Rows, bad: NDArray[np.bool_]) -> Cause | None:
+def why_outside(rows: Rows, bad: Flags) -> Cause | None:
     opens, high, low, close = (rows.columns[name][bad] for name in PRICES)
     most_closes_low = np.count_nonzero((close < low) & (low <= opens)) > max(1, len(bad) / 2)
     if not (_is_common(bad) or most_closes_low):
@@ -232,9 +230,7 @@ def why_outside(rows: Rows, bad: NDArray[np.bool_]) -> Cause | None:
     )
 
 
-def why_repeated(
-    rows: Rows, repeats: NDArray[np.bool_], conflicts: NDArray[np.bool_]
-) -> Cause | None:
+def why_repeated(rows: Rows, repeats: Flags, conflicts: Flags) -> Cause | None:
     """Both flag the rows whose time is that of the row before."""
     if _clocks_went_back(rows.times, repeats):
         return Cause(
@@ -257,14 +253,14 @@ def why_repeated(
     )
 
 
-def _is_common(flags: NDArray[np.bool_]) -> bool:
+def _is_common(flags: Flags) -> bool:
     """Whether many bars are flagged, or a long stretch of them."""
     found = np.flatnonzero(flags)
     in_a_row = found[_STRETCH - 1 :] - found[: max(0, len(found) - _STRETCH + 1)] == _STRETCH - 1
     return len(found) >= max(3, _MANY * len(flags)) or bool(in_a_row.any())
 
 
-def _clocks_went_back(times: Integers, repeats: NDArray[np.bool_]) -> bool:
+def _clocks_went_back(times: Integers, repeats: Flags) -> bool:
     """Whether all that repeats is an hour of a weekend, in a month when summer time ends."""
     spacing, repeated = usual_spacing(times[~repeats]), times[repeats]
     days = repeated.astype("datetime64[ns]").astype("datetime64[D]")

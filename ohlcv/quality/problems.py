@@ -6,10 +6,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
-import numpy as np
-from numpy.typing import NDArray
-
-from ohlcv.candles import Floats, Integers
+from ohlcv.candles import Flags, Floats, Integers
 from ohlcv.readers import Origins
 from ohlcv.timeframes import format_instant
 
@@ -29,7 +26,7 @@ class Rows:
     def __len__(self) -> int:
         return len(self.times)
 
-    def take(self, chosen: Integers | NDArray[np.bool_]) -> Rows:
+    def take(self, chosen: Integers | Flags) -> Rows:
         columns = {name: values[chosen] for name, values in self.columns.items()}
         return Rows(self.times[chosen], columns, self.positions[chosen], self.origins)
 

@@ -1,4 +1,4 @@
-"""Failures that a user can mend. They live in the first layer so that all can raise them."""
+"""Failures that a user can fix. They live in the first layer so that all can raise them."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches

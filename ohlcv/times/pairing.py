@@ -15,21 +15,21 @@ _FEWEST_BARS = 12  # for a correlation to count
 _SURE = 4  # standard errors
 _SAME_CUT = 0.995  # a correlation that days cut a quarter of an hour apart do not reach
 _GAP = 0.1  # of a day's usual move. A stock's nights move it far more, and a currency's far less
-_FORETELLS = 0.1  # no honest lead of one market over another comes near this correlation
+_LOOKAHEAD = 0.1  # no honest lead of one market over another comes near this correlation
 
 
-def line_up(traded: Candles, other: Candles, name: str) -> Candles:
+def align(traded: Candles, other: Candles, name: str) -> Candles:
     """`other`, with each bar `known` from the traded close at which the rules may first see it."""
     if traded.options.get("legacy"):
-        return _shown(traded, other, _latest_in_format_1(traded, other), other.known)
+        return _with_known(traded, other, _latest_in_format_1(traded, other), other.known)
     which = f"{name} ({other.source})"
-    ours, theirs = _settle_doubts(traded, other, which)
+    ours, theirs = _resolve_stamps(traded, other, which)
     latest = _latest(ours, theirs)
     _note_lag(ours, theirs, latest, which)
     _note_lead(traded, other, latest, which)
     # The traded bars keep their own ends, so the other's are put on that clock.
     ahead = int(traded.ends[0] - ours.ends[0])
-    return _shown(traded, other, latest, theirs.known + ahead)
+    return _with_known(traded, other, latest, theirs.known + ahead)
 
 
 def _latest(traded: Candles, other: Candles) -> Integers:
@@ -88,7 +88,7 @@ def _gaps_overnight(candles: Candles) -> bool:
     return len(gaps) > 0 and bool(np.median(gaps) > _GAP * np.median(bodies))
 
 
-def _settle_doubts(traded: Candles, other: Candles, which: str) -> tuple[Candles, Candles]:
+def _resolve_stamps(traded: Candles, other: Candles, which: str) -> tuple[Candles, Candles]:
     """Bars whose stamps can be read in two ways, as the prices show them to be."""
     ours, theirs = _readings(traded), _readings(other)
     pairs = list(product(ours, theirs))
@@ -110,13 +110,13 @@ def _settle_doubts(traded: Candles, other: Candles, which: str) -> tuple[Candles
         (traded.source, ours, "--stamps open or --stamps close"),
         (which, theirs, "--stamps, as in --stamps open,NAME=close"),
     ):
-        if _doubt(readings) > 2 * DAY:
+        if _ambiguity(readings) > 2 * DAY:
             notify(
                 f"Nothing shows whether the bars of {label} are dated by their first day or their "
                 f"last. So that the rules cannot see ahead, {which} may show a bar late. Say "
                 f"which with {flag}, or in Python load(stamps=)."
             )
-        elif _doubt(readings):
+        elif _ambiguity(readings):
             notify(
                 f"Nothing shows whether the bars of {label} end at 00:00 of their dates or a day "
                 f"later. So that the rules cannot see ahead, {which} may show a day late. To "
@@ -129,9 +129,9 @@ def _settle_doubts(traded: Candles, other: Candles, which: str) -> tuple[Candles
 def _prices_can_tell(ours: list[Candles], theirs: list[Candles]) -> bool:
     """Prices fit best where bars end nearest each other, and the nearest may end too late."""
     for own, partner in ((ours, theirs[0]), (theirs, ours[0])):
-        if _doubt(own) > 2 * DAY and own[0].bar_length < partner.bar_length:
+        if _ambiguity(own) > 2 * DAY and own[0].bar_length < partner.bar_length:
             return False
-        if 0 < _doubt(own) <= 2 * DAY:
+        if 0 < _ambiguity(own) <= 2 * DAY:
             together = np.intersect1d(own[0].ends, partner.ends)
             if 2 * len(together) < min(len(own[0]), len(partner)):
                 return False
@@ -145,7 +145,7 @@ def _readings(candles: Candles) -> list[Candles]:
     return [candles, replace(candles, spans=candles.spans.or_else)]
 
 
-def _doubt(readings: list[Candles]) -> int:
+def _ambiguity(readings: list[Candles]) -> int:
     """How far apart the readings end."""
     return abs(_first_end(readings[0]) - _first_end(readings[-1]))
 
@@ -196,7 +196,7 @@ def _note_lead(traded: Candles, other: Candles, latest: Integers, which: str) ->
     # bars would sway a correlation of the moves.
     moves = (closes[latest[bars]] - closes[since] for since in (latest[bars] - 1, latest[bars - 1]))
     correlation, errors = max(_correlation(np.sign(move), ahead) for move in moves)
-    if correlation > _FORETELLS and errors > _SURE + 1:
+    if correlation > _LOOKAHEAD and errors > _SURE + 1:
         notify(
             f"The last move of {which} that the rules see foretells the next bar of "
             f"{traded.source}: they go the same way {(1 + correlation) / 2:.0%} of the time. That "
@@ -213,7 +213,7 @@ def _correlation(one: Floats, other: Floats) -> tuple[float, float]:
     return correlation, float(np.arctanh(0.999999 * correlation) * np.sqrt(len(one) - 3))
 
 
-def _shown(traded: Candles, other: Candles, latest: Integers, known: Integers) -> Candles:
+def _with_known(traded: Candles, other: Candles, latest: Integers, known: Integers) -> Candles:
     """Move each of `known` as little as it takes for its bar to be first seen as `latest` says."""
     first = np.searchsorted(latest, np.arange(len(other)))
     limits = np.iinfo(np.int64)

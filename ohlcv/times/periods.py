@@ -1,9 +1,8 @@
 """Calendar arithmetic on arrays of times: the grid of bars of one length, and weekdays."""
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ohlcv.candles import Integers
+from ohlcv.candles import Flags, Integers
 from ohlcv.timeframes import DAY, WEEK, months_in
 
 MONDAY = 4 * DAY  # the first after the epoch
@@ -45,16 +44,16 @@ def weekdays(times: Integers) -> Integers:
     return (times - MONDAY) // DAY % 7
 
 
-def on_weekend(times: Integers) -> NDArray[np.bool_]:
+def on_weekend(times: Integers) -> Flags:
     return weekdays(times) >= SATURDAY
 
 
-def trading_weekdays(dates: Integers) -> NDArray[np.bool_]:
+def trading_weekdays(dates: Integers) -> Flags:
     """For Monday to Sunday, whether it is among these dates more than rarely."""
     return np.bincount(weekdays(dates), minlength=7) > len(dates) / 20
 
 
-def commonest(values: Integers) -> int:
+def most_common(values: Integers) -> int:
     """The least of equally common ones."""
     distinct, counts = np.unique(values, return_counts=True)
     return int(distinct[counts.argmax()])

@@ -4,11 +4,10 @@ A stretch with no bars is compared with the same stretch in the weeks around it.
 """
 
 import numpy as np
-from numpy.typing import NDArray
 
-from ohlcv.candles import Integers
+from ohlcv.candles import Flags, Integers
 from ohlcv.timeframes import DAY, HOUR, MINUTE, WEEK
-from ohlcv.times.periods import MONDAY, SUNDAY, commonest, weekdays
+from ohlcv.times.periods import MONDAY, SUNDAY, most_common, weekdays
 from ohlcv.timezones import Session, find_zone, wall_clock
 
 _SHORTEST_CLOSURE = 45 * MINUTE
@@ -20,7 +19,7 @@ _LONGEST_HOLIDAY = 2.75  # in sessions: two days and an early close
 
 def find_session(times: Integers, bar_length: int, tz: str | None) -> Session | None:
     """A time at which the market is closed every day, if it trades through midnight in UTC."""
-    opens, closes = stretches(times, bar_length, _SHORTEST_BREAK)
+    opens, closes = trading_periods(times, bar_length, _SHORTEST_BREAK)
     days = len(np.unique(np.append(opens, closes - 1) // DAY))
     across = int(((closes - 1) // DAY - opens // DAY).sum())
     # With many holes a day, bars are too sparse to show a closure. With few, there is none.
@@ -37,15 +36,15 @@ def find_session(times: Integers, bar_length: int, tz: str | None) -> Session | 
 
 def find_week_start(times: Integers, bar_length: int) -> Session | None:
     """The hour of Sunday at which a market with no daily break opens, as currencies do."""
-    opens = stretches(times, bar_length, DAY)[0][1:]
+    opens = trading_periods(times, bar_length, DAY)[0][1:]
     if not len(opens) or (weekdays(opens) == SUNDAY).mean() < 0.5:
         return None
     clocks = {zone: wall_clock(opens, find_zone(zone)) % DAY for zone in _SUMMER_TIMES[:3]}
-    zone = max(clocks, key=lambda zone: (clocks[zone] == commonest(clocks[zone])).sum())
-    return Session.closing_at(commonest(clocks[zone]), zone)
+    zone = max(clocks, key=lambda zone: (clocks[zone] == most_common(clocks[zone])).sum())
+    return Session.closing_at(most_common(clocks[zone]), zone)
 
 
-def stretches(times: Integers, bar_length: int, pause: int) -> tuple[Integers, Integers]:
+def trading_periods(times: Integers, bar_length: int, pause: int) -> tuple[Integers, Integers]:
     """When each stretch of bars opens and closes, between pauses of at least this length."""
     last = np.flatnonzero(np.diff(times) >= bar_length + pause)
     return times[np.append(0, last + 1)], times[np.append(last, -1)] + bar_length
@@ -117,7 +116,7 @@ def _usual_count(times: Integers, start: Integers, end: Integers, period: int) -
     return np.where(known.any(axis=0), middle, -1)
 
 
-def _is_weekend(closed: Integers, resumed: Integers) -> NDArray[np.bool_]:
+def _is_weekend(closed: Integers, resumed: Integers) -> Flags:
     """From Friday to Monday in any zone, with a holiday on either side at most."""
     since_monday = (closed - MONDAY) % WEEK
     until = since_monday + resumed - closed
@@ -125,7 +124,7 @@ def _is_weekend(closed: Integers, resumed: Integers) -> NDArray[np.bool_]:
     return starts & (until >= 6 * DAY + 12 * HOUR) & (until < 9 * DAY)
 
 
-def _is_year_end(times: Integers) -> NDArray[np.bool_]:
+def _is_year_end(times: Integers) -> Flags:
     """Christmas and New Year, the only holidays of markets that trade through the night."""
     days = (times // DAY + 8).astype("datetime64[D]")
     since_christmas_eve = (days - days.astype("datetime64[Y]")).astype(np.int64)

@@ -9,8 +9,8 @@ import numpy as np
 
 from ohlcv.candles import Integers, Spans, usual_spacing
 from ohlcv.timeframes import DAY, HOUR, MINUTE, MONTH, SECOND, WEEK, whole_days
-from ohlcv.times.periods import commonest
-from ohlcv.times.sessions import find_session, stretches
+from ohlcv.times.periods import most_common
+from ohlcv.times.sessions import find_session, trading_periods
 from ohlcv.times.stamps import Stamps, Timing
 from ohlcv.times.trading_dates import time_dated_bars
 from ohlcv.timezones import wall_clock
@@ -55,7 +55,7 @@ def find_bar_length(times: Integers) -> int:
     if usual % DAY and len(steps) > 2 and (steps == usual).mean() > 0.5:
         return usual
     days = np.maximum(np.rint(steps / DAY), 1).astype(np.int64)
-    likely, middle = commonest(days), float(np.median(days))
+    likely, middle = most_common(days), float(np.median(days))
     steady = (days == likely).mean()
     if steady < 0.9 or likely in (31, 92, 365) or len(days) == 1:
         for months in (1, 2, 3, 4, 6, 12):
@@ -98,7 +98,7 @@ def _overlaps(times: Integers, length: int) -> Integers:
     daily &= np.count_nonzero(daily) <= 3 * days
     clocks_went_forward = (steps[short] == length - HOUR) & (length >= 2 * HOUR)
     # A quote of the moment may lie seconds before the next bar, but never on the grid.
-    on_grid = times[-1] % length == commonest(times[-50:] % length)
+    on_grid = times[-1] % length == most_common(times[-50:] % length)
     late_by_seconds = (steps[short] > 0.9 * length) & (on_grid | (short < len(steps) - 1))
     return np.asarray(short[~(daily | clocks_went_forward | late_by_seconds)] + 1)
 
@@ -111,7 +111,7 @@ def _evidence_of_closes(times: Integers, length: int, stamps: Stamps) -> str | N
         return None
     if length >= MINUTE and (times[:1000] % MINUTE >= MINUTE - SECOND).all():
         return "each lies just before a full minute"
-    firsts, lasts = stretches(times, length, 45 * MINUTE)
+    firsts, lasts = trading_periods(times, length, 45 * MINUTE)
     lasts = lasts - length
     if len(firsts) == 1 and lasts[0] - firsts[0] >= DAY:
         return None

@@ -1,8 +1,8 @@
 """The trading date and the end of each bar of a day or more.
 
-Vendors stamp such a bar at midnight in any zone, at the opening bell, on the evening before, or at
-the close; and they date a week or a month by its first day or by its last. The pattern of weekends
-tells most of these apart.
+Providers stamp such a bar at midnight in any zone, at the opening bell, on the evening before, or
+at the close; and they date a week or a month by its first day or by its last. The pattern of
+weekends tells most of these apart.
 """
 
 from dataclasses import dataclass
@@ -17,9 +17,9 @@ from ohlcv.times.periods import (
     FRIDAY,
     SUNDAY,
     bar_stops,
-    commonest,
     month_numbers,
     month_starts,
+    most_common,
     on_weekend,
     trading_weekdays,
     weekdays,
@@ -52,7 +52,7 @@ class _Days:
             zone, local = UTC, times
         # A fixed offset meets the market's midnight for only a part of the year.
         midnight = zone is not UTC and (local % DAY == 0).mean() > 0.1
-        return cls(times, zone, local, 0 if midnight else commonest(local % DAY))
+        return cls(times, zone, local, 0 if midnight else most_common(local % DAY))
 
     def dates(self, shift: int = 0) -> Integers:
         """If each stamp lies `shift` days before its trading date."""
@@ -90,11 +90,11 @@ class _Days:
 
     @property
     def is_too_late_to_open(self) -> bool:
-        return commonest(self.times - self.dates()) >= _LATEST_OPEN
+        return most_common(self.times - self.dates()) >= _LATEST_OPEN
 
 
 class _Convention(NamedTuple):
-    """How a vendor stamps its bars."""
+    """How a provider stamps its bars."""
 
     shift: int  # days from a stamp to its date
     at: str  # "open", "close", or "last day": a close that names only its day
@@ -202,7 +202,7 @@ def _longer_convention(days: _Days, length: int, at: str | None, dates_only: boo
     if days.time_of_day and days.zone is not UTC:  # a bell
         return exact
     # A midnight may name the bar's last day, or be the moment at which it ends.
-    usual = commonest(weekdays(dates))
+    usual = most_common(weekdays(dates))
     if months_in(length) or (length % WEEK == 0 and usual == 0):
         return exact
     likely_named = length % WEEK == 0 and usual in (FRIDAY, SUNDAY)
@@ -215,13 +215,13 @@ def _shift_of_longer_bars(days: _Days, length: int) -> int:
     if not days.may_be_eve:
         return 0
     if length % WEEK == 0:
-        return int(commonest(weekdays(dates)) not in (0, FRIDAY))
+        return int(most_common(weekdays(dates)) not in (0, FRIDAY))
     eves_of_firsts = (month_numbers(dates + DAY) != month_numbers(dates)).all()
     return int(on_weekend(dates).any() or eves_of_firsts)
 
 
 def _weeks_convention(dates: Integers) -> _Convention:
-    usual = commonest(weekdays(dates))
+    usual = most_common(weekdays(dates))
     # A holiday makes a week's first trading day later, and its last one earlier.
     moved = (weekdays(dates[1:-1]) - usual + 3) % 7 - 3
     later, earlier = np.count_nonzero(moved > 0), np.count_nonzero(moved < 0)
@@ -272,7 +272,7 @@ def _full_stops(dates: Integers, length: int, convention: _Convention) -> Intege
         return stops
     if length % WEEK:
         return dates + (length if opens else DAY)
-    usual = commonest(weekdays(dates))
+    usual = most_common(weekdays(dates))
     if opens:
         return dates - ((weekdays(dates) - usual + 1) % 7 - 1) * DAY + length
     return dates + (usual - weekdays(dates)) % 7 * DAY + DAY

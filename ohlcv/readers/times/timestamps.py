@@ -37,7 +37,7 @@ from ohlcv.readers.times.dates import (
 from ohlcv.readers.times.numeric import are_short_dates, read_numbers, read_short_dates
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import DAY, HOUR, MINUTE, SECOND, format_instant
-from ohlcv.times.periods import commonest
+from ohlcv.times.periods import most_common
 from ohlcv.timezones import find_zone, localize
 
 _TICKS = {"s": SECOND, "ms": 10**6, "us": 10**3, "ns": 1}
@@ -144,7 +144,7 @@ def _own_zone(cells: Cells, wall: WallTimes, instants: Integers) -> tzinfo | Non
     local = wall.times[rows]
     if wall.description == _ISO:  # whose offsets Arrow has taken off already
         local = read_dates(as_text(cells.take(rows)), None).times
-    offset = round(commonest(local - instants[rows]) / MINUTE)
+    offset = round(most_common(local - instants[rows]) / MINUTE)
     return timezone(timedelta(minutes=offset)) if offset else None
 
 

@@ -9,7 +9,7 @@ import time
 from collections.abc import Callable
 from typing import NamedTuple
 
-from tests.ohlcv.download.vendors import Reply, price
+from tests.ohlcv.download.providers import Reply, price
 
 SPOT, SWAP = "ADA/USDT", "ADA/USDT:USDT"
 

@@ -13,7 +13,7 @@ import pytest
 from evobt.cli import main
 from ohlcv.download import cache, exchange, polygon, provider
 from ohlcv.download.lookup import stored_bars
-from tests.ohlcv.download.vendors import KEY, Reply, Server, hours, ms
+from tests.ohlcv.download.providers import KEY, Reply, Server, hours, ms
 
 ADA = "fetch --ticker X:ADAUSD --timeframe 1h"
 BINANCE = "fetch --exchange binance --ticker ADA/USDT --timeframe 1h"

@@ -32,7 +32,7 @@ from tests.ohlcv.download.fetching import (  # noqa: F401
     waits,
     weekdays,
 )
-from tests.ohlcv.download.vendors import DAY, HOUR, KEY, Reply, Server, ms, price, this_hour
+from tests.ohlcv.download.providers import DAY, HOUR, KEY, Reply, Server, ms, price, this_hour
 
 # ruff: noqa: F811
 

@@ -16,7 +16,7 @@ from ohlcv.timeframes import DAY as DAY_NS
 from ohlcv.timeframes import format_instant
 from tests.ohlcv.download.exchanges import APIS, GEMINI, SPOT, SWAP, market, refusing_before
 from tests.ohlcv.download.fetching import ADA, BINANCE, TEN_DAYS, cli, server, stored, waits  # noqa: F401
-from tests.ohlcv.download.vendors import DAY, HOUR, Reply, hours, ms, price
+from tests.ohlcv.download.providers import DAY, HOUR, Reply, hours, ms, price
 
 # ruff: noqa: F811
 

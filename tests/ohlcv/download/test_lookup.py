@@ -5,7 +5,7 @@ from pathlib import Path, PureWindowsPath
 import pandas as pd
 import pytest
 
-from ohlcv.download import cache as shelves
+from ohlcv.download import cache
 from ohlcv.download.cache import BarCache, bar_frame
 from ohlcv.download.lookup import stored_bars
 from ohlcv.download.ranges import TimeRange
@@ -20,14 +20,14 @@ def day(number):
 
 
 def put(first, last, ticker="ADA/USD", source="kraken", length=HOUR):
-    shelf, span = (
+    series, span = (
         BarCache(Path("data"), source, ticker, length),
         TimeRange(day(first), day(last + 1)),
     )
     times = range(*span, length)
-    with shelf.locked(pytest.fail):
-        shelf.add(bar_frame(times, [[1, 2, 0.5, 1, 9]] * len(times)), span)
-    return shelf
+    with series.locked(pytest.fail):
+        series.add(bar_frame(times, [[1, 2, 0.5, 1, 9]] * len(times)), span)
+    return series
 
 
 def test_tickers_get_distinct_portable_folders_inside_the_store():
@@ -36,7 +36,7 @@ def test_tickers_get_distinct_portable_folders_inside_the_store():
     assert len({folder.name.casefold() for folder in folders}) == len(tickers)
     assert {folder.resolve().parent for folder in folders} == {Path("data/kraken").resolve()}
     assert all(PureWindowsPath(folder.name).stem == folder.name != "CON" for folder in folders)
-    assert {shelf.ticker for shelf in BarCache.all_in(Path("data"))} == set(tickers)
+    assert {series.ticker for series in BarCache.all_in(Path("data"))} == set(tickers)
 
 
 def test_the_unbroken_history_before_start_comes_too():
@@ -83,18 +83,18 @@ def test_finer_bars_serve_a_coarser_timeframe_to_its_last_bars_end():
 
 
 def test_a_damaged_file_is_refused():
-    shelf = put(1, 9)
-    shelf.merge()
-    whole = shelf.file.read_bytes()
+    series = put(1, 9)
+    series.merge()
+    whole = series.file.read_bytes()
     for content in (b"", whole[:-50], whole[:200] + bytes(20) + whole[220:]):
-        shelf.file.write_bytes(content)
+        series.file.write_bytes(content)
         with pytest.raises(InputError, match="is damaged"):
             stored_bars("data", "ADA/USD", "1h")
 
 
 def test_a_newer_format_is_refused(monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(shelves, "FORMAT", shelves.FORMAT + 1)
+        patch.setattr(cache, "FORMAT", cache.FORMAT + 1)
         put(1, 1)
     with pytest.raises(InputError, match="newer evobt"):
         stored_bars("data", "ADA/USD", "1h")
@@ -106,12 +106,12 @@ def test_a_write_that_fails_midway_loses_nothing(monkeypatch):
         raise OSError(28, "No space left on device")
 
     put(1, 1).merge()
-    shelf = put(2, 2)
-    monkeypatch.setattr(shelves.pq, "write_table", fill_the_disk)
+    series = put(2, 2)
+    monkeypatch.setattr(cache.pq, "write_table", fill_the_disk)
     with pytest.raises(InputError, match="No space"):
-        shelf.merge()
+        series.merge()
     assert len(stored_bars("data", "ADA/USD", "1h")) == 48
-    assert not list(shelf.folder.glob("*.tmp"))
+    assert not list(series.folder.glob(".partial*"))
 
 
 def hold_parts_open(monkeypatch):
@@ -126,21 +126,21 @@ def hold_parts_open(monkeypatch):
 
 
 def test_a_part_that_is_held_open_is_left_for_the_next_merge(monkeypatch):
-    shelf = put(1, 2)
+    series = put(1, 2)
     with monkeypatch.context() as patch:
         hold_parts_open(patch)
-        shelf.merge()
-    assert len(shelf.read().bars) == 48
-    shelf.merge()
-    assert list(shelf.folder.glob("*.parquet")) == [shelf.file]
+        series.merge()
+    assert len(series.read().bars) == 48
+    series.merge()
+    assert list(series.folder.glob("*.parquet")) == [series.file]
 
 
 def test_bars_are_not_set_aside_while_a_part_of_them_stays(monkeypatch):
-    shelf = put(1, 2)
+    series = put(1, 2)
     hold_parts_open(monkeypatch)
     with pytest.raises(InputError, match="in use"):
-        shelf.set_aside()
-    assert shelf.file.exists()
+        series.supersede(series.read())
+    assert series.file.exists()
 
 
 def test_a_store_that_cannot_be_made_names_the_setting():

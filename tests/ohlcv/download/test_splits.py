@@ -13,9 +13,10 @@ import pytest
 import evobt
 from ohlcv.download import cache, provider
 from ohlcv.download.lookup import stored_bars
+from ohlcv.support import files
 from tests.conftest import ROOT
 from tests.ohlcv.download.fetching import AAPL, FORBIDDEN, cli, server, waits, weekdays  # noqa: F401
-from tests.ohlcv.download.vendors import Reply, ms, price
+from tests.ohlcv.download.providers import Reply, ms, price
 
 # ruff: noqa: F811
 
@@ -97,7 +98,7 @@ def test_it_goes_on_across_a_weekend(cli, server):
     assert closes() == prices(ALL, 0.25)
 
 
-def test_the_series_shows_while_the_vendor_hangs_and_after_a_kill(cli, server):
+def test_the_series_shows_while_the_provider_hangs_and_after_a_kill(cli, server):
     hanging, killed = threading.Event(), threading.Event()
     server.faults = {4: lambda reply: hanging.set() or (killed.wait(60) and reply)}
     with subprocess.Popen([sys.executable, ROOT / "cli.py", *shlex.split(EXTEND)]) as fetch:
@@ -121,14 +122,14 @@ def test_a_second_split_discards_the_unfinished_replacement(cli, server):
 
 
 def test_a_full_disk_at_the_last_step_leaves_the_stored_series(cli, monkeypatch):
-    move = cache.move_into_place
+    move = files.move_into_place
 
     def refuse_the_series(draft, target):
         if target.name == "bars.parquet":
             raise OSError(28, "No space left on device")
         move(draft, target)
 
-    monkeypatch.setattr(cache, "move_into_place", refuse_the_series)
+    monkeypatch.setattr(files, "move_into_place", refuse_the_series)
     assert "No space" in cli(EXTEND, 2).err
     assert closes() == prices(OLD)
 
@@ -154,7 +155,7 @@ def test_bars_that_the_plan_no_longer_serves_are_named_and_kept(cli, server, fir
     assert list(evobt.load(kept).close) == [*prices(OLD).values()]
 
 
-def test_a_bar_that_the_vendor_has_dropped_is_named(cli, server):
+def test_a_bar_that_the_provider_has_dropped_is_named(cli, server):
     server.stamps = [stamp for stamp in ALL if stamp != ms("2024-01-17")]
     notices = json.loads(cli(f"{EXTEND} --json").out)["notices"]
     assert "dropped 1 of the old bars, from 2024-01-17 to 2024-01-17" in notices[1]

@@ -29,7 +29,7 @@ def seen(traded, second, **options):
 
 
 def cut(path, rng, home, name):
-    """Bars of the path as some vendor would give them, and when each really began and ended."""
+    """Bars of the path as some provider would give them, and when each really began and ended."""
     length = rng.choice(["1h", "4h", "D", "D", "D", "W", "M"])
     # In a zone, the hour that comes twice would be one bar of two hours.
     zone = home or ("Etc/GMT-3" if length == "1h" else rng.choice(ZONES))
@@ -229,7 +229,7 @@ def test_currencies_that_are_cut_at_different_hours_are_not_lined_up_by_date():
     utc = hours.groupby(dates + pd.to_timedelta((dates.day_of_week == 6) * 1, "D")).agg(JOIN)
     assert list(seen(york, utc)[1:]) == list(utc["close"][:-1])
     assert list(seen(utc, york)) == list(york["close"])
-    # Two that one vendor dates alike stay lined up when their close is named.
+    # Two that one provider dates alike stay lined up when their close is named.
     related = (york * walk(york.index, 1) ** 0.5).set_axis(days)
     found = seen(york.set_axis(days), related, session_close=f"17:00 {YORK}")
     assert list(found) == list(related["close"])
