@@ -105,9 +105,9 @@ def run_report(study: Study, folder: Path, plot_data: Mapping[str, PlotData] | N
 
 def _evidence(validation: Validation) -> list[tuple[Section, Chart | None]]:
     charts = {
-        "Luck test": plots.luck_chart(validation),
-        "Walk-forward": plots.folds_chart(validation),
-        "Fragility": plots.plateau_chart(validation),
+        "Luck test": plots.permutation_chart(validation),
+        "Walk-forward": plots.walk_forward_chart(validation),
+        "Fragility": plots.sensitivity_chart(validation),
     }
     return [(section, charts.get(section.title)) for section in sections_of(validation)]
 

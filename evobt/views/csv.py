@@ -1,4 +1,4 @@
-"""Trades and equity as CSV files."""
+"""Trades and equity as CSV files, and the check of a path that a command is to write."""
 
 from __future__ import annotations
 
@@ -52,7 +52,8 @@ class Exports:
     def write(self, results: Result | Mapping[str, Result]) -> None:
         """Write one backtest, or a run's windows, which a first column then tells apart."""
         for kind, path in self.paths.items():
-            _write(_joined(results, kind), path)
+            with write_errors(path), atomic_write(path) as scratch:
+                _joined(results, kind).to_csv(scratch, index=False, lineterminator="\n")
 
 
 def check_report(flag: str, name: str, keep: Iterable[Path] = ()) -> Path:
@@ -96,8 +97,8 @@ def _problem(path: Path, inputs: list[Path], out: Path | None) -> str | None:
         return "it is not a plain file"
     if any(_same(path, kept) for kept in inputs if kept.exists()):
         return "this command reads that file"
-    is_runs = path.name.lower() in _RUN_FILES or path.name.lower().endswith(COPY)
-    if is_runs and (in_new_run or (folder / "run.json").exists()):
+    of_a_run = path.name.lower() in _RUN_FILES or path.name.lower().endswith(COPY)
+    if of_a_run and (in_new_run or (folder / "run.json").exists()):
         return "that file belongs to a run"
     if path.exists():
         path.open("ab").close()
@@ -128,8 +129,3 @@ def _stamps(times: pd.Series[pd.Timestamp]) -> list[str]:
     whole = bool((values.astype("datetime64[s]") == values).all())
     stamps = np.datetime_as_string(values, unit="s" if whole else "us", timezone="UTC")
     return list(map(str, stamps))
-
-
-def _write(table: pd.DataFrame, path: Path) -> None:
-    with write_errors(path), atomic_write(path) as scratch:
-        table.to_csv(scratch, index=False, lineterminator="\n")

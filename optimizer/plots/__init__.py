@@ -1,14 +1,19 @@
 """Charts of searches and validations, in the form that `backtest.plots` describes."""
 
 from optimizer.plots.search import front_chart, history_chart, plot_data_of, spread_chart
-from optimizer.plots.validation import folds_chart, luck_chart, plateau_chart
+from optimizer.plots.validation import permutation_chart, sensitivity_chart, walk_forward_chart
 
 __all__ = [
-    "folds_chart",
     "front_chart",
     "history_chart",
-    "luck_chart",
-    "plateau_chart",
+    "permutation_chart",
     "plot_data_of",
+    "sensitivity_chart",
     "spread_chart",
+    "walk_forward_chart",
 ]
+
+luck_chart = permutation_chart  # TRANSITIONAL
+folds_chart = walk_forward_chart  # TRANSITIONAL
+plateau_chart = sensitivity_chart  # TRANSITIONAL
+__all__ += ["folds_chart", "luck_chart", "plateau_chart"]  # TRANSITIONAL

@@ -19,15 +19,15 @@ class Cell(NamedTuple):
     yaxis: dict[str, Any]
 
 
-def score_format(aim: str) -> str:
-    return ",.2~%" if aim in METRICS and METRICS[aim].unit == "fraction" else ",.4~g"
+def score_format(objective: str) -> str:
+    return ",.2~%" if objective in METRICS and METRICS[objective].unit == "fraction" else ",.4~g"
 
 
-def score_axis(aim: str) -> dict[str, object]:
-    metric = METRICS.get(aim)
-    label = metric.label if metric else plain_text(aim)
+def score_axis(objective: str) -> dict[str, object]:
+    metric = METRICS.get(objective)
+    label = metric.label if metric else plain_text(objective)
     better = "lower" if metric and metric.better < 0 else "higher"
-    return titled(f"{label} ({better} is better)", tickformat=score_format(aim))
+    return titled(f"{label} ({better} is better)", tickformat=score_format(objective))
 
 
 def grid(cells: Sequence[Cell]) -> Chart:

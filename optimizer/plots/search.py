@@ -1,7 +1,4 @@
-"""How a search went. All of it is on the training bars.
-
-A study's winner, replayed for show.
-"""
+"""Charts of a search, all on the training bars, and the plot data of its winner."""
 
 from __future__ import annotations
 
@@ -34,7 +31,7 @@ _DOTTED = 40  # generations, up to which each is a dot too
 
 
 def history_chart(history: pd.DataFrame, objective: str) -> Chart:
-    """`history` is as `Run.history`, and `objective` is the name of the first aim."""
+    """`history` is as `Run.history`, and `objective` names the first objective."""
     x = history.index.tolist()
     style = {
         "mode": "lines+markers" if len(x) <= _DOTTED else "lines",
@@ -63,7 +60,7 @@ def spread_chart(trials: pd.DataFrame, genes: Sequence[Domain]) -> Chart:
 
 
 def front_chart(front: Front, x: int = 1, y: int = 0, *, member: int | None = None) -> Chart:
-    """`x` and `y` are places among the aims. Each point's `customdata` is its member's number."""
+    """`x` and `y` are places among the objectives. Each point's `customdata` is its member's number."""
     kinds = [
         ("Member", front.members, {"color": BLUE, "size": 8}),
         ("Winner", (front.member(front.winner),), {"color": ORANGE, "size": 16, "symbol": "star"}),

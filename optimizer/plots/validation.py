@@ -1,4 +1,4 @@
-"""A validation's pictures. Each is None where the validation has no such evidence."""
+"""A validation's charts. Each is None where the validation has no such evidence."""
 
 from __future__ import annotations
 
@@ -33,27 +33,29 @@ _BINS = 20
 _STRIPES = ("rgba(140, 147, 156, 0.14)", "rgba(140, 147, 156, 0.04)")
 
 
-def luck_chart(validation: Validation) -> Chart | None:
-    """The best score on the real bars, among the best on scrambled ones."""
-    luck, aim = validation.luck, validation.objective
-    if luck is None or luck["score"] is None:
+def permutation_chart(validation: Validation) -> Chart | None:
+    """The best score on the real bars, among the best on permuted bars."""
+    test, objective = validation.luck, validation.objective
+    if test is None or test["score"] is None:
         return None
-    lucky = [score for score in luck["lucky_scores"] if score is not None]
-    counts, edges = np.histogram(lucky, np.histogram_bin_edges([*lucky, luck["score"]], _BINS))
+    permuted = [score for score in test["lucky_scores"] if score is not None]
+    counts, edges = np.histogram(
+        permuted, np.histogram_bin_edges([*permuted, test["score"]], _BINS)
+    )
     bars = {
         **{"type": "bar", "x": numbers((edges[1:] + edges[:-1]) / 2), "y": counts.tolist()},
-        "name": f"Best of each search on scrambled bars ({len(lucky):,})",
+        "name": f"Best of each search on scrambled bars ({len(permuted):,})",
         "marker": {"color": GREY},
         "hovertemplate": "%{y} near %{x}<extra></extra>",
     }
-    name, top = f"Real bars: {format_metric(aim, luck['score'])}", int(counts.max()) + 1
-    real = line(name, [luck["score"]] * 2, [0, top], ORANGE, line={"width": 3}, hoverinfo="name")
+    name, top = f"Real bars: {format_metric(objective, test['score'])}", int(counts.max()) + 1
+    real = line(name, [test["score"]] * 2, [0, top], ORANGE, line={"width": 3}, hoverinfo="name")
     up = titled("Searches", **({"dtick": 1} if top <= 8 else {}))
-    return chart([bars, real], 320, xaxis=score_axis(aim), yaxis=up, bargap=0.08)
+    return chart([bars, real], 320, xaxis=score_axis(objective), yaxis=up, bargap=0.08)
 
 
-def folds_chart(validation: Validation) -> Chart | None:
-    """The stitched equity, over the stretches that each fold searched and then traded."""
+def walk_forward_chart(validation: Validation) -> Chart | None:
+    """The stitched equity, over the windows that each fold searched and then traded."""
     walk, equity = validation.walk_forward, validation.equity
     if walk is None or equity is None:
         return None
@@ -81,22 +83,22 @@ def folds_chart(validation: Validation) -> Chart | None:
     )
 
 
-def plateau_chart(validation: Validation) -> Chart | None:
+def sensitivity_chart(validation: Validation) -> Chart | None:
     """The training score as each gene moves, with the others at the winner's values."""
-    cells = [_plateau(curve, validation.objective) for curve in validation.fragility["curves"]]
+    cells = [_sensitivity(curve, validation.objective) for curve in validation.fragility["curves"]]
     return grid(cells) if cells else None
 
 
-def _plateau(curve: Evidence, aim: str) -> Cell:
+def _sensitivity(curve: Evidence, objective: str) -> Cell:
     values, scores = curve["values"], curve["scores"]
     named = any(isinstance(value, str | bool) for value in values)
     x = [plain_text(str(value)) for value in values] if named else values
-    hover = {"hovertemplate": f"%{{x}}: %{{y:{score_format(aim)}}}<extra></extra>"}
+    hover = {"hovertemplate": f"%{{x}}: %{{y:{score_format(objective)}}}<extra></extra>"}
     mode = "markers" if named else "lines+markers"
     traces = [line("Training score", x, scores, BLUE, mode=mode, marker={"size": 4}, **hover)]
-    unfit = [place for place, qualified in enumerate(curve["qualified"]) if not qualified]
+    unqualified = [place for place, qualified in enumerate(curve["qualified"]) if not qualified]
     for name, places, marker in (
-        ("Does not qualify", unfit, {"color": GREY, "size": 8, "symbol": "x"}),
+        ("Does not qualify", unqualified, {"color": GREY, "size": 8, "symbol": "x"}),
         ("Chosen", [values.index(curve["value"])], {"color": ORANGE, "size": 12, "symbol": "star"}),
     ):
         if places:
@@ -104,4 +106,4 @@ def _plateau(curve: Evidence, aim: str) -> Cell:
             traces.append(points(name, *at, marker, **hover))
     title = curve["gene"] + (f": {curve['shape']}" if curve["shape"] else "")
     along = {"type": "category"} if named else {}
-    return Cell(title, traces, along, {"tickformat": score_format(aim)})
+    return Cell(title, traces, along, {"tickformat": score_format(objective)})
