@@ -27,7 +27,7 @@ def run_html(run: Run) -> str:
     ]
     parameters = parameter_table({"Winner": run.train.params, "Default": run.defaults.train.params})
     search = f"{run.evaluations:,} backtests in {len(run.history):,} generations, seed {run.seed}"
-    stored = run.folder and f"stored in {run.folder}"
+    stored = f"stored in {run.folder}" if run.folder else None
     search = ", ".join(filter(None, [search, early_end(run), stored]))
     seen = holdout_warnings(run.notices)
     return TEMPLATE.render(

@@ -60,7 +60,7 @@ def spread_chart(trials: pd.DataFrame, genes: Sequence[Domain]) -> Chart:
 
 
 def front_chart(front: Front, x: int = 1, y: int = 0, *, member: int | None = None) -> Chart:
-    """`x` and `y` are places among the objectives. Each point's `customdata` is its member's number."""
+    """`x` and `y` index the objectives. Each point's `customdata` is its member's number."""
     kinds = [
         ("Member", front.members, {"color": BLUE, "size": 8}),
         ("Winner", (front.member(front.winner),), {"color": ORANGE, "size": 16, "symbol": "star"}),
