@@ -1,7 +1,6 @@
 """The keys of the system that evobt replaces, read as the settings that they stand for."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from backtest.hardware.devices import usable_cores
 from evobt.config.envfile import Entry
@@ -13,11 +12,6 @@ LEGACY_KEYS = ("USE_SPECTRE_TRADING", "USE_SPECTRE_CUDA", "GA_ACCELERATION")
 
 _TRUE = ("true", "1", "yes", "on", "y", "t")
 _FALSE = ("false", "0", "no", "off", "n", "f")
-
-
-class _Meaning(NamedTuple):
-    setting: str
-    value: str
 
 
 class LegacyEntry(Entry):
@@ -37,10 +31,11 @@ def translate(found: Mapping[str, Entry], *, settled: Mapping[str, object]) -> d
         value, origin = found[key].value, f"{key} ({found[key].origin})"
         meanings = _meanings(key)
         if meaning := meanings.get(value.lower()):
-            if meaning.setting not in settled:
-                entries.setdefault(meaning.setting, LegacyEntry(meaning.value, origin))
+            setting, implied = meaning
+            if setting not in settled:
+                entries.setdefault(setting, LegacyEntry(implied, origin))
         elif value.lower() not in meanings and any(
-            meaning and meaning.setting not in settled for meaning in meanings.values()
+            setting not in settled for setting, _ in filter(None, meanings.values())
         ):
             wanted = "multicore, cpu, gpu or auto" if key == "GA_ACCELERATION" else "true or false"
             raise InputError(f"{origin} must be {wanted}, but it is {value!r}.")
@@ -65,20 +60,20 @@ def without_conflict(ranked: Mapping[str, Entry]) -> dict[str, Entry]:
     return kept
 
 
-def _meanings(key: str) -> dict[str, _Meaning | None]:
-    """What each value of a key stands for. None is a sound value that sets nothing."""
+def _meanings(key: str) -> dict[str, tuple[str, str] | None]:
+    """The setting and value that each value of a key stands for. None sets nothing."""
     if key == "GA_ACCELERATION":
         return {
             "auto": None,
-            "multicore": _Meaning("workers", str(usable_cores())),
-            **dict.fromkeys(("cpu", "single", "none", *_FALSE), _Meaning("workers", "1")),
-            **dict.fromkeys(("gpu", "cuda"), _Meaning("device", "cuda")),
+            "multicore": ("workers", str(usable_cores())),
+            **dict.fromkeys(("cpu", "single", "none", *_FALSE), ("workers", "1")),
+            **dict.fromkeys(("gpu", "cuda"), ("device", "cuda")),
         }
     setting, on, off = {
         "USE_SPECTRE_CUDA": ("device", "cuda", "cpu"),
         "USE_SPECTRE_TRADING": ("engine", "torch", "numba"),
     }[key]
     return {
-        **dict.fromkeys(_TRUE, _Meaning(setting, on)),
-        **dict.fromkeys(_FALSE, _Meaning(setting, off)),
+        **dict.fromkeys(_TRUE, (setting, on)),
+        **dict.fromkeys(_FALSE, (setting, off)),
     }
