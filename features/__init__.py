@@ -1,1 +1,1 @@
-"""The expression graph, its genes and its indicators."""
+"""What a strategy is written with: bars, series, the open trade and genes, which build a graph."""

@@ -1,17 +1,31 @@
-"""The `bars` that a strategy's rules are given: columns, and indicators that need several."""
+"""The `bars` that a strategy's rules are given: columns, times, and indicators of whole bars."""
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+from numbers import Real
 from typing import TYPE_CHECKING
 
-from features.custom import hosted
 from features.errors import unknown_name, user_error
+from features.graph.expression import Lines
 from features.graph.node import Node, Op
 from features.graph.tables import CLOSE_TIME, OPEN_TIME, Hop, Longer, Other, Timeline
-from features.indicators import calendar as clock
-from features.indicators import ohlc
-from features.indicators.results import Bands, Directional, Stochastic, Supertrend
-from features.series import Condition, Number, Series, bar_count, compute, maximum, over
+from features.indicators import arrays, calendar
+from features.series import (
+    Bands,
+    Condition,
+    Number,
+    Series,
+    around,
+    array_call,
+    as_series,
+    bar_count,
+    compute,
+    maximum,
+    minimum,
+    over,
+    where,
+)
 from ohlcv.candles import COLUMNS
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import MINUTE, parse_duration, parse_timeframe
@@ -54,52 +68,81 @@ class Bars:
 
     def keltner(self, window: Number, width: Number, atr_window: Number | None = None) -> Bands:
         """The typical price's EMA as `.middle`; `.upper` and `.lower` lie `width` ATRs from it."""
-        return ohlc.keltner(self, window, width, atr_window)
+        n = bar_count(window, "keltner")
+        atr = self.atr(n if atr_window is None else bar_count(atr_window, "keltner"))
+        return around(over(Op.EMA, _typical(self), n), atr * width)
 
     def donchian(self, window: Number) -> Bands:
         """The highest high as `.upper`, the lowest low as `.lower`, and `.middle` between."""
-        return ohlc.donchian(self, window)
+        upper, lower = _extremes(self, bar_count(window, "donchian"))
+        return Bands(upper, (upper + lower) / 2, lower)
 
     def stochastic(self, window: Number, smooth: Number = 3, signal: Number = 3) -> Stochastic:
         """The close's smoothed place in the range, from 0 to 100, as `.k`; its mean as `.d`."""
-        return ohlc.stochastic(self, window, smooth, signal)
+        upper, lower = _extremes(self, bar_count(window, "stochastic"))
+        raw = 100 * ((self.close - lower) / (upper - lower))
+        k = over(Op.MEAN, raw, bar_count(smooth, "stochastic"))
+        return Stochastic(k, over(Op.MEAN, k, bar_count(signal, "stochastic")))
 
     def williams_r(self, window: Number) -> Series:
         """The close's place in the range of the last `window` bars, from -100 to 0."""
-        return ohlc.williams_r(self, window)
+        upper, lower = _extremes(self, bar_count(window, "williams_r"))
+        return 100 * ((self.close - upper) / (upper - lower))
 
     def cci(self, window: Number) -> Series:
         """The commodity channel index."""
-        return ohlc.cci(self, window)
+        n, price = bar_count(window, "cci", least=2), _typical(self)
+        return array_call(arrays.channel_index, price, over(Op.MEAN, price, n), n)
 
     def adx(self, window: Number) -> Directional:
         """Wilder's directional movement: `.adx`, `.plus_di` and `.minus_di`."""
-        return ohlc.adx(self, window)
+        n = bar_count(window, "adx", least=2)
+        rise, fall = self.high - self.high.ago(1), self.low.ago(1) - self.low
+        plus = over(Op.WILDER, where(rise > maximum(fall, 0), rise, 0), n)
+        minus = over(Op.WILDER, where(fall > maximum(rise, 0), fall, 0), n)
+        strength = over(Op.WILDER, 100 * (abs(plus - minus) / (plus + minus)), n)
+        return Directional(strength, 100 * (plus / self.atr(n)), 100 * (minus / self.atr(n)))
 
     def mfi(self, window: Number) -> Series:
         """The money flow index, from 0 to 100."""
-        return ohlc.mfi(self, window)
+        n, price = bar_count(window, "mfi", least=2), _typical(self)
+        flow = price * self.volume * _direction(price)
+        inflow, outflow = over(Op.MEAN, maximum(flow, 0), n), over(Op.MEAN, maximum(-flow, 0), n)
+        return 100 * (inflow / (inflow + outflow))
 
     @property
     def obv(self) -> Series:
         """On-balance volume, counted from the first bar of the data."""
-        return ohlc.obv(self)
+        close = self.close
+        signs = compute(Op.FILL, _direction(close), close / close)  # 1 on the first bar
+        return array_call(arrays.running_total, signs * self.volume)
 
     def vwap(self, window: Number) -> Series:
         """The typical price's mean over the last `window` bars, weighted by volume."""
-        return ohlc.vwap(self, window)
+        n = bar_count(window, "vwap")
+        mean = over(Op.MEAN, _typical(self) * self.volume, n) / over(Op.MEAN, self.volume, n)
+        # Rounding must not put it beside a price that has not moved.
+        upper, lower = _extremes(self, n)
+        return minimum(maximum(mean, lower), upper)
 
     def session_vwap(self, tz: str = "UTC", start: str = "00:00") -> Series:
         """The VWAP since the day began, at `start` on the clock of `tz`."""
-        return ohlc.session_vwap(self, self._session(tz, start))
+        zone, since = calendar.checked_zone(tz), calendar.time_of_day(start)
+        session = array_call(calendar.session_number, self._time(OPEN_TIME), zone, since)
+        price = minimum(maximum(_typical(self), self.low), self.high)  # exact on a flat bar
+        return array_call(arrays.session_mean, price, self.volume, session)
 
     def supertrend(self, window: Number, width: Number) -> Supertrend:
         """A `.line` that trails the price by `width` ATRs; `.up` holds while it lies below."""
-        return ohlc.supertrend(self, window, width)
+        distance = self.atr(bar_count(window, "supertrend")) * width
+        inputs = (self.high + self.low) / 2, distance, self.close
+        line, trend = (array_call(arrays.supertrend, *inputs, output=place) for place in (0, 1))
+        return Supertrend(line, trend > 0)
 
     def sar(self, step: Number = 0.02, limit: Number = 0.2) -> Series:
         """Wilder's parabolic stop and reverse."""
-        return ohlc.sar(self, step, limit)
+        speeds = _speed(step, "step"), _speed(limit, "limit")
+        return array_call(arrays.parabolic_sar, self.high, self.low, *speeds, lookback=1)
 
     @property
     def heikin_ashi(self) -> Bars:
@@ -108,8 +151,8 @@ class Bars:
 
     def _range_from_previous(self) -> Series:
         previous = self.close.ago(1)
-        reach = maximum(abs(self.high - previous), abs(self.low - previous))
-        return maximum(self.high - self.low, reach)
+        gap = maximum(abs(self.high - previous), abs(self.low - previous))
+        return maximum(self.high - self.low, gap)
 
     def _column(self, name: str) -> Series:
         return Series(Node(Op.COLUMN, value=name), frozenset(), self._timeline)
@@ -141,8 +184,8 @@ class Bars:
             raise user_error(str(error)) from None
         if session_close:
             tz = tz or "UTC"
-            shift = Session.closing_at(clock.time_of_day(session_close), tz).start
-        return self._beyond(Longer(duration, clock.checked_zone(tz) if tz else None, shift))
+            shift = Session.closing_at(calendar.time_of_day(session_close), tz).start
+        return self._beyond(Longer(duration, calendar.checked_zone(tz) if tz else None, shift))
 
     def other(self, name: str) -> Bars:
         """Another symbol's bars, given as `--with NAME=FILE`. Each shows once it has closed."""
@@ -160,11 +203,11 @@ class Bars:
 
     def weekday(self, tz: str = "UTC") -> Series:
         """The day of the bar's open, or a daily bar's trading date: 0 for Monday, 6 for Sunday."""
-        return hosted(clock.weekday, self._time(OPEN_TIME), clock.checked_zone(tz))
+        return array_call(calendar.weekday, self._time(OPEN_TIME), calendar.checked_zone(tz))
 
     def time_between(self, start: str, end: str, *, tz: str = "UTC") -> Condition:
         """The bar opens at or after `start`, and before `end`. The span may cross midnight."""
-        first, last = (clock.time_of_day(time) / MINUTE for time in (start, end))
+        first, last = (calendar.time_of_day(time) / MINUTE for time in (start, end))
         after, before = self._minutes(tz) >= first, self._minutes(tz) < last
         return after & before if first <= last else after | before
 
@@ -172,16 +215,11 @@ class Bars:
         """As an `exit`, leaves at the open of the last bar before `end`, and bars entries until
         midnight."""
         times = self._time(OPEN_TIME), self._time(CLOSE_TIME)
-        zone, since = clock.checked_zone(tz), clock.time_of_day(end)
-        return hosted(clock.minutes_to_spare, *times, zone, since) <= 0
-
-    def _session(self, tz: str, start: str) -> Series:
-        """A number that is the same for all bars of a day that begins at `start`."""
-        zone, since = clock.checked_zone(tz), clock.time_of_day(start)
-        return hosted(clock.session_number, self._time(OPEN_TIME), zone, since)
+        zone, since = calendar.checked_zone(tz), calendar.time_of_day(end)
+        return array_call(calendar.minutes_to_spare, *times, zone, since) <= 0
 
     def _minutes(self, tz: str) -> Series:
-        return hosted(clock.since_midnight, self._time(OPEN_TIME), clock.checked_zone(tz))
+        return array_call(calendar.since_midnight, self._time(OPEN_TIME), calendar.checked_zone(tz))
 
     def _time(self, column: Node) -> Series:
         return Series(column, frozenset(), self._timeline)
@@ -212,9 +250,57 @@ class Bars:
 class HeikinAshi(Bars):
     """Bars with smoothed prices. Their other columns are the plain bars'."""
 
-    def __init__(self, plain: Bars) -> None:
-        self._timeline = plain._timeline
-        self._prices = ohlc.heikin_ashi(plain)
+    def __init__(self, bars: Bars) -> None:
+        self._timeline = bars._timeline
+        close = (bars.open + bars.high + bars.low + bars.close) / 4
+        first = (bars.open + bars.close) / 2
+        # Each open lies halfway between the last open and close: Wilder's mean over two bars.
+        later = over(Op.WILDER, compute(Op.FILL, close.ago(1), first), as_series(2))
+        open_ = compute(Op.FILL, later, first)
+        high = maximum(bars.high, maximum(open_, close))
+        low = minimum(bars.low, minimum(open_, close))
+        self._prices = {"open": open_, "high": high, "low": low, "close": close}
 
     def _column(self, name: str) -> Series:
         return self._prices[name] if name in self._prices else super()._column(name)
+
+
+@dataclass(frozen=True, eq=False)
+class Stochastic(Lines):
+    k: Series
+    d: Series
+
+
+@dataclass(frozen=True, eq=False)
+class Directional(Lines):
+    adx: Series
+    plus_di: Series
+    minus_di: Series
+
+
+@dataclass(frozen=True, eq=False)
+class Supertrend(Lines):
+    line: Series
+    up: Condition
+
+
+def _typical(bars: Bars) -> Series:
+    return (bars.high + bars.low + bars.close) / 3
+
+
+def _extremes(bars: Bars, n: Series) -> tuple[Series, Series]:
+    return bars.high.highest(n), bars.low.lowest(n)
+
+
+def _direction(price: Series) -> Series:
+    return array_call(arrays.direction, price, lookback=1)
+
+
+def _speed(value: Number, name: str) -> Series:
+    speed = as_series(value, f"The {name} of sar")
+    if speed._node.varies or (isinstance(value, Real) and not 0 < float(value) <= 1):
+        raise user_error(
+            f"The {name} of sar must be a gene, or a number above 0 and up to 1, as in "
+            "bars.sar(0.02, 0.2)."
+        )
+    return speed

@@ -1,8 +1,7 @@
 """A condition in words, near enough to what the user wrote to tell it from others on its line."""
 
 from features.bars import Bars
-from features.graph import node as graph
-from features.graph.node import Node, Op
+from features.graph.node import ONE, Node, Op, ago, apply, const, negate, walk
 from features.graph.tables import CLOSE_TIME, OPEN_TIME, Aligned, Call, Other
 from features.indicators.calendar import since_midnight
 from features.trade import for_side, trade
@@ -20,7 +19,7 @@ _NAMES = {
     Op.AT_SIGNAL: "trade.at_signal",
 }
 PROFITS = frozenset(for_side(trade.profit._node, direction) for direction in (1, -1))
-_MINUS_ONE = graph.const(-1)
+_MINUS_ONE = const(-1)
 _TRUE_RANGE = Bars().true_range._node
 
 
@@ -38,7 +37,7 @@ def clauses(condition: Node, junctions: tuple[Op, ...] = (Op.AND,)) -> list[Node
     def splits(node: Node) -> bool:
         return node.op in junctions and not (_paired(node) or _time_span(node))
 
-    return [node for node in graph.walk([condition], splits) if not splits(node)]
+    return [node for node in walk([condition], splits) if not splits(node)]
 
 
 def compared(condition: Node) -> list[tuple[Node, Node]]:
@@ -55,7 +54,7 @@ def _paired(node: Node) -> str | None:
     first, second = node.args
     if first.op is second.op and first.args == second.args[::-1]:
         return {(Op.AND, Op.LE): "==", (Op.OR, Op.LT): "!="}.get((node.op, first.op))
-    if node.op is Op.AND and first.varies and second == graph.ago(graph.negate(first), graph.ONE):
+    if node.op is Op.AND and first.varies and second == ago(negate(first), ONE):
         return "crosses"
     return None
 
@@ -82,7 +81,7 @@ def _text(node: Node, depth: int, *, nested: bool = False) -> str:
         return "true_range"
     if node.op is Op.TRADE or node in PROFITS:
         return f"trade.{node.value or 'profit'}"
-    if node.op is Op.FLOOR and node.args[0].args[1:] == (graph.const(0.5),):  # a window's rounding
+    if node.op is Op.FLOOR and node.args[0].args[1:] == (const(0.5),):  # a window's rounding
         return _text(node.args[0].args[0], depth, nested=nested)
     if isinstance(node.value, Aligned):
         hop = node.value.hop
@@ -146,13 +145,13 @@ def _lowest(node: Node) -> tuple[Node, ...]:
 
 def _zscore(node: Node) -> tuple[Node, ...]:
     if node.op is Op.DIV and (spread := node.args[1]).op is Op.STD:
-        distance = graph.apply(Op.SUB, spread.args[0], graph.apply(Op.MEAN, *spread.args))
+        distance = apply(Op.SUB, spread.args[0], apply(Op.MEAN, *spread.args))
         return spread.args if node.args[0] == distance else ()
     return ()
 
 
 def _rsi(node: Node) -> tuple[Node, ...]:
-    if node.op is Op.MUL and node.args[0] == graph.const(100) and node.args[1].op is Op.DIV:
+    if node.op is Op.MUL and node.args[0] == const(100) and node.args[1].op is Op.DIV:
         gain, total = node.args[1].args
         if gain.op is Op.WILDER and total.op is Op.ADD and total.args[0] == gain:
             rise, length = gain.args

@@ -1,4 +1,4 @@
-"""Mistakes in a strategy, reported at the user's own line."""
+"""Errors in a strategy, reported at the user's own line."""
 
 from __future__ import annotations
 
@@ -12,7 +12,7 @@ from types import FrameType
 
 from ohlcv.support.errors import InputError, suggest
 
-_MACHINERY = ("features", "features.genes", "features.graph", "features.indicators", "strategy")
+_OWN_PACKAGES = ("features", "features.genes", "features.graph", "features.indicators", "strategy")
 _OUTERMOST = ("trace", "load_strategy")  # whoever called these is not the strategy
 _STANDARD_LIBRARY = ("<frozen", traceback.__file__.removesuffix("traceback.py"))
 
@@ -49,7 +49,7 @@ def first_site(frames: Iterable[tuple[FrameType, int]]) -> Site | None:
     installed = None  # a strategy may itself come from an installed package
     for frame, line in frames:
         file = frame.f_code.co_filename
-        if _is_machinery(frame):
+        if _is_own(frame):
             if frame.f_code.co_name in _OUTERMOST:
                 break
         elif "site-packages" in file or "dist-packages" in file:
@@ -63,17 +63,17 @@ def calling_site() -> Site | None:
     """The line of the strategy that is being run."""
     frame: FrameType | None = sys._getframe()
     # Our own frames are passed over first, because a line's number is slow to find.
-    while frame and _is_machinery(frame) and frame.f_code.co_name not in _OUTERMOST:
+    while frame and _is_own(frame) and frame.f_code.co_name not in _OUTERMOST:
         frame = frame.f_back
     return first_site(traceback.walk_stack(frame)) if frame else None
 
 
-def _is_machinery(frame: FrameType) -> bool:
-    return frame.f_globals.get("__package__") in _MACHINERY
+def _is_own(frame: FrameType) -> bool:
+    return frame.f_globals.get("__package__") in _OWN_PACKAGES
 
 
 class StrategyError(InputError):
-    """A mistake in a strategy."""
+    """An error in a strategy."""
 
 
 class UnknownNameError(StrategyError, AttributeError):

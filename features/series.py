@@ -1,19 +1,21 @@
-"""What a strategy computes with: numbers and conditions that build the graph as they combine."""
+"""Series and conditions, which build the graph as they combine, and their indicators."""
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from features.errors import calling_site, user_error
-from features.graph import node as graph
-from features.graph.expression import Expression, WindowUse, refuse_history, together
-from features.graph.node import Node, Op
+from features.graph.calls import call_table
+from features.graph.expression import Expression, Lines, Parts, WindowUse, combine, refuse_history
+from features.graph.node import FALSE, TRUE, Node, Op, ago, apply, const, negate, rolling
 from features.graph.tables import Timeline
 from features.graph.tracing import note_site
-from features.indicators.results import Bands, Lines, Macd
+from features.indicators import arrays
 from ohlcv.support import limits
 
 
@@ -38,27 +40,20 @@ class Condition(Expression):
     __ror__ = __or__
 
     def __invert__(self) -> Condition:
-        return Condition(graph.negate(self._node), self._windows, self._timeline)
+        return Condition(negate(self._node), self._windows, self._timeline)
 
     def ago(self, bars: Number) -> Condition:
         """The condition as it stood this many bars earlier."""
-        refuse_history(self, "An indicator, a cross or .ago")
-        count = bar_count(bars, "ago", least=0)
-        return Condition(
-            graph.ago(self._node, count._node), self._windows | count._windows, self._timeline
-        )
+        return Condition(*_ago(self, bars))
 
     def bars_since(self) -> Series:
         """Bars since it last held: 0 while it holds, and missing until it has."""
-        from features.indicators import formulas
-
-        return formulas.bars_since(self)
+        return array_call(arrays.bars_since, *_at_each_bar(select(self, 1, 0)))
 
     def count(self, window: Number) -> Series:
         """On how many of the last `window` bars it held, this one included."""
-        from features.indicators import formulas
-
-        return formulas.count(self, window)
+        n = bar_count(window, "count")
+        return compute(Op.FLOOR, over(Op.MEAN, where(self, 1, 0), n) * n + 0.5)
 
     if not TYPE_CHECKING:
 
@@ -149,11 +144,7 @@ class Series(Expression):
 
     def ago(self, bars: Number) -> Series:
         """The value this many bars earlier."""
-        refuse_history(self, "An indicator, a cross or .ago")
-        count = bar_count(bars, "ago", least=0)
-        return Series(
-            graph.ago(self._node, count._node), self._windows | count._windows, self._timeline
-        )
+        return Series(*_ago(self, bars))
 
     def sma(self, window: Number) -> Series:
         """The mean of the last `window` values, this one included."""
@@ -165,10 +156,10 @@ class Series(Expression):
 
     def lowest(self, window: Number) -> Series:
         """The lowest of the last `window` values, this one included."""
-        if self._node.op is Op.AGO:  # shift afterwards, as `graph.window` does
+        if self._node.op is Op.AGO:  # shift afterwards, as `rolling` does
             source, shift = self._node.args
             lowest = Series(source, self._windows, self._timeline).lowest(window)
-            return Series(graph.ago(lowest._node, shift), lowest._windows, self._timeline)
+            return Series(ago(lowest._node, shift), lowest._windows, self._timeline)
         return -over(Op.HIGHEST, -self, bar_count(window, "lowest"))
 
     def std(self, window: Number) -> Series:
@@ -194,70 +185,65 @@ class Series(Expression):
 
     def wma(self, window: Number) -> Series:
         """The mean with the weights 1 to `window`, the latest value heaviest."""
-        from features.indicators import formulas
-
-        return formulas.wma(self, window)
+        return _weighted(self, bar_count(window, "wma"))
 
     def hma(self, window: Number) -> Series:
         """Hull's moving average."""
-        from features.indicators import formulas
-
-        return formulas.hma(self, window)
+        n = bar_count(window, "hma", least=2)
+        ahead = 2 * _weighted(self, n // 2) - _weighted(self, n)
+        return _weighted(ahead, compute(Op.FLOOR, n.sqrt()))
 
     def dema(self, window: Number) -> Series:
         """The double exponential mean."""
-        from features.indicators import formulas
-
-        return formulas.dema(self, window)
+        n = bar_count(window, "dema")
+        once = over(Op.EMA, self, n)
+        return 2 * once - over(Op.EMA, once, n)
 
     def tema(self, window: Number) -> Series:
         """The triple exponential mean."""
-        from features.indicators import formulas
-
-        return formulas.tema(self, window)
+        n = bar_count(window, "tema")
+        once = over(Op.EMA, self, n)
+        twice = over(Op.EMA, once, n)
+        return 3 * (once - twice) + over(Op.EMA, twice, n)
 
     def macd(self, fast: Number, slow: Number, signal: Number) -> Macd:
         """The fast EMA less the slow as `.line`, with `.signal` and `.histogram`."""
-        from features.indicators import formulas
-
-        return formulas.macd(self, fast, slow, signal)
+        line = over(Op.EMA, self, bar_count(fast, "macd")) - over(
+            Op.EMA, self, bar_count(slow, "macd")
+        )
+        smoothed = over(Op.EMA, line, bar_count(signal, "macd"))
+        return Macd(line, smoothed, line - smoothed)
 
     def bollinger(self, window: Number, width: Number) -> Bands:
         """The mean as `.middle`; `.upper` and `.lower` lie `width` deviations from it."""
-        from features.indicators import formulas
-
-        return formulas.bollinger(self, window, width)
+        n = bar_count(window, "bollinger", least=2)
+        return around(over(Op.MEAN, self, n), over(Op.STD, self, n) * width)
 
     def roc(self, window: Number) -> Series:
         """The change over `window` bars, in percent."""
-        from features.indicators import formulas
-
-        return formulas.roc(self, window)
+        return 100 * (self / self.ago(bar_count(window, "roc")) - 1)
 
     def sum(self, window: Number) -> Series:
         """The sum of the last `window` values, this one included."""
-        from features.indicators import formulas
-
-        return formulas.total(self, window)
+        # Not the mean times the window, which would leave sums of whole numbers slightly off.
+        n = bar_count(window, "sum")
+        return array_call(arrays.total, *_at_each_bar(self), n, lookback=n - 1)
 
     def slope(self, window: Number) -> Series:
         """The rise per bar of the least-squares line through the last `window` values."""
-        from features.indicators import formulas
-
-        return formulas.slope(self, window)
+        n = bar_count(window, "slope", least=2)
+        return array_call(arrays.slope, *_at_each_bar(self), n, lookback=n - 1)
 
     def correlation(self, other: Series, window: Number) -> Series:
         """Pearson's correlation over the last `window` bars; missing if either is constant."""
-        from features.indicators import formulas
-
         other = as_series(other, "The first argument of correlation")
-        return formulas.correlation(self, other, window)
+        n = bar_count(window, "correlation", least=2)
+        return array_call(arrays.correlation, *_at_each_bar(self, other), n, lookback=n - 1)
 
     def value_when(self, condition: Truth) -> Series:
         """The value at the last bar where the condition held; missing until it has."""
-        from features.indicators import formulas
-
-        return formulas.value_when(self, as_condition(condition, "The argument of value_when"))
+        condition = as_condition(condition, "The argument of value_when")
+        return array_call(arrays.value_when, *_at_each_bar(self, select(condition, 1, 0)))
 
     def abs(self) -> Series:
         """The value without its sign."""
@@ -278,6 +264,20 @@ class Series(Expression):
     def crosses_below(self, other: Number) -> Condition:
         """Below `other` now, and at or above it one bar earlier."""
         return (self < other) & (self >= other).ago(1)
+
+
+@dataclass(frozen=True, eq=False)
+class Bands(Lines):
+    upper: Series
+    middle: Series
+    lower: Series
+
+
+@dataclass(frozen=True, eq=False)
+class Macd(Lines):
+    line: Series
+    signal: Series
+    histogram: Series
 
 
 Number: TypeAlias = Series | float
@@ -322,11 +322,26 @@ def compute(op: Op, *operands: Number) -> Series:
 def over(op: Op, source: Series, length: Series) -> Series:
     """A window operation, for a length that came from `bar_count`."""
     refuse_history(source, "A window")
-    return Series(
-        graph.window(op, source._node, length._node),
-        source._windows | length._windows,
-        source._timeline,
-    )
+    node = rolling(op, source._node, length._node)
+    return Series(node, source._windows | length._windows, source._timeline)
+
+
+def array_call(
+    function: Callable[..., object],
+    *inputs: object,
+    output: int | None = None,
+    lookback: Number = 0,
+) -> Series:
+    """A series from a `keyed` function of arrays and numbers, which looks only backwards.
+
+    If it returns several arrays, `output` picks one.
+    """
+    key = vars(function)["key"]
+    return Series(*call_table(function, key, inputs, {}, output, as_series(lookback), custom=False))
+
+
+def around(middle: Series, distance: Series) -> Bands:
+    return Bands(middle + distance, middle, middle - distance)
 
 
 def constant(series: Series) -> float | None:
@@ -355,9 +370,9 @@ def bar_count(value: Number, name: str, *, least: int = 1) -> Series:
             f"{limits.WINDOW_GENES}. Give it a gene of its own."
         )
     if node.op is Op.CONST and isinstance(node.value, float):
-        node = graph.const(np.floor(node.value + 0.5))
+        node = const(np.floor(node.value + 0.5))
     else:
-        node = graph.apply(Op.FLOOR, graph.apply(Op.ADD, node, graph.const(0.5)))
+        node = apply(Op.FLOOR, apply(Op.ADD, node, const(0.5)))
     return Series(node, count._windows | {WindowUse(node, least, name, calling_site())})
 
 
@@ -365,7 +380,7 @@ def as_series(value: object, role: str = "This") -> Series:
     if isinstance(value, Series):
         return value
     if isinstance(value, Real) and not isinstance(value, bool):
-        return Series(graph.const(float(value)))
+        return Series(const(float(value)))
     if isinstance(value, Condition | bool):
         raise user_error(
             f"{role} must be a number or a series, but it is a condition. To make a number of "
@@ -378,7 +393,7 @@ def as_condition(value: object, role: str) -> Condition:
     if isinstance(value, Condition):
         return value
     if isinstance(value, bool | np.bool_):
-        return Condition(graph.TRUE if value else graph.FALSE)
+        return Condition(TRUE if value else FALSE)
     if isinstance(value, Series | Real):
         raise user_error(
             f"{role} must be a condition, but it is a number. Compare it with something, and put "
@@ -406,10 +421,27 @@ def _describe(value: object) -> str:
     return "None." if value is None else f"a {type(value).__name__}."
 
 
+def _weighted(x: Series, n: Series) -> Series:
+    return array_call(arrays.weighted_mean, *_at_each_bar(x), n, lookback=n - 1)
+
+
+def _at_each_bar(*inputs: Series) -> list[Series]:
+    """The inputs such that a function gets arrays, even of a gene or a constant."""
+    timeline = next((x._timeline for x in inputs if x._node.varies), ())
+    zeros = Series(Node(Op.COLUMN, value="close"), frozenset(), timeline) * 0
+    return [x if x._node.varies else x + zeros for x in inputs]
+
+
 def _condition(op: Op, left: Expression, right: Expression) -> Condition:
     return Condition(*_join(op, left, right))
 
 
-def _join(op: Op, *operands: Expression) -> tuple[Node, frozenset[WindowUse], Timeline]:
-    nodes, windows, timeline = together(*operands)
-    return graph.apply(op, *nodes), windows, timeline
+def _ago(source: Expression, bars: Number) -> Parts:
+    refuse_history(source, "An indicator, a cross or .ago")
+    count = bar_count(bars, "ago", least=0)
+    return ago(source._node, count._node), source._windows | count._windows, source._timeline
+
+
+def _join(op: Op, *operands: Expression) -> Parts:
+    nodes, windows, timeline = combine(*operands)
+    return apply(op, *nodes), windows, timeline

@@ -9,8 +9,18 @@ from typing import TYPE_CHECKING, TypeAlias, overload
 
 from features.errors import unknown_name, user_error
 from features.genes.domain import count_bars
-from features.graph import node as graph
-from features.graph.node import Node, Op
+from features.graph.node import (
+    BARS_HELD,
+    BEST_PRICE,
+    ENTRY_PRICE,
+    FALSE,
+    TRUE,
+    ZERO,
+    Node,
+    Op,
+    apply,
+    walk,
+)
 from features.graph.tables import lift
 from features.graph.tracing import bar_length, inherit_sites, note_fraction
 from features.graph.units import is_in_price
@@ -21,7 +31,7 @@ from ohlcv.timeframes import parse_duration
 Held: TypeAlias = Number | str | timedelta
 
 # Stands for the side until a Long or a Short takes the expression. No engine ever sees it.
-_IS_LONG = graph.apply(Op.LT, graph.ZERO, Node(Op.TRADE, value="direction"))
+_IS_LONG = apply(Op.LT, ZERO, Node(Op.TRADE, value="direction"))
 _CLOSE = Series(Node(Op.COLUMN, value="close"))
 
 
@@ -43,17 +53,17 @@ class Trade:
     @property
     def entry_price(self) -> Series:
         """The fill, slippage included."""
-        return Series(graph.ENTRY_PRICE)
+        return Series(ENTRY_PRICE)
 
     @property
     def bars(self) -> Series:
         """Bars held, the entry bar and this one counted; 0 at the fill."""
-        return Series(graph.BARS_HELD)
+        return Series(BARS_HELD)
 
     @property
     def best(self) -> Series:
         """The best price so far: a long's highest, a short's lowest."""
-        return Series(graph.BEST_PRICE)
+        return Series(BEST_PRICE)
 
     @property
     def profit(self) -> Series:
@@ -78,7 +88,7 @@ class Trade:
             )
         if not x._node.varies:
             return x
-        return Series(graph.apply(Op.AT_SIGNAL, lift(x._node, x._timeline, ())), x._windows)
+        return Series(apply(Op.AT_SIGNAL, lift(x._node, x._timeline, ())), x._windows)
 
     def stop_loss(self, loss: Number) -> Series:
         """For `moving_stop`: the price at which the trade has lost this fraction."""
@@ -155,28 +165,28 @@ trade = Trade()
 
 def for_side(root: Node, direction: int) -> Node:
     """An expression as a long (1) or a short (-1) means it."""
-    meant = _substitute(root, {_IS_LONG: graph.TRUE if direction > 0 else graph.FALSE})
+    meant = _substitute(root, {_IS_LONG: TRUE if direction > 0 else FALSE})
     inherit_sites({old: new for old, new in meant.items() if old != _IS_LONG})
     return meant[root]
 
 
 def on_entering(root: Node, price: Node) -> Node:
     """What a side's expression would be at a fill at this price, as a series of the signal bar."""
-    known = {graph.ENTRY_PRICE: price, graph.BEST_PRICE: price, graph.BARS_HELD: graph.ZERO}
-    frozen = {node: node.args[0] for node in graph.walk([root]) if node.op is Op.AT_SIGNAL}
+    known = {ENTRY_PRICE: price, BEST_PRICE: price, BARS_HELD: ZERO}
+    frozen = {node: node.args[0] for node in walk([root]) if node.op is Op.AT_SIGNAL}
     return _substitute(root, known | frozen)[root]
 
 
 def _substitute(root: Node, known: Mapping[Node, Node]) -> dict[Node, Node]:
     """What each node becomes once these are replaced, without the branches that this rules out."""
     new: dict[Node, Node] = {}
-    for node in graph.walk([root], lambda node: node.reads_trade and node not in known):
+    for node in walk([root], lambda node: node.reads_trade and node not in known):
         if node in known or not node.reads_trade:
             new[node] = known.get(node, node)
             continue
         args = tuple(new[arg] for arg in node.args)
-        if node.op is Op.SELECT and args[0] in (graph.TRUE, graph.FALSE):
-            new[node] = args[1] if args[0] == graph.TRUE else args[2]
+        if node.op is Op.SELECT and args[0] in (TRUE, FALSE):
+            new[node] = args[1] if args[0] == TRUE else args[2]
         else:
             new[node] = Node(node.op, args, node.value)
     return new

@@ -1,4 +1,4 @@
-"""How far back a graph reaches, and the range of an expression of genes."""
+"""The warm-up that a graph needs, and the range of an expression of genes."""
 
 import math
 import operator
@@ -9,8 +9,7 @@ import numpy as np
 
 from features.genes.constraints import all_hold, genes_of, tied_to
 from features.genes.domain import Domain
-from features.graph import node as graph
-from features.graph.node import Node, Op
+from features.graph.node import ONE, WINDOWS, ZERO, Node, Op, apply, walk
 from features.graph.numpy_ops import scalar_values
 from features.graph.tables import Call
 
@@ -29,17 +28,17 @@ def warmup(roots: Iterable[Node]) -> Node:
     """
     roots = list(roots)
     first: dict[Node, Node] = {}
-    for node in graph.walk(roots):
+    for node in walk(roots):
         starts = [first[arg] for arg in node.args]
         if node.op is Op.AGO:
-            first[node] = graph.apply(Op.ADD, starts[0], node.args[1])
-        elif node.op in graph.WINDOWS:
-            earlier = graph.apply(Op.SUB, node.args[1], graph.ONE)
-            first[node] = graph.apply(Op.ADD, starts[0], earlier)
+            first[node] = apply(Op.ADD, starts[0], node.args[1])
+        elif node.op in WINDOWS:
+            earlier = apply(Op.SUB, node.args[1], ONE)
+            first[node] = apply(Op.ADD, starts[0], earlier)
         elif isinstance(call := node.value, Call):
-            first[node] = graph.apply(Op.ADD, warmup(call.inputs), call.lookback)
+            first[node] = apply(Op.ADD, warmup(call.inputs), call.lookback)
         elif node.op is Op.FILL:
-            first[node] = graph.apply(Op.MIN, *starts)
+            first[node] = apply(Op.MIN, *starts)
         else:
             first[node] = _latest(starts)
     return _latest(first[root] for root in roots)
@@ -63,7 +62,7 @@ def largest(node: Node, domains: Mapping[str, Domain], conditions: Sequence[Node
         )
 
     found: dict[Node, float] = {}
-    for term in graph.walk([node], descend=splits):
+    for term in walk([node], descend=splits):
         if splits(term):
             value = _JOINS[term.op](*(found[arg] for arg in term.args))
         elif math.isnan(value := extent(term, domains, _listable(term, domains, conditions))[1]):
@@ -115,5 +114,5 @@ def _combinations(names: Iterable[str], domains: Mapping[str, Domain]) -> float:
 
 
 def _latest(starts: Iterable[Node]) -> Node:
-    distinct = [start for start in dict.fromkeys(starts) if start != graph.ZERO]
-    return reduce(lambda a, b: graph.apply(Op.MAX, a, b), distinct) if distinct else graph.ZERO
+    distinct = [start for start in dict.fromkeys(starts) if start != ZERO]
+    return reduce(lambda a, b: apply(Op.MAX, a, b), distinct) if distinct else ZERO

@@ -85,6 +85,15 @@ def format_duration(length: int) -> str:
     return f"{length / _UNITS['ms']:g}ms"
 
 
+def format_span(length: int) -> str:
+    """A duration in all its units, such as `1d 2h 15min`."""
+    parts = []
+    for unit in ("d", "h", "min", "s"):
+        count, length = divmod(length, _UNITS[unit])
+        parts += [f"{count}{unit}"] if count else []
+    return " ".join([*parts, format_duration(length)] if length else parts)
+
+
 def to_instant(moment: datetime) -> int:
     """The instant of a datetime. One with no zone is read as UTC."""
     aware = moment if moment.tzinfo else moment.replace(tzinfo=UTC)

@@ -18,7 +18,6 @@ from features.bars import Bars
 from features.errors import Site, calling_site, first_site, unknown_name, user_error
 from features.genes.constraints import Constraint
 from features.genes.types import Gene
-from features.graph import node as graph
 from features.graph.expression import Expression
 from features.graph.node import Node, Op
 from features.graph.tables import everywhere
@@ -162,7 +161,7 @@ def _gene_sites(strategy: type[Strategy], names: tuple[str, ...]) -> Mapping[Nod
                 for number, text in lines
                 if name in text and re.match(rf"\s+{name}\s*[:=]", text)
             )
-            sites[graph.gene(name)] = Site(site.file, next(found, site.line))
+            sites[Node(Op.GENE, value=name)] = Site(site.file, next(found, site.line))
     return sites
 
 

@@ -1,7 +1,4 @@
-"""A strategy as plain data. This is all that an engine or a worker gets to see of it.
-
-The refusal of a strategy that is too large to search.
-"""
+"""A strategy as plain data, which is all that an engine or a worker sees, and the limits on it."""
 
 from __future__ import annotations
 

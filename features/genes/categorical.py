@@ -2,17 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
-from typing import Any, overload
+from typing import Any, TypeVar, overload
 
 from features.errors import user_error
 from features.genes.domain import Param
-from features.graph import node
 from features.graph.expression import Expression
-from features.graph.node import Node, Op
+from features.graph.node import ZERO, Node, Op, apply, const, gene
 from features.series import Condition, Number, Series, Truth, as_condition, as_series, select
 from ohlcv.support.errors import suggest
+
+T = TypeVar("T")
 
 
 class Chosen(Series):
@@ -33,7 +34,7 @@ class Chosen(Series):
                 f"where(self.{self._name} == {self._options[0]!r}, a, b). Or give each option its "
                 f"value with self.{self._name}.pick(...)."
             )
-        return _chosen_number(self._name, tuple(map(node.const, numbers)))
+        return _chosen_number(self._name, tuple(map(const, numbers)))
 
     def __eq__(self, other: Number | str) -> Condition:  # type: ignore[override]
         if isinstance(other, Expression):
@@ -67,15 +68,18 @@ class Chosen(Series):
         given = self._in_order({} if table is None else table, named)
         roles = [f"What pick gets for {option!r}" for option in self._options]
         truths = [isinstance(value, Condition | bool) for value in given]
+        index = self._index()
         if not any(truths):
-            return self._branch(list(map(as_series, given, roles)), 0)
+            series = list(map(as_series, given, roles))
+            return _bisect(series, lambda at, a, b: select(index < at, a, b))
         if not all(truths):
             raise user_error(
                 f"pick gets a condition for {self._options[truths.index(True)]!r}, but not for "
                 f"{self._options[truths.index(False)]!r}. Give only conditions, or only numbers "
                 "and series."
             )
-        return self._branch_conditions(list(map(as_condition, given, roles)), 0)
+        conditions = list(map(as_condition, given, roles))
+        return _bisect(conditions, lambda at, a, b: ((index < at) & a) | (~(index < at) & b))
 
     def _in_order(self, table: object, named: Mapping[str, object]) -> list[object]:
         if not isinstance(table, Mapping):
@@ -98,40 +102,27 @@ class Chosen(Series):
             )
         return [given[option] for option in self._options]
 
-    def _branch(self, values: Sequence[Series], first: int) -> Series:
-        """The value at the gene's index, by halving, so that many options nest only a little."""
-        if len(values) == 1:
-            return values[0]
-        half = len(values) // 2
-        lower, upper = self._branch(values[:half], first), self._branch(values[half:], first + half)
-        return select(self._index() < first + half, lower, upper)
-
-    def _branch_conditions(self, values: Sequence[Condition], first: int) -> Condition:
-        if len(values) == 1:
-            return values[0]
-        half = len(values) // 2
-        lower = self._branch_conditions(values[:half], first)
-        upper = self._branch_conditions(values[half:], first + half)
-        below = self._index() < first + half
-        return (below & lower) | (~below & upper)
-
     def _index(self) -> Series:
-        return Series(node.gene(self._name))
+        return Series(gene(self._name))
+
+
+def _bisect(values: Sequence[T], either: Callable[[int, T, T], T], first: int = 0) -> T:
+    """The value at a gene's index, by halving, so that many options nest only a little.
+
+    `either(at, a, b)` is `a` where the index is below `at`, and else `b`.
+    """
+    if not (half := len(values) // 2):
+        return values[0]
+    lower = _bisect(values[:half], either, first)
+    return either(first + half, lower, _bisect(values[half:], either, first + half))
 
 
 @lru_cache(256)
 def _chosen_number(name: str, numbers: tuple[Node, ...]) -> Node:
-    """The number at a gene's index, by halving, as in `Chosen._branch`."""
-    index = node.gene(name)
-
-    def among(first: int, end: int) -> Node:
-        if end - first == 1:
-            return node.apply(Op.ADD, node.apply(Op.MUL, index, node.ZERO), numbers[first])
-        middle = (first + end) // 2
-        below = node.apply(Op.LT, index, node.const(middle))
-        return node.apply(Op.SELECT, below, among(first, middle), among(middle, end))
-
-    return node.apply(Op.ADD, among(0, len(numbers)), node.ZERO)
+    index = gene(name)
+    leaves = [apply(Op.ADD, apply(Op.MUL, index, ZERO), number) for number in numbers]
+    root = _bisect(leaves, lambda at, a, b: apply(Op.SELECT, apply(Op.LT, index, const(at)), a, b))
+    return apply(Op.ADD, root, ZERO)
 
 
 class Switch(Condition):

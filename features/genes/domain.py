@@ -136,7 +136,7 @@ class Domain:
         if self.kept:
             return self.kept[int(place)]
         if self.step:
-            start, stride, scale = self._ladder
+            start, stride, scale = self._exact_steps
             return (start + int(place) * stride) / scale
         return self.low + place
 
@@ -147,7 +147,7 @@ class Domain:
         return float(round((value - self.low) / (self.step or 1)))
 
     @cached_property
-    def _ladder(self) -> tuple[int, int, int]:
+    def _exact_steps(self) -> tuple[int, int, int]:
         """`low` and `step` over one denominator, so that three steps of 0.1 are exactly 0.3."""
         low, step = _decimal(self.low), _decimal(self.step or 1)
         scale = math.lcm(low.denominator, step.denominator)

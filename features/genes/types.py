@@ -16,8 +16,8 @@ import numpy as np
 from features.errors import user_error
 from features.genes.categorical import Chosen, Switch
 from features.genes.domain import Domain, Param, count_bars
-from features.graph import node
 from features.graph.expression import Expression
+from features.graph.node import gene
 from features.series import Series
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import format_duration, parse_duration
@@ -68,7 +68,7 @@ class Gene(ABC, Generic[Value]):
 
 class _NumberGene(Gene[Series]):
     def _expression(self, name: str) -> Series:
-        return Series(node.gene(name))
+        return Series(gene(name))
 
 
 @dataclass(frozen=True)
@@ -204,7 +204,7 @@ class Bool(Gene[Switch]):
         return Domain(name, 0.0, 1.0, float(self.default), whole=True, options=(False, True))
 
     def _expression(self, name: str) -> Switch:
-        return Switch((Series(node.gene(name)) > 0.5)._node)
+        return Switch((Series(gene(name)) > 0.5)._node)
 
 
 def _check_step(step: float, low: float, high: float) -> None:

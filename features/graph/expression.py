@@ -1,13 +1,14 @@
-"""What numbers and conditions share: a node on its bars, and the refusal of Python's own habits."""
+"""What series, conditions and an indicator's lines share, with a hint for each common misuse."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, ClassVar, NoReturn
+from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeAlias
 
 from features.errors import Site, unknown_name, user_error
 from features.graph.node import Node
-from features.graph.tables import Timeline, lift, meeting
+from features.graph.tables import Timeline, common_timeline, lift
 from features.graph.tracing import note_step
 
 _OF_BARS = (
@@ -15,7 +16,7 @@ _OF_BARS = (
     *("mfi", "obv", "vwap", "session_vwap", "supertrend", "sar", "heikin_ashi"),
 )
 # What people who come from pandas or from other backtesters try first.
-_HABITS = {
+_HINTS = {
     **dict.fromkeys(("shift", "iloc", "prev"), "For the value n bars back, use .ago(n)."),
     "rolling": "Use .sma(n), .std(n), .highest(n) or .lowest(n).",
     "mean": "Use .sma(n).",
@@ -41,6 +42,8 @@ class WindowUse:
     name: str
     site: Site | None
 
+
+Parts: TypeAlias = tuple[Node, frozenset[WindowUse], Timeline]  # of an `Expression`
 
 _NO_WINDOWS: frozenset[WindowUse] = frozenset()
 
@@ -76,7 +79,7 @@ class Expression:
         def __getattr__(self, name):
             if name.startswith("_"):
                 raise AttributeError(name)
-            raise unknown_name(self._member, name, dir(type(self)), remedy=_HABITS.get(name))
+            raise unknown_name(self._member, name, dir(type(self)), remedy=_HINTS.get(name))
 
         def __getitem__(self, _):
             raise user_error("A series cannot be indexed. For its value n bars back, use .ago(n).")
@@ -100,18 +103,44 @@ class Expression:
         __int__ = __index__ = __round__ = __float__
 
 
-def together(*operands: Expression) -> tuple[list[Node], frozenset[WindowUse], Timeline]:
+class Lines:
+    """The named lines of an indicator, which also unpack in their order."""
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(vars(self).values())
+
+    def _which(self) -> str:
+        *some, last = (f".{name}" for name in vars(self))
+        return f"Say which: {', '.join(some)} or {last}."
+
+    if not TYPE_CHECKING:  # a type checker should still see misspelt names
+
+        def __getattr__(self, name):
+            if name.startswith("_"):
+                raise AttributeError(name)
+            raise unknown_name("line", name, vars(self), remedy=self._which())
+
+        def _not_one_line(self, *_):
+            raise user_error(f"This indicator has several lines. {self._which()}")
+
+        __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = __neg__ = _not_one_line
+        __truediv__ = __rtruediv__ = __lt__ = __le__ = __gt__ = __ge__ = _not_one_line
+        __eq__ = __ne__ = __and__ = __or__ = __invert__ = __abs__ = _not_one_line
+        __bool__ = __getitem__ = _not_one_line
+
+
+def combine(*operands: Expression) -> tuple[list[Node], frozenset[WindowUse], Timeline]:
     """The operands' nodes on the same bars, with all their windows, and those bars."""
-    nodes, windows, homes = [], _NO_WINDOWS, []
+    nodes, windows, timelines = [], _NO_WINDOWS, []
     for operand in operands:
         nodes.append(operand._node)
-        homes.append(operand._timeline)
+        timelines.append(operand._timeline)
         windows = windows | operand._windows if windows else operand._windows
-    if not any(homes):
+    if not any(timelines):
         return nodes, windows, ()
-    pairs = list(zip(nodes, homes, strict=True))
-    timeline = meeting(home for node, home in pairs if node.varies)
-    return [lift(node, home, timeline) for node, home in pairs], windows, timeline
+    pairs = list(zip(nodes, timelines, strict=True))
+    timeline = common_timeline(own for node, own in pairs if node.varies)
+    return [lift(node, own, timeline) for node, own in pairs], windows, timeline
 
 
 def refuse_history(source: Expression, reader: str) -> None:

@@ -140,17 +140,17 @@ def _const(written: str) -> Node:
 
 def apply(op: Op, *args: Node) -> Node:
     for arg in args:
-        if arg.reads_table:  # equal tables may hold different functions, so none is recalled
+        if arg.reads_table:  # equal tables may hold different functions, so none is cached
             return Node(op, args)
-    return _recalled(op, args)
+    return _cached_node(op, args)
 
 
 def gene(name: str) -> Node:
-    return _recalled(Op.GENE, (), name)
+    return _cached_node(Op.GENE, (), name)
 
 
 # Rules are run anew at every call, and mostly build the nodes that they built before.
-_recalled = lru_cache(4096)(Node)
+_cached_node = lru_cache(4096)(Node)
 
 
 def table(contents: Contents) -> Node:
@@ -231,11 +231,11 @@ def ago(node: Node, bars: Node) -> Node:
     return apply(Op.AGO, node, bars)
 
 
-def window(op: Op, source: Node, length: Node) -> Node:
+def rolling(op: Op, source: Node, length: Node) -> Node:
     """A window over a number."""
     if source.op is Op.AGO:
         # Shifting afterwards gives the same values, and every shift then shares one window.
-        return ago(window(op, source.args[0], length), source.args[1])
+        return ago(rolling(op, source.args[0], length), source.args[1])
     if not source.varies:
         source = apply(Op.ADD, source, apply(Op.MUL, Node(Op.COLUMN, value="close"), ZERO))
     return apply(op, source, length)

@@ -1,9 +1,9 @@
-"""Series on other bars than the traded ones: longer bars, or another symbol's.
+"""Tables: series that the host computes, and that an engine reads as it does a column.
 
-Such a series stays on its own bars, where windows count those bars, until it meets one from
-elsewhere. It is then *lifted*: each bar gets the value of the last one that has closed.
-
-Calls of Python functions in a graph, and what a graph reads of the data through its tables.
+- `Aligned` is a series on other bars than the traded ones: longer bars, or another symbol's. It
+  stays on its own bars, where windows count those bars, until it meets a series from elsewhere. It
+  is then *lifted*: each bar gets the value of the last one that has closed.
+- `Call` is the result of a Python function of arrays.
 """
 
 from __future__ import annotations
@@ -57,7 +57,7 @@ class Aligned:
         return f"{self.hop.key}:{self.series.digest.hex()}"
 
 
-def meeting(timelines: Iterable[Timeline]) -> Timeline:
+def common_timeline(timelines: Iterable[Timeline]) -> Timeline:
     """The furthest bars from which all of these are reached."""
     shared: list[Hop] = []
     for hops in zip(*timelines, strict=False):

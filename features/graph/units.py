@@ -1,4 +1,4 @@
-"""Arguments that are fractions, such as 0.02 for 2%, and what is often given by mistake."""
+"""Telling a fraction, such as 0.02 for 2%, from a number that is measured in price."""
 
 from dataclasses import dataclass
 

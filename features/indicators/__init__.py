@@ -1,1 +1,1 @@
-"""The indicator library."""
+"""The functions of arrays behind those indicators that the graph's operations cannot express."""

@@ -1,20 +1,9 @@
-"""Functions of whole arrays, for the indicators that the graph's own operations cannot express.
-
-The host calls them (see `features.custom`). A count of bars may arrive as a float.
-"""
-
-from __future__ import annotations
-
-from typing import TYPE_CHECKING
+"""Indicators as functions of whole arrays. A count of bars may arrive as a float."""
 
 import numpy as np
 
 from features.graph.tables import keyed
-
-if TYPE_CHECKING:
-    from numpy.typing import NDArray
-
-    from ohlcv.candles import Floats
+from ohlcv.candles import Floats, Integers
 
 # Typical prices that are equal on paper can differ by this share as floats. That is no movement.
 ROUNDING = 1e-14
@@ -93,7 +82,7 @@ def value_when(x: Floats, flags: Floats) -> Floats:
     return np.where(latest < 0, np.nan, x[latest])
 
 
-def _latest(flags: Floats) -> NDArray[np.intp]:
+def _latest(flags: Floats) -> Integers:
     """At each bar, the last one so far whose flag is 1, or -1."""
     return np.maximum.accumulate(np.where(flags == 1, np.arange(len(flags)), -1))
 

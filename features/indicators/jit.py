@@ -1,8 +1,12 @@
-"""What is done once, before numba first loads or compiles code of ours."""
+"""numba's start and its cache of machine code.
+
+`cache=True` will not do: a damaged or unwritable cache stops the run, and two processes that save
+at once can give one's code the other's signature. So each entry is a file with its own checksum.
+numba still chooses the folder: `__pycache__`, or the user's cache folder if that is read-only.
+"""
 
 import hashlib
 import pickle
-import secrets
 import sys
 from contextlib import suppress
 from functools import cache
@@ -11,17 +15,18 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-import numba
-from numba.core.caching import FunctionCache
-from numba.core.serialize import dumps
-
+from ohlcv.support.files import atomic_write
 from ohlcv.support.notices import notify, waiting
+
+_DIGEST_BYTES = hashlib.sha256().digest_size
+_ENGINE_PACKAGES = ("backtest.engines.numba", "backtest.broker")
 
 
 @cache
 def prepare_numba() -> None:
+    """Call it before numba first loads or compiles code of ours."""
     _announce_compiling()
-    _put_off_blas()
+    _defer_blas()
 
 
 def _announce_compiling() -> None:
@@ -29,14 +34,14 @@ def _announce_compiling() -> None:
     from numba.core import event
 
     class Announcer(event.Listener):  # type: ignore[misc]
-        has_spoken = False
+        announced = False
 
         def on_start(self, compiling: Any) -> None:
             function = compiling.data["dispatcher"]
-            ours = str(function.py_func.__module__).startswith("backtest.engines.numba")
+            ours = str(function.py_func.__module__).startswith(_ENGINE_PACKAGES)
             # Those with no cache of their own are compiled into each new strategy too.
-            if ours and function.stats.cache_path and not self.has_spoken:
-                self.has_spoken = True
+            if ours and function.stats.cache_path and not self.announced:
+                self.announced = True
                 waiting.info("Compiling the engine for this machine. Later runs start at once.")
 
         def on_end(self, compiling: Any) -> None:
@@ -45,7 +50,7 @@ def _announce_compiling() -> None:
     event.register("numba:compile", Announcer())
 
 
-def _put_off_blas() -> None:
+def _defer_blas() -> None:
     """Shorten the start: numba imports `scipy.linalg` only to see that it is there.
 
     Code that really calls BLAS still imports it as it is compiled.
@@ -61,20 +66,20 @@ def _put_off_blas() -> None:
             linalg["ensure_blas"] = check
 
 
-_DIGEST_BYTES = hashlib.sha256().digest_size
-
-
 def keep_compiled(dispatcher: Any) -> Any:
     """Do for a numba function what `cache=True` would."""
+    import numba
+    from numba.core.caching import FunctionCache
+
     if numba.config.DISABLE_JIT:
         return dispatcher
     try:
         kept = FunctionCache(dispatcher.py_func)
     except RuntimeError:
-        _report_unkept("no cache folder can be written to")
+        _report_uncached("no cache folder can be written to")
         return dispatcher
-    stamp = kept._impl.locator.get_source_stamp()
-    kept._cache_file = _Entries(Path(kept.cache_path), kept._impl.filename_base, stamp)
+    origin = numba.__version__, kept._impl.locator.get_source_stamp()
+    kept._cache_file = _Entries(Path(kept.cache_path), kept._impl.filename_base, origin)
     dispatcher._cache = kept
     return dispatcher
 
@@ -82,9 +87,8 @@ def keep_compiled(dispatcher: Any) -> Any:
 class _Entries:
     """One function's entries, each for a signature and a processor."""
 
-    def __init__(self, folder: Path, name: str, source_stamp: object) -> None:
-        self._folder, self._name = folder, name
-        self._origin = numba.__version__, source_stamp
+    def __init__(self, folder: Path, name: str, origin: object) -> None:
+        self._folder, self._name, self._origin = folder, name, origin
 
     def load(self, key: object) -> object:
         """None, unless the entry is whole and current. Then numba compiles, and saves it anew."""
@@ -98,16 +102,15 @@ class _Entries:
         return None
 
     def save(self, key: object, code: object) -> None:
+        from numba.core.serialize import dumps
+
         body = dumps((self._origin, key, code))
-        draft = self._folder / f"{secrets.token_hex(8)}.tmp"
         try:
-            draft.write_bytes(hashlib.sha256(body).digest() + body)
-            draft.replace(self._path(key))
+            with atomic_write(self._path(key)) as scratch:
+                scratch.write_bytes(hashlib.sha256(body).digest() + body)
         except OSError as error:
-            with suppress(OSError):
-                draft.unlink()
             if self.load(key) is None:  # Windows will not replace what another run is reading
-                _report_unkept(f"{self._folder}: {error.strerror}")
+                _report_uncached(f"{self._folder}: {error.strerror}")
 
     def _path(self, key: object) -> Path:
         tag = hashlib.sha256(repr(key).encode()).hexdigest()[:12]
@@ -115,7 +118,7 @@ class _Entries:
 
 
 @cache
-def _report_unkept(cause: str) -> None:
+def _report_uncached(cause: str) -> None:
     notify(
         f"Compiled code cannot be kept ({cause}), so every run compiles it again. Set "
         "NUMBA_CACHE_DIR to a folder that you can write to."

@@ -308,7 +308,7 @@ def test_lines_unpack_in_their_order():
         (lambda b: (b.close > b.open).sum(5) > 2, r"\.count\(n\)"),
     ],
 )
-def test_a_mistake_is_explained_at_the_users_line(enter, message):
+def test_an_error_is_explained_at_the_users_line(enter, message):
     with pytest.raises(StrategyError, match=message) as error:
         rules_of(lambda _, bars: Long(enter=enter(bars)))
     assert "test_vocabulary.py, line" in str(error.value)

@@ -183,7 +183,7 @@ def same(values):
 
 
 HISTORY = "`trade` has no history"
-MISTAKES = [
+ERRORS = [
     ("enter=trade.profit > 0", "enter cannot read `trade`"),
     ("enter=trade.at_signal(b.close > 1)", "before the trade opens"),
     ("stop=trade.stop_loss(0.02)", "Give the price to moving_stop"),
@@ -230,8 +230,8 @@ MISTAKES = [
 ]
 
 
-@pytest.mark.parametrize(("keywords", "said"), MISTAKES, ids=[each[0] for each in MISTAKES])
-def test_a_mistake_says_why(keywords, said):
+@pytest.mark.parametrize(("keywords", "said"), ERRORS, ids=[each[0] for each in ERRORS])
+def test_an_error_says_why(keywords, said):
     with pytest.raises(StrategyError) as refusal:
         side_of(Long, eval(f"lambda s, b: dict({keywords})"))
     assert said in str(refusal.value)

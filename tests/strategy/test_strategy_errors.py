@@ -1,4 +1,4 @@
-"""A mistake in a strategy is reported with the user's file, the line, its code and the remedy."""
+"""An error in a strategy is reported with the user's file, the line, its code and the remedy."""
 
 import sys
 from pathlib import Path
@@ -145,12 +145,12 @@ IN_THE_CLASS_BODY = {
 
 
 @pytest.mark.parametrize(("statement", "remedy"), IN_RULES.items(), ids=IN_RULES)
-def test_mistake_in_the_rules(statement, remedy):
+def test_error_in_the_rules(statement, remedy):
     assert_reported(FILE.format(declaration="", statement=statement), statement, remedy)
 
 
 @pytest.mark.parametrize(("line", "remedy"), IN_THE_CLASS_BODY.items(), ids=IN_THE_CLASS_BODY)
-def test_mistake_in_a_gene(line, remedy):
+def test_error_in_a_gene(line, remedy):
     assert_reported(FILE.format(declaration=line, statement=""), line, remedy)
 
 
@@ -174,7 +174,7 @@ def test_a_wrong_signature_is_blamed_on_the_user_and_not_on_python(written, culp
     assert_reported(source.replace("return Long(enter=up)", ""), culprit, remedy)
 
 
-def test_a_mistake_in_a_property_is_reported_there():
+def test_an_error_in_a_property_is_reported_there():
     declaration = "slow = property(lambda self: 2 * self.widow)"
     source = FILE.format(declaration=declaration, statement="close.sma(self.slow)")
     assert_reported(source, declaration, "no gene 'widow'")
