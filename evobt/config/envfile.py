@@ -31,6 +31,7 @@ _QUOTED = re.compile(r"""\s*(["'])(.*?)\1\s*(#.*)?$""")
 _COMMENT = re.compile(r"""(?:\s*"[^"]*"|\s*'[^']*')?.*?(\s+#.*)""")
 _BARE = re.compile(r"[\w.,:/+@-]*", re.ASCII)
 _SPECIAL = re.compile("[\"'$\u2018\u2019\u201c\u201d]|\\\\$")
+_BLANK = "#\0"  # marks an empty line as a comment, since `set_key` drops those above its key
 
 
 class Entry(NamedTuple):
@@ -88,11 +89,13 @@ def save_values(path: Path, values: Mapping[str, str]) -> None:
         # A new file is for its owner alone, since it may hold the API key.
         with write_errors(path, "Nothing was saved."), atomic_write(path, mode=0o600) as scratch:
             text, encoding = decode(path.read_bytes() if path.exists() else b"")
-            scratch.write_text(text, "utf-8", newline="")
+            lines = (_BLANK + s if s.isspace() else s for s in io.StringIO(text, newline=None))
+            scratch.write_text("".join(lines), "utf-8")
             for key, value in values.items():
                 _set_value(scratch, key, value)
             ending = re.search(r"\r\n?|\n", text)
-            scratch.write_text(scratch.read_text("utf-8"), encoding, newline=ending and ending[0])
+            changed = scratch.read_text("utf-8").replace(_BLANK, "")
+            scratch.write_text(changed, encoding, newline=ending and ending[0])
             if path.exists():
                 _copy_permissions(path, scratch)
     except UnicodeError:

@@ -5,7 +5,8 @@ from evobt.views.terminal import page as page  # TRANSITIONAL
 from evobt.views.terminal import paragraph as paragraph  # TRANSITIONAL
 from evobt.views.terminal import table as table  # TRANSITIONAL
 from features.genes.domain import Domain, Param
-from ohlcv.timeframes import DAY, HOUR, MINUTE, SECOND, format_duration
+from ohlcv.timeframes import SECOND
+from ohlcv.timeframes import format_span as format_span  # TRANSITIONAL
 
 
 def format_param(gene: Domain, value: Param) -> str:
@@ -21,15 +22,6 @@ def format_count(count: int, noun: str) -> str:
 
 def format_placement(engine: str, device: str, workers: int) -> str:
     return f"{engine} on {device}, {format_count(workers, 'worker')}"
-
-
-def format_span(length: int) -> str:
-    """Nanoseconds as `1d 2h 15min`."""
-    parts = []
-    for unit, size in (("d", DAY), ("h", HOUR), ("min", MINUTE), ("s", SECOND)):
-        count, length = divmod(length, size)
-        parts += [f"{count}{unit}"] if count else []
-    return " ".join([*parts, format_duration(length)] if length else parts)
 
 
 def format_seconds(seconds: float) -> str:

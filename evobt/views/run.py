@@ -27,10 +27,10 @@ from evobt.views.format import (
     format_param,
     format_placement,
     format_seconds,
-    format_span,
 )
 from evobt.views.terminal import WIDTH, facts, page, paragraph, table
 from ohlcv.candles import Candles
+from ohlcv.timeframes import format_span
 from optimizer.options import SearchOptions
 from optimizer.pareto import FILE, RULE, front_rows
 from optimizer.run import Run, Split, early_end, holdout_warnings, how_to_read

@@ -19,7 +19,7 @@ OTHERS = '# café\n\nNOTE="two\nlines"\nbroken line\n'
 )
 def test_the_rest_of_the_file_is_kept_to_the_byte(mark, encoding, ending):
     def content(seed, more):
-        text = f"{mark}export ga_seed={seed}  # lucky\n{OTHERS}LAST=1{more}"
+        text = f"{mark}\n \nexport ga_seed={seed}  # lucky\n{OTHERS}LAST=1{more}"
         return text.replace("\n", ending).encode(encoding)
 
     ENV.write_bytes(content('"1"', ""))
