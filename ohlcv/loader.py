@@ -27,7 +27,8 @@ from ohlcv.quality.anomalies import (
 )
 from ohlcv.quality.checks import clean
 from ohlcv.quality.problems import Problem, Rows
-from ohlcv.readers import Reading, read
+from ohlcv.readers.read import read
+from ohlcv.readers.reading import Reading
 from ohlcv.resample import resample
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify, withholding
@@ -198,7 +199,7 @@ def _inspect_reading(
     columns = {
         column: np.require(rows.columns[column], requirements=("C", "W"))
         for column in COLUMNS
-        if column in rows.columns and (column != "volume" or _has_values(rows))
+        if column in rows.columns and (column != "volume" or _has_volume(rows))
     }
     for column in reading.extra:
         columns[column] = np.require(rows.columns[_EXTRA + column], requirements=("C", "W"))
@@ -241,7 +242,7 @@ def _describe_timing(timing: Timing, name: str) -> dict[str, str]:
     return facts | ({"day ends": f"at {timing.session}"} if timing.session else {})
 
 
-def _has_values(rows: Rows) -> bool:
+def _has_volume(rows: Rows) -> bool:
     return not len(rows) or not np.isnan(rows.columns["volume"]).all()
 
 

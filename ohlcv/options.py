@@ -7,7 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
-from ohlcv.readers import ReadOptions
+from ohlcv.readers.reading import ReadOptions
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.timeframes import parse_timeframe
 from ohlcv.timezones import Session

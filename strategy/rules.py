@@ -188,17 +188,14 @@ class Rules:
             if not (shortest >= use.least and math.isfinite(longest)):
                 message = self._explain(use, shortest if math.isfinite(longest) else math.nan)
             elif longest > limits.WINDOW:
-                message = self._explain_length(use, longest)
+                message = (
+                    f"The number of bars for {use.name} reaches {longest:,.0f}, and the limit is "
+                    f"{limits.WINDOW:,}. Lower {' and '.join(use.length.genes) or 'it'}, or use "
+                    "longer bars."
+                )
             else:
                 continue
             raise StrategyError(use.site.explain(message) if use.site else message)
-
-    def _explain_length(self, use: WindowUse, longest: float) -> str:
-        genes = " and ".join(use.length.genes)
-        return (
-            f"The number of bars for {use.name} reaches {longest:,.0f}, and the limit is "
-            f"{limits.WINDOW:,}. Lower {genes or 'it'}, or use longer bars."
-        )
 
     def check_fractions(self) -> None:
         """Refuse a fraction that the ranges and constraints let out of its bounds."""

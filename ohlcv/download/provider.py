@@ -1,9 +1,9 @@
 """What every provider of bars has in common: pages of bars, and bounded retries."""
 
 import math
-import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from time import sleep
 from typing import Any, Protocol, TypeVar
 
 import pandas as pd
@@ -62,10 +62,6 @@ class Provider(Protocol):
     def close(self) -> None: ...
 
 
-def pause(seconds: float) -> None:
-    time.sleep(seconds)
-
-
 def with_retries(name: str, attempt: Callable[[], T], say: Callable[[str], None]) -> T:
     """The attempt's result. Rate limits and other faults each have their own retries."""
     from tenacity import Retrying, retry_if_exception_type
@@ -83,7 +79,7 @@ def with_retries(name: str, attempt: Callable[[], T], say: Callable[[str], None]
         say(f"{name}: {failure}. Waiting {seconds:g} s to try again.")
         return seconds
 
-    return Retrying(retry=retry_if_exception_type(TransientError), wait=wait, sleep=pause)(attempt)
+    return Retrying(retry=retry_if_exception_type(TransientError), wait=wait, sleep=sleep)(attempt)
 
 
 def blocked(name: str, said: str) -> InputError:

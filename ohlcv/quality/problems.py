@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from typing import Literal, NamedTuple
 
 from ohlcv.candles import Flags, Floats, Integers
-from ohlcv.readers import Origins
+from ohlcv.readers.reading import Origins
 from ohlcv.timeframes import format_instant
 
 # An error stops a run. What is mended has been changed, and a warning changes nothing.

@@ -6,9 +6,10 @@ import secrets
 import shlex
 import subprocess
 import sys
-from codecs import BOM_UTF8
+from codecs import BOM_UTF8, BOM_UTF16_BE, BOM_UTF16_LE
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
+from math import inf
 from pathlib import Path
 
 from ohlcv.support.errors import InputError
@@ -24,14 +25,15 @@ def decode(raw: bytes, *, code_pages: Sequence[str] = ("cp1252",)) -> tuple[str,
 
     Name few code pages: among many, a short text is often taken for the wrong one.
     """
-    wide = b"\0" in raw
+    wide = b"\0" in raw or raw.startswith((BOM_UTF16_LE, BOM_UTF16_BE))
     if not wide:  # Valid UTF-8 needs no guess, and a guess can garble it.
         with suppress(UnicodeDecodeError):
             return raw.decode("utf_8_sig"), "utf_8_sig" if raw.startswith(BOM_UTF8) else "utf_8"
     from charset_normalizer import from_bytes
 
     allowed = ["utf_16", "utf_16_le", "utf_16_be", "utf_32"] if wide else list(code_pages)
-    match = from_bytes(raw, cp_isolation=allowed, preemptive_behaviour=False).best()
+    mess = 0.2 if len(allowed) > 1 else inf  # the share of odd characters that rules a codec out
+    match = from_bytes(raw, threshold=mess, cp_isolation=allowed, preemptive_behaviour=False).best()
     if match is None:
         raise UnicodeError("it is not text, or it mixes encodings")
     return str(match), match.encoding

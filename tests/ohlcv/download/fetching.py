@@ -65,7 +65,7 @@ def server(monkeypatch):
 @pytest.fixture(autouse=True)
 def waits(monkeypatch):
     waits = []
-    monkeypatch.setattr(provider, "pause", waits.append)
+    monkeypatch.setattr(provider, "sleep", waits.append)
     return waits
 
 

@@ -277,7 +277,7 @@ def test_ctrl_c_keeps_what_had_come(cli, server, monkeypatch):
     def interrupt(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(provider, "pause", interrupt)
+    monkeypatch.setattr(provider, "sleep", interrupt)
     server.faults = {3: FAULTS["limit"]}
     cli(f"{ADA} {TEN_DAYS}", 130)
     assert stored() == server.stamps[:199]

@@ -82,7 +82,7 @@ def test_after_ctrl_c_it_goes_on_from_where_it_was(cli, server, monkeypatch):
     def interrupt(_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr(provider, "pause", interrupt)
+    monkeypatch.setattr(provider, "sleep", interrupt)
     server.faults = {4: OUTAGE}
     cli(EXTEND, 130)
     assert closes() == prices(OLD)

@@ -8,9 +8,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from ohlcv.readers import ReadOptions, read
 from ohlcv.readers.cells import RowError
 from ohlcv.readers.numbers import parse_numbers
+from ohlcv.readers.read import read
+from ohlcv.readers.reading import ReadOptions
 from ohlcv.readers.times.timestamps import parse_times
 
 TIMES = [

@@ -9,7 +9,9 @@ import pandas as pd
 import pytest
 
 import evobt
-from ohlcv.readers import ReadOptions, files, read
+from ohlcv.readers import files
+from ohlcv.readers.read import read
+from ohlcv.readers.reading import ReadOptions
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting
 

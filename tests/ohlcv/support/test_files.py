@@ -1,10 +1,11 @@
-"""Windows' ways, as far as another system can try them."""
+"""Decoding, atomic writes, and Windows' ways as far as another system can try them."""
 
 from pathlib import Path
 
 import pytest
 
 from ohlcv.support import files
+from ohlcv.support.errors import InputError
 
 
 @pytest.mark.parametrize(
@@ -42,3 +43,22 @@ def test_windows_waits_for_a_reader_but_not_for_ever(monkeypatch):
     refusals += [PermissionError()] * 2
     files.move_into_place(draft, target)
     assert target.read_text() == "new"
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32", "cp1252"])
+@pytest.mark.parametrize("text", ["", "DATA_DIR=€£\n", "# Coûts\nFILE=voilà.csv\n"])
+def test_short_text_is_decoded_whatever_its_signs(text, encoding):
+    assert files.decode(text.encode(encoding))[0] == text
+
+
+def test_a_write_that_fails_leaves_the_old_file_and_no_other():
+    def write_half():
+        with files.write_errors(path), files.atomic_write(path) as scratch:
+            scratch.write_text("ne")
+            raise OSError(28, "No space left on device")
+
+    path = Path("trades.csv")
+    path.write_text("old")
+    with pytest.raises(InputError, match=r"Cannot write trades\.csv: No space"):
+        write_half()
+    assert [each.read_text() for each in Path().iterdir()] == ["old"]
