@@ -14,8 +14,10 @@ from ohlcv.loader import open_candles
 from optimizer.evaluators.base import Job
 from optimizer.evaluators.factory import open_evaluator
 from optimizer.evaluators.ray.connection import connect
+from optimizer.holdout import split_symbols
 from optimizer.options import Acceleration, SearchOptions
-from optimizer.validation.searches import Ground, Search, open_searcher
+from optimizer.study import Study
+from optimizer.validation.searches import SearchTask, open_searcher
 from strategy.base import trace
 from strategy.loader import load_strategy
 
@@ -28,15 +30,15 @@ def speedup(tasks: int, seconds: float, overhead: float, cores: int) -> float:
     return tasks * seconds / (tasks * overhead + math.ceil(tasks / cores) * seconds)
 
 
-def time_slices(ground: Ground, on: Acceleration, rounds: int) -> tuple[float, float]:
+def time_slices(study: Study, on: Acceleration, rounds: int) -> tuple[float, float]:
     """The seconds of a task that scores one candidate, and those that each further one adds."""
-    (candles,) = ground.symbols.values()
-    window = find_window(candles, ground.rules.warmup, None, None)
-    with open_evaluator(ground.rules, ground.costs, on) as evaluator:
+    (candles,) = study.symbols.values()
+    window = find_window(candles, study.rules.warmup, None, None)
+    with open_evaluator(study.rules, study.costs, on) as evaluator:
         series = evaluator.load(candles)
 
         def seconds(size: int, seed: int) -> float:
-            job = Job(series, window, draw_genes(ground.rules, size, seed))
+            job = Job(series, window, draw_genes(study.rules, size, seed))
             began = perf_counter()
             evaluator.score([job])
             return perf_counter() - began
@@ -47,15 +49,15 @@ def time_slices(ground: Ground, on: Acceleration, rounds: int) -> tuple[float, f
     return one, (many - one) / (POPULATION - 1)
 
 
-def time_searches(ground: Ground, on: Acceleration, rounds: int) -> tuple[float, float]:
+def time_searches(study: Study, on: Acceleration, rounds: int) -> tuple[float, float]:
     """The seconds by which a search's round trip outlasts the search, and the search's own."""
-    (candles,) = ground.symbols.values()
-    window = find_window(candles, ground.rules.warmup, None, None)
+    (candles,) = study.symbols.values()
+    window = find_window(candles, study.rules.warmup, None, None)
     timings = []
-    with open_searcher(ground, on) as searcher:
+    with open_searcher(study, on) as searcher:
         for seed in range(rounds + 1):
             began = perf_counter()
-            (outcome,) = searcher([Search(seed, (window,), coins=seed)])
+            (outcome,) = searcher([SearchTask(seed, (window,), flip_seed=seed)])
             timings.append((perf_counter() - began - outcome.seconds, outcome.seconds))
     overhead, own = map(statistics.median, zip(*timings[1:], strict=True))
     return overhead, own
@@ -69,11 +71,12 @@ def main() -> None:
     args = parser.parse_args()
     candles = open_candles(last_bars(args.data))
     rules = trace(load_strategy(args.strategy).strategy, candles.bar_length)
-    ground = Ground(rules, SearchOptions(), Costs(), {args.data: candles})
+    parts = split_symbols({args.data: candles}, rules.warmup, None, None, 0)
+    study = Study(rules=rules, parts=parts, options=SearchOptions(), costs=Costs(), seed=0)
     with open_cluster("head") as cluster, connect(cluster.address):
         on = Acceleration(device="cpu", cluster=cluster.address)
-        per_slice, candidate = time_slices(ground, on, args.rounds)
-        per_search, search = time_searches(ground, on, args.rounds)
+        per_slice, candidate = time_slices(study, on, args.rounds)
+        per_search, search = time_searches(study, on, args.rounds)
 
     print(f"{machine.describe()} {args.strategy} on {len(candles):,} bars, one node on loopback.\n")
     print("| Measured | Overhead of a task | Work |\n|---|--:|--:|")

@@ -63,9 +63,9 @@ class Problem:
 
 def as_scores(metrics: Floats) -> Floats:
     """One number for each candidate, so that peers too are led towards `min_trades`."""
-    scores = OPTIONS.ranking.scores(metrics)
+    scores = OPTIONS.primary.scores(metrics)
     short = np.maximum(OPTIONS.min_trades - metrics[:, COLUMN["trades"]], 0)
-    return np.where(OPTIONS.ranking.qualified(metrics, scores), scores, UNQUALIFIED - short)
+    return np.where(OPTIONS.primary.qualified(metrics, scores), scores, UNQUALIFIED - short)
 
 
 # Each contender gives its scores in the order of trying, and tries the defaults first.

@@ -16,7 +16,7 @@ import psutil
 
 import evobt
 from evobt import Float, Int, Long, Strategy
-from optimizer.progress import Progress
+from optimizer.search import Progress
 
 MB = 1 << 20
 ROWS = 10

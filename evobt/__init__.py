@@ -27,8 +27,8 @@ if TYPE_CHECKING:
     from ohlcv.loader import load
     from ohlcv.support.errors import EvobtError, InputError, NoResultError
     from optimizer.evaluators.pool import WorkerError
-    from optimizer.progress import Progress
     from optimizer.run import Run
+    from optimizer.search import Progress
     from optimizer.validation.options import ValidationProgress
     from optimizer.validation.validate import Validation
     from strategy.base import Strategy
@@ -93,7 +93,7 @@ _EXPORTS = {
     "ohlcv.support.errors": ("EvobtError", "InputError", "NoResultError"),
     "ohlcv.loader": ("load",),
     "optimizer.evaluators.pool": ("WorkerError",),
-    "optimizer.progress": ("Progress",),
+    "optimizer.search": ("Progress",),
     "optimizer.run": ("Run",),
     "optimizer.validation.options": ("ValidationProgress",),
     "optimizer.validation.validate": ("Validation",),

@@ -3,17 +3,15 @@
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from backtest.metrics import METRICS, as_mapping, format_metric
+from backtest.metrics import METRICS, as_mapping
 from backtest.result import Result
 from backtest.window import moment_span
 from optimizer.options import SearchOptions
-
-Figures: TypeAlias = Mapping[str, Any]  # as `Result.figures` gives them
 
 
 def combine_results(results: Mapping[str, Result], combine: str) -> Result:
@@ -21,7 +19,7 @@ def combine_results(results: Mapping[str, Result], combine: str) -> Result:
     each = list(results.values())
     if len(each) == 1:
         return each[0]
-    ranking = SearchOptions(combine=combine).ranking
+    ranking = SearchOptions(combine=combine).primary
     row = []
     for name, metric in METRICS.items():
         values = np.array([result.metrics[name] for result in each], dtype=np.float64)
@@ -57,28 +55,3 @@ def pool_metrics(symbols: Sequence[Mapping[str, Any]]) -> dict[str, float | None
         lost = sum(each["total_return"] / (each["profit_factor"] - 1) for each in losers)
         pooled["profit_factor"] = 1 + sum(each["total_return"] for each in traded) / lost
     return pooled
-
-
-def explain_combining(combine: str) -> str:
-    """How the figures of several symbols are to be read."""
-    return (
-        "All symbols: the number of trades and the pooled figures are of all their trades "
-        f"together. Each other figure is the {combine} of the symbols'. This is not a portfolio's "
-        "result."
-    )
-
-
-def metric_rows(columns: Sequence[Figures], names: Sequence[str]) -> list[list[str]]:
-    """A label and the columns' values for each metric.
-
-    Pooled figures take the place of the combined, since a mean of ratios can hide a loss.
-    """
-    pooled = columns[-1].get("pooled", {})
-    shown = [each["metrics"] | each.get("pooled", {}) for each in columns]
-    return [
-        [
-            METRICS[name].label + (", pooled" if name in pooled else ""),
-            *(format_metric(name, each.get(name)) for each in shown),
-        ]
-        for name in names
-    ]

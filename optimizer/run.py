@@ -3,24 +3,25 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from backtest.result import Result, notify_of_capping, notify_of_wipeout
+from backtest.window import Window
 from features.genes.domain import Param
-from ohlcv.candles import Floats
+from ohlcv.candles import Candles, Floats
 from ohlcv.support.errors import InputError
-from ohlcv.support.notices import withholding
-from optimizer.evaluators.placement import Placement, describe_placement
-from optimizer.options import SearchOptions
-from optimizer.pareto import Front, needed
-from optimizer.progress import Ending
+from ohlcv.support.notices import notify, withholding
+from optimizer.evaluators.base import Placement, describe_placement
+from optimizer.options import Ending, SearchOptions
+from optimizer.pareto import Front, pick_member, require_front
 from optimizer.results import combine_results
-from optimizer.study import Study
+from optimizer.study import Solution, Study
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -77,10 +78,10 @@ class Run(Placement):
     history: pd.DataFrame = field(repr=False)  # a row for each generation
     trials: pd.DataFrame = field(repr=False)  # a row for each candidate
     genes: Mapping[str, str] = field(default_factory=dict, repr=False)  # the ranges that were set
-    front: Front | None = field(default=None, repr=False)  # only with several aims
+    front: Front | None = field(default=None, repr=False)  # only with several objectives
     folder: Path | None = None
     notices: tuple[str, ...] = ()
-    _study: Study = field(repr=False)
+    _solution: Solution = field(repr=False)
     _fingerprints: tuple[str, ...] = field(repr=False)  # of its symbols' bars, as they were
 
     @property
@@ -104,8 +105,8 @@ class Run(Placement):
 
     def replay(self, member: int) -> Split:
         """A member of the front on both windows. To choose by held-out figures uses them up."""
-        study = study_of(self)
-        return replay_on(study, study.rules.encode(needed(self.front).member(member).params))
+        study, params = solution_of(self).study, require_front(self.front).member(member).params
+        return replay_on(study, study.rules.encode(params))
 
     def to_dict(self) -> dict[str, Any]:
         """What `optimize --json` prints."""
@@ -123,7 +124,7 @@ class Run(Placement):
             **self.train.costs.to_dict(),
             "objective": self.options.to_dict()["objective"],
             "min_trades": self.options.min_trades,
-            **describe_aims(self),
+            **describe_extras(self),
             "generations": len(self.history),
             "evaluations": self.evaluations,
             "exhausted": self.exhausted,
@@ -148,25 +149,38 @@ class Run(Placement):
         return figures + (front_html(self.front) if self.front else "")
 
 
-def study_of(run: Run) -> Study:
+def solution_of(run: Run) -> Solution:
     """What the run was made of. Its bars may share their memory with the user's DataFrame."""
-    for part, then in zip(run._study.parts.values(), run._fingerprints, strict=True):
+    for part, then in zip(run._solution.study.parts.values(), run._fingerprints, strict=True):
         if part.candles.head(len(part.candles)).fingerprint != then:
             raise InputError(
                 "The DataFrame that this run searched has been changed in place since. Run the "
                 "search again, or change only a copy of it."
             )
-    return run._study
+    return run._solution
+
+
+study_of = solution_of  # TRANSITIONAL
+
+
+def choose_member(solution: Solution, front: Front | None, number: int) -> Solution:
+    """With this member of the run's front in the winner's place."""
+    if (member := pick_member(front, number)) is None:
+        return solution
+    individual = solution.study.rules.encode(member.params)
+    for notice in candidate_notices(replay_on(solution.study, individual), member.number):
+        notify(notice)
+    return replace(solution, winner=individual, member=member.number)
 
 
 def replay_on(study: Study, individual: Floats) -> Split:
-    train: dict[str, Result] = {}
-    held: dict[str, Result] = {}
-    for name, (candles, *windows) in study.parts.items():
-        for results, window in zip((train, held), windows, strict=True):
-            if window:
-                results[name] = study.backtest(individual, candles, window)
-    combine = study.options.combine
+    return on_both_windows(study, partial(study.backtest, individual))
+
+
+def on_both_windows(study: Study, backtest: Callable[[Candles, Window], Result]) -> Split:
+    parts, combine = study.parts.items(), study.options.combine
+    train = {name: backtest(part.candles, part.train) for name, part in parts}
+    held = {name: backtest(part.candles, part.held) for name, part in parts if part.held}
     return Split(combine_results(train, combine), combine_results(held, combine) if held else None)
 
 
@@ -210,14 +224,14 @@ def early_end(run: Run) -> str | None:
     }.get(run.ended)
 
 
-def describe_aims(run: Run) -> dict[str, Any]:
+def describe_extras(run: Run) -> dict[str, Any]:
     """What was asked of this search beyond the usual, ready for JSON."""
-    aims = {
+    extras = {
         "require": list(run.options.require),
         "genes": dict(run.genes),
         "combine": run.train.combine,
     }
-    return {name: aim for name, aim in aims.items() if aim}
+    return {name: value for name, value in extras.items() if value}
 
 
 def describe_results(run: Run) -> dict[str, Any]:

@@ -1,29 +1,65 @@
-"""A search in progress, which its owner takes a generation at a time. It needs no terminal."""
+"""A search in progress, which its owner takes a generation at a time. It needs no terminal.
+
+1. `step` asks the genetic algorithm for candidates, has the evaluator score them on each symbol's
+   training bars, and tells the algorithm their metrics. No held-out bar reaches the evaluator.
+2. Between generations, the run store takes a checkpoint whenever one is due.
+3. `finish` picks the winner in float64, replays it on both windows, and stores the run.
+"""
 
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Iterator, Mapping
+import math
+import os
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
+from time import perf_counter
 from typing import Self
 
+import numpy as np
+
+from backtest.result import buy_and_hold
+from backtest.signal_funnel import explain_no_trades
 from features.genes.domain import Param
+from ohlcv.candles import Floats
 from ohlcv.support.errors import InputError, NoResultError
 from ohlcv.support.notices import collecting, notify
-from optimizer.evaluators.base import open_evaluator
+from optimizer.evaluators.base import Evaluator, Job
+from optimizer.evaluators.factory import open_evaluator
+from optimizer.evaluators.failover import FailoverEvaluator
 from optimizer.ga.algorithm import GeneticSearch
-from optimizer.ga.trials import Trials
+from optimizer.ga.trials import Trials, join, rescore_finalists
+from optimizer.objectives.constraints import COLUMN
 from optimizer.options import Acceleration
-from optimizer.plan import Plan
-from optimizer.progress import Progress
-from optimizer.rechecking import check_unchanged
-from optimizer.run import Run
+from optimizer.pareto import front_of
+from optimizer.run import Run, candidate_notices, on_both_windows, replay_on
+from optimizer.storage.holdout_reuse import find_overlap, folders_around
 from optimizer.storage.run_store import Resumed, RunStore
-from optimizer.tuning import Stepper, conclude
-from optimizer.validation.multiple_testing import looks_at
+from optimizer.study import Solution, Study
 from optimizer.wipeouts import Wipeouts
+
+_RECHECKED = 8  # trials of a checkpoint's first generation, and of its last, beside the leader
+
+
+@dataclass(frozen=True, kw_only=True)
+class Progress:
+    """Given once before the first generation, with `generation` 0, and then after each."""
+
+    generation: int  # how many are finished
+    generations: int  # how many there will be: fewer than asked for if the search ends early
+    seed: int
+    objective: str
+    engine: str  # this and the next two say what scores now, which a fallback changes
+    device: str
+    workers: int
+    best: float | None  # on the training bars; None until a candidate qualifies
+    evaluations: int
+    seconds: float
+    rate: float | None  # backtests a second
+    seconds_left: float | None  # None after the first generation, which may include compiling
 
 
 class Search:
@@ -35,68 +71,105 @@ class Search:
 
     def __init__(
         self,
-        plan: Plan,
-        search: GeneticSearch,
-        acceleration: Acceleration,
-        keeper: RunStore | None,
+        study: Study,
+        algorithm: GeneticSearch,
+        evaluator: Acceleration | FailoverEvaluator,
+        store: RunStore | None = None,
         *,
+        runs_dir: str | os.PathLike[str] | None = None,
         progress: Callable[[Progress], object] | None = None,
     ) -> None:
-        """It takes over the `keeper`, and closes it."""
-        self.plan = plan
-        self._resumed = resumed = keeper.resumed if keeper else Resumed()
-        self.notices = list(dict.fromkeys([*plan.notices, *resumed.notices, *resumed.passing]))
-        self.runs_dir: str | None = None  # more runs that may have seen the held-out bars
-        self._search, self._keeper = search, keeper
-        self._held = ExitStack()
+        """It closes the `store`, and an evaluator that it has opened itself.
+
+        Runs that have seen the held-out bars are looked for beside this one, and in `runs_dir`.
+        """
+        self.study, self.runs_dir = study, runs_dir
+        self._algorithm, self._store, self._on_progress = algorithm, store, progress
+        self._resumed = resumed = store.resumed if store else Resumed()
+        self.notices = list(dict.fromkeys([*study.notices, *resumed.notices, *resumed.transient]))
+        self._precision: str = resumed.notes.get("precision", "float64")
+        # By symbol, whether any candidate has traded.
+        self._traded = np.array(resumed.notes.get("traded", [False] * len(study.parts)))
+        self._veto = Wipeouts(study.rules, list(study.parts.values()), study.costs)
+        self._jobs: list[Job] = []
+        self._between_generations = True  # whatever has been raised
+        self._untold = 0.0  # seconds since the last `tell`. A pause between steps is not counted
+        self._began = algorithm.seconds
+        # The rate is measured from here. The first generation may include compiling, so once that
+        # is over, the mark moves past it.
+        self._mark, self._warm = (algorithm.seconds, len(algorithm.trials)), False
         self._run: Run | None = None
         self._closed = False
-        if keeper:
-            self._held.callback(keeper.close)
-        notes = resumed.notes
-        self._precision: str = notes.get("precision", "float64")
-        rules, parts = plan.origin.rules, list(plan.parts.values())
+        self._resources = ExitStack()
+        if store:
+            self._resources.callback(store.close)
         try:
             with self._working():
-                evaluator = open_evaluator(rules, plan.costs, acceleration)
-                self._evaluator = self._held.enter_context(evaluator)
-                veto = Wipeouts(rules, parts, plan.costs)
-                self._stepper = Stepper(search, self._evaluator, parts, veto, progress)
-                self._held.callback(self._stepper.close)
-                if keeper and notes:
-                    self._stepper.traded |= notes["traded"]
-                    check_unchanged(plan, search.trials, keeper.folder, self._precision)
-                if keeper:
-                    keeper.begin(plan)
+                if isinstance(evaluator, Acceleration):
+                    opened = open_evaluator(study.rules, study.costs, evaluator)
+                    evaluator = self._resources.enter_context(opened)
+                self._evaluator = evaluator
+                if store and resumed.notes:
+                    _check_unchanged(study, algorithm.trials, store.folder, self._precision)
+                if store:
+                    store.begin(study)
         except BaseException:
-            self._held.close()
+            self._resources.close()
             raise
 
     @property
-    def folder(self) -> Path | None:
-        return self._keeper.folder if self._keeper else None
+    def plan(self) -> Study:  # TRANSITIONAL
+        return self.study
 
     @property
-    def progress(self) -> Progress:
-        return self._stepper.read()
+    def folder(self) -> Path | None:
+        return self._store.folder if self._store else None
 
     @property
     def trials(self) -> Trials:
-        return self._search.trials
+        return self._algorithm.trials
 
     @property
     def leader(self) -> Mapping[str, Param] | None:
         """The best parameters so far, on the training bars. None until a candidate qualifies."""
-        trials = self._search.trials
-        if trials.best_score is None:
+        if self.trials.best_score is None:
             return None
-        return self.plan.origin.rules.decode(trials.leader.values[0])
+        return self.study.rules.decode(self.trials.leader.values[0])
+
+    @property
+    def progress(self) -> Progress:
+        algorithm, now = self._algorithm, self._algorithm.seconds
+        options, evaluations = algorithm.options, len(algorithm.trials)
+        since, before = self._mark
+        rate = (evaluations - before) / (now - since) if evaluations > before and now > since else 0
+        forecasts = rate > 0 and bool(self._warm or algorithm.ended)
+        if rate and not self._warm:
+            self._mark, self._warm = (now, evaluations), True
+        planned = (options.generations - algorithm.generation) * options.population
+        if options.time_limit and rate:
+            in_time = min((options.time_limit - algorithm.seconds) * rate, planned)
+            planned = math.ceil(in_time / options.population) * options.population
+        left = 0 if algorithm.ended else int(min(planned, algorithm.space.size - evaluations))
+        return Progress(
+            generation=algorithm.generation,
+            generations=algorithm.generation + math.ceil(left / options.population),
+            seed=algorithm.seed,
+            objective=options.objective_name,
+            engine=self._evaluator.engine,
+            device=self._evaluator.device,
+            workers=self._evaluator.workers,
+            best=algorithm.trials.best_score,
+            evaluations=evaluations,
+            seconds=now - self._began,
+            rate=rate or None,
+            seconds_left=left / rate if forecasts else None,
+        )
 
     def step(self) -> bool:
         """Score one more generation. False, with nothing done, once the search is over."""
         with self._working():
-            stepped = self._stepper.step()
-            if stepped and self._keeper and self._keeper.checkpoints.due:
+            stepped = self._score_generation()
+            if stepped and self._store and self._store.checkpoints.due:
                 self._save()
         return stepped
 
@@ -112,7 +185,7 @@ class Search:
         candidate qualifies yet, this raises `NoResultError`, and the search can go on.
         """
         if self._run is None:
-            while self._search.generation < max(self._resumed.generations, 1) and self.step():
+            while self._algorithm.generation < max(self._resumed.generations, 1) and self.step():
                 pass
             with self._working():
                 self._run = self._finish()
@@ -123,8 +196,8 @@ class Search:
         """Save what can be saved, and free the workers and the folder."""
         if not self._closed:
             self._closed = True
-            with self._held, suppress(OSError):
-                if self._run is None and self._stepper.settled:
+            with self._resources, suppress(OSError):
+                if self._run is None and self._between_generations:
                     self._checkpoint()
 
     def __enter__(self) -> Self:
@@ -133,39 +206,108 @@ class Search:
     def __exit__(self, *failure: object) -> None:
         self.close()
 
+    def _score_generation(self) -> bool:
+        algorithm, evaluator = self._algorithm, self._evaluator
+        finished, mark = algorithm.generation, perf_counter() - self._untold
+        if not self._jobs:
+            self._report()
+            population = algorithm.ask()
+            self._jobs = self._resources.enter_context(_loading(evaluator, self.study, population))
+            for job in self._jobs if len(population) else ():
+                evaluator.verify(job, timed=job is self._jobs[0])
+        while algorithm.generation == finished and len(population := algorithm.ask()):
+            metrics = _score(evaluator, self._jobs, population)
+            before, mark, self._between_generations = mark, perf_counter(), False
+            algorithm.tell(metrics, seconds=mark - before, veto=self._veto)
+            self._traded |= (metrics[..., COLUMN["trades"]] > 0).any(axis=-1)
+        self._between_generations = True
+        if stepped := algorithm.generation > finished:
+            self._report()
+        self._untold = perf_counter() - mark
+        return stepped
+
+    def _report(self) -> None:
+        progress = self.progress  # which also moves the rate's mark
+        if self._on_progress is not None:
+            self._on_progress(progress)
+
     def _finish(self) -> Run:
-        search, plan, keeper = self._search, self.plan, self._keeper
-        done, planned = search.generation, plan.options.generations
-        if stopped := len(search.ask()):
-            search.trials.winner()  # which raises if there is none to stop with
-            search.options = replace(plan.options, generations=done)
-            self.plan = plan = replace(plan, options=search.options)
+        algorithm, store = self._algorithm, self._store
+        done, planned = algorithm.generation, self.study.options.generations
+        if stopped := len(algorithm.ask()):
+            algorithm.trials.winner()  # which raises if there is none to stop with
+            algorithm.options = replace(self.study.options, generations=done)
+            self.study = replace(self.study, options=algorithm.options)
         self._save()  # before what is said of this ending, which an extension leaves behind
         if stopped:
             notify(f"The search was stopped after {done:,} of {planned:,} generations.")
-        placement = replace(self._evaluator.placement, precision=self._lowest_precision())
-        try:
-            traded = self._stepper.traded.tolist()
-            with collecting() as of_the_winner:
-                run = conclude(plan.origin.rules, plan.parts, search, placement, plan.costs, traded)
-        except NoResultError:
-            if keeper:
-                keeper.discard()
-            raise
-        if keeper and run.holdout and not self._resumed.finished:
-            looks = looks_at(run._study, keeper.path, self.runs_dir)
-            if seen_before := looks.holdout_notice():
-                notify(seen_before)
-        run = replace(run, genes=plan.genes, notices=tuple(self.notices), folder=self.folder)
-        if keeper:
+        with collecting() as winner_notices:
+            run = self._conclude(self._finalists())
+        if store and run.holdout and not self._resumed.finished:
+            folders = folders_around(store.path, self.runs_dir)
+            if seen := find_overlap(self.study.parts.values(), folders, store.path).reuse.notice():
+                notify(seen)
+        run = replace(run, notices=tuple(self.notices))
+        if store:
             try:
-                keeper.finish(plan, run, of_the_winner)
+                store.finish(self.study, run, winner_notices)
             except OSError as error:
                 raise InputError(
-                    f"Cannot write the run to {keeper.folder}: {error.strerror or error}. Make "
+                    f"Cannot write the run to {store.folder}: {error.strerror or error}. Make "
                     f"room, and resume it. Its winner was {json.dumps(dict(run.params))}."
                 ) from None
         return run
+
+    def _finalists(self) -> Trials:
+        """Trials with float64 scores, which have a winner."""
+        study, finalists = self.study, self.trials
+        try:
+            if self._lowest_precision() != "float64":
+                with _float64_scorer(study) as score:
+                    finalists = rescore_finalists(finalists, score, self._veto)
+            finalists.winner()
+        except NoResultError as error:
+            if self._store:
+                self._store.discard()
+            idle = (name for name, did in zip(study.parts, self._traded, strict=True) if not did)
+            causes = [_explain_idle(study, name) for name in idle]
+            raise NoResultError(
+                "\n".join([f"{error} The seed was {study.seed}.", *causes])
+            ) from None
+        return finalists
+
+    def _conclude(self, finalists: Trials) -> Run:
+        study, algorithm, winner = self.study, self._algorithm, finalists.winner()
+        assert algorithm.ended is not None
+        best, trials = replay_on(study, winner), self.trials.to_frame()
+        for notice in candidate_notices(best):
+            notify(notice)
+        timed_out = algorithm.generation if algorithm.ended == "time_limit" else None
+        solution = Solution(
+            study=replace(study, options=algorithm.options.untimed(timed_out)),
+            winner=winner,
+            trials=trials.copy(deep=False),  # the user may change the run's own
+        )
+        return Run(
+            params=study.rules.decode(winner),
+            seed=study.seed,
+            **vars(replace(self._evaluator.placement, precision=self._lowest_precision())),
+            evaluations=len(trials),
+            seconds=algorithm.seconds,
+            ended=algorithm.ended,
+            options=algorithm.options,
+            train=best.train,
+            holdout=best.holdout,
+            defaults=replay_on(study, study.rules.defaults),
+            buy_and_hold=on_both_windows(study, partial(buy_and_hold, costs=study.costs)),
+            history=self.trials.history(),
+            trials=trials,
+            genes=study.genes,
+            front=front_of(finalists, study.rules),
+            folder=self.folder,
+            _solution=solution,
+            _fingerprints=tuple(candles.fingerprint for candles in study.symbols.values()),
+        )
 
     @contextmanager
     def _working(self) -> Iterator[None]:
@@ -177,8 +319,8 @@ class Search:
             try:
                 yield
             except Exception:
-                if self._keeper and not len(self._search.trials):
-                    self._keeper.discard()
+                if self._store and not len(self.trials):
+                    self._store.discard()
                 raise
 
     def _save(self) -> None:
@@ -191,13 +333,76 @@ class Search:
             )
 
     def _checkpoint(self) -> None:
-        if self._keeper:
+        if self._store:
             notes = {
-                "traded": self._stepper.traded.tolist(),
+                "traded": self._traded.tolist(),
                 "precision": self._lowest_precision(),
                 "notices": self.notices,
             }
-            self._keeper.save(self._search, notes)
+            self._store.save(self._algorithm, notes)
 
     def _lowest_precision(self) -> str:
         return min(self._precision, self._evaluator.placement.precision)  # float32 comes first
+
+
+@contextmanager
+def _loading(evaluator: Evaluator, study: Study, population: Floats) -> Iterator[list[Job]]:
+    """A job for each symbol's training bars."""
+    with ExitStack() as loaded:
+        jobs = []
+        for part in study.parts.values():
+            jobs.append(Job(evaluator.load(part.seen), part.train, population))
+            loaded.callback(evaluator.drop, jobs[-1].series)
+        yield jobs
+
+
+def _score(evaluator: Evaluator, jobs: Sequence[Job], population: Floats) -> Floats:
+    """A matrix of metrics, or for several symbols a stack of them."""
+    metrics = evaluator.score([job._replace(population=population) for job in jobs])
+    return metrics[0] if len(metrics) == 1 else np.stack(metrics)
+
+
+@contextmanager
+def _float64_scorer(
+    study: Study, workers: int | None = None
+) -> Iterator[Callable[[Floats], Floats]]:
+    acceleration = Acceleration(engine="numba", workers=workers)
+    with (
+        open_evaluator(study.rules, study.costs, acceleration) as evaluator,
+        _loading(evaluator, study, study.rules.defaults[None]) as jobs,
+    ):
+        yield partial(_score, evaluator, jobs)
+
+
+def _explain_idle(study: Study, name: str) -> str:
+    rules, part = study.rules, study.parts[name]
+    which = f"No candidate traded on {name}. " if len(study.parts) > 1 else ""
+    cause = explain_no_trades(rules, part.seen, rules.defaults, part.train)
+    return f"{which}With the default parameters:\n{cause}"
+
+
+def _check_unchanged(study: Study, trials: Trials, folder: Path, precision: str) -> None:
+    """Refuse unless a checkpoint's trials would score the same today.
+
+    The rules' digest cannot see into an objective, or into all that an @indicator calls.
+    """
+    ends = [trials.generations[place].take(slice(_RECHECKED)) for place in (0, -1)]
+    then, rules = join([trials.leader, *ends]), study.rules
+    # A candidate that was wiped out inside a bar has lost its score.
+    scores = np.where(np.isnan(then.scores), np.nan, trials.objective.scores(then.metrics))
+    if not np.allclose(scores, then.scores, rtol=1e-8, atol=1e-10, equal_nan=True):
+        raise InputError(
+            f"The objective {study.options.objective_name} does not score as it did in the run in "
+            f"{folder}. Restore it, name it with --objective, or run the search again."
+        )
+    with _float64_scorer(study, workers=1) as score:
+        now = score(then.values)
+    place = COLUMN["total_return"]
+    # In float32, rounding can move a trade, so only most of the sample need agree.
+    tolerance, share = (1e-8, 1.0) if precision == "float64" else (1e-2, 0.5)
+    same = np.isclose(now[..., place], then.metrics[..., place], tolerance, tolerance, True)
+    if same.mean() < share:
+        raise InputError(
+            f"The candidates of the run in {folder} no longer earn what they did, so something "
+            f"that {rules.name} uses has changed since. Restore it, or run the search again."
+        )

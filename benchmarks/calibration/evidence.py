@@ -8,8 +8,6 @@ from pathlib import Path
 from time import process_time
 from typing import Any, NamedTuple, TypeAlias
 
-import pandas as pd
-
 from backtest.costs import Costs
 from benchmarks.calibration.cases import rules_of
 from ohlcv.candles import Candles
@@ -55,16 +53,7 @@ def examine(strategy: str, candles: Candles, costs: Costs, budget: Budget, seed:
     rules = rules_of(strategy, candles.bar_length)
     options = SearchOptions(population=budget.population, generations=budget.generations)
     parts = split_symbols({"": candles}, rules.warmup, None, None, options.holdout)
-    # The verdict makes its own searches, and reads neither the run's winner nor its trials.
-    study = Study(
-        rules=rules,
-        parts=parts,
-        options=options,
-        costs=costs,
-        seed=seed,
-        winner=rules.defaults,
-        trials=pd.DataFrame(),
-    )
+    study = Study(rules=rules, parts=parts, options=options, costs=costs, seed=seed)
     searcher = partial(open_searcher, acceleration=Acceleration(engine="numba", device="cpu"))
     decision = decide(study, ValidationOptions(), searcher)
     if decision.luck is None or decision.walk_forward is None:

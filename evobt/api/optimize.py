@@ -2,38 +2,31 @@
 
 from __future__ import annotations
 
-import inspect
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import replace
-from typing import ParamSpec
+from dataclasses import fields, replace
+from typing import Any
 
 from backtest.costs import Costs
 from backtest.window import Moment
 from evobt import __version__
-from evobt.api.arguments import among, costs_among
-from evobt.api.inputs import Data, Symbols, check_progress, data_spec, list_symbols, open_inputs
+from evobt.api.inputs import Data, Inputs, Sources, Symbols, check_progress, make_costs, resolve
 from features.genes.domain import Domain
 from ohlcv.support.notices import collecting
 from optimizer.ga.algorithm import GeneticSearch
-from optimizer.ga.warm_start import Source, read_winners, warm_up
-from optimizer.options import Acceleration, Aims, SearchOptions
+from optimizer.options import Acceleration, Objectives, SearchOptions, choose_seed
 from optimizer.overrides import override_genes
-from optimizer.plan import Origin, Plan
-from optimizer.progress import Progress
 from optimizer.run import Run
-from optimizer.search import Search
-from optimizer.size import check_trials
+from optimizer.search import Progress, Search
 from optimizer.storage.folder import check_folder
 from optimizer.storage.run_store import RunStore
-from optimizer.tuning import choose_seed, hold_out
+from optimizer.study import Study, hold_out
+from optimizer.warm_start import Source, fit_winners, read_winners
 from strategy.builtin import DEFAULT
 from strategy.loader import StrategySpec, stop_if_loading
 
-P = ParamSpec("P")
 
-
-def open_search(
+def optimize(
     strategy: StrategySpec = DEFAULT,
     data: Symbols = None,
     *,
@@ -45,7 +38,7 @@ def open_search(
     patience: int | None = None,
     time_limit: float | None = None,
     seed: int | None = None,
-    objective: Aims = SearchOptions.objective,
+    objective: Objectives = SearchOptions.objective,
     require: str | Iterable[str] | None = None,
     combine: str = SearchOptions.combine,
     min_trades: int = SearchOptions.min_trades,
@@ -72,60 +65,116 @@ def open_search(
     tournament_size: int = SearchOptions.tournament_size,
     out: str | os.PathLike[str] | None = None,
     progress: Callable[[Progress], object] | None = None,
-) -> Search:
-    """The search that `optimize` runs, before its first generation. The caller closes it."""
-    arguments = dict(locals())
+) -> Run:
+    """Search the strategy's genes on the window, less its last `holdout`, and test the winner.
+
+    Raises `NoResultError` if no candidate qualifies. With `out`, the run is checkpointed and
+    stored in that folder, and `resume` goes on from there after any break.
+    """
     stop_if_loading("optimize")
-    # The warm start is worked out below, once the rules and the bars are known.
-    plain = {"require": () if require is None else require, "warm_start": ()}
-    options = among(SearchOptions, arguments | plain)
+    options = SearchOptions(
+        population=population,
+        generations=generations,
+        patience=patience,
+        time_limit=time_limit,
+        objective=objective,
+        require=() if require is None else require,
+        combine=combine,
+        min_trades=min_trades,
+        holdout=holdout,
+        mutation_rate=mutation_rate,
+        sigma=sigma,
+        elite_fraction=elite_fraction,
+        tournament_size=tournament_size,
+    )
+    costs = make_costs(
+        fee_bp=fee_bp,
+        slippage_bp=slippage_bp,
+        maker_fee_bp=maker_fee_bp,
+        taker_fee_bp=taker_fee_bp,
+        long_rate_pct=long_rate_pct,
+        short_rate_pct=short_rate_pct,
+        capital=capital,
+    )
+    acceleration = Acceleration(
+        engine=engine,
+        device=device,
+        fallback=fallback,
+        workers=workers,
+        worker_vram_gb=worker_vram_gb,
+        worker_timeout=worker_timeout,
+        cluster=cluster,
+    )
     seed = choose_seed(seed)
-    costs = costs_among(arguments)
-    acceleration = among(Acceleration, arguments)
     check_progress(progress)
-    folder = None if out is None else check_folder(out)
+    with start_search(
+        resolve(Sources(strategy=strategy, data=data, others=others, start=start, end=end)),
+        options=options,
+        costs=costs,
+        acceleration=acceleration,
+        genes=genes,
+        warm_start=warm_start,
+        seed=seed,
+        out=out,
+        progress=progress,
+    ) as search:
+        return search.run()
+
+
+def start_search(
+    inputs: Inputs,
+    *,
+    options: SearchOptions,
+    costs: Costs,
+    acceleration: Acceleration,
+    genes: Mapping[str, object] | None = None,
+    warm_start: Source | Iterable[Source] | None = None,
+    seed: int | None = None,
+    out: str | os.PathLike[str] | None = None,
+    runs_dir: str | os.PathLike[str] | None = None,
+    progress: Callable[[Progress], object] | None = None,
+) -> Search:
+    """A search before its first generation, in the window of the inputs. The caller closes it."""
+    seed, folder = choose_seed(seed), None if out is None else check_folder(out)
     with collecting() as notices:
-        loaded, declared, symbols = open_inputs(strategy, data, others)
-        rules = declared if genes is None else override_genes(declared, genes)
-        seconds = {**next(iter(symbols.values())).others, **(others or {})}
-        origin = Origin(
-            rules,
-            loaded.spec,
-            symbols,
-            dict(zip(symbols, map(data_spec, list_symbols(data)), strict=True)),
-            __version__,
-            {name: data_spec(seconds[name]) for name in sorted(rules.others)},
-        )
-        parts = hold_out(rules, symbols, options, start, end)
+        notices += inputs.notices
+        rules = inputs.rules if genes is None else override_genes(inputs.rules, genes)
+        parts = hold_out(rules, inputs.symbols, options, inputs.sources.start, inputs.sources.end)
         if winners := read_winners(warm_start):
-            starts = warm_up(winners, rules, parts, options.population)
+            starts = fit_winners(winners, rules, parts, options.population)
             options = replace(options, warm_start=starts)
-        ranges = {gene.name: _range(gene) for gene in rules.genes if gene.name in (genes or ())}
-        plan = Plan(loaded, origin, parts, options, seed, costs, ranges, tuple(notices))
-        search = GeneticSearch(rules, options, seed)
-        check_trials(search, len(parts))
-        keeper = None if folder is None else RunStore.create(folder, plan)
-    return Search(plan, search, acceleration, keeper, progress=progress)
+        study = Study(
+            rules=rules,
+            parts=parts,
+            options=options,
+            costs=costs,
+            seed=seed,
+            strategy=inputs.strategy,
+            data_specs=inputs.data_specs,
+            other_specs=inputs.other_specs,
+            genes={gene.name: _range(gene) for gene in rules.genes if gene.name in (genes or ())},
+            notices=tuple(notices),
+            version=__version__,
+        )
+        algorithm = GeneticSearch(rules, options, seed)
+        algorithm.check_size(len(parts))
+        store = None if folder is None else RunStore.create(folder, study)
+    return Search(study, algorithm, acceleration, store, runs_dir=runs_dir, progress=progress)
 
 
-def _to_the_end(opener: Callable[P, Search]) -> Callable[P, Run]:
-    """Make `optimize`, whose options are thus written once."""
+def open_search(strategy: Any = DEFAULT, data: Any = None, **given: Any) -> Search:  # TRANSITIONAL
+    def among(*names: str) -> dict[str, Any]:
+        return {n: value for n in names if (value := given.pop(n, None)) is not None}
 
-    def optimize(*args: P.args, **kwargs: P.kwargs) -> Run:
-        """Search the strategy's genes on the window, less its last `holdout`, and test the winner.
-
-        Raises `NoResultError` if no candidate qualifies. With `out`, the run is checkpointed and
-        stored in that folder, and `resume` goes on from there after any break.
-        """
-        with opener(*args, **kwargs) as search:
-            return search.run()
-
-    optimize.__qualname__ = opener.__qualname__ = "optimize"  # which a wrong argument is told
-    vars(optimize)["__signature__"] = inspect.signature(opener).replace(return_annotation="Run")
-    return optimize
-
-
-optimize = _to_the_end(open_search)
+    warm_start = given.pop("warm_start", None)
+    return start_search(
+        resolve(Sources(strategy=strategy, data=data, **among("others", "start", "end"))),
+        options=SearchOptions(**among(*(each.name for each in fields(SearchOptions)))),
+        costs=make_costs(**among(*Costs().to_dict())),
+        acceleration=Acceleration(**among(*(each.name for each in fields(Acceleration)))),
+        warm_start=warm_start,
+        **given,
+    )
 
 
 def _range(gene: Domain) -> str:

@@ -9,28 +9,25 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from evobt import __version__
-from evobt.api.arguments import among
-from evobt.api.inputs import Data, Symbols, check_progress, data_spec
-from evobt.api.runs import first_name, reopen_inputs
+from evobt.api.inputs import Data, Sources, Symbols, check_progress, data_spec
+from evobt.api.runs import open_run
+from ohlcv.options import DataOptions
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
 from optimizer.ga.algorithm import GeneticSearch
-from optimizer.holdout import Part
-from optimizer.options import Acceleration, Aims, SearchOptions
-from optimizer.pareto import FILE as FRONT
-from optimizer.plan import Origin, Plan
-from optimizer.progress import Progress
+from optimizer.options import Acceleration, Objectives, SearchOptions
 from optimizer.run import Run
-from optimizer.search import Search
-from optimizer.size import check_trials
+from optimizer.search import Progress, Search
 from optimizer.storage.checkpoints import state_of
-from optimizer.storage.folder import PLAN
+from optimizer.storage.folder import PLAN, RUN
 from optimizer.storage.format import NewerFormatError
-from optimizer.storage.reading import StoredRun, lasting, read_plan, read_run
-from optimizer.storage.restore import check_result, restore_search
+from optimizer.storage.holdout_reuse import stored_warnings
+from optimizer.storage.restore import check_result, restore_plan
 from optimizer.storage.run_store import Resumed, RunStore
+from optimizer.storage.schema import RunRecord, lasting, read_plan, read_run
 from optimizer.storage.tables import (
     BEST,
+    FRONT,
     HISTORY,
     TRIALS,
     damaged_files,
@@ -39,7 +36,7 @@ from optimizer.storage.tables import (
     read_best,
     result_size,
 )
-from optimizer.validation.multiple_testing import stored_warnings
+from optimizer.study import Study
 from strategy.loader import StrategySpec, stop_if_loading
 
 T = TypeVar("T")
@@ -57,7 +54,7 @@ def resume(
     strategy: StrategySpec | None = None,
     data: Symbols = None,
     others: Mapping[str, Data] | None = None,
-    objective: Aims | None = None,
+    objective: Objectives | None = None,
     engine: str = "auto",
     device: str = "auto",
     fallback: bool = True,
@@ -73,18 +70,20 @@ def resume(
     are written again. `strategy`, `data`, `others` and `objective` give again what has moved or was
     only ever in memory.
     """
-    arguments = dict(locals())
     stop_if_loading("resume")
-    acceleration = among(Acceleration, arguments)
+    acceleration = Acceleration(
+        engine=engine,
+        device=device,
+        fallback=fallback,
+        workers=workers,
+        worker_vram_gb=worker_vram_gb,
+        worker_timeout=worker_timeout,
+        cluster=cluster,
+    )
+    check_progress(progress)
+    given = Sources(strategy=strategy, data=data, others=others)
     with reopen_search(
-        run,
-        acceleration,
-        generations=generations,
-        strategy=strategy,
-        data=data,
-        others=others,
-        objective=objective,
-        progress=progress,
+        run, acceleration, given, generations=generations, objective=objective, progress=progress
     ) as search:
         return search.run()
 
@@ -92,15 +91,13 @@ def resume(
 def reopen_search(
     run: str | os.PathLike[str],
     acceleration: Acceleration,
+    given: Sources | None = None,
     *,
     generations: int | None = None,
-    strategy: StrategySpec | None = None,
-    data: Symbols = None,
-    others: Mapping[str, Data] | None = None,
-    objective: Aims | None = None,
-    reading: Mapping[str, Any] | None = None,
-    data_dir: str | None = None,
+    objective: Objectives | None = None,
+    runs_dir: str | os.PathLike[str] | None = None,
     progress: Callable[[Progress], object] | None = None,
+    **old: Any,  # TRANSITIONAL
 ) -> Search:
     """The search at its last sound checkpoint. Nothing is written unless all is as it was."""
     if not isinstance(run, str | os.PathLike):
@@ -110,32 +107,19 @@ def reopen_search(
         )
     if generations is not None:
         generations = SearchOptions(generations=generations).generations
-    check_progress(progress)
+    if old:  # TRANSITIONAL
+        reading = DataOptions(**old.pop("reading", None) or {}, data_dir=old.pop("data_dir", None))
+        given = Sources(options=reading, **old)
     folder = Path(run).expanduser()
     if state_of(folder) is None:
         read_run(folder)  # which says that this is no run, before a lock is left in it
-    keeper = RunStore(folder)
+    store = RunStore(folder)
     try:
         with collecting() as notices:
             stored, result, resumed = _read(folder)
-            loaded, rules, symbols = reopen_inputs(
-                stored, strategy, data, others, reading, data_dir
-            )
-            parts, options = restore_search(stored, symbols, objective)
-            if result:
-                check_result(result, rules, parts, options)
-            if data is None:
-                parts = _as_first_named(stored, parts)
-            bars = {name: part.candles for name, part in parts.items()}
-            specs = [symbol.data for symbol in stored.symbols.values()] or [stored.data]
-            if data is not None:
-                specs = [data_spec(candles) for candles in bars.values()]
-            given = {name: data_spec(each) for name, each in (others or {}).items()}
-            seconds = {name: given.get(name, spec) for name, spec in stored.others.items()}
-            by_name = dict(zip(bars, specs, strict=True))
-            origin = Origin(rules, loaded.spec, bars, by_name, __version__, seconds)
-
-            saved = keeper.checkpoints.load()
+            study = _restore_study(stored, result, given or Sources(), objective)
+            rules, options = study.rules, study.options
+            saved = store.checkpoints.load()
             done = len(saved.state["trials"]) if saved else 0
             if generations is None and (resumed.extending or done > options.generations):
                 generations = max(done, options.generations)
@@ -143,12 +127,12 @@ def reopen_search(
                 options = _extended(options, generations, max(done, resumed.generations), result)
             if saved:
                 state = saved.state | {"options": options.to_dict()}
-                search = GeneticSearch.restore(rules, state, options.objective)
+                algorithm = GeneticSearch.restore(rules, state, options.objective)
             else:
-                search = GeneticSearch(rules, options, stored.seed)
-            check_trials(search, len(parts))
+                algorithm = GeneticSearch(rules, options, stored.seed)
+            algorithm.check_size(len(study.parts))
             if result:
-                finished = _is_as_stored(search, result, resumed.generations, generations)
+                finished = _is_as_stored(algorithm, result, resumed.generations, generations)
                 extending = resumed.extending or not finished
                 resumed = replace(resumed, finished=finished, extending=extending)
         # What was said of an earlier winner is left behind with it.
@@ -162,17 +146,39 @@ def reopen_search(
                 f"{resumed.generations:,} were known. If they led to that, they are no longer an "
                 "unbiased test.",
             )
-        passing = tuple(text for text in notices if text not in (*planned, *earlier))
-        keeper.resumed = replace(resumed, notes=notes, notices=earlier, passing=passing)
-        genes = {name: text for name, text in stored.genes.items() if text}
-        plan = Plan(loaded, origin, parts, options, stored.seed, stored.costs, genes, planned)
+        transient = tuple(text for text in notices if text not in (*planned, *earlier))
+        store.resumed = replace(resumed, notes=notes, notices=earlier, transient=transient)
+        study = replace(study, options=options, notices=tuple(planned))
     except BaseException:
-        keeper.close()
+        store.close()
         raise
-    return Search(plan, search, acceleration, keeper, progress=progress)
+    return Search(study, algorithm, acceleration, store, runs_dir=runs_dir, progress=progress)
 
 
-def _read(folder: Path) -> tuple[StoredRun, StoredRun | None, Resumed]:
+def _restore_study(
+    stored: RunRecord, result: RunRecord | None, given: Sources, objective: Objectives | None
+) -> Study:
+    inputs = open_run(stored, given)
+    study = restore_plan(stored, inputs.rules, inputs.symbols, objective)
+    if result:
+        check_result(result, study)
+    parts, specs = dict(study.parts), {}
+    for (name, part), symbol in zip(study.parts.items(), stored.each_symbol, strict=True):
+        specs[name] = symbol.data if given.data is None else data_spec(part.candles)
+        if given.data is None:  # they were read by their full path, but keep the user's name
+            parts[name] = part._replace(candles=replace(part.candles, source=symbol.source))
+    others = {name: data_spec(each) for name, each in (given.others or {}).items()}
+    return replace(
+        study,
+        parts=parts,
+        strategy=inputs.strategy,
+        data_specs=specs,
+        other_specs={name: others.get(name, spec) for name, spec in stored.others.items()},
+        version=__version__,
+    )
+
+
+def _read(folder: Path) -> tuple[RunRecord, RunRecord | None, Resumed]:
     """What the search was asked, and its result if that is sound. Each stands in for the other."""
     plan, result = _if_sound(read_plan, folder), _if_sound(read_run, folder)
     if plan and result and not _agree(plan, result):
@@ -181,7 +187,7 @@ def _read(folder: Path) -> tuple[StoredRun, StoredRun | None, Resumed]:
         damaged = [*damaged_files(result), *([] if plan else [PLAN])]
         resumed = Resumed(
             generations=generations_made(result) or 0,
-            evaluations=result.record["evaluations"],
+            evaluations=result.evaluations,
             params=result.params,
             extending=extension_of(result) is not None,
         )
@@ -189,7 +195,7 @@ def _read(folder: Path) -> tuple[StoredRun, StoredRun | None, Resumed]:
         if not plan:  # so say what is wrong
             (read_plan if (folder / PLAN).exists() else read_run)(folder)
         generations, evaluations = result_size(folder) or (0, 0)
-        damaged = ["run.json"] if generations or (folder / "run.json").exists() else []
+        damaged = [RUN] if generations or (folder / RUN).exists() else []
         resumed = Resumed(generations=generations, evaluations=evaluations)
     for path in (folder / name for name in damaged):
         notify(f"{path} is {'damaged' if path.exists() else 'missing'}, so it is written again.")
@@ -209,47 +215,38 @@ def _if_sound(read: Callable[[Path], T], folder: Path) -> T | None:
         return None
 
 
-def _agree(plan: StoredRun, result: StoredRun) -> bool:
+def _agree(plan: RunRecord, result: RunRecord) -> bool:
     """The plan has a checksum, so it shows damage that leaves run.json readable."""
 
-    def asked(run: StoredRun) -> list[object]:
-        strategy, settings = run.record["strategy"], run.record["settings"]
-        options = {name: settings.get(name) for name in _SETTLED}
-        windows = [(each.train, each.holdout) for each in run.symbols.values() or [run]]
-        return [run.seed, run.costs, windows, options, strategy["genes"]]
+    def asked(run: RunRecord) -> list[object]:
+        windows = [(each.train, each.holdout) for each in run.each_symbol]
+        options = run.settings.model_dump(include=_SETTLED)
+        return [run.seed, run.costs, windows, options, run.rules.genes]
 
     return asked(plan) == asked(result)
 
 
-def _as_first_named(stored: StoredRun, parts: Mapping[str, Part]) -> dict[str, Part]:
-    """The bars were read by their full paths, but the run goes on calling them as the user did."""
-    return {
-        name: part._replace(candles=replace(part.candles, source=first_name(stored, name)))
-        for name, part in parts.items()
-    }
-
-
 def _extended(
-    options: SearchOptions, generations: int, done: int, result: StoredRun | None
+    options: SearchOptions, generations: int, done: int, result: RunRecord | None
 ) -> SearchOptions:
     if generations < done:
         raise InputError(
             f"The run has had {done:,} generations already, so it cannot end after "
             f"{generations:,}. Give the new total, not the number to add."
         )
-    if result and generations > done and result.record.get("ended") == "time_limit":
+    if result and generations > done and result.ended == "time_limit":
         options = replace(options, time_limit=None)
     return replace(options, generations=generations)
 
 
 def _is_as_stored(
-    search: GeneticSearch, result: StoredRun, done: int, generations: int | None
+    algorithm: GeneticSearch, result: RunRecord, done: int, generations: int | None
 ) -> bool:
     """Whether the search of a finished run will end where it did before, after `done`."""
-    ended = result.record["ended"]
+    ended = result.ended
     if generations is None or generations == done:
-        if ended == "time_limit" and search.generation < done:  # it repeats lost generations
-            search.options = search.options.untimed(done)
+        if ended == "time_limit" and algorithm.generation < done:  # it repeats lost generations
+            algorithm.options = algorithm.options.untimed(done)
         return True
     if ended in ("patience", "exhausted", "none_found"):
         notify(f"More generations change nothing, since the search ended early ({ended}).")

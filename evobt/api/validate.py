@@ -8,27 +8,27 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from backtest.hardware.devices import DeviceError, find_hardware
 from evobt import __version__
-from evobt.api.arguments import among
-from evobt.api.inputs import Data, Symbols, check_progress
-from evobt.api.runs import reopen
-from evobt.reports import leave_report, report_path
+from evobt.api.inputs import Data, Sources, Symbols, check_progress
+from evobt.api.report import leave_report, report_path
+from evobt.api.runs import open_solution
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
-from optimizer.evaluators.base import choose_seating
-from optimizer.options import Acceleration, Aims
-from optimizer.pareto import studied_member, verdict_folder
-from optimizer.run import Run, study_of
+from optimizer.evaluators.base import allocation_for
+from optimizer.options import Acceleration, Objectives
+from optimizer.run import Run, choose_member, solution_of
+from optimizer.storage.holdout_reuse import folders_around
 from optimizer.storage.locking import locked
-from optimizer.storage.reading import lasting, read_plan, read_run
-from optimizer.study import Study
+from optimizer.storage.schema import lasting, read_plan, read_run
+from optimizer.storage.verdicts import remember_seed, verdict_folder
+from optimizer.study import Solution
 from optimizer.validation.journal import Journal
-from optimizer.validation.multiple_testing import looks_at
+from optimizer.validation.multiple_testing import count_attempts
 from optimizer.validation.options import ValidationOptions, ValidationProgress
 from optimizer.validation.searches import open_searcher
-from optimizer.validation.seeds import remember_seed
 from optimizer.validation.storage import settled_verdict, write_validation
 from optimizer.validation.validate import Validation, examine
 from strategy.loader import StrategySpec, stop_if_loading
@@ -45,7 +45,7 @@ def validate(
     strategy: StrategySpec | None = None,
     data: Symbols = None,
     others: Mapping[str, Data] | None = None,
-    objective: Aims | None = None,
+    objective: Objectives | None = None,
     runs_dir: str | os.PathLike[str] | None = None,
     engine: str = "auto",
     device: str = "auto",
@@ -61,13 +61,20 @@ def validate(
     It is stored in the run's folder, if there is one, and so is each search as it ends, so that a
     second call goes on where the first was interrupted. For a folder, `strategy`, `data`, `others`
     and `objective` give again what has moved or was only ever in memory. Earlier looks are counted
-    among the runs beside this one, and those in `runs_dir`. With several aims, `member` picks
+    among the runs beside this one, and those in `runs_dir`. With several objectives, `member` picks
     another of the front for the evidence on one candidate. That is stored apart from the winner's.
     """
-    arguments = dict(locals())
     stop_if_loading("validate")
     options = ValidationOptions(permutations=permutations, folds=folds, rolling=rolling, seed=seed)
-    acceleration = among(Acceleration, arguments)
+    acceleration = Acceleration(
+        engine=engine,
+        device=device,
+        fallback=fallback,
+        workers=workers,
+        worker_vram_gb=worker_vram_gb,
+        worker_timeout=worker_timeout,
+        cluster=cluster,
+    )
     check_progress(progress)
     if not isinstance(runs_dir, str | os.PathLike | None):
         raise InputError(f"runs_dir must be the path of a folder, but it is {runs_dir!r}.")
@@ -77,45 +84,68 @@ def validate(
                 raise InputError(
                     "A Run carries its own strategy, data, others and objective. Leave them out."
                 )
-            study, folder = study_of(run), _folder_of(run)
-            study = study if member is None else studied_member(study, run.front, member)
+            solution, folder = solution_of(run), _folder_of(run)
+            if member is not None:
+                solution = choose_member(solution, run.front, member)
         elif isinstance(run, str | os.PathLike):
-            study = reopen(
-                run, strategy=strategy, data=data, others=others, objective=objective, member=member
-            )
+            given = Sources(strategy=strategy, data=data, others=others)
+            solution = open_solution(run, given, objective=objective, member=member)
             folder = Path(run).expanduser()
         else:
             raise InputError(
                 f"validate takes a Run or a run's folder, but it got {type(run).__name__}."
             )
-        return validate_study(study, folder, options, acceleration, runs_dir, progress, notices)[0]
+        return validate_solution(
+            solution,
+            folder,
+            options=options,
+            acceleration=acceleration,
+            runs_dir=runs_dir,
+            notices=notices,
+            progress=progress,
+        )[0]
 
 
-def validate_study(
-    study: Study,
+def validate_solution(
+    solution: Solution,
     folder: Path | None,
+    *,
     options: ValidationOptions,
     acceleration: Acceleration,
-    runs_dir: str | os.PathLike[str] | None,
-    progress: Callable[[ValidationProgress], object] | None,
-    notices: Sequence[str],
+    runs_dir: str | os.PathLike[str] | None = None,
+    notices: Sequence[str] = (),
+    progress: Callable[[ValidationProgress], object] | None = None,
+    report: bool = False,
 ) -> tuple[Validation, bool]:
-    """The validation, and whether it is stored in `folder`. It carries the `notices` so far too."""
-    searcher = partial(open_searcher, acceleration=acceleration)
+    """The validation, and whether it is stored in `folder`. It carries the `notices` so far too.
+
+    A report in the folder is renewed, so that it shows no earlier verdict. `report` writes a first.
+    """
+    study, searcher = solution.study, partial(open_searcher, acceleration=acceleration)
     seed = study.seed if options.seed is None else options.seed
     with collecting() as said, locked(folder) if folder else nullcontext():
         said += lasting(notices)
-        looks, journal = looks_at(study, folder, runs_dir, seed), None
+        counted = count_attempts(study, folders_around(folder, runs_dir), folder, seed)
+        journal = None
         if folder is not None:
             with suppress(OSError):  # nor will the verdict be stored, and that is said
                 remember_seed(folder, seed)
             precision = _precision(acceleration)
             journal = Journal(folder, searcher, version=__version__, precision=precision)
-        validation = examine(study, options, journal or searcher, looks=looks, progress=progress)
+        validation = examine(
+            solution, options, journal or searcher, multiple_testing=counted, progress=progress
+        )
         stored = folder is not None and _store(replace(validation, notices=tuple(said)), folder)
-        if folder and stored and report_path(folder, study.member).exists():
-            leave_report(study, folder)  # which must not go on showing an earlier verdict
+        if folder and stored and (report or report_path(folder, solution.member).exists()):
+            leave_report(solution, folder)
     return replace(validation, notices=tuple(said)), stored
+
+
+def validate_study(
+    solution: Any, folder: Any, *rest: Any
+) -> tuple[Validation, bool]:  # TRANSITIONAL
+    names = ("options", "acceleration", "runs_dir", "progress", "notices")
+    return validate_solution(solution, folder, **dict(zip(names, rest, strict=True)))
 
 
 def _precision(acceleration: Acceleration) -> str:
@@ -124,7 +154,7 @@ def _precision(acceleration: Acceleration) -> str:
         return "float64"
     with suppress(DeviceError):  # which the searcher reports
         hardware = find_hardware(engine=acceleration.engine, device=acceleration.device)
-        return choose_seating(hardware, acceleration)[0].seats[0].precision
+        return allocation_for(hardware, acceleration).specs[0].precision
     return "float64"
 
 
@@ -157,9 +187,9 @@ def _folder_of(run: Run) -> Path | None:
     if run.folder is None:
         return None
     with suppress(InputError):
-        stored, study = read_run(run.folder), study_of(run)
+        stored, study = read_run(run.folder), solution_of(run).study
         same = (stored.seed, stored.params, stored.costs) == (run.seed, run.params, study.costs)
-        same &= stored.record["evaluations"] == run.evaluations  # else it has been extended since
+        same &= stored.evaluations == run.evaluations  # else it has been extended since
         first = next(iter(study.parts.values())).candles
         # After a resume under another Python, only the plan has today's digest.
         has_rules = stored.has_rules(study.rules) or read_plan(run.folder).has_rules(study.rules)

@@ -8,7 +8,7 @@ Each generation is made of candidates that keep to the constraints and were neve
 3. Once scored, these compete with the population's elite for the places in the next population.
 4. A population that has stopped improving is dropped, and immigrants found another.
 
-With several aims, NSGA-II ranks the population, and whatever joins its front improves it.
+With several objectives, NSGA-II ranks the population, and whatever joins its front improves it.
 
 A large population finds the higher peaks but climbs slowly. So its search has an opening, in which
 each generation is asked and told in a few steps, as by a small population. Then it restarts.
@@ -26,9 +26,10 @@ from numpy.random import Generator
 
 from backtest.metrics import METRICS
 from ohlcv.candles import Floats
+from ohlcv.support import limits
 from ohlcv.support.errors import InputError, NoResultError
 from ohlcv.support.notices import notify
-from optimizer.ga.operators import Breeder, drawing_from
+from optimizer.ga.operators import Operators, drawing_from
 from optimizer.ga.space import Space, keys
 from optimizer.ga.trials import (
     Batch,
@@ -40,8 +41,7 @@ from optimizer.ga.trials import (
     join,
 )
 from optimizer.objectives.objective import OBJECTIVES, by_symbol
-from optimizer.options import Aims, SearchOptions, list_aims
-from optimizer.progress import Ending
+from optimizer.options import Ending, Objectives, SearchOptions, list_objectives
 from strategy.rules import Rules
 
 _IMMIGRANTS = 0.05
@@ -49,11 +49,11 @@ _CROSSED = 0.3  # of the children. The others are shifted leaders
 _STALE_GENERATIONS, _STALE_CANDIDATES = 8, 500  # both must pass in vain before a restart
 _LEAST_STEP, _MOST_STEPS = 64, 4  # candidates in a step of the opening, and steps in a generation
 _OPENING_STEPS = 16
-_REACHES = (1.0, 2.0, 4.0)  # of the mutations, in each round of breeding
+_MUTATION_SCALES = (1.0, 2.0, 4.0)  # of the mutations, in each round of breeding
 _DRAWS = 8  # rounds of uniform draws, each a long search where few candidates are allowed
 
 
-class _Brood:
+class _Candidates:
     """The new candidates of one step, as they are gathered."""
 
     def __init__(self, trials: Trials, size: int, source: random.Random) -> None:
@@ -94,7 +94,7 @@ class GeneticSearch:
         self.seed = seed
         self.seconds = 0.0  # that it was told its generations took
         self.space = Space(rules.genes, rules.constraints)
-        self.trials = Trials(self.space, options.aims)
+        self.trials = Trials(self.space, options.ranking)
         self._random = random.Random(seed)
         # From best to worst, with positions in place of values.
         self._population = empty_batch(self.space)
@@ -103,8 +103,8 @@ class GeneticSearch:
         self._catching_up = False  # whether this is the first population after the opening
         self._steps = min(options.population // _LEAST_STEP, _MOST_STEPS)
         self._opening = math.ceil(_OPENING_STEPS / self._steps) if self._steps > 1 else 0
-        self._breeder = Breeder(self.space, options)
-        self._asked: _Brood | None = None
+        self._operators = Operators(self.space, options)
+        self._asked: _Candidates | None = None
 
     @property
     def generation(self) -> int:
@@ -129,15 +129,29 @@ class GeneticSearch:
             return "time_limit"
         return "none_found" if self._asked and not len(self._asked.values) else None
 
+    def check_size(self, symbols: int) -> None:
+        """Refuse a search whose trials would not fit in memory when it ends."""
+        options, genes = self.options, len(self.space.genes)
+        # With either of these, the generations are only a bound, often set far out of reach.
+        open_ended = options.time_limit or options.patience
+        planned = options.population * (1 if open_ended else options.generations)
+        most = limits.TRIAL_VALUES // (genes + symbols * len(METRICS))
+        if planned > most and self.space.size > most:
+            raise InputError(
+                f"This search would score {planned:,} candidates, and the limit for its genes "
+                f"({genes}) and symbols ({symbols}) is {most:,}. Lower the population or the "
+                "generations, or give it a time limit."
+            )
+
     def ask(self) -> Floats:
         """The next candidates, a row each: the same until `tell`, and none once it is over."""
         if self.ended:
             return self.space.matrix([])
         if self._asked is None:
-            brood = self._gather()
-            if not len(brood.values) and self.space.constraints:
+            candidates = self._gather()
+            if not len(candidates.values) and self.space.constraints:
                 self._give_up()
-            self._asked = brood
+            self._asked = candidates
         return self._asked.values.copy()
 
     def tell(self, metrics: Floats, *, seconds: float = 0.0, veto: Veto | None = None) -> None:
@@ -147,12 +161,12 @@ class GeneticSearch:
         wanted = (symbols, len(self.ask()), len(METRICS))
         if self._asked is None or not metrics.size or metrics.shape != wanted:
             raise ValueError(f"The search asked for metrics of {wanted}, not {metrics.shape}.")
-        brood, begins, places = self._asked, not self._unfilled, self._places()
-        batch = self.trials.add(brood.values, metrics, begins=begins, veto=veto)
-        self._asked, self._unfilled = None, places - brood.size
-        self._random = brood.source
+        candidates, begins, places = self._asked, not self._unfilled, self._places()
+        batch = self.trials.add(candidates.values, metrics, begins=begins, veto=veto)
+        self._asked, self._unfilled = None, places - candidates.size
+        self._random = candidates.source
         self.seconds += seconds
-        self._admit(batch._replace(values=brood.positions), begins)
+        self._admit(batch._replace(values=candidates.positions), begins)
 
     def state(self, *, as_json: bool = True) -> dict[str, Any]:
         """All that `restore` needs beside the user's code, as strict JSON. It works at any time.
@@ -180,11 +194,11 @@ class GeneticSearch:
         cls,
         rules: Rules,
         state: Mapping[str, Any],
-        objective: Aims | None = None,
+        objective: Objectives | None = None,
     ) -> GeneticSearch:
         """A state holds no code, so an objective that is a function must be given again."""
         options = dict(state["options"])
-        if not all(name in OBJECTIVES for name in list_aims(options["objective"])):
+        if not all(name in OBJECTIVES for name in list_objectives(options["objective"])):
             if objective is None:
                 raise InputError(f"Give this search its objective, {options['objective']}, again.")
             options["objective"] = objective
@@ -239,45 +253,47 @@ class GeneticSearch:
         wanted = self._unfilled or self.options.population
         return int(min(wanted, self.space.size - len(self.trials)))
 
-    def _gather(self) -> _Brood:
+    def _gather(self) -> _Candidates:
         # From a copy, so that a state saved between `ask` and `tell` asks for the same again.
         source = random.Random(0)
         source.setstate(self._random.getstate())
         draws = np.random.default_rng(source.getrandbits(64))
-        brood = _Brood(self.trials, min(self._width, self._places()), source)
+        candidates = _Candidates(self.trials, min(self._width, self._places()), source)
         if not len(self.trials) and self._from_defaults:
             warm = self.space.matrix(self.options.warm_values(self.space.genes))
             given = np.concatenate([self.space.defaults, warm])
-            brood.offer(self.space.positions(given), given)
+            candidates.offer(self.space.positions(given), given)
         elif len(self._population.values):
-            self._breed(brood, draws)
-        self._immigrate(brood, draws)
-        return brood
+            self._breed(candidates, draws)
+        self._immigrate(candidates, draws)
+        return candidates
 
-    def _breed(self, brood: _Brood, draws: Generator) -> None:
-        breeder, population = self._breeder, self._population.values[: self._width]
-        places = brood.size - round(_IMMIGRANTS * brood.size)
-        with drawing_from(brood.source):
-            crossed = breeder.crossed(population, math.ceil(_CROSSED * places))
-        for reach in _REACHES:
-            if (wanted := places - len(brood.values)) > 0:
+    def _breed(self, candidates: _Candidates, draws: Generator) -> None:
+        operators, population = self._operators, self._population.values[: self._width]
+        places = candidates.size - round(_IMMIGRANTS * candidates.size)
+        with drawing_from(candidates.source):
+            crossed = operators.crossed(population, math.ceil(_CROSSED * places))
+        for scale in _MUTATION_SCALES:
+            if (wanted := places - len(candidates.values)) > 0:
                 # Spare children cost less than another round would.
-                shifted = breeder.shifted(population, wanted - len(crossed) + places // 2, draws)
-                positions = breeder.mutated(np.concatenate([crossed, shifted]), reach, draws)
-                brood.offer(positions, self.space.values(positions), wanted)
+                shifted = operators.shifted(population, wanted - len(crossed) + places // 2, draws)
+                positions = operators.mutated(np.concatenate([crossed, shifted]), scale, draws)
+                candidates.offer(positions, self.space.values(positions), wanted)
                 crossed = crossed[:0]
 
-    def _immigrate(self, brood: _Brood, draws: Generator) -> None:
+    def _immigrate(self, candidates: _Candidates, draws: Generator) -> None:
         space = self.space
         for _ in range(_DRAWS):
-            if brood.missing and space.constraints:
-                values = space.draw(4 * brood.missing + 16, draws)
-                brood.offer(space.positions(values), values)
-            elif brood.missing:
-                positions = draws.random((2 * brood.missing + 16, len(space.genes)))
-                brood.offer(positions, space.values(positions))
-        if brood.missing and space.size <= 2 * (len(self.trials) + brood.size):
+            if candidates.missing and space.constraints:
+                values = space.draw(4 * candidates.missing + 16, draws)
+                candidates.offer(space.positions(values), values)
+            elif candidates.missing:
+                positions = draws.random((2 * candidates.missing + 16, len(space.genes)))
+                candidates.offer(positions, space.values(positions))
+        if candidates.missing and space.size <= 2 * (len(self.trials) + candidates.size):
             # Most draws were known already, so go through what there is.
             values = draws.permutation(space.everything())
-            values = values[[key not in self.trials.seen for key in keys(values)]][: brood.size]
-            brood.offer(space.positions(values), values)
+            values = values[[key not in self.trials.seen for key in keys(values)]][
+                : candidates.size
+            ]
+            candidates.offer(space.positions(values), values)

@@ -47,7 +47,7 @@ def _parents(count: int) -> list[_Parent]:
     return [_Parent(-rank) for rank in range(count)]
 
 
-class Breeder:
+class Operators:
     """Makes children of a population, whose positions are given from best to worst."""
 
     def __init__(self, space: Space, options: SearchOptions) -> None:
@@ -84,11 +84,11 @@ class Breeder:
         moved = np.where(self._is_choice, one, leaders + shares * (one - other))
         return np.where(draws.random(moved.shape) < draws.random((count, 1)), moved, leaders)
 
-    def mutated(self, children: Floats, reach: float, draws: Generator) -> Floats:
-        """With mutations of mixed lengths, which `reach` stretches, and within bounds."""
+    def mutated(self, children: Floats, scale: float, draws: Generator) -> Floats:
+        """With mutations of mixed lengths, which `scale` stretches, and within bounds."""
         lengths = self._options.sigma * _SPREAD ** draws.uniform(-1, 1, (len(children), 1))
         # A gene with few values needs a longer step, or a mutation would seldom change it.
-        deviations = reach * np.sqrt(lengths**2 + (0.5 / self._sizes) ** 2)
+        deviations = scale * np.sqrt(lengths**2 + (0.5 / self._sizes) ** 2)
         rows, columns = np.nonzero(draws.random(children.shape) < self._options.mutation_rate)
         steps = deviations[rows, columns] * draws.standard_normal(len(rows))
         mutants = children.copy()

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -18,6 +19,8 @@ from optimizer.ga.space import Space, keys
 from optimizer.ga.spill import Seen, Shelf
 from optimizer.objectives.objective import Indices, Objective, by_symbol, first_scores
 
+_FINALISTS = 64  # that are scored again, where a search ranked in float32
+
 # Given an individual and its metrics on each symbol, whether it must not win.
 Veto: TypeAlias = Callable[[Floats, Floats], bool]
 
@@ -25,7 +28,7 @@ Veto: TypeAlias = Callable[[Floats, Floats], bool]
 class Batch(NamedTuple):
     values: Floats  # a column for each gene
     metrics: Floats  # of shape (symbols, candidates, METRICS)
-    scores: Floats  # of shape (candidates,), or with several aims (candidates, aims)
+    scores: Floats  # of shape (candidates,), or with several objectives (candidates, objectives)
 
     def take(self, rows: Indices | slice) -> Batch:
         return Batch(self.values[rows], self.metrics[:, rows], self.scores[rows])
@@ -78,7 +81,7 @@ class Trials:
 
     @property
     def best_score(self) -> float | None:
-        """The winner's score in the first aim, if any candidate qualifies."""
+        """The winner's score in the first objective, if any candidate qualifies."""
         scores = self._qualifying_scores(self.leader)
         return float(scores[0]) if len(scores) else None
 
@@ -128,7 +131,7 @@ class Trials:
             for place, (name, metric) in enumerate(METRICS.items()):
                 columns[name] = objective.combined(metrics[..., place], metric.better)
         first, *further = np.atleast_2d(scores.T)
-        plain = len(metrics) == 1 and isinstance(objective.aim, str) and not objective.limits
+        plain = len(metrics) == 1 and isinstance(objective.measure, str) and not objective.limits
         if further or not plain or self._vetoed(everything).any():
             columns |= {"score": first, **{f"score_{n}": each for n, each in enumerate(further, 2)}}
             columns["qualified"] = objective.qualified(metrics, scores)
@@ -154,6 +157,33 @@ class Trials:
 
     def _qualifying_scores(self, batch: Batch) -> Floats:
         return first_scores(batch.scores)[self.objective.qualified(batch.metrics, batch.scores)]
+
+
+def rescore_finalists(
+    trials: Trials, score: Callable[[Floats], Floats], veto: Veto | None = None
+) -> Trials:
+    """The leaders as `score` judges them, which also decides who keeps to the limits.
+
+    `score` gives metrics in the shape that the search was told: by symbol, if there are several.
+    """
+    values, metrics, scores = trials.everything()
+    objective = trials.objective
+    # Rounding can cost a candidate a trade, so those just short of a limit get their chance.
+    slack = max(2, objective.min_trades // 10)
+    lenient = replace(
+        objective,
+        min_trades=max(0, objective.min_trades - slack),
+        limits=tuple(limit.loosened(0.02) for limit in objective.limits),
+    )
+    ranks = (rule.rank(metrics, scores) for rule in (objective, lenient))
+    # Rounding can also put a member of the front just behind it.
+    leaders = np.union1d(*(order[: max(_FINALISTS, 3 * front)] for order, front in ranks))
+    final = Trials(trials.space, objective)
+    final.add(values[leaders], score(values[leaders]), veto=veto)
+    # Only all of them can show that none qualifies.
+    if final.best_score is None and len(rest := np.delete(values, leaders, axis=0)):
+        final.add(rest, score(rest), veto=veto)
+    return final
 
 
 def metric_columns(metrics: Floats) -> dict[str, Any]:

@@ -1,1 +1,1 @@
-"""What a search aims at: its objectives, its limits on metrics, and how candidates rank."""
+"""What a search optimizes: its objectives, its limits on metrics, and how candidates rank."""

@@ -43,7 +43,7 @@ class _Metrics(Mapping[str, float | None]):
 
 
 @dataclass(frozen=True)
-class Formula:
+class CustomObjective:
     function: ObjectiveFunction
     name: str  # never a metric's
     source: Source | None = field(default=None, compare=False)  # of its file, if it was named
@@ -81,7 +81,7 @@ class Formula:
         return InputError(site.explain(message) if site else message)
 
 
-class Recalled(str):
+class StoredSpec(str):
     """A stored run's `FILE.py:function`, by its full path. It keeps the name that the user gave.
 
     Under another name it would count as another attempt, and miss the validation's journal.
@@ -91,28 +91,30 @@ class Recalled(str):
     copy: Source | None  # the run's, if that stands in for the file
 
 
-def unloaded_formula(name: str) -> Formula:
+def unloaded_objective(name: str) -> CustomObjective:
     """Stands for a stored run's objective where it is only named, as in a report."""
-    return Formula(_unloaded, name)
+    return CustomObjective(_unloaded, name)
 
 
 def _unloaded(metrics: Mapping[str, Any]) -> float:
     raise NotImplementedError("it was not loaded")
 
 
-def as_formula(objective: object) -> Formula | None:
-    """The formula for a function or for `FILE.py:function`, and None for anything else."""
-    if isinstance(objective, Formula):
+def as_custom(objective: object) -> CustomObjective | None:
+    """The objective for a function or for `FILE.py:function`, and None for anything else."""
+    if isinstance(objective, CustomObjective):
         return objective
     if callable(objective):
-        return Formula(objective, f"{getattr(objective, '__name__', type(objective).__name__)}()")
+        return CustomObjective(
+            objective, f"{getattr(objective, '__name__', type(objective).__name__)}()"
+        )
     if not isinstance(objective, str) or not (named := FILE_SPEC.fullmatch(objective)):
         return None
     path, wanted = Path(named[1]).expanduser(), named[2]
     if not wanted:
         raise InputError(f"Name the objective's function too, as in {named[1]}:score.")
     name, source = objective, None
-    if isinstance(objective, Recalled):
+    if isinstance(objective, StoredSpec):
         name, source = objective.name, objective.copy
     if source is None and not path.is_file():
         raise InputError(f"There is no file {path} to take the objective from. Check the path.")
@@ -127,7 +129,7 @@ def as_formula(objective: object) -> Formula | None:
     found = {n: f for n, f in vars(module).items() if callable(f) and not isinstance(f, type)}
     if wanted not in found:
         raise InputError(f"{path} has no function {wanted!r}. {suggest(wanted, found)}")
-    return Formula(found[wanted], name, source)
+    return CustomObjective(found[wanted], name, source)
 
 
 def _explain(error: BaseException) -> str:

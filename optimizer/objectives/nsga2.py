@@ -1,4 +1,4 @@
-"""Several aims at once: NSGA-II's order, the front, and the rule that picks its winner."""
+"""Several objectives at once: NSGA-II's order, the front, and the rule that picks its winner."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from features.genes.constraints import Mask
 from ohlcv.candles import Floats
-from optimizer.objectives.custom import Formula
+from optimizer.objectives.custom import CustomObjective
 from optimizer.objectives.objective import Indices, Objective, first_scores
 
 
@@ -27,18 +27,18 @@ class _Point:
 
 
 @dataclass(frozen=True)
-class Tradeoff(Objective):
-    """An objective with further aims. Its scores have a column for each, `aim` first."""
+class MultiObjective(Objective):
+    """An objective with further objectives. Its scores have a column for each, `measure` first."""
 
-    further: tuple[str | Formula, ...] = ()
+    further: tuple[str | CustomObjective, ...] = ()
 
     @property
-    def aims(self) -> tuple[Objective, ...]:
+    def objectives(self) -> tuple[Objective, ...]:
         shared = self.min_trades, self.limits, self.combine
-        return tuple(Objective(aim, *shared) for aim in (self.aim, *self.further))
+        return tuple(Objective(each, *shared) for each in (self.measure, *self.further))
 
     def scores(self, metrics: Floats) -> Floats:
-        return np.column_stack([aim.scores(metrics) for aim in self.aims])
+        return np.column_stack([each.scores(metrics) for each in self.objectives])
 
     def qualified(self, metrics: Floats, scores: Floats) -> Mask:
         return super().qualified(metrics, first_scores(scores))
@@ -62,7 +62,7 @@ class Tradeoff(Objective):
         return np.concatenate([rows, usual[~np.isin(usual, rows)]]), len(fronts[0])
 
     def leaders(self, metrics: Floats, scores: Floats) -> Indices:
-        """The front, from the best in the first aim down. Failing that, the nearest to qualify."""
+        """The front, ordered by the first objective. Failing that, the nearest to qualify."""
         from deap import tools
 
         if not (points := self._points(metrics, scores)):
@@ -71,7 +71,7 @@ class Tradeoff(Objective):
         return np.array([point.row for point in front], dtype=np.intp)
 
     def pick(self, scores: Floats) -> int:
-        """The member whose weakest aim is strongest, with each scaled to the front's own range.
+        """The member whose weakest objective is strongest, each scaled to the front's own range.
 
         Of equals, the one whose shares add up to most, and then the earlier.
         """
@@ -83,7 +83,7 @@ class Tradeoff(Objective):
         return int(np.lexsort((-shares.sum(axis=1), -shares.min(axis=1)))[0])
 
     def _merits(self, scores: Floats) -> Floats:
-        merits: Floats = scores * np.array([aim.better for aim in self.aims])
+        merits: Floats = scores * np.array([each.better for each in self.objectives])
         return merits
 
     def _points(self, metrics: Floats, scores: Floats) -> list[_Point]:

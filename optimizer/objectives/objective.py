@@ -10,7 +10,7 @@ from backtest.metrics import METRICS
 from features.genes.constraints import Mask
 from ohlcv.candles import Floats
 from optimizer.objectives.constraints import COLUMN, OBJECTIVES, Limit
-from optimizer.objectives.custom import Formula
+from optimizer.objectives.custom import CustomObjective
 
 __all__ = ["COMBINES", "OBJECTIVES", "Objective", "by_symbol", "first_scores"]
 
@@ -26,27 +26,27 @@ class Objective:
     Its methods take metrics of shape (symbols, candidates, METRICS), or one symbol's matrix.
     """
 
-    aim: str | Formula  # a metric's name, or the user's function
+    measure: str | CustomObjective  # a metric's name, or the user's function
     min_trades: int
     limits: tuple[Limit, ...] = ()
     combine: str = "mean"
 
     @property
-    def aims(self) -> tuple["Objective", ...]:
-        """Each aim on its own. A `Tradeoff` has several."""
+    def objectives(self) -> tuple["Objective", ...]:
+        """Each objective on its own. A `MultiObjective` has several."""
         return (self,)
 
     @property
     def better(self) -> int:
         """1 if a higher score is better, and -1 if a lower one is."""
-        return METRICS[self.aim].better if isinstance(self.aim, str) else 1
+        return METRICS[self.measure].better if isinstance(self.measure, str) else 1
 
     def scores(self, metrics: Floats) -> Floats:
         """One for each candidate. This runs the user's function, so keep what it gives."""
         metrics = by_symbol(metrics)
-        if isinstance(self.aim, str):
-            return self.combined(metrics[..., COLUMN[self.aim]], self.better)
-        each = [[self.aim.score(row) for row in symbol] for symbol in metrics]
+        if isinstance(self.measure, str):
+            return self.combined(metrics[..., COLUMN[self.measure]], self.better)
+        each = [[self.measure.score(row) for row in symbol] for symbol in metrics]
         scores = self.combined(np.array(each, dtype=np.float64), self.better)
         return np.where(np.isfinite(scores), scores, np.nan)
 
@@ -79,7 +79,7 @@ class Objective:
         return self.order(metrics, scores), 1
 
     def leaders(self, metrics: Floats, scores: Floats) -> Indices:
-        """The candidates that no other is better than. With one aim, there is only one."""
+        """The candidates that no other is better than. With one objective, there is only one."""
         return self.order(metrics, scores)[:1]
 
     def pick(self, scores: Floats) -> int:
@@ -116,10 +116,10 @@ class Objective:
             reached += f" and {within:,} of those met the limits,"
         cause = (
             "would divide by zero"
-            if all(isinstance(each.aim, str) for each in self.aims)
+            if all(isinstance(each.measure, str) for each in self.objectives)
             else "met an undefined metric or returned no finite number"
         )
-        named = " or ".join(str(each.aim) for each in self.aims)
+        named = " or ".join(str(each.measure) for each in self.objectives)
         return (
             f"{reached} but {named} is undefined for each of them, because it {cause}"
             f"{' on some symbol' if len(metrics) > 1 else ''}. Choose another objective, or give "
@@ -151,7 +151,7 @@ def by_symbol(metrics: Floats) -> Floats:
 
 
 def first_scores(scores: Floats) -> Floats:
-    """Each candidate's score in the first aim, which is undefined if any of its scores is."""
+    """Each candidate's score in the first objective, which is undefined if any of its scores is."""
     if scores.ndim == 1:
         return scores
     return np.where(np.isnan(scores).any(axis=1), np.nan, scores[:, 0])

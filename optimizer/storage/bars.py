@@ -7,31 +7,50 @@ and puts them back: its figures then stay exactly what they were.
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
-from dataclasses import asdict, dataclass, field, replace
-from typing import Any, TypeAlias
+from collections.abc import Iterator
+from dataclasses import replace
+from datetime import datetime
+from typing import Annotated, Any, Self, TypeAlias
 
 import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
+from pydantic import AfterValidator, Field, model_validator
 
 from ohlcv.candles import Candles, Integers
+from ohlcv.options import DataOptions
 from ohlcv.quality.anomalies import find_fillers
-from ohlcv.timeframes import format_instant
+from ohlcv.timeframes import format_duration, format_instant, parse_timeframe, to_instant
 from optimizer.storage.fingerprint import sample_closes
+from optimizer.storage.format import Record
 
 Checksums: TypeAlias = NDArray[np.unsignedinteger[Any]]
 
 
-@dataclass(frozen=True, kw_only=True)
-class StoredSeries:
+def instant_of(time: str) -> int:
+    return to_instant(datetime.fromisoformat(time))
+
+
+def _real_time(time: str) -> str:
+    instant_of(time)
+    return time
+
+
+# As `format_instant` writes it.
+Time: TypeAlias = Annotated[
+    str, Field(pattern=r"^\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z$"), AfterValidator(_real_time)
+]
+
+
+class SeriesRecord(Record):
     """The traded bars, or those of a second symbol."""
 
-    rows: int
-    first: str
-    last: str
-    last_bar: Mapping[str, float | None]  # by column. Format 1 has only the close
-    checksums: str  # of the bars before the last. Format 1 has none
+    rows: int = Field(ge=1)
+    first: Time
+    last: Time
+    last_bar: dict[str, float | None] = Field(default={})  # by column. Format 1 has only the close
+    # Of the bars before the last. Format 1 has none.
+    checksums: str = Field(default="", pattern="^([0-9a-f]{8})*$", repr=False)
 
     def put_back(self, candles: Candles) -> Candles:
         """As many bars as the run had, with the last as it was."""
@@ -49,7 +68,7 @@ class StoredSeries:
         now = _last_bar(candles.head(self.rows))
         return any(now.get(name) != value for name, value in self.last_bar.items())
 
-    def find_change(self, candles: Candles) -> str | None:
+    def locate_change(self, candles: Candles) -> str | None:
         """Where these bars differ, other than in the values of the last."""
         name, head = candles.source, candles.head(self.rows)
         if not len(head):
@@ -74,14 +93,29 @@ class StoredSeries:
         return len(head) == self.rows and format_instant(head.times[-1]) == self.last
 
 
-@dataclass(frozen=True, kw_only=True)
-class StoredBars:
+class BarsRecord(SeriesRecord):
     """One symbol's bars, with those of the second symbols that its rules read."""
 
+    source: str  # what the user called the data
+    spec: str | None  # loads it from any folder; None if it was a DataFrame or a ticker
+    options: dict[str, Any]  # the DataOptions that were given
+    simulated: bool = False
+    timeframe: str
     fingerprint: str
-    traded: StoredSeries
-    others: Mapping[str, StoredSeries]  # format 1 has none
-    sample: Mapping[str, float] = field(repr=False)
+    sample: dict[Time, float] = Field(repr=False)
+    others: dict[str, str | None] = Field(default={})  # like `spec`, for each second symbol
+    other_bars: dict[str, SeriesRecord] = Field(default={})  # format 1 has none
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        parse_timeframe(self.timeframe)
+        if instant_of(self.first) > instant_of(self.last):
+            raise ValueError("data ends before it starts")
+        try:
+            DataOptions(**self.options)
+        except TypeError:
+            raise ValueError(f"data.options cannot be {str(self.options)[:60]}") from None
+        return self
 
     def restore(self, candles: Candles) -> Candles | None:
         """The bars as the run saw them. None if a bar before the last has changed.
@@ -89,11 +123,11 @@ class StoredBars:
         Of format 1, the bars with a completed last one are only likely to be the run's. The caller
         then replays the winner on them.
         """
-        if (head := candles.head(self.traded.rows)).fingerprint == self.fingerprint:
+        if (head := candles.head(self.rows)).fingerprint == self.fingerprint:
             return head
-        restored = self.traded.put_back(candles)
+        restored = self.put_back(candles)
         others = {
-            name: self.others[name].put_back(other) if name in self.others else other
+            name: self.other_bars[name].put_back(other) if name in self.other_bars else other
             for name, other in restored.others.items()
         }
         restored = replace(restored, others=others)
@@ -110,39 +144,52 @@ class StoredBars:
     def find_change(self, candles: Candles) -> str | None:
         """A sentence on where the bars differ from the run's, if the run holds enough to tell."""
         for stored, series in self._paired(candles):
-            if change := stored.find_change(series):
+            if change := stored.locate_change(series):
                 return change
-        now = sample_closes(candles.head(self.traded.rows))
+        now = sample_closes(candles.head(self.rows))
         for time, close in list(self.sample.items())[:-1]:
             if now.get(time, close) != close:
                 return f"In {candles.source}, the close at {time} was {close}, and is {now[time]}."
         return None
 
-    def _paired(self, candles: Candles) -> Iterator[tuple[StoredSeries, Candles]]:
-        yield self.traded, candles
-        yield from (
-            (self.others[n], each) for n, each in candles.others.items() if n in self.others
-        )
+    def _paired(self, candles: Candles) -> Iterator[tuple[SeriesRecord, Candles]]:
+        yield self, candles
+        for name, other in candles.others.items():
+            if name in self.other_bars:
+                yield self.other_bars[name], other
 
     def _is_likely(self, head: Candles, restored: Candles) -> bool:
         """Format 1: the last bar has been at the stored close, and the sample of closes agrees."""
-        stored = self.traded
-        if stored.checksums or stored.find_change(head) or not stored.is_completed(head):
+        if self.checksums or self.locate_change(head) or not self.is_completed(head):
             return False
         low, high, close = (restored.columns[name][-1] for name in ("low", "high", "close"))
         return bool(low <= close <= high) and sample_closes(restored) == self.sample
 
 
-def describe_series(candles: Candles) -> dict[str, Any]:
-    """For JSON, with the keys of `StoredSeries`."""
-    stored = StoredSeries(
-        rows=len(candles),
-        first=format_instant(candles.times[0]),
-        last=format_instant(candles.times[-1]),
-        last_bar=_last_bar(candles),
-        checksums=_checksums(candles, len(candles)).tobytes().hex(),
-    )
-    return asdict(stored)
+def describe_bars(candles: Candles, spec: str | None) -> dict[str, Any]:
+    """For JSON, with the keys of `BarsRecord`."""
+    others = {name: _describe(other) for name, other in candles.others.items() if len(other)}
+    return {
+        "source": candles.source,
+        "spec": spec,
+        "options": dict(candles.options),
+        "simulated": candles.simulated,
+        "timeframe": format_duration(candles.bar_length),
+        **_describe(candles),
+        "fingerprint": candles.fingerprint,
+        "sample": sample_closes(candles),
+        **({"other_bars": others} if others else {}),
+    }
+
+
+def _describe(candles: Candles) -> dict[str, Any]:
+    return {
+        "rows": len(candles),
+        "first": format_instant(candles.times[0]),
+        "last": format_instant(candles.times[-1]),
+        "last_bar": _last_bar(candles),
+        "checksums": _checksums(candles, len(candles)).tobytes().hex(),
+    }
 
 
 def _last_bar(candles: Candles) -> dict[str, float | None]:

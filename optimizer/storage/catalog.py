@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import json
-import math
 import os
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -15,14 +13,13 @@ from backtest.metrics import METRICS
 from ohlcv.support.errors import InputError
 from optimizer.options import SearchOptions
 from optimizer.storage.checkpoints import state_of
-from optimizer.storage.folder import PLAN
-from optimizer.storage.format import DAMAGE, FORMAT, cause_of
-from optimizer.storage.reading import StoredRun, damaged_record, read_run
+from optimizer.storage.folder import PLAN, RUN
+from optimizer.storage.format import NewerFormatError
+from optimizer.storage.holdout_reuse import read_runs, stored_warnings
+from optimizer.storage.schema import RunRecord, damaged_record, read_plan, read_run
 from optimizer.storage.tables import extension_of
+from optimizer.storage.verdicts import member_verdicts, stored_verdict
 from optimizer.storage.writing import scores_of
-from optimizer.validation.earlier import EarlierRun, read_earlier
-from optimizer.validation.multiple_testing import stored_warnings
-from optimizer.validation.storage import member_verdicts, stored_verdict
 
 Pairs = dict[str, list[Any]]  # by name, the values of the two runs
 POOLED = "pooled_"  # before the name of a metric, for that of several symbols' trades together
@@ -41,15 +38,15 @@ def list_runs(folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
 
 def describe_runs(folders: Iterable[Path], home: Path) -> list[dict[str, Any]]:
     """Of those of `home`'s folders that hold a run. The newest is last."""
-    beside = read_earlier([home], None)[0]
+    beside = read_runs([home])[0]
     found = filter(None, (describe_run(folder, beside) for folder in folders))
     return sorted(found, key=lambda run: (run["created"] or "", run["name"]))
 
 
-def describe_run(folder: Path, beside: Sequence[EarlierRun] | None = None) -> dict[str, Any] | None:
+def describe_run(folder: Path, beside: Sequence[RunRecord] | None = None) -> dict[str, Any] | None:
     """None if the folder holds no run. Whatever is wrong with one is its `problem`, never an error.
 
-    `state` is running, interrupted, finished, damaged or newer. The scores are of the first aim.
+    `state` is running, interrupted, finished, damaged or newer. Scores are the first objective's.
     """
     entry: dict[str, Any] = {
         "run": str(folder),
@@ -62,24 +59,24 @@ def describe_run(folder: Path, beside: Sequence[EarlierRun] | None = None) -> di
         "holdout_warnings": [],
     }
     try:
-        with _reading(folder / "run.json"):
-            if (state := state_of(folder)) is None:
-                return None
-            finished = state.state == "finished"
-            path = folder / ("run.json" if finished else PLAN)
-            written = datetime.fromtimestamp(path.stat().st_mtime, UTC)
-            entry["created"] = f"{written:%Y-%m-%dT%H:%M:%SZ}"
-            record = json.loads(path.read_bytes())
-            if record["format"] > FORMAT:
-                problem = f"{path} has format {record['format']}. Upgrade evobt to read it."
-                return entry | {"state": "newer", "problem": problem}
-            entry |= _identity(record)
-            if finished:
-                entry |= _outcome(read_run(folder), beside)
-            else:
-                entry |= {"evaluations": state.evaluations, "train_score": state.best}
+        if (state := state_of(folder)) is None:
+            return None
+        finished = state.state == "finished"
+        written = (folder / (RUN if finished else PLAN)).stat().st_mtime
+        entry["created"] = f"{datetime.fromtimestamp(written, UTC):%Y-%m-%dT%H:%M:%SZ}"
+        if finished:
+            entry |= _identity(run := read_run(folder)) | _outcome(run, beside)
+        else:
+            entry |= _identity(read_plan(folder))
+            entry |= {"evaluations": state.evaluations, "train_score": state.best}
+    except NewerFormatError as error:
+        return entry | {"state": "newer", "problem": str(error)}
     except InputError as error:
+        with suppress(InputError):
+            entry |= _identity(read_plan(folder))
         return entry | {"problem": str(error)}
+    except OSError as error:
+        return entry | {"problem": str(damaged_record(folder / RUN, str(error.strerror)))}
     return entry | {"state": state.state}
 
 
@@ -105,32 +102,19 @@ def compare_runs(first: str | os.PathLike[str], second: str | os.PathLike[str]) 
     }
 
 
-@contextmanager
-def _reading(path: Path) -> Iterator[None]:
-    try:
-        yield
-    except InputError:
-        raise
-    except DAMAGE as error:
-        raise damaged_record(
-            path if path.exists() else path.with_name(PLAN), cause_of(error)
-        ) from None
-
-
-def _identity(record: Mapping[str, Any]) -> dict[str, Any]:
-    objective = record["settings"]["objective"]
+def _identity(run: RunRecord) -> dict[str, Any]:
     return {
-        "created": str(record["created"]),
-        "strategy": str(record["strategy"]["name"]),
-        "data": [str(each["data"]["source"]) for each in _symbols(record)],
-        "objective": str(objective[0] if isinstance(objective, list) else objective),
-        "seed": int(record["seed"]),
+        "created": run.created,
+        "strategy": run.rules.name,
+        "data": [each.source for each in run.each_symbol],
+        "objective": run.objective_names[0],
+        "seed": run.seed,
     }
 
 
-def _outcome(run: StoredRun, beside: Sequence[EarlierRun] | None) -> dict[str, Any]:
+def _outcome(run: RunRecord, beside: Sequence[RunRecord] | None) -> dict[str, Any]:
     return {
-        "evaluations": int(run.record["evaluations"]),
+        "evaluations": run.evaluations,
         "train_score": _score(run, "train"),
         "holdout_score": _score(run, "holdout") if run.holdout else None,
         "verdict": stored_verdict(run.folder),
@@ -140,59 +124,44 @@ def _outcome(run: StoredRun, beside: Sequence[EarlierRun] | None) -> dict[str, A
     }
 
 
-def _score(run: StoredRun, window: str) -> float | None:
-    objective = _identity(run.record)["objective"]
+def _score(run: RunRecord, window: str) -> float | None:
+    objective = run.objective_names[0]
     if objective not in METRICS:  # the user's function, which is not called
-        score = run.record["formula"]["score"] if window == "train" else None
-        return _finite(score[0] if isinstance(score, list) else score)
+        score = run.formula.score if run.formula and window == "train" else None
+        return score[0] if isinstance(score, list) else score
     options = SearchOptions(objective=objective, combine=run.combine or SearchOptions.combine)
-    figures = [each[window]["metrics"] for each in _symbols(run.record)]
-    return _finite(scores_of(options, figures)[0])
+    return scores_of(options, [each.figures()[window]["metrics"] for each in run.each_symbol])[0]
 
 
-def _aspects(run: StoredRun) -> dict[str, Mapping[str, Any]]:
-    record = run.record
-    with _reading(run.folder / "run.json"):
-        data, strategy = [each["data"] for each in _symbols(record)], record["strategy"]
-        settings = {name: value for name, value in record["settings"].items() if name != "genes"}
-        aspects: dict[str, Mapping[str, Any]] = {
-            "data": {
-                **{key: [each[key] for each in data] for key in ("source", "rows", "fingerprint")},
-                "timeframe": record["data"]["timeframe"],
-                "options": dict(run.data_options),
-                "train": list(run.train),
-                "holdout": run.holdout and list(run.holdout),
-            },
-            "strategy": {
-                "name": run.strategy_name,
-                "rules": run.digest,
-                "constraints": strategy["constraints"],
-                **{f"gene {name}": gene for name, gene in strategy["genes"].items()},
-            },
-            "settings": {
-                "seed": run.seed,
-                **settings,
-                "precision": record["precision"],
-                "evobt": record["versions"]["evobt"],
-            },
-            "params": run.params,
-        }
-        for window in ("train", "holdout"):
-            figures = record[window] or {}
-            pooled = {POOLED + name: value for name, value in figures.get("pooled", {}).items()}
-            metrics = figures.get("metrics", {}) | pooled
-            aspects[window] = {name: _finite(value) for name, value in metrics.items()}
-        json.dumps(aspects, allow_nan=False)
+def _aspects(run: RunRecord) -> dict[str, Mapping[str, Any]]:
+    bars = [each.bars for each in run.each_symbol]
+    aspects: dict[str, Mapping[str, Any]] = {
+        "data": {
+            **{k: [getattr(each, k) for each in bars] for k in ("source", "rows", "fingerprint")},
+            "timeframe": run.bars.timeframe,
+            "options": run.data_options,
+            "train": list(run.train),
+            "holdout": run.holdout and list(run.holdout),
+        },
+        "strategy": {
+            "name": run.rules.name,
+            "rules": run.rules.digest,
+            "constraints": run.rules.constraints,
+            **{f"gene {name}": gene.to_dict() for name, gene in run.rules.genes.items()},
+        },
+        "settings": {
+            "seed": run.seed,
+            **{name: value for name, value in run.settings.to_dict().items() if name != "genes"},
+            "precision": run.precision,
+            "evobt": run.versions.get("evobt"),
+        },
+        "params": run.params,
+    }
+    for window, figures in (("train", run.train_figures), ("holdout", run.holdout_figures)):
+        pooled = {POOLED + name: value for name, value in figures.pooled.items()} if figures else {}
+        aspects[window] = {**figures.metrics, **pooled} if figures else {}
     return aspects
-
-
-def _symbols(record: Mapping[str, Any]) -> list[Mapping[str, Any]]:
-    return list((record.get("symbols") or {"": record}).values())
 
 
 def _pairs(a: Mapping[str, Any], b: Mapping[str, Any]) -> Pairs:
     return {name: [a.get(name), b.get(name)] for name in {**a, **b}}
-
-
-def _finite(value: float | None) -> float | None:
-    return value if value is not None and math.isfinite(value) else None

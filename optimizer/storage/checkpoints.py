@@ -19,11 +19,12 @@ from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
+from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from optimizer.ga.algorithm import GeneticSearch
 from optimizer.ga.trials import Batch, join
-from optimizer.storage.folder import PLAN, remove_scratch, replace_files
-from optimizer.storage.format import NewerFormatError, seal, unseal
+from optimizer.storage.folder import PLAN, RUN, remove_scratch, replace_files
+from optimizer.storage.format import DamageError, seal, unseal
 from optimizer.storage.locking import is_locked
 
 CHECKPOINTS = "checkpoints"
@@ -51,12 +52,12 @@ class RunState:
 def state_of(folder: Path) -> RunState | None:
     """None if the folder holds no run. Only one small file is read."""
     state: Literal["running", "interrupted", "finished"] = "finished"
-    if not (folder / "run.json").exists():
+    if not (folder / RUN).exists():
         if not (folder / PLAN).exists():
             return None
         state = "running" if is_locked(folder) else "interrupted"
     for path in sorted((folder / CHECKPOINTS).glob("*.json"), reverse=True):
-        with suppress(OSError, ValueError, KeyError):
+        with suppress(InputError):
             head = unseal(path)
             return RunState(state, head["generation"], head["evaluations"], head["best"])
     return RunState(state)
@@ -115,13 +116,11 @@ class Checkpoints:
             try:
                 head = unseal(path)
                 if head["previous"] != self._last[1]:
-                    raise ValueError("it follows another checkpoint")
+                    raise DamageError("it follows another checkpoint")
                 path = piece_path
                 if sha256(piece := path.read_bytes()).hexdigest() != head["piece"]:
-                    raise ValueError("its checksum is wrong")
-            except NewerFormatError:
-                raise
-            except (OSError, ValueError, KeyError):
+                    raise DamageError("its checksum is wrong")
+            except (OSError, DamageError):
                 start = f"after generation {len(trials):,}" if trials else "from its start"
                 fault = "damaged" if path.exists() else "missing"
                 notify(f"{path} is {fault}, so the search goes on {start}, to the same result.")

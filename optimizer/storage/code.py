@@ -12,10 +12,10 @@ from pathlib import Path
 from features.graph.tables import calls
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify, withholding
-from optimizer.objectives.custom import Formula, Recalled
-from optimizer.plan import Plan
+from optimizer.objectives.custom import CustomObjective, StoredSpec
 from optimizer.storage.paths import on_another_share
-from optimizer.storage.reading import StoredRun
+from optimizer.storage.schema import RunRecord
+from optimizer.study import Study
 from strategy.loader import Loaded, load_source, load_strategy, source_of, trace_for
 from strategy.rules import Rules
 from strategy.sources import COPY, Source, file_of, read_source
@@ -23,19 +23,19 @@ from strategy.sources import COPY, Source, file_of, read_source
 STRATEGY = "strategy"  # the stem of its copy
 
 
-def code_files(plan: Plan) -> dict[str, bytes]:
+def code_files(study: Study) -> dict[str, bytes]:
     """The copies of the strategy and of each objective's file."""
-    sources = {STRATEGY: source_of(plan.strategy)}
-    for place, each in enumerate(plan.options.aims.aims):
-        if isinstance(each.aim, Formula):
-            sources[_objective_stem(place)] = each.aim.source
+    sources = {STRATEGY: source_of(study.strategy) if study.strategy else None}
+    for place, each in enumerate(study.options.ranking.objectives):
+        if isinstance(each.measure, CustomObjective):
+            sources[_objective_stem(place)] = each.measure.source
     files: dict[str, bytes] = {}
     for stem, source in sources.items():
         files |= source.copies(stem) if source else {}
     return files
 
 
-def stored_strategy(run: StoredRun) -> Loaded:
+def stored_strategy(run: RunRecord) -> Loaded:
     """The strategy that the run searched, whatever has become of its file."""
     spec, name = run.strategy, run.strategy_name
     copy = _copy_if_changed(run, STRATEGY, spec)
@@ -65,26 +65,29 @@ def stored_strategy(run: StoredRun) -> Loaded:
         ) from error
 
 
-def stored_aims(run: StoredRun) -> list[str]:
+def stored_objectives(run: RunRecord) -> list[str]:
     """The run's objective, for `SearchOptions`, whatever has become of its functions' files."""
-    if None in run.aim_specs:
-        order = " Give every aim, in that order." if len(run.aim_names) > 1 else ""
+    if None in run.objective_specs:
+        order = " Give every aim, in that order." if run.objective_names[1:] else ""
         raise InputError(
-            f"The run in {run.folder} was given its objective, {' and '.join(run.aim_names)}, in "
-            "Python, so it cannot be loaded again. Name it with --objective FILE.py:function, or "
-            f"in Python objective=.{order}"
+            f"The run in {run.folder} was given its objective, "
+            f"{' and '.join(run.objective_names)}, in Python, so it cannot be loaded again. Name "
+            f"it with --objective FILE.py:function, or in Python objective=.{order}"
         )
-    aims = list(map(str, run.aim_specs))
-    for place, (spec, name) in enumerate(zip(aims, run.aim_names, strict=True)):
+    objectives = list(map(str, run.objective_specs))
+    for place, (spec, name) in enumerate(zip(objectives, run.objective_names, strict=True)):
         if file_of(spec):
-            aims[place] = aim = Recalled(spec)
-            aim.name, aim.copy = name, _copy_if_changed(run, _objective_stem(place), spec)
-            if aim.copy:
-                _notify_of_copy(run, aim.copy, name)
-    return aims
+            objectives[place] = objective = StoredSpec(spec)
+            objective.name, objective.copy = (
+                name,
+                _copy_if_changed(run, _objective_stem(place), spec),
+            )
+            if objective.copy:
+                _notify_of_copy(run, objective.copy, name)
+    return objectives
 
 
-def may_be_runs(run: StoredRun, loaded: Loaded, rules: Rules) -> bool:
+def may_be_runs(run: RunRecord, loaded: Loaded, rules: Rules) -> bool:
     """Whether these are the run's rules, or may be: the caller must then replay the winner.
 
     An @indicator's digest holds bytecode, so the same source has another under another Python.
@@ -97,34 +100,36 @@ def may_be_runs(run: StoredRun, loaded: Loaded, rules: Rules) -> bool:
     return bool(source and copy and source.matches(copy))
 
 
-def repeating_specs(run: StoredRun) -> tuple[str | None, list[str | None]]:
-    """What a new search must name to get the run's strategy and aims: its copies, after an edit."""
+def repeating_specs(run: RunRecord) -> tuple[str | None, list[str | None]]:
+    """What names the run's strategy and objectives in a new search: its copies, after an edit."""
 
     def copy_of(stem: str, spec: str | None) -> str | None:
         if file_of(spec) and (copy := _copy_if_changed(run, stem, spec)):
             return f"{copy.file.resolve()}:{str(spec).rpartition(':')[2]}"
         return spec
 
-    aims = [copy_of(_objective_stem(place), spec) for place, spec in enumerate(run.aim_specs)]
-    return copy_of(STRATEGY, run.strategy), aims
+    objectives = [
+        copy_of(_objective_stem(place), spec) for place, spec in enumerate(run.objective_specs)
+    ]
+    return copy_of(STRATEGY, run.strategy), objectives
 
 
 def _objective_stem(place: int) -> str:
     return f"objective-{place + 1}"
 
 
-def _original(run: StoredRun, spec: str | None) -> Path | None:
+def _original(run: RunRecord, spec: str | None) -> Path | None:
     file = file_of(spec)
     return Path(file) if file and not on_another_share(file, run.folder) else None
 
 
-def _copy(run: StoredRun, stem: str, spec: str | None) -> Source | None:
+def _copy(run: RunRecord, stem: str, spec: str | None) -> Source | None:
     with suppress(OSError):
         return read_source(run.folder / (stem + COPY), original=_original(run, spec))
     return None
 
 
-def _copy_if_changed(run: StoredRun, stem: str, spec: str | None) -> Source | None:
+def _copy_if_changed(run: RunRecord, stem: str, spec: str | None) -> Source | None:
     """The run's copy, unless the user's file is the same or the strategy is built in."""
     if (spec and not file_of(spec)) or (copy := _copy(run, stem, spec)) is None:
         return None
@@ -134,7 +139,7 @@ def _copy_if_changed(run: StoredRun, stem: str, spec: str | None) -> Source | No
     return copy
 
 
-def _notify_of_copy(run: StoredRun, copy: Source, name: str) -> None:
+def _notify_of_copy(run: RunRecord, copy: Source, name: str) -> None:
     if copy.original is None:
         cause = f"The run has no file of {name} to load"
     elif not copy.original.is_file():

@@ -30,14 +30,14 @@ def sample_closes(candles: Candles) -> dict[str, float]:
     return {format_instant(int(times[bar])): float(closes[bar]) for bar in bars}
 
 
-class Recognizer:
+class SeriesMatcher:
     """Tells whether samples were taken from the series that these bars are of."""
 
     def __init__(self, candles: Candles) -> None:
         self._candles = candles
         self._times = on_utc_grid(candles.times, candles.bar_length)
 
-    def knows(self, sample: Mapping[str, float], bar_length: int) -> bool | None:
+    def matches(self, sample: Mapping[str, float], bar_length: int) -> bool | None:
         """None if too little of the sample lies among these bars to say no."""
         opens = np.array([time.removesuffix("Z") for time in sample], dtype="datetime64[ns]")
         ends = opens.astype(np.int64) + bar_length

@@ -13,7 +13,8 @@ from ohlcv.support.errors import InputError
 from ohlcv.support.files import move_into_place
 from ohlcv.support.notices import notify
 
-PLAN = "search.json"  # what a run was asked. It is there from the start, and run.json at the end
+PLAN = "search.json"  # what a run was asked. It is there from the start
+RUN = "run.json"  # which is written last, and so marks a finished run
 
 
 def fresh_folder(runs: str | os.PathLike[str], strategy: str) -> Path:

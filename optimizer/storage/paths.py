@@ -7,7 +7,6 @@ Whatever is found is still checked: bars by their fingerprint, and code against 
 from __future__ import annotations
 
 import glob
-import json
 import os
 import stat
 from collections.abc import Callable, Iterator, Mapping
@@ -17,8 +16,6 @@ from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any, NamedTuple
 
 from ohlcv.download.cache import Shelf
-from optimizer.storage.folder import PLAN
-from optimizer.storage.format import DAMAGE
 from strategy.sources import file_of
 
 
@@ -43,13 +40,15 @@ def relative_paths(document: Mapping[str, Any], folder: Path) -> dict[str, Any]:
     return {"paths": paths} if paths else {}
 
 
-def relocate(document: dict[str, Any], folder: Path) -> dict[str, str]:
-    """Point the document at its files as they lie now. Gives the old path of each that moved."""
+def relocate(
+    document: dict[str, Any], folder: Path, is_original: Callable[[Path], bool]
+) -> dict[str, str]:
+    """Point the document at its files as they lie now. Gives the old path of each that moved.
+
+    `is_original` says whether a folder holds the run that this one may be a copy of.
+    """
     here, moved = folder.resolve(), {}
     relative = document.get("paths", {})
-    if not isinstance(relative, dict) or not all(isinstance(to, str) for to in relative.values()):
-        raise ValueError("paths holds something that is not a path")
-    is_original = partial(_is_original, document)
     for holder, key, path, ticker in _paths_in(document):
         is_there = partial(holds_ticker, ticker=ticker) if ticker else exists
         found = _find(path, relative.get(path), here, is_there, is_original)
@@ -114,16 +113,6 @@ def _find(
     return first(*near) or (path if exists(str(Path(path).parent)) else expected)
 
 
-def _is_original(document: Mapping[str, Any], folder: Path) -> bool:
-    with suppress(*DAMAGE):
-        other = json.loads((folder / PLAN).read_bytes())
-        return bool(
-            (other["seed"], other["data"]["fingerprint"])
-            == (document["seed"], document["data"]["fingerprint"])
-        )
-    return False
-
-
 def _is_public(folder: Path) -> bool:
     """As /tmp is, where anybody could leave a file of a strategy's name."""
     with suppress(OSError):
@@ -137,30 +126,23 @@ def _pure(path: str) -> PurePath:
 
 
 def _paths_in(document: Mapping[str, Any]) -> Iterator[_Named]:
-    """It passes over whatever has the wrong shape, which the reader then names."""
+    """`document` is that of a `RunRecord`."""
 
-    def entries(value: Any) -> list[tuple[Any, Any]]:
-        keys = value if isinstance(value, dict) else range(len(value or ()))
-        return [(value, key) for key in keys]
-
-    def place(holder: Any, key: Any, ticker: Any = None) -> Iterator[_Named]:
-        if isinstance(spec := holder[key], list):
-            for each in entries(spec):
-                yield from place(*each)
+    def place(holder: Any, key: Any, ticker: str | None = None) -> Iterator[_Named]:
+        if isinstance(spec := holder.get(key) if isinstance(holder, dict) else holder[key], list):
+            for index in range(len(spec)):
+                yield from place(spec, index)
         elif isinstance(spec, str) and _pure(path := file_of(spec) or spec).is_absolute():
             yield _Named(holder, key, path, ticker)
 
-    with suppress(*DAMAGE):
-        yield from place(document["strategy"], "spec")
-        for symbol in (document, *document.get("symbols", {}).values()):
-            data = symbol["data"]
-            for each in ((data, "spec"), *entries(data.get("others"))):
-                yield from place(*each)
-            if "data_dir" in (options := data["options"]):
-                yield from place(options, "data_dir", options.get("ticker"))
-        for start in document["settings"].get("warm_start", ()):
-            yield from place(start, "source")
-        if "objectives" in document:
-            yield from place(document, "objectives")
-        if "formula" in document:
-            yield from place(document["formula"], "spec")
+    yield from place(document["strategy"], "spec")
+    for symbol in (document, *document.get("symbols", {}).values()):
+        data = symbol["data"]
+        yield from place(data, "spec")
+        for name in data.get("others", ()):
+            yield from place(data["others"], name)
+        yield from place(data["options"], "data_dir", data["options"].get("ticker"))
+    for start in document["settings"].get("warm_start", ()):
+        yield from place(start, "source")
+    yield from place(document, "objectives")
+    yield from place(document.get("formula") or {}, "spec")

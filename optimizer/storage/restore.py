@@ -1,10 +1,9 @@
-"""From a stored run, and its rules and bars as they are now, to the study that it was."""
+"""From a stored run, and its rules and bars as they are now, to its study and its solution."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from dataclasses import fields, replace
 from typing import Any
 
@@ -17,23 +16,22 @@ from ohlcv.demo import DEMO_PREFIX
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify, withholding
 from optimizer.holdout import Part
-from optimizer.objectives.custom import unloaded_formula
-from optimizer.options import Aims, SearchOptions, list_aims
-from optimizer.storage.code import may_be_runs, stored_aims
-from optimizer.storage.folder import PLAN
-from optimizer.storage.format import cause_of
+from optimizer.objectives.custom import unloaded_objective
+from optimizer.options import Objectives, SearchOptions, list_objectives
+from optimizer.storage.code import may_be_runs, stored_objectives
+from optimizer.storage.folder import PLAN, RUN
 from optimizer.storage.paths import exists, holds_ticker
-from optimizer.storage.reading import StoredRun, StoredSymbol, damaged_record
+from optimizer.storage.schema import GeneRecord, RunRecord, SymbolRecord, damaged_record
 from optimizer.storage.tables import read_trials
 from optimizer.storage.writing import constraint_digests, scores_of
-from optimizer.study import Study
+from optimizer.study import Solution, Study
 from strategy.loader import Loaded
 from strategy.rules import Rules
 
 _WINDOWS = {"train": "training", "holdout": "held-out"}
 
 
-def restore_rules(run: StoredRun, loaded: Loaded, rules: Rules) -> Rules:
+def restore_rules(run: RunRecord, loaded: Loaded, rules: Rules) -> Rules:
     """The rules with the ranges that were searched, whatever the strategy declares now."""
 
     def changed(what: str) -> InputError:
@@ -42,110 +40,85 @@ def restore_rules(run: StoredRun, loaded: Loaded, rules: Rules) -> Rules:
             "Restore the strategy, name it with --strategy, or run the search again."
         )
 
-    recorded = run.record["strategy"]
     if not may_be_runs(run, loaded, rules):
         raise changed("rules")
-    with _reading(run):
-        if recorded["constraints"] != constraint_digests(rules):
-            raise changed("constraints")
-        ranges = recorded["genes"]
-        if ranges.keys() != rules.domains.keys():
-            raise changed("genes")
-        genes = tuple(_as_searched(rules.domains[name], each) for name, each in ranges.items())
+    if run.rules.constraints != constraint_digests(rules):
+        raise changed("constraints")
+    if run.rules.genes.keys() != rules.domains.keys():
+        raise changed("genes")
+    genes = [_as_searched(rules.domains[name], each) for name, each in run.rules.genes.items()]
     if None in genes:
         raise changed("genes")
     return replace(rules, genes=tuple(filter(None, genes)))
 
 
-def restore_study(
-    run: StoredRun, rules: Rules, symbols: Mapping[str, Candles], objective: Aims | None = None
+def restore_solution(
+    run: RunRecord,
+    rules: Rules,
+    symbols: Mapping[str, Candles],
+    objective: Objectives | None = None,
+) -> Solution:
+    """`rules` are from `restore_rules`."""
+    trials = read_trials(run.folder, run.evaluations)
+    study = restore_plan(run, rules, symbols, objective)
+    check_result(run, study)
+    made = int(trials["generation"].max()) if run.ended == "time_limit" else None
+    study = replace(study, options=study.options.untimed(made))
+    return Solution(study=study, winner=rules.encode(run.params), trials=trials)
+
+
+restore_study = restore_solution  # TRANSITIONAL
+
+
+def restore_plan(
+    run: RunRecord,
+    rules: Rules,
+    symbols: Mapping[str, Candles],
+    objective: Objectives | None = None,
 ) -> Study:
-    """`rules` are from `restore_rules`. Bars that were appended since are left out."""
-    trials = read_trials(run.folder, run.record["evaluations"])
-    parts, options = restore_search(run, symbols, objective)
-    check_result(run, rules, parts, options)
-    timed_out = run.record["ended"] == "time_limit"
-    with _reading(run):
-        return Study(
-            rules=rules,
-            parts=parts,
-            options=options.untimed(int(trials["generation"].max()) if timed_out else None),
-            costs=run.costs,
-            seed=run.seed,
-            winner=rules.encode(run.params),
-            trials=trials,
-        )
-
-
-def restore_search(
-    run: StoredRun, symbols: Mapping[str, Candles], objective: Aims | None = None
-) -> tuple[dict[str, Part], SearchOptions]:
-    """The bars and the options of a plan, or of a finished run."""
-    parts, names = _parts(run, symbols), {field.name for field in fields(SearchOptions)}
-    stored = {n: value for n, value in run.record["settings"].items() if n in names - {"objective"}}
-    try:
-        options = SearchOptions(**stored)
-    except InputError as error:
-        raise _damaged(run, error) from None
-    aims = objective or stored_aims(run)
-    try:
-        options = replace(options, objective=aims)
-    except InputError as error:
-        if objective:
-            raise
-        raise InputError(
-            f"{error}\nThe run in {run.folder} names it. If it has moved, use --objective."
-        ) from error
-    # A function may have moved, so it is known by its scores, which are checked later.
-    now, then = (
-        [n if n in METRICS else None for n in each] for each in (options.aim_names, run.aim_names)
+    """What a run was asked, finished or not. Bars that were appended since are left out."""
+    parts, options = _parts(run, symbols), _options(run, objective)
+    return Study(
+        rules=rules, parts=parts, options=options, costs=run.costs, seed=run.seed, genes=run.genes
     )
-    if now != then:
-        raise InputError(
-            f"The run in {run.folder} has the objective {', '.join(run.aim_names)}, not "
-            f"{', '.join(options.aim_names)}. For another objective, start a new search."
-        )
-    return parts, options
 
 
-def named_aims(run: StoredRun) -> list[Any]:
+def named_objectives(run: RunRecord) -> list[Any]:
     """An objective for a study that is only shown. None of its functions is loaded."""
-    return [name if name in METRICS else unloaded_formula(name) for name in run.aim_names]
+    return [name if name in METRICS else unloaded_objective(name) for name in run.objective_names]
 
 
-def check_result(
-    run: StoredRun, rules: Rules, parts: Mapping[str, Part], options: SearchOptions
-) -> None:
+named_aims = named_objectives  # TRANSITIONAL
+
+
+def check_result(run: RunRecord, study: Study) -> None:
     """Refuse unless the winner earns and scores what it did."""
-    symbols = run.symbols or dict.fromkeys(parts, run)
-    for name, part in parts.items():
-        if change := replay_change(run, symbols[name], rules, part.candles):
+    options = study.options
+    for name, part in study.parts.items():
+        if change := replay_change(run, run.symbols.get(name, run), study.rules, part.candles):
             raise InputError(f"{change} Restore it, or run the search again.")
-    if "formula" in run.record and list_aims(options.objective) != tuple(named_aims(run)):
-        with _reading(run):
-            now = scores_of(options, [each.record["train"]["metrics"] for each in symbols.values()])
-            then = list_aims(run.record["formula"]["score"])
-            same = len(now) == len(then) and all(map(_same, now, then))
-        if not same:
+    if run.formula and list_objectives(options.objective) != tuple(named_objectives(run)):
+        now = scores_of(options, [each.train_figures.metrics for each in run.each_symbol])
+        then = list_objectives(run.formula.score)
+        if len(now) != len(then) or not all(map(_same, now, then)):
             raise InputError(
-                f"The objective {' and '.join(options.aim_names)} does not score as "
-                f"{' and '.join(run.aim_names)} did in the run in {run.folder}. Restore it, name "
-                "it with --objective, or run the search again."
+                f"The objective {' and '.join(options.objective_names)} does not score as "
+                f"{' and '.join(run.objective_names)} did in the run in {run.folder}. Restore it, "
+                "name it with --objective, or run the search again."
             )
 
 
-def replay_change(run: StoredRun, symbol: StoredSymbol, rules: Rules, bars: Candles) -> str | None:
-    """What differs if the winner is replayed on the run's `bars`, from `StoredBars.restore`.
+def replay_change(run: RunRecord, symbol: SymbolRecord, rules: Rules, bars: Candles) -> str | None:
+    """What differs if the winner is replayed on the run's `bars`, from `BarsRecord.restore`.
 
     The rules' digest cannot see into all that an @indicator calls, but its trades can. Where the
     digest or the fingerprint is no proof, the defaults are replayed too.
     """
-    rivals = {"the winner": (run.record["params"], symbol.record)}
-    same_bars = bars.fingerprint == symbol.fingerprint
+    rivals = {"the winner": (run.winner, symbol.figures())}
+    same_bars = bars.fingerprint == symbol.bars.fingerprint
     if not (same_bars and run.has_rules(rules)):
-        with _reading(run):
-            defaults = {n: gene["default"] for n, gene in run.record["strategy"]["genes"].items()}
-        rivals["the default candidate"] = defaults, symbol.record["defaults"]
+        defaults = {name: gene.default for name, gene in run.rules.genes.items()}
+        rivals["the default candidate"] = defaults, symbol.figures()["defaults"]
     for who, (params, recorded) in rivals.items():
         for window in _WINDOWS if symbol.holdout else ["train"]:
             start, end = getattr(symbol, window)
@@ -164,8 +137,8 @@ def replay_change(run: StoredRun, symbol: StoredSymbol, rules: Rules, bars: Cand
     return None
 
 
-def restore_bars(run: StoredRun, symbol: StoredSymbol, candles: Candles) -> Candles | None:
-    """`StoredBars.restore`, with a notice of each last bar that has been completed since."""
+def restore_bars(run: RunRecord, symbol: SymbolRecord, candles: Candles) -> Candles | None:
+    """`BarsRecord.restore`, with a notice of each last bar that has been completed since."""
     if (restored := symbol.bars.restore(candles)) is not None:
         for source, time in symbol.bars.completed(candles):
             notify(
@@ -175,7 +148,7 @@ def restore_bars(run: StoredRun, symbol: StoredSymbol, candles: Candles) -> Cand
     return restored
 
 
-def explain_change(run: StoredRun, symbol: StoredSymbol, candles: Candles) -> str:
+def explain_change(run: RunRecord, symbol: SymbolRecord, candles: Candles) -> str:
     """Where these bars differ from the run's, as sentences that each begin with a space."""
     said = [symbol.bars.find_change(candles)]
     for each in (candles, *candles.others.values()):
@@ -184,12 +157,12 @@ def explain_change(run: StoredRun, symbol: StoredSymbol, candles: Candles) -> st
     return "".join(f" {sentence}" for sentence in said if sentence)
 
 
-def check_files(run: StoredRun, *, data: bool, others: Collection[str]) -> None:
+def check_files(run: RunRecord, *, data: bool, others: Collection[str]) -> None:
     """Refuse if a file of the run's bars is lost, unless `data` or these `others` are given."""
     once = f", once for each of {', '.join(run.symbols)}" if run.symbols else ""
     needed = [(spec, f"--with {n}=FILE") for n, spec in run.others.items() if n not in others]
     if not data:
-        needed[:0] = [(each.data, f"--data FILE{once}") for each in run.symbols.values() or [run]]
+        needed[:0] = [(each.data, f"--data FILE{once}") for each in run.each_symbol]
     for spec, flag in needed:
         if spec and not spec.startswith(DEMO_PREFIX) and not exists(spec):
             raise InputError(
@@ -198,52 +171,65 @@ def check_files(run: StoredRun, *, data: bool, others: Collection[str]) -> None:
             )
 
 
-def own_store(run: StoredRun) -> str | None:
+def own_store(run: RunRecord) -> str | None:
     """The run's store, if that still holds its ticker. Else DATA_DIR says where it has gone."""
     store, ticker = (run.data_options.get(name) for name in ("data_dir", "ticker"))
     return store if store and ticker and holds_ticker(store, ticker) else None
 
 
-@contextmanager
-def _reading(run: StoredRun) -> Iterator[None]:
-    """Around code that trusts the shape of what `read_run` does not look at."""
+def _options(run: RunRecord, objective: Objectives | None) -> SearchOptions:
+    names = {field.name for field in fields(SearchOptions)} - {"objective"}
     try:
-        yield
-    except InputError:
-        raise
-    except (AttributeError, KeyError, TypeError, ValueError) as error:
-        raise _damaged(run, error) from None
+        options = SearchOptions(**run.settings.model_dump(include=names, exclude_unset=True))
+    except InputError as error:
+        path = run.folder / (RUN if run.ended else PLAN)
+        raise damaged_record(path, str(error).rstrip(".")) from None
+    objectives = objective or stored_objectives(run)
+    try:
+        options = replace(options, objective=objectives)
+    except InputError as error:
+        if objective:
+            raise
+        raise InputError(
+            f"{error}\nThe run in {run.folder} names it. If it has moved, use --objective."
+        ) from error
+    # A function may have moved, so it is known by its scores, which are checked later.
+    now, then = (
+        [n if n in METRICS else None for n in each]
+        for each in (options.objective_names, run.objective_names)
+    )
+    if now != then:
+        raise InputError(
+            f"The run in {run.folder} has the objective {', '.join(run.objective_names)}, not "
+            f"{', '.join(options.objective_names)}. For another objective, start a new search."
+        )
+    return options
 
 
-def _damaged(run: StoredRun, error: Exception) -> InputError:
-    file = "run.json" if "ended" in run.record else PLAN
-    return damaged_record(run.folder / file, cause_of(error))
-
-
-def _as_searched(gene: Domain, recorded: Mapping[str, Any]) -> Domain | None:
+def _as_searched(gene: Domain, recorded: GeneRecord) -> Domain | None:
     """None if the gene has become one that cannot take those values."""
-    if bool(gene.options) != ("options" in recorded):
+    if bool(gene.options) != bool(recorded.options):
         return None
     if gene.options:
-        if not set(recorded["options"]) <= set(gene.options):
+        if not set(recorded.options) <= set(gene.options):
             return None
-        gene = replace(gene, default=gene.encode(recorded["default"]))
-        kept = [gene.encode(option) for option in recorded["options"]]
+        gene = replace(gene, default=gene.encode(recorded.default))
+        kept = [gene.encode(option) for option in recorded.options]
         return gene if len(kept) == gene.size else gene.among(kept)
     return replace(
         gene,
-        low=float(recorded["low"]),
-        high=float(recorded["high"]),
-        default=float(recorded["default"]),
-        whole=isinstance(recorded["low"], int),
-        step=recorded.get("step"),
-        log=bool(recorded.get("log")),
+        low=float(recorded.low),
+        high=float(recorded.high),
+        default=float(recorded.default),
+        whole=isinstance(recorded.low, int),
+        step=recorded.step,
+        log=recorded.log,
     )
 
 
-def _parts(run: StoredRun, symbols: Mapping[str, Candles]) -> dict[str, Part]:
+def _parts(run: RunRecord, symbols: Mapping[str, Candles]) -> dict[str, Part]:
     """In the run's own order and by its names. A symbol is known by its bars."""
-    stored: dict[str, StoredSymbol] = {**run.symbols} or dict.fromkeys(symbols, run)
+    stored: dict[str, SymbolRecord] = {**run.symbols} or dict.fromkeys(symbols, run)
     if len(symbols) != (len(run.symbols) or 1):
         raise InputError(
             f"The run in {run.folder} used {', '.join(run.symbols) or run.source}, but this is "

@@ -13,15 +13,14 @@ from features.genes.domain import Param
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from optimizer.ga.algorithm import GeneticSearch
-from optimizer.pareto import FOLDER as MEMBERS
-from optimizer.plan import Plan
 from optimizer.run import Run
 from optimizer.storage.checkpoints import CHECKPOINTS, Checkpoints
 from optimizer.storage.code import code_files
 from optimizer.storage.folder import PLAN, remove_scratch, replace_files, write_folder
 from optimizer.storage.locking import LOCK, locked
+from optimizer.storage.verdicts import EQUITY, MEMBERS, RECORD, stored_verdict
 from optimizer.storage.writing import encode_plan, run_files
-from optimizer.validation.storage import EQUITY, RECORD, stored_verdict
+from optimizer.study import Study
 from strategy.sources import COPY
 
 # What is said of a winner, and so no longer holds of the next. Members get other numbers.
@@ -40,7 +39,7 @@ class Resumed:
     finished: bool = False  # whether the search will give that very result
     extending: bool = False  # whether the stored plan asks for more than that, or is about to
     notices: tuple[str, ...] = ()  # that the run has gathered since its plan
-    passing: tuple[str, ...] = ()  # notices about this reopening, which the run does not keep
+    transient: tuple[str, ...] = ()  # notices about this reopening, which the run does not keep
 
 
 class RunStore:
@@ -51,39 +50,39 @@ class RunStore:
         self.path = folder.resolve()  # the working folder may change
         self.checkpoints = Checkpoints(self.path)
         self.resumed = Resumed()
-        self._plan: Plan | None = None  # as it is stored
+        self._study: Study | None = None  # as it is stored
         self._made: list[Path] | None = None  # the folders that were made for a new run
         self._discarded = False
         self._lock = ExitStack()
         self._lock.enter_context(locked(self.path))
 
     @classmethod
-    def create(cls, folder: Path, plan: Plan) -> Self:
+    def create(cls, folder: Path, study: Study) -> Self:
         target = folder.resolve()
         made = [path for path in (target, *target.parents) if not path.exists()]
         try:
-            written = write_folder(folder, code_files(plan) | {PLAN: encode_plan(plan, target)})
+            written = write_folder(folder, code_files(study) | {PLAN: encode_plan(study, target)})
         except OSError as error:
             raise InputError(
                 f"Cannot write a run to {folder}: {error.strerror or error}. Make room, or name "
                 "another folder."
             ) from None
-        keeper = cls(written)
-        keeper._plan, keeper._made = plan, made if written == folder else [keeper.path]
-        return keeper
+        store = cls(written)
+        store._study, store._made = study, made if written == folder else [store.path]
+        return store
 
-    def begin(self, plan: Plan) -> None:
+    def begin(self, study: Study) -> None:
         """Ready an earlier run's folder for more, once nothing is found to have changed."""
         resumed = self.resumed
-        if self._plan or (resumed.finished and not resumed.extending and not resumed.damaged):
-            self._plan = plan
+        if self._study or (resumed.finished and not resumed.extending and not resumed.damaged):
+            self._study = study
             return
         try:
             remove_scratch(self.path)
             if resumed.finished and not resumed.extending and PLAN not in resumed.damaged:
-                self._plan = plan
+                self._study = study
             else:
-                self._store(plan)
+                self._write_plan(study)
         except OSError as error:
             raise InputError(
                 f"Cannot write to the run in {self.folder}: {error.strerror or error}. Make room, "
@@ -92,25 +91,25 @@ class RunStore:
 
     def save(self, search: GeneticSearch, notes: Mapping[str, Any]) -> None:
         # A folder whose plan is not in place belongs to the run as it was.
-        if self._plan and not self._discarded:
+        if self._study and not self._discarded:
             self.checkpoints.save(search, {**notes, "notices": self._lasting(notes["notices"])})
 
-    def finish(self, plan: Plan, run: Run, winner_notices: Sequence[str]) -> None:
+    def finish(self, study: Study, run: Run, winner_notices: Sequence[str]) -> None:
         """Store a new result, or of the one that is there only what is damaged."""
         resumed = self.resumed
         if resumed.finished and not resumed.damaged:
             return
         is_same = run.evaluations == resumed.evaluations and resumed.params in (None, run.params)
         if is_same and resumed.extending:  # nothing came of the extension, so it is called off
-            plan = replace(plan, options=replace(plan.options, generations=len(run.history)))
-        if plan is not self._plan:
-            self._store(plan)
+            study = replace(study, options=replace(study.options, generations=len(run.history)))
+        if study is not self._study:
+            self._write_plan(study)
         kept = replace(run, notices=self._lasting(run.notices))
         verdict = stored_verdict(self.path) if is_same else None
-        files = run_files(kept, plan.origin, self.path, winner_notices, verdict)
+        files = run_files(kept, study, self.path, winner_notices, verdict)
         if not is_same:
             was_validated = any((self.path / name).exists() for name in (RECORD, MEMBERS))
-            code = code_files(plan)  # which --strategy or --objective may have replaced
+            code = code_files(study)  # which --strategy or --objective may have replaced
             replace_files(self.path, code | files, outdated=[*self._stale(code), *_OF_THE_WINNER])
             if was_validated:
                 notify("The stored verdict was of the run as it was, so it is removed.")
@@ -133,9 +132,9 @@ class RunStore:
                 for folder in self._made or ():
                     folder.rmdir()
 
-    def _store(self, plan: Plan) -> None:
-        replace_files(self.path, {PLAN: encode_plan(plan, self.path)})
-        self._plan = plan
+    def _write_plan(self, study: Study) -> None:
+        replace_files(self.path, {PLAN: encode_plan(study, self.path)})
+        self._study = study
 
     def _stale(self, code: Mapping[str, bytes]) -> list[str]:
         """The copies of modules that this code no longer imports."""
@@ -144,7 +143,7 @@ class RunStore:
         return [name for name in modules if name not in code]
 
     def _lasting(self, notices: Sequence[str]) -> tuple[str, ...]:
-        return tuple(text for text in notices if text not in self.resumed.passing)
+        return tuple(text for text in notices if text not in self.resumed.transient)
 
     def _remove(self, *names: str) -> None:
         for name in names:

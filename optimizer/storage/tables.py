@@ -2,21 +2,38 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
+from typing import Any
 
 import pandas as pd
 
+from features.genes.domain import Param
 from ohlcv.support.errors import InputError
-from optimizer.pareto import FILE as FRONT
-from optimizer.pareto import read_front
+from optimizer.pareto import Front, Member, pick_member
 from optimizer.storage.folder import PLAN
-from optimizer.storage.format import DAMAGE, damaged_result, unseal
-from optimizer.storage.reading import StoredRun
+from optimizer.storage.format import Record, damaged_result, unseal
+from optimizer.storage.schema import RunRecord
 
-BEST, HISTORY, TRIALS = "best.json", "history.csv", "trials.parquet"
+BEST, FRONT, HISTORY, TRIALS = "best.json", "front.json", "history.csv", "trials.parquet"
+
+
+class BestRecord(Record):
+    params: dict[str, Any]
+
+
+class _MemberRecord(Record):
+    member: int
+    scores: list[float]
+    trades: int
+    params: dict[str, Param]
+
+
+class _FrontRecord(Record):
+    aims: list[str]
+    winner: int
+    members: list[_MemberRecord]
 
 
 def read_history(folder: Path, evaluations: int | None = None) -> pd.DataFrame:
@@ -40,10 +57,37 @@ def read_trials(folder: Path, evaluations: int | None = None) -> pd.DataFrame:
 
 def read_best(folder: Path) -> bytes:
     """Its parameters are not held against the winner's, since users edit them."""
-    with _reading(path := folder / BEST):
-        if not isinstance(json.loads(content := path.read_bytes())["params"], dict):
-            raise ValueError
-    return content
+    if BestRecord.read_if_sound(path := folder / BEST) is None:
+        raise damaged_result(path)
+    return path.read_bytes()
+
+
+def read_front(run: RunRecord) -> Front | None:
+    """None if the run had one objective."""
+    if isinstance(run.settings.objective, str):
+        return None
+    if (stored := _FrontRecord.read_if_sound(path := run.folder / FRONT)) is None:
+        raise damaged_result(path)
+    members = tuple(
+        Member(number=each.member, params=each.params, scores=(*each.scores,), trades=each.trades)
+        for each in stored.members
+    )
+    whole = all(
+        (each.number, len(each.scores), each.params.keys())
+        == (number, len(stored.aims), run.winner.keys())
+        for number, each in enumerate(members, 1)
+    )
+    if not whole or (stored.winner, run.winner) not in [(m.number, m.params) for m in members]:
+        raise damaged_result(path)
+    return Front(aims=tuple(stored.aims), winner=stored.winner, members=members)
+
+
+def stored_member(run: RunRecord, number: int | None) -> RunRecord:
+    """The run with the `params` of this member of its front. Its figures are still the winner's."""
+    if number is None or (member := pick_member(read_front(run), number)) is None:
+        return run
+    notices = [text for text in run.notices if text not in run.winner_notices]
+    return run.model_copy(update={"params": member.params, "member": number, "notices": notices})
 
 
 def result_size(folder: Path, evaluations: int | None = None) -> tuple[int, int] | None:
@@ -57,32 +101,32 @@ def result_size(folder: Path, evaluations: int | None = None) -> tuple[int, int]
     return None
 
 
-def generations_made(run: StoredRun) -> int | None:
+def generations_made(run: RunRecord) -> int | None:
     """None if the search ended early, and both tables are lost."""
-    if run.record["ended"] == "generations":
-        return int(run.record["settings"]["generations"])
-    size = result_size(run.folder, run.record["evaluations"])
+    if run.ended == "generations":
+        return run.settings.generations
+    size = result_size(run.folder, run.evaluations)
     return size[0] if size else None
 
 
-def extension_of(run: StoredRun) -> int | None:
+def extension_of(run: RunRecord) -> int | None:
     """The new total of generations, if the run is being extended, or that was broken off."""
-    with suppress(*DAMAGE):
-        asked, ended = unseal(run.folder / PLAN)["settings"], run.record["ended"]
-        can_go_on = ended == "generations" or (ended == "time_limit" and not asked["time_limit"])
-        if can_go_on and asked["generations"] > (generations_made(run) or 0):
-            return int(asked["generations"])
+    with suppress(InputError):
+        asked, ended = RunRecord.parse(unseal(run.folder / PLAN)).settings, run.ended
+        can_go_on = ended == "generations" or (ended == "time_limit" and not asked.time_limit)
+        if can_go_on and asked.generations > (generations_made(run) or 0):
+            return asked.generations
     return None
 
 
-def damaged_files(run: StoredRun) -> Iterator[str]:
+def damaged_files(run: RunRecord) -> Iterator[str]:
     """The results that are missing or cannot be read."""
-    folder, evaluations = run.folder, run.record["evaluations"]
+    folder, evaluations = run.folder, run.evaluations
     readers: dict[str, Callable[[], object]] = {
         BEST: lambda: read_best(folder),
         HISTORY: lambda: read_history(folder, evaluations),
         TRIALS: lambda: read_trials(folder, evaluations),
-        FRONT: lambda: read_front(folder, run.record),
+        FRONT: lambda: read_front(run),
     }
     for name, read in readers.items():
         try:
@@ -95,5 +139,7 @@ def damaged_files(run: StoredRun) -> Iterator[str]:
 def _reading(path: Path) -> Iterator[None]:
     try:
         yield
-    except (*DAMAGE, NotImplementedError):  # pyarrow takes some damage for a feature that it lacks
+    except MemoryError:
+        raise
+    except Exception:  # pandas and pyarrow raise errors of many kinds for a damaged file
         raise damaged_result(path) from None

@@ -14,7 +14,7 @@ from optimizer.holdout import Part
 from optimizer.study import Study
 from optimizer.validation.options import ValidationOptions, ValidationProgress
 from optimizer.validation.permutation import Luck, permutations_for, run_luck_test
-from optimizer.validation.searches import Ground, OpenSearcher, Outcome
+from optimizer.validation.searches import OpenSearcher, Outcome
 from optimizer.validation.verdict import Verdict, judge, too_short
 from optimizer.validation.walk_forward import WalkForward, plan_folds, walk_forward
 from strategy.rules import Rules
@@ -59,25 +59,24 @@ def decide(
             seconds = perf_counter() - began
             progress(ValidationProgress(step=step, done=done, planned=planned, seconds=seconds))
 
-    symbols = {name: part.candles for name, part in study.parts.items()}
-    ground = Ground(rules, study.options, study.costs, symbols)
+    widened = replace(study, rules=rules)
     permutations = options.permutations or permutations_for(attempts)
     report("luck test", 0, permutations + 1)
     # A stop that fills at a price which the market jumped over would look like skill.
-    with open_searcher(replace(ground, costs=replace(study.costs, close_fills=True))) as searcher:
+    with open_searcher(replace(widened, costs=replace(study.costs, close_fills=True))) as searcher:
         luck = run_luck_test(
             searcher,
             tuple(part.train for part in usable),
             seed=seed,
-            better=study.options.ranking.better,
+            better=study.options.primary.better,
             permutations=permutations,
             attempts=attempts,
             report=partial(report, "luck test"),
         )
     report("walk-forward", 0, len(folds))
-    with open_searcher(ground) as searcher:
+    with open_searcher(widened) as searcher:
         walk, equity = walk_forward(
-            ground,
+            widened,
             searcher,
             folds,
             seed=seed,

@@ -18,7 +18,8 @@ from typing import Any
 
 from ohlcv.support.notices import notify
 from optimizer.storage.writing import constraint_digests
-from optimizer.validation.searches import Ground, OpenSearcher, Outcome, Search, Searcher
+from optimizer.study import Study
+from optimizer.validation.searches import OpenSearcher, Outcome, Searcher, SearchTask
 
 JOURNAL = "searches.jsonl"
 
@@ -34,17 +35,17 @@ class Journal:
         self._writable = True
 
     @contextmanager
-    def __call__(self, ground: Ground) -> Iterator[Searcher]:
-        common = _digest([self._setting, _describe(ground)])
+    def __call__(self, study: Study) -> Iterator[Searcher]:
+        common = _digest([self._setting, _describe(study)])
         with ExitStack() as opened:
 
             @cache
             def inner() -> Searcher:  # no worker starts while the journal has the answers
-                return opened.enter_context(self._inner(ground))
+                return opened.enter_context(self._inner(study))
 
-            def searcher(searches: Sequence[Search]) -> Generator[Outcome, None, None]:
-                keyed = [(_digest([common, asdict(search)]), search) for search in searches]
-                missing = {key: search for key, search in keyed if key not in self._known}
+            def searcher(tasks: Sequence[SearchTask]) -> Generator[Outcome, None, None]:
+                keyed = [(_key(common, task), task) for task in tasks]
+                missing = {key: task for key, task in keyed if key not in self._known}
                 fresh = None
                 with ExitStack() as running:
                     for key, _ in keyed:
@@ -72,14 +73,21 @@ class Journal:
             )
 
 
-def _describe(ground: Ground) -> dict[str, Any]:
+def _key(common: str, task: SearchTask) -> str:
+    """By the names that stored journals have."""
+    named = asdict(task)
+    named["coins"] = named.pop("flip_seed")
+    return _digest([common, named])
+
+
+def _describe(study: Study) -> dict[str, Any]:
     return {
-        "rules": ground.rules.digest,
-        "genes": [asdict(gene) for gene in ground.rules.genes],
-        "constraints": constraint_digests(ground.rules),
-        "options": ground.options.to_dict(),
-        "costs": ground.costs.in_force() | {"close_fills": ground.costs.close_fills},
-        "bars": [each.key for each in ground.symbols.values()],
+        "rules": study.rules.digest,
+        "genes": [asdict(gene) for gene in study.rules.genes],
+        "constraints": constraint_digests(study.rules),
+        "options": study.options.to_dict(),
+        "costs": study.costs.in_force() | {"close_fills": study.costs.close_fills},
+        "bars": [each.key for each in study.symbols.values()],
     }
 
 

@@ -8,14 +8,14 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from backtest.window import Window
-from optimizer.validation.searches import Outcome, Search, Searcher, derive_seed
+from optimizer.validation.searches import Outcome, Searcher, SearchTask, derive_seed
 
 ONE_IN = 20  # a result is significant if luck gives it at most once in so many tries
 LEVEL = 1 / ONE_IN
 PERMUTATIONS = 99
 MOST_PERMUTATIONS = 999  # that are run unasked
 
-_SEARCHES, _COINS = range(2)
+_SEARCHES, _FLIPS = range(2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -50,8 +50,8 @@ def run_luck_test(
     h is the least count that rules out significance. `report` gets the searches done and planned.
     """
     searches = [
-        Search(
-            derive_seed(seed, _SEARCHES, n), windows, derive_seed(seed, _COINS, n) if n else None
+        SearchTask(
+            derive_seed(seed, _SEARCHES, n), windows, derive_seed(seed, _FLIPS, n) if n else None
         )
         for n in range(permutations + 1)
     ]

@@ -3,47 +3,35 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager
-from dataclasses import dataclass
+from collections.abc import Callable, Generator, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, replace
 from functools import partial
 from time import perf_counter
 from typing import TypeAlias
 
 import numpy as np
 
-from backtest.costs import Costs
 from backtest.window import Window
 from ohlcv.candles import Candles
-from optimizer.evaluators.base import open_evaluator
-from optimizer.evaluators.failover import Supervisor
+from optimizer.evaluators.factory import open_mapper
+from optimizer.evaluators.failover import FailoverEvaluator
 from optimizer.ga.algorithm import GeneticSearch
 from optimizer.holdout import Part
 from optimizer.objectives.constraints import COLUMN
-from optimizer.options import Acceleration, SearchOptions
-from optimizer.tuning import run_search
-from optimizer.validation.sign_flips import scramble
-from optimizer.wipeouts import Wipeouts
-from strategy.rules import Rules
-
-
-@dataclass(frozen=True, eq=False)
-class Ground:
-    """What a number of searches have in common."""
-
-    rules: Rules
-    options: SearchOptions
-    costs: Costs
-    symbols: Mapping[str, Candles]
+from optimizer.options import Acceleration
+from optimizer.search import Search
+from optimizer.study import Study
+from optimizer.validation.sign_flips import flip_signs
 
 
 @dataclass(frozen=True)
-class Search:
-    """One search. It starts with no defaults, which an earlier winner may have been copied into."""
+class SearchTask:
+    """A repeat of a study's search. It starts with no defaults, which may be an earlier winner."""
 
     seed: int
     windows: tuple[Window, ...]  # each symbol's training bars; it sees none after them
-    coins: int | None = None  # the seed with which those bars are scrambled, if they are
+    flip_seed: int | None = None  # with which the signs of those bars are flipped, if they are
 
 
 @dataclass(frozen=True)
@@ -58,8 +46,8 @@ class Outcome:
 
 
 # Gives the outcomes in order, and does no more work once the generator is closed.
-Searcher: TypeAlias = Callable[[Sequence[Search]], Generator[Outcome, None, None]]
-OpenSearcher: TypeAlias = Callable[[Ground], AbstractContextManager[Searcher]]
+Searcher: TypeAlias = Callable[[Sequence[SearchTask]], Generator[Outcome, None, None]]
+OpenSearcher: TypeAlias = Callable[[Study], AbstractContextManager[Searcher]]
 
 
 def derive_seed(seed: int, *purpose: int) -> int:
@@ -69,34 +57,29 @@ def derive_seed(seed: int, *purpose: int) -> int:
     )
 
 
-@contextmanager
-def open_searcher(ground: Ground, acceleration: Acceleration) -> Iterator[Searcher]:
+def open_searcher(study: Study, acceleration: Acceleration) -> AbstractContextManager[Searcher]:
     """Side by side on a cluster. Here, one after another, on workers that are started once."""
-    if acceleration.cluster:
-        from optimizer.evaluators.ray.searcher import open_cluster_searcher
-
-        with open_cluster_searcher(ground, acceleration, acceleration.cluster) as remote:
-            yield remote
-        return
-    with open_evaluator(ground.rules, ground.costs, acceleration) as evaluator:
-
-        def searcher(searches: Sequence[Search]) -> Generator[Outcome, None, None]:
-            yield from map(partial(conduct, ground, evaluator), searches)
-
-        yield searcher
+    function = partial(run_task, replace(study, parts={}, strategy=None))  # bars travel apart
+    return open_mapper(function, study.rules, study.costs, study.symbols, acceleration)
 
 
-def conduct(ground: Ground, evaluator: Supervisor, search: Search) -> Outcome:
+def run_task(
+    study: Study, symbols: Mapping[str, Candles], evaluator: FailoverEvaluator, task: SearchTask
+) -> Outcome:
     began = perf_counter()
-    windows = dict(zip(ground.symbols, search.windows, strict=True))
-    seen = {name: ground.symbols[name].head(window.last + 1) for name, window in windows.items()}
-    if search.coins is not None:
-        seen = scramble(seen, windows, search.coins)
-    genetic = GeneticSearch(ground.rules, ground.options, search.seed, from_defaults=False)
-    parts = [Part(seen[name], windows[name], None) for name in seen]
-    run_search(genetic, evaluator, parts, Wipeouts(ground.rules, parts, ground.costs))
+    windows = dict(zip(symbols, task.windows, strict=True))
+    seen = {name: symbols[name].head(window.last + 1) for name, window in windows.items()}
+    if task.flip_seed is not None:
+        seen = flip_signs(seen, windows, task.flip_seed)
+    parts = {name: Part(seen[name], windows[name], None) for name in seen}
+    algorithm = GeneticSearch(study.rules, study.options, task.seed, from_defaults=False)
+    with Search(
+        replace(study, parts=parts, seed=task.seed, notices=()), algorithm, evaluator
+    ) as search:
+        while search.step():
+            pass
 
-    trials, winner, sharpe = genetic.trials, None, math.nan
+    trials, winner, sharpe = search.trials, None, math.nan
     if trials.best_score is not None:
         winner = tuple(trials.winner().tolist())
         sharpe = float(trials.leader.metrics[:, 0, COLUMN["sharpe"]].mean())

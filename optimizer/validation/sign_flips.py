@@ -20,7 +20,7 @@ from ohlcv.candles import PRICES, Candles, Floats, Integers
 _SAME_MARKET = 0.1
 
 
-def scramble(
+def flip_signs(
     symbols: Mapping[str, Candles], windows: Mapping[str, Window], seed: int
 ) -> dict[str, Candles]:
     """The symbols with new prices in their windows. Every other bar and column stays real.

@@ -11,16 +11,16 @@ from typing import Any
 import pandas as pd
 
 from ohlcv.candles import COLUMNS
-from optimizer.pareto import caveats, name_candidate
+from optimizer.pareto import name_candidate
 from optimizer.results import combine_results
-from optimizer.study import Study
+from optimizer.study import Solution
 from optimizer.validation.decision import decide
 from optimizer.validation.diagnostics.bootstrap import intervals
 from optimizer.validation.diagnostics.deflated_sharpe import deflate
 from optimizer.validation.diagnostics.pbo import overfitting
 from optimizer.validation.diagnostics.stress import fragility
 from optimizer.validation.diagnostics.warnings import warnings
-from optimizer.validation.multiple_testing import Looks, find_looks
+from optimizer.validation.multiple_testing import MultipleTesting
 from optimizer.validation.options import ValidationOptions, ValidationProgress
 from optimizer.validation.searches import OpenSearcher
 from optimizer.validation.verdict import Word
@@ -66,32 +66,32 @@ class Validation:
 
 
 def examine(
-    study: Study,
+    solution: Solution,
     options: ValidationOptions,
     open_searcher: OpenSearcher,
     *,
-    looks: Looks | None = None,
+    multiple_testing: MultipleTesting,
     progress: Callable[[ValidationProgress], object] | None = None,
 ) -> Validation:
-    began, looks = perf_counter(), looks or find_looks(study, [], None)
+    began, study = perf_counter(), solution.study
     decision = decide(
         study,
         options,
         open_searcher,
-        widest=looks.widest,
-        attempts=looks.attempts,
+        widest=multiple_testing.widest,
+        attempts=multiple_testing.attempts,
         progress=progress,
     )
     if progress:
         seconds = perf_counter() - began
         progress(ValidationProgress(step="other evidence", done=0, planned=1, seconds=seconds))
-    deflation, overfit = deflate(study), overfitting(study)
-    held, fragile, holdout = intervals(study), fragility(study), _holdout(study)
+    deflation, overfit = deflate(solution), overfitting(solution)
+    held, fragile, holdout = intervals(solution), fragility(solution), _holdout(solution)
     verdict = decision.verdict
     return Validation(
         verdict=verdict.word,
-        reasons=[*verdict.reasons, *_caveats(study, holdout)],
-        warnings=warnings(deflation, overfit, held, fragile, study.member),
+        reasons=[*verdict.reasons, *_caveats(solution, holdout)],
+        warnings=warnings(deflation, overfit, held, fragile, solution.member),
         objective=study.options.objective_name,
         luck=asdict(decision.luck) if decision.luck else None,
         walk_forward=asdict(decision.walk_forward) if decision.walk_forward else None,
@@ -103,30 +103,41 @@ def examine(
         holdout=holdout,
         intervals=asdict(held) if held else None,
         fragility=asdict(fragile),
-        looks=looks.to_dict() | {"sentences": looks.sentences()},
+        looks=multiple_testing.to_dict(),
         options=asdict(options) | {"seed": study.seed if options.seed is None else options.seed},
         searches=len(decision.outcomes),
         search_seconds=sum(outcome.seconds for outcome in decision.outcomes),
         seconds=perf_counter() - began,
         equity=decision.equity,
-        member=study.member,
+        member=solution.member,
     )
 
 
-def _holdout(study: Study) -> dict[str, Any] | None:
-    each = {}
+def _holdout(solution: Solution) -> dict[str, Any] | None:
+    study, each = solution.study, {}
     for name, (candles, _, held) in study.parts.items():
         if held is None:
             return None
-        each[name] = study.backtest(study.winner, candles, held)
+        each[name] = study.backtest(solution.winner, candles, held)
     return combine_results(each, study.options.combine).figures()
 
 
-def _caveats(study: Study, holdout: Evidence | None) -> list[str]:
+def _caveats(solution: Solution, holdout: Evidence | None) -> list[str]:
     """What must stand beside any verdict."""
-    said = caveats(study)
+    study = solution.study
+    first, *further = study.options.objective_names
+    said = []
+    if solution.member is not None:
+        said.append(
+            f"This verdict is on the search, not on member {solution.member}: the luck test and "
+            "the walk-forward trade the winner that the rule picks from each front. Only the "
+            "held-out figures and their intervals, the deflated Sharpe ratio and the fragility are "
+            "the member's own, and none of them allows for a choice made by held-out figures."
+        )
+    if further:
+        said.append(f"Searches with several aims are compared by their winners' {first}.")
     if holdout and (change := holdout["metrics"]["total_return"]) < 0:
-        said.append(f"{name_candidate(study.member)} lost {-change:.1%} on the held-out bars.")
+        said.append(f"{name_candidate(solution.member)} lost {-change:.1%} on the held-out bars.")
     read = study.rules.columns.union(*study.rules.others.values())
     if extra := sorted(read - set(COLUMNS)):
         said.append(

@@ -1,7 +1,4 @@
-"""The walk-forward: each fold's winner on the bars that follow it, set against the drift.
-
-Which bars each fold of a walk-forward searches, and which it then trades.
-"""
+"""The walk-forward: each fold's winner on the bars that follow it, set against the drift."""
 
 from __future__ import annotations
 
@@ -15,16 +12,26 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from backtest.result import Result, backtest_individual
+from backtest.result import Result
 from backtest.window import Window
 from features.genes.domain import Param
 from ohlcv.candles import Candles, utc_index
 from ohlcv.timeframes import YEAR
 from optimizer.holdout import Part
 from optimizer.results import combine_results
-from optimizer.validation.searches import Ground, Outcome, Search, Searcher, derive_seed
+from optimizer.study import Study
+from optimizer.validation.searches import Outcome, Searcher, SearchTask, derive_seed
 
+FIRST_TRAINING = 0.4  # the share of the bars that no fold trades
+LEAST_BARS = 20  # of each symbol, in each stretch
 _FOLDS = 2  # the purpose of their seeds
+
+
+class Fold(NamedTuple):
+    """A window for each symbol."""
+
+    train: tuple[Window, ...]
+    test: tuple[Window, ...]
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,131 +58,6 @@ class WalkForward:
     sharpe: float | None
     max_drawdown: float
     survival: float | None  # that Sharpe ratio over the folds' mean one on their training bars
-
-
-def walk_forward(
-    ground: Ground,
-    searcher: Searcher,
-    folds: Sequence[Fold],
-    *,
-    seed: int,
-    rolling: bool,
-    report: Callable[[int, int, Outcome], None],
-) -> tuple[WalkForward, pd.Series[float]]:
-    """The figures, and the stitched equity as a multiple of its start."""
-    searches = [Search(derive_seed(seed, _FOLDS, n), fold.train) for n, fold in enumerate(folds)]
-    spans = zip(ground.symbols.items(), folds[0].test, folds[-1].test, strict=True)
-    drifts = {name: _mean_return(each, a.first, b.last) for (name, each), a, b in spans}
-    at_close = replace(ground, costs=replace(ground.costs, close_fills=True))
-    results, stretches, cautious, fitted = [], [], [], []
-    with closing(searcher(searches)) as outcomes:
-        for done, (fold, outcome) in enumerate(zip(folds, outcomes, strict=True), 1):
-            params = (
-                None if outcome.winner is None else ground.rules.decode(np.array(outcome.winner))
-            )
-            train, _ = _replay(ground, fold.train, outcome)
-            test, stretch = _test(ground, fold, outcome, drifts)
-            results.append(FoldResult(params=params, train=train, test=test))
-            stretches += stretch
-            cautious += _test(at_close, fold, outcome, drifts)[1]
-            fitted += [] if outcome.sharpe is None else [outcome.sharpe]
-            report(done, len(folds), outcome)
-
-    bars, bars_at_close = (
-        pd.concat(each).groupby(level=0).sum() / len(ground.symbols)
-        for each in (stretches, cautious)
-    )
-    returns, excess = bars["returns"], bars["returns"] - bars["drift"]
-    equity = (1 + returns).cumprod().rename("equity")
-    length = max(candles.bar_length for candles in ground.symbols.values())
-    years = ((bars.index[-1] - bars.index[0]).value + length) / YEAR
-    t_value = _t_value(returns)
-    sharpe = None if t_value is None else t_value / math.sqrt(years)
-    expected = float(np.mean(fitted)) if fitted else 0.0
-    figures = WalkForward(
-        rolling=rolling,
-        folds=results,
-        years=years,
-        trades=sum(each.test["metrics"]["trades"] for each in results if each.params is not None),
-        total_return=float(equity.iloc[-1] - 1),
-        drift_return=float(np.prod(np.maximum(1 + returns - excess.mean(), 0)) - 1),
-        excess_t=_t_value(excess),
-        excess_t_at_close=_t_value(bars_at_close["returns"] - bars_at_close["drift"]),
-        sharpe=sharpe,
-        max_drawdown=float((1 - equity / equity.cummax().clip(lower=1)).max()),
-        survival=sharpe / expected if sharpe is not None and expected > 0 else None,
-    )
-    return figures, equity
-
-
-def _mean_return(candles: Candles, first: int, last: int) -> float:
-    """Of all test stretches together. Each one's own would flatter whoever buys as prices fall."""
-    close = candles.columns["close"][first : last + 1]
-    return float(np.mean(close[1:] / close[:-1] - 1))
-
-
-def _replay(
-    ground: Ground, windows: Sequence[Window], outcome: Outcome
-) -> tuple[dict[str, Any], Mapping[str, Result]]:
-    """The winner's figures on these bars, and its result on each symbol."""
-    symbols = ground.symbols
-    bounds = {name: w.bounds(symbols[name]) for name, w in zip(symbols, windows, strict=True)}
-    if outcome.winner is None:
-        starts, ends = zip(*bounds.values(), strict=True)
-        return {"from": min(starts), "to": max(ends), "metrics": None}, {}
-    winner, costs = np.array(outcome.winner), ground.costs
-    each = {
-        name: backtest_individual(ground.rules, symbols[name], winner, start=a, end=b, costs=costs)
-        for name, (a, b) in bounds.items()
-    }
-    return combine_results(each, ground.options.combine).figures(), each
-
-
-def _test(
-    ground: Ground, fold: Fold, outcome: Outcome, drifts: Mapping[str, float]
-) -> tuple[dict[str, Any], list[pd.DataFrame]]:
-    figures, tested = _replay(ground, fold.test, outcome)
-    return figures, [
-        _by_bar(candles, window, tested.get(name), drifts[name])
-        for (name, candles), window in zip(ground.symbols.items(), fold.test, strict=True)
-    ]
-
-
-def _by_bar(candles: Candles, window: Window, result: Result | None, drift: float) -> pd.DataFrame:
-    """Each bar's return, and what the market's mean return would have earned the position held.
-
-    A strategy that is only ever long earns that much in a rising market with no skill at all.
-    """
-    bars = slice(window.first, window.last + 1)
-    times, close = utc_index(candles.times[bars]), candles.columns["close"][bars]
-    returns, exposure = np.zeros(len(times)), np.zeros(len(times))
-    if result is not None:
-        equity, trades = result.equity.to_numpy(), result.trades
-        alive = equity[:-1] > 0
-        np.divide(np.diff(equity), equity[:-1], out=returns[1:], where=alive)
-        entries = times.searchsorted(trades["entry_time"])
-        units = np.where(trades["side"] == "long", 1, -1) * trades["units"].to_numpy(float)
-        for entry, held, amount in zip(entries, trades["bars"], units, strict=True):
-            exposure[entry : entry + held] = amount
-        exposure[1:] *= np.divide(close[:-1], equity[:-1], out=np.zeros(len(alive)), where=alive)
-    return pd.DataFrame({"returns": returns, "drift": exposure * drift}, index=times)
-
-
-def _t_value(values: pd.Series[float]) -> float | None:
-    deviation = float(values.std())
-    return float(values.mean()) / deviation * math.sqrt(len(values)) if deviation > 0 else None
-
-
-FOLDS = 5
-FIRST_TRAINING = 0.4  # the share of the bars that no fold trades
-LEAST_BARS = 20  # of each symbol, in each stretch
-
-
-class Fold(NamedTuple):
-    """A window for each symbol."""
-
-    train: tuple[Window, ...]
-    test: tuple[Window, ...]
 
 
 def plan_folds(parts: Sequence[Part], count: int, *, rolling: bool) -> list[Fold]:
@@ -207,3 +89,111 @@ def plan_folds(parts: Sequence[Part], count: int, *, rolling: bool) -> list[Fold
     ]
     windows = [window for fold in folds for window in (*fold.train, *fold.test)]
     return folds if all(w.last - w.first + 1 >= LEAST_BARS for w in windows) else []
+
+
+def walk_forward(
+    study: Study,
+    searcher: Searcher,
+    folds: Sequence[Fold],
+    *,
+    seed: int,
+    rolling: bool,
+    report: Callable[[int, int, Outcome], None],
+) -> tuple[WalkForward, pd.Series[float]]:
+    """The figures, and the stitched equity as a multiple of its start."""
+    tasks = [SearchTask(derive_seed(seed, _FOLDS, n), fold.train) for n, fold in enumerate(folds)]
+    spans = zip(study.symbols.items(), folds[0].test, folds[-1].test, strict=True)
+    drifts = {name: _mean_return(each, a.first, b.last) for (name, each), a, b in spans}
+    at_close = replace(study, costs=replace(study.costs, close_fills=True))
+    results, stretches, cautious, fitted = [], [], [], []
+    with closing(searcher(tasks)) as outcomes:
+        for done, (fold, outcome) in enumerate(zip(folds, outcomes, strict=True), 1):
+            params = (
+                None if outcome.winner is None else study.rules.decode(np.array(outcome.winner))
+            )
+            train, _ = _replay(study, fold.train, outcome)
+            test, stretch = _test(study, fold, outcome, drifts)
+            results.append(FoldResult(params=params, train=train, test=test))
+            stretches += stretch
+            cautious += _test(at_close, fold, outcome, drifts)[1]
+            fitted += [] if outcome.sharpe is None else [outcome.sharpe]
+            report(done, len(folds), outcome)
+
+    bars, bars_at_close = (
+        pd.concat(each).groupby(level=0).sum() / len(study.symbols)
+        for each in (stretches, cautious)
+    )
+    returns, excess = bars["returns"], bars["returns"] - bars["drift"]
+    equity = (1 + returns).cumprod().rename("equity")
+    length = max(candles.bar_length for candles in study.symbols.values())
+    years = ((bars.index[-1] - bars.index[0]).value + length) / YEAR
+    t_value = _t_value(returns)
+    sharpe = None if t_value is None else t_value / math.sqrt(years)
+    expected = float(np.mean(fitted)) if fitted else 0.0
+    figures = WalkForward(
+        rolling=rolling,
+        folds=results,
+        years=years,
+        trades=sum(each.test["metrics"]["trades"] for each in results if each.params is not None),
+        total_return=float(equity.iloc[-1] - 1),
+        drift_return=float(np.prod(np.maximum(1 + returns - excess.mean(), 0)) - 1),
+        excess_t=_t_value(excess),
+        excess_t_at_close=_t_value(bars_at_close["returns"] - bars_at_close["drift"]),
+        sharpe=sharpe,
+        max_drawdown=float((1 - equity / equity.cummax().clip(lower=1)).max()),
+        survival=sharpe / expected if sharpe is not None and expected > 0 else None,
+    )
+    return figures, equity
+
+
+def _mean_return(candles: Candles, first: int, last: int) -> float:
+    """Of all test stretches together. Each one's own would flatter whoever buys as prices fall."""
+    close = candles.columns["close"][first : last + 1]
+    return float(np.mean(close[1:] / close[:-1] - 1))
+
+
+def _replay(
+    study: Study, windows: Sequence[Window], outcome: Outcome
+) -> tuple[dict[str, Any], Mapping[str, Result]]:
+    """The winner's figures on these bars, and its result on each symbol."""
+    bars = dict(zip(study.symbols, zip(study.symbols.values(), windows, strict=True), strict=True))
+    if outcome.winner is None:
+        starts, ends = zip(*(window.bounds(each) for each, window in bars.values()), strict=True)
+        return {"from": min(starts), "to": max(ends), "metrics": None}, {}
+    each = {name: study.backtest(np.array(outcome.winner), *own) for name, own in bars.items()}
+    return combine_results(each, study.options.combine).figures(), each
+
+
+def _test(
+    study: Study, fold: Fold, outcome: Outcome, drifts: Mapping[str, float]
+) -> tuple[dict[str, Any], list[pd.DataFrame]]:
+    figures, tested = _replay(study, fold.test, outcome)
+    return figures, [
+        _by_bar(candles, window, tested.get(name), drifts[name])
+        for (name, candles), window in zip(study.symbols.items(), fold.test, strict=True)
+    ]
+
+
+def _by_bar(candles: Candles, window: Window, result: Result | None, drift: float) -> pd.DataFrame:
+    """Each bar's return, and what the market's mean return would have earned the position held.
+
+    A strategy that is only ever long earns that much in a rising market with no skill at all.
+    """
+    bars = slice(window.first, window.last + 1)
+    times, close = utc_index(candles.times[bars]), candles.columns["close"][bars]
+    returns, exposure = np.zeros(len(times)), np.zeros(len(times))
+    if result is not None:
+        equity, trades = result.equity.to_numpy(), result.trades
+        alive = equity[:-1] > 0
+        np.divide(np.diff(equity), equity[:-1], out=returns[1:], where=alive)
+        entries = times.searchsorted(trades["entry_time"])
+        units = np.where(trades["side"] == "long", 1, -1) * trades["units"].to_numpy(float)
+        for entry, held, amount in zip(entries, trades["bars"], units, strict=True):
+            exposure[entry : entry + held] = amount
+        exposure[1:] *= np.divide(close[:-1], equity[:-1], out=np.zeros(len(alive)), where=alive)
+    return pd.DataFrame({"returns": returns, "drift": exposure * drift}, index=times)
+
+
+def _t_value(values: pd.Series[float]) -> float | None:
+    deviation = float(values.std())
+    return float(values.mean()) / deviation * math.sqrt(len(values)) if deviation > 0 else None

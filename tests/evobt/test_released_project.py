@@ -12,7 +12,7 @@ import pytest
 import evobt
 from evobt.cli import main
 from ohlcv.download.lookup import stored_bars
-from optimizer.storage.reading import read_run
+from optimizer.storage.schema import read_run
 from tests.evobt.cli.test_commands import Outcome
 from tests.ohlcv.download.vendors import hours, price
 
@@ -148,7 +148,7 @@ def test_its_looks_and_pooled_figures_are_worked_out(cli):
     assert listed["front"]["member_verdicts"] == {"2": "inconclusive"}
     replayed, stored = cli("backtest --run runs/symbols --json").json, read_run("runs/symbols")
     for window in ("train", "holdout"):
-        assert stored.record[window]["pooled"] == pytest.approx(replayed[window]["pooled"])
+        assert stored.figures()[window]["pooled"] == pytest.approx(replayed[window]["pooled"])
 
 
 @pytest.mark.parametrize("name", FINISHED)
@@ -163,7 +163,7 @@ def test_a_run_keeps_its_reading_when_it_is_written_again(cli, name):
     Path(f"runs/{name}/run.json").write_text("")
     extended = cli(f"resume runs/{name} --json").json
     assert extended["defaults"] == record(name)["defaults"]
-    assert read_run(f"runs/{name}").record["format"] > 1
+    assert read_run(f"runs/{name}").format > 1
     replayed = cli(f"backtest --run runs/{name} --json").json
     assert replayed["train"]["metrics"] == extended["train"]["metrics"]
     assert cli(f"signal runs/{name} --json").json["from_run_start"]

@@ -12,7 +12,7 @@ import pytest
 from evobt.api.runs import reopen
 from evobt.cli import main
 from optimizer.storage.format import FORMAT
-from optimizer.storage.reading import read_run
+from optimizer.storage.schema import read_run
 from optimizer.validation.storage import read_validation
 from tests.evobt.cli.test_commands import Outcome
 
@@ -22,7 +22,7 @@ STORED = Path(__file__).resolve().parents[1] / "stored_runs"
 @pytest.fixture(params=range(1, FORMAT + 1))
 def run(request):
     stored = read_run(shutil.copytree(STORED / f"format-{request.param}", "runs/old"))
-    assert stored.record["format"] == request.param
+    assert stored.format == request.param
     return stored
 
 
@@ -52,7 +52,7 @@ def test_it_is_extended_from_its_checkpoints(cli, run):
     before = pd.read_parquet("runs/old/trials.parquet")
     outcome = cli("resume runs/old --generations 4 --json")
     assert not re.search("damaged|missing", outcome.err)
-    assert outcome.json["evaluations"] == len(before) + run.record["settings"]["population"]
+    assert outcome.json["evaluations"] == len(before) + run.settings.population
     after = pd.read_parquet("runs/old/trials.parquet")
     pd.testing.assert_frame_equal(after.iloc[: len(before)][before.columns], before)
 

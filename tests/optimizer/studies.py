@@ -1,4 +1,6 @@
-"""Studies for the tests of the evidence: from a real search, or around a winner given by hand."""
+"""Solutions for the tests of the evidence: from a real search, or around a winner given by hand."""
+
+from dataclasses import replace
 
 import numpy as np
 
@@ -6,12 +8,12 @@ from backtest.window import Window
 from optimizer.ga.algorithm import GeneticSearch
 from optimizer.holdout import Part, split_window
 from optimizer.options import SearchOptions
-from optimizer.study import Study
+from optimizer.study import Solution, Study
 from optimizer.validation.diagnostics.replays import Replays
 from tests.backtest.support import FREE, make_candles
 
 
-def study_of(rules, *series, winner=None, costs=FREE, seed=1, **options):
+def solution_for(rules, *series, winner=None, costs=FREE, seed=1, **options):
     small = {"population": 32, "generations": 3, "min_trades": 0, "holdout": 0}
     options = SearchOptions(**small | options)
     parts = {
@@ -22,15 +24,15 @@ def study_of(rules, *series, winner=None, costs=FREE, seed=1, **options):
     replays = Replays(rules, [(part.seen, part.train) for part in parts.values()], costs)
     while len(population := search.ask()):
         search.tell(replays.metrics(population))
-    return Study(
-        rules=rules,
-        parts=parts,
-        options=options,
-        costs=costs,
-        seed=seed,
+    return Solution(
+        study=Study(rules=rules, parts=parts, options=options, costs=costs, seed=seed),
         winner=search.trials.winner() if winner is None else rules.encode(winner),
         trials=search.trials.to_frame(),
     )
+
+
+def with_study(solution, **changes):
+    return replace(solution, study=replace(solution.study, **changes))
 
 
 def wander(seed, bars=1500):

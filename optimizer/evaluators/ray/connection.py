@@ -2,7 +2,6 @@
 
 import logging
 import os
-import re
 import signal
 import socket
 import threading
@@ -17,6 +16,7 @@ import psutil
 from backtest.hardware.devices import first_line
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import waiting
+from optimizer.options import split_address
 
 _lock = threading.Lock()
 _users = 0  # of a connection that we made
@@ -122,20 +122,9 @@ def _ray_restrained(*, loopback: bool) -> Iterator[None]:
 
 SECONDS_TO_ANSWER = 4
 
-_ADDRESS = re.compile(r"(?:([\w-]{1,63}(?:\.[\w-]{1,63})*)|\[([\da-fA-F:]+)\]):(\d{1,5})", re.ASCII)
 # Ray's head speaks HTTP/2, where a greeting and a frame of settings get a frame of settings back.
 _SETTINGS = b"\x04"
 _GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes(3) + _SETTINGS + bytes(5)
-
-
-def split_address(address: object) -> tuple[str, int]:
-    parts = _ADDRESS.fullmatch(address) if isinstance(address, str) else None
-    if not parts or not 0 < int(parts[3]) < 2**16:
-        raise InputError(
-            "cluster must be the HOST:PORT of a Ray cluster's head, such as 10.0.0.5:6379, but "
-            f"it is {address!r}."
-        )
-    return parts[1] or parts[2], int(parts[3])
 
 
 def _probe(address: str) -> tuple[str, int]:

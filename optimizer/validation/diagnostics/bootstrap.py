@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ohlcv.candles import Floats
-from optimizer.study import Study
+from optimizer.study import Solution
 from optimizer.validation.diagnostics.replays import Replays, slice_starts
 from optimizer.validation.diagnostics.sharpe import (
     minimum_track_record,
@@ -46,13 +46,14 @@ class Intervals:
     years_needed: float | None  # for that to reach `confidence`; None if the ratio is not positive
 
 
-def intervals(study: Study) -> Intervals | None:
+def intervals(solution: Solution) -> Intervals | None:
     """None with no hold-out, with one too short to resample, or with no trade in it."""
+    study = solution.study
     held = [(part.candles, part.held) for part in study.parts.values() if part.held]
     if not held:
         return None
     replays = Replays(study.rules, held, study.costs)
-    ledgers = replays.ledgers(study.winner)
+    ledgers = replays.ledgers(solution.winner)
     return bootstrap(
         replays.returns(ledgers),
         years=replays.years,

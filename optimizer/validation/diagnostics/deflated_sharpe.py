@@ -8,7 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ohlcv.candles import Floats
-from optimizer.study import Study
+from optimizer.study import Solution
 from optimizer.validation.diagnostics.replays import Replays
 from optimizer.validation.diagnostics.sample import sample_of
 from optimizer.validation.diagnostics.sharpe import (
@@ -35,13 +35,16 @@ class Deflation:
     sharpe_deviation: float  # between the trials, and at least what sampling alone gives
 
 
-def deflate(study: Study) -> Deflation:
-    replays, sample = Replays.on_training(study), sample_of(study)
-    record = moments_of(replays.returns(replays.ledgers(study.winner)))
+def deflate(solution: Solution) -> Deflation:
+    study = solution.study
+    replays, sample = Replays.on_training(study), sample_of(solution)
+    record = moments_of(replays.returns(replays.ledgers(solution.winner)))
     random = np.random.default_rng(derive_seed(study.seed, _DEFLATING))
-    effective = effective_trials(sample.sums, len(study.trials), random)
+    effective = effective_trials(sample.sums, len(solution.trials), random)
     yearly = math.sqrt(replays.periods / replays.years)
-    sharpes = study.trials["sharpe"][study.trials["trades"] >= study.options.min_trades].dropna()
+    sharpes = solution.trials["sharpe"][
+        solution.trials["trades"] >= study.options.min_trades
+    ].dropna()
     # Trials that are alike spread less than independent ones would, and `effective` has already
     # allowed for that. So the spread is at least the sampling error of one.
     spread = float(np.var(sharpes / yearly, ddof=1)) if len(sharpes) > 1 else 0.0
@@ -51,7 +54,7 @@ def deflate(study: Study) -> Deflation:
         probability=None if record is None else probabilistic_sharpe(record, benchmark),
         sharpe=None if record is None else record.sharpe * yearly,
         benchmark_sharpe=benchmark * yearly,
-        trials=len(study.trials),
+        trials=len(solution.trials),
         effective_trials=effective,
         sharpe_deviation=math.sqrt(variance) * yearly,
     )

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ohlcv.candles import Floats
-from optimizer.study import Study
+from optimizer.study import Solution
 from optimizer.validation.diagnostics.sample import BLOCKS, Sample, sample_of
 
 _HALF = BLOCKS // 2
@@ -26,8 +26,8 @@ class Overfitting:
     splits: int
 
 
-def overfitting(study: Study) -> Overfitting:
-    return cross_validate(sample_of(study))
+def overfitting(solution: Solution) -> Overfitting:
+    return cross_validate(sample_of(solution))
 
 
 def cross_validate(sample: Sample) -> Overfitting:

@@ -8,7 +8,8 @@ from functools import cached_property
 import numpy as np
 
 from backtest.costs import Costs
-from backtest.engines.base import DEFAULT_MEMORY, open_engine
+from backtest.engines.base import open_engine
+from backtest.hardware.devices import DEFAULT_MEMORY
 from backtest.ledger import Ledger
 from backtest.metrics import derive_metrics
 from backtest.window import Window

@@ -14,7 +14,7 @@ import numpy as np
 from ohlcv.candles import Floats, Integers
 from optimizer.ga.space import Space, keys
 from optimizer.objectives.constraints import COLUMN
-from optimizer.study import Study
+from optimizer.study import Solution
 from optimizer.validation.diagnostics.replays import Replays, slice_starts
 from optimizer.validation.searches import derive_seed
 
@@ -35,22 +35,23 @@ class Sample:
     squares: Floats
 
 
-_samples: WeakKeyDictionary[Study, Sample] = WeakKeyDictionary()
+_samples: WeakKeyDictionary[Solution, Sample] = WeakKeyDictionary()
 
 
-def sample_of(study: Study) -> Sample:
-    if study not in _samples:
-        _samples[study] = _measure(study)
-    return _samples[study]
+def sample_of(solution: Solution) -> Sample:
+    if solution not in _samples:
+        _samples[solution] = _measure(solution)
+    return _samples[solution]
 
 
-def blind_candidates(study: Study) -> Floats:
+def blind_candidates(solution: Solution) -> Floats:
     """The first generation and then more draws like it, but no more than the run had trials.
 
     A warm start is left out, and so are the defaults, as they may be an earlier winner too, unless
     every candidate was tried.
     """
-    rules, trials = study.rules, study.trials
+    study = solution.study
+    rules, trials = study.rules, solution.trials
     space = Space(rules.genes, rules.constraints)
     random = np.random.default_rng(derive_seed(study.seed, _SAMPLING))
     exhausted = len(trials) >= space.size
@@ -68,13 +69,13 @@ def blind_candidates(study: Study) -> Floats:
     return space.matrix(list(distinct.values())[: min(len(trials), _POOL)])
 
 
-def _measure(study: Study) -> Sample:
-    replays, pool = Replays.on_training(study), blind_candidates(study)
+def _measure(solution: Solution) -> Sample:
+    replays, pool = Replays.on_training(solution.study), blind_candidates(solution)
     chosen: list[Floats] = []
     for start in range(0, len(pool), SAMPLE):
         batch = pool[start : start + SAMPLE]
         trades = replays.metrics(batch)[..., COLUMN["trades"]]
-        chosen += list(batch[(trades.min(0) >= study.options.min_trades) & trades.any(0)])
+        chosen += list(batch[(trades.min(0) >= solution.study.options.min_trades) & trades.any(0)])
         if len(chosen) >= SAMPLE:
             break
     del chosen[SAMPLE:]

@@ -10,7 +10,7 @@ import numpy as np
 
 from features.genes.domain import Domain, Param
 from ohlcv.candles import Floats
-from optimizer.study import Study
+from optimizer.study import Solution
 from optimizer.validation.diagnostics.replays import Replays
 
 NEAR = (0.05, 0.1)  # shares of a gene's range, to either side of the winner
@@ -37,31 +37,37 @@ class Curve:
     bound: Literal["low", "high"] | None  # that the winner is stuck at
 
 
-def baseline_score(study: Study, score: float | None) -> float | None:
+def baseline_score(solution: Solution, score: float | None) -> float | None:
     """What the winner's lead is measured from: breaking even, or else a typical blind candidate."""
+    study = solution.study
     if score is None:
         return None
     even = _BREAK_EVEN.get(name := study.options.objective_name)
     if even is not None and score > even:
         return even
-    blind = study.trials[study.trials["generation"] == 1]
+    blind = solution.trials[solution.trials["generation"] == 1]
     blind = blind[blind["trades"] >= study.options.min_trades]
     scores = blind["score" if "score" in blind else name].dropna()
     typical = float(scores.median()) if len(scores) else score
-    return typical if study.options.ranking.better * (score - typical) > 0 else None
+    return typical if study.options.primary.better * (score - typical) > 0 else None
 
 
-def trace_curves(study: Study, replays: Replays, baseline: float | None) -> list[Curve]:
+def trace_curves(solution: Solution, replays: Replays, baseline: float | None) -> list[Curve]:
     """One for each gene that is not pinned."""
-    genes = enumerate(study.rules.genes)
-    return [_curve(study, replays, column, baseline) for column, gene in genes if gene.size > 1]
+    genes = enumerate(solution.study.rules.genes)
+    return [_curve(solution, replays, column, baseline) for column, gene in genes if gene.size > 1]
 
 
-def _curve(study: Study, replays: Replays, column: int, baseline: float | None) -> Curve:
-    gene, value, ranking = study.rules.genes[column], study.winner[column], study.options.ranking
+def _curve(solution: Solution, replays: Replays, column: int, baseline: float | None) -> Curve:
+    study = solution.study
+    gene, value, ranking = (
+        study.rules.genes[column],
+        solution.winner[column],
+        study.options.primary,
+    )
     near = _neighbours(gene, float(value))
     values = np.unique([*gene.spread(len(gene.options) or _POINTS), *near, value])
-    population = np.tile(study.winner, (len(values), 1))
+    population = np.tile(solution.winner, (len(values), 1))
     population[:, column] = values
     population = population[study.rules.allows(population)]
     values, metrics = population[:, column], replays.metrics(population)

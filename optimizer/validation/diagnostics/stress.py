@@ -17,7 +17,7 @@ from features.genes.constraints import Mask
 from features.graph.node import ONE, ZERO, Op, ago, apply
 from ohlcv.candles import Floats
 from optimizer.objectives.constraints import COLUMN
-from optimizer.study import Study
+from optimizer.study import Solution
 from optimizer.validation.diagnostics.replays import Replays
 from optimizer.validation.diagnostics.sensitivity import Curve, baseline_score, trace_curves
 from strategy.rules import Side
@@ -49,37 +49,38 @@ class Fragility:
     ambiguous_exits: int  # by the stop, on a bar that also touched the target
 
 
-def fragility(study: Study) -> Fragility:
+def fragility(solution: Solution) -> Fragility:
+    study = solution.study
     replays = Replays.on_training(study)
-    score, total_return = _figures(study, replays.metrics(study.winner[None]))
-    baseline = baseline_score(study, score)
-    ledgers = replays.ledgers(study.winner)
+    score, total_return = _figures(solution, replays.metrics(solution.winner[None]))
+    baseline = baseline_score(solution, score)
+    ledgers = replays.ledgers(solution.winner)
     trades = np.concatenate([ledger.trades for ledger in ledgers])
     profits = trades["equity_after"] - trades["equity_before"]
     in_wicks = np.concatenate([_in_long_wicks(ledger) for ledger in ledgers])
     profit = total_return * len(ledgers)
     cost = study.costs.in_force()["taker_fee_bp"] + study.costs.slippage_bp
-    late_score, late_return = _figures(study, _late_metrics(study, replays))
+    late_score, late_return = _figures(solution, _late_metrics(solution, replays))
     return Fragility(
         score=score,
         baseline_score=baseline,
-        curves=trace_curves(study, replays, baseline),
+        curves=trace_curves(solution, replays, baseline),
         trades=len(trades),
         total_return=total_return,
         cost_bp=float(cost),
-        break_even_bp=cost + _bearable_fee(study, replays) if profit > 0 else None,
+        break_even_bp=cost + _bearable_fee(solution, replays) if profit > 0 else None,
         late_score=late_score,
         late_return=late_return,
         best_trade_share=float(profits.max() / profit) if profit > 0 else None,
         wick_trades=int(in_wicks.sum()),
         wick_share=float(profits[in_wicks].sum() / profit) if profit > 0 else None,
-        ambiguous_exits=sum(_count_ambiguous(study, ledger) for ledger in ledgers),
+        ambiguous_exits=sum(_count_ambiguous(solution, ledger) for ledger in ledgers),
     )
 
 
-def _figures(study: Study, metrics: Floats) -> tuple[float | None, float]:
+def _figures(solution: Solution, metrics: Floats) -> tuple[float | None, float]:
     """One candidate's score and return."""
-    score = float(study.options.ranking.scores(metrics)[0])
+    score = float(solution.study.options.primary.scores(metrics)[0])
     return None if math.isnan(score) else score, _mean_return(metrics)
 
 
@@ -87,25 +88,30 @@ def _mean_return(metrics: Floats) -> float:
     return float(metrics[..., COLUMN["total_return"]].mean())
 
 
-def _bearable_fee(study: Study, replays: Replays) -> float:
+def _bearable_fee(solution: Solution, replays: Replays) -> float:
     """The extra fee that ends the profit, in basis points. Unlike slippage, it moves no exit."""
-    maker, taker = study.costs.maker_fee / BASIS_POINT, study.costs.taker_fee / BASIS_POINT
+    study = solution.study
+    maker, taker = (
+        study.costs.maker_fee / BASIS_POINT,
+        study.costs.taker_fee / BASIS_POINT,
+    )
     low, high = 0.0, _HIGHEST_FEE - max(maker, taker)
     while high - low > 0.01:
         extra = (low + high) / 2
         costs = replace(study.costs, maker_fee_bp=maker + extra, taker_fee_bp=taker + extra)
-        profitable = _mean_return(replays.metrics(study.winner[None], costs)) > 0
+        profitable = _mean_return(replays.metrics(solution.winner[None], costs)) > 0
         low, high = (extra, high) if profitable else (low, extra)
     return (low + high) / 2
 
 
-def _late_metrics(study: Study, replays: Replays) -> Floats:
+def _late_metrics(solution: Solution, replays: Replays) -> Floats:
     """Trading starts a bar later too, which keeps the signals and covers the longer warm-up."""
+    study = solution.study
     rules = replace(study.rules, sides=tuple(map(_delayed, study.rules.sides)))
     late, costs = Replays(rules, replays.bars, study.costs), study.costs
     rows = []
     for engine, (candles, window) in zip(late.engines, late.bars, strict=True):
-        tally = engine.score(study.winner[None], Window(window.first + 1, window.last), costs)
+        tally = engine.score(solution.winner[None], Window(window.first + 1, window.last), costs)
         rows.append(derive_metrics(tally, candles, window, costs))
     return np.stack(rows)
 
@@ -134,12 +140,14 @@ def _in_long_wicks(ledger: Ledger) -> Mask:
     return found
 
 
-def _count_ambiguous(study: Study, ledger: Ledger) -> int:
+def _count_ambiguous(solution: Solution, ledger: Ledger) -> int:
     stopped = ledger.trades["reason"] == Reason.STOP
     if not stopped.any():
         return 0
     trades, columns = ledger.trades[stopped], ledger.candles.columns
-    levels = levels_in_force(study.rules, ledger.candles, study.winner, ledger.table()[stopped])
+    levels = levels_in_force(
+        solution.study.rules, ledger.candles, solution.winner, ledger.table()[stopped]
+    )
     last = levels.drop_duplicates("trade", keep="last")
     sign, bars = trades["direction"], trades["exit_bar"]
     # A trade that began the bar beyond its stop had left before the target was touched.

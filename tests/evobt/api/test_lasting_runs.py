@@ -17,7 +17,7 @@ from evobt.api.repeat import repeat_words
 from evobt.api.runs import reopen
 from evobt.cli import main
 from ohlcv.support.notices import collecting
-from optimizer.storage.reading import read_run
+from optimizer.storage.schema import read_run
 from tests.conftest import ROOT
 from tests.evobt.cli.test_commands import DIP, Outcome, refused
 from tests.evobt.cli.test_data_commands import store

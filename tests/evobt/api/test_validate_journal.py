@@ -10,11 +10,11 @@ import pytest
 import evobt
 from backtest.window import Window
 from optimizer.overrides import override_genes
-from optimizer.run import study_of
+from optimizer.run import solution_of
 from optimizer.storage.locking import locked
 from optimizer.validation import searches
 from optimizer.validation.journal import JOURNAL, Journal
-from optimizer.validation.searches import Ground, Outcome, Search
+from optimizer.validation.searches import Outcome, SearchTask
 from tests.evobt.cli.test_commands import refused
 from tests.evobt.cli.test_validate_command import (  # noqa: F401
     BUDGET,
@@ -33,16 +33,16 @@ def conducted(monkeypatch):
     class Done(list):
         stop = None
 
-    done, conduct = Done(), searches.conduct
+    done, conduct = Done(), searches.run_task
 
-    def counting(ground, evaluator, search):
+    def counting(study, symbols, evaluator, search):
         if len(done) == done.stop:
             done.stop = None
             raise KeyboardInterrupt
         done.append(search)
-        return conduct(ground, evaluator, search)
+        return conduct(study, symbols, evaluator, search)
 
-    monkeypatch.setattr(searches, "conduct", counting)
+    monkeypatch.setattr(searches, "run_task", counting)
     return done
 
 
@@ -69,18 +69,17 @@ def test_an_interrupted_validation_goes_on_to_the_same_result(cli, conducted):  
 
 
 def test_whatever_decides_an_outcome_is_in_its_key(cli):  # noqa: F811
-    study = study_of(evobt.optimize("dip.py", "bars.csv", **BUDGET))
+    study = solution_of(evobt.optimize("dip.py", "bars.csv", **BUDGET)).study
     ((name, part),) = study.parts.items()
-    ground = Ground(study.rules, study.options, study.costs, {name: part.candles})
-    search, opened = Search(1, (part.train,)), []
+    search, opened = SearchTask(1, (part.train,)), []
 
     @contextmanager
     def inner(_):
         opened.append(1)
         yield lambda wanted: (Outcome((1.0,), 0.1, None, len(opened), 0.0) for _ in wanted)
 
-    def answer(ground=ground, search=search, version="1", precision="float64"):
-        with Journal(Path(), inner, version=version, precision=precision)(ground) as searcher:
+    def answer(study=study, search=search, version="1", precision="float64"):
+        with Journal(Path(), inner, version=version, precision=precision)(study) as searcher:
             return list(searcher([search]))
 
     first = answer()
@@ -88,13 +87,13 @@ def test_whatever_decides_an_outcome_is_in_its_key(cli):  # noqa: F811
         {"version": "2"},
         {"precision": "float32"},
         {"search": replace(search, seed=2)},
-        {"search": replace(search, coins=0)},
+        {"search": replace(search, flip_seed=0)},
         {"search": replace(search, windows=(Window(200, 300),))},
-        {"ground": replace(ground, costs=replace(ground.costs, close_fills=True))},
-        {"ground": replace(ground, costs=replace(ground.costs, fee_bp=1))},
-        {"ground": replace(ground, options=replace(ground.options, min_trades=6))},
-        {"ground": replace(ground, rules=override_genes(ground.rules, {"window": 20}))},
-        {"ground": replace(ground, symbols={name: part.candles.head(1900)})},
+        {"study": replace(study, costs=replace(study.costs, close_fills=True))},
+        {"study": replace(study, costs=replace(study.costs, fee_bp=1))},
+        {"study": replace(study, options=replace(study.options, min_trades=6))},
+        {"study": replace(study, rules=override_genes(study.rules, {"window": 20}))},
+        {"study": replace(study, parts={name: part._replace(candles=part.candles.head(1900))})},
     ]
     for count, change in enumerate(changes, 2):
         assert answer(**change)[0].evaluations == count, change

@@ -9,11 +9,12 @@ import pandas as pd
 import pytest
 
 import evobt
-from evobt.api.runs import reopen
-from optimizer.run import study_of
+from evobt.api.runs import open_solution
+from optimizer.run import solution_of
 from optimizer.validation.diagnostics.sample import blind_candidates
 from tests.evobt.cli.test_commands import refused
 from tests.evobt.cli.test_validate_command import BUDGET, QUICK, SEARCH, bars, cli  # noqa: F401
+from tests.optimizer.studies import with_study
 
 pytestmark = pytest.mark.usefixtures("cli")
 
@@ -38,20 +39,20 @@ def test_winners_follow_the_defaults_and_are_kept_with_the_run(cli):  # noqa: F8
     params_file("b.json", window=33, depth=0.0123)
     line = f"{SEARCH} --warm-start a --warm-start a/best.json --warm-start b.json --out run --json"
     shown = cli(line).json
-    study = reopen("run")
+    solution = open_solution("run")
     winners = [tuple(first.params.values()), (33, 0.0123)]
-    assert [row(study, number) for number in range(3)] == [(24, 0.005), *winners]
+    assert [row(solution, number) for number in range(3)] == [(24, 0.005), *winners]
     assert shown["train"]["metrics"]["sharpe"] >= first.train.metrics["sharpe"]
     (notice,) = (notice for notice in shown["notices"] if "warm start" in notice)
     assert "unknown which bars the warm start b.json" in notice
-    assert not set(winners) & set(map(tuple, blind_candidates(study)))
-    cold = replace(study, options=replace(study.options, warm_start=()))
+    assert not set(winners) & set(map(tuple, blind_candidates(solution)))
+    cold = with_study(solution, options=replace(solution.study.options, warm_start=()))
     assert set(winners) < set(map(tuple, blind_candidates(cold)))
 
     whole = search(warm_start=["a", "b.json"], generations=4)
     shutil.rmtree("a")
     assert cli("resume run --generations 4").status == 0
-    pd.testing.assert_frame_equal(reopen("run").trials, whole.trials)
+    pd.testing.assert_frame_equal(open_solution("run").trials, whole.trials)
 
 
 def test_the_searches_of_a_validation_start_cold():
@@ -68,7 +69,9 @@ def test_values_are_fitted_to_todays_genes():
         assert words in " ".join(run.notices)
     quarterly = search(genes={"window": "5h"})
     hourly = evobt.load("bars.csv").iloc[::4]
-    assert study_of(search(hourly, warm_start=quarterly)).options.warm_start[0]["params"] == {
+    assert solution_of(search(hourly, warm_start=quarterly)).study.options.warm_start[0][
+        "params"
+    ] == {
         "window": 5,
         "depth": quarterly.params["depth"],
     }

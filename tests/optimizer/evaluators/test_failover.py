@@ -17,9 +17,8 @@ from optimizer.evaluators.base import Job
 from optimizer.evaluators.device_check import compare
 from optimizer.evaluators.factory import open_evaluator
 from optimizer.evaluators.pool import WorkerError
-from optimizer.finalists import rescore_finalists
 from optimizer.ga.space import Space
-from optimizer.ga.trials import Trials
+from optimizer.ga.trials import Trials, rescore_finalists
 from optimizer.objectives.objective import Objective
 from optimizer.options import Acceleration
 from strategy.base import trace

@@ -10,7 +10,7 @@ from backtest.metrics import METRICS
 from features.genes.domain import Domain
 from ohlcv.support.errors import NoResultError
 from optimizer.ga.algorithm import GeneticSearch
-from optimizer.ga.operators import Breeder, drawing_from
+from optimizer.ga.operators import Operators, drawing_from
 from optimizer.ga.space import Space
 from optimizer.objectives.objective import Objective
 from optimizer.options import SearchOptions
@@ -212,7 +212,7 @@ def test_each_setting_has_an_effect(setting):
 
 def test_mutations_are_long_and_short_around_sigma():
     options = SearchOptions(mutation_rate=1, sigma=0.02)
-    breeder = Breeder(Space((Domain("x", 0.0, 1000.0, 500.0),)), options)
+    breeder = Operators(Space((Domain("x", 0.0, 1000.0, 500.0),)), options)
     steps = breeder.mutated(np.full((20_000, 1), 0.5), 1, np.random.default_rng(0)) - 0.5
     # A factor that is log-uniform from 1/4 to 4 has this mean square.
     assert steps.var() == pytest.approx(0.02**2 * (16 - 1 / 16) / math.log(256), rel=0.1)
@@ -221,7 +221,7 @@ def test_mutations_are_long_and_short_around_sigma():
 
 def test_shifts_follow_the_ridge_that_the_population_lies_along():
     population = np.repeat(np.linspace(0.4, 0.6, 50)[:, None], 2, axis=1)
-    breeder = Breeder(Space(GENES[:2]), SearchOptions())
+    breeder = Operators(Space(GENES[:2]), SearchOptions())
     children = breeder.shifted(population, 1000, np.random.default_rng(0))
     both_moved = children[~np.isin(children, population).any(axis=1)]
     assert len(both_moved) > 200

@@ -9,10 +9,9 @@ from deap import base, tools
 
 from evobt import Float, InputError, Long, NoResultError, Strategy
 from ohlcv.timeframes import HOUR
-from optimizer.finalists import rescore_finalists
 from optimizer.ga.algorithm import GeneticSearch
 from optimizer.ga.space import Space
-from optimizer.ga.trials import Trials
+from optimizer.ga.trials import Trials, rescore_finalists
 from optimizer.objectives.constraints import COLUMN
 from optimizer.options import SearchOptions
 from optimizer.pareto import front_of
@@ -41,7 +40,7 @@ def metrics(**columns):
 
 def told(matrix, aims=AIMS, **options):
     """Trials whose first gene is their row."""
-    trials = Trials(Space(RULES.genes, ()), SearchOptions(objective=aims, **options).aims)
+    trials = Trials(Space(RULES.genes, ()), SearchOptions(objective=aims, **options).ranking)
     rows = np.arange(matrix.shape[-2], dtype=float)
     trials.add(np.column_stack([rows, rows]), matrix)
     return trials
@@ -117,7 +116,7 @@ def test_the_first_of_the_order_are_those_that_nsga2_selects():
 
     points = np.random.default_rng(3).random((120, 2))
     matrix, aims = metrics(**dict(zip(AIMS, points.T, strict=True))), SearchOptions(objective=AIMS)
-    order = aims.aims.order(matrix, aims.aims.scores(matrix))
+    order = aims.ranking.order(matrix, aims.ranking.scores(matrix))
     people = [SimpleNamespace(row=n, fitness=Fitness(tuple(p))) for n, p in enumerate(points)]
     for size in (3, 20, 61):
         assert {*order[:size]} == {one.row for one in tools.selNSGA2(people, size, nd="log")}
@@ -197,7 +196,7 @@ def test_exact_scores_settle_the_whole_front_of_a_float32_search():
 def test_aims_are_a_list_or_text_with_commas(tmp_path):
     (file := tmp_path / "a,b.py").write_text("def Mine(m):\n    return 1\n")
     assert SearchOptions(objective=["cagr"]) == SearchOptions(objective="cagr")
-    named = SearchOptions(objective=f"CAGR, {file}:Mine,fees").aim_names
+    named = SearchOptions(objective=f"CAGR, {file}:Mine,fees").objective_names
     assert named == ["cagr", f"{file}:Mine", "fees"]
     for bad, words in (
         ([], "empty"),

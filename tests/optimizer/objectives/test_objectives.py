@@ -7,10 +7,9 @@ import pytest
 
 from features.genes.domain import Domain
 from ohlcv.support.errors import InputError, NoResultError
-from optimizer.finalists import rescore_finalists
 from optimizer.ga.algorithm import GeneticSearch
 from optimizer.ga.space import Space
-from optimizer.ga.trials import Trials
+from optimizer.ga.trials import Trials, rescore_finalists
 from optimizer.options import SearchOptions
 from strategy.rules import Rules
 from tests.optimizer.ga.test_algorithm import GENES, finish, hill, metrics_of, start
@@ -19,7 +18,7 @@ from tests.optimizer.ga.test_algorithm import GENES, finish, hill, metrics_of, s
 def told(metrics, **options):
     """Trials whose one gene is each candidate's row."""
     count = metrics.shape[-2]
-    trials = Trials(Space((Domain("row", 0, count, 0, True),)), SearchOptions(**options).ranking)
+    trials = Trials(Space((Domain("row", 0, count, 0, True),)), SearchOptions(**options).primary)
     trials.add(np.arange(count, dtype=float)[:, None], metrics)
     return trials
 

@@ -10,7 +10,7 @@ import evobt
 from backtest.costs import Costs
 from ohlcv.loader import open_candles
 from optimizer.storage.folder import fresh_folder, write_folder
-from optimizer.storage.reading import read_run
+from optimizer.storage.schema import read_run
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 
@@ -130,6 +130,7 @@ def test_a_newer_or_damaged_run_is_refused():
     path = search(out="run").folder / "run.json"
     text = path.read_text()
     good = json.loads(text)
+    no_slippage = {key: value for key, value in good["settings"].items() if key != "slippage_bp"}
     for content, words in [
         (json.dumps({"format": 99}), "format 99.*Upgrade"),
         (text[:200], "damaged"),
@@ -137,7 +138,7 @@ def test_a_newer_or_damaged_run_is_refused():
         (json.dumps(good | {"params": [1]}), "damaged: params"),
         (json.dumps(good | {"train": {"from": "soon", "to": "late"}}), "damaged: train.from"),
         (json.dumps(good | {"settings": good["settings"] | {"fee_bp": -1}}), "damaged: fee_bp"),
-        (json.dumps(good | {"settings": {"fee_bp": 5}}), "damaged: it has no settings.slippage_bp"),
+        (json.dumps(good | {"settings": no_slippage}), "damaged: it has no settings.slippage_bp"),
     ]:
         path.write_text(content)
         with pytest.raises(evobt.InputError, match=f"run.json .*{words}"):

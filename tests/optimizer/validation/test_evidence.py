@@ -18,7 +18,7 @@ from optimizer.validation.diagnostics.sharpe import expected_maximum
 from optimizer.validation.diagnostics.stress import fragility
 from optimizer.validation.diagnostics.warnings import warnings
 from tests.backtest.support import FREE, make_candles, rules_of
-from tests.optimizer.studies import study_of, wander
+from tests.optimizer.studies import solution_for, wander, with_study
 
 
 def dip(self, bars):
@@ -37,9 +37,9 @@ def pbo_of(returns):
     return cross_validate(Sample(np.ones(len(returns), dtype=int), returns, returns**2))
 
 
-def everything(study):
+def everything(solution):
     """All the evidence, which must be strict JSON, and its warnings."""
-    found = deflate(study), overfitting(study), intervals(study), fragility(study)
+    found = deflate(solution), overfitting(solution), intervals(solution), fragility(solution)
     json.dumps([each and asdict(each) for each in found], allow_nan=False)
     return *found, " ".join(warnings(*found))
 
@@ -71,12 +71,12 @@ def test_pbo_is_what_the_plain_definition_gives():
 
 
 def test_the_sample_holds_no_bred_candidate_and_not_the_defaults():
-    study = study_of(DIP, wander(0))
-    depths, trials = blind_candidates(study)[:, 1], study.trials
+    solution = solution_for(DIP, wander(0))
+    depths, trials = blind_candidates(solution)[:, 1], solution.trials
     assert len(set(depths)) == len(trials) == 96
     assert set(depths) & set(trials["param_depth"]) == set(trials["param_depth"][1:32])
-    other_bars = study_of(DIP, wander(1))
-    assert np.array_equal(blind_candidates(other_bars), blind_candidates(study))
+    other_bars = solution_for(DIP, wander(1))
+    assert np.array_equal(blind_candidates(other_bars), blind_candidates(solution))
 
 
 @pytest.mark.parametrize(
@@ -89,8 +89,10 @@ def test_copies_count_once_and_independent_trials_in_full(distinct, trials, leas
 
 
 def test_the_benchmark_is_about_what_searches_find_in_noise():
-    studies = [study_of(DIP, wander(seed, 600), seed=seed, population=16) for seed in range(12)]
-    found = [deflate(study) for study in studies]
+    solutions = [
+        solution_for(DIP, wander(seed, 600), seed=seed, population=16) for seed in range(12)
+    ]
+    found = [deflate(solution) for solution in solutions]
     luck = np.mean([each.sharpe for each in found])
     assert np.mean([each.benchmark_sharpe for each in found]) == pytest.approx(luck, rel=0.3)
     assert sum(each.probability > 0.95 for each in found) <= 1
@@ -98,12 +100,12 @@ def test_the_benchmark_is_about_what_searches_find_in_noise():
 
 
 def test_the_benchmark_grows_with_the_spread_of_the_trials_but_has_a_floor():
-    study = study_of(DIP, wander(0, 600))
+    solution = solution_for(DIP, wander(0, 600))
     alike, apart = (
-        deflate(replace(study, trials=study.trials.assign(sharpe=[-size, size] * 48)))
+        deflate(replace(solution, trials=solution.trials.assign(sharpe=[-size, size] * 48)))
         for size in (0.01, 3)
     )
-    part = study.parts["S0"]
+    part = solution.study.parts["S0"]
     assert alike.sharpe_deviation == pytest.approx(part.train.years(part.candles) ** -0.5, rel=0.01)
     assert apart.sharpe_deviation == pytest.approx(3 * math.sqrt(96 / 95))
     expected = apart.sharpe_deviation * expected_maximum(apart.effective_trials)
@@ -114,11 +116,11 @@ def test_the_benchmark_grows_with_the_spread_of_the_trials_but_has_a_floor():
 def test_a_real_edge_survives_deflation_and_the_figures_are_the_backtests():
     close = 100 + signal.lfilter([1], [1, -0.3], normal(0, 1500))
     candles = make_candles({"open": np.append(100, close[:-1]), "close": close})
-    study = study_of(DIP, candles, holdout=0.25)
-    deflation, overfit, held, _, said = everything(study)
+    solution = solution_for(DIP, candles, holdout=0.25)
+    deflation, overfit, held, _, said = everything(solution)
     train, test = (
-        backtest_individual(DIP, candles, study.winner, start=a, end=b, costs=FREE).metrics
-        for a, b in (window.bounds(candles) for window in study.parts["S0"][1:])
+        backtest_individual(DIP, candles, solution.winner, start=a, end=b, costs=FREE).metrics
+        for a, b in (window.bounds(candles) for window in solution.study.parts["S0"][1:])
     )
     assert deflation.sharpe == pytest.approx(train["sharpe"])
     assert held.sharpe.value == pytest.approx(test["sharpe"])
@@ -149,23 +151,23 @@ def test_symbols_are_weighted_equally_on_their_own_times():
     rules = rules_of(lambda self, bars: Long(enter=bars.close > 0))
     one = make_candles({"close": [10, 10, 11, 22]})
     other = make_candles({"close": [5, 5, 4]}, times=one.times[[0, 1, 3]])
-    replays = Replays.on_training(study_of(rules, one, other))
+    replays = Replays.on_training(solution_for(rules, one, other).study)
     assert replays.returns(replays.ledgers(rules.defaults)) == pytest.approx([0, 0.05, 0.4])
 
 
 @pytest.mark.parametrize("objective", ["sharpe", "max_drawdown", lambda m: m["total_return"]])
 def test_any_objective_on_several_symbols_is_repeatable(objective):
-    study = study_of(DIP, wander(1, 400), wander(2, 420), objective=objective, holdout=0.25)
-    found = everything(study)
-    assert found == everything(replace(study))
-    assert found[2] != intervals(replace(study, seed=2))
-    best = study.options.ranking.better * study.trials["score"]
-    assert found[3].score == study.trials["score"][best.idxmax()]
+    solution = solution_for(DIP, wander(1, 400), wander(2, 420), objective=objective, holdout=0.25)
+    found = everything(solution)
+    assert found == everything(replace(solution))
+    assert found[2] != intervals(with_study(solution, seed=2))
+    best = solution.study.options.primary.better * solution.trials["score"]
+    assert found[3].score == solution.trials["score"][best.idxmax()]
     assert all(curve.kept is not None for curve in found[3].curves[:2])
 
 
 def test_with_every_gene_pinned_nothing_was_selected():
-    deflation, overfit, held, fragile, _ = everything(study_of(PINNED, wander(0)))
+    deflation, overfit, held, fragile, _ = everything(solution_for(PINNED, wander(0)))
     assert (deflation.trials, deflation.effective_trials, deflation.benchmark_sharpe) == (1, 1, 0)
     assert 0 < deflation.probability < 1
     assert (overfit.pbo, held, fragile.curves) == (None, None, [])
@@ -174,7 +176,7 @@ def test_with_every_gene_pinned_nothing_was_selected():
 def test_with_no_trade_there_is_nothing_to_measure():
     flat = make_candles({"close": [5] * 200})
     deflation, overfit, held, fragile, said = everything(
-        study_of(DIP, flat, winner={}, holdout=0.3)
+        solution_for(DIP, flat, winner={}, holdout=0.3)
     )
     assert deflation.probability is overfit.pbo is held is fragile.score is None
     assert fragile.break_even_bp is fragile.best_trade_share is None
@@ -184,7 +186,7 @@ def test_with_no_trade_there_is_nothing_to_measure():
 def test_ruin_is_a_total_loss():
     rules = rules_of(lambda self, bars: Short(enter=bars.close > 0))
     candles = make_candles({"close": np.repeat([10, 30, 30, 90], 25)})
-    deflation, _, held, fragile, said = everything(study_of(rules, candles, holdout=0.5))
+    deflation, _, held, fragile, said = everything(solution_for(rules, candles, holdout=0.5))
     assert deflation.sharpe < 0
     assert fragile.total_return == held.total_return.value == held.total_return.low == -1
     assert held.years_needed is None

@@ -15,9 +15,9 @@ from ohlcv.synthetic import simulate
 from ohlcv.timeframes import HOUR
 from optimizer.holdout import split_symbols
 from optimizer.overrides import override_genes
-from optimizer.storage.fingerprint import Recognizer, sample_closes
+from optimizer.storage.fingerprint import SeriesMatcher, sample_closes
 from optimizer.study import Study
-from optimizer.validation.multiple_testing import find_looks
+from optimizer.validation.multiple_testing import count_attempts
 from optimizer.validation.range_union import widen
 from strategy.base import trace
 
@@ -81,29 +81,27 @@ def search(data=None, strategy=Dip, *, genes=None, start=None, end=None, **optio
         options=run.options,
         costs=run.train.costs,
         seed=run.seed,
-        winner=rules.encode(run.params),
-        trials=run.trials,
     )
     return study, run.folder
 
 
 def look(*args, **options):
     study, folder = search(*args, **options)
-    return find_looks(study, [RUNS], folder)
+    return count_attempts(study, [RUNS], folder)
 
 
 def test_a_first_run_does_not_count_itself_by_any_path():
     study, folder = search()
     Path("link").symlink_to(RUNS)
-    looks = find_looks(study, [RUNS, Path("link"), Path("absent")], folder.resolve())
-    assert (looks.runs, looks.holdout_looks, looks.attempts) == ((), 1, 1)
+    looks = count_attempts(study, [RUNS, Path("link"), Path("absent")], folder.resolve())
+    assert (looks.runs, looks.reuse.uses, looks.attempts) == ((), 1, 1)
     assert looks.widest is study.rules
-    assert looks.holdout_notice() is None
+    assert looks.reuse.notice() is None
     assert looks.sentences() == [
         "No other stored run used these bars.",
         "Attempts made elsewhere cannot be counted.",
     ]
-    assert find_looks(study, [RUNS, RUNS.resolve(), Path("link")], None).runs == (folder,)
+    assert count_attempts(study, [RUNS, RUNS.resolve(), Path("link")], None).runs == (folder,)
 
 
 def test_every_run_is_a_look_but_only_a_new_search_is_an_attempt():
@@ -120,8 +118,8 @@ def test_every_run_is_a_look_but_only_a_new_search_is_an_attempt():
     ]
     for count, (options, attempts) in enumerate(steps, 2):
         looks = look(**options)
-        assert (looks.holdout_looks, looks.attempts) == (count, attempts), options
-    assert "seen 9 times" in looks.holdout_notice()
+        assert (looks.reuse.uses, looks.attempts) == (count, attempts), options
+    assert "seen 9 times" in looks.reuse.notice()
     assert "multiplied by 6" in looks.sentences()[-2]
     assert json.loads(json.dumps(looks.to_dict(), allow_nan=False))["attempts"] == 6
 
@@ -131,12 +129,12 @@ def test_only_runs_that_reached_the_held_out_bars_looked_at_them():
     search(end=times[400], seed=1)
     search(start=times[500], end=times[1000], seed=2)
     looks = look(start=times[600], end=times[1999])  # holds out the last 350
-    assert (looks.runs, looks.holdout_looks, looks.attempts) == ((RUNS / "01",), 1, 2)
+    assert (looks.runs, looks.reuse.uses, looks.attempts) == ((RUNS / "01",), 1, 2)
 
-    assert look(end=times[1824], holdout=0).holdout_looks == 0
+    assert look(end=times[1824], holdout=0).reuse.uses == 0
     looks = look(start=times[600], end=times[1999])
-    assert (looks.holdout_looks, looks.trained_on_holdout, looks.trained_share) == (3, 1, 0.5)
-    assert "One run trained on 50% of them, which is worse" in looks.holdout_notice()
+    assert (looks.reuse.uses, looks.reuse.trained_shares) == (3, (0.5,))
+    assert "One run trained on 50% of them, which is worse" in looks.reuse.notice()
 
 
 def test_a_series_is_known_by_its_prices_not_by_its_name():
@@ -147,12 +145,12 @@ def test_a_series_is_known_by_its_prices_not_by_its_name():
     assert look("bars.parquet").runs == ()
     assert look(hourly().iloc[300:-100]).runs == (RUNS / "00", RUNS / "01")
     both = look({"x": hourly(2), "y": hourly(3)})
-    assert (both.runs, both.holdout_looks) == ((RUNS / "01", RUNS / "02"), 3)
+    assert (both.runs, both.reuse.uses) == ((RUNS / "01", RUNS / "02"), 3)
 
 
-def knows(frame, stored):
+def matches(frame, stored):
     stored = open_candles(stored)
-    return Recognizer(open_candles(frame)).knows(sample_closes(stored), stored.bar_length)
+    return SeriesMatcher(open_candles(frame)).matches(sample_closes(stored), stored.bar_length)
 
 
 @pytest.mark.parametrize(
@@ -170,16 +168,16 @@ def knows(frame, stored):
     ],
 )
 def test_a_sample_tells_a_changed_series_from_another(change):
-    assert knows(change(market()), market())
-    assert knows(market(), change(market()))
-    assert not knows(change(market(2)), market())
-    assert not knows(market(), change(market(2)))
+    assert matches(change(market()), market())
+    assert matches(market(), change(market()))
+    assert not matches(change(market(2)), market())
+    assert not matches(market(), change(market(2)))
 
 
 def test_the_demos_differ_though_they_share_their_draws():
-    assert knows("demo:edge", "demo:noise") is False
-    assert knows(evobt.load("demo:sp500", timeframe="1w"), "demo:sp500")
-    assert knows("demo:sp500", evobt.load("demo:sp500", timeframe="1w"))
+    assert matches("demo:edge", "demo:noise") is False
+    assert matches(evobt.load("demo:sp500", timeframe="1w"), "demo:sp500")
+    assert matches("demo:sp500", evobt.load("demo:sp500", timeframe="1w"))
 
 
 def test_narrowed_ranges_are_widened_again():
@@ -275,7 +273,7 @@ def test_damaged_and_newer_runs_are_skipped_with_one_notice():
     (RUNS / "empty").mkdir()
     shutil.copytree(folder, RUNS / ".partial-1")
     with collecting() as notices:
-        looks = find_looks(study, [RUNS], None)
+        looks = count_attempts(study, [RUNS], None)
     assert (looks.runs, len(looks.unread)) == ((folder,), len(damaged))
     (notice,) = notices
     assert f"bad0 and {len(damaged) - 1} more" in notice

@@ -7,7 +7,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from backtest.window import Window
 from ohlcv.candles import PRICES, Candles
 from ohlcv.timeframes import DAY
-from optimizer.validation.sign_flips import scramble
+from optimizer.validation.sign_flips import flip_signs
 
 HOUR = DAY // 24
 BARS = 4800
@@ -43,7 +43,7 @@ def cut(candles, bars):
 
 
 def scrambled(candles, window=WINDOW, seed=1):
-    return scramble({"A": candles}, {"A": window}, seed)["A"]
+    return flip_signs({"A": candles}, {"A": window}, seed)["A"]
 
 
 def shapes(candles, bars=INSIDE):
@@ -120,7 +120,7 @@ def test_a_flat_market_stays_flat():
 def test_symbols_share_the_coins_by_time():
     kept = np.flatnonzero(np.arange(BARS) % 7 != 3)[500:]
     real = {"A": market(1), "B": cut(market(2), kept)}
-    made = scramble(real, {"A": Window(0, BARS - 1), "B": Window(0, len(kept) - 1)}, 5)
+    made = flip_signs(real, {"A": Window(0, BARS - 1), "B": Window(0, len(kept) - 1)}, 5)
     a, b = (turned(real[name], made[name], slice(None)) for name in "AB")
     assert_array_equal(a[kept], b)
 

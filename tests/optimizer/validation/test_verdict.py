@@ -7,7 +7,6 @@ from functools import partial
 from itertools import pairwise
 
 import numpy as np
-import pandas as pd
 import pytest
 
 from backtest.window import Window
@@ -31,8 +30,8 @@ def luck_of(scores, permutations=99, better=1, attempts=1):
     scores = iter(scores)
 
     def searcher(searches):
-        assert searches[0].coins is None
-        assert len({search.coins for search in searches}) == len(searches)
+        assert searches[0].flip_seed is None
+        assert len({search.flip_seed for search in searches}) == len(searches)
         yield from (Outcome((0.0,), next(scores), 1.0, 1, 0.0) for _ in searches)
 
     options = {"better": better, "permutations": permutations, "attempts": attempts}
@@ -155,8 +154,6 @@ def study_of(rules=DIPS, **symbols):
         options=SearchOptions(population=24, generations=2, min_trades=1),
         costs=FREE,
         seed=3,
-        winner=rules.defaults,
-        trials=pd.DataFrame(),
     )
 
 

@@ -16,10 +16,10 @@ from ohlcv.candles import Floats
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from optimizer.holdout import Part
-from optimizer.run import Run, study_of
-from optimizer.storage.reading import StoredRun, read_run
-from optimizer.validation.earlier import EarlierSeries, read_one
-from optimizer.validation.multiple_testing import series_of, share_trained_on
+from optimizer.run import Run, solution_of
+from optimizer.storage.holdout_reuse import share_trained_on
+from optimizer.storage.schema import RunRecord, SymbolRecord, read_run
+from optimizer.storage.writing import describe_part
 from strategy.rules import Rules
 
 Source: TypeAlias = Run | str | os.PathLike[str]
@@ -33,8 +33,8 @@ class Winner:
     source: str | None  # finds it from any folder
     params: Mapping[str, object]
     bar_length: int | None = None
-    series: tuple[EarlierSeries, ...] = ()  # what it was chosen on; empty if that is unknown
-    inherited: tuple[Mapping[str, Any], ...] = ()  # the warm start of its own search
+    series: tuple[SymbolRecord, ...] = ()  # what it was chosen on; empty if that is unknown
+    inherited: tuple[str | None, ...] = ()  # the sources of its own search's warm start
 
 
 def read_winners(given: Source | Iterable[Source] | None) -> list[Winner]:
@@ -44,7 +44,7 @@ def read_winners(given: Source | Iterable[Source] | None) -> list[Winner]:
     return list(map(_read, given if several else [given]))  # type: ignore[arg-type]
 
 
-def warm_up(
+def fit_winners(
     winners: Iterable[Winner], rules: Rules, parts: Mapping[str, Part], population: int
 ) -> tuple[dict[str, Any], ...]:
     """`SearchOptions.warm_start`, with a notice of each change and of each spoilt hold-out."""
@@ -66,14 +66,15 @@ def warm_up(
 
 def _read(given: object) -> Winner:
     if isinstance(given, Run):
-        series = tuple(map(series_of, study_of(given).parts.values()))
+        parts = solution_of(given).study.parts.values()
+        series = tuple(SymbolRecord.parse(describe_part(part)) for part in parts)
         return Winner(
             name=str(given.folder or f"the run with seed {given.seed}"),
             source=None if given.folder is None else str(given.folder.resolve()),
             params=given.params,
             bar_length=series[0].bar_length,
             series=series,
-            inherited=given.options.warm_start,
+            inherited=tuple(start["source"] for start in given.options.warm_start),
         )
     if not isinstance(given, str | os.PathLike) or not os.fspath(given):
         raise InputError(
@@ -81,7 +82,7 @@ def _read(given: object) -> Winner:
         )
     path = Path(given).expanduser()
     name, source = str(given), str(path.resolve())
-    run: StoredRun | None = None
+    run: RunRecord | None = None
     if path.is_dir():
         run = read_run(path)
     else:
@@ -90,14 +91,13 @@ def _read(given: object) -> Winner:
             run = read_run(path.parent)
         if run is None or run.params != params:  # it was copied out of its run, or edited
             return Winner(name=name, source=source, params=params)
-    earlier = read_one(run.folder)
     return Winner(
         name=name,
         source=source,
         params=run.params,
         bar_length=run.bar_length,
-        series=earlier.series if earlier else (),
-        inherited=tuple(run.record["settings"].get("warm_start", ())),
+        series=tuple(run.each_symbol),
+        inherited=tuple(start.source for start in run.settings.warm_start),
     )
 
 
@@ -170,11 +170,11 @@ def _lineage(winner: Winner) -> tuple[list[Winner], bool]:
     """It and the winners that it was itself started from, and whether all their bars are known."""
     found, seen, whole = [winner], {winner.source} - {None}, True
     for one in found:
-        for start in one.inherited:
+        for source in one.inherited:
             try:
-                if (source := start["source"]) not in seen:
+                if source not in seen:
                     found.append(_read(source))
                     seen.add(source)
-            except (InputError, LookupError, TypeError):
+            except InputError:
                 whole = False
     return found, whole and all(one.series for one in found)

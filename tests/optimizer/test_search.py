@@ -10,7 +10,8 @@ from optimizer.evaluators.base import Job, LocalEvaluator, open_evaluator
 from optimizer.ga.algorithm import GeneticSearch
 from optimizer.holdout import Part, split_window
 from optimizer.options import Acceleration, SearchOptions
-from optimizer.tuning import run_search
+from optimizer.search import Search
+from optimizer.study import Study
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 
@@ -45,9 +46,14 @@ def test_the_evaluator_gets_no_bar_after_the_window_and_drops_the_rest(rules, ca
             return super().load(candles)
 
     monkeypatch.setattr("optimizer.evaluators.failover.LocalEvaluator", Watched)
-    search = GeneticSearch(rules, SearchOptions(population=8, generations=2), 1)
+    options, parts = (
+        SearchOptions(population=8, generations=2),
+        {"": Part(candles, Window(700, 1999), None)},
+    )
+    study = Study(rules=rules, parts=parts, options=options, costs=Costs(), seed=1)
     with open_evaluator(rules, Costs(), Acceleration(device="cpu")) as evaluator:
-        run_search(search, evaluator, [Part(candles, Window(700, 1999), None)])
+        with Search(study, GeneticSearch(rules, options, 1), evaluator) as search:
+            assert search.step()
         assert [len(series) for series in loaded] == [2000]
         with pytest.raises(KeyError):
             evaluator.drop(loaded[0].key)
