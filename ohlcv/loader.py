@@ -18,13 +18,7 @@ from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX, demo_frame, is_simulated
 from ohlcv.frame_attrs import KEY, decode_timing, encode_timing
 from ohlcv.options import FILE_OPTIONS, DataOptions, parse_columns
 from ohlcv.quality.adjustments import apply_adjustment, fix_mixed_prices
-from ohlcv.quality.anomalies import (
-    find_anomalies,
-    find_fillers,
-    find_halts,
-    find_live_quote,
-    find_overlaps,
-)
+from ohlcv.quality.anomalies import find_anomalies, find_fillers, find_live_quote, find_overlaps
 from ohlcv.quality.checks import clean
 from ohlcv.quality.problems import Problem, Rows
 from ohlcv.readers.read import read
@@ -194,7 +188,7 @@ def _inspect_reading(
         description = description | _describe_timing(timing, name)
     bar_length = timing.bar_length if timing else usual_spacing(rows.times)
     halted = None if options.legacy else find_fillers(rows.columns)
-    problems += [*find_anomalies(rows, bar_length), *find_halts(rows, halted)]
+    problems += find_anomalies(rows, bar_length, halted)
 
     columns = {
         column: np.require(rows.columns[column], requirements=("C", "W"))

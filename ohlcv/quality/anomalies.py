@@ -1,6 +1,6 @@
 """What is possible but suspect in sound bars: gaps, spikes, splits, overlaps and halts."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import numpy as np
 
@@ -17,10 +17,10 @@ _SPLIT_SLACK = 0.06  # the market moves on the day of a split too
 _SPLIT_MOVES = 4
 
 
-def find_anomalies(rows: Rows, bar_length: int) -> Iterator[Problem]:
-    if len(rows) > 2:
-        found = (_gaps(rows, bar_length), _spikes(rows), _splits(rows))
-        yield from (problem for problem in found if len(problem))
+def find_anomalies(rows: Rows, bar_length: int, halted: Flags | None) -> list[Problem]:
+    found = [_gaps(rows, bar_length), _spikes(rows), _splits(rows)] if len(rows) > 2 else []
+    found += [] if halted is None else [_halts(rows, halted)]
+    return [problem for problem in found if len(problem)]
 
 
 def find_live_quote(rows: Rows, overlaps: Integers) -> Problem | None:
@@ -62,9 +62,7 @@ def find_fillers(columns: Mapping[str, Floats]) -> Flags | None:
     return np.isin(np.arange(len(volume)), idle) if len(idle) else None
 
 
-def find_halts(rows: Rows, halted: Flags | None) -> list[Problem]:
-    if halted is None:
-        return []
+def _halts(rows: Rows, halted: Flags) -> Problem:
     idle = np.flatnonzero(halted)
     firsts, lasts = idle[~halted[idle - 1]], idle[np.diff(idle, append=-1) != 1]
 
@@ -74,7 +72,7 @@ def find_halts(rows: Rows, halted: Flags | None) -> list[Problem]:
         return f"nothing was traded in {bars} from {rows.time(row)}"
 
     outcome = "No order fills on such filler bars: an entry lapses, and an exit waits for a trade."
-    return [Problem("halt", "warning", rows, firsts, describe, outcome)]
+    return Problem("halt", "warning", rows, firsts, describe, outcome)
 
 
 def _gaps(rows: Rows, bar_length: int) -> Problem:

@@ -23,7 +23,7 @@ from ohlcv.readers.layout.header import resembles_data
 from ohlcv.readers.layout.tickers import NoSuchTickerError, choose_columns, choose_rows
 from ohlcv.readers.numbers import is_blank, looks_like_number, parse_numbers
 from ohlcv.readers.reading import Origins, Reading, ReadOptions
-from ohlcv.readers.table import Body, Row, Table, as_text, clipped, listed
+from ohlcv.readers.table import Body, Row, Table, cell_text, clipped, listed
 from ohlcv.readers.times.timestamps import Times, looks_like_time, parse_times
 from ohlcv.support.errors import InputError
 from ohlcv.support.files import shell_words
@@ -324,4 +324,4 @@ def _is_header(time: str, prices: Row, place: int) -> bool:
 def _texts(cells: Cells) -> Row:
     if pa.types.is_timestamp(cells.type):
         cells = without_zone(cells).cast(pa.string())
-    return [as_text(cell) for cell in cells.to_pylist()]
+    return [cell_text(cell) for cell in cells.to_pylist()]

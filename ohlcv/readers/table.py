@@ -43,7 +43,7 @@ class Table:
     tickers: Row | None = None  # of each column, where a second header names them
 
 
-def as_text(value: object) -> str:
+def cell_text(value: object) -> str:
     return "" if value is None else str(value).strip()
 
 
@@ -55,7 +55,7 @@ def as_cells(values: Sequence[object]) -> Cells:
             return cells.cast(pa.float64()) if pa.types.is_null(cells.type) else cells
         except (pa.ArrowException, OverflowError):
             pass
-    return pa.array([as_text(value) for value in values], pa.string())
+    return pa.array([cell_text(value) for value in values], pa.string())
 
 
 def listed(items: Iterable[object]) -> str:

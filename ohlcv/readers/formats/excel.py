@@ -11,7 +11,16 @@ import numpy as np
 from ohlcv.readers.files import decoding
 from ohlcv.readers.formats.csv import read_delimited
 from ohlcv.readers.layout.header import find_header
-from ohlcv.readers.table import LAYOUT, SAMPLE, Body, NoTableError, Table, as_cells, as_text, listed
+from ohlcv.readers.table import (
+    LAYOUT,
+    SAMPLE,
+    Body,
+    NoTableError,
+    Table,
+    as_cells,
+    cell_text,
+    listed,
+)
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 
@@ -60,14 +69,14 @@ def _rows(sheet: Any, name: str) -> list[Sequence[object]]:
 def _read_sheet(rows: list[Sequence[object]], name: str) -> Table:
     width = max(map(len, rows), default=0)
     if width == 1:  # a CSV file that the spreadsheet did not split
-        text = "".join(f"{as_text(row[0]) if row else ''}\n" for row in rows)
+        text = "".join(f"{cell_text(row[0]) if row else ''}\n" for row in rows)
         return replace(read_delimited(text.encode(), name, "UTF-8"), unit="row")
     return read_rows(rows, width, name)
 
 
 def read_rows(rows: Sequence[Sequence[object]], width: int, name: str) -> Table:
     """Rows that are shorter than `width` end in empty cells."""
-    head = [[*map(as_text, row), *[""] * (width - len(row))] for row in rows[:SAMPLE]]
+    head = [[*map(cell_text, row), *[""] * (width - len(row))] for row in rows[:SAMPLE]]
     header = find_header(head, name, "row")
     body = rows[header.start :]
 

@@ -10,7 +10,7 @@ from ohlcv.readers.cells import Cells
 from ohlcv.readers.files import MAX_BYTES, check_size, decoding
 from ohlcv.readers.layout.column_names import prices_named
 from ohlcv.readers.layout.header import tickers_under
-from ohlcv.readers.table import MAX_ROWS, Body, Row, Table, as_cells, as_text, check_rows
+from ohlcv.readers.table import MAX_ROWS, Body, Row, Table, as_cells, cell_text, check_rows
 
 _SAMPLE = 30
 
@@ -65,7 +65,7 @@ def read_frame(frame: pd.DataFrame, name: str, kind: str = "DataFrame") -> Table
 
 
 def _index_label(level: pd.Index) -> str:
-    return as_text(level.name) or ("datetime" if level.dtype.kind == "M" else "")
+    return cell_text(level.name) or ("datetime" if level.dtype.kind == "M" else "")
 
 
 def _labels(frame: pd.DataFrame) -> tuple[Row | None, Row | None]:
@@ -73,9 +73,9 @@ def _labels(frame: pd.DataFrame) -> tuple[Row | None, Row | None]:
     columns = frame.columns
     if not isinstance(columns, pd.MultiIndex):
         unnamed = len(columns) and columns.equals(pd.RangeIndex(len(columns)))
-        return None if unnamed else [as_text(label) for label in columns], None
+        return None if unnamed else [cell_text(label) for label in columns], None
     # yfinance has a level of prices and a level of tickers, in either order.
-    levels = [[as_text(label[level]) for label in columns] for level in range(columns.nlevels)]
+    levels = [[cell_text(label[level]) for label in columns] for level in range(columns.nlevels)]
     labels = max(levels, key=prices_named)
     rest = [level for level in levels if level is not labels]
     whole = [
@@ -86,7 +86,7 @@ def _labels(frame: pd.DataFrame) -> tuple[Row | None, Row | None]:
 
 def _texts(values: pd.Series) -> Row:
     cells = values.astype(object).where(values.notna(), None)
-    return [as_text(cell).removesuffix(".0") for cell in cells]
+    return [cell_text(cell).removesuffix(".0") for cell in cells]
 
 
 def _cells(values: pd.Series) -> Cells:

@@ -21,7 +21,7 @@ from ohlcv.readers.table import (
     NoTableError,
     Table,
     as_cells,
-    as_text,
+    cell_text,
     clipped,
     listed,
 )
@@ -114,7 +114,7 @@ def _from_list(items: list[Any], name: str) -> Table | None:
 
 def _is_array(item: list[Any]) -> bool:
     plain = not any(isinstance(cell, dict | list) for cell in item)
-    return plain and is_bar([as_text(cell) for cell in item[:60]])
+    return plain and is_bar([cell_text(cell) for cell in item[:60]])
 
 
 def _is_record(item: dict[str, Any]) -> bool:
@@ -145,7 +145,7 @@ def _from_object(node: dict[str, Any], name: str) -> Table | None:
     labels, rows = node.get("columns", node.get("column_names")), node.get("data")
     if isinstance(labels, list) and isinstance(rows, list) and rows:  # pandas' "split"
         cells = zip(*_arrays(rows, name), strict=True)
-        columns = dict(zip(map(as_text, labels), map(list, cells), strict=True))
+        columns = dict(zip(map(cell_text, labels), map(list, cells), strict=True))
         index = {"": node["index"]} if isinstance(node.get("index"), list) else {}
         return _from_columns({**index, **columns}, name)
     key, first = next(iter(node.items()))
@@ -199,7 +199,7 @@ def _from_columns(columns: dict[str, list[Any]], name: str) -> Table:
         cells = {place: as_cells(values[place]) for place in wanted}
         return Body(cells, np.arange(1, len(values[0]) + 1, dtype=np.int64))
 
-    sample = [list(map(as_text, row)) for row in zip(*(v[:SAMPLE] for v in values), strict=True)]
+    sample = [list(map(cell_text, row)) for row in zip(*(v[:SAMPLE] for v in values), strict=True)]
     return Table(name, {}, list(columns), sample, fetch)
 
 
