@@ -120,14 +120,13 @@ def reopen_search(
             study = _restore_study(stored, result, given or Sources(), objective)
             rules, options = study.rules, study.options
             saved = store.checkpoints.load()
-            done = len(saved.state["trials"]) if saved else 0
+            done = len(saved.state.generations) if saved else 0
             if generations is None and (resumed.extending or done > options.generations):
                 generations = max(done, options.generations)
             if generations is not None:
                 options = _extended(options, generations, max(done, resumed.generations), result)
             if saved:
-                state = saved.state | {"options": options.to_dict()}
-                algorithm = GeneticSearch.restore(rules, state, options.objective)
+                algorithm = GeneticSearch.restore(rules, options, saved.state)
             else:
                 algorithm = GeneticSearch(rules, options, stored.seed)
             algorithm.check_size(len(study.parts))

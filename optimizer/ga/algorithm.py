@@ -19,7 +19,7 @@ from __future__ import annotations
 import math
 import random
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.random import Generator
@@ -31,17 +31,9 @@ from ohlcv.support.errors import InputError, NoResultError
 from ohlcv.support.notices import notify
 from optimizer.ga.operators import Operators, drawing_from
 from optimizer.ga.space import Space, keys
-from optimizer.ga.trials import (
-    Batch,
-    Trials,
-    Veto,
-    batch_from_json,
-    batch_to_json,
-    empty_batch,
-    join,
-)
-from optimizer.objectives.objective import OBJECTIVES, by_symbol
-from optimizer.options import Ending, Objectives, SearchOptions, list_objectives
+from optimizer.ga.trials import Batch, Trials, Veto, empty_batch, join
+from optimizer.objectives.objective import by_symbol
+from optimizer.options import Ending, SearchOptions
 from strategy.rules import Rules
 
 _IMMIGRANTS = 0.05
@@ -51,6 +43,12 @@ _LEAST_STEP, _MOST_STEPS = 64, 4  # candidates in a step of the opening, and ste
 _OPENING_STEPS = 16
 _MUTATION_SCALES = (1.0, 2.0, 4.0)  # of the mutations, in each round of breeding
 _DRAWS = 8  # rounds of uniform draws, each a long search where few candidates are allowed
+
+
+class State(NamedTuple):
+    scalars: Mapping[str, Any]  # which JSON can hold
+    population: Batch
+    generations: list[Batch]
 
 
 class _Candidates:
@@ -168,51 +166,31 @@ class GeneticSearch:
         self.seconds += seconds
         self._admit(batch._replace(values=candidates.positions), begins)
 
-    def state(self, *, as_json: bool = True) -> dict[str, Any]:
-        """All that `restore` needs beside the user's code, as strict JSON. It works at any time.
-
-        Without `as_json`, the batches of `population` and `trials` stay arrays, at almost no cost.
-        """
-        version, words, spare = self._random.getstate()
-        keep = batch_to_json if as_json else Batch._asdict
-        trials = map(keep, self.trials.generations)  # lazily, since the older ones are on disk
-        return {
+    def state(self) -> State:
+        """All that `restore` needs beside the rules and the options. It works at any time."""
+        scalars = {
             "seed": self.seed,
             "seconds": self.seconds,
             "options": self.options.to_dict(),
-            "random": [version, list(words), spare],
-            "population": keep(self._population),
+            "random": self._random.getstate(),
             "stale": self._stale,
             "unfilled": self._unfilled,
             "catching_up": self._catching_up,
             "from_defaults": self._from_defaults,
-            "trials": list(trials) if as_json else trials,
         }
+        return State(scalars, self._population, list(self.trials.generations))
 
     @classmethod
-    def restore(
-        cls,
-        rules: Rules,
-        state: Mapping[str, Any],
-        objective: Objectives | None = None,
-    ) -> GeneticSearch:
-        """A state holds no code, so an objective that is a function must be given again."""
-        options = dict(state["options"])
-        if not all(name in OBJECTIVES for name in list_objectives(options["objective"])):
-            if objective is None:
-                raise InputError(f"Give this search its objective, {options['objective']}, again.")
-            options["objective"] = objective
-        search = cls(
-            rules, SearchOptions(**options), state["seed"], from_defaults=state["from_defaults"]
-        )
-        search.seconds = state["seconds"]
-        version, words, spare = state["random"]
+    def restore(cls, rules: Rules, options: SearchOptions, state: State) -> GeneticSearch:
+        scalars = state.scalars
+        search = cls(rules, options, scalars["seed"], from_defaults=scalars["from_defaults"])
+        search.seconds = scalars["seconds"]
+        version, words, spare = scalars["random"]
         search._random.setstate((version, tuple(words), spare))
-        search._population = batch_from_json(search.space, state["population"])
-        search._stale, search._unfilled = state["stale"], state["unfilled"]
-        search._catching_up = state["catching_up"]
-        for stored in state["trials"]:
-            search.trials.add(*batch_from_json(search.space, stored))
+        search._stale, search._unfilled = scalars["stale"], scalars["unfilled"]
+        search._catching_up, search._population = scalars["catching_up"], state.population
+        for batch in state.generations:
+            search.trials.add(*batch)
         return search
 
     @property

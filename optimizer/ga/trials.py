@@ -3,8 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from hashlib import blake2b
+from itertools import pairwise
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -16,9 +19,9 @@ from features.genes.domain import Domain
 from ohlcv.candles import Floats
 from ohlcv.support.errors import NoResultError
 from optimizer.ga.space import Space, keys
-from optimizer.ga.spill import Seen, Shelf
 from optimizer.objectives.objective import Indices, Objective, by_symbol, first_scores
 
+_WHOLE_KEYS = 1 << 16  # beyond which they are kept only as digests
 _FINALISTS = 64  # that are scored again, where a search ranked in float32
 
 # Given an individual and its metrics on each symbol, whether it must not win.
@@ -33,12 +36,47 @@ class Batch(NamedTuple):
     def take(self, rows: Indices | slice) -> Batch:
         return Batch(self.values[rows], self.metrics[:, rows], self.scores[rows])
 
+    def split(self, sizes: Sequence[int]) -> list[Batch]:
+        return [self.take(slice(*ends)) for ends in pairwise(np.cumsum([0, *sizes]))]
+
+
+class Seen:
+    """A set of candidates' keys, of which the older ones take eight bytes each.
+
+    Among two million, the chance that any new candidate is mistaken for an old one is about one in
+    ten million. It would be passed over for another, and no figure would be wrong.
+    """
+
+    def __init__(self) -> None:
+        self._keys: set[bytes] = set()
+        self._digests = np.empty(0, dtype=np.uint64)  # in order
+
+    def __len__(self) -> int:
+        return len(self._keys) + len(self._digests)
+
+    def __contains__(self, key: bytes) -> bool:
+        if key in self._keys:
+            return True
+        if not len(self._digests):
+            return False
+        digests, wanted = self._digests.data, int.from_bytes(_digest(key), "little")
+        place = bisect_left(digests, wanted)
+        return place < len(digests) and digests[place] == wanted
+
+    def update(self, keys: Sequence[bytes]) -> None:
+        """They must be new."""
+        self._keys.update(keys)
+        if len(self._keys) >= _WHOLE_KEYS:
+            added = np.sort(np.frombuffer(b"".join(map(_digest, self._keys)), dtype="<u8"))
+            places = np.searchsorted(self._digests, added)
+            self._digests, self._keys = np.insert(self._digests, places, added), set()
+
 
 class Trials:
     def __init__(self, space: Space, objective: Objective) -> None:
         self.space = space
         self.objective = objective
-        self.generations = Shelf(Batch)
+        self.generations: list[Batch] = []
         self.seen = Seen()
         self.stale = 0  # generations since the last that had a better candidate
         self.front = empty_batch(space)  # the objective's leaders among all trials
@@ -87,7 +125,10 @@ class Trials:
 
     def everything(self) -> Batch:
         """Every trial, in the order of scoring."""
-        return join(list(self.generations))
+        whole = join(self.generations)
+        # The generations become views of it, so that a long search does not hold its trials twice.
+        self.generations = whole.split([len(batch.values) for batch in self.generations])
+        return whole
 
     def winner(self) -> Floats:
         if self.best_score is None:
@@ -125,11 +166,12 @@ class Trials:
         columns: dict[str, Any] = {"generation": np.repeat(np.arange(1, len(sizes) + 1), sizes)}
         for gene, column in zip(self.space.genes, values.T, strict=True):
             columns[f"param_{gene.name}"] = _decode(gene, column)
-        if len(metrics) == 1:
-            columns |= metric_columns(metrics[0])
-        else:
-            for place, (name, metric) in enumerate(METRICS.items()):
+        for place, (name, metric) in enumerate(METRICS.items()):
+            if len(metrics) > 1:
                 columns[name] = objective.combined(metrics[..., place], metric.better)
+            else:
+                kind = np.int64 if metric.unit == "count" else np.float64
+                columns[name] = metrics[0, :, place].astype(kind, copy=False)
         first, *further = np.atleast_2d(scores.T)
         plain = len(metrics) == 1 and isinstance(objective.measure, str) and not objective.limits
         if further or not plain or self._vetoed(everything).any():
@@ -186,14 +228,6 @@ def rescore_finalists(
     return final
 
 
-def metric_columns(metrics: Floats) -> dict[str, Any]:
-    """The columns of a matrix of metrics by name, with counts as integers."""
-    return {
-        name: column.astype(np.int64) if metric.unit == "count" else column
-        for (name, metric), column in zip(METRICS.items(), metrics.T, strict=True)
-    }
-
-
 def empty_batch(space: Space) -> Batch:
     return Batch(space.matrix([]), np.empty((1, 0, len(METRICS))), np.empty(0))
 
@@ -204,16 +238,8 @@ def join(batches: list[Batch]) -> Batch:
     return Batch(np.concatenate(values), np.concatenate(metrics, axis=1), np.concatenate(scores))
 
 
-def batch_to_json(batch: Batch) -> dict[str, Any]:
-    """A batch as strict JSON can hold it."""
-    parts = batch._asdict().items()
-    return {name: np.where(np.isnan(part), np.array(None), part).tolist() for name, part in parts}
-
-
-def batch_from_json(space: Space, stored: Mapping[str, Any]) -> Batch:
-    metrics, scores = (np.array(stored[name], dtype=np.float64) for name in ("metrics", "scores"))
-    shape = len(metrics), len(scores), len(METRICS)
-    return Batch(space.matrix(stored["values"]), metrics.reshape(shape), scores)
+def _digest(key: bytes) -> bytes:
+    return blake2b(key, digest_size=8).digest()
 
 
 def _decode(gene: Domain, values: Floats) -> object:

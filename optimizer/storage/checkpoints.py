@@ -21,7 +21,7 @@ import numpy as np
 
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
-from optimizer.ga.algorithm import GeneticSearch
+from optimizer.ga.algorithm import GeneticSearch, State
 from optimizer.ga.trials import Batch, join
 from optimizer.storage.folder import PLAN, RUN, remove_scratch, replace_files
 from optimizer.storage.format import DamageError, seal, unseal
@@ -35,7 +35,7 @@ _LEAST_PAUSE, _USUAL_PAUSE, _PAUSE_BY_AGE = 1.0, 60.0, 0.02
 
 
 class Saved(NamedTuple):
-    state: dict[str, Any]  # for `GeneticSearch.restore`
+    state: State
     notes: dict[str, Any]  # as they were given to `save`
 
 
@@ -77,21 +77,21 @@ class Checkpoints:
     def due(self) -> bool:
         return perf_counter() >= self._due
 
-    def save(self, search: GeneticSearch, notes: Mapping[str, Any]) -> None:
+    def save(self, algorithm: GeneticSearch, notes: Mapping[str, Any]) -> None:
         """Add what is new, if anything is. The search must be between two generations."""
         number, previous, generation = self._last
-        if not (batches := search.trials.generations[generation:]):
+        if not (batches := algorithm.trials.generations[generation:]):
             return
         began = perf_counter()
         try:
             self._prepare()
-            piece = _encode(batches, search.state(as_json=False))
+            piece = _encode(batches, algorithm.state())
             reached = generation + len(batches)
             head = seal(
                 {
                     "generation": reached,
-                    "evaluations": len(search.trials),
-                    "best": search.trials.best_score,
+                    "evaluations": len(algorithm.trials),
+                    "best": algorithm.trials.best_score,
                     "notes": notes,
                     "piece": sha256(piece).hexdigest(),
                     "previous": previous,
@@ -102,12 +102,12 @@ class Checkpoints:
             self._last = number + 1, json.loads(head)["sha256"], reached
         finally:
             now = perf_counter()
-            usual = min(max(_LEAST_PAUSE, _PAUSE_BY_AGE * search.seconds), _USUAL_PAUSE)
+            usual = min(max(_LEAST_PAUSE, _PAUSE_BY_AGE * algorithm.seconds), _USUAL_PAUSE)
             self._due = now + max(usual, (now - began) / _SHARE)
 
     def load(self) -> Saved | None:
         """The last sound checkpoint, from which `save` then goes on."""
-        trials: list[dict[str, Any]] = []
+        trials: list[Batch] = []
         last = None
         for number in count(1):
             path, piece_path = self._paths(number)
@@ -127,11 +127,10 @@ class Checkpoints:
                 break
             with np.load(io.BytesIO(piece), allow_pickle=False) as arrays:
                 batch = Batch(**{name: arrays[name] for name in Batch._fields})
-                ends = arrays["ends"].tolist()
-                population = {name: arrays[f"population_{name}"] for name in Batch._fields}
-                state = json.loads(arrays["state"].tobytes()) | {"population": population}
-                last = Saved(state | {"trials": trials}, head["notes"])
-            trials += [batch.take(slice(*e))._asdict() for e in zip([0, *ends], ends, strict=False)]
+                trials += batch.split(np.diff(arrays["ends"], prepend=0).tolist())
+                population = Batch(*(arrays[f"population_{name}"] for name in Batch._fields))
+                state = State(json.loads(arrays["state"].tobytes()), population, trials)
+            last = Saved(state, head["notes"])
             self._last = number, head["sha256"], len(trials)
         return last
 
@@ -152,11 +151,10 @@ class Checkpoints:
         return self._folder / f"{number:06}.json", self._folder / f"{number:06}.npz"
 
 
-def _encode(batches: list[Batch], state: Mapping[str, Any]) -> bytes:
+def _encode(batches: list[Batch], state: State) -> bytes:
     arrays: dict[str, Any] = join(batches)._asdict()
     arrays["ends"] = np.cumsum([len(batch.values) for batch in batches])
-    arrays |= {f"population_{name}": part for name, part in state["population"].items()}
-    rest = {name: part for name, part in state.items() if name not in ("population", "trials")}
-    arrays["state"] = np.frombuffer(json.dumps(rest).encode(), dtype=np.uint8)
+    arrays |= {f"population_{name}": part for name, part in state.population._asdict().items()}
+    arrays["state"] = np.frombuffer(json.dumps(state.scalars).encode(), dtype=np.uint8)
     np.savez(content := io.BytesIO(), **arrays)
     return content.getvalue()

@@ -6,18 +6,12 @@ import pytest
 
 import evobt
 from ohlcv.support.errors import InputError
-from optimizer.ga.algorithm import GeneticSearch
 from optimizer.run import early_end
-from strategy.rules import Rules
-from tests.optimizer.ga.test_algorithm import GENES, finish, metrics_of, start
+from tests.optimizer.ga.test_algorithm import finish, metrics_of, restore, start
 
 
 def flat(population, sharpe=1.0, trades=100):
     return metrics_of(sharpe=np.full(len(population), sharpe), trades=trades)
-
-
-def restored(search):
-    return GeneticSearch.restore(Rules("Test", GENES, ()), json.loads(json.dumps(search.state())))
 
 
 @pytest.fixture(scope="module")
@@ -30,7 +24,7 @@ def test_patience_counts_from_the_last_better_candidate_across_a_restore():
     for sharpe in (1, 1, 0, 2, 2, 1):
         search.tell(flat(search.ask(), sharpe))
     assert search.ended is None
-    finish(search := restored(search), flat)
+    finish(search := restore(search), flat)
     assert (search.generation, search.ended) == (7, "patience")
 
 
@@ -47,7 +41,7 @@ def test_the_time_spent_adds_up_across_a_restore():
     for _ in range(3):
         assert search.ended is None
         search.tell(flat(search.ask()), seconds=4)
-        search = restored(search)
+        search = restore(search)
     assert (search.ended, len(search.ask())) == ("time_limit", 0)
 
 

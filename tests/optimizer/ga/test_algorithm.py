@@ -39,6 +39,14 @@ def hill(population):
     return metrics
 
 
+def restore(search):
+    """Through JSON, as a checkpoint holds it."""
+    state = search.state()
+    state = state._replace(scalars=json.loads(json.dumps(state.scalars, allow_nan=False)))
+    rules = Rules("Test", search.space.genes, (), constraints=search.space.constraints)
+    return GeneticSearch.restore(rules, search.options, state)
+
+
 def total(population):
     return metrics_of(sharpe=population.sum(axis=1))
 
@@ -80,8 +88,7 @@ def test_a_restored_search_goes_on_as_the_original(steps, asked_first):
         search.tell(hill(search.ask()))
     if asked_first:
         search.ask()
-    state = json.loads(json.dumps(search.state(), allow_nan=False))
-    restored = GeneticSearch.restore(Rules("Test", GENES, ()), state)
+    restored = restore(search)
     assert finish(restored) == finish(search) == finish(start())[24 * steps :]
     assert restored.trials.history().equals(search.trials.history())
     assert restored.trials.to_frame().equals(search.trials.to_frame())
@@ -123,7 +130,7 @@ def test_a_search_can_be_restored_between_any_two_steps():
     while len(population := search.ask()):
         asked += population.tolist()
         search.tell(hill(population))
-        search = GeneticSearch.restore(Rules("Test", GENES, ()), search.state())
+        search = restore(search)
     original = start(population=256, generations=5)
     assert asked == finish(original)
     assert search.trials.history().equals(original.trials.history())
@@ -142,7 +149,7 @@ def test_patience_waits_for_the_population_after_the_opening():
     search = start(population=256, generations=30, patience=2)
     for sharpe in [*range(100, 116), 1, 2, 3, 4, 4, 4]:
         search.tell(metrics_of(sharpe=[sharpe] * len(search.ask())))
-        search = GeneticSearch.restore(Rules("Test", GENES, ()), search.state())
+        search = restore(search)
     assert (search.ended, search.generation) == ("patience", 10)
 
 
@@ -236,7 +243,7 @@ def test_a_stale_population_is_replaced_and_the_winner_is_kept():
     while len(population := search.ask()):
         spreads.append(np.median(np.abs(population - 0.1)))
         search.tell(peak_at_the_defaults(population))
-        search = GeneticSearch.restore(Rules("Test", GENES[:1], ()), search.state())
+        search = restore(search)
     assert [spread > 0.8 for spread in spreads] == [True, *[False] * 8, True, False, False]
     assert search.trials.winner().tolist() == [0.1]
 
@@ -260,7 +267,7 @@ def test_the_elite_outlives_a_worse_generation():
         search.tell(metrics_of(sharpe=np.arange(1, 25)))
         search.tell(metrics_of(sharpe=np.zeros(24)))
         assert search.trials.best_score == 24
-        return [score for score in search.state()["population"]["scores"] if score]
+        return [score for score in search.state().population.scores if score]
 
     assert scores_kept(0.125) == [24, 23, 22]
     assert scores_kept(0) == []

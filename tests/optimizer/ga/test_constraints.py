@@ -1,5 +1,3 @@
-import json
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,7 +14,7 @@ from optimizer.options import SearchOptions
 from optimizer.overrides import override_genes
 from strategy.base import Strategy, trace
 from strategy.sides import Long
-from tests.optimizer.ga.test_algorithm import finish, total
+from tests.optimizer.ga.test_algorithm import finish, restore, total
 
 HOUR = parse_duration("1h")
 
@@ -66,7 +64,7 @@ def test_a_narrow_region_of_reals_fills_every_generation_and_can_be_restored():
     )
     search = start(rules, generations=4)
     search.tell(total(first := search.ask()))
-    restored = GeneticSearch.restore(rules, json.loads(json.dumps(search.state())))
+    restored = restore(search)
     rest = finish(search, total)
     assert finish(restored, total) == rest
     for rows in np.vstack([first, rest]), sample_population(rules.genes, rules.constraints):

@@ -1,6 +1,5 @@
 """Several aims, on made-up metrics: the order, the front, its winner and the search's state."""
 
-import json
 from types import SimpleNamespace
 
 import numpy as np
@@ -16,6 +15,7 @@ from optimizer.objectives.constraints import COLUMN
 from optimizer.options import SearchOptions
 from optimizer.pareto import front_of
 from strategy.base import trace
+from tests.optimizer.ga.test_algorithm import restore
 
 AIMS = ["total_return", "max_drawdown"]
 
@@ -161,11 +161,8 @@ def test_a_restored_search_goes_on_exactly(steps):
     options = SearchOptions(objective=aims, population=128, generations=3)
     whole = finish(GeneticSearch(RULES, options, 2))
     part = finish(GeneticSearch(RULES, options, 2), steps=steps)
-    state = json.loads(json.dumps(part.state(), allow_nan=False))
-    with pytest.raises(InputError, match="again"):
-        GeneticSearch.restore(RULES, state)
-    again = finish(GeneticSearch.restore(RULES, state, aims))
-    assert again.state() == whole.state()
+    again = finish(restore(part))
+    np.testing.assert_equal(again.state(), whole.state())
     assert front_of(again.trials, RULES) == front_of(whole.trials, RULES)
 
 

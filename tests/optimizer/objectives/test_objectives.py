@@ -1,4 +1,3 @@
-import json
 from math import inf, nan
 from pathlib import Path
 
@@ -7,12 +6,10 @@ import pytest
 
 from features.genes.domain import Domain
 from ohlcv.support.errors import InputError, NoResultError
-from optimizer.ga.algorithm import GeneticSearch
 from optimizer.ga.space import Space
 from optimizer.ga.trials import Trials, rescore_finalists
 from optimizer.options import SearchOptions
-from strategy.rules import Rules
-from tests.optimizer.ga.test_algorithm import GENES, finish, hill, metrics_of, start
+from tests.optimizer.ga.test_algorithm import finish, hill, metrics_of, restore, start
 
 
 def told(metrics, **options):
@@ -97,7 +94,7 @@ def test_a_function_is_maximised_and_ranks_last_where_it_has_no_score():
     ],
 )
 def test_a_faulty_function_is_one_error_at_its_line(aim, words):
-    line = rf"test_aims.py, line {aim.__code__.co_firstlineno}: .*"
+    line = rf"test_objectives.py, line {aim.__code__.co_firstlineno}: .*"
     with pytest.raises(InputError, match=line + words):
         told(metrics_of(sharpe=[1], calmar=nan), objective=aim)
 
@@ -109,12 +106,9 @@ def test_a_function_runs_once_for_each_candidate_even_across_a_restore():
         calls.append(metrics)
         return metrics["sharpe"]
 
-    search, rules = start(objective=sharpe), Rules("Test", GENES, ())
+    search = start(objective=sharpe)
     search.tell(hill(search.ask()))
-    state = json.loads(json.dumps(search.state(), allow_nan=False))
-    with pytest.raises(InputError, match=r"objective, sharpe\(\), again"):
-        GeneticSearch.restore(rules, state)
-    restored = GeneticSearch.restore(rules, state, sharpe)
+    restored = restore(search)
     assert finish(restored) == finish(plain := start())[24:]
     assert restored.trials.history().equals(plain.trials.history())
     assert restored.trials.to_frame()["score"].equals(plain.trials.to_frame()["sharpe"])
@@ -161,8 +155,7 @@ def test_a_search_of_several_symbols_is_restored():
 
     search = start(combine="worst", generations=3)
     search.tell(both(search.ask()))
-    state = json.loads(json.dumps(search.state(), allow_nan=False))
-    restored = GeneticSearch.restore(Rules("Test", GENES, ()), state)
+    restored = restore(search)
     with pytest.raises(ValueError, match="asked for"):
         restored.tell(hill(restored.ask()))
     assert finish(restored, both) == finish(search, both)
