@@ -30,7 +30,7 @@ from evobt.config.aliases import LEGACY_KEYS, translate, without_conflict
 from evobt.config.envfile import Entry, read_env_file, warn_if_near
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
-from optimizer.options import Acceleration, SearchOptions
+from optimizer.options import Acceleration, SearchOptions, choose_seed
 
 ENV_FILE = Path(".env")
 RUNS_DIR = "runs"
@@ -107,8 +107,6 @@ class Settings(BaseModel):
             if name in {field.name for field in fields(group)}:
                 group(**{name: value})
         if name == "seed":
-            from optimizer.tuning import choose_seed  # a backtest need not load the search
-
             choose_seed(value)
         if name in ("start", "end"):
             moment_span(value, "from" if name == "start" else "to")

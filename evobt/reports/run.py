@@ -13,13 +13,14 @@ from evobt.views.format import format_count
 from evobt.views.run import objective_facts
 from ohlcv.support.notices import notify
 from optimizer import plots
-from optimizer.pareto import RULE, Front, front_rows, read_front, verdict_folder
+from optimizer.pareto import RULE, Front, front_rows
 from optimizer.run import candidate_notices, how_to_read, replay_on
-from optimizer.storage.reading import read_run
-from optimizer.storage.tables import read_history
-from optimizer.study import Study
+from optimizer.storage.holdout_reuse import stored_warnings
+from optimizer.storage.schema import read_run
+from optimizer.storage.tables import read_front, read_history
+from optimizer.storage.verdicts import verdict_folder
+from optimizer.study import Solution
 from optimizer.tables import candidate_heading
-from optimizer.validation.multiple_testing import stored_warnings
 from optimizer.validation.storage import read_validation
 from optimizer.validation.summary import LEGEND, Section, sections_of
 from optimizer.validation.validate import Validation
@@ -32,35 +33,37 @@ def report_path(folder: Path, member: int | None = None) -> Path:
     return verdict_folder(folder, member) / "report.html"
 
 
-def write_run_report(study: Study, folder: Path, out: Path | None = None) -> Path:
+def write_run_report(solution: Solution, folder: Path, out: Path | None = None) -> Path:
     """Write it to `out`, or else into the run's folder."""
-    path = out or report_path(folder, study.member)
-    page = run_report(study, folder)
+    path = out or report_path(folder, solution.member)
+    page = run_report(solution, folder)
     if out is None:
         path.parent.mkdir(parents=True, exist_ok=True)
     write_report(page, path)
     return path
 
 
-def leave_report(study: Study, folder: Path | None) -> Path | None:
+def leave_report(solution: Solution, folder: Path | None) -> Path | None:
     """Write one into the run's folder. No failure here may cost the run, so it gives a notice."""
     if folder is None:
         return None
     try:
-        report_path(folder, study.member).unlink(missing_ok=True)  # it may have another verdict
-        return write_run_report(study, folder)
+        report_path(folder, solution.member).unlink(missing_ok=True)  # it may have another verdict
+        return write_run_report(solution, folder)
     except Exception as error:
         again = command_line("report", str(folder))
         notify(f"The run is stored, but it has no report. To try again: {again}\n{error}")
         return None
 
 
-def run_report(study: Study, folder: Path, plot_data: Mapping[str, PlotData] | None = None) -> str:
+def run_report(
+    solution: Solution, folder: Path, plot_data: Mapping[str, PlotData] | None = None
+) -> str:
     """Of the winner, or of the chosen member of the front. `plot_data` spares its replay."""
-    member, options = study.member, study.options
+    study, member, options = solution.study, solution.member, solution.study.options
     run, validation = read_run(folder), read_validation(verdict_folder(folder, member))
-    plot_data = plot_data or plots.plot_data_of(study)
-    defaults = plots.plot_data_of(replace(study, winner=study.rules.defaults))
+    plot_data = plot_data or plots.plot_data_of(solution)
+    defaults = plots.plot_data_of(replace(solution, winner=study.rules.defaults))
     columns = {
         name: {
             candidate_heading(member): own.results,
@@ -72,14 +75,14 @@ def run_report(study: Study, folder: Path, plot_data: Mapping[str, PlotData] | N
     seen, notices = stored_warnings(run), [*run.notices]
     if member is not None:
         notices = [text for text in notices if text not in run.winner_notices]
-        notices += candidate_notices(replay_on(study, study.winner), member)
+        notices += candidate_notices(replay_on(study, solution.winner), member)
     notices += validation.notices if validation else ()
-    generations = format_count(int(study.trials["generation"].max()), "generation")
+    generations = format_count(int(solution.trials["generation"].max()), "generation")
     search = (
-        f"{format_count(len(study.trials), 'backtest')} in {generations} of "
+        f"{format_count(len(solution.trials), 'backtest')} in {generations} of "
         f"{options.population:,}, seed {study.seed}"
     )
-    history, front = read_history(folder, run.record["evaluations"]), read_front(folder, run.record)
+    history, front = read_history(folder, run.evaluations), read_front(run)
     return render(
         "run.html",
         plot_data,
@@ -97,7 +100,7 @@ def run_report(study: Study, folder: Path, plot_data: Mapping[str, PlotData] | N
         evidence=_evidence(validation) if validation else [],
         evidence_legend=LEGEND,
         history=plots.history_chart(history, options.objective_name),
-        spread=plots.spread_chart(study.trials, study.rules.genes),
+        spread=plots.spread_chart(solution.trials, study.rules.genes),
         front=front and _front(front, member),
         repeat=repeat_command(run),
     )

@@ -14,7 +14,7 @@ import pandas as pd
 from backtest.result import Result
 from ohlcv.support.errors import InputError
 from ohlcv.support.files import atomic_write, write_errors
-from optimizer.validation.storage import EQUITY, RECORD
+from optimizer.storage.verdicts import EQUITY, RECORD
 from strategy.sources import COPY
 
 _RUN_FILES = (

@@ -32,8 +32,9 @@ from evobt.views.terminal import WIDTH, facts, page, paragraph, table
 from ohlcv.candles import Candles
 from ohlcv.timeframes import format_span
 from optimizer.options import SearchOptions
-from optimizer.pareto import FILE, RULE, front_rows
+from optimizer.pareto import RULE, front_rows
 from optimizer.run import Run, Split, early_end, holdout_warnings, how_to_read
+from optimizer.storage.tables import FRONT
 from optimizer.tables import run_tables
 from strategy.rules import Rules
 
@@ -165,7 +166,7 @@ def input_facts(symbols: Mapping[str, Candles], costs: Costs) -> dict[str, str]:
 
 
 def objective_facts(options: SearchOptions, symbols: int) -> dict[str, str]:
-    best = f"best {' against '.join(options.aim_names)}"
+    best = f"best {' against '.join(options.objective_names)}"
     least = f"with at least {format_count(options.min_trades, 'trade')} in training"
     several = f"{best} ({options.combine} of the symbols) {least} on each symbol"
     required = {"Require": ", ".join(options.require)} if options.require else {}
@@ -192,7 +193,7 @@ def _front(run: Run) -> list[list[Text]]:
     rows = front_rows(run.front, _MEMBERS)
     title = f"{format_count(len(run.front), 'member')}, on the training bars"
     if len(rows) <= len(run.front):
-        title += f"; {len(rows) - 1} are shown, and {FILE} has all"
+        title += f"; {len(rows) - 1} are shown, and {FRONT} has all"
     other = "To use another, give backtest --run, validate or signal --member N."
     return [facts({"Front": title}) + table(rows), paragraph(f"{RULE} {other}", "dim")]
 

@@ -7,9 +7,8 @@ from rich.text import Text
 from evobt.views.format import format_count, format_seconds
 from evobt.views.run import SIMULATED
 from evobt.views.terminal import facts, page, paragraph, table
-from optimizer.pareto import verdict_folder
-from optimizer.study import Study
-from optimizer.validation.storage import RECORD
+from optimizer.storage.verdicts import RECORD, verdict_folder
+from optimizer.study import Solution
 from optimizer.validation.summary import LEGEND, Section, sections_of
 from optimizer.validation.validate import Validation
 
@@ -17,9 +16,10 @@ _COLOURS = {"edge": "green", "no edge": "red", "inconclusive": "yellow"}
 
 
 def validation_summary(
-    validation: Validation, study: Study, stored: Path | None, report: Path | None
+    validation: Validation, solution: Solution, stored: Path | None, report: Path | None
 ) -> list[Text]:
     """`stored` is the folder that now holds it, and `report` its report, if there are any."""
+    study = solution.study
     word, bars = validation.verdict, [part.candles for part in study.parts.values()]
     warnings = [line for warning in validation.warnings for line in paragraph(warning, bullet="- ")]
     setting = {
@@ -29,7 +29,7 @@ def validation_summary(
         "Searches": f"{validation.searches:,} of up to "
         f"{format_count(study.options.generations, 'generation')} of {study.options.population:,}, "
         f"seed {validation.options['seed']}, in {format_seconds(validation.seconds)}",
-        **({"Stored": str(verdict_folder(stored, study.member) / RECORD)} if stored else {}),
+        **({"Stored": str(verdict_folder(stored, solution.member) / RECORD)} if stored else {}),
         **({"Report": str(report)} if report else {}),
     }
     return page(

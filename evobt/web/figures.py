@@ -18,7 +18,7 @@ from evobt.views.run import SEARCH_AGAIN
 from features.genes.domain import Domain
 from ohlcv.timeframes import format_duration
 from optimizer.run import how_to_read
-from optimizer.storage.reading import StoredRun
+from optimizer.storage.schema import RunRecord
 from optimizer.tables import candidate_heading, comparison_tables
 
 _HEADLINE = ("total_return", "sharpe", "max_drawdown", "trades", "buy_and_hold")
@@ -39,19 +39,19 @@ def backtest_figures(whole: Result, symbol: str) -> dict[str, Any]:
     }
 
 
-def run_figures(run: StoredRun, symbol: str, member: Mapping[str, Result] | None) -> dict[str, Any]:
+def run_figures(run: RunRecord, symbol: str, member: Mapping[str, Result] | None) -> dict[str, Any]:
     """From the run's record, so they need no code of its own. `member` is a replay, by window."""
     replay = (member or {}).items()
-    whole = {**run.record, **{window: result.figures() for window, result in replay}}
+    whole = run.figures() | {window: result.figures() for window, result in replay}
     own, tables = whole, [_comparison(run, whole)]
     if run.symbols and run.combine:
         replayed = {window: result.symbols[symbol].figures() for window, result in replay}
-        own = {**run.symbols[symbol].record, **replayed}
+        own = run.symbols[symbol].figures() | replayed
         tables = [_comparison(run, own), {"title": explain_combining(run.combine), **tables[0]}]
     last = "holdout" if run.holdout else "train"
     advice = how_to_read(held_out=bool(run.holdout), member=run.member)
     of = f" of {symbol}" if run.symbols else ""
-    defaults = {name: gene["default"] for name, gene in run.record["strategy"]["genes"].items()}
+    defaults = {name: gene.default for name, gene in run.rules.genes.items()}
     return {
         "title": f"{WINDOWS[last]} bars{of}, {_dates(own[last])}",
         "headline": _headline(own[last]),
@@ -84,7 +84,7 @@ def describe_gene(gene: Domain) -> dict[str, Any]:
     }
 
 
-def _comparison(run: StoredRun, results: Mapping[str, Any]) -> dict[str, Any]:
+def _comparison(run: RunRecord, results: Mapping[str, Any]) -> dict[str, Any]:
     tables = comparison_tables(results, run.costs, run.member)
     groups = [[title, len(table[0]) - 1] for title, table in tables.items()]
     return {"groups": groups, "rows": side_by_side(list(tables.values()))}

@@ -23,7 +23,7 @@ from backtest.plots.style import (
 from features.genes.domain import Domain
 from optimizer.pareto import Front
 from optimizer.plots.axes import Cell, grid, score_axis, score_format
-from optimizer.study import Study
+from optimizer.study import Solution
 
 MOST_GENERATIONS = 300  # in a gene's spread. Of more, neighbours are taken together
 
@@ -116,15 +116,16 @@ def _whole(generations: int) -> dict[str, Any]:
     return {"dtick": 1} if generations <= 8 else {}
 
 
-def plot_data_of(study: Study) -> dict[str, PlotData]:
+def plot_data_of(solution: Solution) -> dict[str, PlotData]:
     """By symbol. They are the member's, if one stands in the winner's place."""
+    study, winner = solution.study, solution.winner
     return {
         name: PlotData(
             study.rules,
             candles,
-            study.winner,
-            study.backtest(study.winner, candles, train),
-            None if held is None else study.backtest(study.winner, candles, held),
+            winner,
+            study.backtest(winner, candles, train),
+            None if held is None else study.backtest(winner, candles, held),
         )
         for name, (candles, train, held) in study.parts.items()
     }

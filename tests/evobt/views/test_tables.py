@@ -11,7 +11,7 @@ from backtest.metrics import format_metric
 from evobt.cli import main
 from evobt.views.terminal import table
 from evobt.web.figures import backtest_figures, run_figures
-from optimizer.storage.reading import read_run
+from optimizer.storage.schema import read_run
 
 FLAGS = ["--strategy", "ema_cross", "--data", "a.csv", "--long-rate-pct", "3"]
 SEARCH = ["--population", "8", "--generations", "2", "--min-trades", "1", "--seed", "1"]
@@ -55,7 +55,8 @@ def test_every_medium_shows_a_run_alike(data, capsys):
     assert main(["optimize", *FLAGS, *more, *SEARCH, "--out", "run"]) == 0
     budget = {"population": 8, "generations": 2, "min_trades": 1, "seed": 1}
     run = evobt.optimize("ema_cross", data if more else data[0], long_rate_pct=3, **budget)
-    own, *combined = (t["rows"][1:] for t in run_figures(read_run("run"), "a", None)["tables"])
+    app = run_figures(read_run("run"), "a", None)
+    own, *combined = (each["rows"][1:] for each in app["tables"])
 
     first = run.symbols.get("a", run)
     results = (first, first.defaults, first.buy_and_hold)
@@ -66,10 +67,13 @@ def test_every_medium_shows_a_run_alike(data, capsys):
     printed = terminal_rows(capsys.readouterr().out)
     terminal = printed + apart(row for row in printed if len(row) == 7)
     report = html_rows(Path("run/report.html").read_text("utf-8"))
+    notebook = html_rows(run._repr_html_())
     everything = [row for rows in (own, *combined) for row in apart(rows)]
     assert [row for row in everything if row not in terminal] == []
     assert [row for row in everything if row not in report] == []
-    assert [row for row in apart(own) if row not in html_rows(run._repr_html_())] == []
+    assert [row for row in apart(own) if row not in notebook] == []
+    for shown in (printed, notebook, [row[:3] for row in report]):
+        assert [row for row in app["parameters"][1:] if row not in shown] == []
 
 
 def test_a_terminals_table_reads_no_markup_and_wraps_nothing(monkeypatch):
