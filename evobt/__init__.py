@@ -14,9 +14,12 @@ if TYPE_CHECKING:
     from backtest.hardware.devices import DeviceError
     from backtest.result import Result
     from evobt.api.backtest import backtest
+    from evobt.api.check import Check, check
     from evobt.api.evaluate import evaluate
     from evobt.api.optimize import optimize
+    from evobt.api.report import Report, report
     from evobt.api.resume import resume
+    from evobt.api.signal import Signal, signal
     from evobt.api.validate import validate
     from features.bars import Bars
     from features.errors import StrategyError
@@ -39,6 +42,7 @@ __version__ = "0.1.0"
 __all__ = [
     "Bars",
     "Bool",
+    "Check",
     "Choice",
     "Condition",
     "DeviceError",
@@ -50,10 +54,12 @@ __all__ = [
     "Long",
     "NoResultError",
     "Progress",
+    "Report",
     "Result",
     "Run",
     "Series",
     "Short",
+    "Signal",
     "Strategy",
     "StrategyError",
     "Validation",
@@ -61,6 +67,7 @@ __all__ = [
     "WorkerError",
     "__version__",
     "backtest",
+    "check",
     "evaluate",
     "indicator",
     "load",
@@ -68,7 +75,9 @@ __all__ = [
     "maximum",
     "minimum",
     "optimize",
+    "report",
     "resume",
+    "signal",
     "sqrt",
     "trade",
     "validate",
@@ -80,9 +89,12 @@ _EXPORTS = {
     "backtest.hardware.devices": ("DeviceError",),
     "backtest.result": ("Result",),
     "evobt.api.backtest": ("backtest",),
+    "evobt.api.check": ("Check", "check"),
     "evobt.api.evaluate": ("evaluate",),
     "evobt.api.optimize": ("optimize",),
+    "evobt.api.report": ("Report", "report"),
     "evobt.api.resume": ("resume",),
+    "evobt.api.signal": ("Signal", "signal"),
     "evobt.api.validate": ("validate",),
     "features.bars": ("Bars",),
     "features.genes.types": ("Bool", "Choice", "Duration", "Float", "Int"),

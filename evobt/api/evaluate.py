@@ -17,8 +17,8 @@ from ohlcv.informative import note_coverage
 from ohlcv.loader import DataSpec
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
-from optimizer.evaluators.base import Job, open_evaluator
-from optimizer.evaluators.placement import describe_placement
+from optimizer.evaluators.base import Job, describe_placement
+from optimizer.evaluators.factory import open_evaluator
 from optimizer.ga.population import encode_population
 from optimizer.options import Acceleration
 from strategy.loader import StrategySpec, stop_if_loading
@@ -84,7 +84,7 @@ def evaluate(
         note_coverage(candles, window.first, window.last)
         with open_evaluator(rules, costs, acceleration) as evaluator:
             job = Job(evaluator.load(candles), window, individuals)
-            evaluator.vet(job)
+            evaluator.verify(job)
             (metrics,) = evaluator.score([job])
             ran_on = describe_placement(evaluator.placement)
         if ran_on["precision"] != "float64":

@@ -10,27 +10,32 @@ from pathlib import Path
 from ohlcv.support.errors import EvobtError
 from ohlcv.support.files import shell_words
 
+Spelling = Callable[[str, object], str]
+
+_OF_LOAD = ("timeframe", "tz", "stamps", "session_close")  # which no other function takes
 _FLAGS = {"start": "--from", "end": "--to", "others": "--with"}
 
 
-def as_flag(option: str) -> str:
-    return _FLAGS.get(option, f"--{option.replace('_', '-')}")
+def as_flag(option: str, value: object = None) -> str:
+    flag = _FLAGS.get(option, f"--{option.replace('_', '-')}")
+    return flag if value is None or value is True else f"{flag} {value}"
 
 
-def _as_keyword(option: str) -> str:
-    return f"{option}="
+def _as_keyword(option: str, value: object = None) -> str:
+    keyword = f"{option}={'' if value is None else repr(value)}"
+    return f"load({keyword})" if option in _OF_LOAD else keyword
 
 
-_spelling: ContextVar[Callable[[str], str]] = ContextVar("spelling", default=_as_keyword)
+_spelling: ContextVar[Spelling] = ContextVar("spelling", default=_as_keyword)
 
 
-def spell(option: str) -> str:
-    """An option as the user gives it: a keyword, a flag or a field's label."""
-    return _spelling.get()(option)
+def spell(option: str, value: object = None) -> str:
+    """An option, and perhaps its value, as the user gives it: a keyword, a flag or a label."""
+    return _spelling.get()(option, value)
 
 
 @contextmanager
-def spelling(how: Callable[[str], str]) -> Iterator[None]:
+def spelling(how: Spelling) -> Iterator[None]:
     """For a front end to put around its calls."""
     token = _spelling.set(how)
     try:

@@ -291,6 +291,19 @@ def data_spec(data: Data | None) -> str | None:
     return pattern if glob.glob(pattern, recursive=True) else None  # noqa: PTH207
 
 
+def files_read(strategy: Loaded, symbols: Mapping[str, Candles]) -> list[Path]:
+    """The files that no output may replace. A built-in name matches none."""
+    from evobt.config.settings import ENV_FILE
+
+    names: list[str | Path] = [(strategy.spec or "").rpartition(":")[0], ENV_FILE]
+    for symbol in symbols.values():
+        for candles in (symbol, *symbol.others.values()):
+            source = Path(candles.source).expanduser()
+            matches = glob.iglob(str(source), recursive=True)  # noqa: PTH207
+            names += [source, *(source.iterdir() if source.is_dir() else matches)]
+    return [Path(name).expanduser() for name in names if name]
+
+
 def make_costs(**given: float | None) -> Costs:
     """From a public function's keywords, which may be numpy's numbers. Costs judges a None."""
     numbers: dict[str, Any] = {n: v if v is None else number(n, v) for n, v in given.items()}
@@ -387,12 +400,3 @@ def open_inputs(  # TRANSITIONAL
 
 def list_symbols(data: Symbols) -> list[Data | None]:  # TRANSITIONAL
     return Sources(data=data).listed
-
-
-def prepare(
-    strategy: Any, openers: Any, names: Any, others: Any, options: Any
-) -> Any:  # TRANSITIONAL
-    rules = trace_for(strategy, openers[0](()).bar_length)
-    bars = [opener(further_columns(sorted(rules.columns))) for opener in openers]
-    data = dict(zip(names, bars, strict=True)) if names else bars
-    return rules, Reader(Sources(data=data, others=others, options=options)).symbols(rules)

@@ -1,7 +1,8 @@
-"""What `backtest` is to run, and how that differs from where its parameters came from."""
+"""A backtest of stored parameters, with notices of how it differs from where they came from."""
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -9,143 +10,135 @@ from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
+from optimizer.storage.holdout_reuse import stored_warnings
+from optimizer.storage.schema import RunRecord, SymbolRecord, read_run
+
 from backtest.costs import Costs
 from backtest.result import Result
-from backtest.window import moment_span
-from evobt.api import inputs as api
 from evobt.api.backtest import backtest_inputs
-from evobt.cli.inputs import Inputs, Sources, check_window, settle_inputs
-from evobt.cli.params import ParamsFile, parse_assignments, read_params
-from evobt.cli.selection import READING_FLAGS
-from evobt.config.envfile import Entry
-from evobt.config.settings import Settings
+from evobt.api.hints import spell
+from evobt.api.inputs import Inputs, Sources, resolve
+from evobt.api.runs import admit_params, instant, open_run
 from ohlcv.candles import Candles
+from ohlcv.options import FILE_OPTIONS
 from ohlcv.support.errors import InputError
+from ohlcv.support.files import read_text
 from ohlcv.support.notices import notify
 from optimizer.options import Acceleration, SearchOptions
-from optimizer.pareto import stored_member
 from optimizer.run import Split
 from optimizer.storage.code import may_be_runs
-from optimizer.storage.reading import StoredRun, StoredSymbol, read_run
 from optimizer.storage.restore import explain_change, replay_change, restore_bars
-from optimizer.validation.multiple_testing import stored_warnings
-from strategy.rules import Rules
+
+_READING = (*FILE_OPTIONS, "repair", "session_close", "timeframe")
+
+
+@dataclass(frozen=True)
+class ParamsFile:
+    path: Path
+    document: Mapping[str, Any]
+
+    @property
+    def params(self) -> dict[str, object]:
+        return dict(self.document["params"])
 
 
 @dataclass(frozen=True, kw_only=True)
 class Replay:
-    settings: Settings
     inputs: Inputs
     params: Mapping[str, object]
-    files: list[Path]  # all that was read
-    run: StoredRun | None  # the run that the parameters came from, if that is known
-    split: bool  # whether to use that run's windows
-    faithful: bool  # whether all else is as in that run
     costs: Costs
     combine: str
+    run: RunRecord | None  # the run that the parameters came from, if that is known
+    split: bool  # whether to use that run's windows
+    faithful: bool  # whether all else is as in that run
 
-    def perform(self) -> Result | Split:
-        rules, symbols, run = self.inputs.rules, self.inputs.symbols, self.run
-        chosen = self.settings.model_dump(
-            include={"engine", "device", "fallback"}, exclude_none=True
-        )
+    def backtest(self, acceleration: Acceleration) -> Result | Split:
+        inputs, run = self.inputs, self.run
         backtest = partial(
-            backtest_inputs,
-            api.Inputs(
-                self.inputs.strategy,
-                rules,
-                symbols,
-                api.Sources(start=self.settings.start, end=self.settings.end),
-            ),
-            self.params,
-            costs=self.costs,
-            acceleration=Acceleration(**chosen),
-            combine=self.combine,
+            backtest_inputs, inputs, self.params, self.costs, acceleration, combine=self.combine
         )
         if run and self.split:
-            own = {name: run.symbol(name, candles) or run for name, candles in symbols.items()}
+            own = {name: run.symbol(name, bars) or run for name, bars in inputs.symbols.items()}
             train = backtest(windows={name: each.train for name, each in own.items()})
-            held = {name: each.holdout for name, each in own.items() if each.holdout}
-            return Split(train, backtest(windows=held) if held else None)
+            holdout = {name: each.holdout for name, each in own.items() if each.holdout}
+            return Split(train, backtest(windows=holdout) if holdout else None)
         result = backtest()
-        if self.run and _overlap((result.start, result.end), self.run.train):
-            notify(
-                "These parameters were picked for doing well from {} to {}. This window overlaps "
-                "those dates, so its figures flatter them.".format(*self.run.train)
-            )
+        if run:
+            first, last = run.train
+            if instant(result.start) <= instant(last) and instant(first) <= instant(result.end):
+                notify(
+                    f"These parameters were picked for doing well from {first} to {last}. This "
+                    "window overlaps those dates, so its figures flatter them."
+                )
         return result
 
     def holdout_warnings(self) -> list[str]:
-        """Why the held-out figures that `perform` gives are no fresh test."""
+        """Why the held-out figures that `backtest` gives are no fresh test."""
         return stored_warnings(self.run) if self.run and self.split else []
 
 
 def plan_replay(
-    flags: Mapping[str, Entry],
-    reading: Mapping[str, Any],
+    sources: Sources,
+    costs: Costs,
     *,
-    run: str | None,
-    params: str | None,
-    assignments: list[str] | None,
-    sources: Sources | None = None,
-    combine: str | None = None,
-    member: int | None = None,
+    run: RunRecord | None,
+    file: ParamsFile | None,
+    overrides: Mapping[str, object],
+    combine: str | None,
 ) -> Replay:
-    if member is not None and not run:
-        raise InputError("--member picks from a run's front. Name the run with --run DIR.")
-    overrides = parse_assignments(assignments or ())
-    file = read_params(params) if params else None
-    stored = stored_member(read_run(run), member) if run else None
-    settings, inputs = settle_inputs(flags, reading, stored, sources)
-    split = stored is not None and not flags.keys() & {"start", "end"}
-    check_window(settings, *inputs.symbols.values())
-    combine = combine or (stored and stored.combine) or SearchOptions.combine
+    """`overrides` outrank the file's parameters, which outrank the run's."""
+    inputs = open_run(run, sources, exact=False) if run else resolve(sources)
+    inputs.check_window()
+    combine = combine or (run and run.combine) or SearchOptions.combine
     SearchOptions(combine=combine)
-    if stored:
-        inputs = replace(inputs, rules=as_searched(inputs.rules, stored))
-
-    costs = Costs(**settings.model_dump(include=set(Costs().to_dict()), exclude_none=True))
-    values = {**(stored.params if stored else {}), **(file.params if file else {}), **overrides}
-    beside = _run_beside(file) if file else None
-    changes = list(_changes_since(stored, inputs, costs)) if stored else []
+    params = {**(run.params if run else {}), **(file.params if file else {}), **overrides}
+    split, changes = run is not None and not (sources.start or sources.end), []
+    if run:
+        inputs = replace(inputs, rules=admit_params(inputs.rules, run))
+        changes = list(_changes_since(run, inputs, costs))
     for change in changes:
         notify(change)
-    if stored and split:
+    if run and split:
         symbols = {
-            name: restore_bars(stored, stored.symbol(name, candles) or stored, candles) or candles
+            name: restore_bars(run, run.symbol(name, candles) or run, candles) or candles
             for name, candles in inputs.symbols.items()
         }
         inputs = replace(inputs, symbols=symbols)
+    beside = _run_beside(file) if file else None
     if file:
-        for change in (
-            _changes_since(beside, inputs, costs) if beside else _unlike(file, inputs, costs)
-        ):
+        found = (
+            _changes_since(beside, inputs, costs) if beside else _differences(file, inputs, costs)
+        )
+        for change in found:
             notify(change)
-    individual = inputs.rules.encode(values)
+    decoded = inputs.rules.decode(inputs.rules.encode(params))
     return Replay(
-        settings=settings,
         inputs=inputs,
-        params=values,
-        files=[*inputs.files, *([file.path] if file else [])],
-        run=stored or beside,
-        split=split,
+        params=params,
         costs=costs,
         combine=combine,
-        faithful=not changes and (not stored or inputs.rules.decode(individual) == stored.params),
+        run=run or beside,
+        split=split,
+        faithful=not changes and (not run or decoded == run.params),
     )
 
 
-def as_searched(rules: Rules, run: StoredRun) -> Rules:
-    """Admit the winner's values of the genes that were given other ranges for its search."""
-    genes = []
-    for gene in rules.genes:
-        set_then = gene.name in run.genes and gene.name in run.params
-        value = gene.encode(run.params[gene.name]) if set_then else gene.low
-        genes.append(replace(gene, low=min(gene.low, value), high=max(gene.high, value)))
-    return replace(rules, genes=tuple(genes))
+def read_params(name: str) -> ParamsFile:
+    path = Path(name).expanduser()
+    if path.is_dir():
+        raise InputError(f"{path} is a folder. Give --params a JSON file, or give --run a run.")
+    remedy = 'Give a run\'s best.json, or a file like {"params": {"window": 50}}.'
+    text = read_text(path)
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON: {error}. {remedy}") from None
+    if not isinstance(document, dict) or not isinstance(document.get("params"), dict):
+        raise InputError(f'{path} has no "params" object. {remedy}')
+    return ParamsFile(path, document)
 
 
-def _run_beside(file: ParamsFile) -> StoredRun | None:
+def _run_beside(file: ParamsFile) -> RunRecord | None:
     """The run whose winner this file holds, if it still lies in that run's folder."""
     with suppress(InputError):
         run = read_run(file.path.parent)
@@ -154,8 +147,8 @@ def _run_beside(file: ParamsFile) -> StoredRun | None:
     return None
 
 
-def _changes_since(run: StoredRun, inputs: Inputs, costs: Costs) -> Iterator[str]:
-    where, name, source = f"The run in {run.folder}", inputs.rules.name, inputs.source
+def _changes_since(run: RunRecord, inputs: Inputs, costs: Costs) -> Iterator[str]:
+    where, name, source = f"The run in {run.folder}", inputs.rules.name, _source(inputs)
     if run.strategy_name != name:
         yield f"{where} used the strategy {run.strategy_name}, but this is {name}. See --strategy."
     elif not may_be_runs(run, inputs.strategy, inputs.rules):
@@ -170,20 +163,18 @@ def _changes_since(run: StoredRun, inputs: Inputs, costs: Costs) -> Iterator[str
             same = Path(run.data).resolve() == Path(source).expanduser().resolve()
         else:
             same = "ticker" in now and run.source == source
-        differing = [
-            n for n in (*READING_FLAGS, "timeframe") if now.get(n) != run.data_options.get(n)
-        ]
+        differing = [n for n in _READING if now.get(n) != run.data_options.get(n)]
         if same and differing:
-            yield f"{where} read {source} with another --{differing[0]}, so its bars differ."
+            yield f"{where} read {source} with another {spell(differing[0])}, so its bars differ."
         elif same:
-            yield _changed(run, run, inputs.candles)
+            yield _data_change(run, run, inputs.candles)
         else:
             used = run.data or (run.source if "ticker" in run.data_options else "a DataFrame")
             yield f"{where} used other data, {used}, but this is {source}. See --data."
     yield from _other_costs(where, run.costs.to_dict(), costs)
 
 
-def _replay_changes(run: StoredRun, inputs: Inputs) -> Iterator[str]:
+def _replay_changes(run: RunRecord, inputs: Inputs) -> Iterator[str]:
     if run.params.keys() == inputs.rules.domains.keys():
         for name, candles in inputs.symbols.items():
             symbol = run.symbol(name, candles) or run
@@ -191,26 +182,26 @@ def _replay_changes(run: StoredRun, inputs: Inputs) -> Iterator[str]:
                 yield from filter(None, [replay_change(run, symbol, inputs.rules, bars)])
 
 
-def _other_symbols(run: StoredRun, inputs: Inputs) -> Iterator[str]:
+def _other_symbols(run: RunRecord, inputs: Inputs) -> Iterator[str]:
     found = {name: run.symbol(name, candles) for name, candles in inputs.symbols.items()}
     if None in found.values() or len(found) != len(run.symbols):
         used = ", ".join(run.symbols) or run.source
         yield f"The run in {run.folder} used {used}, but this is {', '.join(found)}. See --data."
     for name, symbol in found.items():
         if symbol and not symbol.has_data(candles := inputs.symbols[name]):
-            yield _changed(run, symbol, candles)
+            yield _data_change(run, symbol, candles)
 
 
-def _changed(run: StoredRun, symbol: StoredSymbol, candles: Candles) -> str:
+def _data_change(run: RunRecord, symbol: SymbolRecord, candles: Candles) -> str:
     files = " or ".join(each.source for each in (candles, *candles.others.values()))
     where = explain_change(run, symbol, candles)
     return f"The data in {files} has changed since the run in {run.folder}.{where}"
 
 
-def _unlike(file: ParamsFile, inputs: Inputs, costs: Costs) -> Iterator[str]:
+def _differences(file: ParamsFile, inputs: Inputs, costs: Costs) -> Iterator[str]:
     """A file from anywhere may name a strategy, data and costs, as the commands' JSON does."""
     strategy, data = file.document.get("strategy"), file.document.get("data")
-    name, source = inputs.rules.name, inputs.source
+    name, source = inputs.rules.name, _source(inputs)
     if isinstance(strategy, str) and name != strategy.rpartition(":")[2]:
         yield f"{file.path} records the strategy {strategy}, but this is {name}. See --strategy."
     # By name alone, since the file may have been written in another folder or on another system.
@@ -228,10 +219,8 @@ def _other_costs(where: str, recorded: Mapping[str, object], costs: Costs) -> It
         if name != "capital" and isinstance(then, int | float) and then != value:
             changes["fee_bp" if unset and getattr(costs, name) is None else name] = then, value
     for name, (then, value) in changes.items():
-        flag = f"--{name.replace('_', '-')}"
-        yield f"{where} had other costs, {flag} {then}, but this backtest has {value}."
+        yield f"{where} had other costs, {spell(name, then)}, but this backtest has {value}."
 
 
-def _overlap(one: tuple[str, str], other: tuple[str, str]) -> bool:
-    (start, end), (first, last) = ([moment_span(t, "a time") for t in w] for w in (one, other))
-    return start <= last and first <= end
+def _source(inputs: Inputs) -> str:
+    return ", ".join(candles.source for candles in inputs.symbols.values())

@@ -6,7 +6,10 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Any
+from operator import attrgetter
+from typing import Any, TypeAlias
+
+from optimizer.storage.schema import RunRecord, read_run
 
 from backtest.window import moment_span
 from evobt.api.hints import spell
@@ -18,8 +21,8 @@ from ohlcv.support.notices import notify, withholding
 from ohlcv.timeframes import DAY
 from optimizer.options import Aims
 from optimizer.pareto import read_front, studied_member
+from optimizer.run import Run
 from optimizer.storage.code import stored_strategy
-from optimizer.storage.reading import StoredRun, read_run
 from optimizer.storage.restore import (
     check_files,
     named_aims,
@@ -31,8 +34,10 @@ from optimizer.study import Study
 from strategy.loader import Loaded, StrategySpec, load_strategy, trace_for
 from strategy.rules import Rules
 
+RunOrFolder: TypeAlias = Run | str | os.PathLike[str]
 
-def open_run(run: StoredRun, given: Sources, *, exact: bool = True, latest: bool = False) -> Inputs:
+
+def open_run(run: RunRecord, given: Sources, *, exact: bool = True, latest: bool = False) -> Inputs:
     """The run's inputs, with whatever is `given` in their place.
 
     With `exact` the rules must be the run's, and get the ranges that it searched. Without, it is
@@ -79,12 +84,26 @@ def open_solution(
     return studied_member(study, read_front(run.folder, run.record), member)
 
 
-def first_name(run: StoredRun, symbol: str) -> str:
+def record_of(run: RunOrFolder, function: str) -> RunRecord:
+    """The record of the stored run that a public function was given."""
+    folder = run.folder if isinstance(run, Run) else run
+    if isinstance(run, Run) and folder is None:
+        raise InputError(f"{function} needs a stored run. Give optimize a folder, as out=.")
+    if not isinstance(folder, str | os.PathLike):
+        raise InputError(f"{function} takes a Run or its folder, but it got {type(run).__name__}.")
+    record = read_run(folder)
+    identity = attrgetter("seed", "params", "evaluations")
+    if isinstance(run, Run) and identity(run) != identity(record):
+        raise InputError(f"{folder} no longer holds this run. For the one there, give the folder.")
+    return record
+
+
+def first_name(run: RunRecord, symbol: str) -> str:
     """What the user called a symbol's bars, which the run opens by their full path."""
     return run.symbols.get(symbol, run).source
 
 
-def admit_params(rules: Rules, run: StoredRun) -> Rules:
+def admit_params(rules: Rules, run: RunRecord) -> Rules:
     """Widen the genes that were given other ranges for the search, to take the run's values."""
     genes = []
     for gene in rules.genes:
@@ -103,12 +122,12 @@ def _names_bars(given: Sources) -> bool:
     return given.data is not None or given.options.ticker is not None
 
 
-def _lacks_data(run: StoredRun, given: Sources) -> bool:
+def _lacks_data(run: RunRecord, given: Sources) -> bool:
     in_memory = any(each.data is None for each in run.symbols.values() or [run])
     return in_memory and not _names_bars(given) and "ticker" not in run.data_options
 
 
-def _strategy(run: StoredRun, given: Sources) -> Loaded:
+def _strategy(run: RunRecord, given: Sources) -> Loaded:
     if given.strategy is not None:
         return load_strategy(given.strategy)
     try:
@@ -123,7 +142,7 @@ def _strategy(run: StoredRun, given: Sources) -> Loaded:
         raise
 
 
-def _complete(run: StoredRun, given: Sources, latest: bool) -> Sources:
+def _complete(run: RunRecord, given: Sources, latest: bool) -> Sources:
     """The given sources, and the run's own for the rest."""
     stored, others = dict(run.data_options), dict(given.others or {})
     check_files(run, data=_names_bars(given), others=others)
@@ -151,7 +170,7 @@ def _complete(run: StoredRun, given: Sources, latest: bool) -> Sources:
     return replace(sources, data=files or run.data)
 
 
-def _store_range(run: StoredRun, sources: Sources, latest: bool) -> StoreRange:
+def _store_range(run: RunRecord, sources: Sources, latest: bool) -> StoreRange:
     """The store may have grown since the run, and more history would change the indicators."""
     start, end, _ = asked_range(sources)
     first, last = map(instant, run.span)
@@ -164,7 +183,7 @@ def _store_range(run: StoredRun, sources: Sources, latest: bool) -> StoreRange:
     return StoreRange(start, end, None if start < first else first)
 
 
-def _not_a_file(run: StoredRun, what: str, how: str) -> InputError:
+def _not_a_file(run: RunRecord, what: str, how: str) -> InputError:
     return InputError(
         f"The run in {run.folder} was given its {what} in Python, not as a file, so it cannot be "
         f"loaded again. Name it with {how}."
@@ -172,7 +191,7 @@ def _not_a_file(run: StoredRun, what: str, how: str) -> InputError:
 
 
 @contextmanager
-def _naming_run(run: StoredRun, given: Sources) -> Iterator[None]:
+def _naming_run(run: RunRecord, given: Sources) -> Iterator[None]:
     """Add to an error that it was the run which named the bars."""
     try:
         yield
@@ -203,7 +222,7 @@ def reopen(  # TRANSITIONAL
 
 
 def reopen_inputs(  # TRANSITIONAL
-    run: StoredRun,
+    run: RunRecord,
     strategy: StrategySpec | None,
     data: Symbols,
     others: Mapping[str, Data] | None,

@@ -1,55 +1,172 @@
-"""Which of the latest bars a run's winner is replayed on, and what to know about them."""
+"""`signal`: the orders that a run's winner wants after the latest closed bar."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, fields
+from pathlib import Path
+from time import time_ns
+from typing import Any
 
 import numpy as np
+from optimizer.storage.schema import RunRecord, SymbolRecord
 
-from backtest.window import moment_span
-from evobt.views.format import format_count, format_span
+from backtest.next_orders import NextOrders, find_intent
+from evobt.api.hints import spell
+from evobt.api.inputs import Data, Sources
+from evobt.api.runs import RunOrFolder, admit_params, instant, open_run, record_of
+from features.genes.domain import Param
 from ohlcv.candles import Candles
-from ohlcv.quality.sessions import closed_until
 from ohlcv.support.errors import InputError
-from ohlcv.support.notices import notify
-from ohlcv.timeframes import DAY, MINUTE, format_duration, format_instant
+from ohlcv.support.notices import collecting, notify
+from ohlcv.timeframes import DAY, MINUTE, format_duration, format_instant, format_span
 from ohlcv.times.periods import SATURDAY, is_multiple, trading_weekdays, weekdays
-from optimizer.storage.reading import StoredRun, StoredSymbol
+from ohlcv.times.sessions import closed_until
+from optimizer.options import flag
+from optimizer.run import Run, solution_of
+from optimizer.storage.code import may_be_runs
+from optimizer.storage.restore import replay_change
+from optimizer.storage.tables import stored_member
+from strategy.loader import StrategySpec, stop_if_loading
+from strategy.rules import Rules
+
+_RESTORE = "Restore the strategy, or search again."
 
 
-def check_length(candles: Candles, run: StoredRun, length: int) -> None:
+@dataclass(frozen=True, kw_only=True)
+class Signal(NextOrders):
+    """The position after the last closed bar, and the orders for the next."""
+
+    run: Path
+    strategy: str
+    source: str
+    simulated: bool
+    timeframe: str
+    member: int | None  # of the Pareto front, if one stands in for the winner
+    params: Mapping[str, Param]
+    from_run_start: bool  # whether the replay began where the run did
+    open_passed: bool  # whether the bar that the order is for has opened already
+    notices: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `evobt signal --json` prints."""
+        orders = NextOrders(**{each.name: getattr(self, each.name) for each in fields(NextOrders)})
+        return {
+            "run": str(self.run),
+            "strategy": self.strategy,
+            "data": self.source,
+            "simulated": self.simulated,
+            "timeframe": self.timeframe,
+            **({"member": self.member} if self.member else {}),
+            "params": dict(self.params),
+            "from_run_start": self.from_run_start,
+            "open_passed": self.open_passed,
+            **orders.to_dict(),
+            "notices": list(self.notices),
+        }
+
+
+def signal(
+    run: RunOrFolder,
+    data: Data | None = None,
+    *,
+    member: int | None = None,
+    strategy: StrategySpec | None = None,
+    others: Mapping[str, Data] | None = None,
+    closed: bool = False,
+) -> Signal:
+    """What a stored run's winner wants now. No order is placed.
+
+    `data` is the latest bars, by default the run's own source as it is now. With `closed`, the
+    last bar counts as finished, whatever the clock says.
+    """
+    stop_if_loading("signal")
+    record = record_of(run, "signal")
+    if strategy is None and isinstance(run, Run):
+        strategy = solution_of(run).study.strategy
+    given = Sources(strategy=strategy, data=data, others=others)
+    return find_signal(record, given, member=member, closed=flag("closed", closed))
+
+
+def find_signal(run: RunRecord, given: Sources, *, member: int | None, closed: bool) -> Signal:
+    now = time_ns()  # before the bars are read, which may take a while
+    with collecting() as notices:
+        picked = stored_member(run, member)
+        inputs = open_run(run, given, exact=False, latest=True)
+        rules, candles = inputs.rules, inputs.candles
+        _check_length(candles, run)
+        if not may_be_runs(run, inputs.strategy, rules):
+            raise InputError(
+                f"The rules of {rules.name} are not those that the run in {run.folder} searched, "
+                f"so its winner does not apply to them. {_RESTORE}"
+            )
+        rules = admit_params(admit_params(rules, run), picked)
+        individual = rules.encode(picked.params)
+        symbol = run.symbol(next(iter(inputs.symbols)), candles) or run
+        latest = _from_run_start(candles.at_length(run.bar_length), symbol)
+        candles = _closed_bars(latest, now, last_is_closed=closed)
+        own = symbol.bars.restore(latest)  # the run may have had the bar that is left out
+        warmup = rules.pinned(individual).warmup
+        first = _find_start(candles, run, symbol, warmup, same_bars=own is not None)
+        _check_replay(run, symbol, rules, own)
+        left_out, opened = len(candles) < len(latest), _has_opened(candles, now)
+        _note_staleness(candles, now, opened=opened and not left_out)
+        orders = find_intent(rules, candles, individual, start=first, costs=run.costs)
+    return Signal(
+        **vars(orders),
+        run=run.folder,
+        strategy=run.strategy_name,
+        source=candles.source,
+        simulated=candles.simulated,
+        timeframe=format_duration(candles.bar_length),
+        member=picked.member,
+        params=dict(picked.params),
+        from_run_start=first is not None,
+        open_passed=opened or left_out,
+        notices=tuple(notices),
+    )
+
+
+def _check_length(candles: Candles, run: RunRecord) -> None:
+    length = run.bar_length
     if len(candles) > 1 and candles.bar_length != length:
         wanted = format_duration(length)
         finer = is_multiple(length, candles.bar_length)
         raise InputError(
             f"The run in {run.folder} traded bars of {wanted}, but {candles.source} has bars of "
             f"{format_duration(candles.bar_length)}, on which its parameters mean something else. "
-            + (f"Add --timeframe {wanted}." if finer else f"Give it bars of {wanted}.")
+            + (f"Add {spell('timeframe', wanted)}." if finer else f"Give it bars of {wanted}.")
         )
 
 
-def closed_bars(candles: Candles, now: int, *, last_is_closed: bool) -> Candles:
+def _closed_bars(candles: Candles, now: int, *, last_is_closed: bool) -> Candles:
     """The bars that have closed by the clock. An open one's signal could still vanish."""
     count = int(np.searchsorted(candles.ends, now, side="right"))
     if count == len(candles):
         return candles
     first, clock = format_instant(candles.times[count]), format_instant(now - now % MINUTE)
     # A date may be that of a week's last day, or of a day that began before midnight in UTC.
-    opened = candles.times[count] if candles.dates is None else _earliest_open(candles, count)
+    earliest = candles.ends[count] - candles.bar_length - DAY
+    opened = candles.times[count] if candles.dates is None else earliest
     if count and count == len(candles) - 1 and opened <= now:
         if last_is_closed:
             return candles
         notify(
             f"The last bar, at {first}, may not have closed by {clock}, so it is left out. Any "
             "order below is then for that bar's open, which has passed. If its session has "
-            "closed, add --closed, or name the time with --session-close."
+            f"closed, add {spell('closed', True)}, or name the time with {spell('session_close')}."
         )
         return candles.head(count)
+    late = len(candles) - count
     # No feed has bars that have yet to open, so the times are wrong, the earlier ones too.
     raise InputError(
-        f"{candles.source} has {format_count(len(candles) - count, 'bar')} from {first} on, which "
-        f"cannot have closed by {clock}. Check the clock, the zone (--tz), and whether each time "
-        "is a bar's open or its end (--stamps)."
+        f"{candles.source} has {late:,} {'bar' if late == 1 else 'bars'} from {first} on, which "
+        f"cannot have closed by {clock}. Check the clock, the zone ({spell('tz')}), and whether "
+        f"each time is a bar's open or its end ({spell('stamps')})."
     )
 
 
-def has_opened(candles: Candles, now: int) -> bool:
+def _has_opened(candles: Candles, now: int) -> bool:
     """Whether the bar after the last is known to be under way, or over, by more than a moment."""
     since = now - int(candles.ends[-1])
     if since <= max(MINUTE, min(candles.bar_length, DAY) // 10):
@@ -67,7 +184,7 @@ def has_opened(candles: Candles, now: int) -> bool:
     return not spans.closes_at_weekends or since >= date + DAY - int(candles.shared_ends[-1])
 
 
-def note_staleness(candles: Candles, now: int, *, opened: bool) -> None:
+def _note_staleness(candles: Candles, now: int, *, opened: bool) -> None:
     """`opened` is whether the order's bar is known to have opened, with no notice of that yet."""
     closed = int(candles.ends[-1])
     if opened and (candles.dates is not None or now >= closed + candles.bar_length):
@@ -81,37 +198,38 @@ def note_staleness(candles: Candles, now: int, *, opened: bool) -> None:
         if (ended := int(other.known[-1])) + other.bar_length <= closed:
             notify(
                 f"The bars of {name} end at {format_instant(ended)}, before those of "
-                f"{candles.source}. If its market has traded since, get fresh ones for --with."
+                f"{candles.source}. If its market has traded since, get fresh ones for "
+                f"{spell('others')}."
             )
 
 
-def from_run_start(candles: Candles, past: StoredSymbol) -> Candles:
+def _from_run_start(candles: Candles, symbol: SymbolRecord) -> Candles:
     """Without history that the run did not have, which would change its averages."""
-    skipped = int(np.searchsorted(candles.times, _instant(past.span[0])))
+    skipped = int(np.searchsorted(candles.times, instant(symbol.span[0])))
     return candles.take(slice(skipped, None)) if 0 < skipped < len(candles) else candles
 
 
-def find_start(
-    candles: Candles, run: StoredRun, past: StoredSymbol, warmup: int, *, same_bars: bool
+def _find_start(
+    candles: Candles, run: RunRecord, symbol: SymbolRecord, warmup: int, *, same_bars: bool
 ) -> str | None:
     """The run's first traded bar, if the bars reach back that far."""
-    began = past.train[0]
-    if candles.times[-1] < _instant(began):
+    began = symbol.train[0]
+    if candles.times[-1] < instant(began):
         raise InputError(
             f"{candles.source} ends at {format_instant(candles.times[-1])}, before the run in "
             f"{run.folder} began to trade, at {began}. Give it later bars."
         )
-    remedy = f"all the bars that the run had, from {past.span[0]} on"
+    advice = f"all the bars that the run had, from {symbol.span[0]} on"
     if len(candles) < (needed := max(warmup, 1) + 1):
         raise InputError(
             f"The winner needs {needed:,} closed bars for its first signal, but {candles.source} "
-            f"has only {len(candles):,}. Give it more, at best {remedy}."
+            f"has only {len(candles):,}. Give it more, at best {advice}."
         )
-    if candles.times[warmup] > _instant(began):
+    if candles.times[warmup] > instant(began):
         notify(
             f"{candles.source} does not reach back to the run's start, so the replay begins flat "
             f"at {format_instant(candles.times[warmup])}, not at {began}. The position may differ "
-            f"from the run's own. To be sure of it, give it {remedy}."
+            f"from the run's own. To be sure of it, give it {advice}."
         )
         return None
     if not same_bars:
@@ -119,14 +237,18 @@ def find_start(
         notify(
             f"{files} does not begin with the very bars of the run in {run.folder}, so "
             "the position may differ from the run's own. Check that it is the same symbol, and "
-            f"give it {remedy}."
+            f"give it {advice}."
         )
     return began
 
 
-def _earliest_open(candles: Candles, bar: int) -> int:
-    return int(candles.ends[bar]) - candles.bar_length - DAY
-
-
-def _instant(time: str) -> int:
-    return moment_span(time, "a time")[0]
+def _check_replay(run: RunRecord, symbol: SymbolRecord, rules: Rules, bars: Candles | None) -> None:
+    """`bars` are the run's own, if the latest begin with them."""
+    if bars is None and not run.has_rules(rules):
+        raise InputError(
+            f"The rules of {rules.name} have another digest than in the run in {run.folder}, as an "
+            "@indicator has under another Python, and only the run's own bars can show that they "
+            f"are the same. Give it all of those, from {symbol.span[0]} on."
+        )
+    if bars is not None and (change := replay_change(run, symbol, rules, bars)):
+        raise InputError(f"{change} {_RESTORE}")

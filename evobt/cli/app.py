@@ -22,7 +22,7 @@ from evobt.cli.commands.strategies import strategies
 from evobt.cli.commands.ui import ui
 from evobt.cli.commands.validate import validate
 from evobt.cli.console import Messages, escape_unencodable
-from evobt.cli.misplaced import Command
+from evobt.cli.flags import Command
 from ohlcv.support.errors import InputError
 
 NO_RESULT = 1
@@ -34,20 +34,11 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command(cls=Command)(optimize)
-app.command(cls=Command)(resume)
-app.command(cls=Command)(validate)
-app.command(cls=Command)(report)
-app.command(cls=Command)(runs)
-app.command(cls=Command)(backtest)
-app.command(cls=Command)(signal)
-app.command(cls=Command)(new)
-app.command(cls=Command)(check)
-app.command(cls=Command)(strategies)
-app.command(cls=Command)(inspect)
-app.command(cls=Command)(fetch)
-app.command(cls=Command)(devices)
-app.command(cls=Command)(ui)
+for _command in (
+    *(optimize, resume, validate, report, runs, backtest, signal),
+    *(new, check, strategies, inspect, fetch, devices, ui),
+):
+    app.command(cls=Command)(_command)
 
 
 def _show_version(wanted: bool) -> None:

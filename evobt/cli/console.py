@@ -3,18 +3,21 @@
 import json
 import logging
 import os
-import re
 import sys
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
 from typing import TextIO
 
 from rich.console import Console
+from rich.live import Live
 from rich.text import Text
 
+from evobt.api.hints import as_flag, spelling
+from evobt.views.terminal import printable
 from ohlcv.support.notices import logger, waiting
 
-_CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f]")
+_LOG_INTERVAL = 5.0  # seconds between lines of progress
 
 
 class _Console(Console):
@@ -43,6 +46,23 @@ class Messages(logging.Handler):
     def say(self, text: str, *, label: str = "", style: str = "") -> None:
         self.console.print(Text.assemble((label, style), printable(text)))
 
+    @contextmanager
+    def progress(self, opening: str = "Preparing...") -> Iterator[Callable[[str, bool], None]]:
+        """One live line. A log gets a plain line now and then, and every one that is important."""
+        if self.console.is_interactive:
+            with Live(Text(opening), console=self.console, transient=True) as live:
+                yield lambda text, important: live.update(Text(text))
+            return
+        due = 0.0
+
+        def log(text: str, important: bool) -> None:
+            nonlocal due
+            if important or time.monotonic() >= due:
+                self.say(text)
+                due = time.monotonic() + _LOG_INTERVAL
+
+        yield log
+
 
 class _Waits(logging.Handler):
     """Why nothing seems to happen. Like progress, it is only for someone who watches."""
@@ -67,7 +87,7 @@ def working() -> Iterator[Messages]:
     # A strategy file may configure logging, which would show each notice again.
     propagate, logger.propagate = logger.propagate, False
     try:
-        with _descriptor_diverted(), redirect_stdout(sys.stderr):
+        with _descriptor_diverted(), redirect_stdout(sys.stderr), spelling(as_flag):
             yield messages
     finally:
         logger.propagate = propagate
@@ -85,11 +105,6 @@ def print_json(value: object) -> None:
         print(json.dumps(value, indent=2, allow_nan=False), flush=True)
     except BrokenPipeError:
         _discard(sys.stdout)
-
-
-def printable(text: str) -> str:
-    """Text with its control characters spelled out, so that a terminal obeys none."""
-    return _CONTROL.sub(lambda found: f"\\x{ord(found[0]):02x}", text)
 
 
 def escape_unencodable() -> None:

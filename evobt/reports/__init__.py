@@ -3,8 +3,10 @@
 from evobt.reports.backtest import backtest_report, write_backtest_report
 from evobt.reports.render import write_report
 from evobt.reports.run import leave_report, report_path, run_report, write_run_report
+from evobt.views.csv import check_report
 
 __all__ = [
+    "check_report",
     "backtest_report",  # TRANSITIONAL
     "leave_report",
     "report_path",

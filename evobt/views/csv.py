@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 
 from backtest.result import Result
+from evobt.api.hints import spell
 from ohlcv.support.errors import InputError
 from ohlcv.support.files import atomic_write, write_errors
 from optimizer.storage.verdicts import EQUITY, RECORD
@@ -61,7 +62,7 @@ def check_report(flag: str, name: str, keep: Iterable[Path] = ()) -> Path:
     path = _checked(flag, name, keep)
     if path.exists() and path.suffix.lower() not in (".html", ".htm"):
         raise InputError(
-            f"Cannot write --{flag} {path}: it exists, and is no HTML file. Name another file."
+            f"Cannot write {spell(flag)} {path}: it exists, and is no HTML file. Name another file."
         )
     return path
 
@@ -74,7 +75,7 @@ def _checked(flag: str, name: str, keep: Iterable[Path], out: str | None = None)
     except OSError as error:
         problem = error.strerror
     if problem:
-        raise InputError(f"Cannot write --{flag} {path}: {problem}. Name another file.")
+        raise InputError(f"Cannot write {spell(flag)} {path}: {problem}. Name another file.")
     return path
 
 

@@ -9,20 +9,43 @@ from typing import ParamSpec, TypedDict
 
 from starlette.responses import Response
 
-from evobt.api.hints import explain_failure
+from evobt.api.hints import as_flag, explain_failure, spelling
 from ohlcv.support.notices import collecting
 
 Arguments = ParamSpec("Arguments")
 
+_LABELS = {
+    "ticker": "Ticker",
+    "exchange": "Source",
+    "timeframe": "Timeframe",
+    "start": "From",
+    "end": "To",
+    "population": "Population",
+    "generations": "Generations",
+    "seed": "Seed",
+    "patience": "Patience",
+    "time_limit": "Time limit",
+    "objective": "Objectives",
+    "min_trades": "Fewest trades",
+    "holdout": "Hold-out",
+}
+
 
 class Answer(TypedDict):
     result: object
-    error: str | None  # in the command line's words
+    error: str | None
     notices: list[str]
 
 
+def as_label(option: str, value: object = None) -> str:
+    """The page's field for an option. One that has no field can only be given to a command."""
+    if option not in _LABELS:
+        return as_flag(option, value)
+    return _LABELS[option] if value is None else f"{_LABELS[option]} {value}"
+
+
 def attempt(work: Callable[[], object]) -> Answer:
-    with collecting() as notices:
+    with collecting() as notices, spelling(as_label):
         try:
             return {"result": work(), "error": None, "notices": notices}
         except (Exception, SystemExit) as error:  # a strategy's file may call sys.exit

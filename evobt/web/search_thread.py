@@ -1,4 +1,4 @@
-"""The app's one search, which lives on a thread of its own and takes orders from any page."""
+"""The app's one search, which lives on a thread of its own and takes commands from any page."""
 
 from __future__ import annotations
 
@@ -15,24 +15,23 @@ import pandas as pd
 from evobt.api.resume import reopen_search
 from evobt.config.settings import ENV_FILE, Settings, read_settings
 from evobt.reports import leave_report
+from evobt.web.paths import run_sources
 from evobt.web.responses import attempt
-from evobt.web.session import Workspace
 from features.genes.domain import Param
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from optimizer.options import Acceleration
-from optimizer.plan import Plan
-from optimizer.progress import Progress
-from optimizer.run import study_of
-from optimizer.search import Search
+from optimizer.run import solution_of
+from optimizer.search import Progress, Search
 from optimizer.storage.checkpoints import state_of
+from optimizer.study import Study
 
-Order: TypeAlias = Literal["step", "run", "pause", "stop", "leave"]
+Command: TypeAlias = Literal["step", "run", "pause", "stop", "leave"]
 Ending: TypeAlias = Literal["finished", "left", "failed"]
-Report: TypeAlias = Callable[[Progress], object]
-Opener: TypeAlias = Callable[[Settings, Report], Search]
+OnProgress: TypeAlias = Callable[[Progress], object]
+Opener: TypeAlias = Callable[[Settings, OnProgress], Search]
 
-_LEAST_PAUSE = 0.3  # seconds between two readings of a running search's trials
+_MIN_INTERVAL = 0.3  # seconds between two readings of a running search's trials
 _READING_SHARE = 0.05  # the most of its time that they may take
 
 
@@ -40,19 +39,15 @@ _READING_SHARE = 0.05  # the most of its time that they may take
 class Snapshot:
     """A search between two generations. It holds no figure from the held-out bars."""
 
-    plan: Plan
+    study: Study
     progress: Progress
     leader: Mapping[str, Param] | None
     history: pd.DataFrame  # this and the next lag behind a running search
     trials: pd.DataFrame  # their generations and genes
 
 
-def acceleration_of(settings: Settings) -> Acceleration:
-    return Acceleration(**settings.arguments(Acceleration))
-
-
-class Driver:
-    """Only its thread touches the search. Routes give orders, and read the latest glimpse.
+class SearchThread:
+    """Only its thread touches the search. Routes give commands, and read the latest snapshot.
 
     After a failure, and for another acceleration, the search is closed and then opened again from
     its checkpoint, just as `resume` would.
@@ -60,7 +55,7 @@ class Driver:
 
     def __init__(self, folder: Path, opener: Opener, *, steps: int) -> None:
         self.folder = folder
-        self.glimpse: Snapshot | None = None
+        self.snapshot: Snapshot | None = None
         self.error: str | None = None
         self.notices: list[str] = []
         self._opener = opener
@@ -69,9 +64,9 @@ class Driver:
         self._settings: tuple[object, Settings] | None = None
         self._due = 0.0  # when a running search's trials are next read
         self._behind = False  # whether it has moved on since the last
-        self._orders = threading.Condition()
+        self._commands = threading.Condition()
         self._steps: float = steps  # that are still wanted
-        self._last: Order | None = None  # "stop" or "leave"
+        self._last: Command | None = None  # "stop" or "leave"
         self._busy = True
         self._closing = False
         self._progress: Progress | None = None  # as last reported, and so with its rate
@@ -85,42 +80,42 @@ class Driver:
 
     @property
     def state(self) -> str:
-        with self._orders:
+        with self._commands:
             if self._ending or self._last:
                 return self._ending or "ending"
             if self._steps == math.inf:
                 return "running"
             if self._busy or self._steps:
-                return "stepping" if self.glimpse else "preparing"
+                return "stepping" if self.snapshot else "preparing"
             return "paused"
 
-    def order(self, order: Order) -> None:
-        with self._orders:
+    def command(self, command: Command) -> None:
+        with self._commands:
             self.error = None
-            if order == "step":
+            if command == "step":
                 self._steps = 0 if self._steps == math.inf else self._steps + 1
-            elif order in ("run", "pause"):
-                self._steps = math.inf if order == "run" else 0
+            elif command in ("run", "pause"):
+                self._steps = math.inf if command == "run" else 0
             else:
-                self._last = order
-            self._orders.notify()
+                self._last = command
+            self._commands.notify()
 
     def close(self) -> None:
         """Wait for the generation under way, and leave the run for `resume`."""
-        with self._orders:
+        with self._commands:
             self._closing = True
-            self._orders.notify()
+            self._commands.notify()
         self._thread.join()
 
     def _serve(self) -> None:
         ending = self._guarded(self._begin)
         while ending is None:
-            with self._orders:
+            with self._commands:
                 if not self._behind:
                     self._busy = False
-                    self._orders.wait_for(lambda: self._steps or self._last or self._closing)
+                    self._commands.wait_for(lambda: self._steps or self._last or self._closing)
                     self._busy = True
-            ending = self._guarded(self._obey)
+            ending = self._guarded(self._advance)
         self._guarded(self._release)
         self._ending = ending
 
@@ -139,64 +134,64 @@ class Driver:
         self.notices = list(dict.fromkeys([*self.notices, *answer["notices"]]))
         if answer["error"] is None:
             return ending
-        with self._orders:
+        with self._commands:
             self.error, self._steps = answer["error"], 0
             self._last = None if self._last == "stop" else self._last
-        return None if self.glimpse and state_of(self.folder) else "failed"
+        return None if self.snapshot and state_of(self.folder) else "failed"
 
     def _begin(self) -> None:
-        search = self._ready()
+        search = self._open()
         if search.progress.generation:
-            self._look(search)
+            self._take_snapshot(search)
 
-    def _obey(self) -> Ending | None:
-        """One generation at a time, so that an order waits for no more than that."""
-        with self._orders:
+    def _advance(self) -> Ending | None:
+        """One generation at a time, so that a command waits for no more than that."""
+        with self._commands:
             if self._last == "leave" or (self._closing and not self._last):
                 return "left"
             stepping, stopping = self._steps > 0, self._last == "stop"
-            # A step that was ordered before Stop is still taken.
+            # A step that was asked for before Stop is still taken.
             stopping &= self._steps in (0, math.inf)
             self._steps = max(self._steps - 1, 0)
-        search = self._ready()
+        search = self._open()
         if stopping or (stepping and not search.step()):
             return self._finish(search)
         progress = search.progress
         if progress.generation >= progress.generations:
             return self._finish(search)
         self._behind = self._steps == math.inf and perf_counter() < self._due
-        if self._behind and self.glimpse:
-            self.glimpse = replace(self.glimpse, progress=progress, leader=search.leader)
+        if self._behind and self.snapshot:
+            self.snapshot = replace(self.snapshot, progress=progress, leader=search.leader)
         else:
-            self._look(search)
+            self._take_snapshot(search)
         return None
 
     def _finish(self, search: Search) -> Ending:
         if search.progress.generation:
-            self._look(search)
+            self._take_snapshot(search)
         run = search.finish()
-        leave_report(study_of(run), run.folder)
+        leave_report(solution_of(run), run.folder)
         return "finished"
 
-    def _ready(self) -> Search:
+    def _open(self) -> Search:
         """The search, on the acceleration that the settings now ask for."""
         settings = self._read_settings()
-        wanted = acceleration_of(settings)
+        wanted = settings.acceleration
         if self._search and wanted == self._acceleration:
             return self._search
         self._release()
         self._progress = None
         if self._acceleration is None:
-            self._search = self._opener(settings, self._report)
+            self._search = self._opener(settings, self._on_progress)
         else:
             # The rules stay those that were loaded, whatever has become of their file.
-            loaded = self.glimpse.plan.strategy if self.glimpse else None
+            loaded = self.snapshot.study.strategy if self.snapshot else None
             self._search = reopen_search(
                 self.folder,
                 wanted,
-                strategy=loaded,
-                data_dir=settings.data_dir,
-                progress=self._report,
+                run_sources(loaded),
+                runs_dir=settings.runs_dir,
+                progress=self._on_progress,
             )
         self._acceleration = wanted
         self.folder = self._search.folder or self.folder
@@ -211,16 +206,16 @@ class Driver:
             self._settings = text, read_settings({})
         return self._settings[1]
 
-    def _report(self, progress: Progress) -> None:
+    def _on_progress(self, progress: Progress) -> None:
         self._progress = progress
 
-    def _look(self, search: Search) -> None:
+    def _take_snapshot(self, search: Search) -> None:
         began, trials = perf_counter(), search.trials
         genes = trials.to_frame().filter(regex="^(generation$|param_)")
         progress = self._progress or search.progress
-        self.glimpse = Snapshot(search.plan, progress, search.leader, trials.history(), genes)
+        self.snapshot = Snapshot(search.study, progress, search.leader, trials.history(), genes)
         now = perf_counter()
-        self._due = now + max(_LEAST_PAUSE, (now - began) / _READING_SHARE)
+        self._due = now + max(_MIN_INTERVAL, (now - began) / _READING_SHARE)
 
     def _release(self) -> None:
         search, self._search, self._behind = self._search, None, False
@@ -228,27 +223,27 @@ class Driver:
             search.close()
 
 
-class Searching:
+class Searches:
     """The latest search. Another can begin once it is over."""
 
-    def __init__(self, _: Workspace) -> None:
-        self.driver: Driver | None = None
-        self.asked: Mapping[str, str] = {}  # the options as they were last typed
+    def __init__(self) -> None:
+        self.thread: SearchThread | None = None
+        self.form: Mapping[str, str] = {}  # the options as they were last typed
         self._lock = threading.Lock()
 
     def begin(self, folder: Path, opener: Opener, *, steps: int) -> None:
         with self._lock:
-            if self.driver and not self.driver.over:
+            if self.thread and not self.thread.over:
                 raise InputError(
-                    f"The search {self.driver.folder.name} is under way. Stop it, or set it aside."
+                    f"The search {self.thread.folder.name} is under way. Stop it, or set it aside."
                 )
-            self.driver = Driver(folder, opener, steps=steps)
+            self.thread = SearchThread(folder, opener, steps=steps)
 
     def forget(self) -> None:
         with self._lock:
-            if self.driver and self.driver.over:
-                self.driver = None
+            if self.thread and self.thread.over:
+                self.thread = None
 
     def close(self) -> None:
-        if self.driver:
-            self.driver.close()
+        if self.thread:
+            self.thread.close()

@@ -20,7 +20,7 @@ from starlette.staticfiles import StaticFiles
 
 from evobt.web.routes import data, result, runs, search, settings, strategy, tasks
 from evobt.web.security import OwnPageOnly
-from evobt.web.session import Workspace
+from evobt.web.session import Session
 from ohlcv.support.errors import InputError
 
 HOST = "127.0.0.1"
@@ -29,16 +29,16 @@ _TYPES = {".js": "text/javascript", ".css": "text/css", ".svg": "image/svg+xml"}
 
 
 def create_app(port: int, started: Callable[[], object] = lambda: None) -> FastAPI:
-    workspace = Workspace()
+    session = Session()
 
     @asynccontextmanager
     async def lifespan(_: FastAPI) -> AsyncIterator[None]:
         started()
         yield
-        await run_in_threadpool(workspace.close)
+        await run_in_threadpool(session.close)
 
     app = FastAPI(lifespan=lifespan, openapi_url=None)
-    app.state.workspace = workspace
+    app.state.session = session
     app.add_middleware(OwnPageOnly, port=port)
     app.add_exception_handler(RequestValidationError, _refuse_malformed)
     for screen in (data, strategy, search, result, runs, settings, tasks):

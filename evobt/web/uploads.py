@@ -6,8 +6,8 @@ from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
-from evobt.web.series import is_data
-from ohlcv.readers.files import KINDS, MOST_BYTES, check_size
+from evobt.web.paths import is_data
+from ohlcv.readers.files import KINDS, MAX_BYTES, check_size
 from ohlcv.support.errors import InputError
 
 _CODE = re.compile(r"\.(py[cowd]?|pkl|pickle)(\.gz|\.zip)?$", re.IGNORECASE)
@@ -20,11 +20,11 @@ def store_upload(folder: Path, name: str, pieces: Iterable[bytes]) -> Path:
     """The file appears only when it is whole, and under a name that nothing else has."""
     stem, suffix = _safe_name(name)
     folder.mkdir(parents=True, exist_ok=True)
-    draft = folder / f".upload-{uuid4().hex}"
+    scratch = folder / f".upload-{uuid4().hex}"
     try:
-        with draft.open("x+b") as file:
+        with scratch.open("x+b") as file:
             for piece in pieces:
-                check_size(file.tell() + len(piece), name, MOST_BYTES)
+                check_size(file.tell() + len(piece), name, MAX_BYTES)
                 file.write(piece)
             file.seek(0)
             start = file.read(2)
@@ -32,13 +32,13 @@ def store_upload(folder: Path, name: str, pieces: Iterable[bytes]) -> Path:
             raise InputError(f"{name} is empty. Export it again.")
         if _PICKLE.match(start):
             raise InputError(f"{name} is a pickle, which can run code. {KINDS}")
-        return draft.replace(next(_claim(folder, stem, suffix)))
+        return scratch.replace(next(_claim(folder, stem, suffix)))
     except OSError as error:
         raise InputError(
             f"Cannot write to {folder}: {error.strerror}. Free some space, or set DATA_DIR."
         ) from None
     finally:
-        draft.unlink(missing_ok=True)
+        scratch.unlink(missing_ok=True)
 
 
 def _safe_name(name: str) -> tuple[str, str]:

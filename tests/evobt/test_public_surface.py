@@ -12,6 +12,7 @@ import typer
 import evobt
 from evobt.cli import main
 from evobt.cli.app import app
+from optimizer.audit import Finding
 from optimizer.pareto import Front, Member
 from optimizer.run import Split
 
@@ -25,8 +26,8 @@ READING = "tz columns dates decimal adjust repair stamps symbol session_close"
 EVIDENCE = """verdict reasons warnings objective luck walk_forward unnoticed_sharpe deflated_sharpe
     pbo deflation overfitting holdout intervals fragility looks options searches notices"""
 
-NAMES = """__version__ backtest evaluate load optimize resume validate
-    Progress Result Run Validation ValidationProgress
+NAMES = """__version__ backtest check evaluate load optimize report resume signal validate
+    Check Progress Report Result Run Signal Validation ValidationProgress
     Bars Condition Long Series Short Strategy Bool Choice Duration Float Int
     indicator log maximum minimum sqrt trade where
     DeviceError EvobtError InputError NoResultError StrategyError WorkerError"""
@@ -46,6 +47,9 @@ FUNCTIONS = {
         f"""member permutations folds rolling seed strategy data others objective runs_dir
         {WORKERS} cluster progress""",
     ),
+    "check": ("strategy data", "others genes start end"),
+    "signal": ("run data", "member strategy others closed"),
+    "report": ("run", "out member strategy data others"),
     "Int": ("low high", "default step"),
     "Float": ("low high", "default step log"),
     "Duration": ("low high", "default"),
@@ -71,6 +75,12 @@ ATTRIBUTES = {
     evobt.Progress: """generation generations seed objective engine device workers best evaluations
         seconds rate seconds_left""",
     evobt.ValidationProgress: "step done planned seconds",
+    evobt.Check: "strategy sources simulated ok faults remarks notices to_dict",
+    Finding: "kind message remedy site code fault explain to_dict",
+    evobt.Signal: """run strategy source simulated timeframe member params from_run_start
+        open_passed start last_bar close position last_exit order entries cooldown stop target trail
+        notices to_dict""",
+    evobt.Report: "path notices to_dict",
     evobt.Float: "low high default step log",
 }
 

@@ -1,48 +1,41 @@
 """`evobt backtest`"""
 
-from __future__ import annotations
+from typing import Annotated
 
-from typing import TYPE_CHECKING, Annotated
-
-import typer
-
-from evobt.api.hints import command_line
 from evobt.cli import options
 from evobt.cli.console import print_json, print_lines, working
+from evobt.cli.flags import Flags, locate_run, parse_assignments, takes
+from evobt.cli.options import flag
 from ohlcv.support.errors import InputError
 
-if TYPE_CHECKING:
-    from backtest.result import Result
-    from evobt.api.replay import Replay
-    from optimizer.run import Split
-
+Params = Annotated[
+    str | None, flag("--params", "FILE", "A JSON file with a params object, such as best.json.")
+]
+Assignments = Annotated[
+    list[str] | None,
+    flag("--set", "NAME=VALUE", "One parameter. It repeats, and outranks --params and --run."),
+]
+Run = Annotated[
+    str | None, flag("--run", "DIR", "A run's winner, with its strategy, data, costs and windows.")
+]
 Report = Annotated[
-    str | None,
-    typer.Option("--report", metavar="FILE", help="Write the figures and charts as one HTML file."),
+    str | None, flag("--report", "FILE", "Write the figures and charts as one HTML file.")
 ]
 
 
-@options.with_groups
+@takes(
+    options.files,
+    options.ticker,
+    options.trading,
+    last=[options.costs, options.engine, options.reading],
+)
 def backtest(
-    context: typer.Context,
-    data: options.DataFiles = None,
-    others: options.Others = None,
-    combine: options.Combine = None,
-    ticker: options.Ticker = None,
-    exchange: options.Exchange = None,
-    timeframe: options.Timeframe = None,
-    strategy: options.Strategy = None,
-    params: options.Params = None,
-    assignments: options.Assignments = None,
-    run: options.Run = None,
+    flags: Flags,
+    params: Params = None,
+    assignments: Assignments = None,
+    run: Run = None,
     member: options.Member = None,
-    start: options.Start = None,
-    end: options.End = None,
-    costs: options.Costs = None,
-    engine: options.Engine = None,
-    device: options.Device = None,
-    fallback: options.Fallback = None,
-    reading_flags: options.Reading = None,
+    combine: options.Combine = None,
     trades: options.Trades = None,
     equity: options.Equity = None,
     report: Report = None,
@@ -52,50 +45,67 @@ def backtest(
 
     They come from --set, else --params, else --run, else the strategy's defaults.
     """
-    from evobt.api.replay import plan_replay
-    from evobt.cli.inputs import given_flags, given_sources
-    from evobt.cli.locating import locate_run
-    from evobt.cli.selection import given_data_options
+    from optimizer.storage.schema import read_run
+    from optimizer.storage.verdicts import describe_verdict
+
+    from evobt.api.inputs import files_read
+    from evobt.api.replay import plan_replay, read_params
     from evobt.views.csv import Exports, check_report
-    from evobt.views.run import by_window, describe_backtest
+    from evobt.views.run import backtest_summary, by_window
     from optimizer.run import Split
-    from optimizer.validation.storage import describe_verdict
+    from optimizer.storage.tables import stored_member
 
     with working() as messages:
+        if member is not None and not run:
+            raise InputError("--member picks from a run's front. Name the run with --run DIR.")
+        record = stored_member(read_run(locate_run(run)), member) if run else None
+        settings = flags.replay_settings(record) if record else flags.settings()
+        overrides, file = parse_assignments(assignments), read_params(params) if params else None
         replay = plan_replay(
-            given_flags(context),
-            given_data_options(context),
-            run=run and locate_run(run),
-            member=member,
-            params=params,
-            assignments=assignments,
-            sources=given_sources(context),
+            flags.sources(settings),
+            settings.costs,
+            run=record,
+            file=file,
+            overrides=overrides,
             combine=combine,
         )
-        exports = Exports.checked(trades=trades, equity=equity, keep=replay.files)
+        rules, symbols, faithful = replay.inputs.rules, replay.inputs.symbols, replay.faithful
+        keep = [*files_read(replay.inputs.strategy, symbols), *([file.path] if file else [])]
+        exports = Exports.checked(trades=trades, equity=equity, keep=keep)
         files = dict(exports.paths)
         if report:
-            files["report"] = check_report("report", report, replay.files)
+            files["report"] = check_report("report", report, keep)
             if files["report"].resolve() in [path.resolve() for path in exports.paths.values()]:
                 raise InputError(f"--report and a CSV flag both name {report}. Give each its own.")
-        outcome, seen = replay.perform(), replay.holdout_warnings()
+        outcome, seen = replay.backtest(settings.acceleration), replay.holdout_warnings()
+        member = record.member if record else None
         exports.write(by_window(outcome) if isinstance(outcome, Split) else outcome)
         if report:
-            from evobt.reports import write_report  # it brings the search and the validation
+            from evobt.reports import write_backtest_report  # it brings the search's libraries
 
-            write_report(_report(context, replay, outcome, messages.notices, seen), files["report"])
-    picked = replay.run.member if replay.run else None
-    extras = {**({"member": picked} if picked else {}), "notices": [*messages.notices, *seen]}
-    if not as_json:
-        verdict = describe_verdict(replay.run) if run and replay.run and replay.faithful else None
-        print_lines(
-            describe_backtest(
+            write_backtest_report(
+                files["report"],
                 outcome,
-                replay.inputs,
+                rules,
+                symbols,
+                command=flags.as_typed(),
+                notices=messages.notices,
+                faithful=faithful,
+                member=member,
+                seen=seen,
+            )
+    extras = {**({"member": member} if member else {}), "notices": [*messages.notices, *seen]}
+    if not as_json:
+        verdict = describe_verdict(record) if record and faithful else None
+        print_lines(
+            backtest_summary(
+                outcome,
+                rules,
+                symbols,
                 files,
-                faithful=replay.faithful,
+                faithful=faithful,
                 verdict=verdict,
-                member=picked,
+                member=member,
                 seen=seen,
             )
         )
@@ -106,44 +116,3 @@ def backtest(
         print_json(shown | outcome.to_dict() | extras)
     else:
         print_json(outcome.to_dict() | extras)
-
-
-def _report(
-    context: typer.Context,
-    replay: Replay,
-    outcome: Result | Split,
-    notices: list[str],
-    seen: list[str],
-) -> str:
-    from backtest.plots import PlotData
-    from evobt.reports import backtest_report
-    from evobt.views.run import ALTERED
-    from optimizer.run import Split, how_to_read
-
-    rules, exhibits, reading = replay.inputs.rules, {}, ""
-    split = outcome if isinstance(outcome, Split) else Split(outcome, None)
-    for name, candles in replay.inputs.symbols.items():
-        own = split.symbols.get(name, split)
-        exhibits[name] = PlotData(
-            rules, candles, rules.encode(replay.params), own.train, own.holdout
-        )
-    if split is outcome:
-        member = replay.run.member if replay.run else None
-        as_stored = how_to_read(held_out=bool(split.holdout), member=member)
-        reading = " ".join([as_stored if replay.faithful else ALTERED, *seen])
-    return backtest_report(
-        exhibits, combine=replay.combine, command=_typed(context), notices=notices, reading=reading
-    )
-
-
-def _typed(context: typer.Context) -> str:
-    """This command, with the flags that it was given."""
-    words = ["backtest"]
-    for flag in context.command.params:
-        value = context.params.get(str(flag.name))
-        if isinstance(value, bool):
-            words += flag.opts[:1] if value else flag.secondary_opts[:1]
-        elif value is not None:
-            for each in value if isinstance(value, list | tuple) else [value]:
-                words += [flag.opts[0], str(each)]
-    return command_line(*words)

@@ -1,33 +1,18 @@
 """`evobt devices`"""
 
-from __future__ import annotations
-
-from dataclasses import asdict
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import typer
 from rich.text import Text
 
 from evobt.cli import options
-from evobt.cli.console import print_json, print_lines, printable, working
-
-if TYPE_CHECKING:
-    from backtest.hardware.devices import Hardware
-    from optimizer.options import Acceleration
-
-_BARS = 6_000  # enough for some trades after the warm-up
+from evobt.cli.console import print_json, print_lines, working
+from evobt.cli.flags import Flags, takes
+from evobt.views.terminal import facts, page, paragraph, printable, table
 
 
-def devices(
-    context: typer.Context,
-    engine: options.Engine = None,
-    device: options.Device = None,
-    fallback: options.Fallback = None,
-    workers: options.Workers = None,
-    worker_vram_gb: options.WorkerVram = None,
-    worker_timeout: options.WorkerTimeout = None,
-    as_json: options.Json = False,
-) -> None:
+@takes(options.engine, options.workers)
+def devices(flags: Flags, as_json: options.Json = False) -> None:
     """List the hardware, and check each device.
 
     It says what a search with these flags would use. Then a spawned worker on each device scores a
@@ -35,36 +20,17 @@ def devices(
     that the search would stop for want of a GPU.
     """
     from backtest.hardware.devices import find_hardware
-    from evobt.cli.inputs import given_flags
+    from evobt.api.devices import describe_machine, describe_plan, run_checks
     from evobt.config.settings import read_settings
-    from ohlcv.candles import Candles
-    from ohlcv.demo import DEFAULT_DEMO, demo_frame
-    from optimizer.evaluators.survey import check_devices
-    from optimizer.options import Acceleration
-    from strategy.base import trace
-    from strategy.builtin import BUILT_IN, DEFAULT
 
     with working() as messages:
-        acceleration = Acceleration(**read_settings(given_flags(context)).arguments(Acceleration))
-        hardware = find_hardware()
-        plan = describe_plan(hardware, acceleration)
+        acceleration, hardware = read_settings(flags.entries()).acceleration, find_hardware()
+        plan, stopped = describe_plan(hardware, acceleration)
         messages.say("Checking each device in a worker of its own.")
-        candles = Candles.from_frame(demo_frame(DEFAULT_DEMO), source=DEFAULT_DEMO).head(_BARS)
-        rules = trace(BUILT_IN[DEFAULT], candles.bar_length)
-        checks = [asdict(check) for check in check_devices(hardware, acceleration, rules, candles)]
-    stopped = plan["fallback"] is not None and not acceleration.fallback
+        checks = run_checks(hardware, acceleration)
     passed = not stopped and all(check["passed"] for check in checks)
-    report = {
-        "cores": hardware.cores,
-        "memory": host_memory(),
-        "gpus": [asdict(gpu) for gpu in hardware.gpus],
-        "gpu_problem": hardware.cause,
-        "versions": dict(hardware.versions),
-        **plan,
-        "checks": checks,
-        "passed": passed,
-        "notices": messages.notices,
-    }
+    report = describe_machine(hardware) | {"versions": dict(hardware.versions), **plan}
+    report |= {"checks": checks, "passed": passed, "notices": messages.notices}
     if as_json:
         print_json(report)
     else:
@@ -73,32 +39,9 @@ def devices(
         raise typer.Exit(1)
 
 
-def host_memory() -> dict[str, int]:
-    import psutil
-
-    memory = psutil.virtual_memory()
-    return {"total": memory.total, "free": memory.available}
-
-
-def describe_plan(hardware: Hardware, acceleration: Acceleration) -> dict[str, Any]:
-    """What a search would use, under the keys of its JSON."""
-    from backtest.hardware.fallback import describe_fallback
-    from optimizer.evaluators.base import choose_seating
-
-    seating, fallback = choose_seating(hardware, acceleration)
-    return {
-        "engine": seating.seats[0].engine,
-        "device": seating.seats[0].device,
-        "workers": len(seating.seats),
-        "pool": seating.pool,
-        "worker_cap": seating.note,
-        "fallback": describe_fallback(fallback),
-    }
-
-
 def _describe(report: dict[str, Any], stopped: bool) -> list[Text]:
     from backtest.hardware.devices import GB
-    from evobt.views.format import facts, format_count, format_placement, page, paragraph, table
+    from evobt.views.format import format_count, format_placement
 
     def memory(sizes: dict[str, int]) -> str:
         return f"{sizes['free'] / GB:.1f} of {sizes['total'] / GB:.1f} GB free"

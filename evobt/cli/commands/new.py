@@ -12,7 +12,8 @@ from rich.text import Text
 
 from evobt.api.hints import command_line
 from evobt.cli import options
-from evobt.cli.console import print_json, print_lines, printable
+from evobt.cli.console import print_json, print_lines
+from evobt.views.terminal import printable
 from ohlcv.support.errors import InputError
 
 _Name = Annotated[

@@ -1,48 +1,41 @@
 """`evobt optimize`"""
 
-from __future__ import annotations
-
-import typer
+from typing import Annotated
 
 from evobt.cli import options
-from evobt.cli.commands.validate import go_on_to_verdict
-from evobt.cli.console import print_json, print_lines, working
-from ohlcv.support.errors import InputError
-from ohlcv.support.notices import collecting, notify
+from evobt.cli.console import working
+from evobt.cli.flags import Flags, locate_run, parse_assignments, takes
+from evobt.cli.options import flag
+
+WarmStart = Annotated[
+    list[str] | None,
+    flag("--warm-start", "RUN|FILE", "Start from a run's winner, or a best.json. It repeats."),
+]
+Require = Annotated[
+    list[str] | None,
+    flag("--require", "LIMIT", 'A limit on a winner, such as "max_drawdown<0.2". It repeats.'),
+]
+Out = Annotated[
+    str | None, flag("--out", "DIR", "The run's folder, new or empty.", "a new one under runs")
+]
 
 
-@options.with_groups
+@takes(
+    options.files,
+    options.ticker,
+    options.trading,
+    options.costs,
+    options.search,
+    last=[*options.HARDWARE, options.reading],
+)
 def optimize(
-    context: typer.Context,
-    data: options.DataFiles = None,
-    others: options.Others = None,
-    ticker: options.Ticker = None,
-    exchange: options.Exchange = None,
-    timeframe: options.Timeframe = None,
-    strategy: options.Strategy = None,
-    genes: options.Genes = None,
-    warm_start: options.WarmStart = None,
-    start: options.Start = None,
-    end: options.End = None,
-    costs: options.Costs = None,
-    population: options.Population = None,
-    generations: options.Generations = None,
-    patience: options.Patience = None,
-    time_limit: options.TimeLimit = None,
-    seed: options.Seed = None,
-    objective: options.Objective = None,
-    require: options.Require = None,
+    flags: Flags,
+    require: Require = None,
     combine: options.Combine = None,
-    min_trades: options.MinTrades = None,
-    holdout: options.Holdout = None,
-    mutation_rate: options.MutationRate = None,
-    sigma: options.Sigma = None,
-    elite_fraction: options.EliteFraction = None,
-    tournament_size: options.TournamentSize = None,
-    hardware: options.Hardware = None,
-    out: options.Out = None,
+    genes: options.Genes = None,
+    warm_start: WarmStart = None,
+    out: Out = None,
     validate: options.Validate = False,
-    reading_flags: options.Reading = None,
     trades: options.Trades = None,
     equity: options.Equity = None,
     as_json: options.Json = False,
@@ -53,61 +46,45 @@ def optimize(
     held-out bars count. The run is stored in a folder, which `backtest --run` replays and
     `validate` judges.
     """
-    from evobt.api import optimize
-    from evobt.cli.inputs import check_window, given_flags, given_sources, open_inputs
-    from evobt.cli.locating import locate_run
-    from evobt.cli.params import parse_assignments
-    from evobt.cli.progress import run_to_the_end, showing_progress
-    from evobt.cli.selection import given_data_options
-    from evobt.config.settings import read_settings
-    from evobt.reports import leave_report
+    from evobt.api.inputs import files_read, resolve
+    from evobt.api.optimize import start_search
+    from evobt.cli.running import print_run, run_to_the_end, showing_search, write_files
     from evobt.views.csv import Exports
     from evobt.views.format import format_placement
-    from evobt.views.run import by_window, describe_run
-    from optimizer.progress import Progress
-    from optimizer.run import Split, study_of
+    from optimizer.search import Progress
     from optimizer.storage.folder import check_folder, fresh_folder
 
     with working() as messages:
-        ranges = parse_assignments(genes or ())
-        settings = read_settings(given_flags(context), chooses_bars=True)
-        with collecting() as about_inputs:
-            reading, sources = given_data_options(context), given_sources(context)
-            inputs = open_inputs(settings, reading, None, sources)
-        check_window(settings, *inputs.symbols.values())
+        ranges, settings = parse_assignments(genes), flags.settings()
+        inputs = resolve(flags.sources(settings))
+        inputs.check_window()
         with settings.explaining(*([] if out else ["runs_dir"])):
             folder = check_folder(out or fresh_folder(settings.runs_dir, inputs.strategy.name))
-        exports = Exports.checked(trades=trades, equity=equity, keep=inputs.files, out=out)
+        keep = files_read(inputs.strategy, inputs.symbols)
+        exports = Exports.checked(trades=trades, equity=equity, keep=keep, out=out)
 
-        with showing_progress(messages) as show:
+        with showing_search(messages) as show:
 
             def watch(progress: Progress) -> None:
                 if progress.generation == 0:
                     messages.say(f"Seed {progress.seed}. To repeat: --seed {progress.seed}")
                     where = format_placement(progress.engine, progress.device, progress.workers)
                     messages.say(f"Engine {where}.")
-                    for notice in about_inputs:  # the run stores what is said while it lasts
-                        notify(notice)
                 show(progress)
 
-            chosen = settings.arguments(optimize.optimize)
-            chosen.update(out=folder, progress=watch, genes=ranges, require=require)
-            chosen.update(warm_start=warm_start and [locate_run(each) for each in warm_start])
-            if combine is not None:
-                chosen.update(combine=combine)
-            search = optimize.open_search(inputs.strategy, inputs.symbols, **chosen)
-            search.runs_dir = settings.runs_dir
+            search = start_search(
+                inputs,
+                options=settings.search(require=require, combine=combine),
+                costs=settings.costs,
+                acceleration=settings.acceleration,
+                genes=ranges,
+                warm_start=warm_start and [locate_run(each) for each in warm_start],
+                seed=settings.seed,
+                out=folder,
+                runs_dir=settings.runs_dir,
+                progress=watch,
+            )
             run = run_to_the_end(search, messages)
-        report = leave_report(study_of(run), run.folder)
-        try:
-            exports.write(by_window(Split(run.train, run.holdout)))
-        except InputError as error:
-            raise InputError(f"{error} The run itself is stored in {run.folder}.") from None
+        files = write_files(run, exports)
     document = run.to_dict() | {"notices": messages.notices}
-    if not as_json:
-        files = {**({"report": report} if report else {}), **exports.paths}
-        print_lines(describe_run(run, inputs, files, validating=validate))
-    if validate:
-        document["validation"] = go_on_to_verdict(run, settings, messages.notices, as_json=as_json)
-    if as_json:
-        print_json(document)
+    print_run(run, document, files, settings, messages.notices, validate=validate, as_json=as_json)

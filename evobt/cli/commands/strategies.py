@@ -9,11 +9,11 @@ from rich.text import Text
 
 from evobt.cli import options
 from evobt.cli.console import print_json, print_lines
+from evobt.views.terminal import page, paragraph, table
 
 
 def strategies(as_json: options.Json = False) -> None:
     """List the built-in strategies, with their genes."""
-    from evobt.views.format import page, paragraph, table
     from strategy.base import declared_genes
     from strategy.builtin import BUILT_IN, DEFAULT
 
@@ -31,7 +31,7 @@ def strategies(as_json: options.Json = False) -> None:
         return
     blocks = [
         [
-            Text(entry["name"] + " (the default)" * entry["default"], "bold"),
+            Text(entry["name"] + (" (the default)" if entry["default"] else ""), "bold"),
             *paragraph(entry["description"]),
             *table([["Gene", "Type", "Range", "Default"], *map(_row, entry["genes"])], left=True),
         ]

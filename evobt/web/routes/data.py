@@ -1,9 +1,7 @@
 """The routes of the Data screen."""
 
-from collections.abc import Callable, Iterator
-from contextlib import closing
+from collections.abc import Iterator
 from contextvars import Context
-from functools import partial
 from typing import Any
 
 from anyio import from_thread
@@ -13,32 +11,29 @@ from starlette.requests import ClientDisconnect
 
 from backtest.plots.candles import preview_chart
 from backtest.window import find_window
-from evobt.api.fetch import plan_download
-from evobt.cli.commands.findings import title_of
-from evobt.cli.selection import file_options
+from evobt.api.fetch import plan_download, stored_span
+from evobt.api.inputs import Sources, cached_reader
 from evobt.config.settings import Settings, read_settings
-from evobt.web.draft import DataChoice, Draft, as_flags
-from evobt.web.responses import Answer, answering, attempt
-from evobt.web.series import SUFFIXES, data_folder, list_files, list_shelves, locate
-from evobt.web.session import Space, inside
+from evobt.views.problems import problem_title
+from evobt.web.draft import DataChoice, Draft, form_entries
+from evobt.web.paths import SUFFIXES, data_folder, inside, list_caches, list_files, locate
+from evobt.web.responses import answering, attempt
+from evobt.web.session import CurrentSession
 from evobt.web.tasks import Task
 from evobt.web.uploads import store_upload
+from ohlcv.candles import Candles
 from ohlcv.demo import DEMOS
-from ohlcv.download.cache import POLYGON, instants
-from ohlcv.download.update import update
-from ohlcv.loader import examine
-from ohlcv.quality.examination import Examination
+from ohlcv.download.cache import POLYGON
+from ohlcv.loader import Inspection, inspect_data
 from ohlcv.support.errors import InputError
-from ohlcv.timeframes import format_duration, format_instant
+from ohlcv.timeframes import format_duration
 
 router = APIRouter(prefix="/data")
 
 _CASES = 20  # that are shown of each problem
 
 
-class Wanted(BaseModel):
-    """The flags of `fetch`."""
-
+class DownloadForm(BaseModel):
     ticker: str = ""
     exchange: str = ""
     timeframe: str = ""
@@ -48,55 +43,54 @@ class Wanted(BaseModel):
 
 @router.get("/draft")
 @answering
-def draft(space: Space) -> object:
-    return space.part(Draft).describe()
+def draft(session: CurrentSession) -> object:
+    return session.draft.describe()
 
 
 @router.get("/sources")
 @answering
-def sources(space: Space) -> object:
+def sources(session: CurrentSession) -> object:
     settings = read_settings({})
     return {
         "built_in": DEMOS,
-        "files": list_files(space.folder, settings),
+        "files": list_files(session.folder, settings),
         "stored": [
-            {"ticker": shelf.ticker, "exchange": shelf.source, "timeframe": shelf.timeframe}
-            for shelf in list_shelves(settings)
+            {"ticker": cache.ticker, "exchange": cache.source, "timeframe": cache.timeframe}
+            for cache in list_caches(settings)
         ],
         "folder": settings.data_dir,
         "suffixes": SUFFIXES,
         "has_key": settings.polygon_api_key is not None,
-        "defaults": settings.model_dump(include={*Wanted.model_fields}),
+        "defaults": settings.model_dump(include={*DownloadForm.model_fields}),
     }
 
 
 @router.post("/choose")
 @answering
-def choose(choice: DataChoice, space: Space) -> object:
+def choose(choice: DataChoice, session: CurrentSession) -> object:
     """Bars that cannot be read yet may be chosen, since the reading options can settle that."""
     settings = read_settings({})
     for name in (*choice.series, *choice.others.values()):
-        locate(name, space.folder, settings)
-    space.part(Draft).data = choice
-    return space.part(Draft).describe()
+        locate(name, session.folder, settings)
+    session.draft.data = choice
+    return session.draft.describe()
 
 
 @router.get("/reading")
 @answering
-def reading(space: Space, symbol: int = 0) -> object:
+def reading(session: CurrentSession, symbol: int = 0) -> object:
     """How a chosen symbol was read. Its error and notices belong beside it, not in a corner."""
-    return _apart(partial(_examine, space.part(Draft), symbol))
+    return Context().run(attempt, lambda: _inspect(session.draft, symbol))
 
 
 @router.get("/preview")
 @answering
 def preview(
-    space: Space, symbol: int = 0, start: str | None = None, end: str | None = None
+    session: CurrentSession, symbol: int = 0, start: str | None = None, end: str | None = None
 ) -> object:
-    chosen = space.part(Draft)
-    settings = chosen.settings()
-    # The notices of these bars have been shown with their reading.
-    candles = Context().run(chosen.bars, settings, _file(chosen, settings, symbol))
+    settings = session.draft.settings()
+    reader = cached_reader(_sources(session.draft, settings, symbol), files=True)
+    candles = Context().run(reader.bars, symbol)  # its notices have been shown with its reading
     return preview_chart(candles, find_window(candles, 0, settings.start, settings.end), start, end)
 
 
@@ -109,36 +103,27 @@ def upload(name: str, request: Request) -> object:
 
 @router.post("/download")
 @answering
-def download(wanted: Wanted, space: Space) -> object:
-    flags = as_flags(wanted.model_dump() | {"exchange": wanted.exchange.strip() or POLYGON})
-    settings = read_settings(flags)
-    plan = plan_download(settings)
-    shelf = plan.shelf
-    inside(shelf.data_dir, str(shelf.file.relative_to(shelf.data_dir)))
+def download(form: DownloadForm, session: CurrentSession) -> object:
+    fields = form.model_dump() | {"exchange": form.exchange.strip() or POLYGON}
+    plan = plan_download(read_settings(form_entries(fields)))
+    cache = plan.cache
+    inside(cache.data_dir, str(cache.file.relative_to(cache.data_dir)))
 
     def work(task: Task) -> object:
-        share = None
+        done = None
 
-        def say(text: str) -> None:
-            task.report(text=text, share=share)
+        def progress(text: str, share: float | None = None) -> None:
+            nonlocal done
+            done = done if share is None else share
+            task.report(text=text, share=done)
 
-        def progress(count: int, reached: int) -> None:
-            nonlocal share
-            share = plan.share(reached)
-            say(plan.describe_progress(count, reached))
+        fetched = plan.run(progress, progress)
+        choice = {"ticker": cache.ticker, "exchange": cache.source, "timeframe": cache.timeframe}
+        if span := stored_span(fetched):
+            choice["start"], choice["end"] = span
+        return {"choice": choice, "bars": len(fetched.bars), "new": fetched.new}
 
-        with closing(plan.open_vendor(settings, say)) as vendor:
-            fetched = update(shelf, vendor, plan.asked, say=say, progress=progress)
-        choice = {"ticker": shelf.ticker, "exchange": shelf.source, "timeframe": shelf.timeframe}
-        if len(times := instants(fetched.bars)):
-            choice |= {"start": format_instant(times[0]), "end": format_instant(times[-1])}
-        return {"choice": choice, "bars": len(times), "new": fetched.new}
-
-    return space.tasks.start("download", shelf.ticker, work).describe()
-
-
-def _apart(work: Callable[[], object]) -> Answer:
-    return Context().run(attempt, work)
+    return session.tasks.start("download", cache.ticker, work).describe()
 
 
 def _body(request: Request) -> Iterator[bytes]:
@@ -154,20 +139,21 @@ def _body(request: Request) -> Iterator[bytes]:
         raise InputError("The upload was cut short. Try again.") from None
 
 
-def _file(chosen: Draft, settings: Settings, symbol: int) -> str | None:
-    files = chosen.files(settings)
-    if not 0 <= symbol < len(files):
+def _sources(draft: Draft, settings: Settings, symbol: int) -> Sources:
+    sources = draft.sources(settings)
+    if not 0 <= symbol < len(sources.listed):
         raise InputError("That symbol is no longer chosen. Load the page again.")
-    return files[symbol]
+    return sources
 
 
-def _examine(chosen: Draft, symbol: int) -> dict[str, Any]:
-    settings = chosen.settings()
-    file = _file(chosen, settings, symbol)
-    if settings.ticker:
-        found = Examination(chosen.bars(settings, file), {}, [])
+def _inspect(draft: Draft, symbol: int) -> dict[str, Any]:
+    settings = draft.settings()
+    sources = _sources(draft, settings, symbol)
+    data = sources.listed[symbol]
+    if settings.ticker or isinstance(data, Candles):
+        found = Inspection(cached_reader(sources).bars(), {}, [])
     else:
-        found = examine(file, file_options(settings, chosen.data.reading()))
+        found = inspect_data(data, sources.file_options)
     candles = found.candles
     if not len(candles):
         found.accept()  # which says why
@@ -185,7 +171,7 @@ def _examine(chosen: Draft, symbol: int) -> dict[str, Any]:
         "problems": [
             {
                 "severity": problem.severity,
-                "title": title_of(problem),
+                "title": problem_title(problem),
                 "cases": [f"{case.place}: {case.text}" for case in problem.cases(_CASES)],
                 "more": max(len(problem) - _CASES, 0),
                 "outcome": problem.outcome,

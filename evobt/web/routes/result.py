@@ -6,26 +6,28 @@ from typing import Any
 
 import numpy as np
 from fastapi import APIRouter
+from optimizer.storage.holdout_reuse import stored_warnings
+from optimizer.storage.schema import read_run
 
 from backtest.plots import PlotData, equity_chart, monthly_chart, price_chart
 from backtest.plots.style import instants
+from backtest.tables import WINDOWS
 from evobt.api.repeat import repeat_command
-from evobt.views.run import SIMULATED
-from evobt.web.figures import WINDOWS, backtest_figures, run_figures
+from evobt.views.run import NOT_A_MARKET
+from evobt.web.figures import backtest_figures, run_figures
+from evobt.web.paths import own_runs, run_folder
 from evobt.web.responses import answering
+from evobt.web.results import pick_symbol
 from evobt.web.routes import validation
-from evobt.web.session import Space
-from evobt.web.shown import Shown, pick_symbol
-from evobt.web.stored import own_runs, run_folder
+from evobt.web.session import CurrentSession
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import format_instant
 from optimizer import options
-from optimizer.pareto import RULE, Front, front_rows, read_front, stored_member
+from optimizer.pareto import RULE, Front, front_rows
 from optimizer.plots import front_chart
 from optimizer.storage.catalog import describe_run
-from optimizer.storage.reading import read_run
-from optimizer.validation.multiple_testing import stored_warnings
+from optimizer.storage.tables import read_front, stored_member
 
 router = APIRouter(prefix="/result")
 router.include_router(validation.router)
@@ -48,8 +50,8 @@ def summary(run: str | None = None, member: int | None = None) -> object:
     if listed and listed["state"] != "finished":
         return {"run": run, "state": listed["state"], "lead": _lead(listed)}
     stored = stored_member(read_run(folder), member)
-    front = read_front(folder, stored.record)
-    cautions = [SIMULATED.partition(" For real")[0]] * bool(stored.record["data"].get("simulated"))
+    front = read_front(stored)
+    cautions = [NOT_A_MARKET] if stored.bars.simulated else []
     seen = stored_warnings(stored)  # last, and so next to the figures
     notices = [text for text in stored.notices if "are simulated" not in text and text not in seen]
     return {
@@ -67,15 +69,18 @@ def summary(run: str | None = None, member: int | None = None) -> object:
 @router.get("/figures")
 @answering
 def figures(
-    space: Space, run: str | None = None, member: int | None = None, symbol: str | None = None
+    session: CurrentSession,
+    run: str | None = None,
+    member: int | None = None,
+    symbol: str | None = None,
 ) -> object:
-    shown = space.part(Shown)
+    results = session.results
     if run is None:
-        result = shown.backtest()
+        result = results.backtest()
         symbols = list(result.symbols)
         return backtest_figures(result, pick_symbol(symbols, symbol)) | {"symbols": symbols}
     stored = stored_member(read_run(run_folder(run)), member)
-    replay = shown.windows(run, stored.member) if stored.member else None
+    replay = results.windows(run, stored.member) if stored.member else None
     symbols = list(stored.symbols)
     return run_figures(stored, pick_symbol(symbols, symbol), replay) | {"symbols": symbols}
 
@@ -83,24 +88,27 @@ def figures(
 @router.get("/charts")
 @answering
 def charts(
-    space: Space, run: str | None = None, member: int | None = None, symbol: str | None = None
+    session: CurrentSession,
+    run: str | None = None,
+    member: int | None = None,
+    symbol: str | None = None,
 ) -> object:
-    shown = space.part(Shown)
-    exhibit = shown.exhibit(run, member, symbol)
-    for notice in shown.notices(run, member) if run else ():
+    results = session.results
+    plot_data = results.plot_data(run, member, symbol)
+    for notice in results.notices(run, member) if run else ():
         notify(notice)
     return {
-        "price": price_chart(exhibit),
-        "equity": equity_chart(exhibit),
-        "monthly": monthly_chart(exhibit),
-        "trades": _trades(exhibit),
+        "price": price_chart(plot_data),
+        "equity": equity_chart(plot_data),
+        "monthly": monthly_chart(plot_data),
+        "trades": _trades(plot_data),
     }
 
 
 @router.get("/price")
 @answering
 def price(
-    space: Space,
+    session: CurrentSession,
     run: str | None = None,
     member: int | None = None,
     symbol: str | None = None,
@@ -109,28 +117,28 @@ def price(
     trade: int | None = None,
 ) -> object:
     """The candles of a range, or those around a trade, by its number from 1."""
-    exhibit = space.part(Shown).exhibit(run, member, symbol)
-    return price_chart(exhibit, *((start, end) if trade is None else _around(exhibit, trade)))
+    plot_data = session.results.plot_data(run, member, symbol)
+    return price_chart(plot_data, *((start, end) if trade is None else _around(plot_data, trade)))
 
 
-def _around(exhibit: PlotData, number: int) -> tuple[str, str]:
-    trades, times = exhibit.trades, exhibit.candles.times
+def _around(plot_data: PlotData, number: int) -> tuple[str, str]:
+    trades, times = plot_data.trades, plot_data.candles.times
     trade = trades.iloc[options.whole("trade", number, 1, len(trades)) - 1]
     first, last = np.searchsorted(times, [trade[f"{e}_time"].value for e in ("entry", "exit")])
     margin = max(_MARGIN, (last - first) // 2)
     since, until = times[np.clip([first - margin, last + margin], 0, len(times) - 1)]
-    bar = exhibit.candles.bar_length  # so that the outermost candles show whole
+    bar = plot_data.candles.bar_length  # so that the outermost candles show whole
     return format_instant(since - bar), format_instant(until + bar)
 
 
-def _trades(exhibit: PlotData) -> dict[str, object]:
+def _trades(plot_data: PlotData) -> dict[str, object]:
     """By column, with times in milliseconds."""
-    trades = exhibit.trades
+    trades = plot_data.trades
     columns: dict[str, object] = {name: trades[name].tolist() for name in _COLUMNS}
     for name in ("entry_time", "exit_time"):
         columns[name] = (instants(trades[name]) // 10**6).tolist()
-    if exhibit.holdout:
-        counts = [len(result.trades) for result in exhibit.results]
+    if plot_data.holdout:
+        counts = [len(result.trades) for result in plot_data.results]
         columns["window"] = np.repeat(list(WINDOWS.values()), counts).tolist()
     return columns
 

@@ -8,36 +8,34 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter
+from optimizer.storage.schema import RunRecord, read_plan, read_run
 from pydantic import BaseModel, ConfigDict
 
 from backtest.metrics import METRICS, format_metric
-from evobt.api import optimize
+from evobt.api.optimize import start_search
 from evobt.api.resume import reopen_search
-from evobt.cli.inputs import guarding_load
 from evobt.config.settings import Settings, read_settings
 from evobt.views.format import format_placement
-from evobt.web.draft import Draft, as_flags, own_code
-from evobt.web.genes import describe_gene
+from evobt.web.draft import form_entries
+from evobt.web.figures import describe_gene
+from evobt.web.paths import check_resumable, own_code, run_folder, run_sources
 from evobt.web.responses import answering
-from evobt.web.search_thread import Order, Report, Searching, Snapshot, acceleration_of
-from evobt.web.session import Space
-from evobt.web.stored import check_resumable, run_folder
+from evobt.web.search_thread import Command, OnProgress, Searches, Snapshot
+from evobt.web.session import CurrentSession
 from ohlcv.support.errors import InputError
-from ohlcv.support.notices import collecting
 from optimizer.objectives.objective import OBJECTIVES
-from optimizer.options import SearchOptions, list_aims
+from optimizer.options import SearchOptions, list_objectives
 from optimizer.plots.search import history_chart, spread_chart
 from optimizer.search import Search
 from optimizer.storage.checkpoints import state_of
 from optimizer.storage.folder import check_folder, fresh_folder
-from optimizer.storage.reading import StoredRun, read_plan, read_run
 from optimizer.storage.tables import damaged_files, extension_of
 
 router = APIRouter(prefix="/search")
 
 
-class Asked(BaseModel):
-    """Each field is the flag of its name. Empty text leaves it to the settings."""
+class SearchForm(BaseModel):
+    """Empty text leaves an option to the settings."""
 
     model_config = ConfigDict(frozen=True, extra="forbid")
 
@@ -53,51 +51,59 @@ class Asked(BaseModel):
     combine: str = ""
 
 
-class Resumed(BaseModel):
+class ResumeForm(BaseModel):
     name: str
     generations: str = ""
 
 
 @router.get("/options")
 @answering
-def options(space: Space) -> object:
-    draft = space.part(Draft)
+def options(session: CurrentSession) -> object:
+    draft = session.draft
     settings = draft.settings()
-    defaults = SearchOptions().to_dict() | settings.arguments(optimize.optimize)
+    defaults = SearchOptions().to_dict() | settings.model_dump(
+        include={*SearchForm.model_fields}, exclude_none=True
+    )
     return {
         "draft": draft.describe(),
-        "defaults": {name: defaults.get(name) for name in Asked.model_fields},
-        "aims": list_aims(defaults["objective"]),
+        "defaults": {name: defaults.get(name) for name in SearchForm.model_fields},
+        "aims": list_objectives(defaults["objective"]),
         "metrics": {name: METRICS[name].label for name in OBJECTIVES},
-        "asked": space.part(Searching).asked,
+        "asked": session.searches.form,
     }
 
 
 @router.post("/initialize")
 @answering
-def initialize(asked: Asked, space: Space) -> object:
+def initialize(form: SearchForm, session: CurrentSession) -> object:
     """Make the run's folder, and score the first generation."""
-    searching, draft = space.part(Searching), copy(space.part(Draft))  # as it stands now
-    searching.asked = asked.model_dump()
-    flags = asked.model_dump(exclude={"require", "combine"})
-    flags["objective"] = _own_aims(asked.objective, space.folder, draft.settings())
-    settings = draft.settings(**flags)
-    more: dict[str, Any] = {"require": [text for text in asked.require.split(",") if text.strip()]}
-    more |= {"combine": asked.combine or SearchOptions.combine}
-    SearchOptions(**more)
+    searches, draft = session.searches, copy(session.draft)  # as it stands now
+    searches.form = form.model_dump()
+    fields = form.model_dump(exclude={"require", "combine"})
+    fields["objective"] = _own_objectives(form.objective, session.folder, draft.settings())
+    settings = draft.settings(**fields)
+    draft.sources(settings)  # a file that has gone is refused before a search is shown
+    require = [text for text in form.require.split(",") if text.strip()]
+    chosen = settings.search(require=require, combine=form.combine or None)
     strategy = str(draft.describe()["strategy"]).rpartition(".py:")[2]
     with settings.explaining("runs_dir"):
         folder = check_folder(fresh_folder(settings.runs_dir, strategy))
 
-    def opener(_: Settings, report: Report) -> Search:
-        with collecting() as about_inputs:
-            arguments = draft.search_arguments(settings)
-        search = optimize.open_search(**arguments, **more, out=folder, progress=report)
-        search.notices += [text for text in about_inputs if text not in search.notices]
-        return search
+    def opener(_: Settings, on_progress: OnProgress) -> Search:
+        return start_search(
+            draft.inputs(settings),
+            options=chosen,
+            costs=settings.costs,
+            acceleration=settings.acceleration,
+            genes=dict(draft.genes),
+            seed=settings.seed,
+            out=folder,
+            runs_dir=settings.runs_dir,
+            progress=on_progress,
+        )
 
-    searching.begin(folder, opener, steps=1)
-    return _describe(searching)
+    searches.begin(folder, opener, steps=1)
+    return _describe(searches)
 
 
 @router.get("/stored")
@@ -117,72 +123,72 @@ def stored(name: str) -> object:
         "finished": finished,
         "damaged": damaged,
         "generation": state and state.generation,
-        "generations": run.record["settings"]["generations"],
-        "strategy": run.record["strategy"]["name"],
+        "generations": run.settings.generations,
+        "strategy": run.strategy_name,
         "seed": run.seed,
     }
 
 
 @router.post("/resume")
 @answering
-def resume(asked: Resumed, space: Space) -> object:
-    searching, folder = space.part(Searching), run_folder(asked.name)
-    flags = as_flags({"generations": asked.generations})
-    total = read_settings(flags).generations if flags else None
-    check_resumable(space, asked.name)
+def resume(form: ResumeForm, session: CurrentSession) -> object:
+    searches, folder = session.searches, run_folder(form.name)
+    entries = form_entries({"generations": form.generations})
+    total = read_settings(entries).generations if entries else None
+    check_resumable(session.folder, form.name)
 
-    def opener(settings: Settings, report: Report) -> Search:
-        with guarding_load(f"The strategy of {asked.name}"):
-            return reopen_search(
-                folder,
-                acceleration_of(settings),
-                generations=total,
-                data_dir=settings.data_dir,
-                progress=report,
-            )
+    def opener(settings: Settings, on_progress: OnProgress) -> Search:
+        return reopen_search(
+            folder,
+            settings.acceleration,
+            run_sources(),
+            generations=total,
+            runs_dir=settings.runs_dir,
+            progress=on_progress,
+        )
 
-    searching.begin(folder, opener, steps=0)
-    return _describe(searching)
+    searches.begin(folder, opener, steps=0)
+    return _describe(searches)
 
 
-@router.post("/orders/{order}")
+@router.post("/orders/{command}")
 @answering
-def give(order: Order, space: Space) -> object:
-    searching = space.part(Searching)
-    if searching.driver is None or searching.driver.over:
+def give(command: Command, session: CurrentSession) -> object:
+    searches = session.searches
+    if searches.thread is None or searches.thread.over:
         raise InputError("No search is under way. Initialize a population, or resume a run.")
-    searching.driver.order(order)
-    return _describe(searching)
+    searches.thread.command(command)
+    return _describe(searches)
 
 
 @router.post("/forget")
 @answering
-def forget(space: Space) -> object:
+def forget(session: CurrentSession) -> object:
     """Clear the screen of a search that is over. Its run stays."""
-    (searching := space.part(Searching)).forget()
-    return _describe(searching)
+    (searches := session.searches).forget()
+    return _describe(searches)
 
 
 @router.get("/state")
 @answering
-def state(space: Space) -> object:
-    return _describe(space.part(Searching))
+def state(session: CurrentSession) -> object:
+    return _describe(session.searches)
 
 
 @router.get("/charts")
 @answering
-def charts(space: Space) -> object:
-    driver = space.part(Searching).driver
-    if not (glimpse := driver and driver.glimpse):
+def charts(session: CurrentSession) -> object:
+    thread = session.searches.thread
+    if not (snapshot := thread and thread.snapshot):
         return None
-    genes = [gene for gene in glimpse.plan.origin.rules.genes if gene.size > 1]
+    genes = [gene for gene in snapshot.study.rules.genes if gene.size > 1]
     return {
-        "history": history_chart(glimpse.history, glimpse.progress.objective),
-        "spread": spread_chart(glimpse.trials, genes) if genes else None,
+        "history": history_chart(snapshot.history, snapshot.progress.objective),
+        "spread": spread_chart(snapshot.trials, genes) if genes else None,
     }
 
 
-def _read(folder: Path) -> StoredRun:
+def _read(folder: Path) -> RunRecord:
     """What the search was asked. A finished run's result stands in for a plan that is lost."""
     try:
         return read_plan(folder)
@@ -190,42 +196,42 @@ def _read(folder: Path) -> StoredRun:
         return read_run(folder)
 
 
-def _own_aims(objective: str, folder: Path, settings: Settings) -> str:
+def _own_objectives(objective: str, folder: Path, settings: Settings) -> str:
     """A function is code, so it must be the settings' own or lie in the working folder."""
-    aims = []
-    for aim in list_aims(objective):
-        file, colon, function = aim.rpartition(":")
-        named = colon and aim not in list_aims(settings.objective)
-        aims.append(f"{own_code(folder, file)}:{function}" if named else aim)
-    return ",".join(aims)
+    objectives = []
+    for each in list_objectives(objective):
+        file, colon, function = each.rpartition(":")
+        named = colon and each not in list_objectives(settings.objective)
+        objectives.append(f"{own_code(folder, file)}:{function}" if named else each)
+    return ",".join(objectives)
 
 
-def _describe(searching: Searching) -> dict[str, Any] | None:
-    if (driver := searching.driver) is None:
+def _describe(searches: Searches) -> dict[str, Any] | None:
+    if (thread := searches.thread) is None:
         return None
-    state = driver.state  # first, so that the glimpse is no older
+    state = thread.state  # first, so that the snapshot is no older
     return {
         "state": state,
-        "name": driver.folder.name,
-        "error": driver.error,
-        "notices": driver.notices,
-        "glimpse": driver.glimpse and _describe_glimpse(driver.glimpse),
+        "name": thread.folder.name,
+        "error": thread.error,
+        "notices": thread.notices,
+        "snapshot": thread.snapshot and _describe_snapshot(thread.snapshot),
     }
 
 
-def _describe_glimpse(glimpse: Snapshot) -> dict[str, Any]:
-    plan, progress = glimpse.plan, glimpse.progress
-    parts, rules, leader = plan.parts.values(), plan.origin.rules, glimpse.leader or {}
+def _describe_snapshot(snapshot: Snapshot) -> dict[str, Any]:
+    study, progress = snapshot.study, snapshot.progress
+    parts, rules, leader = study.parts.values(), study.rules, snapshot.leader or {}
     training = [part.train.bounds(part.candles) for part in parts]
     held = [part.held.bounds(part.candles) for part in parts if part.held]
     return asdict(progress) | {
         "best": None if progress.best is None else format_metric(progress.objective, progress.best),
-        "aims": [METRICS[aim].label if aim in METRICS else aim for aim in plan.options.aim_names],
+        "aims": [METRICS[n].label if n in METRICS else n for n in study.options.objective_names],
         "placement": format_placement(progress.engine, progress.device, progress.workers),
-        "charted": len(glimpse.history),
+        "charted": len(snapshot.history),
         "strategy": rules.name,
-        "symbols": list(plan.parts),
-        "population": plan.options.population,
+        "symbols": list(study.parts),
+        "population": study.options.population,
         "training": _span(training),
         "held": _span(held) if held else None,
         "genes": [describe_gene(gene) | {"best": leader.get(gene.name)} for gene in rules.genes],

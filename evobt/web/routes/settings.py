@@ -1,21 +1,20 @@
 """The routes of the Settings screen."""
 
 import threading
-from dataclasses import asdict, fields
+from dataclasses import fields
 from typing import Any
 
 from fastapi import APIRouter
 
 from backtest.costs import Costs
 from backtest.hardware.devices import DEVICES, ENGINES, find_hardware
-from evobt.cli.commands.devices import describe_plan, host_memory
+from evobt.api.devices import describe_machine, describe_plan
 from evobt.config.aliases import LEGACY_KEYS, translate
-from evobt.config.envfile import Entry, read_env_file
-from evobt.config.envsaving import check_value, save_values
+from evobt.config.envfile import Entry, check_value, read_env_file, save_values
 from evobt.config.settings import ENV_FILE, KEYS, read_environment, read_settings
-from evobt.web.draft import check_objective
+from evobt.web.paths import check_objective
 from evobt.web.responses import answering
-from evobt.web.session import Space
+from evobt.web.session import CurrentSession
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from optimizer.objectives.objective import OBJECTIVES
@@ -49,14 +48,14 @@ def current() -> object:
 
 @router.post("")
 @answering
-def save(changes: dict[str, str], space: Space) -> object:
+def save(changes: dict[str, str], session: CurrentSession) -> object:
     """`changes` go by key. An empty value goes back to the default."""
     if not changes.keys() <= set(_EDITABLE):
         raise InputError(f"The app cannot change that setting. Edit {ENV_FILE} instead.")
     values = {key: value.strip() for key, value in sorted(changes.items())}
     for key, value in values.items():
         check_value(key, value)
-    check_objective(space.folder, values.get("GA_OBJECTIVE", ""))
+    check_objective(session.folder, values.get("GA_OBJECTIVE", ""))
     with _saving:
         read_settings({}, stored={KEYS[k]: Entry(v, k) if v else None for k, v in values.items()})
         save_values(ENV_FILE, values)
@@ -71,19 +70,16 @@ def save(changes: dict[str, str], space: Space) -> object:
 def hardware() -> object:
     """What the machine has, and what a search would use of it."""
     found = find_hardware()
-    machine = {
-        "cores": found.cores,
-        "memory": host_memory(),
-        "gpus": [asdict(gpu) for gpu in found.gpus],
-        "gpu_problem": found.cause,
-    }
     try:
-        acceleration = Acceleration(**read_settings({}).arguments(Acceleration))
-        plan = describe_plan(found, acceleration)
+        acceleration = read_settings({}).acceleration
+        plan, stopped = describe_plan(found, acceleration)
     except InputError as error:
-        return machine | {"problem": str(error)}
-    stopped = plan["fallback"] is not None and not acceleration.fallback
-    return machine | {"plan": plan, "stopped": stopped, "cluster": acceleration.cluster}
+        return describe_machine(found) | {"problem": str(error)}
+    return describe_machine(found) | {
+        "plan": plan,
+        "stopped": stopped,
+        "cluster": acceleration.cluster,
+    }
 
 
 def _describe() -> dict[str, Any]:

@@ -12,12 +12,11 @@ from typing import Any
 from fastapi import APIRouter
 from pydantic import BaseModel
 
-from evobt.api.backtest import backtest as run_backtest
-from evobt.web.draft import Draft, own_code
-from evobt.web.genes import describe_gene
+from evobt.api.backtest import backtest_inputs
+from evobt.web.figures import describe_gene
+from evobt.web.paths import own_code
 from evobt.web.responses import answering
-from evobt.web.session import Space
-from evobt.web.shown import Shown
+from evobt.web.session import CurrentSession
 from ohlcv.support.errors import InputError
 from optimizer.overrides import override_genes
 from strategy.builtin import BUILT_IN
@@ -32,7 +31,7 @@ class Picked(BaseModel):
 
 
 class Edited(BaseModel):
-    """What differs from the strategy's own, as --set takes it."""
+    """What differs from the strategy's own, as text."""
 
     values: dict[str, str] = {}
     genes: dict[str, str] = {}
@@ -40,29 +39,29 @@ class Edited(BaseModel):
 
 @router.get("/choices")
 @answering
-def choices(space: Space) -> object:
+def choices(session: CurrentSession) -> object:
     return {
         "built_in": [_choice(name, getdoc(strategy)) for name, strategy in BUILT_IN.items()],
         "files": [
-            each for path in _python_files(space.folder) for each in _read(path, space.folder)
+            each for path in _python_files(session.folder) for each in _read(path, session.folder)
         ],
-        "draft": space.part(Draft).describe(),
+        "draft": session.draft.describe(),
     }
 
 
 @router.post("/pick")
 @answering
-def pick(picked: Picked, space: Space) -> object:
-    space.part(Draft).choose_strategy(picked.name)
+def pick(picked: Picked, session: CurrentSession) -> object:
+    session.draft.choose_strategy(picked.name)
     return None
 
 
 @router.post("/load")
 @answering
-def load(space: Space) -> object:
+def load(session: CurrentSession) -> object:
     """The chosen strategy's genes on the chosen bars. This runs its file."""
-    draft = space.part(Draft)
-    inputs = draft.inputs()
+    draft = session.draft
+    inputs = draft.inputs(draft.settings())
     known = inputs.rules.domains  # a file may have lost a gene since it was edited here
     draft.values = {name: text for name, text in draft.values.items() if name in known}
     draft.genes = {name: text for name, text in draft.genes.items() if name in known}
@@ -77,11 +76,11 @@ def load(space: Space) -> object:
 
 @router.post("/edit")
 @answering
-def edit(edited: Edited, space: Space) -> object:
+def edit(edited: Edited, session: CurrentSession) -> object:
     """Keep the edits, sound or not, so that no backtest or search quietly uses earlier ones."""
-    draft = space.part(Draft)
+    draft = session.draft
     draft.values, draft.genes = edited.values, edited.genes
-    rules = draft.inputs().rules
+    rules = draft.inputs(draft.settings()).rules
     rules.encode(draft.values)
     override_genes(rules, draft.genes)
     return None
@@ -89,13 +88,12 @@ def edit(edited: Edited, space: Space) -> object:
 
 @router.post("/backtest")
 @answering
-def backtest(space: Space) -> object:
-    draft = space.part(Draft)
+def backtest(session: CurrentSession) -> object:
+    draft = session.draft
     settings = draft.settings()
     inputs = draft.inputs(settings)
-    options = settings.arguments(run_backtest)
-    result = run_backtest(inputs.strategy, inputs.symbols, params=draft.values, **options)
-    space.part(Shown).show_backtest(inputs.rules, inputs.symbols, result)
+    result = backtest_inputs(inputs, draft.values, settings.costs, settings.acceleration)
+    session.results.show_backtest(inputs, result)
     return None
 
 

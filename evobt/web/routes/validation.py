@@ -3,21 +3,21 @@
 from dataclasses import asdict, fields
 
 from fastapi import APIRouter
+from optimizer.storage.schema import read_run
+from optimizer.storage.verdicts import verdict_folder
 from pydantic import BaseModel
 
-from evobt.api.validate import validate_study
-from evobt.config.settings import Settings, read_settings
-from evobt.reports import leave_report, report_path
+from evobt.api.validate import validate_solution
+from evobt.config.settings import read_settings
+from evobt.web.paths import check_sources, open_own, run_folder
 from evobt.web.responses import answering
-from evobt.web.session import Space
-from evobt.web.stored import check_sources, reopen_own, run_folder
+from evobt.web.session import CurrentSession
 from evobt.web.tasks import Task
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting
 from optimizer.options import Acceleration
-from optimizer.pareto import stored_member, verdict_folder
-from optimizer.plots import folds_chart, luck_chart, plateau_chart
-from optimizer.storage.reading import read_run
+from optimizer.plots import permutation_chart, sensitivity_chart, walk_forward_chart
+from optimizer.storage.tables import stored_member
 from optimizer.validation.options import ValidationOptions, ValidationProgress
 from optimizer.validation.storage import read_validation
 from optimizer.validation.summary import LEGEND, sections_of
@@ -28,7 +28,7 @@ router = APIRouter()
 _KIND = "validation"
 
 
-class Asked(BaseModel):
+class ValidationForm(BaseModel):
     run: str
     member: int | None = None
     permutations: int | None = None
@@ -38,9 +38,9 @@ class Asked(BaseModel):
 
 @router.get("/validation")
 @answering
-def verdict(space: Space, run: str, member: int | None = None) -> object:
+def verdict(session: CurrentSession, run: str, member: int | None = None) -> object:
     stored = stored_member(read_run(run_folder(run)), member)
-    task = space.tasks.latest(_KIND)
+    task = session.tasks.latest(_KIND)
     own = task.describe() if task and task.subject == _subject(run, stored.member) else {}
     found, problem = None, own.get("error")
     try:
@@ -57,29 +57,33 @@ def verdict(space: Space, run: str, member: int | None = None) -> object:
 
 @router.post("/validate")
 @answering
-def validate(asked: Asked, space: Space) -> object:
-    options = ValidationOptions(**asked.model_dump(exclude={"run", "member"}))
-    run = stored_member(read_run(run_folder(asked.run)), asked.member)
-    check_sources(space, run, "validate")
+def validate(form: ValidationForm, session: CurrentSession) -> object:
+    options = ValidationOptions(**form.model_dump(exclude={"run", "member"}))
+    run = stored_member(read_run(run_folder(form.run)), form.member)
+    check_sources(session.folder, run, "validate")
     # As for the command, the run settles all that the settings could say of the search.
-    open_to_it = {"runs_dir", *(field.name for field in fields(Acceleration))}
-    settings = read_settings({}, stored=dict.fromkeys(Settings.model_fields.keys() - open_to_it))
-    acceleration = Acceleration(**settings.arguments(Acceleration))
+    machine = ["runs_dir", *(field.name for field in fields(Acceleration))]
+    settings = read_settings({}, only=machine)
 
     def work(task: Task) -> object:
         def progress(step: ValidationProgress) -> None:
             task.report(**asdict(step))
 
         with collecting() as notices:
-            study = reopen_own(space, run, "validate")
-        found, stored = validate_study(
-            study, run.folder, options, acceleration, settings.runs_dir, progress, notices
+            solution = open_own(session.folder, run, "validate")
+        found, _ = validate_solution(
+            solution,
+            run.folder,
+            options=options,
+            acceleration=settings.acceleration,
+            runs_dir=settings.runs_dir,
+            notices=notices,
+            progress=progress,
+            report=True,
         )
-        if stored and not report_path(run.folder, run.member).exists():  # else it is renewed
-            leave_report(study, run.folder)
         return found.verdict
 
-    space.tasks.start(_KIND, _subject(asked.run, run.member), work)
+    session.tasks.start(_KIND, _subject(form.run, run.member), work)
     return None
 
 
@@ -89,9 +93,9 @@ def _subject(run: str, member: int | None) -> str:
 
 def _described(validation: Validation) -> dict[str, object]:
     pictures = {
-        "The real score among the lucky ones": luck_chart(validation),
-        "The walk-forward folds": folds_chart(validation),
-        "Each gene's plateau": plateau_chart(validation),
+        "The real score among the lucky ones": permutation_chart(validation),
+        "The walk-forward folds": walk_forward_chart(validation),
+        "Each gene's plateau": sensitivity_chart(validation),
     }
     return {
         "verdict": validation.verdict,

@@ -5,7 +5,7 @@ import pytest
 
 import evobt
 from evobt import Float, Int, Long, Short, Strategy
-from evobt.api.inputs import open_inputs
+from evobt.api.inputs import Sources, resolve
 from optimizer.audit import audit
 from tests.ohlcv.paths import business_days, walk
 
@@ -28,7 +28,8 @@ def risking(risk, **more):
 
 
 def findings(example):
-    _, rules, symbols = open_inputs(example, BARS, None)
+    inputs = resolve(Sources(strategy=example, data=BARS))
+    rules, symbols = inputs.rules, inputs.symbols
     return [each for each in audit(rules, *symbols.values()) if each.kind == "capped_size"]
 
 

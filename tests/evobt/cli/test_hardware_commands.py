@@ -7,7 +7,6 @@ from pathlib import Path
 import pytest
 
 from evobt.cli import main
-from optimizer.evaluators import survey
 from optimizer.evaluators.base import LocalEvaluator
 from tests.optimizer.evaluators.fake_gpu import CPU_ONLY_TORCH, FakeGpu, card, show_hardware
 
@@ -22,7 +21,7 @@ def cli(capsys):
 
 @pytest.fixture
 def no_checks(monkeypatch):
-    monkeypatch.setattr(survey, "check_devices", lambda *arguments: [])
+    monkeypatch.setattr("evobt.api.devices.check_devices", lambda *arguments: [])
 
 
 def test_devices_checks_each_in_a_worker_and_fails_with_one_that_does_not_work(cli, monkeypatch):

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 import evobt
-from evobt.cli import main, outlook
+from evobt.cli import main
 from ohlcv.download.cache import Shelf, bar_frame
 from ohlcv.download.ranges import Span
 from tests.ohlcv import paths
@@ -37,7 +37,7 @@ def bars():
 
 @pytest.fixture
 def clock(monkeypatch):
-    return lambda time: monkeypatch.setattr(outlook, "time_ns", lambda: time.value)
+    return lambda time: monkeypatch.setattr("evobt.api.signal.time_ns", lambda: time.value)
 
 
 @pytest.fixture

@@ -73,7 +73,7 @@ def test_an_extension_that_is_set_aside_leaves_the_result_and_its_verdict(app, p
     page.get_by_role("link", name="Resume").click()
     with page.expect_response("**/search/resume"):
         page.get_by_role("button", name="Resume").click()
-    assert order(app, "run", "finished")["glimpse"]["generation"] == 4
+    assert order(app, "run", "finished")["snapshot"]["generation"] == 4
     assert app.get("result/validation", run="first")["validation"] is None
 
 

@@ -73,7 +73,7 @@ def test_listing_runs_no_file_and_picking_does(app):
         ("strategy/pick", {"name": "../other.py"}, "is not inside"),
         ("strategy/edit", {"genes": {"fast": "30..10"}}, "runs from 30 down to 10. Swap them"),
         ("strategy/edit", {"values": {"fast": "soon"}}, "fast must be a whole number"),
-        ("search/initialize", {"population": "many"}, "--population must be a whole number"),
+        ("search/initialize", {"population": "many"}, "Population must be a whole number"),
         ("search/initialize", {"population": "100001"}, "from 2 to 100,000"),
         ("strategy/edit", {"genes": {"slow": "50..2000000"}}, "the limit is 1,000,000"),
         ("search/initialize", {"objective": "sharpe,../aim.py:score"}, "is not inside"),
@@ -89,7 +89,7 @@ def test_mistakes_are_refused_in_the_command_lines_words(app, path, body, words)
 
 def test_the_hold_out_is_hidden_until_stop_and_the_command_repeats_the_run(app):
     folder = begin(app, generations="50", objective="sharpe,max_drawdown")
-    assert order(app, "step")["glimpse"]["generation"] == 2
+    assert order(app, "step")["snapshot"]["generation"] == 2
     for route in ("figures", "charts"):
         with pytest.raises(RefusedError, match=r"resume|running|under way"):
             app.get(f"result/{route}", run=folder.name)
@@ -112,7 +112,7 @@ def test_the_hold_out_is_hidden_until_stop_and_the_command_repeats_the_run(app):
 def test_stop_with_no_winner_loses_nothing(app):
     begin(app, min_trades="1000000")
     assert "1,000,000" in order(app, "stop")["error"].replace("1000000", "1,000,000")
-    assert order(app, "step")["glimpse"]["generation"] == 2
+    assert order(app, "step")["snapshot"]["generation"] == 2
     order(app, "leave", "left")
 
 
@@ -120,15 +120,15 @@ def test_a_new_acceleration_takes_the_next_step_and_changes_no_result(app):
     (app.folder / "edited.py").write_text(LOUD)
     folder, settings = begin(app, "edited.py", generations="4"), app.folder / ".env"
     (app.folder / "edited.py").write_text("half an edit")
-    assert settle(app)["glimpse"]["rate"] > 0
+    assert settle(app)["snapshot"]["rate"] > 0
     try:
         settings.write_text("EVOBT_WORKERS=none\n")
         assert "EVOBT_WORKERS" in order(app, "step")["error"]
         settings.write_text("EVOBT_WORKERS=2\n")
-        assert order(app, "step")["glimpse"]["workers"] == 2
+        assert order(app, "step")["snapshot"]["workers"] == 2
     finally:
         settings.unlink()
-    assert order(app, "run", "finished")["glimpse"]["workers"] == 1
+    assert order(app, "run", "finished")["snapshot"]["workers"] == 1
     pd.testing.assert_frame_equal(trials(folder), unbroken(4).trials)
 
 

@@ -2,13 +2,14 @@
 
 import pickle
 import socket
+from pathlib import Path
 
 import psutil
 import pytest
 
+from evobt.api.inputs import cached_reader
 from evobt.cli import main
 from evobt.web.draft import DataChoice, Draft
-from evobt.web.session import Workspace
 from ohlcv.support.errors import InputError
 from tests.evobt.web.serving import RefusedError
 
@@ -187,14 +188,15 @@ def test_an_old_key_in_the_environment_is_named_as_outranking(app):
 
 
 def test_the_draft_reads_a_changed_file_again_and_loads_no_strategy_from_outside(outside):
-    space = Workspace()
-    (space.folder / "own.csv").write_bytes(BARS)
-    draft = Draft(space)
+    def bars():
+        return cached_reader(draft.sources(draft.settings()), files=True).bars()
+
+    Path("own.csv").write_bytes(BARS)
+    draft = Draft(Path.cwd().resolve())
     draft.data = DataChoice(series=("working:own.csv",))
-    first = draft.bars(draft.settings(), "own.csv")
-    assert draft.bars(draft.settings(), "own.csv") is first
-    (space.folder / "own.csv").write_bytes(BARS + b"2024-01-03,10,12,9,11\n")
-    assert len(draft.bars(draft.settings(), "own.csv")) == 3
+    assert bars() is bars()
+    Path("own.csv").write_bytes(BARS + b"2024-01-03,10,12,9,11\n")
+    assert len(bars()) == 3
     with pytest.raises(InputError, match="not inside"):
         draft.choose_strategy(f"{outside}/code.py")
 

@@ -110,7 +110,7 @@ def test_a_search_goes_on_without_the_page_until_it_is_stopped(app, page):
     state = page.locator("h1 .badge")
     expect(state).to_have_text("Running")
     page.goto("about:blank")
-    left_at = (app.get("search/state")["glimpse"] or {}).get("generation", 0)
+    left_at = (app.get("search/state")["snapshot"] or {}).get("generation", 0)
 
     page.goto("/#/search")
     expect(state).to_have_text("Running")
@@ -118,7 +118,7 @@ def test_a_search_goes_on_without_the_page_until_it_is_stopped(app, page):
     page.keyboard.press("p")
     expect(state).to_have_text("Paused")
     search = app.get("search/state")
-    done = search["glimpse"]["generation"]
+    done = search["snapshot"]["generation"]
     assert done > left_at
     press(page, "Stop")
     expect(page).to_have_url(re.compile(f"#/result/{search['name']}$"))

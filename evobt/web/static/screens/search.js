@@ -77,12 +77,12 @@ async function watch(page, first, alive) {
 
   function update(latest) {
     if (!latest || (latest !== first && JSON.stringify(latest) === JSON.stringify(search))) return;
-    const { state, glimpse, error, notices, name } = (search = latest);
+    const { state, snapshot, error, notices, name } = (search = latest);
     badge.textContent = STATES[state];
     controls.step.disabled = !["paused", "stepping"].includes(state);
     controls.run.disabled = !["paused", "stepping", "preparing"].includes(state);
     controls.pause.disabled = state !== "running";
-    controls.stop.disabled = !glimpse || state === "ending";
+    controls.stop.disabled = !snapshot || state === "ending";
     controls.leave.disabled = state === "ending";
     if (OVER.includes(state)) {
       const next = state === "finished" ? link("See the result", "result", name) : link("Resume", "search", "resume", name);
@@ -91,21 +91,21 @@ async function watch(page, first, alive) {
     }
     fill(said, error && h("p.fault", { role: "alert" }, error), notices.map((text) => h("p.fault.notice", text)));
     said.hidden = !said.children.length;
-    body.hidden = sealed.hidden = !glimpse;
-    if (!glimpse) {
+    body.hidden = sealed.hidden = !snapshot;
+    if (!snapshot) {
       bar.hidden = state === "paused" || OVER.includes(state);
       lead.textContent = name;
       return fill(figures, empty(bar.hidden ? "No generation has been scored." : "Reading the bars and scoring a population. A new strategy is compiled first."));
     }
-    lead.textContent = `${glimpse.strategy} on ${glimpse.symbols.join(", ")} · population ${count(glimpse.population)} · seed ${glimpse.seed}`;
-    Object.assign(bar, { hidden: false, max: glimpse.generations, value: glimpse.generation });
-    fill(figures, describe(glimpse, state));
-    sealed.textContent = windows(glimpse, state);
-    fill(best, leader(glimpse));
+    lead.textContent = `${snapshot.strategy} on ${snapshot.symbols.join(", ")} · population ${count(snapshot.population)} · seed ${snapshot.seed}`;
+    Object.assign(bar, { hidden: false, max: snapshot.generations, value: snapshot.generation });
+    fill(figures, describe(snapshot, state));
+    sealed.textContent = windows(snapshot, state);
+    fill(best, leader(snapshot));
   }
 
   async function draw() {
-    const generation = search.glimpse?.charted;
+    const generation = search.snapshot?.charted;
     const soon = search.state === "running" && performance.now() < drawnAt + CHART_PAUSE;
     if (generation == null || generation === drawn || soon) return;
     const charts = await get("search/charts");
@@ -137,14 +137,14 @@ async function watch(page, first, alive) {
   }, alive, 250);
 }
 
-function describe(glimpse, state) {
+function describe(snapshot, state) {
   return stats([
-    ["Generation", `${count(glimpse.generation)} of ${count(glimpse.generations)}`],
-    [`Best ${glimpse.aims[0]}`, glimpse.best ?? "none yet"],
-    ["Backtests", count(glimpse.evaluations)],
-    ["Backtests a second", count(glimpse.rate)],
-    ["Time left", OVER.includes(state) ? "n/a" : seconds(glimpse.seconds_left)],
-    ["Engine, device and workers", glimpse.placement],
+    ["Generation", `${count(snapshot.generation)} of ${count(snapshot.generations)}`],
+    [`Best ${snapshot.aims[0]}`, snapshot.best ?? "none yet"],
+    ["Backtests", count(snapshot.evaluations)],
+    ["Backtests a second", count(snapshot.rate)],
+    ["Time left", OVER.includes(state) ? "n/a" : seconds(snapshot.seconds_left)],
+    ["Engine, device and workers", snapshot.placement],
   ]);
 }
 

@@ -3,72 +3,75 @@
 from __future__ import annotations
 
 import threading
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from contextvars import Context
+from pathlib import Path
 from typing import NamedTuple
+
+from cachetools import LRUCache
+from optimizer.storage.schema import RunRecord, read_run
 
 from backtest.plots import PlotData
 from backtest.result import Result
+from evobt.api.hints import spelling
+from evobt.api.inputs import Inputs
 from evobt.reports import run_report
-from evobt.web.session import Workspace
-from evobt.web.stored import reopen_own, run_folder
-from ohlcv.candles import Candles
+from evobt.web.paths import open_own, run_folder
+from evobt.web.responses import as_label
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.notices import collecting
-from optimizer.pareto import stored_member
 from optimizer.plots import plot_data_of
 from optimizer.results import combine_results
-from optimizer.storage.reading import StoredRun, read_run
-from optimizer.study import Study
-from strategy.rules import Rules
+from optimizer.storage.tables import stored_member
+from optimizer.study import Solution
 
 _KEPT = 2  # runs or members. Each holds its bars and indicators
 
 
 class Replay(NamedTuple):
-    study: Study
-    exhibits: dict[str, PlotData]
+    solution: Solution
+    plot_data: dict[str, PlotData]
     notices: list[str]  # about how it was reopened
 
 
-class Shown:
-    def __init__(self, space: Workspace) -> None:
-        self._space = space
+class Results:
+    def __init__(self, working: Path) -> None:
+        self._working = working
         self._backtest: tuple[Result, dict[str, PlotData]] | None = None
-        self._runs: dict[object, Replay] = {}
+        self._runs: LRUCache[object, Replay] = LRUCache(_KEPT)
         self._lock = threading.Lock()
 
-    def show_backtest(self, rules: Rules, symbols: Mapping[str, Candles], result: Result) -> None:
+    def show_backtest(self, inputs: Inputs, result: Result) -> None:
         """Make it what `backtestView("backtest")` shows."""
-        individual = rules.encode(result.params)
-        exhibits = {
+        rules, individual = inputs.rules, inputs.rules.encode(result.params)
+        plot_data = {
             name: PlotData(rules, candles, individual, result.symbols.get(name, result))
-            for name, candles in symbols.items()
+            for name, candles in inputs.symbols.items()
         }
-        self._backtest = result, exhibits
+        self._backtest = result, plot_data
 
     def backtest(self) -> Result:
         return self._latest()[0]
 
-    def exhibit(self, run: str | None, member: int | None, symbol: str | None) -> PlotData:
+    def plot_data(self, run: str | None, member: int | None, symbol: str | None) -> PlotData:
         """Of a stored run, or with none of the latest backtest."""
-        exhibits = (self._latest() if run is None else self._replayed(run, member))[1]
-        return exhibits[pick_symbol(exhibits, symbol)]
+        plot_data = (self._latest() if run is None else self._replayed(run, member))[1]
+        return plot_data[pick_symbol(plot_data, symbol)]
 
     def windows(self, run: str, member: int | None) -> dict[str, Result]:
         """The training and the held-out result, of all symbols together."""
-        study, exhibits, _ = self._replayed(run, member)
-        combine = study.options.combine
+        solution, plot_data, _ = self._replayed(run, member)
+        combine = solution.study.options.combine
         windows = {
-            "train": {name: each.result for name, each in exhibits.items()},
-            "holdout": {name: each.holdout for name, each in exhibits.items() if each.holdout},
+            "train": {name: each.result for name, each in plot_data.items()},
+            "holdout": {name: each.holdout for name, each in plot_data.items() if each.holdout},
         }
         return {name: combine_results(each, combine) for name, each in windows.items() if each}
 
     def report(self, run: str, member: int | None) -> str:
         """Made afresh, so that it has the verdict as it stands."""
-        study, exhibits, _ = self._replayed(run, member)
-        return run_report(study, run_folder(run), exhibits)
+        solution, plot_data, _ = self._replayed(run, member)
+        return run_report(solution, run_folder(run), plot_data)
 
     def notices(self, run: str, member: int | None) -> list[str]:
         """Those that the run does not hold itself, such as that its strategy has been edited."""
@@ -82,21 +85,18 @@ class Shown:
     def _replayed(self, name: str, member: int | None) -> Replay:
         run = read_run(run_folder(name))
         # A run that is extended, or made again under its name, has another record.
-        key = run.folder, member, repr(run.record)
+        key = run.folder, member, repr(run.to_dict())
         with self._lock:
-            if (found := self._runs.pop(key, None)) is None:
-                # Out of the request's hearing, as the page shows the run's stored notices already.
-                found = Context().run(self._replay, stored_member(run, member))
-            self._runs[key] = found
-            while len(self._runs) > _KEPT:
-                del self._runs[next(iter(self._runs))]
-        return found
+            if key not in self._runs:
+                # In a context of its own, as the page shows the run's stored notices already.
+                self._runs[key] = Context().run(self._replay, stored_member(run, member))
+            return self._runs[key]
 
-    def _replay(self, run: StoredRun) -> Replay:
-        with collecting() as notices:
-            study = reopen_own(self._space, run, "report")
-            exhibits = plot_data_of(study)
-        return Replay(study, exhibits, [text for text in notices if text not in run.notices])
+    def _replay(self, run: RunRecord) -> Replay:
+        with collecting() as notices, spelling(as_label):
+            solution = open_own(self._working, run, "report")
+            plot_data = plot_data_of(solution)
+        return Replay(solution, plot_data, [text for text in notices if text not in run.notices])
 
 
 def pick_symbol(names: Collection[str], wanted: str | None) -> str:

@@ -1,4 +1,4 @@
-"""What `inspect` prints, for people and as JSON."""
+"""What `inspect` found in some bars, for people and as JSON."""
 
 import math
 from collections.abc import Sequence
@@ -6,37 +6,19 @@ from typing import Any
 
 from rich.text import Text
 
-from evobt.cli.console import printable
-from evobt.views.format import format_count, page, paragraph, table
+from evobt.views.format import format_count
+from evobt.views.problems import problem_title
+from evobt.views.terminal import facts, page, paragraph, printable, table
 from ohlcv.candles import COLUMNS, Candles
-from ohlcv.quality.examination import Examination
+from ohlcv.loader import Inspection
 from ohlcv.quality.problems import Problem
 from ohlcv.timeframes import format_duration, format_instant
 
 _SHOWN = 20  # cases of each kind
 _STYLES = {"error": "bold red", "mended": "bold", "warning": "bold yellow"}
-_TITLES = {
-    "empty": "rows with no prices",
-    "price": "prices that are missing, or at or below zero",
-    "range": "impossible highs and lows",
-    "rounding": "highs and lows that are off by rounding",
-    "volume": "impossible volumes",
-    "order": "bars out of order",
-    "duplicate": "exact duplicates",
-    "conflict": "conflicting duplicates",
-    "adj_close": "Adj Close",
-    "mixed": "prices that are adjusted beside prices that are not",
-    "adj_volume": "splits in the volume",
-    "quote": "a quote of the moment",
-    "overlap": "bars that overlap",
-    "halt": "bars on which nothing was traded",
-    "gap": "gaps",
-    "spike": "spikes",
-    "split": "jumps like unadjusted splits",
-}
 
 
-def findings_to_dict(found: Examination, notices: Sequence[str]) -> dict[str, Any]:
+def inspection_to_dict(found: Inspection, notices: Sequence[str]) -> dict[str, Any]:
     candles = found.candles
     return {
         "data": candles.source,
@@ -56,24 +38,22 @@ def findings_to_dict(found: Examination, notices: Sequence[str]) -> dict[str, An
     }
 
 
-def describe_findings(found: Examination) -> list[Text]:
+def inspection_summary(found: Inspection) -> list[Text]:
     candles = found.candles
     bars = format_count(len(candles), "bar")
-    bars += f" of {format_duration(candles.bar_length)}" * (len(candles) > 1)
+    if len(candles) > 1:
+        bars += f" of {format_duration(candles.bar_length)}"
     if found.errors:
         bars += ", once the errors below are mended or dropped"
-    facts = [("Data", candles.source), *found.description.items(), ("Bars", bars)]
-    width = max(len(label) for label, _ in facts) + 2
+    described = {printable(label.capitalize()): text for label, text in found.description.items()}
+    values = {"Data": candles.source, **described, "Bars": bars}
     ends = [
         [label, *(_cell(value) for value in _bar(candles, row).values())]
         for label, row in (("First", 0), ("Last", -1))
         if len(candles)
     ]
     return page(
-        [
-            Text.assemble((printable(label.capitalize()).ljust(width), "bold"), printable(value))
-            for label, value in facts
-        ],
+        facts(values, width=max(map(len, values)) + 2),
         table([["", "Time", *(name.capitalize() for name in COLUMNS)], *ends]) if ends else [],
         *(_section(problem) for problem in found.problems),
         [] if found.problems else paragraph("No problems were found."),
@@ -98,14 +78,10 @@ def _warnings(problem: Problem) -> list[str]:
     return [problem.message, *(f"{case.place}: {case.text}." for case in others)]
 
 
-def title_of(problem: Problem) -> str:
-    return f"{problem.severity.capitalize()}: {_TITLES[problem.kind]} ({len(problem):,})"
-
-
 def _section(problem: Problem) -> list[Text]:
     shown = 3 if problem.kind == "adj_close" else _SHOWN  # it differs on nearly every row
     lines = [f"  {case.place}: {case.text}" for case in problem.cases(shown)]
     if len(problem) > shown:
         lines.append(f"  and {len(problem) - shown:,} more, which --json lists")
     cases = (Text(printable(line)) for line in lines)
-    return [Text(title_of(problem), _STYLES[problem.severity]), *cases, *paragraph(problem.outcome)]
+    return [Text(problem_title(problem), _STYLES[problem.severity]), *cases, *paragraph(problem.outcome)]
