@@ -22,9 +22,9 @@ if TYPE_CHECKING:
     from evobt.api.signal import Signal, signal
     from evobt.api.validate import validate
     from features.bars import Bars
+    from features.custom import indicator
     from features.errors import StrategyError
     from features.genes.types import Bool, Choice, Duration, Float, Int
-    from features.indicators.custom import indicator
     from features.series import Condition, Series, log, maximum, minimum, sqrt, where
     from features.trade import trade
     from ohlcv.loader import load
@@ -99,7 +99,7 @@ _EXPORTS = {
     "features.bars": ("Bars",),
     "features.genes.types": ("Bool", "Choice", "Duration", "Float", "Int"),
     "features.errors": ("StrategyError",),
-    "features.indicators.custom": ("indicator",),
+    "features.custom": ("indicator",),
     "features.series": ("Condition", "Series", "log", "maximum", "minimum", "sqrt", "where"),
     "features.trade": ("trade",),
     "ohlcv.support.errors": ("EvobtError", "InputError", "NoResultError"),

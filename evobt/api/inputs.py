@@ -389,14 +389,3 @@ def _copy(data: Data) -> Data:
     frame = data.copy()
     frame.index = data.index.copy(deep=True)  # which may be a view of the caller's array
     return frame
-
-
-def open_inputs(  # TRANSITIONAL
-    strategy: StrategySpec, data: Symbols, others: Mapping[str, Data] | None
-) -> tuple[Loaded, Rules, Mapping[str, Candles]]:
-    inputs = resolve(Sources(strategy=strategy, data=data, others=others))
-    return inputs.strategy, inputs.rules, inputs.symbols
-
-
-def list_symbols(data: Symbols) -> list[Data | None]:  # TRANSITIONAL
-    return Sources(data=data).listed

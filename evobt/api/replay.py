@@ -10,9 +10,6 @@ from functools import partial
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from optimizer.storage.holdout_reuse import stored_warnings
-from optimizer.storage.schema import RunRecord, SymbolRecord, read_run
-
 from backtest.costs import Costs
 from backtest.result import Result
 from evobt.api.backtest import backtest_inputs
@@ -27,7 +24,9 @@ from ohlcv.support.notices import notify
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.run import Split
 from optimizer.storage.code import may_be_runs
+from optimizer.storage.holdout_reuse import stored_warnings
 from optimizer.storage.restore import explain_change, replay_change, restore_bars
+from optimizer.storage.schema import RunRecord, SymbolRecord, read_run
 
 _READING = (*FILE_OPTIONS, "repair", "session_close", "timeframe")
 

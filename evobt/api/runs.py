@@ -3,35 +3,34 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 from operator import attrgetter
-from typing import Any, TypeAlias
-
-from optimizer.storage.schema import RunRecord, read_run
+from typing import TypeAlias
 
 from backtest.window import moment_span
 from evobt.api.hints import spell
-from evobt.api.inputs import Data, Inputs, Sources, StoreRange, Symbols, asked_range, resolve
+from evobt.api.inputs import Inputs, Sources, StoreRange, asked_range, resolve
 from features.errors import StrategyError
 from ohlcv.options import STORE_OPTIONS, DataOptions
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify, withholding
 from ohlcv.timeframes import DAY
-from optimizer.options import Aims
-from optimizer.pareto import read_front, studied_member
-from optimizer.run import Run
+from optimizer.options import Objectives
+from optimizer.run import Run, choose_member
 from optimizer.storage.code import stored_strategy
 from optimizer.storage.restore import (
     check_files,
-    named_aims,
+    named_objectives,
     own_store,
     restore_rules,
-    restore_study,
+    restore_solution,
 )
-from optimizer.study import Study
-from strategy.loader import Loaded, StrategySpec, load_strategy, trace_for
+from optimizer.storage.schema import RunRecord, read_run
+from optimizer.storage.tables import read_front
+from optimizer.study import Solution
+from strategy.loader import Loaded, load_strategy, trace_for
 from strategy.rules import Rules
 
 RunOrFolder: TypeAlias = Run | str | os.PathLike[str]
@@ -67,21 +66,19 @@ def open_solution(
     folder: str | os.PathLike[str],
     given: Sources | None = None,
     *,
-    objective: Aims | None = None,
+    objective: Objectives | None = None,
     member: int | None = None,
     scoring: bool = True,
-) -> Study:
+) -> Solution:
     """A finished run with all that it was made of, or an `InputError` that says what has changed.
 
     A run that is only shown needs no `scoring`, so its objective's functions are not loaded.
     """
     run = read_run(folder)
     inputs = open_run(run, given or Sources())
-    objective = objective or (None if scoring else named_aims(run))
-    study = restore_study(run, inputs.rules, inputs.symbols, objective)
-    if member is None:
-        return study
-    return studied_member(study, read_front(run.folder, run.record), member)
+    objective = objective or (None if scoring else named_objectives(run))
+    solution = restore_solution(run, inputs.rules, inputs.symbols, objective)
+    return solution if member is None else choose_member(solution, read_front(run), member)
 
 
 def record_of(run: RunOrFolder, function: str) -> RunRecord:
@@ -123,7 +120,7 @@ def _names_bars(given: Sources) -> bool:
 
 
 def _lacks_data(run: RunRecord, given: Sources) -> bool:
-    in_memory = any(each.data is None for each in run.symbols.values() or [run])
+    in_memory = any(each.data is None for each in run.each_symbol)
     return in_memory and not _names_bars(given) and "ticker" not in run.data_options
 
 
@@ -202,33 +199,3 @@ def _naming_run(run: RunRecord, given: Sources) -> Iterator[None]:
         raise InputError(
             f"{error}\nThe run in {run.folder} names it. If it has moved, use {options}."
         ) from error
-
-
-def reopen(  # TRANSITIONAL
-    folder: str | os.PathLike[str],
-    *,
-    strategy: StrategySpec | None = None,
-    data: Symbols = None,
-    others: Mapping[str, Data] | None = None,
-    objective: Aims | None = None,
-    reading: Mapping[str, Any] | None = None,
-    data_dir: str | None = None,
-    member: int | None = None,
-    scoring: bool = True,
-) -> Study:
-    options = DataOptions(**(reading or {}), data_dir=data_dir)
-    given = Sources(strategy=strategy, data=data, others=others, options=options)
-    return open_solution(folder, given, objective=objective, member=member, scoring=scoring)
-
-
-def reopen_inputs(  # TRANSITIONAL
-    run: RunRecord,
-    strategy: StrategySpec | None,
-    data: Symbols,
-    others: Mapping[str, Data] | None,
-    reading: Mapping[str, Any] | None,
-    data_dir: str | None,
-) -> tuple[Loaded, Rules, Mapping[str, Any]]:
-    options = DataOptions(**(reading or {}), data_dir=data_dir)
-    inputs = open_run(run, Sources(strategy=strategy, data=data, others=others, options=options))
-    return inputs.strategy, inputs.rules, inputs.symbols

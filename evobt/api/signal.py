@@ -9,7 +9,6 @@ from time import time_ns
 from typing import Any
 
 import numpy as np
-from optimizer.storage.schema import RunRecord, SymbolRecord
 
 from backtest.next_orders import NextOrders, find_intent
 from evobt.api.hints import spell
@@ -26,6 +25,7 @@ from optimizer.options import flag
 from optimizer.run import Run, solution_of
 from optimizer.storage.code import may_be_runs
 from optimizer.storage.restore import replay_change
+from optimizer.storage.schema import RunRecord, SymbolRecord
 from optimizer.storage.tables import stored_member
 from strategy.loader import StrategySpec, stop_if_loading
 from strategy.rules import Rules

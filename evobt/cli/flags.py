@@ -20,12 +20,11 @@ from ohlcv.support.errors import InputError
 from ohlcv.support.files import shell_words
 
 if TYPE_CHECKING:
-    from optimizer.storage.schema import RunRecord
-
     from evobt.api.inputs import Sources
     from evobt.config.envfile import Entry
     from evobt.config.settings import Settings
     from ohlcv.options import DataOptions
+    from optimizer.storage.schema import RunRecord
 
 Group: TypeAlias = Callable[..., None]  # a function of `options`
 Function = TypeVar("Function", bound=Callable[..., None])

@@ -15,8 +15,6 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from optimizer.storage.schema import RunRecord, read_plan, read_run
-
 from evobt.api.hints import command_line
 from evobt.api.inputs import Sources
 from evobt.api.runs import open_solution
@@ -29,6 +27,7 @@ from ohlcv.support.errors import InputError
 from optimizer.options import list_objectives
 from optimizer.storage.catalog import describe_runs
 from optimizer.storage.paths import exists, on_another_share
+from optimizer.storage.schema import RunRecord, read_plan, read_run
 from optimizer.study import Solution
 from strategy.loader import Loaded
 from strategy.sources import file_of

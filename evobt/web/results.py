@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 from cachetools import LRUCache
-from optimizer.storage.schema import RunRecord, read_run
 
 from backtest.plots import PlotData
 from backtest.result import Result
@@ -22,6 +21,7 @@ from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.notices import collecting
 from optimizer.plots import plot_data_of
 from optimizer.results import combine_results
+from optimizer.storage.schema import RunRecord, read_run
 from optimizer.storage.tables import stored_member
 from optimizer.study import Solution
 

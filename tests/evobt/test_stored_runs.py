@@ -9,7 +9,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from evobt.api.runs import reopen
+from evobt.api.runs import open_solution
 from evobt.cli import main
 from optimizer.storage.format import FORMAT
 from optimizer.storage.schema import read_run
@@ -38,7 +38,7 @@ def test_it_is_listed_and_replayed(cli, run):
     assert validation.equity.iloc[-1] - 1 == pytest.approx(validation.walk_forward["total_return"])
     assert not any(cli("runs old old --json").json["differences"].values())
     assert cli("backtest --run runs/old --json").json["params"] == run.params
-    assert len(reopen(run.folder).trials) == listed["evaluations"]  # which checks the replay
+    assert len(open_solution(run.folder).trials) == listed["evaluations"]  # which checks the replay
 
 
 def test_it_is_validated_again(cli, run):

@@ -45,15 +45,14 @@ def backtest(
 
     They come from --set, else --params, else --run, else the strategy's defaults.
     """
-    from optimizer.storage.schema import read_run
-    from optimizer.storage.verdicts import describe_verdict
-
     from evobt.api.inputs import files_read
     from evobt.api.replay import plan_replay, read_params
     from evobt.views.csv import Exports, check_report
     from evobt.views.run import backtest_summary, by_window
     from optimizer.run import Split
+    from optimizer.storage.schema import read_run
     from optimizer.storage.tables import stored_member
+    from optimizer.storage.verdicts import describe_verdict
 
     with working() as messages:
         if member is not None and not run:

@@ -48,11 +48,10 @@ def signal(
 
     The bars are those of --data or --ticker, else the run's own source as it is now.
     """
-    from optimizer.storage.schema import read_run
-    from optimizer.storage.verdicts import describe_verdict
-
     from evobt.api.signal import find_signal
+    from optimizer.storage.schema import read_run
     from optimizer.storage.tables import stored_member
+    from optimizer.storage.verdicts import describe_verdict
 
     with working() as messages:
         if folder and run:

@@ -6,8 +6,6 @@ from typing import Any
 
 import numpy as np
 from fastapi import APIRouter
-from optimizer.storage.holdout_reuse import stored_warnings
-from optimizer.storage.schema import read_run
 
 from backtest.plots import PlotData, equity_chart, monthly_chart, price_chart
 from backtest.plots.style import instants
@@ -27,6 +25,8 @@ from optimizer import options
 from optimizer.pareto import RULE, Front, front_rows
 from optimizer.plots import front_chart
 from optimizer.storage.catalog import describe_run
+from optimizer.storage.holdout_reuse import stored_warnings
+from optimizer.storage.schema import read_run
 from optimizer.storage.tables import read_front, stored_member
 
 router = APIRouter(prefix="/result")

@@ -5,7 +5,6 @@ from contextlib import suppress
 from typing import Any, Literal
 
 from fastapi import APIRouter
-from optimizer.storage.schema import read_plan, read_run
 from starlette.responses import Response
 
 from evobt.api.repeat import repeat_command
@@ -16,6 +15,7 @@ from evobt.web.responses import answering
 from evobt.web.session import CurrentSession
 from ohlcv.support.errors import InputError
 from optimizer.storage.catalog import compare_runs
+from optimizer.storage.schema import read_plan, read_run
 from optimizer.storage.tables import read_best
 
 router = APIRouter(prefix="/runs")

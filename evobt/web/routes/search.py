@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter
-from optimizer.storage.schema import RunRecord, read_plan, read_run
 from pydantic import BaseModel, ConfigDict
 
 from backtest.metrics import METRICS, format_metric
@@ -29,6 +28,7 @@ from optimizer.plots.search import history_chart, spread_chart
 from optimizer.search import Search
 from optimizer.storage.checkpoints import state_of
 from optimizer.storage.folder import check_folder, fresh_folder
+from optimizer.storage.schema import RunRecord, read_plan, read_run
 from optimizer.storage.tables import damaged_files, extension_of
 
 router = APIRouter(prefix="/search")

@@ -3,8 +3,6 @@
 from dataclasses import asdict, fields
 
 from fastapi import APIRouter
-from optimizer.storage.schema import read_run
-from optimizer.storage.verdicts import verdict_folder
 from pydantic import BaseModel
 
 from evobt.api.validate import validate_solution
@@ -17,7 +15,9 @@ from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting
 from optimizer.options import Acceleration
 from optimizer.plots import permutation_chart, sensitivity_chart, walk_forward_chart
+from optimizer.storage.schema import read_run
 from optimizer.storage.tables import stored_member
+from optimizer.storage.verdicts import verdict_folder
 from optimizer.validation.options import ValidationOptions, ValidationProgress
 from optimizer.validation.storage import read_validation
 from optimizer.validation.summary import LEGEND, sections_of

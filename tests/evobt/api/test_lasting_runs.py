@@ -14,7 +14,7 @@ import pytest
 
 import evobt
 from evobt.api.repeat import repeat_words
-from evobt.api.runs import reopen
+from evobt.api.runs import open_solution
 from evobt.cli import main
 from ohlcv.support.notices import collecting
 from optimizer.storage.schema import read_run
@@ -247,7 +247,10 @@ def test_a_moved_or_copied_folder_uses_its_own_files(cli, project, monkeypatch, 
         assert "copy" not in " ".join(evobt.resume(run, generations=3).notices)
         assert str(old) not in (run / "run.json").read_text()
     monkeypatch.chdir("/")
-    assert len(reopen(Path(shutil.move(new, old.with_name("again")), "runs", "files")).trials) == 24
+    assert (
+        len(open_solution(Path(shutil.move(new, old.with_name("again")), "runs", "files")).trials)
+        == 24
+    )
 
 
 def test_a_run_that_is_moved_alone_finds_its_files_or_says_what_to_do(cli, project, monkeypatch):
@@ -287,7 +290,7 @@ def test_a_run_from_windows_opens(cli, project):
         path.write_text(
             re.sub(f'"{re.escape(str(Path.cwd()))}(.*?)"', on_windows, path.read_text())
         )
-        assert reopen(path.parent).seed == 7
+        assert open_solution(path.parent).seed == 7
         outcome = cli(f"backtest --run {name} --json")
         assert (figures(outcome.json), outcome.err) == (figures(stored), "")
 

@@ -8,6 +8,7 @@ import shutil
 import socket
 from pathlib import Path
 from typing import NamedTuple
+from unittest.mock import patch
 
 import pandas as pd
 import pytest
@@ -534,21 +535,13 @@ def test_each_setting_of_the_machine_changes_where_it_runs(cli):
     assert "cuda" in outcome.err
 
 
-@pytest.mark.parametrize(
-    ("command", "function"), [(SEARCH, "open_search"), (f"backtest {MINE}", "backtest_individual")]
-)
-def test_no_fallback_reaches_the_library(cli, monkeypatch, command, function):
-    module = optimize if command == SEARCH else backtest
-    real, seen = getattr(module, function), []
-
-    def spy(*args, **options):
-        seen.append(options["fallback"])
-        return real(*args, **options)
-
-    spy.__signature__ = inspect.signature(real)
-    monkeypatch.setattr(module, function, spy)
-    assert cli(f"{command} --no-fallback").status == 0
-    assert seen == [False]
+def test_no_fallback_reaches_the_library(cli):
+    with patch.object(optimize, "start_search", wraps=optimize.start_search) as spy:
+        assert cli(f"{SEARCH} --no-fallback").status == 0
+    assert spy.call_args.kwargs["acceleration"].fallback is False
+    with patch.object(backtest, "backtest_individual", wraps=backtest.backtest_individual) as spy:
+        assert cli(f"backtest {MINE} --no-fallback").status == 0
+    assert spy.call_args.kwargs["fallback"] is False
 
 
 def test_the_example_works_as_it_is_and_secrets_go_nowhere(cli, stored):

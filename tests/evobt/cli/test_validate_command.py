@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import evobt
-from evobt.api.runs import reopen
+from evobt.api.runs import open_solution
 from evobt.cli import main
 from optimizer.run import study_of
 from optimizer.validation.storage import read_validation
@@ -234,7 +234,7 @@ def test_a_folder_reopens_as_the_study_that_it_was(cli, bars, monkeypatch):
     bars.to_csv("bars.csv")
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
-    then, now = study_of(run), reopen("../run")
+    then, now = study_of(run), open_solution("../run")
     assert now.rules.genes == then.rules.genes
     assert (now.costs, now.seed, list(now.winner)) == (then.costs, 7, list(then.winner))
     assert now.options.to_dict() | {"objective": "aim.py:steady"} == then.options.to_dict()
