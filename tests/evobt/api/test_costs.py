@@ -9,7 +9,7 @@ import pytest
 import evobt
 from backtest.costs import Costs
 from ohlcv.support.errors import InputError
-from optimizer.storage.reading import read_run
+from optimizer.storage.schema import read_run
 from tests.evobt.cli.test_commands import bars, cli, refused  # noqa: F401
 
 # ruff: noqa: F811

@@ -21,9 +21,8 @@ from evobt.api import backtest, optimize
 from evobt.cli import main
 from evobt.cli.app import app
 from evobt.config.settings import KEYS
-from evobt.views.format import format_span
 from ohlcv.demo import DEFAULT_DEMO
-from ohlcv.timeframes import DAY, MINUTE
+from ohlcv.timeframes import DAY, MINUTE, format_span
 from optimizer.objectives.objective import OBJECTIVES
 from strategy.builtin import BUILT_IN
 

@@ -9,8 +9,8 @@ import pytest
 
 import evobt
 from evobt.cli import main
-from ohlcv.download.cache import Shelf, instants
-from ohlcv.download.ranges import Span
+from ohlcv.download.cache import BarCache, instants
+from ohlcv.download.ranges import TimeRange
 from ohlcv.timeframes import MINUTE
 
 EMA = "--strategy ema_cross"
@@ -36,10 +36,10 @@ def cli(capsys, bars):
 
 
 def store(bars):
-    shelf, times = Shelf(Path("data"), "polygon", "X:ADAUSD", 15 * MINUTE), instants(bars)
-    with shelf.locked(pytest.fail):
-        shelf.add(bars, Span(int(times[0]), int(times[-1]) + 15 * MINUTE))
-        shelf.merge()
+    cache, times = BarCache(Path("data"), "polygon", "X:ADAUSD", 15 * MINUTE), instants(bars)
+    with cache.locked(pytest.fail):
+        cache.add(bars, TimeRange(int(times[0]), int(times[-1]) + 15 * MINUTE))
+        cache.merge()
 
 
 def test_inspect_gives_the_range_and_the_timeframe(cli, bars):

@@ -12,7 +12,7 @@ import evobt
 from evobt.api.repeat import repeat_command
 from optimizer.storage.catalog import list_runs
 from optimizer.storage.format import FORMAT
-from optimizer.storage.reading import read_run
+from optimizer.storage.schema import read_run
 from tests.evobt.cli.test_commands import refused
 from tests.evobt.cli.test_validate_command import (  # noqa: F401
     AIM,

@@ -9,8 +9,8 @@ import pytest
 
 import evobt
 from evobt.cli import main
-from ohlcv.download.cache import Shelf, bar_frame
-from ohlcv.download.ranges import Span
+from ohlcv.download.cache import BarCache, bar_frame
+from ohlcv.download.ranges import TimeRange
 from tests.ohlcv import paths
 
 TREND = """
@@ -195,11 +195,11 @@ def test_each_of_several_symbols_is_replayed_from_its_own_start(cli, bars):
 
 def test_a_tickers_run_reads_what_was_fetched_since(cli, bars):
     def store(frame):
-        shelf = Shelf(Path("data"), "polygon", "X:ADAUSD", BAR.value)
+        cache = BarCache(Path("data"), "polygon", "X:ADAUSD", BAR.value)
         times = frame.index.as_unit("ns").asi8
-        with shelf.locked(pytest.fail):
-            span = Span(int(times[0]), int(times[-1]) + BAR.value)
-            shelf.add(bar_frame(times.tolist(), frame.to_numpy().tolist()), span)
+        with cache.locked(pytest.fail):
+            span = TimeRange(int(times[0]), int(times[-1]) + BAR.value)
+            cache.add(bar_frame(times.tolist(), frame.to_numpy().tolist()), span)
 
     store(bars.iloc[100:700])
     cli(f"{SEARCH} --ticker X:ADAUSD --out run")

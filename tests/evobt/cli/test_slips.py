@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 import evobt
-from optimizer.run import study_of
+from optimizer.run import solution_of
 from optimizer.validation.diagnostics import warnings
 from optimizer.validation.diagnostics.bootstrap import intervals
 from optimizer.validation.storage import read_validation
@@ -102,6 +102,6 @@ def test_the_evidence_says_why_several_symbols_figures_are_not_the_runs(cli, bar
 
 
 def test_a_tiny_sharpe_ratio_reads_in_a_warning_as_in_the_table():
-    held = intervals(study_of(evobt.optimize("ema_cross", "demo:sp500", **BUDGET)))
+    held = intervals(solution_of(evobt.optimize("ema_cross", "demo:sp500", **BUDGET)))
     tiny = replace(held, sharpe=replace(held.sharpe, value=-0.0027, low=-1.0, high=1.0))
     assert "ratio of -0.0027 could" in next(warnings._about_holdout(tiny))

@@ -12,7 +12,7 @@ import pytest
 import evobt
 from evobt.api.runs import open_solution
 from evobt.cli import main
-from optimizer.run import study_of
+from optimizer.run import solution_of
 from optimizer.validation.storage import read_validation
 from tests.evobt.cli.test_commands import DIP, Outcome, refused
 from tests.evobt.cli.test_data_commands import store
@@ -234,7 +234,7 @@ def test_a_folder_reopens_as_the_study_that_it_was(cli, bars, monkeypatch):
     bars.to_csv("bars.csv")
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
-    then, now = study_of(run), open_solution("../run")
+    then, now = solution_of(run), open_solution("../run")
     assert now.rules.genes == then.rules.genes
     assert (now.costs, now.seed, list(now.winner)) == (then.costs, 7, list(then.winner))
     assert now.options.to_dict() | {"objective": "aim.py:steady"} == then.options.to_dict()
@@ -301,7 +301,7 @@ def test_what_was_only_in_memory_is_given_again(cli):
 def test_a_frame_that_is_changed_in_place_is_never_validated_as_the_runs(cli):
     frame = evobt.load("bars.csv")
     run = evobt.optimize("dip.py", frame, **BUDGET)
-    (part,) = study_of(run).parts.values()
+    (part,) = solution_of(run).study.parts.values()
     close = part.candles.columns["close"]
     close[100] *= 1.001  # as a write to the frame does, where the two share their memory
     with pytest.raises(evobt.InputError, match="changed in place"):

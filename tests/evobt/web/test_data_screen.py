@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import evobt
-from tests.ohlcv.download.vendors import KEY, Server, hours
+from tests.ohlcv.download.providers import KEY, Server, hours
 
 HOSTILE = "<img src=x onerror=alert(1)>.csv"
 HEADER = "time,open,high,low,close\n"

@@ -7,7 +7,7 @@ import pytest
 from playwright.sync_api import expect
 
 import evobt
-from optimizer.storage.reading import read_run
+from optimizer.storage.schema import read_run
 from tests.evobt.api.test_lasting_runs import unfinished
 from tests.evobt.test_released_project import PROJECT
 from tests.evobt.web.serving import RefusedError
@@ -34,7 +34,7 @@ def app(start_app, tmp_path_factory):
 
 
 def test_a_run_shows_its_trades_and_says_what_has_changed(app, page):
-    record = read_run(app.folder / "runs/second").record
+    record = read_run(app.folder / "runs/second").to_dict()
     made = sum(record[window]["metrics"]["trades"] for window in ("train", "holdout"))
     page.goto("/#/result/second")
     expect(page.locator(".trades tbody tr")).to_have_count(min(made, 100))
@@ -47,7 +47,7 @@ def test_a_run_shows_its_trades_and_says_what_has_changed(app, page):
 
 def test_the_releases_runs_open_with_pooled_figures(app, page):
     assert app.get("result/charts", run="ticker")["trades"]["side"]
-    pooled = read_run(app.folder / "runs/symbols").record["train"]["pooled"]["profit_factor"]
+    pooled = read_run(app.folder / "runs/symbols").to_dict()["train"]["pooled"]["profit_factor"]
     page.goto("/#/result/symbols")
     row = page.get_by_role("row").filter(has_text="Profit factor, pooled")
     expect(row.get_by_role("cell").nth(1)).to_have_text(f"{pooled:.2f}")

@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 import evobt
 from backtest.metrics import format_metric
 from evobt.api.repeat import repeat_words
-from optimizer.storage.reading import read_run
+from optimizer.storage.schema import read_run
 from tests.evobt.web.serving import RefusedError
 
 HOSTILE = "<img src=x onerror=alert(1)> & 'a' #1 %20?"
@@ -92,7 +92,7 @@ def in_view(page):
 
 def test_a_run_shows_its_figures_and_a_trade_moves_the_chart(app, page):
     page.goto("/#/result/one")
-    record = stored(app, "one").record
+    record = stored(app, "one").to_dict()
     rivals = (record, record["defaults"], record["buy_and_hold"])
     returns = [r[w]["metrics"]["total_return"] for w in ("train", "holdout") for r in rivals]
     wanted = ["Total return", *(format_metric("total_return", each) for each in returns)]
@@ -178,7 +178,7 @@ def test_a_members_validation_is_that_of_the_library(app, page, tmp_path):
 def test_each_symbol_has_its_own_figures_and_its_name_is_no_formula(app, page):
     page.goto("/#/result/two")
     page.get_by_label("Symbol").select_option("=1+1")
-    own = stored(app, "two").record["symbols"]["=1+1"]
+    own = stored(app, "two").to_dict()["symbols"]["=1+1"]
     trades = sum(own[window]["metrics"]["trades"] for window in ("train", "holdout"))
     expect(page.get_by_role("heading", name="Held-out bars of =1+1")).to_be_visible()
     expect(page.locator(".trades tbody tr")).to_have_count(min(trades, 100))

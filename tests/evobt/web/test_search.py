@@ -10,7 +10,7 @@ import pytest
 
 import evobt
 from evobt.api.repeat import repeat_words
-from optimizer.storage.reading import read_run
+from optimizer.storage.schema import read_run
 from tests.evobt.web.serving import CLI, RefusedError
 
 SMALL = {"population": "16", "seed": "5", "min_trades": "1"}
