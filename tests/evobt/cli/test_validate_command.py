@@ -234,14 +234,15 @@ def test_a_folder_reopens_as_the_study_that_it_was(cli, bars, monkeypatch):
     bars.to_csv("bars.csv")
     Path("elsewhere").mkdir()
     monkeypatch.chdir("elsewhere")
-    then, now = solution_of(run), open_solution("../run")
+    found, reopened = solution_of(run), open_solution("../run")
+    then, now = found.study, reopened.study
     assert now.rules.genes == then.rules.genes
-    assert (now.costs, now.seed, list(now.winner)) == (then.costs, 7, list(then.winner))
+    assert (now.costs, now.seed, list(reopened.winner)) == (then.costs, 7, list(found.winner))
     assert now.options.to_dict() | {"objective": "aim.py:steady"} == then.options.to_dict()
     assert (now.options.generations, now.options.time_limit) == (1, None)
     (old,), (new,) = then.parts.values(), now.parts.values()
     assert (new.candles.fingerprint, *new[1:]) == (old.candles.fingerprint, *old[1:])
-    pd.testing.assert_frame_equal(now.trials, then.trials)
+    pd.testing.assert_frame_equal(reopened.trials, found.trials)
 
 
 @pytest.mark.parametrize(
