@@ -1,6 +1,7 @@
 """The registers and spills of each strategy's Triton kernel. It needs no card."""
 
 import argparse
+import inspect
 import re
 import subprocess
 from pathlib import Path
@@ -8,8 +9,9 @@ from tempfile import TemporaryDirectory
 
 import triton
 
-from backtest.engines.compiler.plan import plan
-from backtest.engines.triton.compiling import compile_for, is_interpreted
+from backtest.engines.compiler.plan import Plan, plan
+from backtest.engines.triton import kernel
+from backtest.engines.triton.engine import constants_for, is_interpreted
 from benchmarks.tables import print_table
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
@@ -18,6 +20,24 @@ from strategy.loader import load_strategy
 CAPABILITIES = (75, 86, 90)
 EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))
 QUARTER_HOUR = 900 * 10**9
+
+
+def compile_for(plan: Plan, capability: int) -> bytes:
+    """The scoring kernel's machine code for a compute capability such as 86. It needs no card."""
+    from triton.backends.compiler import GPUTarget
+    from triton.compiler import ASTSource
+
+    constants = constants_for(plan) | {"recording": False}
+    types = {"columns": "*i32"} | dict.fromkeys(kernel.SIZES, "i32")
+    types |= dict.fromkeys(constants, "constexpr")
+    names = inspect.signature(kernel.simulate.fn).parameters
+    signature = {name: types.get(name, "*fp64") for name in names}
+    # As at a launch, which finds torch's tensors aligned.
+    pointers = [place for place, kind in enumerate(signature.values()) if kind.startswith("*")]
+    aligned = {(place,): [["tt.divisibility", 16]] for place in pointers}
+    source = ASTSource(kernel.simulate, signature, constants, aligned)
+    compiled = triton.compile(source, GPUTarget("cuda", capability, 32), dict(kernel.OPTIONS))
+    return bytes(compiled.asm["cubin"])
 
 
 def usage(cubin: bytes) -> tuple[int, int]:

@@ -5,9 +5,8 @@ and `confirm_allocation` decides that for every operation. An engine is imported
 """
 
 from collections.abc import Callable, Iterator
-from contextlib import closing
 from dataclasses import dataclass, fields, replace
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -37,9 +36,6 @@ from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from strategy.rules import Rules
 
-if TYPE_CHECKING:
-    from backtest.engines.torch import TorchEngine
-
 _BACKTEST_MEMORY = GB // 2  # on a GPU; one individual needs far less than a worker's batches
 
 
@@ -49,11 +45,8 @@ class Engine(Protocol):
     A window must start at or after the warm-up of every individual that is run on it.
     """
 
-    @property
-    def name(self) -> str: ...
-
-    @property
-    def device(self) -> str: ...
+    name: str
+    device: str
 
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:
         """A tally for each row, the same to the bit whatever the other rows and the threads."""
@@ -161,7 +154,7 @@ def open_engine(
 
 
 def open_worker_engine(
-    rules: Rules, candles: Candles, spec: WorkerSpec, shared: object | None = None
+    rules: Rules, candles: Candles, spec: WorkerSpec, shared: Any = None
 ) -> Engine:
     """A worker's engine. `shared` is from `share_features` for these rules and candles."""
     _check_columns(rules, candles)
@@ -175,7 +168,9 @@ def open_worker_engine(
         from backtest.engines.triton.engine import TritonEngine
 
         return TritonEngine(rules, candles, spec)
-    return _torch_engine(rules, candles, spec, shared)
+    from backtest.engines.torch import TorchEngine
+
+    return TorchEngine(rules, candles, spec, shared)
 
 
 open_seated = open_worker_engine  # TRANSITIONAL
@@ -189,8 +184,9 @@ def share_features(rules: Rules, candles: Candles, spec: WorkerSpec) -> object |
     _check_columns(rules, candles)
     if spec.engine != "torch":
         return None
-    with closing(_torch_engine(rules, candles, spec, None)) as engine:
-        return engine.shared_on_host()
+    from backtest.engines.torch import TorchEngine
+
+    return TorchEngine(rules, candles, spec).export_shared()
 
 
 class Replayed(NamedTuple):
@@ -255,12 +251,6 @@ def _second_engine(
     elif spec.engine != "numba":
         return spec, allocation.fallback
     return None, allocation.fallback
-
-
-def _torch_engine(rules: Rules, candles: Candles, spec: WorkerSpec, shared: Any) -> "TorchEngine":
-    from backtest.engines.torch import TorchEngine
-
-    return TorchEngine(rules, candles, spec, shared)
 
 
 def _check_columns(rules: Rules, candles: Candles) -> None:

@@ -28,13 +28,7 @@ class Job(NamedTuple):
     window: Window
     population: Floats
 
-    def check_window(self, bars: int) -> None:
-        """Compiled code does not check its indices."""
-        if not 0 <= self.window.first <= self.window.last < bars:
-            raise ValueError(f"{self.window} does not lie within {bars} bars.")
-
     def score(self, candles: Candles, engine: Engine, costs: Costs) -> Floats:
-        self.check_window(len(candles))
         if not len(self.population):
             return np.empty((0, len(METRICS)))
         tallies = engine.score(self.population, self.window, costs)

@@ -73,5 +73,5 @@ def test_an_evaluator_holds_each_series_until_its_last_drop(rules, candles):
     evaluator.drop(one)
     with pytest.raises(KeyError):
         evaluator.score(jobs[:1])
-    with pytest.raises(ValueError, match="does not lie within"):
+    with pytest.raises(IndexError, match="lies outside"):
         evaluator.score([jobs[1]._replace(window=Window(700, 10**6))])

@@ -47,7 +47,8 @@ def attempt(device: torch.device, work: Callable[[], T]) -> T:
     """Do some work, and then empty the device's cache. Its failures become a DeviceError."""
     try:
         # With another card current, CUDA would put a context on that one too.
-        with torch.cuda.device(device) if device.type == "cuda" else nullcontext():
+        current = torch.cuda.device(device) if device.type == "cuda" else nullcontext()
+        with current, torch.inference_mode():
             result = work()
             _empty_cache(device)
         return result

@@ -14,17 +14,16 @@ import torch
 from backtest.costs import Accrual, Costs, accrual
 from backtest.engines.compiler.scalars import ScalarRows
 from backtest.engines.numpy_series import Host
-from backtest.engines.torch.chain import chain
 from backtest.engines.torch.devices import OutOfMemoryError, attempt, find_device
 from backtest.engines.torch.equity import Account, mark_equity, tally
 from backtest.engines.torch.exits import after_halts, find_exits
 from backtest.engines.torch.fills import Accrued, Market
 from backtest.engines.torch.managed_exits import Managed, chain_managed
 from backtest.engines.torch.series import Batch, Plan
-from backtest.engines.torch.shared import HostShared, Shared
+from backtest.engines.torch.shared import Shared
 from backtest.engines.torch.signals import Entry, find_candidates, whole_series
 from backtest.engines.torch.tensors import Place
-from backtest.engines.torch.trades import Trades
+from backtest.engines.torch.trades import Trades, chain
 from backtest.hardware.devices import WorkerSpec
 from backtest.records import TALLY, TRADE, Records, Replay
 from backtest.window import Window
@@ -54,7 +53,7 @@ class TorchEngine:
     name = "torch"
 
     def __init__(
-        self, rules: Rules, candles: Candles, spec: WorkerSpec, shared: HostShared | None = None
+        self, rules: Rules, candles: Candles, spec: WorkerSpec, shared: Shared | None = None
     ) -> None:
         self._rules, self._candles, self._threads = rules, candles, spec.threads
         self._host, self._checks = Host(candles), ScalarRows(rules, ())
@@ -75,12 +74,12 @@ class TorchEngine:
         """How many individuals are scored at once."""
         return max(1, self._cells // (window.last + 1))
 
-    def shared_on_host(self) -> HostShared:
-        return self._attempt(HostShared.of, self._shared)
-
-    def close(self) -> None:
-        """Give the device's memory back now. The engine cannot be used again."""
-        self._attempt(delattr, self, "_shared")
+    def export_shared(self) -> Shared:
+        """The shared features as host arrays. The engine then frees its device for good."""
+        try:
+            return self._attempt(Shared.on_host, self._shared)
+        finally:
+            self._attempt(delattr, self, "_shared")
 
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:
         self._checks.of(population, window, len(self._candles))
@@ -101,9 +100,9 @@ class TorchEngine:
         self._checks.of(individual[None], window, len(self._candles))
         return self._attempt(self._replay, individual, window, costs)
 
-    def _share(self, sent: HostShared | None, table_memory: int) -> Shared:
+    def _share(self, sent: Shared | None, table_memory: int) -> Shared:
         if sent and sent.suits(self._place):
-            return sent.put(self._place, table_memory)
+            return sent.on_device(self._place, table_memory)
         return Shared.build(self._rules, self._candles, self._place, table_memory)
 
     def _score(self, population: Floats, window: Window, costs: Costs) -> Records:
@@ -168,7 +167,7 @@ class TorchEngine:
         return np.lexsort(keys) if keys else np.arange(len(population))
 
     def _attempt(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
-        with torch.inference_mode(), _thread_count(self._threads):
+        with _thread_count(self._threads):
             return attempt(self._place.device, lambda: work(*arguments))
 
 

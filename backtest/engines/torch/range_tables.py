@@ -51,11 +51,6 @@ class SidePrices:
         drop = _drops(best, lowest) if best else ()
         return cls(opens, close, high, low, waits, lowest, highest, best, drop)
 
-    @property
-    def tensors(self) -> tuple[Tensor, ...]:
-        bars = self.open, self.close, self.high, self.low, self.waits
-        return *bars, *self.lowest, *self.highest, *self.best, *self.drop
-
 
 def _halves(level: Tensor) -> tuple[Tensor, Tensor]:
     """The earlier and later half of each block of the next level."""

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
+from cachetools import LRUCache
 from torch import Tensor
 
 from backtest.engines.numpy_series import Host
@@ -15,7 +16,7 @@ from backtest.engines.torch.ewm import average
 from backtest.engines.torch.tensors import Place, pick
 from features.graph.node import Node, Op, walk
 from features.graph.numpy_ops import scalar_values
-from ohlcv.candles import Floats, Integers
+from ohlcv.candles import Candles, Floats, Integers
 
 POINTWISE: Mapping[Op, Callable[..., Tensor]] = {
     Op.ADD: torch.add,
@@ -47,6 +48,12 @@ class Features:
     series: Mapping[Node, Tensor]
     peaks: Mapping[Node, Mapping[int, Tensor]] = field(default_factory=dict)
     moments: Mapping[Node, Mapping[int, rolling.Moments]] = field(default_factory=dict)
+
+    @classmethod
+    def of_columns(cls, roots: Iterable[Node], candles: Candles, place: Place) -> "Features":
+        """Only the columns that the roots read."""
+        read = (node for node in walk(roots) if node.op is Op.COLUMN)
+        return cls(place, {node: place.put(candles.columns[node.name])[None] for node in read})
 
 
 class Step(NamedTuple):
@@ -82,11 +89,20 @@ class Plan:
         return cls(tuple(steps), peak)
 
 
-class Grouping(NamedTuple):
+class Variants(NamedTuple):
     """Individuals that agree in some genes share a row. Rows are in order of first appearance."""
 
     leaders: Integers  # an individual for each row
     rows: Integers  # a row for each individual
+
+    @classmethod
+    def of(cls, names: Iterable[str], genes: Mapping[str, Floats], count: int) -> "Variants":
+        keys = np.zeros(count, np.int64)
+        for name in names:
+            values = np.unique(genes[name], return_inverse=True)[1]
+            keys = np.unique(keys * count + values, return_inverse=True)[1]
+        firsts = np.unique(keys, return_index=True)[1]
+        return cls(np.sort(firsts), firsts.argsort().argsort()[keys])
 
 
 class Batch:
@@ -106,8 +122,8 @@ class Batch:
         self._features, self._genes = features, genes
         self._scalars = scalar_values(roots, genes)
         self._series = {node: values[:, :bars] for node, values in features.series.items()}
-        self._spreads: dict[tuple[Node, bytes], Tensor] = {}
-        self._groupings: dict[tuple[str, ...], Grouping] = {}
+        self._spreads: LRUCache[tuple[Node, bytes], Tensor] = LRUCache(_KEPT_SPREADS)
+        self._by_genes: dict[tuple[str, ...], Variants] = {}
 
     def compute(self, plan: Plan) -> None:
         for nodes, spent in plan.steps:
@@ -120,11 +136,11 @@ class Batch:
         """A node's distinct rows. They have one column if it is the same at every bar."""
         if node.varies:
             return self._series[node]
-        return self.place.put(self._scalar(node)[self._grouping(node).leaders, None])
+        return self.place.put(self._scalar(node)[self._variants(node).leaders, None])
 
     def rows(self, node: Node) -> Integers:
         """Each individual's row of the node's table."""
-        return self._grouping(node).rows % len(self._series.get(node, range(self.size)))
+        return self._variants(node).rows % len(self._series.get(node, range(self.size)))
 
     def each(self, node: Node) -> Tensor:
         """A node with a row for each individual and a column for each bar."""
@@ -158,7 +174,7 @@ class Batch:
             table = self._series[node]
             if len(table) == 1:
                 return pick(table[0], bars)
-            return table[pick(self.place.put(self._grouping(node).rows), who), bars]
+            return table[pick(self.place.put(self._variants(node).rows), who), bars]
 
         for nodes, spent in plan.steps:
             if (node := nodes[0]).op in MOMENTS:
@@ -177,7 +193,7 @@ class Batch:
 
     def _step(self, nodes: tuple[Node, ...]) -> list[Tensor]:
         node = nodes[0]
-        leaders = self._grouping(node).leaders
+        leaders = self._variants(node).leaders
         if node.op in POINTWISE:
             return [POINTWISE[node.op](*(self._spread(arg, leaders) for arg in node.args))]
         if node.op is Op.TABLE:
@@ -203,26 +219,21 @@ class Batch:
         table = self.table(node)
         if len(table) in (1, len(individuals)):
             return table
-        rows = self._grouping(node).rows[individuals]
+        rows = self._variants(node).rows[individuals]
         if not node.varies:
             return table.index_select(0, self.place.put(rows))
         # A series is often compared more than once, as in a crossing, so the latest are kept.
         if (key := (node, rows.tobytes())) not in self._spreads:
-            if len(self._spreads) == _KEPT_SPREADS:
-                del self._spreads[next(iter(self._spreads))]
             self._spreads[key] = table.index_select(0, self.place.put(rows))
         return self._spreads[key]
 
     def _scalar(self, node: Node) -> Floats:
         return np.broadcast_to(self._scalars[node], self.size)
 
-    def _grouping(self, node: Node) -> Grouping:
-        if node.genes not in self._groupings:
-            columns = [self._genes[name].tolist() for name in node.genes] or [[0] * self.size]
-            seen: dict[tuple[float, ...], int] = {}
-            rows = np.array([seen.setdefault(key, len(seen)) for key in zip(*columns, strict=True)])
-            self._groupings[node.genes] = Grouping(np.unique(rows, return_index=True)[1], rows)
-        return self._groupings[node.genes]
+    def _variants(self, node: Node) -> Variants:
+        if node.genes not in self._by_genes:
+            self._by_genes[node.genes] = Variants.of(node.genes, self._genes, self.size)
+        return self._by_genes[node.genes]
 
 
 def remembered(roots: Iterable[Node]) -> list[Node]:

@@ -1,11 +1,12 @@
 """What all individuals share. It is built once for a series, and no window or cost enters it.
 
-Shared features as host arrays, in which form alone they pass from one process to another.
+It passes from one process to another only as host arrays.
 """
 
 from collections.abc import Callable
 from dataclasses import dataclass, fields, is_dataclass, replace
-from typing import Any
+from functools import partial
+from typing import Any, cast
 
 import numpy as np
 from torch import Tensor
@@ -45,26 +46,36 @@ class Shared:
 
     @property
     def nbytes(self) -> int:
-        held = [self.open, self.close, *self.features.series.values()]
-        held += [tensor for side in self.sides for tensor in side.tensors]
-        held += [table for spans in self.features.peaks.values() for table in spans.values()]
-        for spans in self.features.moments.values():
-            for table in spans.values():
-                held += [table.anchors, *table.deviations, *(table.squares or ())]
-        return sum(tensor.nbytes for tensor in held)
+        return _nbytes(self)
+
+    def on_host(self) -> "Shared":
+        """A copy with an array wherever the device had a tensor."""
+        return cast(Shared, _convert(self, Tensor, lambda tensor: tensor.cpu().numpy()))
+
+    def suits(self, place: Place) -> bool:
+        """Features from another kind of device or precision would change the scores' last bits."""
+        origin = self.features.place
+        return (origin.device.type, origin.dtype) == (place.device.type, place.dtype)
+
+    def on_device(self, place: Place, table_memory: int) -> "Shared":
+        """A copy of host arrays, without the window tables beyond `table_memory` bytes."""
+        features = replace(self.features, place=place, peaks={}, moments={})
+        for name in ("peaks", "moments"):
+            for source, spans in getattr(self.features, name).items():
+                for span, table in spans.items():
+                    if (size := _nbytes(table)) <= table_memory:
+                        table_memory -= size
+                        getattr(features, name).setdefault(source, {})[span] = table
+        return cast(Shared, _convert(replace(self, features=features), np.ndarray, place.put))
 
 
 def _gene_free_series(rules: Rules, candles: Candles, place: Place) -> dict[Node, Tensor]:
     """Those that are read directly by a rule, or by a node that depends on a gene or the trade."""
     outermost = walk(rules.roots, descend=_is_individual)
     roots = [node for node in outermost if node.varies and not _is_individual(node)]
-    columns = {
-        node: place.put(candles.columns[node.name])[None]
-        for node in walk(roots)
-        if node.op is Op.COLUMN
-    }
-    batch = Batch(Features(place, columns), roots, {}, 1, len(candles), Host(candles))
-    batch.compute(Plan.of(roots, columns))
+    columns = Features.of_columns(roots, candles, place)
+    batch = Batch(columns, roots, {}, 1, len(candles), Host(candles))
+    batch.compute(Plan.of(roots, columns.series))
     return {root: batch.table(root) for root in roots}
 
 
@@ -100,45 +111,15 @@ def _with_tables(series: dict[Node, Tensor], rules: Rules, place: Place, room: i
     return Features(place, series, peaks, moments)
 
 
-@dataclass(frozen=True)
-class HostShared:
-    arrays: Shared  # with an array wherever the device had a tensor
-
-    @classmethod
-    def of(cls, shared: Shared) -> "HostShared":
-        return cls(_convert(shared, Tensor, lambda tensor: tensor.cpu().numpy()))
-
-    def suits(self, place: Place) -> bool:
-        """Features from another kind of device or precision would change the scores' last bits."""
-        origin = self.arrays.features.place
-        return (origin.device.type, origin.dtype) == (place.device.type, place.dtype)
-
-    def put(self, place: Place, table_memory: int) -> Shared:
-        """A copy on a device, without the window tables beyond `table_memory` bytes."""
-        features = replace(self.arrays.features, place=place, peaks={}, moments={})
-        sent = self.arrays.features
-        for name in ("peaks", "moments"):
-            for source, spans in getattr(sent, name).items():
-                for span, table in spans.items():
-                    if (size := _nbytes(table)) <= table_memory:
-                        table_memory -= size
-                        getattr(features, name).setdefault(source, {})[span] = table
-        shared: Shared = _convert(replace(self.arrays, features=features), np.ndarray, place.put)
-        return shared
+def _nbytes(value: object) -> int:
+    sizes: list[int] = []
+    _convert(value, Tensor | np.ndarray, lambda array: sizes.append(array.nbytes))
+    return sum(sizes)
 
 
-def _nbytes(table: object) -> int:
-    if isinstance(table, tuple):
-        return sum(map(_nbytes, table))
-    return table.nbytes if isinstance(table, np.ndarray) else 0
-
-
-def _convert(value: Any, kind: type, convert: Callable[[Any], Any]) -> Any:
+def _convert(value: Any, kind: Any, convert: Callable[[Any], Any]) -> Any:
     """The same nest of containers, with everything of one kind converted."""
-
-    def each(part: Any) -> Any:
-        return _convert(part, kind, convert)
-
+    each = partial(_convert, kind=kind, convert=convert)
     if isinstance(value, kind):
         return convert(value)
     if isinstance(value, dict):

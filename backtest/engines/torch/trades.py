@@ -1,4 +1,7 @@
-"""Trades as columns. A column that only some rules need is left out, and then costs nothing."""
+"""Possible trades as columns, and which of them are taken.
+
+A column that only some rules need is left out, and then costs nothing.
+"""
 
 import math
 from collections.abc import Sequence
@@ -7,7 +10,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor
 
-from backtest.engines.torch.tensors import pick
+from backtest.engines.torch.tensors import pad, pick
 
 # What stands in an optional column for a side that has no use for it.
 _BLANKS = {
@@ -51,3 +54,33 @@ class Trades(NamedTuple):
 
     def at(self, index: Tensor) -> "Trades":
         return Trades._make(None if column is None else pick(column, index) for column in self)
+
+
+def chain(who: Tensor, candidates: Trades, size: int, bars: int) -> tuple[Tensor, Tensor]:
+    """The indices of those taken, a row for each individual, and a mask that is false on padding.
+
+    An individual takes its first, and then the first after each exit. There must be at least one.
+    """
+    none = len(who)
+    keys, order = (who * bars + candidates.entry_bar).sort(stable=True)
+    owners = pad(pick(who, order), 0, 1, -1)
+
+    def first_entry(individuals: Tensor, earliest: Tensor | int) -> Tensor:
+        found = torch.searchsorted(keys, individuals * bars + earliest)
+        return found.masked_fill_(pick(owners, found) != individuals, none)
+
+    free = candidates.last_held  # the next signal can come here
+    if candidates.cooldown is not None:
+        free = free + candidates.cooldown
+    jump = pad(first_entry(owners[:-1], pick(free, order) + 1), 0, 1, none)
+    individuals = torch.arange(size + 1, device=who.device)
+    path = first_entry(individuals[:-1], 0)[:, None]
+    # No path is longer than its individual's candidates, so the host need not ask after each round.
+    most = int(torch.searchsorted(keys, individuals * bars).diff().max())
+    # `jump` leads as many trades ahead as the paths are long, so each round doubles them.
+    while (missing := most - path.shape[1]) > 0:
+        if path.shape[1] > 1:
+            jump = pick(jump, jump)
+        path = torch.cat([path, pick(jump, path[:, :missing])], dim=1)
+    path = path[:, : int((path != none).sum(1).max())]
+    return pick(order, path.clamp(max=none - 1)), path != none

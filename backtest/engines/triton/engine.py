@@ -1,23 +1,29 @@
-"""The engine itself: it cuts a population into waves whose tables fit, and launches the kernel."""
+"""The engine itself: it loads a strategy's code, and launches batches whose tables fit."""
 
 from __future__ import annotations
 
+import hashlib
+import linecache
+import sys
 import threading
-from collections.abc import Callable
 from contextlib import nullcontext
-from typing import TypeVar
+from types import ModuleType
+from typing import Any
 
 import numpy as np
 import torch
+import triton
 
 from backtest.costs import Costs, accrual
-from backtest.engines.compiler.plan import plan
+from backtest.engines.compiler.plan import Plan, plan
 from backtest.engines.compiler.scalars import ScalarRows
 from backtest.engines.torch.devices import OutOfMemoryError, attempt, find_device
+from backtest.engines.torch.series import Variants
 from backtest.engines.torch.tensors import Place
 from backtest.engines.triton import kernel
-from backtest.engines.triton.compiling import constants_for, is_interpreted
-from backtest.engines.triton.tables import TableMaker, Variants, find_variants, table_bytes
+from backtest.engines.triton.codegen import generate
+from backtest.engines.triton.orders import LIMIT_ORDER, MARKET_ORDER, STOP_ORDER
+from backtest.engines.triton.tables import TableMaker, find_variants, table_bytes
 from backtest.hardware.devices import DeviceError, WorkerSpec, first_line
 from backtest.records import TALLY, TRADE, Records, Replay
 from backtest.window import Window
@@ -27,9 +33,9 @@ from strategy.rules import Rules
 
 LARGEST_WAVE = 1 << 18  # about as many lanes as the largest cards hold at once
 
-T = TypeVar("T")
-
 _INTERPRETER = threading.Lock()  # it patches Triton's own modules while it runs
+_LOADING = threading.Lock()
+_FUNCTIONS = ("start", "smooth", "flags", "order", "manage")
 
 
 class TritonEngine:
@@ -46,9 +52,9 @@ class TritonEngine:
         bars = np.column_stack([*(candles.columns[name] for name in PRICES), *accrual(candles)])
         if candles.halted is not None:
             bars[candles.halted, :3] = np.nan  # which reaches no level and fills no order
-        self._bars = self._attempt(lambda: place.put(bars))
-        self._maker = self._attempt(
-            lambda: TableMaker(self._plan, candles, place, spec.memory // 4)
+        self._bars = attempt(self._place.device, lambda: place.put(bars))
+        self._maker = attempt(
+            self._place.device, lambda: TableMaker(self._plan, candles, place, spec.memory // 4)
         )
         self._room = 3 * spec.memory // 4 - 2 * bars.nbytes
 
@@ -76,18 +82,13 @@ class TritonEngine:
         alone = individual[None]
         return self._launch(alone, self._variants(alone), window, costs, room=len(window))
 
-    def close(self) -> None:
-        """Give the device's memory back now. The engine cannot be used again."""
-        del self._bars
-        self._attempt(lambda: delattr(self, "_maker"))
-
     def _variants(self, population: Floats) -> dict[Node, Variants]:
         return find_variants(self._plan, self._rules.by_gene(population), len(population))
 
     def _alike_together(self, population: Floats) -> np.ndarray:
         """By the tables with the most variants, so that a warp and a wave each read few columns."""
         variants = sorted(self._variants(population).values(), key=lambda each: len(each.leaders))
-        return np.lexsort([np.zeros(len(population)), *(each.of for each in variants[-3:])])
+        return np.lexsort([np.zeros(len(population)), *(each.rows for each in variants[-3:])])
 
     def _launch(
         self,
@@ -118,7 +119,7 @@ class TritonEngine:
             rows[np.isinf(rows)] = np.nan  # a stop or a target that the side does not have
             return Replay(tallies, _as_records(rows.T, TRADE.names or (), TRADE))
 
-        return self._attempt(work)
+        return attempt(self._place.device, work)
 
     def _simulate(self, count: int, *arguments: object, recording: bool) -> None:
         launch = kernel.simulate[(-(-count // kernel.LANES.value),)]
@@ -131,13 +132,44 @@ class TritonEngine:
             # Triton builds its launcher with a C compiler, and has no one type for what fails.
             raise DeviceError(f"Triton could not run its kernel: {first_line(error)}") from error
 
-    def _attempt(self, work: Callable[[], T]) -> T:
-        with torch.inference_mode():
-            return attempt(self._place.device, work)
-
 
 def _as_records(rows: Floats, names: tuple[str, ...], dtype: np.dtype[np.void]) -> Records:
     records = np.empty(rows.shape[1], dtype)
     for name, row in zip(names, rows, strict=True):
         records[name] = row
     return records
+
+
+def is_interpreted() -> bool:
+    """Whether kernels run in NumPy, as TRITON_INTERPRET=1 asks. It is for tests, and very slow."""
+    return not isinstance(kernel.simulate, triton.JITFunction)
+
+
+def constants_for(plan: Plan) -> dict[str, Any]:
+    """The arguments of `kernel.simulate` that it is compiled for."""
+    source = generate(plan)
+    module, sides = _load(source), [signals.side for signals in plan.signals]
+    kinds = {
+        side.direction: STOP_ORDER if side.enter_stop else LIMIT_ORDER
+        for side in sides
+        if side.order_price
+    }
+    return {
+        **{name: getattr(module, name) for name in _FUNCTIONS},
+        "smooths": "smooth_one(" in source,
+        "managed": any(side.managing for side in sides),
+        "long_kind": kinds.get(1, MARKET_ORDER).value,
+        "short_kind": kinds.get(-1, MARKET_ORDER).value,
+    }
+
+
+def _load(source: str) -> ModuleType:
+    """Triton reads a function's source back, and keeps its own cache, so no file is needed."""
+    name = "evobt_triton_" + hashlib.sha256(source.encode()).hexdigest()[:24]
+    with _LOADING:
+        if name not in sys.modules:
+            module, path = ModuleType(name), f"<{name}>"
+            linecache.cache[path] = len(source), None, source.splitlines(keepends=True), path
+            exec(compile(source, path, "exec", dont_inherit=True), vars(module))
+            sys.modules[name] = module
+        return sys.modules[name]

@@ -16,17 +16,13 @@ from torch import Tensor
 from backtest.engines.compiler.plan import Plan
 from backtest.engines.numpy_series import Host
 from backtest.engines.torch import series
+from backtest.engines.torch.series import Variants
 from backtest.engines.torch.tensors import Place, total
 from backtest.engines.triton.series import BLOCK
-from features.graph.node import Node, Op, walk
-from ohlcv.candles import Candles, Floats, Integers
+from features.graph.node import Node
+from ohlcv.candles import Candles, Floats
 
 _WORKSPACE = 16  # series that a window's own work may take, beside those of the graph
-
-
-class Variants(NamedTuple):
-    leaders: Integers  # an individual for each distinct value of some genes
-    of: Integers  # each individual's place among those
 
 
 class Tables(NamedTuple):
@@ -36,13 +32,8 @@ class Tables(NamedTuple):
 
 
 def find_variants(plan: Plan, genes: Mapping[str, Floats], count: int) -> dict[Node, Variants]:
-    alike = Variants(np.zeros(1, np.int64), np.zeros(count, np.int64))
-    by_genes: dict[tuple[str, ...], Variants] = {(): alike}
-    for names in (node.genes[:end] for node in plan.tables for end in range(len(node.genes) + 1)):
-        if names not in by_genes:
-            values = np.unique(genes[names[-1]], return_inverse=True)[1]
-            keys = by_genes[names[:-1]].of * count + values
-            by_genes[names] = Variants(*np.unique(keys, return_index=True, return_inverse=True)[1:])
+    gene_sets = {node.genes for node in plan.tables}
+    by_genes = {names: Variants.of(names, genes, count) for names in gene_sets}
     return {node: by_genes[node.genes] for node in plan.tables}
 
 
@@ -56,9 +47,7 @@ class TableMaker:
     def __init__(self, plan: Plan, candles: Candles, place: Place, memory: int) -> None:
         """`memory` is for the work on a table, beside the tables themselves."""
         self._plan, self._memory, self._host = plan, memory, Host(candles)
-        read = [node for node in walk(plan.tables) if node.op is Op.COLUMN]
-        columns = {node: place.put(candles.columns[node.name])[None] for node in read}
-        self._features = series.Features(place, columns)
+        self._features = series.Features.of_columns(plan.tables, candles, place)
 
     def make(
         self, genes: Mapping[str, Floats], variants: Mapping[Node, Variants], bars: int, count: int
@@ -89,8 +78,8 @@ class TableMaker:
                     summaries.narrow(1, firsts[node] + 3 * done, 3 * len(rows)).copy_(
                         _summary(values)
                     )
-        columns = [starts[node] + variants[node].of for node in plan.tables]
-        columns += [firsts[node] + 3 * variants[node].of for node in plan.summaries]
+        columns = [starts[node] + variants[node].rows for node in plan.tables]
+        columns += [firsts[node] + 3 * variants[node].rows for node in plan.summaries]
         return Tables(place.put(np.array(columns or [[0] * count], np.int32)), tables, summaries)
 
 

@@ -31,7 +31,7 @@ class Piece(NamedTuple):
     """A job's individuals in one range of their sorted order."""
 
     job: int
-    places: slice
+    span: slice
 
 
 def sharing_genes(rules: Rules) -> list[int]:
@@ -110,12 +110,12 @@ class Work:
         self._jobs, self._orders = jobs, [sharing_order(job.population, genes) for job in jobs]
 
     def jobs_of(self, batch: list[Piece]) -> list[Job]:
-        chosen = ((self._jobs[job], self._orders[job][places]) for job, places in batch)
+        chosen = ((self._jobs[job], self._orders[job][span]) for job, span in batch)
         return [job._replace(population=job.population[rows]) for job, rows in chosen]
 
     def record(self, batch: list[Piece], metrics: list[Floats]) -> None:
-        for (job, places), found in zip(batch, metrics, strict=True):
-            self.results[job][self._orders[job][places]] = found
+        for (job, span), found in zip(batch, metrics, strict=True):
+            self.results[job][self._orders[job][span]] = found
 
 
 def _pieces(starts: Integers, begin: int, end: int) -> list[Piece]:

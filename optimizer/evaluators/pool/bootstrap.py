@@ -17,9 +17,9 @@ from pathlib import Path
 PACKAGES = ("ohlcv", "features", "strategy", "backtest", "optimizer")
 
 
-def boot(connection: Connection, lifeline: Connection, path: list[str]) -> None:
+def bootstrap(connection: Connection, parent_pipe: Connection, path: list[str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on
-    threading.Thread(target=_die_with_parent, args=(lifeline,), daemon=True).start()
+    threading.Thread(target=_die_with_parent, args=(parent_pipe,), daemon=True).start()
     try:
         sys.path[:] = [str(Path(__file__).parents[3]), *path]
         for name in PACKAGES:
@@ -34,16 +34,16 @@ def boot(connection: Connection, lifeline: Connection, path: list[str]) -> None:
         serve(connection)
 
 
-def _die_with_parent(lifeline: Connection) -> None:
-    """Nothing is ever sent down the lifeline. It closes when the parent ends, however it ends."""
+def _die_with_parent(parent_pipe: Connection) -> None:
+    """Nothing is ever sent down this pipe. It closes when the parent ends, however it ends."""
     parent = os.getppid()
     try:
         # A fork of the parent would hold it open.
-        while not lifeline.poll(1) and os.getppid() == parent:
+        while not parent_pipe.poll(1) and os.getppid() == parent:
             pass
     finally:
         os._exit(0)
 
 
 if __name__ == "__worker__":
-    boot(*globals()["arguments"])
+    bootstrap(*globals()["arguments"])

@@ -2,8 +2,8 @@
 
 Work is counted in cells: one individual on one bar.
 
-This uses loky's processes and not its executor, whose queues leave named semaphores behind a killed
-parent, and whose workers import through the parent's path before we can put it in order.
+This uses loky's processes and not its executor, whose queues take named semaphores that a killed
+process cannot remove, and which has no timeout for a task.
 """
 
 from __future__ import annotations
@@ -33,7 +33,20 @@ UNMEASURED = 2e-6  # seconds a cell until one is measured: ten times what torch 
 WARM_UP = 1800.0  # further seconds for importing, building features and compiling
 
 TICK = 0.2  # seconds between looks at a worker
-SIGN_OF_LIFE = 0.05  # seconds of processor time
+LEAST_PROGRESS = 0.05  # seconds of processor time that show that it is working
+
+BOOTSTRAP = Path(__file__).resolve().with_name("bootstrap.py")
+THREAD_COUNTS = (
+    "OMP_NUM_THREADS",
+    "MKL_NUM_THREADS",
+    "OPENBLAS_NUM_THREADS",
+    "VECLIB_MAXIMUM_THREADS",
+    "NUMEXPR_NUM_THREADS",
+    "NUMBA_NUM_THREADS",
+)
+
+# multiprocessing's list of children is not safe for threads.
+_CHILDREN = threading.Lock()
 
 
 class Throughput:
@@ -68,7 +81,7 @@ class Watchdog:
     timeout: float
     warming_up: bool
     seen: float  # the clock at the last look
-    used: float | None = None  # the worker's processor time at its last sign of life
+    used: float | None = None  # the worker's processor time when it last made progress
     waited: float = 0.0
     stalled: float = 0.0
 
@@ -79,25 +92,11 @@ class Watchdog:
         self.seen = now
         self.waited += step
         self.stalled += step
-        if self.used is None or used - self.used >= SIGN_OF_LIFE:
+        if self.used is None or used - self.used >= LEAST_PROGRESS:
             self.used, self.stalled = used, 0.0
         if self.warming_up:
             return self.stalled > self.timeout or self.waited > self.timeout + WARM_UP
         return self.waited > self.timeout
-
-
-BOOT = Path(__file__).resolve().with_name("bootstrap.py")
-THREAD_COUNTS = (
-    "OMP_NUM_THREADS",
-    "MKL_NUM_THREADS",
-    "OPENBLAS_NUM_THREADS",
-    "VECLIB_MAXIMUM_THREADS",
-    "NUMEXPR_NUM_THREADS",
-    "NUMBA_NUM_THREADS",
-)
-
-# multiprocessing's list of children is not safe for threads.
-_CHILDREN = threading.Lock()
 
 
 class LostError(Exception):
@@ -110,14 +109,18 @@ class Process:
     def __init__(self, spec: WorkerSpec) -> None:
         context = get_context("loky")
         self._connection, theirs = context.Pipe()
-        lifeline, self._lifeline = context.Pipe(duplex=False)
+        parent_pipe, self._parent_pipe = context.Pipe(duplex=False)
         self._process = context.Process(
             target=runpy.run_path,
-            args=(str(BOOT), {"arguments": (theirs, lifeline, _import_path())}, "__worker__"),
+            args=(
+                str(BOOTSTRAP),
+                {"arguments": (theirs, parent_pipe, _import_path())},
+                "__worker__",
+            ),
             env=_environment(spec),
             daemon=True,
         )
-        with theirs, lifeline, _CHILDREN, _ctrl_c_held_back():
+        with theirs, parent_pipe, _CHILDREN, _sigint_blocked():
             self._process.start()
             self.pid: int = self._process.pid
             self._handle = psutil.Process(self.pid)
@@ -159,7 +162,7 @@ class Process:
         with _CHILDREN:
             self._process.join(10)  # one that is stuck in a driver may never go
         self._connection.close()
-        self._lifeline.close()
+        self._parent_pipe.close()
 
 
 def _environment(spec: WorkerSpec) -> dict[str, str]:
@@ -178,7 +181,7 @@ def _import_path() -> list[str]:
 
 
 @contextmanager
-def _ctrl_c_held_back() -> Iterator[None]:
+def _sigint_blocked() -> Iterator[None]:
     """A child inherits this, and so prints no traceback if Ctrl-C comes while Python starts."""
     if sys.platform == "win32":
         yield

@@ -5,6 +5,7 @@ Times travel as nanoseconds since 1970, which no zone, unit or daylight-saving c
 
 from __future__ import annotations
 
+import pickle
 import traceback
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
@@ -17,6 +18,7 @@ import pandas as pd
 from backtest.hardware.devices import DeviceError, WorkerSpec
 from ohlcv.candles import Candles, utc_index
 from ohlcv.support.errors import EvobtError, InputError
+from ohlcv.support.notices import collecting, notify
 
 
 class WorkerError(EvobtError):
@@ -56,6 +58,23 @@ class Failure(NamedTuple):
 class Reply(NamedTuple):
     value: Any  # a Failure, if the request failed
     notices: list[str]
+
+    def result(self, worker: int | str) -> Any:
+        """Give the worker's notices here, and return its value or raise its failure."""
+        for notice in self.notices:
+            notify(notice)
+        if isinstance(self.value, Failure):
+            raise self.value.exception(worker)
+        return self.value
+
+
+def reply_to(request: bytes, worker: object) -> Reply:
+    with collecting() as notices:
+        try:
+            method, arguments = pickle.loads(request)
+            return Reply(getattr(worker, method)(*arguments), notices)
+        except (Exception, SystemExit) as error:  # a call of sys.exit needs its traceback too
+            return Reply(Failure.of(error), notices)
 
 
 def request(method: str, *arguments: object) -> bytes:

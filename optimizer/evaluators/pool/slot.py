@@ -4,27 +4,38 @@ from __future__ import annotations
 
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
+
+from tenacity import RetryCallState, Retrying, retry_if_exception_type, stop_after_attempt
 
 from backtest.hardware.devices import WorkerSpec
 from ohlcv.candles import Floats
 from ohlcv.support.notices import notify
 from optimizer.evaluators.base import Job
 from optimizer.evaluators.pool.process import LostError, Process, Throughput, default_timeout
-from optimizer.evaluators.pool.protocol import Failure, WorkerError, WorkerReport, request
+from optimizer.evaluators.pool.protocol import WorkerError, WorkerReport, request
 
 ATTEMPTS = 3
 CLOSED = "The pool of workers is closed."
+_RETRYING = Retrying(
+    retry=retry_if_exception_type(LostError), stop=stop_after_attempt(ATTEMPTS), reraise=True
+)
 
 T = TypeVar("T")
 
 
+class Series(NamedTuple):
+    key: str
+    bars: int
+    request: bytes  # that loads it; a replacement worker needs it again
+
+
 class Slot:
-    """`start`, `load`, `drop` and `score` block, and belong on its own thread: see `submit`."""
+    """`load`, `drop` and `score` block, and belong on its own thread: see `submit`."""
 
     def __init__(
         self, spec: WorkerSpec, open_request: bytes, throughput: Throughput, timeout: float | None
@@ -37,7 +48,7 @@ class Slot:
         self._loaded: set[str] = set()
         self._warm = False  # whether this worker has scored, and so has compiled what it needs
         self._attempt = 0
-        self.closed = False
+        self._closed = False
         self._lock = threading.Lock()  # so that nothing is spawned after `close`
 
     def submit(self, task: Callable[..., T], *arguments: object) -> Future[T]:
@@ -47,11 +58,9 @@ class Slot:
         except RuntimeError:
             raise WorkerError(CLOSED) from None
 
-    def start(self) -> None:
-        self._retry(lambda: None)
-
-    def load(self, series: str, load_request: bytes, bars: int) -> None:
-        self._retry(lambda: self._load(series, load_request, bars))
+    def load(self, *series: Series) -> None:
+        """Start the worker if there is none, and give it those series that it lacks."""
+        self._retry(lambda: self._load(series))
 
     def drop(self, series: str) -> None:
         if series in self._loaded:
@@ -59,16 +68,12 @@ class Slot:
             with suppress(LostError):  # then it holds nothing anyway, and is replaced when needed
                 self._ask(request("drop", series))
 
-    def score(
-        self, batch: list[Job], load_requests: Mapping[str, tuple[bytes, int]]
-    ) -> list[Floats]:
-        """`load_requests` has what `load` needs for each series, in case the worker is new."""
+    def score(self, batch: list[Job], series: Mapping[str, Series]) -> list[Floats]:
         scoring = request("score", batch)
         cells = sum(len(job.population) * (job.window.last + 1) for job in batch)
 
         def attempt() -> list[Floats]:
-            for job in batch:
-                self._load(job.series, *load_requests[job.series])
+            self._load(series[job.series] for job in batch)
             began = time.monotonic()
             metrics: list[Floats] = self._ask(scoring, cells, warming_up=not self._warm)
             if self._warm:
@@ -85,7 +90,7 @@ class Slot:
     def kill(self) -> None:
         """Kill the worker for good, without waiting for it."""
         with self._lock:
-            self.closed = True
+            self._closed = True
             if process := self._process:
                 process.kill()
 
@@ -95,27 +100,25 @@ class Slot:
         self._end_process()
 
     def _retry(self, work: Callable[[], T]) -> T:
-        for attempt in range(ATTEMPTS):
-            self._attempt = attempt
-            try:
-                if self._process is None:
-                    self._spawn()
-                return work()
-            except LostError as lost:
-                cause = str(lost)
-            if self.closed:
-                raise WorkerError(CLOSED)
-            if attempt + 1 < ATTEMPTS:
-                notify(f"A worker {cause}. Another takes its place and redoes its work.")
-        raise WorkerError(
-            f"{ATTEMPTS} workers in a row were lost on the same work. The last {cause}. If memory "
-            "is short, use fewer workers. With one worker, the work is done in this process, "
-            "with no time limit."
-        )
+        def before(state: RetryCallState) -> None:
+            self._attempt = state.attempt_number - 1
+
+        def announce(state: Any) -> None:
+            cause = state.outcome.exception()
+            notify(f"A worker {cause}. Another takes its place and redoes its work.")
+
+        try:
+            return _RETRYING.copy(before=before, before_sleep=announce)(work)
+        except LostError as lost:
+            raise WorkerError(
+                f"{ATTEMPTS} workers in a row were lost on the same work. The last {lost}. If "
+                "memory is short, use fewer workers. With one worker, the work is done in this "
+                "process, with no time limit."
+            ) from None
 
     def _spawn(self) -> None:
         with self._lock:
-            if self.closed:
+            if self._closed:
                 raise WorkerError(CLOSED)
             try:
                 self._process = Process(self.spec)
@@ -130,10 +133,13 @@ class Slot:
             self._end_process()
             raise
 
-    def _load(self, series: str, load_request: bytes, bars: int) -> None:
-        if series not in self._loaded:
-            self.report = self._ask(load_request, bars, warming_up=True)
-            self._loaded.add(series)
+    def _load(self, needed: Iterable[Series]) -> None:
+        if self._process is None:
+            self._spawn()
+        for series in needed:
+            if series.key not in self._loaded:
+                self.report = self._ask(series.request, series.bars, warming_up=True)
+                self._loaded.add(series.key)
 
     def _ask(self, message: bytes, cells: int = 0, *, warming_up: bool = False) -> Any:
         if (process := self._process) is None:
@@ -143,12 +149,10 @@ class Slot:
             reply = process.ask(message, timeout, warming_up=warming_up)
         except BaseException:  # the pipe may hold half a message
             self._end_process()
+            if self._closed:
+                raise WorkerError(CLOSED) from None
             raise
-        for notice in reply.notices:
-            notify(notice)
-        if isinstance(reply.value, Failure):
-            raise reply.value.exception(process.pid)
-        return reply.value
+        return reply.result(process.pid)
 
     def _end_process(self) -> None:
         process, self._process = self._process, None

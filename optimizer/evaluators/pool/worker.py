@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import pickle
 from dataclasses import replace
 from importlib import import_module
 from multiprocessing.connection import Connection
@@ -12,9 +11,8 @@ from backtest.costs import Costs
 from backtest.engines.base import Engine, open_worker_engine
 from backtest.hardware.devices import WorkerSpec
 from ohlcv.candles import Candles, Floats
-from ohlcv.support.notices import collecting
 from optimizer.evaluators.base import Job
-from optimizer.evaluators.pool.protocol import Failure, Payload, Reply, WorkerReport
+from optimizer.evaluators.pool.protocol import Payload, WorkerReport, reply_to
 from strategy.rules import Rules
 
 
@@ -45,16 +43,7 @@ class Worker:
 def serve(connection: Connection) -> None:
     worker = Worker()
     while True:
-        connection.send(_answer(worker, connection.recv_bytes()))
-
-
-def _answer(worker: Worker, request: bytes) -> Reply:
-    with collecting() as notices:
-        try:
-            method, arguments = pickle.loads(request)
-            return Reply(getattr(worker, method)(*arguments), notices)
-        except BaseException as error:  # a call of sys.exit needs its traceback too
-            return Reply(Failure.of(error), notices)
+        connection.send(reply_to(connection.recv_bytes(), worker))
 
 
 def _threads(engine: Engine) -> int:

@@ -7,7 +7,7 @@ from contextlib import closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import cycle
-from typing import Any, NamedTuple
+from typing import Any
 
 from backtest.costs import Costs
 from backtest.engines.base import confirm_allocation
@@ -69,13 +69,8 @@ def _allocated(
         yield allocation, cpu
 
 
-class _Series(NamedTuple):
-    bars: int
-    payload: Stored
-
-
 class ClusterEvaluator(Evaluator):
-    _series: dict[str, _Series]
+    _series: dict[str, Stored]
 
     def __init__(
         self, rules: Rules, costs: Costs, acceleration: Acceleration, allocation: Allocation
@@ -91,8 +86,6 @@ class ClusterEvaluator(Evaluator):
         return self._specs  # a node that cannot provide what they say raises
 
     def score(self, jobs: Sequence[Job]) -> list[Floats]:
-        for job in jobs:
-            job.check_window(self._series[job.series].bars)
         work = Work(jobs, self._genes, self._specs, self._throughput)
         turns = cycle(range(self.workers))
         batches = list(iter(lambda: work.batches.take(next(turns)), None))
@@ -108,11 +101,11 @@ class ClusterEvaluator(Evaluator):
         self._warm |= bool(batches)
         return work.results
 
-    def _prepare(self, candles: Candles) -> _Series:
-        return _Series(len(candles), store(Payload.pack(candles)))
+    def _prepare(self, candles: Candles) -> Stored:
+        return store(Payload.pack(candles))
 
     def _call(self, batch: list[Job]) -> Call:
-        payloads = {job.series: self._series[job.series].payload for job in batch}
+        payloads = {job.series: self._series[job.series] for job in batch}
         names = {series: payload.name for series, payload in payloads.items()}
         arguments = self._setup.name, batch, names, list(self._series)
         return Call("score", arguments, (self._setup, *payloads.values()))

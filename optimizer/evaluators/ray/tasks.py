@@ -11,8 +11,7 @@ from typing import Any, NamedTuple
 from backtest.hardware.allocation import Allocation
 from backtest.hardware.devices import DEFAULT_MEMORY, WorkerSpec, check_choice, first_line
 from ohlcv.support.errors import InputError
-from ohlcv.support.notices import notify
-from optimizer.evaluators.pool.protocol import Failure, WorkerError
+from optimizer.evaluators.pool.protocol import WorkerError
 from optimizer.evaluators.ray.serialization import Stored, identify
 from optimizer.options import Acceleration
 
@@ -125,11 +124,7 @@ class Tasks:
                 "every node, and start Ray there again."
             )
         reply, worker = pickle.loads(answer)
-        for notice in reply.notices:
-            notify(notice)
-        if isinstance(reply.value, Failure):
-            raise reply.value.exception(worker)
-        return reply.value
+        return reply.result(worker)
 
 
 def _needs(device: str) -> tuple[str, ...]:

@@ -16,10 +16,9 @@ from backtest.hardware.allocation import allocate
 from backtest.hardware.devices import Hardware, find_hardware
 from ohlcv.candles import Floats
 from ohlcv.support.errors import InputError
-from ohlcv.support.notices import collecting
 from optimizer.evaluators.base import Job, LocalEvaluator
 from optimizer.evaluators.failover import start_on_machine
-from optimizer.evaluators.pool.protocol import Failure, Reply
+from optimizer.evaluators.pool.protocol import reply_to
 from optimizer.options import Acceleration
 
 
@@ -89,15 +88,11 @@ _node = Node()
 def answer(request: bytes, stored: Mapping[str, Any]) -> bytes:
     """A reply, and who gave it."""
     _node.stored = stored
-    with collecting() as notices:
-        try:
-            method, arguments = pickle.loads(request)
-            value = getattr(_node, method)(*arguments)
-        except (Exception, SystemExit) as error:
-            value = Failure.of(error)
-        finally:
-            _node.stored = {}  # or else the store could not free them
-    return pickle.dumps((Reply(value, notices), f"{os.getpid()} on {socket.gethostname()}"))
+    try:
+        reply = reply_to(request, _node)
+    finally:
+        _node.stored = {}  # or else the store could not free them
+    return pickle.dumps((reply, f"{os.getpid()} on {socket.gethostname()}"))
 
 
 def _hardware(acceleration: Acceleration) -> Hardware:

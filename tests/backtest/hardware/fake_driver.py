@@ -8,11 +8,10 @@ from triton.backends.compiler import GPUTarget
 
 from backtest.costs import Costs
 from backtest.engines.compiler.plan import plan
-from backtest.engines.triton.compiling import compile_for
 from backtest.engines.triton.engine import TritonEngine
 from backtest.hardware.devices import WorkerSpec
 from backtest.window import Window
-from benchmarks.kernels import usage
+from benchmarks.kernels import compile_for, usage
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 from tests.backtest.support import make_candles

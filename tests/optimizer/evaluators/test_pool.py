@@ -179,7 +179,7 @@ def test_a_series_is_sent_once_to_each_worker_and_kept_until_its_last_drop(pool)
 
 
 def test_a_window_outside_the_bars_is_refused(pool):
-    with pytest.raises(ValueError, match="does not lie within"):
+    with pytest.raises(WorkerError, match="lies outside"):
         pool.score([Job(CANDLES.key, Window(700, BARS), draw(1))])
 
 
