@@ -20,8 +20,8 @@ from ohlcv.support.notices import collecting, notify
 from optimizer.evaluators.base import allocation_for
 from optimizer.options import Acceleration, Objectives
 from optimizer.run import Run, choose_member, solution_of
+from optimizer.storage.folder import locked
 from optimizer.storage.holdout_reuse import folders_around
-from optimizer.storage.locking import locked
 from optimizer.storage.schema import lasting, read_plan, read_run
 from optimizer.storage.verdicts import remember_seed, verdict_folder
 from optimizer.study import Solution

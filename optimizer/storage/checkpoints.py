@@ -23,9 +23,8 @@ from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from optimizer.ga.algorithm import GeneticSearch, State
 from optimizer.ga.trials import Batch, join
-from optimizer.storage.folder import PLAN, RUN, remove_scratch, replace_files
+from optimizer.storage.folder import PLAN, RUN, is_locked, remove_scratch, replace_files
 from optimizer.storage.format import DamageError, seal, unseal
-from optimizer.storage.locking import is_locked
 
 CHECKPOINTS = "checkpoints"
 

@@ -1,4 +1,4 @@
-"""Where a run is written: whole or not at all, and never over another."""
+"""Where a run is written: whole or not at all, never over another, and by one writer."""
 
 import os
 import re
@@ -15,6 +15,10 @@ from ohlcv.support.notices import notify
 
 PLAN = "search.json"  # what a run was asked. It is there from the start
 RUN = "run.json"  # which is written last, and so marks a finished run
+LOCK = ".lock"
+
+# `is_locked` takes a free lock for an instant, which must not pass for a writer.
+_WRITER_WAITS, _READER_WAITS = 1.0, 0.05
 
 
 def fresh_folder(runs: str | os.PathLike[str], strategy: str) -> Path:
@@ -99,6 +103,44 @@ def remove_scratch(folder: Path) -> None:
     """Remove what a killed writer left half done. The caller holds the run's lock."""
     for scratch in folder.glob(".partial*"):
         shutil.rmtree(scratch, ignore_errors=True)
+
+
+@contextmanager
+def locked(folder: Path) -> Iterator[None]:
+    """The sole right to write a run. A folder that nobody can write to needs none.
+
+    The system holds the lock, so it ends with its process, however that is killed.
+    """
+    from filelock import FileLock, Timeout
+
+    lock = FileLock(folder / LOCK, thread_local=False)
+    try:
+        if folder.is_dir():
+            lock.acquire(timeout=_WRITER_WAITS)
+    except Timeout:
+        raise InputError(
+            f"Another process is writing the run in {folder}. Wait for it to end, or stop it."
+        ) from None
+    except OSError:
+        pass  # whatever is written next fails too, and says why
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def is_locked(folder: Path) -> bool:
+    if not (folder / LOCK).exists():
+        return False
+    from filelock import FileLock, Timeout
+
+    with suppress(OSError):
+        try:
+            with FileLock(folder / LOCK, timeout=_READER_WAITS):
+                pass
+        except Timeout:
+            return True
+    return False
 
 
 def _create(folder: Path, files: Mapping[str, bytes]) -> bool:

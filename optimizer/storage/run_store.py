@@ -16,8 +16,7 @@ from optimizer.ga.algorithm import GeneticSearch
 from optimizer.run import Run
 from optimizer.storage.checkpoints import CHECKPOINTS, Checkpoints
 from optimizer.storage.code import code_files
-from optimizer.storage.folder import PLAN, remove_scratch, replace_files, write_folder
-from optimizer.storage.locking import LOCK, locked
+from optimizer.storage.folder import LOCK, PLAN, locked, remove_scratch, replace_files, write_folder
 from optimizer.storage.verdicts import EQUITY, MEMBERS, RECORD, stored_verdict
 from optimizer.storage.writing import encode_plan, run_files
 from optimizer.study import Study

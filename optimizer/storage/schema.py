@@ -23,7 +23,7 @@ from ohlcv.timeframes import DAY, parse_timeframe
 from optimizer.options import Ending
 from optimizer.results import pool_metrics
 from optimizer.storage.bars import BarsRecord, Time, instant_of
-from optimizer.storage.folder import PLAN, RUN
+from optimizer.storage.folder import PLAN, RUN, is_locked
 from optimizer.storage.format import (
     DamageError,
     Record,
@@ -32,7 +32,6 @@ from optimizer.storage.format import (
     resume_command,
     unseal,
 )
-from optimizer.storage.locking import is_locked
 from optimizer.storage.paths import relocate
 from strategy.rules import Rules
 

@@ -1,20 +1,26 @@
-"""A whole validation: the verdict, and all the evidence beside it."""
+"""A whole validation.
+
+1. `decide` runs the permutation test and the walk-forward, from which `judge` gives the verdict.
+2. `examine` adds the diagnostics of the winner, which change no verdict.
+"""
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from copy import deepcopy
-from dataclasses import asdict, dataclass, field, fields
+from dataclasses import asdict, dataclass, field, fields, replace
+from functools import partial
 from time import perf_counter
 from typing import Any
 
 import pandas as pd
 
+from backtest.window import Window
 from ohlcv.candles import COLUMNS
+from optimizer.holdout import Part
 from optimizer.pareto import name_candidate
-from optimizer.results import combine_results
-from optimizer.study import Solution
-from optimizer.validation.decision import decide
+from optimizer.run import replay_on
+from optimizer.study import Solution, Study
 from optimizer.validation.diagnostics.bootstrap import intervals
 from optimizer.validation.diagnostics.deflated_sharpe import deflate
 from optimizer.validation.diagnostics.pbo import overfitting
@@ -22,8 +28,11 @@ from optimizer.validation.diagnostics.stress import fragility
 from optimizer.validation.diagnostics.warnings import warnings
 from optimizer.validation.multiple_testing import MultipleTesting
 from optimizer.validation.options import ValidationOptions, ValidationProgress
-from optimizer.validation.searches import OpenSearcher
-from optimizer.validation.verdict import Word
+from optimizer.validation.permutation import Luck, permutations_for, run_luck_test
+from optimizer.validation.searches import OpenSearcher, Outcome
+from optimizer.validation.verdict import Verdict, Word, judge, too_short
+from optimizer.validation.walk_forward import WalkForward, plan_folds, walk_forward
+from strategy.rules import Rules
 
 Evidence = Mapping[str, Any]  # as JSON holds it
 
@@ -65,6 +74,82 @@ class Validation:
         return validation_html(self)
 
 
+@dataclass(frozen=True, eq=False)
+class Decision:
+    """The tests are None if the bars are too few for them."""
+
+    verdict: Verdict
+    luck: Luck | None = None
+    walk_forward: WalkForward | None = None
+    equity: pd.Series[float] | None = None  # the walk-forward's
+    outcomes: Sequence[Outcome] = ()  # of every search
+
+
+def decide(
+    study: Study,
+    options: ValidationOptions,
+    open_searcher: OpenSearcher,
+    *,
+    widest: Rules | None = None,
+    attempts: int = 1,
+    progress: Callable[[ValidationProgress], object] | None = None,
+) -> Decision:
+    """`widest` has the ranges of this and the earlier looks, and `attempts` counts this one too."""
+    rules = widest or study.rules
+    seed = study.seed if options.seed is None else options.seed
+    parts = [_after_warmup(part, rules.warmup) for part in study.parts.values()]
+    usable = [part for part in parts if part]
+    folds = plan_folds(usable, options.folds, rolling=options.rolling) if all(parts) else []
+    if not folds:
+        bars = min(len(part.train) + len(part.held or ()) if part else 0 for part in parts)
+        return Decision(too_short(bars, options.folds))
+
+    outcomes: list[Outcome] = []
+    began = perf_counter()
+
+    def report(step: str, done: int, planned: int, outcome: Outcome | None = None) -> None:
+        outcomes.extend([outcome] if outcome else [])
+        if progress:
+            seconds = perf_counter() - began
+            progress(ValidationProgress(step=step, done=done, planned=planned, seconds=seconds))
+
+    widened = replace(study, rules=rules)
+    permutations = options.permutations or permutations_for(attempts)
+    report("luck test", 0, permutations + 1)
+    # A stop that fills at a price which the market jumped over would look like skill.
+    with open_searcher(replace(widened, costs=replace(study.costs, close_fills=True))) as searcher:
+        luck = run_luck_test(
+            searcher,
+            tuple(part.train for part in usable),
+            seed=seed,
+            better=study.options.primary.better,
+            permutations=permutations,
+            attempts=attempts,
+            report=partial(report, "luck test"),
+        )
+    report("walk-forward", 0, len(folds))
+    with open_searcher(widened) as searcher:
+        walk, equity = walk_forward(
+            widened,
+            searcher,
+            folds,
+            seed=seed,
+            rolling=options.rolling,
+            report=partial(report, "walk-forward"),
+        )
+    years = max(part.train.years(part.candles) for part in usable)
+    verdict = judge(luck, walk, attempts=attempts, years=years)
+    return Decision(verdict, luck, walk, equity, outcomes)
+
+
+def _after_warmup(part: Part, warmup: int) -> Part | None:
+    """Wider ranges may need a longer warm-up than the run's own did."""
+    first = max(part.train.first, warmup)
+    return (
+        part._replace(train=Window(first, part.train.last)) if first + 1 < part.train.last else None
+    )
+
+
 def examine(
     solution: Solution,
     options: ValidationOptions,
@@ -86,12 +171,13 @@ def examine(
         seconds = perf_counter() - began
         progress(ValidationProgress(step="other evidence", done=0, planned=1, seconds=seconds))
     deflation, overfit = deflate(solution), overfitting(solution)
-    held, fragile, holdout = intervals(solution), fragility(solution), _holdout(solution)
+    held, stress = intervals(solution), fragility(solution)
+    holdout = replay_on(study, solution.winner).to_dict()["holdout"]
     verdict = decision.verdict
     return Validation(
         verdict=verdict.word,
         reasons=[*verdict.reasons, *_caveats(solution, holdout)],
-        warnings=warnings(deflation, overfit, held, fragile, solution.member),
+        warnings=warnings(deflation, overfit, held, stress, solution.member),
         objective=study.options.objective_name,
         luck=asdict(decision.luck) if decision.luck else None,
         walk_forward=asdict(decision.walk_forward) if decision.walk_forward else None,
@@ -102,7 +188,7 @@ def examine(
         overfitting=asdict(overfit),
         holdout=holdout,
         intervals=asdict(held) if held else None,
-        fragility=asdict(fragile),
+        fragility=asdict(stress),
         looks=multiple_testing.to_dict(),
         options=asdict(options) | {"seed": study.seed if options.seed is None else options.seed},
         searches=len(decision.outcomes),
@@ -111,15 +197,6 @@ def examine(
         equity=decision.equity,
         member=solution.member,
     )
-
-
-def _holdout(solution: Solution) -> dict[str, Any] | None:
-    study, each = solution.study, {}
-    for name, (candles, _, held) in study.parts.items():
-        if held is None:
-            return None
-        each[name] = study.backtest(solution.winner, candles, held)
-    return combine_results(each, study.options.combine).figures()
 
 
 def _caveats(solution: Solution, holdout: Evidence | None) -> list[str]:

@@ -8,8 +8,8 @@ import tempfile
 from pathlib import Path
 
 import evobt
+from optimizer.storage.folder import LOCK
 from optimizer.storage.format import FORMAT
-from optimizer.storage.locking import LOCK
 
 with tempfile.TemporaryDirectory() as scratch:
     run, kept = Path(scratch) / "run", Path(__file__).with_name(f"format-{FORMAT}")

@@ -9,12 +9,12 @@ import numpy as np
 
 from ohlcv.candles import Floats
 from optimizer.study import Solution
-from optimizer.validation.diagnostics.replays import Replays, slice_starts
-from optimizer.validation.diagnostics.sharpe import (
+from optimizer.validation.diagnostics.deflated_sharpe import (
     minimum_track_record,
     moments_of,
     probabilistic_sharpe,
 )
+from optimizer.validation.diagnostics.replays import Replays, slice_starts
 from optimizer.validation.searches import derive_seed
 
 CONFIDENCE = 0.95

@@ -11,7 +11,7 @@ import evobt
 from backtest.window import Window
 from optimizer.overrides import override_genes
 from optimizer.run import solution_of
-from optimizer.storage.locking import locked
+from optimizer.storage.folder import locked
 from optimizer.validation import searches
 from optimizer.validation.journal import JOURNAL, Journal
 from optimizer.validation.searches import Outcome, SearchTask

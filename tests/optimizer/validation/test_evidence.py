@@ -10,11 +10,14 @@ from scipy import signal, stats
 from backtest.result import backtest_individual
 from evobt import Choice, Float, Int, Long, Short
 from optimizer.validation.diagnostics.bootstrap import bootstrap, intervals
-from optimizer.validation.diagnostics.deflated_sharpe import deflate, effective_trials
+from optimizer.validation.diagnostics.deflated_sharpe import (
+    deflate,
+    effective_trials,
+    expected_maximum,
+)
 from optimizer.validation.diagnostics.pbo import cross_validate, overfitting
 from optimizer.validation.diagnostics.replays import Replays
 from optimizer.validation.diagnostics.sample import Sample, blind_candidates
-from optimizer.validation.diagnostics.sharpe import expected_maximum
 from optimizer.validation.diagnostics.stress import fragility
 from optimizer.validation.diagnostics.warnings import warnings
 from tests.backtest.support import FREE, make_candles, rules_of

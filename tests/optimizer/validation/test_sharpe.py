@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from optimizer.validation.diagnostics.sharpe import (
+from optimizer.validation.diagnostics.deflated_sharpe import (
     Moments,
     expected_maximum,
     minimum_track_record,
