@@ -11,7 +11,7 @@ from ohlcv.candles import Candles
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import format_instant
 
-_LEAST_BARS = 3  # a Sharpe ratio needs two returns
+_MIN_BARS = 3  # a Sharpe ratio needs two returns
 
 
 class Part(NamedTuple):
@@ -30,11 +30,11 @@ class Part(NamedTuple):
 def split_window(window: Window, holdout: float) -> tuple[Window, Window | None]:
     """The training bars, and the held-out bars that follow them."""
     held = math.floor(len(window) * holdout + 0.5)
-    if len(window) - held < _LEAST_BARS or (holdout and held < _LEAST_BARS):
+    if len(window) - held < _MIN_BARS or (holdout and held < _MIN_BARS):
         raise InputError(
             f"The window has {len(window):,} bars after the warm-up, and a holdout of {holdout:g} "
             f"leaves {len(window) - held:,} to train on and {held:,} to hold out. A score needs "
-            f"at least {_LEAST_BARS}. Give the search more bars, or change the holdout."
+            f"at least {_MIN_BARS}. Give the search more bars, or change the holdout."
         )
     train = Window(window.first, window.last - held)
     return train, Window(train.last + 1, window.last) if held else None
@@ -68,13 +68,13 @@ def split_symbols(
             ends = candles.shared_ends[window.first : window.last + 1]
             count = int(np.searchsorted(ends, cut, side="right"))
         held = len(window) - count
-        if count < _LEAST_BARS or (cut is not None and held < _LEAST_BARS):
+        if count < _MIN_BARS or (cut is not None and held < _MIN_BARS):
             first, last = window.bounds(candles)
             split = "" if cut is None else f", and the hold-out starts at {format_instant(cut)}"
             raise InputError(
                 f"After its warm-up, {name} runs from {first} to {last}{split}. That leaves it "
                 f"{count:,} bars to train on and {held:,} to hold out, and a score needs at least "
-                f"{_LEAST_BARS}. Leave it out, or move the split with --from, --to or --holdout."
+                f"{_MIN_BARS}. Leave it out, or move the split with --from, --to or --holdout."
             )
         train = Window(window.first, window.first + count - 1)
         parts[name] = Part(candles, train, Window(train.last + 1, window.last) if held else None)

@@ -121,7 +121,9 @@ class SearchOptions(Options):
             require=tuple(str(parse_limit(text)) for text in _listed(self.require)),
         )
         if len(objectives) > 1:
-            whole("With several aims, population", self.population, 2, capacity.FRONT_POPULATION)
+            whole(
+                "With several objectives, population", self.population, 2, capacity.FRONT_POPULATION
+            )
         _ = self.ranking  # a faulty objective is reported before any work is done
 
     @cached_property
@@ -133,7 +135,7 @@ class SearchOptions(Options):
         )
         for place, each in enumerate((first, *further)):
             if given[place] in given[:place]:
-                raise InputError(f"The objective {each} is given twice. Give each aim once.")
+                raise InputError(f"The objective {each} is given twice. Give each objective once.")
         shared = self.min_trades, tuple(map(parse_limit, self.require)), self.combine
         return (
             MultiObjective(first, *shared, tuple(further)) if further else Objective(first, *shared)

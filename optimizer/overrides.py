@@ -15,7 +15,7 @@ from ohlcv.support.notices import notify
 from optimizer.ga.space import Space
 from strategy.rules import Rules
 
-_RIVALS = 4096  # allowed candidates, of which the nearest replaces defaults that are not allowed
+_SAMPLE = 4096  # allowed candidates, of which the nearest replaces defaults that are not allowed
 
 
 def override_genes(rules: Rules, overrides: Mapping[str, object]) -> Rules:
@@ -106,12 +106,12 @@ def _redeclared(gene: Domain, declared: Gene[Any]) -> Domain:
 
 def _with_allowed_defaults(rules: Rules) -> Rules:
     space = Space(rules.genes, rules.constraints)
-    listed = space.size <= _RIVALS
-    rivals = space.everything() if listed else space.draw(_RIVALS, np.random.default_rng(0))
-    if not len(rivals):
+    listed = space.size <= _SAMPLE
+    allowed = space.everything() if listed else space.draw(_SAMPLE, np.random.default_rng(0))
+    if not len(allowed):
         raise InputError(space.explain_emptiness())
-    distances = np.abs(space.positions(rivals) - space.positions(space.defaults)).sum(axis=1)
-    nearest = rivals[distances.argmin()]
+    distances = np.abs(space.positions(allowed) - space.positions(space.defaults)).sum(axis=1)
+    nearest = allowed[distances.argmin()]
     for column, default in enumerate(rules.defaults):  # move no gene that need not move
         kept = nearest.copy()
         kept[column] = default

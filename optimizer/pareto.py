@@ -23,8 +23,9 @@ if TYPE_CHECKING:
     from strategy.rules import Rules
 
 RULE = (
-    "No candidate beats a member in one aim without losing to it in another. The winner is the "
-    "member whose weakest aim is strongest, on a scale from the front's worst to its best."
+    "No candidate beats a member in one objective without losing to it in another. The winner is "
+    "the member whose weakest objective is strongest, on a scale from the front's worst to its "
+    "best."
 )
 
 
@@ -119,8 +120,8 @@ def front_rows(front: Front, most: int) -> list[list[str]]:
 def require_front(front: Front | None) -> Front:
     if front is None:
         raise InputError(
-            "This run had one aim, so it has no front to pick a member from. Leave out the member, "
-            "or search again with several objectives."
+            "This run had one objective, so it has no front to pick a member from. Leave out the "
+            "member, or search again with several objectives."
         )
     return front
 

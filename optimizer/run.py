@@ -235,7 +235,7 @@ def describe_extras(run: Run) -> dict[str, Any]:
 
 
 def describe_results(run: Run) -> dict[str, Any]:
-    """The figures of the winner and its two rivals, ready for JSON."""
+    """The figures of the winner and its two baselines, ready for JSON."""
     return {
         **Split(run.train, run.holdout).to_dict(),
         "defaults": run.defaults.to_dict(),

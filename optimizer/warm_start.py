@@ -24,7 +24,9 @@ from strategy.rules import Rules
 
 Source: TypeAlias = Run | str | os.PathLike[str]
 
-_MOST = 63  # with the defaults, they fit into the first step of any search that has room for them
+_MAX_WINNERS = (
+    63  # with the defaults, they fit into the first step of any search that has room for them
+)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,10 +58,10 @@ def fit_winners(
         elif (params := dict(rules.decode(values))) not in [each["params"] for each in starts]:
             starts.append({"source": winner.source, "params": params})
             _warn_of_holdout(winner, list(parts.values()))
-    if len(starts) > (room := min(population - 1, _MOST)):
+    if len(starts) > (room := min(population - 1, _MAX_WINNERS)):
         raise InputError(
             f"The warm start has {len(starts)} winners, but the first generation has room for "
-            f"{room}. Give fewer{', or raise the population' * (room < _MOST)}."
+            f"{room}. Give fewer{', or raise the population' * (room < _MAX_WINNERS)}."
         )
     return tuple(starts)
 

@@ -15,7 +15,7 @@ from optimizer.holdout import split_symbols
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.study import Study
 from optimizer.validation.options import ValidationOptions
-from optimizer.validation.permutation import Luck
+from optimizer.validation.permutation import PermutationTest
 from optimizer.validation.searches import open_searcher
 from optimizer.validation.validate import decide
 from optimizer.validation.verdict import Verdict, judge
@@ -33,13 +33,15 @@ class Budget(NamedTuple):
 
 
 class Evidence(NamedTuple):
-    luck: Luck
+    luck: PermutationTest
     walk: WalkForward
     years: float  # of the training bars
 
     @classmethod
     def read(cls, record: Record) -> "Evidence":
-        return cls(Luck(**record["luck"]), WalkForward(**record["walk"]), record["years"])
+        return cls(
+            PermutationTest(**record["luck"]), WalkForward(**record["walk"]), record["years"]
+        )
 
     @property
     def verdict(self) -> Verdict:
@@ -56,10 +58,10 @@ def examine(strategy: str, candles: Candles, costs: Costs, budget: Budget, seed:
     study = Study(rules=rules, parts=parts, options=options, costs=costs, seed=seed)
     searcher = partial(open_searcher, acceleration=Acceleration(engine="numba", device="cpu"))
     decision = decide(study, ValidationOptions(), searcher)
-    if decision.luck is None or decision.walk_forward is None:
+    if decision.permutation_test is None or decision.walk_forward is None:
         raise SystemExit(f"{candles.source}: {' '.join(decision.verdict.reasons)}")
     return {
-        "luck": asdict(decision.luck),
+        "luck": asdict(decision.permutation_test),
         "walk": asdict(decision.walk_forward) | {"folds": []},
         "years": parts[""].train.years(candles),
         "searches": len(decision.outcomes),

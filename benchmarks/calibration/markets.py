@@ -1,4 +1,4 @@
-"""Simulated markets whose truth is known. They share no method with the luck test's null.
+"""Simulated markets whose truth is known. They share no method with the permutation test's null.
 
 Each bar is cut from a finer path, whose volatility is fixed before the bar begins. With no drift
 and no pull the price is a martingale, so no rule has an edge.

@@ -8,7 +8,8 @@ from benchmarks.calibration.evidence import Journal, Record
 from benchmarks.tables import VERDICT, Target, print_table
 
 TARGET = Target(1.2, at_most=True)
-# The luck test runs to its end on the first. It stops early on the second, so the rest weighs more.
+# The permutation test runs to its end on the first. It stops early on the second, so the rest
+# weighs more.
 SERIES = ("demo:edge", "demo:noise")
 
 
@@ -24,7 +25,7 @@ def measure_overhead(journal: Journal) -> None:
 
 
 def _measure(name: str) -> Record:
-    """At the default budget. Runs that are not stored have no earlier looks."""
+    """At the default budget. Runs that are not stored have no earlier runs."""
     # A machine compiles once, which is not the cost of a validation.
     small = evobt.optimize(data=name, population=32, generations=2, seed=1)
     evobt.validate(small, permutations=1, folds=1)

@@ -24,7 +24,7 @@ from optimizer.storage.format import NewerFormatError
 from optimizer.storage.holdout_reuse import stored_warnings
 from optimizer.storage.restore import check_result, restore_plan
 from optimizer.storage.run_store import Resumed, RunStore
-from optimizer.storage.schema import RunRecord, lasting, read_plan, read_run
+from optimizer.storage.schema import RunRecord, persistent, read_plan, read_run
 from optimizer.storage.tables import (
     BEST,
     FRONT,
@@ -99,7 +99,7 @@ def reopen_search(
     progress: Callable[[Progress], object] | None = None,
     **old: Any,  # TRANSITIONAL
 ) -> Search:
-    """The search at its last sound checkpoint. Nothing is written unless all is as it was."""
+    """The search at its last valid checkpoint. Nothing is written unless all is as it was."""
     if not isinstance(run, str | os.PathLike):
         raise InputError(
             f"resume takes a run's folder, but it got {type(run).__name__}. A Run has one, as "
@@ -136,7 +136,7 @@ def reopen_search(
                 resumed = replace(resumed, finished=finished, extending=extending)
         # What was said of an earlier winner is left behind with it.
         planned, notes = () if stored is result else stored.notices, saved.notes if saved else {}
-        earlier = lasting(notes.get("notices", ()))
+        earlier = persistent(notes.get("notices", ()))
         if result and resumed.finished:
             earlier = (*result.notices, *stored_warnings(result))
         elif stored.holdout and 0 < resumed.generations < (generations or 0):
@@ -178,8 +178,8 @@ def _restore_study(
 
 
 def _read(folder: Path) -> tuple[RunRecord, RunRecord | None, Resumed]:
-    """What the search was asked, and its result if that is sound. Each stands in for the other."""
-    plan, result = _if_sound(read_plan, folder), _if_sound(read_run, folder)
+    """What the search was asked, and its result if that is valid. Each stands in for the other."""
+    plan, result = _if_valid(read_plan, folder), _if_valid(read_run, folder)
     if plan and result and not _agree(plan, result):
         result = None
     if result:
@@ -199,13 +199,13 @@ def _read(folder: Path) -> tuple[RunRecord, RunRecord | None, Resumed]:
     for path in (folder / name for name in damaged):
         notify(f"{path} is {'damaged' if path.exists() else 'missing'}, so it is written again.")
     if not result:  # and so nothing vouches for the rest
-        damaged += [HISTORY, TRIALS, FRONT, *([] if _if_sound(read_best, folder) else [BEST])]
+        damaged += [HISTORY, TRIALS, FRONT, *([] if _if_valid(read_best, folder) else [BEST])]
     stored = plan or result
     assert stored
     return stored, result, replace(resumed, damaged=frozenset(damaged))
 
 
-def _if_sound(read: Callable[[Path], T], folder: Path) -> T | None:
+def _if_valid(read: Callable[[Path], T], folder: Path) -> T | None:
     try:
         return read(folder)
     except NewerFormatError:

@@ -22,7 +22,7 @@ from optimizer.options import Acceleration, Objectives
 from optimizer.run import Run, choose_member, solution_of
 from optimizer.storage.folder import locked
 from optimizer.storage.holdout_reuse import folders_around
-from optimizer.storage.schema import lasting, read_plan, read_run
+from optimizer.storage.schema import persistent, read_plan, read_run
 from optimizer.storage.verdicts import remember_seed, verdict_folder
 from optimizer.study import Solution
 from optimizer.validation.journal import Journal
@@ -124,7 +124,7 @@ def validate_solution(
     study, searcher = solution.study, partial(open_searcher, acceleration=acceleration)
     seed = study.seed if options.seed is None else options.seed
     with collecting() as said, locked(folder) if folder else nullcontext():
-        said += lasting(notices)
+        said += persistent(notices)
         counted = count_attempts(study, folders_around(folder, runs_dir), folder, seed)
         journal = None
         if folder is not None:

@@ -39,7 +39,7 @@ from strategy.rules import Rules
 _IMMIGRANTS = 0.05
 _CROSSED = 0.3  # of the children. The others are shifted leaders
 _STALE_GENERATIONS, _STALE_CANDIDATES = 8, 500  # both must pass in vain before a restart
-_LEAST_STEP, _MOST_STEPS = 64, 4  # candidates in a step of the opening, and steps in a generation
+_MIN_STEP, _MAX_STEPS = 64, 4  # candidates in a step of the opening, and steps in a generation
 _OPENING_STEPS = 16
 _MUTATION_SCALES = (1.0, 2.0, 4.0)  # of the mutations, in each round of breeding
 _DRAWS = 8  # rounds of uniform draws, each a long search where few candidates are allowed
@@ -99,7 +99,7 @@ class GeneticSearch:
         self._stale = 0  # generations since one bettered the population's best
         self._unfilled = 0  # places left in a generation that is partly told
         self._catching_up = False  # whether this is the first population after the opening
-        self._steps = min(options.population // _LEAST_STEP, _MOST_STEPS)
+        self._steps = min(options.population // _MIN_STEP, _MAX_STEPS)
         self._opening = math.ceil(_OPENING_STEPS / self._steps) if self._steps > 1 else 0
         self._operators = Operators(self.space, options)
         self._asked: _Candidates | None = None
@@ -208,14 +208,14 @@ class GeneticSearch:
         size = self.options.population
         share = self.options.elite_fraction if begins else 1
         elite = self._population.take(slice(math.ceil(round(share * size, 6))))
-        rivals = join([elite, batch])
-        order, leaders = self.trials.objective.rank(rivals.metrics, rivals.scores)
+        pool = join([elite, batch])
+        order, leaders = self.trials.objective.rank(pool.metrics, pool.scores)
         self._stale = self._stale + begins if order[:leaders].max() < len(elite.values) else 0
         spent = self._stale >= _STALE_GENERATIONS and self._stale * size >= _STALE_CANDIDATES
         opened = self.generation == self._opening
         if (spent or opened) and not self._unfilled:
             order, self._stale, self._catching_up = order[:0], 0, opened
-        self._population = rivals.take(order[:size])
+        self._population = pool.take(order[:size])
 
     def _give_up(self) -> None:
         if not len(self.trials):

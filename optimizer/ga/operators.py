@@ -19,7 +19,7 @@ from optimizer.ga.space import Space
 from optimizer.options import SearchOptions
 
 _CROWDING = 2.0  # the higher, the nearer a child's gene lies to one parent's
-_LEAST_SHIFT = 0.1  # of the difference between two members; the most is all of it
+_MIN_SHIFT = 0.1  # of the difference between two members; the most is all of it
 _SPREAD = 4.0  # a child's mutations are up to this many times longer or shorter than sigma
 
 _global_random = threading.Lock()
@@ -80,7 +80,7 @@ class Operators:
         ranks = ((len(population) + 1) ** draws.random(count)).astype(np.intp) - 1
         leaders = population[np.minimum(ranks, len(population) - 1)]
         one, other = population[draws.integers(len(population), size=(2, count))]
-        shares = _LEAST_SHIFT ** draws.random((count, 1))
+        shares = _MIN_SHIFT ** draws.random((count, 1))
         moved = np.where(self._is_choice, one, leaders + shares * (one - other))
         return np.where(draws.random(moved.shape) < draws.random((count, 1)), moved, leaders)
 

@@ -103,14 +103,14 @@ class Trials:
         batch = Batch(values.copy(), by_symbol(metrics).copy(), scores.copy())
         asked = np.zeros(len(values), np.bool_)
         while True:
-            rivals = join([self.front, batch])
-            first = self.objective.leaders(rivals.metrics, rivals.scores)
+            pool = join([self.front, batch])
+            first = self.objective.leaders(pool.metrics, pool.scores)
             if not veto or not self._veto_leaders(
                 batch, first - len(self.front.values), asked, veto
             ):
                 break
         self.stale = self.stale + begins if (first < len(self.front.values)).all() else 0
-        self.front = rivals.take(first)
+        self.front = pool.take(first)
         winner = self.objective.pick(self.front.scores)
         self.leader = self.front.take(slice(winner, winner + 1))
         self.generations.append(batch if begins else join([self.generations.pop(), batch]))

@@ -1,6 +1,6 @@
-"""A search's checkpoints: each a piece with the trials since the last, and a head that seals it.
+"""A search's checkpoints: each a segment of new trials, and a header that seals it.
 
-A head holds the checksums of itself, of its piece and of the head before. So the sound
+A header holds the checksums of itself, of its segment and of the header before. So the valid
 checkpoints are an unbroken chain from the first, and no file is ever written twice.
 """
 
@@ -30,7 +30,7 @@ CHECKPOINTS = "checkpoints"
 
 _SHARE = 0.02  # of the time that checkpoints may take, going by the last one
 # The pause also grows with the search, so that a long one makes few files.
-_LEAST_PAUSE, _USUAL_PAUSE, _PAUSE_BY_AGE = 1.0, 60.0, 0.02
+_MIN_PAUSE, _USUAL_PAUSE, _PAUSE_BY_AGE = 1.0, 60.0, 0.02
 
 
 class Saved(NamedTuple):
@@ -57,8 +57,8 @@ def state_of(folder: Path) -> RunState | None:
         state = "running" if is_locked(folder) else "interrupted"
     for path in sorted((folder / CHECKPOINTS).glob("*.json"), reverse=True):
         with suppress(InputError):
-            head = unseal(path)
-            return RunState(state, head["generation"], head["evaluations"], head["best"])
+            header = unseal(path)
+            return RunState(state, header["generation"], header["evaluations"], header["best"])
     return RunState(state)
 
 
@@ -67,10 +67,10 @@ class Checkpoints:
 
     def __init__(self, run: Path) -> None:
         self._folder = run / CHECKPOINTS
-        # Changed as one, so that Ctrl-C cannot part them: the number, head and generation reached.
+        # Changed as one, so that Ctrl-C cannot part them: the number, header and generation.
         self._last: tuple[int, str | None, int] = 0, None, 0
-        self._tidy = False
-        self._due = perf_counter() + _LEAST_PAUSE
+        self._prepared = False
+        self._due = perf_counter() + _MIN_PAUSE
 
     @property
     def due(self) -> bool:
@@ -84,63 +84,63 @@ class Checkpoints:
         began = perf_counter()
         try:
             self._prepare()
-            piece = _encode(batches, algorithm.state())
+            segment = _encode(batches, algorithm.state())
             reached = generation + len(batches)
-            head = seal(
+            header = seal(
                 {
                     "generation": reached,
                     "evaluations": len(algorithm.trials),
                     "best": algorithm.trials.best_score,
                     "notes": notes,
-                    "piece": sha256(piece).hexdigest(),
+                    "piece": sha256(segment).hexdigest(),
                     "previous": previous,
                 }
             )
-            head_path, piece_path = self._paths(number + 1)
-            replace_files(self._folder, {piece_path.name: piece, head_path.name: head})
-            self._last = number + 1, json.loads(head)["sha256"], reached
+            header_path, segment_path = self._paths(number + 1)
+            replace_files(self._folder, {segment_path.name: segment, header_path.name: header})
+            self._last = number + 1, json.loads(header)["sha256"], reached
         finally:
             now = perf_counter()
-            usual = min(max(_LEAST_PAUSE, _PAUSE_BY_AGE * algorithm.seconds), _USUAL_PAUSE)
+            usual = min(max(_MIN_PAUSE, _PAUSE_BY_AGE * algorithm.seconds), _USUAL_PAUSE)
             self._due = now + max(usual, (now - began) / _SHARE)
 
     def load(self) -> Saved | None:
-        """The last sound checkpoint, from which `save` then goes on."""
+        """The last valid checkpoint, from which `save` then goes on."""
         trials: list[Batch] = []
         last = None
         for number in count(1):
-            path, piece_path = self._paths(number)
+            path, segment_path = self._paths(number)
             if not path.exists() and not any(self._after(number)):
-                break  # a piece with no head is a checkpoint that was cut short
+                break  # a segment with no header is a checkpoint that was cut short
             try:
-                head = unseal(path)
-                if head["previous"] != self._last[1]:
+                header = unseal(path)
+                if header["previous"] != self._last[1]:
                     raise DamageError("it follows another checkpoint")
-                path = piece_path
-                if sha256(piece := path.read_bytes()).hexdigest() != head["piece"]:
+                path = segment_path
+                if sha256(segment := path.read_bytes()).hexdigest() != header["piece"]:
                     raise DamageError("its checksum is wrong")
             except (OSError, DamageError):
                 start = f"after generation {len(trials):,}" if trials else "from its start"
                 fault = "damaged" if path.exists() else "missing"
                 notify(f"{path} is {fault}, so the search goes on {start}, to the same result.")
                 break
-            with np.load(io.BytesIO(piece), allow_pickle=False) as arrays:
+            with np.load(io.BytesIO(segment), allow_pickle=False) as arrays:
                 batch = Batch(**{name: arrays[name] for name in Batch._fields})
                 trials += batch.split(np.diff(arrays["ends"], prepend=0).tolist())
                 population = Batch(*(arrays[f"population_{name}"] for name in Batch._fields))
                 state = State(json.loads(arrays["state"].tobytes()), population, trials)
-            last = Saved(state, head["notes"])
-            self._last = number, head["sha256"], len(trials)
+            last = Saved(state, header["notes"])
+            self._last = number, header["sha256"], len(trials)
         return last
 
     def _prepare(self) -> None:
-        """Make the folder, or clear it of what follows the last sound checkpoint."""
-        if not self._tidy:
+        """Make the folder, or clear it of what follows the last valid checkpoint."""
+        if not self._prepared:
             self._folder.mkdir(exist_ok=True)
             remove_scratch(self._folder)
             for path in list(self._after(self._last[0])):
                 path.unlink()
-            self._tidy = True
+            self._prepared = True
 
     def _after(self, number: int) -> Iterator[Path]:
         files = self._folder.glob("*.*")

@@ -68,7 +68,7 @@ def stored_strategy(run: RunRecord) -> Loaded:
 def stored_objectives(run: RunRecord) -> list[str]:
     """The run's objective, for `SearchOptions`, whatever has become of its functions' files."""
     if None in run.objective_specs:
-        order = " Give every aim, in that order." if run.objective_names[1:] else ""
+        order = " Give them all, in that order." if run.objective_names[1:] else ""
         raise InputError(
             f"The run in {run.folder} was given its objective, "
             f"{' and '.join(run.objective_names)}, in Python, so it cannot be loaded again. Name "

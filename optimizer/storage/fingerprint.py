@@ -12,8 +12,8 @@ from ohlcv.timeframes import DAY, HOUR, MINUTE, WEEK, format_instant
 from ohlcv.times.periods import bar_starts
 
 _SIZE = 64
-_ENOUGH = 4  # closes to tell by, since one may be of a bar that was unfinished
-_MOST = 0.75  # the share that must agree, since vendors correct bars
+_MIN_CLOSES = 4  # closes to tell by, since one may be of a bar that was unfinished
+_AGREEMENT = 0.75  # the share that must agree, since vendors correct bars
 _ROUNDING = 1e-6  # of a price, which float32 keeps
 _BASIS = 0.003  # of a price, by which two exchanges may differ
 _MOVE_ERROR = 0.02  # of a usual move between two closes of the sample
@@ -51,14 +51,14 @@ class SeriesMatcher:
         # A bar that ends later has another close, but has been at that price.
         later = (own_ends > ends)[shared]
         # Two quiet series may be near each other, but not nearer than they are to their own means.
-        basis = np.minimum(_BASIS * close, close.std() / 4 if len(close) >= _ENOUGH else 0)
+        basis = np.minimum(_BASIS * close, close.std() / 4 if len(close) >= _MIN_CLOSES else 0)
         slack = np.maximum(basis, _ROUNDING * close)
         agree = (theirs >= np.where(later, low, close) - slack) & (
             theirs <= np.where(later, high, close) + slack
         )
-        if len(theirs) < _ENOUGH:
+        if len(theirs) < _MIN_CLOSES:
             return True if agree.any() else None
-        return bool(agree.mean() >= _MOST) or _move_alike(theirs, close)
+        return bool(agree.mean() >= _AGREEMENT) or _move_alike(theirs, close)
 
 
 def _move_alike(theirs: Floats, ours: Floats) -> bool:
@@ -66,4 +66,4 @@ def _move_alike(theirs: Floats, ours: Floats) -> bool:
     with np.errstate(all="ignore"):
         moves = np.diff(np.log(ours))
         errors = np.abs(np.diff(np.log(theirs)) - moves)
-    return bool(np.mean(errors < _MOVE_ERROR * np.median(np.abs(moves))) >= _MOST)
+    return bool(np.mean(errors < _MOVE_ERROR * np.median(np.abs(moves))) >= _AGREEMENT)

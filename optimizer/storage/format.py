@@ -48,7 +48,7 @@ class Record(BaseModel):
             raise DamageError(_explain(error, document)) from None
 
     @classmethod
-    def read_if_sound(cls, path: Path) -> Self | None:
+    def read_if_valid(cls, path: Path) -> Self | None:
         with suppress(DamageError):
             return cls.parse(read_json(path))
         return None

@@ -114,12 +114,12 @@ def replay_change(run: RunRecord, symbol: SymbolRecord, rules: Rules, bars: Cand
     The rules' digest cannot see into all that an @indicator calls, but its trades can. Where the
     digest or the fingerprint is no proof, the defaults are replayed too.
     """
-    rivals = {"the winner": (run.winner, symbol.figures())}
+    candidates = {"the winner": (run.winner, symbol.figures())}
     same_bars = bars.fingerprint == symbol.bars.fingerprint
     if not (same_bars and run.has_rules(rules)):
         defaults = {name: gene.default for name, gene in run.rules.genes.items()}
-        rivals["the default candidate"] = defaults, symbol.figures()["defaults"]
-    for who, (params, recorded) in rivals.items():
+        candidates["the default candidate"] = defaults, symbol.figures()["defaults"]
+    for who, (params, recorded) in candidates.items():
         for window in _WINDOWS if symbol.holdout else ["train"]:
             start, end = getattr(symbol, window)
             with withholding():  # the run has said all this already

@@ -23,7 +23,7 @@ from optimizer.study import Study
 from strategy.sources import COPY
 
 # What is said of a winner, and so no longer holds of the next. Members get other numbers.
-_OF_THE_WINNER = (RECORD, EQUITY, MEMBERS, "report.html")
+_ABOUT_WINNER = (RECORD, EQUITY, MEMBERS, "report.html")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -91,7 +91,7 @@ class RunStore:
     def save(self, search: GeneticSearch, notes: Mapping[str, Any]) -> None:
         # A folder whose plan is not in place belongs to the run as it was.
         if self._study and not self._discarded:
-            self.checkpoints.save(search, {**notes, "notices": self._lasting(notes["notices"])})
+            self.checkpoints.save(search, {**notes, "notices": self._persistent(notes["notices"])})
 
     def finish(self, study: Study, run: Run, winner_notices: Sequence[str]) -> None:
         """Store a new result, or of the one that is there only what is damaged."""
@@ -103,17 +103,17 @@ class RunStore:
             study = replace(study, options=replace(study.options, generations=len(run.history)))
         if study is not self._study:
             self._write_plan(study)
-        kept = replace(run, notices=self._lasting(run.notices))
+        kept = replace(run, notices=self._persistent(run.notices))
         verdict = stored_verdict(self.path) if is_same else None
         files = run_files(kept, study, self.path, winner_notices, verdict)
         if not is_same:
             was_validated = any((self.path / name).exists() for name in (RECORD, MEMBERS))
             code = code_files(study)  # which --strategy or --objective may have replaced
-            replace_files(self.path, code | files, outdated=[*self._stale(code), *_OF_THE_WINNER])
+            replace_files(self.path, code | files, outdated=[*self._stale(code), *_ABOUT_WINNER])
             if was_validated:
                 notify("The stored verdict was of the run as it was, so it is removed.")
-        elif mended := {name: files[name] for name in files if name in resumed.damaged}:
-            replace_files(self.path, mended)
+        elif repaired := {name: files[name] for name in files if name in resumed.damaged}:
+            replace_files(self.path, repaired)
         self._made = None
 
     def discard(self) -> None:
@@ -141,7 +141,7 @@ class RunStore:
         modules = (copy.name for stem in stems for copy in self.path.glob(f"{stem}.*{COPY}"))
         return [name for name in modules if name not in code]
 
-    def _lasting(self, notices: Sequence[str]) -> tuple[str, ...]:
+    def _persistent(self, notices: Sequence[str]) -> tuple[str, ...]:
         return tuple(text for text in notices if text not in self.resumed.transient)
 
     def _remove(self, *names: str) -> None:

@@ -39,7 +39,7 @@ from strategy.rules import Rules
 _TRANSIENT = re.compile(
     r"The stored verdict was of the run|.* is (missing|damaged|missing or damaged), so "
 )
-_OF_THE_WINNER = ("The winner was chosen on few trades", "Do not trust these figures. Inside")
+_ABOUT_WINNER = ("The winner was chosen on few trades", "Do not trust these figures. Inside")
 _NEEDED_METRICS = {"trades", "total_return", "win_rate", "profit_factor", "mean_trade"}
 
 
@@ -171,7 +171,7 @@ class SymbolRecord(Record):
         return None if held is None else (held.start, held.end)
 
     def figures(self) -> dict[str, Any]:
-        """Those of the winner and its two rivals, as `describe_results` gives them."""
+        """Those of the winner and its two baselines, as `describe_results` gives them."""
         names = {"train_figures", "holdout_figures", "defaults", "buy_and_hold"}
         return self.model_dump(by_alias=True, exclude_unset=True, include=names)
 
@@ -325,7 +325,7 @@ def damaged_record(path: Path, cause: str) -> InputError:
     return InputError(f"{path} is damaged: {cause}. Restore it, or run the search again.")
 
 
-def lasting(notices: Iterable[object]) -> tuple[str, ...]:
+def persistent(notices: Iterable[object]) -> tuple[str, ...]:
     """Stored notices, less those that were true only of the command that gave them."""
     return tuple(text for text in map(str, notices) if not _TRANSIENT.match(text))
 
@@ -339,14 +339,14 @@ def _read(path: Path, load: Callable[[Path], dict[str, Any]]) -> RunRecord:
         raise damaged_record(path, str(error)) from None
 
     def is_original(folder: Path) -> bool:
-        plan = RunRecord.read_if_sound(folder / PLAN)
+        plan = RunRecord.read_if_valid(folder / PLAN)
         return bool(
             plan and (plan.seed, plan.bars.fingerprint) == (stored.seed, stored.bars.fingerprint)
         )
 
     moved = relocate(document, path.parent, is_original)
-    document["notices"] = list(lasting(stored.notices))
-    about_winner = [text for text in stored.notices if text.startswith(_OF_THE_WINNER)]
+    document["notices"] = list(persistent(stored.notices))
+    about_winner = [text for text in stored.notices if text.startswith(_ABOUT_WINNER)]
     document.setdefault("winner_notices", about_winner)
     if stored.format == 1:
         _upgrade(document)
@@ -362,11 +362,11 @@ def _check_results(run: RunRecord) -> None:
         raise DamageError("its params are not of its genes")
     for symbol in (run, *run.symbols.values()):
         figures = symbol.figures()
-        for rival in ("", "defaults", "buy_and_hold"):
-            split = (figures.get(rival) or {}) if rival else figures
+        for baseline in ("", "defaults", "buy_and_hold"):
+            split = (figures.get(baseline) or {}) if baseline else figures
             for window in ("train", "holdout") if symbol.holdout or run.holdout else ("train",):
                 if not _NEEDED_METRICS.issubset((split.get(window) or {}).get("metrics", ())):
-                    raise DamageError(f"it has no {f'{rival}.{window}'.lstrip('.')}.metrics")
+                    raise DamageError(f"it has no {f'{baseline}.{window}'.lstrip('.')}.metrics")
 
 
 def _upgrade(document: dict[str, Any]) -> None:
@@ -375,7 +375,7 @@ def _upgrade(document: dict[str, Any]) -> None:
     for data in (each["data"] for each in (document, *symbols)):
         if data["sample"]:  # which ends with the last close
             data["last_bar"] = {"close": list(data["sample"].values())[-1]}
-    for rival in (None, "defaults", "buy_and_hold") if symbols and document.get("ended") else ():
-        whole, *parts = (each[rival] if rival else each for each in (document, *symbols))
+    for baseline in (None, "defaults", "buy_and_hold") if symbols and document.get("ended") else ():
+        whole, *parts = (each[baseline] if baseline else each for each in (document, *symbols))
         for window in ("train", "holdout") if document["holdout"] else ("train",):
             whole[window]["pooled"] = pool_metrics([each[window]["metrics"] for each in parts])

@@ -57,7 +57,7 @@ def read_trials(folder: Path, evaluations: int | None = None) -> pd.DataFrame:
 
 def read_best(folder: Path) -> bytes:
     """Its parameters are not held against the winner's, since users edit them."""
-    if BestRecord.read_if_sound(path := folder / BEST) is None:
+    if BestRecord.read_if_valid(path := folder / BEST) is None:
         raise damaged_result(path)
     return path.read_bytes()
 
@@ -66,7 +66,7 @@ def read_front(run: RunRecord) -> Front | None:
     """None if the run had one objective."""
     if isinstance(run.settings.objective, str):
         return None
-    if (stored := _FrontRecord.read_if_sound(path := run.folder / FRONT)) is None:
+    if (stored := _FrontRecord.read_if_valid(path := run.folder / FRONT)) is None:
         raise damaged_result(path)
     members = tuple(
         Member(number=each.member, params=each.params, scores=(*each.scores,), trades=each.trades)

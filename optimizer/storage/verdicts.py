@@ -35,7 +35,7 @@ def verdict_folder(run: Path, member: int | None) -> Path:
 
 def stored_verdict(folder: Path) -> str | None:
     """The one word, if the run has a readable one."""
-    stored = _Verdict.read_if_sound(folder / RECORD)
+    stored = _Verdict.read_if_valid(folder / RECORD)
     return stored.verdict if stored else None
 
 
@@ -54,7 +54,7 @@ def describe_verdict(run: RunRecord) -> str | None:
 
 def seeds_tried(folder: Path) -> set[int]:
     """The seeds of a run's validations. Each is a draw at a verdict, so each is counted."""
-    listed, last = _Seeds.read_if_sound(folder / SEEDS), _Seeded.read_if_sound(folder / RECORD)
+    listed, last = _Seeds.read_if_valid(folder / SEEDS), _Seeded.read_if_valid(folder / RECORD)
     # The stored verdict's seed is all that is known if the list is lost.
     return {*(listed.seeds if listed else ()), *([last.options.seed] if last else ())}
 

@@ -83,7 +83,7 @@ def count_attempts(
     runs, reuse, unread = find_overlap(study.parts.values(), folders, own)
     rules, bar_length = study.rules, next(iter(study.symbols.values())).bar_length
     # Under another Python, the rules have another digest than this run and its like stored.
-    record = RunRecord.read_if_sound(own / RUN) if own else None
+    record = RunRecord.read_if_valid(own / RUN) if own else None
     digest = record.rules.digest if record else rules.digest
     used = dict.fromkeys(
         (gene.domain(name), run.bar_length)

@@ -17,7 +17,7 @@ class ValidationOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class ValidationProgress:
-    """Given as each step begins, and after each of its searches. The luck test may end early."""
+    """Given as each step begins, and after each of its searches. The first step may end early."""
 
     step: str
     done: int

@@ -1,4 +1,7 @@
-"""The luck test: where the best real score ranks among the best found with nothing to find."""
+"""The permutation test, which users know as the luck test.
+
+It ranks the best score on the real bars among the best scores on sign-flipped bars.
+"""
 
 from __future__ import annotations
 
@@ -13,13 +16,13 @@ from optimizer.validation.searches import Outcome, Searcher, SearchTask, derive_
 ONE_IN = 20  # a result is significant if luck gives it at most once in so many tries
 LEVEL = 1 / ONE_IN
 PERMUTATIONS = 99
-MOST_PERMUTATIONS = 999  # that are run unasked
+MAX_PERMUTATIONS = 999  # that are run unasked
 
 _SEARCHES, _FLIPS = range(2)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Luck:
+class PermutationTest:
     p_value: float
     corrected_p_value: float  # for the other attempts on these bars
     permutations: int  # that were run
@@ -32,10 +35,10 @@ class Luck:
 
 def permutations_for(attempts: int) -> int:
     """Enough for a p-value that is still significant once it is corrected."""
-    return min(max(PERMUTATIONS, ONE_IN * attempts - 1), MOST_PERMUTATIONS)
+    return min(max(PERMUTATIONS, ONE_IN * attempts - 1), MAX_PERMUTATIONS)
 
 
-def run_luck_test(
+def run_permutation_test(
     searcher: Searcher,
     windows: tuple[Window, ...],
     *,
@@ -44,7 +47,7 @@ def run_luck_test(
     permutations: int,
     attempts: int,
     report: Callable[[int, int, Outcome], None],
-) -> Luck:
+) -> PermutationTest:
     """It stops as Besag and Clifford (1991) do: once h of n were as good, h/n is a valid p-value.
 
     h is the least count that rules out significance. `report` gets the searches done and planned.
@@ -56,7 +59,7 @@ def run_luck_test(
         for n in range(permutations + 1)
     ]
     enough = (permutations + 1) // ONE_IN or math.inf
-    lucky: list[Outcome] = []
+    permuted: list[Outcome] = []
     as_good = 0
 
     def merit(outcome: Outcome) -> float:
@@ -65,18 +68,18 @@ def run_luck_test(
     with closing(searcher(searches)) as outcomes:
         real = next(outcomes)
         report(1, len(searches), real)
-        while as_good < enough and len(lucky) < permutations and real.score is not None:
-            lucky.append(next(outcomes))
-            as_good += merit(lucky[-1]) >= merit(real)
-            report(len(lucky) + 1, len(searches), lucky[-1])
-    p_value = as_good / len(lucky) if as_good == enough else (as_good + 1) / (len(lucky) + 1)
-    return Luck(
+        while as_good < enough and len(permuted) < permutations and real.score is not None:
+            permuted.append(next(outcomes))
+            as_good += merit(permuted[-1]) >= merit(real)
+            report(len(permuted) + 1, len(searches), permuted[-1])
+    p_value = as_good / len(permuted) if as_good == enough else (as_good + 1) / (len(permuted) + 1)
+    return PermutationTest(
         p_value=p_value,
         corrected_p_value=min(1.0, round(p_value * attempts, 12)),  # Bonferroni's bound
-        permutations=len(lucky),
+        permutations=len(permuted),
         planned=permutations,
         as_good=as_good,
         score=real.score,
-        lucky_scores=[outcome.score for outcome in lucky],
-        lucky_sharpes=[outcome.sharpe for outcome in lucky],
+        lucky_scores=[outcome.score for outcome in permuted],
+        lucky_sharpes=[outcome.sharpe for outcome in permuted],
     )

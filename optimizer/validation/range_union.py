@@ -15,7 +15,7 @@ from ohlcv.support.errors import InputError
 from optimizer.ga.space import Space
 from strategy.rules import Rules
 
-_MOST_STEPS = 100_000  # beyond which the steps that two ranges share are as good as none
+_MAX_STEPS = 100_000  # beyond which the steps that two ranges share are as good as none
 _HALVINGS = 24
 
 
@@ -95,7 +95,7 @@ def _common_step(ranges: Sequence[Domain], low: float, high: float) -> float | N
     gaps += [Fraction(repr(each.step or 1)) for each in ranges if each.size > 1]
     scale = math.lcm(*(gap.denominator for gap in gaps))
     step = math.gcd(*(int(gap * scale) for gap in gaps)) / scale
-    return step if step and (high - low) / step <= _MOST_STEPS else None
+    return step if step and (high - low) / step <= _MAX_STEPS else None
 
 
 def _stretch(rules: Rules, union: Domain, bars: int) -> Rules:

@@ -1,6 +1,6 @@
 """Bars with their predictability removed, and all else kept that could pass for an edge.
 
-One coin for each bar decides whether it is turned upside down. That keeps the drift, clustered
+Each bar is turned upside down, or not, at random. That keeps the drift, clustered
 volatility, the tie between volume and range, and the gaps between sessions, which a shuffle loses.
 """
 
@@ -25,38 +25,38 @@ def flip_signs(
 ) -> dict[str, Candles]:
     """The symbols with new prices in their windows. Every other bar and column stays real.
 
-    Bars that close together share a coin, so markets still move together.
+    Bars that close together are flipped together, so markets still move together.
     """
     spans = {name: slice(windows[name].first, windows[name].last + 1) for name in symbols}
     closings = {name: symbols[name].shared_ends[spans[name]] for name in symbols}
     instants = reduce(np.union1d, closings.values())
-    coins = np.random.default_rng(seed).random(len(instants)) < 0.5
+    flips = np.random.default_rng(seed).random(len(instants)) < 0.5
 
-    scrambled = {}
+    flipped = {}
     for name, real in symbols.items():
-        own, ends = coins[np.searchsorted(instants, closings[name])], real.ends[spans[name]]
+        own, ends = flips[np.searchsorted(instants, closings[name])], real.ends[spans[name]]
         made, others = _reflect(real, spans[name], own), {}
         stretch = _opens(real)[windows[name].first], ends[-1]
         for key, other in real.others.items():
             bars = slice(*np.searchsorted(other.known, stretch, side="right").tolist())
-            # Each bar takes the coin of the traded one at whose close it is first seen. So the
-            # rules never see a coin before its traded bar has closed.
+            # Each bar takes the flip of the traded one at whose close it is first seen. So the
+            # rules never see a flip before its traded bar has closed.
             theirs = own[np.searchsorted(ends, other.known[bars])]
             if not len(theirs):
                 others[key] = other
             else:
                 others[key] = _merge_again(other, bars, real, made) or _reflect(other, bars, theirs)
-        scrambled[name] = replace(made, others=others)
-    return scrambled
+        flipped[name] = replace(made, others=others)
+    return flipped
 
 
-def _reflect(candles: Candles, bars: slice, coins: NDArray[np.bool_]) -> Candles:
-    """In logs, a coin reflects the bar's gap and body about their means, and swaps its wicks."""
+def _reflect(candles: Candles, bars: slice, flips: NDArray[np.bool_]) -> Candles:
+    """In logs, a flip reflects the bar's gap and body about their means, and swaps its wicks."""
     open_, high, low, close = (candles.columns[name][bars] for name in PRICES)
     start = candles.columns["close"][bars.start - 1] if bars.start else open_[0]
-    signs = np.where(coins, -1.0, 1.0)
+    signs = np.where(flips, -1.0, 1.0)
     # One running sum of gaps and bodies, so that a step of zero repeats the price exactly.
-    steps = np.zeros((len(coins), 2))
+    steps = np.zeros((len(flips), 2))
     gaps = np.log(open_ / np.append(start, close[:-1]))
     with_gap = slice(0 if bars.start else 1, None)
     steps[with_gap, 0] = _about_mean(gaps[with_gap], signs[with_gap])
@@ -64,8 +64,8 @@ def _reflect(candles: Candles, bars: slice, coins: NDArray[np.bool_]) -> Candles
     opens, closes = start * np.exp(steps.cumsum()).reshape(-1, 2).T
 
     upper, lower = high / np.maximum(open_, close), np.minimum(open_, close) / low
-    highs = np.maximum(opens, closes) * np.where(coins, lower, upper)
-    lows = np.minimum(opens, closes) / np.where(coins, upper, lower)
+    highs = np.maximum(opens, closes) * np.where(flips, lower, upper)
+    lows = np.minimum(opens, closes) / np.where(flips, upper, lower)
     return _with_prices(candles, bars, opens, highs, lows, closes)
 
 
@@ -79,9 +79,9 @@ def _about_mean(moves: Floats, signs: Floats) -> Floats:
 
 
 def _merge_again(other: Candles, bars: slice, real: Candles, made: Candles) -> Candles | None:
-    """If `other` is the traded market in longer bars, the same bars of the scrambled market.
+    """If `other` is the traded market in longer bars, the same bars of the sign-flipped market.
 
-    With coins of its own it would wander off, and rules that compare the two would mean nothing.
+    With flips of its own it would wander off, and rules that compare the two would mean nothing.
     """
     if other.bar_length <= real.bar_length:
         return None

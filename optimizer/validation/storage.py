@@ -14,7 +14,7 @@ import pandas as pd
 from ohlcv.support.errors import InputError
 from optimizer.storage.folder import replace_files
 from optimizer.storage.format import FORMAT, encode_json, read_json, written_now
-from optimizer.storage.schema import lasting, read_run
+from optimizer.storage.schema import persistent, read_run
 from optimizer.storage.tables import BEST
 from optimizer.storage.verdicts import EQUITY, RECORD, verdict_folder
 from optimizer.storage.verdicts import describe_verdict as describe_verdict  # TRANSITIONAL
@@ -68,7 +68,7 @@ def read_validation(folder: str | os.PathLike[str]) -> Validation | None:
             equity = pd.read_parquet(io.BytesIO(content))["equity"]
         evidence = {key: value for key, value in document.items() if key not in _OWN_KEYS}
         given: dict[str, Any] = {"seconds": 0.0, "search_seconds": 0.0, **evidence}
-        given.update(notices=lasting(evidence["notices"]), equity=equity)
+        given.update(notices=persistent(evidence["notices"]), equity=equity)
         return Validation(**given)
     except (OSError, KeyError, TypeError, ValueError) as error:
         cause = f"it has no {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
@@ -76,7 +76,7 @@ def read_validation(folder: str | os.PathLike[str]) -> Validation | None:
 
 
 def settled_verdict(folder: Path) -> tuple[str, int] | None:
-    """A stored `edge` or `no edge`, with the permutations that its luck test planned."""
+    """A stored `edge` or `no edge`, with the permutations that its permutation test planned."""
     with suppress(InputError, LookupError, TypeError):
         stored = read_validation(folder)
         if stored and stored.luck and stored.verdict != "inconclusive":

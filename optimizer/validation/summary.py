@@ -47,12 +47,12 @@ def sections_of(validation: Validation) -> list[Section]:
 
 def _luck(luck: Evidence, objective: str) -> Section:
     score = partial(format_metric, objective)
-    lucky = [each for each in luck["lucky_scores"] if each is not None]
+    permuted = [each for each in luck["lucky_scores"] if each is not None]
     early = f" of {luck['planned']:,}" * (luck["permutations"] < luck["planned"])
     rows = {"Best score on the real bars": score(luck["score"])}
-    if lucky:
-        rows["Median of the best on scrambled bars"] = score(statistics.median(lucky))
-        rows["Their range"] = f"{score(min(lucky))} to {score(max(lucky))}"
+    if permuted:
+        rows["Median of the best on scrambled bars"] = score(statistics.median(permuted))
+        rows["Their range"] = f"{score(min(permuted))} to {score(max(permuted))}"
     rows["Searches on scrambled bars"] = f"{luck['permutations']:,}{early}"
     rows["Of those, at least as good"] = f"{luck['as_good']:,}"
     rows["p-value"] = f"{luck['p_value']:.2g}"

@@ -24,11 +24,11 @@ from optimizer.study import Solution, Study
 from optimizer.validation.diagnostics.bootstrap import intervals
 from optimizer.validation.diagnostics.deflated_sharpe import deflate
 from optimizer.validation.diagnostics.pbo import overfitting
-from optimizer.validation.diagnostics.stress import fragility
+from optimizer.validation.diagnostics.stress import stress_test
 from optimizer.validation.diagnostics.warnings import warnings
 from optimizer.validation.multiple_testing import MultipleTesting
 from optimizer.validation.options import ValidationOptions, ValidationProgress
-from optimizer.validation.permutation import Luck, permutations_for, run_luck_test
+from optimizer.validation.permutation import PermutationTest, permutations_for, run_permutation_test
 from optimizer.validation.searches import OpenSearcher, Outcome
 from optimizer.validation.verdict import Verdict, Word, judge, too_short
 from optimizer.validation.walk_forward import WalkForward, plan_folds, walk_forward
@@ -41,7 +41,7 @@ Evidence = Mapping[str, Any]  # as JSON holds it
 class Validation:
     verdict: Word
     reasons: list[str]
-    warnings: list[str] = field(repr=False)  # what is worrying, but plays no part in the verdict
+    warnings: list[str] = field(repr=False)  # what is doubtful, but plays no part in the verdict
     objective: str = field(repr=False)  # what its scores are of
     luck: Evidence | None = field(repr=False)  # both are None if the bars are too few
     walk_forward: Evidence | None = field(repr=False)
@@ -79,7 +79,7 @@ class Decision:
     """The tests are None if the bars are too few for them."""
 
     verdict: Verdict
-    luck: Luck | None = None
+    permutation_test: PermutationTest | None = None
     walk_forward: WalkForward | None = None
     equity: pd.Series[float] | None = None  # the walk-forward's
     outcomes: Sequence[Outcome] = ()  # of every search
@@ -94,7 +94,7 @@ def decide(
     attempts: int = 1,
     progress: Callable[[ValidationProgress], object] | None = None,
 ) -> Decision:
-    """`widest` has the ranges of this and the earlier looks, and `attempts` counts this one too."""
+    """`widest` has the ranges of this and the earlier runs, and `attempts` counts this one too."""
     rules = widest or study.rules
     seed = study.seed if options.seed is None else options.seed
     parts = [_after_warmup(part, rules.warmup) for part in study.parts.values()]
@@ -118,7 +118,7 @@ def decide(
     report("luck test", 0, permutations + 1)
     # A stop that fills at a price which the market jumped over would look like skill.
     with open_searcher(replace(widened, costs=replace(study.costs, close_fills=True))) as searcher:
-        luck = run_luck_test(
+        test = run_permutation_test(
             searcher,
             tuple(part.train for part in usable),
             seed=seed,
@@ -138,8 +138,8 @@ def decide(
             report=partial(report, "walk-forward"),
         )
     years = max(part.train.years(part.candles) for part in usable)
-    verdict = judge(luck, walk, attempts=attempts, years=years)
-    return Decision(verdict, luck, walk, equity, outcomes)
+    verdict = judge(test, walk, attempts=attempts, years=years)
+    return Decision(verdict, test, walk, equity, outcomes)
 
 
 def _after_warmup(part: Part, warmup: int) -> Part | None:
@@ -171,7 +171,7 @@ def examine(
         seconds = perf_counter() - began
         progress(ValidationProgress(step="other evidence", done=0, planned=1, seconds=seconds))
     deflation, overfit = deflate(solution), overfitting(solution)
-    held, stress = intervals(solution), fragility(solution)
+    held, stress = intervals(solution), stress_test(solution)
     holdout = replay_on(study, solution.winner).to_dict()["holdout"]
     verdict = decision.verdict
     return Validation(
@@ -179,7 +179,7 @@ def examine(
         reasons=[*verdict.reasons, *_caveats(solution, holdout)],
         warnings=warnings(deflation, overfit, held, stress, solution.member),
         objective=study.options.objective_name,
-        luck=asdict(decision.luck) if decision.luck else None,
+        luck=asdict(decision.permutation_test) if decision.permutation_test else None,
         walk_forward=asdict(decision.walk_forward) if decision.walk_forward else None,
         unnoticed_sharpe=verdict.unnoticed_sharpe,
         deflated_sharpe=deflation.probability,
@@ -212,7 +212,7 @@ def _caveats(solution: Solution, holdout: Evidence | None) -> list[str]:
             "the member's own, and none of them allows for a choice made by held-out figures."
         )
     if further:
-        said.append(f"Searches with several aims are compared by their winners' {first}.")
+        said.append(f"Searches with several objectives are compared by their winners' {first}.")
     if holdout and (change := holdout["metrics"]["total_return"]) < 0:
         said.append(f"{name_candidate(solution.member)} lost {-change:.1%} on the held-out bars.")
     read = study.rules.columns.union(*study.rules.others.values())

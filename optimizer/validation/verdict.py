@@ -6,13 +6,13 @@ import math
 import statistics
 from typing import Literal, NamedTuple, TypeAlias
 
-from optimizer.validation.permutation import LEVEL, ONE_IN, Luck
+from optimizer.validation.permutation import LEVEL, ONE_IN, PermutationTest
 from optimizer.validation.walk_forward import WalkForward
 
 Word: TypeAlias = Literal["edge", "no edge", "inconclusive"]
 
-LEAST_TRADES = 20  # in the walk-forward
-LEAST_T = 1.0  # standard errors by which it must beat the drift; see docs/validation.md
+MIN_TRADES = 20  # in the walk-forward
+MIN_T = 1.0  # standard errors by which it must beat the drift; see docs/validation.md
 
 _NORMAL = statistics.NormalDist()
 _POWER = _NORMAL.inv_cdf(0.8)  # an edge counts as noticed if four tests of five would pass it
@@ -25,7 +25,7 @@ class Verdict(NamedTuple):
 
 
 def passes(walk: WalkForward) -> bool:
-    return _is_ahead(walk) and min(walk.excess_t or 0, walk.excess_t_at_close or 0) >= LEAST_T
+    return _is_ahead(walk) and min(walk.excess_t or 0, walk.excess_t_at_close or 0) >= MIN_T
 
 
 def too_short(bars: int, folds: int) -> Verdict:
@@ -40,42 +40,44 @@ def too_short(bars: int, folds: int) -> Verdict:
     )
 
 
-def judge(luck: Luck, walk: WalkForward, *, attempts: int, years: float) -> Verdict:
+def judge(
+    permutation: PermutationTest, walk: WalkForward, *, attempts: int, years: float
+) -> Verdict:
     """`years` is the length of the training bars."""
-    found = [_about_luck(luck, attempts), _about_walk(walk)]
+    found = [_about_permutations(permutation, attempts), _about_walk(walk)]
 
     def unsettled(why: str) -> Verdict:
         return Verdict("inconclusive", [*found, why])
 
-    if luck.score is None:
+    if permutation.score is None:
         return unsettled("More bars, a lower min_trades or looser limits would settle it.")
-    if walk.trades < LEAST_TRADES:
-        times = math.ceil(LEAST_TRADES / max(walk.trades, 1))
+    if walk.trades < MIN_TRADES:
+        times = math.ceil(MIN_TRADES / max(walk.trades, 1))
         return unsettled(
-            f"That is too few trades to judge by. It would take {LEAST_TRADES}: about {times} "
+            f"That is too few trades to judge by. It would take {MIN_TRADES}: about {times} "
             "times as many bars, more symbols, or a higher min_trades."
         )
-    if luck.planned + 1 < ONE_IN:
+    if permutation.planned + 1 < ONE_IN:
         return unsettled(
             f"With so few permutations no result can be significant. --permutations {ONE_IN - 1} "
             "is the least that could settle it, and the default is surer."
         )
-    if luck.p_value > LEVEL or not _is_ahead(walk):
-        unnoticed = _unnoticed(luck, walk, years)
+    if permutation.p_value > LEVEL or not _is_ahead(walk):
+        unnoticed = _unnoticed(permutation, walk, years)
         missed = (
             f"An edge with a yearly Sharpe ratio below {unnoticed:.1f} could have gone unnoticed."
         )
         return Verdict("no edge", [*found, missed], unnoticed)
-    if luck.corrected_p_value > LEVEL:
+    if permutation.corrected_p_value > LEVEL:
         more = f"--permutations {ONE_IN * attempts - 1} or " * (
-            luck.planned + 1 < ONE_IN * attempts
+            permutation.planned + 1 < ONE_IN * attempts
         )
         return unsettled(
             f"One of {attempts} attempts may do this well by chance. It would take {more}bars that "
             "no attempt has seen to settle it."
         )
-    if (walk.excess_t or 0) < LEAST_T:
-        needed = walk.years * (LEAST_T / max(walk.excess_t or 0, 0.1)) ** 2
+    if (walk.excess_t or 0) < MIN_T:
+        needed = walk.years * (MIN_T / max(walk.excess_t or 0, 0.1)) ** 2
         return unsettled(
             f"Its lead over the drift is within chance. At this rate it would take about "
             f"{needed:.2f} years out of sample to settle it, against {walk.years:.2f}."
@@ -92,14 +94,14 @@ def _is_ahead(walk: WalkForward) -> bool:
     return walk.total_return > max(0.0, walk.drift_return)
 
 
-def _about_luck(luck: Luck, attempts: int) -> str:
-    if luck.score is None:
+def _about_permutations(permutation: PermutationTest, attempts: int) -> str:
+    if permutation.score is None:
         return "With no defaults to start from, the search found no candidate that qualifies."
-    corrected = f", or {luck.corrected_p_value:.2g} for {attempts} attempts" * (attempts > 1)
+    corrected = f", or {permutation.corrected_p_value:.2g} for {attempts} attempts" * (attempts > 1)
     return (
-        f"On bars with their predictability removed, {luck.as_good or 'none'} of "
-        f"{luck.permutations} searches scored as well as on the real ones "
-        f"(p = {luck.p_value:.2g}{corrected})."
+        f"On bars with their predictability removed, {permutation.as_good or 'none'} of "
+        f"{permutation.permutations} searches scored as well as on the real ones "
+        f"(p = {permutation.p_value:.2g}{corrected})."
     )
 
 
@@ -113,17 +115,15 @@ def _about_walk(walk: WalkForward) -> str:
     )
 
 
-def _unnoticed(luck: Luck, walk: WalkForward, years: float) -> float:
+def _unnoticed(permutation: PermutationTest, walk: WalkForward, years: float) -> float:
     """The true Sharpe ratio that would pass both tests even if tuning added nothing to it.
 
     A measured yearly ratio has a standard error of about one over the root of the years.
     """
-    lucky = [sharpe for sharpe in luck.lucky_sharpes if sharpe is not None]
+    permuted = [sharpe for sharpe in permutation.lucky_sharpes if sharpe is not None]
     bar = (z := _NORMAL.inv_cdf(1 - LEVEL)) / math.sqrt(years)
-    if lucky:
-        spread = statistics.stdev(lucky) if len(lucky) > 1 else 0.0
-        bar = max(bar, statistics.fmean(lucky) + z * spread)
-    luckiest = math.ceil(10 * max(lucky, default=0.0)) / 10  # rounded up, as one decimal is shown
-    return max(
-        bar + _POWER / math.sqrt(years), (LEAST_T + _POWER) / math.sqrt(walk.years), luckiest
-    )
+    if permuted:
+        spread = statistics.stdev(permuted) if len(permuted) > 1 else 0.0
+        bar = max(bar, statistics.fmean(permuted) + z * spread)
+    highest = math.ceil(10 * max(permuted, default=0.0)) / 10  # rounded up, as one decimal is shown
+    return max(bar + _POWER / math.sqrt(years), (MIN_T + _POWER) / math.sqrt(walk.years), highest)

@@ -23,7 +23,7 @@ from optimizer.study import Study
 from optimizer.validation.searches import Outcome, Searcher, SearchTask, derive_seed
 
 FIRST_TRAINING = 0.4  # the share of the bars that no fold trades
-LEAST_BARS = 20  # of each symbol, in each stretch
+MIN_BARS = 20  # of each symbol, in each stretch
 _FOLDS = 2  # the purpose of their seeds
 
 
@@ -54,7 +54,7 @@ class WalkForward:
     total_return: float
     drift_return: float  # of the same equity curve, had its mean return been the drift's
     excess_t: float | None  # by how many standard errors the mean return exceeds the drift's
-    excess_t_at_close: float | None  # the same, with the fills of the luck test
+    excess_t_at_close: float | None  # the same, with the fills of the permutation test
     sharpe: float | None
     max_drawdown: float
     survival: float | None  # that Sharpe ratio over the folds' mean one on their training bars
@@ -70,7 +70,7 @@ def plan_folds(parts: Sequence[Part], count: int, *, rolling: bool) -> list[Fold
     begin = max(ends[span.first] for ends, span in zip(closes, spans, strict=True))
     end = min(ends[span.last] for ends, span in zip(closes, spans, strict=True))
     shared = np.unique(np.concatenate([ends[(begin <= ends) & (ends <= end)] for ends in closes]))
-    if len(shared) < LEAST_BARS * (count + 1):
+    if len(shared) < MIN_BARS * (count + 1):
         return []
     cuts = np.linspace(FIRST_TRAINING * len(shared), len(shared), count + 1).astype(int)
 
@@ -88,7 +88,7 @@ def plan_folds(parts: Sequence[Part], count: int, *, rolling: bool) -> list[Fold
         for start, stop in pairwise(cuts.tolist())
     ]
     windows = [window for fold in folds for window in (*fold.train, *fold.test)]
-    return folds if all(w.last - w.first + 1 >= LEAST_BARS for w in windows) else []
+    return folds if all(w.last - w.first + 1 >= MIN_BARS for w in windows) else []
 
 
 def walk_forward(

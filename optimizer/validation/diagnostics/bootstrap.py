@@ -21,7 +21,7 @@ CONFIDENCE = 0.95
 RESAMPLES = 1000
 
 _SLICES = 2048  # more returns than this are resampled in runs, so that the time is bounded
-_LEAST_RETURNS = 20
+_MIN_RETURNS = 20
 _RESAMPLING = 5  # the purpose of the seed
 
 
@@ -63,7 +63,7 @@ def intervals(solution: Solution) -> Intervals | None:
 
 
 def bootstrap(returns: Floats, *, years: float, trades: int, seed: int) -> Intervals | None:
-    if len(returns) < _LEAST_RETURNS or (record := moments_of(returns)) is None:
+    if len(returns) < _MIN_RETURNS or (moments := moments_of(returns)) is None:
         return None
     from arch.bootstrap import StationaryBootstrap, optimal_block_length
 
@@ -89,7 +89,7 @@ def bootstrap(returns: Floats, *, years: float, trades: int, seed: int) -> Inter
         Interval(value=value, low=low, high=high)
         for value, low, high in zip(figures(rows).tolist(), lows, highs, strict=True)
     )
-    needed = minimum_track_record(record, confidence=CONFIDENCE) / a_year
+    needed = minimum_track_record(moments, confidence=CONFIDENCE) / a_year
     return Intervals(
         confidence=CONFIDENCE,
         sharpe=sharpe,
@@ -97,6 +97,6 @@ def bootstrap(returns: Floats, *, years: float, trades: int, seed: int) -> Inter
         block_bars=block * len(returns) / len(starts),
         trades=trades,
         years=years,
-        probability=probabilistic_sharpe(record),
+        probability=probabilistic_sharpe(moments),
         years_needed=needed if math.isfinite(needed) else None,
     )

@@ -49,19 +49,19 @@ def moments_of(returns: Floats) -> Moments | None:
     )
 
 
-def probabilistic_sharpe(record: Moments, benchmark: float = 0.0) -> float:
+def probabilistic_sharpe(moments: Moments, benchmark: float = 0.0) -> float:
     """The confidence that the true ratio is above the benchmark."""
-    error = math.sqrt(record.variance / (record.periods - 1))
-    return _NORMAL.cdf((record.sharpe - benchmark) / error)
+    error = math.sqrt(moments.variance / (moments.periods - 1))
+    return _NORMAL.cdf((moments.sharpe - benchmark) / error)
 
 
 def minimum_track_record(
-    record: Moments, benchmark: float = 0.0, *, confidence: float = 0.95
+    moments: Moments, benchmark: float = 0.0, *, confidence: float = 0.95
 ) -> float:
     """The periods that such returns need to reach that confidence. Infinite if they never do."""
-    if record.sharpe <= benchmark:
+    if moments.sharpe <= benchmark:
         return math.inf
-    return 1 + record.variance * (_NORMAL.inv_cdf(confidence) / (record.sharpe - benchmark)) ** 2
+    return 1 + moments.variance * (_NORMAL.inv_cdf(confidence) / (moments.sharpe - benchmark)) ** 2
 
 
 def expected_maximum(trials: float, variance: float = 1.0) -> float:
@@ -88,7 +88,7 @@ class Deflation:
 def deflate(solution: Solution) -> Deflation:
     study = solution.study
     replays, sample = Replays.on_training(study), sample_of(solution)
-    record = moments_of(replays.returns(replays.ledgers(solution.winner)))
+    moments = moments_of(replays.returns(replays.ledgers(solution.winner)))
     random = np.random.default_rng(derive_seed(study.seed, _DEFLATING))
     effective = effective_trials(sample.sums, len(solution.trials), random)
     yearly = math.sqrt(replays.periods / replays.years)
@@ -101,8 +101,8 @@ def deflate(solution: Solution) -> Deflation:
     variance = max(spread, 1 / (replays.periods - 1))
     benchmark = expected_maximum(effective, variance)
     return Deflation(
-        probability=None if record is None else probabilistic_sharpe(record, benchmark),
-        sharpe=None if record is None else record.sharpe * yearly,
+        probability=None if moments is None else probabilistic_sharpe(moments, benchmark),
+        sharpe=None if moments is None else moments.sharpe * yearly,
         benchmark_sharpe=benchmark * yearly,
         trials=len(solution.trials),
         effective_trials=effective,
@@ -124,13 +124,15 @@ def effective_trials(returns: Floats, trials: int, random: np.random.Generator) 
     size = centred.shape[1]
     if size < min(trials, 2 * _GROUPS):  # too few to tell, so each counts in full
         return float(trials)
-    luck = random.standard_normal((_DRAWS, len(centred))) @ centred
-    luck -= luck.mean(axis=1, keepdims=True)  # what all share adds only noise to the mean best
-    whole = _trials_for(float(luck.max(axis=1).mean()), size)
+    null_sharpes = random.standard_normal((_DRAWS, len(centred))) @ centred
+    null_sharpes -= null_sharpes.mean(
+        axis=1, keepdims=True
+    )  # what all share adds only noise to the mean best
+    whole = _trials_for(float(null_sharpes.max(axis=1).mean()), size)
     if size >= trials:
         return whole
     each = size // _GROUPS
-    groups = luck[:, : each * _GROUPS].reshape(_DRAWS, _GROUPS, each)
+    groups = null_sharpes[:, : each * _GROUPS].reshape(_DRAWS, _GROUPS, each)
     part = _trials_for(float(groups.max(axis=2).mean()), each)
     power = min(max(math.log(whole / part) / math.log(size / each), 0.0), 1.0)
     return whole * math.pow(trials / size, power)

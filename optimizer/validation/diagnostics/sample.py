@@ -1,7 +1,7 @@
 """A sample of a run's candidates that was chosen without regard to their returns.
 
 Later generations were bred from what did well on all the training bars, so they do well on any half
-of them too, and crowd around the winner. Only the first generation was drawn blindly.
+of them too, and crowd around the winner. Only the first generation was drawn at random.
 """
 
 from __future__ import annotations
@@ -44,7 +44,7 @@ def sample_of(solution: Solution) -> Sample:
     return _samples[solution]
 
 
-def blind_candidates(solution: Solution) -> Floats:
+def unselected_candidates(solution: Solution) -> Floats:
     """The first generation and then more draws like it, but no more than the run had trials.
 
     A warm start is left out, and so are the defaults, as they may be an earlier winner too, unless
@@ -55,11 +55,11 @@ def blind_candidates(solution: Solution) -> Floats:
     space = Space(rules.genes, rules.constraints)
     random = np.random.default_rng(derive_seed(study.seed, _SAMPLING))
     exhausted = len(trials) >= space.size
-    blind = trials if exhausted else trials[trials["generation"] == 1]
-    blind = blind.iloc[random.permutation(len(blind))[:_POOL]]
-    values = np.empty((len(blind), len(rules.genes)))
+    unselected = trials if exhausted else trials[trials["generation"] == 1]
+    unselected = unselected.iloc[random.permutation(len(unselected))[:_POOL]]
+    values = np.empty((len(unselected), len(rules.genes)))
     for column, gene in enumerate(rules.genes):
-        values[:, column] = list(map(gene.encode, blind[f"param_{gene.name}"].tolist()))
+        values[:, column] = list(map(gene.encode, unselected[f"param_{gene.name}"].tolist()))
     if exhausted:
         return values
     for chosen in (rules.defaults, *study.options.warm_values(rules.genes)):
@@ -70,7 +70,7 @@ def blind_candidates(solution: Solution) -> Floats:
 
 
 def _measure(solution: Solution) -> Sample:
-    replays, pool = Replays.on_training(solution.study), blind_candidates(solution)
+    replays, pool = Replays.on_training(solution.study), unselected_candidates(solution)
     chosen: list[Floats] = []
     for start in range(0, len(pool), SAMPLE):
         batch = pool[start : start + SAMPLE]

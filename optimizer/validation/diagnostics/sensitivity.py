@@ -24,7 +24,7 @@ _BREAK_EVEN = {"profit_factor": 1.0} | dict.fromkeys(
 
 
 @dataclass(frozen=True, kw_only=True)
-class Curve:
+class Sensitivity:
     """Values that break a constraint are left out. A Choice has no neighbours and no bounds."""
 
     gene: str
@@ -38,27 +38,31 @@ class Curve:
 
 
 def baseline_score(solution: Solution, score: float | None) -> float | None:
-    """What the winner's lead is measured from: breaking even, or else a typical blind candidate."""
+    """What the winner's lead is measured from: breaking even, or a typical random candidate."""
     study = solution.study
     if score is None:
         return None
     even = _BREAK_EVEN.get(name := study.options.objective_name)
     if even is not None and score > even:
         return even
-    blind = solution.trials[solution.trials["generation"] == 1]
-    blind = blind[blind["trades"] >= study.options.min_trades]
-    scores = blind["score" if "score" in blind else name].dropna()
+    unselected = solution.trials[solution.trials["generation"] == 1]
+    unselected = unselected[unselected["trades"] >= study.options.min_trades]
+    scores = unselected["score" if "score" in unselected else name].dropna()
     typical = float(scores.median()) if len(scores) else score
     return typical if study.options.primary.better * (score - typical) > 0 else None
 
 
-def trace_curves(solution: Solution, replays: Replays, baseline: float | None) -> list[Curve]:
+def sensitivity_curves(
+    solution: Solution, replays: Replays, baseline: float | None
+) -> list[Sensitivity]:
     """One for each gene that is not pinned."""
     genes = enumerate(solution.study.rules.genes)
     return [_curve(solution, replays, column, baseline) for column, gene in genes if gene.size > 1]
 
 
-def _curve(solution: Solution, replays: Replays, column: int, baseline: float | None) -> Curve:
+def _curve(
+    solution: Solution, replays: Replays, column: int, baseline: float | None
+) -> Sensitivity:
     study = solution.study
     gene, value, ranking = (
         study.rules.genes[column],
@@ -78,7 +82,7 @@ def _curve(solution: Solution, replays: Replays, column: int, baseline: float | 
     if baseline is not None and len(beside):  # one with no score keeps nothing
         kept = float(np.nan_to_num((beside - baseline) / (own - baseline)).mean())
     flat = len(values) > 1 and _all_alike(metrics)
-    return Curve(
+    return Sensitivity(
         gene=gene.name,
         value=gene.decode(value),
         values=[gene.decode(each) for each in values.tolist()],

@@ -19,7 +19,11 @@ from ohlcv.candles import Floats
 from optimizer.objectives.constraints import COLUMN
 from optimizer.study import Solution
 from optimizer.validation.diagnostics.replays import Replays
-from optimizer.validation.diagnostics.sensitivity import Curve, baseline_score, trace_curves
+from optimizer.validation.diagnostics.sensitivity import (
+    Sensitivity,
+    baseline_score,
+    sensitivity_curves,
+)
 from strategy.rules import Side
 
 LONG_WICK = 2.0  # times the mean range of the bars before it
@@ -28,7 +32,7 @@ _HIGHEST_FEE = 9_999.0  # basis points
 
 
 @dataclass(frozen=True, kw_only=True)
-class Fragility:
+class StressTest:
     """Of the training bars. Returns are the mean over the symbols, and trades are counted together.
 
     A share of the profit can exceed 1. It is None if there is no profit, as is `break_even_bp`.
@@ -36,7 +40,7 @@ class Fragility:
 
     score: float | None
     baseline_score: float | None  # from which the curves measure the winner's lead
-    curves: list[Curve]
+    curves: list[Sensitivity]
     trades: int
     total_return: float
     cost_bp: float  # a taker's fee and slippage for each fill, as the run had them
@@ -49,7 +53,7 @@ class Fragility:
     ambiguous_exits: int  # by the stop, on a bar that also touched the target
 
 
-def fragility(solution: Solution) -> Fragility:
+def stress_test(solution: Solution) -> StressTest:
     study = solution.study
     replays = Replays.on_training(study)
     score, total_return = _figures(solution, replays.metrics(solution.winner[None]))
@@ -61,10 +65,10 @@ def fragility(solution: Solution) -> Fragility:
     profit = total_return * len(ledgers)
     cost = study.costs.in_force()["taker_fee_bp"] + study.costs.slippage_bp
     late_score, late_return = _figures(solution, _late_metrics(solution, replays))
-    return Fragility(
+    return StressTest(
         score=score,
         baseline_score=baseline,
-        curves=trace_curves(solution, replays, baseline),
+        curves=sensitivity_curves(solution, replays, baseline),
         trades=len(trades),
         total_return=total_return,
         cost_bp=float(cost),

@@ -1,4 +1,4 @@
-"""Plain sentences for what is worrying in the evidence. None of it changes the verdict."""
+"""Plain sentences for what is doubtful in the evidence. None of it changes the verdict."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from optimizer.validation.diagnostics.bootstrap import CONFIDENCE, Intervals
 from optimizer.validation.diagnostics.deflated_sharpe import Deflation
 from optimizer.validation.diagnostics.pbo import Overfitting
 from optimizer.validation.diagnostics.sensitivity import NEAR
-from optimizer.validation.diagnostics.stress import Fragility
+from optimizer.validation.diagnostics.stress import StressTest
 
 _MUCH = 0.5  # of the splits, or of the profit
 _WICKS = 0.25  # of the profit
@@ -22,27 +22,27 @@ def warnings(
     deflation: Deflation,
     overfitting: Overfitting,
     intervals: Intervals | None,
-    fragility: Fragility,
+    stress: StressTest,
     member: int | None = None,
 ) -> list[str]:
     return [
         *_about_selection(deflation, overfitting),
         *(_about_holdout(intervals) if intervals else ()),
-        *_about_genes(fragility),
-        *_about_profit(fragility, member),
+        *_about_genes(stress),
+        *_about_profit(stress, member),
     ]
 
 
 def _about_selection(deflation: Deflation, overfitting: Overfitting) -> Iterator[str]:
     if deflation.probability is not None and deflation.probability < CONFIDENCE:
-        rival = (
+        benchmark = (
             f"the {deflation.benchmark_sharpe:.2f} that the best of {deflation.trials:,} trials "
             "would show by luck"
         )
         sharpe = format_metric("sharpe", deflation.sharpe)
         yield (
             f"The training Sharpe ratio of {sharpe} is not clearly above "
-            f"{rival if deflation.trials > 1 else 'zero'}."
+            f"{benchmark if deflation.trials > 1 else 'zero'}."
         )
     chosen = "The best candidate on half of the training bars"
     if (share := overfitting.pbo or 0) >= _MUCH:
@@ -68,8 +68,8 @@ def _about_holdout(held: Intervals) -> Iterator[str]:
         yield f"The held-out intervals rest on {_trades(held.trades)}, so they may be too narrow."
 
 
-def _about_genes(fragility: Fragility) -> Iterator[str]:
-    for curve in fragility.curves:
+def _about_genes(stress: StressTest) -> Iterator[str]:
+    for curve in stress.curves:
         if curve.shape == "needle" and curve.kept is not None:
             lost = f"{1 - curve.kept:.0%}" if curve.kept > 0 else "all"
             yield (
@@ -83,34 +83,34 @@ def _about_genes(fragility: Fragility) -> Iterator[str]:
             )
 
 
-def _about_profit(found: Fragility, member: int | None) -> Iterator[str]:
-    if found.ambiguous_exits > _AMBIGUOUS * found.trades:
+def _about_profit(stress: StressTest, member: int | None) -> Iterator[str]:
+    if stress.ambiguous_exits > _AMBIGUOUS * stress.trades:
         yield (
-            f"{found.ambiguous_exits:,} of {_trades(found.trades)} ended on a bar that touched "
+            f"{stress.ambiguous_exits:,} of {_trades(stress.trades)} ended on a bar that touched "
             "both the stop and the target. The stop was assumed; shorter bars would tell which "
             "came first."
         )
-    if found.break_even_bp is None:
+    if stress.break_even_bp is None:
         who = "The winner" if member is None else f"Member {member}"
         yield f"{who} makes no profit even on the training bars."
         return
-    if found.break_even_bp < max(_COST_MARGIN * found.cost_bp, _LOW_COST):
+    if stress.break_even_bp < max(_COST_MARGIN * stress.cost_bp, _LOW_COST):
         yield (
-            f"The profit is gone at a cost of {found.break_even_bp:.1f} bp a fill, and the run "
-            f"assumed {found.cost_bp:g} bp."
+            f"The profit is gone at a cost of {stress.break_even_bp:.1f} bp a fill, and the run "
+            f"assumed {stress.cost_bp:g} bp."
         )
-    if found.late_return < _MUCH * found.total_return:
+    if stress.late_return < _MUCH * stress.total_return:
         yield (
-            f"With entries one bar late, the training return falls from {found.total_return:+,.1%} "
-            f"to {found.late_return:+,.1%}."
+            f"With entries one bar late, the training return falls from "
+            f"{stress.total_return:+,.1%} to {stress.late_return:+,.1%}."
         )
-    if (found.best_trade_share or 0) > _MUCH:
-        yield f"The best trade alone made {found.best_trade_share:,.0%} of the training profit."
-    if (found.wick_share or 0) > _WICKS:
+    if (stress.best_trade_share or 0) > _MUCH:
+        yield f"The best trade alone made {stress.best_trade_share:,.0%} of the training profit."
+    if (stress.wick_share or 0) > _WICKS:
         yield (
-            f"{found.wick_share:,.0%} of the training profit came from "
-            f"{_trades(found.wick_trades)} filled in long wicks, where the price may be a bad tick "
-            "or little may have traded."
+            f"{stress.wick_share:,.0%} of the training profit came from "
+            f"{_trades(stress.wick_trades)} filled in long wicks, where the price may be a bad "
+            "tick or little may have traded."
         )
 
 

@@ -137,7 +137,7 @@ def test_an_option_past_its_limit_is_refused(command, name, capsys):
 
 def test_several_aims_allow_a_smaller_population(bars):
     aims, limit = "sharpe,trades", capacity.FRONT_POPULATION
-    with pytest.raises(InputError, match=f"With several aims, population .* to {limit:,}"):
+    with pytest.raises(InputError, match=f"With several objectives, population .* to {limit:,}"):
         evobt.optimize("ema_cross", bars, objective=aims, population=limit + 1)
 
 

@@ -1,4 +1,4 @@
-"""A search with several aims, and its members, through the commands and the library."""
+"""A search with several objectives, and its members, through the commands and the library."""
 
 import json
 import re
@@ -47,7 +47,9 @@ def test_a_member_backtests_to_its_scores_and_signals(cli, front):
     first = front["members"][0]
     outcome = cli("backtest --run run --member 1 --json")
     figures = outcome.json["train"]["metrics"]
-    assert [figures[aim] for aim in front["aims"]] == pytest.approx(first["scores"], rel=1e-12)
+    assert [figures[objective] for objective in front["aims"]] == pytest.approx(
+        first["scores"], rel=1e-12
+    )
     assert "not its winner" in outcome.err
     assert outcome.json["member"] == 1
     signal = cli("signal --run run --member 1 --json").json
@@ -95,7 +97,7 @@ def test_a_member_that_is_not_there_is_refused(cli, front):
     refused(cli, f"{VALIDATE} --member 999", "999")
     refused(cli, "backtest --member 1", "--run")
     assert "front" not in cli(f"{SEARCH} --out one --json").json
-    refused(cli, "signal --run one --member 1", "one aim")
+    refused(cli, "signal --run one --member 1", "one objective")
     Path("run/front.json").write_text("{}")
     refused(cli, "backtest --run run --member 1", "front.json", "resume run")
 
@@ -119,18 +121,20 @@ def test_a_resumed_search_has_the_front_of_one_that_ran_through(cli, front):
 
 def test_a_members_scores_on_several_symbols_are_those_of_its_replay(cli):
     one, other = (evobt.load(name).iloc[:2000] for name in ("demo:noise", "demo:edge"))
-    data, aims = {"a": one, "b": other.set_axis(one.index)}, ["cagr", "exposure"]
+    data, objectives = {"a": one, "b": other.set_axis(one.index)}, ["cagr", "exposure"]
     budget = {"population": 24, "generations": 2, "seed": 7}
-    run = evobt.optimize("dip.py", data, objective=aims, combine="worst", **budget)
+    run = evobt.optimize("dip.py", data, objective=objectives, combine="worst", **budget)
     last = run.front.member(len(run.front))
     figures = run.replay(last.number).train.metrics
-    assert [figures[aim] for aim in aims] == pytest.approx(last.scores, rel=1e-12)
+    assert [figures[objective] for objective in objectives] == pytest.approx(last.scores, rel=1e-12)
     assert figures["trades"] == last.trades
 
 
 def test_python_has_the_front_its_chart_and_its_members(cli):
-    aims = ["trades", lambda m: -m["max_drawdown"]]
-    run = evobt.optimize("dip.py", "bars.csv", objective=aims, population=24, generations=2, seed=7)
+    objectives = ["trades", lambda m: -m["max_drawdown"]]
+    run = evobt.optimize(
+        "dip.py", "bars.csv", objective=objectives, population=24, generations=2, seed=7
+    )
     table, (members, winner) = run.front.to_frame(), run.front.plot().data
     assert list(members.y) == table["trades"].tolist()
     assert list(winner.customdata) == [run.front.winner]

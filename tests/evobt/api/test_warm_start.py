@@ -11,7 +11,7 @@ import pytest
 import evobt
 from evobt.api.runs import open_solution
 from optimizer.run import solution_of
-from optimizer.validation.diagnostics.sample import blind_candidates
+from optimizer.validation.diagnostics.sample import unselected_candidates
 from tests.evobt.cli.test_commands import refused
 from tests.evobt.cli.test_validate_command import BUDGET, QUICK, SEARCH, bars, cli  # noqa: F401
 from tests.optimizer.studies import with_study
@@ -45,9 +45,9 @@ def test_winners_follow_the_defaults_and_are_kept_with_the_run(cli):  # noqa: F8
     assert shown["train"]["metrics"]["sharpe"] >= first.train.metrics["sharpe"]
     (notice,) = (notice for notice in shown["notices"] if "warm start" in notice)
     assert "unknown which bars the warm start b.json" in notice
-    assert not set(winners) & set(map(tuple, blind_candidates(solution)))
+    assert not set(winners) & set(map(tuple, unselected_candidates(solution)))
     cold = with_study(solution, options=replace(solution.study.options, warm_start=()))
-    assert set(winners) < set(map(tuple, blind_candidates(cold)))
+    assert set(winners) < set(map(tuple, unselected_candidates(cold)))
 
     whole = search(warm_start=["a", "b.json"], generations=4)
     shutil.rmtree("a")

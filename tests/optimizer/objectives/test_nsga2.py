@@ -1,4 +1,4 @@
-"""Several aims, on made-up metrics: the order, the front, its winner and the search's state."""
+"""Several objectives, on made-up metrics: the order, the front, its winner and the search's state."""
 
 from types import SimpleNamespace
 
@@ -17,7 +17,7 @@ from optimizer.pareto import front_of
 from strategy.base import trace
 from tests.optimizer.ga.test_algorithm import restore
 
-AIMS = ["total_return", "max_drawdown"]
+OBJECTIVES = ["total_return", "max_drawdown"]
 
 
 class Two(Strategy):
@@ -38,9 +38,9 @@ def metrics(**columns):
     return matrix
 
 
-def told(matrix, aims=AIMS, **options):
+def told(matrix, objectives=OBJECTIVES, **options):
     """Trials whose first gene is their row."""
-    trials = Trials(Space(RULES.genes, ()), SearchOptions(objective=aims, **options).ranking)
+    trials = Trials(Space(RULES.genes, ()), SearchOptions(objective=objectives, **options).ranking)
     rows = np.arange(matrix.shape[-2], dtype=float)
     trials.add(np.column_stack([rows, rows]), matrix)
     return trials
@@ -98,7 +98,7 @@ def test_the_front_is_undominated_and_complete(count):
         ([1.0, 0.9, 0.6, 0.3, 0.0], [0.5, 0.3, 0.2, 0.14, 0.1], 2),
         ([100, 90, 60, 30, 0], [0.5, 0.3, 0.2, 0.14, 0.1], 2),  # units do not matter
         ([8, 5, 4, 0], [1, 0.5, 0.125, 0], 2),  # both have 0.5, and the sums are 1.125 and 1.375
-        ([0.1, 0.4], [0.1, 0.3], 1),  # with only its ends, the first aim decides
+        ([0.1, 0.4], [0.1, 0.3], 1),  # with only its ends, the first objective decides
         ([0.4, 0.1], [0.1, 0.3], 0),  # a front of one
     ],
 )
@@ -115,8 +115,11 @@ def test_the_first_of_the_order_are_those_that_nsga2_selects():
         weights = (1.0, -1.0)
 
     points = np.random.default_rng(3).random((120, 2))
-    matrix, aims = metrics(**dict(zip(AIMS, points.T, strict=True))), SearchOptions(objective=AIMS)
-    order = aims.ranking.order(matrix, aims.ranking.scores(matrix))
+    matrix, objectives = (
+        metrics(**dict(zip(OBJECTIVES, points.T, strict=True))),
+        SearchOptions(objective=OBJECTIVES),
+    )
+    order = objectives.ranking.order(matrix, objectives.ranking.scores(matrix))
     people = [SimpleNamespace(row=n, fitness=Fitness(tuple(p))) for n, p in enumerate(points)]
     for size in (3, 20, 61):
         assert {*order[:size]} == {one.row for one in tools.selNSGA2(people, size, nd="log")}
@@ -147,7 +150,7 @@ def test_each_aim_takes_its_own_worst_symbol():
 
 
 def test_the_search_spreads_along_the_true_front():
-    options = SearchOptions(objective=AIMS, population=40, generations=20)
+    options = SearchOptions(objective=OBJECTIVES, population=40, generations=20)
     trials = finish(GeneticSearch(RULES, options, 5)).trials
     x, y = trials.front.values.T
     assert np.median(y) < 0.001
@@ -157,8 +160,8 @@ def test_the_search_spreads_along_the_true_front():
 
 @pytest.mark.parametrize("steps", [0, 1, 3])
 def test_a_restored_search_goes_on_exactly(steps):
-    aims = ["total_return", lambda m: -m["max_drawdown"]]
-    options = SearchOptions(objective=aims, population=128, generations=3)
+    objectives = ["total_return", lambda m: -m["max_drawdown"]]
+    options = SearchOptions(objective=objectives, population=128, generations=3)
     whole = finish(GeneticSearch(RULES, options, 2))
     part = finish(GeneticSearch(RULES, options, 2), steps=steps)
     again = finish(restore(part))
@@ -170,11 +173,11 @@ def test_patience_waits_while_the_front_gains_members():
     def run(gaining):
         calls = iter(range(99))
 
-        def score(values):  # the first aim never improves
+        def score(values):  # the first objective never improves
             step = np.full(len(values), -min(next(calls), gaining))
             return metrics(total_return=step, max_drawdown=step)
 
-        options = SearchOptions(objective=AIMS, population=8, patience=2)
+        options = SearchOptions(objective=OBJECTIVES, population=8, patience=2)
         search = finish(GeneticSearch(RULES, options, 1), score)
         return search.ended, search.generation
 

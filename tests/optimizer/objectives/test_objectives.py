@@ -74,17 +74,17 @@ def test_no_result_names_the_limit_and_the_nearest_value(require, words):
 
 
 def test_a_function_is_maximised_and_ranks_last_where_it_has_no_score():
-    def aim(metrics):
+    def objective(metrics):
         return {1: None, 2: nan, 3: inf}.get(metrics["cagr"], metrics["sharpe"] / metrics["trades"])
 
     metrics = metrics_of(
         trades=[9, 9, 9, 9, 0, 9, 9], cagr=[1, 2, 3, 0, 0, 0, 0], sharpe=[9, 9, 9, nan, 0, -2, -1]
     )
-    assert ranked(metrics, objective=aim, min_trades=0) == [6, 5, 0, 1, 2, 3, 4]
+    assert ranked(metrics, objective=objective, min_trades=0) == [6, 5, 0, 1, 2, 3, 4]
 
 
 @pytest.mark.parametrize(
-    ("aim", "words"),
+    ("objective", "words"),
     [
         (lambda m: m["sharp"], "no metric 'sharp'. Did you mean 'sharpe'"),
         (lambda m: m["sharpe"] + "1", "TypeError"),
@@ -93,10 +93,10 @@ def test_a_function_is_maximised_and_ranks_last_where_it_has_no_score():
         (lambda: 1, "takes one mapping"),
     ],
 )
-def test_a_faulty_function_is_one_error_at_its_line(aim, words):
+def test_a_faulty_function_is_one_error_at_its_line(objective, words):
     line = rf"test_objectives.py, line {aim.__code__.co_firstlineno}: .*"
     with pytest.raises(InputError, match=line + words):
-        told(metrics_of(sharpe=[1], calmar=nan), objective=aim)
+        told(metrics_of(sharpe=[1], calmar=nan), objective=objective)
 
 
 def test_a_function_runs_once_for_each_candidate_even_across_a_restore():

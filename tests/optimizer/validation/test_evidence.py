@@ -17,8 +17,8 @@ from optimizer.validation.diagnostics.deflated_sharpe import (
 )
 from optimizer.validation.diagnostics.pbo import cross_validate, overfitting
 from optimizer.validation.diagnostics.replays import Replays
-from optimizer.validation.diagnostics.sample import Sample, blind_candidates
-from optimizer.validation.diagnostics.stress import fragility
+from optimizer.validation.diagnostics.sample import Sample, unselected_candidates
+from optimizer.validation.diagnostics.stress import stress_test
 from optimizer.validation.diagnostics.warnings import warnings
 from tests.backtest.support import FREE, make_candles, rules_of
 from tests.optimizer.studies import solution_for, wander, with_study
@@ -42,7 +42,7 @@ def pbo_of(returns):
 
 def everything(solution):
     """All the evidence, which must be strict JSON, and its warnings."""
-    found = deflate(solution), overfitting(solution), intervals(solution), fragility(solution)
+    found = deflate(solution), overfitting(solution), intervals(solution), stress_test(solution)
     json.dumps([each and asdict(each) for each in found], allow_nan=False)
     return *found, " ".join(warnings(*found))
 
@@ -75,11 +75,11 @@ def test_pbo_is_what_the_plain_definition_gives():
 
 def test_the_sample_holds_no_bred_candidate_and_not_the_defaults():
     solution = solution_for(DIP, wander(0))
-    depths, trials = blind_candidates(solution)[:, 1], solution.trials
+    depths, trials = unselected_candidates(solution)[:, 1], solution.trials
     assert len(set(depths)) == len(trials) == 96
     assert set(depths) & set(trials["param_depth"]) == set(trials["param_depth"][1:32])
     other_bars = solution_for(DIP, wander(1))
-    assert np.array_equal(blind_candidates(other_bars), blind_candidates(solution))
+    assert np.array_equal(unselected_candidates(other_bars), unselected_candidates(solution))
 
 
 @pytest.mark.parametrize(

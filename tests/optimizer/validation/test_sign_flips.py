@@ -42,7 +42,7 @@ def cut(candles, bars):
     return replace(candles, times=candles.times[bars], columns=columns)
 
 
-def scrambled(candles, window=WINDOW, seed=1):
+def flipped(candles, window=WINDOW, seed=1):
     return flip_signs({"A": candles}, {"A": window}, seed)["A"]
 
 
@@ -64,18 +64,18 @@ def correlation(a, b):
 
 def test_one_coin_reflects_gap_and_body_and_swaps_the_wicks():
     real = market()
-    made = scrambled(real)
-    before, after, coins = shapes(real), shapes(made), turned(real, made)
-    assert coins.mean() == pytest.approx(0.5, abs=0.03)
-    assert_allclose(after[2:], np.where(coins, before[:1:-1], before[2:]), atol=1e-12)
+    made = flipped(real)
+    before, after, flips = shapes(real), shapes(made), turned(real, made)
+    assert flips.mean() == pytest.approx(0.5, abs=0.03)
+    assert_allclose(after[2:], np.where(flips, before[:1:-1], before[2:]), atol=1e-12)
     for old, new in zip(before[:2], after[:2], strict=True):
-        assert np.ptp(new - np.where(coins, 2 * old.mean() - old, old)) < 1e-12
+        assert np.ptp(new - np.where(flips, 2 * old.mean() - old, old)) < 1e-12
         assert new.sum() == pytest.approx(old.sum(), abs=1e-10)
 
 
 def test_only_the_prices_in_the_window_change():
     real, untouched = market(), market()
-    made = scrambled(real)
+    made = flipped(real)
     assert real.fingerprint == untouched.fingerprint != made.fingerprint
     assert_array_equal(made.times, real.times)
     for name, values in real.columns.items():
@@ -84,13 +84,13 @@ def test_only_the_prices_in_the_window_change():
 
 
 def test_the_seed_decides():
-    first, again, second = (scrambled(market(), seed=seed).fingerprint for seed in (1, 1, 2))
+    first, again, second = (flipped(market(), seed=seed).fingerprint for seed in (1, 1, 2))
     assert first == again != second
 
 
 def test_it_removes_an_autocorrelation_and_keeps_clustered_volatility():
     real = market(memory=0.4)
-    before, after = shapes(real)[1], shapes(scrambled(real))[1]
+    before, after = shapes(real)[1], shapes(flipped(real))[1]
     assert correlation(before[1:], before[:-1]) > 0.3
     assert abs(correlation(after[1:], after[:-1])) < 0.06
     clustering = [correlation(abs(each[1:]), abs(each[:-1])) for each in (before, after)]
@@ -103,7 +103,7 @@ def test_bars_stay_sound_and_gain_no_gap_or_wick(window):
     real = market(gaps=False)
     open_, high, low, close = (real.columns[name] for name in PRICES)
     high[::3], low[::3] = np.maximum(open_, close)[::3], np.minimum(open_, close)[::3]
-    made = scrambled(real, window).head(window.last + 1)
+    made = flipped(real, window).head(window.last + 1)
     open_, high, low, close = (made.columns[name] for name in PRICES)
     top, bottom = np.maximum(open_, close), np.minimum(open_, close)
     assert ((high >= top) & (bottom >= low) & (low > 0)).all()
@@ -114,7 +114,7 @@ def test_bars_stay_sound_and_gain_no_gap_or_wick(window):
 
 def test_a_flat_market_stays_flat():
     flat = Candles(HOUR * np.arange(BARS), dict.fromkeys(PRICES, np.full(BARS, 0.37)), HOUR)
-    assert scrambled(flat).fingerprint == flat.fingerprint
+    assert flipped(flat).fingerprint == flat.fingerprint
 
 
 def test_symbols_share_the_coins_by_time():
@@ -128,7 +128,7 @@ def test_symbols_share_the_coins_by_time():
 def test_others_share_the_coins_over_the_same_stretch():
     other = market(2)
     real = replace(market(), others={"other": other, "itself": market(), "none": other.head(0)})
-    made = scrambled(real)
+    made = flipped(real)
     assert_array_equal(
         *(turned(*pair, slice(None)) for pair in [(real, made), (other, made.others["other"])])
     )
@@ -137,28 +137,28 @@ def test_others_share_the_coins_over_the_same_stretch():
 
 
 def test_the_traded_market_in_longer_bars_stays_that_market():
-    made = scrambled(replace(market(), others={"days": daily(market())}), Window(250, BARS - 1))
+    made = flipped(replace(market(), others={"days": daily(market())}), Window(250, BARS - 1))
     assert made.others["days"].fingerprint == daily(made).fingerprint
 
 
 def test_the_traded_market_in_shorter_bars_follows_it():
     hours = market(gaps=False)
-    made = scrambled(replace(daily(hours), others={"hours": hours}), Window(10, BARS // 24 - 1))
+    made = flipped(replace(daily(hours), others={"hours": hours}), Window(10, BARS // 24 - 1))
     assert_allclose(daily(made.others["hours"]).columns["close"], made.columns["close"])
 
 
 def test_a_longer_bar_of_another_market_takes_the_coin_of_its_last_hour():
     days = daily(market(2))
     real = replace(market(), others={"days": days})
-    made = scrambled(real)
+    made = flipped(real)
     everywhere = slice(None)
-    coins = turned(real, made, everywhere)
-    assert_array_equal(turned(days, made.others["days"], everywhere), coins[23::24])
+    flips = turned(real, made, everywhere)
+    assert_array_equal(turned(days, made.others["days"], everywhere), flips[23::24])
 
 
 def test_it_removes_the_lead_of_another_market():
     leader = market(gaps=False)
     follower = replace(cut(leader, slice(None, -1)), times=leader.times[1:], others={"x": leader})
-    made = scrambled(follower)
+    made = flipped(follower)
     assert correlation(shapes(follower)[1], shapes(leader)[1]) > 0.99
     assert abs(correlation(shapes(made)[1], shapes(made.others["x"])[1])) < 0.1

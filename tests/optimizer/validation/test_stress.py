@@ -9,7 +9,7 @@ from backtest.costs import Costs
 from evobt import Choice, Float, Int, Long, Short
 from features.genes.constraints import Constraint
 from features.graph.node import Node, Op, apply, const
-from optimizer.validation.diagnostics.stress import fragility
+from optimizer.validation.diagnostics.stress import stress_test
 from tests.backtest.support import make_candles, rules_of
 from tests.optimizer.studies import solution_for, with_study
 
@@ -40,39 +40,39 @@ STEPS = make_candles(
 
 
 def test_the_best_trade_and_the_cost_that_ends_the_profit():
-    found = fragility(solution_for(on_signal(), STEPS))
+    found = stress_test(solution_for(on_signal(), STEPS))
     assert (found.trades, found.total_return) == (2, approx(1.2 * 1.1 - 1))
     assert found.best_trade_share == approx(0.2 / 0.32)
     each = 1.32**0.5  # two trades, each of which keeps (1 - fee) / (1 + fee)
     even = 1e4 * (each - 1) / (each + 1)
     assert found.break_even_bp == approx(even, abs=0.01)
-    costly = fragility(solution_for(on_signal(), STEPS, costs=Costs(30, 0)))
+    costly = stress_test(solution_for(on_signal(), STEPS, costs=Costs(30, 0)))
     assert (costly.cost_bp, costly.break_even_bp) == (30, approx(even, abs=0.01))
 
 
 def test_several_symbols_share_the_profit():
     loser = make_candles({"close": [100, 100, 90, 90, 90, 90, 90], "volume": [1] + [0] * 6})
-    found = fragility(solution_for(on_signal(), STEPS, loser))
+    found = stress_test(solution_for(on_signal(), STEPS, loser))
     assert (found.trades, found.total_return) == (3, approx(0.11))
     assert found.best_trade_share == approx(0.2 / 0.22)
 
 
 def test_late_entries_fill_one_open_later():
-    found = fragility(solution_for(on_signal(), STEPS, objective="total_return"))
+    found = stress_test(solution_for(on_signal(), STEPS, objective="total_return"))
     assert found.late_return == found.late_score == approx(108 / 120 * 110 / 110 - 1)
 
 
 def test_a_late_entry_follows_a_signal_on_the_first_bar_after_the_warmup():
     rules = rules_of(lambda self, bars: Long(enter=bars.close > bars.close.ago(2), max_bars=1))
     candles = make_candles({"close": [10, 30, 20, 20, 16, 12, 9]})
-    found = fragility(solution_for(rules, candles))
+    found = stress_test(solution_for(rules, candles))
     assert (found.total_return, found.late_return) == approx((16 / 20 - 1, 12 / 16 - 1))
 
 
 def test_an_entry_that_its_exit_blocked_is_not_made_late():
     rules = rules_of(lambda self, bars: Long(enter=bars.volume > 0, exit=bars.close < 105))
     candles = make_candles({"close": [100, 110, 120, 130, 140], "volume": [1, 0, 0, 0, 0]})
-    assert fragility(solution_for(rules, candles, winner={})).late_return == 0
+    assert stress_test(solution_for(rules, candles, winner={})).late_return == 0
 
 
 @pytest.mark.parametrize(("side", "sign"), [(Long, 1), (Short, -1)])
@@ -84,14 +84,14 @@ def test_only_fills_in_long_wicks_count(side, sign):
         *(signal, (100, 120, 100, 101, 0), quiet),
         mirrored=sign < 0,
     )
-    found = fragility(solution_for(on_signal(side, target=1 + sign * 0.03), candles))
+    found = stress_test(solution_for(on_signal(side, target=1 + sign * 0.03), candles))
     assert (found.trades, found.wick_trades) == (3, 1)
     assert found.wick_share == approx(1.03**2 * 0.03 / (1.03**3 - 1))
 
 
 def test_a_limit_order_filled_by_a_spike_counts():
     candles = bars_of((100, 101, 99, 100, 1), (100, 100, 80, 99, 0), (99, 99, 99, 99, 0))
-    found = fragility(solution_for(on_signal(enter_limit=0.9), candles))
+    found = stress_test(solution_for(on_signal(enter_limit=0.9), candles))
     assert (found.total_return, found.wick_share) == approx((0.1, 1))
 
 
@@ -106,7 +106,7 @@ def test_an_exit_is_ambiguous_only_if_the_open_lay_between_both_levels(side, sig
         mirrored=sign < 0,
     )
     rules = on_signal(side, stop=1 - sign * 0.045, target=1 + sign * 0.045)
-    found = fragility(solution_for(rules, candles))
+    found = stress_test(solution_for(rules, candles))
     assert (found.trades, found.ambiguous_exits) == (4, 1)
 
 
@@ -134,7 +134,7 @@ def holding(gains, **genes):
     ],
 )
 def test_a_plateau_is_told_from_a_needle(gains, kept, shape, bound):
-    (curve,) = fragility(holding(gains)).curves
+    (curve,) = stress_test(holding(gains)).curves
     assert (curve.values, curve.scores) == ([1, 2, 3, 4, 5], approx(gains))
     assert (curve.kept, curve.shape, curve.bound) == (approx(kept), shape, bound)
 
@@ -144,7 +144,7 @@ def test_a_lower_score_leads_the_typical_one_where_lower_is_better():
     solution = solution_for(
         solution.study.rules, solution.study.parts["S0"].candles, objective="exposure"
     )
-    found = fragility(solution)
+    found = stress_test(solution)
     assert (found.score, found.baseline_score) == approx((1 / 6, 3 / 6))
     assert found.curves[0].kept == approx(0.5)
 
@@ -152,7 +152,9 @@ def test_a_lower_score_leads_the_typical_one_where_lower_is_better():
 @pytest.mark.parametrize("idle", [Float(0.0, 1.0, default=0.0), Choice([0, 0.5, 1])])
 def test_a_gene_that_changes_nothing_is_flat_and_not_stuck(idle):
     solution = holding([0, 0.1, 0], idle=idle)
-    curve = fragility(replace(solution, winner=solution.study.rules.encode({"hold": 2}))).curves[1]
+    curve = stress_test(replace(solution, winner=solution.study.rules.encode({"hold": 2}))).curves[
+        1
+    ]
     assert (curve.shape, curve.bound) == ("flat", None)
 
 
@@ -160,5 +162,5 @@ def test_a_curve_keeps_to_the_constraints():
     solution = holding([0, 0.08, 0.1, -0.5, 0])
     below_four = Constraint(apply(Op.LT, Node(Op.GENE, value="hold"), const(4)), "hold < 4")
     rules = replace(solution.study.rules, constraints=(below_four,))
-    (curve,) = fragility(with_study(solution, rules=rules)).curves
+    (curve,) = stress_test(with_study(solution, rules=rules)).curves
     assert (curve.values, curve.kept) == ([1, 2, 3], approx(0.8))

@@ -1,4 +1,4 @@
-"""The luck test, the walk-forward and the rule that joins them."""
+"""The permutation test, the walk-forward and the rule that joins them."""
 
 import random
 from contextlib import contextmanager
@@ -16,10 +16,10 @@ from optimizer.holdout import split_symbols
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.study import Study
 from optimizer.validation.options import ValidationOptions
-from optimizer.validation.permutation import Luck, permutations_for, run_luck_test
+from optimizer.validation.permutation import PermutationTest, permutations_for, run_permutation_test
 from optimizer.validation.searches import Outcome, open_searcher
 from optimizer.validation.validate import decide
-from optimizer.validation.verdict import LEAST_T, LEAST_TRADES, judge
+from optimizer.validation.verdict import MIN_T, MIN_TRADES, judge
 from optimizer.validation.walk_forward import WalkForward, plan_folds
 from tests.backtest.support import FREE, make_candles, rules_of
 
@@ -35,7 +35,9 @@ def luck_of(scores, permutations=99, better=1, attempts=1):
         yield from (Outcome((0.0,), next(scores), 1.0, 1, 0.0) for _ in searches)
 
     options = {"better": better, "permutations": permutations, "attempts": attempts}
-    return run_luck_test(searcher, (Window(0, 9),), seed=1, report=lambda *_: None, **options)
+    return run_permutation_test(
+        searcher, (Window(0, 9),), seed=1, report=lambda *_: None, **options
+    )
 
 
 @pytest.mark.parametrize(
@@ -47,8 +49,8 @@ def luck_of(scores, permutations=99, better=1, attempts=1):
         ([2, 0, 1, 0, 2, 2, 0, 1], 5 / 8, 8),  # a tie counts against it
     ],
 )
-def test_the_luck_test_stops_once_it_cannot_be_significant(lucky, p_value, run):
-    luck = luck_of([1, *lucky])
+def test_the_luck_test_stops_once_it_cannot_be_significant(permuted, p_value, run):
+    luck = luck_of([1, *permuted])
     assert (luck.p_value, luck.permutations) == (pytest.approx(p_value), run)
 
 
@@ -68,7 +70,7 @@ def test_other_attempts_multiply_the_p_value_and_call_for_more_permutations():
     assert luck_of([1] + [0] * 139, 139, attempts=7).corrected_p_value == 0.05
 
 
-LUCK = Luck(
+LUCK = PermutationTest(
     p_value=0.01,
     corrected_p_value=0.01,
     permutations=99,
@@ -82,11 +84,11 @@ WALK = WalkForward(
     rolling=False,
     folds=[],
     years=1.0,
-    trades=LEAST_TRADES,
+    trades=MIN_TRADES,
     total_return=0.3,
     drift_return=0.1,
-    excess_t=LEAST_T,
-    excess_t_at_close=LEAST_T,
+    excess_t=MIN_T,
+    excess_t_at_close=MIN_T,
     sharpe=2.0,
     max_drawdown=0.1,
     survival=0.5,
@@ -101,9 +103,9 @@ WALK = WalkForward(
         ({"p_value": 0.051}, {}, "no edge", "below 4.1 could"),  # 2 + 1.645 * 1 + 0.842 / 2
         ({}, {"total_return": 0.09, "excess_t": -0.1}, "no edge", "+10.0% at the same exposure"),
         ({}, {"total_return": -0.1, "drift_return": -0.4}, "no edge", "-10.0% after costs"),
-        ({}, {"excess_t": LEAST_T / 2}, "inconclusive", "4.00 years"),
-        ({}, {"excess_t_at_close": LEAST_T / 2}, "inconclusive", "jumped over"),
-        ({"p_value": 0.9}, {"trades": LEAST_TRADES - 1}, "inconclusive", "too few trades"),
+        ({}, {"excess_t": MIN_T / 2}, "inconclusive", "4.00 years"),
+        ({}, {"excess_t_at_close": MIN_T / 2}, "inconclusive", "jumped over"),
+        ({"p_value": 0.9}, {"trades": MIN_TRADES - 1}, "inconclusive", "too few trades"),
         ({"corrected_p_value": 0.06}, {}, "inconclusive", "bars that no attempt has seen"),
         ({"planned": 18, "p_value": 1 / 19}, {}, "inconclusive", "--permutations 19"),
         ({"score": None}, {}, "inconclusive", "no candidate that qualifies"),
@@ -123,8 +125,8 @@ def test_the_rule(luck, walk, word, said):
         ([0.0] * 98 + [2.34], 2.4),  # one far above the rest
     ],
 )
-def test_the_ratio_that_could_go_unnoticed_is_never_below_lucks(lucky, unnoticed):
-    luck = replace(LUCK, p_value=1.0, lucky_sharpes=lucky)
+def test_the_ratio_that_could_go_unnoticed_is_never_below_lucks(permuted, unnoticed):
+    luck = replace(LUCK, p_value=1.0, lucky_sharpes=permuted)
     verdict = judge(luck, replace(WALK, years=4.0), attempts=1, years=4.0)
     assert verdict.unnoticed_sharpe == pytest.approx(unnoticed, abs=1e-4)
     assert f"below {unnoticed:.1f} could" in verdict.reasons[-1]
@@ -209,7 +211,7 @@ def test_the_defaults_play_no_part():
     genes = tuple(replace(gene, default=gene.high) for gene in DIPS.genes)
     studies = (study_of(rules, a=market(6)) for rules in (DIPS, replace(DIPS, genes=genes)))
     one, other = (decided(study, permutations=3) for study in studies)
-    assert (one.luck, one.walk_forward) == (other.luck, other.walk_forward)
+    assert (one.permutation_test, one.walk_forward) == (other.permutation_test, other.walk_forward)
 
 
 def test_only_the_luck_test_fills_at_the_close_and_workers_start_once_for_each_test():
