@@ -1,4 +1,4 @@
-"""Several objectives, on made-up metrics: the order, the front, its winner and the search's state."""
+"""Several objectives, on made-up metrics: the order, the front, its winner and the state."""
 
 from types import SimpleNamespace
 

@@ -94,7 +94,7 @@ def test_a_function_is_maximised_and_ranks_last_where_it_has_no_score():
     ],
 )
 def test_a_faulty_function_is_one_error_at_its_line(objective, words):
-    line = rf"test_objectives.py, line {aim.__code__.co_firstlineno}: .*"
+    line = rf"test_objectives.py, line {objective.__code__.co_firstlineno}: .*"
     with pytest.raises(InputError, match=line + words):
         told(metrics_of(sharpe=[1], calmar=nan), objective=objective)
 

@@ -1,6 +1,8 @@
 import json
 import os
+import sys
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
 import pandas as pd
@@ -8,7 +10,9 @@ import pytest
 
 import evobt
 from backtest.costs import Costs
+from evobt.api.repeat import repeat_words
 from ohlcv.loader import open_candles
+from optimizer.storage.catalog import compare_runs, describe_run
 from optimizer.storage.folder import fresh_folder, write_folder
 from optimizer.storage.schema import read_run
 from strategy.base import trace
@@ -145,6 +149,46 @@ def test_a_newer_or_damaged_run_is_refused():
             read_run("run")
     with pytest.raises(evobt.InputError, match="not a run's folder"):
         read_run("absent")
+
+
+def places(document):
+    """Each holder and key in it. One entry stands for the closes, and one for the metrics."""
+    keys = list(document) if isinstance(document, dict) else range(len(document))
+    for key in keys[:1] if "sharpe" in keys or len(keys) > 40 else keys:
+        yield document, key
+        if isinstance(document[key], dict | list):
+            yield from places(document[key])
+
+
+def test_whatever_is_wrong_in_a_record_gives_a_message_and_no_traceback():
+    bars = evobt.load("demo:sp500")
+    bars.iloc[:1500].to_parquet("a.parquet")
+    bars.iloc[50:1500].to_parquet("b.parquet")
+    Path("own.py").write_text("def f(m):\n    return m['cagr']\n")
+    run = search(["a.parquet", "b.parquet"], out="run", objective="own.py:f", genes={"fast": 9})
+    document = json.loads((path := run.folder / "run.json").read_text())
+    for holder, key in list(places(document)):
+        right = holder[key]
+        for holder[key] in (None, "x", {}):
+            path.write_text(json.dumps(document))
+            with suppress(evobt.InputError):
+                repeat_words(read_run("run"))
+                json.dumps(compare_runs("run", "run"), allow_nan=False)
+            assert describe_run(run.folder)["state"] in ("finished", "damaged")
+        holder[key] = right
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
+def test_a_file_whose_name_is_not_unicode_is_stored():
+    name = os.fsdecode(b"bars\xff.csv")
+    evobt.load("demo:sp500").iloc[:1500].to_csv(name)
+    assert read_run(search(name, out="run").folder).source == name
+
+
+def test_the_library_says_that_a_hold_out_was_seen_before():
+    search(out="runs/first")
+    for run in search(out="runs/second", seed=4), evobt.resume("runs/second"):
+        assert any("seen 2 times" in notice for notice in run.notices)
 
 
 def test_fresh_folders_differ_and_stay_under_the_runs_directory():

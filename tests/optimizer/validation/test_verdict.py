@@ -41,7 +41,7 @@ def luck_of(scores, permutations=99, better=1, attempts=1):
 
 
 @pytest.mark.parametrize(
-    ("lucky", "p_value", "run"),
+    ("permuted", "p_value", "run"),
     [
         ([0] * 99, 0.01, 99),
         ([2] * 4 + [None] * 95, 0.05, 99),
@@ -118,7 +118,7 @@ def test_the_rule(luck, walk, word, said):
 
 
 @pytest.mark.parametrize(
-    ("lucky", "unnoticed"),
+    ("permuted", "unnoticed"),
     [
         ([2.35], 2.35 + 0.8416 / 2),  # the test stopped after one
         ([2.35, None], 2.35 + 0.8416 / 2),
