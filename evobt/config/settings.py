@@ -4,9 +4,8 @@ A field is named for the argument of the library that it feeds, and None leaves 
 its default. So defaults and limits stand in the library alone.
 """
 
-import inspect
 import os
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
 from pathlib import Path
@@ -127,11 +126,6 @@ class Settings(BaseModel):
 
     def _fields_of(self, group: type[Costs | Acceleration | SearchOptions]) -> dict[str, Any]:
         return self.model_dump(include={field.name for field in fields(group)}, exclude_none=True)
-
-    def arguments(self, function: Callable[..., object]) -> dict[str, Any]:  # TRANSITIONAL
-        parameters = inspect.signature(function).parameters.values()
-        options = {option.name for option in parameters if option.kind is option.KEYWORD_ONLY}
-        return self.model_dump(include=options, exclude_none=True)
 
     def typed(self, name: str) -> bool:
         """Whether a flag gave this setting its value."""

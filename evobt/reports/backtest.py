@@ -2,7 +2,6 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from backtest.plots import PlotData
 from backtest.result import Result
@@ -47,8 +46,3 @@ def write_backtest_report(
         repeat=command,
     )
     write_report(page, path)
-
-
-def backtest_report(data: Any, *, command: str, reading: str, **more: Any) -> str:  # TRANSITIONAL
-    own = {n: {"Strategy": d.results, BUY_AND_HOLD: d.benchmarks} for n, d in data.items()}
-    return render("backtest.html", data, own, advice=reading, search={}, repeat=command, **more)

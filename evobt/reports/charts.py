@@ -23,7 +23,7 @@ def equities(plot_data: Mapping[str, PlotData]) -> Chart:
 
 
 def of_symbol(data: PlotData, symbols: int) -> dict[str, object]:
-    """For `chart_cards` in page.html. `symbols` is the number that share the file."""
+    """For `chart_cards` in parts.html. `symbols` is the number that share the file."""
     stretches = STRETCHES // symbols
     thinned = f"Curves keep the highest and lowest value of each of {stretches:,} stretches."
     return {

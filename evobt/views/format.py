@@ -1,12 +1,7 @@
 """Counts, durations and parameters as text, for any medium."""
 
-from evobt.views.terminal import facts as facts  # TRANSITIONAL
-from evobt.views.terminal import page as page  # TRANSITIONAL
-from evobt.views.terminal import paragraph as paragraph  # TRANSITIONAL
-from evobt.views.terminal import table as table  # TRANSITIONAL
 from features.genes.domain import Domain, Param
-from ohlcv.timeframes import SECOND
-from ohlcv.timeframes import format_span as format_span  # TRANSITIONAL
+from ohlcv.timeframes import SECOND, format_span
 
 
 def format_param(gene: Domain, value: Param) -> str:

@@ -7,7 +7,6 @@ from typing import Any
 from rich.text import Text
 
 from evobt.views.format import format_count
-from evobt.views.problems import problem_title
 from evobt.views.terminal import facts, page, paragraph, printable, table
 from ohlcv.candles import COLUMNS, Candles
 from ohlcv.loader import Inspection
@@ -16,6 +15,29 @@ from ohlcv.timeframes import format_duration, format_instant
 
 _SHOWN = 20  # cases of each kind
 _STYLES = {"error": "bold red", "mended": "bold", "warning": "bold yellow"}
+_TITLES = {
+    "empty": "rows with no prices",
+    "price": "prices that are missing, or at or below zero",
+    "range": "impossible highs and lows",
+    "rounding": "highs and lows that are off by rounding",
+    "volume": "impossible volumes",
+    "order": "bars out of order",
+    "duplicate": "exact duplicates",
+    "conflict": "conflicting duplicates",
+    "adj_close": "Adj Close",
+    "mixed": "prices that are adjusted beside prices that are not",
+    "adj_volume": "splits in the volume",
+    "quote": "a quote of the moment",
+    "overlap": "bars that overlap",
+    "halt": "bars on which nothing was traded",
+    "gap": "gaps",
+    "spike": "spikes",
+    "split": "jumps like unadjusted splits",
+}
+
+
+def problem_title(problem: Problem) -> str:
+    return f"{problem.severity.capitalize()}: {_TITLES[problem.kind]} ({len(problem):,})"
 
 
 def inspection_to_dict(found: Inspection, notices: Sequence[str]) -> dict[str, Any]:
@@ -84,4 +106,8 @@ def _section(problem: Problem) -> list[Text]:
     if len(problem) > shown:
         lines.append(f"  and {len(problem) - shown:,} more, which --json lists")
     cases = (Text(printable(line)) for line in lines)
-    return [Text(problem_title(problem), _STYLES[problem.severity]), *cases, *paragraph(problem.outcome)]
+    return [
+        Text(problem_title(problem), _STYLES[problem.severity]),
+        *cases,
+        *paragraph(problem.outcome),
+    ]

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 from rich.text import Text
 
@@ -49,14 +48,6 @@ ALTERED = (
 # Fewer trades than this cannot tell an edge from luck, by the usual rule of thumb.
 _FEW_TRADES = 30
 _MEMBERS = 12  # of a front, that are shown
-
-
-def describe_run(run: Run, inputs: Any, files: Any, **more: Any) -> list[Text]:  # TRANSITIONAL
-    return run_summary(run, inputs.rules, inputs.symbols, files, **more)
-
-
-def describe_backtest(one: Any, inputs: Any, files: Any, **more: Any) -> list[Text]:  # TRANSITIONAL
-    return backtest_summary(one, inputs.rules, inputs.symbols, files, **more)
 
 
 def run_summary(

@@ -7,13 +7,13 @@ from backtest.metrics import METRICS, format_metric
 from backtest.result import Result
 from backtest.tables import (
     LEGEND,
+    WINDOWS,
     Figures,
     explain_combining,
     metric_table,
     parameter_table,
     side_by_side,
 )
-from backtest.tables import WINDOWS as WINDOWS  # TRANSITIONAL
 from evobt.views.run import SEARCH_AGAIN
 from features.genes.domain import Domain
 from ohlcv.timeframes import format_duration

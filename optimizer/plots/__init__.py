@@ -12,8 +12,3 @@ __all__ = [
     "spread_chart",
     "walk_forward_chart",
 ]
-
-luck_chart = permutation_chart  # TRANSITIONAL
-folds_chart = walk_forward_chart  # TRANSITIONAL
-plateau_chart = sensitivity_chart  # TRANSITIONAL
-__all__ += ["folds_chart", "luck_chart", "plateau_chart"]  # TRANSITIONAL

@@ -14,7 +14,7 @@ from backtest.window import find_window
 from evobt.api.fetch import plan_download, stored_span
 from evobt.api.inputs import Sources, cached_reader
 from evobt.config.settings import Settings, read_settings
-from evobt.views.problems import problem_title
+from evobt.views.inspection import problem_title
 from evobt.web.draft import DataChoice, Draft, form_entries
 from evobt.web.paths import SUFFIXES, data_folder, inside, list_caches, list_files, locate
 from evobt.web.responses import answering, attempt

@@ -1,3 +1,0 @@
-"""TRANSITIONAL"""
-
-from evobt.web.figures import describe_gene as describe_gene
