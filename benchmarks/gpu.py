@@ -93,9 +93,9 @@ def run_benchmark(spec: WorkerSpec, options) -> tuple[list[list[str]], list[str]
             rates = {}
             for engine in ENGINES:
                 print(f"{name}, {size:,} individuals, {engine}", file=sys.stderr)
-                seated = replace(spec, engine=engine)
+                worker = replace(spec, engine=engine)
                 try:
-                    rates[engine] = measure(seated, rules, candles, size, options.repetitions)
+                    rates[engine] = measure(worker, rules, candles, size, options.repetitions)
                 except (EvobtError, RuntimeError) as error:
                     failures.append(f"`{name}`, {size:,}, {engine}: {first_line(error)}")
             cells = [format_rate(rates[each]) if each in rates else "failed" for each in ENGINES]

@@ -12,7 +12,7 @@ import psutil
 
 from backtest.costs import Costs
 from backtest.window import find_window
-from benchmarks.workers import single_thread_seat
+from benchmarks.workers import single_thread_worker
 from benchmarks.workloads import draw_genes, last_bars
 from ohlcv.loader import open_candles
 from optimizer.evaluators.base import Job
@@ -28,7 +28,7 @@ def soak(strategy: str, data: str, engine: str, generations: int, memory: int) -
     candles = open_candles(last_bars(data))
     rules = trace(load_strategy(strategy).strategy, candles.bar_length)
     window = find_window(candles, rules.warmup, None, None)
-    specs = [replace(single_thread_seat(engine), memory=memory)] * 2
+    specs = [replace(single_thread_worker(engine), memory=memory)] * 2
     with closing(PoolEvaluator(rules, Costs(), specs)) as pool:
         series = pool.load(candles)
         for generation in range(1, generations + 1):

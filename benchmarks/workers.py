@@ -23,7 +23,7 @@ POPULATIONS = {"numba": 4096, "torch": 64}
 BUSY = "import time; t = time.perf_counter(); sum(range(8_000_000)); print(time.perf_counter() - t)"
 
 
-def single_thread_seat(engine: str) -> WorkerSpec:
+def single_thread_worker(engine: str) -> WorkerSpec:
     return WorkerSpec(engine, "cpu", None, 1, DEFAULT_MEMORY, "float64")
 
 
@@ -43,7 +43,7 @@ def compare(strategy: str, data: str, engine: str, size: int, rounds: int) -> st
     with ExitStack() as stack:
         pools = [
             stack.enter_context(closing(PoolEvaluator(rules, Costs(), specs)))
-            for specs in ([single_thread_seat(engine)] * count for count in (1, 2))
+            for specs in ([single_thread_worker(engine)] * count for count in (1, 2))
         ]
         for pool in pools:
             pool.load(candles)

@@ -18,11 +18,11 @@ from backtest.engines.torch.devices import OutOfMemoryError, attempt, find_devic
 from backtest.engines.torch.equity import Account, mark_equity, tally
 from backtest.engines.torch.exits import after_halts, find_exits
 from backtest.engines.torch.fills import Accrued, Market
-from backtest.engines.torch.managed_exits import Managed, chain_managed
-from backtest.engines.torch.series import Batch, Plan
+from backtest.engines.torch.managed_exits import ManagedSide, chain_managed
+from backtest.engines.torch.series import Batch, Schedule
 from backtest.engines.torch.shared import Shared
-from backtest.engines.torch.signals import Entry, find_candidates, whole_series
-from backtest.engines.torch.tensors import Place
+from backtest.engines.torch.signals import EntryConditions, find_signals, whole_series
+from backtest.engines.torch.tensors import Backend
 from backtest.engines.torch.trades import Trades, chain
 from backtest.hardware.devices import WorkerSpec
 from backtest.records import TALLY, TRADE, Records, Replay
@@ -57,16 +57,18 @@ class TorchEngine:
     ) -> None:
         self._rules, self._candles, self._threads = rules, candles, spec.threads
         self._host, self._checks = Host(candles), ScalarRows(rules, ())
-        self._entries = [Entry.of(side.enter) for side in rules.sides]
+        self._entries = [EntryConditions.of(side.enter) for side in rules.sides]
         dtype, memory = getattr(torch, spec.precision), spec.memory
-        self._place = Place(find_device(spec.device, spec.visible), dtype)
+        self._backend = Backend(find_device(spec.device, spec.visible), dtype)
         try:
             self._shared = self._attempt(self._share, shared, memory // 4)
         except OutOfMemoryError:
             self._shared = self._attempt(self._share, shared, 0)
         self.device = self._shared.close.device.type
-        self._plan = Plan.of(whole_series(rules.sides, self._entries), self._shared.features.series)
-        held = self._plan.peak + Plan.of(rules.roots, self._shared.features.series).peak
+        self._schedule = Schedule.of(
+            whole_series(rules.sides, self._entries), self._shared.features.series
+        )
+        held = self._schedule.peak + Schedule.of(rules.roots, self._shared.features.series).peak
         cells = (memory - self._shared.nbytes) // (held * dtype.itemsize + _workspace(rules))
         self._cells: int = min(cells, _CPU_CELLS if self.device == "cpu" else _GPU_CELLS)
 
@@ -84,7 +86,7 @@ class TorchEngine:
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:
         self._checks.of(population, window, len(self._candles))
         tallies = np.empty(len(population), TALLY)
-        waiting = self._alike_together(population)
+        waiting = self._sharing_order(population)
         while len(rows := waiting[: self.batch_size(window)]):
             try:
                 tallies[rows] = self._attempt(self._score, population[rows], window, costs)
@@ -101,9 +103,9 @@ class TorchEngine:
         return self._attempt(self._replay, individual, window, costs)
 
     def _share(self, sent: Shared | None, table_memory: int) -> Shared:
-        if sent and sent.suits(self._place):
-            return sent.on_device(self._place, table_memory)
-        return Shared.build(self._rules, self._candles, self._place, table_memory)
+        if sent and sent.suits(self._backend):
+            return sent.on_device(self._backend, table_memory)
+        return Shared.build(self._rules, self._candles, self._backend, table_memory)
 
     def _score(self, population: Floats, window: Window, costs: Costs) -> Records:
         return _tallies(self._run(population, window, costs), len(population))
@@ -117,7 +119,7 @@ class TorchEngine:
         """A batch's account, or None if nobody trades."""
         if not (taken := self._trades(population, window, costs)):
             return None
-        accrued = Accrued(*map(self._place.put, self._accrual)) if costs.has_rates else None
+        accrued = Accrued(*map(self._backend.put, self._accrual)) if costs.has_rates else None
         market = Market(self._shared.open, self._shared.close, costs, accrued)
         return mark_equity(*taken, market, window)
 
@@ -132,16 +134,16 @@ class TorchEngine:
         genes = rules.by_gene(np.asfortranarray(population, dtype=np.float64))
         roots = [*rules.roots, *(side.flat_exit for side in rules.sides if side.flat_exit)]
         batch = Batch(shared.features, roots, genes, size, bars, self._host)
-        batch.compute(self._plan)
-        found = find_candidates(batch, rules.sides, self._entries, shared.sides, window)
-        who = torch.cat([candidates.who for candidates in found])
+        batch.compute(self._schedule)
+        found = find_signals(batch, rules.sides, self._entries, shared.sides, window)
+        who = torch.cat([signals.who for signals in found])
         if not len(who):
             return None
         sides = list(zip(rules.sides, shared.sides, found, strict=True))
-        candidates = Trades.join([find_exits(batch, *side, window, costs) for side in sides])
+        possible = Trades.join([find_exits(batch, *side, window, costs) for side in sides])
         offsets = list(accumulate((len(each.who) for each in found), initial=0))
         managed = [
-            Managed(batch, *side, window, costs.slippage, offset)
+            ManagedSide(batch, *side, window, costs.slippage, offset)
             for side, offset in zip(sides, offsets, strict=False)
             if side[0].managing
         ]
@@ -150,11 +152,11 @@ class TorchEngine:
         def link(trades: Trades) -> tuple[torch.Tensor, torch.Tensor]:
             return chain(who, after_halts(trades, shared, window.last), size, bars)
 
-        chosen, taken = chain_managed(link, candidates, managed) if managed else link(candidates)
+        chosen, taken = chain_managed(link, possible, managed) if managed else link(possible)
         del managed
-        return after_halts(candidates.at(chosen), shared, window.last), taken
+        return after_halts(possible.at(chosen), shared, window.last), taken
 
-    def _alike_together(self, population: Floats) -> Integers:
+    def _sharing_order(self, population: Floats) -> Integers:
         """An order in which a batch shares most: by the genes that the most windows depend on.
 
         A gene of a window's source comes first, since the tables over that are then shared too.
@@ -168,7 +170,7 @@ class TorchEngine:
 
     def _attempt(self, work: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
         with _thread_count(self._threads):
-            return attempt(self._place.device, lambda: work(*arguments))
+            return attempt(self._backend.device, lambda: work(*arguments))
 
 
 @contextmanager

@@ -10,7 +10,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from backtest.engines.torch.tensors import Place, pad, running_sum
+from backtest.engines.torch.tensors import Backend, pad, running_sum
 from features.graph.node import Op
 from ohlcv.candles import Floats, Integers
 
@@ -20,7 +20,7 @@ BLOCK = 32
 
 def average(op: Op, source: Tensor, lengths: Integers) -> Tensor:
     """EMA or WILDER, for a source with a row for each length or one for all."""
-    place, rows = Place.of(source), len(lengths)
+    backend, rows = Backend.of(source), len(lengths)
     values, rank = _pack(source)
     falls = torch.zeros_like(values)
     torch.sub(values[:, :-1], values[:, 1:], out=falls[:, 1:])
@@ -30,16 +30,16 @@ def average(op: Op, source: Tensor, lengths: Integers) -> Tensor:
     decay = np.repeat(keep[:, None], BLOCK, axis=1).cumprod(axis=1, dtype=np.float64)
     decay_or_one = np.where(decay > 0, decay, 1.0)
     # Scaled thus, a plain running sum weighs each fall by its age. A window of 1 keeps nothing.
-    scale = place.put(keep[:, None] / decay_or_one)
+    scale = backend.put(keep[:, None] / decay_or_one)
     terms = (falls.view(len(falls), -1, BLOCK) * scale[:, None]).view(rows, -1)
 
     head = min(int(lengths.max()), values.shape[1])
-    first = place.put(np.minimum(lengths, head) - 1)[:, None]
-    columns = torch.arange(head, device=place.device)
+    first = backend.put(np.minimum(lengths, head) - 1)[:, None]
+    columns = torch.arange(head, device=backend.device)
     early = columns < first
     if op is Op.WILDER:
         start = _start(values[:, :head].expand(rows, -1), first)
-        start /= place.put(decay_or_one).gather(1, first % BLOCK)
+        start /= backend.put(decay_or_one).gather(1, first % BLOCK)
         # Not `scatter_`, which MPS can lose on a slice.
         terms[:, :head] = torch.where(
             columns == first, start, terms[:, :head].masked_fill(early, 0)
@@ -75,12 +75,12 @@ def _start(values: Tensor, first: Tensor) -> Tensor:
 
 def _scan(terms: Tensor, decay: Floats) -> Tensor:
     """Sum within blocks, then carry from block to block by doubling. Works in place."""
-    place, blocks = Place.of(terms), terms.shape[1]
-    weights = place.put(decay)[:, None]
+    backend, blocks = Backend.of(terms), terms.shape[1]
+    weights = backend.put(decay)[:, None]
     ends = running_sum(terms)[:, :, -1] * weights[:, :, -1]
     fading = [decay[:, -1:]]
     while 1 << len(fading) < blocks:
         fading.append(fading[-1] * fading[-1])
-    for level, factor in enumerate(place.put(fading)):
+    for level, factor in enumerate(backend.put(fading)):
         ends[:, 1 << level :].add_(ends[:, : -(1 << level)] * factor)
     return terms.add_(pad(ends[:, :-1], 1, 0, 0)[:, :, None]).mul_(weights)

@@ -1,7 +1,7 @@
-"""Where each candidate would end if it were taken.
+"""Where each signal's trade would end if it were taken.
 
 Ruin is left to the marking of equity. For a side that reads the open trade, this is only the latest
-possible end, and its levels are left to `managed`.
+possible end, and its levels are left to `managed_exits`.
 """
 
 import math
@@ -15,7 +15,7 @@ from backtest.engines.torch.orders import Orders, order_terms
 from backtest.engines.torch.range_tables import SidePrices
 from backtest.engines.torch.series import Batch
 from backtest.engines.torch.shared import Shared
-from backtest.engines.torch.signals import Candidates
+from backtest.engines.torch.signals import Signals
 from backtest.engines.torch.tensors import pad, pick, positions, rare_positions
 from backtest.engines.torch.trades import Trades
 from backtest.records import Reason
@@ -30,11 +30,11 @@ def find_exits(
     batch: Batch,
     side: Side,
     prices: SidePrices,
-    candidates: Candidates,
+    signals: Signals,
     window: Window,
     costs: Costs,
 ) -> Trades:
-    due, reason = _due(batch, side, candidates, window)
+    due, reason = _due(batch, side, signals, window)
     leaves = due < window.last
     last_held = due.clamp(max=window.last)
     exit_bar = last_held + leaves
@@ -42,13 +42,13 @@ def find_exits(
     price = torch.where(leaves, pick(prices.open, exit_bar), prices.close[window.last])
 
     if (side.stop or side.target or side.trail) and not side.managing and len(due):
-        scales = range(int((last_held - candidates.bar).max()).bit_length())
-        levels, start = candidates.levels, candidates.bar + 1
-        if orders := candidates.orders:
+        scales = range(int((last_held - signals.bar).max()).bit_length())
+        levels, start = signals.levels, signals.bar + 1
+        if orders := signals.orders:
             best = torch.maximum(orders.expected, orders.top)
             bar, best = _first_touch(prices, levels, start + 1, best, last_held, scales)
         else:
-            best = pick(prices.close, candidates.bar)
+            best = pick(prices.close, signals.bar)
             bar, best = _first_touch(prices, levels, start, best, last_held, scales)
         stop = _stop_in_force(levels, best)
         touched = bar <= last_held
@@ -66,16 +66,16 @@ def find_exits(
         reason.masked_fill_(touched, Reason.TARGET).masked_fill_(touched & stopped, Reason.STOP)
 
     def declared(name: str) -> Tensor:
-        if name in candidates.levels:
-            return candidates.levels[name] * side.direction
+        if name in signals.levels:
+            return signals.levels[name] * side.direction
         return torch.full_like(price, math.nan)
 
     paid = rested = None
-    if candidates.orders:
-        paid, rested = order_terms(side, prices, candidates.bar, candidates.orders, costs)
+    if signals.orders:
+        paid, rested = order_terms(side, prices, signals.bar, signals.orders, costs)
     return Trades(
         direction=torch.full_like(reason, side.direction),
-        entry_bar=candidates.bar + 1,
+        entry_bar=signals.bar + 1,
         last_held=last_held,
         exit_bar=exit_bar,
         reason=reason,
@@ -85,8 +85,8 @@ def find_exits(
         order_price=paid,
         order_rested=rested,
         exit_limit=torch.full_like(price, math.nan) if side.moving_target else None,
-        size=candidates.levels.get("size"),
-        cooldown=_bars(batch, side.cooldown, candidates.who) if side.cooldown else None,
+        size=signals.levels.get("size"),
+        cooldown=_bars(batch, side.cooldown, signals.who) if side.cooldown else None,
     )
 
 
@@ -108,12 +108,12 @@ def after_halts(trades: Trades, shared: Shared, last: int) -> Trades:
 
 
 def _bars(batch: Batch, count: Node, who: Tensor) -> Tensor:
-    return pick(batch.place.put(batch.counts(count)), who)
+    return pick(batch.backend.put(batch.counts(count)), who)
 
 
-def _due(batch: Batch, side: Side, candidates: Candidates, window: Window) -> tuple[Tensor, Tensor]:
+def _due(batch: Batch, side: Side, signals: Signals, window: Window) -> tuple[Tensor, Tensor]:
     """The close at which an exit comes due, which may lie beyond the window, and its reason."""
-    who, bar = candidates.who, candidates.bar
+    who, bar = signals.who, signals.bar
     due = torch.full_like(bar, window.last)
     reason = torch.full_like(bar, Reason.TIME, dtype=torch.int8)
     if side.max_bars:
@@ -123,7 +123,7 @@ def _due(batch: Batch, side: Side, candidates: Candidates, window: Window) -> tu
         exits = batch.table(side.flat_exit).expand(-1, batch.bars)[:, window.first :]
         width = len(window) - 1
         turns = pad(rare_positions(exits[:, 1:] & ~exits[:, :-1]), 0, 1, len(exits) * width)
-        here = pick(batch.place.put(batch.rows(side.flat_exit) * width - window.first), who) + bar
+        here = pick(batch.backend.put(batch.rows(side.flat_exit) * width - window.first), who) + bar
         turn = pick(turns, torch.searchsorted(turns, here))
         signal = bar + 1 + (turn - here)  # past the window if it is another row's
         reason.masked_fill_(signal <= due, Reason.SIGNAL)
@@ -141,7 +141,7 @@ def _first_touch(
 ) -> tuple[Tensor, Tensor]:
     """The first bar to touch a level, or one after `until`, and what a trail follows by then.
 
-    Each candidate steps over ever larger aligned blocks that touch nothing, then over ever smaller
+    Each signal steps over ever larger aligned blocks that touch nothing, then over ever smaller
     ones. One that is held up needs no flag, as every block around a touch has that touch too.
     The search uses up `bar`, where it starts, and `best`, the price that a trail follows there.
     """

@@ -1,7 +1,7 @@
 """Exits that read the open trade. No table can answer for them, so a trade is read bar by bar.
 
-To read every candidate to its end would take the bars times the length of a trade. But most are
-never taken. So a round reads on only in a few of those that overlap, and then chains the trades as
+To read every possible trade to its end would take the bars times the length of a trade. But most
+are never taken. So a round reads on in only a few of those that overlap, and then chains them as
 if the rest ended where the reading stopped. The next round reads the unfinished ones of that chain.
 Each round settles at least an individual's first such trade, and usually most of them.
 """
@@ -16,7 +16,7 @@ from torch import Tensor
 from backtest.engines.torch.exits import fill_at_level
 from backtest.engines.torch.range_tables import SidePrices
 from backtest.engines.torch.series import Batch, remembered
-from backtest.engines.torch.signals import Candidates
+from backtest.engines.torch.signals import Signals
 from backtest.engines.torch.tensors import pad, pick, positions
 from backtest.engines.torch.trades import Trades
 from backtest.records import Reason
@@ -24,30 +24,30 @@ from backtest.window import Window
 from features.graph.node import BARS_HELD, BEST_PRICE, ENTRY_PRICE, Node
 from strategy.rules import Side
 
-# The closes in a trade's first stretch, and so how many times over a stretch may cover the bars.
+# The closes in a trade's first chunk, and so how many times over a chunk may cover the bars.
 _OVERLAP = 4
 _FEWEST_CELLS = 1 << 13  # to read fewer closes at once would save no memory worth having
 
 
 @dataclass(frozen=True)
-class Managed:
-    """A side's candidates, which are the joined trades from `offset` on."""
+class ManagedSide:
+    """A side's signals, which are the joined trades from `offset` on."""
 
     batch: Batch
     side: Side
     prices: SidePrices
-    candidates: Candidates
+    signals: Signals
     window: Window
     slippage: float
     offset: int
 
     @property
     def span(self) -> slice:
-        return slice(self.offset, self.offset + len(self.candidates.bar))
+        return slice(self.offset, self.offset + len(self.signals.bar))
 
     def follow(self, rows: Tensor, trades: Trades, reached: Tensor, unfinished: Tensor) -> None:
-        """Read some candidates in ever longer stretches, and write the ends that are found."""
-        who, signal = self.candidates.who, self.candidates.bar
+        """Read some signals' trades in ever longer chunks, and write the ends that are found."""
+        who, signal = self.signals.who, self.signals.bar
         cells = max(self.batch.size * self.batch.bars // 2, _FEWEST_CELLS)
         highs = self.prices.close.new_full(rows.shape, -math.inf)
         stops = self._level("stop", rows, -math.inf)[:, 0]
@@ -57,10 +57,10 @@ class Managed:
             parts = zip(*(torch.split(each, step) for each in (rows, highs, stops)), strict=True)
             ended = torch.cat([self._read(trades, begin, width, *part) for part in parts])
             begin, width = begin + width, 2 * width
-            places = rows + self.offset
-            unfinished[places] = ~ended
+            indices = rows + self.offset
+            unfinished[indices] = ~ended
             so_far = pick(signal, rows) + begin
-            reached[places] = torch.where(ended, pick(trades.last_held, places), so_far)
+            reached[indices] = torch.where(ended, pick(trades.last_held, indices), so_far)
             # Only the first that is still open in each block of bars goes on.
             blocks = pick(who, rows) * self.batch.bars + so_far // (width // _OVERLAP)
             blocks.masked_fill_(ended, -1)
@@ -72,11 +72,11 @@ class Managed:
     ) -> Tensor:
         """Read `width` closes, each with the bar after it, and say which trades end there.
 
-        `highs` and `stops` carry each trade's highest high and its stop on to the next stretch.
+        `highs` and `stops` carry each trade's highest high and its stop on to the next chunk.
         """
         side, prices, last = self.side, self.prices, self.window.last
-        orders, places = self.candidates.orders, rows + self.offset
-        signal = pick(self.candidates.bar, rows)[:, None]
+        orders, indices = self.signals.orders, rows + self.offset
+        signal = pick(self.signals.bar, rows)[:, None]
         held = torch.arange(begin, begin + width, device=rows.device)
         bar = (signal + held).clamp_(max=last)
         after = (bar + 1).clamp_(max=last)
@@ -105,7 +105,7 @@ class Managed:
         signalled = torch.zeros_like(bar, dtype=torch.bool)
         if side.exit and side.exit.reads_trade:
             signalled = values[side.exit] & (held > 0) & (bar < last)
-        due = pick(trades.last_held, places)
+        due = pick(trades.last_held, indices)
         ends = (bottom <= stop) | (torch.maximum(opening, top) >= target)
         ends |= signalled | (bar >= due[:, None])
         first = torch.where(ends, held - begin, width).amin(1, keepdim=True)
@@ -113,7 +113,7 @@ class Managed:
         first.clamp_(max=width - 1)
         read = bar, signalled, opening, bottom, stop, target
         at_end = (each.expand(-1, width).gather(1, first)[:, 0] for each in read)
-        self._write(trades, places, ended, *at_end)
+        self._write(trades, indices, ended, *at_end)
         return ended
 
     def _values(
@@ -121,8 +121,8 @@ class Managed:
     ) -> dict[Node, Tensor]:
         """The side's managing parts at some closes of each trade."""
         direction, roots = self.side.direction, self.side.managing.values()
-        who, signal = (pick(of, rows)[:, None] for of in (self.candidates.who, self.candidates.bar))
-        if self.candidates.orders and trades.order_price is not None:
+        who, signal = (pick(of, rows)[:, None] for of in (self.signals.who, self.signals.bar))
+        if self.signals.orders and trades.order_price is not None:
             entry = pick(trades.order_price, rows + self.offset)[:, None]
         else:
             entry = pick(self.prices.open, signal + 1) * (direction + self.slippage)
@@ -135,11 +135,11 @@ class Managed:
         }
         return self.batch.sample(roots, who, bar, trade)
 
-    def _write(self, trades: Trades, places: Tensor, ended: Tensor, *at_end: Tensor) -> None:
+    def _write(self, trades: Trades, indices: Tensor, ended: Tensor, *at_end: Tensor) -> None:
         """Replace the ends that came due without these parts, where a trade ends sooner."""
         bar, signalled, opening, bottom, stop, target = at_end
         signalled = signalled & ended
-        touched = ended & ~signalled & (bar < pick(trades.last_held, places))
+        touched = ended & ~signalled & (bar < pick(trades.last_held, indices))
         stopped, fill = fill_at_level(opening, bottom, stop, target)
         reason = torch.full_like(bar, Reason.TARGET, dtype=trades.reason.dtype)
         reason.masked_fill_(stopped, Reason.STOP).masked_fill_(signalled, Reason.SIGNAL)
@@ -156,17 +156,17 @@ class Managed:
             changes.append((trades.exit_limit, limit))
         sooner = signalled | touched
         for column, values in changes:
-            column[places] = torch.where(sooner, values, pick(column, places))
+            column[indices] = torch.where(sooner, values, pick(column, indices))
 
     def _level(self, name: str, rows: Tensor, otherwise: float) -> Tensor:
         """A frozen level, as a column."""
-        if name in self.candidates.levels:
-            return pick(self.candidates.levels[name], rows)[:, None]
+        if name in self.signals.levels:
+            return pick(self.signals.levels[name], rows)[:, None]
         return self.prices.close.new_full((len(rows), 1), otherwise)
 
 
 def chain_managed(
-    chain: Callable[[Trades], tuple[Tensor, Tensor]], trades: Trades, sides: Sequence[Managed]
+    chain: Callable[[Trades], tuple[Tensor, Tensor]], trades: Trades, sides: Sequence[ManagedSide]
 ) -> tuple[Tensor, Tensor]:
     """As `chain`, after finding the ends of the trades that are taken, which go into `trades`."""
     reached = trades.last_held.clone()

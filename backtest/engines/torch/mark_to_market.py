@@ -1,7 +1,7 @@
 """Equity at the closes that trades are open, relative to the equity that each trade found.
 
-A trade is cut into legs of a fixed number of closes, so that bars out of the market cost nothing
-and a trade's terms are looked up once a leg. Legs lie side by side as columns.
+A trade is cut into segments of a fixed number of closes, so that bars out of the market cost
+nothing and a trade's terms are looked up once a segment. Segments lie side by side as columns.
 """
 
 from collections.abc import Callable
@@ -14,33 +14,33 @@ from backtest.engines.torch.fills import Fills, Market
 from backtest.engines.torch.tensors import pad, pick, total
 from backtest.engines.torch.trades import Trades
 
-LEG = 16
-_FEWEST_LEGS = 1 << 7  # to mark fewer at once would save no memory worth having
+SEGMENT = 16
+_FEWEST_SEGMENTS = 1 << 7  # to mark fewer at once would save no memory worth having
 
 
-class Course(NamedTuple):
-    """What the legs come to, in a row for each individual. The padding changes nothing."""
+class SegmentStats(NamedTuple):
+    """What the segments come to, in a row for each individual. The padding changes nothing."""
 
     returns: Tensor  # the sum of those from close to close
     squares: Tensor
     downside_squares: Tensor
     highest: Tensor
     lowest: Tensor
-    kept: Tensor  # the least that any close keeps of an earlier peak of the same leg
+    kept: Tensor  # the least that any close keeps of an earlier peak of the same segment
 
 
 _PADDING = 0, 0, 0, 1, 1, 1
 
 
-class Legs:
-    """The legs of a batch's trades, in order of individual and time."""
+class Segments:
+    """The segments of a batch's trades, in order of individual and time."""
 
     def __init__(
         self, trades: Trades, taken: Tensor, fills: Fills, market: Market, bars: int
     ) -> None:
         self._trades, self._fills, self._market = trades, fills, market
-        self._step = max(len(taken) * bars // (LEG // 2), _FEWEST_LEGS)
-        counts = (trades.exit_bar - trades.entry_bar + (LEG - 1)) // LEG
+        self._step = max(len(taken) * bars // (SEGMENT // 2), _FEWEST_SEGMENTS)
+        counts = (trades.exit_bar - trades.entry_bar + (SEGMENT - 1)) // SEGMENT
         counts = counts.clamp_(min=1).mul_(taken)
         ends = counts.view(-1).cumsum(0).view(counts.shape)
         self._starts = ends - counts
@@ -54,19 +54,19 @@ class Legs:
         self._follows, self._followed = pad(joined, 1, 0, False), pad(joined, 0, 1, False)
 
     def of_trades(self, values: Tensor, padding: float) -> Tensor:
-        """Each leg's trade's value, in a row for each individual."""
+        """Each segment's trade's value, in a row for each individual."""
         return self._in_rows(pick(values.reshape(-1), self._trade), padding)
 
-    def course(self, *, ruined: bool) -> Course:
+    def stats(self, *, ruined: bool) -> SegmentStats:
         """`ruined` says that some trade leaves nothing."""
-        parts = self._in_parts(lambda legs: self._course(legs, ruined))
-        return Course._make(map(self._in_rows, parts, _PADDING))
+        parts = self._in_parts(lambda segments: self._stats(segments, ruined))
+        return SegmentStats._make(map(self._in_rows, parts, _PADDING))
 
-    def first_broke(self, never: int) -> Tensor:
+    def ruin_bar(self, never: int) -> Tensor:
         """Each individual's first close with no equity left in an open trade, as a column."""
 
-        def first(legs: slice) -> list[Tensor]:
-            bars, marks = self._marks(legs)
+        def first(segments: slice) -> list[Tensor]:
+            bars, marks = self._marks(segments)
             return [torch.where(marks[1:-1] <= 0, bars[1:-1], never).amin(0).long()]
 
         return self._in_rows(self._in_parts(first)[0], never).amin(1, keepdim=True)
@@ -75,25 +75,30 @@ class Legs:
         return pick(pad(values, 0, 1, padding), self._rows)
 
     def _in_parts(self, work: Callable[[slice], list[Tensor]]) -> list[Tensor]:
-        """Short trades leave most of a leg unused, so there can be too many to mark at once."""
+        """Short trades leave most of a segment unused, so there can be too many to mark at once."""
         parts = [work(slice(at, at + self._step)) for at in range(0, len(self._trade), self._step)]
         return parts[0] if len(parts) == 1 else list(map(torch.cat, zip(*parts, strict=True)))
 
-    def _marks(self, legs: slice) -> tuple[Tensor, Tensor]:
-        """The bars and the equity of each leg: the close before it, its own, and the one after.
+    def _marks(self, segments: slice) -> tuple[Tensor, Tensor]:
+        """The bars and the equity of each segment: the close before it, its own, and the one after.
 
-        Rows that a leg has no use for repeat the row above, which makes a return of zero.
+        Rows that a segment has no use for repeat the row above, which makes a return of zero.
         """
-        trades, fills, market, trade = self._trades, self._fills, self._market, self._trade[legs]
+        trades, fills, market, trade = (
+            self._trades,
+            self._fills,
+            self._market,
+            self._trade[segments],
+        )
 
         def own(values: Tensor) -> Tensor:
             return pick(values.reshape(-1), trade)
 
         device, growth = trade.device, own(fills.growth)
-        number = torch.arange(legs.start, legs.start + len(trade), device=device)
+        number = torch.arange(segments.start, segments.start + len(trade), device=device)
         number -= own(self._starts)
-        before, last = own(trades.entry_bar) + (number * LEG - 1), own(trades.exit_bar) - 1
-        rows = torch.arange(LEG + 2, device=device, dtype=torch.int32).clamp_(max=LEG)
+        before, last = own(trades.entry_bar) + (number * SEGMENT - 1), own(trades.exit_bar) - 1
+        rows = torch.arange(SEGMENT + 2, device=device, dtype=torch.int32).clamp_(max=SEGMENT)
         bars = (rows[:, None] + before.int()).clamp_(max=last.int())
         unmarked = last == before  # it ends on its entry bar
         entry = own(fills.entry_price)
@@ -104,15 +109,15 @@ class Legs:
             marks -= owed.mul_(own(fills.holding.rate).masked_fill_(unmarked, 0))
         marks += torch.where(unmarked, growth, own(fills.balance))
         marks[0].masked_fill_(number == 0, 1)
-        settles = (before + LEG >= last) & ~own(self._followed)
+        settles = (before + SEGMENT >= last) & ~own(self._followed)
         marks[-1] = torch.where(settles, growth, marks[-1])
         return bars, marks
 
-    def _course(self, legs: slice, ruined: bool) -> list[Tensor]:
-        # The leg before is marked too, for the close before a trade that follows on another.
-        extra = min(legs.start, 1)
-        legs = slice(legs.start - extra, legs.stop)
-        marks, trade = self._marks(legs)[1], self._trade[legs]
+    def _stats(self, segments: slice, ruined: bool) -> list[Tensor]:
+        # The segment before is marked too, for the close before a trade that follows on another.
+        extra = min(segments.start, 1)
+        segments = slice(segments.start - extra, segments.stop)
+        marks, trade = self._marks(segments)[1], self._trade[segments]
         follows = (trade[1:] != trade[:-1]) & pick(self._follows.view(-1), trade[1:])
         carried = marks[-1, :-1] / pick(self._fills.growth.reshape(-1), trade[:-1])
         marks[0, 1:] = torch.where(follows, carried, marks[0, 1:])

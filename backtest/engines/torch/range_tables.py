@@ -1,4 +1,4 @@
-"""Prices as one side sees them, with tables that say whether a stretch of bars can end a trade."""
+"""Prices as one side sees them, with tables that say whether a range of bars can end a trade."""
 
 import math
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import TypeAlias
 import torch
 from torch import Tensor
 
-from backtest.engines.torch.tensors import Place, pad
+from backtest.engines.torch.tensors import Backend, pad
 from backtest.halts import last_before_trading, tradable_prices
 from ohlcv.candles import Candles
 from strategy.rules import Side
@@ -34,11 +34,11 @@ class SidePrices:
     drop: Pyramid  # the widest trail that a block's own highs and later lows would trigger
 
     @classmethod
-    def build(cls, side: Side, candles: Candles, place: Place) -> "SidePrices":
+    def build(cls, side: Side, candles: Candles, backend: Backend) -> "SidePrices":
         names = ("open", "close", *(("high", "low") if side.direction > 0 else ("low", "high")))
         prices = tradable_prices(candles)
-        opens, close, high, low = (place.put(side.direction * prices[name]) for name in names)
-        waits = place.put([] if candles.halted is None else last_before_trading(candles))
+        opens, close, high, low = (backend.put(side.direction * prices[name]) for name in names)
+        waits = backend.put([] if candles.halted is None else last_before_trading(candles))
         if side.managing:  # its trades are read bar by bar
             return cls(opens, close, high, torch.fmin(opens, low), waits, (), (), (), ())
         lowest: Pyramid = ()
@@ -47,7 +47,7 @@ class SidePrices:
         highest = _peaks(torch.fmax(opens, high)) if side.target else ()
         best = _peaks(high) if side.trail else ()
         if not side.order_price:
-            high = low = place.put([])
+            high = low = backend.put([])
         drop = _drops(best, lowest) if best else ()
         return cls(opens, close, high, low, waits, lowest, highest, best, drop)
 

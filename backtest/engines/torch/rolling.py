@@ -12,7 +12,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from backtest.engines.torch.tensors import Place, pad, pick, positions, running_sum
+from backtest.engines.torch.tensors import Backend, pad, pick, positions, running_sum
 from features.graph.node import Op
 from ohlcv.candles import Integers
 
@@ -47,7 +47,7 @@ def shifted(source: Tensor, shifts: Integers) -> Tensor:
     most = int(shifts.max())
     if most == shifts.min():
         return pad(source[:, : bars - most], most, 0)
-    index = Place.of(source).put(np.stack([np.arange(len(shifts)) % rows, most - shifts]))
+    index = Backend.of(source).put(np.stack([np.arange(len(shifts)) % rows, most - shifts]))
     return pad(source, most, 0).unfold(1, bars, 1)[index[0], index[1]]
 
 
@@ -84,16 +84,16 @@ def moments(
     ops: Sequence[Op], source: Tensor, lengths: Integers, ready: Mapping[int, Moments]
 ) -> list[Tensor]:
     """MEAN, STD or both, in the order asked for. They have most of their work in common."""
-    place, bars = Place.of(source), source.shape[1]
+    backend, bars = Backend.of(source), source.shape[1]
 
     def read(source: Tensor, lengths: Integers, span: int) -> list[Tensor]:
         table = ready.get(span) or moment_table(
             source, span, int(lengths.max()), squares=Op.STD in ops
         )
         rows, blocks = len(lengths), math.ceil(bars / span)
-        count = place.put(lengths)[:, None, None]
-        distance = (count - 1 - torch.arange(span, device=place.device)).expand(-1, blocks, -1)
-        count = count.to(place.dtype)
+        count = backend.put(lengths)[:, None, None]
+        distance = (count - 1 - torch.arange(span, device=backend.device)).expand(-1, blocks, -1)
+        count = count.to(backend.dtype)
 
         def window_sum(sums: Sums) -> Tensor:
             behind = sums.behind[:, :blocks].expand(rows, -1, -1).gather(2, distance)
@@ -115,22 +115,22 @@ def moments_at(
     bars: Tensor,
 ) -> list[Tensor]:
     """As `moments`, at single bars. Each individual has a row of the source, and a length."""
-    place = Place.of(source)
+    backend = Backend.of(source)
     spans = _spans_of(lengths)
 
     def read(span: int, who: Tensor, bars: Tensor) -> list[Tensor]:
         members = spans == span
         used = np.unique(rows[members])
         table = ready.get(span) or moment_table(
-            source if len(used) == len(source) else source.index_select(0, place.put(used)),
+            source if len(used) == len(source) else source.index_select(0, backend.put(used)),
             span,
             int(lengths[members].max()),
             squares=Op.STD in ops,
         )
         _, blocks, longest = table.deviations.behind.shape
-        count = pick(place.put(lengths), who)
+        count = pick(backend.put(lengths), who)
         if len(used) > 1:
-            bars = bars + pick(place.put(np.searchsorted(used, rows) * blocks * span), who)
+            bars = bars + pick(backend.put(np.searchsorted(used, rows) * blocks * span), who)
         block = bars >> (span.bit_length() - 1)
         behind = (block * (longest + span)).sub_(bars).add_(count).sub_(1)
 
@@ -138,17 +138,17 @@ def moments_at(
             return pick(sums.behind.reshape(-1), behind).add_(pick(sums.ahead.reshape(-1), bars))
 
         anchors = pick(table.anchors.reshape(-1), block)
-        return _finish(ops, table, window_sum, anchors, count.to(place.dtype))
+        return _finish(ops, table, window_sum, anchors, count.to(backend.dtype))
 
     if spans.min() == spans.max():
         return read(int(spans[0]), who, bars)
     results = [source.new_empty(who.shape) for _ in ops]
     for span in np.unique(spans).tolist():
-        places = positions(pick(place.put(spans == span), who))
-        if len(places):
-            parts = read(span, pick(who, places), pick(bars, places))
+        chosen = positions(pick(backend.put(spans == span), who))
+        if len(chosen):
+            parts = read(span, pick(who, chosen), pick(bars, chosen))
             for result, part in zip(results, parts, strict=True):
-                result.scatter_(0, places, part)
+                result.scatter_(0, chosen, part)
     return results
 
 
@@ -181,7 +181,7 @@ def _by_span(
     results: list[Tensor] = []
     for span in np.unique(spans).tolist():
         members = np.flatnonzero(spans == span)
-        rows = Place.of(source).put(members)
+        rows = Backend.of(source).put(members)
         own = source if len(source) == 1 else source.index_select(0, rows)
         parts = read(own, lengths[members], span)
         results = results or [source.new_empty(shape) for _ in parts]

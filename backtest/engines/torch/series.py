@@ -13,7 +13,7 @@ from torch import Tensor
 from backtest.engines.numpy_series import Host
 from backtest.engines.torch import rolling
 from backtest.engines.torch.ewm import average
-from backtest.engines.torch.tensors import Place, pick
+from backtest.engines.torch.tensors import Backend, pick
 from features.graph.node import Node, Op, walk
 from features.graph.numpy_ops import scalar_values
 from ohlcv.candles import Candles, Floats, Integers
@@ -44,16 +44,16 @@ _KEPT_SPREADS = 4
 class Features:
     """Series that no gene affects, one row each, and window tables over them by span."""
 
-    place: Place
+    backend: Backend
     series: Mapping[Node, Tensor]
     peaks: Mapping[Node, Mapping[int, Tensor]] = field(default_factory=dict)
     moments: Mapping[Node, Mapping[int, rolling.Moments]] = field(default_factory=dict)
 
     @classmethod
-    def of_columns(cls, roots: Iterable[Node], candles: Candles, place: Place) -> "Features":
+    def of_columns(cls, roots: Iterable[Node], candles: Candles, backend: Backend) -> "Features":
         """Only the columns that the roots read."""
         read = (node for node in walk(roots) if node.op is Op.COLUMN)
-        return cls(place, {node: place.put(candles.columns[node.name])[None] for node in read})
+        return cls(backend, {node: backend.put(candles.columns[node.name])[None] for node in read})
 
 
 class Step(NamedTuple):
@@ -62,14 +62,14 @@ class Step(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Plan:
+class Schedule:
     """The order in which to compute some roots, and to let go of what led to them."""
 
     steps: tuple[Step, ...]
     peak: int  # the most series that are held at once
 
     @classmethod
-    def of(cls, roots: Collection[Node], known: Collection[Node]) -> "Plan":
+    def of(cls, roots: Collection[Node], known: Collection[Node]) -> "Schedule":
         def wanted(node: Node) -> bool:
             return node.varies and node not in known
 
@@ -92,7 +92,7 @@ class Plan:
 class Variants(NamedTuple):
     """Individuals that agree in some genes share a row. Rows are in order of first appearance."""
 
-    leaders: Integers  # an individual for each row
+    representatives: Integers  # an individual for each row
     rows: Integers  # a row for each individual
 
     @classmethod
@@ -118,15 +118,15 @@ class Batch:
         host: Host,
     ) -> None:
         self._host = host
-        self.place, self.size, self.bars = features.place, size, bars
+        self.backend, self.size, self.bars = features.backend, size, bars
         self._features, self._genes = features, genes
         self._scalars = scalar_values(roots, genes)
         self._series = {node: values[:, :bars] for node, values in features.series.items()}
         self._spreads: LRUCache[tuple[Node, bytes], Tensor] = LRUCache(_KEPT_SPREADS)
         self._by_genes: dict[tuple[str, ...], Variants] = {}
 
-    def compute(self, plan: Plan) -> None:
-        for nodes, spent in plan.steps:
+    def compute(self, schedule: Schedule) -> None:
+        for nodes, spent in schedule.steps:
             self._series.update(zip(nodes, self._step(nodes), strict=True))
             for node in spent:
                 del self._series[node]
@@ -136,7 +136,7 @@ class Batch:
         """A node's distinct rows. They have one column if it is the same at every bar."""
         if node.varies:
             return self._series[node]
-        return self.place.put(self._scalar(node)[self._variants(node).leaders, None])
+        return self.backend.put(self._scalar(node)[self._variants(node).representatives, None])
 
     def rows(self, node: Node) -> Integers:
         """Each individual's row of the node's table."""
@@ -164,19 +164,19 @@ class Batch:
         `trade` has what they read of the open trade. All of the shapes need only broadcast.
         """
         values = dict(trade or {})
-        plan = Plan.of(roots, self._series.keys() | values.keys())
+        schedule = Schedule.of(roots, self._series.keys() | values.keys())
 
         def read(node: Node) -> Tensor:
             if node in values:
                 return values[node]
             if not node.varies:
-                return pick(self.place.put(self._scalar(node)), who)
+                return pick(self.backend.put(self._scalar(node)), who)
             table = self._series[node]
             if len(table) == 1:
                 return pick(table[0], bars)
-            return table[pick(self.place.put(self._variants(node).rows), who), bars]
+            return table[pick(self.backend.put(self._variants(node).rows), who), bars]
 
-        for nodes, spent in plan.steps:
+        for nodes, spent in schedule.steps:
             if (node := nodes[0]).op in MOMENTS:
                 values.update(zip(nodes, self._moments_at(nodes, who, bars), strict=True))
             else:
@@ -193,18 +193,20 @@ class Batch:
 
     def _step(self, nodes: tuple[Node, ...]) -> list[Tensor]:
         node = nodes[0]
-        leaders = self._variants(node).leaders
+        representatives = self._variants(node).representatives
         if node.op in POINTWISE:
-            return [POINTWISE[node.op](*(self._spread(arg, leaders) for arg in node.args))]
+            return [POINTWISE[node.op](*(self._spread(arg, representatives) for arg in node.args))]
         if node.op is Op.TABLE:
-            each = [{name: self._genes[name][row] for name in node.genes} for row in leaders]
-            return [self.place.put([self._host.series(node, g)[: self.bars] for g in each])]
+            each = [
+                {name: self._genes[name][row] for name in node.genes} for row in representatives
+            ]
+            return [self.backend.put([self._host.series(node, g)[: self.bars] for g in each])]
         of, length = node.args
-        source, lengths = self._spread(of, leaders), self.counts(length)[leaders]
+        source, lengths = self._spread(of, representatives), self.counts(length)[representatives]
         source = source.expand(-1, self.bars)
         match node.op:
             case Op.AGO:
-                return [rolling.shifted(source, lengths).expand(len(leaders), -1)]
+                return [rolling.shifted(source, lengths).expand(len(representatives), -1)]
             case Op.HIGHEST:
                 return [rolling.highest(source, lengths, self._features.peaks.get(of, {}))]
             case Op.MEAN | Op.STD:
@@ -221,10 +223,10 @@ class Batch:
             return table
         rows = self._variants(node).rows[individuals]
         if not node.varies:
-            return table.index_select(0, self.place.put(rows))
+            return table.index_select(0, self.backend.put(rows))
         # A series is often compared more than once, as in a crossing, so the latest are kept.
         if (key := (node, rows.tobytes())) not in self._spreads:
-            self._spreads[key] = table.index_select(0, self.place.put(rows))
+            self._spreads[key] = table.index_select(0, self.backend.put(rows))
         return self._spreads[key]
 
     def _scalar(self, node: Node) -> Floats:
@@ -241,7 +243,7 @@ def remembered(roots: Iterable[Node]) -> list[Node]:
     return [node for node in walk(roots, lambda node: node.reads_trade) if node.op is Op.AT_SIGNAL]
 
 
-def beside_trade(roots: Collection[Node]) -> list[Node]:
+def read_in_trade(roots: Collection[Node]) -> list[Node]:
     """The series that must be whole before the roots can be sampled along an open trade."""
     joined = walk(roots, lambda node: node.reads_trade and node.op is not Op.AT_SIGNAL)
     whole = [node for node in joined if node.varies and not node.reads_trade]

@@ -14,8 +14,8 @@ from torch import Tensor
 from backtest.engines.numpy_series import Host
 from backtest.engines.torch import rolling
 from backtest.engines.torch.range_tables import SidePrices
-from backtest.engines.torch.series import Batch, Features, Plan
-from backtest.engines.torch.tensors import Place
+from backtest.engines.torch.series import Batch, Features, Schedule
+from backtest.engines.torch.tensors import Backend
 from features.graph import warmup
 from features.graph.node import Node, Op, walk
 from ohlcv.candles import Candles
@@ -33,15 +33,15 @@ class Shared:
     sides: tuple[SidePrices, ...]
 
     @classmethod
-    def build(cls, rules: Rules, candles: Candles, place: Place, table_memory: int) -> "Shared":
+    def build(cls, rules: Rules, candles: Candles, backend: Backend, table_memory: int) -> "Shared":
         """Window tables beyond `table_memory` bytes are left for each batch to make."""
-        series = _gene_free_series(rules, candles, place)
-        room = table_memory // (len(candles) * place.dtype.itemsize)
+        series = _gene_free_series(rules, candles, backend)
+        room = table_memory // (len(candles) * backend.dtype.itemsize)
         return cls(
-            _with_tables(series, rules, place, room),
-            place.put(candles.columns["open"]),
-            place.put(candles.columns["close"]),
-            tuple(SidePrices.build(side, candles, place) for side in rules.sides),
+            _with_tables(series, rules, backend, room),
+            backend.put(candles.columns["open"]),
+            backend.put(candles.columns["close"]),
+            tuple(SidePrices.build(side, candles, backend) for side in rules.sides),
         )
 
     @property
@@ -52,30 +52,30 @@ class Shared:
         """A copy with an array wherever the device had a tensor."""
         return cast(Shared, _convert(self, Tensor, lambda tensor: tensor.cpu().numpy()))
 
-    def suits(self, place: Place) -> bool:
+    def suits(self, backend: Backend) -> bool:
         """Features from another kind of device or precision would change the scores' last bits."""
-        origin = self.features.place
-        return (origin.device.type, origin.dtype) == (place.device.type, place.dtype)
+        origin = self.features.backend
+        return (origin.device.type, origin.dtype) == (backend.device.type, backend.dtype)
 
-    def on_device(self, place: Place, table_memory: int) -> "Shared":
+    def on_device(self, backend: Backend, table_memory: int) -> "Shared":
         """A copy of host arrays, without the window tables beyond `table_memory` bytes."""
-        features = replace(self.features, place=place, peaks={}, moments={})
+        features = replace(self.features, backend=backend, peaks={}, moments={})
         for name in ("peaks", "moments"):
             for source, spans in getattr(self.features, name).items():
                 for span, table in spans.items():
                     if (size := _nbytes(table)) <= table_memory:
                         table_memory -= size
                         getattr(features, name).setdefault(source, {})[span] = table
-        return cast(Shared, _convert(replace(self, features=features), np.ndarray, place.put))
+        return cast(Shared, _convert(replace(self, features=features), np.ndarray, backend.put))
 
 
-def _gene_free_series(rules: Rules, candles: Candles, place: Place) -> dict[Node, Tensor]:
+def _gene_free_series(rules: Rules, candles: Candles, backend: Backend) -> dict[Node, Tensor]:
     """Those that are read directly by a rule, or by a node that depends on a gene or the trade."""
     outermost = walk(rules.roots, descend=_is_individual)
     roots = [node for node in outermost if node.varies and not _is_individual(node)]
-    columns = Features.of_columns(roots, candles, place)
+    columns = Features.of_columns(roots, candles, backend)
     batch = Batch(columns, roots, {}, 1, len(candles), Host(candles))
-    batch.compute(Plan.of(roots, columns.series))
+    batch.compute(Schedule.of(roots, columns.series))
     return {root: batch.table(root) for root in roots}
 
 
@@ -83,7 +83,7 @@ def _is_individual(node: Node) -> bool:
     return bool(node.genes) or node.reads_trade
 
 
-def _with_tables(series: dict[Node, Tensor], rules: Rules, place: Place, room: int) -> Features:
+def _with_tables(series: dict[Node, Tensor], rules: Rules, backend: Backend, room: int) -> Features:
     """Add tables for the spans that the genes' ranges allow, longest and so likeliest first."""
     wanted: set[tuple[int, Op, Node]] = set()
     for node in walk(rules.roots):
@@ -108,7 +108,7 @@ def _with_tables(series: dict[Node, Tensor], rules: Rules, place: Place, room: i
         else:
             table = rolling.moment_table(series[source], span, 2 * span - 1, squares=op is Op.STD)
             moments.setdefault(source, {})[span] = table
-    return Features(place, series, peaks, moments)
+    return Features(backend, series, peaks, moments)
 
 
 def _nbytes(value: object) -> int:

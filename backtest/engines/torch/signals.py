@@ -1,4 +1,4 @@
-"""The candidates: every close at which a signal would open a trade, position or none."""
+"""Entry signals: every close at which a side would open a trade, position or none."""
 
 from collections.abc import Sequence
 from functools import reduce
@@ -9,7 +9,7 @@ from torch import Tensor
 
 from backtest.engines.torch.orders import Orders, place_orders, short_is_first
 from backtest.engines.torch.range_tables import SidePrices
-from backtest.engines.torch.series import Batch, beside_trade, sampled_moments, sources
+from backtest.engines.torch.series import Batch, read_in_trade, sampled_moments, sources
 from backtest.engines.torch.tensors import pad, pick, positions, rare_positions
 from backtest.window import Window
 from features.graph.node import Node, Op, walk
@@ -19,32 +19,32 @@ _PRICES = ("stop", "target", "enter_stop", "enter_limit")
 _AMOUNTS = ("trail", "size")
 
 
-class Candidates(NamedTuple):
+class Signals(NamedTuple):
     """One side's, in order of individual and bar."""
 
-    who: Tensor  # the individual's place in the batch
+    who: Tensor  # the individual's index in the batch
     bar: Tensor  # the signal's
     levels: dict[str, Tensor]  # those that the side declares, as `SidePrices` would see them
     orders: Orders | None = None
 
-    def where(self, mask: Tensor) -> "Candidates":
+    def where(self, mask: Tensor) -> "Signals":
         kept = positions(mask)
         return self if len(kept) == len(mask) else self.at(kept)
 
-    def at(self, index: Tensor) -> "Candidates":
+    def at(self, index: Tensor) -> "Signals":
         levels = {name: pick(values, index) for name, values in self.levels.items()}
         orders = self.orders and Orders(*(pick(column, index) for column in self.orders))
-        return Candidates(pick(self.who, index), pick(self.bar, index), levels, orders)
+        return Signals(pick(self.who, index), pick(self.bar, index), levels, orders)
 
 
-class Entry(NamedTuple):
+class EntryConditions(NamedTuple):
     """The conditions that together make a side's `enter`."""
 
     everywhere: tuple[Node, ...]
     later: tuple[Node, ...]  # costly ones, each tested only where all before it hold
 
     @staticmethod
-    def of(enter: Node) -> "Entry":
+    def of(enter: Node) -> "EntryConditions":
         """Not for a cache that outlives an engine: equal nodes may hold different functions."""
 
         def joins(node: Node) -> bool:
@@ -57,29 +57,29 @@ class Entry(NamedTuple):
         parts = sorted((node for node in walk([enter], joins) if not joins(node)), key=cost)
         cheap = sum(not sampled_moments([node]) for node in parts)
         cheap += not any(node.varies for node in parts[:cheap])
-        return Entry(tuple(parts[:cheap]), tuple(parts[cheap:]))
+        return EntryConditions(tuple(parts[:cheap]), tuple(parts[cheap:]))
 
 
-def whole_series(sides: Sequence[Side], entries: Sequence[Entry]) -> list[Node]:
+def whole_series(sides: Sequence[Side], entries: Sequence[EntryConditions]) -> list[Node]:
     """What must be computed at every bar. The rest is computed only where a side may enter."""
     whole: list[Node] = []
     sampled: list[Node] = []
     for side, entry in zip(sides, entries, strict=True):
-        whole += [*entry.everywhere, *beside_trade(side.managing.values())]
+        whole += [*entry.everywhere, *read_in_trade(side.managing.values())]
         whole += [side.flat_exit] if side.flat_exit else []
         sampled += [*entry.later, *_levels(side).values()]
     moments = set(sampled_moments(sampled)) - set(walk(whole))
     return whole + [node.args[0] if node in moments else node for node in sources(sampled)]
 
 
-def find_candidates(
+def find_signals(
     batch: Batch,
     sides: Sequence[Side],
-    entries: Sequence[Entry],
+    entries: Sequence[EntryConditions],
     prices: Sequence[SidePrices],
     window: Window,
-) -> list[Candidates]:
-    """Each side's candidates."""
+) -> list[Signals]:
+    """Each side's signals."""
     found = [_wanted(batch, *side, window) for side in zip(sides, entries, prices, strict=True)]
     if len(found) == 1:
         return [_filled(found[0])]
@@ -95,13 +95,11 @@ def find_candidates(
     return kept
 
 
-def _filled(candidates: Candidates) -> Candidates:
-    return candidates.where(candidates.orders.filled) if candidates.orders else candidates
+def _filled(signals: Signals) -> Signals:
+    return signals.where(signals.orders.filled) if signals.orders else signals
 
 
-def _first_to_fill(
-    batch: Batch, long: Candidates, short: Candidates, close: Tensor
-) -> list[Candidates]:
+def _first_to_fill(batch: Batch, long: Signals, short: Signals, close: Tensor) -> list[Signals]:
     """Where a bar reaches the orders of both sides, one cancels the other."""
     own, other = (each.who * batch.bars + each.bar for each in (long, short))
     found = torch.searchsorted(other, own)
@@ -121,8 +119,8 @@ def _levels(side: Side) -> dict[str, Node]:
 
 
 def _wanted(
-    batch: Batch, side: Side, entry: Entry, prices: SidePrices, window: Window
-) -> Candidates:
+    batch: Batch, side: Side, entry: EntryConditions, prices: SidePrices, window: Window
+) -> Signals:
     fillable = slice(window.first, window.last)  # an order needs a next bar
     wants = reduce(torch.bitwise_and, map(batch.each, entry.everywhere))
     if side.flat_exit:
@@ -138,23 +136,23 @@ def _wanted(
         kept = positions(batch.sample([condition], who, bar)[condition])
         who, bar = pick(who, kept), pick(bar, kept)
     if not (nodes := _levels(side)):
-        return Candidates(who, bar, {})
+        return Signals(who, bar, {})
 
     values = batch.sample(nodes.values(), who, bar)
     levels = {
         name: values[node] if name in _AMOUNTS or side.direction > 0 else -values[node]
         for name, node in nodes.items()
     }
-    sound = torch.ones_like(bar, dtype=torch.bool)
+    valid = torch.ones_like(bar, dtype=torch.bool)
     orders = None
     if (price := levels.pop("enter_stop", levels.pop("enter_limit", None))) is not None:
         orders = place_orders(side, prices, bar, price)
-        sound &= price * side.direction > 0
+        valid &= price * side.direction > 0
     expected = orders.expected if orders else pick(prices.close, bar)
     if side.stop:
-        sound &= levels["stop"] < expected
+        valid &= levels["stop"] < expected
     if side.target:
-        sound &= levels["target"] > expected
+        valid &= levels["target"] > expected
     for name in levels.keys() & _AMOUNTS:
-        sound &= levels[name] > 0
-    return Candidates(who, bar, levels, orders).where(sound)
+        valid &= levels[name] > 0
+    return Signals(who, bar, levels, orders).where(valid)

@@ -11,14 +11,14 @@ from torch import Tensor
 
 
 @dataclass(frozen=True)
-class Place:
+class Backend:
     """Where tensors live, and the precision of their floats."""
 
     device: torch.device
     dtype: torch.dtype
 
     @classmethod
-    def of(cls, tensor: Tensor) -> "Place":
+    def of(cls, tensor: Tensor) -> "Backend":
         return cls(tensor.device, tensor.dtype)
 
     def put(self, values: ArrayLike) -> Tensor:

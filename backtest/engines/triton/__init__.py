@@ -2,8 +2,7 @@
 
 1. `codegen` lowers the shared plan to five Triton functions.
 2. `tables` computes beforehand, with torch, the series that a lane would be slow at.
-3. `kernel` goes through the bars once. It calls those functions, and the rules in `orders` and
-   `ledger`.
+3. `kernel` goes through the bars once. It calls those functions, and the rules in `trading`.
 
-`codegen` needs neither Triton nor torch, so any process can ask whether a graph is suited.
+`codegen` needs neither Triton nor torch, so any process can ask whether a graph is too large.
 """

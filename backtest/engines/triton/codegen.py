@@ -19,7 +19,7 @@ MODULE = '''\
 import triton
 import triton.language as tl
 
-from backtest.engines.triton.orders import Levels
+from backtest.engines.triton.trading import Levels
 from backtest.engines.triton.series import moments_at
 from backtest.engines.triton.series import smooth as smooth_one
 
@@ -163,7 +163,7 @@ class _Code(Lowering):
         if node in self._tables:
             return self._compute(f"tl.load({self._address(node, shift)})")
         if node.op in SMOOTHERS:
-            return f"state[{self._place(node, shift)}]"
+            return f"state[{self._state_index(node, shift)}]"
         source, length = node.args
         slot = len(self._tables) + self._plan.summaries.index(source)
         tables = f"{self._column(self._tables[source])}, {self._column(slot, 'summaries')}"
@@ -171,7 +171,7 @@ class _Code(Lowering):
         moments = self._compute(f"moments_at(memory, {tables}, {at}, wanted)")
         return f"{moments}[{int(node.op is Op.STD)}]"
 
-    def _place(self, node: Node, shift: Shift) -> int:
+    def _state_index(self, node: Node, shift: Shift) -> int:
         return 4 * self._smoothers.setdefault((node, shift), len(self._smoothers))
 
     def _address(self, table: Node, shift: Shift) -> str:
@@ -202,8 +202,8 @@ class _SmoothingCode(_Code):
             return self._once_begun(args[0], self._passed_down(node, shift))
         if node.op not in SMOOTHERS:
             return super()._join(node, shift, args)
-        source, place = self._once_begun(args[0], shift), self._place(node, shift)
-        state = ", ".join(f"state[{place + part}]" for part in (1, 2, 3))
+        source, index = self._once_begun(args[0], shift), self._state_index(node, shift)
+        state = ", ".join(f"state[{index + part}]" for part in (1, 2, 3))
         call = f"smooth_one({source}, {args[1]}, {state}, {node.op is Op.WILDER})"
         self.updated[node, shift] = self._compute(call)
         return f"{self.updated[node, shift]}[0]"

@@ -19,11 +19,11 @@ from backtest.engines.compiler.plan import Plan, plan
 from backtest.engines.compiler.scalars import ScalarRows
 from backtest.engines.torch.devices import OutOfMemoryError, attempt, find_device
 from backtest.engines.torch.series import Variants
-from backtest.engines.torch.tensors import Place
+from backtest.engines.torch.tensors import Backend
 from backtest.engines.triton import kernel
 from backtest.engines.triton.codegen import generate
-from backtest.engines.triton.orders import LIMIT_ORDER, MARKET_ORDER, STOP_ORDER
 from backtest.engines.triton.tables import TableMaker, find_variants, table_bytes
+from backtest.engines.triton.trading import LIMIT_ORDER, MARKET_ORDER, STOP_ORDER
 from backtest.hardware.devices import DeviceError, WorkerSpec, first_line
 from backtest.records import TALLY, TRADE, Records, Replay
 from backtest.window import Window
@@ -31,7 +31,7 @@ from features.graph.node import Node
 from ohlcv.candles import PRICES, Candles, Floats
 from strategy.rules import Rules
 
-LARGEST_WAVE = 1 << 18  # about as many lanes as the largest cards hold at once
+LARGEST_BATCH = 1 << 18  # about as many lanes as the largest cards hold at once
 
 _INTERPRETER = threading.Lock()  # it patches Triton's own modules while it runs
 _LOADING = threading.Lock()
@@ -39,7 +39,7 @@ _FUNCTIONS = ("start", "smooth", "flags", "order", "manage")
 
 
 class TritonEngine:
-    """One strategy on one series. A wave is never less than one individual, whatever the memory."""
+    """One strategy on one series. A batch is at least one individual, whatever the memory."""
 
     name = "triton"
 
@@ -48,19 +48,19 @@ class TritonEngine:
         self._plan = plan(rules.sides, fused=True)
         self._constants = constants_for(self._plan)
         self._scalars = ScalarRows(rules, self._plan.scalars)
-        self._place = place = Place(find_device(spec.device, spec.visible), torch.float64)
+        self._backend = backend = Backend(find_device(spec.device, spec.visible), torch.float64)
         bars = np.column_stack([*(candles.columns[name] for name in PRICES), *accrual(candles)])
         if candles.halted is not None:
             bars[candles.halted, :3] = np.nan  # which reaches no level and fills no order
-        self._bars = attempt(self._place.device, lambda: place.put(bars))
+        self._bars = attempt(self._backend.device, lambda: backend.put(bars))
         self._maker = attempt(
-            self._place.device, lambda: TableMaker(self._plan, candles, place, spec.memory // 4)
+            self._backend.device, lambda: TableMaker(self._plan, candles, backend, spec.memory // 4)
         )
         self._room = 3 * spec.memory // 4 - 2 * bars.nbytes
 
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:
-        tallies, order = np.empty(len(population), TALLY), self._alike_together(population)
-        waiting = [order[at : at + LARGEST_WAVE] for at in range(0, len(order), LARGEST_WAVE)]
+        tallies, order = np.empty(len(population), TALLY), self._sharing_order(population)
+        waiting = [order[at : at + LARGEST_BATCH] for at in range(0, len(order), LARGEST_BATCH)]
         while waiting:
             rows = waiting.pop()
             variants = self._variants(population[rows])
@@ -85,9 +85,11 @@ class TritonEngine:
     def _variants(self, population: Floats) -> dict[Node, Variants]:
         return find_variants(self._plan, self._rules.by_gene(population), len(population))
 
-    def _alike_together(self, population: Floats) -> np.ndarray:
-        """By the tables with the most variants, so that a warp and a wave each read few columns."""
-        variants = sorted(self._variants(population).values(), key=lambda each: len(each.leaders))
+    def _sharing_order(self, population: Floats) -> np.ndarray:
+        """By the tables with the most variants, so that a warp and a batch read few columns."""
+        variants = sorted(
+            self._variants(population).values(), key=lambda each: len(each.representatives)
+        )
         return np.lexsort([np.zeros(len(population)), *(each.rows for each in variants[-3:])])
 
     def _launch(
@@ -99,11 +101,11 @@ class TritonEngine:
         room: int,
     ) -> Replay:
         """The tallies, and with `room` the trades of an individual that is alone."""
-        count, put = len(population), self._place.put
+        count, put = len(population), self._backend.put
         remembered = np.zeros((len(self._plan.remembered), count))
         scalars = np.vstack([self._scalars.of(population, window, self._size).T, remembered])
         fees = costs.maker_fee, costs.taker_fee, costs.slippage
-        terms = np.array([*fees, costs.rate(1), costs.rate(-1), costs.close_fills], np.float64)
+        rates = np.array([*fees, costs.rate(1), costs.rate(-1), costs.close_fills], np.float64)
 
         def work() -> Replay:
             genes = self._rules.by_gene(population)
@@ -112,14 +114,14 @@ class TritonEngine:
             records = self._bars.new_empty((max(room, 1), len(TRADE.names or ())))
             widths = made.tables.shape[1], made.summaries.shape[1]
             sizes = count, *widths, int(window.first), int(window.last), room
-            inputs = self._bars, put(terms), put(np.ascontiguousarray(scalars)), *made
+            inputs = self._bars, put(rates), put(np.ascontiguousarray(scalars)), *made
             self._simulate(count, *inputs, sums, records, *sizes, recording=room > 0)
             tallies = _as_records(sums.cpu().numpy(), kernel.SUMS, TALLY)
             rows = records[: int(tallies["trades"][0]) if room else 0].cpu().numpy()
             rows[np.isinf(rows)] = np.nan  # a stop or a target that the side does not have
             return Replay(tallies, _as_records(rows.T, TRADE.names or (), TRADE))
 
-        return attempt(self._place.device, work)
+        return attempt(self._backend.device, work)
 
     def _simulate(self, count: int, *arguments: object, recording: bool) -> None:
         launch = kernel.simulate[(-(-count // kernel.LANES.value),)]

@@ -6,28 +6,32 @@ A block is one warp, so a branch that no lane takes costs it next to nothing.
 import triton
 import triton.language as tl
 
-from backtest.engines.triton.ledger import Tally, Trade, holding_cost, open_trade, settle
-from backtest.engines.triton.orders import (
+from backtest.engines.triton.series import Pointers, any_of
+from backtest.engines.triton.trading import (
     MARKET_ORDER,
     Bar,
-    Terms,
+    CostRates,
+    Totals,
+    Trade,
     choose,
     due_exit,
     exit_in_bar,
+    fill_entry,
     higher,
+    holding_cost,
     lower,
-    offer,
+    open_trade,
+    settle,
 )
-from backtest.engines.triton.series import Memory, any_of
 
 LANES = tl.constexpr(32)
 # A fused multiply-add would round otherwise than the CPU does, and so decide ties differently.
 OPTIONS = {"num_warps": 1, "enable_fp_fusion": False}
 SIZES = ("count", "width", "summary_width", "first", "last", "room")
-# The rows of the result: a `Tally`, and then the sums that change at every close.
-SUMS = (*Tally._fields, "returns", "squares", "downside_squares", "max_drawdown")
-_BY_TRADE = tl.constexpr(len(Tally._fields))
-_BY_CLOSE = tl.constexpr(len(SUMS) - len(Tally._fields))
+# The rows of the result: a `Totals`, and then the sums that change at every close.
+SUMS = (*Totals._fields, "returns", "squares", "downside_squares", "max_drawdown")
+_BY_TRADE = tl.constexpr(len(Totals._fields))
+_BY_CLOSE = tl.constexpr(len(SUMS) - len(Totals._fields))
 
 
 @triton.jit
@@ -39,11 +43,11 @@ def _bar(bars: tl.tensor, index: tl.tensor) -> Bar:
 
 
 @triton.jit
-def _terms(costs: tl.tensor, zero: tl.tensor) -> Terms:
+def _cost_rates(costs: tl.tensor, zero: tl.tensor) -> CostRates:
     maker, taker, slippage = tl.load(costs), tl.load(costs + 1), tl.load(costs + 2)
-    rates = tl.load(costs + 3), tl.load(costs + 4)
+    long, short = tl.load(costs + 3), tl.load(costs + 4)
     # For each lane, because the interpreter cannot spread a single truth value over them.
-    return Terms(maker, taker, slippage, rates[0], rates[1], tl.load(costs + 5) + zero != 0)
+    return CostRates(maker, taker, slippage, long, short, tl.load(costs + 5) + zero != 0)
 
 
 @triton.jit
@@ -84,9 +88,9 @@ def simulate(
     alive = lane < count
     own = tl.minimum(lane, count - 1)  # so that a spare lane reads nothing out of bounds
     sizes = count.to(tl.int64), width.to(tl.int64), summary_width.to(tl.int64)
-    memory = Memory(scalars + own, columns + own, sizes[0], tables, sizes[1], summaries, sizes[2])
+    memory = Pointers(scalars + own, columns + own, sizes[0], tables, sizes[1], summaries, sizes[2])
     zero = tl.zeros([LANES], tl.float64)
-    terms, log = _terms(costs, zero), (records, room if recording else room * 0)
+    rates, log = _cost_rates(costs, zero), (records, room if recording else room * 0)
 
     t = first.to(tl.int64)
     state = start(zero)
@@ -99,7 +103,7 @@ def simulate(
     # Each part starts as a side without it would set it. It is then a constant, in no register.
     far, one = zero + float("inf"), zero + 1
     trade = Trade(one, lane * 0, zero - far, far, far, far, zero, one, zero, zero, zero, zero, zero)
-    tally = Tally(zero, zero, zero + 1, zero, zero, zero, zero, zero, zero)
+    totals = Totals(zero, zero, zero + 1, zero, zero, zero, zero, zero, zero)
     held, ready = lane < 0, zero  # `ready` is the first close at which a signal counts
     waiting, signalled = lane < 0, lane < 0  # whether an exit is due, and by its signal
     stop, trailed, best, worth = zero, zero, zero, zero  # `worth` is a unit's, at the last close
@@ -124,8 +128,8 @@ def simulate(
         due |= waiting
         waiting, signalled, due = due & ~trading, by_signal, due & trading
         if any_of(due):
-            at_open = due_exit(trade.side, by_signal, bar, terms)
-            tally, left = settle(due, lane < 0, trade, at_open, tally, bar, terms, log)
+            at_open = due_exit(trade.side, by_signal, bar, rates)
+            totals, left = settle(due, lane < 0, trade, at_open, totals, bar, rates, log)
             step = tl.where(due, left / worth, step)
             ready = tl.where(due, t.to(tl.float64) + trade.cooldown, ready)
             held, alive = held & ~due, alive & ~(due & (left == 0))
@@ -135,14 +139,14 @@ def simulate(
         long, short = free & long & ~long_exit, free & short & ~short_exit
         if any_of(long | short):
             long_levels, short_levels = order(memory, state, t, long, short)
-            bid = offer(long, long_levels, bar, terms, 1, long_kind)
-            ask = offer(short, short_levels, bar, terms, -1, short_kind)
-            buys, sells = choose(bid, ask, bar.close, long_kind * short_kind != MARKET_ORDER)
-            trade = open_trade(buys, trade, long_levels, bid, bar, zero + 1)
-            trade = open_trade(sells, trade, short_levels, ask, bar, zero - 1)
-            opening = _either(buys, bid.opening, sells, ask.opening, opening)
-            top = _either(buys, bid.top, sells, ask.top, top)
-            trailed = _either(buys, bid.expected, sells, ask.expected, trailed)
+            buy = fill_entry(long, long_levels, bar, rates, 1, long_kind)
+            sell = fill_entry(short, short_levels, bar, rates, -1, short_kind)
+            buys, sells = choose(buy, sell, bar.close, long_kind * short_kind != MARKET_ORDER)
+            trade = open_trade(buys, trade, long_levels, buy, bar, zero + 1)
+            trade = open_trade(sells, trade, short_levels, sell, bar, zero - 1)
+            opening = _either(buys, buy.opening, sells, sell.opening, opening)
+            top = _either(buys, buy.top, sells, sell.top, top)
+            trailed = _either(buys, buy.expected, sells, sell.expected, trailed)
             opens = buys | sells
             stop = tl.where(opens, trade.side * trade.stop, stop)
             target = tl.where(opens, trade.side * trade.target, target)
@@ -156,13 +160,13 @@ def simulate(
         if any_of(held):
             bottom = lower(trade.side * bar.high, trade.side * bar.low)
             stop = higher(trailed - trade.trail, stop)
-            mark = trade.cash + trade.side * bar.close - holding_cost(trade, bar.at_close, terms)
+            mark = trade.cash + trade.side * bar.close - holding_cost(trade, bar.at_close, rates)
             touched = (bottom <= stop) | (top >= target)
             ruined = ~touched & (mark <= 0)
             ends = held & (touched | ruined | (t + 1 + 0 * lane == last))
             if any_of(ends):
-                in_bar = exit_in_bar(trade.side, opening, top, bottom, stop, target, bar, terms)
-                tally, leaving = settle(ends, ruined, trade, in_bar, tally, bar, terms, log)
+                in_bar = exit_in_bar(trade.side, opening, top, bottom, stop, target, bar, rates)
+                totals, leaving = settle(ends, ruined, trade, in_bar, totals, bar, rates, log)
                 mark = tl.where(ends, leaving, mark)
                 ready = tl.where(ends, (t + 1).to(tl.float64) + trade.cooldown, ready)
                 alive &= ~(ends & (leaving == 0))
@@ -178,6 +182,6 @@ def simulate(
 
     by_close = returns, squares, downside, 1 - kept
     for row in tl.static_range(_BY_TRADE):
-        tl.store(sums + row * sizes[0] + lane, tally[row], lane < count)
+        tl.store(sums + row * sizes[0] + lane, totals[row], lane < count)
     for row in tl.static_range(_BY_CLOSE):
         tl.store(sums + (_BY_TRADE + row) * sizes[0] + lane, by_close[row], lane < count)

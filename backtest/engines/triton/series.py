@@ -9,7 +9,7 @@ BLOCK = tl.constexpr(32)  # bars in each row of a summary
 _AT_ONCE = tl.constexpr(4)  # rows that a probe asks memory for before it waits
 
 
-class Memory(NamedTuple):
+class Pointers(NamedTuple):
     """Where a lane's numbers are. Lanes lie side by side, so that a warp reads them together."""
 
     scalars: tl.tensor  # the lane's first; the next is `count` further on
@@ -35,7 +35,7 @@ def smooth(
     latest: tl.tensor,
     wilder: tl.constexpr,
 ) -> tl.tuple:
-    """The mean at this bar, and the state for the next, as in the numba engine's `smoothing`."""
+    """The mean at this bar, and the state for the next."""
     present = x == x
     seen += present.to(tl.float64)
     if wilder:
@@ -95,14 +95,14 @@ def _add_blocks(
 
 @triton.jit
 def moments_at(
-    memory: Memory,
+    memory: Pointers,
     table: tl.tensor,
     summary: tl.tensor,
     t: tl.tensor,
     n: tl.tensor,
     wanted: tl.tensor,
 ) -> tl.tuple:
-    """The mean and deviation of the n values that end at bar t, as in numba's `probes`."""
+    """The mean and deviation of the n values that end at bar t."""
     level = tl.load(table + t * memory.width)
     begin, end = t + 1 - n, t + 1
     first = (begin + BLOCK - 1) // BLOCK

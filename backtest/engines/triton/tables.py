@@ -17,7 +17,7 @@ from backtest.engines.compiler.plan import Plan
 from backtest.engines.numpy_series import Host
 from backtest.engines.torch import series
 from backtest.engines.torch.series import Variants
-from backtest.engines.torch.tensors import Place, total
+from backtest.engines.torch.tensors import Backend, total
 from backtest.engines.triton.series import BLOCK
 from features.graph.node import Node
 from ohlcv.candles import Candles, Floats
@@ -38,37 +38,37 @@ def find_variants(plan: Plan, genes: Mapping[str, Floats], count: int) -> dict[N
 
 
 def table_bytes(plan: Plan, variants: Mapping[Node, Variants], bars: int) -> int:
-    columns = sum(len(each.leaders) for each in variants.values())
-    summarised = sum(len(variants[node].leaders) for node in plan.summaries)
+    columns = sum(len(each.representatives) for each in variants.values())
+    summarised = sum(len(variants[node].representatives) for node in plan.summaries)
     return 8 * (columns * bars + 3 * summarised * (bars // int(BLOCK.value)))
 
 
 class TableMaker:
-    def __init__(self, plan: Plan, candles: Candles, place: Place, memory: int) -> None:
+    def __init__(self, plan: Plan, candles: Candles, backend: Backend, memory: int) -> None:
         """`memory` is for the work on a table, beside the tables themselves."""
         self._plan, self._memory, self._host = plan, memory, Host(candles)
-        self._features = series.Features.of_columns(plan.tables, candles, place)
+        self._features = series.Features.of_columns(plan.tables, candles, backend)
 
     def make(
         self, genes: Mapping[str, Floats], variants: Mapping[Node, Variants], bars: int, count: int
     ) -> Tables:
-        plan, place = self._plan, self._features.place
-        widths = [len(variants[node].leaders) for node in plan.tables]
-        triples = [3 * len(variants[node].leaders) for node in plan.summaries]
+        plan, backend = self._plan, self._features.backend
+        widths = [len(variants[node].representatives) for node in plan.tables]
+        triples = [3 * len(variants[node].representatives) for node in plan.summaries]
         starts = dict(zip(plan.tables, np.cumsum([0, *widths]).tolist(), strict=False))
         firsts = dict(zip(plan.summaries, np.cumsum([0, *triples]).tolist(), strict=False))
 
         def empty(rows: int, width: int) -> Tensor:  # never of no size, which has no address
             return torch.empty(
-                (max(rows, 1), max(width, 1)), dtype=place.dtype, device=place.device
+                (max(rows, 1), max(width, 1)), dtype=backend.dtype, device=backend.device
             )
 
         tables, summaries = empty(bars, sum(widths)), empty(bars // BLOCK.value, sum(triples))
-        for node, (leaders, _) in variants.items():
-            steps = series.Plan.of([node], self._features.series)
+        for node, (representatives, _) in variants.items():
+            steps = series.Schedule.of([node], self._features.series)
             at_once = max(1, self._memory // (8 * bars * (steps.peak + _WORKSPACE)))
-            for done in range(0, len(leaders), at_once):
-                rows = leaders[done : done + at_once]
+            for done in range(0, len(representatives), at_once):
+                rows = representatives[done : done + at_once]
                 own = {name: genes[name][rows] for name in node.genes}
                 batch = series.Batch(self._features, [node], own, len(rows), bars, self._host)
                 batch.compute(steps)
@@ -80,7 +80,7 @@ class TableMaker:
                     )
         columns = [starts[node] + variants[node].rows for node in plan.tables]
         columns += [firsts[node] + 3 * variants[node].rows for node in plan.summaries]
-        return Tables(place.put(np.array(columns or [[0] * count], np.int32)), tables, summaries)
+        return Tables(backend.put(np.array(columns or [[0] * count], np.int32)), tables, summaries)
 
 
 def _summary(values: Tensor) -> Tensor:

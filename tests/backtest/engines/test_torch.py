@@ -15,7 +15,7 @@ from torch.utils._pytree import tree_leaves
 from backtest.costs import Costs
 from backtest.engines.base import open_engine
 from backtest.engines.torch import TorchEngine
-from backtest.engines.torch.mark_to_market import LEG
+from backtest.engines.torch.mark_to_market import SEGMENT
 from backtest.hardware.devices import DeviceError, WorkerSpec
 from backtest.records import Reason
 from backtest.window import Window
@@ -203,7 +203,7 @@ def test_managed_trades_of_any_length_agree_with_numba():
         np.testing.assert_allclose(trades[name], expected[name], rtol=1e-9, err_msg=name)
 
 
-@pytest.mark.parametrize("hold", [1, LEG - 1, LEG, LEG + 1, 2 * LEG + 1])
+@pytest.mark.parametrize("hold", [1, SEGMENT - 1, SEGMENT, SEGMENT + 1, 2 * SEGMENT + 1])
 def test_trades_that_follow_on_each_other_tally_as_their_equity_reads(hold):
     class Busy(Strategy):
         def rules(self, bars):

@@ -118,20 +118,20 @@ def probed():
     return rules, candles, draw_genes(rules, LANES + 3, 0), Window(rules.warmup, rules.warmup + 7)
 
 
-def test_probes_agree_and_no_wave_changes_a_bit(probed, monkeypatch):
+def test_probes_agree_and_no_batch_changes_a_bit(probed, monkeypatch):
     from backtest.engines.triton import engine as module
 
     rules, candles, population, window = probed
     whole = agreed(*probed, Costs())
     assert len(np.unique(whole["equity"])) > 3
-    monkeypatch.setattr(module, "LARGEST_WAVE", 20)
+    monkeypatch.setattr(module, "LARGEST_BATCH", 20)
     engine = open_engine(rules, candles, engine="triton")
     assert engine.score(population[::-1], window, Costs())[::-1].tobytes() == whole.tobytes()
     starved = open_engine(rules, candles, engine="triton", memory=0)
     assert starved.score(population[:2], window, Costs()).tobytes() == whole[:2].tobytes()
 
 
-def test_running_out_of_memory_halves_the_wave(probed, monkeypatch):
+def test_running_out_of_memory_halves_the_batch(probed, monkeypatch):
     import torch
 
     from backtest.engines.triton.tables import TableMaker

@@ -161,7 +161,7 @@ def test_shared_features_travel_as_host_arrays_and_free_the_gpu(gpu, monkeypatch
     assert held[1] < min(held[0], MEGABYTE)
 
 
-def test_features_in_float32_never_serve_a_seat_in_float64():
+def test_features_in_float32_never_serve_a_worker_in_float64():
     rules, candles, population, window = problem("breakout", 1500, 2)
     coarse = share_features(rules, candles, spec_on("cpu", precision="float32"))
     sent, own = (
@@ -179,7 +179,7 @@ def test_the_numba_engine_shares_nothing():
 @pytest.mark.parametrize(
     ("listed", "visible", "index"), [(None, "1", 1), ("3,GPU-a", "GPU-a", 1), ("3", "3", 0)]
 )
-def test_a_seat_finds_its_card_among_those_that_the_process_sees(
+def test_a_worker_finds_its_card_among_those_that_the_process_sees(
     gpu, monkeypatch, listed, visible, index
 ):
     if listed:
@@ -191,7 +191,7 @@ def test_a_seat_finds_its_card_among_those_that_the_process_sees(
         open_worker_engine(rules, candles, spec_on("cuda", visible="7"))
 
 
-def test_a_seat_on_a_missing_gpu_is_a_device_error(gpu):
+def test_a_worker_on_a_missing_gpu_is_a_device_error(gpu):
     rules, candles, _, _ = problem("ema_cross", 1100, 1)
     with pytest.raises(DeviceError, match="no mps device"):
         open_worker_engine(rules, candles, spec_on("mps"))

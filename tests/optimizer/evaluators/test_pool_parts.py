@@ -97,7 +97,7 @@ def test_individuals_that_share_a_table_are_neighbours():
     assert (np.diff(slow) >= 0).all()
 
 
-def test_the_default_timeout_follows_the_work_and_the_measured_pace():
+def test_the_default_timeout_follows_the_work_and_the_measured_throughput():
     throughput, cells = Throughput(), 1000 * 5_000_000
     slowest_seen = cells / (160 * 26_178)  # torch on one core
     assert default_timeout(throughput.expect(cells), 0) > 100 * slowest_seen
