@@ -24,8 +24,6 @@ from backtest.hardware.devices import (
     usable_cores,
     widest,
 )
-from backtest.hardware.devices import DEVICES as DEVICES  # TRANSITIONAL
-from backtest.hardware.devices import ENGINES as ENGINES  # TRANSITIONAL
 from backtest.hardware.fallback import Fallback, fall_back, is_device_failure
 from backtest.records import Records, Replay
 from backtest.window import Window

@@ -128,16 +128,6 @@ def allocation_for(hardware: Hardware, acceleration: Acceleration) -> Allocation
     )
 
 
-def choose_seating(hardware: Hardware, acceleration: Acceleration) -> Any:  # TRANSITIONAL
-    return (allocation := allocation_for(hardware, acceleration)), allocation.fallback
-
-
-def open_evaluator(*arguments: Any) -> Any:  # TRANSITIONAL
-    from optimizer.evaluators.factory import open_evaluator
-
-    return open_evaluator(*arguments)
-
-
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Placement:
     """After a fallback, the engine, the device and the workers are those that finished the work."""

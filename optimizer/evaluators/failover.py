@@ -113,8 +113,6 @@ class FailoverEvaluator(Evaluator):
             super().close()
             self._current.close()
 
-    vet = verify  # TRANSITIONAL
-
     def _prepare(self, candles: Candles) -> Candles:
         self._attempt(lambda evaluator: evaluator.load(candles))
         return candles
@@ -147,9 +145,6 @@ class FailoverEvaluator(Evaluator):
         for candles in self._series.values():
             cpu.load(candles)
         self._current, self._allocation = cpu, self._cpu
-
-
-Supervisor = FailoverEvaluator  # TRANSITIONAL
 
 
 def start_on_machine(

@@ -6,7 +6,8 @@ from backtest.hardware.devices import GB, WorkerSpec
 from backtest.window import Window
 from ohlcv.loader import open_candles
 from ohlcv.support.errors import InputError
-from optimizer.evaluators.base import Job, LocalEvaluator, open_evaluator
+from optimizer.evaluators.base import Job, LocalEvaluator
+from optimizer.evaluators.factory import open_evaluator
 from optimizer.ga.algorithm import GeneticSearch
 from optimizer.holdout import Part, split_window
 from optimizer.options import Acceleration, SearchOptions

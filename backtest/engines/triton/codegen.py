@@ -9,6 +9,7 @@ from functools import reduce
 from backtest.engines.compiler.lowering import Lowering, Shift, block
 from backtest.engines.compiler.plan import SMOOTHERS, Plan
 from features.graph.node import BARS_HELD, BEST_PRICE, ENTRY_PRICE, FALSE, Node, Op, apply, walk
+from ohlcv.support.errors import EvobtError
 
 # Past these a lane has too few registers, and the compiler takes minutes.
 MOST_SMOOTHERS, MOST_LINES = 32, 1500
@@ -62,7 +63,7 @@ _WORDS = re.compile(rf"\b({'|'.join(_IN_TRITON)})\b")
 Smoothers = dict[tuple[Node, Shift], int]
 
 
-class TooLargeError(Exception):
+class TooLargeError(EvobtError):
     """Says which of the kernel's limits a graph exceeds."""
 
 

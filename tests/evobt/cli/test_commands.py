@@ -15,7 +15,7 @@ import pytest
 import typer
 
 import evobt
-from backtest.engines.base import DEVICES, ENGINES
+from backtest.hardware.devices import DEVICES, ENGINES
 from backtest.metrics import format_metric
 from evobt.api import backtest, optimize
 from evobt.cli import main

@@ -1,2 +1,0 @@
-# TRANSITIONAL
-from optimizer.evaluators.device_check import check_devices as check_devices
