@@ -34,16 +34,16 @@ def claim_packages() -> None:
                     name=name,
                     path=origin,
                 )
-            namesake = _Namesake(name, found)
-            sys.meta_path.insert(0, namesake)
+            finder = _Finder(name, found)
+            sys.meta_path.insert(0, finder)
             if first:  # it may still be running, if it is what imports evobt
                 del sys.modules[name]
                 import_module(name)
-                namesake.adopt(first)
+                finder.adopt(first)
         import_module(name)
 
 
-class _Namesake:
+class _Finder:
     """The finder of our package and of the user's file, and the loader of the package."""
 
     def __init__(self, name: str, file: Path) -> None:
@@ -54,7 +54,7 @@ class _Namesake:
     def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
         if name == self._alias:
             return spec_from_file_location(name, self._file)
-        if name == self._name and (spec := spec_from_file_location(name, self._our_file())):
+        if name == self._name and (spec := spec_from_file_location(name, self._package_file())):
             spec.loader = self  # type: ignore[assignment]
             return spec
         return None
@@ -73,19 +73,19 @@ class _Namesake:
         for value in vars(module).values():
             if isinstance(value, type | FunctionType) and value.__module__ == self._name:
                 value.__module__ = self._alias
-        self._theirs()
+        self._user_module()
 
-    def _our_file(self) -> Path:
+    def _package_file(self) -> Path:
         return _ROOT / self._name / "__init__.py"
 
-    def _theirs(self) -> ModuleType:
+    def _user_module(self) -> ModuleType:
         import cloudpickle
 
         module = import_module(self._alias)
         cloudpickle.register_pickle_by_value(module)  # no worker could import it by name
         return module
 
-    def _is_theirs(self, attribute: str) -> bool:
+    def _is_users(self, attribute: str) -> bool:
         return attribute not in self._submodules and not attribute.startswith("__")
 
     def _look_up(self, attribute: str, spelled: tuple[str, ...]) -> Any:
@@ -95,25 +95,25 @@ class _Namesake:
         debuggers try names on every module.
         """
         if attribute == "__all__" and self._name in spelled:
-            names = vars(self._theirs())
-            public = [key for key in names if self._is_theirs(key) and not key.startswith("_")]
+            names = vars(self._user_module())
+            public = [key for key in names if self._is_users(key) and not key.startswith("_")]
             return names.get("__all__", public)
-        if self._is_theirs(attribute) and (self._alias in sys.modules or attribute in spelled):
-            return getattr(self._theirs(), attribute)
+        if self._is_users(attribute) and (self._alias in sys.modules or attribute in spelled):
+            return getattr(self._user_module(), attribute)
         raise AttributeError(f"module {self._name!r} has no attribute {attribute!r}")
 
     def _new_package(self) -> ModuleType:
-        namesake = self
+        finder = self
 
         class Package(ModuleType):
             def __getattr__(self, attribute: str) -> Any:
-                return namesake._look_up(attribute, sys._getframe(1).f_code.co_names)
+                return finder._look_up(attribute, sys._getframe(1).f_code.co_names)
 
             def __setattr__(self, attribute: str, value: object) -> None:
-                owner = namesake._theirs() if namesake._is_theirs(attribute) else self
+                owner = finder._user_module() if finder._is_users(attribute) else self
                 vars(owner)[attribute] = value
 
             def __reduce__(self) -> tuple[Any, ...]:
-                return itemgetter(0), ([namesake._theirs()],)
+                return itemgetter(0), ([finder._user_module()],)
 
         return Package(self._name)

@@ -291,11 +291,11 @@ def data_spec(data: Data | None) -> str | None:
     return pattern if glob.glob(pattern, recursive=True) else None  # noqa: PTH207
 
 
-def files_read(strategy: Loaded, symbols: Mapping[str, Candles]) -> list[Path]:
+def files_read(strategy: Loaded | None, symbols: Mapping[str, Candles]) -> list[Path]:
     """The files that no output may replace. A built-in name matches none."""
     from evobt.config.settings import ENV_FILE
 
-    names: list[str | Path] = [(strategy.spec or "").rpartition(":")[0], ENV_FILE]
+    names: list[str | Path] = [((strategy and strategy.spec) or "").rpartition(":")[0], ENV_FILE]
     for symbol in symbols.values():
         for candles in (symbol, *symbol.others.values()):
             source = Path(candles.source).expanduser()
@@ -367,14 +367,14 @@ class _Contents:
 def _version(data: Data | None, files: bool) -> Hashable | None:
     """What changes whenever the bars do. None if nothing tells."""
     if isinstance(data, pd.DataFrame):
-        parts = [data.index, *(column for _, column in data.items())]
-        # Python's objects are left out: they may change, and 1 equals True.
-        plain = all(isinstance(part.dtype, np.dtype | pd.DatetimeTZDtype) for part in parts)
-        if not plain or any(p.dtype.kind == "O" for p in parts) or data.size > _MAX_CACHED_CELLS:
+        index = data.index
+        if not isinstance(index, pd.DatetimeIndex) or data.size > _MAX_CACHED_CELLS:
             return None
-        labels = ((repr(part.name), part.dtype) for part in parts)
-        heading = type(data.index), str(data.attrs.get(KEY)), *labels
-        return _Contents(heading, tuple(part.to_numpy(part.dtype.base).tobytes() for part in parts))
+        if (values := data.to_numpy()).dtype != np.float64:  # Python's objects may change
+            return None
+        labels = repr((index.name, data.columns.tolist(), data.attrs.get(KEY)))
+        arrays = index.to_numpy(f"M8[{index.unit}]"), values.T  # a frame is stored by column
+        return _Contents((labels, index.dtype), tuple(each.tobytes() for each in arrays))
     if data is None or (isinstance(data, str) and data.startswith(DEMO_PREFIX)):
         return data or DEFAULT_DEMO
     if files and isinstance(data, str) and (path := Path(data).expanduser()).is_file():

@@ -14,7 +14,7 @@ INTERRUPTED = 130
 def main(args: Sequence[str] | None = None) -> int:
     """Run a command, by default the one in `sys.argv`, and return its exit status."""
     if args is None:
-        _spare_collections()
+        _tune_gc()
     try:
         from evobt.cli.app import run  # in here, since Ctrl-C can come during an import
 
@@ -26,7 +26,7 @@ def main(args: Sequence[str] | None = None) -> int:
     return status
 
 
-def _spare_collections() -> None:
+def _tune_gc() -> None:
     """The libraries' objects live as long as the process, so they hold little garbage to find."""
     gc.set_threshold(100_000)
     atexit.register(gc.freeze)

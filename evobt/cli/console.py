@@ -64,7 +64,7 @@ class Messages(logging.Handler):
         yield log
 
 
-class _Waits(logging.Handler):
+class _WaitMessages(logging.Handler):
     """Why nothing seems to happen. Like progress, it is only for someone who watches."""
 
     def __init__(self, messages: Messages) -> None:
@@ -81,7 +81,7 @@ def working() -> Iterator[Messages]:
     """Show notices, and send whatever a strategy prints to standard error."""
     messages = Messages()
     logger.addHandler(messages)
-    waits = _Waits(messages)
+    waits = _WaitMessages(messages)
     waiting.addHandler(waits)
     waiting.setLevel(logging.INFO)
     # A strategy file may configure logging, which would show each notice again.

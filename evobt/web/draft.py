@@ -45,9 +45,9 @@ class DataChoice(BaseModel):
     def options(self) -> DataOptions:
         """How the files are read."""
         given = self.model_dump(exclude={"series", "others", *_SETTINGS}, exclude_defaults=True)
-        return DataOptions(
-            **given | ({"columns": parse_columns(self.columns)} if self.columns else {})
-        )
+        if self.columns:
+            given["columns"] = parse_columns(self.columns)
+        return DataOptions(**given)
 
 
 class Draft:

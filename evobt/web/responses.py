@@ -31,7 +31,7 @@ _LABELS = {
 }
 
 
-class Answer(TypedDict):
+class Outcome(TypedDict):
     result: object
     error: str | None
     notices: list[str]
@@ -44,7 +44,7 @@ def as_label(option: str, value: object = None) -> str:
     return _LABELS[option] if value is None else f"{_LABELS[option]} {value}"
 
 
-def attempt(work: Callable[[], object]) -> Answer:
+def capture(work: Callable[[], object]) -> Outcome:
     with collecting() as notices, spelling(as_label):
         try:
             return {"result": work(), "error": None, "notices": notices}
@@ -55,19 +55,19 @@ def attempt(work: Callable[[], object]) -> Answer:
             return {"result": None, "error": message, "notices": notices}
 
 
-def answering(route: Callable[Arguments, object]) -> Callable[Arguments, Response]:
+def json_route(route: Callable[Arguments, object]) -> Callable[Arguments, Response]:
     """Make a route of a function that returns JSON-ready data, a figure, or a whole Response.
 
-    A refusal is part of the conversation, so it has status 200, and no browser logs it as a fault.
+    An error is an expected outcome, so it has status 200, and no browser logs it as a fault.
     """
 
     @wraps(route)
-    def answer(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Response:
+    def respond(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Response:
         from plotly.io.json import to_json_plotly  # it also knows arrays, times and NaN
 
-        found = attempt(lambda: route(*args, **kwargs))
+        found = capture(lambda: route(*args, **kwargs))
         if isinstance(found["result"], Response):
             return found["result"]
         return Response(to_json_plotly(found), media_type="application/json")
 
-    return answer
+    return respond

@@ -5,6 +5,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Collection
 from contextvars import Context
+from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
@@ -25,20 +26,27 @@ from optimizer.storage.schema import RunRecord, read_run
 from optimizer.storage.tables import stored_member
 from optimizer.study import Solution
 
-_KEPT = 2  # runs or members. Each holds its bars and indicators
+_MAX_CACHED = 2  # runs or members. Each holds its bars and indicators
+
+
+@dataclass(frozen=True)
+class Selection:
+    run: str | None = None  # None is the latest backtest
+    member: int | None = None
+    symbol: str | None = None
 
 
 class Replay(NamedTuple):
     solution: Solution
     plot_data: dict[str, PlotData]
-    notices: list[str]  # about how it was reopened
+    notices: list[str]  # that the run does not hold, such as that its strategy has been edited
 
 
 class Results:
     def __init__(self, working: Path) -> None:
         self._working = working
         self._backtest: tuple[Result, dict[str, PlotData]] | None = None
-        self._runs: LRUCache[object, Replay] = LRUCache(_KEPT)
+        self._runs: LRUCache[object, Replay] = LRUCache(_MAX_CACHED)
         self._lock = threading.Lock()
 
     def show_backtest(self, inputs: Inputs, result: Result) -> None:
@@ -53,14 +61,14 @@ class Results:
     def backtest(self) -> Result:
         return self._latest()[0]
 
-    def plot_data(self, run: str | None, member: int | None, symbol: str | None) -> PlotData:
-        """Of a stored run, or with none of the latest backtest."""
-        plot_data = (self._latest() if run is None else self._replayed(run, member))[1]
+    def plot_data(self, shown: Selection) -> PlotData:
+        run, member, symbol = shown.run, shown.member, shown.symbol
+        plot_data = (self._latest() if run is None else self.replay(run, member))[1]
         return plot_data[pick_symbol(plot_data, symbol)]
 
     def windows(self, run: str, member: int | None) -> dict[str, Result]:
         """The training and the held-out result, of all symbols together."""
-        solution, plot_data, _ = self._replayed(run, member)
+        solution, plot_data, _ = self.replay(run, member)
         combine = solution.study.options.combine
         windows = {
             "train": {name: each.result for name, each in plot_data.items()},
@@ -70,29 +78,25 @@ class Results:
 
     def report(self, run: str, member: int | None) -> str:
         """Made afresh, so that it has the verdict as it stands."""
-        solution, plot_data, _ = self._replayed(run, member)
+        solution, plot_data, _ = self.replay(run, member)
         return run_report(solution, run_folder(run), plot_data)
-
-    def notices(self, run: str, member: int | None) -> list[str]:
-        """Those that the run does not hold itself, such as that its strategy has been edited."""
-        return self._replayed(run, member).notices
 
     def _latest(self) -> tuple[Result, dict[str, PlotData]]:
         if self._backtest is None:
             raise InputError("There is no backtest to show. Run one on the Strategy screen.")
         return self._backtest
 
-    def _replayed(self, name: str, member: int | None) -> Replay:
+    def replay(self, name: str, member: int | None) -> Replay:
         run = read_run(run_folder(name))
         # A run that is extended, or made again under its name, has another record.
         key = run.folder, member, repr(run.to_dict())
         with self._lock:
             if key not in self._runs:
                 # In a context of its own, as the page shows the run's stored notices already.
-                self._runs[key] = Context().run(self._replay, stored_member(run, member))
+                self._runs[key] = Context().run(self._reopen, stored_member(run, member))
             return self._runs[key]
 
-    def _replay(self, run: RunRecord) -> Replay:
+    def _reopen(self, run: RunRecord) -> Replay:
         with collecting() as notices, spelling(as_label):
             solution = open_own(self._working, run, "report")
             plot_data = plot_data_of(solution)

@@ -16,7 +16,7 @@ from evobt.api.resume import reopen_search
 from evobt.config.settings import ENV_FILE, Settings, read_settings
 from evobt.reports import leave_report
 from evobt.web.paths import run_sources
-from evobt.web.responses import attempt
+from evobt.web.responses import capture
 from features.genes.domain import Param
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
@@ -130,12 +130,12 @@ class SearchThread:
                 self._release()
                 raise
 
-        answer = attempt(perform)
-        self.notices = list(dict.fromkeys([*self.notices, *answer["notices"]]))
-        if answer["error"] is None:
+        outcome = capture(perform)
+        self.notices = list(dict.fromkeys([*self.notices, *outcome["notices"]]))
+        if outcome["error"] is None:
             return ending
         with self._commands:
-            self.error, self._steps = answer["error"], 0
+            self.error, self._steps = outcome["error"], 0
             self._last = None if self._last == "stop" else self._last
         return None if self.snapshot and state_of(self.folder) else "failed"
 

@@ -6,7 +6,7 @@ import threading
 from collections.abc import Callable
 from typing import Any
 
-from evobt.web.responses import Answer, attempt
+from evobt.web.responses import Outcome, capture
 from ohlcv.support.errors import InputError
 
 
@@ -18,14 +18,14 @@ class Task:
     def __init__(self, subject: str, work: Callable[[Task], object]) -> None:
         self.subject = subject  # what it works on, by which a page finds it again
         self._progress: dict[str, Any] = {}
-        self._answer: Answer | None = None
+        self._outcome: Outcome | None = None
         self._cancelled = threading.Event()
         self._thread = threading.Thread(target=self._run, args=(work,), daemon=True)
         self._thread.start()
 
     @property
     def running(self) -> bool:
-        return self._answer is None
+        return self._outcome is None
 
     def report(self, **progress: Any) -> None:
         """For the work to call now and then. This is also where it is cancelled."""
@@ -40,15 +40,15 @@ class Task:
         self._thread.join(seconds)
 
     def describe(self) -> dict[str, Any]:
-        answer = self._answer
-        state = {"subject": self.subject, "running": answer is None, "progress": self._progress}
-        return state | {"cancelled": self._cancelled.is_set(), **(answer or {})}
+        outcome = self._outcome
+        state = {"subject": self.subject, "running": outcome is None, "progress": self._progress}
+        return state | {"cancelled": self._cancelled.is_set(), **(outcome or {})}
 
     def _run(self, work: Callable[[Task], object]) -> None:
         try:
-            self._answer = attempt(lambda: work(self))
+            self._outcome = capture(lambda: work(self))
         except Cancelled:
-            self._answer = {"result": None, "error": None, "notices": []}
+            self._outcome = {"result": None, "error": None, "notices": []}
 
 
 class Tasks:

@@ -32,7 +32,7 @@ def store_upload(folder: Path, name: str, pieces: Iterable[bytes]) -> Path:
             raise InputError(f"{name} is empty. Export it again.")
         if _PICKLE.match(start):
             raise InputError(f"{name} is a pickle, which can run code. {KINDS}")
-        return scratch.replace(next(_claim(folder, stem, suffix)))
+        return scratch.replace(next(_reserve_name(folder, stem, suffix)))
     except OSError as error:
         raise InputError(
             f"Cannot write to {folder}: {error.strerror}. Free some space, or set DATA_DIR."
@@ -55,7 +55,7 @@ def _safe_name(name: str) -> tuple[str, str]:
     return f"_{stem}" if _DEVICES.match(stem) else stem, parts[2]
 
 
-def _claim(folder: Path, stem: str, suffix: str) -> Iterator[Path]:
+def _reserve_name(folder: Path, stem: str, suffix: str) -> Iterator[Path]:
     for number in count(1):
         path = folder / f"{stem}{f'-{number}' if number > 1 else ''}{suffix}"
         try:

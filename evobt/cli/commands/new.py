@@ -65,7 +65,7 @@ def new(name: _Name, as_json: options.Json = False) -> None:
     """Write a commented strategy file, NAME.py, that runs as it is. It never overwrites."""
     path = Path(name if name.lower().endswith(".py") else f"{name}.py").expanduser()
     class_name = _class_name(path, name)
-    _refuse_hiding(path)
+    _refuse_shadowing(path)
     if not path.parent.is_dir():
         raise InputError(f"There is no folder {path.parent}. Make it, or give another path.")
     try:
@@ -94,7 +94,7 @@ def _class_name(path: Path, given: str) -> str:
     return f"My{name}" if taken else name
 
 
-def _refuse_hiding(path: Path) -> None:
+def _refuse_shadowing(path: Path) -> None:
     """Python looks in a script's own folder first, so `strategy.py` would stand in for ours."""
     if path.exists():
         return

@@ -17,7 +17,7 @@ from evobt.config.settings import Settings, read_settings
 from evobt.views.inspection import problem_title
 from evobt.web.draft import DataChoice, Draft, form_entries
 from evobt.web.paths import SUFFIXES, data_folder, inside, list_caches, list_files, locate
-from evobt.web.responses import answering, attempt
+from evobt.web.responses import capture, json_route
 from evobt.web.session import CurrentSession
 from evobt.web.tasks import Task
 from evobt.web.uploads import store_upload
@@ -42,13 +42,13 @@ class DownloadForm(BaseModel):
 
 
 @router.get("/draft")
-@answering
+@json_route
 def draft(session: CurrentSession) -> object:
     return session.draft.describe()
 
 
 @router.get("/sources")
-@answering
+@json_route
 def sources(session: CurrentSession) -> object:
     settings = read_settings({})
     return {
@@ -66,7 +66,7 @@ def sources(session: CurrentSession) -> object:
 
 
 @router.post("/choose")
-@answering
+@json_route
 def choose(choice: DataChoice, session: CurrentSession) -> object:
     """Bars that cannot be read yet may be chosen, since the reading options can settle that."""
     settings = read_settings({})
@@ -77,14 +77,14 @@ def choose(choice: DataChoice, session: CurrentSession) -> object:
 
 
 @router.get("/reading")
-@answering
+@json_route
 def reading(session: CurrentSession, symbol: int = 0) -> object:
     """How a chosen symbol was read. Its error and notices belong beside it, not in a corner."""
-    return Context().run(attempt, lambda: _inspect(session.draft, symbol))
+    return Context().run(capture, lambda: _inspect(session.draft, symbol))
 
 
 @router.get("/preview")
-@answering
+@json_route
 def preview(
     session: CurrentSession, symbol: int = 0, start: str | None = None, end: str | None = None
 ) -> object:
@@ -95,14 +95,14 @@ def preview(
 
 
 @router.post("/upload")
-@answering
+@json_route
 def upload(name: str, request: Request) -> object:
     path = store_upload(data_folder(read_settings({})), name, _body(request))
     return {"name": f"data:{path.name}"}
 
 
 @router.post("/download")
-@answering
+@json_route
 def download(form: DownloadForm, session: CurrentSession) -> object:
     fields = form.model_dump() | {"exchange": form.exchange.strip() or POLYGON}
     plan = plan_download(read_settings(form_entries(fields)))

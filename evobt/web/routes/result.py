@@ -1,21 +1,21 @@
 """The routes of the Result screen. With no `run`, they are about the latest backtest."""
 
 from collections.abc import Mapping
-from pathlib import PurePath
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends
 
 from backtest.plots import PlotData, equity_chart, monthly_chart, price_chart
 from backtest.plots.style import instants
 from backtest.tables import WINDOWS
 from evobt.api.repeat import repeat_command
+from evobt.views.catalog import run_cells
 from evobt.views.run import NOT_A_MARKET
 from evobt.web.figures import backtest_figures, run_figures
 from evobt.web.paths import own_runs, run_folder
-from evobt.web.responses import answering
-from evobt.web.results import pick_symbol
+from evobt.web.responses import json_route
+from evobt.web.results import Selection, pick_symbol
 from evobt.web.routes import validation
 from evobt.web.session import CurrentSession
 from ohlcv.support.errors import InputError
@@ -35,9 +35,11 @@ router.include_router(validation.router)
 _COLUMNS = ("side", "entry_price", "exit_price", "reason", "bars", "return", "profit")
 _MARGIN = 40  # the fewest bars on each side of a trade that is looked at
 
+Shown = Annotated[Selection, Depends()]
+
 
 @router.get("/run")
-@answering
+@json_route
 def summary(run: str | None = None, member: int | None = None) -> object:
     if run is None:
         run = next((each["name"] for each in own_runs() if each["state"] == "finished"), None)
@@ -67,14 +69,9 @@ def summary(run: str | None = None, member: int | None = None) -> object:
 
 
 @router.get("/figures")
-@answering
-def figures(
-    session: CurrentSession,
-    run: str | None = None,
-    member: int | None = None,
-    symbol: str | None = None,
-) -> object:
-    results = session.results
+@json_route
+def figures(session: CurrentSession, shown: Shown) -> object:
+    results, run, member, symbol = session.results, shown.run, shown.member, shown.symbol
     if run is None:
         result = results.backtest()
         symbols = list(result.symbols)
@@ -86,16 +83,10 @@ def figures(
 
 
 @router.get("/charts")
-@answering
-def charts(
-    session: CurrentSession,
-    run: str | None = None,
-    member: int | None = None,
-    symbol: str | None = None,
-) -> object:
-    results = session.results
-    plot_data = results.plot_data(run, member, symbol)
-    for notice in results.notices(run, member) if run else ():
+@json_route
+def charts(session: CurrentSession, shown: Shown) -> object:
+    plot_data = session.results.plot_data(shown)
+    for notice in session.results.replay(shown.run, shown.member).notices if shown.run else ():
         notify(notice)
     return {
         "price": price_chart(plot_data),
@@ -106,18 +97,16 @@ def charts(
 
 
 @router.get("/price")
-@answering
+@json_route
 def price(
     session: CurrentSession,
-    run: str | None = None,
-    member: int | None = None,
-    symbol: str | None = None,
+    shown: Shown,
     start: str | None = None,
     end: str | None = None,
     trade: int | None = None,
 ) -> object:
     """The candles of a range, or those around a trade, by its number from 1."""
-    plot_data = session.results.plot_data(run, member, symbol)
+    plot_data = session.results.plot_data(shown)
     return price_chart(plot_data, *((start, end) if trade is None else _around(plot_data, trade)))
 
 
@@ -144,7 +133,7 @@ def _trades(plot_data: PlotData) -> dict[str, object]:
 
 
 def _lead(run: Mapping[str, Any]) -> str:
-    data = ", ".join(PurePath(source).name for source in run["data"])
+    data = run_cells(run)["data"]
     tried = f"{run['evaluations']:,} backtests, seed {run['seed']}"
     return f"{run['strategy']} on {data}, searched for {run['objective']}: {tried}"
 

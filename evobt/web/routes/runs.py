@@ -11,7 +11,7 @@ from evobt.api.repeat import repeat_command
 from evobt.views.catalog import SEEN, run_cells, score_tables, setting_rows
 from evobt.views.csv import csv_text
 from evobt.web.paths import folders, own_runs, run_folder
-from evobt.web.responses import answering
+from evobt.web.responses import json_route
 from evobt.web.session import CurrentSession
 from ohlcv.support.errors import InputError
 from optimizer.storage.catalog import compare_runs
@@ -22,7 +22,7 @@ router = APIRouter(prefix="/runs")
 
 
 @router.get("")
-@answering
+@json_route
 def listing() -> object:
     runs = [_described(run) for run in own_runs()]
     legend = SEEN if any(run["holdout_warnings"] for run in runs) else None
@@ -30,7 +30,7 @@ def listing() -> object:
 
 
 @router.get("/compare")
-@answering
+@json_route
 def compare(a: str, b: str) -> object:
     found = compare_runs(run_folder(a), run_folder(b))
     differing = {n: pair for part in found["differences"].values() for n, pair in part.items()}
@@ -43,7 +43,7 @@ def compare(a: str, b: str) -> object:
 
 
 @router.get("/download")
-@answering
+@json_route
 def download(
     run: str,
     file: Literal["best.json", "trades.csv", "report.html"],

@@ -1,7 +1,5 @@
 """The routes of the Search screen. None of them gives a figure from the held-out bars."""
 
-from __future__ import annotations
-
 from copy import copy
 from dataclasses import asdict
 from pathlib import Path
@@ -18,7 +16,7 @@ from evobt.views.format import format_placement
 from evobt.web.draft import form_entries
 from evobt.web.figures import describe_gene
 from evobt.web.paths import check_resumable, own_code, run_folder, run_sources
-from evobt.web.responses import answering
+from evobt.web.responses import json_route
 from evobt.web.search_thread import Command, OnProgress, Searches, Snapshot
 from evobt.web.session import CurrentSession
 from ohlcv.support.errors import InputError
@@ -57,13 +55,11 @@ class ResumeForm(BaseModel):
 
 
 @router.get("/options")
-@answering
+@json_route
 def options(session: CurrentSession) -> object:
     draft = session.draft
     settings = draft.settings()
-    defaults = SearchOptions().to_dict() | settings.model_dump(
-        include={*SearchForm.model_fields}, exclude_none=True
-    )
+    defaults = SearchOptions().to_dict() | settings.model_dump(exclude_none=True)
     return {
         "draft": draft.describe(),
         "defaults": {name: defaults.get(name) for name in SearchForm.model_fields},
@@ -74,7 +70,7 @@ def options(session: CurrentSession) -> object:
 
 
 @router.post("/initialize")
-@answering
+@json_route
 def initialize(form: SearchForm, session: CurrentSession) -> object:
     """Make the run's folder, and score the first generation."""
     searches, draft = session.searches, copy(session.draft)  # as it stands now
@@ -107,7 +103,7 @@ def initialize(form: SearchForm, session: CurrentSession) -> object:
 
 
 @router.get("/stored")
-@answering
+@json_route
 def stored(name: str) -> object:
     """How far a stored run has come. Nothing is loaded or changed."""
     folder = run_folder(name)
@@ -130,7 +126,7 @@ def stored(name: str) -> object:
 
 
 @router.post("/resume")
-@answering
+@json_route
 def resume(form: ResumeForm, session: CurrentSession) -> object:
     searches, folder = session.searches, run_folder(form.name)
     entries = form_entries({"generations": form.generations})
@@ -152,8 +148,8 @@ def resume(form: ResumeForm, session: CurrentSession) -> object:
 
 
 @router.post("/orders/{command}")
-@answering
-def give(command: Command, session: CurrentSession) -> object:
+@json_route
+def command_search(command: Command, session: CurrentSession) -> object:
     searches = session.searches
     if searches.thread is None or searches.thread.over:
         raise InputError("No search is under way. Initialize a population, or resume a run.")
@@ -162,21 +158,21 @@ def give(command: Command, session: CurrentSession) -> object:
 
 
 @router.post("/forget")
-@answering
+@json_route
 def forget(session: CurrentSession) -> object:
     """Clear the screen of a search that is over. Its run stays."""
-    (searches := session.searches).forget()
-    return _describe(searches)
+    session.searches.forget()
+    return _describe(session.searches)
 
 
 @router.get("/state")
-@answering
+@json_route
 def state(session: CurrentSession) -> object:
     return _describe(session.searches)
 
 
 @router.get("/charts")
-@answering
+@json_route
 def charts(session: CurrentSession) -> object:
     thread = session.searches.thread
     if not (snapshot := thread and thread.snapshot):
@@ -223,7 +219,7 @@ def _describe_snapshot(snapshot: Snapshot) -> dict[str, Any]:
     study, progress = snapshot.study, snapshot.progress
     parts, rules, leader = study.parts.values(), study.rules, snapshot.leader or {}
     training = [part.train.bounds(part.candles) for part in parts]
-    held = [part.held.bounds(part.candles) for part in parts if part.held]
+    holdout = [part.held.bounds(part.candles) for part in parts if part.held]
     return asdict(progress) | {
         "best": None if progress.best is None else format_metric(progress.objective, progress.best),
         "aims": [METRICS[n].label if n in METRICS else n for n in study.options.objective_names],
@@ -233,7 +229,7 @@ def _describe_snapshot(snapshot: Snapshot) -> dict[str, Any]:
         "symbols": list(study.parts),
         "population": study.options.population,
         "training": _span(training),
-        "held": _span(held) if held else None,
+        "held": _span(holdout) if holdout else None,
         "genes": [describe_gene(gene) | {"best": leader.get(gene.name)} for gene in rules.genes],
     }
 

@@ -13,7 +13,7 @@ from evobt.config.aliases import LEGACY_KEYS, translate
 from evobt.config.envfile import Entry, check_value, read_env_file, save_values
 from evobt.config.settings import ENV_FILE, KEYS, read_environment, read_settings
 from evobt.web.paths import check_objective
-from evobt.web.responses import answering
+from evobt.web.responses import json_route
 from evobt.web.session import CurrentSession
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
@@ -41,13 +41,13 @@ _saving = threading.Lock()
 
 
 @router.get("")
-@answering
+@json_route
 def current() -> object:
     return _describe()
 
 
 @router.post("")
-@answering
+@json_route
 def save(changes: dict[str, str], session: CurrentSession) -> object:
     """`changes` go by key. An empty value goes back to the default."""
     if not changes.keys() <= set(_EDITABLE):
@@ -59,14 +59,14 @@ def save(changes: dict[str, str], session: CurrentSession) -> object:
     with _saving:
         read_settings({}, stored={KEYS[k]: Entry(v, k) if v else None for k, v in values.items()})
         save_values(ENV_FILE, values)
-    for key, origin in _outranking().items():
+    for key, origin in _overrides().items():
         if key in values:
             notify(f"{key} is saved, but has no effect here: {origin} outranks {ENV_FILE}.")
     return _describe()
 
 
 @router.get("/hardware")
-@answering
+@json_route
 def hardware() -> object:
     """What the machine has, and what a search would use of it."""
     found = find_hardware()
@@ -86,7 +86,7 @@ def _describe() -> dict[str, Any]:
     """From the file's own text, so that a faulty value can be seen and put right."""
     saved = read_env_file(ENV_FILE, (*KEYS, *LEGACY_KEYS))
     implied = translate(saved, settled={KEYS[key]: True for key in saved if key in KEYS})
-    outranking = _outranking()
+    overrides = _overrides()
     described = {}
     for key in _EDITABLE:
         old = implied.get(KEYS[key])
@@ -95,12 +95,12 @@ def _describe() -> dict[str, Any]:
             "saved": key in saved,
             "default": old.value if old else _DEFAULTS.get(KEYS[key]),
             "choices": _CHOICES.get(key),
-            "outranked": outranking.get(key),
+            "outranked": overrides.get(key),
         }
     return {"file": str(ENV_FILE.absolute()), "settings": described}
 
 
-def _outranking() -> dict[str, str]:
+def _overrides() -> dict[str, str]:
     """For each key that the environment settles, the variable that does so."""
     found = read_environment()
     entries = {KEYS[key]: Entry(found[key].value, key) for key in found if key in KEYS}

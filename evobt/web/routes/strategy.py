@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from evobt.api.backtest import backtest_inputs
 from evobt.web.figures import describe_gene
 from evobt.web.paths import own_code
-from evobt.web.responses import answering
+from evobt.web.responses import json_route
 from evobt.web.session import CurrentSession
 from ohlcv.support.errors import InputError
 from optimizer.overrides import override_genes
@@ -23,14 +23,14 @@ from strategy.builtin import BUILT_IN
 
 router = APIRouter(prefix="/strategy")
 
-_LARGEST_FILE = 1 << 20  # bytes that are parsed for a listing
+_MAX_FILE_BYTES = 1 << 20  # bytes that are parsed for a listing
 
 
-class Picked(BaseModel):
+class StrategyForm(BaseModel):
     name: str
 
 
-class Edited(BaseModel):
+class GenesForm(BaseModel):
     """What differs from the strategy's own, as text."""
 
     values: dict[str, str] = {}
@@ -38,7 +38,7 @@ class Edited(BaseModel):
 
 
 @router.get("/choices")
-@answering
+@json_route
 def choices(session: CurrentSession) -> object:
     return {
         "built_in": [_choice(name, getdoc(strategy)) for name, strategy in BUILT_IN.items()],
@@ -50,14 +50,14 @@ def choices(session: CurrentSession) -> object:
 
 
 @router.post("/pick")
-@answering
-def pick(picked: Picked, session: CurrentSession) -> object:
-    session.draft.choose_strategy(picked.name)
+@json_route
+def pick(form: StrategyForm, session: CurrentSession) -> object:
+    session.draft.choose_strategy(form.name)
     return None
 
 
 @router.post("/load")
-@answering
+@json_route
 def load(session: CurrentSession) -> object:
     """The chosen strategy's genes on the chosen bars. This runs its file."""
     draft = session.draft
@@ -75,11 +75,11 @@ def load(session: CurrentSession) -> object:
 
 
 @router.post("/edit")
-@answering
-def edit(edited: Edited, session: CurrentSession) -> object:
+@json_route
+def edit(form: GenesForm, session: CurrentSession) -> object:
     """Keep the edits, sound or not, so that no backtest or search quietly uses earlier ones."""
     draft = session.draft
-    draft.values, draft.genes = edited.values, edited.genes
+    draft.values, draft.genes = form.values, form.genes
     rules = draft.inputs(draft.settings()).rules
     rules.encode(draft.values)
     override_genes(rules, draft.genes)
@@ -87,7 +87,7 @@ def edit(edited: Edited, session: CurrentSession) -> object:
 
 
 @router.post("/backtest")
-@answering
+@json_route
 def backtest(session: CurrentSession) -> object:
     draft = session.draft
     settings = draft.settings()
@@ -109,7 +109,7 @@ def _read(path: Path, folder: Path) -> list[dict[str, Any]]:
     """The classes that look like strategies. The file is parsed, and never run."""
     name = path.relative_to(folder).as_posix()
     try:
-        if not path.is_file() or path.stat().st_size > _LARGEST_FILE:
+        if not path.is_file() or path.stat().st_size > _MAX_FILE_BYTES:
             return []
         source = path.read_bytes()
         tree = ast.parse(source)

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 from evobt.api.validate import validate_solution
 from evobt.config.settings import read_settings
 from evobt.web.paths import check_sources, open_own, run_folder
-from evobt.web.responses import answering
+from evobt.web.responses import json_route
 from evobt.web.session import CurrentSession
 from evobt.web.tasks import Task
 from ohlcv.support.errors import InputError
@@ -37,7 +37,7 @@ class ValidationForm(BaseModel):
 
 
 @router.get("/validation")
-@answering
+@json_route
 def verdict(session: CurrentSession, run: str, member: int | None = None) -> object:
     stored = stored_member(read_run(run_folder(run)), member)
     task = session.tasks.latest(_KIND)
@@ -56,7 +56,7 @@ def verdict(session: CurrentSession, run: str, member: int | None = None) -> obj
 
 
 @router.post("/validate")
-@answering
+@json_route
 def validate(form: ValidationForm, session: CurrentSession) -> object:
     options = ValidationOptions(**form.model_dump(exclude={"run", "member"}))
     run = stored_member(read_run(run_folder(form.run)), form.member)
