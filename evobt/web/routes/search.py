@@ -63,9 +63,9 @@ def options(session: CurrentSession) -> object:
     return {
         "draft": draft.describe(),
         "defaults": {name: defaults.get(name) for name in SearchForm.model_fields},
-        "aims": list_objectives(defaults["objective"]),
+        "objectives": list_objectives(defaults["objective"]),
         "metrics": {name: METRICS[name].label for name in OBJECTIVES},
-        "asked": session.searches.form,
+        "form": session.searches.form,
     }
 
 
@@ -222,7 +222,9 @@ def _describe_snapshot(snapshot: Snapshot) -> dict[str, Any]:
     holdout = [part.held.bounds(part.candles) for part in parts if part.held]
     return asdict(progress) | {
         "best": None if progress.best is None else format_metric(progress.objective, progress.best),
-        "aims": [METRICS[n].label if n in METRICS else n for n in study.options.objective_names],
+        "objectives": [
+            METRICS[n].label if n in METRICS else n for n in study.options.objective_names
+        ],
         "placement": format_placement(progress.engine, progress.device, progress.workers),
         "charted": len(snapshot.history),
         "strategy": rules.name,

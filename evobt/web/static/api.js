@@ -29,9 +29,9 @@ export function post(path, body = {}) {
   return call(path, { method: "POST", headers, body: JSON.stringify(body) });
 }
 
-// Calls `look` again and again, until it returns false or the user leaves the screen.
-export async function poll(look, alive, milliseconds = 400) {
-  while (!alive.aborted && (await look()) !== false) {
+// Calls `check` again and again, until it returns false or the user leaves the screen.
+export async function poll(check, alive, milliseconds = 400) {
+  while (!alive.aborted && (await check()) !== false) {
     await new Promise((resolve) => setTimeout(resolve, milliseconds));
   }
 }

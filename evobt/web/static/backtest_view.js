@@ -47,7 +47,7 @@ function pictures(found, query, alive) {
   const rows = tradeRows(found.trades);
   alive.addEventListener("abort", () => clearTimeout(timer));
 
-  async function look(range) {
+  async function showRange(range) {
     clearTimeout(timer);
     const turn = ++latest;
     const figure = await get("result/price", { ...query, ...range });
@@ -57,12 +57,12 @@ function pictures(found, query, alive) {
   function onRange(start, end) {
     latest += 1; // an answer on its way would pull the chart back
     clearTimeout(timer);
-    timer = setTimeout(guarded(() => look({ start, end })), PAUSE);
+    timer = setTimeout(guarded(() => showRange({ start, end })), PAUSE);
   }
 
   async function open(trade) {
     opened = trade.number;
-    await look({ trade: trade.number });
+    await showRange({ trade: trade.number });
     if (opened !== trade.number) return;
     caption.textContent =
       `Trade ${count(trade.number)}: ${trade.side} from ${when(trade.entry_time)} to ` +
@@ -72,7 +72,7 @@ function pictures(found, query, alive) {
 
   const hint = "Drag to pan, and scroll to zoom. Times are UTC.";
   const caption = h("span.muted", { role: "status" }, hint);
-  const whole = () => look({}).then(() => (caption.textContent = hint));
+  const whole = () => showRange({}).then(() => (caption.textContent = hint));
   const candles = chart(found.price, { onRange, label: "Price and trades" });
   const step = (label, by, key) =>
     button(label, () => open(rows[Math.max(0, Math.min(opened + by, rows.length) - 1)]), { key, disabled: !rows.length });

@@ -1,4 +1,4 @@
-// What a search is asked: the options of a new one, and the total of one that is resumed.
+// The forms of a search: the options of a new one, and the total of one that is resumed.
 
 import { get, post } from "./api.js";
 import { button, card, choice, field, h, heading, link } from "./dom.js";
@@ -12,24 +12,24 @@ const submitting = (action) => ({
 });
 
 export async function newSearch(begun) {
-  const { draft, defaults, aims, metrics, asked } = await get("search/options");
+  const { draft, defaults, objectives, metrics, form } = await get("search/options");
   const inputs = {};
   function option(name, label, hint, unset) {
     const placeholder = unset && !(defaults[name] > 0 || defaults[name] === 0) ? unset : String(defaults[name]);
-    inputs[name] = h("input", { type: "text", value: asked[name] ?? "", placeholder });
+    inputs[name] = h("input", { type: "text", value: form[name] ?? "", placeholder });
     return field(label, inputs[name], hint);
   }
 
   // In the order in which they were ticked, since the first one leads.
-  let chosen = asked.objective ? asked.objective.split(",") : aims;
+  let chosen = form.objective ? form.objective.split(",") : objectives;
   const order = h("small");
   const label = (name) => metrics[name] ?? name;
   function tell() {
     order.textContent = chosen[1]
       ? `The search finds the Pareto front of these. Its progress shows the first: ${label(chosen[0])}.`
-      : chosen[0] ? "Tick several for a Pareto front." : `With none ticked, it is ${aims.map(label).join(", ")}.`;
+      : chosen[0] ? "Tick several for a Pareto front." : `With none ticked, it is ${objectives.map(label).join(", ")}.`;
   }
-  const ticks = [...new Set([...Object.keys(metrics), ...aims, ...chosen])].map((name) => {
+  const ticks = [...new Set([...Object.keys(metrics), ...objectives, ...chosen])].map((name) => {
     const onchange = ({ target }) => {
       chosen = target.checked ? [...chosen, name] : chosen.filter((each) => each !== name);
       tell();
@@ -37,11 +37,11 @@ export async function newSearch(begun) {
     return h("label.row", h("input", { type: "checkbox", checked: chosen.includes(name), onchange }), label(name));
   });
   tell();
-  inputs.combine = choice(["mean", "worst"], asked.combine || defaults.combine);
+  inputs.combine = choice(["mean", "worst"], form.combine || defaults.combine);
 
   async function initialize() {
     const given = Object.fromEntries(Object.entries(inputs).map(([name, input]) => [name, input.value]));
-    const objective = chosen.join() === aims.join() ? "" : chosen.join();
+    const objective = chosen.join() === objectives.join() ? "" : chosen.join();
     await begun(await post("search/initialize", { ...given, objective }));
   }
 

@@ -65,11 +65,11 @@ export async function show(page, args, alive) {
     return entry(name, label, about, among, () => pick({ series: [name] }), more);
   }
 
-  function storedEntry(shelf) {
-    const { ticker, exchange, timeframe } = shelf;
-    const current = Object.keys(shelf).every((key) => shelf[key] === draft.data[key]);
+  function storedEntry(stored) {
+    const { ticker, exchange, timeframe } = stored;
+    const current = Object.keys(stored).every((key) => stored[key] === draft.data[key]);
     const about = `${timeframe} from ${exchange}`;
-    return entry(`${ticker} ${about}`, ticker, about, current, () => pick(shelf));
+    return entry(`${ticker} ${about}`, ticker, about, current, () => pick(stored));
   }
 
   function drawSources() {
@@ -180,9 +180,9 @@ export async function show(page, args, alive) {
     guarded(upload)([...event.dataTransfer.files]);
   });
 
-  async function downloaded(shelf) {
+  async function downloaded(stored) {
     sources = await get("data/sources");
-    await (shelf ? pick(shelf) : drawSources());
+    await (stored ? pick(stored) : drawSources());
   }
 
   const { start, end } = sources.defaults;

@@ -140,7 +140,7 @@ async function watch(page, first, alive) {
 function describe(snapshot, state) {
   return stats([
     ["Generation", `${count(snapshot.generation)} of ${count(snapshot.generations)}`],
-    [`Best ${snapshot.aims[0]}`, snapshot.best ?? "none yet"],
+    [`Best ${snapshot.objectives[0]}`, snapshot.best ?? "none yet"],
     ["Backtests", count(snapshot.evaluations)],
     ["Backtests a second", count(snapshot.rate)],
     ["Time left", OVER.includes(state) ? "n/a" : seconds(snapshot.seconds_left)],

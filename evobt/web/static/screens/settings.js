@@ -97,8 +97,8 @@ export async function show(page, args, alive) {
       setting([SECRET, "Polygon key", hint, saved ? "A key is saved. Type another to replace it." : "None is saved"]),
       saved && h(".row", button("Remove the key", () => save({ [SECRET]: "" }))),
     );
-    const aims = state.settings.GA_OBJECTIVE.choices.map((value) => h("option", { value }));
-    const search = group("Genetic algorithm", h("datalist", { id: "objectives" }, aims));
+    const objectives = state.settings.GA_OBJECTIVE.choices.map((value) => h("option", { value }));
+    const search = group("Genetic algorithm", h("datalist", { id: "objectives" }, objectives));
     fill(form, h(".stack", group("Acceleration", machine), group("Costs")), h(".stack", search, key));
     controls.get(focused)?.focus();
   }
