@@ -28,7 +28,6 @@ LARGEST_SEED = 2**53 - 1
 Objectives: TypeAlias = str | ObjectiveFunction | Sequence[str | ObjectiveFunction]
 
 
-Aims = Objectives  # TRANSITIONAL
 # Why a search ended: an option's limit, every candidate tried, or no new one to be found.
 Ending: TypeAlias = Literal["generations", "patience", "time_limit", "exhausted", "none_found"]
 T = TypeVar("T")
@@ -156,10 +155,6 @@ class SearchOptions(Options):
         """As `objective_name`, which is the first of them, for every objective."""
         return [str(each.measure) for each in self.ranking.objectives]
 
-    @property
-    def aim_names(self) -> list[str]:  # TRANSITIONAL
-        return self.objective_names
-
     def warm_values(self, genes: Sequence[Domain]) -> list[list[float]]:
         """The warm start's candidates, a row each."""
         return [[g.encode(each["params"][g.name]) for g in genes] for each in self.warm_start]
@@ -236,6 +231,3 @@ def choose_seed(seed: object) -> int:
     if seed is None:
         return secrets.randbelow(10**9)
     return whole("seed", seed, 0, LARGEST_SEED)
-
-
-list_aims = list_objectives  # TRANSITIONAL

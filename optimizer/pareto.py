@@ -141,22 +141,3 @@ def pick_member(front: Front | None, number: int) -> Member | None:
 def name_candidate(member: int | None) -> str:
     """To begin a sentence on the figures of a validation."""
     return "The run's own winner" if member is None else f"Member {member}"
-
-
-def __getattr__(name: str) -> Any:  # TRANSITIONAL
-    from importlib import import_module
-
-    if name == "read_front":
-        tables = import_module("optimizer.storage.tables")
-        return lambda folder, record: tables.read_front(
-            import_module("optimizer.storage.schema").read_run(folder)
-        )
-    moved = {
-        "FILE": ("storage.tables", "FRONT"),
-        "stored_member": ("storage.tables", name),
-        "verdict_folder": ("storage.verdicts", name),
-        "studied_member": ("run", "choose_member"),
-    }
-    if name not in moved:
-        raise AttributeError(name)
-    return getattr(import_module(f"optimizer.{moved[name][0]}"), moved[name][1])

@@ -160,9 +160,6 @@ def solution_of(run: Run) -> Solution:
     return run._solution
 
 
-study_of = solution_of  # TRANSITIONAL
-
-
 def choose_member(solution: Solution, front: Front | None, number: int) -> Solution:
     """With this member of the run's front in the winner's place."""
     if (member := pick_member(front, number)) is None:

@@ -118,10 +118,6 @@ class Search:
             raise
 
     @property
-    def plan(self) -> Study:  # TRANSITIONAL
-        return self.study
-
-    @property
     def folder(self) -> Path | None:
         return self._store.folder if self._store else None
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any
 
 import pandas as pd
 
@@ -43,10 +42,6 @@ class Study:
     def symbols(self) -> dict[str, Candles]:
         return {name: part.candles for name, part in self.parts.items()}
 
-    @property
-    def origin(self) -> Study:  # TRANSITIONAL
-        return self
-
     def backtest(self, individual: Floats, candles: Candles, window: Window) -> Result:
         """With the rules and costs of the search."""
         start, end = window.bounds(candles)
@@ -63,11 +58,6 @@ class Solution:
     winner: Floats
     trials: pd.DataFrame  # as `Run.trials`
     member: int | None = None  # of the front, if one was picked to stand as `winner`
-
-    def __getattr__(self, name: str) -> Any:  # TRANSITIONAL
-        if name == "study" or name.startswith("_"):
-            raise AttributeError(name)
-        return getattr(self.study, name)
 
 
 def hold_out(

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import fields, replace
-from typing import Any
+from dataclasses import replace
 
 from backtest.costs import Costs
 from backtest.window import Moment
@@ -160,21 +159,6 @@ def start_search(
         algorithm.check_size(len(parts))
         store = None if folder is None else RunStore.create(folder, study)
     return Search(study, algorithm, acceleration, store, runs_dir=runs_dir, progress=progress)
-
-
-def open_search(strategy: Any = DEFAULT, data: Any = None, **given: Any) -> Search:  # TRANSITIONAL
-    def among(*names: str) -> dict[str, Any]:
-        return {n: value for n in names if (value := given.pop(n, None)) is not None}
-
-    warm_start = given.pop("warm_start", None)
-    return start_search(
-        resolve(Sources(strategy=strategy, data=data, **among("others", "start", "end"))),
-        options=SearchOptions(**among(*(each.name for each in fields(SearchOptions)))),
-        costs=make_costs(**among(*Costs().to_dict())),
-        acceleration=Acceleration(**among(*(each.name for each in fields(Acceleration)))),
-        warm_start=warm_start,
-        **given,
-    )
 
 
 def _range(gene: Domain) -> str:

@@ -6,12 +6,11 @@ import os
 from collections.abc import Callable, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from evobt import __version__
 from evobt.api.inputs import Data, Sources, Symbols, check_progress, data_spec
 from evobt.api.runs import open_run
-from ohlcv.options import DataOptions
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
 from optimizer.ga.algorithm import GeneticSearch
@@ -97,7 +96,6 @@ def reopen_search(
     objective: Objectives | None = None,
     runs_dir: str | os.PathLike[str] | None = None,
     progress: Callable[[Progress], object] | None = None,
-    **old: Any,  # TRANSITIONAL
 ) -> Search:
     """The search at its last valid checkpoint. Nothing is written unless all is as it was."""
     if not isinstance(run, str | os.PathLike):
@@ -107,9 +105,6 @@ def reopen_search(
         )
     if generations is not None:
         generations = SearchOptions(generations=generations).generations
-    if old:  # TRANSITIONAL
-        reading = DataOptions(**old.pop("reading", None) or {}, data_dir=old.pop("data_dir", None))
-        given = Sources(options=reading, **old)
     folder = Path(run).expanduser()
     if state_of(folder) is None:
         read_run(folder)  # which says that this is no run, before a lock is left in it

@@ -8,7 +8,6 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from backtest.hardware.devices import DeviceError, find_hardware
 from evobt import __version__
@@ -139,13 +138,6 @@ def validate_solution(
         if folder and stored and (report or report_path(folder, solution.member).exists()):
             leave_report(solution, folder)
     return replace(validation, notices=tuple(said)), stored
-
-
-def validate_study(
-    solution: Any, folder: Any, *rest: Any
-) -> tuple[Validation, bool]:  # TRANSITIONAL
-    names = ("options", "acceleration", "runs_dir", "progress", "notices")
-    return validate_solution(solution, folder, **dict(zip(names, rest, strict=True)))
 
 
 def _precision(acceleration: Acceleration) -> str:

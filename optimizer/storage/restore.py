@@ -67,9 +67,6 @@ def restore_solution(
     return Solution(study=study, winner=rules.encode(run.params), trials=trials)
 
 
-restore_study = restore_solution  # TRANSITIONAL
-
-
 def restore_plan(
     run: RunRecord,
     rules: Rules,
@@ -86,9 +83,6 @@ def restore_plan(
 def named_objectives(run: RunRecord) -> list[Any]:
     """An objective for a study that is only shown. None of its functions is loaded."""
     return [name if name in METRICS else unloaded_objective(name) for name in run.objective_names]
-
-
-named_aims = named_objectives  # TRANSITIONAL
 
 
 def check_result(run: RunRecord, study: Study) -> None:

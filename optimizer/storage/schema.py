@@ -179,10 +179,6 @@ class SymbolRecord(Record):
         """Whether these are the run's bars, perhaps with more, or with the last completed."""
         return self.bars.restore(candles) is not None
 
-    @property
-    def record(self) -> dict[str, Any]:  # TRANSITIONAL
-        return self.to_dict()
-
 
 class _Header(Record):
     """What stands first in the file."""
@@ -266,10 +262,6 @@ class RunRecord(SymbolRecord, _Header):
         """What loads each from any folder; None for a function that was only in memory."""
         specs = self.objectives or (self.formula.spec if self.formula else self.objective_names)
         return tuple(specs) if isinstance(specs, list | tuple) else (specs,)
-
-    @property
-    def aim_specs(self) -> tuple[str | None, ...]:  # TRANSITIONAL
-        return self.objective_specs
 
     @property
     def store_start(self) -> int:

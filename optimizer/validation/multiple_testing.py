@@ -10,7 +10,6 @@ from typing import Any
 from optimizer.options import SearchOptions
 from optimizer.storage.folder import RUN
 from optimizer.storage.holdout_reuse import HoldoutReuse, find_overlap
-from optimizer.storage.holdout_reuse import stored_warnings as stored_warnings  # TRANSITIONAL
 from optimizer.storage.schema import RunRecord
 from optimizer.storage.verdicts import seeds_tried
 from optimizer.study import Study

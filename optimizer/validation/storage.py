@@ -17,7 +17,6 @@ from optimizer.storage.format import FORMAT, encode_json, read_json, written_now
 from optimizer.storage.schema import persistent, read_run
 from optimizer.storage.tables import BEST
 from optimizer.storage.verdicts import EQUITY, RECORD, verdict_folder
-from optimizer.storage.verdicts import describe_verdict as describe_verdict  # TRANSITIONAL
 from optimizer.validation.validate import Validation
 
 _OWN_KEYS = ("format", "created", "equity_sha256")

@@ -49,6 +49,7 @@ def resume(
             result = run_to_the_end(search, messages)
         for notice in result.notices:  # those from before the break
             notify(notice)
+        assert search.study.strategy
         keep = files_read(search.study.strategy, search.study.symbols)
         files = write_files(result, Exports.checked(trades=trades, equity=equity, keep=keep))
     document = result.to_dict()

@@ -183,7 +183,7 @@ def test_another_pythons_digest_is_no_obstacle_if_the_winner_replays(cli, bars):
     for name, ranges in (("narrow", "--set window=10..12"), ("wide", "")):
         stored = cli(f"{SEARCH} --strategy dip.py --data bars.csv {ranges} --out runs/{name}").json
         path = Path("runs", name, "run.json")
-        path.write_text(path.read_text().replace(read_run(path.parent).digest, "0" * 32))
+        path.write_text(path.read_text().replace(read_run(path.parent).rules.digest, "0" * 32))
     outcome = cli("backtest --run wide --json")
     assert (figures(outcome.json), outcome.err) == (figures(stored), "")
     assert cli("signal wide").status == 0
@@ -290,7 +290,7 @@ def test_a_run_from_windows_opens(cli, project):
         path.write_text(
             re.sub(f'"{re.escape(str(Path.cwd()))}(.*?)"', on_windows, path.read_text())
         )
-        assert open_solution(path.parent).seed == 7
+        assert open_solution(path.parent).study.seed == 7
         outcome = cli(f"backtest --run {name} --json")
         assert (figures(outcome.json), outcome.err) == (figures(stored), "")
 

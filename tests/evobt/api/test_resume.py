@@ -13,10 +13,12 @@ from pathlib import Path
 import pytest
 
 import evobt
-from evobt.api.optimize import open_search
+from backtest.costs import Costs
+from evobt.api.inputs import Sources, resolve
+from evobt.api.optimize import start_search
 from evobt.api.resume import reopen_search
 from evobt.cli import main
-from optimizer.options import Acceleration
+from optimizer.options import Acceleration, SearchOptions
 from optimizer.run import describe_results
 from optimizer.storage import checkpoints
 from optimizer.storage.catalog import list_runs
@@ -46,7 +48,7 @@ import json, os, sys, time
 import evobt
 from optimizer.storage import checkpoints
 
-checkpoints._LEAST_PAUSE, checkpoints._PAUSE_BY_AGE, checkpoints._SHARE = 0, 0, float("inf")
+checkpoints._MIN_PAUSE, checkpoints._PAUSE_BY_AGE, checkpoints._SHARE = 0, 0, float("inf")
 where, left, options = sys.argv[1], int(sys.argv[2]), json.loads(sys.argv[3])
 begun = False
 
@@ -79,8 +81,22 @@ def search(strategy="ema_cross", data="demo:sp500", **options):
     return evobt.optimize(strategy, data, **OPTIONS | options)
 
 
-def interrupted(strategy="ema_cross", data="demo:sp500", after=4, **options):
-    with open_search(strategy, data, out="run", **OPTIONS | options) as live:
+def started(strategy="ema_cross", data="demo:sp500", genes=None, **options):
+    options = OPTIONS | options
+    seed, acceleration = options.pop("seed"), Acceleration(workers=options.pop("workers"))
+    return start_search(
+        resolve(Sources(strategy=strategy, data=data)),
+        options=SearchOptions(**options),
+        costs=Costs(),
+        acceleration=acceleration,
+        genes=genes,
+        seed=seed,
+        out="run",
+    )
+
+
+def interrupted(*inputs, after=4, **options):
+    with started(*inputs, **options) as live:
         for _ in range(after):
             live.step()
 
@@ -183,7 +199,7 @@ def test_a_run_with_no_checkpoints_is_repeated_and_extended(whole):
 
 
 def test_finishing_now_gives_the_shorter_run():
-    with open_search("ema_cross", "demo:sp500", out="run", **OPTIONS) as live:
+    with started() as live:
         live.step()
         live.step()
         assert live.progress.generation == 2
@@ -276,7 +292,7 @@ def test_an_extension_on_a_full_disk_or_with_no_checkpoints_loses_nothing(monkey
 
 
 def test_what_is_said_of_one_ending_or_reopening_is_not_kept(capsys):
-    with open_search("ema_cross", "demo:sp500", out="run", **OPTIONS | {"population": 8}) as live:
+    with started(population=8) as live:
         assert "was stopped after 1 of 14" in " ".join(live.finish().notices)
     evobt.validate("run", permutations=1, folds=1)
     Path("run/history.csv").unlink()
@@ -392,7 +408,7 @@ def test_changes_are_named_but_appended_bars_are_none():
 
 
 def test_a_run_has_one_writer_and_other_commands_name_resume(capsys):
-    with open_search("ema_cross", "demo:sp500", out="run", **OPTIONS):
+    with started():
         with pytest.raises(evobt.InputError, match="Another process is writing"):
             evobt.resume("run")
         with pytest.raises(evobt.InputError, match="still running"):

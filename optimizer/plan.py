@@ -1,3 +1,0 @@
-"""TRANSITIONAL"""
-
-from optimizer.study import Study as Plan  # noqa: F401

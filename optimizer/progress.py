@@ -1,3 +1,0 @@
-"""TRANSITIONAL"""
-
-from optimizer.search import Progress  # noqa: F401

@@ -1,3 +1,0 @@
-"""TRANSITIONAL"""
-
-from optimizer.options import choose_seed  # noqa: F401
