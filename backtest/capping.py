@@ -4,9 +4,8 @@ from collections.abc import Iterator, Mapping
 
 import numpy as np
 
-from backtest.course import SIDE_NAMES
 from backtest.engines.numpy_series import Host
-from backtest.records import Records
+from backtest.records import SIDE_NAMES, Records
 from strategy.rules import Rules, Side
 
 _MANY = 0.1  # of a side's trades

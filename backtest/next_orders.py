@@ -1,8 +1,4 @@
-"""What a strategy wants after the last bar.
-
-The engine replays the bars, so the position is the backtest's own. Only the last close, at which a
-backtest acts no more, is read here.
-"""
+"""What a strategy wants after the last bar: the broker's book as a replay leaves it."""
 
 from __future__ import annotations
 
@@ -10,17 +6,25 @@ import math
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
+import numpy as np
+
+from backtest.broker import step
+from backtest.broker.fills import expected_price
+from backtest.broker.state import LIMIT, MARKET, NOT_DUE, STOP, Bar, new_book, new_order, terms_of
 from backtest.costs import Costs
-from backtest.course import SIDE_NAMES, Course, bars_of, follow, gene_values
+from backtest.engines.base import open_engine
 from backtest.engines.numpy_series import Host
-from backtest.result import backtest_individual
-from backtest.signal_funnel import Reader, order_of
-from backtest.window import Moment, Window
-from features.graph.node import BEST_PRICE, ENTRY_PRICE, Node, walk
+from backtest.open_trades import OpenTrades
+from backtest.records import SIDE_NAMES, Reason
+from backtest.result import admit
+from backtest.window import Moment, find_window
+from features.graph.node import BEST_PRICE, ENTRY_PRICE, walk
 from ohlcv.candles import Candles, Floats
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import format_instant
 from strategy.rules import Rules, Side
+
+_KINDS = {MARKET: "market", STOP: "stop", LIMIT: "limit"}
 
 
 @dataclass(frozen=True)
@@ -86,97 +90,77 @@ class NextOrders:
         return {"from": fields.pop("start"), **fields, "entries": list(fields["entries"])}
 
 
-def find_intent(
+def find_next_orders(
     rules: Rules, candles: Candles, individual: Floats, *, start: Moment | None, costs: Costs
 ) -> NextOrders:
     """Trade from `start` to the last close, and say what comes next. Every bar must be closed."""
-    result = backtest_individual(rules, candles, individual, start=start, end=None, costs=costs)
-    last, trades = len(candles) - 1, result.trades.tail(2)
-    now = Reader(Host(candles), candles, gene_values(rules, individual), Window(last, last + 1))
-    position, last_exit, reason, ruined, cooldown = None, None, None, False, 0
+    window = find_window(candles, rules.pinned(individual).warmup, start, None)
+    replay = open_engine(admit(rules, individual), candles).replay(individual, window, costs)
+    (first, end), book = window.bounds(candles), replay.book
+    position, last_exit, due = None, None, None
+    cooldown = max(0, int(book.account.free_from) - window.last)
     levels: tuple[float | None, ...] = ()
-    entered, left = (bars_of(candles, trades[f"{end}_time"]).tolist() for end in ("entry", "exit"))
-    for trade, entry, leave in zip(trades.to_dict("records"), entered, left, strict=True):
-        side = next(s for s in rules.sides if SIDE_NAMES[s.direction] == trade["side"])
-        cooldown = max(0, entry + trade["bars"] - 1 + int(_value(now, side.cooldown) or 0) - last)
-        if trade["reason"] == "end":  # only the backtest ends here
-            since = format_instant(candles.times[entry])
-            position = Holding(trade["side"], since, trade["entry_price"], trade["bars"])
-            course = _follow(now, side, entry, trade["entry_price"])
-            if not (reason := _due(course)):
-                levels, cooldown = _levels(course), 0
-        elif leave == last:
-            last_exit = Exit(trade["side"], trade["reason"], trade["exit_price"])
-        if ruined := trade["reason"] == "ruin":
+    for trade in replay.trades[-2:].view(np.recarray):
+        side, reason = SIDE_NAMES[trade.direction], Reason(trade.reason)
+        if reason == Reason.END:  # only the backtest ends here
+            since, bars = format_instant(candles.times[trade.entry_bar]), window.last + 1
+            position = Holding(side, since, float(trade.entry_price), int(bars - trade.entry_bar))
+            if book.position.due == NOT_DUE:
+                levels, cooldown = _levels(book.position, trade.direction), 0
+            else:
+                due = Reason(book.position.due).name.lower()
+        elif trade.exit_bar == window.last:
+            last_exit = Exit(side, reason.name.lower(), float(trade.exit_price))
+        if reason == Reason.RUIN:
             notify(
-                f"Replayed from {result.start}, the strategy lost all its equity at "
-                f"{format_instant(candles.times[leave])}, so it trades no more."
+                f"Replayed from {first}, the strategy lost all its equity at "
+                f"{format_instant(candles.times[trade.exit_bar])}, so it trades no more."
             )
 
-    entries = () if levels or cooldown or ruined else _entries(rules, now, costs)
+    orders = {1: book.long, -1: book.short}
+    entries = tuple(
+        _entry(side, orders[side.direction], candles, rules.values_of(individual), costs)
+        for side in rules.sides
+        if orders[side.direction].placed and book.account.cash > 0
+    )
     if len(entries) == 1:
         levels = entries[0].stop, entries[0].target, entries[0].trail
-    past = result.start, result.end, float(now.close[0]), position, last_exit
-    return NextOrders(*past, _order(position, entries, reason), entries, cooldown, *levels)
+    past = first, end, float(candles.columns["close"][-1]), position, last_exit
+    return NextOrders(*past, _order(position, entries, due), entries, cooldown, *levels)
 
 
-def _value(now: Reader, node: Node | None) -> float | None:
-    return None if node is None else float(now.numbers(node)[0])
+def _entry(
+    side: Side, order: Any, candles: Candles, genes: dict[str, float], costs: Costs
+) -> Entry:
+    """The levels are the broker's for a fill on a next bar that opens at the expected price."""
+    sign, last, close = side.direction, len(candles) - 1, candles.columns["close"][-1]
+    price = sign * expected_price(order, sign, sign * close)
+    orders = (order.copy(), new_order(-1)) if sign > 0 else (new_order(1), order.copy())
+    book = new_book(*orders)
+    step.at_open(book, terms_of(costs), Bar(last + 1, price, price, price, price, close, 0, 0))
 
-
-def _follow(now: Reader, side: Side, entry: int, price: float) -> Course:
-    trade: dict[str, Any] = {
-        "entry_bars": [entry],
-        "entry_prices": [price],
-        "last_held": [now.window.first],
-    }
-    return follow(now.host, now.candles, now.genes, side, **trade)
-
-
-def _due(course: Course) -> str | None:
-    """The reason of an exit that came due at the last close, or that has waited out a halt."""
-    side, halted, waited = course.side, course.candles.halted, 0
-    while halted is not None and halted[-1 - waited]:
-        waited += 1
-    for held in range(len(course.bar) - 1 - waited, len(course.bar)):
-        if side.exit and course.read(side.exit)[held]:
-            return "signal"
-        if side.max_bars and held >= course.read(side.max_bars)[0]:
-            return "time"
-    return None
-
-
-def _levels(course: Course) -> tuple[float | None, ...]:
-    """The stop, the target and the trail, for the bar after the course's last."""
-    trail = course.read(course.side.trail)[0] if course.side.trail else math.nan
-    levels = course.stop[-1], course.target[-1], trail
-    return tuple(float(level) if math.isfinite(level) else None for level in levels)
-
-
-def _entries(rules: Rules, now: Reader, costs: Costs) -> tuple[Entry, ...]:
-    wanting = [side for side in rules.sides if now.wants(side)[0]]
-    if len(wanting) > 1 and not all(map(order_of, wanting)):
-        return ()
-    return tuple(_entry(side, now, costs) for side in wanting)
-
-
-def _entry(side: Side, now: Reader, costs: Costs) -> Entry:
-    price, sign = _value(now, side.order_price), side.direction
-    fill = float(now.expected(side)[0]) * (1 + sign * costs.slippage)
-    if side.enter_limit and price and sign * fill > sign * price:
-        fill = price
-    stop, target, trail = _levels(_follow(now, side, len(now.candles), fill))
-    moving = walk(filter(None, (side.moving_stop, side.moving_target)))
+    signal, fill = np.array([last]), np.array([sign * book.position.entry_price])
+    at_fill = OpenTrades(Host(candles), genes, signal, signal, fill, fill)
+    moving = side.moving_stop, side.moving_target
+    step.move_levels(book.position, *(at_fill.read(n)[0] if n else math.nan for n in moving))
+    follows_fill = not {ENTRY_PRICE, BEST_PRICE}.isdisjoint(walk(filter(None, moving)))
+    stop, target, trail = _levels(book.position, sign)
     return Entry(
         SIDE_NAMES[sign],
-        (order_of(side) or "market").removeprefix("enter_"),
-        price,
-        _value(now, side.size) or 1.0,
+        _KINDS[order.kind],
+        None if order.kind == MARKET else float(order.price),
+        float(order.share),
         stop,
         target,
         trail,
-        assumed_fill=fill if ENTRY_PRICE in moving or BEST_PRICE in moving else None,
+        assumed_fill=float(fill[0]) if follows_fill else None,
     )
+
+
+def _levels(position: Any, side: int) -> tuple[float | None, ...]:
+    """The stop, the target and the trail for the next bar."""
+    levels = side * position.stop, side * position.target, position.trail
+    return tuple(float(level) if math.isfinite(level) else None for level in levels)
 
 
 def _order(position: Holding | None, entries: tuple[Entry, ...], reason: str | None) -> Order:

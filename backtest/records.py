@@ -1,14 +1,16 @@
-"""What an engine returns: a tally for each individual, and for a replay its trades.
+"""What an engine returns: a tally for each individual, and for a replay all that the broker did.
 
 Money is in units of the initial capital. Metrics are derived from tallies in one place, so every
 engine has the same definitions.
 """
 
 from enum import IntEnum
-from typing import NamedTuple, TypeAlias
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy.typing import NDArray
+
+SIDE_NAMES = {1: "long", -1: "short"}
 
 Records: TypeAlias = NDArray[np.void]
 
@@ -58,10 +60,50 @@ TRADE = np.dtype(
         ("exit_fee", "f8"),
         ("equity_before", "f8"),
         ("equity_after", "f8"),
+        # Only the broker fills in the rest.
+        ("growth", "f8"),  # the one over the other, even if both are too small for a float
+        ("units", "f8"),
+        ("stake", "f8"),  # equity_before for each unit
+        ("fees", "f8"),
+        ("holding_cost", "f8"),
+        ("best", "f8"),  # how far the price went for the trade (MFE), from its entry price
+        ("worst", "f8"),  # and against it (MAE), zero or below
+        ("wipeout_bar", "i8"),  # the first with a price that left no equity, or -1
+    ]
+)
+
+FILL = np.dtype(
+    [
+        ("bar", "i8"),
+        ("trade", "i8"),  # a position in the trades
+        ("is_exit", "?"),
+        ("units", "f8"),  # below zero for a sale
+        ("price", "f8"),  # slippage included
+        ("fee", "f8"),
+    ],
+    align=True,
+)
+
+# A bar on which a position was held. A level that it did not have is NaN.
+HELD_BAR = np.dtype(
+    [
+        ("bar", "i8"),
+        ("trade", "i8"),
+        ("units", "f8"),  # below zero for a short
+        ("stop", "f8"),  # in force during the bar
+        ("target", "f8"),
+        ("best", "f8"),  # `trade.best` at its close; NaN if the position had left by then
     ]
 )
 
 
 class Replay(NamedTuple):
+    """The GPU engines give only the first two, by which the tests hold them to the broker."""
+
     tally: Records  # one TALLY
     trades: Records  # a TRADE each
+    fills: Records = np.empty(0, FILL)
+    held: Records = np.empty(0, HELD_BAR)
+    equity: NDArray[np.float64] = np.empty(0)  # at each close of the window
+    # The broker's `Book` after the last close. Its orders are whole only if no bar follows.
+    book: Any = None

@@ -11,26 +11,22 @@ import pandas as pd
 
 from backtest.capping import describe_capping
 from backtest.costs import Costs
-from backtest.course import gene_values
-from backtest.engines.base import Engine, open_engine, open_seated
+from backtest.engines.base import Replayed, replay_individual
 from backtest.engines.numpy_series import Host
-from backtest.hardware.allocation import plan_seats
-from backtest.hardware.devices import GB, DeviceError, WorkerSpec, find_hardware
-from backtest.hardware.fallback import Fallback, describe_fallback, fall_back, is_device_failure
-from backtest.ledger import Ledger
+from backtest.hardware.fallback import Fallback, describe_fallback
 from backtest.metrics import as_mapping, derive_metrics
+from backtest.records import Records
+from backtest.trades import first_wipeout, trade_table
 from backtest.window import Moment, Window, find_window
 from features.genes.domain import Param
 from features.graph.node import TRUE
-from ohlcv.candles import Candles, Floats
+from ohlcv.candles import Candles, Floats, utc_index
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import format_instant
 from strategy.rules import Rules, Side
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
-
-_GPU_MEMORY = GB // 2  # one individual needs far less than a worker's batches
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -57,7 +53,8 @@ class Result:
     notices: tuple[str, ...] = ()
     symbols: Mapping[str, Result] = field(default_factory=dict, repr=False)  # if there are several
     combine: str | None = field(default=None, repr=False)  # how their metrics were combined
-    _wipeout: str | None = field(default=None, repr=False)  # see `Ledger.first_wipeout`
+    _held: Records | None = field(default=None, repr=False)  # see `held_bars`
+    _wipeout: str | None = field(default=None, repr=False)  # see `first_wipeout`
     _capping: tuple[str, ...] = field(default=(), repr=False)  # see `describe_capping`
 
     def figures(self) -> dict[str, Any]:
@@ -114,50 +111,48 @@ def backtest_individual(
     """Backtest one individual, after its own warm-up. Every reported figure comes from here."""
     window = find_window(candles, rules.pinned(individual).warmup, start, end)
     # Unpinned, so that every individual shares the strategy's compiled code.
-    admitting = _admitting(rules, individual)
-
-    def replay(seat: WorkerSpec | None) -> Result:
-        if seat is None:
-            opened = open_engine(admitting, candles, engine="numba", device="cpu")
-        else:
-            opened = open_seated(admitting, candles, seat)
-        return run_backtest(opened, rules, candles, individual, window, costs)
-
-    seat, left = _choose_seat(engine, device, fallback)
-    try:
-        return replace(replay(seat), fallback=left)
-    except Exception as error:
-        if seat is None or seat.device == "cpu" or not is_device_failure(error):
-            raise
-        left = fall_back(seat.device, error, allowed=fallback)
-    return replace(replay(None), fallback=left)
+    arguments = admit(rules, individual), candles, individual, window, costs
+    replayed = replay_individual(*arguments, engine=engine, device=device, fallback=fallback)
+    return make_result(replayed, rules, candles, individual, window, costs)
 
 
-def run_backtest(
-    engine: Engine, rules: Rules, candles: Candles, individual: Floats, window: Window, costs: Costs
+def make_result(
+    replayed: Replayed,
+    rules: Rules,
+    candles: Candles,
+    individual: Floats,
+    window: Window,
+    costs: Costs,
 ) -> Result:
-    """Replay one individual on an engine that was opened for these rules and candles."""
-    tally, trades = engine.replay(individual, window, costs)
-    ledger = Ledger(trades, candles, window, costs)
-    wipeout = ledger.first_wipeout()
-    capping = describe_capping(rules, Host(candles), gene_values(rules, individual), trades)
-    start, end = window.bounds(candles)
+    replay, (start, end) = replayed.replay, window.bounds(candles)
+    wipeout = first_wipeout(replay.trades)
+    capping = describe_capping(rules, Host(candles), rules.values_of(individual), replay.trades)
+    times = utc_index(candles.times[window.first : window.last + 1].copy())
     return Result(
         params=rules.decode(individual),
         start=start,
         end=end,
-        metrics=as_mapping(derive_metrics(tally, candles, window, costs)[0]),
-        trades=ledger.table(),
-        equity=ledger.equity(),
+        metrics=as_mapping(derive_metrics(replay.tally, candles, window, costs)[0]),
+        trades=trade_table(replay.trades, candles, costs.capital),
+        equity=pd.Series(costs.capital * replay.equity, index=times, name="equity"),
         strategy=rules.name,
         source=candles.source,
         simulated=candles.simulated,
         costs=costs,
-        engine=engine.name,
-        device=engine.device,
+        engine=replayed.engine,
+        device=replayed.device,
+        fallback=replayed.fallback,
+        _held=replay.held,
         _wipeout=None if wipeout is None else format_instant(candles.times[wipeout]),
         _capping=tuple(f"{text} {remedy}" for _, text, remedy in capping),
     )
+
+
+def held_bars(result: Result) -> Records:
+    """A HELD_BAR for each bar on which one symbol's backtest had a position."""
+    if result._held is None:
+        raise TypeError("The result of several symbols has no bars of its own")
+    return result._held
 
 
 def notify_of_wipeout(result: Result) -> None:
@@ -182,42 +177,12 @@ def notify_of_capping(result: Result) -> None:
 def buy_and_hold(candles: Candles, window: Window, costs: Costs) -> Result:
     """One long trade over the whole window, under the same rules. It pays no holding rate."""
     rules = Rules("buy and hold", (), (Side(1, TRUE),))
-    engine = open_engine(rules, candles, engine="numba", device="cpu")
     outright = replace(costs, long_rate_pct=0.0, short_rate_pct=0.0)
-    return run_backtest(engine, rules, candles, rules.defaults, window, outright)
+    arguments = rules, candles, rules.defaults, window, outright
+    return make_result(replay_individual(*arguments), *arguments)
 
 
-def _choose_seat(
-    engine: str, device: str, fallback: bool
-) -> tuple[WorkerSpec | None, Fallback | None]:
-    """Where one backtest runs. None is numba: the authority, and the quickest for so little."""
-    if engine in ("auto", "numba") and device in ("auto", "cpu"):
-        return None, None
-    hardware = find_hardware(engine=engine, device=device)
-    try:
-        (seat,) = plan_seats(
-            hardware, engine=engine, device=device, workers=1, worker_memory=_GPU_MEMORY
-        ).seats
-    except DeviceError as error:
-        return None, fall_back(device, error, allowed=fallback)
-    if hardware.cause and seat.device == "cpu":
-        return seat, fall_back(device, DeviceError(hardware.cause), allowed=fallback, engine=engine)
-    if seat.precision != "float64":
-        notify(
-            f"This backtest runs on the CPU, not on {seat.device}, which has only "
-            f"{seat.precision}. A backtest's figures are always float64."
-        )
-        return None, None
-    if engine == "auto" and fallback:
-        notify(
-            f"This backtest runs on the CPU, not on {device}: for one set of parameters, engine "
-            f"auto is numba. To use {device}, choose the torch engine (--engine torch)."
-        )
-        return None, None
-    return seat, None
-
-
-def _admitting(rules: Rules, individual: Floats) -> Rules:
+def admit(rules: Rules, individual: Floats) -> Rules:
     """The rules with each range stretched to hold the individual, for an engine may trust them."""
     genes = []
     for gene, value in zip(rules.genes, individual.tolist(), strict=True):

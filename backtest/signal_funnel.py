@@ -6,12 +6,11 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from backtest.course import expected_price, gene_values
 from backtest.engines.numpy_series import Host
 from backtest.halts import tradable_prices
 from backtest.window import Window
+from features.describe import clauses, describe
 from features.errors import Site
-from features.graph.describe import clauses, word
 from features.graph.node import Node
 from ohlcv.candles import Candles, Floats
 from strategy.rules import Rules, Side
@@ -49,8 +48,12 @@ class Reader:
 
     def expected(self, side: Side) -> Floats:
         """The price from which a side's levels are measured."""
-        order = side.order_price
-        return expected_price(side, self.close, self.numbers(order)) if order else self.close
+        if not (order := side.order_price):
+            return self.close
+        expected: Floats = (np.fmax if _is_above(side) else np.fmin)(
+            self.close, self.numbers(order)
+        )
+        return expected
 
     def sound(self, side: Side, level: str) -> Flags:
         """Where a level is present, and in its proper place."""
@@ -75,7 +78,7 @@ class Reader:
         )
         if not (order := side.order_price):
             return ~np.isnan(prices["open"][later])
-        if (side.enter_limit is None) == (side.direction > 0):
+        if _is_above(side):
             return prices["high"][later] >= self.numbers(order)
         return prices["low"][later] <= self.numbers(order)
 
@@ -84,7 +87,7 @@ def explain_no_trades(rules: Rules, candles: Candles, individual: Floats, window
     """A few lines that count, for each side, the bars at which each condition of `enter` held."""
     if len(window) < 2:
         return "The window has one bar, and an order fills only at the next. Widen it."
-    reader = Reader(Host(candles), candles, gene_values(rules, individual), window)
+    reader = Reader(Host(candles), candles, rules.values_of(individual), window)
     lines, wanting = [], np.zeros(len(window) - 1, dtype=int)
     for side in rules.sides:
         steps, orders = _follow(rules, side, reader)
@@ -116,6 +119,11 @@ def site_of(rules: Rules, *nodes: Node) -> Site | None:
     return next(filter(None, map(rules.sites.get, nodes)), None)
 
 
+def _is_above(side: Side) -> bool:
+    """Whether the price must rise to reach its entry order."""
+    return (side.enter_limit is None) == (side.direction > 0)
+
+
 def _follow(rules: Rules, side: Side, reader: Reader) -> tuple[list[str], Flags]:
     """A side's lines, and the bars at which it wants to enter."""
     bars = len(reader.close)
@@ -127,7 +135,7 @@ def _follow(rules: Rules, side: Side, reader: Reader) -> tuple[list[str], Flags]
 
     parts = clauses(side.enter)
     for part in parts:
-        row(reader.holds(part), word(part), part, *part.args[:1], side.enter)
+        row(reader.holds(part), describe(part), part, *part.args[:1], side.enter)
     wanting = reader.holds(side.enter)
     if len(parts) > 1:
         row(wanting, "all of them together")

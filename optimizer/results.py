@@ -39,6 +39,7 @@ def combine_results(results: Mapping[str, Result], combine: str) -> Result:
         fallback=next((result.fallback for result in each if result.fallback), None),
         symbols=dict(results),
         combine=combine,
+        _held=None,
     )
 
 

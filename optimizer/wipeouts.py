@@ -12,8 +12,8 @@ import numpy as np
 
 from backtest.costs import Costs
 from backtest.engines.base import Engine, open_engine
-from backtest.ledger import Ledger
-from features.graph import warmup
+from backtest.trades import first_wipeout
+from features import warmup
 from ohlcv.candles import Floats
 from optimizer.holdout import Part
 from optimizer.objectives.constraints import COLUMN
@@ -56,4 +56,4 @@ class Wipeouts:
         if symbol not in self._engines:
             self._engines[symbol] = open_engine(self._rules, part.seen, engine="numba", threads=1)
         trades = self._engines[symbol].replay(individual, part.train, self._costs).trades
-        return Ledger(trades, part.seen, part.train, self._costs).first_wipeout() is not None
+        return first_wipeout(trades) is not None

@@ -165,6 +165,9 @@ class Rules:
         """The columns of a population, or the values of an individual, by name."""
         return {gene.name: population[..., column] for column, gene in enumerate(self.genes)}
 
+    def values_of(self, individual: Floats) -> dict[str, float]:
+        return dict(zip(self.domains, individual.tolist(), strict=True))
+
     def domain(self, name: str) -> Domain:
         if name not in self.domains:
             raise InputError(f"{self.name} has no gene {name!r}. {suggest(name, self.domains)}")

@@ -7,11 +7,11 @@ import numpy as np
 
 from features.graph.tables import Hop, Longer
 from ohlcv.candles import Candles, Integers, Spans
-from ohlcv.readers.timezones import find_zone, wall_clock
 from ohlcv.resample import merge_bars, on_utc_grid
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import WEEK, format_duration, months_in, whole_days
 from ohlcv.times.periods import bar_starts, bar_stops, is_multiple
+from ohlcv.timezones import find_zone, wall_clock
 
 
 class Alignment(NamedTuple):

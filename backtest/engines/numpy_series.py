@@ -1,8 +1,6 @@
 """Any node's series for one individual, computed on the CPU with no code generated.
 
 The engines read their TABLE nodes from here, so those are the same on every device.
-
-Call the function behind a table, and hold what it returns to the shape of a series.
 """
 
 from __future__ import annotations
@@ -10,17 +8,17 @@ from __future__ import annotations
 import struct
 import threading
 import traceback
-from collections import OrderedDict
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from functools import lru_cache
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
+from cachetools import LRUCache
 from numpy.typing import NDArray
 
 from backtest.engines.alignment import Alignment, align
-from features.errors import first_site, mistake
+from features.errors import first_site, user_error
 from features.graph.node import WINDOWS, Node, Op, walk
 from features.graph.numpy_ops import OPERATIONS, scalar_values
 from features.graph.tables import CLOSE_TIME, OPEN_TIME, Aligned, Call, Hop, Timeline, calls
@@ -43,14 +41,15 @@ class Host:
     def __init__(self, candles: Candles, memory: int = 256 << 20) -> None:
         self._size = len(candles)
         self._alignments: dict[Timeline, Alignment] = {(): Alignment(candles, candles.times[:0])}
-        self._memory, self._kept = memory, _Shelf(memory)
+        self._kept: LRUCache[Key, Results] = LRUCache(memory, _bytes_of)
+        self._kept_lock = threading.Lock()
         # Not shared between hosts: equal nodes may hold different functions.
         self._programs: dict[Node, tuple[_Step, ...]] = {}
         self._lock = threading.RLock()
 
     def forget(self) -> None:
-        with self._lock:
-            self._kept = _Shelf(self._memory)
+        with self._kept_lock:
+            self._kept.clear()
 
     def series(self, node: Node, genes: Genes) -> NDArray[Any]:
         """A value for each bar: a float, or whether a condition is true. Do not change it."""
@@ -80,10 +79,14 @@ class Host:
 
     def _each(self, node: Node, variants: Sequence[Genes]) -> list[NDArray[Any]]:
         if node.reads_trade:
-            raise TypeError(f"{node} reads the open trade, so only a Course has its values")
+            raise TypeError(f"{node} reads the open trade, so only `OpenTrades` has its values")
         with np.errstate(all="ignore"):
             found = [self._compute(node, genes, ()) for genes in variants]
         return found if node.varies else [np.full(self._size, value) for value in found]
+
+    def _recall(self, key: Key) -> Results | None:
+        with self._kept_lock:
+            return self._kept.get(key)
 
     def _compute(self, root: Node, genes: Genes, timeline: Timeline) -> NDArray[Any]:
         if (steps := self._programs.get(root)) is None:
@@ -95,15 +98,16 @@ class Host:
             if place in wanted:
                 step = steps[place]
                 key = _key(step, genes, timeline) if step.is_kept else None
-                if key and (results := self._kept.get(key)):
+                if key and (results := self._recall(key)):
                     known[place] = _output(step.node, results)
                 else:
                     wanted.update(step.args)
                     missing.append((place, step, key))
         for place, step, key in reversed(missing):
             results = self._run(step.node, [known[arg] for arg in step.args], genes, timeline)
-            if key:
-                self._kept.put(key, results)
+            if key and _bytes_of(results) <= self._kept.maxsize:
+                with self._kept_lock:
+                    self._kept[key] = results
             known[place] = _output(step.node, results)
             for arg in step.spent:
                 del known[arg]
@@ -134,27 +138,8 @@ class Host:
         return self._alignments[there]
 
 
-class _Shelf:
-    """Arrays within a number of bytes. Those that were used longest ago make room."""
-
-    def __init__(self, room: int) -> None:
-        self._room = room
-        self._held: OrderedDict[Key, Results] = OrderedDict()
-        self._lock = threading.Lock()
-
-    def get(self, key: Key) -> Results | None:
-        with self._lock:
-            if results := self._held.get(key):
-                self._held.move_to_end(key)
-            return results
-
-    def put(self, key: Key, results: Results) -> None:
-        with self._lock:
-            if key not in self._held:
-                self._held[key] = results
-                self._room -= sum(values.nbytes for values in results)
-            while self._room < 0 and self._held:
-                self._room += sum(values.nbytes for values in self._held.popitem(last=False)[1])
+def _bytes_of(results: Results) -> int:
+    return sum(values.nbytes for values in results)
 
 
 class _Step(NamedTuple):
@@ -228,7 +213,7 @@ def _output(node: Node, results: Results) -> NDArray[Any]:
         return results[0]
     if call.output >= len(results):
         message = f"{call.name} returned {len(results)} arrays, fewer than its outputs."
-        raise mistake(f"{message} Make the two agree.", call.site)
+        raise user_error(f"{message} Make the two agree.", call.site)
     return results[call.output]
 
 
@@ -275,7 +260,9 @@ def run_call(call: Call, inputs: Mapping[Node, NDArray[Any]], size: int) -> Resu
         )
         given = [repr(v) for v in (*positional, *named.values()) if not isinstance(v, np.ndarray)]
         message = f"{call.name} failed with {', '.join(given) or 'these bars'}"
-        raise mistake(f"{message}: {type(error).__name__}: {error}", site or call.site) from error
+        raise user_error(
+            f"{message}: {type(error).__name__}: {error}", site or call.site
+        ) from error
     several = call.output is not None and isinstance(returned, tuple | list)
     return tuple(_checked(call, each, size) for each in (returned if several else [returned]))
 
@@ -287,7 +274,7 @@ def _checked(call: Call, returned: object, size: int) -> Floats:
         values = np.empty(())
     if values.shape != (size,):
         got = f"the shape {values.shape}" if values.shape else f"a {type(returned).__name__}"
-        raise mistake(
+        raise user_error(
             f"{call.name} must return an array with a number for each of the {size:,} bars, but it "
             f"returned {got}. Fill the start with NaN. For several arrays, declare "
             "@indicator(outputs=n).",

@@ -5,13 +5,13 @@ from __future__ import annotations
 from dataclasses import dataclass
 from functools import cached_property
 
+import numpy as np
 import pandas as pd
 
-from backtest.course import levels_in_force
 from backtest.plots.indicators import Pane, read_indicators
-from backtest.result import Result, buy_and_hold
+from backtest.result import Result, buy_and_hold, held_bars
 from backtest.window import Window, find_window
-from ohlcv.candles import Candles, Floats
+from ohlcv.candles import Candles, Floats, utc_index
 from strategy.rules import Rules
 
 
@@ -45,7 +45,11 @@ class PlotData:
 
     @cached_property
     def levels(self) -> pd.DataFrame:
-        return levels_in_force(self.rules, self.candles, self.individual, self.trades)
+        """The stop and the target on each bar that was held. `trade` is a position in `trades`."""
+        held = np.concatenate([held_bars(result) for result in self.results])
+        held["trade"][len(held_bars(self.result)) :] += len(self.result.trades)
+        levels = pd.DataFrame(held[["trade", "stop", "target"]])
+        return levels.assign(time=utc_index(self.candles.times[held["bar"]]))
 
     @cached_property
     def panes(self) -> list[Pane]:

@@ -8,9 +8,8 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from backtest.course import gene_values
 from backtest.engines.numpy_series import Host
-from features.graph.describe import compared, word
+from features.describe import compared, describe
 from features.graph.node import WINDOWS, Node, Op, walk
 from features.graph.numpy_ops import scalar_values
 from features.graph.tables import Aligned, Call, Other
@@ -30,7 +29,7 @@ class Pane:
 
 def read_indicators(rules: Rules, candles: Candles, individual: Floats) -> list[Pane]:
     """The first pane is the price's. Series that are compared with each other share one."""
-    host, genes = Host(candles), gene_values(rules, individual)
+    host, genes = Host(candles), rules.values_of(individual)
     pairs = [
         pair
         for side in rules.sides
@@ -111,4 +110,4 @@ def _name(node: Node, genes: Mapping[str, float]) -> str:
     def value(name: re.Match[str]) -> str:
         return f"{round(genes[name[0]], 4):.8g}" if name[0] in genes else name[0]
 
-    return re.sub(r"(?<![\w.@])\w+\b(?!\()", value, word(node))
+    return re.sub(r"(?<![\w.@])\w+\b(?!\()", value, describe(node))

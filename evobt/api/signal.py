@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from backtest.next_orders import NextOrders, find_intent
+from backtest.next_orders import NextOrders, find_next_orders
 from evobt.api.hints import spell
 from evobt.api.inputs import Data, Sources
 from evobt.api.runs import RunOrFolder, admit_params, instant, open_run, record_of
@@ -111,7 +111,7 @@ def find_signal(run: RunRecord, given: Sources, *, member: int | None, closed: b
         _check_replay(run, symbol, rules, own)
         left_out, opened = len(candles) < len(latest), _has_opened(candles, now)
         _note_staleness(candles, now, opened=opened and not left_out)
-        orders = find_intent(rules, candles, individual, start=first, costs=run.costs)
+        orders = find_next_orders(rules, candles, individual, start=first, costs=run.costs)
     return Signal(
         **vars(orders),
         run=run.folder,

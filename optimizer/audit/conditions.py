@@ -7,11 +7,10 @@ from collections.abc import Iterator
 from itertools import takewhile
 
 from backtest.signal_funnel import explain_no_trades, side_name, site_of
+from features.describe import PROFITS, clauses, describe
 from features.errors import Site
 from features.genes.domain import Domain
-from features.graph import node as graph
-from features.graph.describe import PROFITS, clauses, word
-from features.graph.node import Node, Op
+from features.graph.node import Node, Op, negate, walk
 from features.graph.tables import columns_read
 from ohlcv.candles import Floats
 from optimizer.audit.exits import check_in_trades
@@ -30,7 +29,7 @@ def check_conditions(sample: Sample) -> list[Finding]:
     constant: set[Node] = set()
     written = _written(sample)
     for condition, site in written.items():
-        if finding := _check_constant(sample, condition, word(condition), site):
+        if finding := _check_constant(sample, condition, describe(condition), site):
             constant.update([condition] if finding.fault or condition.reads_trade else [])
             found.append(finding)
         elif not condition.reads_trade:
@@ -38,7 +37,7 @@ def check_conditions(sample: Sample) -> list[Finding]:
     for side in rules.sides:
         for name, part in side.nodes.items():
             joined = part.is_condition and part.varies and part not in written
-            if joined and constant.isdisjoint(graph.walk([part])):
+            if joined and constant.isdisjoint(walk([part])):
                 title = f"The {name} of {side_name(side)}, taken as a whole,"
                 finding = _check_constant(sample, part, title, site_of(rules, part))
                 found += [finding] if finding else []
@@ -72,11 +71,11 @@ def _written(sample: Sample) -> dict[Node, Site | None]:
         for clause in clauses(root, (Op.AND, Op.OR)) if root.is_condition else ():
             written.setdefault(clause, site_of(rules, clause, clause.args[0], root))
     inner: defaultdict[Site, list[Node]] = defaultdict(list)
-    for node in reversed(graph.walk(rules.roots)):  # so a `where` shows its own condition first
+    for node in reversed(walk(rules.roots)):  # so a `where` shows its own condition first
         for argument in () if node.is_condition or node in PROFITS else node.args:
             for clause in clauses(argument, (Op.AND, Op.OR)) if argument.is_condition else ():
                 site = site_of(rules, clause, clause.args[0])
-                if site and not {clause, graph.negate(clause)} & {*written, *inner[site]}:
+                if site and not {clause, negate(clause)} & {*written, *inner[site]}:
                     inner[site].append(clause)
     for site, found in inner.items():
         spelt = len(_COMPARING.findall(linecache.getline(site.file, site.line).partition("#")[0]))
@@ -103,7 +102,7 @@ def _check_constant(
         remedy = "See whether its parts exclude or complete each other, and whether & should be |."
     if not _ever(sample, condition, population):
         return Finding("never_true", f"{title} is never true {scope}.", remedy, site)
-    if not _ever(sample, graph.negate(condition), population):
+    if not _ever(sample, negate(condition), population):
         message = f"{title} is always true {scope}."
         if not any(columns_read([condition]).values()):  # as a market's hours are, on its own bars
             remedy = "It reads only the clock, so it may matter on other bars."
@@ -137,7 +136,7 @@ def _check_ranges(sample: Sample, condition: Node, site: Site | None) -> Iterato
             shown = " or ".join(_stretch(gene, stretch) for stretch in stretches if stretch)
             yield Finding(
                 "dead_range",
-                f"{word(condition)} is never true when {gene.name} is {shown}, which is about "
+                f"{describe(condition)} is never true when {gene.name} is {shown}, which is about "
                 f"{dead / len(values):.0%} of its range ({gene.describe()}).",
                 f"Narrow the range of {gene.name}, so that the search wastes no candidates there.",
                 site,

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backtest.course import Course
+from backtest.open_trades import OpenTrades
 from backtest.signal_funnel import side_name, site_of
 from features.errors import Site
 from features.graph.node import BEST_PRICE, Node, negate, walk
@@ -23,13 +23,13 @@ def check_in_trades(
     trades, met, failed = 0, False, False
     for side in sample.rules.sides:
         parts = {name for name, part in side.managing.items() if condition in walk([part])}
-        for course in sample.courses(side) if parts else ():
-            read = ~course.at_fill if parts == {"exit"} else slice(None)
-            met = met or bool(course.read(condition)[read].any())
-            failed = failed or bool(course.read(negate(condition))[read].any())
+        for held in sample.open_trades(side) if parts else ():
+            read = ~held.at_fill if parts == {"exit"} else slice(None)
+            met = met or bool(held.read(condition)[read].any())
+            failed = failed or bool(held.read(negate(condition))[read].any())
             if met and failed:
                 return None
-            trades += int(course.at_fill.sum())
+            trades += int(held.at_fill.sum())
     if not trades:
         return None
     scope = f"while a trade is open, in the {trades:,} trades that were tried."
@@ -53,10 +53,10 @@ def _check(sample: Sample, side: Side, name: str) -> Finding | None:
     node, sign, stop = side.nodes[name], side.direction, name == "moving_stop"
     rows: list[Floats] = []
     trades, used, near = 0, 0, False
-    for course in sample.courses(side):
-        rows.append(_first_values(course, node))
-        trades, used = trades + int(course.at_fill.sum()), used + rows[-1].shape[1]
-        ratios = course.read(node) / course.entry_price
+    for held in sample.open_trades(side):
+        rows.append(_first_values(held, node))
+        trades, used = trades + int(held.at_fill.sum()), used + rows[-1].shape[1]
+        ratios = held.read(node) / held.entry_price
         near = near or bool(((ratios > 1 / FAR) & (ratios < FAR)).any())
         if len(rows) >= TRIED and near:
             break
@@ -88,9 +88,9 @@ def _check(sample: Sample, side: Side, name: str) -> Finding | None:
     return None
 
 
-def _first_values(course: Course, level: Node) -> Floats:
+def _first_values(held: OpenTrades, level: Node) -> Floats:
     """A level's first value in each trade, the best price then, and whether it was at the fill."""
-    values = course.read(level)
+    values = held.read(level)
     present = np.flatnonzero(~np.isnan(values))
-    firsts = present[np.unique(course.trade[present], return_index=True)[1]]
-    return np.array([values, course.read(BEST_PRICE), course.at_fill])[:, firsts]
+    firsts = present[np.unique(held.signal[present], return_index=True)[1]]
+    return np.array([values, held.read(BEST_PRICE), held.at_fill])[:, firsts]

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from backtest.course import gene_values
 from backtest.engines.alignment import align
 from backtest.engines.numpy_series import Host
 from features.errors import StrategyError
@@ -57,7 +56,7 @@ def find_look_ahead(rules: Rules, candles: Candles, effort: Effort = THOROUGH) -
             continue
         bars = _bars_of(candles, timeline)
         for place, individual in enumerate(_chosen(rules, individuals, node, effort)):
-            probe = _Probe(node, call, gene_values(rules, individual))
+            probe = _Probe(node, call, rules.values_of(individual))
             if finding := probe.run(bars, effort, place):
                 values = [
                     f"{n} = {v}" for n, v in rules.decode(individual).items() if n in node.genes

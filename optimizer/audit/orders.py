@@ -5,7 +5,6 @@ from itertools import islice
 import numpy as np
 
 from backtest.capping import describe_capping
-from backtest.course import gene_values
 from backtest.signal_funnel import order_of, side_name, site_of
 from optimizer.audit.findings import Finding
 from optimizer.audit.levels import ENOUGH_SIGNALS, FAR, TRIED, typically
@@ -85,8 +84,9 @@ def _check_cap(sample: Sample, side: Side) -> Finding | None:
     """With the first individual that trades, which is the defaults if they do."""
     if side.wanted_size is None or side.size is None:
         return None
-    for individual, trades in islice(sample.trades(side), 1):
-        genes = gene_values(sample.rules, individual)
+    for individual, replay in islice(sample.replays(side), 1):
+        trades = replay.trades[replay.trades["direction"] == side.direction]
+        genes = sample.rules.values_of(individual)
         for _, text, remedy in describe_capping(sample.rules, sample.host, genes, trades):
             site = site_of(sample.rules, side.size, side.enter)
             return Finding("capped_size", text, remedy, site, fault=False)

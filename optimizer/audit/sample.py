@@ -6,10 +6,10 @@ from functools import cached_property
 import numpy as np
 
 from backtest.costs import Costs
-from backtest.course import Course, follow, gene_values
 from backtest.engines.base import Engine, open_engine
 from backtest.engines.numpy_series import Host
-from backtest.records import Records
+from backtest.open_trades import OpenTrades
+from backtest.records import Records, Replay
 from backtest.signal_funnel import Reader
 from backtest.window import Window
 from features.graph.node import Node
@@ -63,7 +63,6 @@ class Sample:
         self.window = Window(min(max(asked.first, rules.warmup), asked.last), asked.last)
         self.individuals = draw_individuals(rules, INDIVIDUALS)
         self.host = Host(candles)
-        self._trades: dict[int, Records] = {}
 
     def varying(self, *nodes: Node) -> Floats:
         return varying(self.rules, self.individuals, *nodes)
@@ -73,28 +72,18 @@ class Sample:
 
     def readers(self, population: Floats) -> Iterator[Reader]:
         for individual in population:
-            yield Reader(self.host, self.candles, gene_values(self.rules, individual), self.window)
+            yield Reader(self.host, self.candles, self.rules.values_of(individual), self.window)
 
-    def trades(self, side: Side, count: int = INDIVIDUALS) -> Iterator[tuple[Floats, Records]]:
-        """Those of the first individuals that trade on a side, each with these trades."""
-        for place, individual in enumerate(self.individuals[:count]):
-            if place not in self._trades:
-                self._trades[place] = self._engine.replay(individual, self.window, Costs()).trades
-            trades = self._trades[place]
-            if len(trades := trades[trades["direction"] == side.direction]):
-                yield individual, trades
+    def replays(self, side: Side) -> Iterator[tuple[Floats, Replay]]:
+        """The individuals that trade on a side. Replays are large, and quick to make again."""
+        for individual in self.individuals:
+            replay = self._engine.replay(individual, self.window, Costs())
+            if (replay.trades["direction"] == side.direction).any():
+                yield individual, replay
 
-    def courses(self, side: Side, count: int = INDIVIDUALS) -> Iterator[Course]:
-        for individual, trades in self.trades(side, count):
-            yield follow(
-                self.host,
-                self.candles,
-                gene_values(self.rules, individual),
-                side,
-                entry_bars=trades["entry_bar"],
-                entry_prices=trades["entry_price"],
-                last_held=trades["last_held"],
-            )
+    def open_trades(self, side: Side) -> Iterator[OpenTrades]:
+        for individual, replay in self.replays(side):
+            yield OpenTrades.of(replay, side.direction, self.host, self.rules.values_of(individual))
 
     def score(self, population: Floats) -> Records:
         return self._engine.score(population, self.window, Costs())

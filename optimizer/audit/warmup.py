@@ -2,11 +2,10 @@
 
 import numpy as np
 
-from backtest.course import gene_values
 from backtest.signal_funnel import site_of
+from features import warmup
+from features.describe import clauses, describe
 from features.errors import Site
-from features.graph import warmup
-from features.graph.describe import clauses, word
 from features.graph.node import Node, Op, walk
 from optimizer.audit.findings import Finding
 from optimizer.audit.sample import Sample
@@ -40,7 +39,7 @@ def check_warmup(sample: Sample) -> list[Finding]:
     node = max(starts, key=starts.__getitem__, default=None)
     if node is not None and eaten(first := starts[node]) - share > REMARK:
         late = f"has no value for its first {first:,} bars, {of_window(first)}"
-        message = f"{word(node)} {'never has a value.' if first > asked.last else late}"
+        message = f"{describe(node)} {'never has a value.' if first > asked.last else late}"
         remedy = "Give it data that starts earlier, or shorter windows, or start later with --from."
         site = site_of(rules, node, *_needed(sample)[node])
         found.append(Finding("warmup", message, remedy, site, eaten(first) > FAULT))
@@ -68,7 +67,7 @@ def _start(sample: Sample, node: Node) -> int:
     for place, individual in enumerate(sample.varying(node)):
         if firsts and place >= TRIED:
             break
-        present = ~np.isnan(sample.host.series(node, gene_values(sample.rules, individual)))
+        present = ~np.isnan(sample.host.series(node, sample.rules.values_of(individual)))
         if present.any():
             firsts.append(int(present.argmax()))
     return max(firsts, default=len(sample.candles))

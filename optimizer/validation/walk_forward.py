@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from backtest.result import Result
+from backtest.result import Result, held_bars
 from backtest.window import Window
 from features.genes.domain import Param
 from ohlcv.candles import Candles, utc_index
@@ -183,13 +183,10 @@ def _by_bar(candles: Candles, window: Window, result: Result | None, drift: floa
     times, close = utc_index(candles.times[bars]), candles.columns["close"][bars]
     returns, exposure = np.zeros(len(times)), np.zeros(len(times))
     if result is not None:
-        equity, trades = result.equity.to_numpy(), result.trades
+        equity, held = result.equity.to_numpy(), held_bars(result)
         alive = equity[:-1] > 0
         np.divide(np.diff(equity), equity[:-1], out=returns[1:], where=alive)
-        entries = times.searchsorted(trades["entry_time"])
-        units = np.where(trades["side"] == "long", 1, -1) * trades["units"].to_numpy(float)
-        for entry, held, amount in zip(entries, trades["bars"], units, strict=True):
-            exposure[entry : entry + held] = amount
+        exposure[held["bar"] - window.first] = result.costs.capital * held["units"]
         exposure[1:] *= np.divide(close[:-1], equity[:-1], out=np.zeros(len(alive)), where=alive)
     return pd.DataFrame({"returns": returns, "drift": exposure * drift}, index=times)
 

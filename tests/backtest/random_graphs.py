@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from features.custom import indicator
 from features.genes.types import Choice, Float, Int
-from features.indicators.custom import indicator
 from features.series import as_condition, as_series, log, maximum, minimum, where
 from features.trade import trade
 from ohlcv.timeframes import DAY

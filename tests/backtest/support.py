@@ -10,10 +10,11 @@ import pytest
 from hypothesis import HealthCheck, Phase, settings
 
 from backtest.costs import Costs
-from backtest.engines.base import open_engine
+from backtest.engines.base import Replayed, open_engine
 from backtest.hardware.devices import interprets_triton
 from backtest.metrics import derive_metrics
-from backtest.result import run_backtest
+from backtest.records import TRADE
+from backtest.result import make_result
 from backtest.window import find_window
 from ohlcv.candles import Candles
 from ohlcv.loader import open_candles
@@ -53,6 +54,19 @@ def rules_of(function, *, bar_length=DAY, **genes):
     return trace(type("Example", (Strategy,), {**genes, "rules": function}), bar_length)
 
 
+def run_backtest(opened, rules, candles, individual, window, costs):
+    """The broker's result, with this engine's tally. Its own trades must be the broker's."""
+    replay = own = opened.replay(individual, window, costs)
+    if opened.name != "numba":
+        replay = open_engine(rules, candles).replay(individual, window, costs)
+        for name in TRADE.names[: TRADE.names.index("growth")]:
+            np.testing.assert_allclose(
+                own.trades[name], replay.trades[name], 1e-9, 1e-12, True, name
+            )
+    replayed = Replayed(replay._replace(tally=own.tally), opened.name, opened.device, None)
+    return make_result(replayed, rules, candles, individual, window, costs)
+
+
 def backtest(engine, rules, candles, params=None, *, start=None, end=None, costs=FREE):
     """One backtest, whose metrics must be the ones that a search would have been given."""
     individual = rules.encode(params or {})
@@ -65,7 +79,9 @@ def backtest(engine, rules, candles, params=None, *, start=None, end=None, costs
         return result
     scores = derive_metrics(opened.score(individual[None], window, costs), candles, window, costs)
     replayed = np.array(list(result.metrics.values()), dtype=np.float64)
-    np.testing.assert_allclose(scores[0], replayed, rtol=1e-9, atol=1e-13)
+    # numba skips bars to score and none to replay, and that must not change a bit.
+    tolerances = (0, 0) if engine == "numba" else (1e-9, 1e-13)
+    np.testing.assert_allclose(scores[0], replayed, *tolerances)
     return result
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from backtest.costs import Costs
-from backtest.next_orders import Entry, Exit, Holding, Order, find_intent
+from backtest.next_orders import Entry, Exit, Holding, Order, find_next_orders
 from backtest.result import backtest_individual
 from evobt import Int, Long, Short, trade
 from ohlcv.support.notices import collecting
@@ -38,12 +38,12 @@ def resampled(self, bars):
     return Long(enter=rising, exit=~rising, stop=slow - 2), Short(enter=~rising, exit=rising)
 
 
-def exit_in(candles, bar, side, intent):
+def exit_in(candles, bar, side, wanted):
     """Where the announced levels end a trade in this bar, by lines 2 to 5 of the rules."""
     sign = 1 if side == "long" else -1
     opening, *extremes = (sign * candles.columns[n][bar] for n in ("open", "high", "low"))
-    stop = -np.inf if intent.stop is None else sign * intent.stop
-    target = np.inf if intent.target is None else sign * intent.target
+    stop = -np.inf if wanted.stop is None else sign * wanted.stop
+    target = np.inf if wanted.target is None else sign * wanted.target
     if opening <= stop or (opening < target and min(extremes) <= stop):
         return "stop", sign * min(opening, stop)
     return ("target", sign * max(opening, target)) if max(extremes) >= target else None
@@ -79,17 +79,17 @@ def test_obeying_each_signal_makes_the_backtests_trades(function, count, session
         seen[f"{held[0]} {reason}"] += 1
 
     for bar in range(first + 1, len(candles)):
-        intent = find_intent(rules, candles.head(bar), rules.defaults, **chosen)
-        assert intent.last_bar == format_instant(candles.times[bar - 1])
-        assert intent.position == (held and Holding(*held[:3], bar - held[3]))
+        wanted = find_next_orders(rules, candles.head(bar), rules.defaults, **chosen)
+        assert wanted.last_bar == format_instant(candles.times[bar - 1])
+        assert wanted.position == (held and Holding(*held[:3], bar - held[3]))
         time, opening = format_instant(candles.times[bar]), candles.columns["open"][bar]
-        seen[intent.order.action] += 1
-        if intent.order.reason:
-            held = leave(time, intent.order.reason, opening)
-        if side := intent.order.side:
+        seen[wanted.order.action] += 1
+        if wanted.order.reason:
+            held = leave(time, wanted.order.reason, opening)
+        if side := wanted.order.side:
             assert held is None
             held = side, time, opening * (1 + COSTS.slippage * (1 if side == "long" else -1)), bar
-        if held and (touched := exit_in(candles, bar, held[0], intent)):
+        if held and (touched := exit_in(candles, bar, held[0], wanted)):
             held = leave(time, *touched)
     if held:
         leave(time, "end", candles.columns["close"][-1])
@@ -100,9 +100,9 @@ def test_obeying_each_signal_makes_the_backtests_trades(function, count, session
     assert expected <= set(seen)
 
 
-def intent_of(function, **columns):
+def next_orders_of(function, **columns):
     rules = rules_of(function)
-    return find_intent(rules, make_candles(columns), rules.defaults, start=None, costs=FREE)
+    return find_next_orders(rules, make_candles(columns), rules.defaults, start=None, costs=FREE)
 
 
 def trailing(self, bars):
@@ -110,21 +110,21 @@ def trailing(self, bars):
 
 
 def test_the_end_of_the_bars_is_no_exit_and_the_trail_follows_the_last_high():
-    intent = intent_of(trailing, close=[10, 11, 12], high=[10, 11, 13.5])
-    assert intent.position == Holding("long", "2024-01-02T00:00:00Z", 11, 2)
-    assert (intent.order, intent.last_exit) == (Order("none"), None)
-    assert (intent.stop, intent.target, intent.trail) == (11.5, 19, 2)
+    wanted = next_orders_of(trailing, close=[10, 11, 12], high=[10, 11, 13.5])
+    assert wanted.position == Holding("long", "2024-01-02T00:00:00Z", 11, 2)
+    assert (wanted.order, wanted.last_exit) == (Order("none"), None)
+    assert (wanted.stop, wanted.target, wanted.trail) == (11.5, 19, 2)
 
 
 def test_a_stop_in_the_last_bar_is_an_exit():
-    intent = intent_of(trailing, close=[10, 11, 12], low=[10, 11, 8])
-    assert (intent.position, intent.last_exit) == (None, Exit("long", "stop", 9))
-    assert (intent.order, intent.stop) == (Order("none"), None)
+    wanted = next_orders_of(trailing, close=[10, 11, 12], low=[10, 11, 8])
+    assert (wanted.position, wanted.last_exit) == (None, Exit("long", "stop", 9))
+    assert (wanted.order, wanted.stop) == (Order("none"), None)
 
 
 def test_it_may_enter_again_after_a_stop_in_the_last_bar():
-    intent = intent_of(trailing, close=[10, 11, 10], low=[10, 11, 8])
-    assert (intent.order, intent.stop, intent.target) == (Order("enter", "long"), 8, 19)
+    wanted = next_orders_of(trailing, close=[10, 11, 10], low=[10, 11, 8])
+    assert (wanted.order, wanted.stop, wanted.target) == (Order("enter", "long"), 8, 19)
 
 
 @pytest.mark.parametrize(
@@ -134,13 +134,15 @@ def test_an_unsound_level_or_its_own_exit_blocks_an_entry(levels):
     def rules(self, bars):
         return Long(enter=bars.close < 10.5, **levels)
 
-    assert intent_of(rules, close=[11, 10]).order == Order("none")
+    assert next_orders_of(rules, close=[11, 10]).order == Order("none")
 
 
 def test_a_ruined_strategy_wants_nothing_and_says_why():
     with collecting() as notices:
-        intent = intent_of(lambda self, bars: Short(enter=bars.close > 0), close=[9, 10, 25, 30])
-    assert (intent.position, intent.order) == (None, Order("none"))
+        wanted = next_orders_of(
+            lambda self, bars: Short(enter=bars.close > 0), close=[9, 10, 25, 30]
+        )
+    assert (wanted.position, wanted.order) == (None, Order("none"))
     assert "lost all its equity at 2024-01-03" in notices[-1]
 
 
@@ -167,27 +169,27 @@ def test_what_it_says_of_managed_trades_is_what_the_engine_then_does(function, e
     made = backtest_individual(rules, candles, rules.defaults, end=None, **chosen)
     trades, columns = made.to_dict()["trades"], candles.columns
     for bar in range(11, len(candles) - 1):
-        intent = find_intent(rules, candles.head(bar), rules.defaults, **chosen)
+        wanted = find_next_orders(rules, candles.head(bar), rules.defaults, **chosen)
         time = format_instant(candles.times[bar])
-        seen |= {intent.order.action, intent.order.side}
+        seen |= {wanted.order.action, wanted.order.side}
         left = next((t for t in trades if t["entry_time"] < time == t["exit_time"]), None)
-        if intent.order.reason:
-            assert left["reason"] == intent.order.reason
-        elif intent.position:
-            touched = exit_in(candles, bar, intent.position.side, intent)
+        if wanted.order.reason:
+            assert left["reason"] == wanted.order.reason
+        elif wanted.position:
+            touched = exit_in(candles, bar, wanted.position.side, wanted)
             assert (left and left["reason"]) == (touched and touched[0])
             assert not left or left["exit_price"] == pytest.approx(touched[1], rel=1.01e-3)
         seen.add(left and left["reason"])
 
-        if intent.cooldown:
+        if wanted.cooldown:
             seen.add("cooldown")
-            until = format_instant(candles.times[min(bar + intent.cooldown, len(candles)) - 1])
+            until = format_instant(candles.times[min(bar + wanted.cooldown, len(candles)) - 1])
             assert not [t for t in trades if time <= t["entry_time"] <= until]
         entered = next((t for t in trades if t["entry_time"] == time), None)
-        fills = [(*fill, e) for e in intent.entries if (fill := fill_in(candles, bar, e))]
+        fills = [(*fill, e) for e in wanted.entries if (fill := fill_in(candles, bar, e))]
         assert bool(entered) == bool(fills)
         if not fills:
-            seen |= {"lapsed"} if intent.entries else set()
+            seen |= {"lapsed"} if wanted.entries else set()
             continue
         close, signs = columns["close"][bar], {"long": 1, "short": -1}
         price, inside, entry = min(fills, key=lambda f: (f[1], signs[f[2].side] * (close - f[0])))
@@ -208,9 +210,9 @@ def test_levels_that_follow_the_fill_say_which_fill_they_assume():
         stop = trade.stop_loss(0.25)
         return Long(bars.close < 10.5, enter_limit=8, moving_stop=stop, risk=0.1)
 
-    intent = intent_of(rules, close=[11, 10])
-    assert intent.order == Order("place", "long")
-    assert intent.entries == (Entry("long", "limit", 8, 0.4, 6, None, None, assumed_fill=8),)
+    wanted = next_orders_of(rules, close=[11, 10])
+    assert wanted.order == Order("place", "long")
+    assert wanted.entries == (Entry("long", "limit", 8, 0.4, 6, None, None, assumed_fill=8),)
 
 
 @pytest.mark.parametrize(("bars", "cooldown"), [(2, 0), (3, 2), (4, 1), (5, 0)])
@@ -218,8 +220,8 @@ def test_a_cooldown_counts_down_from_the_close_at_which_the_exit_came_due(bars, 
     def rules(self, bars):
         return Long(bars.close > 0, exit=trade.bars >= 2, cooldown=2)
 
-    intent = intent_of(rules, close=[10] * bars)
-    assert (intent.cooldown, bool(intent.entries)) == (cooldown, bars == 5)
+    wanted = next_orders_of(rules, close=[10] * bars)
+    assert (wanted.cooldown, bool(wanted.entries)) == (cooldown, bars == 5)
 
 
 def test_an_exit_that_came_due_before_a_halt_is_still_wanted():
@@ -228,5 +230,5 @@ def test_an_exit_that_came_due_before_a_halt_is_still_wanted():
     )
     candles = make_candles({"close": [100, 100, 101, 105, 105, 105]})
     halted = replace(candles, halted=np.arange(6) > 3)
-    intent = find_intent(rules, halted, rules.defaults, start=None, costs=FREE)
-    assert (intent.position.side, intent.order) == ("long", Order("exit", None, "signal"))
+    wanted = find_next_orders(rules, halted, rules.defaults, start=None, costs=FREE)
+    assert (wanted.position.side, wanted.order) == ("long", Order("exit", None, "signal"))

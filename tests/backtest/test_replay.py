@@ -1,9 +1,10 @@
-"""The levels worked out on the host are the ones at which the engine leaves."""
+"""What a replay records is what the broker traded on."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from backtest.course import bars_of, levels_in_force
+from backtest.result import held_bars
 from evobt import Long, Short, trade
 from tests.backtest.support import backtest, make_candles, rules_of
 from tests.backtest.wandering import bracketing, fading, mixed, traced, wander
@@ -12,12 +13,12 @@ from tests.backtest.wandering import bracketing, fading, mixed, traced, wander
 @pytest.mark.parametrize("function", [bracketing, fading, mixed])
 def test_a_trade_ends_at_the_first_level_that_it_touches(function):
     rules, candles = traced(function), wander(900)
-    trades = backtest("numba", rules, candles).trades
-    levels = levels_in_force(rules, candles, rules.defaults, trades)
+    result = backtest("numba", rules, candles)
+    trades, levels = result.trades, pd.DataFrame(held_bars(result))
     assert levels.groupby("trade").size().tolist() == trades["bars"].tolist()
     assert {"stop", "target"} <= set(trades["reason"])
     for place, rows in levels.groupby("trade"):
-        made, bars = trades.iloc[place], bars_of(candles, rows["time"])
+        made, bars = trades.iloc[place], rows["bar"].to_numpy()
         sign = 1 if made["side"] == "long" else -1
         good, bad = ("high", "low")[::sign]
         opens, tops, bottoms = (sign * candles.columns[n][bars] for n in ("open", good, bad))
@@ -42,8 +43,6 @@ def test_a_moving_stop_only_tightens_and_a_moving_target_goes_both_ways(side, si
 
     rules = rules_of(function)
     candles = make_candles({"close": 100 + sign * np.array([0, 3, 1, 4, 2])})
-    trades = backtest("numba", rules, candles).trades
-    levels = levels_in_force(rules, candles, rules.defaults, trades)
+    levels = held_bars(backtest("numba", rules, candles))
     assert (sign * (levels["stop"] - 100)).tolist() == [-5, -2, -2, -1]
     assert (sign * (levels["target"] - 100)).tolist() == [9, 11, 8, 10]
-    assert levels_in_force(rules, candles, rules.defaults, trades[:0]).empty

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from backtest.window import Window
-from features.graph import warmup
+from features import warmup
 from features.graph.node import Node
 from features.graph.numpy_ops import Scalars
 from ohlcv.candles import Floats

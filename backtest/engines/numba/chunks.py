@@ -33,10 +33,10 @@ class Cuts(NamedTuple):
     leads: Integers  # for each smoother, the first bar of a chunk at which its source is sound
 
     def chunks(self, size: int, last: int) -> list[Chunk]:
-        """Enough of them to read every close before `last`."""
+        """Enough of them to read every close up to `last`."""
         if self.span >= size:
             return [Chunk(0, size, size)]
-        origins = range(0, max(1, last - self.span + self.stride), self.stride)
+        origins = range(0, max(1, last + 1 - self.span + self.stride), self.stride)
         return [Chunk(at, min(self.span, last + 1 - at), self.stride) for at in origins]
 
 

@@ -31,7 +31,7 @@ def order(tables, scalars, t, direction, levels):
 
 
 @cfunc(void(TABLES, FLOATS, int64, FLOATS, int64, int64, int64, FLOATS), **OPTIONS)
-def manage(tables, scalars, direction, levels, t, count, held, course):
+def manage(tables, scalars, direction, levels, t, count, held, stretch):
 {manage}
 '''
 
@@ -41,7 +41,7 @@ AHEAD = 40
 
 TRADE = {
     BARS_HELD: "simd.add(simd.spread(held), simd.counting(i))",
-    BEST_PRICE: f"simd.load(course, {layout.BEST} + i)",
+    BEST_PRICE: f"simd.load(stretch, {layout.BEST} + i)",
 }
 # Where `manage` writes each part, and what it writes for a side that has none.
 PARTS = {
@@ -102,7 +102,7 @@ def _manage(plan: Plan) -> list[str]:
         code = _LaneCode(side.managing.values(), plan)
         names = {part: code.name(node) for part, node in side.managing.items()}
         stores = [
-            f"simd.store(course, {start} + i, {names.get(part, otherwise)})"
+            f"simd.store(stretch, {start} + i, {names.get(part, otherwise)})"
             for part, (start, otherwise) in PARTS.items()
         ]
         loop = [f"for i in range(0, {layout.CLOSES}, {WIDTH}):", block([*code.body, *stores])]

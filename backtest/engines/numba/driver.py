@@ -6,6 +6,7 @@ work. They never wait for each other either: one that finds a variant being fill
 
 from typing import Any, NamedTuple
 
+from backtest.broker.state import ORDER, Book
 from backtest.engines.numba.chunks import Chunk
 from backtest.engines.numba.intrinsics import (
     exchange,
@@ -13,18 +14,21 @@ from backtest.engines.numba.intrinsics import (
     inlined,
     kernel,
     pointer,
+    record_at,
     words_at,
 )
 from backtest.engines.numba.layout import RUNNING
-from backtest.engines.numba.market import Setup, View, point_at
+from backtest.engines.numba.market import Log, Setup, View, point_at
 from backtest.engines.numba.series import interpreter
-from backtest.engines.numba.simulate import trade
+from backtest.engines.numba.simulate import simulate
 from backtest.records import Records
 from ohlcv.candles import Floats, Integers
 
 EMPTY, FILLING, READY = range(3)
 LONGEST_CALL = 1 << 26  # in bars times individuals, so that Ctrl-C is soon heard
 LONGEST_RUN = 256  # rows taken at once; where a run ends, two threads compute the same tables
+
+_order_at = record_at(ORDER)
 
 
 class Code(NamedTuple):
@@ -56,7 +60,8 @@ class Workspace(NamedTuple):
     held: Integers  # for each stage, the variant that is at its own addresses
     needed: Integers
     tables: Integers  # the addresses that generated code reads
-    course: Floats
+    stretch: Floats
+    last_trade: Records  # one, which is tallied as soon as the broker has written it
 
 
 class Batch(NamedTuple):
@@ -66,6 +71,8 @@ class Batch(NamedTuple):
     variants: Integers
     given: Integers  # addresses, at the first bar of the series
     accounts: Records
+    positions: Records
+    progress: Records
     levels: Floats
     tallies: Records
     leads: Integers
@@ -144,9 +151,9 @@ def _view(code: Code, space: Workspace, scalars: Any, chunk: Chunk, last: int) -
         pointer(tables, 4),
         code.sparse,
         scalars,
-        pointer(space.course, 0),
+        pointer(space.stretch, 0),
         chunk.origin,
-        min(chunk.origin + chunk.size, last),
+        min(chunk.origin + chunk.size, last + 1),
     )
 
 
@@ -159,12 +166,9 @@ def work(
     space: Workspace,
     batch: Batch,
     chunk: Chunk,
-    trades: Records,
+    log: Log,
 ) -> bool:
-    """Take rows from the cursor for a while, and say whether any are left.
-
-    Trades are recorded while `trades` has room.
-    """
+    """Take rows from the cursor for a while, and say whether any are left."""
     prices, count = point_at(bars), len(batch.tallies)
     for register in range(len(space.own)):
         space.registers[register] = space.own[register]
@@ -176,8 +180,8 @@ def work(
         if start >= count:
             return False
         for row in range(start, min(start + run, count)):
-            account = batch.accounts[row]
-            if account.state != RUNNING:
+            progress = batch.progress[row]
+            if progress.state != RUNNING:
                 continue
             for register in range(batch.given.shape[1]):
                 space.registers[register] = batch.given[row, register] + 8 * chunk.origin
@@ -188,5 +192,8 @@ def work(
             width = batch.levels.shape[2]
             levels = pointer(batch.levels, 2 * row * width)
             sides = levels, pointer(batch.levels, (2 * row + 1) * width)
-            trade(setup, prices, view, account, sides, batch.tallies[row], trades)
+            orders = _order_at(sides[0]), _order_at(sides[1])
+            account, position = batch.accounts[row], batch.positions[row]
+            book = Book(account, position, *orders, space.last_trade[0], log.fills)
+            simulate(setup, prices, view, book, sides, progress, batch.tallies[row], log)
     return True

@@ -6,16 +6,19 @@ from functools import cached_property, lru_cache, partial
 
 import numpy as np
 
+from backtest.broker.state import ORDER, Book
 from backtest.costs import Costs
 from backtest.engines.numba.compiled import Compiled, compile_rules
-from backtest.engines.numba.market import series_for
+from backtest.engines.numba.driver import Batch
+from backtest.engines.numba.layout import GAVE_UP
+from backtest.engines.numba.market import Log, series_for
 from backtest.engines.numba.runner import Task, run
 from backtest.engines.numba.series.cache import Kept, Tables, keep_latest
 from backtest.engines.numpy_series import Host
 from backtest.hardware.devices import usable_cores
-from backtest.records import TALLY, TRADE, Records, Replay
+from backtest.records import FILL, HELD_BAR, TALLY, TRADE, Records, Replay
 from backtest.window import Window
-from ohlcv.candles import Candles, Floats
+from ohlcv.candles import Candles, Floats, Integers
 from ohlcv.support.errors import InputError
 from strategy.rules import Rules
 
@@ -31,6 +34,7 @@ class NumbaEngine:
         self._rules = rules
         self._compiled = compiled = compile_rules(rules, confirming=True)
         self._series = lru_cache(1)(partial(series_for, candles))
+        self._extremes = float(candles.columns["low"].min()), float(candles.columns["high"].max())
         self._threads = threads or usable_cores()
         # Where the host gives tables, those it keeps and those in use take a quarter each.
         share = memory // 4 if compiled.hosted else 0
@@ -41,23 +45,26 @@ class NumbaEngine:
         self._hosted_room = share // (8 * len(candles))
 
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:
-        task = self._task(window, costs, room=0)
+        task = self._task(window, costs, _new_log(0, 0))
         tallies = np.zeros(len(population), TALLY)
         for rows in self._waves(population):
-            tallies[rows] = self._run(population[rows], task)
+            tallies[rows] = self._score(population[rows], task)
         return tallies
 
     def replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
-        room = USUAL_TRADES
+        compiled, room = self._compiled, USUAL_TRADES
         while True:
-            task = self._task(window, costs, room)
-            tally = self._run(individual[None], task)
-            if (count := int(tally["trades"][0])) <= room:
-                return Replay(tally, task.trades[:count].copy())
-            room = count
+            log = _new_log(room, len(window))
+            batch, _ = self._run(compiled, individual[None], self._task(window, costs, log))
+            if batch.progress["state"][0] == GAVE_UP:
+                compiled = self._flagging
+            elif batch.accounts["trades"][0] > room:
+                room = int(batch.accounts["trades"][0])
+            else:
+                return _read_log(log, batch)
 
-    def _task(self, window: Window, costs: Costs, room: int) -> Task:
-        return Task(window, costs, self._series(costs), self._kept.host, np.empty(room, TRADE))
+    def _task(self, window: Window, costs: Costs, log: Log) -> Task:
+        return Task(window, costs, self._series(costs), self._extremes, self._kept.host, log)
 
     def _waves(self, population: Floats) -> list[slice] | list[np.ndarray]:
         """Parts of the population for each of which the host's tables fit the memory."""
@@ -73,10 +80,12 @@ class NumbaEngine:
         waves = np.arange(count) // LARGEST_WAVE + (0 if fits else fresh.cumsum() // room)
         return np.split(order, 1 + np.flatnonzero(np.diff(waves)))
 
-    def _run(self, population: Floats, task: Task) -> Records:
-        tallies, gave_up = self._run_plan(self._compiled, population, task)
-        if gave_up.any():
-            tallies[gave_up], _ = self._run_plan(self._flagging, population[gave_up], task)
+    def _score(self, population: Floats, task: Task) -> Records:
+        batch, rows = self._run(self._compiled, population, task)
+        tallies = batch.tallies.take(rows)
+        if (gave_up := batch.progress["state"][rows] == GAVE_UP).any():
+            batch, rows = self._run(self._flagging, population[gave_up], task)
+            tallies[gave_up] = batch.tallies.take(rows)
         return tallies
 
     @cached_property
@@ -84,9 +93,7 @@ class NumbaEngine:
         """The plan for individuals whose signals would need too many probes."""
         return compile_rules(self._rules, confirming=False)
 
-    def _run_plan(
-        self, compiled: Compiled, population: Floats, task: Task
-    ) -> tuple[Records, np.ndarray]:
+    def _run(self, compiled: Compiled, population: Floats, task: Task) -> tuple[Batch, Integers]:
         def open_tables(span: int) -> Tables:
             tables = self._kept.tables.get(key := compiled.plan.confirms)
             if tables is None or tables.span != span:
@@ -104,3 +111,19 @@ class NumbaEngine:
             # Ctrl-C can leave their books half written, or a thread at work in them.
             self._kept.tables.pop(compiled.plan.confirms, None)
             raise
+
+
+def _new_log(trades: int, bars: int) -> Log:
+    rows = np.empty(trades, TRADE), np.empty(2 * trades, FILL), np.empty(bars, HELD_BAR)
+    return Log(*rows, equity=np.zeros(bars))  # which stays zero after a ruin
+
+
+def _read_log(log: Log, batch: Batch) -> Replay:
+    account, position = batch.accounts.view(np.recarray)[0], batch.positions.view(np.recarray)[0]
+    trades, fills = log.trades[: account.trades].copy(), log.fills[: account.fills].copy()
+    held = log.held[: batch.progress["held"][0]].copy()
+    for levels in (trades["stop"], trades["target"], held["stop"], held["target"]):
+        levels[np.isinf(levels)] = np.nan
+    long, short = batch.levels[0, :, : len(ORDER)].copy().view(ORDER).view(np.recarray)[:, 0]
+    book = Book(account, position, long, short, None, fills)
+    return Replay(batch.tallies, trades, fills, held, log.equity, book)

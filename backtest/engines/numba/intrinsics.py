@@ -10,16 +10,17 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from llvmlite import ir
-from numba import njit, types
+from numba import from_dtype, njit, types
 from numba.core import cgutils
-from numba.extending import intrinsic
+from numba.extending import intrinsic, register_jitable
 
-from features.indicators.code_cache import keep_compiled
+from features.indicators.jit import keep_compiled
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-# Machine code holds whatever it inlined, so a change to any file here makes all of it stale.
-_SOURCES = [*sorted(Path(__file__).parent.rglob("*.py")), Path(__file__).parents[2] / "records.py"]
+# Machine code holds whatever it inlined, so a change to any of these files makes all of it stale.
+_HERE, _BACKTEST = Path(__file__).parent, Path(__file__).parents[2]
+_SOURCES = sorted([*_HERE.rglob("*.py"), *_BACKTEST.glob("broker/*.py"), _BACKTEST / "records.py"])
 VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()
 
 FLOATS = types.CPointer(types.float64)
@@ -46,6 +47,11 @@ def routine(function: Function, *, inline: bool = False) -> Function:
 def inlined(function: Function) -> Function:
     """A routine that is part of a hot loop, or whose arguments cost more to pass than its work."""
     return routine(function, inline=True)
+
+
+def make_callable(function: Function) -> None:
+    """Let compiled code call a plain function, which is inlined there and stays plain elsewhere."""
+    register_jitable(error_model="numpy", forceinline=True, _nrt=False)(function)
 
 
 def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
@@ -81,6 +87,19 @@ def _cast(kind: Any) -> Callable[..., Any]:
 
 
 floats_at, words_at = _cast(FLOATS), _cast(WORDS)
+
+
+def record_at(dtype: Any) -> Callable[..., Any]:
+    """A primitive that takes the floats at a pointer as a record of this type."""
+    kind = from_dtype(dtype)
+
+    def typer(_: Any, data: Any) -> Any:
+        def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+            return builder.bitcast(args[0], context.get_value_type(kind))
+
+        return kind(FLOATS), build
+
+    return primitive(typer)
 
 
 @primitive

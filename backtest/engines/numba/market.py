@@ -4,9 +4,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from backtest.broker.state import Bar, Terms
 from backtest.costs import Costs, accrual
 from backtest.engines.numba.intrinsics import floats_at, inlined
 from backtest.halts import tradable_prices
+from backtest.records import Records
 from ohlcv.candles import Candles, Floats, Integers
 
 
@@ -32,12 +34,18 @@ class Setup(NamedTuple):
     manage: int
     first: int
     last: int
-    maker_fee: float
-    taker_fee: float
-    slippage: float
-    long_rate: float
-    short_rate: float
-    close_fills: bool
+    terms: Terms
+    lowest: float  # no bar goes beyond these
+    highest: float
+
+
+class Log(NamedTuple):
+    """Where a replay records. Each is empty when a population is only scored."""
+
+    trades: Records  # these two are filled while they have room
+    fills: Records
+    held: Records
+    equity: Floats
 
 
 class View(NamedTuple):
@@ -48,7 +56,7 @@ class View(NamedTuple):
     tables: Any  # the addresses that generated code reads
     sparse: int  # how many of the tables are worth fetching ahead of the signals
     scalars: Any
-    course: Any
+    stretch: Any
     origin: int
     end: int  # the first close that is not read
 
@@ -76,3 +84,9 @@ def point_at(addresses: Integers) -> Prices:
         floats_at(addresses[6]),
         floats_at(addresses[7]),
     )
+
+
+@inlined
+def bar_at(prices: Prices, t: int) -> Bar:
+    before, accrued = prices.close[max(t - 1, 0)], (prices.at_open[t], prices.at_close[t])
+    return Bar(t, prices.open[t], prices.high[t], prices.low[t], prices.close[t], before, *accrued)

@@ -9,16 +9,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from backtest.broker.state import POSITION, new_accounts, terms_of
 from backtest.costs import Costs
 from backtest.engines.compiler.plan import NEXT_BOTTOM, NEXT_TOP
 from backtest.engines.numba.chunks import Chunk, cut
 from backtest.engines.numba.compiled import Compiled
 from backtest.engines.numba.driver import Batch, Workspace, work
-from backtest.engines.numba.layout import GAVE_UP, new_accounts
-from backtest.engines.numba.market import Setup
+from backtest.engines.numba.layout import new_progress
+from backtest.engines.numba.market import Log, Setup
 from backtest.engines.numba.series.cache import Tables
 from backtest.engines.numpy_series import Host
-from backtest.records import TALLY, Records
+from backtest.records import TALLY
 from backtest.window import Window
 from features.graph.node import Op
 from ohlcv.candles import Floats, Integers
@@ -33,14 +34,15 @@ class Task(NamedTuple):
     window: Window
     costs: Costs
     bars: tuple[Floats, ...]  # from `series_for`
+    extremes: tuple[float, float]  # the lowest price and the highest
     host: Host
-    trades: Records  # filled while it has room
+    log: Log
 
 
 def run(
     compiled: Compiled, open_tables: Callable[[int], Tables], population: Floats, task: Task
-) -> tuple[Records, np.ndarray]:
-    """Each row's tally, and whether it gave up on its probes. `open_tables` takes a span."""
+) -> tuple[Batch, Integers]:
+    """The finished batch, and each individual's row in it. `open_tables` takes a span."""
     count, size = len(population), len(task.bars[0])
     scalars = compiled.scalars.of(population, task.window, size)
     cuts = cut(compiled.plan, compiled.program.smoothed, scalars, size)
@@ -59,7 +61,9 @@ def run(
             scalars=scalars[order],
             variants=variants,
             given=given,
-            accounts=new_accounts(count, setup.first),
+            accounts=new_accounts(count),
+            positions=np.zeros(count, POSITION),
+            progress=new_progress(count, setup.first),
             levels=compiled.levels[None].repeat(count, axis=0),
             tallies=np.zeros(count, TALLY),
             leads=cuts.leads,
@@ -72,9 +76,7 @@ def run(
         def serve(space: Workspace, chunk: Chunk, _alive: object = arrays) -> None:
             """It holds all that the kernel points into, in case Ctrl-C makes it outlive `run`."""
             try:
-                while work(
-                    setup, bars, tables.code, tables.shelf, space, batch, chunk, task.trades
-                ):
+                while work(setup, bars, tables.code, tables.shelf, space, batch, chunk, task.log):
                     pass
             finally:
                 batch.cursor[0] = count  # after an error or Ctrl-C, the other threads stop too
@@ -93,7 +95,7 @@ def run(
                 _join(helping)
     back = np.empty_like(order)
     back[order] = np.arange(count)
-    return batch.tallies.take(back), batch.accounts["state"][back] == GAVE_UP
+    return batch, back
 
 
 @cache
@@ -113,18 +115,15 @@ def _join(helping: list[Future[None]]) -> None:
 
 
 def _setup(compiled: Compiled, task: Task) -> Setup:
-    costs, module = task.costs, compiled.module
+    module = compiled.module
     return Setup(
         order=module.order.address if module else 0,
         manage=module.manage.address if module else 0,
         first=int(task.window.first),
         last=int(task.window.last),
-        maker_fee=float(costs.maker_fee),
-        taker_fee=float(costs.taker_fee),
-        slippage=float(costs.slippage),
-        long_rate=float(costs.rate(1)),
-        short_rate=float(costs.rate(-1)),
-        close_fills=costs.close_fills,
+        terms=terms_of(task.costs),
+        lowest=task.extremes[0],
+        highest=task.extremes[1],
     )
 
 
@@ -164,4 +163,4 @@ def _given(
 def _next_reach(bars: tuple[Floats, ...], *, upwards: bool) -> Floats:
     opens, highs, lows = bars[:3]
     reach = np.maximum(opens, highs) if upwards else np.minimum(opens, lows)
-    return np.append(reach[1:], np.nan)
+    return np.append(reach[1:], np.inf if upwards else -np.inf)  # a bar to come may reach anything

@@ -1,23 +1,25 @@
-"""The end of a trade whose levels or exit are read at each close. Prices are signed.
+"""Reads and scans a position whose levels or exit depend on the open trade. Prices are signed.
 
 It takes a stretch of closes at once, four to an instruction, and branches only at the end of it.
 """
 
+import math
 from typing import Any
 
+from backtest.broker.state import Reading
+from backtest.broker.step import best_price, move_levels, trailing_stop
 from backtest.engines.numba.bitset import trailing_zeros
-from backtest.engines.numba.exits import BY_SIGNAL, INF, Exit, touch
 from backtest.engines.numba.intrinsics import call, greater, inlined, likely, prefetch, select
 from backtest.engines.numba.layout import (
     BEST,
     CLOSES,
+    ENTRY_PRICE,
     EXITS,
     MOVING_STOP,
     MOVING_TARGET,
     REACHED,
-    TARGET,
+    STOPS,
     TOPS,
-    TRAIL,
 )
 from backtest.engines.numba.market import Prices, Setup, View
 from backtest.engines.numba.simd import (
@@ -40,37 +42,60 @@ _last, _one_later = shuffler(3, 3, 3, 3), shuffler(3, 4, 5, 6)
 
 
 @inlined
-def managed_exit(
-    setup: Setup, prices: Prices, view: View, account: Any, levels: Any, due: Exit
-) -> Exit:
-    """The first close that says to exit, or touch of a level on the bar after it, or else `due`."""
-    side, signal, course, origin = account.side, account.signal, view.course, view.origin
-    good, bad = (prices.high, prices.low) if side > 0 else (prices.low, prices.high)
-    unread = min(due.last_held + 1, view.end)
-    for begin in range(account.bar, unread, CLOSES):
-        end = min(begin + CLOSES, view.end)
-        _fetch_prices(prices, begin)
-        _follow_best(good, account, begin, end, course)
-        bars = begin - origin, end - begin, begin - signal
-        call(setup.manage, (view.tables, view.scalars, side, levels, *bars, course))
-        exits, touches = _follow_levels(bad, account, levels, begin, end, course)
-        exits &= -1 if begin > signal else ~1  # there is no trade yet at the signal
-        at = trailing_zeros(exits | touches | 1 << CLOSES)
-        t = begin + at
-        if t < min(end, unread):
-            if exits >> at & 1:
-                return Exit(t, BY_SIGNAL, 0.0, INF)
-            if t == due.last_held:
-                return due
-            opening = select(t > signal, side * prices.open[t + 1], account.opening)
-            stop, target = course[MOVING_STOP + at], course[MOVING_TARGET + at]
-            return touch(t + 1, opening, side * bad[t + 1], stop, target)
-        at = end - 1 - begin
-        reached = greater(course[REACHED + at], course[TOPS + at])
-        account.stop = course[MOVING_STOP + at]
-        account.trailed = greater(account.trailed, reached)
-        account.best = greater(account.best, reached)
-    return due
+def read_stretch(
+    setup: Setup, prices: Prices, view: View, position: Any, levels: Any, progress: Any, begin: int
+) -> None:
+    """Have the strategy read the closes from `begin` on, as if the position lasted through them.
+
+    The close before the entry bar stands for the reading at the fill.
+    """
+    side, end = position.side, min(begin + CLOSES, view.end)
+    _fetch_prices(prices, begin)
+    highs = prices.high if side > 0 else prices.low
+    _follow_best(highs, position, begin, min(end, setup.last), view.stretch)
+    levels[ENTRY_PRICE], progress.stretch = side * position.entry_price, begin
+    bars = begin - view.origin, end - begin, begin - position.entry_bar + 1
+    call(setup.manage, (view.tables, view.scalars, side, levels, *bars, view.stretch))
+
+
+@inlined
+def reading_at(view: View, row: int) -> Reading:
+    read = view.stretch
+    # A condition that holds is all ones, which as a float is a NaN.
+    return Reading(read[EXITS + row] != 0, read[MOVING_STOP + row], read[MOVING_TARGET + row])
+
+
+@inlined
+def next_managed_event(
+    setup: Setup,
+    prices: Prices,
+    view: View,
+    position: Any,
+    levels: Any,
+    progress: Any,
+    floor: float,
+    t: int,
+    end: int,
+) -> int:
+    """The first bar from `t` on that reaches a level or `floor`, or closes on an exit, or `end`."""
+    side, read = position.side, view.stretch
+    lows = prices.low if side > 0 else prices.high
+    if t > progress.stretch + CLOSES:  # the start of a chunk
+        return t
+    passed = t - progress.stretch  # closes that the broker has had
+    while True:
+        begin = progress.stretch
+        exits, touches = _follow_levels(lows, position, floor, begin, setup.last, read)
+        events = (touches << 1 | exits) & -1 << passed
+        quiet = min(trailing_zeros(events | 2 << CLOSES), end - begin)
+        row = min(quiet, CLOSES) - 1
+        if row >= 0:
+            position.high = greater(position.high, read[REACHED + row])
+            move_levels(position, side * read[STOPS + row], read[MOVING_TARGET + row])
+        if quiet <= CLOSES:
+            return int(begin + quiet)
+        passed, position.high = 0, greater(position.high, read[TOPS + row])
+        read_stretch(setup, prices, view, position, levels, progress, begin + CLOSES)
 
 
 @inlined
@@ -84,40 +109,39 @@ def _fetch_prices(prices: Prices, begin: int) -> None:
 
 
 @inlined
-def _follow_best(good: Any, account: Any, begin: int, end: int, course: Any) -> None:
+def _follow_best(highs: Any, position: Any, begin: int, end: int, read: Any) -> None:
     """For each close, write the next bar's top, the highest top before it, and the best price."""
-    sides, best, reached = spread(account.side), spread(account.best), spread(-INF)
+    sides, best, reached = spread(position.side), spread(best_price(position)), spread(-math.inf)
     for i in range(0, CLOSES, WIDTH):
-        tops = sides * _next_bars(good, begin + i, end)
+        tops = sides * _next_bars(highs, begin + i, end)
         if i == 0:
-            tops = with_lane(tops, 0, select(begin > account.signal, lane(tops, 0), account.top))
+            whole = begin >= position.entry_bar
+            tops = with_lane(tops, 0, select(whole, lane(tops, 0), position.first_high))
         before, reached = reached, _highest_so_far(tops, reached)
         at_close = _one_later(before, reached)
-        store(course, TOPS + i, tops)
-        store(course, REACHED + i, at_close)
-        store(course, BEST + i, sides * higher(at_close, best))
+        store(read, TOPS + i, tops)
+        store(read, REACHED + i, at_close)
+        store(read, BEST + i, sides * higher(at_close, best))
 
 
 @inlined
 def _follow_levels(
-    bad: Any, account: Any, levels: Any, begin: int, end: int, course: Any
+    lows: Any, position: Any, floor: float, begin: int, end: int, read: Any
 ) -> tuple[int, int]:
-    """A bit for each close that says to exit, and one for each whose next bar touches a level.
-
-    The levels in force take the place of the moving ones.
-    """
-    sides, trailed, trail = spread(account.side), spread(account.trailed), spread(levels[TRAIL])
-    stops, fixed = spread(account.stop), sides * spread(levels[TARGET])
+    """A bit for each close that says to exit, and one for each whose next bar reaches a level."""
+    sides, trail, floors = spread(position.side), spread(position.trail), spread(floor)
+    stops = spread(greater(position.stop, trailing_stop(position, position.high)))
+    fixed = spread(position.initial_target)
     exits = touches = 0
     for i in range(0, CLOSES, WIDTH):
-        trailing = higher(load(course, REACHED + i), trailed) - trail
-        stops = _highest_so_far(higher(sides * load(course, MOVING_STOP + i), trailing), stops)
-        targets = lower(sides * load(course, MOVING_TARGET + i), fixed)
-        store(course, MOVING_STOP + i, stops)
-        store(course, MOVING_TARGET + i, targets)
-        bottoms = sides * _next_bars(bad, begin + i, end)
-        touches |= (at_most(bottoms, stops) | at_most(targets, load(course, TOPS + i))) << i
-        exits |= holding(load(course, EXITS + i)) << i
+        trailing = load(read, REACHED + i) - trail
+        stops = _highest_so_far(higher(sides * load(read, MOVING_STOP + i), trailing), stops)
+        targets = lower(sides * load(read, MOVING_TARGET + i), fixed)
+        store(read, STOPS + i, stops)
+        bottoms = sides * _next_bars(lows, begin + i, end)
+        stopped = at_most(bottoms, higher(stops, floors))
+        touches |= (stopped | at_most(targets, load(read, TOPS + i))) << i
+        exits |= holding(load(read, EXITS + i)) << i
     return exits, touches
 
 

@@ -1,82 +1,164 @@
-"""The trading rules, compiled. It goes from signal to signal, and skips the flat bars between."""
+"""Takes one individual through a chunk: it reads the strategy, and calls the broker.
 
+To score, it skips to the next bar on which something may happen. A replay is the same loop with
+recording on. It visits every bar, and must come to the same tally, to the bit.
+"""
+
+import math
+from inspect import getmembers, isfunction
 from typing import Any
 
-from backtest.engines.numba.bitset import next_set
-from backtest.engines.numba.entries import enter, fetch_levels, next_signal
-from backtest.engines.numba.exits import (
-    BY_END,
-    BY_SIGNAL,
-    BY_TIME,
-    INF,
-    STILL_OPEN,
-    Exit,
-    after_halt,
-    fixed_exit,
-)
-from backtest.engines.numba.intrinsics import inlined, lesser, routine
-from backtest.engines.numba.layout import COOLDOWN, DONE, GAVE_UP, MANAGED, MAX_BARS
-from backtest.engines.numba.market import Prices, Setup, View
-from backtest.engines.numba.scan_managed import managed_exit
-from backtest.engines.numba.settle import mark_last_exit, settle
-from backtest.records import Records
+from backtest.broker import account, fills, step
+from backtest.broker.state import NOT_DUE, Book, Reading
+from backtest.engines.numba.bitset import is_set, next_set
+from backtest.engines.numba.intrinsics import call, greater, inlined, lesser, make_callable, routine
+from backtest.engines.numba.layout import CLOSES, CONFIRMED, DONE, GAVE_UP, MANAGED, ORDERED
+from backtest.engines.numba.market import Log, Prices, Setup, View, bar_at
+from backtest.engines.numba.scan import fetch_levels, next_signal, next_touch
+from backtest.engines.numba.scan_managed import next_managed_event, read_stretch, reading_at
+from backtest.engines.numba.tally import add_trade, finish
+
+for _module in (fills, account, step):
+    for _, _rule in getmembers(_module, isfunction):
+        if _rule.__module__ == _module.__name__:
+            make_callable(_rule)
 
 # An individual whose probes refuse more signals than these, and one more for every few bars, is
 # quicker with tables.
 REFUSALS, BARS_PER_REFUSAL = 200, 16
-
-
-@inlined
-def _due(signal: int, exit_signal: int, max_bars: float, end: int, last: int) -> Exit:
-    """The end of a trade that touches no level."""
-    bar = min(exit_signal, signal + int(lesser(max_bars, last)))
-    if bar == end:
-        return Exit(bar, BY_END if end == last else STILL_OPEN, 0.0, INF)
-    return Exit(bar, BY_SIGNAL if bar == exit_signal else BY_TIME, 0.0, INF)
+# A holding cost brings ruin nearer with time, so a scan under one looks only so many bars ahead.
+HORIZON = 256
 
 
 @routine
-def trade(
-    setup: Setup, prices: Prices, view: View, account: Any, sides: Any, tally: Any, trades: Records
+def simulate(
+    setup: Setup,
+    prices: Prices,
+    view: View,
+    book: Book,
+    sides: Any,
+    progress: Any,
+    tally: Any,
+    log: Log,
 ) -> None:
-    """Run one individual through the closes of a chunk."""
-    last, origin = setup.last, view.origin
-    long_exit = short_exit = -1  # each side's next exit signal, found once for all trades before it
+    """`sides` are the rows of levels that hold the book's two orders."""
+    terms, position, t = setup.terms, book.position, progress.bar
+    skipping = len(log.equity) == 0
+    progress.stretch, progress.long_exit, progress.short_exit = -2 * CLOSES, -1, -1
     if view.sparse:
-        fetch_levels(view, account.bar)
-    while True:
-        if account.side == 0:
-            signal = next_signal(view, account.bar)
-            account.bar = max(account.bar, signal)
-            if signal == view.end:
-                break
-            enter(setup, prices, view, signal, sides, account)
-            if account.side == 0:
-                account.bar += 1
-                if account.refused > REFUSALS + (signal - setup.first) // BARS_PER_REFUSAL:
-                    account.state = GAVE_UP
-                    return
-                continue
+        fetch_levels(view, t)
+    while t < view.end:
+        if position.side != 0:
+            if skipping:
+                t = _next_event(setup, prices, view, position, sides, progress, t)
+            else:
+                _record_levels(log, book, progress, t)
+            step.in_bar(book, terms, bar_at(prices, t))
 
-        short = account.side < 0
-        levels, exits = (sides[1], view.exits[1]) if short else (sides[0], view.exits[0])
-        start, found = max(account.bar, account.signal + 1), short_exit if short else long_exit
-        if found < start:
-            found = origin + next_set(exits, start - origin, view.end - origin)
-            long_exit, short_exit = (long_exit, found) if short else (found, short_exit)
-        end = _due(account.signal, found, levels[MAX_BARS], view.end, last)
-        if levels[MANAGED] != 0:
-            end = managed_exit(setup, prices, view, account, levels, end)
-        else:
-            end = fixed_exit(prices, account, levels, end)
-        if end.reason == STILL_OPEN:
-            account.bar = view.end
-            return
-        end = after_halt(prices, end, last)
-        if not settle(setup, prices, account, levels, end, tally, trades):
-            account.state = DONE
-            break
-        account.side, account.bar = 0, end.last_held + int(lesser(levels[COOLDOWN], last))
-    if account.state == DONE or view.end == last:
-        mark_last_exit(account, tally)
-        tally.max_drawdown = 1 - account.kept
+        if position.side != 0:
+            reading = _read_position(setup, prices, view, position, sides, progress, t)
+            if not skipping:
+                log.held[progress.held - 1].best = position.side * step.best_price(position)
+            step.at_close(book, terms, bar_at(prices, t), reading)
+        elif skipping:
+            free = int(lesser(greater(book.account.free_from, t), view.end))
+            t = min(next_signal(view, free), view.end - 1)
+        if step.may_enter(book, t):
+            long = _read_entry(setup, view, 1, sides[0], progress, t)
+            short = _read_entry(setup, view, -1, sides[1], progress, t)
+            if progress.refused > REFUSALS + (t - setup.first) // BARS_PER_REFUSAL:
+                progress.state = GAVE_UP
+                return
+            step.place_orders(book, prices.close[t], long, short)
+        if t == setup.last:
+            step.at_end(book, terms, bar_at(prices, t))
+        if not skipping:
+            closing = step.closing_equity(book, bar_at(prices, t))
+            log.equity[t - setup.first] = book.account.scale * closing
+
+        t += 1
+        if t <= setup.last and step.at_open(book, terms, bar_at(prices, t)):
+            _read_at_fill(setup, prices, view, position, sides, progress)
+        if book.account.trades > tally.trades:
+            if book.account.trades <= len(log.trades):
+                log.trades[book.account.trades - 1] = book.last_trade
+            add_trade(terms, prices, book.last_trade, progress, tally)
+            if book.account.cash == 0:
+                t = setup.last + 1
+    progress.bar = t
+    if t > setup.last:
+        progress.state = DONE
+        finish(progress, tally)
+
+
+@inlined
+def _next_event(
+    setup: Setup, prices: Prices, view: View, position: Any, sides: Any, progress: Any, t: int
+) -> int:
+    """The first bar from `t` on whose range or close may matter to the open position."""
+    side, origin = position.side, view.origin
+    # Each side's next exit signal is found once for all the trades before it.
+    signal = progress.long_exit if side > 0 else progress.short_exit
+    if signal < t:
+        exits = view.exits[0] if side > 0 else view.exits[1]
+        signal = origin + next_set(exits, t - origin, view.end - 1 - origin)
+        progress.long_exit = signal if side > 0 else progress.long_exit
+        progress.short_exit = progress.short_exit if side > 0 else signal
+    end = int(lesser(step.last_allowed_bar(position), signal))
+    end = min(end, t + HORIZON) if position.rate > 0 else end
+
+    floor = account.bankruptcy_price(position, prices.at_close[end])
+    # A filler bar has no low by which to find that the close before it is already so near ruin.
+    if (position.due != NOT_DUE) | (side * prices.close[t - 1] <= floor):
+        return t
+    levels = sides[0] if side > 0 else sides[1]
+    if levels[MANAGED] != 0:
+        return next_managed_event(setup, prices, view, position, levels, progress, floor, t, end)
+    worst = setup.lowest if side > 0 else -setup.highest
+    return next_touch(prices, position, floor if worst <= floor else -math.inf, t, end)
+
+
+@inlined
+def _read_entry(setup: Setup, view: View, side: int, levels: Any, progress: Any, t: int) -> bool:
+    """Whether a side has a signal at this close. If so, its order is written into `levels`."""
+    at, which = t - view.origin, int(side < 0)
+    if not is_set(view.enters[which], at) & ~is_set(view.exits[which], at):
+        return False
+    if levels[ORDERED] != 0:
+        call(setup.order, (view.tables, view.scalars, at, side, levels))
+        progress.refused += levels[CONFIRMED] == 0
+    return bool(levels[CONFIRMED] != 0)
+
+
+@inlined
+def _read_at_fill(
+    setup: Setup, prices: Prices, view: View, position: Any, sides: Any, progress: Any
+) -> None:
+    levels = sides[0] if position.side > 0 else sides[1]
+    if levels[MANAGED] != 0:
+        read_stretch(setup, prices, view, position, levels, progress, position.entry_bar - 1)
+        reading = reading_at(view, 0)
+        step.move_levels(position, reading.moving_stop, reading.moving_target)
+
+
+@inlined
+def _read_position(
+    setup: Setup, prices: Prices, view: View, position: Any, sides: Any, progress: Any, t: int
+) -> Reading:
+    levels, exits = (sides[0], view.exits[0]) if position.side > 0 else (sides[1], view.exits[1])
+    flagged = is_set(exits, t - view.origin)
+    if levels[MANAGED] == 0:
+        return Reading(flagged, math.nan, math.nan)
+    if t >= progress.stretch + CLOSES:
+        read_stretch(setup, prices, view, position, levels, progress, t)
+    reading = reading_at(view, t - progress.stretch)
+    return Reading(flagged | reading.exit, reading.moving_stop, reading.moving_target)
+
+
+@inlined
+def _record_levels(log: Log, book: Book, progress: Any, t: int) -> None:
+    row, position, side = log.held[progress.held], book.position, book.position.side
+    row.bar, row.trade = t, book.account.trades
+    row.units = side * book.account.scale * position.units
+    row.stop, row.target, row.best = side * position.stop, side * position.target, math.nan
+    progress.held += 1

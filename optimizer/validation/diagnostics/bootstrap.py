@@ -53,11 +53,11 @@ def intervals(solution: Solution) -> Intervals | None:
     if not held:
         return None
     replays = Replays(study.rules, held, study.costs)
-    ledgers = replays.ledgers(solution.winner)
+    replayed = replays.of(solution.winner)
     return bootstrap(
-        replays.returns(ledgers),
+        replays.returns(replayed),
         years=replays.years,
-        trades=sum(len(ledger.trades) for ledger in ledgers),
+        trades=sum(len(replay.trades) for replay in replayed),
         seed=derive_seed(study.seed, _RESAMPLING),
     )
 

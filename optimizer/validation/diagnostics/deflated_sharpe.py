@@ -88,7 +88,7 @@ class Deflation:
 def deflate(solution: Solution) -> Deflation:
     study = solution.study
     replays, sample = Replays.on_training(study), sample_of(solution)
-    moments = moments_of(replays.returns(replays.ledgers(solution.winner)))
+    moments = moments_of(replays.returns(replays.of(solution.winner)))
     random = np.random.default_rng(derive_seed(study.seed, _DEFLATING))
     effective = effective_trials(sample.sums, len(solution.trials), random)
     yearly = math.sqrt(replays.periods / replays.years)

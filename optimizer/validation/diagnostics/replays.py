@@ -10,8 +10,8 @@ import numpy as np
 from backtest.costs import Costs
 from backtest.engines.base import open_engine
 from backtest.hardware.devices import DEFAULT_MEMORY
-from backtest.ledger import Ledger
 from backtest.metrics import derive_metrics
+from backtest.records import Replay
 from backtest.window import Window
 from ohlcv.candles import Candles, Floats, Integers
 from ohlcv.timeframes import YEAR
@@ -51,22 +51,19 @@ class Replays:
             ]
         )
 
-    def ledgers(self, individual: Floats) -> list[Ledger]:
-        return [
-            Ledger(
-                engine.replay(individual, window, self.costs).trades, candles, window, self.costs
-            )
-            for engine, (candles, window) in zip(self.engines, self.bars, strict=True)
-        ]
+    def of(self, individual: Floats) -> list[Replay]:
+        """One for each symbol."""
+        pairs = zip(self.engines, self.bars, strict=True)
+        return [engine.replay(individual, window, self.costs) for engine, (_, window) in pairs]
 
-    def returns(self, ledgers: Sequence[Ledger]) -> Floats:
+    def returns(self, replayed: Sequence[Replay]) -> Floats:
         """The mean over the symbols, whenever any has a bar. One with none, or ruined, gives 0."""
         total = np.zeros(self.periods)
-        for ledger, places in zip(ledgers, self._places, strict=True):
-            equity = ledger.equity().to_numpy()
+        for replay, places in zip(replayed, self._places, strict=True):
+            equity = replay.equity
             alive = equity[:-1] > 0
             total[places] += np.diff(equity) / np.where(alive, equity[:-1], np.inf)
-        return total / len(ledgers)
+        return total / len(replayed)
 
     @cached_property
     def _places(self) -> list[Integers]:

@@ -84,7 +84,7 @@ def _measure(solution: Solution) -> Sample:
     starts = slice_starts(periods, min(_SLICES, periods // BLOCKS * BLOCKS or periods))
     sums, squares = np.empty((2, len(starts), len(chosen)))
     for column, individual in enumerate(chosen):
-        returns = replays.returns(replays.ledgers(individual))
+        returns = replays.returns(replays.of(individual))
         sums[:, column] = np.add.reduceat(returns, starts)
         squares[:, column] = np.add.reduceat(returns * returns, starts)
     return Sample(np.diff(starts, append=periods), sums, squares)

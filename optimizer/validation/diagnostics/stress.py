@@ -8,14 +8,12 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from backtest.costs import BASIS_POINT
-from backtest.course import levels_in_force
-from backtest.ledger import Ledger
 from backtest.metrics import derive_metrics
-from backtest.records import Reason
+from backtest.records import Reason, Replay
 from backtest.window import Window
 from features.genes.constraints import Mask
 from features.graph.node import ONE, ZERO, Op, ago, apply
-from ohlcv.candles import Floats
+from ohlcv.candles import Candles, Floats
 from optimizer.objectives.constraints import COLUMN
 from optimizer.study import Solution
 from optimizer.validation.diagnostics.replays import Replays
@@ -58,11 +56,12 @@ def stress_test(solution: Solution) -> StressTest:
     replays = Replays.on_training(study)
     score, total_return = _figures(solution, replays.metrics(solution.winner[None]))
     baseline = baseline_score(solution, score)
-    ledgers = replays.ledgers(solution.winner)
-    trades = np.concatenate([ledger.trades for ledger in ledgers])
+    replayed = replays.of(solution.winner)
+    trades = np.concatenate([replay.trades for replay in replayed])
+    pairs = [(replay, each) for replay, (each, _) in zip(replayed, replays.bars, strict=True)]
     profits = trades["equity_after"] - trades["equity_before"]
-    in_wicks = np.concatenate([_in_long_wicks(ledger) for ledger in ledgers])
-    profit = total_return * len(ledgers)
+    in_wicks = np.concatenate([_in_long_wicks(*pair) for pair in pairs])
+    profit = total_return * len(replayed)
     cost = study.costs.in_force()["taker_fee_bp"] + study.costs.slippage_bp
     late_score, late_return = _figures(solution, _late_metrics(solution, replays))
     return StressTest(
@@ -78,7 +77,7 @@ def stress_test(solution: Solution) -> StressTest:
         best_trade_share=float(profits.max() / profit) if profit > 0 else None,
         wick_trades=int(in_wicks.sum()),
         wick_share=float(profits[in_wicks].sum() / profit) if profit > 0 else None,
-        ambiguous_exits=sum(_count_ambiguous(solution, ledger) for ledger in ledgers),
+        ambiguous_exits=sum(_count_ambiguous(*pair) for pair in pairs),
     )
 
 
@@ -128,34 +127,26 @@ def _delayed(side: Side) -> Side:
     return replace(side, enter=apply(Op.LT, ZERO, ago(wanted, ONE)))
 
 
-def _in_long_wicks(ledger: Ledger) -> Mask:
+def _in_long_wicks(replay: Replay, candles: Candles) -> Mask:
     """Which trades had a better fill than any price in its bar's body, thanks to a long wick."""
-    trades, columns = ledger.trades, ledger.candles.columns
+    fills, columns = replay.fills, candles.columns
+    bars, sells = fills["bar"], np.where(np.signbit(fills["units"]), 1, -1)
     ranges = np.append(0, np.cumsum(columns["high"] - columns["low"]))
-    found = np.zeros(len(trades), dtype=np.bool_)
-    for end, sells in (("entry", -trades["direction"]), ("exit", trades["direction"])):
-        bars = trades[f"{end}_bar"]
-        since = np.maximum(bars - _RANGE_BARS, 0)
-        usual = (ranges[bars] - ranges[since]) / (bars - since)
-        # Prices are negated for a purchase, so that higher is better.
-        body = np.maximum(sells * columns["open"][bars], sells * columns["close"][bars])
-        tip = np.where(sells > 0, columns["high"][bars], -columns["low"][bars])
-        found |= (sells * trades[f"{end}_price"] > body) & (tip - body > LONG_WICK * usual)
-    return found
+    since = np.maximum(bars - _RANGE_BARS, 0)
+    usual = (ranges[bars] - ranges[since]) / (bars - since)
+    # Prices are negated for a purchase, so that higher is better.
+    body = np.maximum(sells * columns["open"][bars], sells * columns["close"][bars])
+    tip = np.where(sells > 0, columns["high"][bars], -columns["low"][bars])
+    in_wick = (sells * fills["price"] > body) & (tip - body > LONG_WICK * usual)
+    return np.isin(np.arange(len(replay.trades)), fills["trade"][in_wick])
 
 
-def _count_ambiguous(solution: Solution, ledger: Ledger) -> int:
-    stopped = ledger.trades["reason"] == Reason.STOP
-    if not stopped.any():
-        return 0
-    trades, columns = ledger.trades[stopped], ledger.candles.columns
-    levels = levels_in_force(
-        solution.study.rules, ledger.candles, solution.winner, ledger.table()[stopped]
-    )
-    last = levels.drop_duplicates("trade", keep="last")
+def _count_ambiguous(replay: Replay, candles: Candles) -> int:
+    trades, columns = replay.trades[replay.trades["reason"] == Reason.STOP], candles.columns
     sign, bars = trades["direction"], trades["exit_bar"]
+    levels = replay.held[np.searchsorted(replay.held["bar"], bars)]
     # A trade that began the bar beyond its stop had left before the target was touched.
     began = np.where(bars == trades["entry_bar"], trades["entry_price"], columns["open"][bars])
     best = np.where(sign > 0, columns["high"][bars], columns["low"][bars])
-    reached = sign * (best - last["target"].to_numpy()) >= 0
-    return int(np.sum(reached & (sign * (began - last["stop"].to_numpy()) > 0)))
+    reached = sign * (best - levels["target"]) >= 0
+    return int(np.sum(reached & (sign * (began - levels["stop"]) > 0)))

@@ -9,8 +9,7 @@ from backtest.engines.base import open_engine
 from backtest.engines.numba.series.cache import Tables, forget_tables
 from backtest.window import Window
 from evobt import Int, Long
-from features.graph import node as graph
-from features.graph.node import Op
+from features.graph.node import Op, apply, table, walk
 from features.graph.numpy_ops import Scalars, scalar_values
 from ohlcv.candles import Spans
 from ohlcv.timeframes import DAY
@@ -105,13 +104,13 @@ class Alike:
 
 def test_a_node_above_a_table_holds_that_very_table():
     for contents in (Alike(), Alike()):
-        node = graph.apply(Op.SQRT, graph.apply(Op.ABS, graph.table(contents)))
+        node = apply(Op.SQRT, apply(Op.ABS, table(contents)))
         assert node.args[0].args[0].value is contents
 
 
 def test_prepared_scalars_equal_those_from_the_graph():
     rules = trace(BUILT_IN["seller_exhaustion"], DAY // 96)
-    roots = [node for node in graph.walk(rules.roots) if not node.varies]
+    roots = [node for node in walk(rules.roots) if not node.varies]
     scalars, random = Scalars(roots), np.random.default_rng(0)
     for count in (7, 1):
         genes = {g.name: [g.from_unit(u) for u in random.random(count)] for g in rules.genes}

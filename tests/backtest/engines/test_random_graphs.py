@@ -12,12 +12,11 @@ from backtest.costs import Costs
 from backtest.engines.base import open_engine
 from backtest.metrics import as_mapping, derive_metrics
 from backtest.records import Reason
-from backtest.result import run_backtest
 from backtest.window import Window
 from features.graph.node import WINDOWS, Op, walk
 from tests.backtest.random_graphs import LONGEST, draw_candles, draw_params, draw_plan
 from tests.backtest.random_managed_graphs import draw_costs, draw_managed_plan
-from tests.backtest.support import every_engine, plain_bars, seeded
+from tests.backtest.support import every_engine, plain_bars, run_backtest, seeded
 from tests.reference.expressions import OPERATIONS, Evaluation, subtrees
 from tests.reference.metrics import measure
 from tests.reference.ties import settled_backtest, three_ways

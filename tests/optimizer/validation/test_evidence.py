@@ -155,7 +155,7 @@ def test_symbols_are_weighted_equally_on_their_own_times():
     one = make_candles({"close": [10, 10, 11, 22]})
     other = make_candles({"close": [5, 5, 4]}, times=one.times[[0, 1, 3]])
     replays = Replays.on_training(solution_for(rules, one, other).study)
-    assert replays.returns(replays.ledgers(rules.defaults)) == pytest.approx([0, 0.05, 0.4])
+    assert replays.returns(replays.of(rules.defaults)) == pytest.approx([0, 0.05, 0.4])
 
 
 @pytest.mark.parametrize("objective", ["sharpe", "max_drawdown", lambda m: m["total_return"]])

@@ -19,11 +19,12 @@ import numpy as np
 
 from backtest.engines.numba.bitset import WORD
 from backtest.engines.numba.driver import EMPTY, READY, Code, Shelf, Workspace
-from backtest.engines.numba.layout import COURSE
+from backtest.engines.numba.layout import STRETCH
 from backtest.engines.numba.series.interpreter import INSTRUCTION, STRIP
 from backtest.engines.numba.series.probes import summary_size
 from backtest.engines.numba.series.program import MOST_VARIANTS, Genes, Kind, Program
 from backtest.engines.numpy_series import Host
+from backtest.records import TRADE
 from features.genes.domain import Domain
 from ohlcv.candles import Candles, Floats, Integers
 
@@ -76,7 +77,8 @@ class Tables:
                     held=_unshared(len(self._cycles), np.int64),
                     needed=_unshared(len(self._cycles), np.int64),
                     tables=_unshared(len(self.code.results), np.int64),
-                    course=_unshared(COURSE, np.float64),
+                    stretch=_unshared(STRETCH, np.float64),
+                    last_trade=_unshared(1, TRADE),
                 )
             )
         return self._workspaces[thread]

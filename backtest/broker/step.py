@@ -1,0 +1,201 @@
+"""One bar, in the order of docs/trading.md. The numbered lines are those of its table "Leaving".
+
+1. `at_open`: an exit that came due fills, and then an entry order. The caller reads the moving
+   levels at that fill, and gives them to `move_levels`.
+2. `in_bar`: the position meets the bar's range.
+3. `at_close`: the position is valued, and the strategy's reading applies to the next bar. Then, if
+   `may_enter`, the caller reads the entry rules for `place_orders`.
+
+After the window's last close comes `at_end`.
+"""
+
+import math
+from typing import Any
+
+from backtest.broker.account import close_position, equity, is_ruin, open_position
+from backtest.broker.fills import (
+    Trigger,
+    entry_fill,
+    expected_price,
+    facing,
+    level_fill,
+    market_exit,
+    short_is_first,
+    touch,
+    trigger,
+)
+from backtest.broker.state import (
+    BY_END,
+    BY_RUIN,
+    BY_SIGNAL,
+    BY_STOP,
+    BY_TIME,
+    MARKET,
+    NOT_DUE,
+    Bar,
+    Book,
+    Reading,
+    Terms,
+)
+
+
+def at_open(book: Book, terms: Terms, bar: Bar) -> bool:
+    """Says whether a position was entered. On a filler bar an exit waits, and an entry lapses."""
+    position, long, short = book.position, book.long, book.short
+    buys, sells = long.placed != 0, short.placed != 0
+    long.placed = short.placed = 0.0
+    if math.isnan(bar.open):
+        return False
+
+    if position.side != 0 and position.due != NOT_DUE:  # line 1
+        opening = position.side * bar.open
+        _see(position, opening, opening)
+        fill = market_exit(terms, position.side, opening)
+        close_position(book, fill, position.due, bar.number, bar.number - 1, bar.accrued_at_open)
+
+    if not (buys or sells) or book.account.cash == 0:
+        return False
+    if buys and sells:  # the first to fill cancels the other
+        up, down = trigger(long, 1, facing(bar, 1)), trigger(short, -1, facing(bar, -1))
+        sells = short_is_first(up, down, bar.close)
+    side, order = (-1, short) if sells else (1, long)
+    bar = facing(bar, side)
+    reached = trigger(order, side, bar)
+    if reached.reached:
+        _enter(book, terms, order, side, bar, reached)
+    return reached.reached
+
+
+def in_bar(book: Book, terms: Terms, bar: Bar) -> None:
+    """Lines 2 to 5, for an open position."""
+    position, side = book.position, book.position.side
+    bar = held_part(position, facing(bar, side))
+    high, low = bar.high, bar.low
+    leaves = low <= position.stop or high >= position.target
+    touched = touch(bar, position.stop, position.target)
+    if leaves:  # on its way from the open to a target, the price may first have fallen
+        high = bar.open
+        low = touched.price if touched.at_open or touched.reason == BY_STOP else low
+    _see(position, high, low)
+    if position.wipeout_bar < 0 and is_ruin(
+        position, equity(book.account, position, low, bar.accrued_at_close)
+    ):
+        position.wipeout_bar = bar.number
+    if leaves:
+        fill = level_fill(terms, side, bar, touched, position.target)
+        close_position(book, fill, touched.reason, bar.number, bar.number, bar.accrued_at_close)
+
+
+def at_close(book: Book, terms: Terms, bar: Bar, reading: Reading) -> None:
+    """For an open position."""
+    position = book.position
+    if is_ruin(position, closing_equity(book, bar)):  # line 6
+        _leave_at_close(book, terms, bar, BY_RUIN)
+    elif position.due == NOT_DUE:
+        move_levels(position, reading.moving_stop, reading.moving_target)
+        if reading.exit:
+            position.due = BY_SIGNAL
+        elif bar.number >= last_allowed_bar(position):
+            position.due = BY_TIME
+
+
+def at_end(book: Book, terms: Terms, bar: Bar) -> None:
+    """Line 7. The orders for a next bar stay in the book."""
+    if book.position.side != 0:
+        _leave_at_close(book, terms, bar, BY_END)
+
+
+def may_enter(book: Book, bar: int) -> bool:
+    """Whether an order may be placed at this close."""
+    account, position = book.account, book.position
+    if position.side == 0:
+        return bool(account.cash > 0 and bar >= account.free_from)
+    return bool(position.due != NOT_DUE and position.cooldown == 0)
+
+
+def place_orders(book: Book, close: float, long_signal: bool, short_signal: bool) -> None:
+    """A side that has a signal has its order in the book. Two are placed only if both rest."""
+    long, short = book.long, book.short
+    buys = long_signal and _is_sound(long, 1, close)
+    sells = short_signal and _is_sound(short, -1, close)
+    if buys and sells and (long.kind == MARKET or short.kind == MARKET):
+        return
+    long.placed, short.placed = buys, sells
+
+
+def move_levels(position: Any, moving_stop: float, moving_target: float) -> None:
+    """Set the levels for the next bar. The stop only tightens, and a missing level is none."""
+    moving_stop, moving_target = position.side * moving_stop, position.side * moving_target
+    stop = max(position.stop, trailing_stop(position, position.high))
+    fixed = position.initial_target
+    position.stop = moving_stop if moving_stop > stop else stop
+    position.target = moving_target if moving_target < fixed else fixed
+
+
+def trailing_stop(position: Any, high: float) -> float:
+    stop: float = max(position.trail_from, high) - position.trail
+    return stop
+
+
+def last_allowed_bar(position: Any) -> float:
+    """That at whose close `max_bars` is up, the entry bar counted."""
+    bar: float = position.entry_bar - 1 + position.max_bars
+    return bar
+
+
+def best_price(position: Any) -> float:
+    """`trade.best`, signed."""
+    best: float = max(position.entry_price, position.high)
+    return best
+
+
+def held_part(position: Any, bar: Bar) -> Bar:
+    """Of the entry bar, only what came after the fill."""
+    first = bar.number == position.entry_bar
+    return Bar(
+        bar.number,
+        position.first_open if first else bar.open,
+        position.first_high if first else bar.high,
+        bar.low,
+        bar.close,
+        bar.previous_close,
+        bar.accrued_at_open,
+        bar.accrued_at_close,
+    )
+
+
+def closing_equity(book: Book, bar: Bar) -> float:
+    account, position = book.account, book.position
+    if position.side == 0:
+        return float(account.cash)
+    return equity(account, position, position.side * bar.close, bar.accrued_at_close)
+
+
+def _is_sound(order: Any, side: int, close: float) -> bool:
+    expected = expected_price(order, side, side * close)
+    guarded = (side * order.stop < expected) & (expected < side * order.target)
+    priced = (order.kind == MARKET) | (order.price > 0)
+    return bool(guarded & priced & (order.trail > 0) & (order.share > 0))
+
+
+def _enter(book: Book, terms: Terms, order: Any, side: int, bar: Bar, reached: Trigger) -> None:
+    open_position(book, terms, side, order.share, bar, entry_fill(terms, order, side, bar, reached))
+    position = book.position
+    position.initial_stop, position.initial_target = side * order.stop, side * order.target
+    position.trail, position.max_bars = order.trail, order.max_bars
+    position.cooldown, position.due = order.cooldown, NOT_DUE
+    position.trail_from = expected_price(order, side, bar.previous_close)
+    position.first_open, position.first_high = reached.price, reached.high
+    position.high, position.low, position.wipeout_bar = -math.inf, math.inf, -1
+    position.stop = position.initial_stop
+    move_levels(position, math.nan, math.nan)
+
+
+def _leave_at_close(book: Book, terms: Terms, bar: Bar, reason: int) -> None:
+    side = book.position.side
+    fill = market_exit(terms, side, side * bar.close)
+    close_position(book, fill, reason, bar.number, bar.number, bar.accrued_at_close)
+
+
+def _see(position: Any, high: float, low: float) -> None:
+    position.high, position.low = max(position.high, high), min(position.low, low)

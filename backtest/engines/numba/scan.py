@@ -1,0 +1,91 @@
+"""Finds the next bar on which something may happen, so that the broker is spared those before it.
+
+A scan may stop early, and it never decides a price or a reason. It brings the stop up to date, but
+not the extremes that only a trade's record needs: a replay skips nothing. Prices are signed.
+"""
+
+import math
+from typing import Any
+
+from backtest.broker.step import move_levels, trailing_stop
+from backtest.engines.numba.bitset import WORD, trailing_zeros, words_for
+from backtest.engines.numba.intrinsics import advance, floats_at, greater, inlined, prefetch, select
+from backtest.engines.numba.market import Prices, View
+from backtest.engines.numba.simd import WIDTH, at_most, load_some, spread
+
+# More cache lines than these, and so many more for each word of flags, would push each other out
+# of the cache before they are read.
+LINES, LINES_PER_WORD = 512, 10
+
+
+@inlined
+def _signals(view: View, word: int) -> Any:
+    enters, exits = view.enters, view.exits
+    return enters[0][word] & ~exits[0][word] | enters[1][word] & ~exits[1][word]
+
+
+@inlined
+def fetch_levels(view: View, start: int) -> None:
+    """Ask memory for what `order` will read at each run of signals, so that the waits overlap."""
+    left = LINES
+    for word in range((start - view.origin) >> 6, words_for(view.end - view.origin)):
+        firsts = _signals(view, word)
+        firsts &= ~(firsts << 1 | firsts << 2 | firsts << 3)
+        while firsts != 0:
+            for slot in range(view.sparse):
+                prefetch(floats_at(view.tables[slot]), word * WORD + trailing_zeros(firsts))
+            firsts &= firsts - 1
+            left -= view.sparse
+        left += LINES_PER_WORD
+        if left < 0:
+            return
+
+
+@inlined
+def next_signal(view: View, start: int) -> int:
+    """The first close from `start` on at which a side is flagged to enter, or the view's end."""
+    start -= view.origin
+    later = -1 << (start & 63)
+    for word in range(start >> 6, words_for(view.end - view.origin)):
+        found = _signals(view, word) & later
+        if found != 0:
+            return int(min(view.origin + word * WORD + trailing_zeros(found), view.end))
+        later = -1
+    return view.end
+
+
+@inlined
+def next_touch(prices: Prices, position: Any, floor: float, begin: int, end: int) -> int:
+    """The first bar before `end` that reaches the stop, the target or `floor`, or else `end`."""
+    side, target = position.side, position.target
+    highs, lows = (prices.high, prices.low) if side > 0 else (prices.low, prices.high)
+    floor = greater(floor, position.stop)
+    if position.trail == math.inf:
+        if floor == -math.inf and target == math.inf:
+            return end
+        return _next_outside(highs, lows, side, floor, target, begin, end)
+    bar, best = begin, position.high
+    while bar < end:
+        high = select(bar > position.entry_bar, side * highs[bar], position.first_high)
+        if (side * lows[bar] <= greater(floor, trailing_stop(position, best))) | (high >= target):
+            break
+        bar, best = bar + 1, greater(best, high)
+    position.high = best
+    move_levels(position, math.nan, math.nan)
+    return bar
+
+
+@inlined
+def _next_outside(
+    highs: Any, lows: Any, side: float, floor: float, ceiling: float, begin: int, end: int
+) -> int:
+    sides, nothing = spread(side), spread(math.nan)
+    for t in range(begin, end, 2 * WIDTH):
+        found = 0
+        for i in (0, WIDTH):
+            bottoms = sides * load_some(advance(lows, t), i, 0, end - t, nothing)
+            tops = sides * load_some(advance(highs, t), i, 0, end - t, nothing)
+            found |= (at_most(bottoms, spread(floor)) | at_most(spread(ceiling), tops)) << i
+        if found != 0:
+            return int(t + trailing_zeros(found))
+    return end
