@@ -20,8 +20,8 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Machine code holds whatever it inlined, so a change to any of these files makes all of it stale.
 _HERE, _BACKTEST = Path(__file__).parent, Path(__file__).parents[2]
-_SOURCES = sorted([*_HERE.rglob("*.py"), *_BACKTEST.glob("broker/*.py"), _BACKTEST / "records.py"])
-VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in _SOURCES)).hexdigest()
+SOURCES = sorted([*_HERE.rglob("*.py"), *_BACKTEST.glob("broker/*.py"), _BACKTEST / "records.py"])
+VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in SOURCES)).hexdigest()
 
 FLOATS = types.CPointer(types.float64)
 TABLES = types.CPointer(FLOATS)
