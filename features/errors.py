@@ -91,6 +91,3 @@ def unknown_name(
 ) -> UnknownNameError:
     remedy = remedy or suggest(name, [other for other in known if not other.startswith("_")])
     return UnknownNameError(*user_error(f"There is no {kind} {name!r}. {remedy}").args)
-
-
-mistake = user_error  # TRANSITIONAL

@@ -22,7 +22,7 @@ from ohlcv.quality.anomalies import find_anomalies, find_fillers, find_live_quot
 from ohlcv.quality.checks import clean
 from ohlcv.quality.problems import Problem, Rows
 from ohlcv.readers.read import read
-from ohlcv.readers.reading import Reading
+from ohlcv.readers.reading import Reading, ReadOptions
 from ohlcv.resample import resample
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify, withholding
@@ -77,7 +77,7 @@ def inspect_data(
 
     `second` is the name of the second symbol that these bars are for.
     """
-    reading = options.for_reading(extra, second)
+    reading = ReadOptions(**vars(options), extra=extra, second=second)
     if isinstance(data, pd.DataFrame):
         return _inspect_reading(read(data, reading), "DataFrame", options, data.attrs.get(KEY))
     if not isinstance(data, str | os.PathLike | None):
@@ -181,7 +181,7 @@ def _inspect_reading(
     problems += [*fixed, *adjusting]
     timing, description = None, reading.description
     if len(rows) and not options.legacy:
-        at = reading.stamps.at or options.stamped_at()
+        at = reading.stamps.at or options.stamped_at
         stamps = replace(reading.stamps, at=at, tz=options.tz, session=options.session())
         rows, timing, overlaps = _time_rows(rows, stamps, loaded)
         problems += overlaps
@@ -280,7 +280,7 @@ def _read_own(
             f"{name} has only prices and volume, and no column {extra[0]!r}. Use a file or a "
             "DataFrame that has it."
         )
-    reading = read(frame, _PLAIN.for_reading())
+    reading = read(frame)
     origins, stamps = replace(reading.origins, files=(name,)), replace(reading.stamps, at="open")
     return replace(reading, origins=origins, stamps=stamps)
 
@@ -291,6 +291,3 @@ def _without_zero_volume(candles: Candles) -> Candles:
         return candles
     prices = {name: values for name, values in candles.columns.items() if name != "volume"}
     return replace(candles, columns=prices)
-
-
-examine = inspect_data  # TRANSITIONAL

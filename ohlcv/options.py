@@ -7,13 +7,16 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
-from ohlcv.readers.reading import ReadOptions
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.timeframes import parse_timeframe
 from ohlcv.timezones import Session
 
 FILE_OPTIONS = ("tz", "columns", "dates", "decimal", "adjust", "stamps", "symbol")
 STAMPS = ("open", "close")
+# `date` is the day where `time` holds only the time of day.
+ROLES = ("time", "date", "open", "high", "low", "close", "volume", "adj_close", "ticker")
+DATE_ORDERS = ("day-first", "month-first", "year-first")
+DECIMALS = (".", ",")
 STORE_OPTIONS = ("ticker", "exchange", "data_dir")
 
 
@@ -22,7 +25,7 @@ class DataOptions:
     """Plain values, named for their flags, so that a run can store them as JSON."""
 
     tz: str | None = None
-    columns: Mapping[str, str | int] | None = None
+    columns: Mapping[str, str | int] | None = None  # for our names, a header or a position from 1
     dates: str | None = None
     decimal: str | None = None
     adjust: bool = False
@@ -57,7 +60,15 @@ class DataOptions:
                 "--session-close do not apply to it. Search again, or backtest its best.json with "
                 "--params."
             )
-        self.for_reading()
+        if self.dates not in (None, *DATE_ORDERS):
+            raise InputError(
+                f"--dates must be day-first, month-first or year-first, not {self.dates!r}."
+            )
+        if self.decimal not in (None, *DECIMALS):
+            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
+        for role in self.columns or ():
+            if role not in ROLES:
+                raise InputError(f"--columns cannot map {role!r}. {suggest(str(role), ROLES)}")
         self.bar_length()
         self.session()
         for value in _by_symbol(self.stamps).values():
@@ -66,19 +77,6 @@ class DataOptions:
                     f"--stamps must be open or close, not {value!r}. For a second symbol that "
                     "differs, add its name, as in --stamps close,btc=open."
                 )
-
-    def for_reading(self, extra: tuple[str, ...] = (), second: str | None = None) -> ReadOptions:
-        return ReadOptions(
-            tz=self.tz,
-            columns=self.columns,
-            dates=self.dates,
-            decimal=self.decimal,
-            extra=extra,
-            adjust=self.adjust and not self.legacy,
-            symbol=_by_symbol(self.symbol).get(None),
-            likely_symbol=second,
-            legacy=self.legacy,
-        )
 
     def for_second_symbol(self, name: str) -> DataOptions:
         """The flags that read bars apply to it too, but it is another ticker in another market."""
@@ -99,6 +97,11 @@ class DataOptions:
                         f"{flag} names {name!r}, which is no second symbol. {suggest(name, names)}"
                     )
 
+    @property
+    def chosen_symbol(self) -> str | None:
+        return _by_symbol(self.symbol).get(None)
+
+    @property
     def stamped_at(self) -> str | None:
         return _by_symbol(self.stamps).get(None)
 

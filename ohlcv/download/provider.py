@@ -112,6 +112,3 @@ def brief(text: object) -> str:
     """A server's words, cut to fit in a message."""
     words = " ".join(str(text).split())
     return (words if len(words) <= 200 else f"{words[:200]}...").rstrip(".")
-
-
-Vendor = Provider  # TRANSITIONAL

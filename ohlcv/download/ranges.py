@@ -41,6 +41,3 @@ def missing(wanted: TimeRange, covered: Iterable[TimeRange]) -> list[TimeRange]:
         gaps.append(TimeRange(start, min(period.start, wanted.stop)))
         start = max(start, period.stop)
     return merge_ranges([*gaps, TimeRange(start, wanted.stop)])
-
-
-Span = TimeRange  # TRANSITIONAL

@@ -80,7 +80,7 @@ def read_table(table: Table, options: ReadOptions, source: str) -> Reading:
         if layout.halves:
             one, other = (further(cells[place], "volume") for place in layout.halves)
             columns["volume"] = one + other
-        if "adj_volume" in places and options.adjust:
+        if "adj_volume" in places and options.adjust and not options.legacy:
             columns["adj_volume"] = further(cells[places["adj_volume"]], "volume")
         extras = {
             name: further(_words_as_numbers(cells[place]), name) for name, place in extra.items()
@@ -165,10 +165,10 @@ def _keep_ticker(
     times = [cells[layout.places[role]] for role in ("time", "clock") if role in layout.places]
     columns = [cells[place] for place in layout.tickers]
     keep, ticker = choose_rows(table, columns, layout.doubtful, times, options)
-    if options.symbol and not ticker:
+    if (symbol := options.chosen_symbol) and not ticker:
         raise NoSuchTickerError(
-            f"{table.name} names no tickers, so --symbol cannot choose {options.symbol!r}. Leave "
-            "it out, or name their column with --columns ticker=HEADER."
+            f"{table.name} names no tickers, so --symbol cannot choose {symbol!r}. Leave it "
+            "out, or name their column with --columns ticker=HEADER."
         )
     if keep is None:
         return cells, lines, ticker

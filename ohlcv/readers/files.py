@@ -196,6 +196,3 @@ def _unzip(file: File, budget: _Budget) -> Iterator[File]:
         with decoding(name, "a zip archive"), archive.open(member) as stream:
             content = budget.drain(stream)
         yield from _unpack(File(name, content, (*file.packing, "zipped")), budget)
-
-
-MOST_BYTES = MAX_BYTES  # TRANSITIONAL

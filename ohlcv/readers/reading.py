@@ -1,48 +1,20 @@
 """The options of a reading, and its result."""
 
-from collections.abc import Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from ohlcv.candles import Floats, Integers
-from ohlcv.support.errors import InputError, suggest
+from ohlcv.options import DataOptions
 from ohlcv.times.stamps import Stamps
-
-# `date` is the day where `time` holds only the time of day.
-ROLES = ("time", "date", "open", "high", "low", "close", "volume", "adj_close", "ticker")
-DATE_ORDERS = ("day-first", "month-first", "year-first")
-DECIMALS = (".", ",")
 
 
 @dataclass(frozen=True, kw_only=True)
-class ReadOptions:
-    """What a user says about a source that does not say it itself.
+class ReadOptions(DataOptions):
+    """The user's options, with what the strategy needs of this source."""
 
-    `columns` maps our names to a header, or to a position counted from 1. `extra` names further
-    columns of numbers to read, by their headers.
-    """
-
-    tz: str | None = None
-    columns: Mapping[str, str | int] | None = None
-    dates: str | None = None
-    decimal: str | None = None
-    extra: tuple[str, ...] = ()
-    adjust: bool = False  # so an adjusted volume is read too
-    symbol: str | None = None
-    likely_symbol: str | None = None  # taken if there are several, and none is asked for
-    legacy: bool = False  # know only the volumes and tickers that runs of format 1 knew
-
-    def __post_init__(self) -> None:
-        if self.dates not in (None, *DATE_ORDERS):
-            raise InputError(
-                f"--dates must be day-first, month-first or year-first, not {self.dates!r}."
-            )
-        if self.decimal not in (None, *DECIMALS):
-            raise InputError(f"--decimal must be '.' or ',', not {self.decimal!r}.")
-        for role in self.columns or ():
-            if role not in ROLES:
-                raise InputError(f"--columns cannot map {role!r}. {suggest(str(role), ROLES)}")
+    extra: tuple[str, ...] = ()  # the headers of further columns of numbers
+    second: str | None = None  # the second symbol that it is for, which is its likeliest ticker
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,7 @@ def choose_columns(table: Table, options: ReadOptions) -> tuple[Table, str | Non
     owners = table.tickers or _in_labels(table.labels)
     tickers = sorted(set(filter(None, owners)))
     by_hand = set(options.columns or ()) & {*PRICES}
-    if not tickers or (not options.symbol and (by_hand or len(tickers) == 1)):
+    if not tickers or (not options.chosen_symbol and (by_hand or len(tickers) == 1)):
         return table, None
     chosen = _choose(table.name, tickers, options)
     pairs = zip(table.labels, owners, strict=True)
@@ -50,15 +50,15 @@ def choose_rows(
     texts = [as_text(plain(column)) for column in columns]
     held = [sorted(set(pc.unique(text).to_pylist()) - {""}) for text in texts]
     sure = len(columns) - doubtful
-    if options.symbol:
-        named = (place for place, each in enumerate(held) if _find(options.symbol, each))
+    if options.chosen_symbol:
+        named = (place for place, each in enumerate(held) if _find(options.chosen_symbol, each))
         place = next(named, 0 if columns else None)
     else:
         several = (place for place, each in enumerate(held) if len(each) > 1 and place >= sure)
         place = 0 if sure else next((p for p in several if _side_by_side(texts[p], times)), None)
     if place is None or not held[place]:
         return None, None
-    if len(held[place]) == 1 and not options.symbol:
+    if len(held[place]) == 1 and not options.chosen_symbol:
         return None, clipped(held[place][0])
     chosen = _choose(table.name, held[place], options)
     if alike := [each for each in held[place] if each != chosen and words(each) == words(chosen)]:
@@ -77,16 +77,16 @@ def choose_files(name: str, tickers: Mapping[str, str | None], options: ReadOpti
 
 
 def _choose(name: str, tickers: Sequence[str], options: ReadOptions, more: str = "") -> str:
-    wanted = options.symbol or options.likely_symbol
+    wanted = options.chosen_symbol or options.second
     if wanted and (found := _find(wanted, tickers)):
         return found
-    if options.symbol:
+    if options.chosen_symbol:
         raise NoSuchTickerError(
-            f"{name} has no ticker {options.symbol!r}. "
-            + clipped(suggest(options.symbol, tickers), 300)
+            f"{name} has no ticker {options.chosen_symbol!r}. "
+            + clipped(suggest(options.chosen_symbol, tickers), 300)
         )
     how = f"--symbol {clipped(tickers[0])}, or in Python load(symbol=)"
-    if second := options.likely_symbol:
+    if second := options.second:
         how = f"--symbol TRADED,{second}={clipped(tickers[0])}, or in Python load(symbol=)"
     raise InputError(
         f"{name} holds several tickers: {listed(tickers)}. Choose one with {how}.{more}"

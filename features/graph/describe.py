@@ -1,7 +1,0 @@
-"""TRANSITIONAL module."""
-
-# ruff: noqa
-# TRANSITIONAL
-from features.describe import *
-
-word = describe

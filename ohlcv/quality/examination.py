@@ -1,7 +1,0 @@
-"""TRANSITIONAL module."""
-
-# ruff: noqa
-# TRANSITIONAL
-from ohlcv.loader import Inspection
-
-Examination = Inspection
