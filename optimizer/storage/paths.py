@@ -15,7 +15,7 @@ from functools import partial
 from pathlib import Path, PurePath, PurePosixPath, PureWindowsPath
 from typing import Any, NamedTuple
 
-from ohlcv.download.cache import Shelf
+from ohlcv.download.cache import BarCache
 from strategy.sources import file_of
 
 
@@ -66,7 +66,7 @@ def exists(path: str) -> bool:
 
 
 def holds_ticker(store: str, ticker: str) -> bool:
-    return any(shelf.ticker == ticker for shelf in Shelf.all_in(Path(store)))
+    return any(each.ticker == ticker for each in BarCache.all_in(Path(store)))
 
 
 def on_another_share(path: str, folder: Path) -> bool:

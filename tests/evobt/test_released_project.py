@@ -14,7 +14,7 @@ from evobt.cli import main
 from ohlcv.download.lookup import stored_bars
 from optimizer.storage.schema import read_run
 from tests.evobt.cli.test_commands import Outcome
-from tests.ohlcv.download.vendors import hours, price
+from tests.ohlcv.download.providers import hours, price
 
 PROJECT = Path(__file__).resolve().parents[1] / "stored_runs" / "format-1-project"
 FINISHED = sorted(file.parent.name for file in PROJECT.glob("runs/*/run.json"))

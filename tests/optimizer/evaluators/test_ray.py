@@ -149,7 +149,7 @@ def test_a_cluster_gives_the_local_results_though_nodes_die(cluster, tmp_path, m
             found = validate(run, **checks, cluster=address, progress=watch_folds)
         assert findings(found) == findings(expected)
         with monkeypatch.context() as patch:  # the journal has the cluster's searches
-            patch.setattr("optimizer.validation.searches.conduct", None)
+            patch.setattr("optimizer.validation.searches.run_task", None)
             assert findings(validate(run, **checks)) == findings(expected)
 
         with open_evaluator(RULES, COSTS, Acceleration(cluster=address)) as evaluator:
