@@ -7,6 +7,7 @@ import linecache
 import sys
 import threading
 from contextlib import nullcontext
+from functools import partial
 from types import ModuleType
 from typing import Any
 
@@ -52,10 +53,9 @@ class TritonEngine:
         bars = np.column_stack([*(candles.columns[name] for name in PRICES), *accrual(candles)])
         if candles.halted is not None:
             bars[candles.halted, :3] = np.nan  # which reaches no level and fills no order
-        self._bars = attempt(self._backend.device, lambda: backend.put(bars))
-        self._maker = attempt(
-            self._backend.device, lambda: TableMaker(self._plan, candles, backend, spec.memory // 4)
-        )
+        self._bars = attempt(backend.device, lambda: backend.put(bars))
+        make = partial(TableMaker, self._plan, candles, backend, spec.memory // 4)
+        self._maker = attempt(backend.device, make)
         self._room = 3 * spec.memory // 4 - 2 * bars.nbytes
 
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:

@@ -18,6 +18,12 @@ from ohlcv.support.errors import InputError
 from ohlcv.support.notices import waiting
 from optimizer.options import split_address
 
+SECONDS_TO_ANSWER = 4
+
+# Ray's head speaks HTTP/2, where a greeting and a frame of settings get a frame of settings back.
+_SETTINGS = b"\x04"
+_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes(3) + _SETTINGS + bytes(5)
+
 _lock = threading.Lock()
 _users = 0  # of a connection that we made
 _cleanup = ExitStack()  # what undoes it
@@ -118,13 +124,6 @@ def _ray_restrained(*, loopback: bool) -> Iterator[None]:
         constants.update(before)
         with suppress(ValueError, TypeError):  # off the main thread, Ray has not replaced it
             signal.signal(signal.SIGTERM, on_terminate)
-
-
-SECONDS_TO_ANSWER = 4
-
-# Ray's head speaks HTTP/2, where a greeting and a frame of settings get a frame of settings back.
-_SETTINGS = b"\x04"
-_GREETING = b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + bytes(3) + _SETTINGS + bytes(5)
 
 
 def _probe(address: str) -> tuple[str, int]:

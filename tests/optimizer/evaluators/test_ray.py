@@ -14,10 +14,10 @@ import numpy as np
 import pytest
 
 from backtest.costs import Costs
-from backtest.engines.base import open_engine
+from backtest.engines.base import CAPABILITIES, Capabilities, open_engine
 from backtest.metrics import derive_metrics
 from benchmarks.loopback import NAME, open_cluster
-from evobt import InputError, load, optimize, validate
+from evobt import DeviceError, InputError, load, optimize, validate
 from ohlcv.timeframes import DAY, HOUR
 from optimizer.evaluators.base import Job
 from optimizer.evaluators.factory import open_evaluator
@@ -154,6 +154,14 @@ def test_a_cluster_gives_the_local_results_though_nodes_die(cluster, tmp_path, m
 
         with open_evaluator(RULES, COSTS, Acceleration(cluster=address)) as evaluator:
             assert_bar_lengths_are_told_apart(evaluator)
+        with monkeypatch.context() as patch:
+            patch.setitem(CAPABILITIES, "torch", Capabilities(frozenset()))
+            on_torch = SEARCH | {"engine": "torch", "cluster": address}
+            moved = optimize("ema_cross", BARS, **on_torch)
+            assert moved.engine == "numba"
+            assert sum("not on torch" in notice for notice in moved.notices) == 1
+            with pytest.raises(DeviceError, match="torch engine cannot run"):
+                validate(moved, **checks, engine="torch", cluster=address, fallback=False)
         with pytest.raises(InputError, match=r"reads volume, which .* does not have"):
             score_without_volume(address)
         with pytest.raises(InputError, match=r"No node of the cluster at .* offers a GPU"):
