@@ -97,7 +97,7 @@ def test_sharing_features_gives_the_memory_back(spec):
 def test_finding_the_cards_leaves_no_context_where_the_drivers_tool_answers():
     script = (
         "import torch\n"
-        "from backtest import devices, nvidia\n"
+        "from backtest.hardware import devices, nvidia\n"
         "gpus, cards = devices.find_hardware().gpus, nvidia.read_cards()[1]\n"
         "assert gpus\n"
         "for n, gpu in enumerate(gpus):\n"

@@ -53,7 +53,7 @@ def failing(text):
 def test_torch_is_not_imported_without_a_sign_of_a_gpu_or_a_use_for_one():
     script = (
         "import sys\n"
-        "from backtest import devices, nvidia, specs\n"
+        "from backtest.hardware import allocation, devices, nvidia\n"
         "devices._is_apple_silicon = nvidia.has_driver = nvidia.has_card = lambda: False\n"
         "found = [devices.find_hardware()]\n"
         "nvidia.has_driver = lambda: True\n"
