@@ -40,7 +40,7 @@ class DataOptions:
     data_dir: str | None = None
 
     def __post_init__(self) -> None:
-        for field in fields(self):
+        for field in fields(DataOptions):
             value = getattr(self, field.name)
             if field.default is False:
                 sound, wanted = isinstance(value, bool), "True or False"
