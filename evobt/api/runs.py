@@ -159,8 +159,8 @@ def _complete(run: RunRecord, given: Sources, latest: bool) -> Sources:
     sources = replace(given, others=others, options=options)
     if options.ticker:
         folder = own_store(run) or options.data_dir
-        own = _store_range(run, sources, latest) if options.ticker == stored.get("ticker") else None
-        return replace(sources, options=replace(options, data_dir=folder), store_range=own)
+        options, asked = replace(options, data_dir=folder), _store_range(run, sources, latest)
+        return replace(sources, options=options, store_range=asked)
     if given.data is not None:
         return sources
     files = {name: str(symbol.data) for name, symbol in run.symbols.items()}
@@ -170,6 +170,9 @@ def _complete(run: RunRecord, given: Sources, latest: bool) -> Sources:
 def _store_range(run: RunRecord, sources: Sources, latest: bool) -> StoreRange:
     """The store may have grown since the run, and more history would change the indicators."""
     start, end, _ = asked_range(sources)
+    if sources.options.ticker != run.data_options.get("ticker"):
+        since_start = latest and "ticker" in run.data_options
+        return StoreRange(instant(run.train[0]) if since_start else start, end)
     first, last = map(instant, run.span)
     if end is not None or not (latest or sources.start):
         # The store is asked by days, which would cut a longer last bar short.

@@ -1,4 +1,4 @@
-"""The app's one search, which lives on a thread of its own and takes commands from any page."""
+"""The app's one search, which lives on a thread of its own and is steered from any page."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ from optimizer.search import Progress, Search
 from optimizer.storage.checkpoints import state_of
 from optimizer.study import Study
 
-Command: TypeAlias = Literal["step", "run", "pause", "stop", "leave"]
+Action: TypeAlias = Literal["step", "run", "pause", "stop", "leave"]
 Ending: TypeAlias = Literal["finished", "left", "failed"]
 OnProgress: TypeAlias = Callable[[Progress], object]
 Opener: TypeAlias = Callable[[Settings, OnProgress], Search]
@@ -47,7 +47,7 @@ class Snapshot:
 
 
 class SearchThread:
-    """Only its thread touches the search. Routes give commands, and read the latest snapshot.
+    """Only its thread touches the search. Routes request actions, and read the latest snapshot.
 
     After a failure, and for another acceleration, the search is closed and then opened again from
     its checkpoint, just as `resume` would.
@@ -64,9 +64,9 @@ class SearchThread:
         self._settings: tuple[object, Settings] | None = None
         self._due = 0.0  # when a running search's trials are next read
         self._behind = False  # whether it has moved on since the last
-        self._commands = threading.Condition()
+        self._changed = threading.Condition()
         self._steps: float = steps  # that are still wanted
-        self._last: Command | None = None  # "stop" or "leave"
+        self._last: Action | None = None  # "stop" or "leave"
         self._busy = True
         self._closing = False
         self._progress: Progress | None = None  # as last reported, and so with its rate
@@ -80,7 +80,7 @@ class SearchThread:
 
     @property
     def state(self) -> str:
-        with self._commands:
+        with self._changed:
             if self._ending or self._last:
                 return self._ending or "ending"
             if self._steps == math.inf:
@@ -89,31 +89,31 @@ class SearchThread:
                 return "stepping" if self.snapshot else "preparing"
             return "paused"
 
-    def command(self, command: Command) -> None:
-        with self._commands:
+    def request(self, action: Action) -> None:
+        with self._changed:
             self.error = None
-            if command == "step":
+            if action == "step":
                 self._steps = 0 if self._steps == math.inf else self._steps + 1
-            elif command in ("run", "pause"):
-                self._steps = math.inf if command == "run" else 0
+            elif action in ("run", "pause"):
+                self._steps = math.inf if action == "run" else 0
             else:
-                self._last = command
-            self._commands.notify()
+                self._last = action
+            self._changed.notify()
 
     def close(self) -> None:
         """Wait for the generation under way, and leave the run for `resume`."""
-        with self._commands:
+        with self._changed:
             self._closing = True
-            self._commands.notify()
+            self._changed.notify()
         self._thread.join()
 
     def _serve(self) -> None:
         ending = self._guarded(self._begin)
         while ending is None:
-            with self._commands:
+            with self._changed:
                 if not self._behind:
                     self._busy = False
-                    self._commands.wait_for(lambda: self._steps or self._last or self._closing)
+                    self._changed.wait_for(lambda: self._steps or self._last or self._closing)
                     self._busy = True
             ending = self._guarded(self._advance)
         self._guarded(self._release)
@@ -134,7 +134,7 @@ class SearchThread:
         self.notices = list(dict.fromkeys([*self.notices, *outcome["notices"]]))
         if outcome["error"] is None:
             return ending
-        with self._commands:
+        with self._changed:
             self.error, self._steps = outcome["error"], 0
             self._last = None if self._last == "stop" else self._last
         return None if self.snapshot and state_of(self.folder) else "failed"
@@ -145,8 +145,8 @@ class SearchThread:
             self._take_snapshot(search)
 
     def _advance(self) -> Ending | None:
-        """One generation at a time, so that a command waits for no more than that."""
-        with self._commands:
+        """One generation at a time, so that an action waits for no more than that."""
+        with self._changed:
             if self._last == "leave" or (self._closing and not self._last):
                 return "left"
             stepping, stopping = self._steps > 0, self._last == "stop"

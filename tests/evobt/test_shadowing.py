@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-OURS = "import strategy.loader, features.graph; from features import reach"
+OURS = "import strategy.loader, features.graph; from features import warmup"
 MINE = """
 import features
 from evobt import Int, Long, Strategy, indicator
@@ -62,7 +62,7 @@ def test_a_file_that_failed_can_be_mended_and_imported_again():
 def test_a_script_is_not_run_by_those_who_only_look():
     Path("backtest.py").write_text("print('ran')\nsqrt = 1")
     probe = "print(hasattr(sys.modules['backtest'], 'sqrt'))"
-    assert printed("import evobt, sys, backtest.cores", probe) == ["False"]
+    assert printed("import evobt, sys, backtest.window", probe) == ["False"]
 
 
 def test_a_script_beside_them_searches_with_workers():

@@ -17,7 +17,7 @@ from evobt.web.draft import form_entries
 from evobt.web.figures import describe_gene
 from evobt.web.paths import check_resumable, own_code, run_folder, run_sources
 from evobt.web.responses import json_route
-from evobt.web.search_thread import Command, OnProgress, Searches, Snapshot
+from evobt.web.search_thread import Action, OnProgress, Searches, Snapshot
 from evobt.web.session import CurrentSession
 from ohlcv.support.errors import InputError
 from optimizer.objectives.objective import OBJECTIVES
@@ -147,13 +147,13 @@ def resume(form: ResumeForm, session: CurrentSession) -> object:
     return _describe(searches)
 
 
-@router.post("/orders/{command}")
+@router.post("/orders/{action}")
 @json_route
-def command_search(command: Command, session: CurrentSession) -> object:
+def steer(action: Action, session: CurrentSession) -> object:
     searches = session.searches
     if searches.thread is None or searches.thread.over:
         raise InputError("No search is under way. Initialize a population, or resume a run.")
-    searches.thread.command(command)
+    searches.thread.request(action)
     return _describe(searches)
 
 
