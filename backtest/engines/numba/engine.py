@@ -34,7 +34,6 @@ class NumbaEngine:
         self._rules = rules
         self._compiled = compiled = compile_rules(rules, confirming=True)
         self._series = lru_cache(1)(partial(series_for, candles))
-        self._extremes = float(candles.columns["low"].min()), float(candles.columns["high"].max())
         self._threads = threads or usable_cores()
         # Where the host gives tables, those it keeps and those in use take a quarter each.
         share = memory // 4 if compiled.hosted else 0
@@ -64,7 +63,7 @@ class NumbaEngine:
                 return _read_log(log, batch)
 
     def _task(self, window: Window, costs: Costs, log: Log) -> Task:
-        return Task(window, costs, self._series(costs), self._extremes, self._kept.host, log)
+        return Task(window, costs, self._series(costs), self._kept.host, log)
 
     def _waves(self, population: Floats) -> list[slice] | list[np.ndarray]:
         """Parts of the population for each of which the host's tables fit the memory."""

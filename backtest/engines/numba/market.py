@@ -11,6 +11,8 @@ from backtest.halts import tradable_prices
 from backtest.records import Records
 from ohlcv.candles import Candles, Floats, Integers
 
+HORIZON = 512  # bars that one scan looks ahead, over which the nearness of ruin can be bounded
+
 
 class Prices(NamedTuple):
     """Pointers to the bars, as `tradable_prices` has them."""
@@ -25,6 +27,9 @@ class Prices(NamedTuple):
     at_close: Any
     long_marks: Any
     short_marks: Any
+    # For each block of HORIZON bars, the lowest low and the highest high of it and the next.
+    lowest: Any
+    highest: Any
 
 
 class Setup(NamedTuple):
@@ -35,8 +40,6 @@ class Setup(NamedTuple):
     first: int
     last: int
     terms: Terms
-    lowest: float  # no bar goes beyond these
-    highest: float
 
 
 class Log(NamedTuple):
@@ -64,12 +67,19 @@ class View(NamedTuple):
 def series_for(candles: Candles, costs: Costs) -> tuple[Floats, ...]:
     """The arrays that `Prices` points to."""
     bars = tuple(np.require(each, float, ["C"]) for each in tradable_prices(candles).values())
-    close = bars[-1]
+    close, blocks = bars[-1], np.arange(0, len(candles), HORIZON)
+    extremes = []
+    for extreme, prices in (
+        (np.minimum, candles.columns["low"]),
+        (np.maximum, candles.columns["high"]),
+    ):
+        own = extreme.reduceat(prices, blocks)
+        extremes.append(extreme(own, np.append(own[1:], own[-1])))
     if not (costs.rate(1) or costs.rate(-1)):
-        return *bars, close, close, close, close
+        return *bars, close, close, close, close, *extremes
     accrued = accrual(candles)
     marks = (close - side * costs.rate(side) * accrued.at_close for side in (1, -1))
-    return *bars, *accrued, *marks
+    return *bars, *accrued, *marks, *extremes
 
 
 @inlined
@@ -83,6 +93,8 @@ def point_at(addresses: Integers) -> Prices:
         floats_at(addresses[5]),
         floats_at(addresses[6]),
         floats_at(addresses[7]),
+        floats_at(addresses[8]),
+        floats_at(addresses[9]),
     )
 
 

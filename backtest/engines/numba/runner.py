@@ -34,7 +34,6 @@ class Task(NamedTuple):
     window: Window
     costs: Costs
     bars: tuple[Floats, ...]  # from `series_for`
-    extremes: tuple[float, float]  # the lowest price and the highest
     host: Host
     log: Log
 
@@ -122,8 +121,6 @@ def _setup(compiled: Compiled, task: Task) -> Setup:
         first=int(task.window.first),
         last=int(task.window.last),
         terms=terms_of(task.costs),
-        lowest=task.extremes[0],
-        highest=task.extremes[1],
     )
 
 

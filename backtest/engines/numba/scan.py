@@ -9,7 +9,16 @@ from typing import Any
 
 from backtest.broker.step import move_levels, trailing_stop
 from backtest.engines.numba.bitset import WORD, trailing_zeros, words_for
-from backtest.engines.numba.intrinsics import advance, floats_at, greater, inlined, prefetch, select
+from backtest.engines.numba.intrinsics import (
+    advance,
+    floats_at,
+    greater,
+    inlined,
+    lesser,
+    prefetch,
+    routine,
+    select,
+)
 from backtest.engines.numba.market import Prices, View
 from backtest.engines.numba.simd import WIDTH, at_most, load_some, spread
 
@@ -55,24 +64,32 @@ def next_signal(view: View, start: int) -> int:
 
 
 @inlined
-def next_touch(prices: Prices, position: Any, floor: float, begin: int, end: int) -> int:
-    """The first bar before `end` that reaches the stop, the target or `floor`, or else `end`."""
-    side, target = position.side, position.target
+def next_touch(prices: Prices, position: Any, begin: int, end: int) -> int:
+    """The first bar before `end` that reaches the stop or the target, or else `end`."""
+    side, stop, target = position.side, position.stop, position.target
     highs, lows = (prices.high, prices.low) if side > 0 else (prices.low, prices.high)
-    floor = greater(floor, position.stop)
     if position.trail == math.inf:
-        if floor == -math.inf and target == math.inf:
+        if stop == -math.inf and target == math.inf:
             return end
-        return _next_outside(highs, lows, side, floor, target, begin, end)
+        return _next_outside(highs, lows, side, stop, target, begin, end)
     bar, best = begin, position.high
     while bar < end:
         high = select(bar > position.entry_bar, side * highs[bar], position.first_high)
-        if (side * lows[bar] <= greater(floor, trailing_stop(position, best))) | (high >= target):
+        if (side * lows[bar] <= greater(stop, trailing_stop(position, best))) | (high >= target):
             break
         bar, best = bar + 1, greater(best, high)
     position.high = best
     move_levels(position, math.nan, math.nan)
     return bar
+
+
+@routine
+def next_low(lows: Any, closes: Any, side: int, floor: float, begin: int, end: int) -> int:
+    """The first bar before `end` that reaches `floor`, or else `end`. A filler has only a close."""
+    for t in range(begin, end):
+        if lesser(side * lows[t], side * closes[t]) <= floor:
+            return t
+    return end
 
 
 @inlined

@@ -73,11 +73,10 @@ def next_managed_event(
     position: Any,
     levels: Any,
     progress: Any,
-    floor: float,
     t: int,
     end: int,
 ) -> int:
-    """The first bar from `t` on that reaches a level or `floor`, or closes on an exit, or `end`."""
+    """The first bar from `t` on that reaches a level or closes on an exit, or else `end`."""
     side, read = position.side, view.stretch
     lows = prices.low if side > 0 else prices.high
     if t > progress.stretch + CLOSES:  # the start of a chunk
@@ -85,7 +84,7 @@ def next_managed_event(
     passed = t - progress.stretch  # closes that the broker has had
     while True:
         begin = progress.stretch
-        exits, touches = _follow_levels(lows, position, floor, begin, setup.last, read)
+        exits, touches = _follow_levels(lows, position, begin, setup.last, read)
         events = (touches << 1 | exits) & -1 << passed
         quiet = min(trailing_zeros(events | 2 << CLOSES), end - begin)
         row = min(quiet, CLOSES) - 1
@@ -125,11 +124,9 @@ def _follow_best(highs: Any, position: Any, begin: int, end: int, read: Any) -> 
 
 
 @inlined
-def _follow_levels(
-    lows: Any, position: Any, floor: float, begin: int, end: int, read: Any
-) -> tuple[int, int]:
+def _follow_levels(lows: Any, position: Any, begin: int, end: int, read: Any) -> tuple[int, int]:
     """A bit for each close that says to exit, and one for each whose next bar reaches a level."""
-    sides, trail, floors = spread(position.side), spread(position.trail), spread(floor)
+    sides, trail = spread(position.side), spread(position.trail)
     stops = spread(greater(position.stop, trailing_stop(position, position.high)))
     fixed = spread(position.initial_target)
     exits = touches = 0
@@ -139,8 +136,7 @@ def _follow_levels(
         targets = lower(sides * load(read, MOVING_TARGET + i), fixed)
         store(read, STOPS + i, stops)
         bottoms = sides * _next_bars(lows, begin + i, end)
-        stopped = at_most(bottoms, higher(stops, floors))
-        touches |= (stopped | at_most(targets, load(read, TOPS + i))) << i
+        touches |= (at_most(bottoms, stops) | at_most(targets, load(read, TOPS + i))) << i
         exits |= holding(load(read, EXITS + i)) << i
     return exits, touches
 

@@ -13,8 +13,8 @@ from backtest.broker.state import NOT_DUE, Book, Reading
 from backtest.engines.numba.bitset import is_set, next_set
 from backtest.engines.numba.intrinsics import call, greater, inlined, lesser, make_callable, routine
 from backtest.engines.numba.layout import CLOSES, CONFIRMED, DONE, GAVE_UP, MANAGED, ORDERED
-from backtest.engines.numba.market import Log, Prices, Setup, View, bar_at
-from backtest.engines.numba.scan import fetch_levels, next_signal, next_touch
+from backtest.engines.numba.market import HORIZON, Log, Prices, Setup, View, bar_at
+from backtest.engines.numba.scan import fetch_levels, next_low, next_signal, next_touch
 from backtest.engines.numba.scan_managed import next_managed_event, read_stretch, reading_at
 from backtest.engines.numba.tally import add_trade, finish
 
@@ -26,8 +26,6 @@ for _module in (fills, account, step):
 # An individual whose probes refuse more signals than these, and one more for every few bars, is
 # quicker with tables.
 REFUSALS, BARS_PER_REFUSAL = 200, 16
-# A holding cost brings ruin nearer with time, so a scan under one looks only so many bars ahead.
-HORIZON = 256
 
 
 @routine
@@ -104,18 +102,17 @@ def _next_event(
         signal = origin + next_set(exits, t - origin, view.end - 1 - origin)
         progress.long_exit = signal if side > 0 else progress.long_exit
         progress.short_exit = progress.short_exit if side > 0 else signal
-    end = int(lesser(step.last_allowed_bar(position), signal))
-    end = min(end, t + HORIZON) if position.rate > 0 else end
+    end = int(lesser(step.last_allowed_bar(position), min(signal, t + HORIZON)))
 
-    floor = account.bankruptcy_price(position, prices.at_close[end])
-    # A filler bar has no low by which to find that the close before it is already so near ruin.
-    if (position.due != NOT_DUE) | (side * prices.close[t - 1] <= floor):
+    if position.due != NOT_DUE:  # and waits for a halt to end
         return t
+    floor = account.bankruptcy_price(position, prices.at_close[end])
+    if side * (prices.lowest if side > 0 else prices.highest)[t // HORIZON] <= floor:
+        end = next_low(prices.low if side > 0 else prices.high, prices.close, side, floor, t, end)
     levels = sides[0] if side > 0 else sides[1]
     if levels[MANAGED] != 0:
-        return next_managed_event(setup, prices, view, position, levels, progress, floor, t, end)
-    worst = setup.lowest if side > 0 else -setup.highest
-    return next_touch(prices, position, floor if worst <= floor else -math.inf, t, end)
+        return next_managed_event(setup, prices, view, position, levels, progress, t, end)
+    return next_touch(prices, position, t, end)
 
 
 @inlined
