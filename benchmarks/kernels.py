@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 
 import triton
 
-from backtest.engines.compiler.plan import Plan, plan
+from backtest.engines.compiler.plan import ExecutionPlan, plan
 from backtest.engines.triton import kernel
 from backtest.engines.triton.engine import constants_for, is_interpreted
 from benchmarks.tables import print_table
@@ -22,7 +22,7 @@ EXAMPLES = sorted((Path(__file__).parent.parent / "examples").glob("*.py"))
 QUARTER_HOUR = 900 * 10**9
 
 
-def compile_for(plan: Plan, capability: int) -> bytes:
+def compile_for(plan: ExecutionPlan, capability: int) -> bytes:
     """The scoring kernel's machine code for a compute capability such as 86. It needs no card."""
     from triton.backends.compiler import GPUTarget
     from triton.compiler import ASTSource

@@ -171,9 +171,6 @@ def open_worker_engine(
     return TorchEngine(rules, candles, spec, shared)
 
 
-open_seated = open_worker_engine  # TRANSITIONAL
-
-
 def share_features(rules: Rules, candles: Candles, spec: WorkerSpec) -> object | None:
     """What all individuals share, built on the worker's device and returned as host arrays.
 

@@ -37,10 +37,6 @@ class Allocation:
     note: str | None = None  # why there are fewer workers than were asked for, or than cores
     fallback: Fallback | None = None  # why it is on the CPU, if a GPU was given up
 
-    @property
-    def seats(self) -> tuple[WorkerSpec, ...]:  # TRANSITIONAL
-        return self.specs
-
 
 def allocate(
     hardware: Hardware,
@@ -67,9 +63,6 @@ def allocate(
     if engine == "triton" and not interprets_triton():
         raise DeviceError(f"{TRITON_NEEDS_CUDA} {_why_missing('cuda', hardware)}")
     return _on_cpu("numba" if engine == "auto" else engine, hardware.cores, workers or 1)
-
-
-plan_seats = allocate  # TRANSITIONAL
 
 
 def allocate_or_fall_back(

@@ -31,9 +31,9 @@ from ohlcv.candles import Floats, Integers
 STRETCHES = 1000  # of each curve, about one to a pixel
 
 
-def equity_chart(exhibit: PlotData, stretches: int = STRETCHES) -> Chart:
+def equity_chart(data: PlotData, stretches: int = STRETCHES) -> Chart:
     """Against buy-and-hold, with the hold-out shaded."""
-    return _frame(_against(exhibit.results, exhibit.benchmarks, stretches), exhibit.results[1:])
+    return _frame(_against(data.results, data.benchmarks, stretches), data.results[1:])
 
 
 def results_chart(results: Sequence[Result], benchmarks: Sequence[Result]) -> Chart:

@@ -18,12 +18,12 @@ _SCALE = [
 ]
 
 
-def monthly_chart(exhibit: PlotData) -> Chart:
+def monthly_chart(data: PlotData) -> Chart:
     """A row for each year. Held-out months have rows of their own, so no figure mixes the two."""
     rows = {
-        f"{year}{' held-out' * (result is exhibit.holdout)}": returns
-        for result in exhibit.results
-        for year, returns in monthly_returns(result, exhibit.candles).items()
+        f"{year}{' held-out' * (result is data.holdout)}": returns
+        for result in data.results
+        for year, returns in monthly_returns(result, data.candles).items()
     }
     table = np.array(list(rows.values()))
     reach = float(np.nanmax(np.abs(table))) or 1.0

@@ -35,7 +35,7 @@ _PRICE_PIXELS, _PANE_PIXELS, _GAP_PIXELS = 380, 96, 14
 
 
 def price_chart(
-    exhibit: PlotData,
+    data: PlotData,
     start: str | datetime | None = None,
     end: str | datetime | None = None,
     *,
@@ -43,24 +43,24 @@ def price_chart(
     most_trades: int = MOST_TRADES,
 ) -> Chart:
     """From `start` to `end`, in UTC unless they have a zone. The default is all that was traded."""
-    traded = Window(exhibit.windows[0].first, exhibit.windows[-1].last)
-    view = find_view(exhibit.candles, traded, start, end, most_candles)
+    traded = Window(data.windows[0].first, data.windows[-1].last)
+    view = find_view(data.candles, traded, start, end, most_candles)
     opening, closing, since, until, width, opens, closes, prices, seen = view
-    x, bar = stamps(opens), exhibit.candles.bar_length
+    x, bar = stamps(opens), data.candles.bar_length
 
-    trades = exhibit.trades
+    trades = data.trades
     there = (instants(trades["exit_time"]) >= since) & (instants(trades["entry_time"]) <= until)
     marked = largest(trades[there], most_trades)
-    levels = exhibit.levels
+    levels = data.levels
     levels = levels[np.isin(np.arange(len(trades)), marked.index)[levels["trade"].to_numpy()]]
     levels = levels[between(instants(levels["time"]), since, until)]
     traces = [candlesticks(x, prices)]
 
-    panes = exhibit.panes[: MOST_PANES + 1]
+    panes = data.panes[: MOST_PANES + 1]
     height = _PRICE_PIXELS + _PANE_PIXELS * (len(panes) - 1)
     bounds = [prices["low"][seen], prices["high"][seen]]
     axes: dict[str, Any] = {}
-    shapes, notes, colours = _shades(exhibit), [], cycle(LINES)
+    shapes, notes, colours = _shades(data), [], cycle(LINES)
     for number, pane in enumerate(panes):
         axis = f"y{number + 1}" if number else "y"
         floor = 1 - (_PRICE_PIXELS + _PANE_PIXELS * number) / height
@@ -84,8 +84,8 @@ def price_chart(
         said += f", merged from bars of {format_duration(bar)}"
     if len(marked) < there.sum():
         said += f" · the {len(marked):,} largest of {there.sum():,} trades are marked"
-    if len(panes) < len(exhibit.panes):
-        said += f" · {MOST_PANES} of {len(exhibit.panes) - 1} panes of indicators"
+    if len(panes) < len(data.panes):
+        said += f" · {MOST_PANES} of {len(data.panes) - 1} panes of indicators"
     along = titled(said, type="date", range=stamps([opening, closing]), anchor=axis)
     return chart(
         traces,
@@ -99,9 +99,9 @@ def price_chart(
     )
 
 
-def _shades(exhibit: PlotData) -> list[dict[str, object]]:
-    times = exhibit.candles.times
-    spans = (stamps(times[[held.first, held.last]]) for held in exhibit.windows[1:])
+def _shades(data: PlotData) -> list[dict[str, object]]:
+    times = data.candles.times
+    spans = (stamps(times[[held.first, held.last]]) for held in data.windows[1:])
     return [shade(start, end, "Held-out") for start, end in spans]
 
 

@@ -207,6 +207,3 @@ def _read(path: Path) -> CachedBars:
         f"{path} has format {about['format']}, from a newer evobt. This one reads format "
         f"{FORMAT}. Upgrade evobt, or set DATA_DIR to another folder."
     )
-
-
-Shelf = BarCache  # TRANSITIONAL

@@ -17,7 +17,7 @@ import pandas as pd
 
 import evobt
 from evobt.cli import main
-from tests.ohlcv.download.vendors import KEY, Server, hours
+from tests.ohlcv.download.providers import KEY, Server, hours
 
 STRATEGIES = """from evobt import Float, Int, Long, Strategy
 

@@ -11,7 +11,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from textwrap import indent
 
-from backtest.engines.compiler.plan import Plan
+from backtest.engines.compiler.plan import ExecutionPlan
 from features.graph.node import Node, Op, walk
 
 Shift = tuple[int, ...]  # the scalars whose sum is how many bars back a node is read
@@ -40,7 +40,7 @@ class Lowering(ABC):
 
     expressions = EXPRESSIONS
 
-    def __init__(self, roots: Iterable[Node], plan: Plan) -> None:
+    def __init__(self, roots: Iterable[Node], plan: ExecutionPlan) -> None:
         self.loads: dict[str, None] = {}
         self.body: list[str] = []
         self._plan = plan

@@ -36,7 +36,7 @@ class Signals:
 
 
 @dataclass(frozen=True)
-class Plan:
+class ExecutionPlan:
     signals: tuple[Signals, ...]
     flags: tuple[Node, ...]  # enter long, enter short, exit long, exit short
     scalars: tuple[Node, ...]
@@ -51,7 +51,7 @@ class Plan:
         return any(signals.confirmed != TRUE for signals in self.signals)
 
 
-def plan(sides: Sequence[Side], *, confirming: bool = True, fused: bool = False) -> Plan:
+def plan(sides: Sequence[Side], *, confirming: bool = True, fused: bool = False) -> ExecutionPlan:
     """Without `confirming`, all of `enter` is flagged.
 
     In a `fused` plan, generated code goes through every bar. So it also works out the flags, and
@@ -88,7 +88,7 @@ def plan(sides: Sequence[Side], *, confirming: bool = True, fused: bool = False)
 
     joined = walk(generated, lambda node: node.varies and not is_table(node) and node not in probes)
     summaries = tuple(dict.fromkeys(node.args[0] for node in joined if node in probes))
-    return Plan(
+    return ExecutionPlan(
         signals=signals,
         flags=tuple(flags),
         scalars=tuple(node for node in walk(roots, lambda node: node.varies) if not node.varies),

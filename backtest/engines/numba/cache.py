@@ -3,13 +3,12 @@
 import hashlib
 import os
 import sys
-import tempfile
 import threading
 from pathlib import Path
 from types import ModuleType
 
 from backtest.engines.numba.intrinsics import VERSION
-from ohlcv.support.files import move_into_place
+from ohlcv.support.files import atomic_write
 from ohlcv.support.notices import notify
 
 _lock = threading.Lock()
@@ -46,9 +45,8 @@ def _write_once(path: Path, content: bytes) -> None:
     if path.is_file() and path.read_bytes() == content:
         return
     path.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.NamedTemporaryFile(dir=path.parent, suffix=".tmp", delete=False) as draft:
-        draft.write(content)
-    move_into_place(Path(draft.name), path)
+    with atomic_write(path) as scratch:
+        scratch.write_bytes(content)
 
 
 def _run(name: str, path: Path, source: str, *, cache: bool) -> None:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from backtest.engines.compiler.plan import SMOOTHERS, Plan
+from backtest.engines.compiler.plan import SMOOTHERS, ExecutionPlan
 from backtest.engines.numba.simd import WIDTH
 from features.graph.node import Node, Op, walk
 from ohlcv.candles import Floats, Integers
@@ -40,7 +40,7 @@ class Cuts(NamedTuple):
         return [Chunk(at, min(self.span, last + 1 - at), self.stride) for at in origins]
 
 
-def cut(plan: Plan, smoothed: Sequence[Node], scalars: Floats, size: int) -> Cuts:
+def cut(plan: ExecutionPlan, smoothed: Sequence[Node], scalars: Floats, size: int) -> Cuts:
     whole = Cuts(size, size, np.zeros(len(smoothed), dtype=np.int64))
     if size <= WHOLE:
         return whole

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from backtest.engines.compiler.lowering import Lowering, Shift, block
-from backtest.engines.compiler.plan import Plan
+from backtest.engines.compiler.plan import ExecutionPlan
 from backtest.engines.numba import layout
 from backtest.engines.numba.simd import WIDTH
 from features.graph.node import BARS_HELD, BEST_PRICE, ENTRY_PRICE, Node, Op
@@ -68,13 +68,13 @@ LANE_EXPRESSIONS = {
 }
 
 
-def generate(plan: Plan) -> str:
+def generate(plan: ExecutionPlan) -> str:
     """`order` gives one signal's levels, and `manage` reads what depends on the open trade."""
     bodies = {"order": _order(plan), "manage": _manage(plan)}
     return MODULE.format(**{name: block(lines) for name, lines in bodies.items()})
 
 
-def _order(plan: Plan) -> list[str]:
+def _order(plan: ExecutionPlan) -> list[str]:
     lines = []
     for signals in plan.signals:
         levels = layout.order_slots(signals, plan)
@@ -90,13 +90,13 @@ def _order(plan: Plan) -> list[str]:
     return lines
 
 
-def _stores(levels: dict[int, Node], plan: Plan) -> list[str]:
+def _stores(levels: dict[int, Node], plan: ExecutionPlan) -> list[str]:
     code = _Code(levels.values(), plan)
     stores = [f"levels[{slot}] = {code.name(node)}" for slot, node in levels.items()]
     return [*code.loads, *code.body, *stores]
 
 
-def _manage(plan: Plan) -> list[str]:
+def _manage(plan: ExecutionPlan) -> list[str]:
     lines = []
     for side in (signals.side for signals in plan.signals if signals.side.managing):
         code = _LaneCode(side.managing.values(), plan)
@@ -120,7 +120,7 @@ def _fetches(code: _Code, first: int, end: int) -> list[str]:
 class _Code(Lowering):
     """For the one bar `t`."""
 
-    def __init__(self, roots: Iterable[Node], plan: Plan) -> None:
+    def __init__(self, roots: Iterable[Node], plan: ExecutionPlan) -> None:
         self.slots: dict[int, None] = {}  # of the tables that it reads
         super().__init__(roots, plan)
 

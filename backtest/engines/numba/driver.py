@@ -45,7 +45,7 @@ class Code(NamedTuple):
     sparse: int
 
 
-class Shelf(NamedTuple):
+class TableCache(NamedTuple):
     """For each variant, where all threads keep it, or zero, and whether it is there yet."""
 
     addresses: Integers
@@ -89,7 +89,7 @@ def _point(code: Code, space: Workspace, stage: int, address: int) -> None:
 
 
 @inlined
-def _find_tables(code: Code, shelf: Shelf, space: Workspace, variants: Any) -> None:
+def _find_tables(code: Code, cache: TableCache, space: Workspace, variants: Any) -> None:
     """Point at the variants that are there, and mark the stages that must be computed."""
     needed = space.needed
     for stage in range(len(needed)):
@@ -98,8 +98,8 @@ def _find_tables(code: Code, shelf: Shelf, space: Workspace, variants: Any) -> N
         variant = variants[stage]
         if not needed[stage]:
             continue
-        if variant < len(shelf.states) and exchange(pointer(shelf.states, variant), READY, READY):
-            _point(code, space, stage, shelf.addresses[variant])
+        if variant < len(cache.states) and exchange(pointer(cache.states, variant), READY, READY):
+            _point(code, space, stage, cache.addresses[variant])
             needed[stage] = False
             continue
         _point(code, space, stage, space.own[code.outputs[stage, 0]])
@@ -110,18 +110,18 @@ def _find_tables(code: Code, shelf: Shelf, space: Workspace, variants: Any) -> N
 
 @inlined
 def _compute_tables(
-    code: Code, shelf: Shelf, space: Workspace, batch: Batch, chunk: Chunk, row: int, last: int
+    code: Code, cache: TableCache, space: Workspace, batch: Batch, chunk: Chunk, row: int, last: int
 ) -> None:
     parity, (_, known, width) = chunk.origin // chunk.stride % 2, batch.smoothers.shape
     for stage in range(len(space.needed)):
         if not space.needed[stage]:
             continue
         variant = batch.variants[row, stage]
-        shared = variant < len(shelf.states)
-        kept = shared and shelf.addresses[variant] != 0
-        claimed = kept and exchange(pointer(shelf.states, variant), EMPTY, FILLING)
+        shared = variant < len(cache.states)
+        kept = shared and cache.addresses[variant] != 0
+        claimed = kept and exchange(pointer(cache.states, variant), EMPTY, FILLING)
         if claimed:
-            _point(code, space, stage, shelf.addresses[variant])
+            _point(code, space, stage, cache.addresses[variant])
         else:
             space.held[stage] = variant
         machine = interpreter.Machine(
@@ -137,7 +137,7 @@ def _compute_tables(
         )
         interpreter.run(code.instructions, code.starts[stage], code.starts[stage + 1], machine)
         if claimed:
-            exchange(pointer(shelf.states, variant), FILLING, READY)
+            exchange(pointer(cache.states, variant), FILLING, READY)
 
 
 @inlined
@@ -162,7 +162,7 @@ def work(
     setup: Setup,
     bars: Integers,
     code: Code,
-    shelf: Shelf,
+    cache: TableCache,
     space: Workspace,
     batch: Batch,
     chunk: Chunk,
@@ -185,8 +185,8 @@ def work(
                 continue
             for register in range(batch.given.shape[1]):
                 space.registers[register] = batch.given[row, register] + 8 * chunk.origin
-            _find_tables(code, shelf, space, pointer(batch.variants, row * len(space.held)))
-            _compute_tables(code, shelf, space, batch, chunk, row, setup.last)
+            _find_tables(code, cache, space, pointer(batch.variants, row * len(space.held)))
+            _compute_tables(code, cache, space, batch, chunk, row, setup.last)
             scalars = pointer(batch.scalars, row * batch.scalars.shape[1])
             view = _view(code, space, scalars, chunk, setup.last)
             width = batch.levels.shape[2]

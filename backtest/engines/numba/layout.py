@@ -3,7 +3,7 @@
 import numpy as np
 
 from backtest.broker.state import LIMIT, ORDER, STOP, new_order
-from backtest.engines.compiler.plan import Plan, Signals
+from backtest.engines.compiler.plan import ExecutionPlan, Signals
 from backtest.records import Records
 from features.graph.node import TRUE, Node, walk
 from ohlcv.candles import Floats
@@ -44,7 +44,7 @@ BEST, MOVING_STOP, MOVING_TARGET, EXITS, TOPS, REACHED, STOPS, STRETCH = range(
 )
 
 
-def blank_levels(plan: Plan) -> Floats:
+def blank_levels(plan: ExecutionPlan) -> Floats:
     """A row for the long side and one for the short, as if neither declared a level."""
     levels = np.zeros((2, REMEMBERED + len(plan.remembered)))
     for signals in plan.signals:
@@ -57,7 +57,7 @@ def blank_levels(plan: Plan) -> Floats:
     return levels
 
 
-def order_slots(signals: Signals, plan: Plan) -> dict[int, Node]:
+def order_slots(signals: Signals, plan: ExecutionPlan) -> dict[int, Node]:
     """What `order` writes for a side."""
     named, used = signals.side.nodes, set(walk(signals.side.managing.values()))
     slots = {SLOTS[name]: node for name, node in named.items() if name in SLOTS}

@@ -75,7 +75,7 @@ def run(
         def serve(space: Workspace, chunk: Chunk, _alive: object = arrays) -> None:
             """It holds all that the kernel points into, in case Ctrl-C makes it outlive `run`."""
             try:
-                while work(setup, bars, tables.code, tables.shelf, space, batch, chunk, task.log):
+                while work(setup, bars, tables.code, tables.cache, space, batch, chunk, task.log):
                     pass
             finally:
                 batch.cursor[0] = count  # after an error or Ctrl-C, the other threads stop too
@@ -83,7 +83,7 @@ def run(
         own, *others = map(tables.workspace, range(threads))
         for chunk in chunks:
             if chunk.origin:
-                tables.turn_page()
+                tables.next_chunk()
             batch.cursor[0] = 0
             helping: list[Future[None]] = []
             try:

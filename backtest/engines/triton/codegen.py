@@ -7,7 +7,7 @@ from collections.abc import Iterable
 from functools import reduce
 
 from backtest.engines.compiler.lowering import Lowering, Shift, block
-from backtest.engines.compiler.plan import SMOOTHERS, Plan
+from backtest.engines.compiler.plan import SMOOTHERS, ExecutionPlan
 from features.graph.node import BARS_HELD, BEST_PRICE, ENTRY_PRICE, FALSE, Node, Op, apply, walk
 from ohlcv.support.errors import EvobtError
 
@@ -67,7 +67,7 @@ class TooLargeError(EvobtError):
     """Says which of the kernel's limits a graph exceeds."""
 
 
-def generate(plan: Plan) -> str:
+def generate(plan: ExecutionPlan) -> str:
     """`state` holds four numbers for each smoother, its mean first, and ends with a zero."""
     read: Smoothers = {}
     bodies = {"flags": _flags(plan, read), "order": _order(plan, read)}
@@ -88,14 +88,14 @@ def generate(plan: Plan) -> str:
     return MODULE.format(**in_triton)
 
 
-def _flags(plan: Plan, smoothers: Smoothers) -> list[str]:
+def _flags(plan: ExecutionPlan, smoothers: Smoothers) -> list[str]:
     code = _Code(plan.flags, plan, smoothers)
     # Told that a flag is never set, the compiler drops the side or the exit that it stands for.
     names = ["state[-1] != 0" if flag == FALSE else code.name(flag) for flag in plan.flags]
     return [*code.loads, *code.body, f"return {', '.join(names)}"]
 
 
-def _order(plan: Plan, smoothers: Smoothers) -> list[str]:
+def _order(plan: ExecutionPlan, smoothers: Smoothers) -> list[str]:
     lines, by_side = ["zero = state[-1]"], {each.side.direction: each for each in plan.signals}
     for direction, name in ((1, "long"), (-1, "short")):
         far = "+ inf" if direction > 0 else "- inf"
@@ -119,7 +119,7 @@ def _order(plan: Plan, smoothers: Smoothers) -> list[str]:
     return [*lines, "return long_levels, short_levels"]
 
 
-def _manage(plan: Plan, smoothers: Smoothers) -> list[str]:
+def _manage(plan: ExecutionPlan, smoothers: Smoothers) -> list[str]:
     sides = [signals.side for signals in plan.signals]
     code = _Code([node for side in sides for node in side.managing.values()], plan, smoothers)
     lines = [*code.loads, *code.body, "exit = best < -inf"]
@@ -131,7 +131,7 @@ def _manage(plan: Plan, smoothers: Smoothers) -> list[str]:
     return [*lines, "return exit, moving_stop, moving_target"]
 
 
-def _smooth(plan: Plan, smoothers: Smoothers) -> list[str]:
+def _smooth(plan: ExecutionPlan, smoothers: Smoothers) -> list[str]:
     def shifted(node: Node, shift: Shift) -> Node:
         return reduce(lambda inner, slot: apply(Op.AGO, inner, plan.scalars[slot]), shift, node)
 
@@ -141,7 +141,7 @@ def _smooth(plan: Plan, smoothers: Smoothers) -> list[str]:
 
 
 class _Code(Lowering):
-    def __init__(self, roots: Iterable[Node], plan: Plan, smoothers: Smoothers) -> None:
+    def __init__(self, roots: Iterable[Node], plan: ExecutionPlan, smoothers: Smoothers) -> None:
         self._smoothers = smoothers
         super().__init__(roots, plan)
 
@@ -186,7 +186,7 @@ class _Code(Lowering):
 class _SmoothingCode(_Code):
     """Moves the smoothers on by a bar. It runs from the first, so a shift can reach before that."""
 
-    def __init__(self, roots: Iterable[Node], plan: Plan, smoothers: Smoothers) -> None:
+    def __init__(self, roots: Iterable[Node], plan: ExecutionPlan, smoothers: Smoothers) -> None:
         self.updated: dict[tuple[Node, Shift], str] = {}
         super().__init__(roots, plan, smoothers)
 

@@ -16,7 +16,7 @@ import torch
 import triton
 
 from backtest.costs import Costs, accrual
-from backtest.engines.compiler.plan import Plan, plan
+from backtest.engines.compiler.plan import ExecutionPlan, plan
 from backtest.engines.compiler.scalars import ScalarRows
 from backtest.engines.torch.devices import OutOfMemoryError, attempt, find_device
 from backtest.engines.torch.series import Variants
@@ -147,7 +147,7 @@ def is_interpreted() -> bool:
     return not isinstance(kernel.simulate, triton.JITFunction)
 
 
-def constants_for(plan: Plan) -> dict[str, Any]:
+def constants_for(plan: ExecutionPlan) -> dict[str, Any]:
     """The arguments of `kernel.simulate` that it is compiled for."""
     source = generate(plan)
     module, sides = _load(source), [signals.side for signals in plan.signals]

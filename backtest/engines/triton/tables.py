@@ -13,7 +13,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from backtest.engines.compiler.plan import Plan
+from backtest.engines.compiler.plan import ExecutionPlan
 from backtest.engines.numpy_series import Host
 from backtest.engines.torch import series
 from backtest.engines.torch.series import Variants
@@ -31,20 +31,24 @@ class Tables(NamedTuple):
     summaries: Tensor
 
 
-def find_variants(plan: Plan, genes: Mapping[str, Floats], count: int) -> dict[Node, Variants]:
+def find_variants(
+    plan: ExecutionPlan, genes: Mapping[str, Floats], count: int
+) -> dict[Node, Variants]:
     gene_sets = {node.genes for node in plan.tables}
     by_genes = {names: Variants.of(names, genes, count) for names in gene_sets}
     return {node: by_genes[node.genes] for node in plan.tables}
 
 
-def table_bytes(plan: Plan, variants: Mapping[Node, Variants], bars: int) -> int:
+def table_bytes(plan: ExecutionPlan, variants: Mapping[Node, Variants], bars: int) -> int:
     columns = sum(len(each.representatives) for each in variants.values())
     summarised = sum(len(variants[node].representatives) for node in plan.summaries)
     return 8 * (columns * bars + 3 * summarised * (bars // int(BLOCK.value)))
 
 
 class TableMaker:
-    def __init__(self, plan: Plan, candles: Candles, backend: Backend, memory: int) -> None:
+    def __init__(
+        self, plan: ExecutionPlan, candles: Candles, backend: Backend, memory: int
+    ) -> None:
         """`memory` is for the work on a table, beside the tables themselves."""
         self._plan, self._memory, self._host = plan, memory, Host(candles)
         self._features = series.Features.of_columns(plan.tables, candles, backend)

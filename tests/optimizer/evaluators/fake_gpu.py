@@ -21,9 +21,6 @@ def show_hardware(monkeypatch, *gpus, cause=None, cores=2):
         "optimizer.evaluators.factory",
     ):
         monkeypatch.setattr(f"{module}.find_hardware", find_hardware)
-    monkeypatch.setattr(
-        "backtest.result.find_hardware", find_hardware, raising=False
-    )  # TRANSITIONAL
 
 
 def card(kind="cuda", gb=10):
@@ -42,7 +39,6 @@ class FakeGpu:
         show_hardware(monkeypatch, card(kind))
         for module in ("backtest.engines.base", "optimizer.evaluators.base"):
             monkeypatch.setattr(f"{module}.open_worker_engine", self.open)
-        monkeypatch.setattr("backtest.result.open_seated", self.open, raising=False)  # TRANSITIONAL
 
     def open(self, rules, candles, spec):
         if spec.device == "cpu":

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from ohlcv.candles import Spans
-from ohlcv.quality.sessions import Session
+from ohlcv.times.sessions import Session
 from optimizer.evaluators.pool import WorkerError
 from optimizer.evaluators.pool.batches import Batches, sharing_genes, sharing_order
 from optimizer.evaluators.pool.process import (

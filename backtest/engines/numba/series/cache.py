@@ -18,7 +18,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from backtest.engines.numba.bitset import WORD
-from backtest.engines.numba.driver import EMPTY, READY, Code, Shelf, Workspace
+from backtest.engines.numba.driver import EMPTY, READY, Code, TableCache, Workspace
 from backtest.engines.numba.layout import STRETCH
 from backtest.engines.numba.series.interpreter import INSTRUCTION, STRIP
 from backtest.engines.numba.series.probes import summary_size
@@ -60,7 +60,9 @@ class Tables:
         self._bytes = np.repeat(each, counts)
         self._pays = np.repeat(1 + KEEPING * each / (8 * span * (self._cycles + 0.01)), counts)
         self._asked = np.zeros(total, dtype=np.int64)
-        self.shelf = Shelf(np.zeros(total, dtype=np.int64), np.full(total, EMPTY, dtype=np.int64))
+        self.cache = TableCache(
+            np.zeros(total, dtype=np.int64), np.full(total, EMPTY, dtype=np.int64)
+        )
 
         self.threads = max(1, min(threads, memory // max(1, int(self._own[-1]))))
         self._room = min(max(0, memory - self.threads * int(self._own[-1])), int(each @ counts))
@@ -97,25 +99,25 @@ class Tables:
 
     def lacking(self, variants: Integers) -> np.ndarray:
         """Which of the variants may have to be computed."""
-        ready = np.append(self.shelf.states == READY, False)
+        ready = np.append(self.cache.states == READY, False)
         return ~ready[np.minimum(variants, len(ready) - 1)]
 
-    def turn_page(self) -> None:
+    def next_chunk(self) -> None:
         """Empty what is kept, for the next chunk."""
-        self.shelf.states.fill(EMPTY)
+        self.cache.states.fill(EMPTY)
 
     def forget(self) -> None:
         self._asked.fill(0)
         self._clear()
 
     def _clear(self) -> None:
-        self.turn_page()
-        self.shelf.addresses.fill(0)
+        self.next_chunk()
+        self.cache.addresses.fill(0)
         self._used = 0
 
     def _keep(self, worthy: Integers) -> None:
         """Find room for them, the most wanted first. A full arena is emptied and filled anew."""
-        new = worthy[self.shelf.addresses[worthy] == 0]
+        new = worthy[self.cache.addresses[worthy] == 0]
         if self._used + self._bytes[new].sum() > self._room >= 2 * self._bytes[worthy].sum():
             self._clear()
             new = worthy
@@ -123,7 +125,7 @@ class Tables:
         ends = self._used + np.cumsum(self._bytes[new])
         if fitting := int(ends.searchsorted(self._room, side="right")):
             self._arena = self._arena or self._allocate(self._room)  # pages come as they are used
-            self.shelf.addresses[new[:fitting]] = (self._arena + ends - self._bytes[new])[:fitting]
+            self.cache.addresses[new[:fitting]] = (self._arena + ends - self._bytes[new])[:fitting]
             self._used = int(ends[fitting - 1])
 
     def _allocate(self, size: int) -> int:

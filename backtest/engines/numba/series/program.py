@@ -12,7 +12,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from backtest.engines.compiler.plan import SMOOTHERS, Plan, holds_bits
+from backtest.engines.compiler.plan import SMOOTHERS, ExecutionPlan, holds_bits
 from backtest.engines.numba.series.interpreter import CODES
 from features.genes.domain import Domain
 from features.graph.node import TRUE, WINDOWS, Node, Op, apply, walk
@@ -59,7 +59,7 @@ class Program:
     smoothed: tuple[Node, ...]  # each smoother's source
 
 
-def write_program(plan: Plan, domains: Mapping[str, Domain]) -> Program:
+def write_program(plan: ExecutionPlan, domains: Mapping[str, Domain]) -> Program:
     return _Writer(plan, domains).program
 
 
@@ -70,7 +70,7 @@ def shared_by(node: Node, domains: Mapping[str, Domain]) -> Genes:
 
 
 class _Writer:
-    def __init__(self, plan: Plan, domains: Mapping[str, Domain]) -> None:
+    def __init__(self, plan: ExecutionPlan, domains: Mapping[str, Domain]) -> None:
         self._scalars = {node: slot for slot, node in enumerate(plan.scalars)}
         self._kinds: list[Kind] = []
         self._held: dict[Node, int] = {}

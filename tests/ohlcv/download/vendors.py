@@ -1,5 +1,0 @@
-"""TRANSITIONAL module."""
-
-# ruff: noqa
-# TRANSITIONAL
-from tests.ohlcv.download.providers import *
