@@ -16,7 +16,7 @@ from backtest.engines.torch import rolling
 from backtest.engines.torch.range_tables import SidePrices
 from backtest.engines.torch.series import Batch, Features, Schedule
 from backtest.engines.torch.tensors import Backend
-from features.graph import warmup
+from features import warmup
 from features.graph.node import Node, Op, walk
 from ohlcv.candles import Candles
 from strategy.rules import Rules
