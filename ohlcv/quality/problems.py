@@ -69,7 +69,7 @@ class Problem:
         rows, origins = self.rows, self.rows.origins
         for row in self.found[:limit].tolist():
             position = int(rows.positions[row])
-            file, line = origins.file(position), origins.line(position)
+            file, line = origins.file(position), int(origins.lines[position])
             yield Case(file, line, rows.time(row), rows.place(row), self.describe(row))
 
     @property

@@ -45,11 +45,12 @@ def read_table(table: Table, options: ReadOptions, source: str) -> Reading:
     places = dict(layout.places)
     others = (*layout.volumes, *layout.halves, *layout.tickers, *extra.values())
     body = table.fetch(sorted({*places.values(), *others}))
-    cells, lines, skipped = _keep_bars(table, body, places)
-    if not len(lines):
+    body, skipped = _keep_bars(table, body, places)
+    if not len(body.lines):
         raise NoBarsError(f"{table.name} has column names but no bars. Add a row for each bar.")
     if not ticker:
-        cells, lines, ticker = _keep_ticker(table, layout, cells, lines, options)
+        body, ticker = _keep_ticker(table, layout, body, options)
+    cells, lines = body.columns, body.lines
     with _locating_errors(table, lines):
         times = _read_times(table, places, cells, options, source)
         roles = (*PRICES, "adj_close")
@@ -126,17 +127,14 @@ def _locating_errors(table: Table, lines: Integers) -> Iterator[None]:
         raise InputError(f"{place}: {clipped(str(error), 600)}") from None
 
 
-def _keep_bars(
-    table: Table, body: Body, places: Mapping[str, int]
-) -> tuple[dict[int, Cells], Integers, dict[str, str]]:
-    """The cells and lines of the rows that are bars, and a description of the others."""
+def _keep_bars(table: Table, body: Body, places: Mapping[str, int]) -> tuple[Body, dict[str, str]]:
+    """The rows that are bars, and a description of the others."""
     lines, unit = body.lines, table.unit
     if not len(lines):
-        return body.columns, lines, {}
+        return body, {}
     with _locating_errors(table, lines):
         positions = find_non_bars({role: body.columns[places[role]] for role in ("time", *PRICES)})
     headers, empty, null, words = positions
-    dropped = np.concatenate(positions)
     kinds = {
         "further headers": lines[headers],
         "empty rows": lines[empty],
@@ -150,18 +148,16 @@ def _keep_bars(
             described[kind] = f"{len(found):,} skipped ({unit}{'s' * (len(found) > 1)} {shown})"
             if kind.startswith("rows"):
                 notify(f"{table.name} has {kind}: {described[kind]}.")
-    if not len(dropped):
-        return body.columns, lines, described
     keep = np.ones(len(lines), dtype=bool)
-    keep[dropped] = False
-    mask = pa.array(keep)
-    return {place: c.filter(mask) for place, c in body.columns.items()}, lines[keep], described
+    keep[np.concatenate(positions)] = False
+    return body if keep.all() else body.only(keep), described
 
 
 def _keep_ticker(
-    table: Table, layout: Layout, cells: dict[int, Cells], lines: Integers, options: ReadOptions
-) -> tuple[dict[int, Cells], Integers, str | None]:
-    """The cells and lines of one ticker, and its name if the table gives one."""
+    table: Table, layout: Layout, body: Body, options: ReadOptions
+) -> tuple[Body, str | None]:
+    """The rows of one ticker, and its name if the table gives one."""
+    cells = body.columns
     times = [cells[layout.places[role]] for role in ("time", "clock") if role in layout.places]
     columns = [cells[place] for place in layout.tickers]
     keep, ticker = choose_rows(table, columns, layout.doubtful, times, options)
@@ -170,10 +166,7 @@ def _keep_ticker(
             f"{table.name} names no tickers, so --symbol cannot choose {symbol!r}. Leave it "
             "out, or name their column with --columns ticker=HEADER."
         )
-    if keep is None:
-        return cells, lines, ticker
-    mask = pa.array(keep)
-    return {place: each.filter(mask) for place, each in cells.items()}, lines[keep], ticker
+    return body if keep is None else body.only(keep), ticker
 
 
 def _read_times(
@@ -206,9 +199,8 @@ def _is_passed_over(volume: Floats, prices: Mapping[str, Floats], layout: Layout
     if not layout.unnamed:
         return not (volume > 0).any()
     # With no header, a fifth number that stays within each bar is an average price.
-    return bool(((volume >= prices["low"]) & (volume <= prices["high"]))[volume != 0].all()) and (
-        bool(volume.any())
-    )
+    inside = (volume >= prices["low"]) & (volume <= prices["high"])
+    return bool(volume.any() and inside[volume != 0].all())
 
 
 def _note_unread(

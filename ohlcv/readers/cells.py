@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ohlcv.candles import Flags, Integers
+from ohlcv.candles import Flags, Floats, Integers
 
 Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
@@ -76,11 +76,6 @@ def shapes(text: pa.Array) -> Iterator[Shape]:
         yield Shape(shape.as_py(), rows, own.reshape(size, len(own) // size))
 
 
-def plain(cells: Cells) -> Cells:
-    """Categories as their values."""
-    return cells.cast(cells.type.value_type) if pa.types.is_dictionary(cells.type) else cells
-
-
 def without_zone(cells: Cells) -> Cells:
     """Times as UTC shows them. Arrow needs a zone database for any other, and may have none."""
     return cells.cast(pa.timestamp(cells.type.unit)) if pa.types.is_timestamp(cells.type) else cells
@@ -88,6 +83,14 @@ def without_zone(cells: Cells) -> Cells:
 
 def is_text(cells: Cells) -> bool:
     return bool(pa.types.is_string(cells.type) or pa.types.is_large_string(cells.type))
+
+
+def is_numeric(cells: Cells) -> bool:
+    return bool(pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type))
+
+
+def as_floats(cells: Cells) -> Floats:
+    return np.asarray(cells.cast(pa.float64(), safe=False), dtype=np.float64)
 
 
 def as_text(cells: Cells) -> pa.Array:

@@ -16,10 +16,11 @@ from ohlcv.readers.cells import (
     Cells,
     RowError,
     Shape,
+    as_floats,
     as_text,
     first,
+    is_numeric,
     is_text,
-    plain,
     shapes,
     shown,
     try_cast,
@@ -90,8 +91,7 @@ def parse_numbers(
 
     `separator` is the one between the file's fields, or None where there is none (JSON, frames).
     """
-    columns = {name: plain(cells) for name, cells in columns.items()}
-    values = {name: _floats(cells) for name, cells in columns.items() if _is_numeric(cells)}
+    values = {name: as_floats(cells) for name, cells in columns.items() if is_numeric(cells)}
     written = {name: cells for name, cells in columns.items() if name not in values}
     # A text file's column comes as numbers only where its first rows have a sure decimal point.
     if separator and values and decimal == ",":
@@ -122,7 +122,6 @@ def parse_numbers(
 
 def is_blank(cells: Cells) -> Flags:
     """Which cells are null, NaN, empty, a null word or a dash."""
-    cells = plain(cells)
     if is_text(cells):
         words = pa.array(NULL_WORDS, pa.large_string())
         return np.asarray(pc.is_in(pc.ascii_lower(as_text(cells)), words), dtype=np.bool_)
@@ -132,14 +131,6 @@ def is_blank(cells: Cells) -> Flags:
 def looks_like_number(cell: str) -> bool:
     """Whether one cell is a number in some convention."""
     return _match(re.sub("[1-9]", "0", cell.strip())) is not None
-
-
-def _is_numeric(cells: Cells) -> bool:
-    return bool(pa.types.is_floating(cells.type) or pa.types.is_integer(cells.type))
-
-
-def _floats(cells: Cells) -> Floats:
-    return np.asarray(cells.cast(pa.float64(), safe=False), dtype=np.float64)
 
 
 def _read_clean(
@@ -157,7 +148,7 @@ def _read_clean(
         # Arrow rounds correctly, where some versions of pandas are off in the last digit.
         if (floats := try_cast(cells, pa.float64())) is None:
             return None
-        values[name] = _floats(floats)
+        values[name] = as_floats(floats)
     return values
 
 
@@ -222,9 +213,9 @@ def _choose_mark(forms: list[_Form], decimal: str | None, separator: str | None)
         raise RowError(odd.row, f"{odd} is not a number with a {_MARKS[mark]}, {fault}")
     doubtful = [form for form in forms if form.doubtful]
     deciding = [form for form in doubtful if form.column != "volume"] or doubtful
-    if all(form.doubtful == "." for form in deciding) and _expects_point(forms, separator):
-        return "."
     if not deciding:
+        return "."
+    if all(form.doubtful == "." for form in deciding) and _expects_point(forms, separator):
         return "."
     form = deciding[0]
     raise RowError(
@@ -263,7 +254,7 @@ def _convert(form: _Form, mark: str) -> Floats:
         parts.append(repeated(f"e{_POWERS[match['power'].lower()]}"))
     content = np.ascontiguousarray(np.hstack(parts))
     offsets = np.arange(count + 1, dtype=np.int64) * content.shape[1]
-    return _floats(
+    return as_floats(
         pa.LargeStringArray.from_buffers(count, pa.py_buffer(offsets), pa.py_buffer(content))
     )
 

@@ -29,13 +29,10 @@ class Origins:
     def file(self, position: int) -> str:
         return self.files[self._part(position)]
 
-    def line(self, position: int) -> int:
-        return int(self.lines[position])
-
     def place(self, position: int) -> str:
         """Such as `bars.csv, line 12`."""
         unit = self.units[self._part(position)]
-        return f"{self.file(position)}, {unit} {self.line(position):,}"
+        return f"{self.file(position)}, {unit} {self.lines[position]:,}"
 
     def _part(self, position: int) -> int:
         return int(np.searchsorted(self.starts, position, side="right")) - 1

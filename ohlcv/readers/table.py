@@ -1,12 +1,12 @@
 """One table of cells, whatever held it, before anyone knows what its columns mean."""
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import TypeAlias
+from dataclasses import dataclass, field, replace
+from typing import Self, TypeAlias
 
 import pyarrow as pa
 
-from ohlcv.candles import Integers
+from ohlcv.candles import Flags, Integers
 from ohlcv.readers.cells import Cells
 from ohlcv.support.errors import InputError
 
@@ -27,6 +27,11 @@ class Body:
     lines: Integers
     skipped: list[int] = field(default_factory=list)  # lines of words, left out already
     facts: dict[str, str] = field(default_factory=dict)
+
+    def only(self, rows: Flags) -> Self:
+        mask = pa.array(rows)
+        columns = {place: cells.filter(mask) for place, cells in self.columns.items()}
+        return replace(self, columns=columns, lines=self.lines[rows])
 
 
 @dataclass(frozen=True)

@@ -151,8 +151,8 @@ def _from_object(node: dict[str, Any], name: str) -> Table | None:
     key, first = next(iter(node.items()))
     if isinstance(first, dict) and (looks_like_time(key) or key == "0") and _is_record(first):
         return _from_records(list(node.values()), name, keys=list(node))
-    if prices_named([k for k, value in node.items() if isinstance(value, dict)][:500]) >= 3:
-        series = {k: value for k, value in node.items() if isinstance(value, dict)}
+    series = {k: value for k, value in node.items() if isinstance(value, dict)}
+    if prices_named(list(series)[:500]) >= 3:
         keys = list(dict.fromkeys(k for values in series.values() for k in values))
         columns = {label: [values.get(k) for k in keys] for label, values in series.items()}
         return _from_columns({"": keys, **columns}, name)

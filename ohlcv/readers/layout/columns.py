@@ -1,8 +1,8 @@
 """Which column is which: by the user's word, by the header, or by the cells themselves."""
 
 import re
-from collections.abc import Mapping
-from dataclasses import dataclass, field, replace
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
 from itertools import permutations
 
 import numpy as np
@@ -29,7 +29,7 @@ _BY_NAME = "Name them with --columns, as in --columns time=When,close=Final."
 _BY_POSITION = "Give their positions, as in --columns time=1,open=2,high=3,low=4,close=5,volume=6."
 
 
-@dataclass(frozen=True)
+@dataclass
 class Layout:
     places: dict[str, int]  # time and the prices, and clock and adjusted ones where present
     volumes: list[int]  # candidates, the likeliest first
@@ -50,31 +50,33 @@ def find_layout(table: Table, options: ReadOptions) -> Layout:
         given["time"] = given.pop("date")
     labels = table.labels
     layout = _by_position(table, given) if labels is None else _by_name(table, labels, given)
-    places = dict(layout.places)
-    layout = replace(
-        layout, places=places, tickers=[places.pop("ticker")] if "ticker" in places else []
-    )
+    if "ticker" in layout.places:
+        layout.tickers = [layout.places.pop("ticker")]
     if labels is None or options.legacy:
         return layout
-    free = [
-        "" if place in (*places.values(), *layout.tickers) else label
-        for place, label in enumerate(labels)
-    ]
-    doubtful = [] if "ticker" in given else by_rare_name(free, "ticker")
-    layout = replace(layout, tickers=layout.tickers + doubtful, doubtful=len(doubtful))
-    numbers = [place for place in by_rare_name(free, "volume") if _holds_numbers(table, place)]
+    taken = (*layout.places.values(), *layout.tickers)
+    free = ["" if place in taken else label for place, label in enumerate(labels)]
+    if "ticker" not in given:
+        doubtful = by_rare_name(free, "ticker")
+        layout.tickers += doubtful
+        layout.doubtful = len(doubtful)
+    numbers = [p for p in by_rare_name(free, "volume") if _holds(table, p, looks_like_number)]
     if layout.volumes:
-        part = "deliverable" in words(labels[layout.volumes[0]]) and "volume" not in given
-        surer = numbers if part else []  # India's exchanges list the part that was delivered too
-        return replace(layout, volumes=list(dict.fromkeys(surer + layout.volumes)))
+        # India's exchanges list the part that was delivered too.
+        if "deliverable" in words(labels[layout.volumes[0]]) and "volume" not in given:
+            layout.volumes = list(dict.fromkeys(numbers + layout.volumes))
+    elif halves := _find_halves(table, labels):
+        layout.halves = halves
+    else:
+        layout.volumes = numbers
+    return layout
+
+
+def _find_halves(table: Table, labels: Row) -> list[int]:
     halves = volume_halves(labels)
-    if (
-        halves
-        and words(labels[halves[0]]) == ("up",)
-        and not all(_counts(table, p) for p in halves)
-    ):
-        halves = []  # "Up" and "Down" may as well be bands or flags
-    return replace(layout, halves=halves) if halves else replace(layout, volumes=numbers)
+    if halves and words(labels[halves[0]]) == ("up",):  # Up and Down may as well be bands or flags
+        return halves if all(_counts(table, place) for place in halves) else []
+    return halves
 
 
 def _find_column(table: Table, column: str | int) -> int:
@@ -120,21 +122,10 @@ def _cells(table: Table, place: int) -> Row:
     return [row[place] for row in table.sample[:30] if row[place]]
 
 
-def _mostly(flags: list[bool]) -> bool:
-    return 2 * sum(flags) >= len(flags) > 0
-
-
-def _holds_times(table: Table, place: int) -> bool:
-    return _mostly([looks_like_time(cell) for cell in _cells(table, place)])
-
-
-def _holds_dates(table: Table, place: int) -> bool:
-    """Six digits are taken for a date only where no column holds a surer one."""
-    return _mostly([looks_like_short_date(cell) for cell in _cells(table, place)])
-
-
-def _holds_numbers(table: Table, place: int) -> bool:
-    return _mostly([looks_like_number(cell) for cell in _cells(table, place)])
+def _holds(table: Table, place: int, fits: Callable[[str], bool]) -> bool:
+    """Whether at least half of a column's first cells fit."""
+    cells = _cells(table, place)
+    return 2 * sum(map(fits, cells)) >= len(cells) > 0
 
 
 def _counts(table: Table, place: int) -> bool:
@@ -198,7 +189,7 @@ def _keep_one_quote(found: dict[str, list[tuple[float, str, int]]]) -> None:
 
 def _choose_time(table: Table, labels: Row, named: list[int], places: dict[str, int]) -> list[int]:
     """Put the time, and any time of day, among the places. Return the candidates passed over."""
-    whole = [place for place in named if _holds_times(table, place)]
+    whole = [place for place in named if _holds(table, place, looks_like_time)]
     if not whole:
         # An index is saved with no name, or under the name of the header's own level: "Price".
         leading = [
@@ -206,7 +197,7 @@ def _choose_time(table: Table, labels: Row, named: list[int], places: dict[str, 
             for place, label in enumerate(labels[:2])
             if "".join(words(label)) in ("", "price", "index", "unnamed0", "ticker", "attributes")
         ]
-        whole = [place for place in leading if _holds_times(table, place)][:1] or named[:1]
+        whole = [p for p in leading if _holds(table, p, looks_like_time)][:1] or named[:1]
     if not whole:
         return []
 
@@ -241,21 +232,22 @@ def _find_clock(table: Table, candidates: list[int], date: int) -> int | None:
     for place in candidates:
         # Under a name such as "day" or "t", small numbers count weekdays or rows, not hours.
         digits = table.labels is None or is_clock_name(table.labels[place])
-        short = [
-            looks_like_clock(cell) or (digits and cell.isdigit() and len(cell) <= 6)
-            for cell in _cells(table, place)
-        ]
-        if place != date and _mostly(short):
+        if place != date and _holds(table, place, _clock_or_digits if digits else looks_like_clock):
             return place
     return None
+
+
+def _clock_or_digits(cell: str) -> bool:
+    return looks_like_clock(cell) or (cell.isdigit() and len(cell) <= 6)
 
 
 def _by_position(table: Table, given: dict[str, int]) -> Layout:
     places, width = dict(given), max(map(len, table.sample), default=0)
     free = [place for place in range(width) if place not in given.values()]
     if "time" not in places:
-        dated = (place for place in free[:3] if _holds_dates(table, place))
-        time = next((place for place in free if _holds_times(table, place)), None)
+        # Six digits are taken for a date only where no column holds a surer one.
+        dated = (place for place in free[:3] if _holds(table, place, looks_like_short_date))
+        time = next((place for place in free if _holds(table, place, looks_like_time)), None)
         # A volume of eight digits looks like a time too, but no prices follow it.
         time = next(dated, time) if time is None or time > width - len(PRICES) - 1 else time
         if time is None:
@@ -272,7 +264,7 @@ def _by_position(table: Table, given: dict[str, int]) -> Layout:
     named = [role for role in PRICES if role in places]
     if len(named) == len(PRICES):
         return Layout(places, volumes, [], unnamed=False)
-    numbers = [p for p in after if _holds_numbers(table, p)]
+    numbers = [p for p in after if _holds(table, p, looks_like_number)]
     if named or len(numbers) < len(PRICES):
         raise InputError(f"{table.name} has no header to say where all prices are. {_BY_POSITION}")
     places.update(zip(PRICES, numbers, strict=False))

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ohlcv.candles import PRICES, Flags
-from ohlcv.readers.cells import Cells, as_text, plain
+from ohlcv.readers.cells import Cells, as_text
 from ohlcv.readers.layout.column_names import QUOTES, meaning, words
 from ohlcv.readers.reading import ReadOptions
 from ohlcv.readers.table import Table, clipped, listed
@@ -47,7 +47,7 @@ def choose_rows(
     `columns` may name each row's ticker. The last `doubtful` have headers such as "name", which
     may as well name a contract that changes over time.
     """
-    texts = [as_text(plain(column)) for column in columns]
+    texts = [as_text(column) for column in columns]
     held = [sorted(set(pc.unique(text).to_pylist()) - {""}) for text in texts]
     sure = len(columns) - doubtful
     if options.chosen_symbol:

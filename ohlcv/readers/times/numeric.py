@@ -1,7 +1,4 @@
-"""Times that are numbers: unix times, a spreadsheet's days, and dates such as 20251120.
-
-The order of a date of six digits, such as 230201, shows only in the run of the rows.
-"""
+"""Times that are numbers: unix times, a spreadsheet's days, and dates like 20251120 or 251120."""
 
 import re
 from datetime import date
@@ -11,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from ohlcv.candles import Floats, Integers
-from ohlcv.readers.cells import Cells, RowError, as_text, first, is_text, shown
+from ohlcv.readers.cells import Cells, RowError, as_floats, as_text, first, is_text, shown
 from ohlcv.readers.times.dates import (
     WallTimes,
     calendar_days,
@@ -39,7 +36,7 @@ _CLEARLY = 5  # times as close together as in any other order
 
 def read_numbers(numbers: Cells, cells: Cells) -> WallTimes:
     """Read integers or floats, which were written as `cells`."""
-    values = np.asarray(numbers.cast(pa.float64(), safe=False), dtype=np.float64)
+    values = as_floats(numbers)
     if (row := first(np.isnan(values))) is not None:
         raise missing(row)
     if (row := first(np.abs(values) > _MAX_DISTANCE)) is not None:
@@ -157,6 +154,7 @@ def are_short_dates(cells: Cells, dates: str | None) -> bool:
 
 
 def read_short_dates(cells: Cells, dates: str | None) -> WallTimes:
+    """Which of six digits are the year shows only in the run of the rows."""
     text = _digits(cells)
     if (row := first(~np.asarray(pc.match_substring_regex(text, r"^\d{1,6}$")))) is not None:
         raise unreadable(text, row, "the others are dates of six digits. Write all times alike")

@@ -15,8 +15,8 @@ from ohlcv.readers.cells import (
     RowError,
     as_text,
     first,
+    is_numeric,
     is_text,
-    plain,
     shown,
     try_cast,
     without_zone,
@@ -79,12 +79,9 @@ def parse_times(
     outside the cells, as the header "Gmt time" does. A bad zone name is an InputError.
     """
     given = find_zone(tz) if tz else None
-    if not len(cells):
-        return Times(np.empty(0, np.int64), "none", False, False)
-    cells = plain(cells)
     wall = _read(cells, dates)
     if clock is not None and not is_blank(clock).all():
-        wall = _with_clock(wall, plain(clock), cells)
+        wall = _with_clock(wall, clock, cells)
     instants = wall.times - wall.offsets
     naive = ~np.broadcast_to(wall.zoned, len(cells))
     tz_used = False
@@ -157,7 +154,7 @@ def _read(cells: Cells, dates: str | None) -> WallTimes:
         return _from_timestamps(cells, cells, "stored as times")
     if are_short_dates(cells, dates):
         return read_short_dates(cells, dates)
-    if pa.types.is_integer(cells.type) or pa.types.is_floating(cells.type):
+    if is_numeric(cells):
         return read_numbers(cells, cells)
     if is_text(cells):
         # Not nanoseconds, in which some versions of Arrow let a far year overflow.
@@ -215,11 +212,6 @@ def _with_clock(days: WallTimes, clock: Cells, cells: Cells) -> WallTimes:
 def _read_clock(clock: Cells) -> WallTimes:
     if pa.types.is_timestamp(clock.type):  # A spreadsheet puts a time of day on some first day.
         clock = without_zone(clock).cast(pa.time64("ns"))
-    elif pa.types.is_duration(clock.type):
-        ticks = np.asarray(clock.cast(pa.int64()), dtype=np.int64)
-        if (row := first((ticks < 0) | (ticks > DAY // _TICKS[clock.type.unit]))) is not None:
-            raise unreadable(clock, row, "it is not within a day. Correct or remove the row")
-        return WallTimes(ticks * _TICKS[clock.type.unit], "")
     text = as_text(clock)
     if try_cast(text, pa.int64()) is not None:
         # Read as numbers, 093000 and 0930 lose their zeros. The longest shows what they were.
