@@ -64,19 +64,6 @@ class Candles:
     session: Session | None = None  # where its days are cut, if not at midnight in UTC
     halted: Flags | None = None  # which bars are fillers, on which nothing trades
 
-    @classmethod
-    def from_frame(
-        cls, frame: pd.DataFrame, *, source: str = "DataFrame", simulated: bool = False
-    ) -> Candles:
-        """Copy a frame of sound bars. A column with no values is left out."""
-        times = frame.index.to_numpy(dtype="datetime64[ns]").astype(np.int64)
-        columns = {str(name): np.array(frame[name], dtype=np.float64) for name in frame.columns}
-        present = {name: values for name, values in columns.items() if not np.isnan(values).all()}
-        return cls(times, present, usual_spacing(times), source, simulated)
-
-    def to_frame(self) -> pd.DataFrame:
-        return pd.DataFrame(dict(self.columns), index=utc_index(self.times))
-
     def __len__(self) -> int:
         return len(self.times)
 

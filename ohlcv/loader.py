@@ -33,8 +33,6 @@ from ohlcv.times.timing import time_bars
 DataSpec: TypeAlias = str | os.PathLike[str] | pd.DataFrame
 
 _PLAIN = DataOptions()
-
-
 _EXTRA = "extra "  # keeps a further column apart from one of ours, such as adj_close
 
 
@@ -204,7 +202,7 @@ def _inspect_reading(
         candles = replace(candles, times=timing.times, spans=timing.spans, session=timing.session)
     if len(candles) and (length := options.bar_length()):
         candles = resample(candles, length)
-    return Inspection(candles, description, problems)
+    return Inspection(candles, description, [each for each in problems if len(each)])
 
 
 def _time_rows(
@@ -220,7 +218,7 @@ def _time_rows(
     if quote := find_live_quote(rows, timing.overlaps):
         rows, problems = rows.take(np.arange(len(rows) - 1)), [quote]
         timing = time_bars(rows.times, stamps)
-    return rows, timing, problems + find_overlaps(rows, timing.overlaps, timing.bar_length)
+    return rows, timing, [*problems, find_overlaps(rows, timing.overlaps, timing.bar_length)]
 
 
 def _describe_timing(timing: Timing, name: str) -> dict[str, str]:

@@ -7,8 +7,8 @@ import psutil
 
 from backtest.hardware.devices import Hardware
 from backtest.hardware.fallback import describe_fallback
-from ohlcv.candles import Candles
 from ohlcv.demo import DEFAULT_DEMO, demo_frame
+from ohlcv.loader import open_candles
 from optimizer.evaluators.base import allocation_for
 from optimizer.evaluators.device_check import check_devices
 from optimizer.options import Acceleration
@@ -44,6 +44,6 @@ def describe_plan(hardware: Hardware, acceleration: Acceleration) -> tuple[dict[
 
 def run_checks(hardware: Hardware, acceleration: Acceleration) -> list[dict[str, Any]]:
     """A worker on each device scores a small population, which must match the CPU engine."""
-    candles = Candles.from_frame(demo_frame(DEFAULT_DEMO), source=DEFAULT_DEMO).head(_BARS)
+    candles = open_candles(demo_frame(DEFAULT_DEMO)).head(_BARS)
     rules = trace(BUILT_IN[DEFAULT], candles.bar_length)
     return [asdict(check) for check in check_devices(hardware, acceleration, rules, candles)]

@@ -25,7 +25,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from ohlcv.candles import COLUMNS, utc_index
+from ohlcv.candles import COLUMNS, Integers, utc_index
 from ohlcv.download.ranges import TimeRange, merge_ranges
 from ohlcv.support.errors import InputError
 from ohlcv.support.files import atomic_write, write_errors
@@ -50,7 +50,7 @@ def bar_frame(times: Sequence[int], values: Sequence[Sequence[float]]) -> pd.Dat
     return pd.DataFrame(table, utc_index(np.array(times, dtype=np.int64)), list(COLUMNS))
 
 
-def instants(bars: pd.DataFrame) -> np.ndarray[tuple[int, ...], np.dtype[np.int64]]:
+def instants(bars: pd.DataFrame) -> Integers:
     return bars.index.to_numpy(dtype="datetime64[ns]").astype(np.int64)
 
 

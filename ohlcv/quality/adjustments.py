@@ -37,9 +37,8 @@ def fix_mixed_prices(rows: Rows) -> tuple[Rows, list[Problem]]:
         )
 
     outcome = "The open, high and low are adjusted, so Adj Close is read as the close."
-    return rows.changed(close=adjusted), [
-        Problem("mixed", "mended", rows, found, describe, outcome)
-    ]
+    problem = Problem("mixed", "mended", rows, found, describe, outcome)
+    return rows.changed(close=adjusted), [problem]
 
 
 def apply_adjustment(
@@ -65,7 +64,7 @@ def apply_adjustment(
             shares, problem = _splits_in_volume(rows, factor)
             columns["volume"] = columns["volume"] * shares
             problems.append(problem)
-    return replace(rows, columns=columns), [each for each in problems if len(each)]
+    return replace(rows, columns=columns), problems
 
 
 def _splits_in_volume(rows: Rows, factor: Floats) -> tuple[Floats, Problem]:

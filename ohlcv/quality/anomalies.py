@@ -19,8 +19,7 @@ _SPLIT_MOVES = 4
 
 def find_anomalies(rows: Rows, bar_length: int, halted: Flags | None) -> list[Problem]:
     found = [_gaps(rows, bar_length), _spikes(rows), _splits(rows)] if len(rows) > 2 else []
-    found += [] if halted is None else [_halts(rows, halted)]
-    return [problem for problem in found if len(problem)]
+    return found if halted is None else [*found, _halts(rows, halted)]
 
 
 def find_live_quote(rows: Rows, overlaps: Integers) -> Problem | None:
@@ -36,7 +35,7 @@ def find_live_quote(rows: Rows, overlaps: Integers) -> Problem | None:
     return Problem("quote", "mended", rows, overlaps[-1:], describe, outcome)
 
 
-def find_overlaps(rows: Rows, overlaps: Integers, bar_length: int) -> list[Problem]:
+def find_overlaps(rows: Rows, overlaps: Integers, bar_length: int) -> Problem:
     def describe(row: int) -> str:
         return (
             f"the bar at {rows.time(row)} overlaps the {format_duration(bar_length)} bar at "
@@ -47,8 +46,7 @@ def find_overlaps(rows: Rows, overlaps: Integers, bar_length: int) -> list[Probl
         "Each counts as a bar, so a move may count twice. Remove the extra rows, or if the file "
         "joins bars of two lengths or two zones, split it."
     )
-    problem = Problem("overlap", "warning", rows, overlaps, describe, outcome)
-    return [problem] if len(problem) else []
+    return Problem("overlap", "warning", rows, overlaps, describe, outcome)
 
 
 def find_fillers(columns: Mapping[str, Floats]) -> Flags | None:

@@ -1,7 +1,4 @@
-"""What must hold of any series of bars before an engine may read it, and how it is repaired.
-
-Where many bars are impossible, the `why_` functions name the cause, since a repair is no remedy.
-"""
+"""What must hold of any series of bars before an engine may read it, and how it is repaired."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -23,11 +20,13 @@ _STRETCH = 10  # bars in a row
 
 
 class Cause(NamedTuple):
+    """Why many bars are impossible, where a repair is no remedy."""
+
     text: str  # with the remedy
     repairable: bool = False  # whether --repair, if it is given anyway, leaves only true bars
 
 
-def clean(rows: Rows, *, repair: bool, legacy: bool = False) -> tuple[Rows, list[Problem]]:
+def clean(rows: Rows, *, repair: bool, legacy: bool) -> tuple[Rows, list[Problem]]:
     """Sound bars in order of time, and what it took.
 
     The bars are the same with or without `repair`, so that one pass finds every problem. Without
@@ -67,14 +66,8 @@ class _Cleaner:
             return f"the row at {rows.time(row)} has no prices"
 
         self._fixed("empty", rows, empty, describe_empty, "Such rows are left out.")
-        self._impossible(
-            "price",
-            rows,
-            bad & ~empty,
-            describe,
-            "drops such bars",
-            why_no_prices(values, bad & ~empty),
-        )
+        cause = _why_no_prices(values, bad & ~empty)
+        self._impossible("price", rows, bad & ~empty, describe, "drops such bars", cause)
         return rows.take(np.flatnonzero(~bad))
 
     def ranges(self, rows: Rows) -> Rows:
@@ -103,9 +96,8 @@ class _Cleaner:
         widened = "That is only rounding, so the high or low is moved to fit."
         self._fixed("rounding", rows, bad & slight, describe, widened)
         action = "sets the high and low of such bars to the highest and lowest of their prices"
-        self._impossible(
-            "range", rows, bad & ~slight, describe, action, why_outside(rows, bad & ~slight)
-        )
+        cause = _why_outside(rows, bad & ~slight)
+        self._impossible("range", rows, bad & ~slight, describe, action, cause)
         return rows.changed(high=top, low=bottom)
 
     def volume(self, rows: Rows) -> Rows:
@@ -151,7 +143,7 @@ class _Cleaner:
 
         self._fixed("duplicate", rows, exact, describe, "Exact duplicates are dropped.")
         action = "keeps the last row of each time and drops the others"
-        cause = why_repeated(rows, repeats, repeats & ~exact)
+        cause = _why_repeated(rows, repeats, repeats & ~exact)
         self._impossible("conflict", rows, repeats & ~exact, describe, action, cause)
         return rows.take(~np.append(repeats[1:], False))
 
@@ -187,7 +179,7 @@ def _last_decimal(prices: Floats) -> float:
     return 0.0
 
 
-def why_no_prices(prices: Floats, bad: Flags) -> Cause | None:
+def _why_no_prices(prices: Floats, bad: Flags) -> Cause | None:
     """`prices` has a row for each of the four."""
     opens, high, low, close = prices[:, bad]
     sound = (high >= np.maximum(opens, close)) & (low <= np.minimum(opens, close)) & (high > low)
@@ -210,7 +202,7 @@ def why_no_prices(prices: Floats, bad: Flags) -> Cause | None:
     )
 
 
-def why_outside(rows: Rows, bad: Flags) -> Cause | None:
+def _why_outside(rows: Rows, bad: Flags) -> Cause | None:
     opens, high, low, close = (rows.columns[name][bad] for name in PRICES)
     most_closes_low = np.count_nonzero((close < low) & (low <= opens)) > max(1, len(bad) / 2)
     if not (_is_common(bad) or most_closes_low):
@@ -230,7 +222,7 @@ def why_outside(rows: Rows, bad: Flags) -> Cause | None:
     )
 
 
-def why_repeated(rows: Rows, repeats: Flags, conflicts: Flags) -> Cause | None:
+def _why_repeated(rows: Rows, repeats: Flags, conflicts: Flags) -> Cause | None:
     """Both flag the rows whose time is that of the row before."""
     if _clocks_went_back(rows.times, repeats):
         return Cause(

@@ -53,7 +53,7 @@ class Case(NamedTuple):
 
 @dataclass(frozen=True)
 class Problem:
-    """All cases of one kind. They are put into words only on demand, as there may be millions."""
+    """The cases of one kind, if any. Each is worded only on demand, as there may be millions."""
 
     kind: str
     severity: Severity

@@ -1,9 +1,8 @@
 """The most that evobt takes on. The numbers live in the first layer so that all can read them."""
 
 POPULATION = 100_000
-FRONT_POPULATION = (
-    10_000  # with several objectives, as sorting into fronts takes more than linear time
-)
+# With several objectives, as sorting into fronts takes more than linear time.
+FRONT_POPULATION = 10_000
 GENERATIONS = 1_000_000
 # A finished run has a table of its trials in memory, with their genes and each symbol's metrics.
 TRIAL_VALUES = 1_000_000_000

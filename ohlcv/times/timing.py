@@ -22,17 +22,17 @@ _MOST = 0.6  # of sessions, since half days and missing bars spoil some
 
 def time_bars(times: Integers, stamps: Stamps) -> Timing:
     """`times` are in order and distinct, and there is at least one."""
-    length = find_bar_length(times)
+    length = _find_bar_length(times)
     if whole_days(length):
         return time_dated_bars(times, length, stamps)
     evidence = None if stamps.at else _evidence_of_closes(times, length, stamps)
+    overlaps = _overlaps(times, length)
     if stamps.at == "close" or evidence:
         ends = times + -times % SECOND if length >= MINUTE else times  # from 09:59:59.999
         ends = ends + SECOND * (ends % MINUTE == MINUTE - SECOND) if length >= MINUTE else ends
         opens = np.maximum(ends - length, np.append(ends[0] - length, ends[:-1]))
-        timing = Timing(opens, length, Spans(ends, ends), _overlaps(times, length), "close")
+        timing = Timing(opens, length, Spans(ends, ends), overlaps, "close")
     else:
-        overlaps = _overlaps(times, length)
         timing = Timing(times, length, _spans(times, length, overlaps), overlaps, "open")
     session, spans = stamps.session, timing.spans
     if session:  # which cuts short a last bar such as that from 15:30 to 16:00
@@ -46,7 +46,7 @@ def time_bars(times: Integers, stamps: Stamps) -> Timing:
     return replace(timing, spans=spans, session=session, evidence=evidence)
 
 
-def find_bar_length(times: Integers) -> int:
+def _find_bar_length(times: Integers) -> int:
     """The usual distance between bars, allowing for days and months of unequal length."""
     usual = usual_spacing(times)
     if usual < 20 * HOUR or len(times) < 2:

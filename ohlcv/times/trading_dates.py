@@ -249,12 +249,12 @@ def _day_of_month(dates: Integers) -> int:
 
 def _stops(dates: Integers, length: int, convention: _Convention) -> Integers:
     """The date after each bar's last."""
-    if convention.at != "open":
-        stops = dates + DAY
-        if convention.at == "last day":  # The latest may be dated by the day that it has reached.
-            stops[-1:] = np.maximum(stops[-1:], _full_stops(dates, length, convention)[-1:])
-        return stops
-    return _full_stops(dates, length, convention)
+    if convention.at == "open":
+        return _full_stops(dates, length, convention)
+    stops = dates + DAY
+    if convention.at == "last day":  # The latest may be dated by the day that it has reached.
+        stops[-1:] = np.maximum(stops[-1:], _full_stops(dates, length, convention)[-1:])
+    return stops
 
 
 def _full_stops(dates: Integers, length: int, convention: _Convention) -> Integers:

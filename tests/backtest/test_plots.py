@@ -14,7 +14,7 @@ from backtest.plots import PlotData, as_figure, equity_chart, monthly_chart, pri
 from backtest.plots.indicators import read_indicators
 from backtest.plots.monthly import monthly_returns
 from backtest.result import backtest_individual
-from ohlcv.candles import Candles
+from ohlcv.loader import open_candles
 from ohlcv.support.errors import InputError
 from strategy.base import trace
 from strategy.loader import load_strategy
@@ -35,7 +35,7 @@ def rules_of(name, candles):
 
 @pytest.fixture(scope="module")
 def exhibit(bars):
-    candles = Candles.from_frame(bars)
+    candles = open_candles(bars)
     rules = rules_of("rsi_reversion", candles)
     result = backtest_individual(
         rules, candles, rules.defaults, start=None, end=None, costs=Costs()

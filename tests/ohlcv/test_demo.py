@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 import evobt
+from ohlcv.candles import utc_index
 from ohlcv.loader import load, open_candles
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting
@@ -107,7 +108,7 @@ def test_the_sp500_is_real_and_daily():
     with collecting() as notices:
         candles = open_candles("demo:sp500")
     assert (len(candles), candles.simulated, notices) == (5_031, False, [])
-    close = candles.to_frame().close
+    close = pd.Series(candles.columns["close"], utc_index(candles.times))
     assert close.idxmin() == pd.Timestamp("2009-03-09", tz="UTC")
     assert close.min() == pytest.approx(676.53)
 

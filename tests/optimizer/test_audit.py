@@ -3,11 +3,12 @@
 import textwrap
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from backtest.signal_funnel import explain_no_trades
 from backtest.window import Window
-from ohlcv.candles import Candles
+from ohlcv.loader import open_candles
 from ohlcv.support.errors import InputError
 from ohlcv.synthetic import simulate
 from optimizer.audit import audit, audit_symbols, refuse_look_ahead
@@ -48,7 +49,7 @@ class Mine(Strategy):
 
 @pytest.fixture(scope="module")
 def candles():
-    return Candles.from_frame(simulate(1, rebound=False).iloc[:3000])
+    return open_candles(simulate(1, rebound=False).iloc[:3000])
 
 
 @pytest.fixture
@@ -234,7 +235,7 @@ def test_no_trades_are_explained_by_counts(write, candles):
         "turn = close.crosses_above(close.sma(5))",
         "return Long(enter=up & turn, exit=dip, stop=2 * close)",
     )
-    frame = candles.to_frame()
+    frame = pd.DataFrame(dict(candles.columns))
     up, above = frame.close > frame.open, frame.close > frame.close.rolling(5).mean()
     turn, dip = (
         above & ~above.shift(1, fill_value=True),
@@ -326,7 +327,7 @@ def test_no_trades_are_explained_by_sizes_and_lapsed_orders(write, candles):
         "size = where(close > bars.open, 1, 0)",
         "return Long(dip, exit=trade.bars > 2, enter_limit=close / 2, size=size)",
     )
-    frame = candles.to_frame()
+    frame = pd.DataFrame(dict(candles.columns))
     dip, up = frame.close < frame.close.rolling(10).mean(), frame.close > frame.open
     _, *lines = explain_no_trades(rules, candles, rules.defaults, Window(100, 600)).splitlines()
     counts = [step.iloc[100:600].sum() for step in (dip, dip & ~up, dip & up)]

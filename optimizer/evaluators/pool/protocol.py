@@ -114,7 +114,6 @@ class Payload:
     def accept(self, frame: pd.DataFrame) -> Candles:
         """The frame as candles, if it is what was sent."""
         index = pd.DatetimeIndex(frame.index)
-        # Not Candles.from_frame, which would work out the bar length and the columns anew.
         times = index.to_numpy(dtype="datetime64[ns]").astype(np.int64)
         columns = {str(name): np.array(frame[name], dtype=np.float64) for name in frame.columns}
         others = {name: other.unpack() for name, other in self.others.items()}

@@ -18,6 +18,7 @@ import pytest
 from backtest.hardware.devices import DeviceError
 from backtest.metrics import METRICS
 from backtest.window import Window
+from ohlcv.candles import utc_index
 from ohlcv.loader import open_candles
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
@@ -151,7 +152,7 @@ def test_any_zone_and_unit_arrive_intact_across_daylight_saving(pool, zone, unit
         from optimizer.evaluators.pool.worker import Worker
 
         [worker] = [each for each in gc.get_objects() if type(each) is Worker]
-        return [str(time) for time in worker._series[series][0].to_frame().index]
+        return [str(time) for time in utc_index(worker._series[series][0].times)]
 
     with loaded(pool, candles) as series:
         assert ask_a_worker(pool, times_held) == [str(time) for time in instants]
