@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from numbers import Real
 from typing import TYPE_CHECKING
 
-from features.errors import unknown_name, user_error
+from features.errors import at_users_line, unknown_name, user_error
 from features.graph.expression import Lines
 from features.graph.node import Node, Op
 from features.graph.tables import CLOSE_TIME, OPEN_TIME, Hop, Longer, Other, Timeline
@@ -27,7 +27,6 @@ from features.series import (
     where,
 )
 from ohlcv.candles import COLUMNS
-from ohlcv.support.errors import InputError
 from ohlcv.timeframes import MINUTE, parse_duration, parse_timeframe
 from ohlcv.timezones import Session
 
@@ -178,10 +177,8 @@ class Bars:
         """
         if offset and session_close:
             raise user_error("offset and session_close each say where a day starts. Give only one.")
-        try:
+        with at_users_line():
             duration, shift = parse_timeframe(length), parse_duration(offset) if offset else 0
-        except InputError as error:
-            raise user_error(str(error)) from None
         if session_close:
             tz = tz or "UTC"
             shift = Session.closing_at(calendar.time_of_day(session_close), tz).start

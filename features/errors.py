@@ -6,7 +6,8 @@ import linecache
 import re
 import sys
 import traceback
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
 
@@ -84,6 +85,15 @@ def user_error(message: str, site: Site | None = None) -> StrategyError:
     """An error at the given line, or else at the line of the strategy that is being run."""
     site = site or calling_site()
     return StrategyError(site.explain(message) if site else message)
+
+
+@contextmanager
+def at_users_line(remedy: str = "") -> Iterator[None]:
+    """Report a bad argument, such as a misspelt duration, at the line of the strategy."""
+    try:
+        yield
+    except InputError as error:
+        raise user_error(f"{error} {remedy}".rstrip()) from None
 
 
 def unknown_name(

@@ -13,7 +13,6 @@ from features.errors import calling_site, user_error
 from features.graph.calls import call_table
 from features.graph.expression import Expression, Lines, Parts, WindowUse, combine, refuse_history
 from features.graph.node import FALSE, TRUE, Node, Op, ago, apply, const, negate, rolling
-from features.graph.tables import Timeline
 from features.graph.tracing import note_site
 from features.indicators import arrays
 from ohlcv.support import limits
@@ -24,11 +23,9 @@ class Condition(Expression):
 
     _member = "operation on a condition"
 
-    def __init__(
-        self, node: Node, windows: frozenset[WindowUse] = frozenset(), timeline: Timeline = ()
-    ) -> None:
-        super().__init__(node, windows, timeline)
-        note_site(node)
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        note_site(self._node)
 
     def __and__(self, other: Truth) -> Condition:
         return _condition(Op.AND, self, as_condition(other, "Each side of &"))
@@ -208,9 +205,8 @@ class Series(Expression):
 
     def macd(self, fast: Number, slow: Number, signal: Number) -> Macd:
         """The fast EMA less the slow as `.line`, with `.signal` and `.histogram`."""
-        line = over(Op.EMA, self, bar_count(fast, "macd")) - over(
-            Op.EMA, self, bar_count(slow, "macd")
-        )
+        quick = over(Op.EMA, self, bar_count(fast, "macd"))
+        line = quick - over(Op.EMA, self, bar_count(slow, "macd"))
         smoothed = over(Op.EMA, line, bar_count(signal, "macd"))
         return Macd(line, smoothed, line - smoothed)
 
@@ -369,8 +365,8 @@ def bar_count(value: Number, name: str, *, least: int = 1) -> Series:
             f"The number of bars for {name} depends on {len(node.genes)} genes, and the limit is "
             f"{limits.WINDOW_GENES}. Give it a gene of its own."
         )
-    if node.op is Op.CONST and isinstance(node.value, float):
-        node = const(np.floor(node.value + 0.5))
+    if (number := constant(count)) is not None:
+        node = const(np.floor(number + 0.5))
     else:
         node = apply(Op.FLOOR, apply(Op.ADD, node, const(0.5)))
     return Series(node, count._windows | {WindowUse(node, least, name, calling_site())})

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Mapping
 from datetime import timedelta
 from typing import TYPE_CHECKING, TypeAlias, overload
 
-from features.errors import unknown_name, user_error
+from features.errors import at_users_line, unknown_name, user_error
 from features.genes.domain import count_bars
 from features.graph.node import (
     BARS_HELD,
@@ -25,7 +25,6 @@ from features.graph.tables import lift
 from features.graph.tracing import bar_length, inherit_sites, note_fraction
 from features.graph.units import is_in_price
 from features.series import Condition, Number, Series, as_series, bar_count, constant, select, where
-from ohlcv.support.errors import InputError
 from ohlcv.timeframes import parse_duration
 
 Held: TypeAlias = Number | str | timedelta
@@ -134,10 +133,8 @@ class Trade:
         """For `moving_stop`: `gap` in price behind a line, while that is behind the close."""
         line, gap = as_series(line, "The line to follow"), as_series(gap, "The gap of follow")
         below, above = line - gap, line + gap
-        long, short = (
-            select(below < _CLOSE, below, math.nan),
-            select(above > _CLOSE, above, math.nan),
-        )
+        long = select(below < _CLOSE, below, math.nan)
+        short = select(above > _CLOSE, above, math.nan)
         return _as(Stop, _by_side(long, short))
 
     def _price_at(self, profit: Series) -> Series:
@@ -246,10 +243,8 @@ def _time_held(held: Held) -> tuple[float, Series]:
         return math.nan if exact is None else exact, bar_count(held, "roi", least=0)
     if held in ("0", timedelta(0)):
         return 0, as_series(0)
-    try:
+    with at_users_line("A plain number, without quotes, counts bars."):
         length = parse_duration(held)
-    except InputError as error:
-        raise user_error(f"{error} A plain number, without quotes, counts bars.") from None
     if (bar := bar_length()) is None:
         raise user_error("A duration needs the length of the bars. Call roi inside `rules`.")
     return length / bar, as_series(count_bars(length, bar))

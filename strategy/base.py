@@ -19,13 +19,14 @@ from features.errors import Site, calling_site, first_site, unknown_name, user_e
 from features.genes.constraints import Constraint
 from features.genes.types import Gene
 from features.graph.expression import Expression
-from features.graph.node import Node, Op
+from features.graph.node import Node, Op, walk
 from features.graph.tables import everywhere
-from features.graph.tracing import tracing
+from features.graph.tracing import TOO_MANY_NODES, tracing
 from features.series import Condition
+from ohlcv.support import limits
 from ohlcv.support.errors import EvobtError, suggest
 from strategy.constraints import read_constraints
-from strategy.rules import Rules, check_genes, check_graph
+from strategy.rules import Rules
 from strategy.sides import Position
 
 
@@ -71,7 +72,12 @@ def declared_genes(strategy: type[Strategy]) -> dict[str, Gene[Expression]]:
 def trace(strategy: type[Strategy], bar_length: int) -> Rules:
     """Run the strategy's rules, for bars of this length."""
     genes = declared_genes(strategy)
-    check_genes(genes, strategy._site)
+    if len(genes) > limits.GENES:
+        raise user_error(
+            f"This strategy has {len(genes):,} genes, and the limit is {limits.GENES}. Give "
+            "some of them plain values.",
+            strategy._site,
+        )
     with blaming_user(strategy._site):
         instance = strategy.__new__(strategy)
         vars(instance).update({name: gene._expression(name) for name, gene in genes.items()})
@@ -91,7 +97,8 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
         sites={**noted.sites, **_gene_sites(strategy, tuple(genes))},  # type: ignore[arg-type]
         constraints=() if "constraints" in genes else _constraints(strategy, instance),
     )
-    check_graph(rules.roots, _rules_site(strategy))
+    if message := _limit_exceeded(rules.roots):
+        raise user_error(message, _rules_site(strategy))
     _check_defaults(rules, genes)
     rules.check_fractions()
     # A duration that is too short for these bars is no fault of the strategy, and a backtest may
@@ -106,6 +113,22 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
                 rules.sites.get(node),
             )
     return rules
+
+
+@lru_cache(32)
+def _limit_exceeded(roots: tuple[Node, ...]) -> str | None:
+    # Tracing counts the nodes that the rules hold, but not those that a negation or a shift adds.
+    if len({node for node, _ in everywhere(roots)}) > limits.NODES:
+        return TOO_MANY_NODES
+    inner = list(roots)
+    for _ in range(limits.NESTING + 1):
+        inner = [each for node in walk(inner) for each in getattr(node.value, "inputs", ())]
+        if not inner:
+            return None
+    return (
+        "The rules nest an @indicator, or a series with a memory or on other bars, deeper than "
+        f"the limit of {limits.NESTING}. Move the loop inside one @indicator."
+    )
 
 
 @lru_cache(32)

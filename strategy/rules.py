@@ -1,24 +1,23 @@
-"""A strategy as plain data, which is all that an engine or a worker sees, and the limits on it."""
+"""A strategy as plain data, which is all that an engine or a worker sees."""
 
 from __future__ import annotations
 
 import hashlib
 import math
-from collections.abc import Iterable, Mapping, Sized
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property, lru_cache
 
 import numpy as np
 
 from features import warmup
-from features.errors import Site, StrategyError, user_error
+from features.errors import Site, StrategyError
 from features.genes.constraints import Constraint, Mask, all_hold, clauses
 from features.genes.domain import Domain, Param
 from features.graph.expression import WindowUse
-from features.graph.node import FALSE, Node, walk, when_flat
-from features.graph.tables import columns_read, everywhere
-from features.graph.tracing import TOO_MANY_NODES
-from features.graph.units import FractionUse
+from features.graph.node import FALSE, Node, when_flat
+from features.graph.tables import columns_read
+from features.graph.tracing import FractionUse
 from ohlcv.candles import Floats
 from ohlcv.support import limits
 from ohlcv.support.errors import InputError, suggest
@@ -143,14 +142,11 @@ class Rules:
         held = all_hold((each.node for each in self.constraints), self.by_gene(population))
         return np.broadcast_to(held, population.shape[:-1])
 
-    def breach(self, individual: Floats) -> Constraint | None:
-        """The first constraint that an individual breaks."""
-        genes = self.by_gene(individual)
-        return next((each for each in self.constraints if not all_hold([each.node], genes)), None)
-
     def explain_breach(self, individual: Floats) -> str | None:
-        """A clause that says which constraint an individual breaks, and with what values."""
-        if (broken := self.breach(individual)) is None:
+        """A clause that says which constraint an individual breaks first, and with what values."""
+        genes = self.by_gene(individual)
+        broken = next((each for each in self.constraints if not all_hold([each.node], genes)), None)
+        if broken is None:
             return None
         params = self.decode(individual).items()
         values = ", ".join(f"{name}={value}" for name, value in params if name in broken.node.genes)
@@ -262,33 +258,3 @@ def _extent(
     length: Node, genes: tuple[Domain, ...], conditions: tuple[Node, ...]
 ) -> tuple[float, float]:
     return warmup.extent(length, {gene.name: gene for gene in genes}, conditions)
-
-
-def check_genes(genes: Sized, site: Site | None) -> None:
-    if len(genes) > limits.GENES:
-        raise user_error(
-            f"This strategy has {len(genes):,} genes, and the limit is {limits.GENES}. Give "
-            "some of them plain values.",
-            site,
-        )
-
-
-def check_graph(roots: tuple[Node, ...], site: Site | None) -> None:
-    if fault := _fault(roots):
-        raise user_error(fault, site)
-
-
-@lru_cache(32)
-def _fault(roots: tuple[Node, ...]) -> str | None:
-    # Tracing counts the nodes that the rules hold, but not those that a negation or a shift adds.
-    if len({node for node, _ in everywhere(roots)}) > limits.NODES:
-        return TOO_MANY_NODES
-    inner = list(roots)
-    for _ in range(limits.NESTING + 1):
-        inner = [each for node in walk(inner) for each in getattr(node.value, "inputs", ())]
-        if not inner:
-            return None
-    return (
-        "The rules nest an @indicator, or a series with a memory or on other bars, deeper than "
-        f"the limit of {limits.NESTING}. Move the loop inside one @indicator."
-    )

@@ -13,13 +13,12 @@ from typing import TYPE_CHECKING, Generic, Self, TypeVar, overload
 
 import numpy as np
 
-from features.errors import user_error
+from features.errors import at_users_line, user_error
 from features.genes.categorical import Chosen, Switch
 from features.genes.domain import Domain, Param, count_bars
 from features.graph.expression import Expression
 from features.graph.node import gene
 from features.series import Series
-from ohlcv.support.errors import InputError
 from ohlcv.timeframes import format_duration, parse_duration
 
 Value = TypeVar("Value", bound=Expression, covariant=True)
@@ -73,7 +72,7 @@ class _NumberGene(Gene[Series]):
 
 @dataclass(frozen=True)
 class Int(_NumberGene):
-    """A whole number from `low` to `high`, both included. The default default is the middle."""
+    """A whole number from `low` to `high`, both included. `default` is the middle unless given."""
 
     low: int
     high: int
@@ -99,7 +98,7 @@ class Int(_NumberGene):
 
 @dataclass(frozen=True)
 class Float(_NumberGene):
-    """A number from `low` to `high`, both included. The default default is the middle.
+    """A number from `low` to `high`, both included. `default` is the middle unless given.
 
     With `step` it takes only low, low + step and so on. With `log` each factor of ten gets the
     same share of the search.
@@ -140,10 +139,8 @@ class Duration(_NumberGene):
     default: str | timedelta | None = None
 
     def __post_init__(self) -> None:
-        try:
+        with at_users_line("For a number of bars, use Int."):
             low, high, default = self._lengths()
-        except InputError as error:
-            raise user_error(f"{error} For a number of bars, use Int.") from None
         _check_order(low, high, default, [format_duration(n) for n in (low, high, default)])
 
     def _domain(self, name: str, bar_length: int) -> Domain:
@@ -152,16 +149,13 @@ class Duration(_NumberGene):
 
     def _lengths(self) -> tuple[int, int, int]:
         low, high = parse_duration(self.low), parse_duration(self.high)
-        return (
-            low,
-            high,
-            (low + high) // 2 if self.default is None else parse_duration(self.default),
-        )
+        default = (low + high) // 2 if self.default is None else parse_duration(self.default)
+        return low, high, default
 
 
 @dataclass(frozen=True, init=False)
 class Choice(Gene[Chosen]):
-    """One of a list of numbers or names. The default default is the first."""
+    """One of a list of numbers or names. `default` is the first unless given."""
 
     options: tuple[Param, ...]
     default: Param
@@ -192,7 +186,7 @@ class Choice(Gene[Chosen]):
 
 @dataclass(frozen=True, kw_only=True)
 class Bool(Gene[Switch]):
-    """On or off. The default default is on."""
+    """On or off. `default` is on unless given."""
 
     default: bool = True
 

@@ -54,8 +54,8 @@ class Op(StrEnum):
     WILDER = "wilder"  # weight 1/n, from the mean of x's first n values
 
 
-CONDITIONS = frozenset({Op.LT, Op.LE, Op.AND, Op.OR})
 WINDOWS = frozenset({Op.MEAN, Op.STD, Op.HIGHEST, Op.EMA, Op.WILDER})
+_OPPOSITE = {Op.LT: Op.LE, Op.LE: Op.LT, Op.AND: Op.OR, Op.OR: Op.AND}  # of every condition
 _OF_TRADE = (Op.TRADE, Op.AT_SIGNAL)
 _VARYING = (Op.COLUMN, Op.TABLE, *_OF_TRADE)
 
@@ -119,7 +119,7 @@ class Node:
 
     @property
     def is_condition(self) -> bool:
-        return self.op in CONDITIONS
+        return self.op in _OPPOSITE
 
 
 def _unflatten(rows: list[tuple[Op, list[int], float | str | Contents | None]]) -> Node:
@@ -188,12 +188,7 @@ def walk(roots: Iterable[Node], descend: Callable[[Node], bool] = lambda _: True
 
 def negate(condition: Node) -> Node:
     """The condition that is true where this one is known to be false."""
-    opposite = {Op.LT: Op.LE, Op.LE: Op.LT, Op.AND: Op.OR, Op.OR: Op.AND}
-    return _rewrite(
-        condition,
-        comparison=lambda op, left, right: apply(opposite[op], right, left),
-        junction=lambda op: opposite[op],
-    )
+    return _rewrite(condition, lambda op, a, b: apply(_OPPOSITE[op], b, a), swap_junctions=True)
 
 
 def when_flat(condition: Node) -> Node:
@@ -219,11 +214,7 @@ def when_flat(condition: Node) -> Node:
 def ago(node: Node, bars: Node) -> Node:
     """A number or a condition as it stood some bars earlier."""
     if node.is_condition:
-        return _rewrite(
-            node,
-            comparison=lambda op, left, right: apply(op, ago(left, bars), ago(right, bars)),
-            junction=lambda op: op,
-        )
+        return _rewrite(node, lambda op, a, b: apply(op, ago(a, bars), ago(b, bars)))
     if not node.varies or bars == ZERO:
         return node
     if node.op is Op.AGO:
@@ -242,13 +233,14 @@ def rolling(op: Op, source: Node, length: Node) -> Node:
 
 
 def _rewrite(
-    condition: Node, comparison: Callable[[Op, Node, Node], Node], junction: Callable[[Op], Op]
+    condition: Node, comparison: Callable[[Op, Node, Node], Node], *, swap_junctions: bool = False
 ) -> Node:
-    """Rebuild a condition, with its comparisons and its ands and ors replaced."""
+    """Rebuild a condition, with its comparisons replaced, and perhaps its ands and ors swapped."""
     rebuilt: dict[Node, Node] = {}
     for node in walk([condition], descend=lambda node: node.op in (Op.AND, Op.OR)):
         if node.op in (Op.AND, Op.OR):
-            rebuilt[node] = apply(junction(node.op), *(rebuilt[arg] for arg in node.args))
+            junction = _OPPOSITE[node.op] if swap_junctions else node.op
+            rebuilt[node] = apply(junction, *(rebuilt[arg] for arg in node.args))
         else:
             rebuilt[node] = comparison(node.op, *node.args)
     return rebuilt[condition]

@@ -7,11 +7,20 @@ from dataclasses import dataclass, field
 
 from features.errors import Site, calling_site, user_error
 from features.graph.node import Node, Op, walk
-from features.graph.units import FractionUse
 from ohlcv.support import limits
 
 _REMEDY = "Shorten any loop in them, use a window such as .sum(n), or move it into an @indicator."
 TOO_MANY_NODES = f"The rules have over {limits.NODES:,} operations, which is the limit. {_REMEDY}"
+
+
+@dataclass(frozen=True)
+class FractionUse:
+    """A fraction that genes decide. It is checked once their ranges are known."""
+
+    value: Node
+    below: float
+    role: str
+    site: Site | None
 
 
 @dataclass

@@ -1,24 +1,11 @@
 """Telling a fraction, such as 0.02 for 2%, from a number that is measured in price."""
 
-from dataclasses import dataclass
-
-from features.errors import Site
 from features.graph.node import WINDOWS, Node, Op, walk
 from ohlcv.candles import PRICES
 
 _PRICES = (*PRICES, "entry_price", "best")
 _OF_FIRST = (*WINDOWS, Op.AGO, Op.AT_SIGNAL, Op.ABS, Op.FLOOR)
 _OF_ALL = (Op.ADD, Op.SUB, Op.MIN, Op.MAX, Op.FILL, Op.SELECT)
-
-
-@dataclass(frozen=True)
-class FractionUse:
-    """A fraction that genes decide. It is checked once their ranges are known."""
-
-    value: Node
-    below: float
-    role: str
-    site: Site | None
 
 
 def is_in_price(root: Node) -> bool:

@@ -2,28 +2,23 @@
 
 import numpy as np
 
-from features.errors import user_error
+from features.errors import at_users_line
 from features.graph.tables import keyed
 from ohlcv import timezones
 from ohlcv.candles import Floats, Integers
-from ohlcv.support.errors import InputError
 from ohlcv.timeframes import DAY, MINUTE, parse_time_of_day
 from ohlcv.times.periods import weekdays
 
 
 def checked_zone(name: object) -> str:
-    try:
+    with at_users_line():
         timezones.find_zone(name := str(name))
-    except InputError as error:
-        raise user_error(str(error)) from None
     return name
 
 
 def time_of_day(text: object) -> int:
-    try:
+    with at_users_line():
         return parse_time_of_day(text)
-    except InputError as error:
-        raise user_error(str(error)) from None
 
 
 def wall_clock(instants: Integers, zone: str) -> Integers:

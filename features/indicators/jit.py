@@ -1,4 +1,4 @@
-"""numba's start and its cache of machine code.
+"""How numba is set up for evobt: a quick start, a word while it compiles, and a safe cache.
 
 `cache=True` will not do: a damaged or unwritable cache stops the run, and two processes that save
 at once can give one's code the other's signature. So each entry is a file with its own checksum.
