@@ -1,7 +1,5 @@
 """`@indicator`: a series that a user's own function of arrays computes."""
 
-from __future__ import annotations
-
 import inspect
 from collections.abc import Callable
 from functools import wraps

@@ -1,7 +1,5 @@
 """The open trade as series, and the stops and targets that are most often built from it."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Mapping
 from datetime import timedelta
@@ -15,6 +13,7 @@ from features.graph.node import (
     ENTRY_PRICE,
     FALSE,
     TRUE,
+    WINDOWS,
     ZERO,
     Node,
     Op,
@@ -23,8 +22,8 @@ from features.graph.node import (
 )
 from features.graph.tables import lift
 from features.graph.tracing import bar_length, inherit_sites, note_fraction
-from features.graph.units import is_in_price
 from features.series import Condition, Number, Series, as_series, bar_count, constant, select, where
+from ohlcv.candles import PRICES
 from ohlcv.timeframes import parse_duration
 
 Held: TypeAlias = Number | str | timedelta
@@ -32,6 +31,11 @@ Held: TypeAlias = Number | str | timedelta
 # Stands for the side until a Long or a Short takes the expression. No engine ever sees it.
 _IS_LONG = apply(Op.LT, ZERO, Node(Op.TRADE, value="direction"))
 _CLOSE = Series(Node(Op.COLUMN, value="close"))
+
+# For `_is_in_price`: what is a price, and which operations keep the unit of their arguments.
+_PRICES = (*PRICES, "entry_price", "best")
+_OF_FIRST = (*WINDOWS, Op.AGO, Op.AT_SIGNAL, Op.ABS, Op.FLOOR)
+_OF_ALL = (Op.ADD, Op.SUB, Op.MIN, Op.MAX, Op.FILL, Op.SELECT)
 
 
 class Stop(Series):
@@ -199,13 +203,37 @@ def _as(kind: type[Series], level: Series) -> Series:
 
 def _no_price(value: Number, role: str) -> Series:
     series = as_series(value, role)
-    if is_in_price(series._node):
+    if _is_in_price(series._node):
         raise user_error(
             f"{role} must be a fraction, such as 0.02 for 2%, but it is measured in price. Divide "
             "it by the price, as in bars.atr(14) / bars.close, or build the level yourself, as in "
             "trade.best - 3 * bars.atr(14) for a long."
         )
     return series
+
+
+def _is_in_price(root: Node) -> bool:
+    """Whether a number is surely measured in price, as an ATR is and an ATR over the close is not.
+
+    Its values could not tell, since the ATR of a cheap coin looks just like a fraction.
+    """
+    powers: dict[Node, float | None] = {}  # of the price, or None where that is not known
+    for node in walk([root]):
+        parts = [powers[arg] for arg in node.args]
+        power = None
+        if not node.varies:
+            power = 0.0
+        elif node.op in (Op.COLUMN, Op.TRADE):
+            power = 1 if node.name in _PRICES else None
+        elif node.op in _OF_FIRST:
+            power = parts[0]
+        elif node.op in (Op.MUL, Op.DIV) and parts[0] is not None and parts[1] is not None:
+            power = parts[0] + (parts[1] if node.op is Op.MUL else -parts[1])
+        elif node.op in _OF_ALL:  # a plain number among them takes the unit of the others
+            found = {powers[arg] for arg in node.args if arg.varies and not arg.is_condition}
+            power = found.pop() if len(found) == 1 else None if found else 0
+        powers[node] = power
+    return powers[root] == 1
 
 
 def _fraction(value: Number, role: str, *, below: float = math.inf) -> Series:

@@ -1,7 +1,5 @@
 """`Strategy`, and the one run of its rules that turns it into a graph."""
 
-from __future__ import annotations
-
 import inspect
 import linecache
 import re

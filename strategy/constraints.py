@@ -1,7 +1,5 @@
 """What a strategy's `constraints` method returns, with the words and the line of each."""
 
-from __future__ import annotations
-
 import ast
 import inspect
 import textwrap

@@ -1,7 +1,5 @@
 """Find the strategy that a user names: a built-in one, a file, or a class."""
 
-from __future__ import annotations
-
 import hashlib
 import inspect
 import linecache

@@ -1,7 +1,5 @@
 """`Long` and `Short`, as a strategy's rules return them."""
 
-from __future__ import annotations
-
 from typing import TYPE_CHECKING, ClassVar, NoReturn, TypeAlias
 
 from features.errors import StrategyError, calling_site, unknown_name, user_error

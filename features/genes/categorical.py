@@ -1,7 +1,5 @@
 """What the rules get when they read a Choice or a Bool."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, TypeVar, overload

@@ -1,7 +1,5 @@
 """Conditions between genes, which a candidate must meet before it is worth scoring."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import TypeAlias

@@ -1,7 +1,5 @@
 """Genes as a strategy declares them. Read through `self`, each is a series for the rules to use."""
 
-from __future__ import annotations
-
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Iterable

@@ -1,7 +1,5 @@
 """What series, conditions and an indicator's lines share, with a hint for each common misuse."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeAlias
