@@ -11,7 +11,7 @@ from __future__ import annotations
 import json
 import math
 import os
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -24,10 +24,9 @@ import numpy as np
 from backtest.result import buy_and_hold
 from backtest.signal_funnel import explain_no_trades
 from features.genes.domain import Param
-from ohlcv.candles import Floats
 from ohlcv.support.errors import InputError, NoResultError
 from ohlcv.support.notices import collecting, notify
-from optimizer.evaluators.base import Evaluator, Job
+from optimizer.evaluators.base import Job
 from optimizer.evaluators.factory import open_evaluator
 from optimizer.evaluators.failover import FailoverEvaluator
 from optimizer.ga.algorithm import GeneticSearch
@@ -35,6 +34,7 @@ from optimizer.ga.trials import Trials, join, rescore_finalists
 from optimizer.objectives.constraints import COLUMN
 from optimizer.options import Acceleration
 from optimizer.pareto import front_of
+from optimizer.replays import Replays
 from optimizer.run import Run, candidate_notices, on_both_windows, replay_on
 from optimizer.storage.holdout_reuse import find_overlap, folders_around
 from optimizer.storage.run_store import Resumed, RunStore
@@ -208,11 +208,15 @@ class Search:
         if not self._jobs:
             self._report()
             population = algorithm.ask()
-            self._jobs = self._resources.enter_context(_loading(evaluator, self.study, population))
+            for part in self.study.parts.values():
+                series = evaluator.load(part.seen)
+                self._resources.callback(evaluator.drop, series)
+                self._jobs.append(Job(series, part.train, population))
             for job in self._jobs if len(population) else ():
                 evaluator.verify(job, timed=job is self._jobs[0])
         while algorithm.generation == finished and len(population := algorithm.ask()):
-            metrics = _score(evaluator, self._jobs, population)
+            jobs = [job._replace(population=population) for job in self._jobs]
+            metrics = np.stack(evaluator.score(jobs))
             before, mark, self._between_generations = mark, perf_counter(), False
             algorithm.tell(metrics, seconds=mark - before, veto=self._veto)
             self._traded |= (metrics[..., COLUMN["trades"]] > 0).any(axis=-1)
@@ -259,8 +263,8 @@ class Search:
         study, finalists = self.study, self.trials
         try:
             if self._lowest_precision() != "float64":
-                with _float64_scorer(study) as score:
-                    finalists = rescore_finalists(finalists, score, self._veto)
+                score = Replays.on_training(study).metrics
+                finalists = rescore_finalists(finalists, score, self._veto)
             finalists.winner()
         except NoResultError as error:
             if self._store:
@@ -341,35 +345,6 @@ class Search:
         return min(self._precision, self._evaluator.placement.precision)  # float32 comes first
 
 
-@contextmanager
-def _loading(evaluator: Evaluator, study: Study, population: Floats) -> Iterator[list[Job]]:
-    """A job for each symbol's training bars."""
-    with ExitStack() as loaded:
-        jobs = []
-        for part in study.parts.values():
-            jobs.append(Job(evaluator.load(part.seen), part.train, population))
-            loaded.callback(evaluator.drop, jobs[-1].series)
-        yield jobs
-
-
-def _score(evaluator: Evaluator, jobs: Sequence[Job], population: Floats) -> Floats:
-    """A matrix of metrics, or for several symbols a stack of them."""
-    metrics = evaluator.score([job._replace(population=population) for job in jobs])
-    return metrics[0] if len(metrics) == 1 else np.stack(metrics)
-
-
-@contextmanager
-def _float64_scorer(
-    study: Study, workers: int | None = None
-) -> Iterator[Callable[[Floats], Floats]]:
-    acceleration = Acceleration(engine="numba", workers=workers)
-    with (
-        open_evaluator(study.rules, study.costs, acceleration) as evaluator,
-        _loading(evaluator, study, study.rules.defaults[None]) as jobs,
-    ):
-        yield partial(_score, evaluator, jobs)
-
-
 def _explain_idle(study: Study, name: str) -> str:
     rules, part = study.rules, study.parts[name]
     which = f"No candidate traded on {name}. " if len(study.parts) > 1 else ""
@@ -391,8 +366,7 @@ def _check_unchanged(study: Study, trials: Trials, folder: Path, precision: str)
             f"The objective {study.options.objective_name} does not score as it did in the run in "
             f"{folder}. Restore it, name it with --objective, or run the search again."
         )
-    with _float64_scorer(study, workers=1) as score:
-        now = score(then.values)
+    now = Replays.on_training(study).metrics(then.values)
     place = COLUMN["total_return"]
     # In float32, rounding can move a trade, so only most of the sample need agree.
     tolerance, share = (1e-8, 1.0) if precision == "float64" else (1e-2, 0.5)

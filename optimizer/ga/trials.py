@@ -204,10 +204,7 @@ class Trials:
 def rescore_finalists(
     trials: Trials, score: Callable[[Floats], Floats], veto: Veto | None = None
 ) -> Trials:
-    """The leaders as `score` judges them, which also decides who keeps to the limits.
-
-    `score` gives metrics in the shape that the search was told: by symbol, if there are several.
-    """
+    """The leaders as `score` judges them, which also decides who keeps to the limits."""
     values, metrics, scores = trials.everything()
     objective = trials.objective
     # Rounding can cost a candidate a trade, so those just short of a limit get their chance.

@@ -8,8 +8,8 @@ from backtest.window import Window
 from optimizer.ga.algorithm import GeneticSearch
 from optimizer.holdout import Part, split_window
 from optimizer.options import SearchOptions
+from optimizer.replays import Replays
 from optimizer.study import Solution, Study
-from optimizer.validation.diagnostics.replays import Replays
 from tests.backtest.support import FREE, make_candles
 
 

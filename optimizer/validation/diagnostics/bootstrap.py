@@ -8,13 +8,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from ohlcv.candles import Floats
+from optimizer.replays import Replays, slice_starts
 from optimizer.study import Solution
 from optimizer.validation.diagnostics.deflated_sharpe import (
     minimum_track_record,
     moments_of,
     probabilistic_sharpe,
 )
-from optimizer.validation.diagnostics.replays import Replays, slice_starts
 from optimizer.validation.searches import derive_seed
 
 CONFIDENCE = 0.95

@@ -14,8 +14,8 @@ from typing import NamedTuple
 import numpy as np
 
 from ohlcv.candles import Floats
+from optimizer.replays import Replays
 from optimizer.study import Solution
-from optimizer.validation.diagnostics.replays import Replays
 from optimizer.validation.diagnostics.sample import sample_of
 from optimizer.validation.searches import derive_seed
 

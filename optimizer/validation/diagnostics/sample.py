@@ -14,8 +14,8 @@ import numpy as np
 from ohlcv.candles import Floats, Integers
 from optimizer.ga.space import Space, keys
 from optimizer.objectives.constraints import COLUMN
+from optimizer.replays import Replays, slice_starts
 from optimizer.study import Solution
-from optimizer.validation.diagnostics.replays import Replays, slice_starts
 from optimizer.validation.searches import derive_seed
 
 SAMPLE = 200

@@ -10,8 +10,8 @@ import numpy as np
 
 from features.genes.domain import Domain, Param
 from ohlcv.candles import Floats
+from optimizer.replays import Replays
 from optimizer.study import Solution
-from optimizer.validation.diagnostics.replays import Replays
 
 NEAR = (0.05, 0.1)  # shares of a gene's range, to either side of the winner
 PLATEAU = 0.5  # the least share of its lead that those neighbours keep on one

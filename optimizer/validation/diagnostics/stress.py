@@ -15,8 +15,8 @@ from features.genes.constraints import Mask
 from features.graph.node import ONE, ZERO, Op, ago, apply
 from ohlcv.candles import Candles, Floats
 from optimizer.objectives.constraints import COLUMN
+from optimizer.replays import Replays
 from optimizer.study import Solution
-from optimizer.validation.diagnostics.replays import Replays
 from optimizer.validation.diagnostics.sensitivity import (
     Sensitivity,
     baseline_score,

@@ -9,6 +9,7 @@ from scipy import signal, stats
 
 from backtest.result import backtest_individual
 from evobt import Choice, Float, Int, Long, Short
+from optimizer.replays import Replays
 from optimizer.validation.diagnostics.bootstrap import bootstrap, intervals
 from optimizer.validation.diagnostics.deflated_sharpe import (
     deflate,
@@ -16,7 +17,6 @@ from optimizer.validation.diagnostics.deflated_sharpe import (
     expected_maximum,
 )
 from optimizer.validation.diagnostics.pbo import cross_validate, overfitting
-from optimizer.validation.diagnostics.replays import Replays
 from optimizer.validation.diagnostics.sample import Sample, unselected_candidates
 from optimizer.validation.diagnostics.stress import stress_test
 from optimizer.validation.diagnostics.warnings import warnings
