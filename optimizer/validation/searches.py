@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Generator, Mapping, Sequence
-from contextlib import AbstractContextManager
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
 from time import perf_counter
@@ -14,7 +14,7 @@ import numpy as np
 
 from backtest.window import Window
 from ohlcv.candles import Candles
-from optimizer.evaluators.factory import open_mapper
+from optimizer.evaluators.factory import open_evaluator
 from optimizer.evaluators.failover import FailoverEvaluator
 from optimizer.ga.algorithm import GeneticSearch
 from optimizer.holdout import Part
@@ -57,10 +57,19 @@ def derive_seed(seed: int, *purpose: int) -> int:
     )
 
 
-def open_searcher(study: Study, acceleration: Acceleration) -> AbstractContextManager[Searcher]:
+@contextmanager
+def open_searcher(study: Study, acceleration: Acceleration) -> Iterator[Searcher]:
     """Side by side on a cluster. Here, one after another, on workers that are started once."""
-    function = partial(run_task, replace(study, parts={}, strategy=None))  # bars travel apart
-    return open_mapper(function, study.rules, study.costs, study.symbols, acceleration)
+    rules, costs, symbols = study.rules, study.costs, study.symbols
+    if acceleration.cluster:
+        from optimizer.evaluators.ray.evaluator import open_cluster_mapper
+
+        function = partial(run_task, replace(study, parts={}, strategy=None))  # bars travel apart
+        with open_cluster_mapper(function, rules, costs, symbols, acceleration) as searcher:
+            yield searcher
+    else:
+        with open_evaluator(rules, costs, acceleration) as evaluator:
+            yield lambda tasks: (run_task(study, symbols, evaluator, task) for task in tasks)
 
 
 def run_task(
@@ -73,9 +82,8 @@ def run_task(
         seen = flip_signs(seen, windows, task.flip_seed)
     parts = {name: Part(seen[name], windows[name], None) for name in seen}
     algorithm = GeneticSearch(study.rules, study.options, task.seed, from_defaults=False)
-    with Search(
-        replace(study, parts=parts, seed=task.seed, notices=()), algorithm, evaluator
-    ) as search:
+    study = replace(study, parts=parts, seed=task.seed, notices=())
+    with Search(study, algorithm, evaluator) as search:
         while search.step():
             pass
 

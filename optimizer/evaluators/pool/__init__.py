@@ -10,6 +10,6 @@ worker      a worker's work
 """
 
 from optimizer.evaluators.pool.evaluator import PoolEvaluator
-from optimizer.evaluators.pool.protocol import WorkerError, WorkerReport
+from optimizer.evaluators.pool.protocol import WorkerError
 
-__all__ = ["PoolEvaluator", "WorkerError", "WorkerReport"]
+__all__ = ["PoolEvaluator", "WorkerError"]

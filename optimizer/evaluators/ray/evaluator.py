@@ -47,7 +47,10 @@ def open_cluster_mapper(
     symbols: Mapping[str, Candles],
     acceleration: Acceleration,
 ) -> Iterator[Callable[[Iterable[Any]], Generator[Any, None, None]]]:
-    """As `factory.open_mapper`. The function and the bars are stored once, for all items."""
+    """Maps items to `function(symbols, evaluator, item)` on the nodes, in order.
+
+    The function and the bars are stored once, for all items. Closing the generator stops the work.
+    """
     with _allocated(rules, costs, acceleration) as (allocation, _):
         tasks = Tasks(allocation, acceleration)
         payloads = {name: Payload.pack(candles) for name, candles in symbols.items()}

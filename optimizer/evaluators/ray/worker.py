@@ -55,7 +55,7 @@ class Node:
         return self._scorer.score(jobs), perf_counter() - began
 
     def apply(self, setup: str, item: object) -> object:
-        """One item of `open_mapper`, such as a whole search."""
+        """One item of `open_cluster_mapper`, such as a whole search."""
         if self._changes_to(setup):
             function, rules, costs, payloads, acceleration = self._read(setup)
             symbols = {name: payload.unpack() for name, payload in payloads.items()}
