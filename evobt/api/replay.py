@@ -15,7 +15,7 @@ from backtest.result import Result
 from evobt.api.backtest import backtest_inputs
 from evobt.api.hints import spell
 from evobt.api.inputs import Inputs, Sources, resolve
-from evobt.api.runs import admit_params, instant, open_run
+from evobt.api.runs import admit_params, open_run
 from ohlcv.candles import Candles
 from ohlcv.options import FILE_OPTIONS
 from ohlcv.support.errors import InputError
@@ -23,6 +23,7 @@ from ohlcv.support.files import read_text
 from ohlcv.support.notices import notify
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.run import Split
+from optimizer.storage.bars import instant_of
 from optimizer.storage.code import may_be_runs
 from optimizer.storage.holdout_reuse import stored_warnings
 from optimizer.storage.restore import explain_change, replay_change, restore_bars
@@ -64,7 +65,9 @@ class Replay:
         result = backtest()
         if run:
             first, last = run.train
-            if instant(result.start) <= instant(last) and instant(first) <= instant(result.end):
+            if instant_of(result.start) <= instant_of(last) and instant_of(first) <= instant_of(
+                result.end
+            ):
                 notify(
                     f"These parameters were picked for doing well from {first} to {last}. This "
                     "window overlaps those dates, so its figures flatter them."

@@ -1,4 +1,4 @@
-"""`report`: a stored run as one HTML file. No other module of the API imports the reports."""
+"""`report`: a stored run as one HTML file."""
 
 from __future__ import annotations
 
@@ -10,14 +10,12 @@ from typing import Any
 
 from evobt.api.inputs import Data, Sources, Symbols
 from evobt.api.runs import RunOrFolder, open_solution, record_of
-from evobt.reports import check_report, leave_report, report_path, write_run_report
+from evobt.reports.run import write_run_report
+from evobt.views.csv import check_report
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting
 from optimizer.options import Objectives
-from optimizer.run import Run, choose_member, solution_of
 from strategy.loader import StrategySpec, stop_if_loading
-
-__all__ = ["Report", "leave_report", "make_report", "report", "report_path"]
 
 
 @dataclass(frozen=True)
@@ -45,34 +43,23 @@ def report(
     memory. A `Run` carries its own.
     """
     stop_if_loading("report")
-    record, given = record_of(run, "report"), Sources(strategy=strategy, data=data, others=others)
-    if not isinstance(run, Run):
-        return make_report(record.folder, given, member=member, out=out)
-    if any(each is not None for each in (strategy, data, others)):
-        raise InputError("A Run carries its own strategy, data and others. Leave them out.")
-    path, solution = _checked(out), solution_of(run)
-    with collecting() as notices:
-        solution = solution if member is None else choose_member(solution, run.front, member)
-        path = write_run_report(solution, record.folder, path)
-    return Report(path, tuple(notices))
+    given = Sources(strategy=strategy, data=data, others=others)
+    return make_report(run, given, member=member, out=out)
 
 
 def make_report(
-    folder: str | os.PathLike[str],
+    run: RunOrFolder,
     given: Sources,
     *,
     objective: Objectives | None = None,
     member: int | None,
     out: str | os.PathLike[str] | None,
 ) -> Report:
-    path = _checked(out)
-    with collecting() as notices:
-        solution = open_solution(folder, given, objective=objective, member=member, scoring=False)
-        path = write_run_report(solution, Path(folder).expanduser(), path)
-    return Report(path, tuple(notices))
-
-
-def _checked(out: object) -> Path | None:
+    folder = record_of(run, "report").folder
     if not isinstance(out, str | os.PathLike | None):
         raise InputError(f"out must be the path of a file, but it is {out!r}.")
-    return check_report("out", os.fspath(out)) if out else None
+    path = check_report("out", os.fspath(out)) if out else None
+    with collecting() as notices:
+        solution = open_solution(run, given, objective=objective, member=member, scoring=False)
+        path = write_run_report(solution, folder, path)
+    return Report(path, tuple(notices))

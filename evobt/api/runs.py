@@ -9,7 +9,6 @@ from dataclasses import replace
 from operator import attrgetter
 from typing import TypeAlias
 
-from backtest.window import moment_span
 from evobt.api.hints import spell
 from evobt.api.inputs import Inputs, Sources, StoreRange, asked_range, resolve
 from features.errors import StrategyError
@@ -18,7 +17,8 @@ from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify, withholding
 from ohlcv.timeframes import DAY
 from optimizer.options import Objectives
-from optimizer.run import Run, choose_member
+from optimizer.run import Run, choose_member, solution_of
+from optimizer.storage.bars import instant_of
 from optimizer.storage.code import stored_strategy
 from optimizer.storage.restore import (
     check_files,
@@ -57,13 +57,13 @@ def open_run(run: RunRecord, given: Sources, *, exact: bool = True, latest: bool
     for text in dict.fromkeys(notices):
         if not any(path in text for path in paths):
             for name, candles in () if _names_bars(given) else inputs.symbols.items():
-                text = text.replace(candles.source, first_name(run, name))
+                text = text.replace(candles.source, run.symbols.get(name, run).source)
             notify(text)
     return inputs
 
 
 def open_solution(
-    folder: str | os.PathLike[str],
+    run: RunOrFolder,
     given: Sources | None = None,
     *,
     objective: Objectives | None = None,
@@ -74,11 +74,19 @@ def open_solution(
 
     A run that is only shown needs no `scoring`, so its objective's functions are not loaded.
     """
-    run = read_run(folder)
-    inputs = open_run(run, given or Sources())
-    objective = objective or (None if scoring else named_objectives(run))
-    solution = restore_solution(run, inputs.rules, inputs.symbols, objective)
-    return solution if member is None else choose_member(solution, read_front(run), member)
+    given = given or Sources()
+    if isinstance(run, Run):
+        if any(each is not None for each in (given.strategy, given.data, given.others, objective)):
+            raise InputError(
+                "A Run carries its own strategy, data, others and objective. Leave them out."
+            )
+        solution = solution_of(run)
+        return solution if member is None else choose_member(solution, run.front, member)
+    record = read_run(run)
+    inputs = open_run(record, given)
+    objective = objective or (None if scoring else named_objectives(record))
+    solution = restore_solution(record, inputs.rules, inputs.symbols, objective)
+    return solution if member is None else choose_member(solution, read_front(record), member)
 
 
 def record_of(run: RunOrFolder, function: str) -> RunRecord:
@@ -95,11 +103,6 @@ def record_of(run: RunOrFolder, function: str) -> RunRecord:
     return record
 
 
-def first_name(run: RunRecord, symbol: str) -> str:
-    """What the user called a symbol's bars, which the run opens by their full path."""
-    return run.symbols.get(symbol, run).source
-
-
 def admit_params(rules: Rules, run: RunRecord) -> Rules:
     """Widen the genes that were given other ranges for the search, to take the run's values."""
     genes = []
@@ -108,11 +111,6 @@ def admit_params(rules: Rules, run: RunRecord) -> Rules:
         value = gene.encode(run.params[gene.name]) if overridden else gene.low
         genes.append(replace(gene, low=min(gene.low, value), high=max(gene.high, value)))
     return replace(rules, genes=tuple(genes))
-
-
-def instant(time: str) -> int:
-    """A time as a run stores it, in nanoseconds."""
-    return moment_span(time, "a time")[0]
 
 
 def _names_bars(given: Sources) -> bool:
@@ -172,13 +170,13 @@ def _store_range(run: RunRecord, sources: Sources, latest: bool) -> StoreRange:
     start, end, _ = asked_range(sources)
     if sources.options.ticker != run.data_options.get("ticker"):
         since_start = latest and "ticker" in run.data_options
-        return StoreRange(instant(run.train[0]) if since_start else start, end)
-    first, last = map(instant, run.span)
+        return StoreRange(instant_of(run.train[0]) if since_start else start, end)
+    first, last = map(instant_of, run.span)
     if end is not None or not (latest or sources.start):
         # The store is asked by days, which would cut a longer last bar short.
         whole = (sources.options.bar_length() or 0) <= DAY and run.store_end is not None
         end = max(last, end or last) if whole else None
-    if start is None or start >= instant(run.train[0]):
+    if start is None or start >= instant_of(run.train[0]):
         return StoreRange(run.store_start, end, first)
     return StoreRange(start, end, None if start < first else first)
 

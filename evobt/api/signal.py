@@ -13,7 +13,7 @@ import numpy as np
 from backtest.next_orders import NextOrders, find_next_orders
 from evobt.api.hints import spell
 from evobt.api.inputs import Data, Sources
-from evobt.api.runs import RunOrFolder, admit_params, instant, open_run, record_of
+from evobt.api.runs import RunOrFolder, admit_params, open_run, record_of
 from features.genes.domain import Param
 from ohlcv.candles import Candles
 from ohlcv.support.errors import InputError
@@ -23,6 +23,7 @@ from ohlcv.times.periods import SATURDAY, is_multiple, trading_weekdays, weekday
 from ohlcv.times.sessions import closed_until
 from optimizer.options import flag
 from optimizer.run import Run, solution_of
+from optimizer.storage.bars import instant_of
 from optimizer.storage.code import may_be_runs
 from optimizer.storage.restore import replay_change
 from optimizer.storage.schema import RunRecord, SymbolRecord
@@ -205,7 +206,7 @@ def _note_staleness(candles: Candles, now: int, *, opened: bool) -> None:
 
 def _from_run_start(candles: Candles, symbol: SymbolRecord) -> Candles:
     """Without history that the run did not have, which would change its averages."""
-    skipped = int(np.searchsorted(candles.times, instant(symbol.span[0])))
+    skipped = int(np.searchsorted(candles.times, instant_of(symbol.span[0])))
     return candles.take(slice(skipped, None)) if 0 < skipped < len(candles) else candles
 
 
@@ -214,7 +215,7 @@ def _find_start(
 ) -> str | None:
     """The run's first traded bar, if the bars reach back that far."""
     began = symbol.train[0]
-    if candles.times[-1] < instant(began):
+    if candles.times[-1] < instant_of(began):
         raise InputError(
             f"{candles.source} ends at {format_instant(candles.times[-1])}, before the run in "
             f"{run.folder} began to trade, at {began}. Give it later bars."
@@ -225,7 +226,7 @@ def _find_start(
             f"The winner needs {needed:,} closed bars for its first signal, but {candles.source} "
             f"has only {len(candles):,}. Give it more, at best {advice}."
         )
-    if candles.times[warmup] > instant(began):
+    if candles.times[warmup] > instant_of(began):
         notify(
             f"{candles.source} does not reach back to the run's start, so the replay begins flat "
             f"at {format_instant(candles.times[warmup])}, not at {began}. The position may differ "

@@ -12,13 +12,13 @@ from pathlib import Path
 from backtest.hardware.devices import DeviceError, find_hardware
 from evobt import __version__
 from evobt.api.inputs import Data, Sources, Symbols, check_progress
-from evobt.api.report import leave_report, report_path
 from evobt.api.runs import open_solution
+from evobt.reports.run import leave_report, report_path
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
 from optimizer.evaluators.base import allocation_for
 from optimizer.options import Acceleration, Objectives
-from optimizer.run import Run, choose_member, solution_of
+from optimizer.run import Run, solution_of
 from optimizer.storage.folder import locked
 from optimizer.storage.holdout_reuse import folders_around
 from optimizer.storage.schema import persistent, read_plan, read_run
@@ -77,23 +77,14 @@ def validate(
     check_progress(progress)
     if not isinstance(runs_dir, str | os.PathLike | None):
         raise InputError(f"runs_dir must be the path of a folder, but it is {runs_dir!r}.")
+    if not isinstance(run, Run | str | os.PathLike):
+        raise InputError(
+            f"validate takes a Run or a run's folder, but it got {type(run).__name__}."
+        )
+    given = Sources(strategy=strategy, data=data, others=others)
     with collecting() as notices:
-        if isinstance(run, Run):
-            if any(each is not None for each in (strategy, data, others, objective)):
-                raise InputError(
-                    "A Run carries its own strategy, data, others and objective. Leave them out."
-                )
-            solution, folder = solution_of(run), _folder_of(run)
-            if member is not None:
-                solution = choose_member(solution, run.front, member)
-        elif isinstance(run, str | os.PathLike):
-            given = Sources(strategy=strategy, data=data, others=others)
-            solution = open_solution(run, given, objective=objective, member=member)
-            folder = Path(run).expanduser()
-        else:
-            raise InputError(
-                f"validate takes a Run or a run's folder, but it got {type(run).__name__}."
-            )
+        solution = open_solution(run, given, objective=objective, member=member)
+        folder = _folder_of(run) if isinstance(run, Run) else Path(run).expanduser()
         return validate_solution(
             solution,
             folder,

@@ -12,7 +12,7 @@ from evobt.api.hints import command_line
 from evobt.api.validate import validate_solution
 from evobt.cli.console import Messages, print_json, print_lines, working
 from evobt.config.settings import Settings
-from evobt.reports import leave_report, report_path
+from evobt.reports.run import leave_report, report_path
 from evobt.views.csv import Exports
 from evobt.views.format import format_seconds
 from evobt.views.run import by_window, run_summary

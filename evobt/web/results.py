@@ -15,7 +15,7 @@ from backtest.plots import PlotData
 from backtest.result import Result
 from evobt.api.hints import spelling
 from evobt.api.inputs import Inputs
-from evobt.reports import run_report
+from evobt.reports.run import run_report
 from evobt.web.paths import open_own, run_folder
 from evobt.web.responses import as_label
 from ohlcv.support.errors import InputError, suggest

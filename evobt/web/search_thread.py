@@ -14,7 +14,7 @@ import pandas as pd
 
 from evobt.api.resume import reopen_search
 from evobt.config.settings import ENV_FILE, Settings, read_settings
-from evobt.reports import leave_report
+from evobt.reports.run import leave_report
 from evobt.web.paths import run_sources
 from evobt.web.responses import capture
 from features.genes.domain import Param
