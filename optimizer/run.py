@@ -34,7 +34,7 @@ NO_HOLDOUT = (
     "No bars were held out, so nothing here is evidence of an edge: the winner was picked for "
     "doing well on these very bars."
 )
-_FEW_TRADES = 30  # the usual rule of thumb
+FEW_TRADES = 30  # fewer cannot tell an edge from luck, by the usual rule of thumb
 # How a notice says that the hold-out was seen: by other runs, a warm start or an extension.
 _SEEN = re.compile(r"no (longer an? )?(fresh|unbiased) test")
 
@@ -187,10 +187,10 @@ def candidate_notices(split: Split, member: int | None = None) -> list[str]:
         for result in filter(None, (split.train, split.holdout)):
             notify_of_wipeout(result)
         notify_of_capping(split.train)
-    if (trades := len(split.train.trades)) < _FEW_TRADES:
+    if (trades := len(split.train.trades)) < FEW_TRADES:
         said.append(
             f"{'The winner' if member is None else f'Member {member}'} was chosen on few trades: "
-            f"{trades} on the training bars, where under {_FEW_TRADES} is easily luck. Give the "
+            f"{trades} on the training bars, where under {FEW_TRADES} is easily luck. Give the "
             "search more bars, or raise min_trades (--min-trades)."
         )
     return said

@@ -2,11 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import math
 import os
 from collections.abc import Iterable, Mapping
-from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -18,15 +16,15 @@ from ohlcv.support.notices import notify
 from optimizer.holdout import Part
 from optimizer.run import Run, solution_of
 from optimizer.storage.holdout_reuse import share_trained_on
-from optimizer.storage.schema import RunRecord, SymbolRecord, read_run
+from optimizer.storage.schema import SymbolRecord, read_run
+from optimizer.storage.tables import read_params
 from optimizer.storage.writing import describe_part
 from strategy.rules import Rules
 
 Source: TypeAlias = Run | str | os.PathLike[str]
 
-_MAX_WINNERS = (
-    63  # with the defaults, they fit into the first step of any search that has room for them
-)
+# With the defaults, they fit into the first step of any search that has room for them.
+_MAX_WINNERS = 63
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -84,15 +82,16 @@ def _read(given: object) -> Winner:
         )
     path = Path(given).expanduser()
     name, source = str(given), str(path.resolve())
-    run: RunRecord | None = None
     if path.is_dir():
         run = read_run(path)
     else:
-        params = _read_params(path)
-        with suppress(InputError):
-            run = read_run(path.parent)
-        if run is None or run.params != params:  # it was copied out of its run, or edited
-            return Winner(name=name, source=source, params=params)
+        try:
+            file = read_params(path)
+        except InputError as error:
+            raise InputError(f"{error} A warm start takes a run's folder too.") from None
+        if (beside := file.run()) is None:
+            return Winner(name=name, source=source, params=file.params)
+        run = beside
     return Winner(
         name=name,
         source=source,
@@ -101,18 +100,6 @@ def _read(given: object) -> Winner:
         series=tuple(run.each_symbol),
         inherited=tuple(start.source for start in run.settings.warm_start),
     )
-
-
-def _read_params(path: Path) -> dict[str, object]:
-    try:
-        document = json.loads(path.read_bytes())
-    except (OSError, ValueError, RecursionError) as error:
-        cause = getattr(error, "strerror", None) or "it is not JSON"
-    else:
-        if isinstance(document, dict) and isinstance(document.get("params"), dict):
-            return dict(document["params"])
-        cause = 'it has no "params" object'
-    raise InputError(f"Cannot start from {path}: {cause}. Name a run's folder or its best.json.")
 
 
 def _fit(winner: Winner, rules: Rules, bar_length: int) -> Floats:

@@ -2,13 +2,10 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterator, Mapping
-from contextlib import suppress
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
-from typing import Any
 
 from backtest.costs import Costs
 from backtest.result import Result
@@ -18,8 +15,6 @@ from evobt.api.inputs import Inputs, Sources, resolve
 from evobt.api.runs import admit_params, open_run
 from ohlcv.candles import Candles
 from ohlcv.options import FILE_OPTIONS
-from ohlcv.support.errors import InputError
-from ohlcv.support.files import read_text
 from ohlcv.support.notices import notify
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.run import Split
@@ -27,19 +22,10 @@ from optimizer.storage.bars import instant_of
 from optimizer.storage.code import may_be_runs
 from optimizer.storage.holdout_reuse import stored_warnings
 from optimizer.storage.restore import explain_change, replay_change, restore_bars
-from optimizer.storage.schema import RunRecord, SymbolRecord, read_run
+from optimizer.storage.schema import RunRecord, SymbolRecord
+from optimizer.storage.tables import ParamsFile
 
 _READING = (*FILE_OPTIONS, "repair", "session_close", "timeframe")
-
-
-@dataclass(frozen=True)
-class ParamsFile:
-    path: Path
-    document: Mapping[str, Any]
-
-    @property
-    def params(self) -> dict[str, object]:
-        return dict(self.document["params"])
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -51,6 +37,10 @@ class Replay:
     run: RunRecord | None  # the run that the parameters came from, if that is known
     split: bool  # whether to use that run's windows
     faithful: bool  # whether all else is as in that run
+
+    @property
+    def member(self) -> int | None:
+        return self.run.member if self.run else None
 
     def backtest(self, acceleration: Acceleration) -> Result | Split:
         inputs, run = self.inputs, self.run
@@ -74,6 +64,7 @@ class Replay:
                 )
         return result
 
+    @cached_property
     def holdout_warnings(self) -> list[str]:
         """Why the held-out figures that `backtest` gives are no fresh test."""
         return stored_warnings(self.run) if self.run and self.split else []
@@ -106,7 +97,7 @@ def plan_replay(
             for name, candles in inputs.symbols.items()
         }
         inputs = replace(inputs, symbols=symbols)
-    beside = _run_beside(file) if file else None
+    beside = file.run() if file else None
     if file:
         found = (
             _changes_since(beside, inputs, costs) if beside else _differences(file, inputs, costs)
@@ -123,30 +114,6 @@ def plan_replay(
         split=split,
         faithful=not changes and (not run or decoded == run.params),
     )
-
-
-def read_params(name: str) -> ParamsFile:
-    path = Path(name).expanduser()
-    if path.is_dir():
-        raise InputError(f"{path} is a folder. Give --params a JSON file, or give --run a run.")
-    remedy = 'Give a run\'s best.json, or a file like {"params": {"window": 50}}.'
-    text = read_text(path)
-    try:
-        document = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not JSON: {error}. {remedy}") from None
-    if not isinstance(document, dict) or not isinstance(document.get("params"), dict):
-        raise InputError(f'{path} has no "params" object. {remedy}')
-    return ParamsFile(path, document)
-
-
-def _run_beside(file: ParamsFile) -> RunRecord | None:
-    """The run whose winner this file holds, if it still lies in that run's folder."""
-    with suppress(InputError):
-        run = read_run(file.path.parent)
-        if run.params == file.params:
-            return run
-    return None
 
 
 def _changes_since(run: RunRecord, inputs: Inputs, costs: Costs) -> Iterator[str]:

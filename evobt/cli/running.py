@@ -15,7 +15,7 @@ from evobt.config.settings import Settings
 from evobt.reports.run import leave_report, report_path
 from evobt.views.csv import Exports
 from evobt.views.format import format_seconds
-from evobt.views.run import by_window, run_summary
+from evobt.views.run import run_summary
 from evobt.views.validation import validation_summary
 from ohlcv.support.errors import InputError
 from optimizer.run import Run, Split, solution_of
@@ -60,7 +60,7 @@ def write_files(run: Run, exports: Exports) -> dict[str, Path]:
     """The run's report and the CSV files that were asked for, by kind."""
     report = leave_report(solution_of(run), run.folder)
     try:
-        exports.write(by_window(Split(run.train, run.holdout)))
+        exports.write(Split(run.train, run.holdout))
     except InputError as error:
         raise InputError(f"{error} The run itself is stored in {run.folder}.") from None
     return {**({"report": report} if report else {}), **exports.paths}
@@ -77,16 +77,14 @@ def print_run(
     as_json: bool,
 ) -> None:
     """Print a finished run or its JSON `document`, and with `validate` go on to its verdict."""
-    solution = solution_of(run)
     if not as_json:
-        study = solution.study
-        print_lines(run_summary(run, study.rules, study.symbols, files, validating=validate))
+        print_lines(run_summary(run, files, validating=validate))
     if validate:
         with working() as messages:
             messages.notices += notices  # which have been shown
             try:
                 validation, page = run_validation(
-                    solution, run.folder, ValidationOptions(), settings, messages
+                    solution_of(run), run.folder, ValidationOptions(), settings, messages
                 )
             except BaseException:
                 again = command_line("validate", str(run.folder))

@@ -13,8 +13,10 @@ import pandas as pd
 
 from backtest.result import Result
 from evobt.api.hints import spell
+from evobt.views.run import by_window
 from ohlcv.support.errors import InputError
 from ohlcv.support.files import atomic_write, write_errors
+from optimizer.run import Split
 from optimizer.storage.verdicts import EQUITY, RECORD
 from strategy.sources import COPY
 
@@ -50,8 +52,9 @@ class Exports:
             raise InputError(f"--trades and --equity both name {trades}. Give each its own file.")
         return cls(paths)
 
-    def write(self, results: Result | Mapping[str, Result]) -> None:
+    def write(self, outcome: Result | Split) -> None:
         """Write one backtest, or a run's windows, which a first column then tells apart."""
+        results = by_window(outcome) if isinstance(outcome, Split) else outcome
         for kind, path in self.paths.items():
             with write_errors(path), atomic_write(path) as scratch:
                 _joined(results, kind).to_csv(scratch, index=False, lineterminator="\n")

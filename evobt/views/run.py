@@ -21,18 +21,22 @@ from backtest.tables import (
     side_by_side,
 )
 from evobt.api.hints import command_line
-from evobt.views.format import (
-    format_count,
-    format_param,
-    format_placement,
-    format_seconds,
-)
+from evobt.api.replay import Replay
+from evobt.views.format import format_count, format_param, format_placement, format_seconds
 from evobt.views.terminal import WIDTH, facts, page, paragraph, table
 from ohlcv.candles import Candles
 from ohlcv.timeframes import format_span
 from optimizer.options import SearchOptions
 from optimizer.pareto import RULE, front_rows
-from optimizer.run import Run, Split, early_end, holdout_warnings, how_to_read
+from optimizer.run import (
+    FEW_TRADES,
+    Run,
+    Split,
+    early_end,
+    holdout_warnings,
+    how_to_read,
+    solution_of,
+)
 from optimizer.storage.tables import FRONT
 from optimizer.tables import run_tables
 from strategy.rules import Rules
@@ -45,19 +49,12 @@ ALTERED = (
     "This is not the run as it was stored: its parameters, rules, bars or costs differ. Held-out "
     "figures count only for choices that were made without seeing them."
 )
-# Fewer trades than this cannot tell an edge from luck, by the usual rule of thumb.
-_FEW_TRADES = 30
 _MEMBERS = 12  # of a front, that are shown
 
 
-def run_summary(
-    run: Run,
-    rules: Rules,
-    symbols: Mapping[str, Candles],
-    files: Mapping[str, Path],
-    *,
-    validating: bool = False,
-) -> list[Text]:
+def run_summary(run: Run, files: Mapping[str, Path], *, validating: bool) -> list[Text]:
+    study = solution_of(run).study
+    rules, symbols = study.rules, study.symbols
     winner = Split(run.train, run.holdout)
     tried = f"{format_count(run.evaluations, 'backtest')} in {format_seconds(run.seconds)}"
     ranges = "; ".join(f"{name} is {values}" for name, values in run.genes.items())
@@ -92,23 +89,13 @@ def run_summary(
 
 
 def backtest_summary(
-    outcome: Result | Split,
-    rules: Rules,
-    symbols: Mapping[str, Candles],
-    files: Mapping[str, Path],
-    *,
-    faithful: bool = True,
-    verdict: str | None = None,
-    member: int | None = None,
-    seen: Sequence[str] = (),
+    outcome: Result | Split, replay: Replay, files: Mapping[str, Path], verdict: str | None
 ) -> list[Text]:
-    """One window, or a run's two. `faithful` says that they are the run's own figures.
-
-    `seen` says why its held-out figures are no fresh test.
-    """
+    """One window, or a run's two."""
+    rules, symbols, member = replay.inputs.rules, replay.inputs.symbols, replay.member
     if isinstance(outcome, Split):
         first = outcome.train
-        advice = _interpretation(outcome, member) if faithful else paragraph(ALTERED, "bold")
+        advice = _interpretation(outcome, member) if replay.faithful else paragraph(ALTERED, "bold")
     else:
         first = outcome
         advice = [] if len(first.trades) else paragraph(_NO_TRADES, "bold")
@@ -125,7 +112,7 @@ def backtest_summary(
         _combined(first) + _metrics(outcome),
         paragraph(LEGEND, "dim"),
         advice,
-        _warnings(seen),
+        _warnings(replay.holdout_warnings),
         _simulated(first),
         facts(_files(files)),
     )
@@ -264,7 +251,7 @@ def _interpretation(winner: Split, member: int | None = None) -> list[Text]:
             f"On the held-out bars it returned {earned} in {format_count(trades, 'trade')}, and "
             f"buy-and-hold {held}."
         )
-    if 0 < trades < _FEW_TRADES:
+    if 0 < trades < FEW_TRADES:
         outcome += " That is too few trades to tell an edge from luck."
     return paragraph(f"{advice} {outcome}", "bold")
 

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+import json
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -11,16 +13,37 @@ import pandas as pd
 
 from features.genes.domain import Param
 from ohlcv.support.errors import InputError
+from ohlcv.support.files import read_text
 from optimizer.pareto import Front, Member, pick_member
 from optimizer.storage.folder import PLAN
 from optimizer.storage.format import Record, damaged_result, unseal
-from optimizer.storage.schema import RunRecord
+from optimizer.storage.schema import RunRecord, read_run
 
 BEST, FRONT, HISTORY, TRIALS = "best.json", "front.json", "history.csv", "trials.parquet"
 
 
-class BestRecord(Record):
+class _BestRecord(Record):
     params: dict[str, Any]
+
+
+@dataclass(frozen=True)
+class ParamsFile:
+    """A run's best.json, or any JSON file like it that a user names."""
+
+    path: Path
+    document: Mapping[str, Any]
+
+    @property
+    def params(self) -> dict[str, object]:
+        return dict(self.document["params"])
+
+    def run(self) -> RunRecord | None:
+        """The run whose winner this file holds, unless it was copied out of that run, or edited."""
+        with suppress(InputError):
+            run = read_run(self.path.parent)
+            if run.params == self.params:
+                return run
+        return None
 
 
 class _MemberRecord(Record):
@@ -57,9 +80,21 @@ def read_trials(folder: Path, evaluations: int | None = None) -> pd.DataFrame:
 
 def read_best(folder: Path) -> bytes:
     """Its parameters are not held against the winner's, since users edit them."""
-    if BestRecord.read_if_valid(path := folder / BEST) is None:
+    if _BestRecord.read_if_valid(path := folder / BEST) is None:
         raise damaged_result(path)
     return path.read_bytes()
+
+
+def read_params(path: Path) -> ParamsFile:
+    remedy = 'Give a run\'s best.json, or a file like {"params": {"window": 50}}.'
+    text = read_text(path)
+    try:
+        document = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{path} is not JSON: {error}. {remedy}") from None
+    if not isinstance(document, dict) or not isinstance(document.get("params"), dict):
+        raise InputError(f'{path} has no "params" object. {remedy}')
+    return ParamsFile(path, document)
 
 
 def read_front(run: RunRecord) -> Front | None:

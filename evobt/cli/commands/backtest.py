@@ -1,5 +1,6 @@
 """`evobt backtest`"""
 
+from pathlib import Path
 from typing import Annotated
 
 from evobt.cli import options
@@ -46,12 +47,12 @@ def backtest(
     They come from --set, else --params, else --run, else the strategy's defaults.
     """
     from evobt.api.inputs import files_read
-    from evobt.api.replay import plan_replay, read_params
+    from evobt.api.replay import plan_replay
     from evobt.views.csv import Exports, check_report
-    from evobt.views.run import backtest_summary, by_window
+    from evobt.views.run import backtest_summary
     from optimizer.run import Split
     from optimizer.storage.schema import read_run
-    from optimizer.storage.tables import stored_member
+    from optimizer.storage.tables import read_params, stored_member
     from optimizer.storage.verdicts import describe_verdict
 
     with working() as messages:
@@ -59,7 +60,10 @@ def backtest(
             raise InputError("--member picks from a run's front. Name the run with --run DIR.")
         record = stored_member(read_run(locate_run(run)), member) if run else None
         settings = flags.replay_settings(record) if record else flags.settings()
-        overrides, file = parse_assignments(assignments), read_params(params) if params else None
+        overrides, path = parse_assignments(assignments), params and Path(params).expanduser()
+        if path and path.is_dir():
+            raise InputError(f"{path} is a folder. Give --params a JSON file, or give --run a run.")
+        file = read_params(path) if path else None
         replay = plan_replay(
             flags.sources(settings),
             settings.costs,
@@ -68,46 +72,27 @@ def backtest(
             overrides=overrides,
             combine=combine,
         )
-        rules, symbols, faithful = replay.inputs.rules, replay.inputs.symbols, replay.faithful
-        keep = [*files_read(replay.inputs.strategy, symbols), *([file.path] if file else [])]
+        keep = files_read(replay.inputs.strategy, replay.inputs.symbols)
+        keep += [file.path] if file else []
         exports = Exports.checked(trades=trades, equity=equity, keep=keep)
         files = dict(exports.paths)
         if report:
             files["report"] = check_report("report", report, keep)
             if files["report"].resolve() in [path.resolve() for path in exports.paths.values()]:
                 raise InputError(f"--report and a CSV flag both name {report}. Give each its own.")
-        outcome, seen = replay.backtest(settings.acceleration), replay.holdout_warnings()
-        member = record.member if record else None
-        exports.write(by_window(outcome) if isinstance(outcome, Split) else outcome)
+        outcome = replay.backtest(settings.acceleration)
+        exports.write(outcome)
         if report:
-            from evobt.reports import write_backtest_report  # it brings the search's libraries
+            from evobt.reports.backtest import write_backtest_report
 
             write_backtest_report(
-                files["report"],
-                outcome,
-                rules,
-                symbols,
-                command=flags.as_typed(),
-                notices=messages.notices,
-                faithful=faithful,
-                member=member,
-                seen=seen,
+                files["report"], outcome, replay, command=flags.as_typed(), notices=messages.notices
             )
+    member, seen = replay.member, replay.holdout_warnings
     extras = {**({"member": member} if member else {}), "notices": [*messages.notices, *seen]}
     if not as_json:
-        verdict = describe_verdict(record) if record and faithful else None
-        print_lines(
-            backtest_summary(
-                outcome,
-                rules,
-                symbols,
-                files,
-                faithful=faithful,
-                verdict=verdict,
-                member=member,
-                seen=seen,
-            )
-        )
+        verdict = describe_verdict(record) if record and replay.faithful else None
+        print_lines(backtest_summary(outcome, replay, files, verdict))
     elif isinstance(outcome, Split):
         shown = (outcome.holdout or outcome.train).to_dict()
         for name, own in outcome.symbols.items():
