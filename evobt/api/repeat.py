@@ -37,7 +37,7 @@ def _inputs(run: RunRecord) -> Iterator[tuple[str, object]]:
     if "ticker" not in run.data_options:
         for each in run.each_symbol:
             yield "data", each.data
-    for name, spec in run.others.items():
+    for name, spec in run.bars.others.items():
         yield "with", spec and f"{name}={spec}"
     for name, value in run.data_options.items():
         if name == "columns":
@@ -47,7 +47,7 @@ def _inputs(run: RunRecord) -> Iterator[tuple[str, object]]:
     # The end is given, so that bars which were appended since do not move the hold-out.
     yield "from", min(each.train[0] for each in run.each_symbol)
     yield "to", max((each.holdout or each.train)[1] for each in run.each_symbol)
-    for name in run.genes:
+    for name in run.settings.genes:
         yield "set", f"{name}={_range(run.rules.genes[name])}"
     yield from ((name, cost) for name, cost in run.costs.to_dict().items() if cost is not None)
 

@@ -82,7 +82,7 @@ def plan_replay(
     """`overrides` outrank the file's parameters, which outrank the run's."""
     inputs = open_run(run, sources, exact=False) if run else resolve(sources)
     inputs.check_window()
-    combine = combine or (run and run.combine) or SearchOptions.combine
+    combine = combine or (run and run.settings.combine) or SearchOptions.combine
     SearchOptions(combine=combine)
     params = {**(run.params if run else {}), **(file.params if file else {}), **overrides}
     split, changes = run is not None and not (sources.start or sources.end), []
@@ -118,8 +118,8 @@ def plan_replay(
 
 def _changes_since(run: RunRecord, inputs: Inputs, costs: Costs) -> Iterator[str]:
     where, name, source = f"The run in {run.folder}", inputs.rules.name, _source(inputs)
-    if run.strategy_name != name:
-        yield f"{where} used the strategy {run.strategy_name}, but this is {name}. See --strategy."
+    if run.rules.name != name:
+        yield f"{where} used the strategy {run.rules.name}, but this is {name}. See --strategy."
     elif not may_be_runs(run, inputs.strategy, inputs.rules):
         yield f"The rules of {name} have changed since the run in {run.folder}."
     elif change := next(_replay_changes(run, inputs), None):

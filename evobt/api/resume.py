@@ -167,7 +167,7 @@ def _restore_study(
         parts=parts,
         strategy=inputs.strategy,
         data_specs=specs,
-        other_specs={name: others.get(name, spec) for name, spec in stored.others.items()},
+        other_specs={name: others.get(name, spec) for name, spec in stored.bars.others.items()},
         version=__version__,
     )
 

@@ -53,7 +53,9 @@ def open_run(run: RunRecord, given: Sources, *, exact: bool = True, latest: bool
         inputs = resolve(replace(sources, bar_length=run.bar_length), rules=rules)
     # The run holds these notices already, under the names that the user gave and not the full
     # paths. That of a second symbol is not stored, so what is said of one cannot be reworded.
-    paths = [spec for name, spec in run.others.items() if spec and name not in (given.others or {})]
+    paths = [
+        spec for name, spec in run.bars.others.items() if spec and name not in (given.others or {})
+    ]
     for text in dict.fromkeys(notices):
         if not any(path in text for path in paths):
             for name, candles in () if _names_bars(given) else inputs.symbols.items():
@@ -107,7 +109,7 @@ def admit_params(rules: Rules, run: RunRecord) -> Rules:
     """Widen the genes that were given other ranges for the search, to take the run's values."""
     genes = []
     for gene in rules.genes:
-        overridden = gene.name in run.genes and gene.name in run.params
+        overridden = gene.name in run.settings.genes and gene.name in run.params
         value = gene.encode(run.params[gene.name]) if overridden else gene.low
         genes.append(replace(gene, low=min(gene.low, value), high=max(gene.high, value)))
     return replace(rules, genes=tuple(genes))
@@ -128,7 +130,7 @@ def _strategy(run: RunRecord, given: Sources) -> Loaded:
     try:
         return stored_strategy(run)
     except InputError:
-        if run.strategy is None and _lacks_data(run, given):  # as from a notebook
+        if run.rules.spec is None and _lacks_data(run, given):  # as from a notebook
             raise InputError(
                 f"The run in {run.folder} was given its strategy and its data in Python, not as "
                 "files, so they cannot be loaded again. Save them and name them with --strategy "
@@ -143,7 +145,7 @@ def _complete(run: RunRecord, given: Sources, latest: bool) -> Sources:
     check_files(run, data=_names_bars(given), others=others)
     if _lacks_data(run, given):
         raise _not_a_file(run, "data", "--data, or in Python data=")
-    for name, spec in run.others.items():
+    for name, spec in run.bars.others.items():
         if name not in others:
             if spec is None:
                 how = f"--with {name}=FILE, or in Python others="
@@ -171,7 +173,7 @@ def _store_range(run: RunRecord, sources: Sources, latest: bool) -> StoreRange:
     if sources.options.ticker != run.data_options.get("ticker"):
         since_start = latest and "ticker" in run.data_options
         return StoreRange(instant_of(run.train[0]) if since_start else start, end)
-    first, last = map(instant_of, run.span)
+    first, last = instant_of(run.bars.first), instant_of(run.bars.last)
     if end is not None or not (latest or sources.start):
         # The store is asked by days, which would cut a longer last bar short.
         whole = (sources.options.bar_length() or 0) <= DAY and run.store_end is not None
@@ -196,7 +198,7 @@ def _naming_run(run: RunRecord, given: Sources) -> Iterator[None]:
     except InputError as error:
         if _names_bars(given) or isinstance(error, StrategyError) or str(run.folder) in str(error):
             raise
-        options = " or ".join(map(spell, ["data", "others"] if run.others else ["data"]))
+        options = " or ".join(map(spell, ["data", "others"] if run.bars.others else ["data"]))
         raise InputError(
             f"{error}\nThe run in {run.folder} names it. If it has moved, use {options}."
         ) from error

@@ -116,7 +116,7 @@ def find_signal(run: RunRecord, given: Sources, *, member: int | None, closed: b
     return Signal(
         **vars(orders),
         run=run.folder,
-        strategy=run.strategy_name,
+        strategy=run.rules.name,
         source=candles.source,
         simulated=candles.simulated,
         timeframe=format_duration(candles.bar_length),
@@ -206,7 +206,7 @@ def _note_staleness(candles: Candles, now: int, *, opened: bool) -> None:
 
 def _from_run_start(candles: Candles, symbol: SymbolRecord) -> Candles:
     """Without history that the run did not have, which would change its averages."""
-    skipped = int(np.searchsorted(candles.times, instant_of(symbol.span[0])))
+    skipped = int(np.searchsorted(candles.times, instant_of(symbol.bars.first)))
     return candles.take(slice(skipped, None)) if 0 < skipped < len(candles) else candles
 
 
@@ -220,7 +220,7 @@ def _find_start(
             f"{candles.source} ends at {format_instant(candles.times[-1])}, before the run in "
             f"{run.folder} began to trade, at {began}. Give it later bars."
         )
-    advice = f"all the bars that the run had, from {symbol.span[0]} on"
+    advice = f"all the bars that the run had, from {symbol.bars.first} on"
     if len(candles) < (needed := max(warmup, 1) + 1):
         raise InputError(
             f"The winner needs {needed:,} closed bars for its first signal, but {candles.source} "
@@ -249,7 +249,7 @@ def _check_replay(run: RunRecord, symbol: SymbolRecord, rules: Rules, bars: Cand
         raise InputError(
             f"The rules of {rules.name} have another digest than in the run in {run.folder}, as an "
             "@indicator has under another Python, and only the run's own bars can show that they "
-            f"are the same. Give it all of those, from {symbol.span[0]} on."
+            f"are the same. Give it all of those, from {symbol.bars.first} on."
         )
     if bars is not None and (change := replay_change(run, symbol, rules, bars)):
         raise InputError(f"{change} {_RESTORE}")

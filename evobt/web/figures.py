@@ -44,10 +44,13 @@ def run_figures(run: RunRecord, symbol: str, member: Mapping[str, Result] | None
     replay = (member or {}).items()
     whole = run.figures() | {window: result.figures() for window, result in replay}
     own, tables = whole, [_comparison(run, whole)]
-    if run.symbols and run.combine:
+    if run.symbols and run.settings.combine:
         replayed = {window: result.symbols[symbol].figures() for window, result in replay}
         own = run.symbols[symbol].figures() | replayed
-        tables = [_comparison(run, own), {"title": explain_combining(run.combine), **tables[0]}]
+        tables = [
+            _comparison(run, own),
+            {"title": explain_combining(run.settings.combine), **tables[0]},
+        ]
     last = "holdout" if run.holdout else "train"
     advice = how_to_read(held_out=bool(run.holdout), member=run.member)
     of = f" of {symbol}" if run.symbols else ""

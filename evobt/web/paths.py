@@ -210,13 +210,17 @@ def _checked(home: Path, name: str) -> Path:
 
 def _paths(run: RunRecord, data_dir: str) -> Iterator[Path]:
     """All that reopening it reads. Each is yielded, and so judged, before it is looked into."""
-    yield from map(Path, filter(None, map(file_of, (run.strategy, *run.objective_specs))))
+    yield from map(Path, filter(None, map(file_of, (run.rules.spec, *run.objective_specs))))
     if "ticker" in run.data_options:
         store = Path(run.data_options.get("data_dir") or "")
         yield store
         for folder in (store, Path(data_dir)):
             yield from folder.glob("*/*/*.parquet")
-    for spec in (run.data, *(each.data for each in run.symbols.values()), *run.others.values()):
+    for spec in (
+        run.data,
+        *(each.data for each in run.symbols.values()),
+        *run.bars.others.values(),
+    ):
         if spec is not None and not spec.startswith(DEMO_PREFIX):
             yield (path := Path(spec).expanduser())
             matches = glob.iglob(str(path), recursive=True)  # noqa: PTH207

@@ -129,7 +129,9 @@ def _score(run: RunRecord, window: str) -> float | None:
     if objective not in METRICS:  # the user's function, which is not called
         score = run.formula.score if run.formula and window == "train" else None
         return score[0] if isinstance(score, list) else score
-    options = SearchOptions(objective=objective, combine=run.combine or SearchOptions.combine)
+    options = SearchOptions(
+        objective=objective, combine=run.settings.combine or SearchOptions.combine
+    )
     return scores_of(options, [each.figures()[window]["metrics"] for each in run.each_symbol])[0]
 
 

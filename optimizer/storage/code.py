@@ -37,7 +37,7 @@ def code_files(study: Study) -> dict[str, bytes]:
 
 def stored_strategy(run: RunRecord) -> Loaded:
     """The strategy that the run searched, whatever has become of its file."""
-    spec, name = run.strategy, run.strategy_name
+    spec, name = run.rules.spec, run.rules.name
     copy = _copy_if_changed(run, STRATEGY, spec)
     fault = None
     if copy:
@@ -96,7 +96,7 @@ def may_be_runs(run: RunRecord, loaded: Loaded, rules: Rules) -> bool:
         return True
     if not any(call.custom for call in calls(rules.roots)):
         return False
-    source, copy = source_of(loaded), _copy(run, STRATEGY, run.strategy)
+    source, copy = source_of(loaded), _copy(run, STRATEGY, run.rules.spec)
     return bool(source and copy and source.matches(copy))
 
 
@@ -111,7 +111,7 @@ def repeating_specs(run: RunRecord) -> tuple[str | None, list[str | None]]:
     objectives = [
         copy_of(_objective_stem(place), spec) for place, spec in enumerate(run.objective_specs)
     ]
-    return copy_of(STRATEGY, run.strategy), objectives
+    return copy_of(STRATEGY, run.rules.spec), objectives
 
 
 def _objective_stem(place: int) -> str:

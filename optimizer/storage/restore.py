@@ -76,7 +76,12 @@ def restore_plan(
     """What a run was asked, finished or not. Bars that were appended since are left out."""
     parts, options = _parts(run, symbols), _options(run, objective)
     return Study(
-        rules=rules, parts=parts, options=options, costs=run.costs, seed=run.seed, genes=run.genes
+        rules=rules,
+        parts=parts,
+        options=options,
+        costs=run.costs,
+        seed=run.seed,
+        genes=run.settings.genes,
     )
 
 
@@ -154,7 +159,7 @@ def explain_change(run: RunRecord, symbol: SymbolRecord, candles: Candles) -> st
 def check_files(run: RunRecord, *, data: bool, others: Collection[str]) -> None:
     """Refuse if a file of the run's bars is lost, unless `data` or these `others` are given."""
     once = f", once for each of {', '.join(run.symbols)}" if run.symbols else ""
-    needed = [(spec, f"--with {n}=FILE") for n, spec in run.others.items() if n not in others]
+    needed = [(spec, f"--with {n}=FILE") for n, spec in run.bars.others.items() if n not in others]
     if not data:
         needed[:0] = [(each.data, f"--data FILE{once}") for each in run.each_symbol]
     for spec, flag in needed:

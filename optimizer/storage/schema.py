@@ -157,11 +157,6 @@ class SymbolRecord(Record):
         return parse_timeframe(self.bars.timeframe)
 
     @property
-    def span(self) -> tuple[str, str]:
-        """The times of the first and last bar."""
-        return self.bars.first, self.bars.last
-
-    @property
     def train(self) -> tuple[str, str]:
         return self.train_figures.start, self.train_figures.end
 
@@ -217,26 +212,6 @@ class RunRecord(SymbolRecord, _Header):
         if len(self.objective_names) != len(self.objective_specs):
             raise ValueError(f"its objective cannot be {str(self.objective_specs)[:60]}")
         return self
-
-    @property
-    def strategy(self) -> str | None:
-        return self.rules.spec
-
-    @property
-    def strategy_name(self) -> str:
-        return self.rules.name
-
-    @property
-    def others(self) -> dict[str, str | None]:
-        return self.bars.others
-
-    @property
-    def genes(self) -> dict[str, str]:
-        return self.settings.genes
-
-    @property
-    def combine(self) -> str | None:
-        return self.settings.combine
 
     @property
     def each_symbol(self) -> list[SymbolRecord]:

@@ -120,7 +120,7 @@ def stored(name: str) -> object:
         "damaged": damaged,
         "generation": state and state.generation,
         "generations": run.settings.generations,
-        "strategy": run.strategy_name,
+        "strategy": run.rules.name,
         "seed": run.seed,
     }
 

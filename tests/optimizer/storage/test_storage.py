@@ -38,7 +38,7 @@ def test_a_stored_run_replays_from_another_folder(monkeypatch, tmp_path):
     assert (stored.costs, stored.seed) == (Costs(2, 5), 3)
     for (start, end), result in ((stored.train, run.train), (stored.holdout, run.holdout)):
         again = evobt.backtest(
-            stored.strategy, stored.data, params=stored.params, start=start, end=end, fee_bp=2
+            stored.rules.spec, stored.data, params=stored.params, start=start, end=end, fee_bp=2
         )
         assert again.metrics == result.metrics
     assert json.loads((folder / "best.json").read_text())["params"] == run.params
