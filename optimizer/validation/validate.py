@@ -23,7 +23,8 @@ from optimizer.run import replay_on
 from optimizer.study import Solution, Study
 from optimizer.validation.diagnostics.bootstrap import intervals
 from optimizer.validation.diagnostics.deflated_sharpe import deflate
-from optimizer.validation.diagnostics.pbo import overfitting
+from optimizer.validation.diagnostics.pbo import cross_validate
+from optimizer.validation.diagnostics.sample import sample_of
 from optimizer.validation.diagnostics.stress import stress_test
 from optimizer.validation.diagnostics.warnings import warnings
 from optimizer.validation.multiple_testing import MultipleTesting
@@ -170,7 +171,8 @@ def examine(
     if progress:
         seconds = perf_counter() - began
         progress(ValidationProgress(step="other evidence", done=0, planned=1, seconds=seconds))
-    deflation, overfit = deflate(solution), overfitting(solution)
+    sample = sample_of(solution)
+    deflation, overfit = deflate(solution, sample), cross_validate(sample)
     held, stress = intervals(solution), stress_test(solution)
     holdout = replay_on(study, solution.winner).to_dict()["holdout"]
     verdict = decision.verdict

@@ -16,7 +16,7 @@ import numpy as np
 from ohlcv.candles import Floats
 from optimizer.replays import Replays
 from optimizer.study import Solution
-from optimizer.validation.diagnostics.sample import sample_of
+from optimizer.validation.diagnostics.sample import Sample
 from optimizer.validation.searches import derive_seed
 
 _NORMAL = NormalDist()
@@ -85,16 +85,15 @@ class Deflation:
     sharpe_deviation: float  # between the trials, and at least what sampling alone gives
 
 
-def deflate(solution: Solution) -> Deflation:
+def deflate(solution: Solution, sample: Sample) -> Deflation:
     study = solution.study
-    replays, sample = Replays.on_training(study), sample_of(solution)
+    replays = Replays.on_training(study)
     moments = moments_of(replays.returns(replays.of(solution.winner)))
     random = np.random.default_rng(derive_seed(study.seed, _DEFLATING))
     effective = effective_trials(sample.sums, len(solution.trials), random)
     yearly = math.sqrt(replays.periods / replays.years)
-    sharpes = solution.trials["sharpe"][
-        solution.trials["trades"] >= study.options.min_trades
-    ].dropna()
+    active = solution.trials["trades"] >= study.options.min_trades
+    sharpes = solution.trials["sharpe"][active].dropna()
     # Trials that are alike spread less than independent ones would, and `effective` has already
     # allowed for that. So the spread is at least the sampling error of one.
     spread = float(np.var(sharpes / yearly, ddof=1)) if len(sharpes) > 1 else 0.0
@@ -125,9 +124,8 @@ def effective_trials(returns: Floats, trials: int, random: np.random.Generator) 
     if size < min(trials, 2 * _GROUPS):  # too few to tell, so each counts in full
         return float(trials)
     null_sharpes = random.standard_normal((_DRAWS, len(centred))) @ centred
-    null_sharpes -= null_sharpes.mean(
-        axis=1, keepdims=True
-    )  # what all share adds only noise to the mean best
+    # What all share adds only noise to the mean best.
+    null_sharpes -= null_sharpes.mean(axis=1, keepdims=True)
     whole = _trials_for(float(null_sharpes.max(axis=1).mean()), size)
     if size >= trials:
         return whole

@@ -10,8 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ohlcv.candles import Floats
-from optimizer.study import Solution
-from optimizer.validation.diagnostics.sample import BLOCKS, Sample, sample_of
+from optimizer.validation.diagnostics.sample import BLOCKS, Sample
 
 _HALF = BLOCKS // 2
 
@@ -24,10 +23,6 @@ class Overfitting:
     loss_probability: float | None  # where it makes no profit on the other
     candidates: int
     splits: int
-
-
-def overfitting(solution: Solution) -> Overfitting:
-    return cross_validate(sample_of(solution))
 
 
 def cross_validate(sample: Sample) -> Overfitting:

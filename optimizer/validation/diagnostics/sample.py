@@ -7,7 +7,6 @@ of them too, and crowd around the winner. Only the first generation was drawn at
 from __future__ import annotations
 
 from dataclasses import dataclass
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -35,15 +34,6 @@ class Sample:
     squares: Floats
 
 
-_samples: WeakKeyDictionary[Solution, Sample] = WeakKeyDictionary()
-
-
-def sample_of(solution: Solution) -> Sample:
-    if solution not in _samples:
-        _samples[solution] = _measure(solution)
-    return _samples[solution]
-
-
 def unselected_candidates(solution: Solution) -> Floats:
     """The first generation and then more draws like it, but no more than the run had trials.
 
@@ -69,7 +59,7 @@ def unselected_candidates(solution: Solution) -> Floats:
     return space.matrix(list(distinct.values())[: min(len(trials), _POOL)])
 
 
-def _measure(solution: Solution) -> Sample:
+def sample_of(solution: Solution) -> Sample:
     replays, pool = Replays.on_training(solution.study), unselected_candidates(solution)
     chosen: list[Floats] = []
     for start in range(0, len(pool), SAMPLE):

@@ -16,8 +16,8 @@ from optimizer.validation.diagnostics.deflated_sharpe import (
     effective_trials,
     expected_maximum,
 )
-from optimizer.validation.diagnostics.pbo import cross_validate, overfitting
-from optimizer.validation.diagnostics.sample import Sample, unselected_candidates
+from optimizer.validation.diagnostics.pbo import cross_validate
+from optimizer.validation.diagnostics.sample import Sample, sample_of, unselected_candidates
 from optimizer.validation.diagnostics.stress import stress_test
 from optimizer.validation.diagnostics.warnings import warnings
 from tests.backtest.support import FREE, make_candles, rules_of
@@ -42,7 +42,13 @@ def pbo_of(returns):
 
 def everything(solution):
     """All the evidence, which must be strict JSON, and its warnings."""
-    found = deflate(solution), overfitting(solution), intervals(solution), stress_test(solution)
+    sample = sample_of(solution)
+    found = (
+        deflate(solution, sample),
+        cross_validate(sample),
+        intervals(solution),
+        stress_test(solution),
+    )
     json.dumps([each and asdict(each) for each in found], allow_nan=False)
     return *found, " ".join(warnings(*found))
 
@@ -95,7 +101,7 @@ def test_the_benchmark_is_about_what_searches_find_in_noise():
     solutions = [
         solution_for(DIP, wander(seed, 600), seed=seed, population=16) for seed in range(12)
     ]
-    found = [deflate(solution) for solution in solutions]
+    found = [deflate(solution, sample_of(solution)) for solution in solutions]
     luck = np.mean([each.sharpe for each in found])
     assert np.mean([each.benchmark_sharpe for each in found]) == pytest.approx(luck, rel=0.3)
     assert sum(each.probability > 0.95 for each in found) <= 1
@@ -105,7 +111,10 @@ def test_the_benchmark_is_about_what_searches_find_in_noise():
 def test_the_benchmark_grows_with_the_spread_of_the_trials_but_has_a_floor():
     solution = solution_for(DIP, wander(0, 600))
     alike, apart = (
-        deflate(replace(solution, trials=solution.trials.assign(sharpe=[-size, size] * 48)))
+        deflate(
+            replace(solution, trials=solution.trials.assign(sharpe=[-size, size] * 48)),
+            sample_of(solution),
+        )
         for size in (0.01, 3)
     )
     part = solution.study.parts["S0"]
