@@ -32,8 +32,7 @@ if TYPE_CHECKING:
     from optimizer.evaluators.pool import WorkerError
     from optimizer.run import Run
     from optimizer.search import Progress
-    from optimizer.validation.options import ValidationProgress
-    from optimizer.validation.validate import Validation
+    from optimizer.validation.validate import Validation, ValidationProgress
     from strategy.base import Strategy
     from strategy.sides import Long, Short
 
@@ -107,8 +106,7 @@ _EXPORTS = {
     "optimizer.evaluators.pool": ("WorkerError",),
     "optimizer.search": ("Progress",),
     "optimizer.run": ("Run",),
-    "optimizer.validation.options": ("ValidationProgress",),
-    "optimizer.validation.validate": ("Validation",),
+    "optimizer.validation.validate": ("Validation", "ValidationProgress"),
     "strategy.base": ("Strategy",),
     "strategy.sides": ("Long", "Short"),
 }

@@ -16,10 +16,10 @@ from backtest.hardware.devices import DEVICES, ENGINES, GB
 from features.genes.domain import Domain
 from ohlcv.support import limits as capacity
 from ohlcv.support.errors import InputError, suggest
-from optimizer.objectives.constraints import parse_limit
+from optimizer.objectives.constraints import OBJECTIVES, parse_limit
 from optimizer.objectives.custom import ObjectiveFunction, StoredSpec, as_custom
 from optimizer.objectives.nsga2 import MultiObjective
-from optimizer.objectives.objective import COMBINES, OBJECTIVES, Objective
+from optimizer.objectives.objective import COMBINES, Objective
 
 # JSON readers that hold numbers as doubles keep every seed up to this one exactly.
 LARGEST_SEED = 2**53 - 1

@@ -69,10 +69,12 @@ class Front:
 
     def plot(self, *, x: int = 1, y: int = 0) -> Figure:
         """The members by two of the objectives, which `x` and `y` count from 0."""
-        from optimizer.plots.notebook import plot_front
+        from backtest.plots import as_figure
+        from optimizer.plots import front_chart
 
         last = len(self.aims) - 1
-        return plot_front(self, whole("x", x, 0, last), whole("y", y, 0, last))
+        chart = front_chart(self, whole("x", x, 0, last), whole("y", y, 0, last))
+        return as_figure(chart, "The front, on the training bars")
 
     def _repr_html_(self) -> str:
         from optimizer.plots.notebook import front_html

@@ -11,7 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from backtest.costs import Costs
 from backtest.result import Result, notify_of_capping, notify_of_wipeout
+from backtest.tables import BUY_AND_HOLD, WINDOWS, Table, window_tables
 from backtest.window import Window
 from features.genes.domain import Param
 from ohlcv.candles import Candles, Floats
@@ -238,3 +240,27 @@ def describe_results(run: Run) -> dict[str, Any]:
         "defaults": run.defaults.to_dict(),
         "buy_and_hold": run.buy_and_hold.to_dict(),
     }
+
+
+def run_tables(run: Run) -> dict[str, Table]:
+    return comparison_tables(describe_results(run), run.train.costs, None)
+
+
+def comparison_tables(
+    results: Mapping[str, Any], costs: Costs, member: int | None
+) -> dict[str, Table]:
+    """For each window, the winner or a member of the front beside its two benchmarks.
+
+    `results` are as `describe_results` gives them, and as a run stores them.
+    """
+    columns = {
+        candidate_heading(member): results,
+        "Defaults": results["defaults"],
+        BUY_AND_HOLD: results["buy_and_hold"],
+    }
+    windows = [window for window in WINDOWS if results[window]]
+    return window_tables({name: [own[w] for w in windows] for name, own in columns.items()}, costs)
+
+
+def candidate_heading(member: int | None) -> str:
+    return "Winner" if member is None else f"Member {member}"

@@ -14,10 +14,9 @@ from ohlcv.candles import Candles
 from optimizer.holdout import split_symbols
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.study import Study
-from optimizer.validation.options import ValidationOptions
 from optimizer.validation.permutation import PermutationTest
 from optimizer.validation.searches import open_searcher
-from optimizer.validation.validate import decide
+from optimizer.validation.validate import ValidationOptions, decide
 from optimizer.validation.verdict import Verdict, judge
 from optimizer.validation.walk_forward import WalkForward
 

@@ -26,10 +26,9 @@ from optimizer.storage.verdicts import remember_seed, verdict_folder
 from optimizer.study import Solution
 from optimizer.validation.journal import Journal
 from optimizer.validation.multiple_testing import count_attempts
-from optimizer.validation.options import ValidationOptions, ValidationProgress
 from optimizer.validation.searches import open_searcher
 from optimizer.validation.storage import settled_verdict, write_validation
-from optimizer.validation.validate import Validation, examine
+from optimizer.validation.validate import Validation, ValidationOptions, ValidationProgress, examine
 from strategy.loader import StrategySpec, stop_if_loading
 
 

@@ -22,8 +22,7 @@ from optimizer.run import Run, Split, solution_of
 from optimizer.search import Progress, Search
 from optimizer.storage.folder import PLAN
 from optimizer.study import Solution
-from optimizer.validation.options import ValidationOptions, ValidationProgress
-from optimizer.validation.validate import Validation
+from optimizer.validation.validate import Validation, ValidationOptions, ValidationProgress
 
 
 @contextmanager

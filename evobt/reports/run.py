@@ -14,13 +14,12 @@ from evobt.views.run import objective_facts
 from ohlcv.support.notices import notify
 from optimizer import plots
 from optimizer.pareto import RULE, Front, front_rows
-from optimizer.run import candidate_notices, how_to_read, replay_on
+from optimizer.run import candidate_heading, candidate_notices, how_to_read, replay_on
 from optimizer.storage.holdout_reuse import stored_warnings
 from optimizer.storage.schema import read_run
 from optimizer.storage.tables import read_front, read_history
 from optimizer.storage.verdicts import verdict_folder
 from optimizer.study import Solution
-from optimizer.tables import candidate_heading
 from optimizer.validation.storage import read_validation
 from optimizer.validation.summary import LEGEND, Section, sections_of
 from optimizer.validation.validate import Validation

@@ -35,10 +35,10 @@ from optimizer.run import (
     early_end,
     holdout_warnings,
     how_to_read,
+    run_tables,
     solution_of,
 )
 from optimizer.storage.tables import FRONT
-from optimizer.tables import run_tables
 from strategy.rules import Rules
 
 NOT_A_MARKET = "These bars are simulated, so the figures say nothing about any market."

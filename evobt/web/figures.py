@@ -17,9 +17,8 @@ from backtest.tables import (
 from evobt.views.run import SEARCH_AGAIN
 from features.genes.domain import Domain
 from ohlcv.timeframes import format_duration
-from optimizer.run import how_to_read
+from optimizer.run import candidate_heading, comparison_tables, how_to_read
 from optimizer.storage.schema import RunRecord
-from optimizer.tables import candidate_heading, comparison_tables
 
 _HEADLINE = ("total_return", "sharpe", "max_drawdown", "trades", "buy_and_hold")
 

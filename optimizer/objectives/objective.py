@@ -9,10 +9,8 @@ from numpy.typing import NDArray
 from backtest.metrics import METRICS
 from features.genes.constraints import Mask
 from ohlcv.candles import Floats
-from optimizer.objectives.constraints import COLUMN, OBJECTIVES, Limit
+from optimizer.objectives.constraints import COLUMN, Limit
 from optimizer.objectives.custom import CustomObjective
-
-__all__ = ["COMBINES", "OBJECTIVES", "Objective", "by_symbol", "first_scores"]
 
 Indices: TypeAlias = NDArray[np.intp]
 

@@ -4,14 +4,11 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from backtest.plots import as_figure
 from backtest.plots.notebook import PARAMETERS, TEMPLATE, costs_footnote, plot_windows
 from backtest.result import Result
 from backtest.tables import describe_window, parameter_table
 from optimizer.pareto import RULE, Front, front_rows
-from optimizer.plots import front_chart
-from optimizer.run import Run, Split, early_end, holdout_warnings, how_to_read
-from optimizer.tables import run_tables
+from optimizer.run import Run, Split, early_end, holdout_warnings, how_to_read, run_tables
 from optimizer.validation.summary import LEGEND, sections_of
 
 if TYPE_CHECKING:
@@ -57,10 +54,6 @@ def validation_html(validation: Validation) -> str:
 
 def plot_run(run: Run) -> Figure:
     return plot_windows(_windows(run), _windows(run.buy_and_hold))
-
-
-def plot_front(front: Front, x: int, y: int) -> Figure:
-    return as_figure(front_chart(front, x, y), "The front, on the training bars")
 
 
 def _windows(split: Run | Split) -> list[Result]:

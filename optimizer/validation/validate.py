@@ -17,7 +17,9 @@ import pandas as pd
 
 from backtest.window import Window
 from ohlcv.candles import COLUMNS
+from ohlcv.support import limits
 from optimizer.holdout import Part
+from optimizer.options import LARGEST_SEED, Options, flag, option, whole
 from optimizer.pareto import name_candidate
 from optimizer.run import replay_on
 from optimizer.study import Solution, Study
@@ -28,7 +30,6 @@ from optimizer.validation.diagnostics.sample import sample_of
 from optimizer.validation.diagnostics.stress import stress_test
 from optimizer.validation.diagnostics.warnings import warnings
 from optimizer.validation.multiple_testing import MultipleTesting
-from optimizer.validation.options import ValidationOptions, ValidationProgress
 from optimizer.validation.permutation import PermutationTest, permutations_for, run_permutation_test
 from optimizer.validation.searches import OpenSearcher, Outcome
 from optimizer.validation.verdict import Verdict, Word, judge, too_short
@@ -36,6 +37,25 @@ from optimizer.validation.walk_forward import WalkForward, plan_folds, walk_forw
 from strategy.rules import Rules
 
 Evidence = Mapping[str, Any]  # as JSON holds it
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValidationOptions(Options):
+    # None is 99, or more where other attempts call for them.
+    permutations: int | None = option(None, whole, 1, limits.PERMUTATIONS)
+    folds: int = option(5, whole, 1, limits.FOLDS)
+    rolling: bool = option(False, flag)  # whether a fold's training bars move on, or only grow
+    seed: int | None = option(None, whole, 0, LARGEST_SEED)  # None is the run's
+
+
+@dataclass(frozen=True, kw_only=True)
+class ValidationProgress:
+    """Given as each step begins, and after each of its searches. The first step may end early."""
+
+    step: str
+    done: int
+    planned: int
+    seconds: float  # since the validation began
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)

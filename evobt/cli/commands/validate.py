@@ -46,7 +46,7 @@ def validate(
     """
     from evobt.api.runs import open_solution
     from evobt.cli.running import run_validation
-    from optimizer.validation.options import ValidationOptions
+    from optimizer.validation.validate import ValidationOptions
 
     with working() as messages:
         folder, settings = Path(locate_run(run)).expanduser(), flags.run_settings()

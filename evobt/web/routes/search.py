@@ -20,7 +20,7 @@ from evobt.web.responses import json_route
 from evobt.web.search_thread import Action, OnProgress, Searches, Snapshot
 from evobt.web.session import CurrentSession
 from ohlcv.support.errors import InputError
-from optimizer.objectives.objective import OBJECTIVES
+from optimizer.objectives.constraints import OBJECTIVES
 from optimizer.options import SearchOptions, list_objectives
 from optimizer.plots.search import history_chart, spread_chart
 from optimizer.search import Search

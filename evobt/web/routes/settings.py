@@ -17,7 +17,7 @@ from evobt.web.responses import json_route
 from evobt.web.session import CurrentSession
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
-from optimizer.objectives.objective import OBJECTIVES
+from optimizer.objectives.constraints import OBJECTIVES
 from optimizer.options import Acceleration, SearchOptions
 
 router = APIRouter(prefix="/settings")

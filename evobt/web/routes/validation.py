@@ -18,10 +18,9 @@ from optimizer.plots import permutation_chart, sensitivity_chart, walk_forward_c
 from optimizer.storage.schema import read_run
 from optimizer.storage.tables import stored_member
 from optimizer.storage.verdicts import verdict_folder
-from optimizer.validation.options import ValidationOptions, ValidationProgress
 from optimizer.validation.storage import read_validation
 from optimizer.validation.summary import LEGEND, sections_of
-from optimizer.validation.validate import Validation
+from optimizer.validation.validate import Validation, ValidationOptions, ValidationProgress
 
 router = APIRouter()
 

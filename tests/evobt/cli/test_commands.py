@@ -23,7 +23,7 @@ from evobt.cli.app import app
 from evobt.config.settings import KEYS
 from ohlcv.demo import DEFAULT_DEMO
 from ohlcv.timeframes import DAY, MINUTE, format_span
-from optimizer.objectives.objective import OBJECTIVES
+from optimizer.objectives.constraints import OBJECTIVES
 from strategy.builtin import BUILT_IN
 
 ROOT = Path(__file__).resolve().parents[3]

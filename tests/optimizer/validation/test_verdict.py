@@ -15,10 +15,9 @@ from ohlcv.timeframes import DAY
 from optimizer.holdout import split_symbols
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.study import Study
-from optimizer.validation.options import ValidationOptions
 from optimizer.validation.permutation import PermutationTest, permutations_for, run_permutation_test
 from optimizer.validation.searches import Outcome, open_searcher
-from optimizer.validation.validate import decide
+from optimizer.validation.validate import ValidationOptions, decide
 from optimizer.validation.verdict import MIN_T, MIN_TRADES, judge
 from optimizer.validation.walk_forward import WalkForward, plan_folds
 from tests.backtest.support import FREE, make_candles, rules_of
