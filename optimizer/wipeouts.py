@@ -30,10 +30,12 @@ class Wipeouts:
     def __call__(self, individual: Floats, metrics: Floats) -> bool:
         """`metrics` has the individual's row for each symbol."""
         kept = 1 - metrics[:, COLUMN["max_drawdown"]]
-        return any(self._replay(int(at), individual) for at in np.flatnonzero(kept <= self._reach))
+        return any(
+            self._replay(int(at), individual) for at in np.flatnonzero(kept <= self._worst_loss)
+        )
 
     @cached_property
-    def _reach(self) -> Floats:
+    def _worst_loss(self) -> Floats:
         """For each symbol, the most that one bar can take of the equity that a trade began with."""
         sides = self._rules.sides
         return np.array([max(self._loss(side, part) for side in sides) for part in self._parts])

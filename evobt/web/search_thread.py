@@ -1,4 +1,4 @@
-"""The app's one search, which lives on a thread of its own and is steered from any page."""
+"""The app's one search, which lives on a thread of its own and is controlled from any page."""
 
 from __future__ import annotations
 

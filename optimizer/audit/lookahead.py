@@ -104,7 +104,7 @@ class _Probe:
         if _moved(early, self._compute(start)) is not None:
             return self._unrepeatable()
         if size < len(bars) and (bar := _moved(whole[:size], early)) is not None:
-            return self._blame(bars, whole, size, bar, "removed")
+            return self._report(bars, whole, size, bar, "removed")
         trials = [(start, early, list(self._cuts(start, early, effort, random)))]
         if size < len(bars) and not place:
             trials.append(
@@ -119,7 +119,7 @@ class _Probe:
                     futures["changed"] = scrambled(series, cut, random)
                 for verb, changed in futures.items():
                     if (bar := self._first_moved(before[:cut], changed)) is not None:
-                        return self._blame(series, before, cut, bar, verb)
+                        return self._report(series, before, cut, bar, verb)
         return None
 
     def _compute(self, bars: Candles) -> Floats:
@@ -141,14 +141,14 @@ class _Probe:
             return
         host = Host(bars)
         inputs = [host.series(node, self.genes) for node in self.call.inputs if node.varies]
-        scores = [score for series in (output, *inputs) for score in _oddness(series)]
+        scores = [score for series in (output, *inputs) for score in _outlier_scores(series)]
         ranked = [np.argsort(-score[:-1], kind="stable")[: effort.unusual] for score in scores]
         seeded = random.integers(len(bars) - 1, size=effort.seeded)
         # The first bar too, for a start that is filled in from later ones.
         last_kept = np.concatenate([np.transpose(ranked).ravel(), seeded, [0]])
         yield from dict.fromkeys((last_kept + 1).tolist())
 
-    def _blame(self, bars: Candles, before: Floats, cut: int, bar: int, verb: str) -> Finding:
+    def _report(self, bars: Candles, before: Floats, cut: int, bar: int, verb: str) -> Finding:
         if _moved(before, self._compute(bars)) is not None:
             return self._unrepeatable()
         return Finding(
@@ -186,7 +186,7 @@ def _bars_of(candles: Candles, timeline: Timeline) -> Candles:
     return candles
 
 
-def _oddness(series: Floats) -> list[Floats]:
+def _outlier_scores(series: Floats) -> list[Floats]:
     """Ways to stand out: by a jump into the bar, by a high or a low value, or by a hole."""
     values = series.astype(np.float64)
     missing = np.isnan(values)

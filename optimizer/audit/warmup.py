@@ -19,14 +19,14 @@ _REMEDY = "Give it more bars, or shorten the longest windows."
 def check_warmup(sample: Sample) -> list[Finding]:
     rules, asked = sample.rules, sample.asked
 
-    def eaten(first: int) -> float:
+    def share_of(first: int) -> float:
         return min(1.0, max(0, first - asked.first) / max(1, len(asked) - 1))
 
     def of_window(first: int) -> str:
-        return f"which takes {eaten(first):.0%} of the {len(asked):,} bars to be traded."
+        return f"which takes {share_of(first):.0%} of the {len(asked):,} bars to be traded."
 
     found = []
-    if (share := eaten(rules.warmup)) > REMARK:
+    if (share := share_of(rules.warmup)) > REMARK:
         message = f"A search needs {rules.warmup:,} bars to warm up, {of_window(rules.warmup)}"
         if share == 1:
             message += " So conditions, levels and trades were not checked."
@@ -37,12 +37,12 @@ def check_warmup(sample: Sample) -> list[Finding]:
     # The graph does not know when a function, a column or another symbol has its first value.
     starts = {node: _start(sample, node) for node in _needed(sample)}
     node = max(starts, key=starts.__getitem__, default=None)
-    if node is not None and eaten(first := starts[node]) - share > REMARK:
+    if node is not None and share_of(first := starts[node]) - share > REMARK:
         late = f"has no value for its first {first:,} bars, {of_window(first)}"
         message = f"{describe(node)} {'never has a value.' if first > asked.last else late}"
         remedy = "Give it data that starts earlier, or shorter windows, or start later with --from."
         site = site_of(rules, node, *_needed(sample)[node])
-        found.append(Finding("warmup", message, remedy, site, eaten(first) > FAULT))
+        found.append(Finding("warmup", message, remedy, site, share_of(first) > FAULT))
     return found
 
 

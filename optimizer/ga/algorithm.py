@@ -148,7 +148,7 @@ class GeneticSearch:
         if self._asked is None:
             candidates = self._gather()
             if not len(candidates.values) and self.space.constraints:
-                self._give_up()
+                self._end_for_lack_of_candidates()
             self._asked = candidates
         return self._asked.values.copy()
 
@@ -164,7 +164,7 @@ class GeneticSearch:
         self._asked, self._unfilled = None, places - candidates.size
         self._random = candidates.source
         self.seconds += seconds
-        self._admit(batch._replace(values=candidates.positions), begins)
+        self._select_survivors(batch._replace(values=candidates.positions), begins)
 
     def state(self) -> State:
         """All that `restore` needs beside the rules and the options. It works at any time."""
@@ -204,7 +204,7 @@ class GeneticSearch:
         steps = self._steps if self.generation < self._opening else 1
         return math.ceil(self.options.population / steps)
 
-    def _admit(self, batch: Batch, begins: bool) -> None:
+    def _select_survivors(self, batch: Batch, begins: bool) -> None:
         size = self.options.population
         share = self.options.elite_fraction if begins else 1
         elite = self._population.take(slice(math.ceil(round(share * size, 6))))
@@ -217,7 +217,7 @@ class GeneticSearch:
             order, self._stale, self._catching_up = order[:0], 0, opened
         self._population = pool.take(order[:size])
 
-    def _give_up(self) -> None:
+    def _end_for_lack_of_candidates(self) -> None:
         if not len(self.trials):
             raise NoResultError(self.space.explain_emptiness())
         notify(
@@ -271,7 +271,6 @@ class GeneticSearch:
         if candidates.missing and space.size <= 2 * (len(self.trials) + candidates.size):
             # Most draws were known already, so go through what there is.
             values = draws.permutation(space.everything())
-            values = values[[key not in self.trials.seen for key in keys(values)]][
-                : candidates.size
-            ]
+            unseen = [key not in self.trials.seen for key in keys(values)]
+            values = values[unseen][: candidates.size]
             candidates.offer(space.positions(values), values)

@@ -78,10 +78,8 @@ def stored_objectives(run: RunRecord) -> list[str]:
     for place, (spec, name) in enumerate(zip(objectives, run.objective_names, strict=True)):
         if file_of(spec):
             objectives[place] = objective = StoredSpec(spec)
-            objective.name, objective.copy = (
-                name,
-                _copy_if_changed(run, _objective_stem(place), spec),
-            )
+            objective.name = name
+            objective.copy = _copy_if_changed(run, _objective_stem(place), spec)
             if objective.copy:
                 _notify_of_copy(run, objective.copy, name)
     return objectives

@@ -36,16 +36,16 @@ def sections_of(validation: Validation) -> list[Section]:
     luck, walk, objective = validation.luck, validation.walk_forward, validation.objective
     member, seen = validation.member, holdout_warnings(validation.looks["sentences"])
     return [
-        *([_luck(luck, objective)] if luck else []),
+        *([_permutation_test(luck, objective)] if luck else []),
         *([_walk_forward(walk)] if walk else []),
         _selection(validation.deflation, validation.overfitting, member),
         _holdout(validation.holdout, validation.intervals, member, seen),
-        _fragility(validation.fragility, objective, member),
+        _stress_tests(validation.fragility, objective, member),
         Section("Earlier looks", " ".join(validation.looks["sentences"])),
     ]
 
 
-def _luck(luck: Evidence, objective: str) -> Section:
+def _permutation_test(luck: Evidence, objective: str) -> Section:
     score = partial(format_metric, objective)
     permuted = [each for each in luck["lucky_scores"] if each is not None]
     early = f" of {luck['planned']:,}" * (luck["permutations"] < luck["planned"])
@@ -153,7 +153,7 @@ def _holdout(
     return Section(title, " ".join([text, *seen]), [ranges, _pairs(rows)])
 
 
-def _fragility(found: Evidence, objective: str, member: int | None) -> Section:
+def _stress_tests(found: Evidence, objective: str, member: int | None) -> Section:
     genes = [
         [
             curve["gene"],

@@ -149,7 +149,7 @@ def resume(form: ResumeForm, session: CurrentSession) -> object:
 
 @router.post("/orders/{action}")
 @json_route
-def steer(action: Action, session: CurrentSession) -> object:
+def request_action(action: Action, session: CurrentSession) -> object:
     searches = session.searches
     if searches.thread is None or searches.thread.over:
         raise InputError("No search is under way. Initialize a population, or resume a run.")

@@ -1,6 +1,4 @@
-"""One spawned process, the pipe to it, and how long its answers may take.
-
-Work is counted in cells: one individual on one bar.
+"""One spawned process: the pipe to it, and the watchdog that times out its answers.
 
 This uses loky's processes and not its executor, whose queues take named semaphores that a killed
 process cannot remove, and which has no timeout for a task.
@@ -32,7 +30,7 @@ MARGIN = 50  # times what the work should take
 UNMEASURED = 2e-6  # seconds a cell until one is measured: ten times what torch needs on one core
 WARM_UP = 1800.0  # further seconds for importing, building features and compiling
 
-TICK = 0.2  # seconds between looks at a worker
+TICK = 0.2  # seconds between polls of a worker
 LEAST_PROGRESS = 0.05  # seconds of processor time that show that it is working
 
 BOOTSTRAP = Path(__file__).resolve().with_name("bootstrap.py")
@@ -50,7 +48,7 @@ _CHILDREN = threading.Lock()
 
 
 class Throughput:
-    """The seconds that a cell has taken of late."""
+    """The seconds that a cell, which is one individual on one bar, has taken of late."""
 
     def __init__(self) -> None:
         self._seconds = self._cells = 0.0
@@ -80,13 +78,13 @@ class Watchdog:
 
     timeout: float
     warming_up: bool
-    seen: float  # the clock at the last look
+    seen: float  # the clock at the last poll
     used: float | None = None  # the worker's processor time when it last made progress
     waited: float = 0.0
     stalled: float = 0.0
 
     def overdue(self, now: float, used: float) -> bool:
-        # A long gap between looks means that we were not running either: the machine slept, or
+        # A long gap between polls means that we were not running either: the machine slept, or
         # the job was suspended.
         step = min(max(now - self.seen, 0.0), 2 * TICK)
         self.seen = now

@@ -1,7 +1,4 @@
-"""What the pool and its workers tell each other.
-
-Times travel as nanoseconds since 1970, which no zone, unit or daylight-saving change can alter.
-"""
+"""What travels between a search and its workers, in the pool or on a cluster."""
 
 from __future__ import annotations
 
@@ -84,7 +81,10 @@ def request(method: str, *arguments: object) -> bytes:
 
 @dataclass(frozen=True, eq=False)
 class Payload:
-    """Bars on their way to a worker, which rebuilds them as a frame and checks that."""
+    """Bars on their way to a worker, which rebuilds them as a frame and checks that.
+
+    Times travel as nanoseconds since 1970, which no zone, unit or daylight-saving change can alter.
+    """
 
     candles: Candles  # a copy that has cached nothing, so the worker computes its own fingerprint
     others: Mapping[str, Payload]

@@ -64,11 +64,8 @@ def _curve(
     solution: Solution, replays: Replays, column: int, baseline: float | None
 ) -> Sensitivity:
     study = solution.study
-    gene, value, ranking = (
-        study.rules.genes[column],
-        solution.winner[column],
-        study.options.primary,
-    )
+    gene, value = study.rules.genes[column], solution.winner[column]
+    ranking = study.options.primary
     near = _neighbours(gene, float(value))
     values = np.unique([*gene.spread(len(gene.options) or _POINTS), *near, value])
     population = np.tile(solution.winner, (len(values), 1))

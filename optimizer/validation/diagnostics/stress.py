@@ -94,10 +94,8 @@ def _mean_return(metrics: Floats) -> float:
 def _bearable_fee(solution: Solution, replays: Replays) -> float:
     """The extra fee that ends the profit, in basis points. Unlike slippage, it moves no exit."""
     study = solution.study
-    maker, taker = (
-        study.costs.maker_fee / BASIS_POINT,
-        study.costs.taker_fee / BASIS_POINT,
-    )
+    maker = study.costs.maker_fee / BASIS_POINT
+    taker = study.costs.taker_fee / BASIS_POINT
     low, high = 0.0, _HIGHEST_FEE - max(maker, taker)
     while high - low > 0.01:
         extra = (low + high) / 2
