@@ -1,10 +1,8 @@
 """The report of a stored run, its verdict first."""
 
-from collections.abc import Mapping
-from dataclasses import replace
 from pathlib import Path
 
-from backtest.plots import Chart, PlotData
+from backtest.plots import Chart
 from backtest.tables import BUY_AND_HOLD
 from evobt.api.hints import command_line
 from evobt.api.repeat import repeat_command
@@ -55,14 +53,13 @@ def leave_report(solution: Solution, folder: Path | None) -> Path | None:
         return None
 
 
-def run_report(
-    solution: Solution, folder: Path, plot_data: Mapping[str, PlotData] | None = None
-) -> str:
-    """Of the winner, or of the chosen member of the front. `plot_data` spares its replay."""
+def run_report(solution: Solution, folder: Path) -> str:
+    """Of the winner, or of the chosen member of the front."""
     study, member, options = solution.study, solution.member, solution.study.options
     run, validation = read_run(folder), read_validation(verdict_folder(folder, member))
-    plot_data = plot_data or plots.plot_data_of(solution)
-    defaults = plots.plot_data_of(replace(solution, winner=study.rules.defaults))
+    rules, split = study.rules, replay_on(study, solution.winner)
+    plot_data = plots.plot_data_of(rules, study.symbols, split)
+    defaults = plots.plot_data_of(rules, study.symbols, replay_on(study, rules.defaults))
     columns = {
         name: {
             candidate_heading(member): own.results,
@@ -74,7 +71,7 @@ def run_report(
     seen, notices = stored_warnings(run), [*run.notices]
     if member is not None:
         notices = [text for text in notices if text not in run.winner_notices]
-        notices += candidate_notices(replay_on(study, solution.winner), member)
+        notices += candidate_notices(split, member)
     notices += validation.notices if validation else ()
     generations = format_count(int(solution.trials["generation"].max()), "generation")
     search = (

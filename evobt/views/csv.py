@@ -54,10 +54,9 @@ class Exports:
 
     def write(self, outcome: Result | Split) -> None:
         """Write one backtest, or a run's windows, which a first column then tells apart."""
-        results = by_window(outcome) if isinstance(outcome, Split) else outcome
         for kind, path in self.paths.items():
             with write_errors(path), atomic_write(path) as scratch:
-                _joined(results, kind).to_csv(scratch, index=False, lineterminator="\n")
+                _joined(outcome, kind).to_csv(scratch, index=False, lineterminator="\n")
 
 
 def check_report(flag: str, name: str, keep: Iterable[Path] = ()) -> Path:
@@ -82,15 +81,15 @@ def _checked(flag: str, name: str, keep: Iterable[Path], out: str | None = None)
     return path
 
 
-def csv_text(results: Result | Mapping[str, Result], kind: str) -> str:
+def csv_text(outcome: Result | Split, kind: str) -> str:
     """What `Exports.write` would put in the file of this kind."""
-    return _joined(results, kind).to_csv(index=False, lineterminator="\n")
+    return _joined(outcome, kind).to_csv(index=False, lineterminator="\n")
 
 
-def _joined(results: Result | Mapping[str, Result], kind: str) -> pd.DataFrame:
-    if isinstance(results, Result):
-        return _table(results, kind)
-    tables = {name: _table(result, kind) for name, result in results.items()}
+def _joined(outcome: Result | Split, kind: str) -> pd.DataFrame:
+    if isinstance(outcome, Result):
+        return _table(outcome, kind)
+    tables = {name: _table(result, kind) for name, result in by_window(outcome).items()}
     return pd.concat(tables, names=["window"]).reset_index("window")
 
 

@@ -17,7 +17,7 @@ from backtest.tables import (
 from evobt.views.run import SEARCH_AGAIN
 from features.genes.domain import Domain
 from ohlcv.timeframes import format_duration
-from optimizer.run import candidate_heading, comparison_tables, how_to_read
+from optimizer.run import Split, candidate_heading, comparison_tables, how_to_read
 from optimizer.storage.schema import RunRecord
 
 _HEADLINE = ("total_return", "sharpe", "max_drawdown", "trades", "buy_and_hold")
@@ -38,14 +38,12 @@ def backtest_figures(whole: Result, symbol: str) -> dict[str, Any]:
     }
 
 
-def run_figures(run: RunRecord, symbol: str, member: Mapping[str, Result] | None) -> dict[str, Any]:
-    """From the run's record, so they need no code of its own. `member` is a replay, by window."""
-    replay = (member or {}).items()
-    whole = run.figures() | {window: result.figures() for window, result in replay}
+def run_figures(run: RunRecord, symbol: str, member: Split | None) -> dict[str, Any]:
+    """From the run's record, so they need no code of its own. `member` is that member's replay."""
+    whole = run.figures() | (member.to_dict() if member else {})
     own, tables = whole, [_comparison(run, whole)]
     if run.symbols and run.settings.combine:
-        replayed = {window: result.symbols[symbol].figures() for window, result in replay}
-        own = run.symbols[symbol].figures() | replayed
+        own = run.symbols[symbol].figures() | (member.symbols[symbol].to_dict() if member else {})
         tables = [
             _comparison(run, own),
             {"title": explain_combining(run.settings.combine), **tables[0]},

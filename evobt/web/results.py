@@ -15,13 +15,12 @@ from backtest.plots import PlotData
 from backtest.result import Result
 from evobt.api.hints import spelling
 from evobt.api.inputs import Inputs
-from evobt.reports.run import run_report
 from evobt.web.paths import open_own, run_folder
 from evobt.web.responses import as_label
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.notices import collecting
 from optimizer.plots import plot_data_of
-from optimizer.results import combine_results
+from optimizer.run import Split, replay_on
 from optimizer.storage.schema import RunRecord, read_run
 from optimizer.storage.tables import stored_member
 from optimizer.study import Solution
@@ -39,6 +38,7 @@ class Selection:
 class Replay(NamedTuple):
     solution: Solution
     plot_data: dict[str, PlotData]
+    split: Split
     notices: list[str]  # that the run does not hold, such as that its strategy has been edited
 
 
@@ -51,12 +51,7 @@ class Results:
 
     def show_backtest(self, inputs: Inputs, result: Result) -> None:
         """Make it what `backtestView("backtest")` shows."""
-        rules, individual = inputs.rules, inputs.rules.encode(result.params)
-        plot_data = {
-            name: PlotData(rules, candles, individual, result.symbols.get(name, result))
-            for name, candles in inputs.symbols.items()
-        }
-        self._backtest = result, plot_data
+        self._backtest = result, plot_data_of(inputs.rules, inputs.symbols, Split(result, None))
 
     def backtest(self) -> Result:
         return self._latest()[0]
@@ -65,21 +60,6 @@ class Results:
         run, member, symbol = shown.run, shown.member, shown.symbol
         plot_data = (self._latest() if run is None else self.replay(run, member))[1]
         return plot_data[pick_symbol(plot_data, symbol)]
-
-    def windows(self, run: str, member: int | None) -> dict[str, Result]:
-        """The training and the held-out result, of all symbols together."""
-        solution, plot_data, _ = self.replay(run, member)
-        combine = solution.study.options.combine
-        windows = {
-            "train": {name: each.result for name, each in plot_data.items()},
-            "holdout": {name: each.holdout for name, each in plot_data.items() if each.holdout},
-        }
-        return {name: combine_results(each, combine) for name, each in windows.items() if each}
-
-    def report(self, run: str, member: int | None) -> str:
-        """Made afresh, so that it has the verdict as it stands."""
-        solution, plot_data, _ = self.replay(run, member)
-        return run_report(solution, run_folder(run), plot_data)
 
     def _latest(self) -> tuple[Result, dict[str, PlotData]]:
         if self._backtest is None:
@@ -99,8 +79,10 @@ class Results:
     def _reopen(self, run: RunRecord) -> Replay:
         with collecting() as notices, spelling(as_label):
             solution = open_own(self._working, run, "report")
-            plot_data = plot_data_of(solution)
-        return Replay(solution, plot_data, [text for text in notices if text not in run.notices])
+            split = replay_on(study := solution.study, solution.winner)
+            plot_data = plot_data_of(study.rules, study.symbols, split)
+        new = [text for text in notices if text not in run.notices]
+        return Replay(solution, plot_data, split, new)
 
 
 def pick_symbol(names: Collection[str], wanted: str | None) -> str:

@@ -1,8 +1,8 @@
-"""Charts of a search, all on the training bars, and the plot data of its winner."""
+"""Charts of a search, all on the training bars, and the plot data of a backtest."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import pandas as pd
@@ -21,9 +21,11 @@ from backtest.plots.style import (
     titled,
 )
 from features.genes.domain import Domain
+from ohlcv.candles import Candles
 from optimizer.pareto import Front
 from optimizer.plots.axes import Cell, grid, score_axis, score_format
-from optimizer.study import Solution
+from optimizer.run import Split
+from strategy.rules import Rules
 
 MOST_GENERATIONS = 300  # in a gene's spread. Of more, neighbours are taken together
 
@@ -116,16 +118,11 @@ def _whole(generations: int) -> dict[str, Any]:
     return {"dtick": 1} if generations <= 8 else {}
 
 
-def plot_data_of(solution: Solution) -> dict[str, PlotData]:
-    """By symbol. They are the member's, if one stands in the winner's place."""
-    study, winner = solution.study, solution.winner
+def plot_data_of(rules: Rules, symbols: Mapping[str, Candles], split: Split) -> dict[str, PlotData]:
+    """By symbol."""
+    individual = rules.encode(split.train.params)
+    each = split.symbols or dict.fromkeys(symbols, split)
     return {
-        name: PlotData(
-            study.rules,
-            candles,
-            winner,
-            study.backtest(winner, candles, train),
-            None if held is None else study.backtest(winner, candles, held),
-        )
-        for name, (candles, train, held) in study.parts.items()
+        name: PlotData(rules, candles, individual, each[name].train, each[name].holdout)
+        for name, candles in symbols.items()
     }

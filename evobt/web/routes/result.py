@@ -77,7 +77,7 @@ def figures(session: CurrentSession, shown: Shown) -> object:
         symbols = list(result.symbols)
         return backtest_figures(result, pick_symbol(symbols, symbol)) | {"symbols": symbols}
     stored = stored_member(read_run(run_folder(run)), member)
-    replay = results.windows(run, stored.member) if stored.member else None
+    replay = results.replay(run, stored.member).split if stored.member else None
     symbols = list(stored.symbols)
     return run_figures(stored, pick_symbol(symbols, symbol), replay) | {"symbols": symbols}
 

@@ -8,6 +8,7 @@ from fastapi import APIRouter
 from starlette.responses import Response
 
 from evobt.api.repeat import repeat_command
+from evobt.reports.run import run_report
 from evobt.views.catalog import SEEN, run_cells, score_tables, setting_rows
 from evobt.views.csv import csv_text
 from evobt.web.paths import folders, own_runs, run_folder
@@ -52,9 +53,10 @@ def download(
 ) -> object:
     content: str | bytes
     if file == "trades.csv":
-        content = csv_text(session.results.windows(run, member), "trades")
-    elif file == "report.html":
-        content = session.results.report(run, member).encode(errors="replace")
+        content = csv_text(session.results.replay(run, member).split, "trades")
+    elif file == "report.html":  # made afresh, so that it has the verdict as it stands
+        solution = session.results.replay(run, member).solution
+        content = run_report(solution, run_folder(run)).encode(errors="replace")
     else:
         content = read_best(read_run(run_folder(run)).folder)
     saved = {"Content-Disposition": f'attachment; filename="{file}"'}

@@ -95,7 +95,7 @@ def test_bad_sources_get_one_message(cli):  # noqa: F811
     Path("list.json").write_text("[]")
     Path("empty").mkdir()
     for source, words in {
-        "absent": "Cannot read .* takes a run's folder too",
+        "absent": "A warm start takes a run's folder too",
         "bars.csv": "not JSON",
         "list.json": '"params"',
         "empty": "not a run's folder",
