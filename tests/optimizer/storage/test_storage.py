@@ -179,7 +179,8 @@ def test_whatever_is_wrong_in_a_record_gives_a_message_and_no_traceback():
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such a name")
-def test_a_file_whose_name_is_not_unicode_is_stored():
+def test_a_file_whose_name_is_not_unicode_is_stored(caplog):
+    caplog.set_level("ERROR", "evobt")  # xdist dies on a captured notice that holds the name
     name = os.fsdecode(b"bars\xff.csv")
     evobt.load("demo:sp500").iloc[:1500].to_csv(name)
     assert read_run(search(name, out="run").folder).source == name
