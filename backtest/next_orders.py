@@ -98,7 +98,7 @@ def find_next_orders(
     replay = open_engine(admit(rules, individual), candles).replay(individual, window, costs)
     (first, end), book = window.bounds(candles), replay.book
     position, last_exit, due = None, None, None
-    cooldown = max(0, int(book.account.free_from) - window.last)
+    cooldown = max(0, int(book.position.free_from) - window.last)
     levels: tuple[float | None, ...] = ()
     for trade in replay.trades[-2:].view(np.recarray):
         side, reason = SIDE_NAMES[trade.direction], Reason(trade.reason)
@@ -137,7 +137,7 @@ def _entry(
     price = sign * expected_price(order, sign, sign * close)
     orders = (order.copy(), new_order(-1)) if sign > 0 else (new_order(1), order.copy())
     book = new_book(*orders)
-    step.at_open(book, terms_of(costs), Bar(last + 1, price, price, price, price, close, 0, 0))
+    step.enter(book, terms_of(costs), Bar(last + 1, price, price, price, price, close, 0, 0), 1.0)
 
     signal, fill = np.array([last]), np.array([sign * book.position.entry_price])
     at_fill = OpenTrades(Host(candles), genes, signal, signal, fill, fill)

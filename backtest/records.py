@@ -44,7 +44,8 @@ TALLY = np.dtype(
     ]
 )
 
-TRADE = np.dtype(
+# All that the GPU engines record of a trade.
+TRADE_ENDS = np.dtype(
     [
         ("direction", "i8"),
         ("entry_bar", "i8"),  # a position in the candles; the signal came one bar earlier
@@ -60,10 +61,14 @@ TRADE = np.dtype(
         ("exit_fee", "f8"),
         ("equity_before", "f8"),
         ("equity_after", "f8"),
-        # Only the broker fills in the rest.
-        ("growth", "f8"),  # the one over the other, even if both are too small for a float
+    ]
+)
+TRADE = np.dtype(
+    [
+        *TRADE_ENDS.descr,
+        ("growth", "f8"),  # the one equity over the other, even if both are too small for a float
+        ("profit", "f8"),
         ("units", "f8"),
-        ("stake", "f8"),  # equity_before for each unit
         ("fees", "f8"),
         ("holding_cost", "f8"),
         ("best", "f8"),  # how far the price went for the trade (MFE), from its entry price
@@ -101,7 +106,7 @@ class Replay(NamedTuple):
     """The GPU engines give only the first two, by which the tests hold them to the broker."""
 
     tally: Records  # one TALLY
-    trades: Records  # a TRADE each
+    trades: Records  # a TRADE each, or only its TRADE_ENDS
     fills: Records = np.empty(0, FILL)
     held: Records = np.empty(0, HELD_BAR)
     equity: NDArray[np.float64] = np.empty(0)  # at each close of the window

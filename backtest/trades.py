@@ -27,7 +27,7 @@ def trade_table(trades: Records, candles: Candles, capital: float) -> pd.DataFra
             "units": capital * trades["units"],
             "fees": capital * trades["fees"],
             "holding_cost": capital * trades["holding_cost"],
-            "profit": capital * (trades["equity_after"] - trades["equity_before"]),
+            "profit": capital * trades["profit"],
             "return": trades["growth"] - 1,
             "bars": trades["last_held"] - trades["entry_bar"] + 1,
             "best": trades["best"] / trades["entry_price"],

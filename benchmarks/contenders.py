@@ -8,7 +8,7 @@ from multiprocessing import get_context
 import pandas as pd
 
 import evobt
-from backtest.engines.numba.series.cache import forget_tables
+from backtest.engines.numba.tables import forget_tables
 from backtest.hardware.devices import usable_cores
 from benchmarks import peers
 from benchmarks.workloads import Workload

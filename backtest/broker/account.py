@@ -1,48 +1,42 @@
-"""Cash and units: opening, valuing and closing a position. Prices are signed."""
+"""Cash and units: opening, valuing and closing a position. Prices are signed.
+
+A trade's costs and gains stay with its position, and reach the cash when it is closed.
+"""
 
 from typing import Any
 
 from backtest.broker.fills import Fill
 from backtest.broker.state import BY_RUIN, Bar, Book, Terms
 
-# Less than this share of the equity that a trade began with is the rounding of an exact zero.
+# Less than this share of the cash is the rounding of an exact zero.
 ROUNDING = 1e-13
-# Thousands of trades in a row can take the cash out of a float's range, which would look like ruin.
-_LEAST_CASH, _MOST_CASH = 1e-100, 1e100
 
 
-def equity(account: Any, position: Any, price: float, accrued: float) -> float:
+def open_profit(position: Any, price: float, accrued: float) -> float:
     """With the position valued at this price, and held until this `Accrual`."""
     gain = price - position.entry_price - position.rate * (accrued - position.accrued)
-    value: float = account.cash + position.units * gain
-    return value
+    profit: float = position.units * gain - position.fees
+    return profit
 
 
-def is_ruin(position: Any, value: float) -> bool:
-    return bool(value <= ROUNDING * position.equity_before)
+def is_ruin(account: Any, profit: float) -> bool:
+    """Whether no equity is left, if the open positions have made this much together."""
+    return bool(account.cash + profit <= ROUNDING * abs(account.cash))
 
 
-def bankruptcy_price(position: Any, accrued: float) -> float:
-    """Until this `Accrual`, no price above this one is a ruin."""
-    holding = max(position.rate * (accrued - position.accrued), 0.0)
-    bearable = position.stake - abs(position.entry_price) * position.entry_fee - holding
-    price: float = position.entry_price - bearable + 1e-9 * (position.stake + abs(bearable))
-    return price
-
-
-def open_position(book: Book, terms: Terms, side: int, size: float, bar: Bar, fill: Fill) -> None:
+def open_position(
+    book: Book, terms: Terms, side: int, size: float, equity: float, bar: Bar, fill: Fill
+) -> None:
     """Take `size` times the equity, the fee included."""
-    account, position, price = book.account, book.position, side * fill.price
-    if not _LEAST_CASH < account.cash < _MOST_CASH:
-        account.scale, account.cash = account.scale * account.cash, 1.0
-    position.side, position.share, position.equity_before = side, size, account.cash
-    position.stake = price * (1 + fill.fee) / size
-    position.units = account.cash / position.stake
+    position, price = book.position, side * fill.price
+    position.side, position.share, position.equity_before = side, size, equity
+    position.units = units = size * equity / (price * (1 + fill.fee))
     position.entry_bar, position.entry_price, position.entry_fee = bar.number, fill.price, fill.fee
+    position.fees = units * price * fill.fee
     position.rate = terms.long_rate if side > 0 else terms.short_rate
     position.accrued = bar.accrued_at_open
-    account.cash -= position.units * price * fill.fee
-    _record_fill(book, bar.number, fill, False)
+    if len(book.trades):
+        _record_fill(book, bar.number, fill, False)
 
 
 def close_position(
@@ -50,36 +44,42 @@ def close_position(
 ) -> None:
     """Leave with all the units, and write the trade down as `last_trade`."""
     account, position, trade = book.account, book.position, book.last_trade
-    side, units, scale = position.side, position.units, account.scale
-    entry_price, exit_price = side * position.entry_price, side * fill.price
-    cash = equity(account, position, fill.price, accrued) - units * exit_price * fill.fee
-    if reason == BY_RUIN or is_ruin(position, cash):
-        cash, reason = 0.0, BY_RUIN
-    _record_fill(book, bar, fill, True)
-
-    trade.direction, trade.reason, trade.wipeout_bar = side, reason, position.wipeout_bar
-    trade.entry_bar, trade.last_held, trade.exit_bar = position.entry_bar, last_held, bar
-    trade.entry_price, trade.exit_price = entry_price, exit_price
-    trade.entry_fee, trade.exit_fee = position.entry_fee, fill.fee
-    trade.stop, trade.target = side * position.initial_stop, side * position.initial_target
-    trade.size, trade.stake, trade.units = position.share, position.stake, scale * units
-    trade.equity_before, trade.equity_after = scale * position.equity_before, scale * cash
-    trade.growth = cash / position.equity_before
-    trade.fees = scale * units * (entry_price * position.entry_fee + exit_price * fill.fee)
-    trade.holding_cost = scale * units * position.rate * (accrued - position.accrued)
-    trade.best = max(max(position.high, fill.price) - position.entry_price, 0.0)
-    trade.worst = min(min(position.low, fill.price) - position.entry_price, 0.0)
-
-    account.cash, account.free_from = cash, last_held + position.cooldown
+    fee = position.units * abs(fill.price) * fill.fee
+    profit = open_profit(position, fill.price, accrued) - fee
+    if reason == BY_RUIN or is_ruin(account, profit):
+        profit, reason = -account.cash, BY_RUIN
+    trade.side, trade.exit_bar, trade.last_held = position.side, bar, last_held
+    trade.profit, trade.fees = profit, position.fees + fee
+    trade.holding_cost = position.units * position.rate * (accrued - position.accrued)
+    if len(book.trades):
+        _record_fill(book, bar, fill, True)
+        _record_trade(book, fill, reason)
+    account.cash += profit
     account.trades += 1
-    position.side = 0
+    position.side, position.free_from = 0, last_held + position.cooldown
+
+
+def _record_trade(book: Book, fill: Fill, reason: int) -> None:
+    position, ended, scale = book.position, book.last_trade, book.account.scale
+    row, side = book.trades[min(book.account.trades, len(book.trades) - 1)], position.side
+    row.direction, row.reason, row.wipeout_bar = side, reason, position.wipeout_bar
+    row.entry_bar, row.last_held, row.exit_bar = position.entry_bar, ended.last_held, ended.exit_bar
+    row.entry_price, row.entry_fee = side * position.entry_price, position.entry_fee
+    row.exit_price, row.exit_fee = side * fill.price, fill.fee
+    row.stop, row.target = side * position.initial_stop, side * position.initial_target
+    row["size"], row.units = position.share, scale * position.units
+    row.equity_before = scale * position.equity_before
+    row.equity_after = scale * (position.equity_before + ended.profit)
+    row.profit, row.growth = scale * ended.profit, 1 + ended.profit / position.equity_before
+    row.fees, row.holding_cost = scale * ended.fees, scale * ended.holding_cost
+    row.best = max(max(position.high, fill.price) - position.entry_price, 0.0)
+    row.worst = min(min(position.low, fill.price) - position.entry_price, 0.0)
 
 
 def _record_fill(book: Book, bar: int, fill: Fill, is_exit: bool) -> None:
     account, position = book.account, book.position
-    if account.fills < len(book.fills):
-        row, side = book.fills[account.fills], position.side
-        row["bar"], row["trade"], row["is_exit"] = bar, account.trades, is_exit
-        row["units"] = (-side if is_exit else side) * account.scale * position.units
-        row["price"], row["fee"] = side * fill.price, abs(row["units"] * fill.price) * fill.fee
+    row, side = book.fills[min(account.fills, len(book.fills) - 1)], position.side
+    row.bar, row.trade, row.is_exit = bar, account.trades, is_exit
+    row.units = (-side if is_exit else side) * account.scale * position.units
+    row.price, row.fee = side * fill.price, abs(row.units * fill.price) * fill.fee
     account.fills += 1

@@ -65,9 +65,8 @@ ORDER = np.dtype(
 
 ACCOUNT = np.dtype(
     [
-        ("cash", "f8"),  # the balance after the costs paid so far, without the open gain or loss
+        ("cash", "f8"),  # the capital, with the profits of the trades that have ended
         ("scale", "f8"),  # the share of the capital that a cash of 1 stands for
-        ("free_from", "f8"),  # the first close at which a cooldown lets an order be placed
         ("trades", "i8"),  # that have ended
         ("fills", "i8"),
     ]
@@ -82,7 +81,7 @@ POSITION = np.dtype(
         ("entry_price", "f8"),  # slippage included
         ("entry_fee", "f8"),  # a rate
         ("equity_before", "f8"),
-        ("stake", "f8"),  # that equity for each unit
+        ("fees", "f8"),  # paid so far
         ("rate", "f8"),  # of holding
         ("accrued", "f8"),  # when it was entered
         # As frozen at the signal.
@@ -104,6 +103,19 @@ POSITION = np.dtype(
         ("stop", "f8"),
         ("target", "f8"),
         ("due", "i8"),  # the reason to leave at the next open
+        ("free_from", "f8"),  # the first close at which a cooldown lets an order be placed
+    ]
+)
+
+# What the position does not say of the trade that has just ended.
+LAST_TRADE = np.dtype(
+    [
+        ("side", "i8"),
+        ("exit_bar", "i8"),
+        ("last_held", "i8"),  # the exit bar, or the one before a due exit
+        ("profit", "f8"),
+        ("fees", "f8"),
+        ("holding_cost", "f8"),
     ]
 )
 
@@ -115,8 +127,10 @@ class Book(NamedTuple):
     position: Any
     long: Any  # each side's ORDER
     short: Any
-    last_trade: Any  # a TRADE
-    fills: Records  # each FILL is written here, while there is room
+    last_trade: Any
+    # A replay's room for each TRADE and each FILL. Once that is used up, the last row is reused.
+    trades: Records
+    fills: Records
 
 
 def terms_of(costs: Costs) -> Terms:
@@ -139,10 +153,11 @@ def new_order(side: int, kind: float = MARKET) -> Any:
     return order
 
 
-def new_book(long: Any, short: Any) -> Book:
+def new_book(long: Any, short: Any, room: int = 0) -> Book:
     """A flat account with these orders, for stepping the broker from Python."""
     account = new_accounts(1).view(np.recarray)[0]
-    return Book(account, _record(POSITION), long, short, _record(TRADE), np.empty(0, FILL))
+    trades, fills = (np.zeros(room, each).view(np.recarray) for each in (TRADE, FILL))
+    return Book(account, _record(POSITION), long, short, _record(LAST_TRADE), trades, fills)
 
 
 def _record(dtype: np.dtype[np.void]) -> Any:

@@ -1,7 +1,7 @@
 """One bar, in the order of docs/trading.md. The numbered lines are those of its table "Leaving".
 
-1. `at_open`: an exit that came due fills, and then an entry order. The caller reads the moving
-   levels at that fill, and gives them to `move_levels`.
+1. `at_open`: an exit that came due fills, and then `enter` fills an entry order. The caller reads
+   the moving levels at that fill, and gives them to `move_levels`.
 2. `in_bar`: the position meets the bar's range.
 3. `at_close`: the position is valued, and the strategy's reading applies to the next bar. Then, if
    `may_enter`, the caller reads the entry rules for `place_orders`.
@@ -12,7 +12,7 @@ After the window's last close comes `at_end`.
 import math
 from typing import Any
 
-from backtest.broker.account import close_position, equity, is_ruin, open_position
+from backtest.broker.account import close_position, is_ruin, open_position, open_profit
 from backtest.broker.fills import (
     Trigger,
     entry_fill,
@@ -39,21 +39,22 @@ from backtest.broker.state import (
 )
 
 
-def at_open(book: Book, terms: Terms, bar: Bar) -> bool:
-    """Says whether a position was entered. On a filler bar an exit waits, and an entry lapses."""
-    position, long, short = book.position, book.long, book.short
-    buys, sells = long.placed != 0, short.placed != 0
-    long.placed = short.placed = 0.0
-    if math.isnan(bar.open):
-        return False
-
-    if position.side != 0 and position.due != NOT_DUE:  # line 1
+def at_open(book: Book, terms: Terms, bar: Bar) -> None:
+    """Line 1, for an open position. On a filler bar the exit waits."""
+    position = book.position
+    if position.due != NOT_DUE and not math.isnan(bar.open):
         opening = position.side * bar.open
         _see(position, opening, opening)
         fill = market_exit(terms, position.side, opening)
         close_position(book, fill, position.due, bar.number, bar.number - 1, bar.accrued_at_open)
 
-    if not (buys or sells) or book.account.cash == 0:
+
+def enter(book: Book, terms: Terms, bar: Bar, equity: float) -> bool:
+    """Says whether an order filled. One that does not lapses, as on a filler bar."""
+    long, short = book.long, book.short
+    buys, sells = long.placed != 0, short.placed != 0
+    long.placed = short.placed = 0.0
+    if not (buys or sells) or math.isnan(bar.open) or equity <= 0:
         return False
     if buys and sells:  # the first to fill cancels the other
         up, down = trigger(long, 1, facing(bar, 1)), trigger(short, -1, facing(bar, -1))
@@ -62,7 +63,9 @@ def at_open(book: Book, terms: Terms, bar: Bar) -> bool:
     bar = facing(bar, side)
     reached = trigger(order, side, bar)
     if reached.reached:
-        _enter(book, terms, order, side, bar, reached)
+        fill = entry_fill(terms, order, side, bar, reached)
+        open_position(book, terms, side, order.share, equity, bar, fill)
+        _guard(book.position, order, bar, reached)
     return reached.reached
 
 
@@ -70,26 +73,30 @@ def in_bar(book: Book, terms: Terms, bar: Bar) -> None:
     """Lines 2 to 5, for an open position."""
     position, side = book.position, book.position.side
     bar = held_part(position, facing(bar, side))
-    high, low = bar.high, bar.low
-    leaves = low <= position.stop or high >= position.target
-    touched = touch(bar, position.stop, position.target)
-    if leaves:  # on its way from the open to a target, the price may first have fallen
-        high = bar.open
-        low = touched.price if touched.at_open or touched.reason == BY_STOP else low
-    _see(position, high, low)
-    if position.wipeout_bar < 0 and is_ruin(
-        position, equity(book.account, position, low, bar.accrued_at_close)
-    ):
-        position.wipeout_bar = bar.number
-    if leaves:
+    if _reaches_level(position, bar):
+        touched = touch(bar, position.stop, position.target)
         fill = level_fill(terms, side, bar, touched, position.target)
         close_position(book, fill, touched.reason, bar.number, bar.number, bar.accrued_at_close)
+    else:
+        position.high = max(position.high, bar.high)
+
+
+def see_extremes(position: Any, bar: Bar) -> float:
+    """Before `in_bar`, for the trade's record alone. Gives its profit at the bar's worst price."""
+    bar = held_part(position, facing(bar, position.side))
+    high, low = bar.high, bar.low
+    if _reaches_level(position, bar):
+        # On its way from the open to a target, the price may first have fallen.
+        touched, high = touch(bar, position.stop, position.target), bar.open
+        low = touched.price if touched.at_open or touched.reason == BY_STOP else low
+    _see(position, high, low)
+    return open_profit(position, low, bar.accrued_at_close)
 
 
 def at_close(book: Book, terms: Terms, bar: Bar, reading: Reading) -> None:
     """For an open position."""
     position = book.position
-    if is_ruin(position, closing_equity(book, bar)):  # line 6
+    if is_ruin(book.account, closing_profit(position, bar)):  # line 6
         _leave_at_close(book, terms, bar, BY_RUIN)
     elif position.due == NOT_DUE:
         move_levels(position, reading.moving_stop, reading.moving_target)
@@ -109,7 +116,7 @@ def may_enter(book: Book, bar: int) -> bool:
     """Whether an order may be placed at this close."""
     account, position = book.account, book.position
     if position.side == 0:
-        return bool(account.cash > 0 and bar >= account.free_from)
+        return bool(account.cash > 0 and bar >= position.free_from)
     return bool(position.due != NOT_DUE and position.cooldown == 0)
 
 
@@ -164,11 +171,14 @@ def held_part(position: Any, bar: Bar) -> Bar:
     )
 
 
-def closing_equity(book: Book, bar: Bar) -> float:
-    account, position = book.account, book.position
+def closing_profit(position: Any, bar: Bar) -> float:
     if position.side == 0:
-        return float(account.cash)
-    return equity(account, position, position.side * bar.close, bar.accrued_at_close)
+        return 0.0
+    return open_profit(position, position.side * bar.close, bar.accrued_at_close)
+
+
+def _reaches_level(position: Any, bar: Bar) -> bool:
+    return bool((bar.low <= position.stop) | (bar.high >= position.target))
 
 
 def _is_sound(order: Any, side: int, close: float) -> bool:
@@ -178,17 +188,17 @@ def _is_sound(order: Any, side: int, close: float) -> bool:
     return bool(guarded & priced & (order.trail > 0) & (order.share > 0))
 
 
-def _enter(book: Book, terms: Terms, order: Any, side: int, bar: Bar, reached: Trigger) -> None:
-    open_position(book, terms, side, order.share, bar, entry_fill(terms, order, side, bar, reached))
-    position = book.position
+def _guard(position: Any, order: Any, bar: Bar, reached: Trigger) -> None:
+    """Give a new position the levels of its order."""
+    side = position.side
     position.initial_stop, position.initial_target = side * order.stop, side * order.target
     position.trail, position.max_bars = order.trail, order.max_bars
     position.cooldown, position.due = order.cooldown, NOT_DUE
     position.trail_from = expected_price(order, side, bar.previous_close)
     position.first_open, position.first_high = reached.price, reached.high
     position.high, position.low, position.wipeout_bar = -math.inf, math.inf, -1
-    position.stop = position.initial_stop
-    move_levels(position, math.nan, math.nan)
+    position.stop = max(position.initial_stop, trailing_stop(position, -math.inf))
+    position.target = position.initial_target
 
 
 def _leave_at_close(book: Book, terms: Terms, bar: Bar, reason: int) -> None:

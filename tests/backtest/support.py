@@ -13,7 +13,6 @@ from backtest.costs import Costs
 from backtest.engines.base import Replayed, open_engine
 from backtest.hardware.devices import interprets_triton
 from backtest.metrics import derive_metrics
-from backtest.records import TRADE
 from backtest.result import make_result
 from backtest.window import find_window
 from ohlcv.candles import Candles
@@ -59,7 +58,7 @@ def run_backtest(opened, rules, candles, individual, window, costs):
     replay = own = opened.replay(individual, window, costs)
     if opened.name != "numba":
         replay = open_engine(rules, candles).replay(individual, window, costs)
-        for name in TRADE.names[: TRADE.names.index("growth")]:
+        for name in own.trades.dtype.names:
             np.testing.assert_allclose(
                 own.trades[name], replay.trades[name], 1e-9, 1e-12, True, name
             )

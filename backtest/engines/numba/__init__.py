@@ -1,7 +1,7 @@
 """The compiled CPU engine, which is the authority for every reported result.
 
 1. `compiler.plan` splits the graph into flags, tables, probes and the expressions that join them.
-2. `series` computes the tables, and decides which to keep.
+2. `series` computes the tables, and `tables` decides which to keep.
 3. `codegen` writes the joining expressions as two small functions, which `cache` compiles.
 4. `runner` cuts a long series into `chunks`, and starts threads in `driver`, which computes an
    individual's tables. From there on, the code is compiled once for all strategies.

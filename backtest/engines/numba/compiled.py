@@ -9,8 +9,8 @@ from backtest.engines.compiler.scalars import ScalarRows
 from backtest.engines.numba.cache import load_compiled
 from backtest.engines.numba.codegen import generate
 from backtest.engines.numba.layout import MANAGED, ORDERED, blank_levels
-from backtest.engines.numba.series.cache import Numbering
 from backtest.engines.numba.series.program import shared_by, write_program
+from backtest.engines.numba.tables import Numbering
 from features.graph.node import Op
 from features.graph.tables import calls
 from strategy.rules import Rules

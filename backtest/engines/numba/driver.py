@@ -194,6 +194,6 @@ def work(
             sides = levels, pointer(batch.levels, (2 * row + 1) * width)
             orders = _order_at(sides[0]), _order_at(sides[1])
             account, position = batch.accounts[row], batch.positions[row]
-            book = Book(account, position, *orders, space.last_trade[0], log.fills)
+            book = Book(account, position, *orders, space.last_trade[0], log.trades, log.fills)
             simulate(setup, prices, view, book, sides, progress, batch.tallies[row], log)
     return True

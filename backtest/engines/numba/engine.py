@@ -13,7 +13,7 @@ from backtest.engines.numba.driver import Batch
 from backtest.engines.numba.layout import GAVE_UP
 from backtest.engines.numba.market import Log, series_for
 from backtest.engines.numba.runner import Task, run
-from backtest.engines.numba.series.cache import Kept, Tables, keep_latest
+from backtest.engines.numba.tables import Kept, Tables, keep_latest
 from backtest.engines.numpy_series import Host
 from backtest.hardware.devices import usable_cores
 from backtest.records import FILL, HELD_BAR, TALLY, TRADE, Records, Replay
@@ -123,6 +123,7 @@ def _read_log(log: Log, batch: Batch) -> Replay:
     held = log.held[: batch.progress["held"][0]].copy()
     for levels in (trades["stop"], trades["target"], held["stop"], held["target"]):
         levels[np.isinf(levels)] = np.nan
-    long, short = batch.levels[0, :, : len(ORDER)].copy().view(ORDER).view(np.recarray)[:, 0]
-    book = Book(account, position, long, short, None, fills)
+    orders = batch.levels[0, :, : ORDER.itemsize // 8].copy().view(ORDER)
+    long, short = orders.view(np.recarray)[:, 0]
+    book = Book(account, position, long, short, None, trades, fills)
     return Replay(batch.tallies, trades, fills, held, log.equity, book)

@@ -20,10 +20,11 @@ PROGRESS = np.dtype(
         ("stretch", "i8"),  # the first of the closes that `manage` last read
         ("held", "i8"),  # rows that a replay has recorded
         # For the tally.
-        ("peak", "f8"),  # as a multiple of the present equity
+        ("trades", "i8"),
+        ("peak", "f8"),  # in the account's cash
         ("kept", "f8"),  # the least share of an earlier peak
         ("exit_bar", "i8"),  # of the last exit
-        ("exit_step", "f8"),  # its equity over the close before; a reversal adds to that return
+        ("last_close", "f8"),  # the equity at the last close that has been counted
     ]
 )
 
@@ -70,5 +71,5 @@ def order_slots(signals: Signals, plan: ExecutionPlan) -> dict[int, Node]:
 def new_progress(count: int, first: int) -> Records:
     progress = np.zeros(1, PROGRESS)
     progress["bar"], progress["exit_bar"] = first, -1
-    progress["peak"] = progress["kept"] = progress["exit_step"] = 1
+    progress["peak"] = progress["kept"] = progress["last_close"] = 1
     return progress.view(np.int64)[None].repeat(count, axis=0).view(PROGRESS)[:, 0]

@@ -17,7 +17,7 @@ from backtest.engines.numba.compiled import Compiled
 from backtest.engines.numba.driver import Batch, Workspace, work
 from backtest.engines.numba.layout import new_progress
 from backtest.engines.numba.market import Log, Setup
-from backtest.engines.numba.series.cache import Tables
+from backtest.engines.numba.tables import Tables
 from backtest.engines.numpy_series import Host
 from backtest.records import TALLY
 from backtest.window import Window

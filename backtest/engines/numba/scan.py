@@ -7,6 +7,7 @@ not the extremes that only a trade's record needs: a replay skips nothing. Price
 import math
 from typing import Any
 
+from backtest.broker.account import is_ruin, open_profit
 from backtest.broker.step import move_levels, trailing_stop
 from backtest.engines.numba.bitset import WORD, trailing_zeros, words_for
 from backtest.engines.numba.intrinsics import (
@@ -14,7 +15,6 @@ from backtest.engines.numba.intrinsics import (
     floats_at,
     greater,
     inlined,
-    lesser,
     prefetch,
     routine,
     select,
@@ -31,6 +31,12 @@ LINES, LINES_PER_WORD = 512, 10
 def _signals(view: View, word: int) -> Any:
     enters, exits = view.enters, view.exits
     return enters[0][word] & ~exits[0][word] | enters[1][word] & ~exits[1][word]
+
+
+@inlined
+def has_signal(view: View, t: int) -> bool:
+    at = t - view.origin
+    return bool(_signals(view, at >> 6) >> (at & 63) & 1)
 
 
 @inlined
@@ -84,10 +90,10 @@ def next_touch(prices: Prices, position: Any, begin: int, end: int) -> int:
 
 
 @routine
-def next_low(lows: Any, closes: Any, side: int, floor: float, begin: int, end: int) -> int:
-    """The first bar before `end` that reaches `floor`, or else `end`. A filler has only a close."""
+def next_ruin(closes: Any, accrued: Any, account: Any, position: Any, begin: int, end: int) -> int:
+    """The first close before `end` that leaves no equity, or else `end`."""
     for t in range(begin, end):
-        if lesser(side * lows[t], side * closes[t]) <= floor:
+        if is_ruin(account, open_profit(position, position.side * closes[t], accrued[t])):
             return t
     return end
 

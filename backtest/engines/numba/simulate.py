@@ -9,12 +9,12 @@ from inspect import getmembers, isfunction
 from typing import Any
 
 from backtest.broker import account, fills, step
-from backtest.broker.state import NOT_DUE, Book, Reading
+from backtest.broker.state import NOT_DUE, Bar, Book, Reading
 from backtest.engines.numba.bitset import is_set, next_set
 from backtest.engines.numba.intrinsics import call, greater, inlined, lesser, make_callable, routine
 from backtest.engines.numba.layout import CLOSES, CONFIRMED, DONE, GAVE_UP, MANAGED, ORDERED
 from backtest.engines.numba.market import HORIZON, Log, Prices, Setup, View, bar_at
-from backtest.engines.numba.scan import fetch_levels, next_low, next_signal, next_touch
+from backtest.engines.numba.scan import fetch_levels, has_signal, next_ruin, next_signal, next_touch
 from backtest.engines.numba.scan_managed import next_managed_event, read_stretch, reading_at
 from backtest.engines.numba.tally import add_trade, finish
 
@@ -48,9 +48,9 @@ def simulate(
     while t < view.end:
         if position.side != 0:
             if skipping:
-                t = _next_event(setup, prices, view, position, sides, progress, t)
+                t = _next_event(setup, prices, view, book, sides, progress, t)
             else:
-                _record_levels(log, book, progress, t)
+                _record_bar(log, book, progress, bar_at(prices, t))
             step.in_bar(book, terms, bar_at(prices, t))
 
         if position.side != 0:
@@ -59,9 +59,9 @@ def simulate(
                 log.held[progress.held - 1].best = position.side * step.best_price(position)
             step.at_close(book, terms, bar_at(prices, t), reading)
         elif skipping:
-            free = int(lesser(greater(book.account.free_from, t), view.end))
+            free = int(lesser(greater(position.free_from, t), view.end))
             t = min(next_signal(view, free), view.end - 1)
-        if step.may_enter(book, t):
+        if has_signal(view, t) and step.may_enter(book, t):
             long = _read_entry(setup, view, 1, sides[0], progress, t)
             short = _read_entry(setup, view, -1, sides[1], progress, t)
             if progress.refused > REFUSALS + (t - setup.first) // BARS_PER_REFUSAL:
@@ -71,30 +71,30 @@ def simulate(
         if t == setup.last:
             step.at_end(book, terms, bar_at(prices, t))
         if not skipping:
-            closing = step.closing_equity(book, bar_at(prices, t))
+            closing = book.account.cash + step.closing_profit(position, bar_at(prices, t))
             log.equity[t - setup.first] = book.account.scale * closing
 
         t += 1
-        if t <= setup.last and step.at_open(book, terms, bar_at(prices, t)):
-            _read_at_fill(setup, prices, view, position, sides, progress)
-        if book.account.trades > tally.trades:
-            if book.account.trades <= len(log.trades):
-                log.trades[book.account.trades - 1] = book.last_trade
-            add_trade(terms, prices, book.last_trade, progress, tally)
+        if position.side != 0:
+            step.at_open(book, terms, bar_at(prices, t))
+        if book.account.trades > progress.trades:
+            add_trade(prices, book, progress, tally)
             if book.account.cash == 0:
                 t = setup.last + 1
+        if t <= setup.last and step.enter(book, terms, bar_at(prices, t), book.account.cash):
+            _read_at_fill(setup, prices, view, position, sides, progress)
     progress.bar = t
     if t > setup.last:
         progress.state = DONE
-        finish(progress, tally)
+        finish(book.account, progress, tally)
 
 
 @inlined
 def _next_event(
-    setup: Setup, prices: Prices, view: View, position: Any, sides: Any, progress: Any, t: int
+    setup: Setup, prices: Prices, view: View, book: Book, sides: Any, progress: Any, t: int
 ) -> int:
     """The first bar from `t` on whose range or close may matter to the open position."""
-    side, origin = position.side, view.origin
+    position, side, origin = book.position, book.position.side, view.origin
     # Each side's next exit signal is found once for all the trades before it.
     signal = progress.long_exit if side > 0 else progress.short_exit
     if signal < t:
@@ -106,9 +106,10 @@ def _next_event(
 
     if position.due != NOT_DUE:  # and waits for a halt to end
         return t
-    floor = account.bankruptcy_price(position, prices.at_close[end])
-    if side * (prices.lowest if side > 0 else prices.highest)[t // HORIZON] <= floor:
-        end = next_low(prices.low if side > 0 else prices.high, prices.close, side, floor, t, end)
+    worst = side * (prices.lowest if side > 0 else prices.highest)[t // HORIZON]
+    accrued = prices.at_close[end] if position.rate > 0 else position.accrued
+    if account.is_ruin(book.account, account.open_profit(position, worst, accrued)):
+        end = next_ruin(prices.close, prices.at_close, book.account, position, t, end)
     levels = sides[0] if side > 0 else sides[1]
     if levels[MANAGED] != 0:
         return next_managed_event(setup, prices, view, position, levels, progress, t, end)
@@ -153,9 +154,11 @@ def _read_position(
 
 
 @inlined
-def _record_levels(log: Log, book: Book, progress: Any, t: int) -> None:
+def _record_bar(log: Log, book: Book, progress: Any, bar: Bar) -> None:
     row, position, side = log.held[progress.held], book.position, book.position.side
-    row.bar, row.trade = t, book.account.trades
+    if account.is_ruin(book.account, step.see_extremes(position, bar)) and position.wipeout_bar < 0:
+        position.wipeout_bar = bar.number
+    row.bar, row.trade = bar.number, book.account.trades
     row.units = side * book.account.scale * position.units
     row.stop, row.target, row.best = side * position.stop, side * position.target, math.nan
     progress.held += 1

@@ -6,12 +6,14 @@ The closes are summed a whole trade at a time, so the sums do not depend on whic
 
 from typing import Any, NamedTuple
 
-from backtest.broker.state import Terms
+from backtest.broker.state import Book
 from backtest.engines.numba.intrinsics import advance, greater, inlined, lesser, routine
 from backtest.engines.numba.market import Prices
 from backtest.engines.numba.simd import WIDTH, add_up, higher, lane, load, load_some, lower, spread
 
 STRETCH = 64  # closes whose drawdown is followed in one step
+# Thousands of trades in a row can take the cash out of a float's range, which would look like ruin.
+LEAST_CASH, MOST_CASH = 1e-100, 1e100
 
 
 class Sums(NamedTuple):
@@ -23,61 +25,72 @@ class Sums(NamedTuple):
 
 
 @inlined
-def add_trade(terms: Terms, prices: Prices, trade: Any, progress: Any, tally: Any) -> None:
-    side, bar, leave = float(trade.direction), trade.entry_bar, trade.exit_bar
-    stake, growth, profit = trade.stake, trade.growth, trade.equity_after - trade.equity_before
+def add_trade(prices: Prices, book: Book, progress: Any, tally: Any) -> None:
+    """Before the next entry, while the book still has the position that was closed."""
+    account, position, trade = book.account, book.position, book.last_trade
+    side, bar, leave = float(trade.side), position.entry_bar, trade.exit_bar
+    before, after, units = position.equity_before, account.cash, position.units
     if bar > progress.exit_bar:
-        _add_last_exit(progress, tally)
-    peak, worth = progress.peak * stake, growth * stake
+        _add_last_exit(before, progress, tally)
+    change = trade.profit / before
     if leave > bar:
-        marks = prices.short_marks if side < 0 else prices.long_marks
-        rate = terms.short_rate if side < 0 else terms.long_rate
-        entered = stake - trade.entry_price * trade.entry_fee
-        entry_mark = side * trade.entry_price - rate * prices.at_open[bar]
-        base = entered - entry_mark
+        marks, each = prices.short_marks if side < 0 else prices.long_marks, 1 / units
+        entered = before - position.fees
+        entry_mark = position.entry_price - position.rate * position.accrued
+        base = entered * each - entry_mark
         sums = _sum_returns(marks, side, base, bar, leave)
-        if _order_matters(sums.least, sums.most, peak, progress.kept):
+        least, most = units * sums.least, units * sums.most
+        if _order_matters(least, most, progress.peak, progress.kept):
             peak, progress.kept = _follow_drawdown(
-                marks, side, base, bar, leave, peak, progress.kept
+                marks, side, base, bar, leave, progress.peak * each, progress.kept
             )
+            progress.peak = units * peak
         else:
-            progress.kept = lesser(progress.kept, sums.least / peak)
-            peak = greater(peak, sums.most)
+            _see_equity(progress, least, most)
         # From the entry's mark and not from `base`, so that an unchanged price returns exactly 0.
-        first = entered + (side * marks[bar] - entry_mark)
-        final = entered + (side * marks[leave - 1] - entry_mark)
-        _add_return(tally, progress.exit_step * first / stake - 1)
+        first = entered + units * (side * marks[bar] - entry_mark)
+        final = entered + units * (side * marks[leave - 1] - entry_mark)
+        _add_return(tally, first / progress.last_close - 1)
         tally.returns += sums.returns
         tally.squares += sums.squares
         tally.downside_squares += sums.downside_squares
-        progress.exit_step = worth / final
-    else:
-        progress.exit_step *= growth
-    progress.exit_bar, progress.peak = leave, peak / worth
+        progress.last_close = final
+    progress.exit_bar = leave
 
-    tally.trades += 1
-    tally.wins += growth > 1
-    tally.gross_profit += greater(profit, 0.0)
-    tally.gross_loss += greater(-profit, 0.0)
-    tally.trade_returns += growth - 1
+    progress.trades += 1
+    tally.wins += trade.profit > 0
+    tally.gross_profit += account.scale * greater(trade.profit, 0.0)
+    tally.gross_loss += account.scale * greater(-trade.profit, 0.0)
+    tally.trade_returns += change
     tally.bars_held += trade.last_held - bar + 1
-    tally.fees += trade.fees
-    tally.holding_cost += trade.holding_cost
-    tally.equity = trade.equity_after
+    tally.fees += account.scale * trade.fees
+    tally.holding_cost += account.scale * trade.holding_cost
+    if not LEAST_CASH < after < MOST_CASH and after > 0:
+        progress.peak, progress.last_close = progress.peak / after, progress.last_close / after
+        account.scale, account.cash = account.scale * after, 1.0
 
 
 @inlined
-def finish(progress: Any, tally: Any) -> None:
-    _add_last_exit(progress, tally)
+def finish(account: Any, progress: Any, tally: Any) -> None:
+    _add_last_exit(account.cash, progress, tally)
+    tally.trades, tally.equity = account.trades, account.scale * account.cash
     tally.max_drawdown = 1 - progress.kept
 
 
 @inlined
-def _add_last_exit(progress: Any, tally: Any) -> None:
+def _add_last_exit(equity: float, progress: Any, tally: Any) -> None:
     """Count the close at which the last exit's equity stood."""
-    _add_return(tally, progress.exit_step - 1)
-    progress.kept = lesser(progress.kept, 1 / progress.peak)
-    progress.exit_step, progress.peak = 1.0, greater(progress.peak, 1.0)
+    _add_return(tally, equity / progress.last_close - 1)
+    _see_equity(progress, equity, equity)
+    progress.last_close = equity
+
+
+@inlined
+def _see_equity(progress: Any, least: float, most: float) -> None:
+    """For closes whose order does not matter."""
+    if least < progress.kept * progress.peak:
+        progress.kept = least / progress.peak
+    progress.peak = greater(progress.peak, most)
 
 
 @inlined

@@ -25,7 +25,7 @@ from backtest.engines.torch.signals import EntryConditions, find_signals, whole_
 from backtest.engines.torch.tensors import Backend
 from backtest.engines.torch.trades import Trades, chain
 from backtest.hardware.devices import WorkerSpec
-from backtest.records import TALLY, TRADE, Records, Replay
+from backtest.records import TALLY, TRADE_ENDS, Records, Replay
 from backtest.window import Window
 from features.graph.node import WINDOWS, walk
 from ohlcv.candles import Candles, Floats, Integers
@@ -203,16 +203,16 @@ def _tallies(account: Account | None, size: int) -> Records:
 def _trade_records(account: Account | None, costs: Costs) -> Records:
     """The first individual's trades."""
     if not account:
-        return np.zeros(0, TRADE)
+        return np.zeros(0, TRADE_ENDS)
     columns = {
         **account.trades._asdict(),
         **account.fills._asdict(),
         "equity_before": account.settled[:, :-1],
         "equity_after": account.settled[:, 1:],
     }
-    records = np.zeros(int(account.taken[0].sum()), TRADE)
+    records = np.zeros(int(account.taken[0].sum()), TRADE_ENDS)
     records["size"], records["entry_fee"], records["exit_fee"] = 1, costs.taker_fee, costs.taker_fee
-    names = [name for name in TRADE.names or () if columns.get(name) is not None]
+    names = [name for name in TRADE_ENDS.names or () if columns.get(name) is not None]
     _fetch({name: columns[name][0, : len(records)] for name in names}, records)
     return records
 

@@ -26,7 +26,7 @@ from backtest.engines.triton.codegen import generate
 from backtest.engines.triton.tables import TableMaker, find_variants, table_bytes
 from backtest.engines.triton.trading import LIMIT_ORDER, MARKET_ORDER, STOP_ORDER
 from backtest.hardware.devices import DeviceError, WorkerSpec, first_line
-from backtest.records import TALLY, TRADE, Records, Replay
+from backtest.records import TALLY, TRADE_ENDS, Records, Replay
 from backtest.window import Window
 from features.graph.node import Node
 from ohlcv.candles import PRICES, Candles, Floats
@@ -111,7 +111,7 @@ class TritonEngine:
             genes = self._rules.by_gene(population)
             made = self._maker.make(genes, variants, window.last + 1, count)
             sums = self._bars.new_empty((len(kernel.SUMS), count))
-            records = self._bars.new_empty((max(room, 1), len(TRADE.names or ())))
+            records = self._bars.new_empty((max(room, 1), len(TRADE_ENDS.names or ())))
             widths = made.tables.shape[1], made.summaries.shape[1]
             sizes = count, *widths, int(window.first), int(window.last), room
             inputs = self._bars, put(rates), put(np.ascontiguousarray(scalars)), *made
@@ -119,7 +119,7 @@ class TritonEngine:
             tallies = _as_records(sums.cpu().numpy(), kernel.SUMS, TALLY)
             rows = records[: int(tallies["trades"][0]) if room else 0].cpu().numpy()
             rows[np.isinf(rows)] = np.nan  # a stop or a target that the side does not have
-            return Replay(tallies, _as_records(rows.T, TRADE.names or (), TRADE))
+            return Replay(tallies, _as_records(rows.T, TRADE_ENDS.names or (), TRADE_ENDS))
 
         return attempt(self._backend.device, work)
 

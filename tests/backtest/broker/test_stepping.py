@@ -32,32 +32,28 @@ def test_stepped_from_python_it_makes_the_engines_trades():
     engine = open_engine(rules_of(function), candles)
     replay = engine.replay(np.empty(0), window, COSTS)
 
-    book, terms, trades = new_book(new_order(1), new_order(-1)), terms_of(COSTS), []
+    book, terms = new_book(new_order(1), new_order(-1), room=400), terms_of(COSTS)
     book.long.trail, book.long.max_bars = 1.5, 4
-    closes, accrued = candles.columns["close"], accrual(candles)
-
-    def phase(function, *arguments):
-        function(book, terms, *arguments)
-        if book.account.trades > len(trades):
-            trades.append(book.last_trade.item())
-
+    closes, accrued, position = candles.columns["close"], accrual(candles), book.position
     for t in range(len(candles)):
         prices = (candles.columns[name][t] for name in PRICES)
         bar = Bar(t, *prices, closes[t - 1], accrued.at_open[t], accrued.at_close[t])
         rising = bar.close > bar.open
-        phase(step.at_open, bar)
-        if book.position.side:
-            phase(step.in_bar, bar)
-        if book.position.side:
-            phase(
-                step.at_close, bar, Reading(book.position.side < 0 and rising, math.nan, math.nan)
-            )
+        if position.side:
+            step.at_open(book, terms, bar)
+        step.enter(book, terms, bar, book.account.cash)
+        if position.side:
+            step.see_extremes(position, bar)
+            step.in_bar(book, terms, bar)
+        if position.side:
+            reading = Reading(position.side < 0 and rising, math.nan, math.nan)
+            step.at_close(book, terms, bar, reading)
         if step.may_enter(book, t):
             book.long.stop = bar.close - 1
             step.place_orders(book, bar.close, rising, not rising)
-    phase(step.at_end, bar)
+    step.at_end(book, terms, bar)
 
-    stepped = np.array(trades, replay.trades.dtype)
+    stepped = book.trades[: book.account.trades]
     assert set(stepped["reason"]) >= {Reason.SIGNAL, Reason.TIME, Reason.STOP}
     for name in set(stepped.dtype.names) - {"stop", "target"}:
         assert stepped[name].tolist() == replay.trades[name].tolist(), name

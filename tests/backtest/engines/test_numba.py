@@ -11,7 +11,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from backtest.engines.base import open_engine
 from backtest.engines.compiler.plan import plan
-from backtest.engines.numba.series.cache import forget_tables
+from backtest.engines.numba.tables import forget_tables
 from backtest.window import Window
 from evobt import Int, Long
 from strategy.base import trace

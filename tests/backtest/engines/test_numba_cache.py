@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from backtest.engines.base import open_engine
-from backtest.engines.numba.series.cache import Tables, forget_tables
+from backtest.engines.numba.tables import Tables, forget_tables
 from backtest.window import Window
 from evobt import Int, Long
 from features.graph.node import Op, apply, table, walk

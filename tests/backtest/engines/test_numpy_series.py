@@ -192,7 +192,7 @@ def test_an_engine_calls_its_own_rules_function_and_not_an_equal_one_of_earlier_
     ],
 )
 def test_a_faulty_function_is_named_with_its_line(function, words):
-    with pytest.raises(InputError, match=rf"test_host.py, line \d+: .*{words}"):
+    with pytest.raises(InputError, match=rf"test_numpy_series.py, line \d+: .*{words}"):
         values(indicator(function)(BARS.close), make_candles({"close": [1, 2, 3]}))
 
 

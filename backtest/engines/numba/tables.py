@@ -1,11 +1,8 @@
 """Decides which variants are kept, and where. The driver computes each when it is first needed.
 
-One that is not kept is computed in the thread's own workspace, where it still serves the
-neighbouring individuals.
-
-Numbers for the variants of each stage, and the order in which individuals share most of them.
-
-A *variant* is a stage's results for one value of each of its genes.
+A *variant* is a stage's results for one value of each of its genes. One that is not kept is
+computed in the thread's own workspace, where it still serves the neighbouring individuals. So the
+population is put in an order in which neighbours share most.
 """
 
 from __future__ import annotations
@@ -16,7 +13,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
+from numpy.typing import DTypeLike
 
+from backtest.broker.state import LAST_TRADE
 from backtest.engines.numba.bitset import WORD
 from backtest.engines.numba.driver import EMPTY, READY, Code, TableCache, Workspace
 from backtest.engines.numba.layout import STRETCH
@@ -24,7 +23,6 @@ from backtest.engines.numba.series.interpreter import INSTRUCTION, STRIP
 from backtest.engines.numba.series.probes import summary_size
 from backtest.engines.numba.series.program import MOST_VARIANTS, Genes, Kind, Program
 from backtest.engines.numpy_series import Host
-from backtest.records import TRADE
 from features.genes.domain import Domain
 from ohlcv.candles import Candles, Floats, Integers
 
@@ -80,7 +78,7 @@ class Tables:
                     needed=_unshared(len(self._cycles), np.int64),
                     tables=_unshared(len(self.code.results), np.int64),
                     stretch=_unshared(STRETCH, np.float64),
-                    last_trade=_unshared(1, TRADE),
+                    last_trade=_unshared(1, LAST_TRADE),
                 )
             )
         return self._workspaces[thread]
@@ -133,7 +131,7 @@ class Tables:
         return int(block.ctypes.data + -block.ctypes.data % LINE)
 
 
-def _unshared(count: int, dtype: type) -> np.ndarray:
+def _unshared(count: int, dtype: DTypeLike) -> np.ndarray:
     """An array on cache lines that no other thread writes to. It starts where a line does."""
     margin = 2 * LINE // 8
     padded: np.ndarray = np.zeros(count + 3 * margin, dtype)
