@@ -10,6 +10,7 @@ from backtest.records import FILL, TRADE, Reason, Records
 
 BY_SIGNAL, BY_TIME, BY_STOP, BY_TARGET, BY_RUIN, BY_END = map(int, Reason)
 NOT_DUE = -1
+FOREVER = 2.0**40  # bars
 
 # The kinds of entry order, by the way that the price must go to reach one.
 MARKET, STOP, LIMIT = 0.0, 1.0, -1.0
@@ -90,8 +91,8 @@ POSITION = np.dtype(
         ("initial_target", "f8"),
         ("trail", "f8"),
         ("trail_from", "f8"),  # the expected price
-        ("max_bars", "f8"),
-        ("cooldown", "f8"),
+        ("last_allowed", "i8"),  # the bar at whose close `max_bars` is up
+        ("cooldown", "i8"),
         # The open and the high of what was left of the entry bar.
         ("first_open", "f8"),
         ("first_high", "f8"),
@@ -103,7 +104,7 @@ POSITION = np.dtype(
         ("stop", "f8"),
         ("target", "f8"),
         ("due", "i8"),  # the reason to leave at the next open
-        ("free_from", "f8"),  # the first close at which a cooldown lets an order be placed
+        ("free_from", "i8"),  # the first close at which a cooldown lets an order be placed
     ]
 )
 

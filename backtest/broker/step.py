@@ -30,6 +30,7 @@ from backtest.broker.state import (
     BY_SIGNAL,
     BY_STOP,
     BY_TIME,
+    FOREVER,
     MARKET,
     NOT_DUE,
     Bar,
@@ -102,7 +103,7 @@ def at_close(book: Book, terms: Terms, bar: Bar, reading: Reading) -> None:
         move_levels(position, reading.moving_stop, reading.moving_target)
         if reading.exit:
             position.due = BY_SIGNAL
-        elif bar.number >= last_allowed_bar(position):
+        elif bar.number >= position.last_allowed:
             position.due = BY_TIME
 
 
@@ -142,12 +143,6 @@ def move_levels(position: Any, moving_stop: float, moving_target: float) -> None
 def trailing_stop(position: Any, high: float) -> float:
     stop: float = max(position.trail_from, high) - position.trail
     return stop
-
-
-def last_allowed_bar(position: Any) -> float:
-    """That at whose close `max_bars` is up, the entry bar counted."""
-    bar: float = position.entry_bar - 1 + position.max_bars
-    return bar
 
 
 def best_price(position: Any) -> float:
@@ -192,8 +187,9 @@ def _guard(position: Any, order: Any, bar: Bar, reached: Trigger) -> None:
     """Give a new position the levels of its order."""
     side = position.side
     position.initial_stop, position.initial_target = side * order.stop, side * order.target
-    position.trail, position.max_bars = order.trail, order.max_bars
-    position.cooldown, position.due = order.cooldown, NOT_DUE
+    position.last_allowed = bar.number - 1 + int(min(order.max_bars, FOREVER))
+    position.cooldown, position.due = int(min(order.cooldown, FOREVER)), NOT_DUE
+    position.trail = order.trail
     position.trail_from = expected_price(order, side, bar.previous_close)
     position.first_open, position.first_high = reached.price, reached.high
     position.high, position.low, position.wipeout_bar = -math.inf, math.inf, -1

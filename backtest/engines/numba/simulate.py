@@ -11,7 +11,13 @@ from typing import Any
 from backtest.broker import account, fills, step
 from backtest.broker.state import NOT_DUE, Bar, Book, Reading
 from backtest.engines.numba.bitset import is_set, next_set
-from backtest.engines.numba.intrinsics import call, greater, inlined, lesser, make_callable, routine
+from backtest.engines.numba.intrinsics import (
+    call,
+    inlined,
+    likely,
+    make_callable,
+    routine,
+)
 from backtest.engines.numba.layout import CLOSES, CONFIRMED, DONE, GAVE_UP, MANAGED, ORDERED
 from backtest.engines.numba.market import HORIZON, Log, Prices, Setup, View, bar_at
 from backtest.engines.numba.scan import fetch_levels, has_signal, next_ruin, next_signal, next_touch
@@ -26,6 +32,7 @@ for _module in (fills, account, step):
 # An individual whose probes refuse more signals than these, and one more for every few bars, is
 # quicker with tables.
 REFUSALS, BARS_PER_REFUSAL = 200, 16
+NEAR_RUIN = 0.99  # if the bars ahead could take this share of the equity, each close is tested
 
 
 @routine
@@ -47,7 +54,7 @@ def simulate(
         fetch_levels(view, t)
     while t < view.end:
         if position.side != 0:
-            if skipping:
+            if likely(skipping):
                 t = _next_event(setup, prices, view, book, sides, progress, t)
             else:
                 _record_bar(log, book, progress, bar_at(prices, t))
@@ -55,12 +62,11 @@ def simulate(
 
         if position.side != 0:
             reading = _read_position(setup, prices, view, position, sides, progress, t)
-            if not skipping:
+            if not likely(skipping):
                 log.held[progress.held - 1].best = position.side * step.best_price(position)
             step.at_close(book, terms, bar_at(prices, t), reading)
         elif skipping:
-            free = int(lesser(greater(position.free_from, t), view.end))
-            t = min(next_signal(view, free), view.end - 1)
+            t = min(next_signal(view, max(position.free_from, t)), view.end - 1)
         if has_signal(view, t) and step.may_enter(book, t):
             long = _read_entry(setup, view, 1, sides[0], progress, t)
             short = _read_entry(setup, view, -1, sides[1], progress, t)
@@ -68,9 +74,9 @@ def simulate(
                 progress.state = GAVE_UP
                 return
             step.place_orders(book, prices.close[t], long, short)
-        if t == setup.last:
+        if not likely(t < setup.last):
             step.at_end(book, terms, bar_at(prices, t))
-        if not skipping:
+        if not likely(skipping):
             closing = book.account.cash + step.closing_profit(position, bar_at(prices, t))
             log.equity[t - setup.first] = book.account.scale * closing
 
@@ -95,6 +101,8 @@ def _next_event(
 ) -> int:
     """The first bar from `t` on whose range or close may matter to the open position."""
     position, side, origin = book.position, book.position.side, view.origin
+    if position.due != NOT_DUE:  # and waits for a halt to end
+        return t
     # Each side's next exit signal is found once for all the trades before it.
     signal = progress.long_exit if side > 0 else progress.short_exit
     if signal < t:
@@ -102,13 +110,14 @@ def _next_event(
         signal = origin + next_set(exits, t - origin, view.end - 1 - origin)
         progress.long_exit = signal if side > 0 else progress.long_exit
         progress.short_exit = progress.short_exit if side > 0 else signal
-    end = int(lesser(step.last_allowed_bar(position), min(signal, t + HORIZON)))
+    end: int = min(position.last_allowed, signal, t + HORIZON)
 
-    if position.due != NOT_DUE:  # and waits for a halt to end
-        return t
     worst = side * (prices.lowest if side > 0 else prices.highest)[t // HORIZON]
-    accrued = prices.at_close[end] if position.rate > 0 else position.accrued
-    if account.is_ruin(book.account, account.open_profit(position, worst, accrued)):
+    price = abs(position.entry_price)
+    loss = position.entry_price - worst + price * position.entry_fee
+    if position.rate > 0:
+        loss += position.rate * (prices.at_close[end] - position.accrued)
+    if position.share * loss >= NEAR_RUIN * price:
         end = next_ruin(prices.close, prices.at_close, book.account, position, t, end)
     levels = sides[0] if side > 0 else sides[1]
     if levels[MANAGED] != 0:

@@ -9,11 +9,23 @@ from typing import Any, NamedTuple
 from backtest.broker.state import Book
 from backtest.engines.numba.intrinsics import advance, greater, inlined, lesser, routine
 from backtest.engines.numba.market import Prices
-from backtest.engines.numba.simd import WIDTH, add_up, higher, lane, load, load_some, lower, spread
+from backtest.engines.numba.simd import (
+    WIDTH,
+    add_up,
+    higher,
+    lane,
+    load,
+    load_some,
+    lower,
+    shuffler,
+    spread,
+)
 
 STRETCH = 64  # closes whose drawdown is followed in one step
 # Thousands of trades in a row can take the cash out of a float's range, which would look like ruin.
 LEAST_CASH, MOST_CASH = 1e-100, 1e100
+
+_halves = shuffler(2, 3, 0, 1)
 
 
 class Sums(NamedTuple):
@@ -34,22 +46,24 @@ def add_trade(prices: Prices, book: Book, progress: Any, tally: Any) -> None:
         _add_last_exit(before, progress, tally)
     change = trade.profit / before
     if leave > bar:
-        marks, each = prices.short_marks if side < 0 else prices.long_marks, 1 / units
-        entered = before - position.fees
+        marks = prices.short_marks if side < 0 else prices.long_marks
+        # The equity for each unit. Worked out from prices, it need not wait for the cash.
+        price, fee = abs(position.entry_price), position.entry_fee
+        entered = price * ((1 + fee) / position.share - fee)
         entry_mark = position.entry_price - position.rate * position.accrued
-        base = entered * each - entry_mark
+        base = entered - entry_mark
         sums = _sum_returns(marks, side, base, bar, leave)
         least, most = units * sums.least, units * sums.most
         if _order_matters(least, most, progress.peak, progress.kept):
             peak, progress.kept = _follow_drawdown(
-                marks, side, base, bar, leave, progress.peak * each, progress.kept
+                marks, side, base, bar, leave, progress.peak / units, progress.kept
             )
             progress.peak = units * peak
         else:
             _see_equity(progress, least, most)
         # From the entry's mark and not from `base`, so that an unchanged price returns exactly 0.
-        first = entered + units * (side * marks[bar] - entry_mark)
-        final = entered + units * (side * marks[leave - 1] - entry_mark)
+        first = before - position.fees + units * (side * marks[bar] - entry_mark)
+        final = before - position.fees + units * (side * marks[leave - 1] - entry_mark)
         _add_return(tally, first / progress.last_close - 1)
         tally.returns += sums.returns
         tally.squares += sums.squares
@@ -88,8 +102,7 @@ def _add_last_exit(equity: float, progress: Any, tally: Any) -> None:
 @inlined
 def _see_equity(progress: Any, least: float, most: float) -> None:
     """For closes whose order does not matter."""
-    if least < progress.kept * progress.peak:
-        progress.kept = least / progress.peak
+    progress.kept = lesser(progress.kept, least / progress.peak)
     progress.peak = greater(progress.peak, most)
 
 
@@ -125,8 +138,8 @@ def _sum_returns(close: Any, side: float, base: float, begin: int, end: int) -> 
         squares += changes * changes
         downsides += falls * falls
         lows, highs = lower(lows, before), higher(highs, before)
-    low = lesser(lesser(lane(lows, 0), lane(lows, 2)), lesser(lane(lows, 1), lane(lows, 3)))
-    high = greater(greater(lane(highs, 0), lane(highs, 2)), greater(lane(highs, 1), lane(highs, 3)))
+    lows, highs = lower(lows, _halves(lows, lows)), higher(highs, _halves(highs, highs))
+    low, high = lesser(lane(lows, 0), lane(lows, 1)), greater(lane(highs, 0), lane(highs, 1))
     at_low, at_high = base + side * low, base + side * high
     least, most = lesser(at_low, at_high), greater(at_low, at_high)
     return Sums(add_up(totals), add_up(squares), add_up(downsides), least, most)
