@@ -103,6 +103,16 @@ def record_at(dtype: Any) -> Callable[..., Any]:
 
 
 @primitive
+def floats_of(_: Any, record: Any) -> Any:
+    """A pointer to the floats with which a record begins."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.bitcast(args[0], context.get_value_type(FLOATS))
+
+    return FLOATS(record), build
+
+
+@primitive
 def advance(_: Any, data: Any, count: Any) -> Any:
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.gep(args[0], [args[1]])

@@ -4,6 +4,7 @@ import numpy as np
 
 from backtest.broker.state import LIMIT, ORDER, STOP, new_order
 from backtest.engines.compiler.plan import ExecutionPlan, Signals
+from backtest.engines.numba.simd import WIDTH
 from backtest.records import Records
 from features.graph.node import TRUE, Node, walk
 from ohlcv.candles import Floats
@@ -12,6 +13,7 @@ from ohlcv.candles import Floats
 RUNNING, DONE, GAVE_UP = range(3)
 PROGRESS = np.dtype(
     [
+        ("lanes", "f8", 3 * WIDTH),  # the tally's sums of returns, which are added up at the end
         ("state", "i8"),
         ("bar", "i8"),  # the next one, whose open the broker has had
         ("refused", "i8"),  # signals that a probe did not confirm
@@ -33,9 +35,9 @@ PROGRESS = np.dtype(
 _FIELDS = list(ORDER.names or ())
 SLOTS = {name: slot for slot, name in enumerate(_FIELDS)}
 SLOTS |= {"size": SLOTS["share"], "enter_stop": SLOTS["price"], "enter_limit": SLOTS["price"]}
-# Then come a probe's answer, two flags that never change, the fill for `manage`, and from there on
-# the values of `trade.at_signal`.
-CONFIRMED, MANAGED, ORDERED, ENTRY_PRICE, REMEMBERED = range(len(_FIELDS), len(_FIELDS) + 5)
+# Then come a probe's answer, three flags that never change, the fill for `manage`, and from there
+# on the values of `trade.at_signal`.
+CONFIRMED, GUARDED, MANAGED, ORDERED, ENTRY_PRICE, REMEMBERED = (len(_FIELDS) + i for i in range(6))
 
 # `manage` reads a stretch of up to this many closes at once. It has a run of floats for each part:
 # the best price from the simulator, three from `manage`, and three for the scan alone.
@@ -54,6 +56,7 @@ def blank_levels(plan: ExecutionPlan) -> Floats:
         kind = STOP if side.enter_stop else LIMIT * bool(side.enter_limit)
         row[: len(_FIELDS)] = new_order(side.direction, kind).item()
         row[CONFIRMED], row[MANAGED] = 1, bool(side.managing)
+        row[GUARDED] = bool(side.stop or side.target or side.trail or side.managing)
         row[ORDERED] = bool(order_slots(signals, plan))
     return levels
 

@@ -18,7 +18,15 @@ from backtest.engines.numba.intrinsics import (
     make_callable,
     routine,
 )
-from backtest.engines.numba.layout import CLOSES, CONFIRMED, DONE, GAVE_UP, MANAGED, ORDERED
+from backtest.engines.numba.layout import (
+    CLOSES,
+    CONFIRMED,
+    DONE,
+    GAVE_UP,
+    GUARDED,
+    MANAGED,
+    ORDERED,
+)
 from backtest.engines.numba.market import HORIZON, Log, Prices, Setup, View, bar_at
 from backtest.engines.numba.scan import fetch_levels, has_signal, next_ruin, next_signal, next_touch
 from backtest.engines.numba.scan_managed import next_managed_event, read_stretch, reading_at
@@ -58,7 +66,8 @@ def simulate(
                 t = _next_event(setup, prices, view, book, sides, progress, t)
             else:
                 _record_bar(log, book, progress, bar_at(prices, t))
-            step.in_bar(book, terms, bar_at(prices, t))
+            if (sides[0] if position.side > 0 else sides[1])[GUARDED] != 0:
+                step.in_bar(book, terms, bar_at(prices, t))
 
         if position.side != 0:
             reading = _read_position(setup, prices, view, position, sides, progress, t)
@@ -70,7 +79,8 @@ def simulate(
         if has_signal(view, t) and step.may_enter(book, t):
             long = _read_entry(setup, view, 1, sides[0], progress, t)
             short = _read_entry(setup, view, -1, sides[1], progress, t)
-            if progress.refused > REFUSALS + (t - setup.first) // BARS_PER_REFUSAL:
+            limit = REFUSALS + (t - setup.first) // BARS_PER_REFUSAL
+            if not (long or short) and progress.refused > limit:
                 progress.state = GAVE_UP
                 return
             step.place_orders(book, prices.close[t], long, short)
@@ -133,8 +143,10 @@ def _read_entry(setup: Setup, view: View, side: int, levels: Any, progress: Any,
         return False
     if levels[ORDERED] != 0:
         call(setup.order, (view.tables, view.scalars, at, side, levels))
-        progress.refused += levels[CONFIRMED] == 0
-    return bool(levels[CONFIRMED] != 0)
+        if not likely(levels[CONFIRMED] != 0):
+            progress.refused += 1
+            return False
+    return True
 
 
 @inlined

@@ -4,10 +4,10 @@ At each close that it is open, a trade has an equity of `base + side * mark` for
 The closes are summed a whole trade at a time, so the sums do not depend on which bars were skipped.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from backtest.broker.state import Book
-from backtest.engines.numba.intrinsics import advance, greater, inlined, lesser, routine
+from backtest.engines.numba.intrinsics import advance, floats_of, greater, inlined, lesser, routine
 from backtest.engines.numba.market import Prices
 from backtest.engines.numba.simd import (
     WIDTH,
@@ -19,6 +19,7 @@ from backtest.engines.numba.simd import (
     lower,
     shuffler,
     spread,
+    store,
 )
 
 STRETCH = 64  # closes whose drawdown is followed in one step
@@ -26,14 +27,6 @@ STRETCH = 64  # closes whose drawdown is followed in one step
 LEAST_CASH, MOST_CASH = 1e-100, 1e100
 
 _halves = shuffler(2, 3, 0, 1)
-
-
-class Sums(NamedTuple):
-    returns: float
-    squares: float
-    downside_squares: float
-    least: float  # the trade's worth at its worst close and its best
-    most: float
 
 
 @inlined
@@ -52,8 +45,8 @@ def add_trade(prices: Prices, book: Book, progress: Any, tally: Any) -> None:
         entered = price * ((1 + fee) / position.share - fee)
         entry_mark = position.entry_price - position.rate * position.accrued
         base = entered - entry_mark
-        sums = _sum_returns(marks, side, base, bar, leave)
-        least, most = units * sums.least, units * sums.most
+        least, most = _sum_returns(marks, side, base, bar, leave, floats_of(progress))
+        least, most = units * least, units * most
         if _order_matters(least, most, progress.peak, progress.kept):
             peak, progress.kept = _follow_drawdown(
                 marks, side, base, bar, leave, progress.peak / units, progress.kept
@@ -65,9 +58,6 @@ def add_trade(prices: Prices, book: Book, progress: Any, tally: Any) -> None:
         first = before - position.fees + units * (side * marks[bar] - entry_mark)
         final = before - position.fees + units * (side * marks[leave - 1] - entry_mark)
         _add_return(tally, first / progress.last_close - 1)
-        tally.returns += sums.returns
-        tally.squares += sums.squares
-        tally.downside_squares += sums.downside_squares
         progress.last_close = final
     progress.exit_bar = leave
 
@@ -87,6 +77,10 @@ def add_trade(prices: Prices, book: Book, progress: Any, tally: Any) -> None:
 @inlined
 def finish(account: Any, progress: Any, tally: Any) -> None:
     _add_last_exit(account.cash, progress, tally)
+    lanes = floats_of(progress)
+    tally.returns += add_up(load(lanes, 0))
+    tally.squares += add_up(load(lanes, WIDTH))
+    tally.downside_squares += add_up(load(lanes, 2 * WIDTH))
     tally.trades, tally.equity = account.trades, account.scale * account.cash
     tally.max_drawdown = 1 - progress.kept
 
@@ -115,21 +109,18 @@ def _add_return(tally: Any, change: float) -> None:
 
 
 @inlined
-def _sum_returns(close: Any, side: float, base: float, begin: int, end: int) -> Sums:
-    """Over the returns from each of these closes to the next. There is at least one close."""
+def _sum_returns(
+    close: Any, side: float, base: float, begin: int, end: int, lanes: Any
+) -> tuple[float, float]:
+    """Add the returns from each of these closes to the next, and give the least and most worth."""
     offset, zero, final = spread(side * base), spread(0.0), spread(close[end - 1])
     rest = end - 1 - (end - 1 - begin) % WIDTH
     tail = advance(close, rest)
     before = load_some(tail, 0, 0, end - rest, final)
     changes = (load_some(tail, 1, 0, end - rest, final) - before) / (offset + before)
     falls = lower(changes, zero)
-    totals, squares, downsides, lows, highs = (
-        changes,
-        changes * changes,
-        falls * falls,
-        before,
-        before,
-    )
+    totals, squares = load(lanes, 0) + changes, load(lanes, WIDTH) + changes * changes
+    downsides, lows, highs = load(lanes, 2 * WIDTH) + falls * falls, before, before
     for t in range(begin, rest, WIDTH):
         before = load(close, t)
         changes = (load(close, t + 1) - before) / (offset + before)
@@ -141,8 +132,10 @@ def _sum_returns(close: Any, side: float, base: float, begin: int, end: int) -> 
     lows, highs = lower(lows, _halves(lows, lows)), higher(highs, _halves(highs, highs))
     low, high = lesser(lane(lows, 0), lane(lows, 1)), greater(lane(highs, 0), lane(highs, 1))
     at_low, at_high = base + side * low, base + side * high
-    least, most = lesser(at_low, at_high), greater(at_low, at_high)
-    return Sums(add_up(totals), add_up(squares), add_up(downsides), least, most)
+    store(lanes, 0, totals)
+    store(lanes, WIDTH, squares)
+    store(lanes, 2 * WIDTH, downsides)
+    return lesser(at_low, at_high), greater(at_low, at_high)
 
 
 @inlined
