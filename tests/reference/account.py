@@ -27,6 +27,20 @@ class Trade:
     reason: str | None = None
     profit: float | None = None
 
+    @classmethod
+    def opened(cls, order, bar, fill, price, units, equity):
+        """`price` is the fill's, with slippage."""
+        prices = {"best_price": price, "known": [price], "possible": [price]}
+        return cls(
+            order, bar, price, units, equity, order.expected, fills=[fill.describe()], **prices
+        )
+
+    def close(self, bar, fill, price):
+        self.exit_bar, self.exit_price, self.reason = bar, price, fill.kind
+        self.fills.append(fill.describe())
+        self.known.append(price)
+        self.possible.append(price)
+
     @property
     def direction(self):
         return self.order.side.direction
@@ -48,7 +62,9 @@ class Trade:
         }
 
 
-class Account:
+class Tariff:
+    """The costs, and the money to start with."""
+
     def __init__(
         self,
         *,
@@ -66,9 +82,7 @@ class Account:
         self.taker_fee = (fee_bp if taker_fee_bp is None else taker_fee_bp) / 10_000
         self.slippage = slippage_bp / 10_000
         self.rates = {1: long_rate_pct / 100, -1: short_rate_pct / 100}
-        self.balance = capital
-        self.held = None
-        self.trades, self.equity = [], []
+        self.capital = capital
 
     def terms(self, buying, fill):
         """The price and the fee of a fill. `buying` is 1, or -1 for selling."""
@@ -79,36 +93,36 @@ class Account:
             price = min(price, fill.limit) if buying > 0 else max(price, fill.limit)
         return price, self.taker_fee
 
+    def holding_cost(self, trade, price, nanoseconds):
+        years = nanoseconds / NANOSECONDS_A_YEAR
+        return abs(trade.units) * price * self.rates[trade.direction] * years
+
+
+class Account(Tariff):
+    """One position at a time."""
+
+    def __init__(self, **costs):
+        super().__init__(**costs)
+        self.balance = self.capital
+        self.held = None
+        self.trades, self.equity = [], []
+
     def enter(self, order, bar, fill):
         direction = order.side.direction
         price, fee = self.terms(direction, fill)
         units = direction * order.size * self.balance / (price * (1 + fee))
-        self.held = Trade(
-            order,
-            bar,
-            price,
-            units,
-            self.balance,
-            trailed=order.expected,
-            best_price=price,
-            fills=[fill.describe()],
-            known=[price],
-            possible=[price],
-        )
+        self.held = Trade.opened(order, bar, fill, price, units, self.balance)
         self.pay_fee(price, fee)
 
     def leave(self, bar, fill):
-        trade, reason = self.held, fill.kind
+        trade = self.held
         price, fee = self.terms(-trade.direction, fill)
         self.balance = self.worth(price)
         self.pay_fee(price, fee)
+        trade.close(bar, fill, price)
         if self.balance <= 0:
-            self.balance, reason = 0.0, "ruin"
-        trade.exit_bar, trade.exit_price, trade.reason = bar, price, reason
+            self.balance, trade.reason = 0.0, "ruin"
         trade.profit = self.balance - trade.equity_before
-        trade.fills.append(fill.describe())
-        trade.known.append(price)
-        trade.possible.append(price)
         self.trades.append(trade)
         self.held = None
 
@@ -118,11 +132,9 @@ class Account:
         self.held.fees += fee
 
     def hold(self, price, nanoseconds):
-        trade = self.held
-        years = nanoseconds / NANOSECONDS_A_YEAR
-        cost = abs(trade.units) * price * self.rates[trade.direction] * years
+        cost = self.holding_cost(self.held, price, nanoseconds)
         self.balance -= cost
-        trade.holding_cost += cost
+        self.held.holding_cost += cost
 
     def worth(self, price):
         if self.held is None:

@@ -2,6 +2,7 @@
 
 A tree is a number, True or False, the name of a column or a gene, or `(operation, *arguments)`.
 `trade.bars` and the like, and `("at_signal", tree)`, read the open trade.
+`("cross_rank", tree)` and `("cross_mean", tree)` read the other symbols of a portfolio.
 A new indicator needs a line in OPERATIONS; the random graphs then draw it too.
 """
 
@@ -97,6 +98,20 @@ OPERATIONS = {
 }
 
 
+def _rank(name, present):
+    if name not in present:
+        return None
+    return 1.0 + sorted(present, key=lambda other: (-present[other], other)).index(name)
+
+
+def _mean(_, present):
+    return by.mean(list(present.values())) if present else None
+
+
+# Each takes a symbol's name, and by name the values that the symbols have at one time.
+ACROSS = {"cross_rank": _rank, "cross_mean": _mean}
+
+
 def subtrees(tree):
     yield tree
     if isinstance(tree, tuple):
@@ -131,6 +146,7 @@ class Evaluation:
     def __init__(self, bars, params):
         self.bars, self.params = bars, params
         self.known = {}
+        self.name, self.universe = "", {"": self}
 
     def __call__(self, tree):
         if isinstance(tree, str):
@@ -155,8 +171,18 @@ class Evaluation:
         return operation.compute(*([self.at(argument, t, trade)] for argument in tree[1:]))[0]
 
     def compute(self, tree):
+        if tree[0] in ACROSS:
+            return self.across(*tree)
         operation = OPERATIONS[tree[0]]
         return operation.compute(*map(self.argument, operation.takes, tree[1:]))
+
+    def across(self, operation, tree):
+        present = {time: {} for time in self.bars["time"]}
+        for name, values in self.universe.items():
+            for time, value in zip(values.bars["time"], values(tree), strict=True):
+                if value is not None and time in present:
+                    present[time][name] = value
+        return [ACROSS[operation](self.name, row) for row in present.values()]
 
     def argument(self, kind, tree):
         if isinstance(kind, Count):
@@ -170,9 +196,16 @@ class Evaluation:
         """The first bar at which the tree and all that is in it can have a value."""
         if not isinstance(tree, tuple):
             return 0
-        if tree[0] == "at_signal":
+        if tree[0] == "at_signal" or tree[0] in ACROSS:
             return self.warmup(tree[1])
         operation = OPERATIONS[tree[0]]
         pairs = list(zip(operation.takes, tree[1:], strict=True))
         counts = [self.count(argument) for kind, argument in pairs if isinstance(kind, Count)]
         return max(map(self.warmup, tree[1:])) + (operation.lag(*counts) if operation.lag else 0)
+
+
+def together(universe):
+    """Lets Evaluations, which are given by their symbols' names, see each other."""
+    for name, values in universe.items():
+        values.name, values.universe = name, universe
+    return universe

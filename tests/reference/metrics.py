@@ -8,8 +8,20 @@ from tests.reference.indicators import deviation, mean
 
 
 def measure(account, bars, first, last):
+    exposed = sum(trade.bars_held for trade in account.trades)
+    span = bars["time"][last] - bars["time"][first]
+    return _measure(account, span, exposed, _buy_and_hold(account, bars, first, last))
+
+
+def measure_portfolio(account):
+    held = [_buy_and_hold(account, s.bars, s.first, s.last) for s in account.symbols]
+    span = account.times[-1] - account.times[0]
+    return _measure(account, span, account.bars_exposed, sum(held) / len(held))
+
+
+def _measure(account, nanoseconds, bars_exposed, buy_and_hold):
     equity, trades = account.equity, account.trades
-    years = (bars["time"][last] - bars["time"][first]) / NANOSECONDS_A_YEAR
+    years = nanoseconds / NANOSECONDS_A_YEAR
     returns = [now / before - 1 if before else 0.0 for before, now in pairwise(equity)]
     profits = [trade.profit for trade in trades]
     peaks = accumulate(equity, max)
@@ -32,10 +44,10 @@ def measure(account, bars, first, last):
         "win_rate": _ratio(sum(profit > 0 for profit in profits), len(trades)),
         "profit_factor": _ratio(sum(max(p, 0) for p in profits), sum(max(-p, 0) for p in profits)),
         "mean_trade": _ratio(sum(t.profit / t.equity_before for t in trades), len(trades)),
-        "exposure": _ratio(sum(trade.bars_held for trade in trades), len(returns)),
+        "exposure": _ratio(bars_exposed, len(returns)),
         "fees": sum(trade.fees for trade in trades) / equity[0],
         "holding_cost": sum(trade.holding_cost for trade in trades) / equity[0],
-        "buy_and_hold": _buy_and_hold(account, bars, first, last),
+        "buy_and_hold": buy_and_hold,
     }
 
 

@@ -18,6 +18,8 @@ class Order(NamedTuple):
     target: float | None
     trail: float | None
     size: float
+    leverage: float
+    priority: float | None
 
 
 class Fill(NamedTuple):
@@ -42,8 +44,8 @@ def extremes(direction, bars, t):
     return (bars["high"][t], bars["low"][t])[::direction]
 
 
-def place_orders(sides, values, t):
-    wanted = [order for side in sides if (order := _order(side, values, t))]
+def place_orders(sides, values, t, usual_size=1.0):
+    wanted = [order for side in sides if (order := _order(side, values, t, usual_size))]
     return wanted if len(wanted) == 1 or all(o.kind != "market" for o in wanted) else []
 
 
@@ -58,7 +60,7 @@ def first_fill(orders, bars, t):
     return min(filled, key=precedence, default=None)
 
 
-def _order(side, values, t):
+def _order(side, values, t, usual_size):
     """The order that a side wants at the close of bar t, if any."""
     if values(side.enter)[t] is not True:
         return None
@@ -74,7 +76,7 @@ def _order(side, values, t):
     price = levels.get(kind)
     expected = furthest(d if kind == "enter_stop" else -d, [price, close])
     stop, target, trail = map(levels.get, ("stop", "target", "trail"))
-    size = levels.get("size", 1.0)
+    size = levels.get("size", usual_size)
     if "risk" in levels:
         stops = [stop, None if trail is None else expected - d * trail]
         if side.moving_stop is not None:
@@ -82,7 +84,8 @@ def _order(side, values, t):
         if (in_force := furthest(d, stops)) is None or d * in_force >= d * expected:
             return None
         size = levels["risk"] * expected / abs(expected - in_force)
-    size = min(size, levels.get("max_leverage", 1.0))
+    leverage = levels.get("max_leverage", 1.0)
+    size = min(size, leverage)
     sound = [
         price is None or price > 0,
         stop is None or d * stop < d * expected,
@@ -90,7 +93,10 @@ def _order(side, values, t):
         trail is None or trail > 0,
         size > 0,
     ]
-    return Order(side, t, kind, price, expected, stop, target, trail, size) if all(sound) else None
+    if not all(sound):
+        return None
+    priority = None if side.priority is None else values(side.priority)[t]
+    return Order(side, t, kind, price, expected, stop, target, trail, size, leverage, priority)
 
 
 def _fill(order, bars, t):

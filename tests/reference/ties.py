@@ -10,7 +10,8 @@ import random
 from functools import cache
 
 from tests.reference import indicators
-from tests.reference.expressions import OPERATIONS, Evaluation, reads_trade, subtrees
+from tests.reference.expressions import OPERATIONS, Evaluation, reads_trade, subtrees, together
+from tests.reference.portfolio import trade_portfolio
 from tests.reference.trading import trade
 
 NUDGE = 1e-12
@@ -29,7 +30,9 @@ class Nudged(Evaluation):
         if tree[0] == "nudge":
             return self.nudge(tree, self(tree[1]), 0.0)
         values = super().compute(tree)
-        if OPERATIONS[tree[0]].exact:
+        if tree[0] == "cross_mean":
+            return self.nudge(tree, values, _typical(self(tree[1])))
+        if tree[0] == "cross_rank" or OPERATIONS[tree[0]].exact:
             return values
         nudged = self.nudge(tree, values, 0.0 if tree[0] in _PROPORTIONAL else _typical(values))
         if tree[0] not in ("sma", "wma"):
@@ -38,14 +41,21 @@ class Nudged(Evaluation):
         return indicators.where(constant, values, nudged)
 
     def nudge(self, tree, values, floor):
+        key = self.name + repr(tree)  # so that two symbols that tie are nudged apart
         return [
             None if value is None else value + self.sign * noise * (abs(value) + floor)
-            for value, noise in zip(values, _noise(repr(tree), len(values)), strict=True)
+            for value, noise in zip(values, _noise(key, len(values)), strict=True)
         ]
 
 
 def three_ways(bars, params):
     return Evaluation(bars, params), Nudged(bars, params, 1), Nudged(bars, params, -1)
+
+
+def three_universes(symbols, params):
+    """`three_ways` for several symbols' bars, by name."""
+    ways = {name: three_ways(bars, params) for name, bars in symbols.items()}
+    return [together({name: ways[name][way] for name in symbols}) for way in range(3)]
 
 
 def first_doubt(trees, evaluations):
@@ -68,11 +78,8 @@ def settled_backtest(sides, evaluations, first, last, **costs):
 
     None if that leaves no bar.
     """
-    trees = [tree for side in sides for tree in side.parts.values()]
-    levels = [level for side in sides for level in (side.stop, side.target) if level is not None]
-    last = min(last, first_doubt(trees + [("lt", x, "close") for x in levels], evaluations))
-    # `low <= best - trail` can as well be computed as `best - low >= trail`.
-    blurred = [s if s.trail is None else s._replace(trail=("nudge", s.trail)) for s in sides]
+    last = min(last, first_doubt(_deciding(sides), evaluations))
+    blurred = _blurred(sides)
     while last >= first:
         runs = zip((sides, blurred, blurred), evaluations, strict=True)
         accounts = [trade(*run, first, last, **costs) for run in runs]
@@ -81,6 +88,45 @@ def settled_backtest(sides, evaluations, first, last, **costs):
             return last, accounts
         last = min(bar for bar, _ in disputed) - 1
     return None
+
+
+def settled_portfolio(sides, universes, start, end, **options):
+    """The three accounts, from `start` up to the last time at which rounding decides nothing.
+
+    None if that leaves no bar.
+    """
+    for name, values in universes[0].items():
+        doubt = first_doubt(_deciding(sides), [universe[name] for universe in universes])
+        end = min([end, *values.bars["time"][doubt : doubt + 1]])
+    blurred = _blurred(sides)
+    while True:
+        runs = zip((sides, blurred, blurred), universes, strict=True)
+        accounts = [trade_portfolio(*run, start, end, **options) for run in runs]
+        if not accounts[0].times:
+            return None
+        plain, up, down = (_portfolio_events(account) for account in accounts)
+        if not (disputed := (plain ^ up) | (plain ^ down)):
+            return accounts
+        end = min(time for time, *_ in disputed) - 1
+
+
+def _deciding(sides):
+    trees = [tree for side in sides for tree in side.parts.values()]
+    levels = [level for side in sides for level in (side.stop, side.target) if level is not None]
+    return trees + [("lt", level, "close") for level in levels]
+
+
+def _blurred(sides):
+    # `low <= best - trail` can as well be computed as `best - low >= trail`.
+    return [s if s.trail is None else s._replace(trail=("nudge", s.trail)) for s in sides]
+
+
+def _portfolio_events(account):
+    return {
+        (symbol.bars["time"][bar], symbol.name, what)
+        for symbol in account.symbols
+        for bar, what in (*_events(symbol), *symbol.claims)
+    }
 
 
 def _events(account):

@@ -1,4 +1,4 @@
-"""One pass over the bars."""
+"""One pass over the bars of one symbol, and what a bar does to a position."""
 
 from typing import NamedTuple
 
@@ -25,6 +25,7 @@ class Side(NamedTuple):
     size: object = None
     risk: object = None
     max_leverage: object = None
+    priority: object = None
 
     @property
     def parts(self):
@@ -42,23 +43,17 @@ def trade(sides, values, first, last, **costs):
             account.hold(bars["close"][t - 1], bars["time"][t] - bars["end_time"][t - 1])
         halted = bars["halted"][t]
         if due and not halted:
-            account.held.known.append(open_)
-            account.held.possible.append(open_)
-            account.leave(t, Fill(due, open_, "open"))
+            account.leave(t, due_exit(account.held, due, open_))
         entry, due = None, due if halted else None
         if account.balance > 0 and not halted and (filled := first_fill(orders, bars, t)):
             order, entry = filled
-            late = account.close_fills and entry.when == "inside"
-            account.enter(order, t, entry._replace(price=bars["close"][t]) if late else entry)
-            _read_levels(
-                account.held, values, t - 1, OpenTrade.new(t - 1, account.held.entry_price)
-            )
+            account.enter(order, t, as_paid(entry, bars["close"][t], account.close_fills))
+            read_at_fill(account.held, values)
 
         if held := account.held:
             now_due = _hold_through_bar(account, values, t, entry, is_last=t == last)
             due = (due or now_due) if account.held else None
-            cooldown = held.order.side.cooldown
-            next_signal = t + (0 if cooldown is None else values.count(cooldown))
+            next_signal = t + cooldown(held, values)
 
         free = (due or not account.held) and t >= next_signal
         orders = place_orders(sides, values, t) if free else []
@@ -69,14 +64,44 @@ def trade(sides, values, first, last, **costs):
 def _hold_through_bar(account, values, t, entry, *, is_last):
     """Lines 2 to 7. Gives the reason of an exit that comes due. `entry` is a fill on this bar."""
     held, bars = account.held, values.bars
-    d, side, close = held.direction, held.order.side, bars["close"][t]
+    close = bars["close"][t]
+    account.hold(bars["open"][t], bars["end_time"][t] - bars["time"][t])
+    fill = go_through_bar(held, bars, t, entry, account.close_fills)
+    if fill is None and account.worth(close) <= 0:
+        fill = Fill("ruin", close, "close")
+    if fill is None and is_last:
+        fill = Fill("end", close, "close")
+    if fill:
+        account.leave(t, fill)
+        return None
+    return read_at_close(held, values, t)
+
+
+def due_exit(held, reason, open_):
+    """Line 1."""
+    held.known.append(open_)
+    held.possible.append(open_)
+    return Fill(reason, open_, "open")
+
+
+def as_paid(entry, close, close_fills):
+    return entry._replace(price=close) if close_fills and entry.when == "inside" else entry
+
+
+def cooldown(held, values):
+    bars = held.order.side.cooldown
+    return 0 if bars is None else values.count(bars)
+
+
+def go_through_bar(held, bars, t, entry, close_fills):
+    """Lines 2 to 5. Gives the fill that ends the trade, if any. `entry` is a fill on this bar."""
+    d, close = held.direction, bars["close"][t]
     open_ = entry.price if entry else bars["open"][t]
     best, worst = extremes(d, bars, t)
     may_have_seen = [best, worst]
     if entry and (entry.kind, entry.when) == ("enter_limit", "inside"):
         best = furthest(d, [open_, close])
     held.bars_held += 1
-    account.hold(bars["open"][t], bars["end_time"][t] - bars["time"][t])
 
     fill = _level_reached(held, bars["close"][t - 1], open_, best, worst)
     if bars["halted"][t]:
@@ -92,19 +117,22 @@ def _hold_through_bar(account, values, t, entry, *, is_last):
     held.known += seen
     held.possible += may_have_seen
 
-    if fill and account.close_fills:
+    if fill and close_fills:
         limit = None if fill.limit is None else furthest(-d, [fill.limit, close])
         fill = fill._replace(price=close, limit=limit)
-    if fill is None and account.worth(close) <= 0:
-        fill = Fill("ruin", close, "close")
-    if fill is None and is_last:
-        fill = Fill("end", close, "close")
-    if fill:
-        account.leave(t, fill)
-        return None
-
     held.trailed = furthest(d, [held.trailed, best])
     held.best_price = furthest(d, [held.best_price, best])
+    return fill
+
+
+def read_at_fill(held, values):
+    signal = held.order.signal_bar
+    _read_levels(held, values, signal, OpenTrade.new(signal, held.entry_price))
+
+
+def read_at_close(held, values, t):
+    """Moves the levels, and gives the reason of an exit that comes due."""
+    side, close = held.order.side, values.bars["close"][t]
     figures = held.entry_price, held.bars_held, held.best_price, held.gain(close)
     now = OpenTrade(held.order.signal_bar, *figures)
     _read_levels(held, values, t, now)

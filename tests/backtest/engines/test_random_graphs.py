@@ -83,7 +83,8 @@ def test_engine_agrees_with_the_reference(engine):
 def test_engine_agrees_with_the_reference_on_managed_trades(engine):
     seen = sum((compare(engine, seed, managed=True) for seed in MANAGED_SEEDS), Counter())
 
-    wanted = [*FILLS, *Side._fields[1:], "ruin at the last close"]
+    parts = [part for part in Side._fields[1:] if part != "priority"]  # that is for portfolios
+    wanted = [*FILLS, *parts, "ruin at the last close"]
     wanted += [
         (order, "left on its bar by", reason)
         for order in ("enter_stop", "enter_limit")
