@@ -14,7 +14,7 @@ import numpy as np
 import pandas as pd
 
 from ohlcv.candles import COLUMNS, Candles, usual_spacing, utc_index
-from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX, demo_frame, is_simulated
+from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX, demo_frame, is_simulated, note_simulated
 from ohlcv.frame_attrs import KEY, decode_timing, encode_timing
 from ohlcv.options import FILE_OPTIONS, DataOptions, parse_columns
 from ohlcv.quality.adjustments import apply_adjustment, fix_mixed_prices
@@ -86,12 +86,16 @@ def inspect_data(
     name = DEFAULT_DEMO if data is None else os.fspath(data)
     if not name.startswith(DEMO_PREFIX):
         return _inspect_reading(read(data or name, reading), name, options)
-    found = _inspect_reading(_read_own(demo_frame(name), name, options, extra), name, options)
+    found = inspect_demo(demo_frame(name), name, options, extra)
     if is_simulated(name):
-        notify(
-            f"The bars of {name} are simulated, so these figures say nothing about any market. "
-            "For real bars, use --data FILE, --ticker NAME or --data demo:sp500."
-        )
+        note_simulated(name)
+    return found
+
+
+def inspect_demo(
+    frame: pd.DataFrame, name: str, options: DataOptions, extra: tuple[str, ...]
+) -> Inspection:
+    found = _inspect_reading(_read_own(frame, name, options, extra), name, options)
     # A user could do nothing about the real series' one gap, in September 2001.
     return Inspection(replace(found.candles, simulated=is_simulated(name)), {}, found.errors)
 
@@ -112,8 +116,14 @@ def open_candles(
 def open_stored(bars: pd.DataFrame, options: DataOptions, extra: tuple[str, ...] = ()) -> Candles:
     """A ticker's bars from the store, checked like any others."""
     name = str(options.ticker)
-    reading = _read_own(bars, name, options, extra)
-    return _accept(partial(_inspect_reading, reading, name), options)
+    return open_reading(_read_own(bars, name, options, extra), name, options)
+
+
+def open_reading(
+    reading: Reading, name: str, options: DataOptions, loaded: str | None = None
+) -> Candles:
+    """The checked bars of rows that are read already."""
+    return _accept(partial(_inspect_reading, reading, name, loaded=loaded), options)
 
 
 def load(

@@ -26,7 +26,7 @@ _DAY = DAY // _BAR_LENGTH
 _STEPS = 16  # of the path inside a bar
 # A continuous path reaches beyond its samples by this many of a step's deviations, on average
 # (Broadie, Glasserman and Kou). Without it, stops would fill at prices that the path had jumped.
-_OVERSHOOT = 0.5826
+OVERSHOOT = 0.5826
 
 _CALM = 0.003  # the deviation of a quiet bar's return
 _STORM_GAP = (360, 470)  # bars from one storm's end to the next one's
@@ -73,8 +73,8 @@ def _volatility(random: RandomState) -> tuple[Floats, Flags]:
         storm[end - _STORM_BARS : end] = 2
         burst_chance[end - _BURST_BARS : end] = _BURST_CHANCE
     bursts = random.uniform(size=_BARS) < burst_chance
-    wander = np.exp(_smooth(random.standard_normal(_BARS), _DAY // 2))
-    return _CALM * wander * _smooth(storm, 6) * np.where(bursts, _BURST_VOLATILITY, 1), bursts
+    wander = np.exp(smooth(random.standard_normal(_BARS), _DAY // 2))
+    return _CALM * wander * smooth(storm, 6) * np.where(bursts, _BURST_VOLATILITY, 1), bursts
 
 
 def _log_bars(moves: Floats, step: Floats) -> dict[str, Floats]:
@@ -82,7 +82,7 @@ def _log_bars(moves: Floats, step: Floats) -> dict[str, Floats]:
     path = np.cumsum(moves).reshape(moves.shape)
     close = path[:, -1]
     open_ = np.append(0, close[:-1])
-    reach = _OVERSHOOT * step[:, 0]
+    reach = OVERSHOOT * step[:, 0]
     high = np.maximum(path.max(axis=1), open_) + reach
     low = np.minimum(path.min(axis=1), open_) - reach
     return {"open": open_, "high": high, "low": low, "close": close}
@@ -99,7 +99,7 @@ def _rebounds(log_close: Floats, climaxes: Flags) -> Floats:
     return np.diff(lift[:_BARS], prepend=0)
 
 
-def _smooth(values: Floats, bars: int) -> Floats:
+def smooth(values: Floats, bars: int) -> Floats:
     """An exponential average that forgets over about so many bars."""
     averages = accumulate(values.tolist(), lambda mean, value: mean + (value - mean) / bars)
     return np.fromiter(averages, np.float64, len(values))

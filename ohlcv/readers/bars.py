@@ -43,9 +43,8 @@ def read_table(table: Table, options: ReadOptions, source: str) -> Reading:
     layout = find_layout(table, options)
     extra = {column: find_extra(table, column) for column in options.extra}
     places = dict(layout.places)
-    others = (*layout.volumes, *layout.halves, *layout.tickers, *extra.values())
-    body = table.fetch(sorted({*places.values(), *others}))
-    body, skipped = _keep_bars(table, body, places)
+    body = table.fetch(sorted({*layout.columns(), *extra.values()}))
+    body, skipped = keep_bars(table, body, places)
     if not len(body.lines):
         raise NoBarsError(f"{table.name} has column names but no bars. Add a row for each bar.")
     if not ticker:
@@ -127,7 +126,7 @@ def _locating_errors(table: Table, lines: Integers) -> Iterator[None]:
         raise InputError(f"{place}: {clipped(str(error), 600)}") from None
 
 
-def _keep_bars(table: Table, body: Body, places: Mapping[str, int]) -> tuple[Body, dict[str, str]]:
+def keep_bars(table: Table, body: Body, places: Mapping[str, int]) -> tuple[Body, dict[str, str]]:
     """The rows that are bars, and a description of the others."""
     lines, unit = body.lines, table.unit
     if not len(lines):

@@ -68,7 +68,7 @@ def open_files(name: str) -> Iterator[File]:
     """Each file that the name stands for, one at a time and in order of name."""
     budget = _Budget(name)
     try:
-        paths = _find_paths(name)
+        paths = find_paths(name)
         check_size(sum(path.stat().st_size for path in paths.values()), name, MAX_BYTES)
         for shown, path in paths.items():
             with path.open("rb") as stream:
@@ -129,7 +129,8 @@ class _Budget:
         return gathered.getvalue()
 
 
-def _find_paths(name: str) -> dict[str, Path]:
+def find_paths(name: str, demo: str = "demo:sp500") -> dict[str, Path]:
+    """The files that a path, a folder or a pattern stands for, by the names to show."""
     path = Path(name).expanduser()
     if name and path.is_dir():
         found = [Path(name, child.name) for child in path.iterdir()]
@@ -139,7 +140,7 @@ def _find_paths(name: str) -> dict[str, Path]:
         found = [Path(match) for match in glob.glob(str(path), recursive=True)]  # noqa: PTH207
     else:
         raise InputError(
-            f"There is no file {name}. Check the path, or use a built-in series such as demo:sp500."
+            f"There is no file {name}. Check the path, or use a built-in series such as {demo}."
         )
     paths = {str(each): each.expanduser() for each in sorted(found) if not _is_junk(each.name)}
     if paths := {shown: each for shown, each in paths.items() if each.is_file()}:

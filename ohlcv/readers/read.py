@@ -1,7 +1,8 @@
 """Reading whatever a user names: a frame, a file, or many files as one series."""
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
@@ -39,11 +40,12 @@ def read(
     no_ticker: list[InputError] = []
     for file in open_files(name):
         try:
-            readings.append(_read_file(file, options, name))
+            with open_table(file) as table:
+                readings.append(read_table(table, options, name))
         except NoSuchTickerError as error:
             no_ticker.append(error)
         except (NoTableError, NoBarsError) as error:
-            if isinstance(error, NoTableError) and file.name.lower().endswith(_DATA):
+            if isinstance(error, NoTableError) and is_meant_as_data(file.name):
                 raise InputError(str(error)) from None
             no_bars[file.name] = error
         check_rows(sum(len(reading.times) for reading in readings), name)
@@ -51,30 +53,37 @@ def read(
         raise InputError(str(next(iter([*no_ticker, *no_bars.values()]))))
     tickers = {reading.name: reading.description.get("ticker") for reading in readings}
     chosen = choose_files(name, tickers, options)
-    reading = _join([reading for reading in readings if reading.name in chosen], name)
+    reading = join_readings([reading for reading in readings if reading.name in chosen], name)
     if not no_bars:
         return reading
     notify(f"{name} has files with no bars, which are skipped: {listed(no_bars)}.")
     return replace(reading, description={**reading.description, "files skipped": listed(no_bars)})
 
 
-def _read_file(file: File, options: ReadOptions, source: str) -> Reading:
-    """The first bytes say what kind of file it is."""
+def is_meant_as_data(name: str) -> bool:
+    return name.lower().endswith(_DATA)
 
-    def rows(table: Table) -> Reading:
+
+@contextmanager
+def open_table(file: File) -> Iterator[Table]:
+    """The first bytes say what kind of file it is. An error in the block may blame its encoding."""
+
+    def described(table: Table) -> Table:
         kind = ", ".join((table.facts["format"], *reversed(file.packing)))
-        return read_table(replace(table, facts=table.facts | {"format": kind}), options, source)
+        return replace(table, facts=table.facts | {"format": kind})
 
     for mark, reader in _BINARY.items():
         if file.content.startswith(mark):
-            return rows(reader(file.content, file.name))
+            yield described(reader(file.content, file.name))
+            return
     text, encoding = to_utf8(file.content, file.name)
     if not text or text.isspace():
         raise NoTableError(f"{file.name} is empty. {LAYOUT}")
     try:
         if is_json(text):
-            return rows(read_json(text, file.name))
-        return rows(read_delimited(text, file.name, encoding))
+            yield described(read_json(text, file.name))
+        else:
+            yield described(read_delimited(text, file.name, encoding))
     except InputError as error:
         if encoding.startswith("UTF"):
             raise
@@ -84,7 +93,7 @@ def _read_file(file: File, options: ReadOptions, source: str) -> Reading:
         ) from None
 
 
-def _join(readings: Sequence[Reading], name: str) -> Reading:
+def join_readings(readings: Sequence[Reading], name: str) -> Reading:
     if len(readings) == 1:
         return replace(readings[0], name=name)
     # Names such as "April" and "10" do not sort as their bars do.

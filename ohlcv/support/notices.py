@@ -5,7 +5,8 @@ to whoever is collecting, so that a result can carry its own.
 """
 
 import logging
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
 
@@ -16,6 +17,12 @@ waiting = logger.getChild("waiting")
 
 _collectors: ContextVar[tuple[list[str], ...]] = ContextVar("collectors", default=())
 _withheld: ContextVar[list[str] | None] = ContextVar("withheld", default=None)
+
+_FEW = 3  # symbols, which keep their own notices, and which a group names
+# What two notices of one kind may differ in: counts that only some give, numbers and dates,
+# lists of those, the price at fault, and plurals.
+_TALLIES = re.compile(r" (Others like it: [\d,]+|In all, [\d,]+ bars are missing)\.")
+_DETAILS = re.compile(r"[-+]?\d[-+\d.,:%e ]*(UTC|and more)?|\b(open|high|low|close)\b|s\b| ")
 
 
 def notify(text: str) -> None:
@@ -51,3 +58,45 @@ def withholding() -> Iterator[list[str]]:
         yield notices
     finally:
         _withheld.reset(token)
+
+
+def notify_grouped(
+    said: Mapping[str, Sequence[str]],
+    sources: Mapping[str, str] | None = None,
+    *,
+    what: str = "symbols",
+) -> None:
+    """Give the notices that were withheld for each symbol, those of one kind as one.
+
+    `said` has every symbol, also those with no notice. `sources` has what else a symbol's notices
+    may call it, such as its file. Three symbols or fewer keep their notices as they are.
+    """
+    if len(said) <= _FEW:
+        for texts in said.values():
+            for text in texts:
+                notify(text)
+        return
+    kinds: dict[str, dict[str, list[str]]] = {}
+    for name, texts in said.items():
+        for text in texts:
+            kind = _kind_of(text, name, (sources or {}).get(name, ""))
+            kinds.setdefault(kind, {}).setdefault(name, []).append(text)
+    for group in kinds.values():
+        first, examples = next(iter(group.items()))
+        alike = len(group) == len(said) and all(texts == examples for texts in group.values())
+        counted = f"{len(group):,} of {len(said):,} {what} ({name_some(list(group))})"
+        lead = "" if alike or len(group) == 1 else f"{counted} have a notice like {first}'s: "
+        for text in dict.fromkeys(examples):
+            notify(lead + text)
+
+
+def name_some(names: Sequence[str]) -> str:
+    """The first few, and how many more there are."""
+    more = f" and {len(names) - _FEW:,} more" if len(names) > _FEW else ""
+    return ", ".join(names[:_FEW]) + more
+
+
+def _kind_of(text: str, name: str, source: str) -> str:
+    for own in filter(None, (source, name)):
+        text = re.sub(rf"(?<!\w){re.escape(own)}(?!\w)", "", text)
+    return _DETAILS.sub("", _TALLIES.sub("", text))

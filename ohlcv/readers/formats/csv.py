@@ -17,7 +17,7 @@ from ohlcv.candles import Integers
 from ohlcv.readers.cells import Cells
 from ohlcv.readers.files import decoding
 from ohlcv.readers.layout.column_names import prices_named
-from ohlcv.readers.layout.header import Header, find_header, is_bar, resembles_data
+from ohlcv.readers.layout.header import Header, find_header, is_bar, prices_in_row, resembles_data
 from ohlcv.readers.table import SAMPLE, Body, Row, Table, check_rows, clipped
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
@@ -67,7 +67,7 @@ def _split(line: str, separator: str) -> Row:
 def _score(lines: Sequence[str], separator: str) -> tuple[int, int]:
     """How well a separator does: the prices that a header names, and the rows that are bars."""
     rows = [_split(line, separator) for line in lines if line.count(separator) >= 3]
-    named = max((prices_named(row[:500]) for row in rows[:5]), default=0)
+    named = max((prices_in_row(row) for row in rows[:5]), default=0)
     return sum(map(is_bar, rows[:5] + rows[5:][-5:])), named if named >= 3 else 0
 
 

@@ -39,6 +39,10 @@ class Layout:
     doubtful: int = 0  # how many of the last of those may be something else
     halves: list[int] = field(default_factory=list)  # that add up to the volume
 
+    def columns(self) -> set[int]:
+        """All that may have to be read."""
+        return {*self.places.values(), *self.volumes, *self.halves, *self.tickers}
+
 
 def find_layout(table: Table, options: ReadOptions) -> Layout:
     given = {role: _find_column(table, column) for role, column in (options.columns or {}).items()}

@@ -48,6 +48,11 @@ def resembles_data(row: Row) -> bool:
     return sum(map(looks_like_number, row[:_MAX_CELLS])) >= 4
 
 
+def prices_in_row(row: Row) -> int:
+    """How many prices a row names. yfinance writes Close for every ticker before the first High."""
+    return prices_named(list(dict.fromkeys(row))[:500])
+
+
 def find_header(rows: Sequence[Row], name: str, unit: str) -> Header:
     first = next((index for index, row in enumerate(rows) if is_bar(row)), len(rows))
     header = _header_row(rows, first)
@@ -99,7 +104,7 @@ def tickers_under(labels: Row, rows: Sequence[Row]) -> Row | None:
 
 def _header_row(rows: Sequence[Row], first: int) -> int | None:
     """The row above the first bar that names most prices, or else the last full row of words."""
-    scores = [(prices_named(row[:500]), index) for index, row in enumerate(rows[:first])]
+    scores = [(prices_in_row(row), index) for index, row in enumerate(rows[:first])]
     if scores and max(scores)[0] >= 3:
         return max(scores)[1]
     for index in reversed(range(first)):

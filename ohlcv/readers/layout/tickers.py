@@ -20,11 +20,26 @@ class NoSuchTickerError(InputError):
     """A file lacks the ticker that was asked for. Another file of its folder may have it."""
 
 
+def column_tickers(table: Table) -> list[str]:
+    """Each column's ticker, which is empty for a column that all share."""
+    return table.tickers or _in_labels(table.labels or [])
+
+
+def find_ticker_column(texts: Sequence[Cells], doubtful: int, times: Sequence[Cells]) -> int | None:
+    """Which of the candidates names each row's ticker. `choose_rows` says what is doubtful."""
+    if len(texts) > doubtful:
+        return 0
+    for place, text in enumerate(texts):
+        if len(set(pc.unique(text).to_pylist()) - {""}) > 1 and _side_by_side(text, times):
+            return place
+    return None
+
+
 def choose_columns(table: Table, options: ReadOptions) -> tuple[Table, str | None]:
     """The table with the other tickers' columns left unnamed, if it has tickers side by side."""
     if not table.labels:
         return table, None
-    owners = table.tickers or _in_labels(table.labels)
+    owners = column_tickers(table)
     tickers = sorted(set(filter(None, owners)))
     by_hand = set(options.columns or ()) & {*PRICES}
     if not tickers or (not options.chosen_symbol and (by_hand or len(tickers) == 1)):
@@ -49,13 +64,11 @@ def choose_rows(
     """
     texts = [as_text(column) for column in columns]
     held = [sorted(set(pc.unique(text).to_pylist()) - {""}) for text in texts]
-    sure = len(columns) - doubtful
     if options.chosen_symbol:
         named = (place for place, each in enumerate(held) if _find(options.chosen_symbol, each))
         place = next(named, 0 if columns else None)
     else:
-        several = (place for place, each in enumerate(held) if len(each) > 1 and place >= sure)
-        place = 0 if sure else next((p for p in several if _side_by_side(texts[p], times)), None)
+        place = find_ticker_column(texts, doubtful, times)
     if place is None or not held[place]:
         return None, None
     if len(held[place]) == 1 and not options.chosen_symbol:
@@ -88,6 +101,8 @@ def _choose(name: str, tickers: Sequence[str], options: ReadOptions, more: str =
     how = f"--symbol {clipped(tickers[0])}, or in Python load(symbol=)"
     if second := options.second:
         how = f"--symbol TRADED,{second}={clipped(tickers[0])}, or in Python load(symbol=)"
+    else:
+        more += " To trade them all, give it as --universe, or in Python universe=."
     raise InputError(
         f"{name} holds several tickers: {listed(tickers)}. Choose one with {how}.{more}"
     )
