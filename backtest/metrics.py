@@ -9,8 +9,9 @@ import numpy as np
 
 from backtest.costs import Costs
 from backtest.records import Records
-from backtest.window import Window
+from backtest.window import Window, own_windows
 from ohlcv.candles import Candles, Floats
+from ohlcv.panel import Panel
 
 
 @dataclass(frozen=True)
@@ -114,6 +115,11 @@ def _growth_rate(equity: Floats, years: float) -> Floats:
 
 def _buy_and_hold(candles: Candles, window: Window, costs: Costs) -> float:
     """The return of one long trade from the first possible fill to the last close, after costs."""
+    if isinstance(candles, Panel):  # which splits the capital equally
+        windows = own_windows(candles, window).items()
+        return sum(_buy_and_hold(candles.members[n], own, costs) for n, own in windows) / len(
+            windows
+        )
     entry = window.first + 1
     while candles.halted is not None and entry <= window.last and candles.halted[entry]:
         entry += 1

@@ -96,7 +96,7 @@ def find_next_orders(
     """Trade from `start` to the last close, and say what comes next. Every bar must be closed."""
     window = find_window(candles, rules.pinned(individual).warmup, start, None)
     replay = open_engine(admit(rules, individual), candles).replay(individual, window, costs)
-    (first, end), book = window.bounds(candles), replay.book
+    (first, end), (book,) = window.bounds(candles), replay.books
     position, last_exit, due = None, None, None
     cooldown = max(0, int(book.position.free_from) - window.last)
     levels: tuple[float | None, ...] = ()
@@ -121,7 +121,7 @@ def find_next_orders(
     entries = tuple(
         _entry(side, orders[side.direction], candles, rules.values_of(individual), costs)
         for side in rules.sides
-        if orders[side.direction].placed and book.account.cash > 0
+        if orders[side.direction].placed and not book.account.ruined
     )
     if len(entries) == 1:
         levels = entries[0].stop, entries[0].target, entries[0].trail

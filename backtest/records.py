@@ -4,6 +4,7 @@ Money is in units of the initial capital. Metrics are derived from tallies in on
 engine has the same definitions.
 """
 
+from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple, TypeAlias
 
@@ -66,6 +67,8 @@ TRADE_ENDS = np.dtype(
 TRADE = np.dtype(
     [
         *TRADE_ENDS.descr,
+        ("symbol", "i8"),  # a position in a panel's members, by whose own bars all are counted
+        ("wanted", "f8"),  # in a portfolio, the size before it was cut
         ("growth", "f8"),  # the one equity over the other, even if both are too small for a float
         ("profit", "f8"),
         ("units", "f8"),
@@ -106,9 +109,11 @@ class Replay(NamedTuple):
     """The GPU engines give only the first two, by which the tests hold them to the broker."""
 
     tally: Records  # one TALLY
-    trades: Records  # a TRADE each, or only its TRADE_ENDS
+    trades: Records  # in order of entry: a TRADE each, or only its TRADE_ENDS
     fills: Records = np.empty(0, FILL)
     held: Records = np.empty(0, HELD_BAR)
     equity: NDArray[np.float64] = np.empty(0)  # at each close of the window
-    # The broker's `Book` after the last close. Its orders are whole only if no bar follows.
-    book: Any = None
+    # The broker's `Book` for each symbol after the last close. Its orders are whole only if no bar
+    # follows.
+    books: Sequence[Any] = ()
+    positions: NDArray[np.int64] = np.empty(0, np.int64)  # of a portfolio, open after each close

@@ -15,12 +15,15 @@ from backtest.engines.base import Replayed, replay_individual
 from backtest.engines.numpy_series import Host
 from backtest.hardware.fallback import Fallback, describe_fallback
 from backtest.metrics import as_mapping, derive_metrics
+from backtest.portfolio import contribution_table, describe_account, split_equally
 from backtest.records import Records
-from backtest.trades import first_wipeout, trade_table
-from backtest.window import Moment, Window, find_window
+from backtest.trades import fill_table, first_wipeout, trade_table
+from backtest.window import Moment, Window, find_window, own_windows
 from features.genes.domain import Param
-from features.graph.node import TRUE
+from features.graph.node import TRUE, const
+from features.graph.numpy_ops import scalar_values
 from ohlcv.candles import Candles, Floats, utc_index
+from ohlcv.panel import Panel
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import format_instant
 from strategy.rules import Rules, Side
@@ -33,8 +36,9 @@ if TYPE_CHECKING:
 class Result:
     """A backtest. `start` and `end` are the times of its window's first and last bar.
 
-    That of several symbols has each one's own in `symbols`. Its metrics are theirs combined, and
-    its trades and equity are theirs one below the other. It is no portfolio.
+    That of several symbols that were traded apart has each one's own in `symbols`. Its metrics are
+    theirs combined, and its tables are theirs one below the other. That of a portfolio is the
+    account's, and has `max_positions`, `positions` and `contributions`.
     """
 
     params: Mapping[str, Param]
@@ -42,6 +46,7 @@ class Result:
     end: str
     metrics: Mapping[str, float | None]
     trades: pd.DataFrame = field(repr=False)
+    fills: pd.DataFrame = field(repr=False)
     equity: pd.Series[float] = field(repr=False)
     strategy: str
     source: str  # the data, as the user named it
@@ -53,13 +58,29 @@ class Result:
     notices: tuple[str, ...] = ()
     symbols: Mapping[str, Result] = field(default_factory=dict, repr=False)  # if there are several
     combine: str | None = field(default=None, repr=False)  # how their metrics were combined
+    max_positions: int | None = field(default=None, repr=False)
+    positions: pd.Series[int] | None = field(default=None, repr=False)  # open after each close
+    contributions: pd.DataFrame | None = field(default=None, repr=False)  # a row for each symbol
     _held: Records | None = field(default=None, repr=False)  # see `held_bars`
     _wipeout: str | None = field(default=None, repr=False)  # see `first_wipeout`
-    _capping: tuple[str, ...] = field(default=(), repr=False)  # see `describe_capping`
+    _remarks: tuple[str, ...] = field(default=(), repr=False)  # see `notify_of_trades`
 
     def figures(self) -> dict[str, Any]:
         """The window and its metrics, ready for JSON. Several symbols' trades are also `pooled`."""
-        figures = {"from": self.start, "to": self.end, "metrics": dict(self.metrics)}
+        figures: dict[str, Any] = {
+            "from": self.start,
+            "to": self.end,
+            "metrics": dict(self.metrics),
+        }
+        if self.contributions is not None and self.positions is not None:
+            rows = self.contributions.to_dict("index").items()
+            figures["portfolio"] = {
+                "max_positions": self.max_positions,
+                "mean_positions": float(self.positions.mean()),
+                "no_slot": int(self.contributions["no_slot"].sum()),
+                "no_money": int(self.contributions["no_money"].sum()),
+                "symbols": {name: _plain_row(row) for name, row in rows},
+            }
         return figures | ({"pooled": _pooled(self.trades)} if self.symbols else {})
 
     def to_dict(self) -> dict[str, Any]:
@@ -75,10 +96,8 @@ class Result:
             **self.costs.to_dict(),
             "params": dict(self.params),
             **self.figures(),
-            "trades": [
-                {name: _plain(value) for name, value in trade.items()}
-                for trade in self.trades.to_dict("records")
-            ],
+            "trades": list(map(_plain_row, self.trades.to_dict("records"))),
+            "fills": list(map(_plain_row, self.fills.to_dict("records"))),
             **({"combine": self.combine, "symbols": each} if each else {}),
             "notices": list(self.notices),
         }
@@ -109,7 +128,9 @@ def backtest_individual(
     fallback: bool = True,
 ) -> Result:
     """Backtest one individual, after its own warm-up. Every reported figure comes from here."""
-    window = find_window(candles, rules.pinned(individual).warmup, start, end)
+    warmup = rules.pinned(individual).warmup
+    candles = candles.warming_up(warmup)
+    window = find_window(candles, warmup, start, end)
     # Unpinned, so that every individual shares the strategy's compiled code.
     arguments = admit(rules, individual), candles, individual, window, costs
     replayed = replay_individual(*arguments, engine=engine, device=device, fallback=fallback)
@@ -125,15 +146,27 @@ def make_result(
     costs: Costs,
 ) -> Result:
     replay, (start, end) = replayed.replay, window.bounds(candles)
-    wipeout = first_wipeout(replay.trades)
-    capping = describe_capping(rules, Host(candles), rules.values_of(individual), replay.trades)
+    wipeout, genes = first_wipeout(replay.trades, candles), rules.values_of(individual)
     times = utc_index(candles.times[window.first : window.last + 1].copy())
+    account: dict[str, Any] = {}
+    if isinstance(candles, Panel):
+        slots = rules.max_positions or const(len(candles.members))
+        remarks = list(describe_account(replay, candles, window))
+        account = {
+            "max_positions": int(scalar_values([slots], genes)[slots]),
+            "positions": pd.Series(replay.positions, index=times, name="positions"),
+            "contributions": contribution_table(replay, candles, costs.capital),
+        }
+    else:
+        capping = describe_capping(rules, Host(candles), genes, replay.trades)
+        remarks = [f"{text} {remedy}" for _, text, remedy in capping]
     return Result(
         params=rules.decode(individual),
         start=start,
         end=end,
         metrics=as_mapping(derive_metrics(replay.tally, candles, window, costs)[0]),
         trades=trade_table(replay.trades, candles, costs.capital),
+        fills=fill_table(replay, candles, costs.capital),
         equity=pd.Series(costs.capital * replay.equity, index=times, name="equity"),
         strategy=rules.name,
         source=candles.source,
@@ -143,13 +176,14 @@ def make_result(
         device=replayed.device,
         fallback=replayed.fallback,
         _held=replay.held,
-        _wipeout=None if wipeout is None else format_instant(candles.times[wipeout]),
-        _capping=tuple(f"{text} {remedy}" for _, text, remedy in capping),
+        _wipeout=None if wipeout is None else format_instant(wipeout),
+        _remarks=tuple(remarks),
+        **account,
     )
 
 
 def held_bars(result: Result) -> Records:
-    """A HELD_BAR for each bar on which one symbol's backtest had a position."""
+    """A HELD_BAR for each bar of each trade. Its `bar` is one of that trade's symbol."""
     if result._held is None:
         raise TypeError("The result of several symbols has no bars of its own")
     return result._held
@@ -167,19 +201,30 @@ def notify_of_wipeout(result: Result) -> None:
             )
 
 
-def notify_of_capping(result: Result) -> None:
-    """Say so if many trades were smaller than the strategy asked."""
+def notify_of_trades(result: Result) -> None:
+    """Say so if many trades were smaller than was asked, or some ended with their symbol's bars."""
     for one in result.symbols.values() or [result]:
-        for text in one._capping:
+        for text in one._remarks:
             notify(f"In {one.source} from {one.start} to {one.end}, {text}")
 
 
 def buy_and_hold(candles: Candles, window: Window, costs: Costs) -> Result:
-    """One long trade over the whole window, under the same rules. It pays no holding rate."""
+    """One long trade over the whole window, under the same rules. It pays no holding rate.
+
+    A portfolio's has one for each symbol, with an equal share of the capital.
+    """
     rules = Rules("buy and hold", (), (Side(1, TRUE),))
     outright = replace(costs, long_rate_pct=0.0, short_rate_pct=0.0)
     arguments = rules, candles, rules.defaults, window, outright
-    return make_result(replay_individual(*arguments), *arguments)
+    if not isinstance(candles, Panel):
+        return make_result(replay_individual(*arguments), *arguments)
+    replays = {
+        name: replay_individual(rules, candles.members[name], rules.defaults, own, outright).replay
+        for name, own in own_windows(candles, window).items()
+        if own.first <= own.last
+    }
+    replayed = Replayed(split_equally(replays, candles, window), "numba", "cpu", None)
+    return replace(make_result(replayed, *arguments), _remarks=())
 
 
 def admit(rules: Rules, individual: Floats) -> Rules:
@@ -204,6 +249,10 @@ def _pooled(trades: pd.DataFrame) -> dict[str, float | None]:
         "profit_factor": won / lost if lost else None,
         "mean_trade": float(trades["return"].mean()) if count else None,
     }
+
+
+def _plain_row(row: Mapping[Any, object]) -> dict[str, object]:
+    return {name: _plain(value) for name, value in row.items()}
 
 
 def _plain(value: object) -> object:

@@ -10,6 +10,7 @@ from typing import TypeAlias
 import numpy as np
 
 from ohlcv.candles import Candles
+from ohlcv.panel import Panel
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import DAY, YEAR, format_instant, to_instant
@@ -55,18 +56,37 @@ def find_window(candles: Candles, warmup: int, start: Moment | None, end: Moment
             f"{candles.source} has only 1 bar, and the strategy needs more to warm up before it "
             "can trade. Give it more bars."
         )
+    needed, warmup = warmup, candles.first_after(warmup)
+    if warmup > last and isinstance(candles, Panel):
+        raise InputError(
+            f"The strategy needs {max(needed, candles.warmup):,} bars to warm up before it can "
+            f"trade, and no symbol has more than that up to {format_instant(candles.times[last])}. "
+            "Give it more bars, or shorter windows."
+        )
     if warmup > last:
         raise InputError(
             f"The strategy needs {warmup:,} bars to warm up before it can trade, but "
             f"{candles.source} has only {last + 1:,} up to {format_instant(candles.times[last])}. "
             "Give it more bars, or shorter windows."
         )
-    if start is not None and warmup > first:
+    if start is not None and needed and warmup > first:
         notify(
             f"Trading starts at {format_instant(candles.times[warmup])}, not {start}, because the "
-            f"strategy needs {warmup:,} bars to warm up."
+            f"strategy needs {needed:,} bars to warm up."
         )
     return Window(max(first, warmup), last)
+
+
+def own_windows(panel: Panel, window: Window) -> dict[str, Window]:
+    """Each symbol's own bars in the account's window, after its warm-up.
+
+    If it has none, `first` is beyond `last`.
+    """
+    windows = {}
+    for name, places in panel.places.items():
+        first, end = places.searchsorted([window.first, window.last + 1]).tolist()
+        windows[name] = Window(max(first, panel.warmup), end - 1)
+    return windows
 
 
 def _count_before(candles: Candles, instant: int, moment: Moment | None) -> int:

@@ -34,7 +34,7 @@ if TYPE_CHECKING:
     from optimizer.search import Progress
     from optimizer.validation.validate import Validation, ValidationProgress
     from strategy.base import Strategy
-    from strategy.sides import Long, Short
+    from strategy.sides import Long, Portfolio, Short
 
 __version__ = "0.1.0"
 
@@ -52,6 +52,7 @@ __all__ = [
     "Int",
     "Long",
     "NoResultError",
+    "Portfolio",
     "Progress",
     "Report",
     "Result",
@@ -108,7 +109,7 @@ _EXPORTS = {
     "optimizer.run": ("Run",),
     "optimizer.validation.validate": ("Validation", "ValidationProgress"),
     "strategy.base": ("Strategy",),
-    "strategy.sides": ("Long", "Short"),
+    "strategy.sides": ("Long", "Portfolio", "Short"),
 }
 
 claim_packages()

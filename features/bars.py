@@ -202,6 +202,14 @@ class Bars:
         """The day of the bar's open, or a daily bar's trading date: 0 for Monday, 6 for Sunday."""
         return array_call(calendar.weekday, self._time(OPEN_TIME), calendar.checked_zone(tz))
 
+    def month(self, tz: str = "UTC") -> Series:
+        """The month of the bar's open, or of a daily bar's trading date, from 1 to 12."""
+        return array_call(calendar.month, self._time(OPEN_TIME), calendar.checked_zone(tz))
+
+    def day(self, tz: str = "UTC") -> Series:
+        """The day of the month of the bar's open, or of a daily bar's trading date, from 1."""
+        return array_call(calendar.day, self._time(OPEN_TIME), calendar.checked_zone(tz))
+
     def time_between(self, start: str, end: str, *, tz: str = "UTC") -> Condition:
         """The bar opens at or after `start`, and before `end`. The span may cross midnight."""
         first, last = (calendar.time_of_day(time) / MINUTE for time in (start, end))

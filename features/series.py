@@ -13,8 +13,9 @@ from features.errors import calling_site, user_error
 from features.graph.calls import call_table
 from features.graph.expression import Expression, Lines, Parts, WindowUse, combine, refuse_history
 from features.graph.node import FALSE, TRUE, Node, Op, ago, apply, const, negate, rolling
+from features.graph.tables import lift
 from features.graph.tracing import note_site
-from features.indicators import arrays
+from features.indicators import arrays, cross_section
 from ohlcv.support import limits
 
 
@@ -240,6 +241,20 @@ class Series(Expression):
         """The value at the last bar where the condition held; missing until it has."""
         condition = as_condition(condition, "The argument of value_when")
         return array_call(arrays.value_when, *_at_each_bar(self, select(condition, 1, 0)))
+
+    def cross_rank(self) -> Series:
+        """Its rank among a portfolio's symbols that have a bar and a value now. 1 is the highest.
+
+        Ties go by name.
+        """
+        return array_call(cross_section.cross_rank, *_at_each_bar(self._on_traded_bars()))
+
+    def cross_mean(self) -> Series:
+        """Its mean over a portfolio's symbols that have a bar and a value now."""
+        return array_call(cross_section.cross_mean, *_at_each_bar(self._on_traded_bars()))
+
+    def _on_traded_bars(self) -> Series:
+        return Series(lift(self._node, self._timeline, ()), self._windows)
 
     def abs(self) -> Series:
         """The value without its sign."""

@@ -6,7 +6,7 @@ import hashlib
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -49,6 +49,13 @@ class Spans:
         return replace(self, ends=ends, known=known, dates=dates, stops=stops, or_else=or_else)
 
 
+class Peers(NamedTuple):
+    """The `Panel` that some bars are a member of, and their name there."""
+
+    panel: Candles
+    name: str
+
+
 @dataclass(frozen=True, eq=False)
 class Candles:
     """Checked bars in order of time. Nobody writes to the arrays."""
@@ -63,6 +70,7 @@ class Candles:
     spans: Spans | None = None  # None if each bar ends `bar_length` after its time
     session: Session | None = None  # where its days are cut, if not at midnight in UTC
     halted: Flags | None = None  # which bars are fillers, on which nothing trades
+    peers: Peers | None = None  # only from `Panel.member`
 
     def __len__(self) -> int:
         return len(self.times)
@@ -86,6 +94,14 @@ class Candles:
     def shared_ends(self) -> Integers:
         """The ends by which traded symbols are lined up. Days end with their trading date."""
         return self.ends if not self.spans or self.spans.stops is None else self.spans.stops
+
+    def warming_up(self, warmup: int) -> Candles:
+        """For rules with this warm-up. Only a `Panel` needs to know, since a window cannot say."""
+        return self
+
+    def first_after(self, warmup: int) -> int:
+        """The first bar that can trade after this warm-up."""
+        return warmup
 
     def take(self, bars: slice) -> Candles:
         """Some of the bars, beside all of the second symbols'."""
@@ -123,6 +139,8 @@ class Candles:
             digest.update(b"-" if values is None else np.ascontiguousarray(values).data)
         for name in sorted(self.others):
             digest.update(self.others[name].key.encode())
+        if self.peers:
+            digest.update(f"{self.peers.panel.key} {self.peers.name}".encode())
         return digest.hexdigest()[:32]
 
     @cached_property

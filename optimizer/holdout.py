@@ -51,6 +51,7 @@ def split_symbols(
 
     It holds out the last share of the times at which any symbol has a bar in its window.
     """
+    symbols = {name: each.warming_up(warmup) for name, each in symbols.items()}
     windows = {name: find_window(each, warmup, start, end) for name, each in symbols.items()}
     if len(symbols) == 1:
         return {n: Part(symbols[n], *split_window(each, holdout)) for n, each in windows.items()}

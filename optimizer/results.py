@@ -17,14 +17,17 @@ from optimizer.options import SearchOptions
 def combine_results(results: Mapping[str, Result], combine: str) -> Result:
     """Each metric is combined as a search's scores are, but the trades are counted together."""
     each = list(results.values())
-    if len(each) == 1:
+    if len(each) == 1 and each[0].max_positions:
         return each[0]
+    if len(each) == 1:
+        return replace(each[0], fills=each[0].fills.assign(symbol=next(iter(results))))
     ranking = SearchOptions(combine=combine).primary
     row = []
     for name, metric in METRICS.items():
         values = np.array([result.metrics[name] for result in each], dtype=np.float64)
         row.append(values.sum() if name == "trades" else ranking.combined(values, metric.better))
     trades = pd.concat({name: one.trades for name, one in results.items()}, names=["symbol"])
+    fills = pd.concat([one.fills.assign(symbol=name) for name, one in results.items()])
     times = [time for result in each for time in (result.start, result.end)]
     times.sort(key=lambda time: moment_span(time, "a time"))
     return replace(
@@ -33,6 +36,7 @@ def combine_results(results: Mapping[str, Result], combine: str) -> Result:
         end=times[-1],
         metrics=as_mapping(np.array(row)),
         trades=trades.reset_index("symbol").reset_index(drop=True),
+        fills=fills.reset_index(drop=True),
         equity=pd.concat({name: one.equity for name, one in results.items()}, names=["symbol"]),
         source=", ".join(result.source for result in each),
         simulated=any(result.simulated for result in each),

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from backtest.costs import Costs
-from backtest.result import Result, notify_of_capping, notify_of_wipeout
+from backtest.result import Result, notify_of_trades, notify_of_wipeout
 from backtest.tables import BUY_AND_HOLD, WINDOWS, Table, window_tables
 from backtest.window import Window
 from features.genes.domain import Param
@@ -188,7 +188,7 @@ def candidate_notices(split: Split, member: int | None = None) -> list[str]:
     with withholding() as said:
         for result in filter(None, (split.train, split.holdout)):
             notify_of_wipeout(result)
-        notify_of_capping(split.train)
+        notify_of_trades(split.train)
     if (trades := len(split.train.trades)) < FEW_TRADES:
         said.append(
             f"{'The winner' if member is None else f'Member {member}'} was chosen on few trades: "

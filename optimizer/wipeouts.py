@@ -15,6 +15,7 @@ from backtest.engines.base import Engine, open_engine
 from backtest.trades import first_wipeout
 from features import warmup
 from ohlcv.candles import Floats
+from ohlcv.panel import Panel
 from optimizer.holdout import Part
 from optimizer.objectives.constraints import COLUMN
 from strategy.rules import Rules, Side
@@ -41,6 +42,10 @@ class Wipeouts:
         return np.array([max(self._loss(side, part) for side in sides) for part in self._parts])
 
     def _loss(self, side: Side, part: Part) -> float:
+        if isinstance(part.candles, Panel):
+            # Positions that gain or lose can take the account past any bound on its leverage.
+            borrows = side.direction < 0 or side.max_leverage is not None
+            return math.inf if borrows else -math.inf
         leverage = 1.0
         if side.size:  # which is the smaller of what is wanted and the cap
             cap = side.size.args[1]
@@ -58,4 +63,4 @@ class Wipeouts:
         if symbol not in self._engines:
             self._engines[symbol] = open_engine(self._rules, part.seen, engine="numba", threads=1)
         trades = self._engines[symbol].replay(individual, part.train, self._costs).trades
-        return first_wipeout(trades) is not None
+        return first_wipeout(trades, part.candles) is not None

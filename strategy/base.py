@@ -25,7 +25,7 @@ from ohlcv.support import limits
 from ohlcv.support.errors import EvobtError, suggest
 from strategy.constraints import read_constraints
 from strategy.rules import Rules
-from strategy.sides import Position
+from strategy.sides import Portfolio, Position
 
 
 class Strategy:
@@ -37,8 +37,8 @@ class Strategy:
         super().__init_subclass__()
         cls._site = calling_site()
 
-    def rules(self, bars: Bars) -> Position | tuple[Position, ...]:
-        """A `Long`, a `Short` or one of each. It runs once, and builds a graph."""
+    def rules(self, bars: Bars) -> Position | tuple[Position, ...] | Portfolio:
+        """A `Long`, a `Short`, both, or a `Portfolio` of them. It runs once, and builds a graph."""
         raise user_error(
             f"{type(self).__name__} has no rules. Give it a method `def rules(self, bars):` that "
             "returns a Long, a Short or one of each.",
@@ -84,8 +84,10 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
     whole = frozenset(domain.name for domain in domains if domain.whole)
     with blaming_user(_rules_site(strategy)), tracing(whole, bar_length) as noted:
         returned = instance.rules(Bars())
-    positions = _positions(strategy, returned)
+    portfolio = returned if isinstance(returned, Portfolio) else None
+    positions = _positions(strategy, portfolio._sides if portfolio else returned)
     windows = {use for position in positions for use in position._windows}
+    windows |= portfolio._max_positions._windows if portfolio else set()
     rules = Rules(
         strategy.__name__,
         domains,
@@ -95,6 +97,8 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
         sites={**noted.sites, **_gene_sites(strategy, tuple(genes))},  # type: ignore[arg-type]
         constraints=() if "constraints" in genes else _constraints(strategy, instance),
     )
+    if portfolio:
+        rules = rules.in_portfolio(portfolio._max_positions._node)
     if message := _limit_exceeded(rules.roots):
         raise user_error(message, _rules_site(strategy))
     _check_defaults(rules, genes)
@@ -220,6 +224,9 @@ def _explain(error: BaseException) -> str:
 
 
 _REMEDIES = {
+    r"Portfolio\.__init__\(\)": (
+        "Give the sides, and the number by name: Portfolio(Long(...), max_positions=3)."
+    ),
     r"(Int|Float|Duration)\.__init__\(\)": (
         "Give the two bounds, and the default by name: Int(5, 50, default=20)."
     ),
@@ -234,9 +241,8 @@ _REMEDIES = {
     r"unhashable type: 'Series'": (
         "A gene cannot be the key of a dict. For roi, give pairs: [(0, 0.04), (self.wait, 0.01)]."
     ),
-    r"name '(Strategy|Long|Short|Int|Float|Bool|Choice|Duration|where|minimum|maximum|trade)' is": (
-        "Import it from evobt."
-    ),
+    r"name '(Strategy|Long|Short|Portfolio|Int|Float|Bool|Choice|Duration|where|minimum|maximum"
+    r"|trade)' is": ("Import it from evobt."),
 }
 
 

@@ -15,9 +15,10 @@ from features.errors import Site, StrategyError
 from features.genes.constraints import Constraint, Mask, all_hold, clauses
 from features.genes.domain import Domain, Param
 from features.graph.expression import WindowUse
-from features.graph.node import FALSE, Node, when_flat
-from features.graph.tables import columns_read
+from features.graph.node import FALSE, ONE, ZERO, Node, Op, apply, const, when_flat
+from features.graph.tables import calls, columns_read
 from features.graph.tracing import FractionUse
+from features.indicators.cross_section import ACROSS
 from ohlcv.candles import Floats
 from ohlcv.support import limits
 from ohlcv.support.errors import InputError, suggest
@@ -27,7 +28,7 @@ from ohlcv.timeframes import format_duration
 # A side's parts, by the names and in the order that the digests of stored runs have. Only append.
 _PARTS = (
     *("enter", "exit", "stop", "target", "trail", "max_bars", "moving_stop", "moving_target"),
-    *("enter_stop", "enter_limit", "cooldown", "size"),
+    *("enter_stop", "enter_limit", "cooldown", "size", "priority", "max_leverage"),
 )
 
 
@@ -48,9 +49,20 @@ class Side:
     enter_limit: Node | None = None
     cooldown: Node | None = None
     size: Node | None = None  # a fraction of equity, with risk and the leverage limit worked in
+    priority: Node | None = None
+    max_leverage: Node | None = None  # only in a portfolio, where the broker applies it to `size`
+    # As the strategy gave them, for `in_portfolio`.
+    given_size: Node | None = None
+    given_leverage: Node | None = None
     # These two decide no trade. They tell how often the limit cut one without being meant to.
     wanted_size: Node | None = None
     risk: Node | None = None
+
+    def in_portfolio(self, max_positions: Node) -> Side:
+        size = self.given_size or apply(Op.DIV, ONE, max_positions)
+        if leverage := self.given_leverage:  # with none above zero, there is no order
+            size = apply(Op.SELECT, apply(Op.LT, ZERO, leverage), size, const(math.nan))
+        return replace(self, size=size, max_leverage=leverage)
 
     @cached_property
     def flat_exit(self) -> Node | None:
@@ -91,11 +103,23 @@ class Rules:
     windows: tuple[WindowUse, ...] = ()
     constraints: tuple[Constraint, ...] = field(default=(), kw_only=True)
     fractions: tuple[FractionUse, ...] = field(default=(), kw_only=True)
+    max_positions: Node | None = field(default=None, kw_only=True)  # only a portfolio has it
     sites: Mapping[Node, Site] = field(default_factory=dict, compare=False, kw_only=True)
 
     @cached_property
     def roots(self) -> tuple[Node, ...]:
-        return tuple(node for side in self.sides for node in side.nodes.values())
+        parts = (node for side in self.sides for node in side.nodes.values())
+        return (*parts, *filter(None, [self.max_positions]))
+
+    def in_portfolio(self, max_positions: Node) -> Rules:
+        """The same rules for all symbols in one account. This number replaces any earlier one."""
+        sides = tuple(side.in_portfolio(max_positions) for side in self.sides)
+        return replace(self, sides=sides, max_positions=max_positions)
+
+    @cached_property
+    def compares_symbols(self) -> bool:
+        """Whether it uses `cross_rank` or `cross_mean`."""
+        return any(call.function in ACROSS for call in calls(self.roots))
 
     @cached_property
     def domains(self) -> Mapping[str, Domain]:
@@ -114,10 +138,12 @@ class Rules:
     @cached_property
     def digest(self) -> str:
         """The identity of the rules, whatever they are called and whatever the genes' ranges."""
-        parts = [
+        parts: list[object] = [
             (side.direction, [(name, node.digest) for name, node in side.nodes.items()])
             for side in self.sides
         ]
+        if self.max_positions:
+            parts.append(self.max_positions.digest)
         return hashlib.sha256(repr(parts).encode()).hexdigest()[:32]
 
     @property
@@ -215,10 +241,8 @@ class Rules:
         genes = [self.domains[name] for name in use.length.genes]
         fixed = all(gene.size == 1 for gene in genes)
         got = "missing" if math.isnan(shortest) else f"{shortest:g}"
-        text = (
-            f"The number of bars for {use.name} must be at least {use.least}, but it "
-            f"{'is' if fixed else 'can be'} {got}"
-        )
+        what = use.name if use.name == "max_positions" else f"The number of bars for {use.name}"
+        text = f"{what} must be at least {use.least}, but it {'is' if fixed else 'can be'} {got}"
         text += f" ({_values(genes)})." if genes else "."
         if use.name == "ago":
             text += " A negative shift would read the future."

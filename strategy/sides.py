@@ -1,4 +1,4 @@
-"""`Long` and `Short`, as a strategy's rules return them."""
+"""`Long`, `Short` and `Portfolio`, as a strategy's rules return them."""
 
 from typing import TYPE_CHECKING, ClassVar, NoReturn, TypeAlias
 
@@ -6,7 +6,7 @@ from features.errors import StrategyError, calling_site, unknown_name, user_erro
 from features.graph.expression import Expression
 from features.graph.tables import lift
 from features.graph.tracing import note_site
-from features.series import Number, Series, Truth, as_condition, as_series, bar_count
+from features.series import Number, Series, Truth, as_condition, as_series, bar_count, constant
 from features.trade import Stop, Target, for_side
 from strategy.rules import Side
 from strategy.sizing import outermost, size_side
@@ -29,6 +29,8 @@ class Position:
     `enter_stop` or `enter_limit` is the price of an order for the next bar, and `cooldown` the
     bars to stay out after a trade. `size` is the fraction of equity to take, or `risk` the fraction
     to lose at the stop; `max_leverage`, by default 1, caps either.
+
+    In a portfolio, the signal with the highest `priority` is the first to get a slot and money.
     """
 
     _direction: ClassVar[int]
@@ -50,6 +52,7 @@ class Position:
         size: Number | None = None,
         risk: Number | None = None,
         max_leverage: Number | None = None,
+        priority: Number | None = None,
     ) -> None:
         if enter_stop is not None and enter_limit is not None:
             raise user_error("A side places one order at a time. Give enter_stop or enter_limit.")
@@ -57,7 +60,7 @@ class Position:
         if exit is not None:
             parts["exit"] = as_condition(exit, "exit")
         parts |= _given(stop=stop, target=target, trail=trail)
-        parts |= _given(enter_stop=enter_stop, enter_limit=enter_limit)
+        parts |= _given(enter_stop=enter_stop, enter_limit=enter_limit, priority=priority)
         if max_bars is not None:
             parts["max_bars"] = bar_count(max_bars, "max_bars")
         if cooldown is not None:
@@ -109,6 +112,23 @@ class Short(Position):
     """Sell short when `enter` is true: at the next open, or on an entry order."""
 
     _direction = -1
+
+
+class Portfolio:
+    """All symbols trade these sides in one account, which holds at most `max_positions` at once.
+
+    Sizes are then shares of the whole account, and by default 1 / `max_positions`.
+    """
+
+    def __init__(self, *sides: Position, max_positions: Number) -> None:
+        count = as_series(max_positions, "max_positions")
+        number = constant(count)
+        if count._node.varies or (number is not None and number % 1):
+            raise _at_keyword(
+                "max_positions",
+                "max_positions must be a whole number or a gene, and the same at every bar.",
+            )
+        self._sides, self._max_positions = sides, bar_count(count, "max_positions")
 
 
 def _given(**parts: Number | None) -> dict[str, Series]:

@@ -33,6 +33,7 @@ def size_side(
     capped = minimum(1 if size is None else size, 1 if max_leverage is None else max_leverage)
     meant = risk is None and max_leverage is not None
     parts = {"size": capped, "wanted_size": None if meant else size, "risk": risk}
+    parts |= {"given_size": size, "given_leverage": max_leverage}
     nodes: dict[str, Any] = {
         name: lift(part._node, part._timeline, ())
         for name, part in parts.items()

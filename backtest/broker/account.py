@@ -35,7 +35,10 @@ def open_position(
     position.fees = units * price * fill.fee
     position.rate = terms.long_rate if side > 0 else terms.short_rate
     position.accrued = bar.accrued_at_open
+    book.account.positions += 1
     if len(book.trades):
+        position.trade = book.account.entries
+        book.account.entries += 1
         _record_fill(book, bar.number, fill, False)
 
 
@@ -46,22 +49,27 @@ def close_position(
     account, position, trade = book.account, book.position, book.last_trade
     fee = position.units * abs(fill.price) * fill.fee
     profit = open_profit(position, fill.price, accrued) - fee
-    if reason == BY_RUIN or is_ruin(account, profit):
-        profit, reason = -account.cash, BY_RUIN
+    cash = account.cash + profit
+    account.positions -= 1
+    if account.positions == 0 and (reason == BY_RUIN or is_ruin(account, profit)):
+        # The last trade loses what there was, and no more.
+        profit = -account.cash if account.cash > 0 else max(profit, 0.0)
+        cash, reason, account.ruined = 0.0, BY_RUIN, True
     trade.side, trade.exit_bar, trade.last_held = position.side, bar, last_held
     trade.profit, trade.fees = profit, position.fees + fee
     trade.holding_cost = position.units * position.rate * (accrued - position.accrued)
     if len(book.trades):
         _record_fill(book, bar, fill, True)
         _record_trade(book, fill, reason)
-    account.cash += profit
+    account.cash = cash
     account.trades += 1
     position.side, position.free_from = 0, last_held + position.cooldown
 
 
 def _record_trade(book: Book, fill: Fill, reason: int) -> None:
     position, ended, scale = book.position, book.last_trade, book.account.scale
-    row, side = book.trades[min(book.account.trades, len(book.trades) - 1)], position.side
+    row, side = book.trades[min(position.trade, len(book.trades) - 1)], position.side
+    row.symbol, row.wanted = position.symbol, position.wanted
     row.direction, row.reason, row.wipeout_bar = side, reason, position.wipeout_bar
     row.entry_bar, row.last_held, row.exit_bar = position.entry_bar, ended.last_held, ended.exit_bar
     row.entry_price, row.entry_fee = side * position.entry_price, position.entry_fee
@@ -79,7 +87,7 @@ def _record_trade(book: Book, fill: Fill, reason: int) -> None:
 def _record_fill(book: Book, bar: int, fill: Fill, is_exit: bool) -> None:
     account, position = book.account, book.position
     row, side = book.fills[min(account.fills, len(book.fills) - 1)], position.side
-    row.bar, row.trade, row.is_exit = bar, account.trades, is_exit
+    row.bar, row.trade, row.is_exit = bar, position.trade, is_exit
     row.units = (-side if is_exit else side) * account.scale * position.units
     row.price, row.fee = side * fill.price, abs(row.units * fill.price) * fill.fee
     account.fills += 1

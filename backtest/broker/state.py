@@ -60,6 +60,9 @@ ORDER = np.dtype(
         ("trail", "f8"),
         ("max_bars", "f8"),
         ("cooldown", "f8"),
+        ("priority", "f8"),  # these three count only in a portfolio
+        ("leverage", "f8"),
+        ("wanted", "f8"),  # the share before it was cut
         ("placed", "f8"),  # whether it is live for the next bar
     ]
 )
@@ -68,7 +71,10 @@ ACCOUNT = np.dtype(
     [
         ("cash", "f8"),  # the capital, with the profits of the trades that have ended
         ("scale", "f8"),  # the share of the capital that a cash of 1 stands for
+        ("positions", "i8"),  # that are open
         ("trades", "i8"),  # that have ended
+        ("ruined", "i8"),
+        ("entries", "i8"),  # these two are counted only in a replay
         ("fills", "i8"),
     ]
 )
@@ -76,6 +82,8 @@ ACCOUNT = np.dtype(
 # Prices are signed. Closing a position sets its side to 0, and leaves the rest as it last was.
 POSITION = np.dtype(
     [
+        ("symbol", "i8"),
+        ("trade", "i8"),  # its row in a replay
         ("side", "i8"),
         ("units", "f8"),
         ("entry_bar", "i8"),
@@ -87,6 +95,8 @@ POSITION = np.dtype(
         ("accrued", "f8"),  # when it was entered
         # As frozen at the signal.
         ("share", "f8"),
+        ("wanted", "f8"),
+        ("leverage", "f8"),
         ("initial_stop", "f8"),
         ("initial_target", "f8"),
         ("trail", "f8"),
@@ -105,6 +115,9 @@ POSITION = np.dtype(
         ("target", "f8"),
         ("due", "i8"),  # the reason to leave at the next open
         ("free_from", "i8"),  # the first close at which a cooldown lets an order be placed
+        # The symbol's orders that a portfolio could not take.
+        ("no_slot", "i8"),
+        ("no_money", "i8"),
     ]
 )
 
@@ -122,7 +135,10 @@ LAST_TRADE = np.dtype(
 
 
 class Book(NamedTuple):
-    """All that the broker remembers. Each part is a record, which it changes in place."""
+    """All that the broker remembers of a symbol. Each part is a record, which it changes in place.
+
+    The symbols of a portfolio share the account, the last trade and the two lists.
+    """
 
     account: Any
     position: Any
@@ -151,6 +167,7 @@ def new_order(side: int, kind: float = MARKET) -> Any:
     order = _record(ORDER)
     order.kind, order.share, order.trail, order.max_bars = kind, 1, math.inf, math.inf
     order.stop, order.target = -side * math.inf, side * math.inf
+    order.priority, order.leverage = math.nan, 1
     return order
 
 

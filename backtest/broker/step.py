@@ -6,7 +6,8 @@
 3. `at_close`: the position is valued, and the strategy's reading applies to the next bar. Then, if
    `may_enter`, the caller reads the entry rules for `place_orders`.
 
-After the window's last close comes `at_end`.
+After the window's last close comes `at_end`. A portfolio takes each phase for all its symbols, has
+their orders claim in `portfolio` before they enter, and is valued as a whole.
 """
 
 import math
@@ -96,28 +97,38 @@ def see_extremes(position: Any, bar: Bar) -> float:
 
 def at_close(book: Book, terms: Terms, bar: Bar, reading: Reading) -> None:
     """For an open position."""
-    position = book.position
-    if is_ruin(book.account, closing_profit(position, bar)):  # line 6
-        _leave_at_close(book, terms, bar, BY_RUIN)
-    elif position.due == NOT_DUE:
+    if is_ruin(book.account, closing_profit(book.position, bar)):  # line 6
+        leave_at_close(book, terms, bar, BY_RUIN)
+    else:
+        apply_reading(book.position, bar.number, reading)
+
+
+def apply_reading(position: Any, bar: int, reading: Reading) -> None:
+    if position.due == NOT_DUE:
         move_levels(position, reading.moving_stop, reading.moving_target)
         if reading.exit:
             position.due = BY_SIGNAL
-        elif bar.number >= position.last_allowed:
+        elif bar >= position.last_allowed:
             position.due = BY_TIME
 
 
 def at_end(book: Book, terms: Terms, bar: Bar) -> None:
     """Line 7. The orders for a next bar stay in the book."""
     if book.position.side != 0:
-        _leave_at_close(book, terms, bar, BY_END)
+        leave_at_close(book, terms, bar, BY_END)
+
+
+def leave_at_close(book: Book, terms: Terms, bar: Bar, reason: int) -> None:
+    side = book.position.side
+    fill = market_exit(terms, side, side * bar.close)
+    close_position(book, fill, reason, bar.number, bar.number, bar.accrued_at_close)
 
 
 def may_enter(book: Book, bar: int) -> bool:
     """Whether an order may be placed at this close."""
     account, position = book.account, book.position
     if position.side == 0:
-        return bool(account.cash > 0 and bar >= position.free_from)
+        return bool(not account.ruined and bar >= position.free_from)
     return bool(position.due != NOT_DUE and position.cooldown == 0)
 
 
@@ -195,12 +206,6 @@ def _guard(position: Any, order: Any, bar: Bar, reached: Trigger) -> None:
     position.high, position.low, position.wipeout_bar = -math.inf, math.inf, -1
     position.stop = max(position.initial_stop, trailing_stop(position, -math.inf))
     position.target = position.initial_target
-
-
-def _leave_at_close(book: Book, terms: Terms, bar: Bar, reason: int) -> None:
-    side = book.position.side
-    fill = market_exit(terms, side, side * bar.close)
-    close_position(book, fill, reason, bar.number, bar.number, bar.accrued_at_close)
 
 
 def _see(position: Any, high: float, low: float) -> None:

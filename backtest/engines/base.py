@@ -30,6 +30,7 @@ from backtest.window import Window
 from features.graph.node import walk
 from features.indicators.jit import prepare_numba
 from ohlcv.candles import Candles, Floats
+from ohlcv.panel import each_symbol
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from strategy.rules import Rules
@@ -68,6 +69,8 @@ def _features_used(rules: Rules, costs: Costs) -> Iterator[str]:
     """
     yield from (f"{part}=" for side in rules.sides for part in side.nodes)
     yield from (f"{f.name}=" for f in fields(costs) if getattr(costs, f.name) != f.default)
+    if rules.max_positions:
+        yield "max_positions="
     yield from (f"{node.op}()" for node in walk(rules.roots))
 
 
@@ -155,7 +158,15 @@ def open_worker_engine(
     rules: Rules, candles: Candles, spec: WorkerSpec, shared: Any = None
 ) -> Engine:
     """A worker's engine. `shared` is from `share_features` for these rules and candles."""
-    _check_columns(rules, candles)
+    for each in each_symbol(candles):
+        _check_columns(rules, each)
+    if rules.max_positions:
+        if spec.engine != "numba":
+            raise DeviceError(f"The {spec.engine} engine cannot run a portfolio. Use numba.")
+        prepare_numba()
+        from backtest.engines.numba.portfolio_engine import PortfolioEngine
+
+        return PortfolioEngine(rules, candles, threads=spec.threads, memory=spec.memory)
     if spec.engine == "numba":
         prepare_numba()
         from backtest.engines.numba import NumbaEngine
@@ -176,7 +187,8 @@ def share_features(rules: Rules, candles: Candles, spec: WorkerSpec) -> object |
 
     The device's memory is given back. Only the torch engine has anything worth sending.
     """
-    _check_columns(rules, candles)
+    for each in each_symbol(candles):
+        _check_columns(rules, each)
     if spec.engine != "torch":
         return None
     from backtest.engines.torch import TorchEngine

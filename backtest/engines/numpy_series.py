@@ -8,10 +8,11 @@ from __future__ import annotations
 import struct
 import threading
 import traceback
+import weakref
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from functools import lru_cache
-from typing import Any, NamedTuple, TypeAlias
+from functools import cached_property, lru_cache
+from typing import Any, NamedTuple, TypeAlias, cast
 
 import numpy as np
 from cachetools import LRUCache
@@ -23,13 +24,16 @@ from features.graph.node import WINDOWS, Node, Op, walk
 from features.graph.numpy_ops import OPERATIONS, scalar_values
 from features.graph.tables import CLOSE_TIME, OPEN_TIME, Aligned, Call, Hop, Timeline, calls
 from features.indicators.calendar import BY_DATE
+from features.indicators.cross_section import ACROSS
 from features.indicators.jit import prepare_numba
 from ohlcv.candles import Candles, Floats
+from ohlcv.panel import Panel
 from ohlcv.support.errors import EvobtError
 
 Genes = Mapping[str, float]
 Key = tuple[object, ...]
 
+HOST_MEMORY = 256 << 20
 # Threads pay only where a loop outlasts the handing over of the GIL, and there are enough of them.
 _THREADED_BARS = 20_000
 _THREADED_WORK = 400_000  # in bars times variants
@@ -38,8 +42,13 @@ _THREADED_WORK = 400_000  # in bars times variants
 class Host:
     """Keeps the series that individuals share, by their arguments' values, in `memory` bytes."""
 
-    def __init__(self, candles: Candles, memory: int = 256 << 20) -> None:
-        self._size = len(candles)
+    def __init__(
+        self, candles: Candles, memory: int = HOST_MEMORY, panel: PanelHost | None = None
+    ) -> None:
+        """`panel` is for the `peers` of the candles, where its members share one."""
+        self._size, self._panel = len(candles), panel
+        if candles.peers and not panel:
+            self._panel = PanelHost(cast(Panel, candles.peers.panel), memory)
         self._alignments: dict[Timeline, Alignment] = {(): Alignment(candles, candles.times[:0])}
         self._kept: LRUCache[Key, Results] = LRUCache(memory, _bytes_of)
         self._kept_lock = threading.Lock()
@@ -121,6 +130,12 @@ class Host:
             return (_scalar(node, genes),)
         if node.op is Op.COLUMN:
             return (_column(candles, node),)
+        if _is_across(node):
+            if not (self._panel and candles.peers):
+                raise TypeError(
+                    f"{node} compares symbols, so it needs the bars of a panel's member"
+                )
+            return (self._panel.across_for(candles, candles.peers.name, node, genes),)
         if isinstance(inside := node.value, Call):
             inputs = dict(zip(inside.inputs, args, strict=True))
             if candles.dates is not None and inside.function in BY_DATE:
@@ -136,6 +151,73 @@ class Host:
         if (there := (*timeline, hop)) not in self._alignments:
             self._alignments[there] = align(self._alignments[timeline].candles, hop)
         return self._alignments[there]
+
+
+class PanelHost(Host):
+    """A series here is those of all the panel's symbols, end to end."""
+
+    def __init__(self, panel: Panel, memory: int = HOST_MEMORY) -> None:
+        cells = int(panel.starts[-1])
+        # Each member asks for its part of a cross-section in turn, so a few must always fit.
+        super().__init__(panel, max(memory // 2, 4 * 8 * cells))
+        self._size, self._bars, self._share = cells, panel, memory // 2 // len(panel.members)
+        self._columns: dict[Node, NDArray[Any]] = {}
+
+    @cached_property
+    def members(self) -> dict[str, Host]:
+        own = weakref.proxy(self)  # a cycle would keep the series until the next collection
+        return {
+            name: Host(self._bars.member(name), self._share, own) for name in self._bars.members
+        }
+
+    def forget(self) -> None:
+        super().forget()
+        for member in self.members.values():
+            member.forget()
+
+    def across_for(self, candles: Candles, name: str, node: Node, genes: Genes) -> Floats:
+        """A cross-section at some of one member's bars."""
+        start = self._bars.starts[self._numbers[name]]
+        own = np.searchsorted(self._bars.members[name].times, candles.times)
+        values: Floats = self._compute(node, genes, ())[start + own]
+        return values
+
+    @cached_property
+    def _numbers(self) -> dict[str, int]:
+        return {name: number for number, name in enumerate(self._bars.members)}
+
+    @cached_property
+    def _cells(self) -> NDArray[np.int64]:
+        """Where each bar lies in a flat matrix of the symbols by the account's bars."""
+        rows = enumerate(self._bars.places.values())
+        return np.concatenate([row * len(self._bars) + places for row, places in rows])
+
+    def _compute(self, root: Node, genes: Genes, timeline: Timeline) -> NDArray[Any]:
+        if not root.varies:
+            return _scalar(root, genes)
+        if root.op is Op.COLUMN:
+            if root not in self._columns:
+                self._columns[root] = self._joined(root, genes)
+            return self._columns[root]
+        key = root.digest, *[_scalar(each, genes).tobytes() for each in _parameters(root)]
+        if results := self._recall(key):
+            return results[0]
+        if isinstance(call := root.value, Call) and _is_across(root):
+            matrix = np.full((len(self.members), len(self._bars)), np.nan)
+            matrix.reshape(-1)[self._cells] = self._joined(call.inputs[0], genes)
+            values: Floats = call.function(matrix).reshape(-1)[self._cells]
+        else:
+            values = self._joined(root, genes)
+        with self._kept_lock:
+            self._kept[key] = (values,)
+        return values
+
+    def _joined(self, node: Node, genes: Genes) -> NDArray[Any]:
+        return np.concatenate([each._compute(node, genes, ()) for each in self.members.values()])
+
+
+def _is_across(node: Node) -> bool:
+    return isinstance(node.value, Call) and node.value.function in ACROSS
 
 
 def _bytes_of(results: Results) -> int:
@@ -174,7 +256,7 @@ def _program(root: Node) -> tuple[_Step, ...]:
 
 def _inputs(node: Node) -> tuple[Node, ...]:
     if isinstance(node.value, Call):
-        return node.value.inputs
+        return () if _is_across(node) else node.value.inputs
     return node.args if node.varies and node.op is not Op.TABLE else ()
 
 

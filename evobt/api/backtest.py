@@ -8,7 +8,7 @@ from dataclasses import replace
 import pandas as pd
 
 from backtest.costs import Costs
-from backtest.result import Result, backtest_individual, notify_of_capping, notify_of_wipeout
+from backtest.result import Result, backtest_individual, notify_of_trades, notify_of_wipeout
 from backtest.signal_funnel import explain_no_trades
 from backtest.window import Moment, find_window
 from evobt.api.inputs import Data, Inputs, Sources, Symbols, make_costs, resolve
@@ -28,6 +28,7 @@ def backtest(
     *,
     params: Mapping[str, object] | None = None,
     others: Mapping[str, Data] | None = None,
+    max_positions: int | None = None,
     combine: str = SearchOptions.combine,
     start: Moment | None = None,
     end: Moment | None = None,
@@ -44,7 +45,8 @@ def backtest(
 ) -> Result:
     """Backtest one set of parameters. Genes that `params` leaves out take their defaults.
 
-    With a list or a mapping as `data`, each symbol is traded on its own. See `Result.symbols`.
+    With a list or a mapping as `data`, each symbol is traded on its own (see `Result.symbols`),
+    unless the strategy returns a `Portfolio` or `max_positions` makes one of it.
     """
     stop_if_loading("backtest")
     costs = make_costs(
@@ -64,7 +66,16 @@ def backtest(
             "dict such as {'window': 50}, or a run's .params."
         )
     with collecting() as notices:
-        inputs = resolve(Sources(strategy=strategy, data=data, others=others, start=start, end=end))
+        inputs = resolve(
+            Sources(
+                strategy=strategy,
+                data=data,
+                others=others,
+                start=start,
+                end=end,
+                max_positions=max_positions,
+            )
+        )
         values = {} if params is None else params
         result = backtest_inputs(inputs, values, costs, acceleration, combine=combine)
     return replace(result, notices=tuple(notices))
@@ -103,7 +114,7 @@ def backtest_inputs(
         for finding in find_look_ahead(alone, candles.head(window.last + 1), QUICK):
             notify(f"Do not trust these figures. {finding.explain()}")
         notify_of_wipeout(result)
-        notify_of_capping(result)
+        notify_of_trades(result)
         if not len(result.trades):
             which = f" on {name}" if len(symbols) > 1 else ""
             cause = explain_no_trades(rules, candles, individual, window)

@@ -11,10 +11,9 @@ import pandas as pd
 from backtest.costs import Costs
 from backtest.metrics import METRICS
 from backtest.window import Moment, find_window
-from evobt.api.inputs import Data, Sources, cached_reader, make_costs, resolve
-from ohlcv.candles import Candles, Floats
+from evobt.api.inputs import Data, Sources, Symbols, cached_reader, make_costs, resolve
+from ohlcv.candles import Floats
 from ohlcv.informative import note_coverage
-from ohlcv.loader import DataSpec
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
 from optimizer.evaluators.base import Job, describe_placement
@@ -28,10 +27,11 @@ _METRIC_NAMES = pd.Index(list(METRICS))
 
 def evaluate(
     strategy: StrategySpec,
-    data: DataSpec | Candles | None,
+    data: Symbols,
     population: pd.DataFrame,
     *,
     others: Mapping[str, Data] | None = None,
+    max_positions: int | None = None,
     start: Moment | None = None,
     end: Moment | None = None,
     fee_bp: float = Costs.fee_bp,
@@ -54,11 +54,7 @@ def evaluate(
     The result's `attrs` hold that window, what the work ran on, and the notices.
     """
     stop_if_loading("evaluate")
-    sources = Sources(strategy=strategy, data=data, others=others)
-    if (count := len(sources.listed)) > 1:
-        raise InputError(
-            f"evaluate takes one series, but the data has {count}. Call it once for each symbol."
-        )
+    sources = Sources(strategy=strategy, data=data, others=others, max_positions=max_positions)
     costs = make_costs(
         fee_bp=fee_bp,
         slippage_bp=slippage_bp,
@@ -78,7 +74,12 @@ def evaluate(
     )
     with collecting() as notices:
         inputs = resolve(sources, reader=cached_reader(sources))
-        rules, candles = inputs.rules, inputs.candles
+        if (count := len(inputs.symbols)) > 1:
+            raise InputError(
+                f"evaluate takes one series, but the data has {count}. Call it once for each "
+                "symbol, or to trade them in one account, give max_positions."
+            )
+        rules, candles = inputs.rules, inputs.candles.warming_up(inputs.rules.warmup)
         individuals = encode_population(rules, population)
         window = find_window(candles, rules.warmup, start, end)
         note_coverage(candles, window.first, window.last)

@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
+from numbers import Integral
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
@@ -18,12 +19,14 @@ from cachetools import LRUCache
 from backtest.costs import Costs
 from backtest.window import Moment, find_window, moment_span
 from evobt.api.hints import program, spell
+from features.graph.node import const
 from ohlcv.candles import Candles
 from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX
 from ohlcv.frame_attrs import KEY
 from ohlcv.informative import attach_others, open_others
 from ohlcv.loader import DataSpec, further_columns, open_candles, open_stored
 from ohlcv.options import FILE_OPTIONS, STORE_OPTIONS, DataOptions
+from ohlcv.panel import PORTFOLIO, join
 from ohlcv.support import limits
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
@@ -62,6 +65,7 @@ class Sources:
     options: DataOptions = field(default_factory=DataOptions)  # a ticker here replaces `data`
     start: Moment | None = None
     end: Moment | None = None
+    max_positions: int | None = None  # which makes a portfolio of any strategy
     settings: Settings | None = None  # that these came from, so that an error can say where
     # These two make the bars those that a stored run had.
     store_range: StoreRange | None = None
@@ -72,6 +76,13 @@ class Sources:
             raise InputError(
                 f"others must map names to bars, but it is {type(self.others).__name__}. Give a "
                 "dict such as {'btc': 'BTC.csv'}."
+            )
+        slots = self.max_positions
+        if slots is not None and (
+            isinstance(slots, bool) or not isinstance(slots, Integral) or slots < 1
+        ):
+            raise InputError(
+                f"{spell('max_positions')} must be a whole number from 1 up, but it is {slots!r}."
             )
 
     @classmethod
@@ -136,7 +147,8 @@ class Sources:
 class Inputs:
     strategy: Loaded
     rules: Rules
-    symbols: Mapping[str, Candles]  # each with all the columns and other bars that the rules read
+    # Each with all the columns and other bars that the rules read. A portfolio is one `Panel`.
+    symbols: Mapping[str, Candles]
     sources: Sources = field(default_factory=Sources)
     notices: tuple[str, ...] = ()  # given while these were loaded
 
@@ -180,6 +192,13 @@ def resolve(
             strategy = load_strategy(DEFAULT if sources.strategy is None else sources.strategy)
         # The rules depend on the bar length, and only the rules know the further columns.
         rules = rules or trace_for(strategy, reader.bars().bar_length)
+        if sources.max_positions:
+            rules = rules.in_portfolio(const(sources.max_positions))
+        if rules.compares_symbols and not rules.max_positions:
+            raise InputError(
+                f"{rules.name} uses cross_rank or cross_mean, which compare the symbols of one "
+                f"account. Have it return a Portfolio, or give {spell('max_positions')}."
+            )
         symbols = reader.symbols(rules)
         for candles in symbols.values():
             _note_unused_timeframe(sources, candles)
@@ -199,7 +218,7 @@ class Reader:
 
     def symbols(self, rules: Rules) -> dict[str, Candles]:
         """All that the rules read, by symbol."""
-        needs = rules.columns, frozenset(rules.others.items())
+        needs = rules.columns, frozenset(rules.others.items()), rules.max_positions is None
         return dict(self._once(needs, lambda: self._read_all(rules)))
 
     def _once(self, key: Hashable, read: Callable[[], T]) -> T:
@@ -230,10 +249,10 @@ class Reader:
 
     def _read_all(self, rules: Rules) -> dict[str, Candles]:
         sources = self._sources
-        if (count := len(sources.listed)) > limits.SYMBOLS:
+        most = limits.PORTFOLIO_SYMBOLS if rules.max_positions else limits.SYMBOLS
+        if (count := len(sources.listed)) > most:
             raise InputError(
-                f"The data has {count:,} symbols, and the limit is {limits.SYMBOLS}. Leave "
-                "some out."
+                f"The data has {count:,} symbols, and the limit is {most:,}. Leave some out."
             )
         extra = further_columns(sorted(rules.columns))
         series = [self.bars(symbol, extra) for symbol in range(count)]
@@ -247,10 +266,11 @@ class Reader:
         given = {**series[0].others, **(sources.others or {})}
         others = open_others(rules.others, given, sources.file_options)
         # Bars that were resolved before have their second symbols, each cut at its own end.
-        return {
+        symbols = {
             name: bars if bars.others and not sources.others else attach_others(bars, others)
             for name, bars in symbols.items()
         }
+        return {PORTFOLIO: join(symbols)} if rules.max_positions else symbols
 
 
 _readers: LRUCache[Hashable, Reader] = LRUCache(3)
@@ -264,14 +284,16 @@ def cached_reader(sources: Sources, *, files: bool = False) -> Reader:
     """
     listed, others = sources.listed, sources.others or {}
     versions = tuple(_version(data, files) for data in (*listed, *others.values()))
-    if None in versions or sources.options.ticker or isinstance(sources.data, Mapping):
+    if None in versions or sources.options.ticker:
         return Reader(sources)
-    key = versions, tuple(others), repr(sources.options)
+    names = tuple(sources.data) if isinstance(sources.data, Mapping) else ()
+    key = versions, names, tuple(others), repr(sources.options)
     with _readers_lock:
         if (reader := _readers.get(key)) is None:
             data = [_copy(DEFAULT_DEMO if each is None else each) for each in listed]
+            named = dict(zip(names, data, strict=False))
             copies = {name: _copy(each) for name, each in others.items()}
-            reader = _readers[key] = Reader(replace(sources, data=data, others=copies))
+            reader = _readers[key] = Reader(replace(sources, data=named or data, others=copies))
     return reader
 
 

@@ -30,6 +30,7 @@ def optimize(
     data: Symbols = None,
     *,
     others: Mapping[str, Data] | None = None,
+    max_positions: int | None = None,
     genes: Mapping[str, object] | None = None,
     warm_start: Source | Iterable[Source] | None = None,
     population: int = SearchOptions.population,
@@ -107,7 +108,16 @@ def optimize(
     seed = choose_seed(seed)
     check_progress(progress)
     with start_search(
-        resolve(Sources(strategy=strategy, data=data, others=others, start=start, end=end)),
+        resolve(
+            Sources(
+                strategy=strategy,
+                data=data,
+                others=others,
+                start=start,
+                end=end,
+                max_positions=max_positions,
+            )
+        ),
         options=options,
         costs=costs,
         acceleration=acceleration,

@@ -39,6 +39,18 @@ def weekday(opens: Integers, zone: str) -> Integers:
     return weekdays(wall_clock(opens, zone))
 
 
+@keyed("month")
+def month(opens: Integers, zone: str) -> Integers:
+    return wall_clock(opens, zone).view("M8[ns]").astype("M8[M]").view(np.int64) % 12 + 1
+
+
+@keyed("day")
+def day(opens: Integers, zone: str) -> Integers:
+    days = wall_clock(opens, zone).view("M8[ns]").astype("M8[D]")
+    passed: Integers = (days - days.astype("M8[M]")).view(np.int64)
+    return passed + 1
+
+
 @keyed("features.clock_fields.session_number")
 def session_number(opens: Integers, zone: str, start: int) -> Integers:
     # When the clocks go back over the start, the session does not.
@@ -54,4 +66,4 @@ def minutes_to_spare(opens: Integers, closes: Integers, zone: str, end: int) -> 
 
 
 # For bars of a day or more, these are given the trading dates in place of the opens.
-BY_DATE = (weekday, session_number)
+BY_DATE = (weekday, month, day, session_number)

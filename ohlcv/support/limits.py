@@ -6,7 +6,9 @@ FRONT_POPULATION = 10_000
 GENERATIONS = 1_000_000
 # A finished run has a table of its trials in memory, with their genes and each symbol's metrics.
 TRIAL_VALUES = 1_000_000_000
-SYMBOLS = 500
+SYMBOLS = 500  # that are traded apart
+PORTFOLIO_SYMBOLS = 2_000
+PORTFOLIO_BARS = 20_000_000  # its symbols times the account's bars
 WORKERS = 1_024
 
 PERMUTATIONS = 100_000

@@ -28,18 +28,21 @@ EVIDENCE = """verdict reasons warnings objective luck walk_forward unnoticed_sha
 
 NAMES = """__version__ backtest check evaluate load optimize report resume signal validate
     Check Progress Report Result Run Signal Validation ValidationProgress
-    Bars Condition Long Series Short Strategy Bool Choice Duration Float Int
+    Bars Condition Long Portfolio Series Short Strategy Bool Choice Duration Float Int
     indicator log maximum minimum sqrt trade where
     DeviceError EvobtError InputError NoResultError StrategyError WorkerError"""
 
 # The positional parameters, and then the keyword-only ones.
 FUNCTIONS = {
     "load": ("path", f"{READING} timeframe extra"),
-    "backtest": ("strategy data", f"params others combine start end {COSTS} {ENGINE}"),
-    "evaluate": ("strategy data population", f"others start end {COSTS} {WORKERS}"),
+    "backtest": (
+        "strategy data",
+        f"params others max_positions combine start end {COSTS} {ENGINE}",
+    ),
+    "evaluate": ("strategy data population", f"others max_positions start end {COSTS} {WORKERS}"),
     "optimize": (
         "strategy data",
-        f"others genes start end {SEARCH} {COSTS} {WORKERS} cluster out progress",
+        f"others max_positions genes start end {SEARCH} {COSTS} {WORKERS} cluster out progress",
     ),
     "resume": ("run", f"generations strategy data others objective {WORKERS} cluster progress"),
     "validate": (
@@ -58,13 +61,14 @@ FUNCTIONS = {
     "Long": (
         "enter",
         """exit stop target trail max_bars moving_stop moving_target enter_stop enter_limit
-        cooldown size risk max_leverage""",
+        cooldown size risk max_leverage priority""",
     ),
+    "Portfolio": ("sides", "max_positions"),
 }
 
 ATTRIBUTES = {
     evobt.Result: f"""params start end metrics trades equity strategy source simulated costs
-        {ENGINE} notices symbols combine figures to_dict plot""",
+        {ENGINE} notices symbols combine fills max_positions positions contributions figures to_dict plot""",
     evobt.Run: f"""params seed evaluations seconds ended exhausted options genes train holdout
         defaults buy_and_hold history trials front symbols folder notices {PLACEMENT} replay
         to_dict plot""",
@@ -151,7 +155,7 @@ def test_the_keys_that_are_printed_and_stored(capsys):
     chosen = "--strategy ema_cross --data demo:sp500 --engine numba"
     about = f"strategy data simulated {COSTS}"
     assert printed(f"backtest {chosen}") == words(
-        f"{about} {ENGINE} params from to metrics trades notices"
+        f"{about} {ENGINE} params from to metrics trades fills notices"
     )
     budget = "--population 8 --generations 2 --min-trades 3 --seed 7"
     assert printed(f"optimize {chosen} {budget} --out run") == words(

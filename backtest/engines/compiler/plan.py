@@ -39,6 +39,7 @@ class Signals:
 class ExecutionPlan:
     signals: tuple[Signals, ...]
     flags: tuple[Node, ...]  # enter long, enter short, exit long, exit short
+    signalled: tuple[Node, ...]  # the first two flags, with any orders that would lapse
     scalars: tuple[Node, ...]
     tables: tuple[Node, ...]  # those that generated code reads
     probes: frozenset[Node]
@@ -51,24 +52,34 @@ class ExecutionPlan:
         return any(signals.confirmed != TRUE for signals in self.signals)
 
 
-def plan(sides: Sequence[Side], *, confirming: bool = True, fused: bool = False) -> ExecutionPlan:
+def plan(
+    sides: Sequence[Side],
+    *,
+    confirming: bool = True,
+    fused: bool = False,
+    slots: Node | None = None,
+) -> ExecutionPlan:
     """Without `confirming`, all of `enter` is flagged.
 
     In a `fused` plan, generated code goes through every bar. So it also works out the flags, and
-    the smoothers that genes affect, which need only a few numbers of state.
+    the smoothers that genes affect, which need only a few numbers of state. `slots` is a
+    portfolio's `max_positions`.
     """
     signals = tuple(_split(side, confirming) for side in sides)
     enters = {each.side.direction: each.flagged for each in signals}
+    signalled = [_delayed(enters.get(side, FALSE)) for side in (1, -1)]
     # With a market order on one side, even an order that lapses can block it.
     if not fused and all(side.order_price for side in sides):
         enters = {side.direction: _if_filled(enters[side.direction], side) for side in sides}
     exits = {side.direction: side.flat_exit or FALSE for side in sides}
     flags = [part.get(side, FALSE) for part in (enters, exits) for side in (1, -1)]
     flags = flags if fused else list(map(_delayed, flags))
+    if not slots:  # where an order that lapses takes no slot from another
+        signalled = flags[:2]
     managing = [node for side in sides for node in side.managing.values()]
     levels = [node for side in sides for node in side.nodes.values() if not node.is_condition]
     generated = [*managing, *(each.confirmed for each in signals), *levels, *flags * fused]
-    roots = (*flags, *generated, TRUE)
+    roots = (*flags, *signalled, *generated, TRUE, *filter(None, [slots]))
 
     sources = [arg for node in walk(roots) if _needs_table(node) for arg in node.args]
     often = set(walk([*flags, *managing, *sources], lambda node: node.op is not Op.AT_SIGNAL))
@@ -91,6 +102,7 @@ def plan(sides: Sequence[Side], *, confirming: bool = True, fused: bool = False)
     return ExecutionPlan(
         signals=signals,
         flags=tuple(flags),
+        signalled=tuple(signalled),
         scalars=tuple(node for node in walk(roots, lambda node: node.varies) if not node.varies),
         tables=tuple(dict.fromkeys([*filter(is_table, joined), *summaries])),
         probes=frozenset(probes),

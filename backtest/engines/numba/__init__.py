@@ -7,6 +7,8 @@
    individual's tables. From there on, the code is compiled once for all strategies.
 5. `simulate` has `scan` find the next bar on which something may happen, and calls the broker
    there. `tally` adds up each trade that the broker closes.
+
+For a portfolio, `portfolio_engine` and `simulate_portfolio` stand in for `driver` and `simulate`.
 """
 
 from backtest.engines.numba.engine import NumbaEngine

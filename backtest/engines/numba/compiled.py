@@ -19,7 +19,7 @@ from strategy.rules import Rules
 class Compiled:
     def __init__(self, rules: Rules, confirming: bool) -> None:
         self.rules = rules
-        self.plan = plan(rules.sides, confirming=confirming)
+        self.plan = plan(rules.sides, confirming=confirming, slots=rules.max_positions)
         self.program = write_program(self.plan, rules.domains)
         self.levels = blank_levels(self.plan)
         generates = self.levels[:, [ORDERED, MANAGED]].any()

@@ -1,4 +1,4 @@
-"""The one kernel that Python calls: it takes individuals through a chunk, from tables to tallies.
+"""The kernel for one symbol: it takes individuals through a chunk, from tables to tallies.
 
 Threads stay in it for long stretches, because handing the GIL back and forth can cost more than the
 work. They never wait for each other either: one that finds a variant being filled computes its own.
@@ -15,10 +15,9 @@ from backtest.engines.numba.intrinsics import (
     kernel,
     pointer,
     record_at,
-    words_at,
 )
 from backtest.engines.numba.layout import RUNNING
-from backtest.engines.numba.market import Log, Setup, View, point_at
+from backtest.engines.numba.market import FLAGGED, Log, Setup, point_at, view_of
 from backtest.engines.numba.series import interpreter
 from backtest.engines.numba.simulate import simulate
 from backtest.records import Records
@@ -28,7 +27,7 @@ EMPTY, FILLING, READY = range(3)
 LONGEST_CALL = 1 << 26  # in bars times individuals, so that Ctrl-C is soon heard
 LONGEST_RUN = 256  # rows taken at once; where a run ends, two threads compute the same tables
 
-_order_at = record_at(ORDER)
+order_at = record_at(ORDER)
 
 
 class Code(NamedTuple):
@@ -40,6 +39,8 @@ class Code(NamedTuple):
     sources: Integers  # for each stage, whether it reads each other one
     wanted: Integers  # whether a stage holds a result
     offsets: Integers  # of the registers, in bytes, if they lie one after another
+    lengths: Integers  # the bars to compute of each symbol
+    shifts: Integers  # for each symbol, where its part of each register begins
     moves: Integers
     results: Integers
     sparse: int
@@ -57,6 +58,7 @@ class Workspace(NamedTuple):
 
     own: Integers  # an address for each register
     registers: Integers
+    shifted: Integers  # the registers of one symbol
     held: Integers  # for each stage, the variant that is at its own addresses
     needed: Integers
     tables: Integers  # the addresses that generated code reads
@@ -124,37 +126,54 @@ def _compute_tables(
             _point(code, space, stage, cache.addresses[variant])
         else:
             space.held[stage] = variant
-        machine = interpreter.Machine(
-            pointer(space.registers, 0),
-            pointer(code.moves, 0),
-            pointer(batch.scalars, row * batch.scalars.shape[1]),
-            chunk.size if shared else min(chunk.size, last + 1 - chunk.origin),
-            pointer(batch.leads, 0),
-            chunk.stride,
-            chunk.origin > 0,
-            pointer(batch.smoothers, ((1 - parity) * known + variant) * width),
-            pointer(batch.smoothers, (parity * known + variant) * width),
-        )
-        interpreter.run(code.instructions, code.starts[stage], code.starts[stage + 1], machine)
+        size = chunk.size if shared else min(chunk.size, last + 1 - chunk.origin)
+        for symbol in range(len(code.lengths)):
+            for register in range(code.shifts.shape[1]):
+                space.shifted[register] = space.registers[register] + code.shifts[symbol, register]
+            machine = interpreter.Machine(
+                pointer(space.shifted, 0),
+                pointer(code.moves, 0),
+                pointer(batch.scalars, row * batch.scalars.shape[1]),
+                min(size, code.lengths[symbol]),
+                pointer(batch.leads, 0),
+                chunk.stride,
+                chunk.origin > 0,
+                pointer(batch.smoothers, ((1 - parity) * known + variant) * width),
+                pointer(batch.smoothers, (parity * known + variant) * width),
+            )
+            if machine.size > 0:
+                first, end = code.starts[stage], code.starts[stage + 1]
+                interpreter.run(code.instructions, first, end, machine)
         if claimed:
             exchange(pointer(cache.states, variant), FILLING, READY)
 
 
 @inlined
-def _view(code: Code, space: Workspace, scalars: Any, chunk: Chunk, last: int) -> View:
-    tables = space.tables
-    for slot in range(len(tables)):
-        tables[slot] = space.registers[code.results[slot]]
-    return View(
-        (words_at(tables[0]), words_at(tables[1])),
-        (words_at(tables[2]), words_at(tables[3])),
-        pointer(tables, 4),
-        code.sparse,
-        scalars,
-        pointer(space.stretch, 0),
-        chunk.origin,
-        min(chunk.origin + chunk.size, last + 1),
-    )
+def make_tables(
+    code: Code, cache: TableCache, space: Workspace, batch: Batch, chunk: Chunk, row: int, last: int
+) -> None:
+    """Point the registers at one individual's tables."""
+    for register in range(batch.given.shape[1]):
+        space.registers[register] = batch.given[row, register] + 8 * chunk.origin
+    _find_tables(code, cache, space, pointer(batch.variants, row * len(space.held)))
+    _compute_tables(code, cache, space, batch, chunk, row, last)
+
+
+@inlined
+def clear(space: Workspace) -> None:
+    for register in range(len(space.own)):
+        space.registers[register] = space.own[register]
+    for stage in range(len(space.held)):
+        space.held[stage] = -1
+
+
+@inlined
+def take_rows(batch: Batch, most: int) -> tuple[int, int]:
+    """The next run of rows, which is empty if none are left."""
+    count = len(batch.tallies)
+    run = max(1, min((count - batch.cursor[0]) // batch.shares, most))
+    start = fetch_add(pointer(batch.cursor, 0), run)
+    return start, min(start + run, count)
 
 
 @kernel
@@ -169,30 +188,32 @@ def work(
     log: Log,
 ) -> bool:
     """Take rows from the cursor for a while, and say whether any are left."""
-    prices, count = point_at(bars), len(batch.tallies)
-    for register in range(len(space.own)):
-        space.registers[register] = space.own[register]
-    for stage in range(len(space.held)):
-        space.held[stage] = -1
+    prices = point_at(pointer(bars, 0))
+    clear(space)
     for _ in range(1 + LONGEST_CALL // (chunk.size * LONGEST_RUN)):
-        run = max(1, min((count - batch.cursor[0]) // batch.shares, LONGEST_RUN))
-        start = fetch_add(pointer(batch.cursor, 0), run)
-        if start >= count:
+        start, end = take_rows(batch, LONGEST_RUN)
+        if start >= end:
             return False
-        for row in range(start, min(start + run, count)):
+        for row in range(start, end):
             progress = batch.progress[row]
             if progress.state != RUNNING:
                 continue
-            for register in range(batch.given.shape[1]):
-                space.registers[register] = batch.given[row, register] + 8 * chunk.origin
-            _find_tables(code, cache, space, pointer(batch.variants, row * len(space.held)))
-            _compute_tables(code, cache, space, batch, chunk, row, setup.last)
-            scalars = pointer(batch.scalars, row * batch.scalars.shape[1])
-            view = _view(code, space, scalars, chunk, setup.last)
+            make_tables(code, cache, space, batch, chunk, row, setup.last)
+            for slot in range(len(space.tables)):
+                space.tables[slot] = space.registers[code.results[slot]]
+            view = view_of(
+                pointer(space.tables, 0),
+                FLAGGED,
+                code.sparse,
+                pointer(batch.scalars, row * batch.scalars.shape[1]),
+                pointer(space.stretch, 0),
+                chunk.origin,
+                min(chunk.origin + chunk.size, setup.last + 1),
+            )
             width = batch.levels.shape[2]
             levels = pointer(batch.levels, 2 * row * width)
             sides = levels, pointer(batch.levels, (2 * row + 1) * width)
-            orders = _order_at(sides[0]), _order_at(sides[1])
+            orders = order_at(sides[0]), order_at(sides[1])
             account, position = batch.accounts[row], batch.positions[row]
             book = Book(account, position, *orders, space.last_trade[0], log.trades, log.fills)
             simulate(setup, prices, view, book, sides, progress, batch.tallies[row], log)

@@ -2,23 +2,25 @@
 
 from __future__ import annotations
 
-from functools import cached_property, lru_cache, partial
+from functools import cached_property, lru_cache
 
 import numpy as np
 
 from backtest.broker.state import ORDER, Book
 from backtest.costs import Costs
+from backtest.engines.numba.chunks import Chunk, cut
 from backtest.engines.numba.compiled import Compiled, compile_rules
-from backtest.engines.numba.driver import Batch
+from backtest.engines.numba.driver import Batch, Workspace, work
 from backtest.engines.numba.layout import GAVE_UP
 from backtest.engines.numba.market import Log, series_for
-from backtest.engines.numba.runner import Task, run
+from backtest.engines.numba.runner import Task, Work, run, setup_for
 from backtest.engines.numba.tables import Kept, Tables, keep_latest
-from backtest.engines.numpy_series import Host
+from backtest.engines.numpy_series import Host, PanelHost
 from backtest.hardware.devices import usable_cores
 from backtest.records import FILL, HELD_BAR, TALLY, TRADE, Records, Replay
 from backtest.window import Window
 from ohlcv.candles import Candles, Floats, Integers
+from ohlcv.panel import Panel, each_symbol
 from ohlcv.support.errors import InputError
 from strategy.rules import Rules
 
@@ -33,18 +35,22 @@ class NumbaEngine:
     def __init__(self, rules: Rules, candles: Candles, *, threads: int | None, memory: int) -> None:
         self._rules = rules
         self._compiled = compiled = compile_rules(rules, confirming=True)
-        self._series = lru_cache(1)(partial(series_for, candles))
+        self._symbols = symbols = each_symbol(candles)
+        self._series = lru_cache(1)(lambda costs: [series_for(each, costs) for each in symbols])
         self._threads = threads or usable_cores()
         # Where the host gives tables, those it keeps and those in use take a quarter each.
         share = memory // 4 if compiled.hosted else 0
-        fresh = Kept(candles, Host(candles, share))
+        fresh = Kept(
+            candles,
+            PanelHost(candles, share) if isinstance(candles, Panel) else Host(candles, share),
+        )
         self._memory = (memory - 2 * share) // (1 + compiled.plan.confirms)
         key = compiled, candles.key, self._threads, memory
         self._kept = keep_latest(key, fresh) if compiled.repeatable else fresh
-        self._hosted_room = share // (8 * len(candles))
+        self._hosted_room = share // (8 * sum(map(len, symbols)))
 
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:
-        task = self._task(window, costs, _new_log(0, 0))
+        task = self._task(window, costs, new_log(0, 0, 0, 0))
         tallies = np.zeros(len(population), TALLY)
         for rows in self._waves(population):
             tallies[rows] = self._score(population[rows], task)
@@ -53,14 +59,14 @@ class NumbaEngine:
     def replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
         compiled, room = self._compiled, USUAL_TRADES
         while True:
-            log = _new_log(room, len(window))
+            log = new_log(room, len(window), len(window), 0)
             batch, _ = self._run(compiled, individual[None], self._task(window, costs, log))
             if batch.progress["state"][0] == GAVE_UP:
                 compiled = self._flagging
             elif batch.accounts["trades"][0] > room:
                 room = int(batch.accounts["trades"][0])
             else:
-                return _read_log(log, batch)
+                return read_log(log, batch, batch.positions, batch.levels)
 
     def _task(self, window: Window, costs: Costs, log: Log) -> Task:
         return Task(window, costs, self._series(costs), self._kept.host, log)
@@ -93,17 +99,13 @@ class NumbaEngine:
         return compile_rules(self._rules, confirming=False)
 
     def _run(self, compiled: Compiled, population: Floats, task: Task) -> tuple[Batch, Integers]:
-        def open_tables(span: int) -> Tables:
-            tables = self._kept.tables.get(key := compiled.plan.confirms)
-            if tables is None or tables.span != span:
-                limits = self._threads, self._memory
-                tables = self._kept.tables[key] = Tables(
-                    compiled.program, self._rules.genes, span, *limits
-                )
-            return tables
+        return self._run_prepared(compiled, *self._prepare(compiled, population, task), task)
 
+    def _run_prepared(
+        self, compiled: Compiled, tables: Tables, work: Work, task: Task
+    ) -> tuple[Batch, Integers]:
         try:
-            return run(compiled, open_tables, population, task)
+            return run(compiled, tables, work, task)
         except InputError:
             raise
         except BaseException:
@@ -111,19 +113,44 @@ class NumbaEngine:
             self._kept.tables.pop(compiled.plan.confirms, None)
             raise
 
+    def _prepare(self, compiled: Compiled, population: Floats, task: Task) -> tuple[Tables, Work]:
+        size, setup = len(self._symbols[0]), setup_for(compiled, task)
+        scalars = compiled.scalars.of(population, task.window, size)
+        cuts = cut(compiled.plan, compiled.program.smoothed, scalars, size)
+        tables = self._tables(compiled, [cuts.span], 0)
+        bars = np.array([each.ctypes.data for each in task.bars[0]])
 
-def _new_log(trades: int, bars: int) -> Log:
-    rows = np.empty(trades, TRADE), np.empty(2 * trades, FILL), np.empty(bars, HELD_BAR)
-    return Log(*rows, equity=np.zeros(bars))  # which stays zero after a ruin
+        def kernel(space: Workspace, batch: Batch, chunk: Chunk) -> bool:
+            return work(setup, bars, tables.code, tables.cache, space, batch, chunk, task.log)
+
+        return tables, Work(population, scalars, cuts, cuts.chunks(size, setup.last), kernel)
+
+    def _tables(self, compiled: Compiled, lengths: list[int], warmup: int) -> Tables:
+        tables = self._kept.tables.get(key := compiled.plan.confirms)
+        if tables is None or tables.span != sum(lengths):
+            limits = self._threads, self._memory
+            tables = Tables(compiled.program, self._rules.genes, lengths, warmup, *limits)
+            self._kept.tables[key] = tables
+        return tables
 
 
-def _read_log(log: Log, batch: Batch) -> Replay:
-    account, position = batch.accounts.view(np.recarray)[0], batch.positions.view(np.recarray)[0]
-    trades, fills = log.trades[: account.trades].copy(), log.fills[: account.fills].copy()
+def new_log(trades: int, held: int, bars: int, counted: int) -> Log:
+    rows = np.empty(trades, TRADE), np.empty(2 * trades, FILL), np.empty(held, HELD_BAR)
+    return Log(*rows, np.zeros(bars), np.zeros(counted, np.int64))  # which stay zero after a ruin
+
+
+def read_log(log: Log, batch: Batch, positions: Records, levels: Floats) -> Replay:
+    """With a book for each of these positions, whose orders begin its two rows of levels."""
+    account = batch.accounts.view(np.recarray)[0]
+    still_open = positions["trade"][positions["side"] != 0]
+    trades = np.delete(log.trades[: account.entries], still_open)
+    fills = log.fills[: account.fills].copy()
     held = log.held[: batch.progress["held"][0]].copy()
-    for levels in (trades["stop"], trades["target"], held["stop"], held["target"]):
-        levels[np.isinf(levels)] = np.nan
-    orders = batch.levels[0, :, : ORDER.itemsize // 8].copy().view(ORDER)
-    long, short = orders.view(np.recarray)[:, 0]
-    book = Book(account, position, long, short, None, trades, fills)
-    return Replay(batch.tallies, trades, fills, held, log.equity, book)
+    for prices in (trades["stop"], trades["target"], held["stop"], held["target"]):
+        prices[np.isinf(prices)] = np.nan
+    orders = levels[:, :, : ORDER.itemsize // 8].copy().view(ORDER).view(np.recarray)[:, :, 0]
+    books = [
+        Book(account, position, long, short, None, trades[:0], fills[:0])
+        for position, (long, short) in zip(positions.view(np.recarray), orders, strict=True)
+    ]
+    return Replay(batch.tallies, trades, fills, held, log.equity, books, log.positions)

@@ -49,6 +49,12 @@ def inlined(function: Function) -> Function:
     return routine(function, inline=True)
 
 
+def expanded(function: Function) -> Function:
+    """Inlined before it is typed, as numba cannot return a tuple that holds a record."""
+    compiled: Function = njit(function, inline="always")
+    return compiled
+
+
 def make_callable(function: Function) -> None:
     """Let compiled code call a plain function, which is inlined there and stays plain elsewhere."""
     register_jitable(error_model="numpy", forceinline=True, _nrt=False)(function)

@@ -35,6 +35,7 @@ PROGRESS = np.dtype(
 _FIELDS = list(ORDER.names or ())
 SLOTS = {name: slot for slot, name in enumerate(_FIELDS)}
 SLOTS |= {"size": SLOTS["share"], "enter_stop": SLOTS["price"], "enter_limit": SLOTS["price"]}
+SLOTS |= {"max_leverage": SLOTS["leverage"]}
 # Then come a probe's answer, three flags that never change, the fill for `manage`, and from there
 # on the values of `trade.at_signal`.
 CONFIRMED, GUARDED, MANAGED, ORDERED, ENTRY_PRICE, REMEMBERED = (len(_FIELDS) + i for i in range(6))

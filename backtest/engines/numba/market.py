@@ -6,12 +6,14 @@ import numpy as np
 
 from backtest.broker.state import Bar, Terms
 from backtest.costs import Costs, accrual
-from backtest.engines.numba.intrinsics import floats_at, inlined
+from backtest.engines.numba.intrinsics import advance, floats_at, inlined, words_at
 from backtest.halts import tradable_prices
 from backtest.records import Records
 from ohlcv.candles import Candles, Floats, Integers
 
 HORIZON = 512  # bars that one scan looks ahead, over which the nearness of ruin can be bounded
+# Where a plan's `flags`, its `signalled` and its `tables` begin among the results of its program.
+FLAGGED, SIGNALLED, TABLES = 0, 4, 6
 
 
 class Prices(NamedTuple):
@@ -49,6 +51,7 @@ class Log(NamedTuple):
     fills: Records
     held: Records
     equity: Floats
+    positions: Integers  # of a portfolio
 
 
 class View(NamedTuple):
@@ -74,8 +77,8 @@ def series_for(candles: Candles, costs: Costs) -> tuple[Floats, ...]:
         (np.maximum, candles.columns["high"]),
     ):
         own = extreme.reduceat(prices, blocks)
-        extremes.append(extreme(own, np.append(own[1:], own[-1])))
-    if not (costs.rate(1) or costs.rate(-1)):
+        extremes.append(extreme(own, np.append(own[1:], own[-1:])))
+    if not (costs.has_rates and len(candles)):
         return *bars, close, close, close, close, *extremes
     accrued = accrual(candles)
     marks = (close - side * costs.rate(side) * accrued.at_close for side in (1, -1))
@@ -83,7 +86,7 @@ def series_for(candles: Candles, costs: Costs) -> tuple[Floats, ...]:
 
 
 @inlined
-def point_at(addresses: Integers) -> Prices:
+def point_at(addresses: Any) -> Prices:
     return Prices(
         floats_at(addresses[0]),
         floats_at(addresses[1]),
@@ -96,6 +99,16 @@ def point_at(addresses: Integers) -> Prices:
         floats_at(addresses[8]),
         floats_at(addresses[9]),
     )
+
+
+@inlined
+def view_of(
+    results: Any, enters: int, sparse: int, scalars: Any, stretch: Any, origin: int, end: int
+) -> View:
+    """`results` are the addresses of a program's, and `enters` is FLAGGED or SIGNALLED."""
+    flags = words_at(results[enters]), words_at(results[enters + 1])
+    exits = words_at(results[2]), words_at(results[3])
+    return View(flags, exits, advance(results, TABLES), sparse, scalars, stretch, origin, end)
 
 
 @inlined

@@ -12,9 +12,9 @@ import numpy as np
 from backtest.broker.state import POSITION, new_accounts, terms_of
 from backtest.costs import Costs
 from backtest.engines.compiler.plan import NEXT_BOTTOM, NEXT_TOP
-from backtest.engines.numba.chunks import Chunk, cut
+from backtest.engines.numba.chunks import Chunk, Cuts
 from backtest.engines.numba.compiled import Compiled
-from backtest.engines.numba.driver import Batch, Workspace, work
+from backtest.engines.numba.driver import Batch, Workspace
 from backtest.engines.numba.layout import new_progress
 from backtest.engines.numba.market import Log, Setup
 from backtest.engines.numba.tables import Tables
@@ -33,21 +33,28 @@ class Task(NamedTuple):
 
     window: Window
     costs: Costs
-    bars: tuple[Floats, ...]  # from `series_for`
+    bars: list[tuple[Floats, ...]]  # from `series_for`, for each symbol
     host: Host
     log: Log
 
 
-def run(
-    compiled: Compiled, open_tables: Callable[[int], Tables], population: Floats, task: Task
-) -> tuple[Batch, Integers]:
-    """The finished batch, and each individual's row in it. `open_tables` takes a span."""
-    count, size = len(population), len(task.bars[0])
-    scalars = compiled.scalars.of(population, task.window, size)
-    cuts = cut(compiled.plan, compiled.program.smoothed, scalars, size)
-    chunks, tables = cuts.chunks(size, int(task.window.last)), open_tables(cuts.span)
+class Work(NamedTuple):
+    """A population, ready for a kernel."""
+
+    population: Floats
+    scalars: Floats
+    cuts: Cuts
+    chunks: list[Chunk]
+    # Takes rows of a batch through a chunk for a while, and says whether any are left.
+    kernel: Callable[[Workspace, Batch, Chunk], bool]
+    arrays: object = None  # any others that it points into
+
+
+def run(compiled: Compiled, tables: Tables, work: Work, task: Task) -> tuple[Batch, Integers]:
+    """The finished batch, and each individual's row in it."""
+    population, scalars, cuts, chunks, kernel, _ = work
+    count, size = len(population), sum(len(bars[0]) for bars in task.bars)
     threads = max(1, min(tables.threads, count, count * cuts.span // LEAST_SHARE))
-    setup, bars = _setup(compiled, task), np.array([each.ctypes.data for each in task.bars])
 
     with tables.lock:
         if cuts.span < size:
@@ -62,7 +69,7 @@ def run(
             given=given,
             accounts=new_accounts(count),
             positions=np.zeros(count, POSITION),
-            progress=new_progress(count, setup.first),
+            progress=new_progress(count, int(task.window.first)),
             levels=compiled.levels[None].repeat(count, axis=0),
             tallies=np.zeros(count, TALLY),
             leads=cuts.leads,
@@ -72,10 +79,10 @@ def run(
         )
         batch.tallies["equity"] = 1
 
-        def serve(space: Workspace, chunk: Chunk, _alive: object = arrays) -> None:
+        def serve(space: Workspace, chunk: Chunk, _alive: object = (arrays, work, task)) -> None:
             """It holds all that the kernel points into, in case Ctrl-C makes it outlive `run`."""
             try:
-                while work(setup, bars, tables.code, tables.cache, space, batch, chunk, task.log):
+                while kernel(space, batch, chunk):
                     pass
             finally:
                 batch.cursor[0] = count  # after an error or Ctrl-C, the other threads stop too
@@ -113,7 +120,7 @@ def _join(helping: list[Future[None]]) -> None:
         future.result()
 
 
-def _setup(compiled: Compiled, task: Task) -> Setup:
+def setup_for(compiled: Compiled, task: Task) -> Setup:
     module = compiled.module
     return Setup(
         order=module.order.address if module else 0,
@@ -142,7 +149,8 @@ def _given(
         if not len(wanting := population[rows]):
             continue
         if node in (NEXT_TOP, NEXT_BOTTOM):
-            arrays.append(_next_reach(task.bars, upwards=node == NEXT_TOP))
+            reaches = [_next_reach(bars, upwards=node == NEXT_TOP) for bars in task.bars]
+            arrays.append(np.concatenate(reaches))
             addresses[:, place] = arrays[-1].ctypes.data
             continue
         leaders = variants = np.zeros(1, dtype=np.int64)
@@ -160,4 +168,4 @@ def _given(
 def _next_reach(bars: tuple[Floats, ...], *, upwards: bool) -> Floats:
     opens, highs, lows = bars[:3]
     reach = np.maximum(opens, highs) if upwards else np.minimum(opens, lows)
-    return np.append(reach[1:], np.inf if upwards else -np.inf)  # a bar to come may reach anything
+    return np.append(reach, np.inf if upwards else -np.inf)[1:]  # a bar to come may reach anything

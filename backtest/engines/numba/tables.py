@@ -31,26 +31,30 @@ KEEPING = 8  # about the cycles that a float in fresh memory costs, far more tha
 
 
 class Tables:
-    """One program's tables on `span` bars. Hold `lock` from `arrange` until the work is done."""
+    """One program's tables. Hold `lock` from `arrange` until the work is done.
+
+    `lengths` are the bars of a chunk, or those of each symbol of a portfolio. A table then has all
+    the symbols end to end, and those that never warm up are left unwritten.
+    """
 
     def __init__(
-        self, program: Program, genes: Sequence[Domain], span: int, threads: int, memory: int
+        self,
+        program: Program,
+        genes: Sequence[Domain],
+        lengths: Sequence[int],
+        warmup: int,
+        threads: int,
+        memory: int,
     ) -> None:
         self.lock = threading.Lock()
-        self.span = span
+        self.span = span = sum(lengths)
         stages = program.stages
         self._numbering = Numbering([stage.genes for stage in stages], genes)
         self._cycles = np.array([stage.cycles for stage in stages])
-        floats = {
-            Kind.GIVEN: 0,
-            Kind.FLOATS: span,
-            Kind.BITS: span // WORD + 1,
-            Kind.SUMMARY: summary_size(span),
-            Kind.SCALAR: STRIP,
-        }
-        sizes = np.array([-(-8 * floats[kind] // LINE) * LINE for kind in program.kinds])
+        sizes, shifts = _lay_out(program, np.array(lengths))
         self._own = np.cumsum([0, *sizes], dtype=np.int64)
-        self.code = _as_arrays(program, self._own)
+        computed = np.array([length * (length > warmup) for length in lengths])
+        self.code = _as_arrays(program, self._own, computed, shifts)
 
         # For each variant: its bytes, and how often it must be asked for before keeping it pays.
         counts, total = self._numbering.counts, self._numbering.total
@@ -74,6 +78,7 @@ class Tables:
                 Workspace(
                     own=self._allocate(self._own[-1]) + self._own[:-1],
                     registers=_unshared(len(self._own), np.int64),
+                    shifted=_unshared(len(self._own), np.int64),
                     held=_unshared(len(self._cycles), np.int64),
                     needed=_unshared(len(self._cycles), np.int64),
                     tables=_unshared(len(self.code.results), np.int64),
@@ -138,7 +143,25 @@ def _unshared(count: int, dtype: DTypeLike) -> np.ndarray:
     return padded[margin + -padded.ctypes.data % LINE // 8 :][:count]
 
 
-def _as_arrays(program: Program, offsets: Integers) -> Code:
+def _lay_out(program: Program, lengths: Integers) -> tuple[Integers, Integers]:
+    """The bytes of each register, and for each symbol where its part of each register begins."""
+    floats = {
+        Kind.GIVEN: lengths,
+        Kind.FLOATS: lengths,
+        Kind.BITS: lengths // WORD + 1,
+        Kind.SUMMARY: np.array([summary_size(length) for length in lengths.tolist()]),
+        Kind.SCALAR: np.full(len(lengths), STRIP),
+    }
+    parts = 8 * np.column_stack([floats[kind] for kind in program.kinds])
+    given = np.array([kind is Kind.GIVEN for kind in program.kinds])
+    parts = np.where(given, parts, -(-parts // LINE) * LINE)
+    outputs = np.isin(np.arange(len(given)), [r for stage in program.stages for r in stage.outputs])
+    # The symbols take turns in the other registers, which then stay in the processor's cache.
+    sizes = np.where(outputs, parts.sum(axis=0), parts.max(axis=0)) * ~given
+    return sizes, (parts.cumsum(axis=0) - parts) * (outputs | given)
+
+
+def _as_arrays(program: Program, offsets: Integers, lengths: Integers, shifts: Integers) -> Code:
     stages = program.stages
     sources = [[not later.inputs.isdisjoint(each.outputs) for each in stages] for later in stages]
     return Code(
@@ -148,6 +171,8 @@ def _as_arrays(program: Program, offsets: Integers) -> Code:
         sources=np.array(sources, dtype=np.int64),
         wanted=np.array([bool({*s.outputs} & {*program.results}) for s in stages], np.int64),
         offsets=offsets,
+        lengths=lengths,
+        shifts=np.ascontiguousarray(shifts),
         moves=np.array([-(kind is not Kind.SCALAR) for kind in program.kinds], dtype=np.int64),
         results=np.array(program.results, dtype=np.int64),
         sparse=sum(program.kinds[place] in (Kind.FLOATS, Kind.GIVEN) for place in program.results),

@@ -37,7 +37,6 @@ def add_trade(prices: Prices, book: Book, progress: Any, tally: Any) -> None:
     before, after, units = position.equity_before, account.cash, position.units
     if bar > progress.exit_bar:
         _add_last_exit(before, progress, tally)
-    change = trade.profit / before
     if leave > bar:
         marks = prices.short_marks if side < 0 else prices.long_marks
         # The equity for each unit. Worked out from prices, it need not wait for the cash.
@@ -45,8 +44,10 @@ def add_trade(prices: Prices, book: Book, progress: Any, tally: Any) -> None:
         entered = price * ((1 + fee) / position.share - fee)
         entry_mark = position.entry_price - position.rate * position.accrued
         base = entered - entry_mark
-        least, most = _sum_returns(marks, side, base, bar, leave, floats_of(progress))
-        least, most = units * least, units * most
+        worst, best = _sum_returns(marks, side, base, bar, leave, floats_of(progress))
+        # From the entry's mark and not from `base`, so that an unchanged price changes nothing.
+        paid = before - position.fees
+        least, most = paid + units * (worst - entry_mark), paid + units * (best - entry_mark)
         if _order_matters(least, most, progress.peak, progress.kept):
             peak, progress.kept = _follow_drawdown(
                 marks, side, base, bar, leave, progress.peak / units, progress.kept
@@ -54,29 +55,53 @@ def add_trade(prices: Prices, book: Book, progress: Any, tally: Any) -> None:
             progress.peak = units * peak
         else:
             _see_equity(progress, least, most)
-        # From the entry's mark and not from `base`, so that an unchanged price returns exactly 0.
-        first = before - position.fees + units * (side * marks[bar] - entry_mark)
-        final = before - position.fees + units * (side * marks[leave - 1] - entry_mark)
+        first = paid + units * (side * marks[bar] - entry_mark)
+        final = paid + units * (side * marks[leave - 1] - entry_mark)
         _add_return(tally, first / progress.last_close - 1)
         progress.last_close = final
     progress.exit_bar = leave
 
     progress.trades += 1
-    tally.wins += trade.profit > 0
-    tally.gross_profit += account.scale * greater(trade.profit, 0.0)
-    tally.gross_loss += account.scale * greater(-trade.profit, 0.0)
-    tally.trade_returns += change
+    count_trade(book, tally)
     tally.bars_held += trade.last_held - bar + 1
-    tally.fees += account.scale * trade.fees
-    tally.holding_cost += account.scale * trade.holding_cost
     if not LEAST_CASH < after < MOST_CASH and after > 0:
         progress.peak, progress.last_close = progress.peak / after, progress.last_close / after
         account.scale, account.cash = account.scale * after, 1.0
 
 
 @inlined
+def count_trade(book: Book, tally: Any) -> None:
+    """The sums over trades, for the one that has just ended."""
+    trade, scale = book.last_trade, book.account.scale
+    tally.wins += trade.profit > 0
+    tally.gross_profit += scale * greater(trade.profit, 0.0)
+    tally.gross_loss += scale * greater(-trade.profit, 0.0)
+    tally.trade_returns += trade.profit / book.position.equity_before
+    tally.fees += scale * trade.fees
+    tally.holding_cost += scale * trade.holding_cost
+
+
+@inlined
 def finish(account: Any, progress: Any, tally: Any) -> None:
     _add_last_exit(account.cash, progress, tally)
+    _add_up(account, progress, tally)
+
+
+@inlined
+def finish_curve(
+    account: Any, equity: Any, first: int, end: int, progress: Any, tally: Any
+) -> None:
+    """For a portfolio, from its equity at these closes. A ruin comes at the close after them."""
+    _sum_returns(equity, 1.0, 0.0, first, end, floats_of(progress))
+    _, progress.kept = _follow_drawdown(equity, 1.0, 0.0, first, end, 1.0, 1.0)
+    if account.ruined:
+        _add_return(tally, -1.0)
+        progress.kept = 0.0
+    _add_up(account, progress, tally)
+
+
+@inlined
+def _add_up(account: Any, progress: Any, tally: Any) -> None:
     lanes = floats_of(progress)
     tally.returns += add_up(load(lanes, 0))
     tally.squares += add_up(load(lanes, WIDTH))
@@ -112,7 +137,7 @@ def _add_return(tally: Any, change: float) -> None:
 def _sum_returns(
     close: Any, side: float, base: float, begin: int, end: int, lanes: Any
 ) -> tuple[float, float]:
-    """Add the returns from each of these closes to the next, and give the least and most worth."""
+    """Add the returns from each of these closes to the next, and give the worst and the best."""
     offset, zero, final = spread(side * base), spread(0.0), spread(close[end - 1])
     rest = end - 1 - (end - 1 - begin) % WIDTH
     tail = advance(close, rest)
@@ -131,7 +156,7 @@ def _sum_returns(
         lows, highs = lower(lows, before), higher(highs, before)
     lows, highs = lower(lows, _halves(lows, lows)), higher(highs, _halves(highs, highs))
     low, high = lesser(lane(lows, 0), lane(lows, 1)), greater(lane(highs, 0), lane(highs, 1))
-    at_low, at_high = base + side * low, base + side * high
+    at_low, at_high = side * low, side * high
     store(lanes, 0, totals)
     store(lanes, WIDTH, squares)
     store(lanes, 2 * WIDTH, downsides)

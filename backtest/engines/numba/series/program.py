@@ -79,10 +79,11 @@ class _Writer:
         self._smoothed: list[Node] = []
         self._instructions: list[Instruction] = []
 
-        results = [*plan.flags, *plan.tables]
+        flags = [*plan.flags, *plan.signalled]
+        results = [*flags, *plan.tables]
         nodes = walk(results, lambda node: node.varies and node.op not in GIVEN)
         given = [node for node in nodes if node.op in GIVEN]
-        steps = [n for n in nodes if n.op not in GIVEN and (n.varies or n in plan.flags)]
+        steps = [n for n in nodes if n.op not in GIVEN and (n.varies or n in flags)]
         homes = {node: shared_by(node, domains) for node in [*steps, *plan.summaries]}
         reads = [(node, arg) for node in steps if node.varies for arg in node.args]
         self._uses = Counter(arg for _, arg in reads)

@@ -1,0 +1,115 @@
+"""Reads the strategy for one symbol, and finds its position's next event. Both simulators use it.
+
+Importing this lets compiled code call the broker.
+"""
+
+import math
+from inspect import getmembers, isfunction
+from typing import Any
+
+from backtest.broker import account, fills, portfolio, step
+from backtest.broker.state import NOT_DUE, Book, Reading
+from backtest.engines.numba.bitset import is_set, next_set
+from backtest.engines.numba.intrinsics import (
+    call,
+    inlined,
+    likely,
+    make_callable,
+)
+from backtest.engines.numba.layout import (
+    CLOSES,
+    CONFIRMED,
+    MANAGED,
+    ORDERED,
+)
+from backtest.engines.numba.market import HORIZON, Prices, Setup, View
+from backtest.engines.numba.scan import next_ruin, next_touch
+from backtest.engines.numba.scan_managed import next_managed_event, read_stretch, reading_at
+
+for _module in (fills, account, step, portfolio):
+    for _, _rule in getmembers(_module, isfunction):
+        if _rule.__module__ == _module.__name__:
+            make_callable(_rule)
+
+# An individual whose probes refuse more signals than these, and one more for every few bars, is
+# quicker with tables.
+REFUSALS, BARS_PER_REFUSAL = 200, 16
+NEAR_RUIN = 0.99  # if the bars ahead could take this share of the equity, each close is tested
+
+
+@inlined
+def next_event(
+    setup: Setup, prices: Prices, view: View, book: Book, sides: Any, progress: Any, t: int
+) -> int:
+    """The first bar from `t` on whose range or close may matter to the open position."""
+    position, side, origin = book.position, book.position.side, view.origin
+    if position.due != NOT_DUE:  # and waits for a halt to end
+        return t
+    # Each side's next exit signal is found once for all the trades before it.
+    signal = progress.long_exit if side > 0 else progress.short_exit
+    if signal < t:
+        exits = view.exits[0] if side > 0 else view.exits[1]
+        signal = origin + next_set(exits, t - origin, view.end - 1 - origin)
+        progress.long_exit = signal if side > 0 else progress.long_exit
+        progress.short_exit = progress.short_exit if side > 0 else signal
+    end: int = min(position.last_allowed, signal, t + HORIZON)
+
+    worst = side * (prices.lowest if side > 0 else prices.highest)[t // HORIZON]
+    price = abs(position.entry_price)
+    loss = position.entry_price - worst + price * position.entry_fee
+    if position.rate > 0:
+        loss += position.rate * (prices.at_close[end] - position.accrued)
+    if position.share * loss >= NEAR_RUIN * price:
+        end = next_ruin(prices.close, prices.at_close, book.account, position, t, end)
+    levels = sides[0] if side > 0 else sides[1]
+    if levels[MANAGED] != 0:
+        return next_managed_event(setup, prices, view, position, levels, progress, t, end)
+    return next_touch(prices, position, t, end)
+
+
+@inlined
+def read_entry(setup: Setup, view: View, side: int, levels: Any, progress: Any, t: int) -> bool:
+    """Whether a side has a signal at this close. If so, its order is written into `levels`."""
+    at, which = t - view.origin, int(side < 0)
+    if not is_set(view.enters[which], at) & ~is_set(view.exits[which], at):
+        return False
+    if levels[ORDERED] != 0:
+        call(setup.order, (view.tables, view.scalars, at, side, levels))
+        if not likely(levels[CONFIRMED] != 0):
+            progress.refused += 1
+            return False
+    return True
+
+
+@inlined
+def read_at_fill(
+    setup: Setup, prices: Prices, view: View, position: Any, sides: Any, progress: Any
+) -> None:
+    levels = sides[0] if position.side > 0 else sides[1]
+    if levels[MANAGED] != 0:
+        read_stretch(setup, prices, view, position, levels, progress, position.entry_bar - 1)
+        reading = reading_at(view, 0)
+        step.move_levels(position, reading.moving_stop, reading.moving_target)
+
+
+@inlined
+def read_position(
+    setup: Setup, prices: Prices, view: View, position: Any, sides: Any, progress: Any, t: int
+) -> Reading:
+    levels, exits = (sides[0], view.exits[0]) if position.side > 0 else (sides[1], view.exits[1])
+    flagged = is_set(exits, t - view.origin)
+    if levels[MANAGED] == 0:
+        return Reading(flagged, math.nan, math.nan)
+    if t >= progress.stretch + CLOSES:
+        read_stretch(setup, prices, view, position, levels, progress, t)
+    reading = reading_at(view, t - progress.stretch)
+    return Reading(flagged | reading.exit, reading.moving_stop, reading.moving_target)
+
+
+@inlined
+def record_levels(row: Any, book: Book, bar: int) -> None:
+    """A HELD_BAR, before the bar's range is met."""
+    position, side = book.position, book.position.side
+    row.bar, row.trade = bar, position.trade
+    row.units = side * book.account.scale * position.units
+    row.stop, row.target, row.best = side * position.stop, side * position.target, math.nan

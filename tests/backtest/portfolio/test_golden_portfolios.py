@@ -1,0 +1,37 @@
+"""The recorded backtests of one account."""
+
+import json
+
+import pandas as pd
+import pytest
+
+import evobt
+
+
+def assert_same(rows, expected, capital):
+    assert len(rows) == len(expected)
+    for row, wanted in zip(rows, expected, strict=True):
+        for name, value in wanted.items():
+            near = 1e-9 * capital if name == "profit" else 1e-8
+            same = value if isinstance(value, str) else pytest.approx(value, rel=1e-8, abs=near)
+            assert row[name] == same, (name, wanted)
+
+
+@pytest.mark.parametrize("name", ["basket-coins", "rotation-coins", "pair-coins"])
+def test_a_golden_portfolio_is_reproduced(shared, name):
+    folder = shared / "golden-account"
+    golden = json.loads((folder / f"{name}.json").read_text(encoding="utf-8"))
+    strategy = str(folder / golden["strategy"])
+    data = {symbol: shared / "data" / file for symbol, file in golden["data"].items()}
+    options = {"start": golden["from"], "end": golden["to"], **golden["options"]}
+    result = evobt.backtest(strategy, data, params=golden["params"], **options)
+
+    printed = result.to_dict()
+    assert_same(printed["fills"], golden["fills"], result.costs.capital)
+    assert_same(printed["trades"], golden["trades"], result.costs.capital)
+    assert_same([printed["metrics"]], [golden["metrics"]], 1)
+    assert result.contributions["contribution"].sum() == pytest.approx(
+        result.metrics["total_return"]
+    )
+    scored = evobt.evaluate(strategy, data, pd.DataFrame([golden["params"]]), **options)
+    assert scored.iloc[0].to_dict() == result.metrics
