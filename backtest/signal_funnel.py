@@ -2,17 +2,19 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from backtest.engines.numpy_series import Host
+from backtest.engines.numpy_series import Host, PanelHost
 from backtest.halts import tradable_prices
-from backtest.window import Window
+from backtest.window import Window, own_windows
 from features.describe import clauses, describe
 from features.errors import Site
 from features.graph.node import Node
-from ohlcv.candles import Candles, Floats
+from ohlcv.candles import Candles, Floats, Integers
+from ohlcv.panel import Panel, each_symbol
 from strategy.rules import Rules, Side
 
 Flags = NDArray[np.bool_]
@@ -22,21 +24,50 @@ LEVELS = ("stop", "target", "trail")
 REQUIRED = (*ORDERS, *LEVELS, "size")  # what must be sound for a side to want to enter
 
 
+class SignalBars:
+    """The bars of a window whose signal could still be filled.
+
+    Those of a panel are all its symbols', end to end, each from the end of its own warm-up.
+    """
+
+    def __init__(self, candles: Candles, window: Window) -> None:
+        self._symbols = each_symbol(candles)
+        self.host = PanelHost(candles) if isinstance(candles, Panel) else Host(candles)
+        self.places: slice | Integers = slice(window.first, window.last)  # in the host's series
+        if isinstance(candles, Panel):
+            windows = zip(candles.starts, own_windows(candles, window).values(), strict=False)
+            self.places = np.concatenate([at + np.arange(w.first, w.last) for at, w in windows])
+
+    def __len__(self) -> int:
+        return len(self.close)
+
+    @cached_property
+    def close(self) -> Floats:
+        return np.concatenate([each.columns["close"] for each in self._symbols])[self.places]
+
+    @cached_property
+    def following(self) -> dict[str, Floats]:
+        """The prices that can be traded on the bar after each."""
+        prices = [tradable_prices(each) for each in self._symbols]
+        return {
+            name: np.concatenate([each[name] for each in prices])[1:][self.places]
+            for name in ("open", "high", "low")
+        }
+
+
 @dataclass(frozen=True)
 class Reader:
-    """One individual's series, at the bars of a window whose signal could still be filled."""
+    """One individual's series at those bars."""
 
-    host: Host
-    candles: Candles
+    bars: SignalBars
     genes: Mapping[str, float]
-    window: Window
 
     @property
     def close(self) -> Floats:
-        return self.candles.columns["close"][self.window.first : self.window.last]
+        return self.bars.close
 
     def numbers(self, node: Node) -> Floats:
-        return self.host.series(node, self.genes)[self.window.first : self.window.last]
+        return self.bars.host.series(node, self.genes)[self.bars.places]
 
     def holds(self, condition: Node) -> Flags:
         return self.numbers(condition).astype(bool)
@@ -72,30 +103,39 @@ class Reader:
 
     def fills(self, side: Side) -> Flags:
         """Where the next bar trades, and reaches the price of a side's entry order."""
-        later, prices = (
-            slice(self.window.first + 1, self.window.last + 1),
-            tradable_prices(self.candles),
-        )
+        prices = self.bars.following
         if not (order := side.order_price):
-            return ~np.isnan(prices["open"][later])
+            return ~np.isnan(prices["open"])
         if _is_above(side):
-            return prices["high"][later] >= self.numbers(order)
-        return prices["low"][later] <= self.numbers(order)
+            return prices["high"] >= self.numbers(order)
+        return prices["low"] <= self.numbers(order)
 
 
 def explain_no_trades(rules: Rules, candles: Candles, individual: Floats, window: Window) -> str:
     """A few lines that count, for each side, the bars at which each condition of `enter` held."""
     if len(window) < 2:
         return "The window has one bar, and an order fills only at the next. Widen it."
-    reader = Reader(Host(candles), candles, rules.values_of(individual), window)
-    lines, wanting = [], np.zeros(len(window) - 1, dtype=int)
+    candles = candles.warming_up(rules.pinned(individual).warmup)
+    if not len(bars := SignalBars(candles, window)):
+        return (
+            "No symbol has two bars in the window after its warm-up, and an order fills only at "
+            "the next bar. Widen the window."
+        )
+    reader, scope = Reader(bars, rules.values_of(individual)), describe_bars(len(bars), candles)
+    lines, wanting = [], np.zeros(len(bars), dtype=int)
     for side in rules.sides:
         steps, orders = _follow(rules, side, reader)
+        lines.append(f"{side_name(side)}: how often the conditions of enter held, in {scope}")
         lines += steps
         wanting += orders
     if (both := np.count_nonzero(wanting > 1)) and not all(map(order_of, rules.sides)):
         lines.append(f"At {both:,} of these bars both sides wanted to enter, so neither did.")
     return "\n".join(lines)
+
+
+def describe_bars(count: int, candles: Candles) -> str:
+    symbols = len(each_symbol(candles))
+    return f"{count:,} bars" + (f" of {symbols:,} symbols" if symbols > 1 else "")
 
 
 def order_of(side: Side) -> str | None:
@@ -157,7 +197,7 @@ def _follow(rules: Rules, side: Side, reader: Reader) -> tuple[list[str], Flags]
         cause = f"did not reach {order}" if order else "was a filler, with no trade in it"
         row(lapsed, f"of those lapsed, because the next bar {cause}", side.nodes[order or "enter"])
 
-    lines = [f"{side_name(side)}: how often the conditions of enter held, in {bars:,} bars"]
+    lines = []
     for flags, text in rows:
         count = np.count_nonzero(flags)
         share = "never" if not count else "<0.1%" if count < bars / 1000 else f"{count / bars:.1%}"

@@ -8,9 +8,10 @@ from ohlcv.candles import Candles
 from ohlcv.demo import DEMO_PREFIX
 from ohlcv.loader import DataSpec, further_columns, open_candles
 from ohlcv.options import DataOptions
+from ohlcv.panel import Panel
 from ohlcv.resample import resample
 from ohlcv.support.errors import InputError
-from ohlcv.support.notices import notify
+from ohlcv.support.notices import notify, notify_grouped, withholding
 from ohlcv.timeframes import format_instant
 from ohlcv.times.pairing import align
 
@@ -51,6 +52,9 @@ def attach_others(candles: Candles, others: Mapping[str, Candles]) -> Candles:
 
 def note_coverage(candles: Candles, first: int, last: int) -> None:
     """Say which second symbols fall short of the bars at these positions."""
+    if isinstance(candles, Panel):
+        _note_coverage_of_members(candles, first, last)
+        return
     for name, other in candles.others.items():
         which = f"{name} ({other.source}) does not cover the window of {candles.source}: its"
         if other.known[0] - other.bar_length >= candles.ends[first]:
@@ -63,6 +67,16 @@ def note_coverage(candles: Candles, first: int, last: int) -> None:
                 f"{which} last bar is at {format_instant(other.times[-1])}. After that the rules "
                 "see no new value of it."
             )
+
+
+def _note_coverage_of_members(panel: Panel, first: int, last: int) -> None:
+    said = {}
+    for name, places in panel.places.items():
+        start, stop = places.searchsorted([first, last + 1]).tolist()
+        with withholding() as said[name]:
+            if (start := max(start, panel.warmup)) < stop:
+                note_coverage(panel.members[name], start, stop - 1)
+    notify_grouped(said, {name: each.source for name, each in panel.members.items()})
 
 
 def _open(

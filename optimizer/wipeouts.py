@@ -14,8 +14,8 @@ from backtest.costs import Costs
 from backtest.engines.base import Engine, open_engine
 from backtest.trades import first_wipeout
 from features import warmup
+from features.graph.node import ONE, Node
 from ohlcv.candles import Floats
-from ohlcv.panel import Panel
 from optimizer.holdout import Part
 from optimizer.objectives.constraints import COLUMN
 from strategy.rules import Rules, Side
@@ -42,14 +42,12 @@ class Wipeouts:
         return np.array([max(self._loss(side, part) for side in sides) for part in self._parts])
 
     def _loss(self, side: Side, part: Part) -> float:
-        if isinstance(part.candles, Panel):
+        if self._rules.max_positions:
             # Positions that gain or lose can take the account past any bound on its leverage.
-            borrows = side.direction < 0 or side.max_leverage is not None
+            borrows = side.direction < 0 or self._largest(side.max_leverage or ONE) > 1
             return math.inf if borrows else -math.inf
-        leverage = 1.0
-        if side.size:  # which is the smaller of what is wanted and the cap
-            cap = side.size.args[1]
-            leverage = math.inf if cap.varies else warmup.largest(cap, self._rules.domains)
+        # A size is the smaller of what is wanted and the cap.
+        leverage = self._largest(side.size.args[1]) if side.size else 1.0
         if side.direction > 0 and leverage <= 1:
             return -math.inf  # it has borrowed nothing
         bars = slice(part.train.first, part.train.last + 1)
@@ -57,6 +55,9 @@ class Wipeouts:
         spans = np.maximum(high[1:], close[:-1]) / np.minimum(low[1:], close[:-1])
         # A short that is losing has grown, by at most its equity.
         return (leverage + 1) * float(spans.max(initial=1) - 1)
+
+    def _largest(self, cap: Node) -> float:
+        return math.inf if cap.varies else warmup.largest(cap, self._rules.domains)
 
     def _replay(self, symbol: int, individual: Floats) -> bool:
         part = self._parts[symbol]

@@ -1,19 +1,23 @@
 """Look-ahead in a user's function: change the bars after a cut, and see whether the past moves.
 
-Each function is tried on the bars that it is computed on, whatever the rules then do with it.
+Each function is tried on the bars that it is computed on, whatever the rules then do with it. In a
+portfolio it is tried on a few of the symbols.
 """
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from itertools import product
+from typing import cast
 
 import numpy as np
 
 from backtest.engines.alignment import align
-from backtest.engines.numpy_series import Host
+from backtest.engines.numpy_series import Host, PanelHost
 from features.errors import StrategyError
 from features.graph.node import Node
 from features.graph.tables import Call, Timeline, calls, everywhere
 from ohlcv.candles import PRICES, Candles, Floats
+from ohlcv.panel import Panel
 from ohlcv.timeframes import format_instant
 from optimizer.audit.findings import Finding
 from optimizer.audit.sample import INDIVIDUALS, SEED, draw_individuals, varying
@@ -49,20 +53,26 @@ def find_look_ahead(rules: Rules, candles: Candles, effort: Effort = THOROUGH) -
         return []
     rules.check_windows(rules.windows)
     individuals = draw_individuals(rules, INDIVIDUALS)
+    symbols, peers = {"": candles}, None
+    if isinstance(candles, Panel):
+        symbols = {name: candles.member(name) for name in _telling_symbols(candles)}
+        peers = PanelHost(candles)
     found: dict[str, Finding] = {}
     # Inner calls first, so that a function is not blamed for what it is given.
     for node, call, timeline in sorted(tried, key=lambda each: len(calls([each[0]]))):
         if any(inner.key in found for inner in calls([node])):
             continue
-        bars = _bars_of(candles, timeline)
-        for place, individual in enumerate(_chosen(rules, individuals, node, effort)):
-            probe = _Probe(node, call, rules.values_of(individual))
-            if finding := probe.run(bars, effort, place):
+        bars = {name: _bars_of(each, timeline) for name, each in symbols.items()}
+        chosen = enumerate(_chosen(rules, individuals, node, effort))
+        for (place, individual), name in product(chosen, bars):
+            probe = _Probe(node, call, rules.values_of(individual), peers)
+            if finding := probe.run(bars[name], effort, place):
                 values = [
                     f"{n} = {v}" for n, v in rules.decode(individual).items() if n in node.genes
                 ]
                 given = f" (with {', '.join(values)})" if values else ""
-                found[call.key] = replace(finding, message=f"{finding.message}{given}.")
+                where = f", in {name}" if bars[name].peers else ""
+                found[call.key] = replace(finding, message=f"{finding.message}{where}{given}.")
                 break
     return list(found.values())
 
@@ -87,12 +97,31 @@ def scrambled(candles: Candles, cut: int, random: np.random.Generator) -> Candle
 
 
 @dataclass(frozen=True)
+class _ScrambledPeers:
+    """Stands in for a `PanelHost`, with other cross-sections from one of a member's bars on.
+
+    That spares scrambling every symbol. Doubled, they move a mean or an extreme of all bars.
+    """
+
+    real: PanelHost
+    cut: int
+
+    def across_for(
+        self, candles: Candles, name: str, node: Node, genes: Mapping[str, float]
+    ) -> Floats:
+        values = self.real.across_for(candles, name, node, genes)
+        drawn = np.random.default_rng([SEED, self.cut]).permutation(values)
+        return np.append(values[: self.cut], 2 * drawn[self.cut :])
+
+
+@dataclass(frozen=True)
 class _Probe:
     """One call, with one individual's values."""
 
     node: Node
     call: Call
     genes: Mapping[str, float]
+    peers: PanelHost | None  # which has the cross-sections of a panel's members
 
     def run(self, bars: Candles, effort: Effort, place: int) -> Finding | None:
         random = np.random.default_rng([SEED, place])
@@ -118,12 +147,16 @@ class _Probe:
                 if series is start:  # a loop in Python takes long over the whole series
                     futures["changed"] = scrambled(series, cut, random)
                 for verb, changed in futures.items():
-                    if (bar := self._first_moved(before[:cut], changed)) is not None:
+                    probe = self._with_scrambled_peers(cut)
+                    if (bar := probe._first_moved(before[:cut], changed)) is not None:
                         return self._report(series, before, cut, bar, verb)
         return None
 
     def _compute(self, bars: Candles) -> Floats:
-        return Host(bars).series(self.node, self.genes)
+        return Host(bars, panel=self.peers).series(self.node, self.genes)
+
+    def _with_scrambled_peers(self, cut: int) -> "_Probe":
+        return replace(self, peers=self.peers and cast(PanelHost, _ScrambledPeers(self.peers, cut)))
 
     def _first_moved(self, past: Floats, changed: Candles) -> int | None:
         # A function may refuse too few bars, or have no answer for them. That is no look-ahead.
@@ -139,7 +172,7 @@ class _Probe:
         """Just after the bars that stand out most, where a rare branch is taken, and at random."""
         if len(bars) < 2:
             return
-        host = Host(bars)
+        host = Host(bars, panel=self.peers)
         inputs = [host.series(node, self.genes) for node in self.call.inputs if node.varies]
         scores = [score for series in (output, *inputs) for score in _outlier_scores(series)]
         ranked = [np.argsort(-score[:-1], kind="stable")[: effort.unusual] for score in scores]
@@ -178,6 +211,22 @@ def _chosen(rules: Rules, individuals: Floats, node: Node, effort: Effort) -> Fl
         if gene.options and gene.name in node.genes:
             places.update(np.unique(population[:, column], return_index=True)[1].tolist())
     return population[sorted(places)]
+
+
+def _telling_symbols(panel: Panel) -> list[str]:
+    """The longest, and those likeliest to take a rare branch: by a jump, and by missing values."""
+    lengths = {name: len(each) for name, each in panel.members.items()}
+    longest = max(lengths, key=lengths.__getitem__)
+    least = max(2, min(panel.warmup + FEW, lengths[longest]))
+    usable = {name: panel.members[name].columns for name in lengths if lengths[name] >= least}
+    if not usable:
+        return [longest]
+    jumps = {name: np.abs(np.diff(np.log(own["close"]))).max() for name, own in usable.items()}
+    holes = {name: sum(np.isnan(v).sum() for v in own.values()) for name, own in usable.items()}
+    unusual = [
+        max(scores, key=scores.__getitem__) for scores in (jumps, holes) if any(scores.values())
+    ]
+    return list(dict.fromkeys([longest, *unusual]))
 
 
 def _bars_of(candles: Candles, timeline: Timeline) -> Candles:

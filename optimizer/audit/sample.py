@@ -7,10 +7,9 @@ import numpy as np
 
 from backtest.costs import Costs
 from backtest.engines.base import Engine, open_engine
-from backtest.engines.numpy_series import Host
 from backtest.open_trades import OpenTrades
 from backtest.records import Records, Replay
-from backtest.signal_funnel import Reader
+from backtest.signal_funnel import Reader, SignalBars
 from backtest.window import Window
 from features.graph.node import Node
 from ohlcv.candles import Candles, Floats
@@ -62,7 +61,8 @@ class Sample:
         self.rules, self.candles, self.asked = rules, candles, asked
         self.window = Window(min(max(asked.first, rules.warmup), asked.last), asked.last)
         self.individuals = draw_individuals(rules, INDIVIDUALS)
-        self.host = Host(candles)
+        self.bars = SignalBars(candles, self.window)
+        self.host = self.bars.host
 
     def varying(self, *nodes: Node) -> Floats:
         return varying(self.rules, self.individuals, *nodes)
@@ -72,7 +72,7 @@ class Sample:
 
     def readers(self, population: Floats) -> Iterator[Reader]:
         for individual in population:
-            yield Reader(self.host, self.candles, self.rules.values_of(individual), self.window)
+            yield Reader(self.bars, self.rules.values_of(individual))
 
     def replays(self, side: Side) -> Iterator[tuple[Floats, Replay]]:
         """The individuals that trade on a side. Replays are large, and quick to make again."""
