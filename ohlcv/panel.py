@@ -81,7 +81,7 @@ def join(symbols: Mapping[str, Candles], source: str | None = None) -> Panel:
     stops = {name: _stops(each, opens[name]) for name, each in members.items()}
     keys = stops if dated else opens  # a week that starts on a holiday still ends with the others
     clock = reduce(np.union1d, keys.values())
-    _check_size(len(members), len(clock))
+    check_size(len(members), len(clock))
     places = {name: np.searchsorted(clock, own) for name, own in keys.items()}
 
     def over_symbols(extreme: np.ufunc, values: Mapping[str, Integers]) -> Integers:
@@ -125,7 +125,7 @@ def describe_symbols(members: Mapping[str, Candles]) -> str:
     return ", ".join(names if len(names) <= 8 else [*names[:5], f"{len(names) - 5:,} more"])
 
 
-def _check_size(symbols: int, bars: int) -> None:
+def check_size(symbols: int, bars: int) -> None:
     if symbols * bars > limits.PORTFOLIO_BARS:
         raise InputError(
             f"The portfolio has {symbols:,} symbols, which have bars at {bars:,} different times. "

@@ -32,7 +32,9 @@ class Study:
 
     # What a stored run says of it besides. A spec loads bars from any folder, unless it is None.
     strategy: Loaded | None = None
-    data_specs: Mapping[str, str | None] = field(default_factory=dict)  # by symbol
+    data_specs: Mapping[str, str | None] = field(default_factory=dict)  # by traded symbol
+    universe: str | None = None  # its spec, and then the symbols have none
+    max_positions: int | None = None  # if the user gave it, in place of the strategy's
     other_specs: Mapping[str, str | None] = field(default_factory=dict)  # by second symbol
     genes: Mapping[str, str] = field(default_factory=dict)  # the ranges that were set, in words
     notices: tuple[str, ...] = ()  # given before the search began

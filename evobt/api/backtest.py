@@ -13,6 +13,7 @@ from backtest.signal_funnel import explain_no_trades
 from backtest.window import Moment, find_window
 from evobt.api.inputs import Data, Inputs, Sources, Symbols, make_costs, resolve
 from ohlcv.informative import note_coverage
+from ohlcv.loader import DataSpec
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
 from optimizer.audit.lookahead import QUICK, find_look_ahead
@@ -27,6 +28,7 @@ def backtest(
     data: Symbols = None,
     *,
     params: Mapping[str, object] | None = None,
+    universe: DataSpec | None = None,
     others: Mapping[str, Data] | None = None,
     max_positions: int | None = None,
     combine: str = SearchOptions.combine,
@@ -70,6 +72,7 @@ def backtest(
             Sources(
                 strategy=strategy,
                 data=data,
+                universe=universe,
                 others=others,
                 start=start,
                 end=end,

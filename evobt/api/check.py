@@ -8,6 +8,7 @@ from typing import Any
 
 from backtest.window import Moment
 from evobt.api.inputs import Data, Inputs, Sources, Symbols, resolve
+from ohlcv.loader import DataSpec
 from ohlcv.support.notices import collecting
 from optimizer.audit import Finding, audit_symbols
 from optimizer.overrides import override_genes
@@ -47,14 +48,24 @@ def check(
     strategy: StrategySpec = DEFAULT,
     data: Symbols = None,
     *,
+    universe: DataSpec | None = None,
     others: Mapping[str, Data] | None = None,
+    max_positions: int | None = None,
     genes: Mapping[str, object] | None = None,
     start: Moment | None = None,
     end: Moment | None = None,
 ) -> Check:
     """Look for look-ahead, idle genes, unsound levels and other faults. None of them raises."""
     stop_if_loading("check")
-    sources = Sources(strategy=strategy, data=data, others=others, start=start, end=end)
+    sources = Sources(
+        strategy=strategy,
+        data=data,
+        universe=universe,
+        others=others,
+        max_positions=max_positions,
+        start=start,
+        end=end,
+    )
     return check_inputs(resolve(sources), genes)
 
 

@@ -14,6 +14,7 @@ from backtest.window import Moment, find_window
 from evobt.api.inputs import Data, Sources, Symbols, cached_reader, make_costs, resolve
 from ohlcv.candles import Floats
 from ohlcv.informative import note_coverage
+from ohlcv.loader import DataSpec
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
 from optimizer.evaluators.base import Job, describe_placement
@@ -30,6 +31,7 @@ def evaluate(
     data: Symbols,
     population: pd.DataFrame,
     *,
+    universe: DataSpec | None = None,
     others: Mapping[str, Data] | None = None,
     max_positions: int | None = None,
     start: Moment | None = None,
@@ -54,7 +56,9 @@ def evaluate(
     The result's `attrs` hold that window, what the work ran on, and the notices.
     """
     stop_if_loading("evaluate")
-    sources = Sources(strategy=strategy, data=data, others=others, max_positions=max_positions)
+    sources = Sources(
+        strategy=strategy, data=data, universe=universe, others=others, max_positions=max_positions
+    )
     costs = make_costs(
         fee_bp=fee_bp,
         slippage_bp=slippage_bp,

@@ -10,7 +10,7 @@ from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar, cast
 
 import numpy as np
 import pandas as pd
@@ -21,17 +21,18 @@ from backtest.window import Moment, find_window, moment_span
 from evobt.api.hints import program, spell
 from features.graph.node import const
 from ohlcv.candles import Candles
-from ohlcv.demo import DEFAULT_DEMO, DEMO_PREFIX
+from ohlcv.demo import BASKET, DEFAULT_DEMO, DEMO_PREFIX
 from ohlcv.frame_attrs import KEY
 from ohlcv.informative import attach_others, open_others
 from ohlcv.loader import DataSpec, further_columns, open_candles, open_stored
 from ohlcv.options import FILE_OPTIONS, STORE_OPTIONS, DataOptions
-from ohlcv.panel import PORTFOLIO, join
+from ohlcv.panel import PORTFOLIO, Panel, check_size, each_symbol, join
 from ohlcv.support import limits
 from ohlcv.support.errors import InputError
-from ohlcv.support.notices import collecting, notify
+from ohlcv.support.notices import collecting, grouping, name_some, notify, withholding
 from ohlcv.symbols import check_symbols, name_symbols
-from ohlcv.timeframes import format_duration, parse_timeframe
+from ohlcv.timeframes import DAY, HOUR, MINUTE, format_duration, parse_timeframe
+from ohlcv.universe import open_universe, universe_files
 from optimizer.options import number
 from strategy.builtin import DEFAULT
 from strategy.loader import Loaded, StrategySpec, load_strategy, trace_for
@@ -61,13 +62,15 @@ class Sources:
 
     strategy: StrategySpec | None = None
     data: Symbols = None
+    universe: DataSpec | None = None  # many symbols under one name, in place of `data`
     others: Mapping[str, Data] | None = None
     options: DataOptions = field(default_factory=DataOptions)  # a ticker here replaces `data`
     start: Moment | None = None
     end: Moment | None = None
     max_positions: int | None = None  # which makes a portfolio of any strategy
     settings: Settings | None = None  # that these came from, so that an error can say where
-    # These two make the bars those that a stored run had.
+    # These three make the bars those that a stored run had.
+    only: tuple[str, ...] | None = None  # of a universe's symbols
     store_range: StoreRange | None = None
     bar_length: int | None = None
 
@@ -76,6 +79,11 @@ class Sources:
             raise InputError(
                 f"others must map names to bars, but it is {type(self.others).__name__}. Give a "
                 "dict such as {'btc': 'BTC.csv'}."
+            )
+        if self.universe is not None and (self.data is not None or self.options.ticker):
+            other = spell("ticker" if self.data is None else "data")
+            raise InputError(
+                f"{spell('universe')} and {other} both name the bars. Give only one of them."
             )
         slots = self.max_positions
         if slots is not None and (
@@ -92,6 +100,9 @@ class Sources:
         options: DataOptions,
         files: Sequence[str] = (),
         others: Mapping[str, str] | None = None,
+        *,
+        universe: str | None = None,
+        max_positions: int | None = None,
     ) -> Sources:
         """`files` are for several symbols, which a setting cannot name."""
         # In the environment these two describe downloads, and so apply only beside a ticker.
@@ -110,16 +121,18 @@ class Sources:
         return cls(
             strategy=settings.strategy,
             data=files or settings.data,
+            universe=universe,
             others=others,
             options=options,
             start=settings.start,
             end=settings.end,
+            max_positions=max_positions,
             settings=settings,
         )
 
     @property
     def listed(self) -> list[Data | None]:
-        """Each symbol's data."""
+        """Each symbol's data, unless they are a universe's."""
         data = self.data
         if isinstance(data, str | bytes) or not isinstance(data, Mapping | Sequence):
             return [data]
@@ -133,6 +146,10 @@ class Sources:
                 "or a dict from names to them."
             )
         return [*listed]
+
+    @property
+    def names_bars(self) -> bool:
+        return any(each is not None for each in (self.data, self.universe, self.options.ticker))
 
     @property
     def file_options(self) -> DataOptions:
@@ -159,7 +176,7 @@ class Inputs:
         if rest:
             raise InputError(
                 f"This takes one symbol, and there are {len(self.symbols)}: "
-                f"{', '.join(self.symbols)}. Name the bars of one with {spell('data')}."
+                f"{name_some(list(self.symbols))}. Name the bars of one with {spell('data')}."
             )
         return first
 
@@ -171,14 +188,25 @@ class Inputs:
 
     @property
     def data_specs(self) -> dict[str, str | None]:
-        """The `data_spec` of each symbol."""
-        given = self.symbols.values() if self.sources.options.ticker else self.sources.listed
-        return dict(zip(self.symbols, map(data_spec, given), strict=True))
+        """The `data_spec` of each traded symbol. Those of a universe have none of their own."""
+        sources, traded = self.sources, traded_symbols(self.symbols)
+        if sources.universe is not None:
+            return dict.fromkeys(traded)
+        if sources.options.ticker:
+            return {name: data_spec(candles) for name, candles in traded.items()}
+        given = dict(zip(_names(sources), sources.listed, strict=True))
+        return {name: data_spec(given[name]) for name in traded}
+
+    @property
+    def universe_spec(self) -> str | None:
+        """The `data_spec` of the universe, if there is one."""
+        return None if self.sources.universe is None else data_spec(self.sources.universe)
 
     @property
     def other_specs(self) -> dict[str, str | None]:
         """The `data_spec` of each second symbol."""
-        given = {**next(iter(self.symbols.values())).others, **(self.sources.others or {})}
+        first = next(iter(traded_symbols(self.symbols).values()))
+        given = {**first.others, **(self.sources.others or {})}
         return {name: data_spec(given[name]) for name in sorted(self.rules.others)}
 
 
@@ -191,7 +219,13 @@ def resolve(
         with sources.explaining("strategy"):
             strategy = load_strategy(DEFAULT if sources.strategy is None else sources.strategy)
         # The rules depend on the bar length, and only the rules know the further columns.
-        rules = rules or trace_for(strategy, reader.bars().bar_length)
+        rules = rules or trace_for(strategy, _bar_length(strategy, sources, reader))
+        if rules.max_positions and not sources.names_bars:
+            raise InputError(
+                f"{rules.name} trades a portfolio, and no symbols are named. Name a folder of them "
+                f"with {spell('universe')}, or try it on simulated ones with "
+                f"{spell('universe', BASKET)}."
+            )
         if sources.max_positions:
             rules = rules.in_portfolio(const(sources.max_positions))
         if rules.compares_symbols and not rules.max_positions:
@@ -200,9 +234,23 @@ def resolve(
                 f"account. Have it return a Portfolio, or give {spell('max_positions')}."
             )
         symbols = reader.symbols(rules)
-        for candles in symbols.values():
-            _note_unused_timeframe(sources, candles)
+        with grouping(symbol_sources(symbols)) as about:
+            for name, candles in symbols.items():
+                with about(name):
+                    _note_unused_timeframe(sources, candles)
+        if rules.max_positions:
+            _note_lone_symbol(sources, rules, symbols[PORTFOLIO])
     return Inputs(strategy, rules, symbols, sources, tuple(notices))
+
+
+def traded_symbols(symbols: Mapping[str, Candles]) -> Mapping[str, Candles]:
+    """The bars that have prices, by name: a portfolio's members, or else these."""
+    first = next(iter(symbols.values()))
+    return first.members if isinstance(first, Panel) else symbols
+
+
+def symbol_sources(symbols: Mapping[str, Candles]) -> dict[str, str]:
+    return {name: candles.source for name, candles in symbols.items()}
 
 
 class Reader:
@@ -216,30 +264,34 @@ class Reader:
         """One symbol's bars, with these further columns."""
         return self._once((symbol, extra), lambda: self._read(symbol, extra))
 
+    def universe(self, extra: tuple[str, ...] = (), *, portfolio: bool) -> dict[str, Candles]:
+        """The bars of the universe's symbols, of which a portfolio may have more."""
+        return self._once(("universe", extra, portfolio), lambda: self._open(extra, portfolio))
+
     def symbols(self, rules: Rules) -> dict[str, Candles]:
         """All that the rules read, by symbol."""
         needs = rules.columns, frozenset(rules.others.items()), rules.max_positions is None
         return dict(self._once(needs, lambda: self._read_all(rules)))
 
     def _once(self, key: Hashable, read: Callable[[], T]) -> T:
-        if key in self._results:
-            for notice in self._results[key][1]:
+        notices: list[str] = []
+        try:
+            if key not in self._results:
+                with withholding() as notices:
+                    self._results[key] = read(), notices
+            result: T
+            result, notices = self._results[key]
+            return result
+        finally:  # what was said before a failure may explain it
+            for notice in notices:
                 notify(notice)
-        else:
-            with collecting() as notices:
-                self._results[key] = read(), notices
-        result: T = self._results[key][0]
-        return result
 
     def _read(self, symbol: int, extra: tuple[str, ...]) -> Candles:
         sources = self._sources
         if sources.options.ticker:
             with sources.explaining("ticker", "timeframe"):
                 return _read_ticker(sources, extra)
-        if sources.options.exchange:
-            raise InputError(
-                f"{spell('exchange')} says where a ticker's bars came from. Add {spell('ticker')}."
-            )
+        _refuse_exchange(sources)
         data, options = sources.listed[symbol], sources.file_options
         if isinstance(data, pd.DataFrame):  # which stands in for a run's file, and has been parsed
             options = _without(options, FILE_OPTIONS)
@@ -247,30 +299,58 @@ class Reader:
             candles = open_candles(data, options, extra)
         return candles.at_length(sources.bar_length or candles.bar_length)
 
-    def _read_all(self, rules: Rules) -> dict[str, Candles]:
+    def _open(self, extra: tuple[str, ...], portfolio: bool) -> dict[str, Candles]:
         sources = self._sources
-        most = limits.PORTFOLIO_SYMBOLS if rules.max_positions else limits.SYMBOLS
-        if (count := len(sources.listed)) > most:
+        universe, options = sources.universe, sources.file_options
+        assert universe is not None
+        _refuse_exchange(sources)
+        symbols = open_universe(
+            universe,
+            _without(options, FILE_OPTIONS) if isinstance(universe, pd.DataFrame) else options,
+            extra,
+            only=sources.only,
+            most_symbols=_most_symbols(portfolio),
+            most_bars=limits.PORTFOLIO_BARS,
+        )
+        return {n: c.at_length(sources.bar_length or c.bar_length) for n, c in symbols.items()}
+
+    def _read_listed(self, extra: tuple[str, ...], portfolio: bool) -> dict[str, Candles]:
+        sources, symbols = self._sources, {}
+        if (count := len(sources.listed)) > (most := _most_symbols(portfolio)):
             raise InputError(
                 f"The data has {count:,} symbols, and the limit is {most:,}. Leave some out."
             )
+        names = _names(sources)
+        with grouping(dict(zip(names, map(_source, sources.listed), strict=False))) as about:
+            for symbol, name in enumerate(names):
+                with about(name):
+                    bars = self.bars(symbol, extra)
+                if portfolio:  # whose clock has at least this symbol's bars
+                    check_size(count, len(bars))
+                unnamed = count > 1 and bars.source == "DataFrame"
+                symbols[name] = replace(bars, source=name) if unnamed else bars
+        return symbols
+
+    def _read_all(self, rules: Rules) -> dict[str, Candles]:
+        sources, portfolio = self._sources, rules.max_positions is not None
         extra = further_columns(sorted(rules.columns))
-        series = [self.bars(symbol, extra) for symbol in range(count)]
-        named = isinstance(sources.data, Mapping) and list(sources.data)
-        names = named or name_symbols([candles.source for candles in series])
-        symbols = {
-            name: replace(bars, source=name) if count > 1 and bars.source == "DataFrame" else bars
-            for name, bars in zip(names, series, strict=True)
-        }
+        if sources.universe is None:
+            symbols = self._read_listed(extra, portfolio)
+        else:
+            symbols = dict(self.universe(extra, portfolio=portfolio))
         check_symbols(symbols)
-        given = {**series[0].others, **(sources.others or {})}
+        given = {**next(iter(symbols.values())).others, **(sources.others or {})}
         others = open_others(rules.others, given, sources.file_options)
-        # Bars that were resolved before have their second symbols, each cut at its own end.
-        symbols = {
-            name: bars if bars.others and not sources.others else attach_others(bars, others)
-            for name, bars in symbols.items()
-        }
-        return {PORTFOLIO: join(symbols)} if rules.max_positions else symbols
+        with grouping(symbol_sources(symbols)) as about:
+            for name, bars in symbols.items():
+                # Bars that were resolved before have their second symbols, each cut at its own end.
+                if sources.others or not bars.others:
+                    with about(name):
+                        symbols[name] = attach_others(bars, others)
+        if not portfolio:
+            return symbols
+        named = isinstance(sources.universe, str | os.PathLike)
+        return {PORTFOLIO: join(symbols, _source(sources.universe) if named else None)}
 
 
 _readers: LRUCache[Hashable, Reader] = LRUCache(3)
@@ -282,18 +362,22 @@ def cached_reader(sources: Sources, *, files: bool = False) -> Reader:
 
     A file is known only by its size and times, so it is read again unless `files` is true.
     """
-    listed, others = sources.listed, sources.others or {}
+    universe, others = sources.universe, sources.others or {}
+    listed = sources.listed if universe is None else [universe]
     versions = tuple(_version(data, files) for data in (*listed, *others.values()))
     if None in versions or sources.options.ticker:
         return Reader(sources)
     names = tuple(sources.data) if isinstance(sources.data, Mapping) else ()
-    key = versions, names, tuple(others), repr(sources.options)
+    key = versions, names, tuple(others), repr(sources.options), universe is None, sources.only
     with _readers_lock:
         if (reader := _readers.get(key)) is None:
-            data = [_copy(DEFAULT_DEMO if each is None else each) for each in listed]
-            named = dict(zip(names, data, strict=False))
-            copies = {name: _copy(each) for name, each in others.items()}
-            reader = _readers[key] = Reader(replace(sources, data=named or data, others=copies))
+            own = replace(sources, others={name: _copy(each) for name, each in others.items()})
+            if universe is None:
+                data = [_copy(DEFAULT_DEMO if each is None else each) for each in listed]
+                own = replace(own, data=dict(zip(names, data, strict=False)) or data)
+            else:
+                own = replace(own, universe=_copy(universe))
+            reader = _readers[key] = Reader(own)
     return reader
 
 
@@ -313,16 +397,21 @@ def data_spec(data: Data | None) -> str | None:
     return pattern if glob.glob(pattern, recursive=True) else None  # noqa: PTH207
 
 
-def files_read(strategy: Loaded | None, symbols: Mapping[str, Candles]) -> list[Path]:
+def files_read(
+    strategy: Loaded | None, symbols: Mapping[str, Candles], universe: str | None = None
+) -> list[Path]:
     """The files that no output may replace. A built-in name matches none."""
     from evobt.config.settings import ENV_FILE
 
     names: list[str | Path] = [((strategy and strategy.spec) or "").rpartition(":")[0], ENV_FILE]
-    for symbol in symbols.values():
-        for candles in (symbol, *symbol.others.values()):
-            source = Path(candles.source).expanduser()
-            matches = glob.iglob(str(source), recursive=True)  # noqa: PTH207
-            names += [source, *(source.iterdir() if source.is_dir() else matches)]
+    traded = traded_symbols(symbols).values()
+    for name in {each.source for own in traded for each in (own, *own.others.values())}:
+        source = Path(name).expanduser()
+        matches = glob.iglob(str(source), recursive=True)  # noqa: PTH207
+        names += [source, *(source.iterdir() if source.is_dir() else matches)]
+    if universe is not None:  # a ticker's source need not be a file's name
+        with suppress(InputError):
+            names += universe_files(universe)
     return [Path(name).expanduser() for name in names if name]
 
 
@@ -340,6 +429,60 @@ def check_progress(progress: object) -> None:
 def asked_range(sources: Sources) -> StoreRange:
     start = moment_span(sources.start, "from")[0] if sources.start else None
     return StoreRange(start, moment_span(sources.end, "to")[1] if sources.end else None)
+
+
+def _bar_length(strategy: Loaded, sources: Sources, reader: Reader) -> int:
+    if sources.universe is None:
+        # The notices of several symbols come later, in groups.
+        with withholding() if len(sources.listed) > 1 else nullcontext():
+            return reader.bars().bar_length
+    # A universe is read once, and too large a one not at all. So its limit and its further columns
+    # are taken from the rules for a likely bar length, on which they hardly ever depend.
+    extra, portfolio = further_columns(()), True
+    for length in (DAY, HOUR, MINUTE):
+        with suppress(InputError), withholding():
+            likely = trace_for(strategy, length)
+            extra = further_columns(sorted(likely.columns))
+            portfolio = bool(likely.max_positions or sources.max_positions)
+            break
+    return next(iter(reader.universe(extra, portfolio=portfolio).values())).bar_length
+
+
+def _most_symbols(portfolio: bool) -> int:
+    return limits.PORTFOLIO_SYMBOLS if portfolio else limits.SYMBOLS
+
+
+def _names(sources: Sources) -> list[str]:
+    """Of the symbols that are `listed`, in that order."""
+    if sources.options.ticker:
+        return name_symbols([sources.options.ticker])
+    if isinstance(sources.data, Mapping):
+        return list(sources.data)
+    return name_symbols(list(map(_source, sources.listed)))
+
+
+def _source(data: Data | None) -> str:
+    """What its bars will be called."""
+    if isinstance(data, str | os.PathLike):
+        return os.fspath(data)
+    if isinstance(data, Candles):
+        return data.source
+    return DEFAULT_DEMO if data is None else "DataFrame"
+
+
+def _refuse_exchange(sources: Sources) -> None:
+    if sources.options.exchange:
+        raise InputError(
+            f"{spell('exchange')} says where a ticker's bars came from. Add {spell('ticker')}."
+        )
+
+
+def _note_lone_symbol(sources: Sources, rules: Rules, panel: Candles) -> None:
+    if len(each_symbol(panel)) == 1 and (rules.compares_symbols or not sources.names_bars):
+        notify(
+            f"The portfolio has only one symbol, {panel.source}, so there is none to compare it "
+            f"with. Name many with {spell('universe')}, as in {spell('universe', BASKET)}."
+        )
 
 
 def _read_ticker(sources: Sources, extra: tuple[str, ...]) -> Candles:
@@ -405,9 +548,9 @@ def _version(data: Data | None, files: bool) -> Hashable | None:
     return None
 
 
-def _copy(data: Data) -> Data:
+def _copy(data: T) -> T:
     if not isinstance(data, pd.DataFrame):
         return data
     frame = data.copy()
     frame.index = data.index.copy(deep=True)  # which may be a view of the caller's array
-    return frame
+    return cast(T, frame)

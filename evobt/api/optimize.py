@@ -11,6 +11,7 @@ from backtest.window import Moment
 from evobt import __version__
 from evobt.api.inputs import Data, Inputs, Sources, Symbols, check_progress, make_costs, resolve
 from features.genes.domain import Domain
+from ohlcv.loader import DataSpec
 from ohlcv.support.notices import collecting
 from optimizer.ga.algorithm import GeneticSearch
 from optimizer.options import Acceleration, Objectives, SearchOptions, choose_seed
@@ -29,6 +30,7 @@ def optimize(
     strategy: StrategySpec = DEFAULT,
     data: Symbols = None,
     *,
+    universe: DataSpec | None = None,
     others: Mapping[str, Data] | None = None,
     max_positions: int | None = None,
     genes: Mapping[str, object] | None = None,
@@ -112,6 +114,7 @@ def optimize(
             Sources(
                 strategy=strategy,
                 data=data,
+                universe=universe,
                 others=others,
                 start=start,
                 end=end,
@@ -160,6 +163,8 @@ def start_search(
             seed=seed,
             strategy=inputs.strategy,
             data_specs=inputs.data_specs,
+            universe=inputs.universe_spec,
+            max_positions=inputs.sources.max_positions and int(inputs.sources.max_positions),
             other_specs=inputs.other_specs,
             genes={gene.name: _range(gene) for gene in rules.genes if gene.name in (genes or ())},
             notices=tuple(notices),

@@ -12,6 +12,7 @@ from evobt.api.inputs import Data, Sources, Symbols
 from evobt.api.runs import RunOrFolder, open_solution, record_of
 from evobt.reports.run import write_run_report
 from evobt.views.csv import check_report
+from ohlcv.loader import DataSpec
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting
 from optimizer.options import Objectives
@@ -35,6 +36,7 @@ def report(
     member: int | None = None,
     strategy: StrategySpec | None = None,
     data: Symbols = None,
+    universe: DataSpec | None = None,
     others: Mapping[str, Data] | None = None,
 ) -> Report:
     """Write a stored run's report to `out`, or else into its folder.
@@ -43,7 +45,7 @@ def report(
     memory. A `Run` carries its own.
     """
     stop_if_loading("report")
-    given = Sources(strategy=strategy, data=data, others=others)
+    given = Sources(strategy=strategy, data=data, universe=universe, others=others)
     return make_report(run, given, member=member, out=out)
 
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 from evobt import __version__
 from evobt.api.inputs import Data, Sources, Symbols, check_progress, data_spec
 from evobt.api.runs import open_run
+from ohlcv.loader import DataSpec
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
 from optimizer.ga.algorithm import GeneticSearch
@@ -52,6 +53,7 @@ def resume(
     generations: int | None = None,
     strategy: StrategySpec | None = None,
     data: Symbols = None,
+    universe: DataSpec | None = None,
     others: Mapping[str, Data] | None = None,
     objective: Objectives | None = None,
     engine: str = "auto",
@@ -80,7 +82,7 @@ def resume(
         cluster=cluster,
     )
     check_progress(progress)
-    given = Sources(strategy=strategy, data=data, others=others)
+    given = Sources(strategy=strategy, data=data, universe=universe, others=others)
     with reopen_search(
         run, acceleration, given, generations=generations, objective=objective, progress=progress
     ) as search:

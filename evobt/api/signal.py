@@ -16,6 +16,7 @@ from evobt.api.inputs import Data, Sources
 from evobt.api.runs import RunOrFolder, admit_params, open_run, record_of
 from features.genes.domain import Param
 from ohlcv.candles import Candles
+from ohlcv.loader import DataSpec
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
 from ohlcv.timeframes import DAY, MINUTE, format_duration, format_instant, format_span
@@ -73,6 +74,7 @@ def signal(
     *,
     member: int | None = None,
     strategy: StrategySpec | None = None,
+    universe: DataSpec | None = None,
     others: Mapping[str, Data] | None = None,
     closed: bool = False,
 ) -> Signal:
@@ -85,7 +87,7 @@ def signal(
     record = record_of(run, "signal")
     if strategy is None and isinstance(run, Run):
         strategy = solution_of(run).study.strategy
-    given = Sources(strategy=strategy, data=data, others=others)
+    given = Sources(strategy=strategy, data=data, universe=universe, others=others)
     return find_signal(record, given, member=member, closed=flag("closed", closed))
 
 

@@ -14,6 +14,7 @@ from evobt import __version__
 from evobt.api.inputs import Data, Sources, Symbols, check_progress
 from evobt.api.runs import open_solution
 from evobt.reports.run import leave_report, report_path
+from ohlcv.loader import DataSpec
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
 from optimizer.evaluators.base import allocation_for
@@ -42,6 +43,7 @@ def validate(
     seed: int | None = None,
     strategy: StrategySpec | None = None,
     data: Symbols = None,
+    universe: DataSpec | None = None,
     others: Mapping[str, Data] | None = None,
     objective: Objectives | None = None,
     runs_dir: str | os.PathLike[str] | None = None,
@@ -80,7 +82,7 @@ def validate(
         raise InputError(
             f"validate takes a Run or a run's folder, but it got {type(run).__name__}."
         )
-    given = Sources(strategy=strategy, data=data, others=others)
+    given = Sources(strategy=strategy, data=data, universe=universe, others=others)
     with collecting() as notices:
         solution = open_solution(run, given, objective=objective, member=member)
         folder = _folder_of(run) if isinstance(run, Run) else Path(run).expanduser()

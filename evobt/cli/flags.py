@@ -52,7 +52,9 @@ class Flags(typer.Context):
         """For a command that chooses its own bars."""
         from evobt.config.settings import read_settings
 
-        return read_settings(self.entries(), chooses_bars=True)
+        # Like the other flags that name bars, it outranks the settings that do.
+        unset = dict.fromkeys(("data", "ticker")) if self.params.get("universe") else None
+        return read_settings(self.entries(), stored=unset, chooses_bars=True)
 
     def run_settings(self, only: Collection[str] | None = None) -> Settings:
         """A stored run settles the search, so the environment sets only folders and hardware."""
@@ -82,7 +84,14 @@ class Flags(typer.Context):
             if others.setdefault(name, file) != file:
                 raise InputError(f"--with gives {name} two files. Give it one.")
         files = self.params.get("data") or ()
-        return Sources.from_settings(settings, self.data_options(), files, others)
+        return Sources.from_settings(
+            settings,
+            self.data_options(),
+            files,
+            others,
+            universe=self.params.get("universe"),
+            max_positions=self.params.get("max_positions"),
+        )
 
     def data_options(self) -> DataOptions:
         from ohlcv.options import DataOptions, parse_columns

@@ -50,6 +50,15 @@ Others = Annotated[
     Texts,
     flag("--with", "NAME=FILE", "The bars that the rules read as bars.other(NAME). It repeats."),
 ]
+Universe = Annotated[
+    Text,
+    flag(
+        "--universe",
+        "SOURCE",
+        "Many symbols, in place of --data: a folder, a pattern such as 'bars/*.csv', one table of "
+        "many tickers, or the simulated demo:basket.",
+    ),
+]
 Timeframe = Annotated[
     Text,
     flag(
@@ -64,7 +73,7 @@ Genes = Annotated[
     Texts, flag("--set", "NAME=VALUE", "Pin a gene, or give it a range: window=10..50. It repeats.")
 ]
 Combine = Annotated[
-    Text, flag("--combine", "HOW", "Of several symbols' figures: mean or worst.", "mean")
+    Text, flag("--combine", "HOW", "Of the figures of symbols traded apart: mean or worst.", "mean")
 ]
 Member = Annotated[
     int | None,
@@ -76,7 +85,11 @@ Equity = Annotated[Text, flag("--equity", "FILE", "Write each close's equity as 
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 
 
-def files(data: Texts = _text("--data", "FILE", _DATA, "demo:edge"), others: Others = None) -> None:
+def files(
+    data: Texts = _text("--data", "FILE", _DATA, "demo:edge"),
+    universe: Universe = None,
+    others: Others = None,
+) -> None:
     """Bars in files."""
 
 
@@ -130,6 +143,12 @@ def reading(
 
 def trading(
     strategy: Text = _text("--strategy", "NAME|FILE.py", _STRATEGIES, "seller_exhaustion"),
+    max_positions: int | None = _text(
+        "--max-positions",
+        "N",
+        "Trade all symbols in one account, with at most this many positions at once.",
+        "a Portfolio's own number, or else each symbol is traded apart",
+    ),
     start: Text = _text(
         "--from", "DATE", "The first bar to trade: 2024-12-01, or 2024-12-01T17:00:00Z."
     ),
@@ -231,6 +250,7 @@ def run_inputs(
     data: Texts = _text(
         "--data", "FILE", "The run's bars, likewise. It repeats, for several symbols."
     ),
+    universe: Text = _text("--universe", "SOURCE", "The run's universe, likewise."),
     others: Others = None,
     objective: Texts = _text(
         "--objective", "FILE.py:function", "The run's own objective, likewise. It repeats."

@@ -6,8 +6,8 @@ to whoever is collecting, so that a result can carry its own.
 
 import logging
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from contextvars import ContextVar
 
 logger = logging.getLogger("evobt")
@@ -88,6 +88,25 @@ def notify_grouped(
         lead = "" if alike or len(group) == 1 else f"{counted} have a notice like {first}'s: "
         for text in dict.fromkeys(examples):
             notify(lead + text)
+
+
+@contextmanager
+def grouping(sources: Mapping[str, str]) -> Iterator[Callable[[str], AbstractContextManager[None]]]:
+    """For work on each of these symbols. What is said inside `with about(name)` is grouped."""
+    said: dict[str, list[str]] = {name: [] for name in sources}
+
+    @contextmanager
+    def about(name: str) -> Iterator[None]:
+        with withholding() as notices:
+            try:
+                yield
+            finally:
+                said[name] += notices
+
+    try:
+        yield about if len(said) > _FEW else lambda name: nullcontext()
+    finally:
+        notify_grouped(said, sources)
 
 
 def name_some(names: Sequence[str]) -> str:

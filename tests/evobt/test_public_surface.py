@@ -37,22 +37,29 @@ FUNCTIONS = {
     "load": ("path", f"{READING} timeframe extra"),
     "backtest": (
         "strategy data",
-        f"params others max_positions combine start end {COSTS} {ENGINE}",
+        f"params universe others max_positions combine start end {COSTS} {ENGINE}",
     ),
-    "evaluate": ("strategy data population", f"others max_positions start end {COSTS} {WORKERS}"),
+    "evaluate": (
+        "strategy data population",
+        f"universe others max_positions start end {COSTS} {WORKERS}",
+    ),
     "optimize": (
         "strategy data",
-        f"others max_positions genes start end {SEARCH} {COSTS} {WORKERS} cluster out progress",
+        f"""universe others max_positions genes start end {SEARCH} {COSTS} {WORKERS} cluster out
+        progress""",
     ),
-    "resume": ("run", f"generations strategy data others objective {WORKERS} cluster progress"),
+    "resume": (
+        "run",
+        f"generations strategy data universe others objective {WORKERS} cluster progress",
+    ),
     "validate": (
         "run",
-        f"""member permutations folds rolling seed strategy data others objective runs_dir
+        f"""member permutations folds rolling seed strategy data universe others objective runs_dir
         {WORKERS} cluster progress""",
     ),
-    "check": ("strategy data", "others genes start end"),
-    "signal": ("run data", "member strategy others closed"),
-    "report": ("run", "out member strategy data others"),
+    "check": ("strategy data", "universe others max_positions genes start end"),
+    "signal": ("run data", "member strategy universe others closed"),
+    "report": ("run", "out member strategy data universe others"),
     "Int": ("low high", "default step"),
     "Float": ("low high", "default step log"),
     "Duration": ("low high", "default"),
@@ -68,7 +75,8 @@ FUNCTIONS = {
 
 ATTRIBUTES = {
     evobt.Result: f"""params start end metrics trades equity strategy source simulated costs
-        {ENGINE} notices symbols combine fills max_positions positions contributions figures to_dict plot""",
+        {ENGINE} notices symbols combine fills max_positions positions contributions
+        figures to_dict plot""",
     evobt.Run: f"""params seed evaluations seconds ended exhausted options genes train holdout
         defaults buy_and_hold history trials front symbols folder notices {PLACEMENT} replay
         to_dict plot""",
@@ -88,18 +96,18 @@ ATTRIBUTES = {
     evobt.Float: "low high default step log",
 }
 
-BARS = f"data with ticker exchange timeframe {READING}"
-AGAIN = f"strategy data with objective {READING}"
+BARS = f"data universe with ticker exchange timeframe {READING}"
+AGAIN = f"strategy data universe with objective {READING}"
 FLAGS = {
     "optimize": f"""{BARS} strategy set from to {COSTS} {SEARCH} {WORKERS} cluster out validate
-        trades equity json""",
+        max_positions trades equity json""",
     "backtest": f"""{BARS} strategy combine params set run member from to {COSTS} {ENGINE} trades
-        equity report json""",
+        max_positions equity report json""",
     "validate": f"member permutations folds rolling seed {WORKERS} cluster {AGAIN} json",
     "resume": f"generations validate {WORKERS} cluster {AGAIN} trades equity json",
     "report": f"out member {AGAIN} json",
     "signal": f"run member strategy {BARS} closed json",
-    "check": f"strategy set {BARS} from to json",
+    "check": f"strategy max_positions set {BARS} from to json",
     "inspect": f"{READING} timeframe json",
     "fetch": "ticker exchange timeframe from to json",
     "devices": f"{WORKERS} json",

@@ -72,7 +72,8 @@ def backtest(
             overrides=overrides,
             combine=combine,
         )
-        keep = files_read(replay.inputs.strategy, replay.inputs.symbols)
+        inputs = replay.inputs
+        keep = files_read(inputs.strategy, inputs.symbols, inputs.universe_spec)
         keep += [file.path] if file else []
         exports = Exports.checked(trades=trades, equity=equity, keep=keep)
         files = dict(exports.paths)

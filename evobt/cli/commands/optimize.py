@@ -60,7 +60,7 @@ def optimize(
         inputs.check_window()
         with settings.explaining(*([] if out else ["runs_dir"])):
             folder = check_folder(out or fresh_folder(settings.runs_dir, inputs.strategy.name))
-        keep = files_read(inputs.strategy, inputs.symbols)
+        keep = files_read(inputs.strategy, inputs.symbols, inputs.universe_spec)
         exports = Exports.checked(trades=trades, equity=equity, keep=keep, out=out)
 
         with showing_search(messages) as show:

@@ -50,7 +50,7 @@ def resume(
         for notice in result.notices:  # those from before the break
             notify(notice)
         assert search.study.strategy
-        keep = files_read(search.study.strategy, search.study.symbols)
+        keep = files_read(search.study.strategy, search.study.symbols, search.study.universe)
         files = write_files(result, Exports.checked(trades=trades, equity=equity, keep=keep))
     document = result.to_dict()
     print_run(

@@ -39,6 +39,7 @@ def signal(
     run: Run = None,
     member: options.Member = None,
     data: Latest = None,
+    universe: options.Universe = None,
     others: options.Others = None,
     strategy: options.StrategyAgain = None,
     closed: Closed = False,
