@@ -19,6 +19,28 @@ LEGEND = (
     "All figures are after costs. Sharpe, Sortino and CAGR are annualised. Exposure is a share of "
     "the bars, and costs paid are a share of the starting capital."
 )
+ACCOUNT_LEGEND = (
+    "A contribution is a symbol's profit as a share of the starting capital, so they add up to the "
+    "total return. No slot and no money count the signals that were dropped for lack of either. "
+    "Buy-and-hold splits the capital equally among the symbols."
+)
+
+# The columns of a row for each symbol: in a portfolio, and of symbols that were traded apart.
+CONTRIBUTION_COLUMNS = {
+    "trades": "Trades",
+    "contribution": "Contribution",
+    "win_rate": "Win rate",
+    "no_slot": "No slot",
+    "no_money": "No money",
+}
+SYMBOL_COLUMNS = {
+    "trades": "Trades",
+    "total_return": "Return",
+    "max_drawdown": "Drawdown",
+    "sharpe": "Sharpe",
+    "buy_and_hold": "Buy&hold",
+}
+_FORMATS = {"contribution": "total_return", "no_slot": "trades", "no_money": "trades"}
 
 
 def metric_rows(columns: Sequence[Figures], names: Sequence[str]) -> list[list[str]]:
@@ -68,6 +90,61 @@ def parameter_table(columns: Mapping[str, Mapping[str, object]]) -> Table:
     return [["Parameter", *columns], *rows]
 
 
+def contribution_table(figures_by_window: Mapping[str, Figures], most: int | None = None) -> Table:
+    """A row for each symbol of a portfolio, and one for all. The windows go by their titles.
+
+    The largest contribution in the last window comes first. Of more than `most` symbols, those
+    between the best and the worst are added up in one row.
+    """
+    windows = [figures["portfolio"]["symbols"] for figures in figures_by_window.values()]
+
+    def row(label: str, names: Sequence[str]) -> list[str]:
+        totals = [_added_up([own[name] for name in names if name in own]) for own in windows]
+        return [label, *_cells(totals, CONTRIBUTION_COLUMNS)]
+
+    best, between, worst = _ends(windows[-1], "contribution", most)
+    return [
+        _headings(list(figures_by_window), CONTRIBUTION_COLUMNS),
+        *(row(name, [name]) for name in best),
+        *([row(f"{len(between):,} others", between)] if between else []),
+        *(row(name, [name]) for name in worst),
+        row("All", list(windows[-1])),
+    ]
+
+
+def symbol_table(
+    figures_by_window: Mapping[str, Mapping[str, Figures]], most: int | None = None
+) -> Table:
+    """A row for each symbol that was traded apart, from its figures in each window.
+
+    The largest return in the last window comes first. Of more than `most` symbols, those between
+    the best and the worst are only counted.
+    """
+    windows = [{n: f["metrics"] for n, f in own.items()} for own in figures_by_window.values()]
+    headings = _headings(list(figures_by_window), SYMBOL_COLUMNS)
+
+    def row(name: str) -> list[str]:
+        return [name, *_cells([own[name] for own in windows], SYMBOL_COLUMNS)]
+
+    best, between, worst = _ends(windows[-1], "total_return", most)
+    gap = [[f"{len(between):,} others", *["..."] * len(headings[1:])]] if between else []
+    return [headings, *map(row, best), *gap, *map(row, worst)]
+
+
+def describe_account(figures: Figures) -> str:
+    """How full a portfolio's slots were, and what it had to pass over."""
+    account = figures["portfolio"]
+    slots, no_slot, no_money = (account[key] for key in ("max_positions", "no_slot", "no_money"))
+    held = (
+        f"{slots:,} {'slot' if slots == 1 else 'slots'}, with {account['mean_positions']:,.2f} "
+        "positions held on average."
+    )
+    if not (no_slot or no_money):
+        return f"{held} No signal lacked a slot or money."
+    signals = "signal" if no_slot == 1 else "signals"
+    return f"{held} {no_slot:,} {signals} found no slot, and {no_money:,} no money."
+
+
 def describe_window(result: Result) -> str:
     bars = f"{len(result.equity):,} bars{' in all' if result.symbols else ''}"
     return f"{result.start} to {result.end} ({bars})"
@@ -80,3 +157,31 @@ def explain_combining(combine: str) -> str:
         f"together. Each other figure is the {combine} of the symbols'. This is not a portfolio's "
         "result."
     )
+
+
+def _headings(windows: Sequence[str], columns: Mapping[str, str]) -> list[str]:
+    if len(windows) == 1:
+        return ["Symbol", *columns.values()]
+    titles = (WINDOWS.get(window, window) for window in windows)
+    return ["Symbol", *(f"{title} {text.lower()}" for title in titles for text in columns.values())]
+
+
+def _cells(windows: Sequence[Figures], columns: Mapping[str, str]) -> list[str]:
+    return [format_metric(_FORMATS.get(key, key), own[key]) for own in windows for key in columns]
+
+
+def _ends(
+    rows: Mapping[str, Figures], key: str, most: int | None
+) -> tuple[list[str], list[str], list[str]]:
+    """The best names, those between, and the worst. One name alone is never left between."""
+    names = sorted(rows, key=lambda name: (-(rows[name][key] or 0), name))
+    if most is None or len(names) <= most + 1:
+        return names, [], []
+    first, last = most - most // 2, len(names) - most // 2
+    return names[:first], names[first:last], names[last:]
+
+
+def _added_up(rows: Sequence[Figures]) -> Figures:
+    totals = {key: sum(row[key] or 0 for row in rows) for key in CONTRIBUTION_COLUMNS}
+    wins = sum((row["win_rate"] or 0) * row["trades"] for row in rows)
+    return totals | {"win_rate": wins / totals["trades"] if totals["trades"] else None}
