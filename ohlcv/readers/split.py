@@ -25,10 +25,13 @@ def split_tickers(table: Table, options: ReadOptions) -> dict[str | None, Table]
     tickers = set(filter(None, owners))
     if len(tickers) > 1:
         return _split_columns(table, owners, options)
-    if tickers and table.tickers:  # A lone prefix, as in day_open, need not be a ticker.
-        return {clipped(tickers.pop()): table}
     layout = find_layout(table, options)
-    return _split_rows(table, layout, options) if layout.tickers else {None: table}
+    if layout.tickers:
+        return _split_rows(table, layout, options)
+    # A lone prefix, as in day_open, is no ticker. Nor is a row of units, such as USD or a dash.
+    lone = tickers.pop() if tickers and table.tickers else ""
+    named = any(map(str.isalnum, lone)) and all(owners[p] == lone for p in layout.volumes)
+    return {clipped(lone) if named else None: table}
 
 
 def _split_columns(

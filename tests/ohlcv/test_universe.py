@@ -174,6 +174,23 @@ def test_a_further_column_stays_with_its_symbol(make):
         assert candles.columns["score"] == pytest.approx(2 * candles.columns["close"])
 
 
+@pytest.mark.parametrize(
+    ("make", "units"),
+    [(folder, "-,USD,USD,USD,USD,shares"), (lambda: saved(long()), "-,-,-,-,-,-,-")],
+)
+def test_a_row_of_units_names_no_ticker(make, units):
+    source = make()
+    for file in universe_files(source):
+        file.write_text(file.read_text().replace("\n", f"\n{units}\n", 1))
+    assert keys(opened(source)) == expected()
+
+
+def test_a_download_of_one_ticker_is_named_for_the_ticker():
+    for number, (name, frame) in enumerate(BARS.items()):
+        saved(by_price({name: frame}), f"bars/{number}.csv")
+    assert keys(opened("bars")) == expected()
+
+
 def test_what_lies_beside_the_bars_is_skipped():
     folder()
     for name in ("README.md", "LICENSE", ".hidden.csv", "fetch.py"):
