@@ -28,6 +28,10 @@ class Job(NamedTuple):
     window: Window
     population: Floats
 
+    def cells(self, symbols: int) -> int:
+        """The work of one individual, on a series of so many symbols."""
+        return symbols * (self.window.last + 1)
+
     def score(self, candles: Candles, engine: Engine, costs: Costs) -> Floats:
         if not len(self.population):
             return np.empty((0, len(METRICS)))

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 import threading
 from collections import Counter, deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
@@ -96,8 +96,11 @@ class Work:
         genes: Sequence[int],
         specs: Sequence[WorkerSpec],
         throughput: Throughput,
+        symbols: Mapping[str, int],
     ) -> None:
-        sizes, bars = [len(job.population) for job in jobs], [job.window.last + 1 for job in jobs]
+        """`symbols` says how many each series has."""
+        sizes = [len(job.population) for job in jobs]
+        bars = [job.cells(symbols[job.series]) for job in jobs]
         self.cells = int(np.dot(sizes, bars))
         self.results = [np.empty((size, len(METRICS))) for size in sizes]
         self.batches = Batches(

@@ -10,6 +10,7 @@ from backtest.costs import Costs
 from backtest.engines.base import share_features
 from backtest.hardware.devices import WorkerSpec
 from ohlcv.candles import Candles, Floats
+from ohlcv.panel import each_symbol
 from optimizer.evaluators.base import Evaluator, Job
 from optimizer.evaluators.pool.batches import Work, sharing_genes
 from optimizer.evaluators.pool.process import TICK, Throughput
@@ -50,7 +51,8 @@ class PoolEvaluator(Evaluator):
 
     def score(self, jobs: Sequence[Job]) -> list[Floats]:
         needed = {job.series: self._series[job.series] for job in jobs}
-        work = Work(jobs, self._genes, self.reports, self._throughput)
+        symbols = {key: series.symbols for key, series in needed.items()}
+        work = Work(jobs, self._genes, self.reports, self._throughput, symbols)
 
         def run(index: int, slot: Slot) -> None:
             while batch := work.batches.take(index):
@@ -74,7 +76,8 @@ class PoolEvaluator(Evaluator):
         # The features are built once, so as to fit the smallest worker.
         smallest = min((slot.spec for slot in self._slots), key=lambda spec: spec.memory)
         shared = share_features(self._rules, candles, smallest)
-        series = Series(candles.key, len(candles), request("load", Payload.pack(candles), shared))
+        loading = request("load", Payload.pack(candles), shared)
+        series = Series(candles.key, len(candles), len(each_symbol(candles)), loading)
         self._await(starting)
         try:
             self._await([slot.submit(slot.load, series) for slot in self._slots])

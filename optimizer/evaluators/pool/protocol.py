@@ -14,6 +14,7 @@ import pandas as pd
 
 from backtest.hardware.devices import DeviceError, WorkerSpec
 from ohlcv.candles import Candles, utc_index
+from ohlcv.panel import Panel
 from ohlcv.support.errors import EvobtError, InputError
 from ohlcv.support.notices import collecting, notify
 
@@ -88,6 +89,7 @@ class Payload:
 
     candles: Candles  # a copy that has cached nothing, so the worker computes its own fingerprint
     others: Mapping[str, Payload]
+    members: Mapping[str, Payload]  # a panel's, each of which is checked on its own
 
     # As the sender sees them.
     rows: int
@@ -96,9 +98,14 @@ class Payload:
 
     @classmethod
     def pack(cls, candles: Candles) -> Payload:
+        bare, members = replace(candles, columns=dict(candles.columns), options={}, others={}), {}
+        if isinstance(bare, Panel):
+            members = {name: cls.pack(each) for name, each in bare.members.items()}
+            bare = replace(bare, members={})
         return cls(
-            replace(candles, columns=dict(candles.columns), options={}, others={}),
+            bare,
             {name: cls.pack(other) for name, other in candles.others.items()},
+            members,
             rows=len(candles),
             zone=str(utc_index(candles.times[:1]).tz),
             fingerprint=candles.fingerprint,
@@ -118,6 +125,9 @@ class Payload:
         columns = {str(name): np.array(frame[name], dtype=np.float64) for name in frame.columns}
         others = {name: other.unpack() for name, other in self.others.items()}
         candles = replace(self.candles, times=times, columns=columns, others=others)
+        if isinstance(candles, Panel):
+            members = {name: each.unpack() for name, each in self.members.items()}
+            candles = replace(candles, members=members)
         for what, arrived, sent in (
             ("number of rows", len(frame), self.rows),
             ("time zone", str(index.tz), self.zone),

@@ -31,6 +31,7 @@ T = TypeVar("T")
 class Series(NamedTuple):
     key: str
     bars: int
+    symbols: int  # more than one in a portfolio
     request: bytes  # that loads it; a replacement worker needs it again
 
 
@@ -70,7 +71,7 @@ class Slot:
 
     def score(self, batch: list[Job], series: Mapping[str, Series]) -> list[Floats]:
         scoring = request("score", batch)
-        cells = sum(len(job.population) * (job.window.last + 1) for job in batch)
+        cells = sum(len(job.population) * job.cells(series[job.series].symbols) for job in batch)
 
         def attempt() -> list[Floats]:
             self._load(series[job.series] for job in batch)
@@ -138,7 +139,8 @@ class Slot:
             self._spawn()
         for series in needed:
             if series.key not in self._loaded:
-                self.report = self._ask(series.request, series.bars, warming_up=True)
+                cells = series.bars * series.symbols
+                self.report = self._ask(series.request, cells, warming_up=True)
                 self._loaded.add(series.key)
 
     def _ask(self, message: bytes, cells: int = 0, *, warming_up: bool = False) -> Any:
