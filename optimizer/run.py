@@ -225,7 +225,9 @@ def early_end(run: Run) -> str | None:
 
 def describe_extras(run: Run) -> dict[str, Any]:
     """What was asked of this search beyond the usual, ready for JSON."""
+    slots = run._solution.study.max_positions
     extras = {
+        "max_positions": slots and int(slots),
         "require": list(run.options.require),
         "genes": dict(run.genes),
         "combine": run.train.combine,

@@ -35,8 +35,10 @@ def repeat_words(run: RunRecord) -> list[str] | None:
 
 def _inputs(run: RunRecord) -> Iterator[tuple[str, object]]:
     if "ticker" not in run.data_options:
-        for each in run.each_symbol:
-            yield "data", each.data
+        for spec in run.data_specs:
+            yield "universe" if run.universe else "data", spec
+    if run.settings.max_positions:
+        yield "max_positions", run.settings.max_positions
     for name, spec in run.bars.others.items():
         yield "with", spec and f"{name}={spec}"
     for name, value in run.data_options.items():

@@ -12,16 +12,23 @@ from backtest.result import Result
 from evobt.api.backtest import backtest_inputs
 from evobt.api.hints import spell
 from evobt.api.inputs import Inputs, Sources, resolve
-from evobt.api.runs import admit_params, open_run
+from evobt.api.runs import admit_params, open_run, warmed_up
 from ohlcv.candles import Candles
 from ohlcv.options import FILE_OPTIONS
-from ohlcv.support.notices import notify
+from ohlcv.panel import PORTFOLIO, Panel, join
+from ohlcv.support.notices import notify, withholding
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.run import Split
-from optimizer.storage.bars import instant_of
-from optimizer.storage.code import may_be_runs
+from optimizer.storage.bars import instant_of, other_symbols
+from optimizer.storage.code import may_be_runs, trace_as_run
 from optimizer.storage.holdout_reuse import stored_warnings
-from optimizer.storage.restore import explain_change, replay_change, restore_bars
+from optimizer.storage.restore import (
+    data_flag,
+    explain_change,
+    noting_completed,
+    replay_change,
+    restore_bars,
+)
 from optimizer.storage.schema import RunRecord, SymbolRecord
 from optimizer.storage.tables import ParamsFile
 
@@ -80,6 +87,8 @@ def plan_replay(
     combine: str | None,
 ) -> Replay:
     """`overrides` outrank the file's parameters, which outrank the run's."""
+    if file and not sources.max_positions:
+        sources = replace(sources, max_positions=file.count("max_positions", 1))
     inputs = open_run(run, sources, exact=False) if run else resolve(sources)
     inputs.check_window()
     combine = combine or (run and run.settings.combine) or SearchOptions.combine
@@ -92,11 +101,7 @@ def plan_replay(
     for change in changes:
         notify(change)
     if run and split:
-        symbols = {
-            name: restore_bars(run, run.symbol(name, candles) or run, candles) or candles
-            for name, candles in inputs.symbols.items()
-        }
-        inputs = replace(inputs, symbols=symbols)
+        inputs = replace(inputs, symbols=_as_run_saw(run, inputs))
     beside = file.run() if file else None
     if file:
         found = (
@@ -104,6 +109,7 @@ def plan_replay(
         )
         for change in found:
             notify(change)
+        inputs = inputs if run else _warmed_up_as(file, inputs, params)
     decoded = inputs.rules.decode(inputs.rules.encode(params))
     return Replay(
         inputs=inputs,
@@ -116,15 +122,52 @@ def plan_replay(
     )
 
 
+def _as_run_saw(run: RunRecord, inputs: Inputs) -> Mapping[str, Candles]:
+    """The bars without what has come since. Those that have changed otherwise stay as they are."""
+    panel = None if run.is_portfolio else _panel(inputs)  # of symbols that the run traded apart
+    with noting_completed(run) as completed:
+        symbols = {
+            name: restore_bars(run.symbol(name, candles) or run, candles, completed) or candles
+            for name, candles in (panel.members if panel else inputs.symbols).items()
+        }
+    with withholding():
+        return {PORTFOLIO: join(symbols, panel.source)} if panel else symbols
+
+
+def _warmed_up_as(file: ParamsFile, inputs: Inputs, params: Mapping[str, object]) -> Inputs:
+    """No dates can say when each of a portfolio's symbols began to trade, so its file does."""
+    if not _panel(inputs) or (warmup := file.count("warmup", 0)) is None:
+        return inputs
+    if warmup > (own := inputs.rules.pinned(inputs.rules.encode(params)).warmup):
+        notify(
+            f"Each symbol trades after {warmup:,} of its bars, as in the search that wrote "
+            f"{file.path}. These parameters need only {own:,}: to start then, remove the file's "
+            "warmup."
+        )
+    return warmed_up(inputs, warmup)
+
+
 def _changes_since(run: RunRecord, inputs: Inputs, costs: Costs) -> Iterator[str]:
-    where, name, source = f"The run in {run.folder}", inputs.rules.name, _source(inputs)
+    where, name = f"The run in {run.folder}", inputs.rules.name
+    slots = inputs.sources.max_positions
+    if slots != run.settings.max_positions:
+        with withholding():  # it has been traced once already
+            own = admit_params(trace_as_run(run, inputs.strategy), run)
+        if own.digest != inputs.rules.digest:
+            yield f"{where} {_slots_of(run)}, but this backtest has {_slots(slots)}."
+        inputs = replace(inputs, rules=own)  # so that only what else differs is left
+    if not run.is_portfolio and (panel := _panel(inputs)):
+        inputs = replace(inputs, symbols=panel.members)
+    source = _source(inputs)
     if run.rules.name != name:
         yield f"{where} used the strategy {run.rules.name}, but this is {name}. See --strategy."
     elif not may_be_runs(run, inputs.strategy, inputs.rules):
         yield f"The rules of {name} have changed since the run in {run.folder}."
     elif change := next(_replay_changes(run, inputs), None):
         yield change
-    if run.symbols or len(inputs.symbols) > 1:
+    if run.is_portfolio:
+        yield from _other_members(run, inputs)
+    elif run.symbols or len(inputs.symbols) > 1:
         yield from _other_symbols(run, inputs)
     elif not run.has_data(inputs.candles):
         now = inputs.candles.options
@@ -132,13 +175,15 @@ def _changes_since(run: RunRecord, inputs: Inputs, costs: Costs) -> Iterator[str
             same = Path(run.data).resolve() == Path(source).expanduser().resolve()
         else:
             same = "ticker" in now and run.source == source
+            same |= run.universe is not None and run.universe.spec == inputs.universe_spec
         differing = [n for n in _READING if now.get(n) != run.data_options.get(n)]
         if same and differing:
             yield f"{where} read {source} with another {spell(differing[0])}, so its bars differ."
         elif same:
             yield _data_change(run, run, inputs.candles)
         else:
-            used = run.data or (run.source if "ticker" in run.data_options else "a DataFrame")
+            named = run.universe or "ticker" in run.data_options
+            used = run.data or (run.source if named else "a DataFrame")
             yield f"{where} used other data, {used}, but this is {source}. See --data."
     yield from _other_costs(where, run.costs.to_dict(), costs)
 
@@ -151,11 +196,26 @@ def _replay_changes(run: RunRecord, inputs: Inputs) -> Iterator[str]:
                 yield from filter(None, [replay_change(run, symbol, inputs.rules, bars)])
 
 
+def _other_members(run: RunRecord, inputs: Inputs) -> Iterator[str]:
+    if (panel := _panel(inputs)) is None:
+        yield f"The run in {run.folder} traded its symbols in one account, and this does not."
+    elif not run.has_data(panel):
+        yield (
+            f"The bars of {panel.source} are not those that the run in {run.folder} had."
+            f"{explain_change(run, run, panel)} See {data_flag(run)}."
+        )
+
+
 def _other_symbols(run: RunRecord, inputs: Inputs) -> Iterator[str]:
     found = {name: run.symbol(name, candles) for name, candles in inputs.symbols.items()}
     if None in found.values() or len(found) != len(run.symbols):
         used = ", ".join(run.symbols) or run.source
-        yield f"The run in {run.folder} used {used}, but this is {', '.join(found)}. See --data."
+        said = f"used {used}, but this is {', '.join(found)}."
+        if run.universe or inputs.sources.universe is not None:  # which may have hundreds
+            lost = (name for name, own in run.symbols.items() if own not in found.values())
+            new = [name for name, symbol in found.items() if not symbol]
+            said = f"had other symbols. {other_symbols(list(lost), new)}"
+        yield f"The run in {run.folder} {said} See {data_flag(run)}."
     for name, symbol in found.items():
         if symbol and not symbol.has_data(candles := inputs.symbols[name]):
             yield _data_change(run, symbol, candles)
@@ -173,10 +233,40 @@ def _differences(file: ParamsFile, inputs: Inputs, costs: Costs) -> Iterator[str
     name, source = inputs.rules.name, _source(inputs)
     if isinstance(strategy, str) and name != strategy.rpartition(":")[2]:
         yield f"{file.path} records the strategy {strategy}, but this is {name}. See --strategy."
+    yield from _other_account(file, inputs)
     # By name alone, since the file may have been written in another folder or on another system.
     if isinstance(data, str) and PureWindowsPath(data).name != PureWindowsPath(source).name:
         yield f"{file.path} records other data, {data}, but this is {source}. See --data."
     yield from _other_costs(str(file.path), file.document, costs)
+
+
+def _other_account(file: ParamsFile, inputs: Inputs) -> Iterator[str]:
+    document, panel, slots = file.document, _panel(inputs), inputs.sources.max_positions
+    recorded, names = file.count("max_positions", 1), document.get("symbols")
+    if ("warmup" in document or "portfolio" in document) and not panel:
+        yield f"{file.path} records one account, but this is no portfolio. See --max-positions."
+    elif recorded != slots and (recorded or "warmup" in document):
+        yield f"{file.path} records {_slots(recorded)}, but this backtest has {_slots(slots)}."
+    if panel and isinstance(names, list):
+        then, now = set(map(str, names)), set(panel.members)
+        if change := other_symbols(then - now, now - then):
+            yield f"{file.path} records other symbols. {change}"
+
+
+def _slots(override: int | None) -> str:
+    return spell("max_positions", override) if override else f"no {spell('max_positions')}"
+
+
+def _slots_of(run: RunRecord) -> str:
+    if run.is_portfolio:
+        slots = run.settings.max_positions
+        return f"had {_slots(slots)}" if slots else "had the strategy's own max_positions"
+    return "traded each symbol on its own capital"
+
+
+def _panel(inputs: Inputs) -> Panel | None:
+    first = next(iter(inputs.symbols.values()))
+    return first if isinstance(first, Panel) else None
 
 
 def _other_costs(where: str, recorded: Mapping[str, object], costs: Costs) -> Iterator[str]:

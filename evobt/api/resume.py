@@ -10,14 +10,17 @@ from typing import TypeVar
 
 from evobt import __version__
 from evobt.api.inputs import Data, Sources, Symbols, check_progress, data_spec
-from evobt.api.runs import open_run
+from evobt.api.runs import names_files, open_run
+from ohlcv.candles import Candles
 from ohlcv.loader import DataSpec
+from ohlcv.panel import Panel
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
 from optimizer.ga.algorithm import GeneticSearch
 from optimizer.options import Acceleration, Objectives, SearchOptions
 from optimizer.run import Run
 from optimizer.search import Progress, Search
+from optimizer.storage.bars import BarsRecord
 from optimizer.storage.checkpoints import state_of
 from optimizer.storage.folder import PLAN, RUN
 from optimizer.storage.format import NewerFormatError
@@ -160,18 +163,32 @@ def _restore_study(
         check_result(result, study)
     parts, specs = dict(study.parts), {}
     for (name, part), symbol in zip(study.parts.items(), stored.each_symbol, strict=True):
-        specs[name] = symbol.data if given.data is None else data_spec(part.candles)
-        if given.data is None:  # they were read by their full path, but keep the user's name
-            parts[name] = part._replace(candles=replace(part.candles, source=symbol.source))
+        candles = part.candles
+        if not names_files(given):  # they were read by their full path, but keep the user's name
+            parts[name] = part._replace(candles=_named_as(symbol.bars, candles))
+            specs |= {
+                n: bars.spec for n, bars in (symbol.bars.members or {name: symbol.bars}).items()
+            }
+        else:
+            traded = candles.members if isinstance(candles, Panel) else {name: candles}
+            specs |= {n: None if given.data is None else data_spec(b) for n, b in traded.items()}
     others = {name: data_spec(each) for name, each in (given.others or {}).items()}
     return replace(
         study,
         parts=parts,
         strategy=inputs.strategy,
+        universe=inputs.universe_spec,
         data_specs=specs,
         other_specs={name: others.get(name, spec) for name, spec in stored.bars.others.items()},
         version=__version__,
     )
+
+
+def _named_as(stored: BarsRecord, candles: Candles) -> Candles:
+    if isinstance(candles, Panel):
+        members = {n: _named_as(stored.members[n], each) for n, each in candles.members.items()}
+        candles = replace(candles, members=members)
+    return replace(candles, source=stored.source)
 
 
 def _read(folder: Path) -> tuple[RunRecord, RunRecord | None, Resumed]:
@@ -217,7 +234,8 @@ def _agree(plan: RunRecord, result: RunRecord) -> bool:
     def asked(run: RunRecord) -> list[object]:
         windows = [(each.train, each.holdout) for each in run.each_symbol]
         options = run.settings.model_dump(include=_SETTLED)
-        return [run.seed, run.costs, windows, options, run.rules.genes]
+        account = run.settings.max_positions, run.bars.warmup, list(run.bars.members)
+        return [run.seed, run.costs, windows, options, run.rules.genes, account]
 
     return asked(plan) == asked(result)
 

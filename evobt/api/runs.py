@@ -13,13 +13,14 @@ from evobt.api.hints import spell
 from evobt.api.inputs import Inputs, Sources, StoreRange, asked_range, resolve
 from features.errors import StrategyError
 from ohlcv.options import STORE_OPTIONS, DataOptions
+from ohlcv.panel import Panel
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify, withholding
 from ohlcv.timeframes import DAY
 from optimizer.options import Objectives
 from optimizer.run import Run, choose_member, solution_of
 from optimizer.storage.bars import instant_of
-from optimizer.storage.code import stored_strategy
+from optimizer.storage.code import stored_strategy, trace_as_run
 from optimizer.storage.restore import (
     check_files,
     named_objectives,
@@ -30,7 +31,7 @@ from optimizer.storage.restore import (
 from optimizer.storage.schema import RunRecord, read_run
 from optimizer.storage.tables import read_front
 from optimizer.study import Solution
-from strategy.loader import Loaded, load_strategy, trace_for
+from strategy.loader import Loaded, load_strategy
 from strategy.rules import Rules
 
 RunOrFolder: TypeAlias = Run | str | os.PathLike[str]
@@ -41,13 +42,21 @@ def open_run(run: RunRecord, given: Sources, *, exact: bool = True, latest: bool
 
     With `exact` the rules must be the run's, and get the ranges that it searched. Without, it is
     for the caller to say what differs. `latest` reads a ticker's bars on past the run's end.
+
+    The bars are all of today's, and a portfolio's have the run's warm-up. Of a universe only the
+    run's symbols are taken, unless it is `given` and neither flag is set.
     """
     strategy = _strategy(run, given)
-    rules = restore_rules(run, strategy, trace_for(strategy, run.bar_length)) if exact else None
-    sources = replace(_complete(run, given, latest), strategy=strategy)
+    rules = restore_rules(run, strategy, trace_as_run(run, strategy)) if exact else None
+    slots = run.settings.max_positions
+    if given.max_positions and not exact:
+        slots = given.max_positions
+    sources = replace(_complete(run, given, latest), strategy=strategy, max_positions=slots)
+    if sources.universe is not None and (given.universe is None or exact or latest):
+        sources = replace(sources, only=run.names or None)
     if not exact:
         with _naming_run(run, given):
-            return resolve(sources)
+            return warmed_up(resolve(sources), run.bars.warmup)
     with _naming_run(run, given), withholding() as notices:
         # Appended bars may have changed the usual spacing.
         inputs = resolve(replace(sources, bar_length=run.bar_length), rules=rules)
@@ -56,12 +65,19 @@ def open_run(run: RunRecord, given: Sources, *, exact: bool = True, latest: bool
     paths = [
         spec for name, spec in run.bars.others.items() if spec and name not in (given.others or {})
     ]
+    renamed = {} if given.names_bars else dict(_stored_sources(run, inputs))
     for text in dict.fromkeys(notices):
         if not any(path in text for path in paths):
-            for name, candles in () if _names_bars(given) else inputs.symbols.items():
-                text = text.replace(candles.source, run.symbols.get(name, run).source)
+            for now, then in renamed.items():
+                text = text.replace(now, then)
             notify(text)
-    return inputs
+    return warmed_up(inputs, run.bars.warmup)
+
+
+def warmed_up(inputs: Inputs, warmup: int) -> Inputs:
+    """With a search's warm-up. Without it, a symbol that starts late would trade other bars."""
+    symbols = {name: each.warming_up(warmup) for name, each in inputs.symbols.items()}
+    return replace(inputs, symbols=symbols)
 
 
 def open_solution(
@@ -78,7 +94,8 @@ def open_solution(
     """
     given = given or Sources()
     if isinstance(run, Run):
-        if any(each is not None for each in (given.strategy, given.data, given.others, objective)):
+        named = given.strategy, given.data, given.universe, given.others, objective
+        if any(each is not None for each in named):
             raise InputError(
                 "A Run carries its own strategy, data, others and objective. Leave them out."
             )
@@ -115,13 +132,24 @@ def admit_params(rules: Rules, run: RunRecord) -> Rules:
     return replace(rules, genes=tuple(genes))
 
 
-def _names_bars(given: Sources) -> bool:
-    return given.data is not None or given.options.ticker is not None
+def names_files(given: Sources) -> bool:
+    """Whether it has data or a universe, to take the place of the run's."""
+    return given.data is not None or given.universe is not None
+
+
+def _stored_sources(run: RunRecord, inputs: Inputs) -> Iterator[tuple[str, str]]:
+    """What each series is called now, and in the run. A folder comes after its files."""
+    for name, candles in inputs.symbols.items():
+        if isinstance(candles, Panel):
+            for member, own in run.bars.members.items():
+                if member in candles.members:
+                    yield candles.members[member].source, own.source
+        yield candles.source, run.symbols.get(name, run).source
 
 
 def _lacks_data(run: RunRecord, given: Sources) -> bool:
-    in_memory = any(each.data is None for each in run.each_symbol)
-    return in_memory and not _names_bars(given) and "ticker" not in run.data_options
+    in_memory = None in run.data_specs
+    return in_memory and not given.names_bars and "ticker" not in run.data_options
 
 
 def _strategy(run: RunRecord, given: Sources) -> Loaded:
@@ -142,9 +170,10 @@ def _strategy(run: RunRecord, given: Sources) -> Loaded:
 def _complete(run: RunRecord, given: Sources, latest: bool) -> Sources:
     """The given sources, and the run's own for the rest."""
     stored, others = dict(run.data_options), dict(given.others or {})
-    check_files(run, data=_names_bars(given), others=others)
+    check_files(run, data=given.names_bars, others=others)
     if _lacks_data(run, given):
-        raise _not_a_file(run, "data", "--data, or in Python data=")
+        how = "--data or --universe, or in Python data= or universe="
+        raise _not_a_file(run, "data", how if run.is_portfolio else "--data, or in Python data=")
     for name, spec in run.bars.others.items():
         if name not in others:
             if spec is None:
@@ -153,7 +182,7 @@ def _complete(run: RunRecord, given: Sources, latest: bool) -> Sources:
             others[name] = spec
     if given.options.ticker:  # to which the options for a file do not apply
         stored = {n: v for n, v in stored.items() if n in (*STORE_OPTIONS, "timeframe", "legacy")}
-    elif given.data is not None:
+    elif names_files(given):
         stored = {name: value for name, value in stored.items() if name not in STORE_OPTIONS}
     options = DataOptions(**stored | given.options.given())
     sources = replace(given, others=others, options=options)
@@ -161,9 +190,11 @@ def _complete(run: RunRecord, given: Sources, latest: bool) -> Sources:
         folder = own_store(run) or options.data_dir
         options, asked = replace(options, data_dir=folder), _store_range(run, sources, latest)
         return replace(sources, options=options, store_range=asked)
-    if given.data is not None:
+    if names_files(given):
         return sources
-    files = {name: str(symbol.data) for name, symbol in run.symbols.items()}
+    if run.universe:
+        return replace(sources, universe=run.universe.spec)
+    files = {name: str(spec) for name, spec in zip(run.names, run.data_specs, strict=False)}
     return replace(sources, data=files or run.data)
 
 
@@ -196,9 +227,10 @@ def _naming_run(run: RunRecord, given: Sources) -> Iterator[None]:
     try:
         yield
     except InputError as error:
-        if _names_bars(given) or isinstance(error, StrategyError) or str(run.folder) in str(error):
+        if given.names_bars or isinstance(error, StrategyError) or str(run.folder) in str(error):
             raise
-        options = " or ".join(map(spell, ["data", "others"] if run.bars.others else ["data"]))
+        data = "universe" if run.universe else "data"
+        options = " or ".join(map(spell, [data, "others"] if run.bars.others else [data]))
         raise InputError(
             f"{error}\nThe run in {run.folder} names it. If it has moved, use {options}."
         ) from error

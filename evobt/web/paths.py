@@ -216,11 +216,7 @@ def _paths(run: RunRecord, data_dir: str) -> Iterator[Path]:
         yield store
         for folder in (store, Path(data_dir)):
             yield from folder.glob("*/*/*.parquet")
-    for spec in (
-        run.data,
-        *(each.data for each in run.symbols.values()),
-        *run.bars.others.values(),
-    ):
+    for spec in (run.data, *run.data_specs, *run.bars.others.values()):
         if spec is not None and not spec.startswith(DEMO_PREFIX):
             yield (path := Path(spec).expanduser())
             matches = glob.iglob(str(path), recursive=True)  # noqa: PTH207

@@ -2,12 +2,14 @@
 
 A file's last bar is often unfinished, and is completed later. So the run holds that bar's values,
 and puts them back: its figures then stay exactly what they were.
+
+A portfolio's record is of the account's clock, and holds such a record for each of its symbols.
 """
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import replace
 from datetime import datetime
 from typing import Annotated, Any, Self, TypeAlias
@@ -19,12 +21,17 @@ from pydantic import AfterValidator, Field, model_validator
 
 from ohlcv.candles import Candles, Integers
 from ohlcv.options import DataOptions
+from ohlcv.panel import Panel, join
 from ohlcv.quality.anomalies import find_fillers
+from ohlcv.support.notices import name_some, withholding
 from ohlcv.timeframes import format_duration, format_instant, parse_timeframe, to_instant
-from optimizer.storage.fingerprint import sample_closes
+from optimizer.storage.fingerprint import SAMPLE, sample_closes
 from optimizer.storage.format import Record
 
 Checksums: TypeAlias = NDArray[np.unsignedinteger[Any]]
+
+# The closes in all of a portfolio's samples together, and the fewest in one.
+_PANEL_SAMPLE, _LEAST_SAMPLE = 4_096, 16
 
 
 def instant_of(time: str) -> int:
@@ -94,10 +101,10 @@ class SeriesRecord(Record):
 
 
 class BarsRecord(SeriesRecord):
-    """One symbol's bars, with those of the second symbols that its rules read."""
+    """One symbol's bars, with those of the second symbols that its rules read, or a `Panel`."""
 
     source: str  # what the user called the data
-    spec: str | None  # loads it from any folder; None if it was a DataFrame or a ticker
+    spec: str | None  # loads it from any folder; None for a DataFrame, a ticker or a universe's
     options: dict[str, Any]  # the DataOptions that were given
     simulated: bool = False
     timeframe: str
@@ -105,6 +112,9 @@ class BarsRecord(SeriesRecord):
     sample: dict[Time, float] = Field(repr=False)
     others: dict[str, str | None] = Field(default={})  # like `spec`, for each second symbol
     other_bars: dict[str, SeriesRecord] = Field(default={})  # format 1 has none
+    # Only a portfolio has these, as in `Panel`.
+    members: dict[str, BarsRecord] = Field(default={}, alias="symbols", min_length=1, repr=False)
+    warmup: int = Field(default=0, ge=0)
 
     @model_validator(mode="after")
     def _check(self) -> Self:
@@ -123,6 +133,8 @@ class BarsRecord(SeriesRecord):
         Of format 1, the bars with a completed last one are only likely to be the run's. The caller
         then replays the winner on them.
         """
+        if self.members or isinstance(candles, Panel):
+            return self._restore_panel(candles)
         if (head := candles.head(self.rows)).fingerprint == self.fingerprint:
             return head
         restored = self.put_back(candles)
@@ -143,6 +155,8 @@ class BarsRecord(SeriesRecord):
 
     def find_change(self, candles: Candles) -> str | None:
         """A sentence on where the bars differ from the run's, if the run holds enough to tell."""
+        if self.members or isinstance(candles, Panel):
+            return self._find_change_of_members(candles)
         for stored, series in self._paired(candles):
             if change := stored.locate_change(series):
                 return change
@@ -152,7 +166,56 @@ class BarsRecord(SeriesRecord):
                 return f"In {candles.source}, the close at {time} was {close}, and is {now[time]}."
         return None
 
+    def match(self, symbols: Mapping[str, Candles]) -> dict[str, str]:
+        """Today's name of each member that is among these: the same, or else by its bars."""
+        names = {name: name for name in self.members if name in symbols}
+        spare = {name: format_instant(each.times[0]) for name, each in symbols.items()}
+        spare = {name: first for name, first in spare.items() if name not in names}
+        for name, own in self.members.items():
+            alike = (n for n, first in spare.items() if name not in names and first == own.first)
+            if now := next((n for n in alike if own._is_among(symbols[n])), None):
+                names[name] = now
+                del spare[now]
+        return names
+
+    def _is_among(self, candles: Candles) -> bool:
+        # One close rules most out, so that many renamed symbols are not each digested for each.
+        first = next(iter(self.sample.values()), None)
+        likely = self.rows == 1 or first in (None, candles.columns["close"][0])
+        return likely and self.restore(candles) is not None
+
+    def _restore_panel(self, candles: Candles) -> Panel | None:
+        """By the run's names, which decide ties, and with its warm-up."""
+        if not isinstance(candles, Panel) or len(candles.members) != len(self.members):
+            return None
+        names, members = self.match(candles.members), {}
+        for name, own in self.members.items():
+            if name not in names or (bars := own.restore(candles.members[names[name]])) is None:
+                return None
+            members[name] = bars
+        with withholding():  # all was said when the bars were first joined
+            return join(members, candles.source).warming_up(self.warmup)
+
+    def _find_change_of_members(self, candles: Candles) -> str | None:
+        if not (self.members and isinstance(candles, Panel)):
+            return None
+        names = self.match(candles.members)
+        said = [
+            other_symbols(
+                self.members.keys() - names.keys(), candles.members.keys() - {*names.values()}
+            )
+        ]
+        pairs = {name: (self.members[name], candles.members[now]) for name, now in names.items()}
+        if changed := [name for name, (own, bars) in pairs.items() if own.restore(bars) is None]:
+            own, bars = pairs[changed[0]]
+            said += [f"The bars of {name_some(changed)} have changed.", own.find_change(bars)]
+        return " ".join(filter(None, said)) or None
+
     def _paired(self, candles: Candles) -> Iterator[tuple[SeriesRecord, Candles]]:
+        if isinstance(candles, Panel):
+            for name, now in self.match(candles.members).items():
+                yield from self.members[name]._paired(candles.members[now])
+            return
         yield self, candles
         for name, other in candles.others.items():
             if name in self.other_bars:
@@ -166,27 +229,59 @@ class BarsRecord(SeriesRecord):
         return bool(low <= close <= high) and sample_closes(restored) == self.sample
 
 
-def describe_bars(candles: Candles, spec: str | None) -> dict[str, Any]:
+def other_symbols(lost: Collection[str], new: Collection[str]) -> str:
+    """Sentences on the symbols of then that are not here, and the reverse. Empty if none."""
+    kinds = {"Missing": sorted(lost), "New": sorted(new)}
+    return " ".join(f"{kind}: {name_some(names)}." for kind, names in kinds.items() if names)
+
+
+def describe_bars(candles: Candles, spec: str | None, sample: int = SAMPLE) -> dict[str, Any]:
     """For JSON, with the keys of `BarsRecord`."""
     others = {name: _describe(other) for name, other in candles.others.items() if len(other)}
+    return {
+        **_describe_source(candles, spec),
+        **_describe(candles),
+        "fingerprint": candles.fingerprint,
+        "sample": sample_closes(candles, sample),
+        **({"other_bars": others} if others else {}),
+    }
+
+
+def describe_panel(panel: Panel, specs: Mapping[str, str | None]) -> dict[str, Any]:
+    """Likewise. `specs` are by member."""
+    sample = min(max(_PANEL_SAMPLE // len(panel.members), _LEAST_SAMPLE), SAMPLE)
+    members = panel.members.items()
+    return {
+        **_describe_source(panel, None),
+        **_describe_extent(panel),
+        "fingerprint": panel.fingerprint,
+        "sample": {},
+        "warmup": panel.warmup,
+        "symbols": {name: describe_bars(each, specs.get(name), sample) for name, each in members},
+    }
+
+
+def _describe_source(candles: Candles, spec: str | None) -> dict[str, Any]:
     return {
         "source": candles.source,
         "spec": spec,
         "options": dict(candles.options),
         "simulated": candles.simulated,
         "timeframe": format_duration(candles.bar_length),
-        **_describe(candles),
-        "fingerprint": candles.fingerprint,
-        "sample": sample_closes(candles),
-        **({"other_bars": others} if others else {}),
+    }
+
+
+def _describe_extent(candles: Candles) -> dict[str, Any]:
+    return {
+        "rows": len(candles),
+        "first": format_instant(candles.times[0]),
+        "last": format_instant(candles.times[-1]),
     }
 
 
 def _describe(candles: Candles) -> dict[str, Any]:
     return {
-        "rows": len(candles),
-        "first": format_instant(candles.times[0]),
-        "last": format_instant(candles.times[-1]),
+        **_describe_extent(candles),
         "last_bar": _last_bar(candles),
         "checksums": _checksums(candles, len(candles)).tobytes().hex(),
     }

@@ -88,6 +88,9 @@ def compare_runs(first: str | os.PathLike[str], second: str | os.PathLike[str]) 
         part: {name: pair for name, pair in _pairs(a[part], b[part]).items() if pair[0] != pair[1]}
         for part in ("data", "strategy", "settings")
     }
+    ours, theirs = (set(run.names) for run in runs)
+    if ours != theirs and any(run.universe or run.is_portfolio for run in runs):
+        differences["data"]["unshared symbols"] = [sorted(ours - theirs), sorted(theirs - ours)]
     caveats = []
     if differences["data"].keys() - {"source"}:
         caveats.append("The runs differ in their bars or windows, so their figures are not alike.")
@@ -106,10 +109,16 @@ def _identity(run: RunRecord) -> dict[str, Any]:
     return {
         "created": run.created,
         "strategy": run.rules.name,
-        "data": [each.source for each in run.each_symbol],
+        "data": _sources(run),
         "objective": run.objective_names[0],
         "seed": run.seed,
     }
+
+
+def _sources(run: RunRecord) -> list[str]:
+    if run.universe and not run.is_portfolio:
+        return [run.universe.spec]
+    return [each.source for each in run.each_symbol]
 
 
 def _outcome(run: RunRecord, beside: Sequence[RunRecord] | None) -> dict[str, Any]:
@@ -139,7 +148,9 @@ def _aspects(run: RunRecord) -> dict[str, Mapping[str, Any]]:
     bars = [each.bars for each in run.each_symbol]
     aspects: dict[str, Mapping[str, Any]] = {
         "data": {
-            **{k: [getattr(each, k) for each in bars] for k in ("source", "rows", "fingerprint")},
+            "source": _sources(run),
+            **{k: [getattr(each, k) for each in bars] for k in ("rows", "fingerprint")},
+            "warmup": run.bars.warmup if run.is_portfolio else None,
             "timeframe": run.bars.timeframe,
             "options": run.data_options,
             "train": list(run.train),

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
+from features.graph.node import const
 from features.graph.tables import calls
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify, withholding
@@ -44,7 +45,7 @@ def stored_strategy(run: RunRecord) -> Loaded:
         try:
             with withholding():  # what was said of the file is among the run's notices
                 loaded = replace(load_source(copy, name), spec=spec)
-                is_own = may_be_runs(run, loaded, trace_for(loaded, run.bar_length))
+                is_own = may_be_runs(run, loaded, trace_as_run(run, loaded))
             if is_own:
                 _notify_of_copy(run, copy, name)
                 return loaded
@@ -83,6 +84,12 @@ def stored_objectives(run: RunRecord) -> list[str]:
             if objective.copy:
                 _notify_of_copy(run, objective.copy, name)
     return objectives
+
+
+def trace_as_run(run: RunRecord, loaded: Loaded) -> Rules:
+    """The strategy's rules on the run's bar length, with the run's number of positions."""
+    rules, slots = trace_for(loaded, run.bar_length), run.settings.max_positions
+    return rules.in_portfolio(const(slots)) if slots else rules
 
 
 def may_be_runs(run: RunRecord, loaded: Loaded, rules: Rules) -> bool:

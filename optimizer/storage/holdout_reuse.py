@@ -8,15 +8,19 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+from typing import NamedTuple, TypeAlias
+
+import numpy as np
 
 from ohlcv.candles import Candles
+from ohlcv.panel import each_symbol
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
+from ohlcv.timeframes import parse_timeframe
 from optimizer.holdout import Part
 from optimizer.run import holdout_warnings
-from optimizer.storage.bars import instant_of
-from optimizer.storage.fingerprint import SeriesMatcher
+from optimizer.storage.bars import BarsRecord, instant_of
+from optimizer.storage.fingerprint import Samples, SeriesMatcher
 from optimizer.storage.folder import RUN
 from optimizer.storage.format import read_document
 from optimizer.storage.schema import RunRecord, SymbolRecord
@@ -32,9 +36,13 @@ class _Span(NamedTuple):
         shared = min(self.end, other.end) - max(self.start, other.start) if other else 0
         return max(0, shared) / (self.end - self.start)
 
+    def within(self, other: _Span) -> _Span | None:
+        start, end = max(self.start, other.start), min(self.end, other.end)
+        return _Span(start, end) if start < end else None
+
 
 class _Spans(NamedTuple):
-    train: _Span
+    train: _Span | None  # a portfolio's symbol may have no bars in either window
     held: _Span | None
 
     @classmethod
@@ -44,9 +52,21 @@ class _Spans(NamedTuple):
 
         return cls(span(*train), span(*held) if held else None)
 
-    @property
-    def whole(self) -> _Span:
-        return _Span(self.train.start, (self.held or self.train).end)
+    def within(self, bars: _Span) -> _Spans:
+        return _Spans(*(span and span.within(bars) for span in self))
+
+    def meets(self, other: _Spans) -> bool:
+        return any(ours.share_in(theirs) for ours in self if ours for theirs in other)
+
+
+class _Used(NamedTuple):
+    """The bars of one symbol that a stored run traded, alone or in a portfolio."""
+
+    bars: BarsRecord
+    spans: _Spans
+
+
+_Pairs: TypeAlias = list[tuple[_Spans, _Spans]]  # ours and another run's, for each series of both
 
 
 @dataclass(frozen=True)
@@ -90,15 +110,15 @@ def find_overlap(parts: Iterable[Part], folders: Iterable[Path], own: Path | Non
             f"The count of earlier looks leaves out {unread[0]}{more}: damaged, unreadable or from "
             "a newer evobt. Restore or remove what is damaged, or upgrade evobt."
         )
-    symbols = list(map(_Symbol, parts))
-    matched = [(run, pairs) for run in stored if (pairs := _pairs(symbols, run.each_symbol))]
-    reuse = _count([pairs for _, pairs in matched], any(each.spans.held for each in symbols))
-    return Overlap([run for run, _ in matched], reuse, unread)
+    parts = list(parts)
+    pairs = _pairs(parts, [run.each_symbol for run in stored])
+    runs = [run for run, shared in zip(stored, pairs, strict=True) if shared]
+    return Overlap(runs, _count(pairs, any(part.held for part in parts)), unread)
 
 
 def share_trained_on(parts: Iterable[Part], others: Sequence[SymbolRecord]) -> float:
     """The most of any part's hold-out that one of these others was searched on."""
-    return max(_count([_pairs(list(map(_Symbol, parts)), others)]).trained_shares, default=0.0)
+    return max(_count(_pairs(parts, [others])).trained_shares, default=0.0)
 
 
 def stored_warnings(run: RunRecord, beside: Sequence[RunRecord] | None = None) -> list[str]:
@@ -110,8 +130,14 @@ def stored_warnings(run: RunRecord, beside: Sequence[RunRecord] | None = None) -
     if run.format > 1 or not run.holdout:
         return said
     folder = run.folder.resolve()
+    ours = _used(run.each_symbol)
     pairs = [
-        [(_spans(a), _spans(b)) for a in run.each_symbol for b in other.each_symbol if _alike(a, b)]
+        [
+            (a.spans, b.spans)
+            for b in _used(other.each_symbol)
+            for a in ours
+            if _alike(a.bars, b.bars)
+        ]
         for other in (read_runs([folder.parent])[0] if beside is None else beside)
         if other.created <= run.created and other.folder.resolve() != folder
     ]
@@ -143,39 +169,53 @@ def read_runs(
     return runs, list(dict.fromkeys(unread))
 
 
-class _Symbol:
-    """One of a study's series, to compare those of stored runs with."""
-
-    def __init__(self, part: Part) -> None:
-        candles, train, held = part
-        self.spans = _Spans.of(
-            candles.bar_length, train.bounds(candles), held.bounds(candles) if held else None
-        )
-        self._candles, self._matcher = candles, SeriesMatcher(candles)
-        self._known: dict[str, bool | None] = {}  # by fingerprint
-
-    def overlaps(self, other: SymbolRecord) -> bool:
-        """Whether the other run used some of the bars that the study does."""
-        if not self.spans.whole.share_in(_spans(other).whole):
-            return False
-        bars = other.bars
-        named = bars.source == self._candles.source != Candles.source  # the default names nothing
-        if not bars.sample:
-            return named or bars.fingerprint == self._candles.fingerprint
-        if bars.fingerprint not in self._known:
-            self._known[bars.fingerprint] = self._matcher.matches(bars.sample, other.bar_length)
-        known = self._known[bars.fingerprint]
-        return named if known is None else known
-
-
-def _pairs(
-    symbols: Sequence[_Symbol], others: Sequence[SymbolRecord]
-) -> list[tuple[_Spans, _Spans]]:
-    return [(a.spans, _spans(b)) for a in symbols for b in others if a.overlaps(b)]
+def _pairs(parts: Iterable[Part], runs: Sequence[Sequence[SymbolRecord]]) -> list[_Pairs]:
+    """For each of the runs. A series that several have used is compared once."""
+    users: dict[tuple[str, str, str], list[tuple[int, _Used]]] = {}
+    for number, symbols in enumerate(runs):
+        for used in _used(symbols):
+            key = used.bars.fingerprint, used.bars.source, used.bars.timeframe
+            users.setdefault(key, []).append((number, used))
+    groups = list(users.values())
+    series = [group[0][1].bars for group in groups]
+    samples = Samples([(bars.sample, parse_timeframe(bars.timeframe)) for bars in series])
+    fingerprints, sources = (np.array([key[n] for key in users], dtype=object) for n in (0, 1))
+    pairs: list[_Pairs] = [[] for _ in runs]
+    for candles, ours in _traded(parts) if series else ():
+        same, unsure = SeriesMatcher(candles).match_each(samples)
+        named = (sources == candles.source) & (candles.source != Candles.source)  # or it has none
+        for found in np.flatnonzero(
+            same | (unsure & named) | (fingerprints == candles.fingerprint)
+        ):
+            for number, used in groups[found]:
+                if ours.meets(used.spans):
+                    pairs[number].append((ours, used.spans))
+    return pairs
 
 
-def _count(runs: Iterable[list[tuple[_Spans, _Spans]]], holds_out: bool = True) -> HoldoutReuse:
-    """Each other run is given as its own spans beside ours, for each series that both used."""
+def _traded(parts: Iterable[Part]) -> Iterator[tuple[Candles, _Spans]]:
+    for candles, train, held in parts:
+        length = candles.bar_length
+        spans = _Spans.of(length, train.bounds(candles), held.bounds(candles) if held else None)
+        for each in each_symbol(candles):
+            yield each, spans.within(_Span(int(each.times[0]), int(each.times[-1]) + length))
+
+
+def _used(symbols: Iterable[SymbolRecord]) -> list[_Used]:
+    used = []
+    for symbol in symbols:
+        length = symbol.bar_length
+        spans = _Spans.of(length, symbol.train, symbol.holdout)
+        for bars in symbol.bars.members.values():
+            own = _Span(instant_of(bars.first), instant_of(bars.last) + length)
+            used.append(_Used(bars, spans.within(own)))
+        if not symbol.bars.members:
+            used.append(_Used(symbol.bars, spans))
+    return used
+
+
+def _count(runs: Iterable[_Pairs], holds_out: bool = True) -> HoldoutReuse:
+    """Another run is one look, however many symbols it shares."""
     uses, shares = int(holds_out), []
     for pairs in runs:
         held = [(ours.held, theirs) for ours, theirs in pairs if ours.held]
@@ -185,13 +225,9 @@ def _count(runs: Iterable[list[tuple[_Spans, _Spans]]], holds_out: bool = True) 
     return HoldoutReuse(uses, tuple(shares))
 
 
-def _spans(symbol: SymbolRecord) -> _Spans:
-    return _Spans.of(symbol.bar_length, symbol.train, symbol.holdout)
-
-
-def _alike(one: SymbolRecord, other: SymbolRecord) -> bool:
+def _alike(one: BarsRecord, other: BarsRecord) -> bool:
     """Whether both are of one series, as far as their records alone can tell."""
-    ours, theirs = one.bars.sample, other.bars.sample
+    ours, theirs = one.sample, other.sample
     shared = ours.keys() & theirs.keys()
     same = sum(ours[time] == theirs[time] for time in shared)
     if len(shared) > 1:  # since one may be of a bar that was unfinished

@@ -136,8 +136,9 @@ def _paths_in(document: Mapping[str, Any]) -> Iterator[_Named]:
             yield _Named(holder, key, path, ticker)
 
     yield from place(document["strategy"], "spec")
-    for symbol in (document, *document.get("symbols", {}).values()):
-        data = symbol["data"]
+    yield from place(document.get("universe") or {}, "spec")
+    apart = (symbol["data"] for symbol in document.get("symbols", {}).values())
+    for data in (document["data"], *apart, *document["data"].get("symbols", {}).values()):
         yield from place(data, "spec")
         for name in data.get("others", ()):
             yield from place(data["others"], name)

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from dataclasses import fields, replace
-from typing import Any
+from typing import Any, TypeAlias
 
 from backtest.metrics import METRICS, format_metric
 from backtest.result import backtest_individual
@@ -13,8 +14,9 @@ from backtest.window import find_window
 from features.genes.domain import Domain
 from ohlcv.candles import Candles
 from ohlcv.demo import DEMO_PREFIX
+from ohlcv.panel import each_symbol
 from ohlcv.support.errors import InputError
-from ohlcv.support.notices import notify, withholding
+from ohlcv.support.notices import name_some, notify, withholding
 from optimizer.holdout import Part
 from optimizer.objectives.custom import unloaded_objective
 from optimizer.options import Objectives, SearchOptions, list_objectives
@@ -28,7 +30,10 @@ from optimizer.study import Solution, Study
 from strategy.loader import Loaded
 from strategy.rules import Rules
 
+Completed: TypeAlias = dict[str, str]  # by source, the time of a last bar that has changed
+
 _WINDOWS = {"train": "training", "holdout": "held-out"}
+_FEW = 3  # symbols that each get a notice of their own
 
 
 def restore_rules(run: RunRecord, loaded: Loaded, rules: Rules) -> Rules:
@@ -74,7 +79,9 @@ def restore_plan(
     objective: Objectives | None = None,
 ) -> Study:
     """What a run was asked, finished or not. Bars that were appended since are left out."""
-    parts, options = _parts(run, symbols), _options(run, objective)
+    with noting_completed(run) as completed:
+        parts = _parts(run, symbols, completed)
+    options = _options(run, objective)
     return Study(
         rules=rules,
         parts=parts,
@@ -82,6 +89,7 @@ def restore_plan(
         costs=run.costs,
         seed=run.seed,
         genes=run.settings.genes,
+        max_positions=run.settings.max_positions,
     )
 
 
@@ -136,21 +144,36 @@ def replay_change(run: RunRecord, symbol: SymbolRecord, rules: Rules, bars: Cand
     return None
 
 
-def restore_bars(run: RunRecord, symbol: SymbolRecord, candles: Candles) -> Candles | None:
-    """`BarsRecord.restore`, with a notice of each last bar that has been completed since."""
+def restore_bars(symbol: SymbolRecord, candles: Candles, completed: Completed) -> Candles | None:
+    """`BarsRecord.restore`. Each last bar that has been completed since is added to `completed`."""
     if (restored := symbol.bars.restore(candles)) is not None:
-        for source, time in symbol.bars.completed(candles):
-            notify(
-                f"The last bar of {source} that the run in {run.folder} had, at {time}, has "
-                "changed, as an unfinished bar does. The run keeps the values that it saw."
-            )
+        completed.update(symbol.bars.completed(candles))
     return restored
+
+
+@contextmanager
+def noting_completed(run: RunRecord) -> Iterator[Completed]:
+    """Gathers for `restore_bars`, so that a whole universe's completed bars are one notice."""
+    completed: Completed = {}
+    yield completed
+    if len(completed) > _FEW:
+        notify(
+            f"The last bars of {name_some(list(completed))} that the run in {run.folder} had have "
+            "changed, as unfinished bars do. The run keeps the values that it saw."
+        )
+        return
+    for source, time in completed.items():
+        notify(
+            f"The last bar of {source} that the run in {run.folder} had, at {time}, has "
+            "changed, as an unfinished bar does. The run keeps the values that it saw."
+        )
 
 
 def explain_change(run: RunRecord, symbol: SymbolRecord, candles: Candles) -> str:
     """Where these bars differ from the run's, as sentences that each begin with a space."""
     said = [symbol.bars.find_change(candles)]
-    for each in (candles, *candles.others.values()):
+    first = each_symbol(candles)[0]  # the others have moved with it
+    for each in (first, *first.others.values()):
         if (before := run.moved.get(each.source)) and exists(before):
             said.append(f"The run was made on {before}, which is still there.")
     return "".join(f" {sentence}" for sentence in said if sentence)
@@ -158,16 +181,21 @@ def explain_change(run: RunRecord, symbol: SymbolRecord, candles: Candles) -> st
 
 def check_files(run: RunRecord, *, data: bool, others: Collection[str]) -> None:
     """Refuse if a file of the run's bars is lost, unless `data` or these `others` are given."""
-    once = f", once for each of {', '.join(run.symbols)}" if run.symbols else ""
+    once = f", once for each of {name_some(run.names)}" if run.names[1:] else ""
     needed = [(spec, f"--with {n}=FILE") for n, spec in run.bars.others.items() if n not in others]
     if not data:
-        needed[:0] = [(each.data, f"--data FILE{once}") for each in run.each_symbol]
+        flag = data_flag(run) if run.universe else f"--data FILE{once}"
+        needed[:0] = [(spec, flag) for spec in run.data_specs]
     for spec, flag in needed:
         if spec and not spec.startswith(DEMO_PREFIX) and not exists(spec):
             raise InputError(
                 f"The run in {run.folder} needs {spec}, which is not there. Put it back, or into "
                 f"the run's folder, or name it with {flag}."
             )
+
+
+def data_flag(run: RunRecord) -> str:
+    return "--universe" if run.universe else "--data"
 
 
 def own_store(run: RunRecord) -> str | None:
@@ -226,7 +254,7 @@ def _as_searched(gene: Domain, recorded: GeneRecord) -> Domain | None:
     )
 
 
-def _parts(run: RunRecord, symbols: Mapping[str, Candles]) -> dict[str, Part]:
+def _parts(run: RunRecord, symbols: Mapping[str, Candles], completed: Completed) -> dict[str, Part]:
     """In the run's own order and by its names. A symbol is known by its bars."""
     stored: dict[str, SymbolRecord] = {**run.symbols} or dict.fromkeys(symbols, run)
     if len(symbols) != (len(run.symbols) or 1):
@@ -237,14 +265,14 @@ def _parts(run: RunRecord, symbols: Mapping[str, Candles]) -> dict[str, Part]:
     parts = {}
     for (name, own), in_place in zip(stored.items(), symbols.values(), strict=True):
         suspect = symbols.get(name, in_place)
-        found = (restore_bars(run, own, each) for each in (suspect, *symbols.values()))
+        found = (restore_bars(own, each, completed) for each in (suspect, *symbols.values()))
         if (candles := next(filter(None, found), None)) is None:
             files = " or ".join(each.source for each in (suspect, *suspect.others.values()))
             raise InputError(
                 f"The bars of {files} are not those that the run in {run.folder} had."
                 f"{explain_change(run, own, suspect)} Only appending bars, or completing the last, "
-                "is no change. Restore them, name them with --data"
-                f"{' and --with' if suspect.others else ''}, or run the search again."
+                f"is no change. Restore them, name them with {data_flag(run)}"
+                f"{' and --with' if run.bars.others else ''}, or run the search again."
             )
         held = find_window(candles, 0, *own.holdout) if own.holdout else None
         parts[name] = Part(candles, find_window(candles, 0, *own.train), held)

@@ -119,6 +119,7 @@ class SettingsRecord(Record):
     require: list[str] = Field(default=[])
     genes: dict[str, str] = Field(default={})  # the ranges that were set, in words
     combine: str | None = None
+    max_positions: int | None = Field(default=None, ge=1)  # the user's, over the strategy's
     fee_bp: float
     slippage_bp: float
     maker_fee_bp: float | None
@@ -135,8 +136,13 @@ class FormulaRecord(Record):
     score: float | Annotated[list[float | None], Field(min_length=1)] | None
 
 
+class UniverseRecord(Record):
+    spec: str  # loads it from any folder
+    symbols: list[str] = Field(min_length=1)  # the run's, whatever it has gained since
+
+
 class SymbolRecord(Record):
-    """A symbol of a run, with its own windows and results."""
+    """A symbol of a run, or its portfolio, with its own windows and results."""
 
     bars: BarsRecord = Field(alias="data")
     train_figures: WindowRecord = Field(alias="train")
@@ -186,8 +192,9 @@ class _Header(Record):
 
 
 class RunRecord(SymbolRecord, _Header):
-    """With several symbols, its bars are the first's, and its windows span them all."""
+    """With symbols that were traded apart, its bars are the first's, and its windows span all."""
 
+    universe: UniverseRecord | None = None
     objectives: list[str | None] | None = None  # a plan's, like `formula.spec`
     formula: FormulaRecord | None = None
     seed: int
@@ -216,6 +223,25 @@ class RunRecord(SymbolRecord, _Header):
     @property
     def each_symbol(self) -> list[SymbolRecord]:
         return [*self.symbols.values()] or [self]
+
+    @property
+    def is_portfolio(self) -> bool:
+        return bool(self.bars.members)
+
+    @property
+    def traded(self) -> list[BarsRecord]:
+        """The bars of each symbol, in one account or apart."""
+        return [*self.bars.members.values()] or [each.bars for each in self.each_symbol]
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """Of the `traded` symbols. One that was given alone, and is no portfolio, has none."""
+        return tuple(self.universe.symbols if self.universe else self.bars.members or self.symbols)
+
+    @property
+    def data_specs(self) -> list[str | None]:
+        """What loads the traded bars: the universe, or else each symbol's own."""
+        return [self.universe.spec] if self.universe else [each.spec for each in self.traded]
 
     @property
     def costs(self) -> Costs:

@@ -37,6 +37,16 @@ class ParamsFile:
     def params(self) -> dict[str, object]:
         return dict(self.document["params"])
 
+    def count(self, name: str, least: int) -> int | None:
+        """A whole number beside the parameters, as a portfolio's file has."""
+        value = self.document.get(name)
+        if value is None or (type(value) is int and value >= least):
+            return value
+        raise InputError(
+            f"In {self.path}, {name} must be a whole number from {least} up, but it is "
+            f"{json.dumps(value)[:60]}. Correct it, or remove it."
+        )
+
     def run(self) -> RunRecord | None:
         """The run whose winner this file holds, unless it was copied out of that run, or edited."""
         with suppress(InputError):

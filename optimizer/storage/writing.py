@@ -16,12 +16,13 @@ import numpy as np
 from backtest.metrics import METRICS
 from backtest.window import Window
 from features.genes.domain import Domain
+from ohlcv.panel import Panel
 from optimizer.evaluators.base import describe_placement
 from optimizer.holdout import Part
 from optimizer.objectives.custom import StoredSpec
 from optimizer.options import SearchOptions, list_objectives
 from optimizer.run import Run, describe_extras, describe_results
-from optimizer.storage.bars import describe_bars
+from optimizer.storage.bars import describe_bars, describe_panel
 from optimizer.storage.folder import RUN
 from optimizer.storage.format import FORMAT, encode_json, seal, written_now
 from optimizer.storage.paths import relative_paths
@@ -62,6 +63,7 @@ def run_files(
     # What the winner was found on travels with it, for when the file is copied out of its run.
     carried = ("data", "simulated", *study.costs.to_dict(), "params")
     best = {"format": FORMAT, "strategy": study.rules.name, **{k: summary[k] for k in carried}}
+    best |= _describe_account(study)
     return {
         BEST: encode_json(best | ({"verdict": verdict} if verdict else {})),
         HISTORY: run.history.to_csv(lineterminator="\n").encode(),
@@ -71,14 +73,21 @@ def run_files(
     }
 
 
-def describe_part(part: Part, spec: str | None = None) -> dict[str, Any]:
-    """With the keys of a `SymbolRecord`."""
+def describe_part(
+    part: Part, name: str = "", specs: Mapping[str, str | None] | None = None
+) -> dict[str, Any]:
+    """With the keys of a `SymbolRecord`. `specs` are by traded symbol."""
+    candles, specs = part.candles, specs or {}
+    if isinstance(candles, Panel):
+        data = describe_panel(candles, specs)
+    else:
+        data = describe_bars(candles, specs.get(name))
 
     def bounds(window: Window) -> dict[str, str]:
-        return dict(zip(("from", "to"), window.bounds(part.candles), strict=True))
+        return dict(zip(("from", "to"), window.bounds(candles), strict=True))
 
     return {
-        "data": describe_bars(part.candles, spec),
+        "data": data,
         "train": bounds(part.train),
         "holdout": part.held and bounds(part.held),
     }
@@ -104,9 +113,11 @@ def _checked(document: dict[str, Any], folder: Path) -> dict[str, Any]:
 
 def _describe_study(study: Study) -> dict[str, Any]:
     rules = study.rules
-    symbols = {name: describe_part(p, study.data_specs[name]) for name, p in study.parts.items()}
+    symbols = {name: describe_part(p, name, study.data_specs) for name, p in study.parts.items()}
     for symbol in symbols.values() if study.other_specs else ():
         symbol["data"]["others"] = dict(study.other_specs)
+    settings = study.options.to_dict() | study.costs.to_dict() | {"genes": dict(study.genes)}
+    universe = {"spec": study.universe, "symbols": list(study.data_specs)}
     return {
         "format": FORMAT,
         "created": written_now(),
@@ -119,12 +130,25 @@ def _describe_study(study: Study) -> dict[str, Any]:
             "constraints": constraint_digests(rules),
         },
         **next(iter(symbols.values())),
-        "settings": study.options.to_dict() | study.costs.to_dict() | {"genes": dict(study.genes)},
+        **({"universe": universe} if study.universe else {}),
+        "settings": settings | _describe_override(study),
         "seed": study.seed,
         "params": {},
         "notices": list(study.notices),
         **({"symbols": symbols} if len(symbols) > 1 else {}),
     }
+
+
+def _describe_override(study: Study) -> dict[str, int]:
+    return {"max_positions": int(study.max_positions)} if study.max_positions else {}
+
+
+def _describe_account(study: Study) -> dict[str, Any]:
+    """What a backtest needs beside the parameters, to trade a portfolio as the search did."""
+    panel = next(iter(study.symbols.values()))
+    if not isinstance(panel, Panel):
+        return {}
+    return _describe_override(study) | {"warmup": panel.warmup, "symbols": list(panel.members)}
 
 
 def _objective_specs(options: SearchOptions) -> list[Any]:
