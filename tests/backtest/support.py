@@ -111,3 +111,13 @@ def seeded(examples):
         phases=[Phase.explicit, Phase.generate],
         suppress_health_check=list(HealthCheck),
     )
+
+
+def assert_close(actual, runs, what, *, floor=0.0):
+    """Equal to the plain run to 1e-9, and further off only by what the nudges moved it."""
+    actual, runs = np.array(actual, dtype=float), np.array(runs, dtype=float)
+    allowed = 1e-9 * np.abs(runs[0]) + np.ptp(runs, axis=0) + floor
+    same = (np.abs(actual - runs[0]) <= allowed) | (np.isnan(actual) & np.isnan(runs).any(axis=0))
+    if not same.all():
+        at = np.flatnonzero(~same)[0]
+        pytest.fail(f"{actual[at]} is not {runs[0][at]}, at {at} of {what}")

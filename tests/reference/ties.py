@@ -40,6 +40,10 @@ class Nudged(Evaluation):
         constant = indicators.rolling(indicators.is_constant)(self(tree[1]), self.count(tree[2]))
         return indicators.where(constant, values, nudged)
 
+    def warmup(self, tree):
+        is_nudge = isinstance(tree, tuple) and tree[0] == "nudge"
+        return super().warmup(tree[1] if is_nudge else tree)
+
     def nudge(self, tree, values, floor):
         key = self.name + repr(tree)  # so that two symbols that tie are nudged apart
         return [

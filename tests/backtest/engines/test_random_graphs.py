@@ -4,7 +4,6 @@ import random
 from collections import Counter
 
 import numpy as np
-import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,7 +15,7 @@ from backtest.window import Window
 from features.graph.node import WINDOWS, Op, walk
 from tests.backtest.random_graphs import LONGEST, draw_candles, draw_params, draw_plan
 from tests.backtest.random_managed_graphs import draw_costs, draw_managed_plan
-from tests.backtest.support import every_engine, plain_bars, run_backtest, seeded
+from tests.backtest.support import assert_close, every_engine, plain_bars, run_backtest, seeded
 from tests.reference.expressions import OPERATIONS, Evaluation, subtrees
 from tests.reference.metrics import measure
 from tests.reference.ties import settled_backtest, three_ways
@@ -193,13 +192,3 @@ def assert_same_trades(result, accounts, bars, where):
     for name in records[0][0] if records[0] else ():
         wanted = [[record[name] for record in run] for run in records]
         assert_close(trades[name], wanted, f"{name}; {where}", floor=floors.get(name, 0.0))
-
-
-def assert_close(actual, runs, what, *, floor=0.0):
-    """Equal to the plain run to 1e-9, and further off only by what the nudges moved it."""
-    actual, runs = np.array(actual, dtype=float), np.array(runs, dtype=float)
-    allowed = 1e-9 * np.abs(runs[0]) + np.ptp(runs, axis=0) + floor
-    same = (np.abs(actual - runs[0]) <= allowed) | (np.isnan(actual) & np.isnan(runs).any(axis=0))
-    if not same.all():
-        at = np.flatnonzero(~same)[0]
-        pytest.fail(f"{actual[at]} is not {runs[0][at]}, at {at} of {what}")
