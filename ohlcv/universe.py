@@ -18,6 +18,7 @@ from ohlcv.demo import BASKET, DEMO_PREFIX, basket_frames, note_simulated
 from ohlcv.frame_attrs import KEY
 from ohlcv.loader import DataSpec, inspect_demo, open_reading
 from ohlcv.options import DataOptions
+from ohlcv.panel import check_size
 from ohlcv.readers.bars import NoBarsError, read_table
 from ohlcv.readers.files import File, find_paths, open_files
 from ohlcv.readers.formats.frames import read_frame
@@ -43,8 +44,12 @@ def open_universe(
     only: Collection[str] | None = None,
     most_symbols: int,
     most_bars: int,
+    portfolio: bool = False,
 ) -> dict[str, Candles]:
-    """Each symbol's checked bars, in order of name. With `only`, just the symbols that it names."""
+    """Each symbol's checked bars, in order of name. With `only`, just the symbols that it names.
+
+    Files that are too many and too long for a `portfolio` are refused at the first that shows it.
+    """
     name = _name_of(source)
     if symbol := options.chosen_symbol:
         raise InputError(
@@ -54,7 +59,7 @@ def open_universe(
         )
     reading = ReadOptions(**vars(options), extra=extra)
     wanted = None if only is None else frozenset(only)
-    universe = _Universe(name, options, reading, wanted, most_symbols, most_bars)
+    universe = _Universe(name, options, reading, wanted, most_symbols, most_bars, portfolio)
     universe.check_symbols(len(wanted or ()))
     if isinstance(source, pd.DataFrame):
         universe.add_frame(source)
@@ -91,6 +96,7 @@ class _Universe:
     only: frozenset[str] | None
     most_symbols: int
     most_bars: int
+    portfolio: bool
     tickers: dict[str, _Symbol] = field(default_factory=dict)
     files: dict[str, _Symbol] = field(default_factory=dict)  # that name no ticker
     empty: list[str] = field(default_factory=list)  # tickers and files with no bars
@@ -183,6 +189,9 @@ class _Universe:
                     if self.only is None and not self.tickers:
                         self.check_symbols(expected)
                     self._add_unnamed(tables[None], notices)
+                    added = self.files.get(tables[None].name)
+                    if self.portfolio and added and added.candles and not self.tickers:
+                        check_size(len(self.only) if self.only else expected, len(added.candles))
         except InputError as error:
             if tables is not None:
                 raise

@@ -11,16 +11,27 @@ from backtest.costs import Costs
 from backtest.result import Result, backtest_individual, notify_of_trades, notify_of_wipeout
 from backtest.signal_funnel import explain_no_trades
 from backtest.window import Moment, find_window
-from evobt.api.inputs import Data, Inputs, Sources, Symbols, make_costs, resolve
+from evobt.api.inputs import (
+    Data,
+    Inputs,
+    Sources,
+    Symbols,
+    make_costs,
+    note_idle_combine,
+    resolve,
+    symbol_sources,
+)
+from ohlcv.candles import Candles, Floats
 from ohlcv.informative import note_coverage
 from ohlcv.loader import DataSpec
 from ohlcv.support.errors import InputError
-from ohlcv.support.notices import collecting, notify
+from ohlcv.support.notices import collecting, grouping, notify
 from optimizer.audit.lookahead import QUICK, find_look_ahead
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.results import combine_results
 from strategy.builtin import DEFAULT
 from strategy.loader import StrategySpec, stop_if_loading
+from strategy.rules import Rules
 
 
 def backtest(
@@ -47,8 +58,8 @@ def backtest(
 ) -> Result:
     """Backtest one set of parameters. Genes that `params` leaves out take their defaults.
 
-    With a list or a mapping as `data`, each symbol is traded on its own (see `Result.symbols`),
-    unless the strategy returns a `Portfolio` or `max_positions` makes one of it.
+    Several symbols are a list or a mapping as `data`, or a `universe`. Each is traded on its own
+    (see `Result.symbols`), unless the strategy returns a `Portfolio` or `max_positions` makes one.
     """
     stop_if_loading("backtest")
     costs = make_costs(
@@ -93,33 +104,44 @@ def backtest_inputs(
     combine: str = SearchOptions.combine,
     windows: Mapping[str, tuple[str, str]] | None = None,
 ) -> Result:
-    """Trade each symbol on its own: between the sources' dates, or else in its own window."""
+    """Trade each symbol or portfolio between the sources' dates, or else in its own window."""
     rules, symbols, individual = inputs.rules, inputs.symbols, inputs.rules.encode(params)
     inputs.check_window()
     rules.notify_of_breach(individual)
+    note_idle_combine(rules, combine)
     results = {}
-    for name, candles in symbols.items():
-        start, end = windows[name] if windows else (inputs.sources.start, inputs.sources.end)
-        results[name] = result = backtest_individual(
-            rules,
-            candles,
-            individual,
-            start=start,
-            end=end,
-            costs=costs,
-            engine=acceleration.engine,
-            device=acceleration.device,
-            fallback=acceleration.fallback,
-        )
-        window = find_window(candles, 0, result.start, result.end)
-        note_coverage(candles, window.first, window.last)
-        alone = replace(rules, constraints=()).pinned(individual)
-        for finding in find_look_ahead(alone, candles.head(window.last + 1), QUICK):
-            notify(f"Do not trust these figures. {finding.explain()}")
-        notify_of_wipeout(result)
-        notify_of_trades(result)
-        if not len(result.trades):
-            which = f" on {name}" if len(symbols) > 1 else ""
-            cause = explain_no_trades(rules, candles, individual, window)
-            notify(f"No trade was made{which} from {result.start} to {result.end}.\n{cause}")
+    with grouping(symbol_sources(symbols)) as about:
+        for name, candles in symbols.items():
+            start, end = windows[name] if windows else (inputs.sources.start, inputs.sources.end)
+            with about(name):
+                results[name] = result = backtest_individual(
+                    rules,
+                    candles,
+                    individual,
+                    start=start,
+                    end=end,
+                    costs=costs,
+                    engine=acceleration.engine,
+                    device=acceleration.device,
+                    fallback=acceleration.fallback,
+                )
+                _review(result, rules, candles, individual, name if len(symbols) > 1 else None)
     return combine_results(results, combine)
+
+
+def _review(
+    result: Result, rules: Rules, candles: Candles, individual: Floats, name: str | None
+) -> None:
+    """Say what must be said of one result. `name` tells it from those of other symbols."""
+    alone = replace(rules, constraints=()).pinned(individual)
+    window = find_window(candles, 0, result.start, result.end)
+    candles = candles.warming_up(alone.warmup)  # a portfolio's late symbols, as they were traded
+    note_coverage(candles, window.first, window.last)
+    for finding in find_look_ahead(alone, candles.head(window.last + 1), QUICK):
+        notify(f"Do not trust these figures. {finding.explain()}")
+    notify_of_wipeout(result)
+    notify_of_trades(result)
+    if not len(result.trades):
+        which = f" on {name}" if name else ""
+        cause = explain_no_trades(rules, candles, individual, window)
+        notify(f"No trade was made{which} from {result.start} to {result.end}.\n{cause}")

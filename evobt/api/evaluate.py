@@ -52,6 +52,8 @@ def evaluate(
 ) -> pd.DataFrame:
     """The metrics of each row of `population`, which has a column for each gene.
 
+    With a `universe`, `data` is None. Several symbols must be a portfolio.
+
     All rows are scored on the same bars, after the longest warm-up that the genes' ranges allow.
     The result's `attrs` hold that window, what the work ran on, and the notices.
     """
@@ -80,7 +82,7 @@ def evaluate(
         inputs = resolve(sources, reader=cached_reader(sources))
         if (count := len(inputs.symbols)) > 1:
             raise InputError(
-                f"evaluate takes one series, but the data has {count}. Call it once for each "
+                f"evaluate takes one series, but the data has {count:,}. Call it once for each "
                 "symbol, or to trade them in one account, give max_positions."
             )
         rules, candles = inputs.rules, inputs.candles.warming_up(inputs.rules.warmup)

@@ -33,7 +33,7 @@ from ohlcv.support.notices import collecting, grouping, name_some, notify, withh
 from ohlcv.symbols import check_symbols, name_symbols
 from ohlcv.timeframes import DAY, HOUR, MINUTE, format_duration, parse_timeframe
 from ohlcv.universe import open_universe, universe_files
-from optimizer.options import number
+from optimizer.options import SearchOptions, number
 from strategy.builtin import DEFAULT
 from strategy.loader import Loaded, StrategySpec, load_strategy, trace_for
 from strategy.rules import Rules
@@ -311,6 +311,7 @@ class Reader:
             only=sources.only,
             most_symbols=_most_symbols(portfolio),
             most_bars=limits.PORTFOLIO_BARS,
+            portfolio=portfolio,
         )
         return {n: c.at_length(sources.bar_length or c.bar_length) for n, c in symbols.items()}
 
@@ -421,6 +422,14 @@ def make_costs(**given: float | None) -> Costs:
     return Costs(**numbers)
 
 
+def note_idle_combine(rules: Rules, combine: str) -> None:
+    if rules.max_positions and combine != SearchOptions.combine:
+        notify(
+            f"{spell('combine', combine)} has no effect, since it is for symbols that are traded "
+            "apart. A portfolio has one set of figures, the account's."
+        )
+
+
 def check_progress(progress: object) -> None:
     if progress is not None and not callable(progress):
         raise InputError(f"progress must be a function, such as print, but it is {progress!r}.")
@@ -433,8 +442,8 @@ def asked_range(sources: Sources) -> StoreRange:
 
 def _bar_length(strategy: Loaded, sources: Sources, reader: Reader) -> int:
     if sources.universe is None:
-        # The notices of several symbols come later, in groups.
-        with withholding() if len(sources.listed) > 1 else nullcontext():
+        # Notices come again later: in groups, and only if the default bars are used after all.
+        with withholding() if len(sources.listed) > 1 or not sources.names_bars else nullcontext():
             return reader.bars().bar_length
     # A universe is read once, and too large a one not at all. So its limit and its further columns
     # are taken from the rules for a likely bar length, on which they hardly ever depend.

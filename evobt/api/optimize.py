@@ -9,7 +9,16 @@ from dataclasses import replace
 from backtest.costs import Costs
 from backtest.window import Moment
 from evobt import __version__
-from evobt.api.inputs import Data, Inputs, Sources, Symbols, check_progress, make_costs, resolve
+from evobt.api.inputs import (
+    Data,
+    Inputs,
+    Sources,
+    Symbols,
+    check_progress,
+    make_costs,
+    note_idle_combine,
+    resolve,
+)
 from features.genes.domain import Domain
 from ohlcv.loader import DataSpec
 from ohlcv.support.notices import collecting
@@ -151,6 +160,7 @@ def start_search(
     with collecting() as notices:
         notices += inputs.notices
         rules = inputs.rules if genes is None else override_genes(inputs.rules, genes)
+        note_idle_combine(rules, options.combine)
         parts = hold_out(rules, inputs.symbols, options, inputs.sources.start, inputs.sources.end)
         if winners := read_winners(warm_start):
             starts = fit_winners(winners, rules, parts, options.population)

@@ -81,6 +81,7 @@ Member = Annotated[
 ]
 Validate = Annotated[bool, Option("--validate", help="Go on to a verdict: edge or luck.")]
 Trades = Annotated[Text, flag("--trades", "FILE", "Write the trades as CSV.")]
+Fills = Annotated[Text, flag("--fills", "FILE", "Write each entry's and exit's fill as CSV.")]
 Equity = Annotated[Text, flag("--equity", "FILE", "Write each close's equity as CSV.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON.")]
 

@@ -9,18 +9,20 @@ from rich.text import Text
 from backtest.metrics import METRICS, format_metric
 from evobt.api.hints import command_line
 from evobt.views.terminal import facts, page, paragraph, table
+from ohlcv.support.notices import name_some
 from optimizer.storage.catalog import POOLED
 
 SEEN = "* These held-out bars had been seen before, so they are no longer a fresh test."
 
 _SIDES = ("A", "B")
+_MOST_LISTED = 8  # values in one cell, which may have one for each symbol
 
 
 def run_cells(run: Mapping[str, Any]) -> dict[str, str]:
     """The data and the two scores of a run, as `list_runs` describes it."""
     mark = "*" if run["holdout_warnings"] else ""
     return {
-        "data": ", ".join(PurePath(source).name for source in run["data"]),
+        "data": name_some([PurePath(source).name for source in run["data"]]),
         "train": _score(run["objective"], run["train_score"]),
         "holdout": _score(run["objective"], run["holdout_score"]) + mark,
     }
@@ -104,5 +106,6 @@ def _setting(value: object) -> str:
     if isinstance(value, dict):
         return " ".join(f"{name}={_setting(each)}" for name, each in value.items()) or "-"
     if isinstance(value, list):
-        return ", ".join(map(_setting, value)) or "-"
+        texts = list(map(_setting, value))
+        return name_some(texts) if len(texts) > _MOST_LISTED else ", ".join(texts) or "-"
     return "-" if value is None else str(value)

@@ -1,4 +1,4 @@
-"""Trades and equity as CSV files, and the check of a path that a command is to write."""
+"""Trades, fills and equity as CSV files, and the check of a path that a command is to write."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import os
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
@@ -40,16 +41,19 @@ class Exports:
 
     @classmethod
     def checked(
-        cls, *, trades: str | None, equity: str | None, keep: Iterable[Path], out: str | None = None
+        cls, *, keep: Iterable[Path], out: str | None = None, **named: str | None
     ) -> Exports:
         """Refuse, before the work, a path that cannot be written or that would replace an input.
 
-        `out` is a run's folder that will exist by then.
+        `named` has each flag's file. `out` is a run's folder that will exist by then.
         """
-        named, inputs = {"trades": trades, "equity": equity}, list(keep)
+        inputs = list(keep)
         paths = {kind: _checked(kind, name, inputs, out) for kind, name in named.items() if name}
-        if len(paths) == 2 and _same(*paths.values()):
-            raise InputError(f"--trades and --equity both name {trades}. Give each its own file.")
+        for one, other in combinations(paths, 2):
+            if _same(paths[one], paths[other]):
+                raise InputError(
+                    f"--{one} and --{other} both name {named[one]}. Give each its own file."
+                )
         return cls(paths)
 
     def write(self, outcome: Result | Split) -> None:
@@ -119,8 +123,13 @@ def _same(one: Path, other: Path) -> bool:
 
 
 def _table(result: Result, kind: str) -> pd.DataFrame:
-    table = result.trades if kind == "trades" else result.equity.reset_index()
-    if result.symbols:  # a spreadsheet would take some names for formulas
+    if kind != "equity":
+        table = result.trades if kind == "trades" else result.fills
+    elif result.positions is None:
+        table = result.equity.reset_index()
+    else:
+        table = result.equity.reset_index().assign(positions=result.positions.to_numpy())
+    if "symbol" in table:  # a spreadsheet would take some names for formulas
         names = table["symbol"].astype(str).str.replace(r"^(?=[-+=@\t\r])", "'", regex=True)
         table = table.assign(symbol=names)
     times = table.select_dtypes("datetimetz")

@@ -11,6 +11,7 @@ from backtest.hardware.fallback import Fallback
 from backtest.metrics import format_metric
 from backtest.result import Result
 from backtest.tables import (
+    ACCOUNT_LEGEND,
     LEGEND,
     WINDOWS,
     Table,
@@ -21,11 +22,13 @@ from backtest.tables import (
     side_by_side,
 )
 from evobt.api.hints import command_line
+from evobt.api.inputs import traded_symbols
 from evobt.api.replay import Replay
 from evobt.views.format import format_count, format_param, format_placement, format_seconds
+from evobt.views.symbols import FEW_SYMBOLS, account_blocks, apart_blocks, describe_data
 from evobt.views.terminal import WIDTH, facts, page, paragraph, table
 from ohlcv.candles import Candles
-from ohlcv.timeframes import format_span
+from ohlcv.demo import BASKET
 from optimizer.options import SearchOptions
 from optimizer.pareto import RULE, front_rows
 from optimizer.run import (
@@ -45,6 +48,7 @@ NOT_A_MARKET = "These bars are simulated, so the figures say nothing about any m
 SIMULATED = f"{NOT_A_MARKET} For real bars, use --data FILE or --data demo:sp500."
 SEARCH_AGAIN = "Search again with --holdout 0.25."
 _NO_TRADES = "The strategy made no trades. Try a longer window or looser entry parameters."
+_ONE_ACCOUNT = "To trade the symbols in one account, add --max-positions N."
 ALTERED = (
     "This is not the run as it was stored: its parameters, rules, bars or costs differ. Held-out "
     "figures count only for choices that were made without seeing them."
@@ -72,15 +76,14 @@ def run_summary(run: Run, files: Mapping[str, Path], *, validating: bool) -> lis
     if not validating:
         stored["Validate"] = command_line("validate", str(run.folder))
     return page(
-        facts(_inputs(run.train, symbols) | _windows(winner) | search),
+        facts(_inputs(run.train, symbols, study.universe) | _windows(winner) | search),
         *_front(run),
         table(gene_table(rules, run.train, "Winner"), left=True) if rules.genes else [],
         *(
             facts({"Symbol": name} | _windows(Split(own.train, own.holdout))) + _comparison(own)
-            for name, own in run.symbols.items()
+            for name, own in (run.symbols if len(symbols) <= FEW_SYMBOLS else {}).items()
         ),
-        _combined(run.train) + _comparison(run),
-        paragraph(LEGEND, "dim"),
+        *_figures(winner, _comparison(run)),
         _interpretation(winner),
         _warnings(holdout_warnings(run.notices)),
         _simulated(run.train),
@@ -99,18 +102,18 @@ def backtest_summary(
     else:
         first = outcome
         advice = [] if len(first.trades) else paragraph(_NO_TRADES, "bold")
+    inputs = _inputs(first, symbols, replay.inputs.sources.universe)
     engine = {"Engine": f"{first.engine} on {first.device}", **_fallback(first.fallback)}
     judged = {"Verdict": verdict} if verdict else {}
     picked = {"Member": f"{member} of the front, in the winner's place"} if member else {}
     return page(
-        facts(_inputs(first, symbols) | picked | _windows(outcome) | engine | judged),
+        facts(inputs | picked | _windows(outcome) | engine | judged),
         table(gene_table(rules, first, "Value"), left=True) if rules.genes else [],
         *(
             facts({"Symbol": name} | _windows(own)) + _metrics(own)
-            for name, own in outcome.symbols.items()
+            for name, own in (outcome.symbols if len(symbols) <= FEW_SYMBOLS else {}).items()
         ),
-        _combined(first) + _metrics(outcome),
-        paragraph(LEGEND, "dim"),
+        *_figures(outcome, _metrics(outcome)),
         advice,
         _warnings(replay.holdout_warnings),
         _simulated(first),
@@ -133,11 +136,13 @@ def gene_table(rules: Rules, result: Result, heading: str) -> Table:
     )
 
 
-def input_facts(symbols: Mapping[str, Candles], costs: Costs) -> dict[str, str]:
-    first = next(iter(symbols.values()))
+def input_facts(
+    symbols: Mapping[str, Candles], costs: Costs, universe: object = None
+) -> dict[str, str]:
+    first = next(iter(traded_symbols(symbols).values()))
     others = [f"{name} from {other.source}" for name, other in first.others.items()]
     return {
-        "Data": ", ".join(map(_data, symbols.values())),
+        "Data": describe_data(symbols, universe),
         **({"With": ", ".join(others)} if others else {}),
         "Costs": costs.describe(),
     }
@@ -151,18 +156,13 @@ def objective_facts(options: SearchOptions, symbols: int) -> dict[str, str]:
     return {"Aim": several if symbols > 1 else f"{best} {least}", **required}
 
 
-def _inputs(result: Result, symbols: Mapping[str, Candles]) -> dict[str, str]:
+def _inputs(result: Result, symbols: Mapping[str, Candles], universe: object) -> dict[str, str]:
     capital = result.costs.capital
     return {
         "Strategy": result.strategy,
-        **input_facts(symbols, result.costs),
+        **input_facts(symbols, result.costs, universe),
         **({"Capital": f"{capital:,.12g}"} if capital != Costs.capital else {}),
     }
-
-
-def _data(candles: Candles) -> str:
-    bars = f"{format_count(len(candles), 'bar')} of {format_span(candles.bar_length)}"
-    return f"{candles.source} ({bars}{', simulated' if candles.simulated else ''})"
 
 
 def _front(run: Run) -> list[list[Text]]:
@@ -204,10 +204,18 @@ def _windows(outcome: Result | Split) -> dict[str, str]:
     return {WINDOWS[name]: describe_window(result) for name, result in by_window(outcome).items()}
 
 
-def _combined(result: Result) -> list[Text]:
-    if result.combine is None:
-        return []
-    return paragraph(explain_combining(result.combine), "bold")
+def _figures(outcome: Result | Split, metrics: list[Text]) -> list[list[Text]]:
+    """The table of `metrics`, with what several symbols add to it, and the legend."""
+    if isinstance(outcome, Result):
+        first, windows = outcome, {"Result": outcome}
+    else:
+        first, windows = outcome.train, {WINDOWS[n]: own for n, own in by_window(outcome).items()}
+    if first.max_positions is not None:
+        return [metrics, *account_blocks(windows), paragraph(f"{LEGEND} {ACCOUNT_LEGEND}", "dim")]
+    if first.combine is None:
+        return [metrics, paragraph(LEGEND, "dim")]
+    combined = paragraph(f"{explain_combining(first.combine)} {_ONE_ACCOUNT}", "bold")
+    return [*apart_blocks(windows), combined + metrics, paragraph(LEGEND, "dim")]
 
 
 def _metrics(outcome: Result | Split) -> list[Text]:
@@ -261,4 +269,9 @@ def _warnings(warnings: Sequence[str]) -> list[Text]:
 
 
 def _simulated(result: Result) -> list[Text]:
-    return paragraph(SIMULATED, "yellow") if result.simulated else []
+    if not result.simulated:
+        return []
+    many = result.source.startswith(BASKET)
+    return paragraph(
+        f"{NOT_A_MARKET} For real bars, use --universe FOLDER." if many else SIMULATED, "yellow"
+    )

@@ -3,6 +3,7 @@
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
+from itertools import accumulate, pairwise
 
 from rich.console import Console
 from rich.rule import Rule
@@ -41,12 +42,19 @@ def facts(values: Mapping[str, str], *, width: int = 10) -> list[Text]:
 
 
 def table(
-    rows: Sequence[Sequence[str]], *, groups: Sequence[str] = (), left: bool = False
+    rows: Sequence[Sequence[str]],
+    *,
+    groups: Sequence[str] = (),
+    sizes: Sequence[int] = (),
+    left: bool = False,
 ) -> list[Text]:
-    """Rows under a first one of headings. `groups` share out all columns but the first."""
+    """Rows under a first one of headings.
+
+    `groups` share out all columns but the first: equally, unless `sizes` says how many each has.
+    """
     if groups:
-        size = (len(rows[0]) - 1) // len(groups)
-        parts = ([row[n : n + size] for row in rows] for n in range(1, len(rows[0]), size))
+        edges = accumulate(sizes or [(len(rows[0]) - 1) // len(groups)] * len(groups), initial=1)
+        parts = ([row[first:end] for row in rows] for first, end in pairwise(edges))
         grid = Table.grid(padding=_GAP)
         grid.add_row("", *(Rule(Text(name), characters="-") for name in groups))
         grid.add_row(_grid([row[:1] for row in rows], 1), *(_grid(part, 0) for part in parts))

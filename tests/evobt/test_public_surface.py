@@ -100,15 +100,15 @@ BARS = f"data universe with ticker exchange timeframe {READING}"
 AGAIN = f"strategy data universe with objective {READING}"
 FLAGS = {
     "optimize": f"""{BARS} strategy set from to {COSTS} {SEARCH} {WORKERS} cluster out validate
-        max_positions trades equity json""",
+        max_positions trades fills equity json""",
     "backtest": f"""{BARS} strategy combine params set run member from to {COSTS} {ENGINE} trades
-        max_positions equity report json""",
+        max_positions fills equity report json""",
     "validate": f"member permutations folds rolling seed {WORKERS} cluster {AGAIN} json",
-    "resume": f"generations validate {WORKERS} cluster {AGAIN} trades equity json",
+    "resume": f"generations validate {WORKERS} cluster {AGAIN} trades fills equity json",
     "report": f"out member {AGAIN} json",
     "signal": f"run member strategy {BARS} closed json",
     "check": f"strategy max_positions set {BARS} from to json",
-    "inspect": f"{READING} timeframe json",
+    "inspect": f"universe {READING} timeframe json",
     "fetch": "ticker exchange timeframe from to json",
     "devices": f"{WORKERS} json",
     "ui": "port no_browser",

@@ -38,6 +38,7 @@ def backtest(
     member: options.Member = None,
     combine: options.Combine = None,
     trades: options.Trades = None,
+    fills: options.Fills = None,
     equity: options.Equity = None,
     report: Report = None,
     as_json: options.Json = False,
@@ -75,7 +76,7 @@ def backtest(
         inputs = replay.inputs
         keep = files_read(inputs.strategy, inputs.symbols, inputs.universe_spec)
         keep += [file.path] if file else []
-        exports = Exports.checked(trades=trades, equity=equity, keep=keep)
+        exports = Exports.checked(trades=trades, fills=fills, equity=equity, keep=keep)
         files = dict(exports.paths)
         if report:
             files["report"] = check_report("report", report, keep)

@@ -27,6 +27,7 @@ def check(flags: Flags, genes: options.Genes = None, as_json: options.Json = Fal
     from evobt.api.check import check_inputs
     from evobt.api.inputs import resolve
     from evobt.views.format import format_count
+    from evobt.views.symbols import FEW_SYMBOLS, describe_data
 
     with working() as messages:
         inputs = resolve(flags.sources(flags.settings()))
@@ -35,12 +36,15 @@ def check(flags: Flags, genes: options.Genes = None, as_json: options.Json = Fal
     if as_json:
         print_json(found.to_dict() | {"notices": messages.notices})
     else:
-        data = (
-            f"{c.source} (simulated)" if c.simulated else c.source for c in inputs.symbols.values()
+        symbols = inputs.symbols
+        data = ", ".join(
+            f"{c.source} (simulated)" if c.simulated else c.source for c in symbols.values()
         )
+        if len(symbols) > FEW_SYMBOLS or inputs.rules.max_positions:
+            data = describe_data(symbols, inputs.sources.universe)
         verdict = format_count(len(faults), "fault") if faults else "No faults"
         verdict += f", and {format_count(len(remarks), 'remark')}." if remarks else "."
-        head = facts({"Strategy": found.strategy, "Data": ", ".join(data)})
+        head = facts({"Strategy": found.strategy, "Data": data})
         print_lines(page(head, *map(_describe, faults + remarks), paragraph(verdict, "bold")))
     if faults:
         raise typer.Exit(1)

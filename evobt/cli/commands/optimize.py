@@ -37,6 +37,7 @@ def optimize(
     out: Out = None,
     validate: options.Validate = False,
     trades: options.Trades = None,
+    fills: options.Fills = None,
     equity: options.Equity = None,
     as_json: options.Json = False,
 ) -> None:
@@ -61,7 +62,7 @@ def optimize(
         with settings.explaining(*([] if out else ["runs_dir"])):
             folder = check_folder(out or fresh_folder(settings.runs_dir, inputs.strategy.name))
         keep = files_read(inputs.strategy, inputs.symbols, inputs.universe_spec)
-        exports = Exports.checked(trades=trades, equity=equity, keep=keep, out=out)
+        exports = Exports.checked(trades=trades, fills=fills, equity=equity, keep=keep, out=out)
 
         with showing_search(messages) as show:
 

@@ -19,6 +19,7 @@ def resume(
     generations: Total = None,
     validate: options.Validate = False,
     trades: options.Trades = None,
+    fills: options.Fills = None,
     equity: options.Equity = None,
     as_json: options.Json = False,
 ) -> None:
@@ -35,7 +36,8 @@ def resume(
 
     with working() as messages:
         run, settings = locate_run(run), flags.run_settings()
-        Exports.checked(trades=trades, equity=equity, keep=(), out=run)  # before the work
+        named = {"trades": trades, "fills": fills, "equity": equity}
+        Exports.checked(keep=(), out=run, **named)  # before the work
         with showing_search(messages) as show:
             search = reopen_search(
                 run,
@@ -51,7 +53,7 @@ def resume(
             notify(notice)
         assert search.study.strategy
         keep = files_read(search.study.strategy, search.study.symbols, search.study.universe)
-        files = write_files(result, Exports.checked(trades=trades, equity=equity, keep=keep))
+        files = write_files(result, Exports.checked(keep=keep, **named))
     document = result.to_dict()
     print_run(
         result, document, files, settings, messages.notices, validate=validate, as_json=as_json
