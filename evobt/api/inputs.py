@@ -5,8 +5,8 @@ from __future__ import annotations
 import glob
 import os
 import threading
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext, suppress
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field, replace
 from numbers import Integral
 from pathlib import Path
@@ -295,7 +295,7 @@ class Reader:
         data, options = sources.listed[symbol], sources.file_options
         if isinstance(data, pd.DataFrame):  # which stands in for a run's file, and has been parsed
             options = _without(options, FILE_OPTIONS)
-        with sources.explaining("data"):
+        with sources.explaining("data"), _offering_universe(data):
             candles = open_candles(data, options, extra)
         return candles.at_length(sources.bar_length or candles.bar_length)
 
@@ -477,6 +477,21 @@ def _source(data: Data | None) -> str:
     if isinstance(data, Candles):
         return data.source
     return DEFAULT_DEMO if data is None else "DataFrame"
+
+
+@contextmanager
+def _offering_universe(data: Data | None) -> Iterator[None]:
+    """Files that are joined as one symbol, and then disagree, are usually one symbol each."""
+    try:
+        yield
+    except InputError as error:
+        named = isinstance(data, str | os.PathLike) and os.fspath(data)
+        if not (named and "conflicting duplicate" in str(error) and len(universe_files(named)) > 1):
+            raise
+        raise InputError(
+            f"{error}\nThe files of {named} were read as one symbol. If each is a symbol of its "
+            f"own, give them as {spell('universe')} in place of {spell('data')}."
+        ) from None
 
 
 def _refuse_exchange(sources: Sources) -> None:

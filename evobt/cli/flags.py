@@ -178,6 +178,8 @@ class Command(TyperCommand):
                 ctx.fail(f"{self.name} has no {flag}. Leave the flag out: {usage}")
             raise
         if stray and not ctx.resilient_parsing:
+            if ctx.params.get("universe") and all(_flag_for(word) == "--data" for word in stray):
+                ctx.fail("--universe takes one folder, file or pattern. Put a pattern in quotes.")
             ctx.fail(f"{self.name} did not expect {shell_words(stray)}. {self._remedy(stray)}")
         return stray
 
@@ -200,6 +202,8 @@ def _flag_for(word: str) -> str:
             return "--strategy"
         if (path / "run.json").is_file():
             return "--run"
+        if word == "demo:basket":
+            return "--universe"
         return "--data" if word.startswith("demo:") or path.is_file() else ""
     except OSError:  # too long for a name
         return ""

@@ -15,7 +15,7 @@ from optimizer.storage.catalog import POOLED
 SEEN = "* These held-out bars had been seen before, so they are no longer a fresh test."
 
 _SIDES = ("A", "B")
-_MOST_LISTED = 8  # values in one cell, which may have one for each symbol
+_BY_SYMBOL = ("source", "rows", "fingerprint")  # these may list hundreds of values
 
 
 def run_cells(run: Mapping[str, Any]) -> dict[str, str]:
@@ -29,7 +29,10 @@ def run_cells(run: Mapping[str, Any]) -> dict[str, str]:
 
 
 def setting_rows(pairs: Mapping[str, Sequence[object]]) -> list[list[str]]:
-    return [[name, *map(_setting, pair)] for name, pair in pairs.items()]
+    return [
+        [name, *map(_first_few if name in _BY_SYMBOL else _setting, pair)]
+        for name, pair in pairs.items()
+    ]
 
 
 def score_tables(compared: Mapping[str, Any]) -> dict[str, list[list[str]]]:
@@ -102,10 +105,13 @@ def _verdicts(run: Mapping[str, Any]) -> str:
     return ", ".join(filter(None, [run["verdict"], *members]))
 
 
+def _first_few(value: object) -> str:
+    return name_some(list(map(_setting, value))) if isinstance(value, list) else _setting(value)
+
+
 def _setting(value: object) -> str:
     if isinstance(value, dict):
         return " ".join(f"{name}={_setting(each)}" for name, each in value.items()) or "-"
     if isinstance(value, list):
-        texts = list(map(_setting, value))
-        return name_some(texts) if len(texts) > _MOST_LISTED else ", ".join(texts) or "-"
+        return ", ".join(map(_setting, value)) or "-"
     return "-" if value is None else str(value)
