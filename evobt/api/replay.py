@@ -16,13 +16,14 @@ from evobt.api.runs import admit_params, open_run, warmed_up
 from ohlcv.candles import Candles
 from ohlcv.options import FILE_OPTIONS
 from ohlcv.panel import PORTFOLIO, Panel, join
-from ohlcv.support.notices import notify, withholding
+from ohlcv.support.notices import name_some, notify, withholding
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.run import Split
 from optimizer.storage.bars import instant_of, other_symbols
 from optimizer.storage.code import may_be_runs, trace_as_run
 from optimizer.storage.holdout_reuse import stored_warnings
 from optimizer.storage.restore import (
+    FEW,
     data_flag,
     explain_change,
     noting_completed,
@@ -212,13 +213,22 @@ def _other_symbols(run: RunRecord, inputs: Inputs) -> Iterator[str]:
         used = ", ".join(run.symbols) or run.source
         said = f"used {used}, but this is {', '.join(found)}."
         if run.universe or inputs.sources.universe is not None:  # which may have hundreds
-            lost = (name for name, own in run.symbols.items() if own not in found.values())
-            new = [name for name, symbol in found.items() if not symbol]
-            said = f"had other symbols. {other_symbols(list(lost), new)}"
+            said = f"had other symbols. {_unshared(run, found)}"
         yield f"The run in {run.folder} {said} See {data_flag(run)}."
-    for name, symbol in found.items():
-        if symbol and not symbol.has_data(candles := inputs.symbols[name]):
-            yield _data_change(run, symbol, candles)
+    changed = {n: own for n, own in found.items() if own and not own.has_data(inputs.symbols[n])}
+    changes = (_data_change(run, own, inputs.symbols[name]) for name, own in changed.items())
+    if len(changed) > FEW:
+        yield f"The bars of {name_some(list(changed))} have changed. {next(changes)}"
+    else:
+        yield from changes
+
+
+def _unshared(run: RunRecord, found: Mapping[str, SymbolRecord | None]) -> str:
+    kept = {name for name in found if name in run.names}
+    places = {id(own): name for name, own in run.symbols.items()}
+    kept |= {places[id(own)] for own in found.values() if own}  # which may have been renamed
+    new = [name for name, own in found.items() if not own and name not in kept]
+    return other_symbols(set(run.names) - kept, new)
 
 
 def _data_change(run: RunRecord, symbol: SymbolRecord, candles: Candles) -> str:

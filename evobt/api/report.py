@@ -41,8 +41,8 @@ def report(
 ) -> Report:
     """Write a stored run's report to `out`, or else into its folder.
 
-    For a folder, `strategy`, `data` and `others` give again what has moved or was only ever in
-    memory. A `Run` carries its own.
+    For a folder, `strategy`, `data`, `universe` and `others` give again what has moved or was only
+    ever in memory. A `Run` carries its own.
     """
     stop_if_loading("report")
     given = Sources(strategy=strategy, data=data, universe=universe, others=others)

@@ -71,8 +71,8 @@ def resume(
     """Go on with the run in a folder, to the result that it would have had with no break.
 
     `generations` is a new total, which extends a finished run too. Result files that are damaged
-    are written again. `strategy`, `data`, `others` and `objective` give again what has moved or was
-    only ever in memory.
+    are written again. `strategy`, `data`, `universe`, `others` and `objective` give again what has
+    moved or was only ever in memory.
     """
     stop_if_loading("resume")
     acceleration = Acceleration(

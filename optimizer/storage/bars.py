@@ -169,20 +169,21 @@ class BarsRecord(SeriesRecord):
     def match(self, symbols: Mapping[str, Candles]) -> dict[str, str]:
         """Today's name of each member that is among these: the same, or else by its bars."""
         names = {name: name for name in self.members if name in symbols}
-        spare = {name: format_instant(each.times[0]) for name, each in symbols.items()}
-        spare = {name: first for name, first in spare.items() if name not in names}
-        for name, own in self.members.items():
-            alike = (n for n, first in spare.items() if name not in names and first == own.first)
-            if now := next((n for n in alike if own._is_among(symbols[n])), None):
+        spare = {name: each for name, each in symbols.items() if name not in names}
+        for name in [name for name in self.members if name not in names]:
+            own = self.members[name]
+            if now := next((n for n, each in spare.items() if own.is_in(each)), None):
                 names[name] = now
                 del spare[now]
         return names
 
-    def _is_among(self, candles: Candles) -> bool:
-        # One close rules most out, so that many renamed symbols are not each digested for each.
-        first = next(iter(self.sample.values()), None)
-        likely = self.rows == 1 or first in (None, candles.columns["close"][0])
-        return likely and self.restore(candles) is not None
+    def is_in(self, candles: Candles) -> bool:
+        """Whether `restore` takes these bars."""
+        # One close rules most others out, so that two universes are not digested pair by pair.
+        first, closes = next(iter(self.sample.values()), None), candles.columns.get("close", ())
+        if self.rows > 1 and first is not None and len(closes) and closes[0] != first:
+            return False
+        return self.restore(candles) is not None
 
     def _restore_panel(self, candles: Candles) -> Panel | None:
         """By the run's names, which decide ties, and with its warm-up."""

@@ -33,7 +33,7 @@ from strategy.rules import Rules
 Completed: TypeAlias = dict[str, str]  # by source, the time of a last bar that has changed
 
 _WINDOWS = {"train": "training", "holdout": "held-out"}
-_FEW = 3  # symbols that each get a notice of their own
+FEW = 3  # symbols that each get a notice of their own
 
 
 def restore_rules(run: RunRecord, loaded: Loaded, rules: Rules) -> Rules:
@@ -156,7 +156,7 @@ def noting_completed(run: RunRecord) -> Iterator[Completed]:
     """Gathers for `restore_bars`, so that a whole universe's completed bars are one notice."""
     completed: Completed = {}
     yield completed
-    if len(completed) > _FEW:
+    if len(completed) > FEW:
         notify(
             f"The last bars of {name_some(list(completed))} that the run in {run.folder} had have "
             "changed, as unfinished bars do. The run keeps the values that it saw."
@@ -258,9 +258,10 @@ def _parts(run: RunRecord, symbols: Mapping[str, Candles], completed: Completed)
     """In the run's own order and by its names. A symbol is known by its bars."""
     stored: dict[str, SymbolRecord] = {**run.symbols} or dict.fromkeys(symbols, run)
     if len(symbols) != (len(run.symbols) or 1):
+        used, given = name_some(list(run.symbols)) or run.source, name_some(list(symbols))
         raise InputError(
-            f"The run in {run.folder} used {', '.join(run.symbols) or run.source}, but this is "
-            f"{', '.join(symbols)}. Give --data once for each of the run's symbols."
+            f"The run in {run.folder} used {used}, but this is {given}. Give --data once for each "
+            "of the run's symbols."
         )
     parts = {}
     for (name, own), in_place in zip(stored.items(), symbols.values(), strict=True):

@@ -178,7 +178,7 @@ class SymbolRecord(Record):
 
     def has_data(self, candles: Candles) -> bool:
         """Whether these are the run's bars, perhaps with more, or with the last completed."""
-        return self.bars.restore(candles) is not None
+        return self.bars.is_in(candles)
 
 
 class _Header(Record):

@@ -239,6 +239,28 @@ def test_a_universe_that_was_traded_apart_opens_again(backtest, universe):
     assert "traded each symbol on its own capital" in notice
 
 
+def test_what_befalls_a_whole_universe_is_said_once(backtest):
+    bars = {name: bars_of(name, 0, 400) for name in "ABCDE"}
+    for name, own in bars.items():
+        write(name, own)
+    runs = {"runs/first": search(), "runs/apart": search("runs/apart", max_positions=None)}
+    for name, own in bars.items():
+        own.iloc[-1, own.columns.get_loc("high")] += 1
+        write(name, own)
+    for folder, run in runs.items():
+        shown = backtest(f"--run {folder}")
+        assert figures(shown) == figures(run)
+        assert len(said(shown["notices"], "The last bar")) == 1
+    for name, own in bars.items():
+        write(name, own * 2)
+    Path("bars/E.csv").rename("bars/F.csv")
+    for folder in runs:
+        notices = backtest(f"--run {folder} --universe bars")["notices"]
+        (notice,) = said(notices, "changed")
+        assert "The bars of A, B, C and 1 more have changed." in notice
+        assert said(notices, r"Missing: E\. New: F\.")
+
+
 def test_a_universe_from_memory_is_asked_for_again():
     run = search(universe=table())
     with pytest.raises(evobt.InputError, match="universe="):

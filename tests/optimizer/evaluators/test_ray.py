@@ -27,6 +27,7 @@ from optimizer.options import Acceleration
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 from tests.optimizer.evaluators.pools import RULES, WINDOW, draw, wait_until, walk
+from tests.optimizer.evaluators.test_portfolios import search_portfolio
 
 COSTS = Costs(long_rate_pct=20, short_rate_pct=20)  # what is charged depends on the bars' length
 BARS = load("demo:noise").iloc[:1500]
@@ -154,6 +155,7 @@ def test_a_cluster_gives_the_local_results_though_nodes_die(cluster, tmp_path, m
 
         with open_evaluator(RULES, COSTS, Acceleration(cluster=address)) as evaluator:
             assert_bar_lengths_are_told_apart(evaluator)
+        assert_a_portfolio_keeps_to_the_cores(address, monkeypatch)
         with monkeypatch.context() as patch:
             patch.setitem(CAPABILITIES, "torch", Capabilities(frozenset()))
             on_torch = SEARCH | {"engine": "torch", "cluster": address}
@@ -173,6 +175,18 @@ def test_a_cluster_gives_the_local_results_though_nodes_die(cluster, tmp_path, m
     assert not capsys.readouterr().out
     assert not sys.modules["ray"].is_initialized()
     assert signal.getsignal(signal.SIGTERM) == on_terminate
+
+
+def assert_a_portfolio_keeps_to_the_cores(address, monkeypatch):
+    expected, capacity = search_portfolio(device="cpu"), tasks._capacity
+    with monkeypatch.context() as patch:  # as if each node had a card
+        patch.setattr(tasks, "_capacity", lambda device: capacity("cpu"))
+        run = search_portfolio(cluster=address)
+        with pytest.raises(DeviceError, match="torch engine cannot run"):
+            search_portfolio(cluster=address, fallback=False)
+    assert (run.engine, run.device, run.params) == ("numba", "cpu", expected.params)
+    assert run.trials.equals(expected.trials)
+    assert sum("not on torch" in notice for notice in run.notices) == 1
 
 
 def score_without_volume(address):
