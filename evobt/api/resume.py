@@ -161,7 +161,8 @@ def _restore_study(
     study = restore_plan(stored, inputs.rules, inputs.symbols, objective)
     if result:
         check_result(result, study)
-    parts, specs = dict(study.parts), {}
+    parts = dict(study.parts)
+    specs: dict[str, str | None] = {}
     for (name, part), symbol in zip(study.parts.items(), stored.each_symbol, strict=True):
         candles = part.candles
         if not names_files(given):  # they were read by their full path, but keep the user's name

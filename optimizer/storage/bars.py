@@ -180,8 +180,8 @@ class BarsRecord(SeriesRecord):
     def is_in(self, candles: Candles) -> bool:
         """Whether `restore` takes these bars."""
         # One close rules most others out, so that two universes are not digested pair by pair.
-        first, closes = next(iter(self.sample.values()), None), candles.columns.get("close", ())
-        if self.rows > 1 and first is not None and len(closes) and closes[0] != first:
+        first, closes = next(iter(self.sample.values()), None), candles.columns.get("close")
+        if self.rows > 1 and first and closes is not None and first not in closes[:1]:
             return False
         return self.restore(candles) is not None
 
@@ -209,7 +209,7 @@ class BarsRecord(SeriesRecord):
         pairs = {name: (self.members[name], candles.members[now]) for name, now in names.items()}
         if changed := [name for name, (own, bars) in pairs.items() if own.restore(bars) is None]:
             own, bars = pairs[changed[0]]
-            said += [f"The bars of {name_some(changed)} have changed.", own.find_change(bars)]
+            said += [f"The bars of {name_some(changed)} have changed.", own.find_change(bars) or ""]
         return " ".join(filter(None, said)) or None
 
     def _paired(self, candles: Candles) -> Iterator[tuple[SeriesRecord, Candles]]:

@@ -82,7 +82,8 @@ def _move_alike(theirs: Floats, ours: Floats, shared: Flags, count: Integers) ->
 
     def moves_of(closes: Floats) -> Floats:
         """From each shared close to the next, and then NaN."""
-        return np.diff(np.log(np.take_along_axis(np.where(shared, closes, np.nan), order, 1)))
+        logs: Floats = np.log(np.take_along_axis(np.where(shared, closes, np.nan), order, 1))
+        return np.diff(logs)
 
     with np.errstate(all="ignore"):
         moves = moves_of(ours)
