@@ -9,6 +9,7 @@ from typing import Any
 from backtest.window import Moment
 from evobt.api.inputs import Data, Inputs, Sources, Symbols, resolve
 from ohlcv.loader import DataSpec
+from ohlcv.panel import Panel
 from ohlcv.support.notices import collecting
 from optimizer.audit import Finding, audit_symbols
 from optimizer.overrides import override_genes
@@ -75,6 +76,8 @@ def check_inputs(inputs: Inputs, genes: Mapping[str, object] | None) -> Check:
     with collecting() as notices:
         rules = inputs.rules if genes is None else override_genes(inputs.rules, genes)
         found = audit_symbols(rules, symbols, start=sources.start, end=sources.end)
+    if isinstance(first := next(iter(symbols.values())), Panel):
+        symbols = dict(first.members)
     return Check(
         strategy=rules.name,
         sources={name: candles.source for name, candles in symbols.items()},

@@ -94,7 +94,7 @@ def _check_constant(
     if condition.reads_trade:
         return check_in_trades(sample, condition, title, site)
     population = sample.varying(condition)
-    scope = f"in {len(sample.window):,} bars"
+    scope = f"in {sample.scope}"
     if condition.genes:
         scope += f", for any value of {', '.join(condition.genes)} that was tried"
     remedy = "Compare the scales of its two sides, and the direction of the comparison."

@@ -4,6 +4,7 @@ import numpy as np
 
 from backtest.signal_funnel import LEVELS, proper_place, side_name, site_of
 from ohlcv.candles import Floats
+from ohlcv.panel import Panel
 from optimizer.audit.findings import Finding
 from optimizer.audit.sample import Sample
 from strategy.rules import Side
@@ -54,8 +55,7 @@ def _check(sample: Sample, side: Side, level: str) -> Finding | None:
     limit = FAR if node.varies else FAR_IF_FIXED
     if ratio > 1 - 1 / FAR if level == "trail" else not 1 / limit < ratio < limit:
         return finding("far_level", f"is too far away to be reached: {typical}")
-    ranges = sample.candles.columns["high"] - sample.candles.columns["low"]
-    if level == "trail" and np.median(values) < NARROW * np.median(ranges):
+    if level == "trail" and _is_narrow(sample, values, closes):
         return finding(
             "near_level", f"is a sliver of one bar's range, so it is hit at once: {typical}"
         )
@@ -71,6 +71,16 @@ def _check(sample: Sample, side: Side, level: str) -> Finding | None:
         )
         return finding("rejected_level", text, fault=False, remedy="Mend it, unless that is meant.")
     return None
+
+
+def _is_narrow(sample: Sample, trails: Floats, closes: Floats) -> bool:
+    if not isinstance(candles := sample.candles, Panel):
+        ranges = candles.columns["high"] - candles.columns["low"]
+        return bool(np.median(trails) < NARROW * np.median(ranges))
+    # As shares of the price, since the signals may all be in cheap symbols.
+    symbols = [each.columns for each in candles.members.values()]
+    ranges = np.concatenate([(own["high"] - own["low"]) / own["close"] for own in symbols])
+    return bool(np.median(trails / closes) < NARROW * np.median(ranges))
 
 
 def typically(values: Floats, closes: Floats) -> str:

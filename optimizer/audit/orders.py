@@ -63,7 +63,7 @@ def _check_order(sample: Sample, side: Side) -> Finding | None:
 
 def _check_size(sample: Sample, side: Side) -> Finding | None:
     """On the signals that nothing else drops, for with `risk` an unsound stop spoils the size."""
-    if side.size is None:
+    if side.size is None or not (side.given_size or side.given_leverage):
         return None
     readers = sample.readers(sample.varying(*side.nodes.values())[:TRIED])
     sound = np.hstack([r.sound(side, "size")[r.wants(side, but="size")] for r in readers])
@@ -75,14 +75,14 @@ def _check_size(sample: Sample, side: Side) -> Finding | None:
         "signals, which then place no order.",
         "Keep size or risk above zero, on either side. With risk, the stop must have a value at "
         "the signal, on the losing side of the price.",
-        site_of(sample.rules, side.size, side.enter),
+        site_of(sample.rules, side.size, side.given_size or side.enter, side.enter),
         fault=not sound.any(),  # a size of zero may be a filter
     )
 
 
 def _check_cap(sample: Sample, side: Side) -> Finding | None:
     """With the first individual that trades, which is the defaults if they do."""
-    if side.wanted_size is None or side.size is None:
+    if side.wanted_size is None or side.size is None or sample.rules.max_positions:
         return None
     for individual, replay in islice(sample.replays(side), 1):
         trades = replay.trades[replay.trades["direction"] == side.direction]

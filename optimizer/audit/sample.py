@@ -1,6 +1,7 @@
 """The individuals that stand for a strategy's whole space, and what they do on the bars."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -9,10 +10,11 @@ from backtest.costs import Costs
 from backtest.engines.base import Engine, open_engine
 from backtest.open_trades import OpenTrades
 from backtest.records import Records, Replay
-from backtest.signal_funnel import Reader, SignalBars
-from backtest.window import Window
+from backtest.signal_funnel import Reader, SignalBars, describe_bars
+from backtest.window import Window, own_windows
 from features.graph.node import Node
 from ohlcv.candles import Candles, Floats
+from ohlcv.panel import Panel
 from ohlcv.support.errors import InputError
 from optimizer.ga.space import Space
 from strategy.rules import Rules, Side
@@ -55,14 +57,32 @@ def varying(rules: Rules, population: Floats, *nodes: Node) -> Floats:
 
 
 class Sample:
-    """A strategy on the bars that a search would trade: those asked for, less the warm-up."""
+    """A strategy on the bars that a search would trade: those asked for, less the warm-up.
+
+    The series of a portfolio are those of all its symbols, end to end.
+    """
 
     def __init__(self, rules: Rules, candles: Candles, asked: Window) -> None:
+        candles = candles.warming_up(rules.warmup)
         self.rules, self.candles, self.asked = rules, candles, asked
-        self.window = Window(min(max(asked.first, rules.warmup), asked.last), asked.last)
+        first = max(asked.first, candles.first_after(rules.warmup))
+        self.window = Window(min(first, asked.last), asked.last)
         self.individuals = draw_individuals(rules, INDIVIDUALS)
         self.bars = SignalBars(candles, self.window)
         self.host = self.bars.host
+
+    @property
+    def scope(self) -> str:
+        """The bars that are looked at, in words."""
+        count = len(self.bars) if isinstance(self.candles, Panel) else len(self.window)
+        return describe_bars(count, self.candles)
+
+    @cached_property
+    def own_asked(self) -> list[Window]:
+        """Each symbol's own bars of those asked for, its warm-up included."""
+        if not isinstance(self.candles, Panel):
+            return [self.asked]
+        return list(own_windows(replace(self.candles, warmup=0), self.asked).values())
 
     def varying(self, *nodes: Node) -> Floats:
         return varying(self.rules, self.individuals, *nodes)
@@ -74,16 +94,18 @@ class Sample:
         for individual in population:
             yield Reader(self.bars, self.rules.values_of(individual))
 
-    def replays(self, side: Side) -> Iterator[tuple[Floats, Replay]]:
-        """The individuals that trade on a side. Replays are large, and quick to make again."""
+    def replays(self, side: Side | None = None) -> Iterator[tuple[Floats, Replay]]:
+        """The individuals that trade, or do on one side. Replays are large, and quick to redo."""
         for individual in self.individuals:
             replay = self._engine.replay(individual, self.window, Costs())
-            if (replay.trades["direction"] == side.direction).any():
+            directions = replay.trades["direction"]
+            if (directions == side.direction if side else directions).any():
                 yield individual, replay
 
     def open_trades(self, side: Side) -> Iterator[OpenTrades]:
         for individual, replay in self.replays(side):
-            yield OpenTrades.of(replay, side.direction, self.host, self.rules.values_of(individual))
+            laid = _end_to_end(replay, self.candles) if isinstance(self.candles, Panel) else replay
+            yield OpenTrades.of(laid, side.direction, self.host, self.rules.values_of(individual))
 
     def score(self, population: Floats) -> Records:
         return self._engine.score(population, self.window, Costs())
@@ -95,3 +117,11 @@ class Sample:
     @cached_property
     def _engine(self) -> Engine:
         return open_engine(self.rules, self.candles, engine="numba", device="cpu")
+
+
+def _end_to_end(replay: Replay, panel: Panel) -> Replay:
+    """With the bars of entries and of holding counted as a `PanelHost` counts them."""
+    trades, held, starts = replay.trades.copy(), replay.held.copy(), panel.starts
+    trades["entry_bar"] += starts[trades["symbol"]]
+    held["bar"] += starts[trades["symbol"][held["trade"]]]
+    return replay._replace(trades=trades, held=held)

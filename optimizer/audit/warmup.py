@@ -2,11 +2,13 @@
 
 import numpy as np
 
-from backtest.signal_funnel import site_of
+from backtest.signal_funnel import describe_bars, site_of
 from features import warmup
 from features.describe import clauses, describe
 from features.errors import Site
 from features.graph.node import Node, Op, walk
+from ohlcv.candles import Integers
+from ohlcv.panel import each_symbol
 from optimizer.audit.findings import Finding
 from optimizer.audit.sample import Sample
 
@@ -17,13 +19,17 @@ _REMEDY = "Give it more bars, or shorten the longest windows."
 
 
 def check_warmup(sample: Sample) -> list[Finding]:
-    rules, asked = sample.rules, sample.asked
+    """In a portfolio each symbol warms up on its own bars, and the shares are of them all."""
+    rules = sample.rules
+    begins, ends = np.array([(own.first, own.last) for own in sample.own_asked]).T
+    spans, bars = (ends - begins).clip(min=1) * (ends >= begins), int((ends - begins + 1).sum())
+    scope = describe_bars(bars, sample.candles)
 
-    def share_of(first: int) -> float:
-        return min(1.0, max(0, first - asked.first) / max(1, len(asked) - 1))
+    def share_of(first: int | Integers) -> float:
+        return float(np.clip(first - begins, 0, spans).sum() / spans.sum())
 
-    def of_window(first: int) -> str:
-        return f"which takes {share_of(first):.0%} of the {len(asked):,} bars to be traded."
+    def of_window(first: int | Integers) -> str:
+        return f"which takes {share_of(first):.0%} of the {scope} to be traded."
 
     found = []
     if (share := share_of(rules.warmup)) > REMARK:
@@ -36,10 +42,13 @@ def check_warmup(sample: Sample) -> list[Finding]:
 
     # The graph does not know when a function, a column or another symbol has its first value.
     starts = {node: _start(sample, node) for node in _needed(sample)}
-    node = max(starts, key=starts.__getitem__, default=None)
+    node = max(starts, key=lambda node: starts[node].sum(), default=None)
     if node is not None and share_of(first := starts[node]) - share > REMARK:
-        late = f"has no value for its first {first:,} bars, {of_window(first)}"
-        message = f"{describe(node)} {'never has a value.' if first > asked.last else late}"
+        which = f"its first {first.max():,} bars"
+        if len(first) > 1:
+            which = f"up to {first.max():,} of a symbol's first bars"
+        late = f"has no value for {which}, {of_window(first)}"
+        message = f"{describe(node)} {'never has a value.' if (first > ends).all() else late}"
         remedy = "Give it data that starts earlier, or shorter windows, or start later with --from."
         site = site_of(rules, node, *_needed(sample)[node])
         found.append(Finding("warmup", message, remedy, site, share_of(first) > FAULT))
@@ -49,9 +58,9 @@ def check_warmup(sample: Sample) -> list[Finding]:
 def _needed(sample: Sample) -> dict[Node, tuple[Node, ...]]:
     """Each series that the sides compare or use as a level, and the nodes that it is part of."""
     needed: dict[Node, tuple[Node, ...]] = {}
-    # A moving level may well have no value for long, and holds up no entry.
+    # A moving level or a priority may well have no value for long, and holds up no entry.
     parts = (part for side in sample.rules.sides for part in side.nodes.items())
-    for root in (node for name, node in parts if not name.startswith("moving_")):
+    for root in (node for name, node in parts if not name.startswith(("moving_", "priority"))):
         for clause in clauses(root, (Op.AND, Op.OR)):
             comparison = clause.args[0] if clause.op in (Op.AND, Op.OR) else clause
             compared = comparison.args if root.is_condition else [root]
@@ -61,16 +70,18 @@ def _needed(sample: Sample) -> dict[Node, tuple[Node, ...]]:
     return needed
 
 
-def _start(sample: Sample, node: Node) -> int:
-    """The latest first value. An individual with none at all may have switched the series off."""
-    firsts: list[int] = []
+def _start(sample: Sample, node: Node) -> Integers:
+    """Each symbol's latest first value. An individual with none may have switched a series off."""
+    lengths = np.array([len(each) for each in each_symbol(sample.candles)])
+    firsts: list[list[int]] = []
     for place, individual in enumerate(sample.varying(node)):
         if firsts and place >= TRIED:
             break
         present = ~np.isnan(sample.host.series(node, sample.rules.values_of(individual)))
         if present.any():
-            firsts.append(int(present.argmax()))
-    return max(firsts, default=len(sample.candles))
+            each = np.split(present, lengths.cumsum()[:-1])
+            firsts.append([int(own.argmax()) if own.any() else len(own) for own in each])
+    return np.max(firsts, axis=0) if firsts else lengths
 
 
 def _slowest(sample: Sample) -> Site | None:
