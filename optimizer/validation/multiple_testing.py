@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ohlcv.panel import each_symbol
 from optimizer.options import SearchOptions
 from optimizer.storage.folder import RUN
 from optimizer.storage.holdout_reuse import HoldoutReuse, find_overlap
@@ -90,8 +91,9 @@ def count_attempts(
         if run.rules.digest in (digest, rules.digest)
         for name, gene in run.rules.genes.items()
     )
-    # Three bars must be left to train on.
-    widest, cut_short = widen(rules, used, min(p.train.last for p in study.parts.values()) - 2)
+    # Three bars must be left to train on: in a portfolio, of its longest symbol.
+    bars = min(max(map(len, each_symbol(part.seen))) for part in study.parts.values())
+    widest, cut_short = widen(rules, used, bars - 3)
 
     own_seeds = (seeds_tried(own) if own else set()) | (set() if seed is None else {seed})
     seeds = {_attempt(digest, bar_length, study.seed, study.options.to_dict()): own_seeds}

@@ -6,7 +6,7 @@ volatility, the tie between volume and range, and the gaps between sessions, whi
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
 
@@ -15,6 +15,7 @@ from numpy.typing import NDArray
 
 from backtest.window import Window
 from ohlcv.candles import PRICES, Candles, Floats, Integers
+from ohlcv.panel import Panel
 
 # Longer bars are of the traded market if their closes differ by less than this share of a move.
 _SAME_MARKET = 0.1
@@ -34,20 +35,65 @@ def flip_signs(
 
     flipped = {}
     for name, real in symbols.items():
-        own, ends = flips[np.searchsorted(instants, closings[name])], real.ends[spans[name]]
-        made, others = _reflect(real, spans[name], own), {}
-        stretch = _opens(real)[windows[name].first], ends[-1]
-        for key, other in real.others.items():
-            bars = slice(*np.searchsorted(other.known, stretch, side="right").tolist())
-            # Each bar takes the flip of the traded one at whose close it is first seen. So the
-            # rules never see a flip before its traded bar has closed.
-            theirs = own[np.searchsorted(ends, other.known[bars])]
-            if not len(theirs):
-                others[key] = other
-            else:
-                others[key] = _merge_again(other, bars, real, made) or _reflect(other, bars, theirs)
+        own = flips[np.searchsorted(instants, closings[name])]
+        if isinstance(real, Panel):
+            flipped[name] = _flip_panel(real, spans[name], own)
+            continue
+        made = _reflect(real, spans[name], own)
+        others = {
+            key: _flip_other(other, other.known, real, spans[name], own, [(real, made)])
+            for key, other in real.others.items()
+        }
         flipped[name] = replace(made, others=others)
     return flipped
+
+
+def _flip_panel(panel: Panel, span: slice, flips: NDArray[np.bool_]) -> Panel:
+    """Each symbol takes the flips of the account's bars.
+
+    So do the bars on which a late symbol warms up: cross-sections read them beside the others'.
+    """
+    made, whole = dict(panel.members), []
+    for name, places in panel.places.items():
+        bars = slice(*places.searchsorted([span.start, span.stop]).tolist())
+        if len(own := places[bars]):
+            made[name] = _reflect(panel.members[name], bars, flips[own - span.start])
+            whole += [(panel.members[name], made[name])] if own[-1] == span.stop - 1 else []
+
+    # A second symbol is flipped once, for all. Each member has its first bars, up to its own end.
+    for key in next(iter(panel.members.values())).others:
+        views = {name: each.others[key] for name, each in panel.members.items()}
+        longest = max(views.values(), key=len)
+        known = longest.known.copy()
+        for view in views.values():
+            known[: len(view)] = np.minimum(known[: len(view)], view.known)
+        columns = _flip_other(longest, known, panel, span, flips, whole).columns
+        for name, view in views.items():
+            other = replace(view, columns={n: values[: len(view)] for n, values in columns.items()})
+            made[name] = replace(made[name], others={**made[name].others, key: other})
+    return replace(panel, members=made)
+
+
+def _flip_other(
+    other: Candles,
+    known: Integers,
+    clock: Candles,
+    span: slice,
+    flips: NDArray[np.bool_],
+    traded: Iterable[tuple[Candles, Candles]],
+) -> Candles:
+    """A second symbol, whose bars are seen from `known` on. `traded` has real and flipped bars.
+
+    Each bar takes the flip of the traded one at whose close it is first seen. So the rules never
+    see a flip before its traded bar has closed.
+    """
+    ends = clock.ends[span]
+    stretch = _opens(clock)[span.start], ends[-1]
+    bars = slice(*np.searchsorted(known, stretch, side="right").tolist())
+    if not len(theirs := flips[np.searchsorted(ends, known[bars])]):
+        return other
+    merged = (_merge_again(other, bars, real, made) for real, made in traded)
+    return next(filter(None, merged), None) or _reflect(other, bars, theirs)
 
 
 def _reflect(candles: Candles, bars: slice, flips: NDArray[np.bool_]) -> Candles:

@@ -19,7 +19,7 @@ Table: TypeAlias = Sequence[Sequence[str]]  # a row of headings first, which may
 
 LEGEND = "All figures are after costs, Sharpe ratios are annualised, and durations are in bars."
 
-_AVERAGED = "With several symbols, returns are averaged bar by bar, unlike the run's figures."
+_AVERAGED = "With symbols traded apart, returns are averaged bar by bar, unlike the run's figures."
 _FOLDS_ACROSS = 5
 
 _percent = partial(format_metric, "total_return")

@@ -16,7 +16,8 @@ from typing import Any
 import pandas as pd
 
 from backtest.window import Window
-from ohlcv.candles import COLUMNS
+from ohlcv.candles import COLUMNS, Candles
+from ohlcv.panel import Panel
 from ohlcv.support import limits
 from optimizer.holdout import Part
 from optimizer.options import LARGEST_SEED, Options, flag, option, whole
@@ -134,7 +135,7 @@ def decide(
             seconds = perf_counter() - began
             progress(ValidationProgress(step=step, done=done, planned=planned, seconds=seconds))
 
-    widened = replace(study, rules=rules)
+    widened = replace(study, rules=rules, parts=dict(zip(study.parts, usable, strict=True)))
     permutations = options.permutations or permutations_for(attempts)
     report("luck test", 0, permutations + 1)
     # A stop that fills at a price which the market jumped over would look like skill.
@@ -165,10 +166,9 @@ def decide(
 
 def _after_warmup(part: Part, warmup: int) -> Part | None:
     """Wider ranges may need a longer warm-up than the run's own did."""
-    first = max(part.train.first, warmup)
-    return (
-        part._replace(train=Window(first, part.train.last)) if first + 1 < part.train.last else None
-    )
+    candles, last = part.candles.warming_up(warmup), part.train.last
+    first = max(part.train.first, candles.first_after(warmup))
+    return Part(candles, Window(first, last), part.held) if first + 1 < last else None
 
 
 def examine(
@@ -243,4 +243,14 @@ def _caveats(solution: Solution, holdout: Evidence | None) -> list[str]:
             f"The rules read the data's own column {' and '.join(extra)}, which could not be "
             "checked. If it was made with knowledge of later bars, this verdict is worthless."
         )
+    if any(map(_is_real_basket, study.symbols.values())):
+        said.append(
+            "A list of today's symbols leaves out those that died, which flatters a portfolio, "
+            "most of all one that buys what has fallen. Neither test can see that."
+        )
     return said
+
+
+def _is_real_basket(candles: Candles) -> bool:
+    members = candles.members.values() if isinstance(candles, Panel) else ()
+    return len(members) > 1 and not all(each.simulated for each in members)

@@ -34,8 +34,8 @@ def too_short(bars: int, folds: int) -> Verdict:
         [
             f"There is too little data: {bars:,} bars after the warm-up cannot be cut into {folds} "
             "folds of a walk-forward.",
-            "More bars would settle it, or with several symbols a longer time that all of them "
-            "cover. Fewer folds (--folds) need fewer.",
+            "More bars would settle it, or with symbols traded apart a longer time that all of "
+            "them cover. Fewer folds (--folds) need fewer.",
         ],
     )
 

@@ -13,9 +13,10 @@ import numpy as np
 import pandas as pd
 
 from backtest.result import Result, held_bars
-from backtest.window import Window
+from backtest.window import Window, own_windows
 from features.genes.domain import Param
-from ohlcv.candles import Candles, utc_index
+from ohlcv.candles import Candles, Floats, utc_index
+from ohlcv.panel import Panel, each_symbol
 from ohlcv.timeframes import YEAR
 from optimizer.holdout import Part
 from optimizer.results import combine_results
@@ -45,7 +46,7 @@ class FoldResult:
 
 @dataclass(frozen=True, kw_only=True)
 class WalkForward:
-    """The figures are of all test stretches in a row, with several symbols weighted equally."""
+    """The figures are of all test stretches in a row, with symbols apart weighted equally."""
 
     rolling: bool
     folds: list[FoldResult]
@@ -103,7 +104,7 @@ def walk_forward(
     """The figures, and the stitched equity as a multiple of its start."""
     tasks = [SearchTask(derive_seed(seed, _FOLDS, n), fold.train) for n, fold in enumerate(folds)]
     spans = zip(study.symbols.items(), folds[0].test, folds[-1].test, strict=True)
-    drifts = {name: _mean_return(each, a.first, b.last) for (name, each), a, b in spans}
+    drifts = {name: _drifts(each, Window(a.first, b.last)) for (name, each), a, b in spans}
     at_close = replace(study, costs=replace(study.costs, close_fills=True))
     results, stretches, cautious, fitted = [], [], [], []
     with closing(searcher(tasks)) as outcomes:
@@ -123,7 +124,7 @@ def walk_forward(
         pd.concat(each).groupby(level=0).sum() / len(study.symbols)
         for each in (stretches, cautious)
     )
-    returns, excess = bars["returns"], bars["returns"] - bars["drift"]
+    returns, excess = bars["returns"], _excess(bars)
     equity = (1 + returns).cumprod().rename("equity")
     length = max(candles.bar_length for candles in study.symbols.values())
     years = ((bars.index[-1] - bars.index[0]).value + length) / YEAR
@@ -138,7 +139,7 @@ def walk_forward(
         total_return=float(equity.iloc[-1] - 1),
         drift_return=float(np.prod(np.maximum(1 + returns - excess.mean(), 0)) - 1),
         excess_t=_t_value(excess),
-        excess_t_at_close=_t_value(bars_at_close["returns"] - bars_at_close["drift"]),
+        excess_t_at_close=_t_value(_excess(bars_at_close)),
         sharpe=sharpe,
         max_drawdown=float((1 - equity / equity.cummax().clip(lower=1)).max()),
         survival=sharpe / expected if sharpe is not None and expected > 0 else None,
@@ -146,10 +147,32 @@ def walk_forward(
     return figures, equity
 
 
-def _mean_return(candles: Candles, first: int, last: int) -> float:
+class _Drifts(NamedTuple):
+    """Mean returns for a bar."""
+
+    own: Floats  # of each symbol of a portfolio, or of the only one
+    common: float  # of them all
+
+
+def _drifts(candles: Candles, window: Window) -> _Drifts:
     """Of all test stretches together. Each one's own would flatter whoever buys as prices fall."""
-    close = candles.columns["close"][first : last + 1]
-    return float(np.mean(close[1:] / close[:-1] - 1))
+    windows = own_windows(candles, window).values() if isinstance(candles, Panel) else [window]
+    closes = (
+        each.columns["close"][own.first : own.last + 1]
+        for each, own in zip(each_symbol(candles), windows, strict=True)
+    )
+    returns = [close[1:] / close[:-1] - 1 for close in closes]
+    own, pooled = [each.mean() if len(each) else 0.0 for each in returns], np.concatenate(returns)
+    return _Drifts(np.array(own), float(pooled.mean()) if len(pooled) else 0.0)
+
+
+def _excess(bars: pd.DataFrame) -> pd.Series[float]:
+    """Each bar's return over the drift of whichever kind earned more. Only a portfolio's differ.
+
+    A symbol's own mean includes the falls after which a rule bought it. So with no skill, a rule
+    that picks the losers leads their own means, and by more standard errors the more it holds.
+    """
+    return bars["returns"] - max(bars["own_drift"], bars["common_drift"], key=pd.Series.sum)
 
 
 def _replay(
@@ -161,11 +184,13 @@ def _replay(
         starts, ends = zip(*(window.bounds(each) for each, window in bars.values()), strict=True)
         return {"from": min(starts), "to": max(ends), "metrics": None}, {}
     each = {name: study.backtest(np.array(outcome.winner), *own) for name, own in bars.items()}
-    return combine_results(each, study.options.combine).figures(), each
+    figures = combine_results(each, study.options.combine).figures()
+    figures.get("portfolio", {}).pop("symbols", None)  # a row for each symbol, twice in each fold
+    return figures, each
 
 
 def _test(
-    study: Study, fold: Fold, outcome: Outcome, drifts: Mapping[str, float]
+    study: Study, fold: Fold, outcome: Outcome, drifts: Mapping[str, _Drifts]
 ) -> tuple[dict[str, Any], list[pd.DataFrame]]:
     figures, tested = _replay(study, fold.test, outcome)
     return figures, [
@@ -174,21 +199,32 @@ def _test(
     ]
 
 
-def _by_bar(candles: Candles, window: Window, result: Result | None, drift: float) -> pd.DataFrame:
-    """Each bar's return, and what the market's mean return would have earned the position held.
+def _by_bar(
+    candles: Candles, window: Window, result: Result | None, drifts: _Drifts
+) -> pd.DataFrame:
+    """Each bar's return, and what the market's mean return would have earned the positions held.
 
     A strategy that is only ever long earns that much in a rising market with no skill at all.
     """
-    bars = slice(window.first, window.last + 1)
-    times, close = utc_index(candles.times[bars]), candles.columns["close"][bars]
-    returns, exposure = np.zeros(len(times)), np.zeros(len(times))
+    times = utc_index(candles.times[window.first : window.last + 1])
+    returns, own, common = np.zeros((3, len(times)))
     if result is not None:
         equity, held = result.equity.to_numpy(), held_bars(result)
         alive = equity[:-1] > 0
         np.divide(np.diff(equity), equity[:-1], out=returns[1:], where=alive)
-        exposure[held["bar"] - window.first] = result.costs.capital * held["units"]
-        exposure[1:] *= np.divide(close[:-1], equity[:-1], out=np.zeros(len(alive)), where=alive)
-    return pd.DataFrame({"returns": returns, "drift": exposure * drift}, index=times)
+        symbols, cells, bars = np.zeros(len(held), np.int64), held["bar"], held["bar"]
+        if isinstance(candles, Panel):
+            numbers = pd.Index(list(candles.members)).get_indexer(pd.Index(result.trades["symbol"]))
+            symbols = numbers[held["trade"]]
+            cells = candles.starts[symbols] + held["bar"]
+            bars = np.concatenate(list(candles.places.values()))[cells]
+        bars = bars - window.first
+        close = np.concatenate([each.columns["close"] for each in each_symbol(candles)])
+        before = np.where(alive, equity[:-1], np.inf)[bars - 1]
+        exposure = result.costs.capital * held["units"] * (close[cells - 1] / before)
+        own = np.bincount(bars, exposure * drifts.own[symbols], len(times))
+        common = np.bincount(bars, exposure * drifts.common, len(times))
+    return pd.DataFrame({"returns": returns, "own_drift": own, "common_drift": common}, index=times)
 
 
 def _t_value(values: pd.Series[float]) -> float | None:

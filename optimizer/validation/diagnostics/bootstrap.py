@@ -34,7 +34,7 @@ class Interval:
 
 @dataclass(frozen=True, kw_only=True)
 class Intervals:
-    """Of the held-out bars, with several symbols weighted equally."""
+    """Of the held-out bars, with symbols that are traded apart weighted equally."""
 
     confidence: float
     sharpe: Interval  # yearly

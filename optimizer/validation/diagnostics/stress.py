@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from backtest.costs import BASIS_POINT
 from backtest.metrics import derive_metrics
-from backtest.records import Reason, Replay
+from backtest.records import Reason, Records, Replay
 from backtest.window import Window
 from features.genes.constraints import Mask
 from features.graph.node import ONE, ZERO, Op, ago, apply
 from ohlcv.candles import Candles, Floats
+from ohlcv.panel import each_symbol
 from optimizer.objectives.constraints import COLUMN
 from optimizer.replays import Replays
 from optimizer.study import Solution
@@ -59,7 +61,7 @@ def stress_test(solution: Solution) -> StressTest:
     replayed = replays.of(solution.winner)
     trades = np.concatenate([replay.trades for replay in replayed])
     pairs = [(replay, each) for replay, (each, _) in zip(replayed, replays.bars, strict=True)]
-    profits = trades["equity_after"] - trades["equity_before"]
+    profits = trades["profit"]
     in_wicks = np.concatenate([_in_long_wicks(*pair) for pair in pairs])
     profit = total_return * len(replayed)
     cost = study.costs.in_force()["taker_fee_bp"] + study.costs.slippage_bp
@@ -109,9 +111,10 @@ def _late_metrics(solution: Solution, replays: Replays) -> Floats:
     """Trading starts a bar later too, which keeps the signals and covers the longer warm-up."""
     study = solution.study
     rules = replace(study.rules, sides=tuple(map(_delayed, study.rules.sides)))
-    late, costs = Replays(rules, replays.bars, study.costs), study.costs
+    bars = [(each.warming_up(study.rules.warmup + 1), window) for each, window in replays.bars]
+    late, costs = Replays(rules, bars, study.costs), study.costs
     rows = []
-    for engine, (candles, window) in zip(late.engines, late.bars, strict=True):
+    for engine, (candles, window) in zip(late.engines, replays.bars, strict=True):
         tally = engine.score(solution.winner[None], Window(window.first + 1, window.last), costs)
         rows.append(derive_metrics(tally, candles, window, costs))
     return np.stack(rows)
@@ -122,12 +125,27 @@ def _delayed(side: Side) -> Side:
     wanted = apply(Op.SELECT, side.enter, ONE, ZERO)
     if side.flat_exit:
         wanted = apply(Op.SELECT, side.flat_exit, ZERO, wanted)
-    return replace(side, enter=apply(Op.LT, ZERO, ago(wanted, ONE)))
+    priority = side.priority and ago(side.priority, ONE)  # the signals keep their order for slots
+    return replace(side, enter=apply(Op.LT, ZERO, ago(wanted, ONE)), priority=priority)
+
+
+def _by_symbol(replay: Replay, candles: Candles) -> Iterator[tuple[Mask, Candles]]:
+    """Each symbol that was traded: which of the trades are its own, and its bars."""
+    symbols, traded = each_symbol(candles), replay.trades["symbol"]
+    return ((traded == number, symbols[number]) for number in np.unique(traded))
 
 
 def _in_long_wicks(replay: Replay, candles: Candles) -> Mask:
     """Which trades had a better fill than any price in its bar's body, thanks to a long wick."""
-    fills, columns = replay.fills, candles.columns
+    found = np.zeros(len(replay.trades), bool)
+    for own, bars in _by_symbol(replay, candles):
+        fills = replay.fills[own[replay.fills["trade"]]]
+        found[fills["trade"][_fills_in_long_wicks(fills, bars)]] = True
+    return found
+
+
+def _fills_in_long_wicks(fills: Records, candles: Candles) -> Mask:
+    columns = candles.columns
     bars, sells = fills["bar"], np.where(np.signbit(fills["units"]), 1, -1)
     ranges = np.append(0, np.cumsum(columns["high"] - columns["low"]))
     since = np.maximum(bars - _RANGE_BARS, 0)
@@ -135,14 +153,21 @@ def _in_long_wicks(replay: Replay, candles: Candles) -> Mask:
     # Prices are negated for a purchase, so that higher is better.
     body = np.maximum(sells * columns["open"][bars], sells * columns["close"][bars])
     tip = np.where(sells > 0, columns["high"][bars], -columns["low"][bars])
-    in_wick = (sells * fills["price"] > body) & (tip - body > LONG_WICK * usual)
-    return np.isin(np.arange(len(replay.trades)), fills["trade"][in_wick])
+    in_wick: Mask = (sells * fills["price"] > body) & (tip - body > LONG_WICK * usual)
+    return in_wick
 
 
 def _count_ambiguous(replay: Replay, candles: Candles) -> int:
-    trades, columns = replay.trades[replay.trades["reason"] == Reason.STOP], candles.columns
+    return sum(
+        _ambiguous_stops(replay.trades[own], replay.held[own[replay.held["trade"]]], bars)
+        for own, bars in _by_symbol(replay, candles)
+    )
+
+
+def _ambiguous_stops(trades: Records, held: Records, candles: Candles) -> int:
+    trades, columns = trades[trades["reason"] == Reason.STOP], candles.columns
     sign, bars = trades["direction"], trades["exit_bar"]
-    levels = replay.held[np.searchsorted(replay.held["bar"], bars)]
+    levels = held[np.searchsorted(held["bar"], bars)]
     # A trade that began the bar beyond its stop had left before the target was touched.
     began = np.where(bars == trades["entry_bar"], trades["entry_price"], columns["open"][bars])
     best = np.where(sign > 0, columns["high"][bars], columns["low"][bars])

@@ -98,7 +98,7 @@ def test_the_evidence_says_why_several_symbols_figures_are_not_the_runs(cli, bar
     evobt.load("demo:edge").iloc[:2000].set_axis(bars.index[:2000]).to_csv("more.csv")
     cli(f"{SEARCH} --data more.csv --out run")
     page = cli("validate run --permutations 1 --folds 1").prose
-    assert page.count("With several symbols, returns are averaged bar by bar") == 2
+    assert page.count("With symbols traded apart, returns are averaged bar by bar") == 2
 
 
 def test_a_tiny_sharpe_ratio_reads_in_a_warning_as_in_the_table():
