@@ -26,6 +26,7 @@ from ohlcv.readers.read import is_meant_as_data, join_readings, open_table
 from ohlcv.readers.reading import Reading, ReadOptions
 from ohlcv.readers.split import split_tickers
 from ohlcv.readers.table import LAYOUT, NoTableError, Table, check_rows, listed
+from ohlcv.support import limits
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import name_some, notify, notify_grouped, withholding
 from ohlcv.symbols import name_symbols
@@ -171,9 +172,11 @@ class _Universe:
 
     def check_symbols(self, count: int) -> None:
         if count > self.most_symbols:
+            more = f" One account, with --max-positions, takes {limits.PORTFOLIO_SYMBOLS:,}."
             raise InputError(
                 f"{self.name} has more than {self.most_symbols:,} symbols, which is the limit. "
                 "Give it fewer, as with a pattern such as 'bars/[A-M]*.csv'."
+                + (more if self.most_symbols == limits.SYMBOLS and not self.portfolio else "")
             )
 
     def _add_file(self, file: File, expected: int, *, alone: bool) -> None:

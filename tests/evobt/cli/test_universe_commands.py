@@ -144,6 +144,7 @@ def test_a_limit_is_refused_by_the_first_file(cli, parsed, monkeypatch, bars, li
 
 def test_a_portfolio_may_have_more_symbols_than_are_traded_apart(cli, monkeypatch):
     monkeypatch.setattr(limits, "SYMBOLS", 4)
+    assert "with --max-positions, takes 2,000" in cli(f"{APART} --universe bars", 2)
     assert (
         len(cli("backtest --strategy ranked.py --universe bars --json")["portfolio"]["symbols"])
         == 5
