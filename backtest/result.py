@@ -62,6 +62,7 @@ class Result:
     positions: pd.Series[int] | None = field(default=None, repr=False)  # open after each close
     contributions: pd.DataFrame | None = field(default=None, repr=False)  # a row for each symbol
     _held: Records | None = field(default=None, repr=False)  # see `held_bars`
+    _panel: Panel | None = field(default=None, repr=False)  # see `account_bars`
     _wipeout: str | None = field(default=None, repr=False)  # see `first_wipeout`
     _remarks: tuple[str, ...] = field(default=(), repr=False)  # see `notify_of_trades`
 
@@ -103,7 +104,10 @@ class Result:
         }
 
     def plot(self) -> Figure:
-        """The equity, the drawdown and the trades. Of several symbols, each one's equity."""
+        """The equity, the drawdown and the trades. Of several symbols, each one's equity.
+
+        Of a portfolio, the account's equity, drawdown, positions, contributions and months.
+        """
         from backtest.plots.notebook import plot_result
 
         return plot_result(self)
@@ -111,8 +115,7 @@ class Result:
     def _repr_html_(self) -> str:
         from backtest.plots.notebook import result_html
 
-        each = (replace(one, notices=self.notices) for one in self.symbols.values())
-        return "".join(map(result_html, each)) or result_html(self)
+        return result_html(self)
 
 
 def backtest_individual(
@@ -156,6 +159,7 @@ def make_result(
             "max_positions": int(scalar_values([slots], genes)[slots]),
             "positions": pd.Series(replay.positions, index=times, name="positions"),
             "contributions": contribution_table(replay, candles, costs.capital),
+            "_panel": candles,
         }
     else:
         capping = describe_capping(rules, Host(candles), genes, replay.trades)
@@ -187,6 +191,11 @@ def held_bars(result: Result) -> Records:
     if result._held is None:
         raise TypeError("The result of several symbols has no bars of its own")
     return result._held
+
+
+def account_bars(result: Result) -> Panel | None:
+    """A portfolio's bars with its warm-up, from which its charts take buy-and-hold and dates."""
+    return result._panel
 
 
 def notify_of_wipeout(result: Result) -> None:

@@ -147,8 +147,7 @@ class Run(Placement):
     def _repr_html_(self) -> str:
         from optimizer.plots.notebook import front_html, run_html
 
-        figures = "".join(map(run_html, self.symbols.values())) or run_html(self)
-        return figures + (front_html(self.front) if self.front else "")
+        return run_html(self) + (front_html(self.front) if self.front else "")
 
 
 def solution_of(run: Run) -> Solution:

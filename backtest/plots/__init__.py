@@ -4,7 +4,8 @@ A chart is a Plotly figure as plain JSON data, so a page needs no Plotly on the 
 `as_figure` makes an object of one.
 """
 
-from backtest.plots.data import PlotData
+from backtest.plots.contributions import contribution_chart
+from backtest.plots.data import PlotData, Prices
 from backtest.plots.equity import equity_chart, symbols_chart
 from backtest.plots.monthly import monthly_chart
 from backtest.plots.price import price_chart
@@ -13,7 +14,9 @@ from backtest.plots.style import Chart, as_figure, plain_text
 __all__ = [
     "Chart",
     "PlotData",
+    "Prices",
     "as_figure",
+    "contribution_chart",
     "equity_chart",
     "monthly_chart",
     "plain_text",

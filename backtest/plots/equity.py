@@ -1,4 +1,7 @@
-"""Equity over drawdown. Each window starts from the same capital, as in its figures."""
+"""Equity over drawdown, and below them the positions that a portfolio held.
+
+Each window starts from the same capital, as in its figures.
+"""
 
 from __future__ import annotations
 
@@ -30,15 +33,38 @@ from ohlcv.candles import Floats, Integers
 
 STRETCHES = 1000  # of each curve, about one to a pixel
 
+_HELD = "rgba(43, 143, 208, 0.55)"
+
 
 def equity_chart(data: PlotData, stretches: int = STRETCHES) -> Chart:
     """Against buy-and-hold, with the hold-out shaded."""
+    if data.is_portfolio:
+        return account_chart(data.results, data.benchmarks, stretches)
     return _frame(_against(data.results, data.benchmarks, stretches), data.results[1:])
 
 
 def results_chart(results: Sequence[Result], benchmarks: Sequence[Result]) -> Chart:
     """Of a backtest, or of a training and a held-out window. Marks stand in for the candles."""
     return _frame(_against(results, benchmarks, STRETCHES) + _marks(results), results[1:])
+
+
+def account_chart(
+    results: Sequence[Result], benchmarks: Sequence[Result], stretches: int = STRETCHES
+) -> Chart:
+    """Of a portfolio."""
+    held = _curves(benchmarks, "Buy-and-hold, equal weights", GREY, stretches)
+    traces = held + _curves(results, "Account", BLUE, stretches)
+    traces += [
+        _positions(each.positions, stretches) for each in results if each.positions is not None
+    ]
+    slots = results[0].max_positions or 1
+    shown = _frame(traces, results[1:])
+    layout = shown["layout"]
+    layout["height"], layout["xaxis"]["anchor"] = 560, "y3"
+    layout["yaxis"]["domain"], layout["yaxis2"]["domain"] = [0.45, 1], [0.2, 0.41]
+    ticks = {"tickvals": [0, slots], "range": [0, slots * 1.05]}
+    layout["yaxis3"] = titled("Positions", domain=[0, 0.16], fixedrange=True, **ticks)
+    return shown
 
 
 def symbols_chart(symbols: Mapping[str, Sequence[Result]], stretches: int = STRETCHES) -> Chart:
@@ -102,6 +128,26 @@ def _curves(results: Sequence[Result], name: str, colour: str, stretches: int) -
                 )
             )
     return traces
+
+
+def _positions(positions: pd.Series[int], stretches: int) -> Trace:
+    """Of many bars, each stretch's mean. Its extremes would fill the pane."""
+    count = len(positions)
+    size = 1 if count <= 2 * stretches else -(-count // stretches)
+    starts = np.arange(0, count, size)
+    means = np.add.reduceat(positions.to_numpy(), starts) / np.diff(starts, append=count)
+    if size > 1:  # so that the last step reaches the last bar
+        starts, means = np.append(starts, count - 1), np.append(means, means[-1])
+    told = f"%{{y:.1f}} positions, the mean of {size:,} bars" if size > 1 else "%{y} open"
+    return line(
+        "Positions",
+        stamps(instants(positions.index)[starts]),
+        numbers(means, 4),
+        BLUE,
+        line={"shape": "hv", "width": 0},
+        **{"yaxis": "y3", "showlegend": False, "fill": "tozeroy", "fillcolor": _HELD},
+        hovertemplate=f"%{{x}}<br>{told}<extra></extra>",
+    )
 
 
 def _marks(results: Sequence[Result]) -> list[Trace]:

@@ -13,6 +13,7 @@ from features.describe import compared, describe
 from features.graph.node import WINDOWS, Node, Op, walk
 from features.graph.numpy_ops import scalar_values
 from features.graph.tables import Aligned, Call, Other
+from features.indicators.cross_section import ACROSS
 from ohlcv.candles import PRICES, Candles, Floats
 from strategy.rules import Rules
 
@@ -27,9 +28,11 @@ class Pane:
     thresholds: set[float] = field(default_factory=set)
 
 
-def read_indicators(rules: Rules, candles: Candles, individual: Floats) -> list[Pane]:
+def read_indicators(
+    rules: Rules, candles: Candles, individual: Floats, host: Host | None = None
+) -> list[Pane]:
     """The first pane is the price's. Series that are compared with each other share one."""
-    host, genes = Host(candles), rules.values_of(individual)
+    host, genes = host or Host(candles), rules.values_of(individual)
     pairs = [
         pair
         for side in rules.sides
@@ -85,6 +88,8 @@ def _dimension(root: Node) -> float:
             power = 1.0 if node.name in PRICES else 0.0 if node.name == "volume" else np.nan
         elif isinstance(inside, Aligned):
             power = np.nan if isinstance(inside.hop, Other) else _dimension(inside.series)
+        elif isinstance(inside, Call) and inside.function in ACROSS:  # a rank, or other prices
+            power = np.nan
         elif isinstance(inside, Call):  # a guess, which its values must bear out
             power = float(any(_dimension(each) == 1 for each in inside.inputs))
         elif node.op in (Op.MUL, Op.DIV):

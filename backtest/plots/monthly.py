@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import calendar
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -19,11 +20,15 @@ _SCALE = [
 
 
 def monthly_chart(data: PlotData) -> Chart:
+    return months_chart(data.results, data.candles)
+
+
+def months_chart(results: Sequence[Result], candles: Candles) -> Chart:
     """A row for each year. Held-out months have rows of their own, so no figure mixes the two."""
     rows = {
-        f"{year}{' held-out' * (result is data.holdout)}": returns
-        for result in data.results
-        for year, returns in monthly_returns(result, data.candles).items()
+        f"{year}{' held-out' * window}": returns
+        for window, result in enumerate(results)
+        for year, returns in monthly_returns(result, candles).items()
     }
     table = np.array(list(rows.values()))
     reach = float(np.nanmax(np.abs(table))) or 1.0

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from backtest.plots.candles import between, candlesticks, find_view, fitted
-from backtest.plots.data import PlotData
+from backtest.plots.data import PlotData, Prices
 from backtest.plots.style import (
     GREY,
     LINES,
@@ -25,7 +25,6 @@ from backtest.plots.style import (
     titled,
 )
 from backtest.plots.trades import MOST_TRADES, largest, level_lines, marks
-from backtest.window import Window
 from ohlcv.timeframes import format_duration
 
 MOST_CANDLES = 1500
@@ -35,7 +34,7 @@ _PRICE_PIXELS, _PANE_PIXELS, _GAP_PIXELS = 380, 96, 14
 
 
 def price_chart(
-    data: PlotData,
+    shown: PlotData | Prices,
     start: str | datetime | None = None,
     end: str | datetime | None = None,
     *,
@@ -43,8 +42,8 @@ def price_chart(
     most_trades: int = MOST_TRADES,
 ) -> Chart:
     """From `start` to `end`, in UTC unless they have a zone. The default is all that was traded."""
-    traded = Window(data.windows[0].first, data.windows[-1].last)
-    view = find_view(data.candles, traded, start, end, most_candles)
+    data = shown.prices if isinstance(shown, PlotData) else shown
+    view = find_view(data.candles, data.traded, start, end, most_candles)
     opening, closing, since, until, width, opens, closes, prices, seen = view
     x, bar = stamps(opens), data.candles.bar_length
 
@@ -52,7 +51,7 @@ def price_chart(
     there = (instants(trades["exit_time"]) >= since) & (instants(trades["entry_time"]) <= until)
     marked = largest(trades[there], most_trades)
     levels = data.levels
-    levels = levels[np.isin(np.arange(len(trades)), marked.index)[levels["trade"].to_numpy()]]
+    levels = levels[np.isin(levels["trade"], marked.index)]
     levels = levels[between(instants(levels["time"]), since, until)]
     traces = [candlesticks(x, prices)]
 
@@ -99,10 +98,11 @@ def price_chart(
     )
 
 
-def _shades(data: PlotData) -> list[dict[str, object]]:
-    times = data.candles.times
-    spans = (stamps(times[[held.first, held.last]]) for held in data.windows[1:])
-    return [shade(start, end, "Held-out") for start, end in spans]
+def _shades(data: Prices) -> list[dict[str, object]]:
+    if (held := data.held_out) is None:
+        return []
+    start, end = stamps(data.candles.times[[held.first, held.last]])
+    return [shade(start, end, "Held-out")]
 
 
 def _threshold(value: float, axis: str) -> dict[str, object]:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
@@ -24,6 +24,8 @@ BLUE, ORANGE, GREEN, GREY = "#2b8fd0", "#e0690f", "#10a37f", "#8c939c"
 LINES = ("#d99a00", "#c46ba0", "#56b4e9", "#8a7be0", GREEN, GREY)
 HELD_OUT = "rgba(230, 159, 0, 0.12)"
 
+_TITLE_PIXELS = 40
+
 
 def chart(traces: Sequence[Trace], height: int, **layout: object) -> Chart:
     legend = {"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom", "uirevision": "kept"}
@@ -39,6 +41,42 @@ def as_figure(shown: Chart, title: str) -> Figure:
     return Figure(shown).update_layout(
         template="plotly_white", title=heading, margin_t=100, height=shown["layout"]["height"] + 64
     )
+
+
+def stacked(charts: Mapping[str, Chart]) -> Chart:
+    """One below the other, each under its title, for where only one figure can be shown.
+
+    Each has one x axis, and a legend of its own.
+    """
+    heights = [each["layout"]["height"] + _TITLE_PIXELS for each in charts.values()]
+    total, above, first = sum(heights), 0, 1
+    traces: list[Trace] = []
+    layout: dict[str, Any] = {"shapes": [], "annotations": []}
+    for number, (title, each) in enumerate(charts.items(), 1):
+        own, x, legend = each["layout"], _numbered("x", number), _numbered("legend", number)
+        top = 1 - (above + _TITLE_PIXELS + own["margin"]["t"]) / total
+        floor = 1 - (above + heights[number - 1] - own["margin"]["b"]) / total
+        panes = [key for key in own if key.startswith("yaxis")]
+        places = {f"y{key[5:]}": first + place for place, key in enumerate(panes)}
+        ys = {name: _numbered("y", place) for name, place in places.items()}
+        for key, place in zip(panes, places.values(), strict=True):
+            domain = [floor + (top - floor) * end for end in own[key].get("domain", (0, 1))]
+            layout[_numbered("yaxis", place)] = own[key] | {"domain": domain, "anchor": x}
+        anchor = ys[own["xaxis"].get("anchor", "y")]
+        layout[_numbered("xaxis", number)] = own["xaxis"] | {"anchor": anchor}
+        layout[legend] = own["legend"] | {"y": top}
+        layout["shapes"] += [s | {"xref": x, "y0": floor, "y1": top} for s in own.get("shapes", ())]
+        layout["annotations"].append(caption(title, 0, 1 - (above + 12) / total, font={"size": 14}))
+        traces += [
+            trace | {"xaxis": x, "yaxis": ys[trace.get("yaxis", "y")], "legend": legend}
+            for trace in each["data"]
+        ]
+        above, first = above + heights[number - 1], first + len(panes)
+    return chart(traces, total, margin={"l": 104, "r": 16, "t": 0, "b": 10}, **layout)
+
+
+def _numbered(name: str, number: int) -> str:
+    return name if number == 1 else f"{name}{number}"
 
 
 def plain_text(text: str) -> str:

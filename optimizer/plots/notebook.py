@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
-from backtest.plots.notebook import PARAMETERS, TEMPLATE, costs_footnote, plot_windows
+from backtest.plots.contributions import MOST_SYMBOLS
+from backtest.plots.notebook import PARAMETERS, TEMPLATE, footnotes_of, plot_windows, symbol_tables
 from backtest.result import Result
-from backtest.tables import describe_window, parameter_table
+from backtest.tables import WINDOWS, describe_window, parameter_table
 from optimizer.pareto import RULE, Front, front_rows
 from optimizer.run import Run, Split, early_end, holdout_warnings, how_to_read, run_tables
 from optimizer.validation.summary import LEGEND, sections_of
@@ -18,10 +19,14 @@ if TYPE_CHECKING:
 
 
 def run_html(run: Run) -> str:
+    """Of a few symbols that were traded apart, each one's own."""
+    if 0 < len(run.train.symbols) <= MOST_SYMBOLS:
+        return "".join(map(run_html, run.symbols.values()))
     windows = [
         (f"{title}: {describe_window(result)}", table)
         for (title, table), result in zip(run_tables(run).items(), _windows(run), strict=True)
     ]
+    listed = symbol_tables(dict(zip(WINDOWS.values(), _windows(run), strict=False)))
     parameters = parameter_table({"Winner": run.train.params, "Default": run.defaults.train.params})
     search = f"{run.evaluations:,} backtests in {len(run.history):,} generations, seed {run.seed}"
     stored = f"stored in {run.folder}" if run.folder else None
@@ -30,8 +35,8 @@ def run_html(run: Run) -> str:
     return TEMPLATE.render(
         result=run.train,
         lead=[" ".join([how_to_read(held_out=bool(run.holdout)), *seen])],
-        tables=[*reversed(windows), (PARAMETERS, parameters)],
-        footnotes=[f"{search}.", costs_footnote(run.train.costs)],
+        tables=[*reversed(windows), *reversed(listed), (PARAMETERS, parameters)],
+        footnotes=[f"{search}.", *footnotes_of(run.train)],
         notices=[text for text in run.notices if text not in seen],
     )
 
