@@ -2,7 +2,19 @@
 
 from collections.abc import Mapping
 
-from backtest.plots import Chart, PlotData, equity_chart, monthly_chart, price_chart, symbols_chart
+import pandas as pd
+
+from backtest.plots import (
+    Chart,
+    PlotData,
+    Prices,
+    contribution_chart,
+    equity_chart,
+    monthly_chart,
+    price_chart,
+    symbols_chart,
+)
+from backtest.plots.contributions import contributions, extremes
 from backtest.plots.equity import STRETCHES
 from backtest.plots.price import MOST_CANDLES, MOST_PANES
 from backtest.plots.trades import largest
@@ -10,7 +22,7 @@ from evobt.views.format import format_count
 from ohlcv.timeframes import MINUTE, format_duration
 
 # The symbols share these limits. Plotly itself takes half of the file.
-MOST_SYMBOLS = 12  # that have charts
+MOST_MEMBERS = 6  # of a portfolio, that have a price chart
 _DETAIL_NUMBERS = 180_000  # in the candles and indicators that a zoom shows
 _DETAIL_TRADES = 2400
 _OVERVIEW_TRADES = 200
@@ -24,14 +36,47 @@ def equities(plot_data: Mapping[str, PlotData]) -> Chart:
 
 def of_symbol(data: PlotData, symbols: int) -> dict[str, object]:
     """For `chart_cards` in parts.html. `symbols` is the number that share the file."""
-    stretches = STRETCHES // symbols
+    return {
+        **_curves(data, STRETCHES // symbols),
+        **_prices(data.prices, symbols),
+        **_trades(data.trades, data.candles.bar_length, _LISTED_TRADES // symbols),
+    }
+
+
+def of_account(data: PlotData) -> dict[str, object]:
+    """For `account_cards` in parts.html."""
+    shares, with_bars = contributions(data.results), set(data.members)
+    ranked = [name for name in shares.index if name in with_bars]
+    traded = set(data.trades["symbol"])
+    if traded and len(ranked) > MOST_MEMBERS:
+        ranked = [name for name in ranked if name in traded]
+    names, note = extremes(ranked, MOST_MEMBERS), ""
+    where = ", held-out" if data.holdout else ""
+    if len(names) < len(shares):
+        note = (
+            f"Of the {len(shares):,} symbols, those that contributed most and least{where} are "
+            "charted. The app charts every symbol of a run."
+        )
+    return {
+        **_curves(data, STRETCHES),
+        **_trades(data.trades, data.candles.bar_length, _LISTED_TRADES),
+        "contributions": contribution_chart(data.results),
+        "members": {
+            f"{name}: {shares.loc[name].iloc[-1]:+,.2%}{where}": _prices(
+                data.member(name), len(names)
+            )
+            for name in names
+        },
+        "members_note": note,
+    }
+
+
+def _curves(data: PlotData, stretches: int) -> dict[str, object]:
     thinned = f"Curves keep the highest and lowest value of each of {stretches:,} stretches."
     return {
         "equity": equity_chart(data, stretches),
         "equity_note": any(len(window) > 2 * stretches for window in data.windows) and thinned,
         "monthly": monthly_chart(data),
-        **_prices(data, symbols),
-        **_trades(data, symbols),
     }
 
 
@@ -42,7 +87,7 @@ def packed(chart: Chart) -> Chart:
     return chart | {"data": [first, *rest] if first else []}
 
 
-def _prices(data: PlotData, symbols: int) -> dict[str, object]:
+def _prices(data: Prices, symbols: int) -> dict[str, object]:
     coarse, marked = max(MOST_CANDLES // symbols, 400), _OVERVIEW_TRADES // min(symbols, 4)
     overview = price_chart(data, most_candles=coarse, most_trades=marked)
     # A candle takes about the room of twelve numbers, with its time, its stop and its target.
@@ -60,10 +105,10 @@ def _prices(data: PlotData, symbols: int) -> dict[str, object]:
     return {"price": overview, "price_detail": detail, "price_note": note}
 
 
-def _trades(data: PlotData, symbols: int) -> dict[str, object]:
-    listed = largest(data.trades, _LISTED_TRADES // symbols)
+def _trades(trades: pd.DataFrame, bar_length: int, most: int) -> dict[str, object]:
+    listed = largest(trades, most)
     rows = [["Side", "Entry (UTC)", "Price", "Exit (UTC)", "Price", "Reason", "Profit", "Return"]]
-    clock = "%Y-%m-%d %H:%M:%S" if data.candles.bar_length < MINUTE else "%Y-%m-%d %H:%M"
+    clock = "%Y-%m-%d %H:%M:%S" if bar_length < MINUTE else "%Y-%m-%d %H:%M"
     for trade in listed.to_dict("records"):
         fills = (
             text
@@ -72,7 +117,9 @@ def _trades(data: PlotData, symbols: int) -> dict[str, object]:
         )
         gain = f"{trade['profit']:+,.2f}", f"{trade['return']:+,.2%}"
         rows.append([trade["side"], *fills, trade["reason"], *gain])
-    title = format_count(len(data.trades), "trade")
-    if len(listed) < len(data.trades):
+    if "symbol" in listed:
+        rows = [[name, *row] for name, row in zip(["Symbol", *listed["symbol"]], rows, strict=True)]
+    title = format_count(len(trades), "trade")
+    if len(listed) < len(trades):
         title = f"The {len(listed):,} largest of {title}. backtest --trades FILE writes all"
     return {"trades": rows, "trades_title": title}

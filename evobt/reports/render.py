@@ -10,11 +10,14 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from backtest.plots import PlotData
+from backtest.plots.contributions import best_and_worst
 from backtest.result import Result
 from backtest.tables import LEGEND, describe_window, explain_combining, metric_rows, window_tables
 from evobt import __version__
 from evobt.reports import charts
+from evobt.reports.symbols import account_listing, apart_listing
 from evobt.views.run import NOT_A_MARKET, gene_table, input_facts
+from ohlcv.panel import describe_symbols
 from ohlcv.support.files import atomic_write, write_errors
 from optimizer.results import combine_results
 
@@ -26,6 +29,7 @@ _FILLS = (
     "touches both stop and target counts as the stop. Any size fills, with no effect on the price "
     "beyond the slippage."
 )
+_SLOTS = "A slot or money that a stop or a target frees serves only the next bar."
 
 _TEMPLATES = Environment(
     loader=PackageLoader("evobt.reports"),
@@ -48,28 +52,40 @@ def render(
     search: Mapping[str, str],
     **context: object,
 ) -> str:
-    """`plot_data` and `columns` are by symbol. `advice` says how to read the figures.
+    """`plot_data` and `columns` are by symbol, and a portfolio is one of them.
 
-    `search` has the facts of a run's search, and `context` the template's own variables.
+    `advice` says how to read the figures. `search` has the facts of a run's search, and `context`
+    the template's own variables.
     """
     first, several = next(iter(plot_data.values())), len(plot_data) > 1
     result, symbols = first.result, {name: each.candles for name, each in plot_data.items()}
-    charted = dict(list(plot_data.items())[: charts.MOST_SYMBOLS])
+    latest = {name: each.results[-1] for name, each in plot_data.items() if not each.is_portfolio}
+    charted = {name: plot_data[name] for name in best_and_worst(latest)}
+    windows = {name: [one.figures() for one in each.results] for name, each in plot_data.items()}
+    listing = apart_listing(windows) if several else None
+    if first.is_portfolio:
+        listing = account_listing(*windows.values())
     ranges = ["Searched" if search else "Range", *(gene.describe() for gene in first.rules.genes)]
     parameters = zip(gene_table(first.rules, result, "Value"), ranges, strict=True)
     capital = f"{result.costs.capital:,.12g} at the start of each window"
     return _TEMPLATES.get_template(template).render(
         context,
-        title=f"{result.strategy} on {', '.join(symbols) if several else result.source}",
+        title=f"{result.strategy} on {describe_symbols(symbols) if several else result.source}",
         simulated=any(candles.simulated for candles in symbols.values()) and NOT_A_MARKET,
         advice=f"{explain_combining(combine)} {advice}" if several else advice,
         combined=several and _figures(_combined(columns, combine)),
         equities=several and charts.equities(charted),
-        figures={name: _figures(own) for name, own in columns.items()},
+        figures={name: _figures(columns[name]) for name in charted or columns},
+        listing=listing,
+        account=first.is_portfolio and charts.of_account(first),
         charts={name: charts.of_symbol(each, len(charted)) for name, each in charted.items()},
         parameters=[[*row, last] for row, last in parameters],
         assumptions=input_facts(symbols, result.costs)
-        | {"Capital": capital, "Fills": _FILLS, **search},
+        | {
+            "Capital": capital,
+            "Fills": f"{_FILLS} {_SLOTS}" if first.is_portfolio else _FILLS,
+            **search,
+        },
         legend=LEGEND,
         version=__version__,
         now=datetime.now(UTC),
