@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +12,7 @@ from pydantic import BaseModel, ConfigDict
 from evobt.api.inputs import Inputs, Sources, cached_reader, resolve
 from evobt.config.envfile import Entry
 from evobt.config.settings import Settings, read_settings
-from evobt.web.paths import check_objective, check_ticker, locate, own_code
+from evobt.web.paths import check_objective, check_ticker, locate, locate_universe, own_code
 from evobt.web.responses import as_label
 from ohlcv.demo import DEFAULT_DEMO
 from ohlcv.options import DataOptions, parse_columns
@@ -19,6 +20,7 @@ from ohlcv.support.errors import InputError
 from strategy.builtin import DEFAULT
 from strategy.sources import FILE_SPEC
 
+_SYMBOLS = {"series", "universe", "max_positions", "others"}
 _SETTINGS = {"ticker", "exchange", "timeframe", "start", "end"}
 
 
@@ -26,6 +28,8 @@ class DataChoice(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     series: tuple[str, ...] = ()  # a name for each symbol, as `paths.locate` takes it
+    universe: str = ""  # in their place, as `paths.locate_universe` takes it
+    max_positions: str = ""  # which puts the symbols in one account
     others: dict[str, str] = {}
     ticker: str = ""
     exchange: str = ""
@@ -44,10 +48,20 @@ class DataChoice(BaseModel):
 
     def options(self) -> DataOptions:
         """How the files are read."""
-        given = self.model_dump(exclude={"series", "others", *_SETTINGS}, exclude_defaults=True)
+        given = self.model_dump(exclude={*_SYMBOLS, *_SETTINGS}, exclude_defaults=True)
         if self.columns:
             given["columns"] = parse_columns(self.columns)
         return DataOptions(**given)
+
+    def slots(self) -> int | None:
+        """`max_positions`, if it is given."""
+        if not (text := self.max_positions.strip()):
+            return None
+        if not (text.isascii() and text.isdigit() and len(text) < 10 and int(text)):
+            raise InputError(
+                f"{as_label('max_positions')} must be a whole number from 1 up, but it is {text!r}."
+            )
+        return int(text)
 
 
 class Draft:
@@ -71,7 +85,9 @@ class Draft:
         """Read afresh. `fields` are those of a further form, by the settings' names."""
         data = self.data
         check_objective(self._folder, str(fields.get("objective") or ""))
-        given = data.model_dump(include=_SETTINGS) | {"data": next(iter(data.series), None)}
+        # Any choice of bars outranks those of the settings.
+        first = next(iter(data.series), data.universe)
+        given = data.model_dump(include=_SETTINGS) | {"data": first}
         given |= {"strategy": self.strategy and self._strategy_spec(self.strategy), **fields}
         return read_settings(form_entries(given), chooses_bars=True)
 
@@ -80,7 +96,11 @@ class Draft:
             check_ticker(settings)
         files = [locate(name, self._folder, settings) for name in self.data.series]
         others = {key: locate(n, self._folder, settings) for key, n in self.data.others.items()}
-        return Sources.from_settings(settings, self.data.options(), files, others)
+        sources = Sources.from_settings(settings, self.data.options(), files, others)
+        if self.data.universe:
+            universe = locate_universe(self.data.universe, self._folder, settings)
+            sources = replace(sources, data=files or None, universe=universe)
+        return replace(sources, max_positions=self.data.slots())
 
     def inputs(self, settings: Settings) -> Inputs:
         """The strategy is loaded afresh, and a file of bars is read only if it has changed."""
@@ -95,7 +115,8 @@ class Draft:
             settings = self.settings()
         except InputError:  # the screens must still open, for the user to put it right
             settings = Settings.model_construct()
-        symbols = [name.removeprefix("data:").removeprefix("working:") for name in self.data.series]
+        names = [self.data.universe] if self.data.universe else self.data.series
+        symbols = [name.removeprefix("data:").removeprefix("working:") for name in names]
         symbols = symbols or [settings.ticker or settings.data or DEFAULT_DEMO]
         chosen = settings.ticker or settings.typed("timeframe")
         return {

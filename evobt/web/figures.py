@@ -14,6 +14,7 @@ from backtest.tables import (
     parameter_table,
     side_by_side,
 )
+from evobt.reports.symbols import account_listing
 from evobt.views.run import SEARCH_AGAIN
 from features.genes.domain import Domain
 from ohlcv.timeframes import format_duration
@@ -21,6 +22,7 @@ from optimizer.run import Split, candidate_heading, comparison_tables, how_to_re
 from optimizer.storage.schema import RunRecord
 
 _HEADLINE = ("total_return", "sharpe", "max_drawdown", "trades", "buy_and_hold")
+_ONE_ACCOUNT = "For one account, set Max positions on the Data screen."
 
 
 def backtest_figures(whole: Result, symbol: str) -> dict[str, Any]:
@@ -29,20 +31,21 @@ def backtest_figures(whole: Result, symbol: str) -> dict[str, Any]:
     columns = {"Result": figures}
     if whole.combine:
         columns = {symbol: figures, "All symbols": whole.figures()}
-        notes.insert(0, explain_combining(whole.combine))
+        notes.insert(0, f"{explain_combining(whole.combine)} {_ONE_ACCOUNT}")
     return {
         "title": f"{own.strategy} on {own.source}, {_dates(figures)}",
         "headline": _headline(figures),
         "tables": [{"rows": metric_table(columns, own.costs)}],
         "notes": notes,
+        "account": account_listing([figures]) if own.max_positions else None,
     }
 
 
-def run_figures(run: RunRecord, symbol: str, member: Split | None) -> dict[str, Any]:
+def run_figures(run: RunRecord, symbol: str | None, member: Split | None) -> dict[str, Any]:
     """From the run's record, so they need no code of its own. `member` is that member's replay."""
     whole = run.figures() | (member.to_dict() if member else {})
     own, tables = whole, [_comparison(run, whole)]
-    if run.symbols and run.settings.combine:
+    if symbol is not None and run.settings.combine:
         own = run.symbols[symbol].figures() | (member.symbols[symbol].to_dict() if member else {})
         tables = [
             _comparison(run, own),
@@ -50,12 +53,14 @@ def run_figures(run: RunRecord, symbol: str, member: Split | None) -> dict[str, 
         ]
     last = "holdout" if run.holdout else "train"
     advice = how_to_read(held_out=bool(run.holdout), member=run.member)
-    of = f" of {symbol}" if run.symbols else ""
+    of = " of the account" if run.is_portfolio else "" if symbol is None else f" of {symbol}"
+    windows = [whole[window] for window in WINDOWS if whole[window]]
     defaults = {name: gene.default for name, gene in run.rules.genes.items()}
     return {
         "title": f"{WINDOWS[last]} bars{of}, {_dates(own[last])}",
         "headline": _headline(own[last]),
         "tables": tables,
+        "account": account_listing(windows) if run.is_portfolio else None,
         "parameters": parameter_table(
             {candidate_heading(run.member): run.params, "Default": defaults}
         ),

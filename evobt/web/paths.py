@@ -1,7 +1,8 @@
 """What the page may name: bars, code and runs in the working, data and runs folders, and no more.
 
 Bars go by a built-in name such as `demo:edge`, or by `working:FILE` or `data:FILE` for a file in
-that folder. Downloads go by ticker. A stored run names files too, which are held to the same rule.
+that folder, and so does a universe, which may be a folder. Downloads go by ticker. A stored run
+names files too, which are held to the same rule.
 """
 
 from __future__ import annotations
@@ -24,6 +25,7 @@ from ohlcv.download.cache import BarCache
 from ohlcv.options import DataOptions
 from ohlcv.readers.files import KINDS
 from ohlcv.support.errors import InputError
+from ohlcv.universe import universe_files
 from optimizer.options import list_objectives
 from optimizer.storage.catalog import describe_runs
 from optimizer.storage.paths import exists, on_another_share
@@ -91,8 +93,38 @@ def locate(name: str, working: Path, settings: Settings) -> str:
         raise InputError(f"{rest} is not a data file. {KINDS}")
     if not path.is_file():  # the reader would take it for a pattern or a folder, and follow links
         raise InputError(f"There is no file {rest} in {folders[place]}. Choose another.")
+    return _shortened(path, working)
+
+
+def locate_universe(name: str, working: Path, settings: Settings) -> str:
+    """As `locate`, but it may be a folder, each of whose files is then held to the same rule."""
+    place, _, rest = name.partition(":")
+    root = {"working": working, "data": data_folder(settings)}.get(place)
+    if root is None or not (path := inside(root, rest)).is_dir():
+        return locate(name, working, settings)
+    for file in universe_files(str(path)):
+        if not file.name.isprintable():  # else JSON may not be able to hold it
+            raise InputError(f"The name of {file.name!r} in {rest} cannot be shown. Rename it.")
+        locate(f"{place}:{file.relative_to(root.resolve())}", working, settings)
+    return _shortened(path, working)
+
+
+def _shortened(path: Path, working: Path) -> str:
     short = str(path.relative_to(working) if path.is_relative_to(working) else path)
     return str(path) if short.startswith(("~", DEMO_PREFIX)) else short
+
+
+def list_universes(working: Path, settings: Settings) -> list[dict[str, Any]]:
+    """The folders just below the data and the working folder that hold several files of bars."""
+    found: dict[Path, dict[str, Any]] = {}
+    for place, root in (("data", data_folder(settings)), ("working", working)):
+        for folder in islice(_entries_of(root), _MAX_LISTED):
+            hidden = folder.name.startswith((".", "__"))
+            if not hidden and _is_inside(root, folder):
+                count = sum(1 for _ in _files_in(folder))
+                entry = {"name": f"{place}:{folder.name}", "label": folder.name, "files": count}
+                found.setdefault(folder.resolve(), entry)
+    return [entry for entry in found.values() if entry["files"] > 1]
 
 
 def list_files(working: Path, settings: Settings) -> list[dict[str, Any]]:
@@ -107,10 +139,15 @@ def list_files(working: Path, settings: Settings) -> list[dict[str, Any]]:
 
 
 def _files_in(folder: Path) -> Iterator[Path]:
-    for path in sorted(folder.iterdir()) if os.access(folder, os.R_OK) and folder.is_dir() else ():
-        spelled = path.name.isprintable()  # else JSON may not be able to hold it
-        if spelled and is_data(path.name) and _is_inside(folder, path) and path.is_file():
+    for path in _entries_of(folder):
+        if is_data(path.name) and _is_inside(folder, path) and path.is_file():
             yield path
+
+
+def _entries_of(folder: Path) -> list[Path]:
+    """Those whose names JSON can hold."""
+    readable = os.access(folder, os.R_OK | os.X_OK) and folder.is_dir()
+    return sorted(path for path in folder.iterdir() if path.name.isprintable()) if readable else []
 
 
 def list_caches(settings: Settings) -> list[BarCache]:

@@ -28,6 +28,8 @@ _LABELS = {
     "objective": "Objectives",
     "min_trades": "Fewest trades",
     "holdout": "Hold-out",
+    "universe": "Universe",
+    "max_positions": "Max positions",
 }
 
 

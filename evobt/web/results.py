@@ -57,9 +57,11 @@ class Results:
         return self._latest()[0]
 
     def plot_data(self, shown: Selection) -> PlotData:
+        """The chosen symbol's, but a portfolio's whichever of its symbols is chosen."""
         run, member, symbol = shown.run, shown.member, shown.symbol
         plot_data = (self._latest() if run is None else self.replay(run, member))[1]
-        return plot_data[pick_symbol(plot_data, symbol)]
+        first = next(iter(plot_data.values()))
+        return first if first.is_portfolio else plot_data[pick_symbol(plot_data, symbol)]
 
     def _latest(self) -> tuple[Result, dict[str, PlotData]]:
         if self._backtest is None:

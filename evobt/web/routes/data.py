@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextvars import Context
+from dataclasses import replace
 from typing import Any
 
 from anyio import from_thread
@@ -16,17 +17,27 @@ from evobt.api.inputs import Sources, cached_reader
 from evobt.config.settings import Settings, read_settings
 from evobt.views.inspection import problem_title
 from evobt.web.draft import DataChoice, Draft, form_entries
-from evobt.web.paths import SUFFIXES, data_folder, inside, list_caches, list_files, locate
+from evobt.web.paths import (
+    SUFFIXES,
+    data_folder,
+    inside,
+    list_caches,
+    list_files,
+    list_universes,
+    locate,
+    locate_universe,
+)
 from evobt.web.responses import capture, json_route
 from evobt.web.session import CurrentSession
 from evobt.web.tasks import Task
 from evobt.web.uploads import store_upload
 from ohlcv.candles import Candles
-from ohlcv.demo import DEMOS
+from ohlcv.demo import BASKET, DEMOS
 from ohlcv.download.cache import POLYGON
 from ohlcv.loader import Inspection, inspect_data
 from ohlcv.support.errors import InputError
-from ohlcv.timeframes import format_duration
+from ohlcv.symbols import check_symbols
+from ohlcv.timeframes import format_duration, format_instant
 
 router = APIRouter(prefix="/data")
 
@@ -54,6 +65,10 @@ def sources(session: CurrentSession) -> object:
     return {
         "built_in": DEMOS,
         "files": list_files(session.folder, settings),
+        "universes": [
+            *list_universes(session.folder, settings),
+            {"name": BASKET, "label": BASKET, "files": None},
+        ],
         "stored": [
             {"ticker": cache.ticker, "exchange": cache.source, "timeframe": cache.timeframe}
             for cache in list_caches(settings)
@@ -72,6 +87,8 @@ def choose(choice: DataChoice, session: CurrentSession) -> object:
     settings = read_settings({})
     for name in (*choice.series, *choice.others.values()):
         locate(name, session.folder, settings)
+    if choice.universe:
+        locate_universe(choice.universe, session.folder, settings)
     session.draft.data = choice
     return session.draft.describe()
 
@@ -86,11 +103,21 @@ def reading(session: CurrentSession, symbol: int = 0) -> object:
 @router.get("/preview")
 @json_route
 def preview(
-    session: CurrentSession, symbol: int = 0, start: str | None = None, end: str | None = None
+    session: CurrentSession,
+    symbol: int = 0,
+    name: str = "",
+    start: str | None = None,
+    end: str | None = None,
 ) -> object:
+    """Of a chosen symbol by its place, or of a universe's by its name."""
     settings = session.draft.settings()
-    reader = cached_reader(_sources(session.draft, settings, symbol), files=True)
-    candles = Context().run(reader.bars, symbol)  # its notices have been shown with its reading
+    sources = _sources(session.draft, settings, symbol)
+    # In a context of its own, as the notices have been shown with the reading.
+    if sources.universe is None:
+        candles = Context().run(cached_reader(sources, files=True).bars, symbol)
+    else:
+        reader = cached_reader(replace(sources, only=(name,)), files=True)
+        candles = Context().run(reader.universe, portfolio=True)[name]
     return preview_chart(candles, find_window(candles, 0, settings.start, settings.end), start, end)
 
 
@@ -146,9 +173,23 @@ def _sources(draft: Draft, settings: Settings, symbol: int) -> Sources:
     return sources
 
 
+def _inspect_universe(sources: Sources) -> dict[str, Any]:
+    """A row for each symbol, over its whole history."""
+    symbols = cached_reader(sources, files=True).universe(portfolio=True)
+    check_symbols(symbols)
+    rows = []
+    for name, candles in symbols.items():
+        first, last = map(format_instant, candles.times[[0, -1]])
+        rows.append({"name": name, "bars": len(candles), "from": first, "to": last})
+    timeframe = format_duration(next(iter(symbols.values())).bar_length)
+    return {"usable": True, "timeframe": timeframe, "members": rows}
+
+
 def _inspect(draft: Draft, symbol: int) -> dict[str, Any]:
     settings = draft.settings()
     sources = _sources(draft, settings, symbol)
+    if sources.universe is not None:
+        return _inspect_universe(sources)
     data = sources.listed[symbol]
     if settings.ticker or isinstance(data, Candles):
         found = Inspection(cached_reader(sources).bars(), {}, [])

@@ -6,7 +6,16 @@ from typing import Annotated, Any
 import numpy as np
 from fastapi import APIRouter, Depends
 
-from backtest.plots import PlotData, equity_chart, monthly_chart, price_chart
+from backtest.plots import (
+    Chart,
+    PlotData,
+    Prices,
+    contribution_chart,
+    equity_chart,
+    monthly_chart,
+    price_chart,
+)
+from backtest.plots.contributions import contributions
 from backtest.plots.style import instants
 from backtest.tables import WINDOWS
 from evobt.api.repeat import repeat_command
@@ -32,7 +41,7 @@ from optimizer.storage.tables import read_front, stored_member
 router = APIRouter(prefix="/result")
 router.include_router(validation.router)
 
-_COLUMNS = ("side", "entry_price", "exit_price", "reason", "bars", "return", "profit")
+_COLUMNS = ("symbol", "side", "entry_price", "exit_price", "reason", "bars", "return", "profit")
 _MARGIN = 40  # the fewest bars on each side of a trade that is looked at
 
 Shown = Annotated[Selection, Depends()]
@@ -75,11 +84,14 @@ def figures(session: CurrentSession, shown: Shown) -> object:
     if run is None:
         result = results.backtest()
         symbols = list(result.symbols)
-        return backtest_figures(result, pick_symbol(symbols, symbol)) | {"symbols": symbols}
+        own = pick_symbol(symbols, None if result.max_positions else symbol)
+        return backtest_figures(result, own) | {"symbols": symbols}
     stored = stored_member(read_run(run_folder(run)), member)
     replay = results.replay(run, stored.member).split if stored.member else None
+    if stored.is_portfolio:  # whose figures are never one symbol's
+        return run_figures(stored, None, replay) | {"symbols": []}
     symbols = list(stored.symbols)
-    return run_figures(stored, pick_symbol(symbols, symbol), replay) | {"symbols": symbols}
+    return run_figures(stored, pick_symbol(symbols, symbol) or None, replay) | {"symbols": symbols}
 
 
 @router.get("/charts")
@@ -88,12 +100,15 @@ def charts(session: CurrentSession, shown: Shown) -> object:
     plot_data = session.results.plot_data(shown)
     for notice in session.results.replay(shown.run, shown.member).notices if shown.run else ():
         notify(notice)
-    return {
-        "price": price_chart(plot_data),
+    found = {
+        "price": _price(plot_data, shown.symbol),
         "equity": equity_chart(plot_data),
         "monthly": monthly_chart(plot_data),
         "trades": _trades(plot_data),
     }
+    if plot_data.is_portfolio:
+        found["contributions"] = contribution_chart(plot_data.results)
+    return found | {"members": plot_data.members}
 
 
 @router.get("/price")
@@ -107,23 +122,43 @@ def price(
 ) -> object:
     """The candles of a range, or those around a trade, by its number from 1."""
     plot_data = session.results.plot_data(shown)
-    return price_chart(plot_data, *((start, end) if trade is None else _around(plot_data, trade)))
+    if trade is None:
+        return _price(plot_data, shown.symbol, start, end)
+    row = plot_data.trades.iloc[options.whole("trade", trade, 1, len(plot_data.trades)) - 1]
+    prices, symbol = _prices(plot_data, row.get("symbol"))
+    return price_chart(prices, *_around(prices, row)) | {"symbol": symbol}
 
 
-def _around(plot_data: PlotData, number: int) -> tuple[str, str]:
-    trades, times = plot_data.trades, plot_data.candles.times
-    trade = trades.iloc[options.whole("trade", number, 1, len(trades)) - 1]
+def _price(
+    plot_data: PlotData, wanted: str | None, start: str | None = None, end: str | None = None
+) -> Chart:
+    prices, symbol = _prices(plot_data, wanted)
+    return price_chart(prices, start, end) | {"symbol": symbol}
+
+
+def _prices(plot_data: PlotData, wanted: str | None) -> tuple[Prices, str | None]:
+    """With their name, if they are of a portfolio's symbol: by default the one that made most."""
+    if not plot_data.is_portfolio:
+        return plot_data.prices, None
+    charted = set(plot_data.members)
+    ranked = [name for name in contributions(plot_data.results).index if name in charted]
+    symbol = pick_symbol(ranked, wanted)
+    return plot_data.member(symbol), symbol
+
+
+def _around(prices: Prices, trade: Any) -> tuple[str, str]:
+    times = prices.candles.times
     first, last = np.searchsorted(times, [trade[f"{e}_time"].value for e in ("entry", "exit")])
     margin = max(_MARGIN, (last - first) // 2)
     since, until = times[np.clip([first - margin, last + margin], 0, len(times) - 1)]
-    bar = plot_data.candles.bar_length  # so that the outermost candles show whole
+    bar = prices.candles.bar_length  # so that the outermost candles show whole
     return format_instant(since - bar), format_instant(until + bar)
 
 
 def _trades(plot_data: PlotData) -> dict[str, object]:
     """By column, with times in milliseconds."""
     trades = plot_data.trades
-    columns: dict[str, object] = {name: trades[name].tolist() for name in _COLUMNS}
+    columns: dict[str, object] = {n: trades[n].tolist() for n in _COLUMNS if n in trades}
     for name in ("entry_time", "exit_time"):
         columns[name] = (instants(trades[name]) // 10**6).tolist()
     if plot_data.holdout:

@@ -9,6 +9,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel, ConfigDict
 
 from backtest.metrics import METRICS, format_metric
+from evobt.api.inputs import traded_symbols
 from evobt.api.optimize import start_search
 from evobt.api.resume import reopen_search
 from evobt.config.settings import Settings, read_settings
@@ -47,6 +48,7 @@ class SearchForm(BaseModel):
     time_limit: str = ""
     require: str = ""  # limits, with commas between them
     combine: str = ""
+    max_positions: str | None = None  # the Data screen's, which this changes unless it is None
 
 
 class ResumeForm(BaseModel):
@@ -73,9 +75,12 @@ def options(session: CurrentSession) -> object:
 @json_route
 def initialize(form: SearchForm, session: CurrentSession) -> object:
     """Make the run's folder, and score the first generation."""
+    if form.max_positions is not None:
+        data = session.draft.data
+        session.draft.data = data.model_copy(update={"max_positions": form.max_positions})
     searches, draft = session.searches, copy(session.draft)  # as it stands now
-    searches.form = form.model_dump()
-    fields = form.model_dump(exclude={"require", "combine"})
+    searches.form = form.model_dump(exclude={"max_positions"})
+    fields = form.model_dump(exclude={"require", "combine", "max_positions"})
     fields["objective"] = _own_objectives(form.objective, session.folder, draft.settings())
     settings = draft.settings(**fields)
     draft.sources(settings)  # a file that has gone is refused before a search is shown
@@ -228,7 +233,8 @@ def _describe_snapshot(snapshot: Snapshot) -> dict[str, Any]:
         "placement": format_placement(progress.engine, progress.device, progress.workers),
         "charted": len(snapshot.history),
         "strategy": rules.name,
-        "symbols": list(study.parts),
+        "symbols": list(traded_symbols(study.symbols)),
+        "portfolio": rules.max_positions is not None,
         "population": study.options.population,
         "training": _span(training),
         "held": _span(holdout) if holdout else None,

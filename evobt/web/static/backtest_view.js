@@ -1,4 +1,5 @@
 // One backtest, or a run's two windows: figures, candles, trades, equity and monthly returns.
+// A portfolio's are the account's, and only its candles are of one symbol.
 
 import { get } from "./api.js";
 import { chart } from "./chart.js";
@@ -18,15 +19,17 @@ export function backtestView(subject, alive) {
     const query = { ...which, symbol };
     const [top, charts] = [h(".stack"), h(".stack", card(null, empty("Drawing the charts…")))];
     fill(body, top, charts); // an answer for an earlier symbol fills what is no longer shown
+    let account;
     try {
       const found = await get("result/figures", query);
+      account = found.account;
       const onchange = ({ target }) => draw(target.value);
       const several = found.symbols.length > 1;
       if (several && !symbol) fill(picker, field("Symbol", choice(found.symbols, found.symbols[0], { onchange })));
       fill(top, figures(found));
-      if (!alive.aborted) fill(charts, pictures(await get("result/charts", query), query, alive));
+      if (!alive.aborted) fill(charts, pictures(await get("result/charts", query), query, alive, account));
     } catch (error) {
-      fill(charts, card("No charts", h("p.refusal", { role: "alert" }, error.message)));
+      fill(charts, account && symbolsCard(account), card("No charts", h("p.refusal", { role: "alert" }, error.message)));
     }
   }
 
@@ -34,24 +37,36 @@ export function backtestView(subject, alive) {
   return h(".stack.backtest", picker, body);
 }
 
-function figures({ title, headline, tables, parameters, notes }) {
+function figures({ title, headline, tables, parameters, notes, account }) {
+  const top = [stats(headline), account?.lines.map((text) => h("p", text))];
   const all = tables.map(({ title, groups, rows }) => [title && h("p", title), textTable(rows, { groups, label: "Figures" })]);
   const said = notes.map((text) => h("p.muted", text));
-  if (!parameters) return card(title, stats(headline), h("details", h("summary", "All figures"), h(".stack", all, said)));
+  if (!parameters) return card(title, top, h("details", h("summary", "All figures"), h(".stack", all, said)));
   const genes = parameters.length > 1 ? textTable(parameters, { label: "Parameters" }) : h("p.muted", "It has no genes.");
-  return h(".figures", card(title, stats(headline), all, said), card("Parameters", genes, h("small", "Durations are in bars.")));
+  return h(".figures", card(title, top, all, said), card("Parameters", genes, h("small", "Durations are in bars.")));
 }
 
-function pictures(found, query, alive) {
+function symbolsCard({ groups, rows, note }, figure) {
+  const label = "Each symbol's contribution";
+  const listed = h(".scroll", textTable(rows, { groups, label: "Symbols" }));
+  const details = h("details.symbols", { open: !figure }, h("summary", "A row for each symbol"), listed);
+  return card(label, figure && chart(figure, { label }), details, h("p.muted", note));
+}
+
+function pictures(found, query, alive, account) {
   let [timer, latest, opened] = [null, 0, 0];
+  const onchange = () => whole();
+  const member = found.members.length > 0 && choice(found.members, found.price.symbol, { ariaLabel: "Symbol", onchange });
   const rows = tradeRows(found.trades);
   alive.addEventListener("abort", () => clearTimeout(timer));
 
   async function showRange(range) {
     clearTimeout(timer);
     const turn = ++latest;
-    const figure = await get("result/price", { ...query, ...range });
-    if (turn === latest && !alive.aborted) await candles.update(figure);
+    const figure = await get("result/price", { ...query, ...(member && { symbol: member.value }), ...range });
+    if (turn !== latest || alive.aborted) return;
+    if (member) member.value = figure.symbol; // a trade may be of another
+    await candles.update(figure);
   }
 
   function onRange(start, end) {
@@ -65,7 +80,7 @@ function pictures(found, query, alive) {
     await showRange({ trade: trade.number });
     if (opened !== trade.number) return;
     caption.textContent =
-      `Trade ${count(trade.number)}: ${trade.side} from ${when(trade.entry_time)} to ` +
+      `Trade ${count(trade.number)}: ${trade.side}${trade.symbol ? ` ${trade.symbol}` : ""} from ${when(trade.entry_time)} to ` +
       `${when(trade.exit_time)}, ${percent(trade.return)} (${trade.reason})`;
     prices.scrollIntoView({ block: "start" });
   }
@@ -77,14 +92,13 @@ function pictures(found, query, alive) {
   const step = (label, by, key) =>
     button(label, () => open(rows[Math.max(0, Math.min(opened + by, rows.length) - 1)]), { key, disabled: !rows.length });
   const moves = [step("Previous trade", -1, ","), step("Next trade", 1, "."), button("All bars", whole, { key: "a" })];
-  const bar = h(".heading", h("div", h("h2", "Price and trades"), caption), h(".row", moves));
+  const bar = h(".heading", h("div", h("h2", "Price and trades"), caption), h(".row", member, moves));
   const prices = h("section.card.prices", bar, candles);
-  return [
-    prices,
-    h("section.card.trades", h("h2", "Trades"), trades(rows, open)),
-    card("Equity and drawdown", chart(found.equity, { label: "Equity and drawdown" })),
-    card("Monthly returns", chart(found.monthly, { label: "Monthly returns" })),
-  ];
+  const listed = h("section.card.trades", h("h2", "Trades"), trades(rows, open));
+  const drawn = (label, figure) => card(label, chart(figure, { label }));
+  const monthly = drawn("Monthly returns", found.monthly);
+  if (!member) return [prices, listed, drawn("Equity and drawdown", found.equity), monthly];
+  return [drawn("The account", found.equity), symbolsCard(account, found.contributions), prices, listed, monthly];
 }
 
 const when = (milliseconds) => time(new Date(milliseconds).toISOString());
@@ -104,6 +118,7 @@ function trades(rows, pick) {
   const shown = [
     { key: "number", label: "#", show: count },
     rows[0].window && { key: "window", label: "Window", text: true },
+    rows[0].symbol && { key: "symbol", label: "Symbol", text: true },
     { key: "side", label: "Side", text: true },
     { key: "entry_time", label: "Entered", show: when },
     { key: "entry_price", label: "Entry price", show: number },

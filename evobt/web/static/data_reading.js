@@ -2,6 +2,7 @@
 
 import { choice, field, h, stats } from "./dom.js";
 import { count, time } from "./format.js";
+import { table } from "./table.js";
 
 const ORDERS = [["day-first", "Day first"], ["month-first", "Month first"], ["year-first", "Year first"]];
 const TONES = { error: "loss", warning: "warn", mended: "" };
@@ -9,6 +10,7 @@ const TONES = { error: "loss", warning: "warn", mended: "" };
 export function describeReading({ result, error, notices }) {
   const notes = notices.map((text) => h("p.finding", text));
   if (error) return [h("p.finding.error", { role: "alert" }, error), notes];
+  if (result.members) return describeUniverse(result, notes);
   const facts = result.reading.map(([name, fact]) => [h("dt", name), h("dd", fact)]);
   return [
     stats([
@@ -21,6 +23,26 @@ export function describeReading({ result, error, notices }) {
     notes,
     result.problems.map(problem),
     facts.length > 0 && h("details", { open: true }, h("summary", "How it was read"), h("dl.facts", facts)),
+  ];
+}
+
+function describeUniverse({ members, timeframe }, notes) {
+  const ends = members.flatMap(({ from, to }) => [from, to]).sort();
+  const columns = [
+    { key: "name", label: "Symbol", text: true },
+    { key: "bars", label: "Bars", show: count },
+    { key: "from", label: "First bar (UTC)", show: time },
+    { key: "to", label: "Last bar (UTC)", show: time },
+  ];
+  return [
+    stats([
+      ["Symbols", count(members.length)],
+      ["Bar length", timeframe],
+      ["First bar (UTC)", time(ends[0])],
+      ["Last bar (UTC)", time(ends.at(-1))],
+    ]),
+    notes,
+    h("details", h("summary", "A row for each symbol"), table(columns, members, { label: "Symbols" })),
   ];
 }
 

@@ -38,6 +38,9 @@ export async function newSearch(begun) {
   });
   tell();
   inputs.combine = choice(["mean", "worst"], form.combine || defaults.combine);
+  const several = draft.symbols.length > 1 || Boolean(draft.data.universe);
+  const slots = draft.data.max_positions;
+  if (several || slots) inputs.max_positions = h("input", { type: "text", value: slots, placeholder: "none" });
 
   async function initialize() {
     const given = Object.fromEntries(Object.entries(inputs).map(([name, input]) => [name, input.value]));
@@ -71,9 +74,18 @@ export async function newSearch(begun) {
           ".fields",
           option("min_trades", "Fewest trades", "On the training bars"),
           option("require", "Limits", "As in max_drawdown<0.2, with commas between", "none"),
-          draft.symbols.length > 1 && field("Score of several symbols", inputs.combine),
         ),
       ),
+      inputs.max_positions &&
+        card(
+          "Several symbols",
+          h(
+            ".fields",
+            field("Max positions", inputs.max_positions, "Open at once, in one account"),
+            field("Score of several symbols", inputs.combine, "If they are traded apart"),
+          ),
+          h("p.muted", "With no Max positions, each symbol is traded apart, unless the strategy returns a Portfolio."),
+        ),
       card(
         "The test",
         h(".fields", option("holdout", "Hold-out", "Share of the bars, 0 to 1")),

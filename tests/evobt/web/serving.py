@@ -5,6 +5,7 @@ import re
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import httpx
@@ -46,6 +47,14 @@ class App:
 
     def post(self, path, body=None):
         return _result(self.http.post(f"/api/{path}", json=body or {}))
+
+    def wait_for(self, path, done, **query):
+        """The first answer that is `done`."""
+        deadline = time.monotonic() + 120
+        while not done(found := self.get(path, **query)):
+            assert time.monotonic() < deadline, found
+            time.sleep(0.05)
+        return found
 
     def stop(self):
         """As Ctrl-C does. Gives the exit status."""

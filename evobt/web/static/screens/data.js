@@ -41,8 +41,8 @@ export async function show(page, args, alive) {
   };
 
   function chosenNames() {
-    const { series, ticker } = draft.data;
-    return series.length || ticker ? series : draft.symbols.filter((name) => name in ABOUT);
+    const { series, ticker, universe } = draft.data;
+    return series.length || ticker || universe ? series : draft.symbols.filter((name) => name in ABOUT);
   }
 
   function entry(id, label, about, current, onclick, more) {
@@ -65,6 +65,11 @@ export async function show(page, args, alive) {
     return entry(name, label, about, among, () => pick({ series: [name] }), more);
   }
 
+  function universeEntry({ name, label, files }) {
+    const about = files ? `${count(files)} files` : "Simulated, many symbols";
+    return entry(name, label, about, name === draft.data.universe, () => pick({ universe: name }));
+  }
+
   function storedEntry(stored) {
     const { ticker, exchange, timeframe } = stored;
     const current = Object.keys(stored).every((key) => stored[key] === draft.data[key]);
@@ -81,6 +86,7 @@ export async function show(page, args, alive) {
       group("Working folder", of("working:")),
       group("Downloaded", sources.stored.map(storedEntry)),
       group("Built in", of("demo:")),
+      group("Universes", sources.universes.map(universeEntry)),
     );
   }
 
@@ -122,7 +128,14 @@ export async function show(page, args, alive) {
       return read();
     };
     const which = symbols.length > 1 && choice(symbols, symbol, { ariaLabel: "Symbol shown", onchange });
-    fill(title, h("h2", draft.label), which);
+    const { series, universe, max_positions } = draft.data;
+    const file = series.length === 1 && !series[0].startsWith("demo:");
+    const all = file && button("Use all its tickers", () => change({ series: [], universe: series[0], symbol: "" }), {
+      kind: "quiet",
+      title: "For a table of many tickers: read it as a universe",
+    });
+    fill(title, h("h2", draft.label), which, all);
+    slots.hidden = symbols.length < 2 && !universe && !max_positions;
     for (const control of page.querySelectorAll(".bars [name]")) {
       if (control === document.activeElement) continue;
       control[control.type === "checkbox" ? "checked" : "value"] = draft.data[control.name];
@@ -143,10 +156,29 @@ export async function show(page, args, alive) {
     fill(findings, describeReading(found));
     const usable = found.result?.usable;
     if (!usable) options.firstChild.open = true;
+    if (found.result?.members) {
+      picture.ariaBusy = null;
+      return previewMembers(found.result.members.map(({ name }) => name), mine);
+    }
     const figure = usable && (await ask("data/preview"));
     if (mine !== turn) return;
     picture.ariaBusy = null;
-    fill(picture, usable && previewChart(figure, symbol));
+    fill(picture, usable && previewChart(figure, { symbol }));
+  }
+
+  // A symbol that has no bars between the dates is no fault of the universe's.
+  async function previewMembers(names, mine) {
+    async function drawMember() {
+      const name = member.value;
+      const shown = await get("data/preview", { name }).then(
+        (figure) => previewChart(figure, { name }),
+        (error) => h("p.muted", error.message),
+      );
+      if (mine === turn && name === member.value) fill(picture, shown);
+    }
+    const member = choice(names, names[0], { ariaLabel: "Symbol shown", onchange: drawMember });
+    fill(title, h("h2", draft.label), member);
+    await drawMember();
   }
 
   async function upload(files) {
@@ -186,11 +218,13 @@ export async function show(page, args, alive) {
   }
 
   const { start, end } = sources.defaults;
+  const slots = field("Max positions", text("max_positions", "none"), "Makes one account of them");
   fill(
     range,
     field("Timeframe", text("timeframe", "As it is"), "Longer bars: 1h, 4h, 1d"),
     field("From (UTC)", text("start", start ?? "The first bar"), "As 2024-01-31"),
     field("To (UTC)", text("end", end ?? "The last bar"), "As 2024-12-31T17:00"),
+    slots,
   );
   fill(options, readingOptions(text, change));
   const next = link("Next: Strategy", "strategy");
@@ -211,11 +245,11 @@ export async function show(page, args, alive) {
 }
 
 // A pan or a zoom asks for the bars again, merged to suit the range in view.
-function previewChart(figure, symbol) {
+function previewChart(figure, which) {
   let latest = 0;
   const onRange = guarded(async (start, end) => {
     const mine = ++latest;
-    const next = await get("data/preview", { symbol, start, end });
+    const next = await get("data/preview", { ...which, start, end });
     if (mine === latest) await element.update(next);
   });
   const element = chart(figure, { onRange, label: "Preview of the bars" });

@@ -97,7 +97,7 @@ async function watch(page, first, alive) {
       lead.textContent = name;
       return fill(figures, empty(bar.hidden ? "No generation has been scored." : "Reading the bars and scoring a population. A new strategy is compiled first."));
     }
-    lead.textContent = `${snapshot.strategy} on ${snapshot.symbols.join(", ")} · population ${count(snapshot.population)} · seed ${snapshot.seed}`;
+    lead.textContent = `${snapshot.strategy} on ${traded(snapshot)} · population ${count(snapshot.population)} · seed ${snapshot.seed}`;
     Object.assign(bar, { hidden: false, max: snapshot.generations, value: snapshot.generation });
     fill(figures, describe(snapshot, state));
     sealed.textContent = windows(snapshot, state);
@@ -135,6 +135,11 @@ async function watch(page, first, alive) {
     await draw();
     return !OVER.includes(search.state);
   }, alive, 250);
+}
+
+function traded({ symbols, portfolio }) {
+  const names = symbols.length > 8 ? `${count(symbols.length)} symbols` : symbols.join(", ");
+  return portfolio ? `${names} in one account` : names;
 }
 
 function describe(snapshot, state) {

@@ -1,0 +1,263 @@
+"""A portfolio in the app and in a report: the account's figures, and each symbol's candles."""
+
+import csv
+import re
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+from playwright.sync_api import expect
+
+import evobt
+from backtest.metrics import format_metric
+from backtest.plots.contributions import MOST_SYMBOLS
+from backtest.tables import describe_account
+from evobt.cli import main
+from evobt.reports.charts import MOST_MEMBERS
+from optimizer.storage.schema import read_run
+from tests.evobt.web.serving import RefusedError
+from tests.evobt.web.test_report import body
+
+HOSTILE = "=<img src=x onerror=alert(1)>$"
+NAMES = [HOSTILE, "A", "B", "late"]
+TINY = {"population": 8, "generations": 2, "min_trades": 1, "workers": 1, "device": "cpu"}
+STRATEGIES = """
+from evobt import Int, Long, Portfolio, Strategy
+
+
+class Trend(Strategy):
+    window = Int(10, 60, default=20)
+
+    def rules(self, bars):
+        mean = bars.close.sma(self.window)
+        return Long(enter=bars.close > mean, exit=bars.close < mean)
+
+
+class Leaders(Strategy):
+    window = Int(10, 60, default=20)
+
+    def rules(self, bars):
+        rank = bars.close.roc(self.window).cross_rank()
+        return Portfolio(Long(enter=rank <= 1, exit=rank > 2), max_positions=2)
+"""
+
+
+def write_universe(folder, names, length=700):
+    """Stretches of one series on the same dates."""
+    bars = evobt.load("demo:sp500")
+    folder.mkdir()
+    for number, name in enumerate(names):
+        own = bars.iloc[137 * number :].iloc[:length].set_axis(bars.index[-length:])
+        own.iloc[200 if name == "late" else 0 :].to_csv(folder / f"{name}.csv")
+    (folder.parent / "own.py").write_text(STRATEGIES)
+
+
+@pytest.fixture(scope="module")
+def elsewhere(tmp_path_factory):
+    write_universe(far := tmp_path_factory.mktemp("elsewhere") / "bars", NAMES)
+    return far
+
+
+@pytest.fixture(scope="module")
+def app(start_app, tmp_path_factory, elsewhere):
+    folder = tmp_path_factory.mktemp("account")
+    write_universe(folder / "bars", NAMES)
+    shutil.copytree(folder / "bars", folder / "leaky")
+
+    def search(name, **given):
+        evobt.optimize(
+            f"{folder}/own.py:Leaders", **TINY, **given, seed=1, out=folder / "runs" / name
+        )
+
+    search("account", universe=folder / "bars")
+    search("far-universe", universe=elsewhere)
+    search("far-member", data=[str(folder / "bars/A.csv"), str(elsewhere / "B.csv")])
+    search("leaky", universe=folder / "leaky")
+    (folder / "leaky/B.csv").unlink()
+    (folder / "leaky/B.csv").symlink_to(elsewhere / "B.csv")
+    return start_app(folder, environment={"EVOBT_WORKERS": "1", "EVOBT_DEVICE": "cpu"})
+
+
+def backtest(app, strategy, **choice):
+    app.post("data/choose", choice)
+    app.post("strategy/pick", {"name": f"own.py:{strategy}"})
+    app.post("strategy/backtest")
+    return app.get("result/figures"), app.get("result/charts")
+
+
+def total_return(figures):
+    return format_metric("total_return", figures["metrics"]["total_return"])
+
+
+def test_a_run_shows_the_account_and_a_trade_brings_up_its_symbol(app, page):
+    held = read_run(app.folder / "runs/account").figures()["holdout"]
+    page.goto("/#/result/account")
+    expect(page.get_by_role("heading", name="Held-out bars of the account")).to_be_visible()
+    expect(page.get_by_text(f"Held-out: {describe_account(held)}")).to_be_visible()
+    expect(page.get_by_role("figure", name="contribution")).to_contain_text("late")
+
+    symbol = page.get_by_role("combobox", name="Symbol")
+    with page.expect_response(re.compile(r"result/price\?.*symbol=late")):
+        symbol.select_option("late")
+    page.locator(".trades tbody tr").filter(has_text=HOSTILE).first.click()
+    expect(page.get_by_text(f"long {HOSTILE} from")).to_be_visible()
+    expect(symbol).to_have_value(HOSTILE)
+    expect(page.locator(".figures .stats dd").first).to_have_text(total_return(held))
+    expect(page.locator("main img")).to_have_count(0)
+
+
+def test_a_universe_and_its_slots_are_chosen_in_the_page(app, page):
+    page.goto("/#/data")
+    page.get_by_role("button", name="bars 4 files").click()
+    page.get_by_label("Symbol shown").select_option("late")
+    expect(page.get_by_role("figure", name="Preview of the bars")).to_be_visible()
+    app.post("strategy/pick", {"name": "own.py:Trend"})
+    page.goto("/#/search/new")
+    for label, text in {"Max positions": "3", "Population": "8", "Generations": "2"}.items():
+        page.get_by_label(re.compile(f"^{label}")).fill(text)
+    page.get_by_label("Fewest trades").fill("1")
+    page.get_by_role("button", name="Initialize population").click()
+    expect(page.get_by_text("A, B, late in one account")).to_be_visible()
+    page.get_by_role("button", name="Stop").click()
+    expect(page.get_by_text("Held-out: 3 slots")).to_be_visible()
+
+
+def test_a_choice_of_symbol_changes_only_the_candles(app):
+    whole, own = (app.get("result/charts", run="account", **more) for more in ({}, {"symbol": "A"}))
+    assert whole["members"] == NAMES
+    assert own["price"]["symbol"] == "A"
+    closes = pd.read_csv(app.folder / "bars/A.csv")["close"]
+    assert own["price"]["data"][0]["close"][-1] == pytest.approx(closes.iloc[-1])
+    assert whole | {"price": None} == own | {"price": None}
+    figures = app.get("result/figures", run="account")
+    assert figures == app.get("result/figures", run="account", symbol="A")
+    assert {row[0] for row in figures["account"]["rows"][1:]} == {*NAMES, "All"}
+    with pytest.raises(RefusedError, match="no symbol 'portfolio'"):
+        app.get("result/price", run="account", symbol="portfolio")
+
+
+def test_the_charts_of_a_run_end_where_its_stored_figures_do(app):
+    run, chart = read_run(app.folder / "runs/account"), app.get("result/charts", run="account")
+    ends = [each["y"][-1] / run.costs.capital - 1 for each in chart["equity"]["data"][:8:2]]
+    stored = [
+        own[w]
+        for own in (run.figures()["buy_and_hold"], run.figures())
+        for w in ("train", "holdout")
+    ]
+    assert ends == pytest.approx([each["metrics"]["total_return"] for each in stored], abs=1e-12)
+
+
+def test_the_report_of_a_replay_has_the_runs_own_buy_and_hold(app):
+    run = read_run(app.folder / "runs/account")
+    assert main(["backtest", "--run", str(run.folder), "--report", "replay.html"]) == 0
+    stored, page = run.figures(), body("replay.html")
+    for window in ("train", "holdout"):
+        own, held = total_return(stored[window]), total_return(stored["buy_and_hold"][window])
+        assert f"Total return</td><td>{own}</td><td>{held}</td>" in page
+
+
+def test_a_run_is_downloaded_validated_and_extended(app):
+    shutil.copytree(app.folder / "runs/account", app.folder / "runs/copy")
+
+    def download(file):
+        return app.http.get("/api/runs/download", params={"run": "copy", "file": file}).text
+
+    symbols = {row["symbol"] for row in csv.DictReader(download("trades.csv").splitlines())}
+    assert symbols == {f"'{HOSTILE}", *NAMES[1:]}
+    app.post("result/validate", {"run": "copy", "permutations": 1, "folds": 1})
+    found = app.wait_for("result/validation", lambda found: not found["running"], run="copy")
+    assert found["problem"] is None
+    assert f"Verdict: {found['validation']['verdict']}" in (report := download("report.html"))
+    assert "Figures of the account" in report
+    app.post("search/resume", {"name": "copy", "generations": "3"})
+    app.post("search/orders/run")
+    state = app.wait_for("search/state", lambda s: s["state"] == "finished" or s["error"])
+    assert (state["error"], state["snapshot"]["symbols"]) == (None, NAMES)
+
+
+@pytest.mark.parametrize("name", ["far-universe", "far-member", "leaky"])
+def test_a_run_whose_symbols_lie_elsewhere_shows_only_its_figures(app, name):
+    assert app.get("result/figures", run=name)["account"]["rows"]
+    for ask in (
+        lambda: app.get("result/charts", run=name),
+        lambda: app.get("runs/download", run=name, file="report.html"),
+        lambda: app.post("search/resume", {"name": name, "generations": "3"}),
+        lambda: app.post("result/validate", {"run": name}),
+    ):
+        with pytest.raises(RefusedError, match="reads nothing outside"):
+            ask()
+
+
+def test_no_universe_leads_out_of_the_folders_or_to_the_settings(app, elsewhere):
+    (app.folder / ".env").write_text("EVOBT_SEED=1\n")
+    (shutil.copytree(app.folder / "bars", app.folder / "nosy") / "C.csv").symlink_to("../.env")
+    (app.folder / "linked").symlink_to(elsewhere)
+    refusals = {
+        "working:leaky": "not inside",
+        "working:linked": "not inside",
+        "working:../bars": "not inside",
+        "working:nosy": "not a data file",
+        "working:bars/*.csv": "no file",
+        str(elsewhere): "names no series",
+    }
+    for universe, refusal in refusals.items():
+        with pytest.raises(RefusedError, match=refusal):
+            app.post("data/choose", {"universe": universe})
+    assert "linked" not in [each["label"] for each in app.get("data/sources")["universes"]]
+
+
+def test_a_backtest_is_of_one_account_or_of_symbols_apart_as_was_asked(app):
+    bars, trend = app.folder / "bars", f"{app.folder}/own.py:Trend"
+    figures, charts = backtest(app, "Trend", universe="working:bars", max_positions="2")
+    wanted = evobt.backtest(trend, universe=bars, max_positions=2)
+    assert figures["headline"][0][1] == total_return(wanted.figures())
+    assert charts["trades"]["symbol"] == wanted.trades["symbol"].tolist()
+    figures, charts = backtest(app, "Trend", universe="working:bars")
+    assert (figures["symbols"], figures["account"], charts["members"]) == (NAMES, None, [])
+    with pytest.raises(RefusedError, match="Max positions must be a whole number"):
+        backtest(app, "Trend", universe="working:bars", max_positions="2.5")
+
+
+def test_a_table_of_many_tickers_is_a_universe(app):
+    frames = {name: pd.read_csv(app.folder / f"bars/{name}.csv") for name in ("A", "late")}
+    table = pd.concat(frames, names=["ticker"]).reset_index("ticker")
+    table.to_csv(app.folder / "table.csv", index=False)
+    app.post("data/choose", {"universe": "working:table.csv"})
+    members = app.get("data/reading")["result"]["members"]
+    assert [(each["name"], each["bars"]) for each in members] == [("A", 700), ("late", 500)]
+    closes = app.get("data/preview", name="late")["data"][0]["close"]
+    assert closes == pytest.approx(frames["late"]["close"].tolist())
+
+
+def test_a_portfolio_strategy_takes_one_file_and_says_so_if_it_has_none(app):
+    figures, charts = backtest(app, "Leaders", series=["working:bars/A.csv"])
+    assert figures["account"]["lines"][0].startswith("2 slots")
+    assert charts["members"] == ["A"]
+    with pytest.raises(RefusedError, match=r"no symbols are named.*Universe demo:basket"):
+        backtest(app, "Leaders")
+
+
+def test_a_report_has_a_row_for_each_symbol_and_charts_for_a_few():
+    names = [HOSTILE, *(f"S{number}" for number in range(MOST_SYMBOLS + 2))]
+    write_universe(Path("bars"), names, 300)
+    line = "backtest --strategy own.py:Trend --universe bars --report"
+    assert main([*line.split(), "one.html", "--max-positions", "3"]) == 0
+    assert main([*line.split(), "apart.html"]) == 0
+    for file, charts in (("one.html", MOST_MEMBERS), ("apart.html", MOST_SYMBOLS)):
+        page = body(file)
+        assert page.count('"type":"candlestick"') == charts
+        assert all(f'<td class="text">{name}</td>' in page for name in names)
+        assert "leaves out those that died" in page
+        assert HOSTILE not in Path(file).read_text("utf-8")
+    result, page = (
+        evobt.backtest("own.py:Trend", universe="bars", max_positions=3),
+        body("one.html"),
+    )
+    assert f"Total return</dt><dd>{total_return(result.figures())}" in page
+    assert describe_account(result.figures()) in page
+    shares = result.contributions["contribution"]
+    for name in (shares.idxmax(), shares.idxmin()):
+        assert f"<summary>{name}: {shares[name]:+.2%}</summary>" in page
+    assert describe_account(result.figures()) in result._repr_html_()
+    assert HOSTILE not in result._repr_html_()
