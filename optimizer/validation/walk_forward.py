@@ -150,29 +150,40 @@ def walk_forward(
 class _Drifts(NamedTuple):
     """Mean returns for a bar."""
 
-    own: Floats  # of each symbol of a portfolio, or of the only one
-    common: float  # of them all
+    own: Floats  # of the symbol, at each of its bars. A portfolio's symbols lie end to end
+    common: float  # of all the symbols
 
 
 def _drifts(candles: Candles, window: Window) -> _Drifts:
-    """Of all test stretches together. Each one's own would flatter whoever buys as prices fall."""
-    windows = own_windows(candles, window).values() if isinstance(candles, Panel) else [window]
-    closes = (
-        each.columns["close"][own.first : own.last + 1]
-        for each, own in zip(each_symbol(candles), windows, strict=True)
-    )
-    returns = [close[1:] / close[:-1] - 1 for close in closes]
-    own, pooled = [each.mean() if len(each) else 0.0 for each in returns], np.concatenate(returns)
-    return _Drifts(np.array(own), float(pooled.mean()) if len(pooled) else 0.0)
+    """Of all test stretches together. Each one's own would flatter whoever buys as prices fall.
+
+    A rule picks among symbols by their latest bars. With no skill it would trail a mean that has
+    those bars in it if it picks winners, and lead it if it picks losers, and by more standard
+    errors the more symbols it holds. So each bar's mean leaves out a warm-up's worth before it.
+    """
+    windows, skipped = [window], 0
+    if isinstance(candles, Panel):
+        windows = list(own_windows(candles, window).values())
+        skipped = candles.warmup if len(windows) > 1 else 0
+    means, pooled = [], []
+    for each, own in zip(each_symbol(candles), windows, strict=True):
+        close = each.columns["close"][own.first : own.last + 1]
+        pooled.append(returns := close[1:] / close[:-1] - 1)
+        sums, bars = np.append(0, returns.cumsum()), np.arange(len(returns))
+        since = np.maximum(bars - skipped, 0)
+        kept = returns.sum() - (sums[bars] - sums[since])
+        means.append(mean := np.zeros(len(each)))
+        mean[own.first + 1 + bars] = kept / (len(returns) - (bars - since))
+    together = np.concatenate(pooled)
+    return _Drifts(np.concatenate(means), float(together.mean()) if len(together) else 0.0)
 
 
 def _excess(bars: pd.DataFrame) -> pd.Series[float]:
     """Each bar's return over the drift of whichever kind earned more. Only a portfolio's differ.
 
-    A symbol's own mean includes the falls after which a rule bought it. So with no skill, a rule
-    that picks the losers leads their own means, and by more standard errors the more it holds.
+    A rule that holds a loser for longer than its warm-up would still lead that symbol's own mean.
     """
-    return bars["returns"] - max(bars["own_drift"], bars["common_drift"], key=pd.Series.sum)
+    return bars["returns"] - max(bars["own_drift"], bars["common_drift"], key=lambda d: d.sum())
 
 
 def _replay(
@@ -212,17 +223,16 @@ def _by_bar(
         equity, held = result.equity.to_numpy(), held_bars(result)
         alive = equity[:-1] > 0
         np.divide(np.diff(equity), equity[:-1], out=returns[1:], where=alive)
-        symbols, cells, bars = np.zeros(len(held), np.int64), held["bar"], held["bar"]
+        cells = bars = held["bar"]
         if isinstance(candles, Panel):
             numbers = pd.Index(list(candles.members)).get_indexer(pd.Index(result.trades["symbol"]))
-            symbols = numbers[held["trade"]]
-            cells = candles.starts[symbols] + held["bar"]
+            cells = candles.starts[numbers[held["trade"]]] + held["bar"]
             bars = np.concatenate(list(candles.places.values()))[cells]
         bars = bars - window.first
         close = np.concatenate([each.columns["close"] for each in each_symbol(candles)])
         before = np.where(alive, equity[:-1], np.inf)[bars - 1]
         exposure = result.costs.capital * held["units"] * (close[cells - 1] / before)
-        own = np.bincount(bars, exposure * drifts.own[symbols], len(times))
+        own = np.bincount(bars, exposure * drifts.own[cells], len(times))
         common = np.bincount(bars, exposure * drifts.common, len(times))
     return pd.DataFrame({"returns": returns, "own_drift": own, "common_drift": common}, index=times)
 

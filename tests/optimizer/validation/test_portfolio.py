@@ -111,6 +111,22 @@ def test_the_drift_is_each_symbols_own_unless_that_of_all_is_higher(held, drift)
     assert "symbols" not in walk.folds[0].test["portfolio"] | walk.folds[0].train["portfolio"]
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_with_no_skill_neither_winners_nor_losers_lead_their_drift(sign):
+    def rules(_, bars):
+        leads = (sign * bars.close.roc(100)).cross_rank() <= 20
+        return Portfolio(Long(enter=leads, exit=~leads), max_positions=20)
+
+    leads = []
+    for seed in range(4):
+        # Opposite halves leave no market, whose swings would hide a bias of many standard errors.
+        returns = np.random.default_rng(seed).normal(0, 0.01, (40, 700))
+        closes = 100 * np.cumprod(1 + np.vstack([returns, -returns]), axis=1)
+        symbols = {f"S{n}": make_candles({"close": close}) for n, close in enumerate(closes)}
+        leads.append(walked(solved(rules_of(rules), symbols).study).excess_t)
+    assert -1.5 < np.mean(leads) < 1
+
+
 def test_late_entries_keep_the_priority_of_their_signal():
     def rules(_, bars):
         side = Long(enter=bars.volume > 1, max_bars=1, priority=bars.volume)
