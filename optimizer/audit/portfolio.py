@@ -96,7 +96,8 @@ def _check_names(
 ) -> Finding | None:
     """Ties go by name, so the trades change with the order of the names only where ties matter."""
     rules, last = sample.rules, len(panel.members) - 1
-    members, places = (dict(reversed(list(e.items()))) for e in (panel.members, panel.places))
+    members = dict(reversed(list(panel.members.items())))
+    places = {name: panel.places[name] for name in members}
     engine = open_engine(rules, replace(panel, members=members, places=places), engine="numba")
     turned = engine.replay(individual, sample.window, Costs()).trades
     others = {(last - symbol, bar) for symbol, bar in turned[["symbol", "entry_bar"]].tolist()}

@@ -33,7 +33,7 @@ def flip_signs(
     instants = reduce(np.union1d, closings.values())
     flips = np.random.default_rng(seed).random(len(instants)) < 0.5
 
-    flipped = {}
+    flipped: dict[str, Candles] = {}
     for name, real in symbols.items():
         own = flips[np.searchsorted(instants, closings[name])]
         if isinstance(real, Panel):

@@ -232,8 +232,8 @@ def _by_bar(
         close = np.concatenate([each.columns["close"] for each in each_symbol(candles)])
         before = np.where(alive, equity[:-1], np.inf)[bars - 1]
         exposure = result.costs.capital * held["units"] * (close[cells - 1] / before)
-        own = np.bincount(bars, exposure * drifts.own[cells], len(times))
-        common = np.bincount(bars, exposure * drifts.common, len(times))
+        np.add.at(own, bars, exposure * drifts.own[cells])
+        np.add.at(common, bars, exposure * drifts.common)
     return pd.DataFrame({"returns": returns, "own_drift": own, "common_drift": common}, index=times)
 
 
