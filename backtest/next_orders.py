@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -10,18 +11,32 @@ import numpy as np
 
 from backtest.broker import step
 from backtest.broker.fills import expected_price
-from backtest.broker.state import LIMIT, MARKET, NOT_DUE, STOP, Bar, new_book, new_order, terms_of
-from backtest.costs import Costs
+from backtest.broker.portfolio import Funds, claim, has_order, priority_of, with_position
+from backtest.broker.state import (
+    LAST_TRADE,
+    LIMIT,
+    MARKET,
+    NOT_DUE,
+    STOP,
+    Bar,
+    Book,
+    new_book,
+    new_order,
+    terms_of,
+)
+from backtest.costs import Costs, accrual
 from backtest.engines.base import open_engine
 from backtest.engines.numpy_series import Host
 from backtest.open_trades import OpenTrades
-from backtest.records import SIDE_NAMES, Reason
+from backtest.records import SIDE_NAMES, Reason, Records, Replay
 from backtest.result import admit
+from backtest.trades import times_of
 from backtest.window import Moment, find_window
 from features.graph.node import BEST_PRICE, ENTRY_PRICE, walk
 from ohlcv.candles import Candles, Floats
+from ohlcv.panel import Panel
 from ohlcv.support.notices import notify
-from ohlcv.timeframes import format_instant
+from ohlcv.timeframes import WEEK, format_instant
 from strategy.rules import Rules, Side
 
 _KINDS = {MARKET: "market", STOP: "stop", LIMIT: "limit"}
@@ -90,43 +105,129 @@ class NextOrders:
         return {"from": fields.pop("start"), **fields, "entries": list(fields["entries"])}
 
 
+@dataclass(frozen=True)
+class Account:
+    """A portfolio after the last close."""
+
+    equity: float  # in money, as the backtest has it
+    max_positions: int
+    positions: int  # that are open now
+    # The signals that get no order, best first, each with its cause: no_slot or no_money.
+    unfilled: Mapping[str, str]
+
+
 def find_next_orders(
     rules: Rules, candles: Candles, individual: Floats, *, start: Moment | None, costs: Costs
 ) -> NextOrders:
     """Trade from `start` to the last close, and say what comes next. Every bar must be closed."""
     window = find_window(candles, rules.pinned(individual).warmup, start, None)
     replay = open_engine(admit(rules, individual), candles).replay(individual, window, costs)
-    (first, end), (book,) = window.bounds(candles), replay.books
-    position, last_exit, due = None, None, None
-    cooldown = max(0, int(book.position.free_from) - window.last)
+    (first, _), (book,), trades = window.bounds(candles), replay.books, replay.trades
+    _notify_of_ruin(trades, candles, first)
+    # Only the backtest ends here. The book still has all else about that position.
+    ended = trades["reason"] == Reason.END
+    held = int(trades["direction"][ended].sum())
+    genes = rules.values_of(individual)
+    return _read_book(rules, candles, genes, costs, book, held, trades[~ended], first)
+
+
+def find_account_orders(
+    rules: Rules, panel: Panel, individual: Floats, *, start: Moment | None, costs: Costs
+) -> tuple[Account, dict[str, NextOrders]]:
+    """The same for each symbol of a portfolio, but for those whose bars have ended for good.
+
+    Slots and money are given out as if every symbol had a next bar that opened at its last close.
+    """
+    panel = panel.warming_up(rules.pinned(individual).warmup)
+    window, going_on = find_window(panel, 0, start, None), symbols_going_on(panel)
+    engine: Any = open_engine(admit(rules, individual), panel)
+    replay: Replay = engine.replay(individual, window, costs, going_on)
+    first, genes = window.bounds(panel)[0], rules.values_of(individual)
+    _notify_of_ruin(replay.trades, panel, first)
+    books = {n: b for n, b in zip(panel.members, replay.books, strict=True) if n in going_on}
+    held = {name: int(book.position.side) for name, book in books.items()}
+
+    slots = rules.slots(genes)
+    bars = {name: _next_bar(panel.members[name]) for name in books if held[name]}
+    unused = np.zeros(1, LAST_TRADE).view(np.recarray)[0]
+    for name, bar in bars.items():
+        step.at_open(books[name]._replace(last_trade=unused), terms_of(costs), bar)
+    funds = Funds(float(replay.books[0].account.cash), 0.0, slots)
+    for name, bar in bars.items():
+        if books[name].position.side:
+            funds = with_position(funds, books[name].position, bar, opens_now=True)
+    unfilled = {}
+    for name in sorted(books, key=lambda name: -priority_of(books[name])):
+        if has_order(books[name]):
+            cause, funds = "no_money" if funds.free_slots else "no_slot", claim(books[name], funds)
+            unfilled |= {} if has_order(books[name]) else {name: cause}
+
+    symbols = {}
+    for name, book in books.items():
+        trades = replay.trades[replay.trades["symbol"] == book.position.symbol]
+        own = panel.member(name), genes, costs, book, held[name], trades
+        symbols[name] = _read_book(rules, *own, first)
+    equity = costs.capital * float(replay.equity[-1])
+    return Account(equity, slots, int(replay.positions[-1]), unfilled), symbols
+
+
+def symbols_going_on(panel: Panel) -> list[str]:
+    """Those that may just have had a holiday. A symbol with no bar for longer has been delisted."""
+    since = panel.ends[-1] - max(WEEK, 2 * panel.bar_length)
+    return [name for name, each in panel.members.items() if len(each) and each.ends[-1] >= since]
+
+
+def _next_bar(candles: Candles) -> Bar:
+    """One that opens at the last close."""
+    close, accrued = candles.columns["close"][-1], accrual(candles).at_close[-1]
+    return Bar(len(candles), close, close, close, close, close, accrued, accrued)
+
+
+def _notify_of_ruin(trades: Records, candles: Candles, first: str) -> None:
+    if len(ruins := trades[trades["reason"] == Reason.RUIN]):
+        time = times_of(candles, ruins["symbol"], ruins["exit_bar"]).max()
+        notify(
+            f"Replayed from {first}, the strategy lost all its equity at {format_instant(time)}, "
+            "so it trades no more."
+        )
+
+
+def _read_book(
+    rules: Rules,
+    candles: Candles,
+    genes: dict[str, float],
+    costs: Costs,
+    book: Book,
+    held: int,
+    closed: Records,
+    first: str,
+) -> NextOrders:
+    """`held` is the side of the position at the last close, and `closed` the trades before it."""
+    last, own, position, last_exit, due = len(candles) - 1, book.position, None, None, None
+    cooldown = max(0, int(own.free_from) - last)
     levels: tuple[float | None, ...] = ()
-    for trade in replay.trades[-2:].view(np.recarray):
-        side, reason = SIDE_NAMES[trade.direction], Reason(trade.reason)
-        if reason == Reason.END:  # only the backtest ends here
-            since, bars = format_instant(candles.times[trade.entry_bar]), window.last + 1
-            position = Holding(side, since, float(trade.entry_price), int(bars - trade.entry_bar))
-            if book.position.due == NOT_DUE:
-                levels, cooldown = _levels(book.position, trade.direction), 0
-            else:
-                due = Reason(book.position.due).name.lower()
-        elif trade.exit_bar == window.last:
-            last_exit = Exit(side, reason.name.lower(), float(trade.exit_price))
-        if reason == Reason.RUIN:
-            notify(
-                f"Replayed from {first}, the strategy lost all its equity at "
-                f"{format_instant(candles.times[trade.exit_bar])}, so it trades no more."
-            )
+    if held:
+        since, bars = format_instant(candles.times[own.entry_bar]), int(last + 1 - own.entry_bar)
+        position = Holding(SIDE_NAMES[held], since, held * float(own.entry_price), bars)
+        if own.due == NOT_DUE:
+            levels, cooldown = _levels(own, held), 0
+        else:
+            due = Reason(own.due).name.lower()
+    for trade in closed[closed["exit_bar"] == last].view(np.recarray):
+        reason = Reason(trade.reason).name.lower()
+        last_exit = Exit(SIDE_NAMES[trade.direction], reason, float(trade.exit_price))
 
     orders = {1: book.long, -1: book.short}
     entries = tuple(
-        _entry(side, orders[side.direction], candles, rules.values_of(individual), costs)
+        _entry(side, orders[side.direction], candles, genes, costs)
         for side in rules.sides
         if orders[side.direction].placed and not book.account.ruined
     )
     if len(entries) == 1:
         levels = entries[0].stop, entries[0].target, entries[0].trail
-    past = first, end, float(candles.columns["close"][-1]), position, last_exit
-    return NextOrders(*past, _order(position, entries, due), entries, cooldown, *levels)
+    end, close = format_instant(candles.times[last]), float(candles.columns["close"][last])
+    order = _order(position, entries, due)
+    return NextOrders(first, end, close, position, last_exit, order, entries, cooldown, *levels)
 
 
 def _entry(

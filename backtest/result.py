@@ -20,8 +20,7 @@ from backtest.records import Records
 from backtest.trades import fill_table, first_wipeout, trade_table
 from backtest.window import Moment, Window, find_window, own_windows
 from features.genes.domain import Param
-from features.graph.node import TRUE, const
-from features.graph.numpy_ops import scalar_values
+from features.graph.node import TRUE
 from ohlcv.candles import Candles, Floats, utc_index
 from ohlcv.panel import Panel
 from ohlcv.support.notices import notify
@@ -153,10 +152,9 @@ def make_result(
     times = utc_index(candles.times[window.first : window.last + 1].copy())
     account: dict[str, Any] = {}
     if isinstance(candles, Panel):
-        slots = rules.max_positions or const(len(candles.members))
         remarks = list(describe_account(replay, candles, window))
         account = {
-            "max_positions": int(scalar_values([slots], genes)[slots]),
+            "max_positions": rules.slots(genes) if rules.max_positions else len(candles.members),
             "positions": pd.Series(replay.positions, index=times, name="positions"),
             "contributions": contribution_table(replay, candles, costs.capital),
             "_panel": candles,

@@ -16,6 +16,7 @@ from features.genes.constraints import Constraint, Mask, all_hold, clauses
 from features.genes.domain import Domain, Param
 from features.graph.expression import WindowUse
 from features.graph.node import FALSE, ONE, ZERO, Node, Op, apply, const, when_flat
+from features.graph.numpy_ops import scalar_values
 from features.graph.tables import calls, columns_read
 from features.graph.tracing import FractionUse
 from features.indicators.cross_section import ACROSS
@@ -189,6 +190,11 @@ class Rules:
 
     def values_of(self, individual: Floats) -> dict[str, float]:
         return dict(zip(self.domains, individual.tolist(), strict=True))
+
+    def slots(self, genes: Mapping[str, float]) -> int:
+        """How many positions may be open at once, with these values of the genes."""
+        node = self.max_positions or ONE
+        return int(scalar_values([node], genes)[node])
 
     def domain(self, name: str) -> Domain:
         if name not in self.domains:

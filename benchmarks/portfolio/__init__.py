@@ -1,0 +1,1 @@
+"""The speed and memory of portfolios: `python -m benchmarks.portfolio`."""
