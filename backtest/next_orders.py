@@ -27,7 +27,7 @@ from backtest.broker.state import (
 from backtest.costs import Costs, accrual
 from backtest.engines.base import open_engine
 from backtest.engines.numpy_series import Host
-from backtest.open_trades import OpenTrades
+from backtest.open_trades import OpenTrades, facts_at_fill
 from backtest.records import SIDE_NAMES, Reason, Records, Replay
 from backtest.result import admit
 from backtest.trades import times_of
@@ -155,18 +155,20 @@ def find_account_orders(
     funds = Funds(float(replay.books[0].account.cash), 0.0, slots)
     for name, bar in bars.items():
         if books[name].position.side:
-            funds = with_position(funds, books[name].position, bar, opens_now=True)
-    unfilled = {}
+            funds = with_position(funds, books[name].position, bar.open, bar.accrued_at_open)
+    unfilled: dict[str, str] = {}
     for name in sorted(books, key=lambda name: -priority_of(books[name])):
         if has_order(books[name]):
-            cause, funds = "no_money" if funds.free_slots else "no_slot", claim(books[name], funds)
+            cause, own = "no_money" if funds.free_slots else "no_slot", panel.members[name]
+            terms, close = terms_of(costs, own.instrument), own.columns["close"][-1]
+            funds = claim(books[name], terms, close, funds)
             unfilled |= {} if has_order(books[name]) else {name: cause}
 
     symbols = {}
     for name, book in books.items():
         trades = replay.trades[replay.trades["symbol"] == book.position.symbol]
-        own = panel.member(name), genes, costs, book, held[name], trades
-        symbols[name] = _read_book(rules, *own, first)
+        own = panel.member(name)
+        symbols[name] = _read_book(rules, own, genes, costs, book, held[name], trades, first)
     equity = costs.capital * float(replay.equity[-1])
     return Account(equity, slots, int(replay.positions[-1]), unfilled), symbols
 
@@ -180,7 +182,7 @@ def symbols_going_on(panel: Panel) -> list[str]:
 def _next_bar(candles: Candles) -> Bar:
     """One that opens at the last close."""
     close, accrued = candles.columns["close"][-1], accrual(candles).at_close[-1]
-    return Bar(len(candles), close, close, close, close, close, accrued, accrued)
+    return Bar(len(candles), close, close, close, close, close, accrued, accrued, len(candles) - 1)
 
 
 def _notify_of_ruin(trades: Records, candles: Candles, first: str) -> None:
@@ -238,10 +240,12 @@ def _entry(
     price = sign * expected_price(order, sign, sign * close)
     orders = (order.copy(), new_order(-1)) if sign > 0 else (new_order(1), order.copy())
     book = new_book(*orders)
-    step.enter(book, terms_of(costs), Bar(last + 1, price, price, price, price, close, 0, 0), 1.0)
+    step.enter(
+        book, terms_of(costs), Bar(last + 1, price, price, price, price, close, 0, 0, last), 1.0
+    )
 
     signal, fill = np.array([last]), np.array([sign * book.position.entry_price])
-    at_fill = OpenTrades(Host(candles), genes, signal, signal, fill, fill)
+    at_fill = OpenTrades(Host(candles), genes, signal, signal, fill, fill, facts_at_fill(fill))
     moving = side.moving_stop, side.moving_target
     step.move_levels(book.position, *(at_fill.read(n)[0] if n else math.nan for n in moving))
     follows_fill = not {ENTRY_PRICE, BEST_PRICE}.isdisjoint(walk(filter(None, moving)))

@@ -13,10 +13,16 @@ import numpy as np
 from numpy.typing import NDArray
 
 from backtest.engines.numpy_series import Host
-from backtest.records import Replay
+from backtest.records import FACTS, Replay
 from features.graph.node import BARS_HELD, BEST_PRICE, ENTRY_PRICE, Node, Op, walk
 from features.graph.numpy_ops import OPERATIONS
 from ohlcv.candles import Floats, Integers
+
+
+def facts_at_fill(prices: Floats) -> dict[str, Floats]:
+    """Those that follow from the entry's price alone."""
+    same, none = ("entry_price", "first_price", "last_price"), ("adds", "reductions")
+    return dict.fromkeys(same, prices) | dict.fromkeys(none, np.zeros(len(prices)))
 
 
 @dataclass(frozen=True)
@@ -29,6 +35,7 @@ class OpenTrades:
     bar: Integers
     entry_price: Floats
     best: Floats
+    facts: Mapping[str, Floats] = field(default_factory=dict)  # those of FACTS that are known
     _known: dict[Node, NDArray[Any]] = field(default_factory=dict, init=False, repr=False)
 
     @classmethod
@@ -37,11 +44,20 @@ class OpenTrades:
     ) -> OpenTrades:
         """One side's, each trade's in order."""
         own = replay.trades["direction"] == direction
-        closes = replay.held[own[replay.held["trade"]] & ~np.isnan(replay.held["best"])]
-        signals, prices = replay.trades["entry_bar"] - 1, replay.trades["entry_price"]
+        lasted = own[replay.held["trade"]] & ~np.isnan(replay.held["best"])
+        closes = replay.held[lasted]
+        signals, prices = replay.trades["signal_bar"], replay.trades["first_price"]
         trade = np.append(np.flatnonzero(own), closes["trade"])
         bar, best = np.append(signals[own], closes["bar"]), np.append(prices[own], closes["best"])
-        return cls(host, genes, signals[trade], bar, prices[trade], best)
+        facts = {}
+        if len(replay.facts):  # which are not recorded at the fill
+            at_fill = facts_at_fill(prices[own])
+            facts = {
+                name: np.append(at_fill.get(name, np.full(own.sum(), np.nan)), values)
+                for name, values in zip(FACTS, replay.facts[lasted].T, strict=True)
+            }
+        entry_price = facts.get("entry_price", prices[trade])
+        return cls(host, genes, signals[trade], bar, entry_price, best, facts)
 
     @property
     def at_fill(self) -> NDArray[np.bool_]:
@@ -57,11 +73,15 @@ class OpenTrades:
     def _compute(self, node: Node) -> NDArray[Any]:
         if not node.reads_trade:
             return self.host.series(node, self.genes)[self.bar]
+        if node.op is Op.AT_SIGNAL and node.args[0].reads_trade:  # the account then is not recorded
+            return np.full(len(self.bar), np.nan)
         if node.op is Op.AT_SIGNAL:
             return self.host.series(node.args[0], self.genes)[self.signal]
         if node == BARS_HELD:
             return (self.bar - self.signal).astype(np.float64)
         if node in (ENTRY_PRICE, BEST_PRICE):
             return self.entry_price if node == ENTRY_PRICE else self.best
+        if node.op is Op.TRADE:
+            return self.facts.get(node.name.partition("(")[0], np.full(len(self.bar), np.nan))
         with np.errstate(all="ignore"):
             return np.asarray(OPERATIONS[node.op](*(self._known[arg] for arg in node.args)))

@@ -13,12 +13,13 @@ from backtest.window import Window
 from ohlcv.panel import Panel
 from ohlcv.support.notices import name_some
 from ohlcv.timeframes import format_instant
+from strategy.rules import Rules
 
 _MUCH, _MANY = 0.9, 0.1  # a trade is cut if it got less than this; a notice takes so many of them
 
 
 def contribution_table(replay: Replay, panel: Panel, capital: float) -> pd.DataFrame:
-    """A row for each symbol. The contributions add up to the account's return."""
+    """A row for each symbol. Short of a ruin, the contributions add up to the account's return."""
     trades, count = replay.trades, len(panel.members)
 
     def total(values: Any) -> Any:
@@ -55,14 +56,24 @@ def describe_account(replay: Replay, panel: Panel, window: Window) -> Iterator[s
             f"{listed}. A trader would not have known that it was the last, and a "
             "delisting can cost more."
         )
-    cut = trades["size"] < _MUCH * trades["wanted"]
-    if len(trades) and cut.mean() >= _MANY:
-        yield (
-            f"{cut.mean():.0%} of the trades were cut to the money that was free, or to "
-            f"max_leverage. Their mean size was {trades['size'][cut].mean():.3g}, where "
-            f"{trades['wanted'][cut].mean():.3g} was asked for. Ask for less, or to borrow, give "
-            "max_leverage."
-        )
+
+
+def describe_cuts(rules: Rules, trades: Records) -> tuple[str, str] | None:
+    """Where orders claim money: if many entries got much less than they asked for, with the remedy.
+
+    An equal share of the account is cut whenever the other positions have won, which is no news.
+    """
+    sized = [side.direction for side in rules.sides if side.given_size or side.units]
+    granted = trades["granted"][np.isin(trades["direction"], sized)]
+    cut = granted < _MUCH
+    if not len(granted) or cut.mean() < _MANY:
+        return None
+    text = (
+        f"{cut.mean():.0%} of the entries were cut, on average to {granted[cut].mean():.0%} of "
+        "what they asked for: by the money that was free, by max_leverage or the margin, or to "
+        "whole lots."
+    )
+    return text, "Ask for less, use more capital, or to borrow, give max_leverage."
 
 
 def split_equally(replays: Mapping[str, Replay], panel: Panel, window: Window) -> Replay:

@@ -25,6 +25,14 @@ class Reason(IntEnum):
     TARGET = 3
     RUIN = 4
     END = 5
+    LIQUIDATION = 6
+
+
+class FillKind(IntEnum):
+    ENTRY = 0
+    ADD = 1
+    REDUCE = 2
+    EXIT = 3
 
 
 TALLY = np.dtype(
@@ -49,7 +57,7 @@ TALLY = np.dtype(
 TRADE_ENDS = np.dtype(
     [
         ("direction", "i8"),
-        ("entry_bar", "i8"),  # a position in the candles; the signal came one bar earlier
+        ("entry_bar", "i8"),  # a position in the candles
         ("exit_bar", "i8"),
         ("last_held", "i8"),  # the exit bar, or the one before a due exit
         ("reason", "i8"),
@@ -68,13 +76,15 @@ TRADE = np.dtype(
     [
         *TRADE_ENDS.descr,
         ("symbol", "i8"),  # a position in a panel's members, by whose own bars all are counted
-        ("wanted", "f8"),  # in a portfolio, the size before it was cut
+        ("signal_bar", "i8"),  # the one before the entry bar, unless it filled at the close
+        ("first_price", "f8"),  # the entry's fill; the other two prices are averages by units
+        ("granted", "f8"),  # where orders claim money, the share of its size that the entry got
         ("growth", "f8"),  # the one equity over the other, even if both are too small for a float
         ("profit", "f8"),
-        ("units", "f8"),
+        ("units", "f8"),  # all that were bought, times the instrument's multiplier
         ("fees", "f8"),
         ("holding_cost", "f8"),
-        ("best", "f8"),  # how far the price went for the trade (MFE), from its entry price
+        ("best", "f8"),  # how far the price went for the trade (MFE), from its first price
         ("worst", "f8"),  # and against it (MAE), zero or below
         ("wipeout_bar", "i8"),  # the first with a price that left no equity, or -1
     ]
@@ -84,12 +94,11 @@ FILL = np.dtype(
     [
         ("bar", "i8"),
         ("trade", "i8"),  # a position in the trades
-        ("is_exit", "?"),
+        ("kind", "i8"),  # a FillKind
         ("units", "f8"),  # below zero for a sale
         ("price", "f8"),  # slippage included
         ("fee", "f8"),
-    ],
-    align=True,
+    ]
 )
 
 # A bar on which a position was held. A level that it did not have is NaN.
@@ -105,6 +114,15 @@ HELD_BAR = np.dtype(
 )
 
 
+# What rules can read of the trade and the account, by the names of their nodes.
+FACTS = (
+    *("entry_price", "bars", "best", "first_price", "last_price", "adds", "reductions"),
+    *("cost_price", "unit_cost", "maker_fee", "taker_fee", "slippage", "tick_slippage"),
+    *("account.equity", "account.drawdown", "account.positions", "account.day_return"),
+    *("last_trade.losing_streak", "last_trade.profit", "last_trade.bars_ago"),
+)
+
+
 class Replay(NamedTuple):
     """The GPU engines give only the first two, by which the tests hold them to the broker."""
 
@@ -117,3 +135,6 @@ class Replay(NamedTuple):
     # follows.
     books: Sequence[Any] = ()
     positions: NDArray[np.int64] = np.empty(0, np.int64)  # of a portfolio, open after each close
+    # The FACTS at the close of each row of `held`, if the rules read any but the first three.
+    facts: NDArray[np.float64] = np.empty((0, len(FACTS)))
+    rungs: Sequence[Records] = ()  # beside each book, the RUNG orders of its open position

@@ -15,14 +15,14 @@ from backtest.engines.base import Replayed, replay_individual
 from backtest.engines.numpy_series import Host
 from backtest.hardware.fallback import Fallback, describe_fallback
 from backtest.metrics import as_mapping, derive_metrics
-from backtest.portfolio import contribution_table, describe_account, split_equally
+from backtest.portfolio import contribution_table, describe_account, describe_cuts, split_equally
 from backtest.records import Records
 from backtest.trades import fill_table, first_wipeout, trade_table
 from backtest.window import Moment, Window, find_window, own_windows
 from features.genes.domain import Param
 from features.graph.node import TRUE
 from ohlcv.candles import Candles, Floats, utc_index
-from ohlcv.panel import Panel
+from ohlcv.panel import Panel, each_symbol
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import format_instant
 from strategy.rules import Rules, Side
@@ -151,14 +151,18 @@ def make_result(
     wipeout, genes = first_wipeout(replay.trades, candles), rules.values_of(individual)
     times = utc_index(candles.times[window.first : window.last + 1].copy())
     account: dict[str, Any] = {}
+    cut = describe_cuts(rules, replay.trades) if rules.needs_account else None
+    cuts = [" ".join(cut)] if cut else []
     if isinstance(candles, Panel):
-        remarks = list(describe_account(replay, candles, window))
+        remarks = [*describe_account(replay, candles, window), *cuts]
         account = {
             "max_positions": rules.slots(genes) if rules.max_positions else len(candles.members),
             "positions": pd.Series(replay.positions, index=times, name="positions"),
             "contributions": contribution_table(replay, candles, costs.capital),
             "_panel": candles,
         }
+    elif rules.needs_account:
+        remarks = cuts
     else:
         capping = describe_capping(rules, Host(candles), genes, replay.trades)
         remarks = [f"{text} {remedy}" for _, text, remedy in capping]
@@ -216,12 +220,14 @@ def notify_of_trades(result: Result) -> None:
 
 
 def buy_and_hold(candles: Candles, window: Window, costs: Costs) -> Result:
-    """One long trade over the whole window, under the same rules. It pays no holding rate.
+    """One long trade over the whole window, under the same rules. It is in fractional units, and
+    pays no holding rate and no instrument's costs.
 
     A portfolio's has one for each symbol, with an equal share of the capital.
     """
     rules = Rules("buy and hold", (), (Side(1, TRUE),))
     outright = replace(costs, long_rate_pct=0.0, short_rate_pct=0.0)
+    candles = _without_instruments(candles)
     arguments = rules, candles, rules.defaults, window, outright
     if not isinstance(candles, Panel):
         return make_result(replay_individual(*arguments), *arguments)
@@ -232,6 +238,15 @@ def buy_and_hold(candles: Candles, window: Window, costs: Costs) -> Result:
     }
     replayed = Replayed(split_equally(replays, candles, window), "numba", "cpu", None)
     return replace(make_result(replayed, *arguments), _remarks=())
+
+
+def _without_instruments(candles: Candles) -> Candles:
+    if not any(each.instrument for each in each_symbol(candles)):
+        return candles
+    if not isinstance(candles, Panel):
+        return replace(candles, instrument=None)
+    members = {name: _without_instruments(each) for name, each in candles.members.items()}
+    return replace(candles, members=members)
 
 
 def admit(rules: Rules, individual: Floats) -> Rules:

@@ -5,9 +5,10 @@ from __future__ import annotations
 import numpy as np
 import pandas as pd
 
-from backtest.records import Reason, Records, Replay
-from ohlcv.candles import Candles, Integers, utc_index
-from ohlcv.panel import Panel
+from backtest.records import FillKind, Reason, Records, Replay
+from ohlcv.candles import Candles, Floats, Integers, utc_index
+from ohlcv.instruments import Instrument
+from ohlcv.panel import Panel, each_symbol
 from ohlcv.symbols import name_symbols
 
 
@@ -19,7 +20,7 @@ def trade_table(trades: Records, candles: Candles, capital: float) -> pd.DataFra
         {
             **named,
             "side": np.where(trades["direction"] > 0, "long", "short"),
-            "signal_time": utc_index(times_of(candles, symbols, trades["entry_bar"] - 1)),
+            "signal_time": utc_index(times_of(candles, symbols, trades["signal_bar"])),
             "entry_time": utc_index(times_of(candles, symbols, trades["entry_bar"])),
             "entry_price": trades["entry_price"],
             "exit_time": utc_index(times_of(candles, symbols, trades["exit_bar"])),
@@ -28,14 +29,14 @@ def trade_table(trades: Records, candles: Candles, capital: float) -> pd.DataFra
             "stop": trades["stop"],
             "target": trades["target"],
             "size": trades["size"],
-            "units": capital * trades["units"],
+            "units": real_units(candles, symbols, capital * trades["units"]),
             "fees": capital * trades["fees"],
-            "holding_cost": capital * trades["holding_cost"],
+            "holding_cost": capital * trades["holding_cost"] + 0.0,  # never minus zero
             "profit": capital * trades["profit"],
             "return": trades["growth"] - 1,
-            "bars": trades["last_held"] - trades["entry_bar"] + 1,
-            "best": trades["best"] / trades["entry_price"],
-            "worst": trades["worst"] / trades["entry_price"],
+            "bars": trades["last_held"] - trades["signal_bar"],
+            "best": trades["best"] / trades["first_price"],
+            "worst": trades["worst"] / trades["first_price"],
         }
     )
 
@@ -53,12 +54,21 @@ def fill_table(replay: Replay, candles: Candles, capital: float) -> pd.DataFrame
             "symbol": _names(candles)[trades["symbol"]],
             "time": utc_index(times_of(candles, trades["symbol"], fills["bar"])),
             "side": np.where(trades["direction"] > 0, "long", "short"),
-            "kind": np.where(fills["is_exit"], "exit", "entry"),
-            "units": capital * np.abs(fills["units"]),
+            "kind": np.array([kind.name.lower() for kind in FillKind])[fills["kind"]],
+            "units": real_units(candles, trades["symbol"], capital * np.abs(fills["units"])),
             "price": fills["price"],
             "fee": capital * fills["fee"],
         }
     )
+
+
+def real_units(candles: Candles, symbols: Integers, units: Floats) -> Floats:
+    """Shares, lots or contracts, from the broker's units in money."""
+    instruments = [each.instrument or Instrument() for each in each_symbol(candles)]
+    counts: Floats = units / np.array([each.multiplier for each in instruments])[symbols]
+    lots = np.array([each.lot or np.nan for each in instruments])[symbols]
+    # Whole lots, without the last digits that scaling has left.
+    return np.where(np.isnan(lots), counts, np.round(np.round(counts / lots) * lots, 12))
 
 
 def times_of(candles: Candles, symbols: Integers, bars: Integers) -> Integers:
@@ -78,4 +88,4 @@ def first_wipeout(trades: Records, candles: Candles) -> int | None:
 
 def _names(candles: Candles) -> np.ndarray:
     names = list(candles.members) if isinstance(candles, Panel) else name_symbols([candles.source])
-    return np.array(names)
+    return np.array(names, dtype=object)

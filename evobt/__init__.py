@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from evobt.api.resume import resume
     from evobt.api.signal import Signal, signal
     from evobt.api.validate import validate
+    from features.account import account, last_trade
     from features.bars import Bars
     from features.custom import indicator
     from features.errors import StrategyError
@@ -34,11 +35,13 @@ if TYPE_CHECKING:
     from optimizer.search import Progress
     from optimizer.validation.validate import Validation, ValidationProgress
     from strategy.base import Strategy
+    from strategy.rungs import Add, Reduce
     from strategy.sides import Long, Portfolio, Short
 
 __version__ = "0.1.0"
 
 __all__ = [
+    "Add",
     "Bars",
     "Bool",
     "Check",
@@ -54,6 +57,7 @@ __all__ = [
     "NoResultError",
     "Portfolio",
     "Progress",
+    "Reduce",
     "Report",
     "Result",
     "Run",
@@ -66,10 +70,12 @@ __all__ = [
     "ValidationProgress",
     "WorkerError",
     "__version__",
+    "account",
     "backtest",
     "check",
     "evaluate",
     "indicator",
+    "last_trade",
     "load",
     "log",
     "maximum",
@@ -96,6 +102,7 @@ _EXPORTS = {
     "evobt.api.resume": ("resume",),
     "evobt.api.signal": ("Signal", "signal"),
     "evobt.api.validate": ("validate",),
+    "features.account": ("account", "last_trade"),
     "features.bars": ("Bars",),
     "features.genes.types": ("Bool", "Choice", "Duration", "Float", "Int"),
     "features.errors": ("StrategyError",),
@@ -109,6 +116,7 @@ _EXPORTS = {
     "optimizer.run": ("Run",),
     "optimizer.validation.validate": ("Validation", "ValidationProgress"),
     "strategy.base": ("Strategy",),
+    "strategy.rungs": ("Add", "Reduce"),
     "strategy.sides": ("Long", "Portfolio", "Short"),
 }
 

@@ -80,7 +80,7 @@ def _text(node: Node, depth: int, *, nested: bool = False) -> str:
     if node == _TRUE_RANGE:
         return "true_range"
     if node.op is Op.TRADE or node in PROFITS:
-        return f"trade.{node.value or 'profit'}"
+        return node.name if "." in node.name else f"trade.{node.value or 'profit'}"
     if node.op is Op.FLOOR and node.args[0].args[1:] == (const(0.5),):  # a window's rounding
         return _text(node.args[0].args[0], depth, nested=nested)
     if isinstance(node.value, Aligned):

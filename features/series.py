@@ -12,7 +12,18 @@ import numpy as np
 from features.errors import calling_site, user_error
 from features.graph.calls import call_table
 from features.graph.expression import Expression, Lines, Parts, WindowUse, combine, refuse_history
-from features.graph.node import FALSE, TRUE, Node, Op, ago, apply, const, negate, rolling
+from features.graph.node import (
+    FALSE,
+    TRUE,
+    Node,
+    Op,
+    ago,
+    apply,
+    const,
+    negate,
+    reads_open_trade,
+    rolling,
+)
 from features.graph.tables import lift
 from features.graph.tracing import note_site
 from features.indicators import arrays, cross_section
@@ -365,7 +376,7 @@ def bar_count(value: Number, name: str, *, least: int = 1) -> Series:
     """A window's length: rounded, halves up, and remembered so that its range can be checked."""
     count = as_series(value, f"The number of bars for {name}")
     node = count._node
-    if node.reads_trade:
+    if reads_open_trade(node):
         raise user_error(
             f"The number of bars for {name} cannot read `trade`, because it is settled before any "
             "trade opens. Give a number or a gene, or compare with trade.bars in exit."

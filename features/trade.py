@@ -8,16 +8,28 @@ from typing import TYPE_CHECKING, TypeAlias, overload
 from features.errors import at_users_line, unknown_name, user_error
 from features.genes.domain import count_bars
 from features.graph.node import (
+    ADDS,
     BARS_HELD,
     BEST_PRICE,
+    COST_PRICE,
     ENTRY_PRICE,
     FALSE,
+    FIRST_PRICE,
+    LAST_PRICE,
+    MAKER_FEE,
+    ONE,
+    REDUCTIONS,
+    SLIPPAGE,
+    TAKER_FEE,
+    TICK_SLIPPAGE,
     TRUE,
+    UNIT_COST,
     WINDOWS,
     ZERO,
     Node,
     Op,
     apply,
+    reads_open_trade,
     walk,
 )
 from features.graph.tables import lift
@@ -31,6 +43,7 @@ Held: TypeAlias = Number | str | timedelta
 # Stands for the side until a Long or a Short takes the expression. No engine ever sees it.
 _IS_LONG = apply(Op.LT, ZERO, Node(Op.TRADE, value="direction"))
 _CLOSE = Series(Node(Op.COLUMN, value="close"))
+_ONE = Series(ONE)
 
 # For `_is_in_price`: what is a price, and which operations keep the unit of their arguments.
 _PRICES = (*PRICES, "entry_price", "best")
@@ -47,7 +60,7 @@ class Target(Series):
 
 
 class Trade:
-    """The open trade, for `exit`, `moving_stop` and `moving_target`.
+    """The open trade, for `exit`, `moving_stop`, `moving_target`, `add` and `reduce`.
 
     Profits and losses are fractions of the entry price, before fees: 0.02 is 2%. The ready-made
     levels suit a long and a short alike.
@@ -55,8 +68,28 @@ class Trade:
 
     @property
     def entry_price(self) -> Series:
-        """The fill, slippage included."""
+        """The average price of the units held, slippage included."""
         return Series(ENTRY_PRICE)
+
+    @property
+    def first_price(self) -> Series:
+        """The entry's fill."""
+        return Series(FIRST_PRICE)
+
+    @property
+    def last_price(self) -> Series:
+        """The fill of the latest add, or else of the entry."""
+        return Series(LAST_PRICE)
+
+    @property
+    def adds(self) -> Series:
+        """How many adds have filled."""
+        return Series(ADDS)
+
+    @property
+    def reductions(self) -> Series:
+        """How many reductions have filled."""
+        return Series(REDUCTIONS)
 
     @property
     def bars(self) -> Series:
@@ -74,6 +107,15 @@ class Trade:
         ratio = _CLOSE / self.entry_price
         return select(self.bars > 0, _by_side(ratio - 1, 1 - ratio), 0)
 
+    @property
+    def net_profit(self) -> Series:
+        """What leaving at this close would make on the units held, after both fills' fees, the
+        spread and slippage, as a fraction of their cost. Holding costs do not count."""
+        price, side = select(self.bars > 0, _CLOSE, self.entry_price), _by_side(_ONE, -_ONE)
+        fill = price * (1 - side * Series(SLIPPAGE)) - side * Series(TICK_SLIPPAGE)
+        left = fill * (1 - side * Series(TAKER_FEE)) - side * Series(UNIT_COST)
+        return side * (left / Series(COST_PRICE) - 1)
+
     @overload
     def at_signal(self, x: Condition) -> Condition: ...
     @overload
@@ -83,7 +125,7 @@ class Trade:
         if isinstance(x, Condition):
             return self.at_signal(where(x, 1, 0)) > 0.5
         x = as_series(x, "The argument of at_signal")
-        if x._node.reads_trade:
+        if reads_open_trade(x._node):
             raise user_error(
                 "at_signal cannot take anything that reads `trade`, because at the signal there "
                 "is no trade yet. Give it a series of the bars, as in "
@@ -97,14 +139,20 @@ class Trade:
         """For `moving_stop`: the price at which the trade has lost this fraction."""
         return _as(Stop, self._price_at(-_fraction(loss, "The loss of stop_loss", below=1)))
 
-    def take_profit(self, profit: Number) -> Series:
-        """For `moving_target`: the price at which the trade has gained this fraction."""
-        return _as(Target, self._price_at(_fraction(profit, "The profit of take_profit")))
+    def take_profit(self, profit: Number, *, net: bool = False) -> Series:
+        """For `moving_target`: the price at which the trade has gained this fraction.
 
-    def roi(self, table: Mapping[Held, Number] | Iterable[tuple[Held, Number]]) -> Series:
+        With `net`, that is what it keeps after both fills' fees and the spread.
+        """
+        return self._target(_fraction(profit, "The profit of take_profit"), net)
+
+    def roi(
+        self, table: Mapping[Held, Number] | Iterable[tuple[Held, Number]], *, net: bool = False
+    ) -> Series:
         """For `moving_target`: the profit to take, by the time held, as in {0: 0.04, "2h": 0.01}.
 
-        A time is a number of bars or a duration. For genes as times, give a list of pairs.
+        A time is a number of bars or a duration. For genes as times, give a list of pairs. With
+        `net`, the profits are after fees, as freqtrade's are.
         """
         rows = _roi_rows(table)
         ordered = all(constant(start) is not None for start, _ in rows)
@@ -115,7 +163,7 @@ class Trade:
                 applies &= start >= latest
                 latest = select(applies, start, latest)
             profit = select(applies, wanted, profit)
-        return _as(Target, self._price_at(profit))
+        return self._target(profit, net)
 
     def break_even(self, after: Number, *, lock: Number = 0) -> Series:
         """For `moving_stop`: the entry price, once the best price has shown the profit `after`.
@@ -144,6 +192,13 @@ class Trade:
     def _price_at(self, profit: Series) -> Series:
         return self.entry_price * _by_side(1 + profit, 1 - profit)
 
+    def _target(self, profit: Series, net: bool) -> Series:
+        if not net:
+            return _as(Target, self._price_at(profit))
+        side = _by_side(_ONE, -_ONE)
+        needed = Series(COST_PRICE) * (1 + side * profit) + side * Series(UNIT_COST)
+        return _as(Target, needed / (1 - side * Series(MAKER_FEE)))
+
     def _once(self, profit: Series, level: Series) -> Series:
         start = self._price_at(profit)
         return select(_by_side(self.best - start, start - self.best) >= 0, level, math.nan)
@@ -164,16 +219,24 @@ class Trade:
 trade = Trade()
 
 
-def for_side(root: Node, direction: int) -> Node:
-    """An expression as a long (1) or a short (-1) means it."""
-    meant = _substitute(root, {_IS_LONG: TRUE if direction > 0 else FALSE})
-    inherit_sites({old: new for old, new in meant.items() if old != _IS_LONG})
+def for_side(root: Node, direction: int, *, scales: bool = True) -> Node:
+    """An expression as a long (1) or a short (-1) means it. A side that `scales` has rungs."""
+    known = {_IS_LONG: TRUE if direction > 0 else FALSE}
+    if not scales:
+        known |= {FIRST_PRICE: ENTRY_PRICE, LAST_PRICE: ENTRY_PRICE, ADDS: ZERO, REDUCTIONS: ZERO}
+    meant = _substitute(root, known)
+    inherit_sites({old: new for old, new in meant.items() if old not in known})
     return meant[root]
 
 
 def on_entering(root: Node, price: Node) -> Node:
-    """What a side's expression would be at a fill at this price, as a series of the signal bar."""
-    known = {ENTRY_PRICE: price, BEST_PRICE: price, BARS_HELD: ZERO}
+    """What a side's expression would be at a fill at this price, as a series of the signal bar.
+
+    Costs count as nothing.
+    """
+    prices = ENTRY_PRICE, BEST_PRICE, FIRST_PRICE, LAST_PRICE, COST_PRICE
+    zeros = BARS_HELD, ADDS, REDUCTIONS, UNIT_COST, MAKER_FEE, TAKER_FEE, SLIPPAGE, TICK_SLIPPAGE
+    known = dict.fromkeys(prices, price) | dict.fromkeys(zeros, ZERO)
     frozen = {node: node.args[0] for node in walk([root]) if node.op is Op.AT_SIGNAL}
     return _substitute(root, known | frozen)[root]
 

@@ -12,6 +12,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from ohlcv.instruments import Instrument
 from ohlcv.timeframes import DAY
 from ohlcv.timezones import Session
 
@@ -70,6 +71,7 @@ class Candles:
     spans: Spans | None = None  # None if each bar ends `bar_length` after its time
     session: Session | None = None  # where its days are cut, if not at midnight in UTC
     halted: Flags | None = None  # which bars are fillers, on which nothing trades
+    instrument: Instrument | None = None  # None for fractional units, with costs in basis points
     peers: Peers | None = None  # only from `Panel.member`
 
     def __len__(self) -> int:
@@ -139,6 +141,8 @@ class Candles:
             digest.update(b"-" if values is None else np.ascontiguousarray(values).data)
         for name in sorted(self.others):
             digest.update(self.others[name].key.encode())
+        if self.instrument:
+            digest.update(repr(self.instrument).encode())
         if self.peers:
             digest.update(f"{self.peers.panel.key} {self.peers.name}".encode())
         return digest.hexdigest()[:32]

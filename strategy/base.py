@@ -17,7 +17,7 @@ from features.errors import Site, calling_site, first_site, unknown_name, user_e
 from features.genes.constraints import Constraint
 from features.genes.types import Gene
 from features.graph.expression import Expression
-from features.graph.node import Node, Op, walk
+from features.graph.node import DAY_RETURN, Node, Op, state_read, walk
 from features.graph.tables import everywhere
 from features.graph.tracing import TOO_MANY_NODES, tracing
 from features.series import Condition
@@ -86,6 +86,9 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
         returned = instance.rules(Bars())
     portfolio = returned if isinstance(returned, Portfolio) else None
     positions = _positions(strategy, portfolio._sides if portfolio else returned)
+    for position in positions:
+        if position._error_if_alone and not portfolio:
+            raise position._error_if_alone
     windows = {use for position in positions for use in position._windows}
     windows |= portfolio._max_positions._windows if portfolio else set()
     rules = Rules(
@@ -99,7 +102,7 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
     )
     if portfolio:
         rules = rules.in_portfolio(portfolio._max_positions._node)
-    if message := _limit_exceeded(rules.roots):
+    if message := _limit_exceeded(rules.roots) or _disagreement(rules):
         raise user_error(message, _rules_site(strategy))
     _check_defaults(rules, genes)
     rules.check_fractions()
@@ -137,6 +140,16 @@ def _limit_exceeded(roots: tuple[Node, ...]) -> str | None:
 def _genes_elsewhere(roots: tuple[Node, ...]) -> tuple[Node, ...]:
     """The genes that are used on other bars than the traded ones."""
     return tuple(node for node, timeline in everywhere(roots) if timeline and node.op is Op.GENE)
+
+
+def _disagreement(rules: Rules) -> str | None:
+    if len({side.fills_at_close for side in rules.sides}) > 1:
+        return 'One side has fill="close" and the other has not. Give it to both, or to neither.'
+    if sum(node.name.startswith(DAY_RETURN) for node in state_read(rules.roots)) > 1:
+        return (
+            "account.day_return is asked for in several zones, and an account has one day. Use one."
+        )
+    return None
 
 
 def _constraints(strategy: type[Strategy], instance: Strategy) -> tuple[Constraint, ...]:
@@ -242,7 +255,7 @@ _REMEDIES = {
         "A gene cannot be the key of a dict. For roi, give pairs: [(0, 0.04), (self.wait, 0.01)]."
     ),
     r"name '(Strategy|Long|Short|Portfolio|Int|Float|Bool|Choice|Duration|where|minimum|maximum"
-    r"|trade)' is": ("Import it from evobt."),
+    r"|trade|account|last_trade|Add|Reduce)' is": ("Import it from evobt."),
 }
 
 

@@ -15,7 +15,19 @@ from features.errors import Site, StrategyError
 from features.genes.constraints import Constraint, Mask, all_hold, clauses
 from features.genes.domain import Domain, Param
 from features.graph.expression import WindowUse
-from features.graph.node import FALSE, ONE, ZERO, Node, Op, apply, const, when_flat
+from features.graph.node import (
+    FALSE,
+    ONE,
+    TRUE,
+    ZERO,
+    Node,
+    Op,
+    apply,
+    const,
+    reads_account,
+    reads_open_trade,
+    when_flat,
+)
 from features.graph.numpy_ops import scalar_values
 from features.graph.tables import calls, columns_read
 from features.graph.tracing import FractionUse
@@ -29,13 +41,29 @@ from ohlcv.timeframes import format_duration
 # A side's parts, by the names and in the order that the digests of stored runs have. Only append.
 _PARTS = (
     *("enter", "exit", "stop", "target", "trail", "max_bars", "moving_stop", "moving_target"),
-    *("enter_stop", "enter_limit", "cooldown", "size", "priority", "max_leverage"),
+    *("enter_stop", "enter_limit", "cooldown", "size", "priority", "max_leverage", "units"),
 )
 
 
 @dataclass(frozen=True)
+class Rung:
+    """An add or a reduction."""
+
+    adds: bool
+    kind: str  # market, stop or limit
+    amount: Node  # an add's multiple, or a reduction's share
+    price: Node | None = None
+    when: Node | None = None
+
+    @property
+    def nodes(self) -> dict[str, Node]:
+        parts = {"amount": self.amount, self.kind: self.price, "when": self.when}
+        return {name: part for name, part in parts.items() if part}
+
+
+@dataclass(frozen=True)
 class Side:
-    """Only `exit`, `moving_stop` and `moving_target` may read the open trade."""
+    """Only `exit`, `moving_stop`, `moving_target` and the rungs may read the open trade."""
 
     direction: int  # 1 for long, -1 for short
     enter: Node
@@ -52,6 +80,9 @@ class Side:
     size: Node | None = None  # a fraction of equity, with risk and the leverage limit worked in
     priority: Node | None = None
     max_leverage: Node | None = None  # only in a portfolio, where the broker applies it to `size`
+    units: Node | None = None
+    rungs: tuple[Rung, ...] = ()  # the adds first, each kind as listed
+    fills_at_close: bool = False
     # As the strategy gave them, for `in_portfolio`.
     given_size: Node | None = None
     given_leverage: Node | None = None
@@ -61,16 +92,24 @@ class Side:
 
     def in_portfolio(self, max_positions: Node) -> Side:
         size = self.given_size or apply(Op.DIV, ONE, max_positions)
+        if self.units:
+            size = apply(Op.SELECT, apply(Op.LT, ZERO, self.units), ONE, const(math.nan))
         if leverage := self.given_leverage:  # with none above zero, there is no order
             size = apply(Op.SELECT, apply(Op.LT, ZERO, leverage), size, const(math.nan))
         return replace(self, size=size, max_leverage=leverage)
 
     @cached_property
     def flat_exit(self) -> Node | None:
-        """What `exit` says with no trade open. It blocks `enter`, and ends any trade."""
+        """What `exit` says whatever the trade and the account. It blocks `enter`, too."""
         if not (self.exit and self.exit.reads_trade):
             return self.exit
         return None if (left := when_flat(self.exit)) == FALSE else left
+
+    @cached_property
+    def account_exit(self) -> Node | None:
+        """What `exit` says with no trade open, if that depends on the account. It too blocks."""
+        left = self.exit and when_flat(self.exit, reads_open_trade)
+        return left if left and left.reads_trade else None
 
     @property
     def order_price(self) -> Node | None:
@@ -88,7 +127,11 @@ class Side:
     @property
     def nodes(self) -> dict[str, Node]:
         """The parts that it declares, by name."""
-        return {name: part for name in _PARTS if (part := getattr(self, name))}
+        parts = {name: part for name in _PARTS if (part := getattr(self, name))}
+        for number, rung in enumerate(self.rungs, 1):
+            kind = "add" if rung.adds else "reduce"
+            parts |= {f"{kind} {number} {name}": part for name, part in rung.nodes.items()}
+        return parts | ({"fill": TRUE} if self.fills_at_close else {})
 
 
 @dataclass(frozen=True)
@@ -105,6 +148,7 @@ class Rules:
     constraints: tuple[Constraint, ...] = field(default=(), kw_only=True)
     fractions: tuple[FractionUse, ...] = field(default=(), kw_only=True)
     max_positions: Node | None = field(default=None, kw_only=True)  # only a portfolio has it
+    has_instruments: bool = field(default=False, kw_only=True)  # whether any of its bars have one
     sites: Mapping[Node, Site] = field(default_factory=dict, compare=False, kw_only=True)
 
     @cached_property
@@ -116,6 +160,14 @@ class Rules:
         """The same rules for all symbols in one account. This number replaces any earlier one."""
         sides = tuple(side.in_portfolio(max_positions) for side in self.sides)
         return replace(self, sides=sides, max_positions=max_positions)
+
+    @cached_property
+    def needs_account(self) -> bool:
+        """Whether it takes more than one entry and one exit, in fractional units of one symbol."""
+        sides = any(side.rungs or side.units or side.fills_at_close for side in self.sides)
+        return bool(
+            self.max_positions or self.has_instruments or sides or reads_account(*self.roots)
+        )
 
     @cached_property
     def compares_symbols(self) -> bool:

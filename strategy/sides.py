@@ -1,15 +1,18 @@
 """`Long`, `Short` and `Portfolio`, as a strategy's rules return them."""
 
-from typing import TYPE_CHECKING, ClassVar, NoReturn, TypeAlias
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, TypeAlias
 
 from features.errors import StrategyError, calling_site, unknown_name, user_error
 from features.graph.expression import Expression
+from features.graph.node import reads_open_trade
 from features.graph.tables import lift
 from features.graph.tracing import note_site
 from features.series import Number, Series, Truth, as_condition, as_series, bar_count, constant
 from features.trade import Stop, Target, for_side
 from strategy.rules import Side
-from strategy.sizing import outermost, size_side
+from strategy.rungs import Add, Reduce, read_rungs
+from strategy.sizing import idle_leverage, outermost, size_side
 
 Levels: TypeAlias = Number | tuple[Number, ...] | list[Number]
 
@@ -28,7 +31,10 @@ class Position:
 
     `enter_stop` or `enter_limit` is the price of an order for the next bar, and `cooldown` the
     bars to stay out after a trade. `size` is the fraction of equity to take, or `risk` the fraction
-    to lose at the stop; `max_leverage`, by default 1, caps either.
+    to lose at the stop; `max_leverage`, by default 1, caps either. `units` is a number of shares,
+    lots or contracts in their place. `add` and `reduce` change the size of the open position.
+
+    With `fill="close"`, market orders fill at the close that gave the signal.
 
     In a portfolio, the signal with the highest `priority` is the first to get a slot and money.
     """
@@ -53,14 +59,28 @@ class Position:
         risk: Number | None = None,
         max_leverage: Number | None = None,
         priority: Number | None = None,
+        units: Number | None = None,
+        add: Add | Sequence[Add] | None = None,
+        reduce: Reduce | Sequence[Reduce] | None = None,
+        fill: Literal["open", "close"] = "open",
     ) -> None:
         if enter_stop is not None and enter_limit is not None:
             raise user_error("A side places one order at a time. Give enter_stop or enter_limit.")
+        if not isinstance(fill, str) or fill not in ("open", "close"):
+            raise _at_keyword("fill", f'fill must be "open" or "close", but it is {fill!r}.')
+        if fill == "close" and (enter_stop is not None or enter_limit is not None):
+            raise _at_keyword(
+                "fill",
+                'fill="close" enters at the signal\'s close, and enter_stop and enter_limit on the '
+                "next bar. Give only one of them.",
+            )
+        rungs, windows = read_rungs(add, reduce, self._direction)
         parts: dict[str, Expression] = {"enter": as_condition(enter, "enter")}
         if exit is not None:
             parts["exit"] = as_condition(exit, "exit")
         parts |= _given(stop=stop, target=target, trail=trail)
         parts |= _given(enter_stop=enter_stop, enter_limit=enter_limit, priority=priority)
+        parts |= _given(units=units)
         if max_bars is not None:
             parts["max_bars"] = bar_count(max_bars, "max_bars")
         if cooldown is not None:
@@ -72,19 +92,25 @@ class Position:
         sizing = _given(size=size, risk=risk, max_leverage=max_leverage)
         declared = {**parts, **sizing}
         for name, part in declared.items():
-            if part._node.reads_trade and name not in _MANAGING:
+            if reads_open_trade(part._node) and name not in _MANAGING:
                 raise _no_trade_yet(name)
 
-        nodes = {
-            name: for_side(lift(part._node, part._timeline, ()), self._direction)
+        nodes: dict[str, Any] = {
+            name: for_side(
+                lift(part._node, part._timeline, ()), self._direction, scales=bool(rungs)
+            )
             for name, part in parts.items()
         }
         for name, node in nodes.items():
             note_site(node, name)
-        self._side = size_side(Side(self._direction, **nodes), **sizing)
+        self._side = size_side(
+            Side(self._direction, rungs=rungs, fills_at_close=fill == "close", **nodes),
+            **sizing,
+        )
+        self._error_if_alone = idle_leverage(self._side)
         if self._side.size:
             note_site(self._side.size, next(iter(sizing)))
-        self._windows = frozenset(use for part in declared.values() for use in part._windows)
+        self._windows = windows.union(use for part in declared.values() for use in part._windows)
 
     def __bool__(self) -> NoReturn:
         # `return Long(...) and Short(...)` would otherwise drop a side without a word.
@@ -151,7 +177,7 @@ def _no_trade_yet(name: str) -> StrategyError:
     if name in _INSTEAD:
         remedy = f"Give the price to {_INSTEAD[name]}, which is read at the fill and at each close."
     else:
-        remedy = "Only exit, moving_stop and moving_target can."
+        remedy = "Only exit, moving_stop, moving_target, add and reduce can."
     return _at_keyword(
         name,
         f"{name} cannot read `trade`, because it is settled at the signal, before the trade "

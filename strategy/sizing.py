@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import reduce
 from typing import Any
 
-from features.errors import user_error
+from features.errors import StrategyError, user_error
 from features.graph.node import Node, Op
 from features.graph.tables import lift
 from features.graph.tracing import note_fraction
@@ -22,7 +22,7 @@ def size_side(
     max_leverage: Series | None = None,
 ) -> Side:
     """The side with its `size`, if it says anything of that. docs/trading.md has the rules."""
-    _check(size, risk, max_leverage)
+    _check(side, size, risk, max_leverage)
     if risk is not None:
         note_fraction(risk._node, "risk", below=1)
         price = _expected_price(side)
@@ -77,10 +77,16 @@ def _first_stop(side: Side, price: Series) -> Series:
     return outermost(stops, side.direction)
 
 
-def _check(size: Series | None, risk: Series | None, max_leverage: Series | None) -> None:
+def _check(
+    side: Side, size: Series | None, risk: Series | None, max_leverage: Series | None
+) -> None:
     if size is not None and risk is not None:
         raise user_error("size and risk each set the size of a trade. Give only one of them.")
-    given = {"size": size, "risk": risk, "max_leverage": max_leverage}
+    units = Series(side.units) if side.units else None
+    if units is not None and (size is not None or risk is not None):
+        other = "size" if risk is None else "risk"
+        raise user_error(f"units and {other} each set the size of a trade. Give only one of them.")
+    given = {"units": units, "size": size, "risk": risk, "max_leverage": max_leverage}
     fixed = {
         name: number
         for name, part in given.items()
@@ -103,8 +109,15 @@ def _check(size: Series | None, risk: Series | None, max_leverage: Series | None
             f"size is a fraction of equity, and {fixed['size']:g} is above max_leverage, which is "
             f"{cap:g}. For half of the equity, write 0.5. To borrow, raise max_leverage."
         )
-    if size is None and risk is None and cap is not None and cap > 1:
-        raise user_error(
-            "max_leverage only caps the size, which is 1 unless the side says otherwise. To "
-            f"borrow, add size={cap:g}, or a risk."
-        )
+
+
+def idle_leverage(side: Side) -> StrategyError | None:
+    """The error for a `max_leverage` that borrows nothing, unless this is a portfolio."""
+    cap = side.given_leverage and constant(Series(side.given_leverage))
+    needs_more = side.given_size or side.units or any(rung.adds for rung in side.rungs)
+    if needs_more or not isinstance(cap, float) or cap <= 1:
+        return None
+    return user_error(
+        "max_leverage only caps the size, which is 1 unless the side says otherwise. To "
+        f"borrow, add size={cap:g}, or a risk."
+    )

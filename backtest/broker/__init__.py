@@ -2,8 +2,9 @@
 
 step      a bar in three phases: `at_open`, `in_bar` and `at_close`
 fills     whether an order fills, at which price and fee
-account   cash and units: opening, valuing and closing a position
-portfolio slots and money, where several symbols share the account
+account   cash and units: opening, changing, valuing and closing a position
+rungs     adding to a position and reducing it, within those phases
+portfolio slots and money: what orders may claim of the account
 state     the records that those work on
 
 It is plain scalar Python, which runs as it is, in a debugger too. The numba engine compiles it, so

@@ -6,6 +6,8 @@ Prices are signed, and each bar is one that `facing` has turned to the side.
 import math
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from backtest.broker.state import BY_STOP, BY_TARGET, LIMIT, MARKET, Bar, Terms
 
 
@@ -44,6 +46,29 @@ def facing(bar: Bar, side: int) -> Bar:
         side * bar.previous_close,
         bar.accrued_at_open,
         bar.accrued_at_close,
+        bar.before,
+    )
+
+
+def closing_bar(bar: Bar) -> Bar:
+    """For fills at the close: a bar that opens there, and is over at once."""
+    close, accrued = bar.close, bar.accrued_at_close
+    opening = math.nan if math.isnan(bar.open) else close
+    return Bar(bar.number, opening, close, close, close, close, accrued, accrued, bar.number)
+
+
+def on_tick(terms: Terms, price: float, close: float) -> float:
+    """An order's price, rounded away from the last close. Both are signed, or neither is."""
+    if terms.tick == 0:
+        return price
+    ticks = price / terms.tick
+    whole = np.rint(ticks)
+    if abs(ticks - whole) > 1e-6:
+        whole = np.ceil(ticks) if price > close else np.floor(ticks)
+    # Dividing gives the very float that the price has in a file, which a bar can then touch.
+    per_point = np.rint(1 / terms.tick)
+    return float(
+        whole / per_point if abs(per_point * terms.tick - 1) < 1e-12 else whole * terms.tick
     )
 
 
@@ -73,7 +98,7 @@ def short_is_first(long: Trigger, short: Trigger, close: float) -> bool:
 
 def entry_fill(terms: Terms, order: Any, side: int, bar: Bar, reached: Trigger) -> Fill:
     price = bar.close if terms.close_fills and reached.inside else reached.price
-    slipped, limit = price * (1 + side * terms.slippage), side * order.price
+    slipped, limit = price * (1 + side * terms.slippage) + terms.tick_slippage, side * order.price
     if order.kind != LIMIT:
         return Fill(slipped, terms.taker_fee)
     if reached.inside or limit < bar.previous_close:  # it rested in the book
@@ -103,4 +128,4 @@ def level_fill(terms: Terms, side: int, bar: Bar, touched: Touch, target: float)
 
 
 def market_exit(terms: Terms, side: int, price: float) -> Fill:
-    return Fill(price * (1 - side * terms.slippage), terms.taker_fee)
+    return Fill(price * (1 - side * terms.slippage) - terms.tick_slippage, terms.taker_fee)

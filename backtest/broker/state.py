@@ -6,9 +6,11 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from backtest.costs import Costs
-from backtest.records import FILL, TRADE, Reason, Records
+from backtest.records import FILL, TRADE, FillKind, Reason, Records
+from ohlcv.instruments import Instrument
 
-BY_SIGNAL, BY_TIME, BY_STOP, BY_TARGET, BY_RUIN, BY_END = map(int, Reason)
+BY_SIGNAL, BY_TIME, BY_STOP, BY_TARGET, BY_RUIN, BY_END, BY_LIQUIDATION = map(int, Reason)
+ENTRY, ADD, REDUCE, EXIT = map(int, FillKind)
 NOT_DUE = -1
 FOREVER = 2.0**40  # bars
 
@@ -17,7 +19,10 @@ MARKET, STOP, LIMIT = 0.0, 1.0, -1.0
 
 
 class Terms(NamedTuple):
-    """`Costs` as fractions."""
+    """`Costs` as fractions, and a symbol's `Instrument` in the broker's own money and units.
+
+    Money is counted in capitals, and a unit is worth its price. What the instrument lacks is 0.
+    """
 
     maker_fee: float
     taker_fee: float
@@ -25,6 +30,15 @@ class Terms(NamedTuple):
     long_rate: float
     short_rate: float
     close_fills: bool
+    unit: float  # how many units one of the instrument's is
+    lot: float
+    margin: float
+    maintenance: float
+    unit_fee: float
+    min_fee: float
+    half_spread: float  # as it is for a fill now
+    tick: float
+    tick_slippage: float  # in price
 
 
 class Bar(NamedTuple):
@@ -38,6 +52,7 @@ class Bar(NamedTuple):
     previous_close: float
     accrued_at_open: float  # see `Accrual`
     accrued_at_close: float
+    before: int  # the bar whose close comes before its open; its own in a `closing_bar`
 
 
 class Reading(NamedTuple):
@@ -60,10 +75,27 @@ ORDER = np.dtype(
         ("trail", "f8"),
         ("max_bars", "f8"),
         ("cooldown", "f8"),
-        ("priority", "f8"),  # these three count only in a portfolio
+        # These five count only where orders claim money.
+        ("priority", "f8"),
         ("leverage", "f8"),
+        ("units", "f8"),  # of the instrument, or 0 to go by the share
         ("wanted", "f8"),  # the share before it was cut
+        ("fixed_units", "f8"),  # the broker's units for those, once they are cut
         ("placed", "f8"),  # whether it is live for the next bar
+    ]
+)
+
+# An add or a reduction. As with an ORDER, its price is not signed and generated code writes to it.
+RUNG = np.dtype(
+    [
+        ("when", "f8"),
+        ("price", "f8"),
+        ("amount", "f8"),  # an add's multiple, or a reduction's share
+        ("adds", "f8"),
+        ("kind", "f8"),
+        ("placed", "f8"),
+        ("units", "f8"),  # that an add has claimed
+        ("filled", "f8"),  # in this trade
     ]
 )
 
@@ -86,17 +118,19 @@ POSITION = np.dtype(
         ("trade", "i8"),  # its row in a replay
         ("side", "i8"),
         ("units", "f8"),
+        ("signal_bar", "i8"),
         ("entry_bar", "i8"),
-        ("entry_price", "f8"),  # slippage included
+        ("entry_price", "f8"),  # the average of the units held, slippage included
+        ("first_price", "f8"),
         ("entry_fee", "f8"),  # a rate
         ("equity_before", "f8"),
+        ("share", "f8"),  # of that equity, which all its units cost
         ("fees", "f8"),  # paid so far
+        ("realised", "f8"),  # what reductions have made, less all that has been paid
         ("rate", "f8"),  # of holding
-        ("accrued", "f8"),  # when it was entered
+        ("accrued", "f8"),  # when its units were bought, on average
+        ("holding_cost", "f8"),  # paid so far: funding, and the rate on the units sold
         # As frozen at the signal.
-        ("share", "f8"),
-        ("wanted", "f8"),
-        ("leverage", "f8"),
         ("initial_stop", "f8"),
         ("initial_target", "f8"),
         ("trail", "f8"),
@@ -115,7 +149,24 @@ POSITION = np.dtype(
         ("target", "f8"),
         ("due", "i8"),  # the reason to leave at the next open
         ("free_from", "i8"),  # the first close at which a cooldown lets an order be placed
-        # The symbol's orders that a portfolio could not take.
+        # The rest is kept only where orders claim money.
+        ("leverage", "f8"),
+        ("granted", "f8"),  # the share of its size that the entry got
+        ("first_units", "f8"),
+        ("last_price", "f8"),
+        ("adds", "i8"),
+        ("reductions", "i8"),
+        # Of the reductions together: units, shares, what those units cost, their fees, and sales.
+        ("sold", "f8"),
+        ("sold_share", "f8"),
+        ("sold_cost", "f8"),
+        ("sold_fees", "f8"),
+        ("proceeds", "f8"),
+        # Of the symbol's closed trades.
+        ("losing_streak", "i8"),
+        ("last_return", "f8"),
+        ("last_exit", "f8"),
+        # Its entry orders that the account could not take.
         ("no_slot", "i8"),
         ("no_money", "i8"),
     ]
@@ -150,10 +201,16 @@ class Book(NamedTuple):
     fills: Records
 
 
-def terms_of(costs: Costs) -> Terms:
-    fractions = costs.maker_fee, costs.taker_fee, costs.slippage, costs.rate(1), costs.rate(-1)
-    maker_fee, taker_fee, slippage, long_rate, short_rate = map(float, fractions)
-    return Terms(maker_fee, taker_fee, slippage, long_rate, short_rate, costs.close_fills)
+def terms_of(costs: Costs, instrument: Instrument | None = None) -> Terms:
+    """A spread that is a column counts as none here."""
+    its = instrument or Instrument()
+    unit, tick = its.multiplier / costs.capital, its.tick or 0
+    rates = costs.maker_fee, costs.taker_fee, costs.slippage, costs.rate(1), costs.rate(-1)
+    margins = its.margin or 0, its.maintenance_margin or 0
+    fees = its.fee_per_unit / its.multiplier, its.min_fee / costs.capital
+    half_spread = 0 if isinstance(its.spread, str) else its.spread / 2
+    own = unit, (its.lot or 0) * unit, *margins, *fees, half_spread, tick, tick * its.slippage_ticks
+    return Terms._make([*map(float, rates), costs.close_fills, *map(float, own)])
 
 
 def new_accounts(count: int) -> Records:
@@ -167,7 +224,7 @@ def new_order(side: int, kind: float = MARKET) -> Any:
     order = _record(ORDER)
     order.kind, order.share, order.trail, order.max_bars = kind, 1, math.inf, math.inf
     order.stop, order.target = -side * math.inf, side * math.inf
-    order.priority, order.leverage = math.nan, 1
+    order.priority, order.leverage = math.nan, math.inf
     return order
 
 

@@ -13,7 +13,7 @@ their orders claim in `portfolio` before they enter, and is valued as a whole.
 import math
 from typing import Any
 
-from backtest.broker.account import close_position, is_ruin, open_position, open_profit
+from backtest.broker.account import close_position, is_ruin, open_position, open_profit, whole_lots
 from backtest.broker.fills import (
     Trigger,
     entry_fill,
@@ -21,6 +21,7 @@ from backtest.broker.fills import (
     facing,
     level_fill,
     market_exit,
+    on_tick,
     short_is_first,
     touch,
     trigger,
@@ -48,7 +49,7 @@ def at_open(book: Book, terms: Terms, bar: Bar) -> None:
         opening = position.side * bar.open
         _see(position, opening, opening)
         fill = market_exit(terms, position.side, opening)
-        close_position(book, fill, position.due, bar.number, bar.number - 1, bar.accrued_at_open)
+        close_position(book, terms, fill, position.due, bar.number, bar.before, bar.accrued_at_open)
 
 
 def enter(book: Book, terms: Terms, bar: Bar, equity: float) -> bool:
@@ -64,35 +65,67 @@ def enter(book: Book, terms: Terms, bar: Bar, equity: float) -> bool:
     side, order = (-1, short) if sells else (1, long)
     bar = facing(bar, side)
     reached = trigger(order, side, bar)
-    if reached.reached:
-        fill = entry_fill(terms, order, side, bar, reached)
-        open_position(book, terms, side, order.share, equity, bar, fill)
-        _guard(book.position, order, bar, reached)
-    return reached.reached
+    if not reached.reached:
+        return False
+    fill = entry_fill(terms, order, side, bar, reached)
+    share, units, cost = order.share, order.fixed_units, side * fill.price * (1 + fill.fee)
+    if units > 0 or terms.lot > 0:
+        units = units if units > 0 else whole_lots(terms, share * equity / cost)
+        if units == 0:
+            return False
+        share = units * cost / equity
+    else:
+        units = share * equity / cost
+    book.position.share, book.position.equity_before = share, equity
+    open_position(book, terms, side, units, bar, fill)
+    _guard(book.position, order, bar, reached)
+    return True
 
 
 def in_bar(book: Book, terms: Terms, bar: Bar) -> None:
     """Lines 2 to 5, for an open position."""
     position, side = book.position, book.position.side
+    if not reaches_level(position, terms, bar):
+        see_high(position, bar)
+        return
     bar = held_part(position, facing(bar, side))
-    if _reaches_level(position, bar):
-        touched = touch(bar, position.stop, position.target)
-        fill = level_fill(terms, side, bar, touched, position.target)
-        close_position(book, fill, touched.reason, bar.number, bar.number, bar.accrued_at_close)
-    else:
-        position.high = max(position.high, bar.high)
+    stop, target = levels_in_force(position, terms, bar.previous_close)
+    touched = touch(bar, stop, target)
+    fill, number = level_fill(terms, side, bar, touched, target), bar.number
+    close_position(book, terms, fill, touched.reason, number, number, bar.accrued_at_close)
 
 
-def see_extremes(position: Any, bar: Bar) -> float:
-    """Before `in_bar`, for the trade's record alone. Gives its profit at the bar's worst price."""
+def levels_in_force(position: Any, terms: Terms, close: float) -> tuple[float, float]:
+    """The stop and the target, for the bar after this signed close."""
+    return on_tick(terms, position.stop, close), on_tick(terms, position.target, close)
+
+
+def reaches_level(position: Any, terms: Terms, bar: Bar) -> bool:
     bar = held_part(position, facing(bar, position.side))
-    high, low = bar.high, bar.low
-    if _reaches_level(position, bar):
-        # On its way from the open to a target, the price may first have fallen.
-        touched, high = touch(bar, position.stop, position.target), bar.open
-        low = touched.price if touched.at_open or touched.reason == BY_STOP else low
-    _see(position, high, low)
-    return open_profit(position, low, bar.accrued_at_close)
+    stop, target = levels_in_force(position, terms, bar.previous_close)
+    return bool((bar.low <= stop) | (bar.high >= target))
+
+
+def see_high(position: Any, bar: Bar) -> None:
+    """All that a bar does to a position whose levels it does not reach."""
+    position.high = max(position.high, held_part(position, facing(bar, position.side)).high)
+
+
+def worst_price(position: Any, terms: Terms, bar: Bar) -> float:
+    """The worst that the position may see of a bar, signed. On a filler that is the close."""
+    own = held_part(position, facing(bar, position.side))
+    if not reaches_level(position, terms, bar):
+        return min(own.low, own.close)
+    # On its way from the open to a target, the price may first have fallen.
+    touched = touch(own, *levels_in_force(position, terms, own.previous_close))
+    return touched.price if touched.at_open or touched.reason == BY_STOP else own.low
+
+
+def see_extremes(position: Any, terms: Terms, bar: Bar) -> None:
+    """Before `in_bar`, for the trade's record alone."""
+    if not math.isnan(bar.open):
+        opening = held_part(position, facing(bar, position.side)).open
+        _see(position, opening, worst_price(position, terms, bar))
 
 
 def at_close(book: Book, terms: Terms, bar: Bar, reading: Reading) -> None:
@@ -121,7 +154,7 @@ def at_end(book: Book, terms: Terms, bar: Bar) -> None:
 def leave_at_close(book: Book, terms: Terms, bar: Bar, reason: int) -> None:
     side = book.position.side
     fill = market_exit(terms, side, side * bar.close)
-    close_position(book, fill, reason, bar.number, bar.number, bar.accrued_at_close)
+    close_position(book, terms, fill, reason, bar.number, bar.number, bar.accrued_at_close)
 
 
 def may_enter(book: Book, bar: int) -> bool:
@@ -132,9 +165,16 @@ def may_enter(book: Book, bar: int) -> bool:
     return bool(position.due != NOT_DUE and position.cooldown == 0)
 
 
-def place_orders(book: Book, close: float, long_signal: bool, short_signal: bool) -> None:
+def place_orders(
+    book: Book, terms: Terms, close: float, long_signal: bool, short_signal: bool
+) -> None:
     """A side that has a signal has its order in the book. Two are placed only if both rest."""
     long, short = book.long, book.short
+    if terms.tick > 0:
+        long.price, short.price = (
+            on_tick(terms, long.price, close),
+            on_tick(terms, short.price, close),
+        )
     buys = long_signal and _is_sound(long, 1, close)
     sells = short_signal and _is_sound(short, -1, close)
     if buys and sells and (long.kind == MARKET or short.kind == MARKET):
@@ -158,7 +198,7 @@ def trailing_stop(position: Any, high: float) -> float:
 
 def best_price(position: Any) -> float:
     """`trade.best`, signed."""
-    best: float = max(position.entry_price, position.high)
+    best: float = max(position.first_price, position.high)
     return best
 
 
@@ -174,6 +214,7 @@ def held_part(position: Any, bar: Bar) -> Bar:
         bar.previous_close,
         bar.accrued_at_open,
         bar.accrued_at_close,
+        bar.before,
     )
 
 
@@ -181,10 +222,6 @@ def closing_profit(position: Any, bar: Bar) -> float:
     if position.side == 0:
         return 0.0
     return open_profit(position, position.side * bar.close, bar.accrued_at_close)
-
-
-def _reaches_level(position: Any, bar: Bar) -> bool:
-    return bool((bar.low <= position.stop) | (bar.high >= position.target))
 
 
 def _is_sound(order: Any, side: int, close: float) -> bool:
@@ -198,7 +235,7 @@ def _guard(position: Any, order: Any, bar: Bar, reached: Trigger) -> None:
     """Give a new position the levels of its order."""
     side = position.side
     position.initial_stop, position.initial_target = side * order.stop, side * order.target
-    position.last_allowed = bar.number - 1 + int(min(order.max_bars, FOREVER))
+    position.last_allowed = bar.before + int(min(order.max_bars, FOREVER))
     position.cooldown, position.due = int(min(order.cooldown, FOREVER)), NOT_DUE
     position.trail = order.trail
     position.trail_from = expected_price(order, side, bar.previous_close)

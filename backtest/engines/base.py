@@ -27,9 +27,10 @@ from backtest.hardware.devices import (
 from backtest.hardware.fallback import Fallback, fall_back, is_device_failure
 from backtest.records import Records, Replay
 from backtest.window import Window
-from features.graph.node import walk
+from features.graph.node import BASIC_STATE, state_read, walk
 from features.indicators.jit import prepare_numba
 from ohlcv.candles import Candles, Floats
+from ohlcv.instruments import Instrument
 from ohlcv.panel import each_symbol
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
@@ -67,10 +68,14 @@ def _features_used(rules: Rules, costs: Costs) -> Iterator[str]:
 
     Anything else that changes the trades needs a line of its own.
     """
-    yield from (f"{part}=" for side in rules.sides for part in side.nodes)
+    yield from (f"{part.split()[0]}=" for side in rules.sides for part in side.nodes)
     yield from (f"{f.name}=" for f in fields(costs) if getattr(costs, f.name) != f.default)
     if rules.max_positions:
         yield "max_positions="
+    if rules.has_instruments:
+        yield "instruments="
+    for node in set(state_read(rules.roots)) - set(BASIC_STATE):
+        yield node.name if "." in node.name else f"trade.{node.name}"
     yield from (f"{node.op}()" for node in walk(rules.roots))
 
 
@@ -160,13 +165,13 @@ def open_worker_engine(
     """A worker's engine. `shared` is from `share_features` for these rules and candles."""
     for each in each_symbol(candles):
         _check_columns(rules, each)
-    if rules.max_positions:
+    if rules.needs_account or any(each.instrument for each in each_symbol(candles)):
         if spec.engine != "numba":
-            raise DeviceError(f"The {spec.engine} engine cannot run a portfolio. Use numba.")
+            raise DeviceError(f"The {spec.engine} engine cannot run {rules.name}. Use numba.")
         prepare_numba()
-        from backtest.engines.numba.portfolio_engine import PortfolioEngine
+        from backtest.engines.numba.account_engine import AccountEngine
 
-        return PortfolioEngine(rules, candles, threads=spec.threads, memory=spec.memory)
+        return AccountEngine(rules, candles, threads=spec.threads, memory=spec.memory)
     if spec.engine == "numba":
         prepare_numba()
         from backtest.engines.numba import NumbaEngine
@@ -269,6 +274,11 @@ def _check_columns(rules: Rules, candles: Candles) -> None:
                 f"{rules.name} reads {' and '.join(lacking)} of {name}, which "
                 f"{candles.others[name].source} does not have. Use data that has it."
             )
+    if missing := sorted({*(candles.instrument or Instrument()).columns} - set(candles.columns)):
+        raise InputError(
+            f"The instrument of {candles.source} reads the column {missing[0]!r}, which it does "
+            "not have. Correct the name, or use data that has it."
+        )
     if missing := sorted(rules.columns - set(candles.columns)):
         raise InputError(
             f"{rules.name} reads {' and '.join(missing)}, which {candles.source} does not have. "

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeAlias
 
 from features.errors import Site, unknown_name, user_error
-from features.graph.node import Node
+from features.graph.node import Node, reads_open_trade
 from features.graph.tables import Timeline, common_timeline, lift
 from features.graph.tracing import note_step
 
@@ -143,6 +143,12 @@ def combine(*operands: Expression) -> tuple[list[Node], frozenset[WindowUse], Ti
 
 def refuse_history(source: Expression, reader: str) -> None:
     """Refuse to let something that reads earlier bars stand above the open trade."""
+    if source._node.reads_trade and not reads_open_trade(source._node):
+        raise user_error(
+            f"{reader} looks back over earlier bars, but `account` and `last_trade` have no "
+            "history: they are known only at the current close. Work on the bars first, and "
+            "combine the result with them bar by bar, as in (rsi < 30) & (account.drawdown < 0.1)."
+        )
     if source._node.reads_trade:
         raise user_error(
             f"{reader} looks back over earlier bars, but `trade` has no history: it is known only "

@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
 from functools import lru_cache
+from operator import attrgetter
 from typing import Protocol
 
 
@@ -22,8 +23,8 @@ class Op(StrEnum):
     # A series that the host computes, from what `value` holds. To an engine it is a leaf, whose
     # arguments are only the genes that it depends on.
     TABLE = "table"
-    # The open trade. Only operations that go bar by bar may stand above these two.
-    TRADE = "trade"  # `value` is which of its figures
+    # The open trade and the account. Only operations that go bar by bar may stand above these two.
+    TRADE = "trade"  # `value` is which of their figures
     AT_SIGNAL = "at_signal"  # (x): a number as it stood at the close of the trade's signal bar
 
     # Bar by bar. Missing in, missing out, but for SELECT and FILL.
@@ -78,7 +79,7 @@ class Node:
     digest: bytes = field(init=False)
     genes: tuple[str, ...] = field(init=False)  # the genes that it depends on, sorted
     varies: bool = field(init=False)  # whether it can differ from bar to bar
-    reads_trade: bool = field(init=False)
+    reads_trade: bool = field(init=False)  # or the account
     reads_table: bool = field(init=False)
 
     def __post_init__(self) -> None:
@@ -161,10 +162,39 @@ def table(contents: Contents) -> Node:
 ZERO, ONE = const(0), const(1)
 TRUE, FALSE = apply(Op.LE, ZERO, ZERO), apply(Op.LT, ZERO, ZERO)
 
-# All that an engine knows of the open trade. docs/trading.md defines them.
-ENTRY_PRICE = Node(Op.TRADE, value="entry_price")
-BARS_HELD = Node(Op.TRADE, value="bars")
-BEST_PRICE = Node(Op.TRADE, value="best")
+
+def state(name: str) -> Node:
+    """A figure of the open trade, or with a dot in its name, of something that outlasts it."""
+    return _cached_node(Op.TRADE, (), name)
+
+
+# What every engine knows of the open trade. docs/trading.md defines them.
+ENTRY_PRICE, BARS_HELD, BEST_PRICE = BASIC_STATE = tuple(
+    map(state, ("entry_price", "bars", "best"))
+)
+FIRST_PRICE, LAST_PRICE = state("first_price"), state("last_price")
+ADDS, REDUCTIONS = state("adds"), state("reductions")
+# For profit net of costs: the entry price with the fees paid for each unit held, what leaving would
+# cost for each unit beyond the rate of the fee, and the account's rates.
+COST_PRICE, UNIT_COST = state("cost_price"), state("unit_cost")
+MAKER_FEE, TAKER_FEE = state("maker_fee"), state("taker_fee")
+SLIPPAGE, TICK_SLIPPAGE = state("slippage"), state("tick_slippage")
+DAY_RETURN = "account.day_return"  # which its zone follows, in parentheses
+
+
+def state_read(roots: Iterable[Node]) -> list[Node]:
+    """The figures of the trade and the account that these read."""
+    return [node for node in walk(roots, lambda node: node.reads_trade) if node.op is Op.TRADE]
+
+
+def reads_account(*roots: Node) -> bool:
+    """Whether they read `account` or `last_trade`."""
+    return any("." in node.name for node in state_read(roots))
+
+
+def reads_open_trade(root: Node) -> bool:
+    nodes = walk([root], lambda node: node.reads_trade)
+    return any(n.op is Op.AT_SIGNAL or (n.op is Op.TRADE and "." not in n.name) for n in nodes)
 
 
 def walk(roots: Iterable[Node], descend: Callable[[Node], bool] = lambda _: True) -> list[Node]:
@@ -191,14 +221,14 @@ def negate(condition: Node) -> Node:
     return _rewrite(condition, lambda op, a, b: apply(_OPPOSITE[op], b, a), swap_junctions=True)
 
 
-def when_flat(condition: Node) -> Node:
-    """The condition with no trade open, when every comparison that reads one is unknown.
+def when_flat(condition: Node, unknown: Callable[[Node], bool] = attrgetter("reads_trade")) -> Node:
+    """The condition with no trade open, when every comparison that reads one is `unknown`.
 
     Wherever this is true, so is the condition itself, whatever the trade.
     """
     left: dict[Node, Node] = {}
-    for node in walk([condition], lambda node: node.reads_trade and node.op in (Op.AND, Op.OR)):
-        if not node.reads_trade:
+    for node in walk([condition], lambda node: node.op in (Op.AND, Op.OR) and unknown(node)):
+        if not unknown(node):
             left[node] = node
         elif node.op not in (Op.AND, Op.OR):
             left[node] = FALSE

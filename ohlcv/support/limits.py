@@ -15,6 +15,7 @@ PERMUTATIONS = 100_000
 FOLDS = 1_000
 
 GENES = 200
+RUNGS = 32  # adds and reductions of one side
 NODES = 5_000  # distinct operations in a strategy's graph
 STEPS = 100_000  # operations that its rules go through, equal ones too
 NESTING = 32  # of tables within tables, which pickling and the host follow by recursion

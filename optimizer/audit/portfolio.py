@@ -10,6 +10,7 @@ import numpy as np
 from backtest.broker.portfolio import LEAST_SHARE
 from backtest.costs import Costs
 from backtest.engines.base import open_engine
+from backtest.portfolio import describe_cuts
 from backtest.records import Records, Replay
 from backtest.signal_funnel import Reader, side_name, site_of
 from backtest.window import own_windows
@@ -25,7 +26,7 @@ from strategy.rules import Rules
 
 MANY = 0.1  # of the trades
 FEWEST = 5  # trades that must depend on the names
-CUT = 0.9  # a trade is cut if it got less than this share of what it wanted
+
 
 
 def find_idle_priority(rules: Rules) -> list[Finding]:
@@ -148,21 +149,9 @@ def _check_money(
 
 
 def _check_cuts(sample: Sample, trades: Records) -> Finding | None:
-    """Only of sizes that were given. Equal shares are cut whenever the other positions have won."""
-    sized = [side.direction for side in sample.rules.sides if side.given_size]
-    trades = trades[np.isin(trades["direction"], sized)]
-    cut = trades["size"] < CUT * trades["wanted"]
-    if not len(trades) or cut.mean() < MANY:
+    if not (cut := describe_cuts(sample.rules, trades)):
         return None
-    return Finding(
-        "capped_size",
-        f"{cut.mean():.0%} of the trades were cut to the money that was free, or to max_leverage. "
-        f"Their mean size was {trades['size'][cut].mean():.3g}, where "
-        f"{trades['wanted'][cut].mean():.3g} was asked for.",
-        "Ask for less, or to borrow, give max_leverage.",
-        _site_of_size(sample.rules),
-        fault=False,
-    )
+    return Finding("capped_size", *cut, _site_of_size(sample.rules), fault=False)
 
 
 def _slots(rules: Rules, population: Floats) -> Floats:

@@ -12,11 +12,26 @@ A plan depends on the graph alone, so the same individual is always computed in 
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial, reduce
+from functools import cached_property, partial, reduce
 
-from features.graph.node import FALSE, TRUE, WINDOWS, Node, Op, apply, walk
+from features.graph.node import (
+    BASIC_STATE,
+    FALSE,
+    ONE,
+    TRUE,
+    WINDOWS,
+    ZERO,
+    Node,
+    Op,
+    apply,
+    const,
+    state,
+    state_read,
+    walk,
+)
 from strategy.rules import Side
 
 SMOOTHERS = frozenset({Op.EMA, Op.WILDER})
@@ -28,11 +43,29 @@ NEXT_TOP, NEXT_BOTTOM = Node(Op.COLUMN, value=1.0), Node(Op.COLUMN, value=-1.0)
 
 @dataclass(frozen=True)
 class Signals:
-    """A side, with its `enter` split into what is flagged on every bar and what is then probed."""
+    """A side, with `enter` split into what is flagged on every bar and what is then confirmed."""
 
     side: Side
     flagged: Node
-    confirmed: Node
+    confirmed: Node  # by probes, and by the account
+    probed: bool
+
+    @cached_property
+    def managing(self) -> dict[str, Node]:
+        """The side's, and the signed prices between which the next bar can fill no rung."""
+        if not self.side.rungs:
+            return self.side.managing
+        upper, lower = const(math.inf), const(-math.inf)
+        for number, rung in enumerate(self.side.rungs):
+            live = _all([apply(Op.LT, ZERO, unfilled(number)), *filter(None, [rung.when])])
+            level = const(-math.inf)  # a market order fills whatever the bar
+            if rung.price:
+                level = apply(Op.MUL, rung.price, const(self.side.direction))
+            if rung.adds and rung.kind == "limit":
+                lower = apply(Op.SELECT, _all([live, apply(Op.LT, lower, level)]), level, lower)
+            else:
+                upper = apply(Op.SELECT, _all([live, apply(Op.LT, level, upper)]), level, upper)
+        return self.side.managing | {"upper": upper, "lower": lower}
 
 
 @dataclass(frozen=True)
@@ -49,7 +82,21 @@ class ExecutionPlan:
 
     @property
     def confirms(self) -> bool:
-        return any(signals.confirmed != TRUE for signals in self.signals)
+        return any(signals.probed for signals in self.signals)
+
+    @cached_property
+    def most_rungs(self) -> int:
+        return max(len(signals.side.rungs) for signals in self.signals)
+
+    @cached_property
+    def reads_facts(self) -> bool:
+        """Whether it reads more of the trade and the account than every engine knows."""
+        return not set(state_read(self.roots)) <= set(BASIC_STATE)
+
+
+def unfilled(rung: int) -> Node:
+    """1 until this rung of the open trade has filled."""
+    return state(f"unfilled {rung}")
 
 
 def plan(
@@ -69,15 +116,21 @@ def plan(
     enters = {each.side.direction: each.flagged for each in signals}
     signalled = [_delayed(enters.get(side, FALSE)) for side in (1, -1)]
     # With a market order on one side, even an order that lapses can block it.
-    if not fused and all(side.order_price for side in sides):
+    by_bars = not any(
+        node.reads_trade
+        for each in signals
+        for node in (each.confirmed, each.side.order_price or TRUE)
+    )
+    if not fused and by_bars and all(side.order_price for side in sides):
         enters = {side.direction: _if_filled(enters[side.direction], side) for side in sides}
     exits = {side.direction: side.flat_exit or FALSE for side in sides}
     flags = [part.get(side, FALSE) for part in (enters, exits) for side in (1, -1)]
     flags = flags if fused else list(map(_delayed, flags))
     if not slots:  # where an order that lapses takes no slot from another
         signalled = flags[:2]
-    managing = [node for side in sides for node in side.managing.values()]
+    managing = [node for each in signals for node in each.managing.values()]
     levels = [node for side in sides for node in side.nodes.values() if not node.is_condition]
+    levels += [rung.when for side in sides for rung in side.rungs if rung.when]
     generated = [*managing, *(each.confirmed for each in signals), *levels, *flags * fused]
     roots = (*flags, *signalled, *generated, TRUE, *filter(None, [slots]))
 
@@ -118,13 +171,17 @@ def holds_bits(node: Node) -> bool:
 
 def _split(side: Side, confirming: bool) -> Signals:
     parts = [n for n in walk([side.enter], lambda node: node.op is Op.AND) if n.op is not Op.AND]
+    of_account = [part for part in parts if part.reads_trade]
+    if blocking := side.account_exit:  # as a number, since an exit that is unknown blocks nothing
+        of_account.append(apply(Op.LT, ZERO, apply(Op.SELECT, blocking, ZERO, ONE)))
+    parts = [part for part in parts if not part.reads_trade]
     costly = [part for part in parts if confirming and _costly([part])]
     cheap = [part for part in parts if part not in costly]
     if not any(part.varies for part in cheap):
         cheap, costly = parts, []
     # A later part is tested only where the earlier ones hold, so the most widely shared go first.
     cheap.sort(key=lambda part: (len(_own_windows(part)), len(part.genes)))
-    return Signals(side, _all(cheap), _all(costly))
+    return Signals(side, _all(cheap), _all([*of_account, *costly]), bool(costly))
 
 
 def _if_filled(flagged: Node, side: Side) -> Node:

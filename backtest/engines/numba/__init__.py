@@ -8,7 +8,8 @@
 5. `simulate` has `scan` find the next bar on which something may happen, and calls the broker
    there. `tally` adds up each trade that the broker closes.
 
-For a portfolio, `portfolio_engine` and `simulate_portfolio` stand in for `driver` and `simulate`.
+That serves one position in fractional units. For a portfolio, rungs, instruments or rules that read
+the account, `account_engine` and `simulate_account` stand in for `driver` and `simulate`.
 """
 
 from backtest.engines.numba.engine import NumbaEngine

@@ -8,7 +8,7 @@ from backtest.engines.compiler.plan import plan
 from backtest.engines.compiler.scalars import ScalarRows
 from backtest.engines.numba.cache import load_compiled
 from backtest.engines.numba.codegen import generate
-from backtest.engines.numba.layout import MANAGED, ORDERED, blank_levels
+from backtest.engines.numba.layout import MANAGED, ORDERED, blank_levels, blank_rungs
 from backtest.engines.numba.series.program import shared_by, write_program
 from backtest.engines.numba.tables import Numbering
 from features.graph.node import Op
@@ -21,7 +21,7 @@ class Compiled:
         self.rules = rules
         self.plan = plan(rules.sides, confirming=confirming, slots=rules.max_positions)
         self.program = write_program(self.plan, rules.domains)
-        self.levels = blank_levels(self.plan)
+        self.levels, self.rungs = blank_levels(self.plan), blank_rungs(self.plan)
         generates = self.levels[:, [ORDERED, MANAGED]].any()
         self.module = load_compiled(generate(self.plan)) if generates else None
 

@@ -17,7 +17,7 @@ from backtest.engines.numba.runner import Task, Work, run, setup_for
 from backtest.engines.numba.tables import Kept, Tables, keep_latest
 from backtest.engines.numpy_series import Host, PanelHost
 from backtest.hardware.devices import usable_cores
-from backtest.records import FILL, HELD_BAR, TALLY, TRADE, Records, Replay
+from backtest.records import FACTS, FILL, HELD_BAR, TALLY, TRADE, Records, Replay
 from backtest.window import Window
 from ohlcv.candles import Candles, Floats, Integers
 from ohlcv.panel import Panel, each_symbol
@@ -50,7 +50,7 @@ class NumbaEngine:
         self._hosted_room = share // (8 * sum(map(len, symbols)))
 
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:
-        task = self._task(window, costs, new_log(0, 0, 0, 0))
+        task = self._task(window, costs, new_log())
         tallies = np.zeros(len(population), TALLY)
         for rows in self._waves(population):
             tallies[rows] = self._score(population[rows], task)
@@ -59,7 +59,7 @@ class NumbaEngine:
     def replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
         compiled, room = self._compiled, USUAL_TRADES
         while True:
-            log = new_log(room, len(window), len(window), 0)
+            log = new_log(room, 2 * room, len(window), len(window), compiled.plan.reads_facts)
             batch, _ = self._run(compiled, individual[None], self._task(window, costs, log))
             if batch.progress["state"][0] == GAVE_UP:
                 compiled = self._flagging
@@ -134,9 +134,12 @@ class NumbaEngine:
         return tables
 
 
-def new_log(trades: int, held: int, bars: int, counted: int) -> Log:
-    rows = np.empty(trades, TRADE), np.empty(2 * trades, FILL), np.empty(held, HELD_BAR)
-    return Log(*rows, np.zeros(bars), np.zeros(counted, np.int64))  # which stay zero after a ruin
+def new_log(
+    trades: int = 0, fills: int = 0, held: int = 0, bars: int = 0, facts: bool = False
+) -> Log:
+    rows = np.empty(trades, TRADE), np.empty(fills, FILL), np.empty(held, HELD_BAR)
+    by_bar = np.zeros(bars), np.zeros(bars, np.int64)  # which stay zero after a ruin
+    return Log(*rows, *by_bar, np.empty((held * facts, len(FACTS))))
 
 
 def read_log(log: Log, batch: Batch, positions: Records, levels: Floats) -> Replay:
@@ -153,4 +156,13 @@ def read_log(log: Log, batch: Batch, positions: Records, levels: Floats) -> Repl
         Book(account, position, long, short, None, trades[:0], fills[:0])
         for position, (long, short) in zip(positions.view(np.recarray), orders, strict=True)
     ]
-    return Replay(batch.tallies, trades, fills, held, log.equity, books, log.positions)
+    return Replay(
+        batch.tallies,
+        trades,
+        fills,
+        held,
+        log.equity,
+        books,
+        log.positions,
+        log.facts[: len(held)].copy(),
+    )

@@ -109,6 +109,16 @@ def record_at(dtype: Any) -> Callable[..., Any]:
 
 
 @primitive
+def row_of(_: Any, records: Any, index: Any) -> Any:
+    """`records[index]`, without the test for a negative index."""
+
+    def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.gep(context.make_array(records)(context, builder, args[0]).data, [args[1]])
+
+    return records.dtype(records, types.int64), build
+
+
+@primitive
 def floats_of(_: Any, record: Any) -> Any:
     """A pointer to the floats with which a record begins."""
 

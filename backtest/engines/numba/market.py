@@ -39,6 +39,7 @@ class Setup(NamedTuple):
 
     order: int  # the addresses of the strategy's generated functions
     manage: int
+    read_rungs: int
     first: int
     last: int
     terms: Terms
@@ -52,6 +53,7 @@ class Log(NamedTuple):
     held: Records
     equity: Floats
     positions: Integers  # of a portfolio
+    facts: Floats
 
 
 class View(NamedTuple):
@@ -114,4 +116,6 @@ def view_of(
 @inlined
 def bar_at(prices: Prices, t: int) -> Bar:
     before, accrued = prices.close[max(t - 1, 0)], (prices.at_open[t], prices.at_close[t])
-    return Bar(t, prices.open[t], prices.high[t], prices.low[t], prices.close[t], before, *accrued)
+    return Bar(
+        t, prices.open[t], prices.high[t], prices.low[t], prices.close[t], before, *accrued, t - 1
+    )

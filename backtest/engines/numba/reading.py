@@ -7,8 +7,10 @@ import math
 from inspect import getmembers, isfunction
 from typing import Any
 
-from backtest.broker import account, fills, portfolio, step
-from backtest.broker.state import NOT_DUE, Book, Reading
+from backtest.broker import account, fills, portfolio, rungs, step
+from backtest.broker.fills import Fill
+from backtest.broker.state import NOT_DUE, Bar, Book, Reading, Terms
+from backtest.engines.numba import layout
 from backtest.engines.numba.bitset import is_set, next_set
 from backtest.engines.numba.intrinsics import (
     call,
@@ -22,11 +24,12 @@ from backtest.engines.numba.layout import (
     MANAGED,
     ORDERED,
 )
-from backtest.engines.numba.market import HORIZON, Prices, Setup, View
+from backtest.engines.numba.market import HORIZON, Log, Prices, Setup, View
 from backtest.engines.numba.scan import next_ruin, next_touch
 from backtest.engines.numba.scan_managed import next_managed_event, read_stretch, reading_at
+from backtest.records import FACTS
 
-for _module in (fills, account, step, portfolio):
+for _module in (fills, account, step, rungs, portfolio):
     for _, _rule in getmembers(_module, isfunction):
         if _rule.__module__ == _module.__name__:
             make_callable(_rule)
@@ -35,13 +38,25 @@ for _module in (fills, account, step, portfolio):
 # quicker with tables.
 REFUSALS, BARS_PER_REFUSAL = 200, 16
 NEAR_RUIN = 0.99  # if the bars ahead could take this share of the equity, each close is tested
+_FACT_COUNT = len(FACTS)
 
 
 @inlined
 def next_event(
-    setup: Setup, prices: Prices, view: View, book: Book, sides: Any, progress: Any, t: int
+    setup: Setup,
+    prices: Prices,
+    view: View,
+    book: Book,
+    sides: Any,
+    progress: Any,
+    t: int,
+    limit: int,
+    scales: bool,
 ) -> int:
-    """The first bar from `t` on whose range or close may matter to the open position."""
+    """The first bar from `t` on whose range or close may matter to the open position.
+
+    It is no later than `limit`, which is within the HORIZON.
+    """
     position, side, origin = book.position, book.position.side, view.origin
     if position.due != NOT_DUE:  # and waits for a halt to end
         return t
@@ -52,7 +67,7 @@ def next_event(
         signal = origin + next_set(exits, t - origin, view.end - 1 - origin)
         progress.long_exit = signal if side > 0 else progress.long_exit
         progress.short_exit = progress.short_exit if side > 0 else signal
-    end: int = min(position.last_allowed, signal, t + HORIZON)
+    end: int = min(position.last_allowed, signal, limit)
 
     worst = side * (prices.lowest if side > 0 else prices.highest)[t // HORIZON]
     price = abs(position.entry_price)
@@ -63,8 +78,8 @@ def next_event(
         end = next_ruin(prices.close, prices.at_close, book.account, position, t, end)
     levels = sides[0] if side > 0 else sides[1]
     if levels[MANAGED] != 0:
-        return next_managed_event(setup, prices, view, position, levels, progress, t, end)
-    return next_touch(prices, position, t, end)
+        return next_managed_event(setup, prices, view, position, levels, progress, t, end, scales)
+    return next_touch(prices, position, setup.terms.tick, t, end)
 
 
 @inlined
@@ -87,7 +102,9 @@ def read_at_fill(
 ) -> None:
     levels = sides[0] if position.side > 0 else sides[1]
     if levels[MANAGED] != 0:
-        read_stretch(setup, prices, view, position, levels, progress, position.entry_bar - 1)
+        if levels[layout.INFORMED] != 0:
+            write_trade_facts(levels, position, setup.terms)
+        read_stretch(setup, prices, view, position, levels, progress, position.signal_bar)
         reading = reading_at(view, 0)
         step.move_levels(position, reading.moving_stop, reading.moving_target)
 
@@ -107,9 +124,35 @@ def read_position(
 
 
 @inlined
-def record_levels(row: Any, book: Book, bar: int) -> None:
+def write_trade_facts(levels: Any, position: Any, terms: Terms) -> None:
+    """Those that change only at a fill."""
+    side, units, price = position.side, position.units, position.entry_price
+    levels[layout.ENTRY_PRICE] = side * price
+    levels[layout.FIRST_PRICE] = side * position.first_price
+    levels[layout.LAST_PRICE] = side * position.last_price
+    levels[layout.ADDS], levels[layout.REDUCTIONS] = position.adds, position.reductions
+    levels[layout.COST_PRICE] = side * (price + (position.fees - position.sold_fees) / units)
+    by_rate = units * abs(price) * terms.taker_fee
+    fee = account.fee_for(terms, units, Fill(price, terms.taker_fee))
+    levels[layout.UNIT_COST] = (fee - by_rate) / units
+    levels[layout.MAKER_FEE], levels[layout.TAKER_FEE] = terms.maker_fee, terms.taker_fee
+    levels[layout.SLIPPAGE], levels[layout.TICK_SLIPPAGE] = terms.slippage, terms.tick_slippage
+
+
+@inlined
+def record_levels(row: Any, book: Book, terms: Terms, bar: Bar) -> None:
     """A HELD_BAR, before the bar's range is met."""
     position, side = book.position, book.position.side
-    row.bar, row.trade = bar, position.trade
+    stop, target = step.levels_in_force(position, terms, side * bar.previous_close)
+    row.bar, row.trade = bar.number, position.trade
     row.units = side * book.account.scale * position.units
-    row.stop, row.target, row.best = side * position.stop, side * position.target, math.nan
+    row.stop, row.target, row.best = side * stop, side * target, math.nan
+
+
+@inlined
+def record_close(log: Log, row: int, position: Any, sides: Any) -> None:
+    """The rest of that row, if the position has lasted."""
+    log.held[row].best = position.side * step.best_price(position)
+    levels = sides[0] if position.side > 0 else sides[1]
+    for fact in range(_FACT_COUNT if len(log.facts) else 0):
+        log.facts[row, fact] = levels[layout.ENTRY_PRICE + fact]

@@ -125,6 +125,7 @@ def setup_for(compiled: Compiled, task: Task) -> Setup:
     return Setup(
         order=module.order.address if module else 0,
         manage=module.manage.address if module else 0,
+        read_rungs=module.read_rungs.address if module and compiled.plan.most_rungs else 0,
         first=int(task.window.first),
         last=int(task.window.last),
         terms=terms_of(task.costs),

@@ -70,18 +70,19 @@ def next_signal(view: View, start: int) -> int:
 
 
 @inlined
-def next_touch(prices: Prices, position: Any, begin: int, end: int) -> int:
-    """The first bar before `end` that reaches the stop or the target, or else `end`."""
-    side, stop, target = position.side, position.stop, position.target
+def next_touch(prices: Prices, position: Any, tick: float, begin: int, end: int) -> int:
+    """The first bar before `end` that comes within a tick of the stop or the target, or `end`."""
+    side, stop, target = position.side, position.stop, position.target - tick
     highs, lows = (prices.high, prices.low) if side > 0 else (prices.low, prices.high)
     if position.trail == math.inf:
         if stop == -math.inf and target == math.inf:
             return end
-        return _next_outside(highs, lows, side, stop, target, begin, end)
+        return _next_outside(highs, lows, side, stop + tick, target, begin, end)
     bar, best = begin, position.high
     while bar < end:
         high = select(bar > position.entry_bar, side * highs[bar], position.first_high)
-        if (side * lows[bar] <= greater(stop, trailing_stop(position, best))) | (high >= target):
+        low = side * lows[bar] - tick
+        if (low <= greater(stop, trailing_stop(position, best))) | (high >= target):
             break
         bar, best = bar + 1, greater(best, high)
     position.high = best

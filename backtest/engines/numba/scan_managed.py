@@ -15,11 +15,13 @@ from backtest.engines.numba.layout import (
     CLOSES,
     ENTRY_PRICE,
     EXITS,
+    LOWER,
     MOVING_STOP,
     MOVING_TARGET,
     REACHED,
     STOPS,
     TOPS,
+    UPPER,
 )
 from backtest.engines.numba.market import Prices, Setup, View
 from backtest.engines.numba.simd import (
@@ -47,14 +49,14 @@ def read_stretch(
 ) -> None:
     """Have the strategy read the closes from `begin` on, as if the position lasted through them.
 
-    The close before the entry bar stands for the reading at the fill.
+    The signal's close stands for the reading at the fill.
     """
     side, end = position.side, min(begin + CLOSES, view.end)
     _fetch_prices(prices, begin)
     highs = prices.high if side > 0 else prices.low
     _follow_best(highs, position, begin, min(end, setup.last), view.stretch)
     levels[ENTRY_PRICE], progress.stretch = side * position.entry_price, begin
-    bars = begin - view.origin, end - begin, begin - position.entry_bar + 1
+    bars = begin - view.origin, end - begin, begin - position.signal_bar
     call(setup.manage, (view.tables, view.scalars, side, levels, *bars, view.stretch))
 
 
@@ -75,8 +77,12 @@ def next_managed_event(
     progress: Any,
     t: int,
     end: int,
+    scales: bool,
 ) -> int:
-    """The first bar from `t` on that reaches a level or closes on an exit, or else `end`."""
+    """The first bar from `t` on that reaches a level or closes on an exit, or else `end`.
+
+    If the side `scales`, its rungs count as levels.
+    """
     side, read = position.side, view.stretch
     lows = prices.low if side > 0 else prices.high
     if t > progress.stretch + CLOSES:  # the start of a chunk
@@ -84,7 +90,7 @@ def next_managed_event(
     passed = t - progress.stretch  # closes that the broker has had
     while True:
         begin = progress.stretch
-        exits, touches = _follow_levels(lows, position, begin, setup.last, read)
+        exits, touches = _follow_levels(lows, position, setup, begin, read, scales)
         events = (touches << 1 | exits) & -1 << passed
         quiet = min(trailing_zeros(events | 2 << CLOSES), end - begin)
         row = min(quiet, CLOSES) - 1
@@ -124,19 +130,25 @@ def _follow_best(highs: Any, position: Any, begin: int, end: int, read: Any) -> 
 
 
 @inlined
-def _follow_levels(lows: Any, position: Any, begin: int, end: int, read: Any) -> tuple[int, int]:
+def _follow_levels(
+    lows: Any, position: Any, setup: Setup, begin: int, read: Any, scales: bool
+) -> tuple[int, int]:
     """A bit for each close that says to exit, and one for each whose next bar reaches a level."""
     sides, trail = spread(position.side), spread(position.trail)
     stops = spread(greater(position.stop, trailing_stop(position, position.high)))
-    fixed = spread(position.initial_target)
+    fixed, tick = spread(position.initial_target), spread(setup.terms.tick)
     exits = touches = 0
     for i in range(0, CLOSES, WIDTH):
         trailing = load(read, REACHED + i) - trail
         stops = _highest_so_far(higher(sides * load(read, MOVING_STOP + i), trailing), stops)
         targets = lower(sides * load(read, MOVING_TARGET + i), fixed)
         store(read, STOPS + i, stops)
-        bottoms = sides * _next_bars(lows, begin + i, end)
-        touches |= (at_most(bottoms, stops) | at_most(targets, load(read, TOPS + i))) << i
+        bottoms, tops = sides * _next_bars(lows, begin + i, setup.last) - tick, load(read, TOPS + i)
+        touches |= (at_most(bottoms, stops) | at_most(targets - tick, tops)) << i
+        if scales:
+            upper = load(read, UPPER + i) - tick
+            touches |= (at_most(bottoms, load(read, LOWER + i)) | at_most(upper, tops)) << i
+            exits |= at_most(upper, spread(-math.inf)) << i  # a market order may fill at the close
         exits |= holding(load(read, EXITS + i)) << i
     return exits, touches
 

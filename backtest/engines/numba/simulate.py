@@ -7,19 +7,19 @@ recording on. It visits every bar, and must come to the same tally, to the bit.
 from typing import Any
 
 from backtest.broker import account, step
-from backtest.broker.state import Bar, Book
+from backtest.broker.state import Bar, Book, Terms
 from backtest.engines.numba.intrinsics import (
     inlined,
     likely,
     routine,
 )
 from backtest.engines.numba.layout import (
-    CLOSES,
     DONE,
     GAVE_UP,
     GUARDED,
+    UNREAD,
 )
-from backtest.engines.numba.market import Log, Prices, Setup, View, bar_at
+from backtest.engines.numba.market import HORIZON, Log, Prices, Setup, View, bar_at
 from backtest.engines.numba.reading import (
     BARS_PER_REFUSAL,
     REFUSALS,
@@ -27,6 +27,7 @@ from backtest.engines.numba.reading import (
     read_at_fill,
     read_entry,
     read_position,
+    record_close,
     record_levels,
 )
 from backtest.engines.numba.scan import fetch_levels, has_signal, next_signal
@@ -45,24 +46,25 @@ def simulate(
     log: Log,
 ) -> None:
     """`sides` are the rows of levels that hold the book's two orders."""
+    setup = _without_instrument(setup)
     terms, position, t = setup.terms, book.position, progress.bar
     skipping = len(log.equity) == 0
-    progress.stretch, progress.long_exit, progress.short_exit = -2 * CLOSES, -1, -1
+    progress.stretch, progress.long_exit, progress.short_exit = UNREAD, -1, -1
     if view.sparse:
         fetch_levels(view, t)
     while t < view.end:
         if position.side != 0:
             if likely(skipping):
-                t = next_event(setup, prices, view, book, sides, progress, t)
+                t = next_event(setup, prices, view, book, sides, progress, t, t + HORIZON, False)
             else:
-                _record_bar(log, book, progress, bar_at(prices, t))
-            if (sides[0] if position.side > 0 else sides[1])[GUARDED] != 0:
+                _record_bar(log, book, terms, progress, bar_at(prices, t))
+            if (sides[0] if position.side > 0 else sides[1])[GUARDED] != 0 or not skipping:
                 step.in_bar(book, terms, bar_at(prices, t))
 
         if position.side != 0:
             reading = read_position(setup, prices, view, position, sides, progress, t)
             if not likely(skipping):
-                log.held[progress.held - 1].best = position.side * step.best_price(position)
+                record_close(log, progress.held - 1, position, sides)
             step.at_close(book, terms, bar_at(prices, t), reading)
         elif skipping:
             t = min(next_signal(view, max(position.free_from, t)), view.end - 1)
@@ -73,7 +75,7 @@ def simulate(
             if not (long or short) and progress.refused > limit:
                 progress.state = GAVE_UP
                 return
-            step.place_orders(book, prices.close[t], long, short)
+            step.place_orders(book, terms, prices.close[t], long, short)
         if not likely(t < setup.last):
             step.at_end(book, terms, bar_at(prices, t))
         if not likely(skipping):
@@ -96,9 +98,20 @@ def simulate(
 
 
 @inlined
-def _record_bar(log: Log, book: Book, progress: Any, bar: Bar) -> None:
+def _without_instrument(setup: Setup) -> Setup:
+    """The same with constants, so that the compiler drops all that the broker does for one."""
+    terms = Terms(*setup.terms[:6], 1.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
+    return Setup(setup.order, setup.manage, 0, setup.first, setup.last, terms)
+
+
+@inlined
+def _record_bar(log: Log, book: Book, terms: Terms, progress: Any, bar: Bar) -> None:
     position = book.position
-    if account.is_ruin(book.account, step.see_extremes(position, bar)) and position.wipeout_bar < 0:
+    step.see_extremes(position, terms, bar)
+    worst = account.open_profit(
+        position, step.worst_price(position, terms, bar), bar.accrued_at_close
+    )
+    if account.is_ruin(book.account, worst) and position.wipeout_bar < 0:
         position.wipeout_bar = bar.number
-    record_levels(log.held[progress.held], book, bar.number)
+    record_levels(log.held[progress.held], book, terms, bar)
     progress.held += 1

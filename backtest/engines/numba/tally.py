@@ -46,7 +46,7 @@ def add_trade(prices: Prices, book: Book, progress: Any, tally: Any) -> None:
         base = entered - entry_mark
         worst, best = _sum_returns(marks, side, base, bar, leave, floats_of(progress))
         # From the entry's mark and not from `base`, so that an unchanged price changes nothing.
-        paid = before - position.fees
+        paid = before + position.realised
         least, most = paid + units * (worst - entry_mark), paid + units * (best - entry_mark)
         if _order_matters(least, most, progress.peak, progress.kept):
             peak, progress.kept = _follow_drawdown(

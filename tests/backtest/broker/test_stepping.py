@@ -13,7 +13,7 @@ from backtest.broker.state import Bar, Reading, new_book, new_order, terms_of
 from backtest.costs import Costs, accrual
 from backtest.engines.base import open_engine
 from backtest.engines.numba import intrinsics
-from backtest.records import Reason
+from backtest.records import FillKind, Reason
 from backtest.window import Window
 from evobt import Float, Int, Long, Short, trade
 from ohlcv.candles import PRICES
@@ -37,20 +37,20 @@ def test_stepped_from_python_it_makes_the_engines_trades():
     closes, accrued, position = candles.columns["close"], accrual(candles), book.position
     for t in range(len(candles)):
         prices = (candles.columns[name][t] for name in PRICES)
-        bar = Bar(t, *prices, closes[t - 1], accrued.at_open[t], accrued.at_close[t])
+        bar = Bar(t, *prices, closes[t - 1], accrued.at_open[t], accrued.at_close[t], t - 1)
         rising = bar.close > bar.open
         if position.side:
             step.at_open(book, terms, bar)
         step.enter(book, terms, bar, book.account.cash)
         if position.side:
-            step.see_extremes(position, bar)
+            step.see_extremes(position, terms, bar)
             step.in_bar(book, terms, bar)
         if position.side:
             reading = Reading(position.side < 0 and rising, math.nan, math.nan)
             step.at_close(book, terms, bar, reading)
         if step.may_enter(book, t):
             book.long.stop = bar.close - 1
-            step.place_orders(book, bar.close, rising, not rising)
+            step.place_orders(book, terms, bar.close, rising, not rising)
     step.at_end(book, terms, bar)
 
     stepped = book.trades[: book.account.trades]
@@ -118,7 +118,9 @@ def test_the_fills_alone_account_for_the_equity(function):
     np.add.at(units, fills["bar"], fills["units"])
     equity = 1 + cash.cumsum() + units.cumsum() * candles.columns["close"]
     assert len(fills) == 2 * len(replay.trades) > 20
-    assert fills["trade"][fills["is_exit"]].tolist() == list(range(len(replay.trades)))
+    assert fills["trade"][fills["kind"] == FillKind.EXIT].tolist() == list(
+        range(len(replay.trades))
+    )
     np.testing.assert_allclose(replay.equity, equity[10:], rtol=1e-11)
 
 

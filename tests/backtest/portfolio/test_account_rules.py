@@ -242,13 +242,7 @@ def test_the_holding_cost_of_a_hole_is_charged_at_the_symbols_next_bar():
     ("volume", "at_the_open"),
     [
         (QUIET, 9_940),
-        pytest.param(
-            FILLER,
-            9_980,
-            marks=pytest.mark.xfail(
-                strict=True, reason="the engine charges a filler's holding cost too early"
-            ),
-        ),
+        (FILLER, 9_980),
     ],
 )
 def test_the_opens_count_holding_costs_up_to_the_price_that_is_used(volume, at_the_open):

@@ -36,7 +36,6 @@ STYLES = ({}, {"wild": True}, {"tick": 0.25}, {"wild": True})
 INDIVIDUALS = 4
 
 
-@pytest.mark.xfail(strict=True, reason="the engine charges a filler's holding cost too early")
 def test_portfolios_agree_with_the_reference():
     seen = sum(map(compare, SEEDS), Counter())
 
