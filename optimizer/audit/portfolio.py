@@ -28,7 +28,6 @@ MANY = 0.1  # of the trades
 FEWEST = 5  # trades that must depend on the names
 
 
-
 def find_idle_priority(rules: Rules) -> list[Finding]:
     return [
         Finding(

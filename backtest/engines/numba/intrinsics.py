@@ -14,6 +14,7 @@ from numba import from_dtype, njit, types
 from numba.core import cgutils
 from numba.extending import intrinsic, register_jitable
 
+from backtest.engines.numba.linking import LinkOnly
 from features.indicators.jit import keep_compiled
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -40,7 +41,9 @@ def kernel(function: Function) -> Function:
 def routine(function: Function, *, inline: bool = False) -> Function:
     """Compile a function that only compiled code calls. It allocates nothing."""
     internal = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    compiled: Function = njit(function, error_model="numpy", forceinline=inline, **internal)
+    compiled: Function = njit(
+        function, error_model="numpy", forceinline=inline, pipeline_class=LinkOnly, **internal
+    )
     return compiled
 
 
@@ -57,7 +60,9 @@ def expanded(function: Function) -> Function:
 
 def make_callable(function: Function) -> None:
     """Let compiled code call a plain function, which is inlined there and stays plain elsewhere."""
-    register_jitable(error_model="numpy", forceinline=True, _nrt=False)(function)
+    register_jitable(error_model="numpy", forceinline=True, _nrt=False, pipeline_class=LinkOnly)(
+        function
+    )
 
 
 def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
