@@ -15,15 +15,15 @@ from numba.core.compiler import Compiler
 
 
 class _LinkOnlyLibrary(JITCodeLibrary):  # type: ignore[misc]
+    _final_module: Any
+
     def _optimize_final_module(self) -> None:
         pass
 
     def _finalize_final_module(self) -> None:
         """numba writes to each function's environment, so that variable alone must exist."""
-        whole, names = (
-            self._final_module,
-            (each.name for each in self._final_module.global_variables),
-        )
+        whole = self._final_module
+        names = (each.name for each in whole.global_variables)
         text = "".join(
             f'@"{name}" = common global ptr null\n' for name in names if "NumbaEnv" in name
         )
