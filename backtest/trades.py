@@ -15,7 +15,7 @@ from ohlcv.symbols import name_symbols
 def trade_table(trades: Records, candles: Candles, capital: float) -> pd.DataFrame:
     """A row for each trade, as docs/trading.md describes it."""
     reasons, symbols = np.array([reason.name.lower() for reason in Reason]), trades["symbol"]
-    named = {"symbol": _names(candles)[symbols]} if isinstance(candles, Panel) else {}
+    named = {"symbol": _names(candles, symbols)} if isinstance(candles, Panel) else {}
     return pd.DataFrame(
         {
             **named,
@@ -51,7 +51,7 @@ def fill_table(replay: Replay, candles: Candles, capital: float) -> pd.DataFrame
         fills, trades = fills[order], trades[order]
     return pd.DataFrame(
         {
-            "symbol": _names(candles)[trades["symbol"]],
+            "symbol": _names(candles, trades["symbol"]),
             "time": utc_index(times_of(candles, trades["symbol"], fills["bar"])),
             "side": np.where(trades["direction"] > 0, "long", "short"),
             "kind": np.array([kind.name.lower() for kind in FillKind])[fills["kind"]],
@@ -86,6 +86,7 @@ def first_wipeout(trades: Records, candles: Candles) -> int | None:
     return int(times_of(candles, rows["symbol"], rows["wipeout_bar"]).min()) if len(rows) else None
 
 
-def _names(candles: Candles) -> np.ndarray:
+def _names(candles: Candles, symbols: Integers) -> pd.Series:
+    """As objects, since pandas' own strings refuse a file's name that is not Unicode."""
     names = list(candles.members) if isinstance(candles, Panel) else name_symbols([candles.source])
-    return np.array(names, dtype=object)
+    return pd.Series(np.array(names, dtype=object)[symbols], dtype=object)

@@ -28,8 +28,8 @@ EVIDENCE = """verdict reasons warnings objective luck walk_forward unnoticed_sha
 
 NAMES = """__version__ backtest check evaluate load optimize report resume signal validate
     Check Progress Report Result Run Signal Validation ValidationProgress
-    Bars Condition Long Portfolio Series Short Strategy Bool Choice Duration Float Int
-    indicator log maximum minimum sqrt trade where
+    Add Bars Condition Long Portfolio Reduce Series Short Strategy Bool Choice Duration Float Int
+    account last_trade indicator log maximum minimum sqrt trade where
     DeviceError EvobtError InputError NoResultError StrategyError WorkerError"""
 
 # The positional parameters, and then the keyword-only ones.
@@ -68,8 +68,10 @@ FUNCTIONS = {
     "Long": (
         "enter",
         """exit stop target trail max_bars moving_stop moving_target enter_stop enter_limit
-        cooldown size risk max_leverage priority""",
+        cooldown size risk max_leverage priority units add reduce fill""",
     ),
+    "Add": ("multiple", "when stop limit"),
+    "Reduce": ("share", "when limit"),
     "Portfolio": ("sides", "max_positions"),
 }
 

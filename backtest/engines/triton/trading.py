@@ -11,7 +11,7 @@ import triton.language as tl
 from backtest.records import TRADE_ENDS, Reason
 
 MARKET_ORDER, STOP_ORDER, LIMIT_ORDER = tl.constexpr(0), tl.constexpr(1), tl.constexpr(-1)
-BY_SIGNAL, BY_TIME, BY_STOP, BY_TARGET, BY_RUIN, BY_END = (tl.constexpr(int(r)) for r in Reason)
+BY_SIGNAL, BY_TIME, BY_STOP, BY_TARGET, BY_RUIN, BY_END, _ = (tl.constexpr(int(r)) for r in Reason)
 _RECORD = tl.constexpr(len(TRADE_ENDS.names or ()))
 
 
