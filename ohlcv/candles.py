@@ -73,6 +73,7 @@ class Candles:
     halted: Flags | None = None  # which bars are fillers, on which nothing trades
     instrument: Instrument | None = None  # None for fractional units, with costs in basis points
     peers: Peers | None = None  # only from `Panel.member`
+    headers: tuple[str, ...] = field(default=(), kw_only=True)  # the source's, beside the prices
 
     def __len__(self) -> int:
         return len(self.times)

@@ -1,6 +1,8 @@
 """What a symbol is traded as: shares, lots or contracts, with the broker's terms for them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from decimal import Decimal
+from typing import NamedTuple
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,3 +24,30 @@ class Instrument:
     def columns(self) -> tuple[str, ...]:
         """Those of the data that it reads."""
         return tuple(name for name in (self.spread, self.funding) if isinstance(name, str))
+
+    def to_dict(self) -> dict[str, float | str]:
+        """The keys that differ from their defaults."""
+        values = ((each, getattr(self, each.name)) for each in fields(self))
+        return {each.name: value for each, value in values if value != each.default}
+
+    def describe(self) -> str:
+        return ", ".join(
+            f"{key} from {value!r}" if isinstance(value, str) else f"{key} {plain(value)}"
+            for key, value in self.to_dict().items()
+        )
+
+
+class InstrumentColumns(NamedTuple):
+    """The headers that any symbol's instrument reads. Another symbol need not have them."""
+
+    spreads: tuple[str, ...] = ()
+    fundings: tuple[str, ...] = ()
+
+
+KEYS = tuple(each.name for each in fields(Instrument))
+NO_COLUMNS = InstrumentColumns()
+
+
+def plain(number: float) -> str:
+    """With no exponent, as a broker writes it."""
+    return format(Decimal(f"{number:.12g}"), "f")

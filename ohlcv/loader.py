@@ -8,6 +8,7 @@ import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import chain
 from typing import TypeAlias
 
 import numpy as np
@@ -21,6 +22,7 @@ from ohlcv.quality.adjustments import apply_adjustment, fix_mixed_prices
 from ohlcv.quality.anomalies import find_anomalies, find_fillers, find_live_quote, find_overlaps
 from ohlcv.quality.checks import clean
 from ohlcv.quality.problems import Problem, Rows
+from ohlcv.quality.terms import check_funding
 from ohlcv.readers.read import read
 from ohlcv.readers.reading import Reading, ReadOptions
 from ohlcv.resample import resample
@@ -31,6 +33,8 @@ from ohlcv.times.stamps import Stamps, Timing
 from ohlcv.times.timing import time_bars
 
 DataSpec: TypeAlias = str | os.PathLike[str] | pd.DataFrame
+
+RESAMPLED = "resampled"  # in `attrs`: the further columns that hold each bar's last value
 
 _PLAIN = DataOptions()
 _EXTRA = "extra "  # keeps a further column apart from one of ours, such as adj_close
@@ -171,6 +175,8 @@ def load(
     # Arrays parsed from a file are nobody else's, but a DataFrame's may still be the caller's.
     frame = pd.DataFrame(values, utc_index(candles.times), copy=isinstance(path, pd.DataFrame))
     frame.attrs["notices"] = notices
+    if timeframe and further:
+        frame.attrs[RESAMPLED] = list(further)
     if candles.spans or candles.session or stamps:
         frame.attrs[KEY] = encode_timing(candles)
     return frame
@@ -203,15 +209,19 @@ def _inspect_reading(
         for column in COLUMNS
         if column in rows.columns and (column != "volume" or _has_volume(rows))
     }
+    terms = [*chain(*options.instrument_columns)]  # which their instrument checks
     for column in reading.extra:
         columns[column] = np.require(rows.columns[_EXTRA + column], requirements=("C", "W"))
-        if len(rows) and np.isnan(columns[column]).all():
+        if len(rows) and column not in terms and np.isnan(columns[column]).all():
             notify(f"The column {column!r} of {name} has no values.")
     candles = Candles(rows.times, columns, bar_length, name, options=options.given(), halted=halted)
+    candles = replace(candles, headers=reading.headers)
     if timing:
         candles = replace(candles, times=timing.times, spans=timing.spans, session=timing.session)
+    for column in sorted(columns.keys() & options.instrument_columns.fundings):
+        check_funding(candles, column)
     if len(candles) and (length := options.bar_length()):
-        candles = resample(candles, length)
+        candles = resample(candles, length, options.instrument_columns)
     return Inspection(candles, description, [each for each in problems if len(each)])
 
 

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from typing import Any
 
+from ohlcv.instruments import NO_COLUMNS, InstrumentColumns
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.timeframes import parse_timeframe
 from ohlcv.timezones import Session
@@ -38,10 +39,13 @@ class DataOptions:
     ticker: str | None = None
     exchange: str | None = None
     data_dir: str | None = None
+    instrument_columns: InstrumentColumns = NO_COLUMNS  # which has no flag, and is not stored
 
     def __post_init__(self) -> None:
         for field in fields(DataOptions):
             value = getattr(self, field.name)
+            if field.default is NO_COLUMNS:
+                continue
             if field.default is False:
                 sound, wanted = isinstance(value, bool), "True or False"
             elif field.name == "columns":
@@ -87,6 +91,7 @@ class DataOptions:
             symbol=_by_symbol(self.symbol).get(name),
             session_close=None,
             timeframe=None,
+            instrument_columns=NO_COLUMNS,
         )
 
     def check_second_symbols(self, names: Collection[str]) -> None:
@@ -119,7 +124,8 @@ class DataOptions:
 
     def given(self) -> dict[str, Any]:
         """The options that differ from their defaults."""
-        return {name: value for name, value in asdict(self).items() if value}
+        values = asdict(self) | {"instrument_columns": None}
+        return {name: value for name, value in values.items() if value}
 
 
 def _by_symbol(text: str | None) -> dict[str | None, str]:

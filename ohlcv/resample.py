@@ -3,8 +3,10 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 
 from ohlcv.candles import Candles, Floats, Integers, Spans
+from ohlcv.instruments import NO_COLUMNS, InstrumentColumns
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import DAY, format_duration, format_instant, whole_days
@@ -41,7 +43,7 @@ def merge_bars(candles: Candles, firsts: Integers) -> dict[str, Floats]:
     return columns
 
 
-def resample(candles: Candles, length: int) -> Candles:
+def resample(candles: Candles, length: int, terms: InstrumentColumns = NO_COLUMNS) -> Candles:
     """A bar for each stretch that holds any. An unfinished last one is dropped, with a notice."""
     if length == candles.bar_length:
         return candles
@@ -71,7 +73,9 @@ def resample(candles: Candles, length: int) -> Candles:
     longer = replace(
         candles,
         times=session.starts(starts) if session else starts,
-        columns=merge_bars(candles, firsts) | _traded_prices(candles, firsts),
+        columns=merge_bars(candles, firsts)
+        | _traded_prices(candles, firsts)
+        | _merge_terms(candles, firsts, terms),
         bar_length=length,
         spans=None if candles.options.get("legacy") else _spans(candles, clock, firsts, length),
         session=None if whole_days(length) else candles.session,
@@ -91,6 +95,21 @@ def resample(candles: Candles, length: int) -> Candles:
         "unfinished, so it is dropped."
     )
     return longer.head(len(longer) - 1)
+
+
+def _merge_terms(candles: Candles, firsts: Integers, terms: InstrumentColumns) -> dict[str, Floats]:
+    """The last spread that is known, and all the funding since the open of the bar before.
+
+    Funding is paid at an open by whoever held until then, so what falls inside a bar waits.
+    """
+    lasts, merged = np.append(firsts[1:], len(candles)) - 1, {}
+    for name, values in candles.columns.items():
+        if name in terms.spreads:
+            merged[name] = pd.Series(values).ffill().to_numpy(np.float64)[lasts]
+        elif name in terms.fundings and not np.isnan(values).all():
+            due = np.nan_to_num(values[: firsts[-1] + 1])
+            merged[name] = np.add.reduceat(due, np.append(0, firsts[:-1] + 1))
+    return merged
 
 
 def _traded_prices(candles: Candles, firsts: Integers) -> dict[str, Floats]:

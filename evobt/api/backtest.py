@@ -23,6 +23,7 @@ from evobt.api.inputs import (
 )
 from ohlcv.candles import Candles, Floats
 from ohlcv.informative import note_coverage
+from ohlcv.instrument_tables import InstrumentSpec, read_instruments
 from ohlcv.loader import DataSpec
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, grouping, notify
@@ -42,6 +43,7 @@ def backtest(
     universe: DataSpec | None = None,
     others: Mapping[str, Data] | None = None,
     max_positions: int | None = None,
+    instruments: InstrumentSpec | None = None,
     combine: str = SearchOptions.combine,
     start: Moment | None = None,
     end: Moment | None = None,
@@ -88,6 +90,7 @@ def backtest(
                 start=start,
                 end=end,
                 max_positions=max_positions,
+                instruments=read_instruments(instruments),
             )
         )
         values = {} if params is None else params

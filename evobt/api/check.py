@@ -8,6 +8,7 @@ from typing import Any
 
 from backtest.window import Moment
 from evobt.api.inputs import Data, Inputs, Sources, Symbols, resolve
+from ohlcv.instrument_tables import InstrumentSpec, read_instruments
 from ohlcv.loader import DataSpec
 from ohlcv.panel import Panel
 from ohlcv.support.notices import collecting
@@ -52,6 +53,7 @@ def check(
     universe: DataSpec | None = None,
     others: Mapping[str, Data] | None = None,
     max_positions: int | None = None,
+    instruments: InstrumentSpec | None = None,
     genes: Mapping[str, object] | None = None,
     start: Moment | None = None,
     end: Moment | None = None,
@@ -64,6 +66,7 @@ def check(
         universe=universe,
         others=others,
         max_positions=max_positions,
+        instruments=read_instruments(instruments),
         start=start,
         end=end,
     )

@@ -14,6 +14,7 @@ from backtest.window import Moment, find_window
 from evobt.api.inputs import Data, Sources, Symbols, cached_reader, make_costs, resolve
 from ohlcv.candles import Floats
 from ohlcv.informative import note_coverage
+from ohlcv.instrument_tables import InstrumentSpec, read_instruments
 from ohlcv.loader import DataSpec
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
@@ -34,6 +35,7 @@ def evaluate(
     universe: DataSpec | None = None,
     others: Mapping[str, Data] | None = None,
     max_positions: int | None = None,
+    instruments: InstrumentSpec | None = None,
     start: Moment | None = None,
     end: Moment | None = None,
     fee_bp: float = Costs.fee_bp,
@@ -59,7 +61,12 @@ def evaluate(
     """
     stop_if_loading("evaluate")
     sources = Sources(
-        strategy=strategy, data=data, universe=universe, others=others, max_positions=max_positions
+        strategy=strategy,
+        data=data,
+        universe=universe,
+        others=others,
+        max_positions=max_positions,
+        instruments=read_instruments(instruments),
     )
     costs = make_costs(
         fee_bp=fee_bp,

@@ -22,6 +22,8 @@ def as_flag(option: str, value: object = None) -> str:
 
 
 def _as_keyword(option: str, value: object = None) -> str:
+    if option == "spread":  # an instrument's key
+        return f"instruments={ {'*': {option: value}}!r}"
     keyword = f"{option}={'' if value is None else repr(value)}"
     return f"load({keyword})" if option in _OF_LOAD else keyword
 

@@ -19,11 +19,13 @@ from cachetools import LRUCache
 from backtest.costs import Costs
 from backtest.window import Moment, find_window, moment_span
 from evobt.api.hints import program, spell
+from evobt.api.instruments import attach_instruments, note_resampled_funding, note_unused_spread
 from features.graph.node import const
 from ohlcv.candles import Candles
 from ohlcv.demo import BASKET, DEFAULT_DEMO, DEMO_PREFIX
 from ohlcv.frame_attrs import KEY
 from ohlcv.informative import attach_others, open_others
+from ohlcv.instrument_tables import Instruments
 from ohlcv.loader import DataSpec, further_columns, open_candles, open_stored
 from ohlcv.options import FILE_OPTIONS, STORE_OPTIONS, DataOptions
 from ohlcv.panel import PORTFOLIO, Panel, check_size, each_symbol, join
@@ -68,6 +70,7 @@ class Sources:
     start: Moment | None = None
     end: Moment | None = None
     max_positions: int | None = None  # which makes a portfolio of any strategy
+    instruments: Instruments = field(default_factory=Instruments)
     settings: Settings | None = None  # that these came from, so that an error can say where
     # These three make the bars those that a stored run had.
     only: tuple[str, ...] | None = None  # of a universe's symbols
@@ -103,6 +106,7 @@ class Sources:
         *,
         universe: str | None = None,
         max_positions: int | None = None,
+        instruments: Instruments | None = None,
     ) -> Sources:
         """`files` are for several symbols, which a setting cannot name."""
         # In the environment these two describe downloads, and so apply only beside a ticker.
@@ -127,6 +131,7 @@ class Sources:
             start=settings.start,
             end=settings.end,
             max_positions=max_positions,
+            instruments=instruments or Instruments(),
             settings=settings,
         )
 
@@ -154,6 +159,14 @@ class Sources:
     @property
     def file_options(self) -> DataOptions:
         return _without(self.options, STORE_OPTIONS)
+
+    def options_for(self, data: Data | None) -> DataOptions:
+        """How traded bars are read. A DataFrame stands in for a run's file, and has been parsed."""
+        parsed = FILE_OPTIONS if isinstance(data, pd.DataFrame) else ()
+        columns = self.instruments.columns
+        if isinstance(data, pd.DataFrame):
+            note_resampled_funding(data, columns)
+        return replace(_without(self.file_options, parsed), instrument_columns=columns)
 
     def explaining(self, *names: str) -> AbstractContextManager[None]:
         """Add to an error where these options were set."""
@@ -234,6 +247,8 @@ def resolve(
                 f"account. Have it return a Portfolio, or give {spell('max_positions')}."
             )
         symbols = reader.symbols(rules)
+        if any(each.instrument for each in traded_symbols(symbols).values()):
+            rules = replace(rules, has_instruments=True)
         with grouping(symbol_sources(symbols)) as about:
             for name, candles in symbols.items():
                 with about(name):
@@ -292,21 +307,20 @@ class Reader:
             with sources.explaining("ticker", "timeframe"):
                 return _read_ticker(sources, extra)
         _refuse_exchange(sources)
-        data, options = sources.listed[symbol], sources.file_options
-        if isinstance(data, pd.DataFrame):  # which stands in for a run's file, and has been parsed
-            options = _without(options, FILE_OPTIONS)
+        data = sources.listed[symbol]
+        options = sources.options_for(data)
         with sources.explaining("data"), _offering_universe(data):
             candles = open_candles(data, options, extra)
         return candles.at_length(sources.bar_length or candles.bar_length)
 
     def _open(self, extra: tuple[str, ...], portfolio: bool) -> dict[str, Candles]:
         sources = self._sources
-        universe, options = sources.universe, sources.file_options
+        universe = sources.universe
         assert universe is not None
         _refuse_exchange(sources)
         symbols = open_universe(
             universe,
-            _without(options, FILE_OPTIONS) if isinstance(universe, pd.DataFrame) else options,
+            sources.options_for(universe),
             extra,
             only=sources.only,
             most_symbols=_most_symbols(portfolio),
@@ -340,10 +354,14 @@ class Reader:
         else:
             symbols = dict(self.universe(extra, portfolio=portfolio))
         check_symbols(symbols)
+        symbols = attach_instruments(symbols, sources.instruments, rules.columns)
         given = {**next(iter(symbols.values())).others, **(sources.others or {})}
         others = open_others(rules.others, given, sources.file_options)
         with grouping(symbol_sources(symbols)) as about:
             for name, bars in symbols.items():
+                if not sources.bar_length:  # a stored run has said this
+                    with about(name):
+                        note_unused_spread(bars)
                 # Bars that were resolved before have their second symbols, each cut at its own end.
                 if sources.others or not bars.others:
                     with about(name):
@@ -369,7 +387,8 @@ def cached_reader(sources: Sources, *, files: bool = False) -> Reader:
     if None in versions or sources.options.ticker:
         return Reader(sources)
     names = tuple(sources.data) if isinstance(sources.data, Mapping) else ()
-    key = versions, names, tuple(others), repr(sources.options), universe is None, sources.only
+    how = repr((sources.options, sources.instruments))
+    key = versions, names, tuple(others), how, universe is None, sources.only
     with _readers_lock:
         if (reader := _readers.get(key)) is None:
             own = replace(sources, others={name: _copy(each) for name, each in others.items()})

@@ -20,6 +20,7 @@ from evobt.api.inputs import (
     resolve,
 )
 from features.genes.domain import Domain
+from ohlcv.instrument_tables import InstrumentSpec, read_instruments
 from ohlcv.loader import DataSpec
 from ohlcv.support.notices import collecting
 from optimizer.ga.algorithm import GeneticSearch
@@ -42,6 +43,7 @@ def optimize(
     universe: DataSpec | None = None,
     others: Mapping[str, Data] | None = None,
     max_positions: int | None = None,
+    instruments: InstrumentSpec | None = None,
     genes: Mapping[str, object] | None = None,
     warm_start: Source | Iterable[Source] | None = None,
     population: int = SearchOptions.population,
@@ -128,6 +130,7 @@ def optimize(
                 start=start,
                 end=end,
                 max_positions=max_positions,
+                instruments=read_instruments(instruments),
             )
         ),
         options=options,

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -41,7 +42,9 @@ def read_table(table: Table, options: ReadOptions, source: str) -> Reading:
     """`source` names all the files together, in the notices that would be the same for each."""
     table, ticker = choose_columns(table, options)
     layout = find_layout(table, options)
-    extra = {column: find_extra(table, column) for column in options.extra}
+    labels = {label.casefold() for label in table.labels or ()}
+    present = [name for name in chain(*options.instrument_columns) if name.casefold() in labels]
+    extra = {column: find_extra(table, column) for column in (*options.extra, *present)}
     places = dict(layout.places)
     body = table.fetch(sorted({*layout.columns(), *extra.values()}))
     body, skipped = keep_bars(table, body, places)
@@ -103,7 +106,8 @@ def read_table(table: Table, options: ReadOptions, source: str) -> Reading:
         zone=times.zone,
         dates_only=times.dates_only,
     )
-    return Reading(table.name, times.instants, columns, origins, description, extras, stamps)
+    rest = tuple(label for at, label in enumerate(table.labels or ()) if at not in places.values())
+    return Reading(table.name, times.instants, columns, origins, description, extras, stamps, rest)
 
 
 def _words_as_numbers(cells: Cells) -> Cells:

@@ -113,6 +113,9 @@ def join_readings(readings: Sequence[Reading], name: str) -> Reading:
         without = [reading.name for reading in readings if column not in reading.columns]
         if 0 < len(without) < len(readings):
             notify(f"{name} has no {column} in {_some(without)}, so it is missing for those bars.")
+    for column in dict.fromkeys(name for reading in readings for name in reading.extra):
+        if without := [reading.name for reading in readings if column not in reading.extra]:
+            raise InputError(f"{_some(without)} has no column {column!r}, as others of {name} do.")
     sizes = [len(reading.times) for reading in readings]
     origins = Origins(
         tuple(reading.name for reading in readings),
@@ -131,6 +134,7 @@ def join_readings(readings: Sequence[Reading], name: str) -> Reading:
         origins=origins,
         description=description,
         extra=extra,
+        headers=tuple(dict.fromkeys(name for each in readings for name in each.headers)),
     )
 
 

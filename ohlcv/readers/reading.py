@@ -49,3 +49,4 @@ class Reading:
     description: dict[str, str]  # how it was understood, in the order to show it
     extra: dict[str, Floats]
     stamps: Stamps  # as far as the source itself shows
+    headers: tuple[str, ...] = ()  # of the columns that are no time, price or volume

@@ -37,16 +37,16 @@ FUNCTIONS = {
     "load": ("path", f"{READING} timeframe extra"),
     "backtest": (
         "strategy data",
-        f"params universe others max_positions combine start end {COSTS} {ENGINE}",
+        f"params universe others max_positions instruments combine start end {COSTS} {ENGINE}",
     ),
     "evaluate": (
         "strategy data population",
-        f"universe others max_positions start end {COSTS} {WORKERS}",
+        f"universe others max_positions instruments start end {COSTS} {WORKERS}",
     ),
     "optimize": (
         "strategy data",
-        f"""universe others max_positions genes start end {SEARCH} {COSTS} {WORKERS} cluster out
-        progress""",
+        f"""universe others max_positions instruments genes start end {SEARCH} {COSTS} {WORKERS}
+        cluster out progress""",
     ),
     "resume": (
         "run",
@@ -57,7 +57,7 @@ FUNCTIONS = {
         f"""member permutations folds rolling seed strategy data universe others objective runs_dir
         {WORKERS} cluster progress""",
     ),
-    "check": ("strategy data", "universe others max_positions genes start end"),
+    "check": ("strategy data", "universe others max_positions instruments genes start end"),
     "signal": ("run data", "member strategy universe others closed"),
     "report": ("run", "out member strategy data universe others"),
     "Int": ("low high", "default step"),
