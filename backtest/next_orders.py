@@ -1,4 +1,4 @@
-"""What a strategy wants after the last bar: the broker's book as a replay leaves it."""
+"""What a strategy wants after the last bar: its positions, and the orders for the next."""
 
 from __future__ import annotations
 
@@ -10,44 +10,32 @@ from typing import Any, Literal
 import numpy as np
 
 from backtest.broker import step
-from backtest.broker.fills import expected_price
-from backtest.broker.portfolio import Funds, claim, has_order, priority_of, with_position
-from backtest.broker.state import (
-    LAST_TRADE,
-    LIMIT,
-    MARKET,
-    NOT_DUE,
-    STOP,
-    Bar,
-    Book,
-    new_book,
-    new_order,
-    terms_of,
-)
-from backtest.costs import Costs, accrual
+from backtest.broker.state import LIMIT, MARKET, RUNG, STOP
+from backtest.costs import Costs
 from backtest.engines.base import open_engine
-from backtest.engines.numpy_series import Host
-from backtest.open_trades import OpenTrades, facts_at_fill
-from backtest.records import SIDE_NAMES, Reason, Records, Replay
+from backtest.pending import Pending, find_funds, settle
+from backtest.records import FACTS, SIDE_NAMES, Reason, Records, Replay
 from backtest.result import admit
 from backtest.trades import times_of
 from backtest.window import Moment, find_window
-from features.graph.node import BEST_PRICE, ENTRY_PRICE, walk
+from features.graph.node import BEST_PRICE, COST_PRICE, ENTRY_PRICE, FIRST_PRICE, LAST_PRICE, walk
 from ohlcv.candles import Candles, Floats
-from ohlcv.panel import Panel
+from ohlcv.panel import ALONE, Panel
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import WEEK, format_instant
 from strategy.rules import Rules, Side
 
 _KINDS = {MARKET: "market", STOP: "stop", LIMIT: "limit"}
+_FROM_FILL = {ENTRY_PRICE, BEST_PRICE, FIRST_PRICE, LAST_PRICE, COST_PRICE}
 
 
 @dataclass(frozen=True)
 class Holding:
     side: str
     entry_time: str
-    entry_price: float  # slippage included
+    entry_price: float  # the average of the units held, slippage included
     bars_held: int  # the entry bar counted
+    units: float  # shares, lots or contracts
 
 
 @dataclass(frozen=True)
@@ -62,12 +50,21 @@ class Order:
     """What to do at the next open.
 
     `reenter` leaves a side and takes it again, at new levels. `place` stands for any entry by
-    orders at a price, so that nobody takes one for an order at the market.
+    orders at a price, so that nobody takes one for an order at the market. `adjust` keeps the
+    position, and places its adds and reductions.
     """
 
-    action: Literal["none", "enter", "exit", "reverse", "reenter", "place"]
+    action: Literal["none", "enter", "exit", "reverse", "reenter", "place", "adjust"]
     side: str | None = None  # that is entered; "both" if each has an order
     reason: str | None = None  # for leaving
+
+
+@dataclass(frozen=True)
+class RungOrder:
+    action: Literal["add", "reduce"]
+    kind: str  # market, stop or limit
+    price: float | None
+    units: float
 
 
 @dataclass(frozen=True)
@@ -81,7 +78,9 @@ class Entry:
     stop: float | None
     target: float | None
     trail: float | None
-    assumed_fill: float | None  # the entry price behind these levels, if they depend on it
+    assumed_fill: float | None  # the entry price behind its levels and rungs, if they depend on it
+    units: float  # that the size buys at the expected price
+    rungs: tuple[RungOrder, ...] = ()  # to place once it has filled
 
 
 @dataclass(frozen=True)
@@ -99,78 +98,63 @@ class NextOrders:
     stop: float | None = None  # in force during the next bar, with the trail and the moving stop
     target: float | None = None
     trail: float | None = None
+    rungs: tuple[RungOrder, ...] = ()  # of the position that is kept
+    unfilled: str | None = None  # why an entry signal gets no order: no_slot or no_money
 
     def to_dict(self) -> dict[str, Any]:
         fields = asdict(self)
-        return {"from": fields.pop("start"), **fields, "entries": list(fields["entries"])}
+        entries = [{**each, "rungs": list(each["rungs"])} for each in fields["entries"]]
+        lists = {"entries": entries, "rungs": list(fields["rungs"])}
+        return {"from": fields.pop("start"), **fields, **lists}
 
 
 @dataclass(frozen=True)
 class Account:
-    """A portfolio after the last close."""
+    """The backtest's account at the last close, to which all units are sized."""
 
-    equity: float  # in money, as the backtest has it
+    equity: float
+    positions: int
     max_positions: int
-    positions: int  # that are open now
-    # The signals that get no order, best first, each with its cause: no_slot or no_money.
-    unfilled: Mapping[str, str]
 
 
 def find_next_orders(
     rules: Rules, candles: Candles, individual: Floats, *, start: Moment | None, costs: Costs
-) -> NextOrders:
-    """Trade from `start` to the last close, and say what comes next. Every bar must be closed."""
-    window = find_window(candles, rules.pinned(individual).warmup, start, None)
-    replay = open_engine(admit(rules, individual), candles).replay(individual, window, costs)
-    (first, _), (book,), trades = window.bounds(candles), replay.books, replay.trades
-    _notify_of_ruin(trades, candles, first)
-    # Only the backtest ends here. The book still has all else about that position.
-    ended = trades["reason"] == Reason.END
-    held = int(trades["direction"][ended].sum())
-    genes = rules.values_of(individual)
-    return _read_book(rules, candles, genes, costs, book, held, trades[~ended], first)
-
-
-def find_account_orders(
-    rules: Rules, panel: Panel, individual: Floats, *, start: Moment | None, costs: Costs
 ) -> tuple[Account, dict[str, NextOrders]]:
-    """The same for each symbol of a portfolio, but for those whose bars have ended for good.
+    """Trade from `start` to the last close, and say what comes next. Every bar must be closed.
 
-    Slots and money are given out as if every symbol had a next bar that opened at its last close.
+    The orders are by symbol: `ALONE`, or a portfolio's but for those whose bars have ended.
     """
-    panel = panel.warming_up(rules.pinned(individual).warmup)
-    window, going_on = find_window(panel, 0, start, None), symbols_going_on(panel)
-    engine: Any = open_engine(admit(rules, individual), panel)
-    replay: Replay = engine.replay(individual, window, costs, going_on)
-    first, genes = window.bounds(panel)[0], rules.values_of(individual)
-    _notify_of_ruin(replay.trades, panel, first)
-    books = {n: b for n, b in zip(panel.members, replay.books, strict=True) if n in going_on}
-    held = {name: int(book.position.side) for name, book in books.items()}
+    warmup, genes = rules.pinned(individual).warmup, rules.values_of(individual)
+    candles = candles.warming_up(warmup)
+    window = find_window(candles, warmup, start, None)
+    names = list(candles.members) if isinstance(candles, Panel) else [ALONE]
+    going_on = symbols_going_on(candles) if isinstance(candles, Panel) else names
+    engine: Any = open_engine(admit(rules, individual), candles)
+    if rules.needs_account:
+        replay = engine.replay(individual, window, costs, going_on)
+    else:
+        replay = _reopen(engine.replay(individual, window, costs))
+    first = window.bounds(candles)[0]
+    _notify_of_ruin(replay.trades, candles, first)
 
-    slots = rules.slots(genes)
-    bars = {name: _next_bar(panel.members[name]) for name in books if held[name]}
-    unused = np.zeros(1, LAST_TRADE).view(np.recarray)[0]
-    for name, bar in bars.items():
-        step.at_open(books[name]._replace(last_trade=unused), terms_of(costs), bar)
-    funds = Funds(float(replay.books[0].account.cash), 0.0, slots)
-    for name, bar in bars.items():
-        if books[name].position.side:
-            funds = with_position(funds, books[name].position, bar.open, bar.accrued_at_open)
-    unfilled: dict[str, str] = {}
-    for name in sorted(books, key=lambda name: -priority_of(books[name])):
-        if has_order(books[name]):
-            cause, own = "no_money" if funds.free_slots else "no_slot", panel.members[name]
-            terms, close = terms_of(costs, own.instrument), own.columns["close"][-1]
-            funds = claim(books[name], terms, close, funds)
-            unfilled |= {} if has_order(books[name]) else {name: cause}
-
-    symbols = {}
-    for name, book in books.items():
-        trades = replay.trades[replay.trades["symbol"] == book.position.symbol]
-        own = panel.member(name)
-        symbols[name] = _read_book(rules, own, genes, costs, book, held[name], trades, first)
-    equity = costs.capital * float(replay.equity[-1])
-    return Account(equity, slots, int(replay.positions[-1]), unfilled), symbols
+    symbols = {
+        name: Pending(
+            candles.member(name) if isinstance(candles, Panel) else candles,
+            costs,
+            replay.books[number],
+            replay.rungs[number],
+            {n: v for n, v in zip(FACTS, replay.last_facts[number], strict=False) if "." in n},
+        )
+        for number, name in enumerate(names)
+        if name in going_on
+    }
+    pending, shared, slots = list(symbols.values()), replay.books[0].account, rules.slots(genes)
+    equity = costs.capital * shared.scale * find_funds(pending, shared.cash, slots).equity
+    held = {name: _holding(each) for name, each in symbols.items()}
+    with np.errstate(invalid="ignore"):  # a level that is missing is infinitely many ticks away
+        settle(pending, rules, genes)
+        orders = {n: _describe(each, held[n], replay.trades, first) for n, each in symbols.items()}
+    return Account(float(equity), sum(map(bool, held.values())), slots), orders
 
 
 def symbols_going_on(panel: Panel) -> list[str]:
@@ -179,10 +163,15 @@ def symbols_going_on(panel: Panel) -> list[str]:
     return [name for name, each in panel.members.items() if len(each) and each.ends[-1] >= since]
 
 
-def _next_bar(candles: Candles) -> Bar:
-    """One that opens at the last close."""
-    close, accrued = candles.columns["close"][-1], accrual(candles).at_close[-1]
-    return Bar(len(candles), close, close, close, close, close, accrued, accrued, len(candles) - 1)
+def _reopen(replay: Replay) -> Replay:
+    """Take back the `end` exit of one plain position. The book still has all else about it."""
+    (book,), ended = replay.books, replay.trades["reason"] == Reason.END
+    for trade in replay.trades[ended].view(np.recarray):
+        position, account = book.position, book.account
+        position.side, position.leverage, account.positions = trade.direction, 1, 1
+        account.cash = position.equity_before
+        account.scale = trade.equity_before / position.equity_before
+    return replay._replace(trades=replay.trades[~ended], rungs=[np.empty(0, RUNG)], last_facts=[()])
 
 
 def _notify_of_ruin(trades: Records, candles: Candles, first: str) -> None:
@@ -194,81 +183,95 @@ def _notify_of_ruin(trades: Records, candles: Candles, first: str) -> None:
         )
 
 
-def _read_book(
-    rules: Rules,
-    candles: Candles,
-    genes: dict[str, float],
-    costs: Costs,
-    book: Book,
-    held: int,
-    closed: Records,
-    first: str,
-) -> NextOrders:
-    """`held` is the side of the position at the last close, and `closed` the trades before it."""
-    last, own, position, last_exit, due = len(candles) - 1, book.position, None, None, None
-    cooldown = max(0, int(own.free_from) - last)
-    levels: tuple[float | None, ...] = ()
-    if held:
-        since, bars = format_instant(candles.times[own.entry_bar]), int(last + 1 - own.entry_bar)
-        position = Holding(SIDE_NAMES[held], since, held * float(own.entry_price), bars)
-        if own.due == NOT_DUE:
-            levels, cooldown = _levels(own, held), 0
-        else:
-            due = Reason(own.due).name.lower()
-    for trade in closed[closed["exit_bar"] == last].view(np.recarray):
-        reason = Reason(trade.reason).name.lower()
-        last_exit = Exit(SIDE_NAMES[trade.direction], reason, float(trade.exit_price))
-
-    orders = {1: book.long, -1: book.short}
-    entries = tuple(
-        _entry(side, orders[side.direction], candles, genes, costs)
-        for side in rules.sides
-        if orders[side.direction].placed and not book.account.ruined
-    )
-    if len(entries) == 1:
-        levels = entries[0].stop, entries[0].target, entries[0].trail
-    end, close = format_instant(candles.times[last]), float(candles.columns["close"][last])
-    order = _order(position, entries, due)
-    return NextOrders(first, end, close, position, last_exit, order, entries, cooldown, *levels)
-
-
-def _entry(
-    side: Side, order: Any, candles: Candles, genes: dict[str, float], costs: Costs
-) -> Entry:
-    """The levels are the broker's for a fill on a next bar that opens at the expected price."""
-    sign, last, close = side.direction, len(candles) - 1, candles.columns["close"][-1]
-    price = sign * expected_price(order, sign, sign * close)
-    orders = (order.copy(), new_order(-1)) if sign > 0 else (new_order(1), order.copy())
-    book = new_book(*orders)
-    step.enter(
-        book, terms_of(costs), Bar(last + 1, price, price, price, price, close, 0, 0, last), 1.0
+def _holding(symbol: Pending) -> Holding | None:
+    position, times = symbol.book.position, symbol.candles.times
+    if not position.side:
+        return None
+    return Holding(
+        SIDE_NAMES[position.side],
+        format_instant(times[position.entry_bar]),
+        abs(float(position.entry_price)),
+        int(len(times) - 1 - position.signal_bar),
+        symbol.real_units(position.units),
     )
 
-    signal, fill = np.array([last]), np.array([sign * book.position.entry_price])
-    at_fill = OpenTrades(Host(candles), genes, signal, signal, fill, fill, facts_at_fill(fill))
-    moving = side.moving_stop, side.moving_target
-    step.move_levels(book.position, *(at_fill.read(n)[0] if n else math.nan for n in moving))
-    follows_fill = not {ENTRY_PRICE, BEST_PRICE}.isdisjoint(walk(filter(None, moving)))
-    stop, target, trail = _levels(book.position, sign)
+
+def _describe(symbol: Pending, held: Holding | None, trades: Records, first: str) -> NextOrders:
+    position, last, last_exit = symbol.book.position, len(symbol.candles) - 1, None
+    in_last_bar = (trades["symbol"] == position.symbol) & (trades["exit_bar"] == last)
+    for trade in trades[in_last_bar].view(np.recarray):
+        last_exit = Exit(
+            SIDE_NAMES[trade.direction], _reason(trade.reason), float(trade.exit_price)
+        )
+    entries, rungs = tuple(_entry(*each) for each in symbol.entered), _rungs(symbol)
+    guarded = [symbol] if position.side else [filled for _, _, filled in symbol.entered]
+    return NextOrders(
+        start=first,
+        last_bar=format_instant(symbol.candles.times[last]),
+        close=symbol.close,
+        position=held,
+        last_exit=last_exit,
+        order=Order("adjust") if rungs else _order(held, entries, symbol.leaves),
+        entries=entries,
+        cooldown=0 if position.side else max(0, int(position.free_from) - last),
+        rungs=rungs,
+        unfilled=symbol.unfilled,
+        **(_levels(*guarded) if len(guarded) == 1 else {}),
+    )
+
+
+def _entry(side: Side, order: Any, filled: Pending) -> Entry:
+    position, rungs = filled.book.position, _rungs(filled)
+    prices = [rung.price for rung in side.rungs if rungs]
+    follows = _FROM_FILL.intersection(
+        walk(filter(None, [side.moving_stop, side.moving_target, *prices]))
+    )
     return Entry(
-        SIDE_NAMES[sign],
-        _KINDS[order.kind],
-        None if order.kind == MARKET else float(order.price),
-        float(order.share),
-        stop,
-        target,
-        trail,
-        assumed_fill=float(fill[0]) if follows_fill else None,
+        side=SIDE_NAMES[side.direction],
+        kind=_KINDS[order.kind],
+        price=_price(order),
+        size=float(position.share),
+        assumed_fill=abs(float(position.entry_price)) if follows else None,
+        units=filled.real_units(position.units),
+        rungs=rungs,
+        **_levels(filled),
     )
 
 
-def _levels(position: Any, side: int) -> tuple[float | None, ...]:
-    """The stop, the target and the trail for the next bar."""
-    levels = side * position.stop, side * position.target, position.trail
-    return tuple(float(level) if math.isfinite(level) else None for level in levels)
+def _rungs(symbol: Pending) -> tuple[RungOrder, ...]:
+    return tuple(
+        RungOrder(
+            "add" if rung.adds else "reduce",
+            _KINDS[rung.kind],
+            _price(rung),
+            symbol.real_units(rung.units),
+        )
+        for rung in symbol.steps
+    )
 
 
-def _order(position: Holding | None, entries: tuple[Entry, ...], reason: str | None) -> Order:
+def _price(order: Any) -> float | None:
+    return None if order.kind == MARKET else float(order.price)
+
+
+def _levels(symbol: Pending) -> Mapping[str, Any]:
+    """For the next bar."""
+    position = symbol.book.position
+    stop, target = step.levels_in_force(position, symbol.terms, position.side * symbol.close)
+    levels = {
+        "stop": position.side * stop,
+        "target": position.side * target,
+        "trail": position.trail,
+    }
+    return {name: float(x) if math.isfinite(x) else None for name, x in levels.items()}
+
+
+def _reason(reason: int) -> str:
+    return Reason(reason).name.lower()
+
+
+def _order(position: Holding | None, entries: tuple[Entry, ...], leaves: int | None) -> Order:
+    reason = None if leaves is None else _reason(leaves)
     if not entries:
         return Order("exit" if reason else "none", None, reason)
     side = entries[0].side if len(entries) == 1 else "both"

@@ -73,8 +73,10 @@ class OpenTrades:
     def _compute(self, node: Node) -> NDArray[Any]:
         if not node.reads_trade:
             return self.host.series(node, self.genes)[self.bar]
-        if node.op is Op.AT_SIGNAL and node.args[0].reads_trade:  # the account then is not recorded
-            return np.full(len(self.bar), np.nan)
+        if (
+            node.op is Op.AT_SIGNAL and node.args[0].reads_trade
+        ):  # later, the account's is not known
+            return np.where(self.at_fill, self.read(node.args[0]), np.nan)
         if node.op is Op.AT_SIGNAL:
             return self.host.series(node.args[0], self.genes)[self.signal]
         if node == BARS_HELD:

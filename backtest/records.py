@@ -138,3 +138,4 @@ class Replay(NamedTuple):
     # The FACTS at the close of each row of `held`, if the rules read any but the first three.
     facts: NDArray[np.float64] = np.empty((0, len(FACTS)))
     rungs: Sequence[Records] = ()  # beside each book, the RUNG orders of its open position
+    last_facts: Any = ()  # and the FACTS at its last close, of which those of the account hold

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
     from evobt.api.optimize import optimize
     from evobt.api.report import Report, report
     from evobt.api.resume import resume
-    from evobt.api.signal import Signal, signal
+    from evobt.api.signal import PortfolioSignal, Signal, signal
     from evobt.api.validate import validate
     from features.account import account, last_trade
     from features.bars import Bars
@@ -56,6 +56,7 @@ __all__ = [
     "Long",
     "NoResultError",
     "Portfolio",
+    "PortfolioSignal",
     "Progress",
     "Reduce",
     "Report",
@@ -100,7 +101,7 @@ _EXPORTS = {
     "evobt.api.optimize": ("optimize",),
     "evobt.api.report": ("Report", "report"),
     "evobt.api.resume": ("resume",),
-    "evobt.api.signal": ("Signal", "signal"),
+    "evobt.api.signal": ("PortfolioSignal", "Signal", "signal"),
     "evobt.api.validate": ("validate",),
     "features.account": ("account", "last_trade"),
     "features.bars": ("Bars",),

@@ -16,6 +16,7 @@ from ohlcv.support.notices import notify
 from ohlcv.timeframes import HOUR, format_instant
 
 PORTFOLIO = "portfolio"  # its name, where a search or a run lists its series
+ALONE = ""  # the name of a symbol that is no member of a portfolio
 
 
 @dataclass(frozen=True, eq=False)

@@ -20,14 +20,14 @@ def combine_results(results: Mapping[str, Result], combine: str) -> Result:
     if len(each) == 1 and each[0].max_positions:
         return each[0]
     if len(each) == 1:
-        return replace(each[0], fills=each[0].fills.assign(symbol=next(iter(results))))
+        return replace(each[0], fills=_named(each[0].fills, next(iter(results))))
     ranking = SearchOptions(combine=combine).primary
     row = []
     for name, metric in METRICS.items():
         values = np.array([result.metrics[name] for result in each], dtype=np.float64)
         row.append(values.sum() if name == "trades" else ranking.combined(values, metric.better))
     trades = pd.concat({name: one.trades for name, one in results.items()}, names=["symbol"])
-    fills = pd.concat([one.fills.assign(symbol=name) for name, one in results.items()])
+    fills = pd.concat([_named(one.fills, name) for name, one in results.items()])
     times = [time for result in each for time in (result.start, result.end)]
     times.sort(key=lambda time: moment_span(time, "a time"))
     return replace(
@@ -60,3 +60,7 @@ def pool_metrics(symbols: Sequence[Mapping[str, Any]]) -> dict[str, float | None
         lost = sum(each["total_return"] / (each["profit_factor"] - 1) for each in losers)
         pooled["profit_factor"] = 1 + sum(each["total_return"] for each in traded) / lost
     return pooled
+
+
+def _named(fills: pd.DataFrame, symbol: str) -> pd.DataFrame:
+    return fills.assign(symbol=pd.Series(symbol, fills.index, dtype=object))

@@ -143,7 +143,7 @@ def test_every_key_and_option_that_is_named_is_in_the_source():
     """So that renaming one in the code fails here. The guide also names other tools' options."""
     files = [path for init in ROOT.glob("*/__init__.py") for path in init.parent.rglob("*.py")]
     files = [path for path in files if ROOT / "tests" not in path.parents]
-    words = set(re.findall(r"\w+", " ".join(path.read_text("utf-8") for path in files)))
+    words = set(re.findall(r"\w+", " ".join(path.read_text("utf-8") for path in files).lower()))
     pages = [text for path, text in PAGES.items() if path.name != "guide.md"]
     named = {span for text in pages for span in spans(text) if re.fullmatch(r"[a-z_]+", span)}
     assert len(named) > 200

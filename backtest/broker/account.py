@@ -43,6 +43,20 @@ def fee_for(terms: Terms, units: float, fill: Fill) -> float:
     return fee
 
 
+def cost_price(position: Any) -> float:
+    """The average price of the units held, with the fees that they have paid."""
+    price: float = position.entry_price + (position.fees - position.sold_fees) / position.units
+    return price
+
+
+def unit_cost(position: Any, terms: Terms) -> float:
+    """What a unit pays to leave, beyond the fee rate."""
+    units, price = position.units, position.entry_price
+    by_rate = units * abs(price) * terms.taker_fee
+    cost: float = (fee_for(terms, units, Fill(price, terms.taker_fee)) - by_rate) / units
+    return cost
+
+
 def open_position(book: Book, terms: Terms, side: int, units: float, bar: Bar, fill: Fill) -> None:
     position, fee = book.position, fee_for(terms, units, fill)
     position.side, position.units, position.fees, position.realised = side, units, fee, -fee

@@ -69,7 +69,7 @@ def reduce_at_market(book: Book, rungs: Any, terms: Terms, bar: Bar) -> None:
         if side != 0 and rung.placed != 0 and rung.adds == 0 and rung.kind == MARKET:
             rung.placed = 0.0
             if not math.isnan(bar.open):
-                _reduce(book, rung, terms, bar, market_exit(terms, side, side * bar.open))
+                reduce(book, rung, terms, bar, market_exit(terms, side, side * bar.open))
 
 
 def add_at_market(book: Book, rungs: Any, terms: Terms, bar: Bar) -> None:
@@ -152,7 +152,7 @@ def _fill_at_open(book: Book, rungs: Any, terms: Terms, own: Bar) -> None:
         rung, level = rungs[i], side * rungs[i].price
         if position.side != 0 and _is_limit_reduction(rung) and own.open >= level:
             fill = level_fill(terms, side, own, Touch(BY_TARGET, own.open, True), level)
-            _reduce(book, rung, terms, own, fill)
+            reduce(book, rung, terms, own, fill)
     for i in range(len(rungs)):
         if position.side != 0 and rungs[i].units > 0 and not trigger(rungs[i], side, own).inside:
             _add(book, rungs[i], terms, own)
@@ -178,7 +178,7 @@ def _fill_upwards(
             _add(book, rungs[first], terms, own)
         else:
             fill = level_fill(terms, side, own, Touch(BY_TARGET, lowest, False), lowest)
-            _reduce(book, rungs[first], terms, own, fill)
+            reduce(book, rungs[first], terms, own, fill)
 
 
 def _fill_downwards(book: Book, rungs: Any, terms: Terms, own: Bar, stop: float) -> None:
@@ -207,7 +207,7 @@ def _add(book: Book, rung: Any, terms: Terms, own: Bar) -> None:
     rung.placed, rung.units, rung.filled = 0.0, 0.0, 1.0
 
 
-def _reduce(book: Book, rung: Any, terms: Terms, bar: Bar, fill: Fill) -> None:
+def reduce(book: Book, rung: Any, terms: Terms, bar: Bar, fill: Fill) -> None:
     """Sell a share of all that was bought. One that comes to no lot stays unfilled."""
     position, at_market = book.position, rung.kind == MARKET
     units = whole_lots(terms, rung.amount * (position.units + position.sold))

@@ -1,6 +1,7 @@
 """What the broker is given at each bar, and what it remembers from one bar to the next."""
 
 import math
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,6 +9,7 @@ import numpy as np
 from backtest.costs import Costs
 from backtest.records import FILL, TRADE, FillKind, Reason, Records
 from ohlcv.instruments import Instrument
+from strategy.rules import Rung
 
 BY_SIGNAL, BY_TIME, BY_STOP, BY_TARGET, BY_RUIN, BY_END, BY_LIQUIDATION = map(int, Reason)
 ENTRY, ADD, REDUCE, EXIT = map(int, FillKind)
@@ -226,6 +228,14 @@ def new_order(side: int, kind: float = MARKET) -> Any:
     order.stop, order.target = -side * math.inf, side * math.inf
     order.priority, order.leverage = math.nan, math.inf
     return order
+
+
+def new_rungs(given: Sequence[Rung]) -> Records:
+    rungs = np.zeros(len(given), RUNG)
+    for row, rung in zip(rungs, given, strict=True):
+        kind = {"market": MARKET, "stop": STOP, "limit": LIMIT}[rung.kind]
+        row["when"], row["adds"], row["kind"] = 1, rung.adds, kind
+    return rungs
 
 
 def new_book(long: Any, short: Any, room: int = 0) -> Book:

@@ -3,28 +3,29 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from time import time_ns
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
-from backtest.next_orders import NextOrders, find_next_orders
+from backtest.next_orders import Account, NextOrders, find_next_orders
 from evobt.api.hints import spell
 from evobt.api.inputs import Data, Sources
 from evobt.api.runs import RunOrFolder, admit_params, open_run, record_of
 from features.genes.domain import Param
 from ohlcv.candles import Candles
 from ohlcv.loader import DataSpec
+from ohlcv.panel import ALONE, Panel, each_symbol, join
 from ohlcv.support.errors import InputError
-from ohlcv.support.notices import collecting, notify
+from ohlcv.support.notices import collecting, name_some, notify, withholding
 from ohlcv.timeframes import DAY, MINUTE, format_duration, format_instant, format_span
 from ohlcv.times.periods import SATURDAY, is_multiple, trading_weekdays, weekdays
 from ohlcv.times.sessions import closed_until
 from optimizer.options import flag
 from optimizer.run import Run, solution_of
-from optimizer.storage.bars import instant_of
+from optimizer.storage.bars import BarsRecord, instant_of, other_symbols
 from optimizer.storage.code import may_be_runs
 from optimizer.storage.restore import replay_change
 from optimizer.storage.schema import RunRecord, SymbolRecord
@@ -36,9 +37,7 @@ _RESTORE = "Restore the strategy, or search again."
 
 
 @dataclass(frozen=True, kw_only=True)
-class Signal(NextOrders):
-    """The position after the last closed bar, and the orders for the next."""
-
+class _Replayed:
     run: Path
     strategy: str
     source: str
@@ -48,11 +47,11 @@ class Signal(NextOrders):
     params: Mapping[str, Param]
     from_run_start: bool  # whether the replay began where the run did
     open_passed: bool  # whether the bar that the order is for has opened already
+    fill: Literal["open", "close"]  # where market orders fill: at the next open, or the last close
+    account: Account
     notices: tuple[str, ...]
 
-    def to_dict(self) -> dict[str, Any]:
-        """What `evobt signal --json` prints."""
-        orders = NextOrders(**{each.name: getattr(self, each.name) for each in fields(NextOrders)})
+    def _describe(self, orders: Mapping[str, Any]) -> dict[str, Any]:
         return {
             "run": str(self.run),
             "strategy": self.strategy,
@@ -63,9 +62,35 @@ class Signal(NextOrders):
             "params": dict(self.params),
             "from_run_start": self.from_run_start,
             "open_passed": self.open_passed,
-            **orders.to_dict(),
+            "fill": self.fill,
+            "account": asdict(self.account),
+            **orders,
             "notices": list(self.notices),
         }
+
+
+@dataclass(frozen=True, kw_only=True)
+class Signal(_Replayed, NextOrders):
+    """The position after the last closed bar, and the orders for the next."""
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `evobt signal --json` prints."""
+        orders = NextOrders(**{each.name: getattr(self, each.name) for each in fields(NextOrders)})
+        return self._describe(orders.to_dict())
+
+
+@dataclass(frozen=True, kw_only=True)
+class PortfolioSignal(_Replayed):
+    """The same for each symbol of an account. It has no `order`, which would be only one's."""
+
+    start: str
+    last_bar: str  # the account's
+    symbols: Mapping[str, NextOrders]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `evobt signal --json` prints."""
+        symbols = {name: each.to_dict() for name, each in self.symbols.items()}
+        return self._describe({"from": self.start, "last_bar": self.last_bar, "symbols": symbols})
 
 
 def signal(
@@ -77,7 +102,7 @@ def signal(
     universe: DataSpec | None = None,
     others: Mapping[str, Data] | None = None,
     closed: bool = False,
-) -> Signal:
+) -> Signal | PortfolioSignal:
     """What a stored run's winner wants now. No order is placed.
 
     `data` is the latest bars, by default the run's own source as it is now. With `closed`, the
@@ -91,7 +116,9 @@ def signal(
     return find_signal(record, given, member=member, closed=flag("closed", closed))
 
 
-def find_signal(run: RunRecord, given: Sources, *, member: int | None, closed: bool) -> Signal:
+def find_signal(
+    run: RunRecord, given: Sources, *, member: int | None, closed: bool
+) -> Signal | PortfolioSignal:
     now = time_ns()  # before the bars are read, which may take a while
     with collecting() as notices:
         picked = stored_member(run, member)
@@ -106,7 +133,7 @@ def find_signal(run: RunRecord, given: Sources, *, member: int | None, closed: b
         rules = admit_params(admit_params(rules, run), picked)
         individual = rules.encode(picked.params)
         symbol = run.symbol(next(iter(inputs.symbols)), candles) or run
-        latest = _from_run_start(candles.at_length(run.bar_length), symbol)
+        latest = _as_in_run(candles, symbol.bars, run.bar_length)
         candles = _closed_bars(latest, now, last_is_closed=closed)
         own = symbol.bars.restore(latest)  # the run may have had the bar that is left out
         warmup = rules.pinned(individual).warmup
@@ -114,9 +141,10 @@ def find_signal(run: RunRecord, given: Sources, *, member: int | None, closed: b
         _check_replay(run, symbol, rules, own)
         left_out, opened = len(candles) < len(latest), _has_opened(candles, now)
         _note_staleness(candles, now, opened=opened and not left_out)
-        orders = find_next_orders(rules, candles, individual, start=first, costs=run.costs)
-    return Signal(
-        **vars(orders),
+        account, orders = find_next_orders(rules, candles, individual, start=first, costs=run.costs)
+        if isinstance(candles, Panel):
+            _note_symbols(candles, orders)
+    replayed = _Replayed(
         run=run.folder,
         strategy=run.rules.name,
         source=candles.source,
@@ -126,8 +154,14 @@ def find_signal(run: RunRecord, given: Sources, *, member: int | None, closed: b
         params=dict(picked.params),
         from_run_start=first is not None,
         open_passed=opened or left_out,
+        fill="close" if rules.sides[0].fills_at_close else "open",
+        account=account,
         notices=tuple(notices),
     )
+    if not isinstance(candles, Panel):
+        return Signal(**vars(orders[ALONE]), **vars(replayed))
+    start, last_bar = next(iter(orders.values())).start, format_instant(candles.times[-1])
+    return PortfolioSignal(start=start, last_bar=last_bar, symbols=orders, **vars(replayed))
 
 
 def _check_length(candles: Candles, run: RunRecord) -> None:
@@ -197,8 +231,8 @@ def _note_staleness(candles: Candles, now: int, *, opened: bool) -> None:
             f"{format_span(age - age % MINUTE or age)} ago. If the market has traded since, the "
             "open that this order is for has passed. Get fresh bars."
         )
-    for name, other in candles.others.items():
-        if (ended := int(other.known[-1])) + other.bar_length <= closed:
+    for name, other in each_symbol(candles)[0].others.items():
+        if len(other) and (ended := int(other.known[-1])) + other.bar_length <= closed:
             notify(
                 f"The bars of {name} end at {format_instant(ended)}, before those of "
                 f"{candles.source}. If its market has traded since, get fresh ones for "
@@ -206,10 +240,42 @@ def _note_staleness(candles: Candles, now: int, *, opened: bool) -> None:
             )
 
 
-def _from_run_start(candles: Candles, symbol: SymbolRecord) -> Candles:
-    """Without history that the run did not have, which would change its averages."""
-    skipped = int(np.searchsorted(candles.times, instant_of(symbol.bars.first)))
-    return candles.take(slice(skipped, None)) if 0 < skipped < len(candles) else candles
+def _note_symbols(panel: Panel, orders: Mapping[str, NextOrders]) -> None:
+    if ended := [name for name in panel.members if name not in orders]:
+        notify(
+            f"The bars of {name_some(ended)} ended over a week before the others'. The replay "
+            "takes that for a delisting, and has left any position at the last close. If that "
+            "market still trades, the orders here are wrong: get fresh bars."
+        )
+    if behind := [name for name in orders if panel.places[name][-1] < len(panel) - 1]:
+        notify(
+            f"There is no bar of {name_some(behind)} at {format_instant(panel.times[-1])}. Unless "
+            "that market was closed, ranks, slots and orders may all be wrong: get fresh bars."
+        )
+
+
+def _as_in_run(candles: Candles, stored: BarsRecord, bar_length: int) -> Candles:
+    """Without history that the run did not have, which would change its averages.
+
+    A portfolio's symbols get the run's names, which decide ties.
+    """
+    if not isinstance(candles, Panel):
+        skipped = int(np.searchsorted(candles.times, instant_of(stored.first)))
+        candles = candles.at_length(bar_length)
+        return candles.take(slice(skipped, None)) if 0 < skipped < len(candles) else candles
+    names = {now: name for name, now in stored.match(candles.members).items()}
+    lost, new = stored.members.keys() - names.values(), candles.members.keys() - names.keys()
+    if lost or new:
+        changes = other_symbols(lost, new)
+        notify(f"These are not the run's symbols, so this is another portfolio. {changes}")
+    members = {
+        names.get(now, now): _as_in_run(
+            own, stored.members.get(names.get(now, ""), stored), bar_length
+        )
+        for now, own in candles.members.items()
+    }
+    with withholding():  # all was said when the bars were first joined
+        return join(members, candles.source).warming_up(stored.warmup)
 
 
 def _find_start(
@@ -223,7 +289,7 @@ def _find_start(
             f"{run.folder} began to trade, at {began}. Give it later bars."
         )
     advice = f"all the bars that the run had, from {symbol.bars.first} on"
-    if len(candles) < (needed := max(warmup, 1) + 1):
+    if len(candles) < (needed := max(warmup := candles.first_after(warmup), 1) + 1):
         raise InputError(
             f"The winner needs {needed:,} closed bars for its first signal, but {candles.source} "
             f"has only {len(candles):,}. Give it more, at best {advice}."

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import replace
+from unittest.mock import ANY
 
 import numpy as np
 import pytest
@@ -16,6 +17,11 @@ from tests.backtest.support import FREE, make_candles, rules_of
 from tests.backtest.wandering import bracketing, fading, mixed, traced, wander
 
 COSTS = Costs(fee_bp=5, slippage_bp=10)
+
+
+def orders_for(*given, **options):
+    (orders,) = find_next_orders(*given, **options)[1].values()
+    return orders
 
 
 def reversing(self, bars):
@@ -79,9 +85,9 @@ def test_obeying_each_signal_makes_the_backtests_trades(function, count, session
         seen[f"{held[0]} {reason}"] += 1
 
     for bar in range(first + 1, len(candles)):
-        wanted = find_next_orders(rules, candles.head(bar), rules.defaults, **chosen)
+        wanted = orders_for(rules, candles.head(bar), rules.defaults, **chosen)
         assert wanted.last_bar == format_instant(candles.times[bar - 1])
-        assert wanted.position == (held and Holding(*held[:3], bar - held[3]))
+        assert wanted.position == (held and Holding(*held[:3], bar - held[3], ANY))
         time, opening = format_instant(candles.times[bar]), candles.columns["open"][bar]
         seen[wanted.order.action] += 1
         if wanted.order.reason:
@@ -102,7 +108,7 @@ def test_obeying_each_signal_makes_the_backtests_trades(function, count, session
 
 def next_orders_of(function, **columns):
     rules = rules_of(function)
-    return find_next_orders(rules, make_candles(columns), rules.defaults, start=None, costs=FREE)
+    return orders_for(rules, make_candles(columns), rules.defaults, start=None, costs=FREE)
 
 
 def trailing(self, bars):
@@ -111,7 +117,9 @@ def trailing(self, bars):
 
 def test_the_end_of_the_bars_is_no_exit_and_the_trail_follows_the_last_high():
     wanted = next_orders_of(trailing, close=[10, 11, 12], high=[10, 11, 13.5])
-    assert wanted.position == Holding("long", "2024-01-02T00:00:00Z", 11, 2)
+    assert wanted.position == Holding(
+        "long", "2024-01-02T00:00:00Z", 11, 2, pytest.approx(1e4 / 11)
+    )
     assert (wanted.order, wanted.last_exit) == (Order("none"), None)
     assert (wanted.stop, wanted.target, wanted.trail) == (11.5, 19, 2)
 
@@ -169,7 +177,7 @@ def test_what_it_says_of_managed_trades_is_what_the_engine_then_does(function, e
     made = backtest_individual(rules, candles, rules.defaults, end=None, **chosen)
     trades, columns = made.to_dict()["trades"], candles.columns
     for bar in range(11, len(candles) - 1):
-        wanted = find_next_orders(rules, candles.head(bar), rules.defaults, **chosen)
+        wanted = orders_for(rules, candles.head(bar), rules.defaults, **chosen)
         time = format_instant(candles.times[bar])
         seen |= {wanted.order.action, wanted.order.side}
         left = next((t for t in trades if t["entry_time"] < time == t["exit_time"]), None)
@@ -212,7 +220,7 @@ def test_levels_that_follow_the_fill_say_which_fill_they_assume():
 
     wanted = next_orders_of(rules, close=[11, 10])
     assert wanted.order == Order("place", "long")
-    assert wanted.entries == (Entry("long", "limit", 8, 0.4, 6, None, None, assumed_fill=8),)
+    assert wanted.entries == (Entry("long", "limit", 8, 0.4, 6, None, None, 8, units=500),)
 
 
 @pytest.mark.parametrize(("bars", "cooldown"), [(2, 0), (3, 2), (4, 1), (5, 0)])
@@ -230,5 +238,5 @@ def test_an_exit_that_came_due_before_a_halt_is_still_wanted():
     )
     candles = make_candles({"close": [100, 100, 101, 105, 105, 105]})
     halted = replace(candles, halted=np.arange(6) > 3)
-    wanted = find_next_orders(rules, halted, rules.defaults, start=None, costs=FREE)
+    wanted = orders_for(rules, halted, rules.defaults, start=None, costs=FREE)
     assert (wanted.position.side, wanted.order) == ("long", Order("exit", None, "signal"))

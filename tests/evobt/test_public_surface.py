@@ -27,7 +27,7 @@ EVIDENCE = """verdict reasons warnings objective luck walk_forward unnoticed_sha
     pbo deflation overfitting holdout intervals fragility looks options searches notices"""
 
 NAMES = """__version__ backtest check evaluate load optimize report resume signal validate
-    Check Progress Report Result Run Signal Validation ValidationProgress
+    Check PortfolioSignal Progress Report Result Run Signal Validation ValidationProgress
     Add Bars Condition Long Portfolio Reduce Series Short Strategy Bool Choice Duration Float Int
     account last_trade indicator log maximum minimum sqrt trade where
     DeviceError EvobtError InputError NoResultError StrategyError WorkerError"""

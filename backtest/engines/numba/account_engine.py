@@ -31,7 +31,7 @@ from backtest.engines.numba.driver import (
 )
 from backtest.engines.numba.engine import NumbaEngine, new_log, read_log
 from backtest.engines.numba.intrinsics import kernel, pointer
-from backtest.engines.numba.layout import GAVE_UP, PROGRESS, STRETCH
+from backtest.engines.numba.layout import ENTRY_PRICE, GAVE_UP, PROGRESS, STRETCH, UNFILLED
 from backtest.engines.numba.market import FLAGGED, SIGNALLED, Log, Prices, Setup
 from backtest.engines.numba.runner import Task, Work, setup_for
 from backtest.engines.numba.simd import WIDTH
@@ -43,10 +43,9 @@ from features.graph import node as graph
 from features.indicators.calendar import session_number
 from ohlcv.candles import Candles, Floats, Integers
 from ohlcv.instruments import Instrument
-from ohlcv.panel import Panel, join
+from ohlcv.panel import ALONE, Panel, join
 from strategy.rules import Rules
 
-ALONE = ""  # the name of a symbol that is no member of a portfolio
 _SPARE = 2 * WIDTH  # closes after the last that a vector may touch
 
 
@@ -125,7 +124,9 @@ class AccountEngine(NumbaEngine):
         rows = state.rungs.reshape(len(self._symbols), 2, plan.most_rungs)
         sides = state.positions["side"].tolist()
         rungs = [row[int(s < 0), : counts.get(s, 0)] for row, s in zip(rows, sides, strict=True)]
-        return read_log(log, batch, state.positions, state.levels)._replace(rungs=rungs)
+        facts = state.levels[:, 0, ENTRY_PRICE:UNFILLED]
+        replay = read_log(log, batch, state.positions, state.levels)
+        return replay._replace(rungs=rungs, last_facts=facts)
 
     def _prepare(
         self, compiled: Compiled, population: Floats, task: Task, going_on: Collection[str] = ()
@@ -148,14 +149,14 @@ class AccountEngine(NumbaEngine):
         for name in OWN_TERMS:
             symbols[name] = [getattr(terms[own], name) for own in self._instruments]
         prices = np.array([[each.ctypes.data for each in bars] for bars in task.bars])
-        traits = self._traits(compiled, tables.code.sparse, task.costs)
+        traits = self._traits(compiled, tables.code.sparse, task.costs, bool(going_on))
         step = _Kernel(compiled, tables, task, _MarketArrays(symbols, prices, self._days, traits))
 
         longest, leads = max(lengths), np.zeros(len(compiled.program.smoothed), np.int64)
         cuts, chunks = Cuts(longest, sum(lengths), leads), [Chunk(0, longest, longest)]
         return tables, Work(population, scalars, cuts, chunks, step, (self, marks))
 
-    def _traits(self, compiled: Compiled, sparse: int, costs: Costs) -> Traits:
+    def _traits(self, compiled: Compiled, sparse: int, costs: Costs, goes_on: bool) -> Traits:
         plan, rules = compiled.plan, self._rules
         # A price that is rounded may be reached where the filter says that it is not.
         rounds = any(own.tick for own in self._instruments)
@@ -171,6 +172,7 @@ class AccountEngine(NumbaEngine):
             fills_at_close=rules.sides[0].fills_at_close,
             reads_account=reads_account,
             liquidates=any(own.maintenance_margin for own in self._instruments),
+            goes_on=goes_on,
             capital=float(costs.capital),
         )
 

@@ -59,6 +59,7 @@ class Traits(NamedTuple):
     fills_at_close: bool
     reads_account: bool
     liquidates: bool
+    goes_on: bool  # whether the orders of the last close are left unfilled, for `signal`
     capital: float
 
 

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from backtest.broker.state import LIMIT, MARKET, ORDER, RUNG, STOP, new_order
+from backtest.broker.state import LIMIT, ORDER, RUNG, STOP, new_order, new_rungs
 from backtest.engines.compiler.plan import ExecutionPlan, Signals, unfilled
 from backtest.engines.numba.simd import WIDTH
 from backtest.records import FACTS, Records
@@ -81,9 +81,7 @@ def blank_rungs(plan: ExecutionPlan) -> Records:
     """A row for the long side and one for the short."""
     rungs = np.zeros((2, plan.most_rungs), RUNG)
     for side in (signals.side for signals in plan.signals):
-        for row, rung in zip(rungs[int(side.direction < 0)], side.rungs, strict=False):
-            kind = {"market": MARKET, "stop": STOP, "limit": LIMIT}[rung.kind]
-            row["when"], row["adds"], row["kind"] = 1, rung.adds, kind
+        rungs[int(side.direction < 0), : len(side.rungs)] = new_rungs(side.rungs)
     return rungs
 
 

@@ -8,7 +8,6 @@ from inspect import getmembers, isfunction
 from typing import Any
 
 from backtest.broker import account, fills, portfolio, rungs, step
-from backtest.broker.fills import Fill
 from backtest.broker.state import NOT_DUE, Bar, Book, Reading, Terms
 from backtest.engines.numba import layout
 from backtest.engines.numba.bitset import is_set, next_set
@@ -126,15 +125,13 @@ def read_position(
 @inlined
 def write_trade_facts(levels: Any, position: Any, terms: Terms) -> None:
     """Those that change only at a fill."""
-    side, units, price = position.side, position.units, position.entry_price
-    levels[layout.ENTRY_PRICE] = side * price
+    side = position.side
+    levels[layout.ENTRY_PRICE] = side * position.entry_price
     levels[layout.FIRST_PRICE] = side * position.first_price
     levels[layout.LAST_PRICE] = side * position.last_price
     levels[layout.ADDS], levels[layout.REDUCTIONS] = position.adds, position.reductions
-    levels[layout.COST_PRICE] = side * (price + (position.fees - position.sold_fees) / units)
-    by_rate = units * abs(price) * terms.taker_fee
-    fee = account.fee_for(terms, units, Fill(price, terms.taker_fee))
-    levels[layout.UNIT_COST] = (fee - by_rate) / units
+    levels[layout.COST_PRICE] = side * account.cost_price(position)
+    levels[layout.UNIT_COST] = account.unit_cost(position, terms)
     levels[layout.MAKER_FEE], levels[layout.TAKER_FEE] = terms.maker_fee, terms.taker_fee
     levels[layout.SLIPPAGE], levels[layout.TICK_SLIPPAGE] = terms.slippage, terms.tick_slippage
 

@@ -68,8 +68,8 @@ def simulate_account(context: Context) -> None:
             state.awake[awake] = s
             awake += state.wake[s] == u
 
-        ruined = False
-        for phase in range(1 + traits.fills_at_close):
+        ruined, waits = False, traits.goes_on and u == setup.last
+        for phase in range(1 + (traits.fills_at_close and not waits)):
             trades = state.account.trades
             entered = fill_orders(context, u, awake, held, slots, phase == 1)
             if phase == 0:
@@ -386,5 +386,5 @@ def _record_end(context: Context, end: int) -> None:
         if its.first <= its.last != its.end:
             if market.traits.rungs > 0 and position_of(context, s).side != 0:
                 place_rungs(context, s, its.last)
-            if not market.traits.fills_at_close:
+            if not market.traits.fills_at_close or account_bar(context, s, its.last) == setup.last:
                 place_entry(context, s, its.last)

@@ -1,0 +1,132 @@
+"""What `evobt signal` prints."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import TYPE_CHECKING
+
+from rich.text import Text
+
+from backtest.next_orders import Entry, NextOrders, RungOrder
+from evobt.views.format import format_count
+from evobt.views.terminal import facts, page, paragraph
+from ohlcv.timeframes import format_span, parse_timeframe
+
+if TYPE_CHECKING:
+    from evobt.api.signal import PortfolioSignal, Signal
+
+_NO_ORDERS = "evobt places no orders. This is what the backtest would do next."
+_REASONS = {"signal": "its exit rule holds", "time": "its time is up"}
+_UNFILLED = {"no_slot": "No slot", "no_money": "No money"}
+
+
+def describe_signal(found: Signal | PortfolioSignal, verdict: str | None) -> list[Text]:
+    which = f"member {found.member} of the front" if found.member else "the winner"
+    account, span = found.account, format_span(parse_timeframe(found.timeframe))
+    setting = {
+        "Strategy": f"{found.strategy}, {which} in {found.run}",
+        **({"Verdict": verdict} if verdict else {}),
+        "Data": f"{found.source}, replayed from {found.start}",
+        "Last bar": f"{found.last_bar} ({span})",
+        "Account": f"an equity of {account.equity:,.2f}, for which all units are sized",
+    }
+    if isinstance(found, NextOrders):
+        setting["Last bar"] += f", which closed at a price of {_number(found.close)}"
+        blocks = _symbol(found, found)
+    else:
+        setting["Slots"] = f"{account.positions} of {account.max_positions} are taken"
+        blocks = _portfolio(found)
+    width = len("Next open  ")
+    lines = (facts(block, width=width) for block in (setting, *blocks))
+    return page(*lines, paragraph(_NO_ORDERS, "dim"))
+
+
+def _portfolio(found: PortfolioSignal) -> list[dict[str, str]]:
+    """A block for each symbol with a position or an order, and the others' names."""
+    blocks, rest = [], {}
+    for name, own in found.symbols.items():
+        if own.position or own.entries or own.last_exit:
+            state, *entries = _symbol(own, found)
+            blocks += [{"Symbol": f"{name}, last at {_number(own.close)}", **state}, *entries]
+    for cause, label in _UNFILLED.items():
+        if names := [name for name, own in found.symbols.items() if own.unfilled == cause]:
+            rest[label] = ", ".join(names)
+    return [*blocks, rest] if blocks or rest else [{"Orders": "none, and no position is open"}]
+
+
+def _symbol(own: NextOrders, found: Signal | PortfolioSignal) -> list[dict[str, str]]:
+    state = {**_position(own), "Next open" if found.fill == "open" else "At close": _order(own)}
+    if own.unfilled:
+        state["Signal"] = f"to enter, but there is {_UNFILLED[own.unfilled].lower()} for it"
+    if own.cooldown:
+        state["Cooldown"] = f"no position in the next {format_count(own.cooldown, 'bar')}"
+    if found.open_passed and own.order.action != "none":
+        state["Too late"] = f"the {found.fill} that this order is for has passed"
+    if own.position and not own.order.reason:
+        state |= _levels(own) | _rungs(own.rungs)
+    return [state, *map(_entry, own.entries)]
+
+
+def _number(value: float) -> str:
+    return f"{value:.8g}"
+
+
+def _units(units: float) -> str:
+    return f"{_number(units)} {'unit' if units == 1 else 'units'}"
+
+
+def _position(own: NextOrders) -> dict[str, str]:
+    lines = {"Position": "flat"}
+    if held := own.position:
+        lines["Position"] = (
+            f"{held.side} since {held.entry_time} at {_number(held.entry_price)}, held for "
+            f"{format_count(held.bars_held, 'bar')}"
+        )
+        lines["Holds"] = _units(held.units)
+    if left := own.last_exit:
+        lines["Exited"] = f"a {left.side} in the last bar, at {_number(left.price)} ({left.reason})"
+    return lines
+
+
+def _order(own: NextOrders) -> str:
+    order, steps = own.order, []
+    if own.position and order.reason:
+        steps.append(f"exit the {own.position.side} ({_REASONS[order.reason]})")
+    if order.side == "both":
+        steps.append("place both orders below; the first to fill cancels the other")
+    elif order.action == "place":
+        steps.append("place the order below")
+    elif order.action == "adjust":
+        steps.append("keep the position, and place the orders below for one bar")
+    elif order.side:
+        steps.append(f"enter {order.side}")
+    words = ", then ".join(steps) or "no order"
+    return f"reverse: {words}" if order.action == "reverse" else words
+
+
+def _entry(entry: Entry) -> dict[str, str]:
+    how = _how(entry) + ("" if entry.price is None else ", for the next bar only")
+    size = f"{100 * entry.size:.4g}% of equity, {_units(entry.units)}"
+    lines = {"Entry": f"{entry.side} {how}", "Size": size} | _levels(entry) | _rungs(entry.rungs)
+    if entry.assumed_fill is not None:
+        lines["Assumes"] = f"a fill at {_number(entry.assumed_fill)}; another moves these levels"
+    return lines
+
+
+def _how(order: Entry | RungOrder) -> str:
+    if order.price is None:
+        return "at the market"
+    return f"on a {order.kind} order at {_number(order.price)}"
+
+
+def _rungs(rungs: Iterable[RungOrder]) -> dict[str, str]:
+    return {
+        f"Order {number}": f"{rung.action} {_units(rung.units)} {_how(rung)}"
+        for number, rung in enumerate(rungs, 1)
+    }
+
+
+def _levels(levels: NextOrders | Entry) -> dict[str, str]:
+    stop, target = ("none" if x is None else _number(x) for x in (levels.stop, levels.target))
+    trail = "" if levels.trail is None else f", with a trail of {_number(levels.trail)} included"
+    return {"Stop": stop + trail, "Target": target}
