@@ -15,13 +15,15 @@ from backtest.engines.base import Replayed, replay_individual
 from backtest.engines.numpy_series import Host
 from backtest.hardware.fallback import Fallback, describe_fallback
 from backtest.metrics import as_mapping, derive_metrics
+from backtest.names import name_trades
 from backtest.portfolio import contribution_table, describe_account, describe_cuts, split_equally
-from backtest.records import Records
+from backtest.readings import Readings
+from backtest.records import Reason, Records
 from backtest.trades import fill_table, first_wipeout, trade_table
 from backtest.window import Moment, Window, find_window, own_windows
 from features.genes.domain import Param
 from features.graph.node import TRUE
-from ohlcv.candles import Candles, Floats, utc_index
+from ohlcv.candles import Candles, Floats, Integers, utc_index
 from ohlcv.panel import Panel, each_symbol
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import format_instant
@@ -29,6 +31,12 @@ from strategy.rules import Rules, Side
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
+
+AT_THE_CLOSE = (
+    'fill="close" flatters these figures. Orders fill at a close that the rules have already read, '
+    "which no trader can do, and a close at the bid looks like a dip that nobody could buy. "
+    "Compare with fills at the next open, as validate does."
+)
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -61,6 +69,8 @@ class Result:
     positions: pd.Series[int] | None = field(default=None, repr=False)  # open after each close
     contributions: pd.DataFrame | None = field(default=None, repr=False)  # a row for each symbol
     _held: Records | None = field(default=None, repr=False)  # see `held_bars`
+    _filled: Integers | None = field(default=None, repr=False)  # see `fills_by_trade`
+    _at_close: bool = field(default=False, repr=False)  # whether market orders fill there
     _panel: Panel | None = field(default=None, repr=False)  # see `account_bars`
     _wipeout: str | None = field(default=None, repr=False)  # see `first_wipeout`
     _remarks: tuple[str, ...] = field(default=(), repr=False)  # see `notify_of_trades`
@@ -166,13 +176,22 @@ def make_result(
     else:
         capping = describe_capping(rules, Host(candles), genes, replay.trades)
         remarks = [f"{text} {remedy}" for _, text, remedy in capping]
+    if called := int((replay.trades["reason"] == Reason.LIQUIDATION).sum()):
+        remarks.append(
+            f"{called:,} of {len(replay.trades):,} trades ended in a liquidation, as the equity "
+            "fell to the maintenance margin. A broker's fee for that is not counted. Use a smaller "
+            "size or a nearer stop."
+        )
+    names = name_trades(Readings(rules, candles, genes, replay, window, costs))
+    fills = fill_table(replay, candles, costs.capital)
+    filled = fills.pop("trade").to_numpy()
     return Result(
         params=rules.decode(individual),
         start=start,
         end=end,
         metrics=as_mapping(derive_metrics(replay.tally, candles, window, costs)[0]),
-        trades=trade_table(replay.trades, candles, costs.capital),
-        fills=fill_table(replay, candles, costs.capital),
+        trades=trade_table(replay.trades, candles, costs.capital, names),
+        fills=fills,
         equity=pd.Series(costs.capital * replay.equity, index=times, name="equity"),
         strategy=rules.name,
         source=candles.source,
@@ -182,6 +201,8 @@ def make_result(
         device=replayed.device,
         fallback=replayed.fallback,
         _held=replay.held,
+        _filled=filled,
+        _at_close=rules.sides[0].fills_at_close,
         _wipeout=None if wipeout is None else format_instant(wipeout),
         _remarks=tuple(remarks),
         **account,
@@ -193,6 +214,13 @@ def held_bars(result: Result) -> Records:
     if result._held is None:
         raise TypeError("The result of several symbols has no bars of its own")
     return result._held
+
+
+def fills_by_trade(result: Result) -> pd.DataFrame:
+    """Its fills, with each one's position in `trades` as the column `trade`."""
+    if result.symbols:
+        raise TypeError("The result of several symbols has no trades of its own")
+    return result.fills.assign(trade=result._filled)
 
 
 def account_bars(result: Result) -> Panel | None:
@@ -213,7 +241,10 @@ def notify_of_wipeout(result: Result) -> None:
 
 
 def notify_of_trades(result: Result) -> None:
-    """Say so if many trades were smaller than was asked, or some ended with their symbol's bars."""
+    """Say so if trades filled at the close, were smaller than was asked, were liquidated, or ended
+    with their symbol's bars."""
+    if result._at_close:
+        notify(AT_THE_CLOSE)
     for one in result.symbols.values() or [result]:
         for text in one._remarks:
             notify(f"In {one.source} from {one.start} to {one.end}, {text}")

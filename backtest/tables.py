@@ -145,6 +145,13 @@ def describe_account(figures: Figures) -> str:
     return f"{held} {no_slot:,} {signals} found no slot, and {no_money:,} no money."
 
 
+def describe_exit(trade: Mapping[Any, Any]) -> str:
+    """A trade's reason, with the kind of its stop and the name of its exit."""
+    reason, kind, name = trade["reason"], trade["stop_kind"], trade["exit_name"]
+    text = f"{kind.replace('_', '-')} {reason}" if kind else reason
+    return f"{text}: {name}" if name else str(text)
+
+
 def describe_window(result: Result) -> str:
     bars = f"{len(result.equity):,} bars{' in all' if result.symbols else ''}"
     return f"{result.start} to {result.end} ({bars})"

@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
 from backtest.records import FillKind, Reason, Records, Replay
 from ohlcv.candles import Candles, Floats, Integers, utc_index
@@ -12,8 +15,10 @@ from ohlcv.panel import Panel, each_symbol
 from ohlcv.symbols import name_symbols
 
 
-def trade_table(trades: Records, candles: Candles, capital: float) -> pd.DataFrame:
-    """A row for each trade, as docs/trading.md describes it."""
+def trade_table(
+    trades: Records, candles: Candles, capital: float, names: Mapping[str, NDArray[np.object_]]
+) -> pd.DataFrame:
+    """A row for each trade, as docs/trading.md describes it. `names` are its last columns."""
     reasons, symbols = np.array([reason.name.lower() for reason in Reason]), trades["symbol"]
     named = {"symbol": _names(candles, symbols)} if isinstance(candles, Panel) else {}
     return pd.DataFrame(
@@ -37,12 +42,16 @@ def trade_table(trades: Records, candles: Candles, capital: float) -> pd.DataFra
             "bars": trades["last_held"] - trades["signal_bar"],
             "best": trades["best"] / trades["first_price"],
             "worst": trades["worst"] / trades["first_price"],
+            **{column: pd.Series(texts, dtype=object) for column, texts in names.items()},
         }
     )
 
 
 def fill_table(replay: Replay, candles: Candles, capital: float) -> pd.DataFrame:
-    """A row for each fill: by time, then by symbol, and then as they happened."""
+    """A row for each fill: by time, then by symbol, and then as they happened.
+
+    Its last column, `trade`, is a position in the trades.
+    """
     fills, trades = replay.fills, replay.trades[replay.fills["trade"]]
     if isinstance(candles, Panel):
         places = np.concatenate(list(candles.places.values()))
@@ -58,6 +67,7 @@ def fill_table(replay: Replay, candles: Candles, capital: float) -> pd.DataFrame
             "units": real_units(candles, trades["symbol"], capital * np.abs(fills["units"])),
             "price": fills["price"],
             "fee": capital * fills["fee"],
+            "trade": fills["trade"],
         }
     )
 

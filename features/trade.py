@@ -51,8 +51,22 @@ _OF_FIRST = (*WINDOWS, Op.AGO, Op.AT_SIGNAL, Op.ABS, Op.FLOOR)
 _OF_ALL = (Op.ADD, Op.SUB, Op.MIN, Op.MAX, Op.FILL, Op.SELECT)
 
 
+# The kinds of stop that a trade's record tells apart. The last is a level of the user's own.
+INITIAL, TRAILING, BREAK_EVEN, MOVING = "initial", "trailing", "break_even", "moving"
+
+
 class Stop(Series):
     """A ready-made stop. Its type lets a side refuse it as a target."""
+
+    _kind = TRAILING
+
+
+class _StopLoss(Stop):
+    _kind = INITIAL
+
+
+class _BreakEven(Stop):
+    _kind = BREAK_EVEN
 
 
 class Target(Series):
@@ -137,7 +151,7 @@ class Trade:
 
     def stop_loss(self, loss: Number) -> Series:
         """For `moving_stop`: the price at which the trade has lost this fraction."""
-        return _as(Stop, self._price_at(-_fraction(loss, "The loss of stop_loss", below=1)))
+        return _as(_StopLoss, self._price_at(-_fraction(loss, "The loss of stop_loss", below=1)))
 
     def take_profit(self, profit: Number, *, net: bool = False) -> Series:
         """For `moving_target`: the price at which the trade has gained this fraction.
@@ -171,7 +185,8 @@ class Trade:
         `lock` puts the stop that much into profit, as to cover fees.
         """
         level = self._price_at(_no_price(lock, "The lock of break_even"))
-        return _as(Stop, self._once(_fraction(after, "The profit that starts break_even"), level))
+        start = _fraction(after, "The profit that starts break_even")
+        return _as(_BreakEven, self._once(start, level))
 
     def trailing_stop(self, distance: Number, *, after: Number | None = None) -> Series:
         """For `moving_stop`: this fraction behind the best price, once that has shown `after`."""

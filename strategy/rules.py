@@ -62,6 +62,15 @@ class Rung:
 
 
 @dataclass(frozen=True)
+class Named:
+    """One of the conditions or stops that a part of a side is made of."""
+
+    name: str | None
+    node: Node
+    kind: str | None = None  # of a stop
+
+
+@dataclass(frozen=True)
 class Side:
     """Only `exit`, `moving_stop`, `moving_target` and the rungs may read the open trade."""
 
@@ -89,6 +98,10 @@ class Side:
     # These two decide no trade. They tell how often the limit cut one without being meant to.
     wanted_size: Node | None = None
     risk: Node | None = None
+    # Nor do these. They are what `enter`, `exit` and `moving_stop` join, for a trade's record.
+    entries: tuple[Named, ...] = ()
+    exits: tuple[Named, ...] = ()
+    moving_stops: tuple[Named, ...] = ()
 
     def in_portfolio(self, max_positions: Node) -> Side:
         size = self.given_size or apply(Op.DIV, ONE, max_positions)

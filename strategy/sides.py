@@ -1,21 +1,34 @@
 """`Long`, `Short` and `Portfolio`, as a strategy's rules return them."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from functools import reduce as fold
+from operator import or_
 from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, TypeAlias
 
 from features.errors import StrategyError, calling_site, unknown_name, user_error
 from features.graph.expression import Expression
-from features.graph.node import reads_open_trade
+from features.graph.node import Node, reads_open_trade
 from features.graph.tables import lift
 from features.graph.tracing import note_site
-from features.series import Number, Series, Truth, as_condition, as_series, bar_count, constant
-from features.trade import Stop, Target, for_side
-from strategy.rules import Side
+from features.series import (
+    Condition,
+    Number,
+    Series,
+    Truth,
+    as_condition,
+    as_series,
+    bar_count,
+    constant,
+)
+from features.trade import MOVING, Stop, Target, for_side
+from strategy.rules import Named, Side
 from strategy.rungs import Add, Reduce, read_rungs
 from strategy.sizing import idle_leverage, outermost, size_side
 
 Levels: TypeAlias = Number | tuple[Number, ...] | list[Number]
+Conditions: TypeAlias = Truth | Mapping[str, Truth]
 
+_LONGEST_NAME = 60
 _MANAGING = ("exit", "moving_stop", "moving_target")
 _INSTEAD = {"stop": "moving_stop", "trail": "moving_stop", "target": "moving_target"}
 
@@ -34,6 +47,9 @@ class Position:
     to lose at the stop; `max_leverage`, by default 1, caps either. `units` is a number of shares,
     lots or contracts in their place. `add` and `reduce` change the size of the open position.
 
+    `enter`, `exit` and `moving_stop` also take a dict, whose names then show in the trades. Any of
+    its conditions is enough, and the first that holds names the trade.
+
     With `fill="close"`, market orders fill at the close that gave the signal.
 
     In a portfolio, the signal with the highest `priority` is the first to get a slot and money.
@@ -43,14 +59,14 @@ class Position:
 
     def __init__(
         self,
-        enter: Truth,
+        enter: Conditions,
         *,
-        exit: Truth | None = None,
+        exit: Conditions | None = None,
         stop: Number | None = None,
         target: Number | None = None,
         trail: Number | None = None,
         max_bars: Number | None = None,
-        moving_stop: Levels | None = None,
+        moving_stop: Levels | Mapping[str, Number] | None = None,
         moving_target: Levels | None = None,
         enter_stop: Number | None = None,
         enter_limit: Number | None = None,
@@ -75,9 +91,12 @@ class Position:
                 "next bar. Give only one of them.",
             )
         rungs, windows = read_rungs(add, reduce, self._direction)
-        parts: dict[str, Expression] = {"enter": as_condition(enter, "enter")}
+        entries = _conditions(enter, "enter")
+        exits = [] if exit is None else _conditions(exit, "exit")
+        stops = [] if moving_stop is None else _levels(moving_stop, "moving_stop")
+        parts: dict[str, Expression] = {"enter": fold(or_, (each for _, each in entries))}
         if exit is not None:
-            parts["exit"] = as_condition(exit, "exit")
+            parts["exit"] = fold(or_, (each for _, each in exits))
         parts |= _given(stop=stop, target=target, trail=trail)
         parts |= _given(enter_stop=enter_stop, enter_limit=enter_limit, priority=priority)
         parts |= _given(units=units)
@@ -86,23 +105,29 @@ class Position:
         if cooldown is not None:
             parts["cooldown"] = bar_count(cooldown, "cooldown", least=0)
         if moving_stop is not None:
-            parts["moving_stop"] = _tightest(moving_stop, "moving_stop", self._direction)
+            parts["moving_stop"] = outermost((each for _, each in stops), self._direction)
         if moving_target is not None:
-            parts["moving_target"] = _tightest(moving_target, "moving_target", -self._direction)
+            targets = (each for _, each in _levels(moving_target, "moving_target"))
+            parts["moving_target"] = outermost(targets, -self._direction)
         sizing = _given(size=size, risk=risk, max_leverage=max_leverage)
         declared = {**parts, **sizing}
         for name, part in declared.items():
             if reads_open_trade(part._node) and name not in _MANAGING:
                 raise _no_trade_yet(name)
 
-        nodes: dict[str, Any] = {
-            name: for_side(
-                lift(part._node, part._timeline, ()), self._direction, scales=bool(rungs)
-            )
-            for name, part in parts.items()
-        }
+        def own(part: Expression) -> Node:
+            lifted = lift(part._node, part._timeline, ())
+            return for_side(lifted, self._direction, scales=bool(rungs))
+
+        nodes: dict[str, Any] = {name: own(part) for name, part in parts.items()}
         for name, node in nodes.items():
             note_site(node, name)
+        nodes["entries"] = tuple(Named(name, own(each)) for name, each in entries if name)
+        nodes["exits"] = tuple(Named(name, own(each)) for name, each in exits if name)
+        nodes["moving_stops"] = tuple(
+            Named(name, own(each), each._kind if isinstance(each, Stop) else MOVING)
+            for name, each in stops
+        )
         self._side = size_side(
             Side(self._direction, rungs=rungs, fills_at_close=fill == "close", **nodes),
             **sizing,
@@ -161,16 +186,49 @@ def _given(**parts: Number | None) -> dict[str, Series]:
     return {name: as_series(part, name) for name, part in parts.items() if part is not None}
 
 
-def _tightest(levels: Levels, name: str, direction: int) -> Series:
-    listed = levels if isinstance(levels, tuple | list) else [levels]
+def _conditions(given: Conditions, part: str) -> list[tuple[str | None, Condition]]:
+    """Each with its name, if it has one."""
+    if not isinstance(given, Mapping):
+        return [(None, as_condition(given, part))]
+    if not given:
+        raise _at_keyword(part, f'{part} is empty. Write it as in {part}={{"dip": rsi < 30}}.')
+    _check_names(given, part)
+    return [(str(name), as_condition(each, f"{part}[{name!r}]")) for name, each in given.items()]
+
+
+def _check_names(given: Mapping[str, object], part: str) -> None:
+    for name in given:
+        printable = isinstance(name, str) and name.isprintable() and name.strip()
+        if not printable or len(name) > _LONGEST_NAME:
+            raise _at_keyword(
+                part,
+                f"A name in {part} must be one line of text, of 1 to {_LONGEST_NAME} characters, "
+                f"but one is {name!r:.80}. Rename it.",
+            )
+
+
+def _levels(levels: Levels | Mapping[str, Number], name: str) -> list[tuple[str | None, Series]]:
+    """Each with its name, if it has one."""
+    listed: list[tuple[str | None, Number]]
+    if not isinstance(levels, Mapping):
+        listed = [(None, x) for x in (levels if isinstance(levels, tuple | list) else [levels])]
+    elif name == "moving_stop":
+        _check_names(levels, name)
+        listed = [(str(label), level) for label, level in levels.items()]
+    else:
+        raise _at_keyword(
+            name,
+            f"{name} takes a price or a tuple of prices, but it got a dict. For profits by the "
+            "time held, use trade.roi({0: 0.04, 12: 0.01}).",
+        )
     if not listed:
         raise _at_keyword(name, f"{name} is empty. Give it a price, or leave it out.")
     wrong, other = (Target, "target") if name == "moving_stop" else (Stop, "stop")
-    if any(isinstance(level, wrong) for level in listed):
+    if any(isinstance(level, wrong) for _, level in listed):
         raise _at_keyword(
             name, f"{name} is given a {other}, which would end each trade. Use moving_{other}."
         )
-    return outermost((as_series(level, name) for level in listed), direction)
+    return [(label, as_series(level, name)) for label, level in listed]
 
 
 def _no_trade_yet(name: str) -> StrategyError:

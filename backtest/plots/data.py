@@ -11,7 +11,7 @@ import pandas as pd
 from backtest.engines.numpy_series import Host, PanelHost
 from backtest.plots.indicators import Pane, read_indicators
 from backtest.records import Records
-from backtest.result import Result, buy_and_hold, held_bars
+from backtest.result import Result, buy_and_hold, fills_by_trade, held_bars
 from backtest.window import Window, find_window
 from ohlcv.candles import Candles, Floats, utc_index
 from ohlcv.panel import Panel
@@ -27,6 +27,7 @@ class Prices:
     held_out: Window | None
     trades: pd.DataFrame  # labelled by their positions in `PlotData.trades`
     levels: pd.DataFrame  # the stop and the target on each bar held. `trade` is such a label
+    fills: pd.DataFrame  # with such a `trade` too
     panes: list[Pane]  # the strategy's indicators. The first pane is the price's
 
 
@@ -47,6 +48,11 @@ class PlotData:
     @property
     def is_portfolio(self) -> bool:
         return isinstance(self.candles, Panel)
+
+    @property
+    def has_rungs(self) -> bool:
+        """If so, a trade's two prices are averages."""
+        return any(side.rungs for side in self.rules.sides)
 
     @cached_property
     def windows(self) -> tuple[Window, ...]:
@@ -107,6 +113,12 @@ class PlotData:
         held["trade"][len(held_bars(self.result)) :] += len(self.result.trades)
         return held
 
+    @cached_property
+    def _fills(self) -> pd.DataFrame:
+        first, *later = map(fills_by_trade, self.results)
+        shifted = (each.assign(trade=each["trade"] + len(self.result.trades)) for each in later)
+        return pd.concat([first, *shifted], ignore_index=True)
+
     def _own(self, name: str, first: Window, last: Window) -> Window | None:
         """A member's bars from one of the account's windows to another."""
         start, stop = self._panel.places[name].searchsorted([first.first, last.last + 1]).tolist()
@@ -124,4 +136,5 @@ class PlotData:
         levels = pd.DataFrame(held[["trade", "stop", "target"]])
         levels = levels.assign(time=utc_index(candles.times[held["bar"]]))
         panes = read_indicators(self.rules, candles, self.individual, host)
-        return Prices(candles, traded, held_out, trades, levels, panes)
+        fills = self._fills[self._fills["trade"].isin(trades.index)]
+        return Prices(candles, traded, held_out, trades, levels, fills, panes)

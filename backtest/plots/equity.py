@@ -112,7 +112,8 @@ def _curves(results: Sequence[Result], name: str, colour: str, stretches: int) -
     traces: list[Trace] = []
     for result in results:
         equity, times = np.asarray(result.equity, dtype=np.float64), instants(result.equity.index)
-        drawdown = equity / np.maximum.accumulate(equity) - 1
+        # A fill at the first close has already cost something.
+        drawdown = equity / np.maximum.accumulate(equity).clip(result.costs.capital) - 1
         for values, axis, form in ((equity, "y", ",.2f"), (drawdown, "y2", ".2%")):
             shown = thin(values, stretches)
             traces.append(

@@ -36,7 +36,7 @@ def read_indicators(
     pairs = [
         pair
         for side in rules.sides
-        for condition in filter(None, (side.enter, side.exit))
+        for condition in filter(None, (side.enter, side.exit, *(r.when for r in side.rungs)))
         for pair in compared(condition)
     ]
     orders = (side.order_price for side in rules.sides)

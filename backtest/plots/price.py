@@ -24,7 +24,7 @@ from backtest.plots.style import (
     stamps,
     titled,
 )
-from backtest.plots.trades import MOST_TRADES, largest, level_lines, marks
+from backtest.plots.trades import MOST_TRADES, fill_marks, largest, level_lines
 from ohlcv.timeframes import format_duration
 
 MOST_CANDLES = 1500
@@ -73,7 +73,7 @@ def price_chart(
             bounds += [] if number else [values[closes][seen]]
         shapes += [_threshold(value, axis) for value in sorted(pane.thresholds)]
         notes += [caption(plain_text(" · ".join(pane.lines)), 0, top)] if number else []
-    traces += [*level_lines(levels, bar, width), *marks(marked, "price", 9)]
+    traces += [*level_lines(levels, bar, width), *fill_marks(marked, data.fills, 9)]
     in_view = levels[between(instants(levels["time"]), opening, closing)]
     bounds += [in_view["stop"].to_numpy(), in_view["target"].to_numpy()]
     axes["yaxis"] |= titled("Price", tickformat=",.8~g", **fitted(np.concatenate(bounds)))

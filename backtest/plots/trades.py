@@ -2,10 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
-from backtest.plots.style import BLUE, GREEN, ORANGE, Trace, instants, line, numbers, points, stamps
+from backtest.plots.style import (
+    BLUE,
+    GREEN,
+    ORANGE,
+    Trace,
+    instants,
+    line,
+    numbers,
+    plain_text,
+    points,
+    stamps,
+)
+from backtest.tables import describe_exit
 
 MOST_TRADES = 500  # that are marked in one view
 
@@ -17,14 +32,15 @@ def largest(trades: pd.DataFrame, most: int) -> pd.DataFrame:
 
 def marks(trades: pd.DataFrame, height: str, size: int) -> list[Trace]:
     """They stand at the columns `entry_` and `exit_` + `height`."""
+    called = trades["reason"] == "liquidation"
     kinds = (
         ("Long entry", "entry", trades["side"] == "long", "triangle-up", BLUE),
         ("Short entry", "entry", trades["side"] == "short", "triangle-down", BLUE),
-        ("Exit with a gain", "exit", trades["profit"] > 0, "circle", GREEN),
-        ("Exit with a loss", "exit", trades["profit"] <= 0, "x", ORANGE),
+        ("Exit with a gain", "exit", ~called & (trades["profit"] > 0), "circle", GREEN),
+        ("Exit with a loss", "exit", ~called & (trades["profit"] <= 0), "x", ORANGE),
+        ("Liquidation", "exit", called, "star", ORANGE),
     )
-    told = trades[["side", "entry_price", "exit_price", "reason", "profit"]].to_numpy().tolist()
-    texts = np.array(["{} from {:.8g} to {:.8g} ({}): {:+,.2f}".format(*row) for row in told])
+    texts = np.array([_describe(row) for row in trades.to_dict("records")])
     return [
         points(
             name,
@@ -38,6 +54,43 @@ def marks(trades: pd.DataFrame, height: str, size: int) -> list[Trace]:
         for name, end, chosen, symbol, colour in kinds
         if chosen.any()
     ]
+
+
+def fill_marks(trades: pd.DataFrame, fills: pd.DataFrame, size: int) -> list[Trace]:
+    """These trades at their real fills, which differ from their average prices if rungs filled."""
+    own = fills[fills["trade"].isin(trades.index)]
+    ends = {
+        f"{kind}_fill": own[own["kind"] == kind].set_index("trade")["price"].reindex(trades.index)
+        for kind in ("entry", "exit")
+    }
+    rungs = own[own["kind"].isin(["add", "reduce"])]
+    traces = marks(trades.assign(**ends, averaged=trades.index.isin(rungs["trade"])), "fill", size)
+    for name, kind, symbol, colour in (
+        ("Add", "add", "cross", BLUE),
+        ("Reduction", "reduce", "diamond", GREEN),
+    ):
+        if len(rows := rungs[rungs["kind"] == kind]):
+            told = zip(rows["side"], rows["units"], rows["price"], strict=True)
+            traces.append(
+                points(
+                    name,
+                    stamps(instants(rows["time"])),
+                    numbers(rows["price"], 8),
+                    {"symbol": symbol, "color": colour, "size": size - 1},
+                    uid=symbol,
+                    text=["{}: {:.6g} units at {:.8g}".format(*row) for row in told],
+                    hovertemplate="%{x}<br>%{fullData.name}, %{text}<extra></extra>",
+                )
+            )
+    return traces
+
+
+def _describe(trade: Mapping[Any, Any]) -> str:
+    side = f"{trade['side']} ({trade['entry_name']})" if trade["entry_name"] else trade["side"]
+    prices = f"from {trade['entry_price']:.8g} to {trade['exit_price']:.8g}"
+    if trade.get("averaged"):
+        prices += " on average"
+    return plain_text(f"{side} {prices} ({describe_exit(trade)}): {trade['profit']:+,.2f}")
 
 
 def level_lines(levels: pd.DataFrame, bar_length: int, width: int) -> list[Trace]:

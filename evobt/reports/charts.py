@@ -1,8 +1,7 @@
 """A report's charts and its list of trades, thinned so that the file stays under 10 MB."""
 
+import math
 from collections.abc import Mapping
-
-import pandas as pd
 
 from backtest.plots import (
     Chart,
@@ -18,6 +17,7 @@ from backtest.plots.contributions import contributions, extremes
 from backtest.plots.equity import STRETCHES
 from backtest.plots.price import MOST_CANDLES, MOST_PANES
 from backtest.plots.trades import largest
+from backtest.tables import describe_exit
 from evobt.views.format import format_count
 from ohlcv.timeframes import MINUTE, format_duration
 
@@ -39,7 +39,7 @@ def of_symbol(data: PlotData, symbols: int) -> dict[str, object]:
     return {
         **_curves(data, STRETCHES // symbols),
         **_prices(data.prices, symbols),
-        **_trades(data.trades, data.candles.bar_length, _LISTED_TRADES // symbols),
+        **_trades(data, _LISTED_TRADES // symbols),
     }
 
 
@@ -59,7 +59,7 @@ def of_account(data: PlotData) -> dict[str, object]:
         )
     return {
         **_curves(data, STRETCHES),
-        **_trades(data.trades, data.candles.bar_length, _LISTED_TRADES),
+        **_trades(data, _LISTED_TRADES),
         "contributions": contribution_chart(data.results),
         "members": {
             f"{name}: {shares.loc[name].iloc[-1]:+,.2%}{where}": _prices(
@@ -88,11 +88,13 @@ def packed(chart: Chart) -> Chart:
 
 
 def _prices(data: Prices, symbols: int) -> dict[str, object]:
+    weight = math.ceil(len(data.fills) / 2 / len(data.trades)) if len(data.trades) else 1  # rungs
     coarse, marked = max(MOST_CANDLES // symbols, 400), _OVERVIEW_TRADES // min(symbols, 4)
     overview = price_chart(data, most_candles=coarse, most_trades=marked)
     # A candle takes about the room of twelve numbers, with its time, its stop and its target.
     numbers = 12 + sum(len(pane.lines) for pane in data.panes[: MOST_PANES + 1])
-    fine, most = max(_DETAIL_NUMBERS // numbers // symbols, coarse), _DETAIL_TRADES // symbols
+    fine = max(_DETAIL_NUMBERS // numbers // symbols, coarse)
+    most = max(_DETAIL_TRADES // symbols // weight, marked)
     detail, note = None, "Drag to pan, scroll to zoom, and double-click to see all."
     if overview["layout"]["meta"]["merged"] or len(data.trades) > marked:
         detail = price_chart(data, most_candles=fine, most_trades=most)
@@ -105,9 +107,10 @@ def _prices(data: Prices, symbols: int) -> dict[str, object]:
     return {"price": overview, "price_detail": detail, "price_note": note}
 
 
-def _trades(trades: pd.DataFrame, bar_length: int, most: int) -> dict[str, object]:
-    listed = largest(trades, most)
-    rows = [["Side", "Entry (UTC)", "Price", "Exit (UTC)", "Price", "Reason", "Profit", "Return"]]
+def _trades(data: PlotData, most: int) -> dict[str, object]:
+    trades, bar_length = data.trades, data.candles.bar_length
+    listed, price = largest(trades, most), "Average price" if data.has_rungs else "Price"
+    rows = [["Side", "Entry (UTC)", price, "Exit (UTC)", price, "Reason", "Profit", "Return"]]
     clock = "%Y-%m-%d %H:%M:%S" if bar_length < MINUTE else "%Y-%m-%d %H:%M"
     for trade in listed.to_dict("records"):
         fills = (
@@ -116,7 +119,10 @@ def _trades(trades: pd.DataFrame, bar_length: int, most: int) -> dict[str, objec
             for text in (trade[f"{end}_time"].strftime(clock), f"{trade[f'{end}_price']:,.8g}")
         )
         gain = f"{trade['profit']:+,.2f}", f"{trade['return']:+,.2%}"
-        rows.append([trade["side"], *fills, trade["reason"], *gain])
+        rows.append([trade["side"], *fills, describe_exit(trade), *gain])
+    if listed["entry_name"].notna().any():
+        names = ["Entry name", *listed["entry_name"].fillna("")]
+        rows = [[row[0], name, *row[1:]] for name, row in zip(names, rows, strict=True)]
     if "symbol" in listed:
         rows = [[name, *row] for name, row in zip(["Symbol", *listed["symbol"]], rows, strict=True)]
     title = format_count(len(trades), "trade")

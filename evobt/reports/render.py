@@ -24,11 +24,13 @@ from optimizer.results import combine_results
 Columns: TypeAlias = Mapping[str, Sequence[Result]]  # by heading: one window, or a run's two
 
 _HEADLINE = ("total_return", "max_drawdown", "sharpe", "trades", "win_rate")
+_NEXT_BAR = "Rules are read at a bar's close, and orders fill no earlier than the next bar."
+_SAME_CLOSE = "Rules are read at a bar's close, and market orders fill at that very close."
 _FILLS = (
-    "Rules are read at a bar's close, and orders fill no earlier than the next bar. A bar that "
-    "touches both stop and target counts as the stop. Any size fills, with no effect on the price "
-    "beyond the slippage."
+    "A bar that touches both stop and target counts as the stop. Any size fills, with no effect on "
+    "the price beyond the slippage."
 )
+_RUNGS = "Inside a bar, adds and reductions fill in the order that is worse for the trade."
 _SLOTS = "A slot or money that a stop or a target frees serves only the next bar."
 
 _TEMPLATES = Environment(
@@ -83,7 +85,7 @@ def render(
         assumptions=input_facts(symbols, result.costs)
         | {
             "Capital": capital,
-            "Fills": f"{_FILLS} {_SLOTS}" if first.is_portfolio else _FILLS,
+            "Fills": _describe_fills(first),
             **search,
         },
         legend=LEGEND,
@@ -96,6 +98,12 @@ def render(
 def write_report(page: str, path: Path) -> None:
     with write_errors(path), atomic_write(path) as scratch:
         scratch.write_bytes(page.encode(errors="replace"))  # a file's name may not be Unicode
+
+
+def _describe_fills(data: PlotData) -> str:
+    said = [_SAME_CLOSE if data.rules.sides[0].fills_at_close else _NEXT_BAR, _FILLS]
+    said += [_RUNGS] if data.has_rungs else []
+    return " ".join([*said, _SLOTS] if data.is_portfolio else said)
 
 
 def _asset(package: str, name: str) -> Markup:

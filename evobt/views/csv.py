@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -21,6 +22,7 @@ from optimizer.run import Split
 from optimizer.storage.verdicts import EQUITY, RECORD
 from strategy.sources import COPY
 
+_FORMULA = re.compile(r"^(?= *[-+=@\t\r])")  # as a spreadsheet would take such a name
 _RUN_FILES = (
     "best.json",
     "run.json",
@@ -129,9 +131,9 @@ def _table(result: Result, kind: str) -> pd.DataFrame:
         table = result.equity.reset_index()
     else:
         table = result.equity.reset_index().assign(positions=result.positions.to_numpy())
-    if "symbol" in table:  # a spreadsheet would take some names for formulas
-        names = table["symbol"].astype(str).str.replace(r"^(?=[-+=@\t\r])", "'", regex=True)
-        table = table.assign(symbol=names)
+    for column in table.columns.intersection(["symbol", "entry_name", "exit_name"]):
+        names = [name and _FORMULA.sub("'", name) for name in table[column].fillna("")]
+        table = table.assign(**{column: pd.Series(names, table.index, object)})
     times = table.select_dtypes("datetimetz")
     return table.assign(**{str(name): _stamps(column) for name, column in times.items()})
 

@@ -82,6 +82,7 @@ def test_a_whole_record(engine, side, target, fees, holding_cost, profit, marked
             "bars": 2,
             "best": 0.10,
             "worst": -0.04,
+            **dict.fromkeys(("entry_name", "exit_name", "stop_kind")),
         }
     )
     assert result.equity.tolist() == pytest.approx([2020, marked, 2020 + profit, 2020 + profit])

@@ -17,7 +17,7 @@ from backtest.plots import (
 )
 from backtest.plots.contributions import contributions
 from backtest.plots.style import instants
-from backtest.tables import WINDOWS
+from backtest.tables import WINDOWS, describe_exit
 from evobt.api.repeat import repeat_command
 from evobt.views.catalog import run_cells
 from evobt.views.run import NOT_A_MARKET
@@ -41,7 +41,7 @@ from optimizer.storage.tables import read_front, stored_member
 router = APIRouter(prefix="/result")
 router.include_router(validation.router)
 
-_COLUMNS = ("symbol", "side", "entry_price", "exit_price", "reason", "bars", "return", "profit")
+_COLUMNS = ("symbol", "side", "entry_price", "exit_price", "bars", "return", "profit")
 _MARGIN = 40  # the fewest bars on each side of a trade that is looked at
 
 Shown = Annotated[Selection, Depends()]
@@ -105,6 +105,7 @@ def charts(session: CurrentSession, shown: Shown) -> object:
         "equity": equity_chart(plot_data),
         "monthly": monthly_chart(plot_data),
         "trades": _trades(plot_data),
+        "averaged": plot_data.has_rungs,
     }
     if plot_data.is_portfolio:
         found["contributions"] = contribution_chart(plot_data.results)
@@ -159,6 +160,10 @@ def _trades(plot_data: PlotData) -> dict[str, object]:
     """By column, with times in milliseconds."""
     trades = plot_data.trades
     columns: dict[str, object] = {n: trades[n].tolist() for n in _COLUMNS if n in trades}
+    ends = trades[["reason", "stop_kind", "exit_name"]].to_dict("records")
+    columns["reason"] = list(map(describe_exit, ends))
+    if trades["entry_name"].notna().any():
+        columns["entry_name"] = trades["entry_name"].tolist()
     for name in ("entry_time", "exit_time"):
         columns[name] = (instants(trades[name]) // 10**6).tolist()
     if plot_data.holdout:

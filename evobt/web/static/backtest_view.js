@@ -94,7 +94,7 @@ function pictures(found, query, alive, account) {
   const moves = [step("Previous trade", -1, ","), step("Next trade", 1, "."), button("All bars", whole, { key: "a" })];
   const bar = h(".heading", h("div", h("h2", "Price and trades"), caption), h(".row", member, moves));
   const prices = h("section.card.prices", bar, candles);
-  const listed = h("section.card.trades", h("h2", "Trades"), trades(rows, open));
+  const listed = h("section.card.trades", h("h2", "Trades"), trades(rows, open, found.averaged));
   const drawn = (label, figure) => card(label, chart(figure, { label }));
   const monthly = drawn("Monthly returns", found.monthly);
   if (!member) return [prices, listed, drawn("Equity and drawdown", found.equity), monthly];
@@ -113,17 +113,19 @@ function tradeRows(columns) {
   });
 }
 
-function trades(rows, pick) {
+// With adds or reductions, a trade's prices are `averaged`.
+function trades(rows, pick, averaged) {
   if (!rows.length) return h("p.muted", "No trade was made.");
   const shown = [
     { key: "number", label: "#", show: count },
     rows[0].window && { key: "window", label: "Window", text: true },
     rows[0].symbol && { key: "symbol", label: "Symbol", text: true },
     { key: "side", label: "Side", text: true },
+    "entry_name" in rows[0] && { key: "entry_name", label: "Entry name", text: true },
     { key: "entry_time", label: "Entered", show: when },
-    { key: "entry_price", label: "Entry price", show: number },
+    { key: "entry_price", label: averaged ? "Average entry" : "Entry price", show: number },
     { key: "exit_time", label: "Left", show: when },
-    { key: "exit_price", label: "Exit price", show: number },
+    { key: "exit_price", label: averaged ? "Average exit" : "Exit price", show: number },
     { key: "reason", label: "Reason", text: true },
     { key: "bars", label: "Bars", show: count },
     { key: "return", label: "Return", show: percent, tone },

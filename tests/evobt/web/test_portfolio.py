@@ -23,7 +23,7 @@ HOSTILE = "=<img src=x onerror=alert(1)>$"
 NAMES = [HOSTILE, "A", "B", "late"]
 TINY = {"population": 8, "generations": 2, "min_trades": 1, "workers": 1, "device": "cpu"}
 STRATEGIES = """
-from evobt import Int, Long, Portfolio, Strategy
+from evobt import Add, Int, Long, Portfolio, Strategy, trade
 
 
 class Trend(Strategy):
@@ -32,6 +32,12 @@ class Trend(Strategy):
     def rules(self, bars):
         mean = bars.close.sma(self.window)
         return Long(enter=bars.close > mean, exit=bars.close < mean)
+
+
+class Named(Strategy):
+    def rules(self, bars):
+        enter, add = {"<img src=x>": bars.close.rsi(3) < 30}, Add(when=trade.profit < 0)
+        return Long(enter, exit={"stale": trade.bars > 5}, trail=bars.atr(5), add=add, size=0.3)
 
 
 class Leaders(Strategy):
@@ -104,6 +110,16 @@ def test_a_run_shows_the_account_and_a_trade_brings_up_its_symbol(app, page):
     expect(page.get_by_text(f"long {HOSTILE} from")).to_be_visible()
     expect(symbol).to_have_value(HOSTILE)
     expect(page.locator(".figures .stats dd").first).to_have_text(total_return(held))
+    expect(page.locator("main img")).to_have_count(0)
+
+
+def test_the_trades_show_their_names_as_text_and_their_adds(app, page):
+    backtest(app, "Named", series=["working:bars/A.csv"])
+    page.goto("/#/strategy")
+    page.get_by_role("button", name="Backtest", exact=True).click()
+    for text in ("Entry name", "<img src=x>", "signal: stale", "trailing stop", "Average entry"):
+        expect(page.locator(".trades")).to_contain_text(text)
+    expect(page.locator(".prices .legend")).to_contain_text("Add")
     expect(page.locator("main img")).to_have_count(0)
 
 
