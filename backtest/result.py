@@ -24,6 +24,7 @@ from backtest.window import Moment, Window, find_window, own_windows
 from features.genes.domain import Param
 from features.graph.node import TRUE
 from ohlcv.candles import Candles, Floats, Integers, utc_index
+from ohlcv.instrument_tables import ALL, Tables, tables_of
 from ohlcv.panel import Panel, each_symbol
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import format_instant
@@ -68,6 +69,7 @@ class Result:
     max_positions: int | None = field(default=None, repr=False)
     positions: pd.Series[int] | None = field(default=None, repr=False)  # open after each close
     contributions: pd.DataFrame | None = field(default=None, repr=False)  # a row for each symbol
+    instruments: Tables = field(default_factory=dict, repr=False)  # as `instruments=` takes them
     _held: Records | None = field(default=None, repr=False)  # see `held_bars`
     _filled: Integers | None = field(default=None, repr=False)  # see `fills_by_trade`
     _at_close: bool = field(default=False, repr=False)  # whether market orders fill there
@@ -104,6 +106,7 @@ class Result:
             "device": self.device,
             "fallback": describe_fallback(self.fallback),
             **self.costs.to_dict(),
+            **({"instruments": dict(self.instruments)} if self.instruments else {}),
             "params": dict(self.params),
             **self.figures(),
             "trades": list(map(_plain_row, self.trades.to_dict("records"))),
@@ -200,6 +203,7 @@ def make_result(
         engine=replayed.engine,
         device=replayed.device,
         fallback=replayed.fallback,
+        instruments=tables_of({ALL: candles}),
         _held=replay.held,
         _filled=filled,
         _at_close=rules.sides[0].fills_at_close,

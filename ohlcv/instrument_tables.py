@@ -7,13 +7,14 @@ import os
 import re
 import tomllib
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from numbers import Real
 from pathlib import Path
 from typing import Any, TypeAlias
 
-from ohlcv.candles import COLUMNS
+from ohlcv.candles import COLUMNS, Candles
 from ohlcv.instruments import KEYS, Instrument, InstrumentColumns, plain
+from ohlcv.panel import Panel
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.files import read_text
 from ohlcv.support.notices import name_some, notify
@@ -24,6 +25,7 @@ InstrumentSpec: TypeAlias = Mapping[str, Mapping[str, Any]] | str | os.PathLike[
 
 ALL = "*"
 
+_SHOWN = 4  # different instruments, in a summary
 _LEAST, _MOST = 1e-12, 1e12
 _MAY_BE_ZERO = ("fee_per_unit", "min_fee", "spread", "slippage_ticks")
 _SHARES = ("margin", "maintenance_margin")
@@ -75,6 +77,10 @@ class Instruments:
         if both := sorted({*spreads} & {*fundings}):
             raise InputError(f"The column {both[0]!r} is both a spread and funding. Name two.")
         return InstrumentColumns(spreads, fundings)
+
+    def or_stored(self, tables: Tables, origin: str) -> Instruments:
+        """A run's tables, unless others are given. The flags are laid over either."""
+        return self if self.tables or not tables else replace(self, tables=tables, origin=origin)
 
     def of(self, symbols: Collection[str]) -> dict[str, Instrument | None]:
         """Each traded symbol's. One with no terms has none."""
@@ -173,13 +179,30 @@ def check_tables(tables: Mapping[Any, Any], where: str) -> dict[str, dict[str, f
     return checked
 
 
-def tables_of(instruments: Mapping[str, Instrument | None]) -> dict[str, dict[str, float | str]]:
-    """The tables that give these symbols these instruments again. Empty if none has one."""
-    tables = {name: own.to_dict() if own else {} for name, own in instruments.items()}
+def tables_of(symbols: Mapping[str, Candles]) -> Tables:
+    """The tables that give these symbols, or this portfolio, their instruments again."""
+    first = next(iter(symbols.values()))
+    traded = first.members if isinstance(first, Panel) else symbols
+    return condensed({n: (each.instrument or Instrument()).to_dict() for n, each in traded.items()})
+
+
+def condensed(tables: Tables) -> Tables:
+    """Each symbol's full table, or one for all if they are the same, or none if that is empty."""
     first = next(iter(tables.values()))
-    if all(table == first for table in tables.values()):
-        return {ALL: first} if first else {}
-    return tables
+    if any(table != first for table in tables.values()):
+        return tables
+    return {ALL: first} if first else {}
+
+
+def describe_tables(tables: Tables) -> str:
+    """For a summary. Symbols with the same terms are named together, and only the first few."""
+    groups: dict[str, list[str]] = {}
+    for name, table in tables.items():
+        terms: dict[str, Any] = dict(table)
+        groups.setdefault(Instrument(**terms).describe() or "none", []).append(name)
+    said = [text if own == [ALL] else f"{name_some(own)}: {text}" for text, own in groups.items()]
+    more = f"; and {len(said) - _SHOWN:,} more" if len(said) > _SHOWN else ""
+    return "; ".join(said[:_SHOWN]) + more or "none"
 
 
 def to_toml(tables: Tables) -> str:
@@ -204,7 +227,7 @@ def _parse(text: str, name: str) -> dict[str, Any]:
             remedy = f'Put the name in quotes: ["{heading[1].strip()}"].'
         else:
             remedy = 'Write a line as margin = 0.05, with no % or comma, or as spread = "spread".'
-        raise InputError(f"{name} is not valid TOML: {error}. {remedy}") from None
+        raise InputError(f"{name} is not valid TOML at {line[:60]!r}: {error}. {remedy}") from None
 
 
 def _check_terms(name: str, table: Mapping[Any, Any], where: str) -> dict[str, float | str]:
@@ -246,7 +269,9 @@ def _value(key: str, value: object, what: str) -> float | str:
         return float(number)
     extent = "0 or more" if zero else "above 0 and at most 1" if key in _SHARES else "above 0"
     remedy = _MEANINGS[key]
-    if number is not None and key in _SHARES and number > most:
+    if isinstance(value, str) and not what.startswith("--"):
+        remedy += " Write the number alone, with no quotes."
+    elif number is not None and key in _SHARES and number > most:
         remedy += " Divide an amount of money by the value of one contract."
     elif number is not None and number > most:
         extent = f"below {most:g}"

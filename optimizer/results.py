@@ -11,6 +11,7 @@ import pandas as pd
 from backtest.metrics import METRICS, as_mapping
 from backtest.result import Result
 from backtest.window import moment_span
+from ohlcv.instrument_tables import ALL, condensed
 from optimizer.options import SearchOptions
 
 
@@ -43,6 +44,7 @@ def combine_results(results: Mapping[str, Result], combine: str) -> Result:
         fallback=next((result.fallback for result in each if result.fallback), None),
         symbols=dict(results),
         combine=combine,
+        instruments=condensed({n: one.instruments.get(ALL, {}) for n, one in results.items()}),
         _held=None,
     )
 

@@ -17,6 +17,7 @@ from backtest.tables import BUY_AND_HOLD, WINDOWS, Table, window_tables
 from backtest.window import Window
 from features.genes.domain import Param
 from ohlcv.candles import Candles, Floats
+from ohlcv.instrument_tables import tables_of
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify, withholding
 from optimizer.evaluators.base import Placement, describe_placement
@@ -227,6 +228,7 @@ def describe_extras(run: Run) -> dict[str, Any]:
     slots = run._solution.study.max_positions
     extras = {
         "max_positions": slots and int(slots),
+        "instruments": dict(tables_of(run._solution.study.symbols)),
         "require": list(run.options.require),
         "genes": dict(run.genes),
         "combine": run.train.combine,

@@ -28,6 +28,7 @@ from backtest.tables import (
     symbol_table,
 )
 from backtest.window import find_window
+from ohlcv.instrument_tables import describe_tables
 from ohlcv.panel import Panel
 from ohlcv.support.notices import notify
 
@@ -74,6 +75,8 @@ def symbol_tables(windows: Mapping[str, Result]) -> list[tuple[str, Table]]:
 def footnotes_of(result: Result) -> list[str]:
     costs = result.costs
     paid = f"Costs: {costs.describe()}. Capital: {costs.capital:,.12g}. {LEGEND}"
+    if result.instruments:
+        paid = f"Traded as: {describe_tables(result.instruments)}. {paid}"
     if result.combine:
         return [explain_combining(result.combine), paid]
     return [paid, ACCOUNT_LEGEND] if result.max_positions else [paid]

@@ -21,6 +21,7 @@ from evobt.api.inputs import (
     resolve,
     symbol_sources,
 )
+from evobt.api.instruments import explain_lot, note_default_rates, note_large_lots
 from ohlcv.candles import Candles, Floats
 from ohlcv.informative import note_coverage
 from ohlcv.instrument_tables import InstrumentSpec, read_instruments
@@ -112,6 +113,7 @@ def backtest_inputs(
     inputs.check_window()
     rules.notify_of_breach(individual)
     note_idle_combine(rules, combine)
+    note_default_rates(symbols, costs)
     results = {}
     with grouping(symbol_sources(symbols)) as about:
         for name, candles in symbols.items():
@@ -129,6 +131,9 @@ def backtest_inputs(
                     fallback=acceleration.fallback,
                 )
                 _review(result, rules, candles, individual, name if len(symbols) > 1 else None)
+    if rules.has_instruments:
+        traded = {n: find_window(symbols[n], 0, own.start, own.end) for n, own in results.items()}
+        note_large_lots(rules.pinned(individual), symbols, traded, costs.capital)
     return combine_results(results, combine)
 
 
@@ -147,4 +152,5 @@ def _review(
     if not len(result.trades):
         which = f" on {name}" if name else ""
         cause = explain_no_trades(rules, candles, individual, window)
+        cause += explain_lot(candles, window, result.costs.capital)
         notify(f"No trade was made{which} from {result.start} to {result.end}.\n{cause}")

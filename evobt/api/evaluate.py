@@ -12,6 +12,7 @@ from backtest.costs import Costs
 from backtest.metrics import METRICS
 from backtest.window import Moment, find_window
 from evobt.api.inputs import Data, Sources, Symbols, cached_reader, make_costs, resolve
+from evobt.api.instruments import note_default_rates, note_large_lots
 from ohlcv.candles import Floats
 from ohlcv.informative import note_coverage
 from ohlcv.instrument_tables import InstrumentSpec, read_instruments
@@ -96,6 +97,8 @@ def evaluate(
         individuals = encode_population(rules, population)
         window = find_window(candles, rules.warmup, start, end)
         note_coverage(candles, window.first, window.last)
+        note_default_rates(inputs.symbols, costs)
+        note_large_lots(rules, inputs.symbols, dict.fromkeys(inputs.symbols, window), costs.capital)
         with open_evaluator(rules, costs, acceleration) as evaluator:
             job = Job(evaluator.load(candles), window, individuals)
             evaluator.verify(job)

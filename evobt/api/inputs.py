@@ -76,6 +76,7 @@ class Sources:
     only: tuple[str, ...] | None = None  # of a universe's symbols
     store_range: StoreRange | None = None
     bar_length: int | None = None
+    reopened: bool = False  # whether these are a stored run's, which has given its advice
 
     def __post_init__(self) -> None:
         if not isinstance(self.others, Mapping | None):
@@ -359,7 +360,7 @@ class Reader:
         others = open_others(rules.others, given, sources.file_options)
         with grouping(symbol_sources(symbols)) as about:
             for name, bars in symbols.items():
-                if not sources.bar_length:  # a stored run has said this
+                if not sources.reopened:
                     with about(name):
                         note_unused_spread(bars)
                 # Bars that were resolved before have their second symbols, each cut at its own end.

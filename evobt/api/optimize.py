@@ -19,6 +19,7 @@ from evobt.api.inputs import (
     note_idle_combine,
     resolve,
 )
+from evobt.api.instruments import note_default_rates, note_large_lots
 from features.genes.domain import Domain
 from ohlcv.instrument_tables import InstrumentSpec, read_instruments
 from ohlcv.loader import DataSpec
@@ -165,6 +166,9 @@ def start_search(
         rules = inputs.rules if genes is None else override_genes(inputs.rules, genes)
         note_idle_combine(rules, options.combine)
         parts = hold_out(rules, inputs.symbols, options, inputs.sources.start, inputs.sources.end)
+        note_default_rates(inputs.symbols, costs)
+        training = {name: part.train for name, part in parts.items()}
+        note_large_lots(rules, inputs.symbols, training, costs.capital)
         if winners := read_winners(warm_start):
             starts = fit_winners(winners, rules, parts, options.population)
             options = replace(options, warm_start=starts)

@@ -6,8 +6,9 @@ from collections.abc import Iterator
 from dataclasses import fields
 
 from evobt.api.hints import command_line
+from ohlcv.instrument_tables import ALL
 from optimizer.options import SearchOptions
-from optimizer.storage.code import repeating_specs
+from optimizer.storage.code import INSTRUMENTS, repeating_specs
 from optimizer.storage.schema import GeneRecord, RunRecord
 from optimizer.storage.tables import generations_made
 
@@ -39,6 +40,10 @@ def _inputs(run: RunRecord) -> Iterator[tuple[str, object]]:
             yield "universe" if run.universe else "data", spec
     if run.settings.max_positions:
         yield "max_positions", run.settings.max_positions
+    if ALL in (tables := run.settings.instruments):
+        yield from tables[ALL].items()
+    elif tables:
+        yield "instruments", (run.folder / INSTRUMENTS).resolve()
     for name, spec in run.bars.others.items():
         yield "with", spec and f"{name}={spec}"
     for name, value in run.data_options.items():

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from pathlib import Path, PureWindowsPath
@@ -11,11 +12,20 @@ from backtest.costs import Costs
 from backtest.result import Result
 from evobt.api.backtest import backtest_inputs
 from evobt.api.hints import spell
-from evobt.api.inputs import Inputs, Sources, resolve
+from evobt.api.inputs import Inputs, Sources, resolve, traded_symbols
 from evobt.api.runs import admit_params, open_run, warmed_up
 from ohlcv.candles import Candles
+from ohlcv.instrument_tables import (
+    ALL,
+    Instruments,
+    Tables,
+    check_tables,
+    describe_tables,
+    tables_of,
+)
 from ohlcv.options import FILE_OPTIONS
 from ohlcv.panel import PORTFOLIO, Panel, join
+from ohlcv.support.errors import InputError
 from ohlcv.support.notices import name_some, notify, withholding
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.run import Split
@@ -150,6 +160,9 @@ def _warmed_up_as(file: ParamsFile, inputs: Inputs, params: Mapping[str, object]
 
 def _changes_since(run: RunRecord, inputs: Inputs, costs: Costs) -> Iterator[str]:
     where, name = f"The run in {run.folder}", inputs.rules.name
+    if change := _other_instruments(where, run.settings.instruments, inputs):
+        yield change
+        inputs = _with_instruments_of(run, inputs)  # so that only what else differs is left
     slots = inputs.sources.max_positions
     if slots != run.settings.max_positions:
         with withholding():  # it has been traced once already
@@ -186,7 +199,29 @@ def _changes_since(run: RunRecord, inputs: Inputs, costs: Costs) -> Iterator[str
             named = run.universe or "ticker" in run.data_options
             used = run.data or (run.source if named else "a DataFrame")
             yield f"{where} used other data, {used}, but this is {source}. See --data."
-    yield from _other_costs(where, run.costs.to_dict(), costs)
+    yield from _other_costs(where, run.costs.to_dict(), costs, inputs)
+
+
+def _other_instruments(where: str, recorded: Tables, inputs: Inputs) -> str | None:
+    """Of the symbols that both have. Others are a change of the data."""
+    traded, now = traded_symbols(inputs.symbols), tables_of(inputs.symbols)
+    then = {name: recorded.get(name, recorded.get(ALL)) for name in traded} if recorded else {}
+    shared = [name for name in traded if not recorded or then[name] is not None]
+    if all((then.get(name) or {}) == now.get(name, now.get(ALL, {})) for name in shared or traded):
+        return None
+    return (
+        f"{where} had other instruments ({describe_tables(recorded)}) than this backtest "
+        f"({describe_tables(now)}). See {spell('instruments')}."
+    )
+
+
+def _with_instruments_of(run: RunRecord, inputs: Inputs) -> Inputs:
+    """Read again, since an instrument's columns are part of the bars."""
+    own = Instruments(tables=run.settings.instruments, origin=str(run.folder))
+    sources = replace(inputs.sources, strategy=inputs.strategy, instruments=own)
+    with suppress(InputError), withholding():
+        return warmed_up(resolve(sources, rules=inputs.rules), run.bars.warmup)
+    return inputs
 
 
 def _replay_changes(run: RunRecord, inputs: Inputs) -> Iterator[str]:
@@ -247,7 +282,10 @@ def _differences(file: ParamsFile, inputs: Inputs, costs: Costs) -> Iterator[str
     # By name alone, since the file may have been written in another folder or on another system.
     if isinstance(data, str) and PureWindowsPath(data).name != PureWindowsPath(source).name:
         yield f"{file.path} records other data, {data}, but this is {source}. See --data."
-    yield from _other_costs(str(file.path), file.document, costs)
+    yield from _other_costs(str(file.path), file.document, costs, inputs)
+    if isinstance(tables := file.document.get("instruments"), dict) or "capital" in file.document:
+        recorded = check_tables(tables if isinstance(tables, dict) else {}, str(file.path))
+        yield from filter(None, [_other_instruments(str(file.path), recorded, inputs)])
 
 
 def _other_account(file: ParamsFile, inputs: Inputs) -> Iterator[str]:
@@ -279,13 +317,16 @@ def _panel(inputs: Inputs) -> Panel | None:
     return first if isinstance(first, Panel) else None
 
 
-def _other_costs(where: str, recorded: Mapping[str, object], costs: Costs) -> Iterator[str]:
-    """By what a backtest pays, however that was spelled. The capital changes no metric."""
-    changes = {}
+def _other_costs(
+    where: str, recorded: Mapping[str, object], costs: Costs, inputs: Inputs
+) -> Iterator[str]:
+    """By what a backtest pays, however that was spelled. The capital counts only beside units."""
+    rules, changes = inputs.rules, {}
+    in_units = rules.has_instruments or any(side.units for side in rules.sides)
     for name, value in costs.in_force().items():
         unset = name.endswith("_fee_bp") and recorded.get(name) is None
         then = recorded.get("fee_bp" if unset else name)
-        if name != "capital" and isinstance(then, int | float) and then != value:
+        if (in_units or name != "capital") and isinstance(then, int | float) and then != value:
             changes["fee_bp" if unset and getattr(costs, name) is None else name] = then, value
     for name, (then, value) in changes.items():
         yield f"{where} had other costs, {spell(name, then)}, but this backtest has {value}."

@@ -236,7 +236,15 @@ def _agree(plan: RunRecord, result: RunRecord) -> bool:
         windows = [(each.train, each.holdout) for each in run.each_symbol]
         options = run.settings.model_dump(include=_SETTLED)
         account = run.settings.max_positions, run.bars.warmup, list(run.bars.members)
-        return [run.seed, run.costs, windows, options, run.rules.genes, account]
+        return [
+            run.seed,
+            run.costs,
+            run.settings.instruments,
+            windows,
+            options,
+            run.rules.genes,
+            account,
+        ]
 
     return asked(plan) == asked(result)
 

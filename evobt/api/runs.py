@@ -52,6 +52,8 @@ def open_run(run: RunRecord, given: Sources, *, exact: bool = True, latest: bool
     if given.max_positions and not exact:
         slots = given.max_positions
     sources = replace(_complete(run, given, latest), strategy=strategy, max_positions=slots)
+    own = given.instruments.or_stored(run.settings.instruments, f"The run in {run.folder}")
+    sources = replace(sources, instruments=own, reopened=True)
     if sources.universe is not None and (given.universe is None or exact or latest):
         sources = replace(sources, only=run.names or None)
     if not exact:

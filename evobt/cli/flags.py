@@ -16,6 +16,7 @@ from typer.core import TyperCommand
 
 from evobt.api.hints import as_flag, command_line, program
 from evobt.cli import options
+from evobt.cli.unknown_flags import advise
 from ohlcv.support.errors import InputError
 from ohlcv.support.files import shell_words
 
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
     from evobt.api.inputs import Sources
     from evobt.config.envfile import Entry
     from evobt.config.settings import Settings
+    from ohlcv.instrument_tables import Instruments
     from ohlcv.options import DataOptions
     from optimizer.storage.schema import RunRecord
 
@@ -91,7 +93,16 @@ class Flags(typer.Context):
             others,
             universe=self.params.get("universe"),
             max_positions=self.params.get("max_positions"),
+            instruments=self.instruments(),
         )
+
+    def instruments(self) -> Instruments:
+        from ohlcv.instrument_tables import read_instruments
+        from ohlcv.instruments import KEYS
+
+        given = {name: values[0] for name, _, values in self._given() if name in KEYS}
+        terms = {name: _number_or_text(text) for name, text in given.items()}
+        return read_instruments(self.params.get("instruments"), terms)
 
     def data_options(self) -> DataOptions:
         from ohlcv.options import DataOptions, parse_columns
@@ -176,6 +187,11 @@ class Command(TyperCommand):
             if flag in _BARE and any(each.metavar == _BARE[flag] for each in self.params):
                 usage = f"{program()} {self.name} {_BARE[flag]}"
                 ctx.fail(f"{self.name} has no {flag}. Leave the flag out: {usage}")
+            if hasattr(error, "possibilities"):  # no such flag, with click's loose guesses
+                commands = ctx.find_root().command.commands
+                known = {name: _flags_of(each) for name, each in commands.items()}
+                advice = advise(flag, str(self.name), known)
+                ctx.fail(f"{getattr(error, 'message', flag)}. {advice}".strip())
             raise
         if stray and not ctx.resilient_parsing:
             if ctx.params.get("universe") and all(_flag_for(word) == "--data" for word in stray):
@@ -195,11 +211,24 @@ class Command(TyperCommand):
         return remedy
 
 
+def _flags_of(command: Any) -> set[str]:
+    return {"--help", *(flag for p in command.params for flag in (*p.opts, *p.secondary_opts))}
+
+
+def _number_or_text(text: str) -> float | str:
+    try:
+        return float(text)
+    except ValueError:
+        return text
+
+
 def _flag_for(word: str) -> str:
     path = Path(word)
     try:
         if ".py:" in word or word.endswith(".py"):
             return "--strategy"
+        if word.endswith(".toml") or ".toml:" in word:
+            return "--instruments"
         if (path / "run.json").is_file():
             return "--run"
         if word == "demo:basket":

@@ -176,6 +176,28 @@ def costs(
     """The fields of `Costs`."""
 
 
+def instrument(
+    instruments: Text = _text(
+        "--instruments",
+        "FILE.toml",
+        "Each symbol's terms, as shares, lots or contracts. FILE.toml:NAME picks one table.",
+    ),
+    multiplier: Text = _text("--multiplier", "N", "Money for each unit and point of price.", "1"),
+    lot: Text = _text("--lot", "UNITS", "Trade whole multiples of this, such as 1 or 0.01."),
+    margin: Text = _text("--margin", "FRACTION", "The share of its value that a position ties up."),
+    maintenance_margin: Text = _text(
+        "--maintenance-margin", "FRACTION", "Liquidate if the equity falls to this share of it."
+    ),
+    fee_per_unit: Text = _text("--fee-per-unit", "MONEY", "Commission on top of --fee-bp.", "0"),
+    min_fee: Text = _text("--min-fee", "MONEY", "The least commission for a fill.", "0"),
+    spread: Text = _text("--spread", "PRICE|COLUMN", "Each fill pays half of it.", "0"),
+    funding: Text = _text("--funding", "COLUMN", "The data's funding rates: 0.0001 is 0.01%."),
+    tick: Text = _text("--tick", "PRICE", "The step of order prices."),
+    slippage_ticks: Text = _text("--slippage-ticks", "N", "On top of --slippage-bp.", "0"),
+) -> None:
+    """A file of instruments, and the keys of `Instrument`, which outrank it for every symbol."""
+
+
 def search(
     population: Text = _text("--population", "N", "Candidates in each generation.", "256"),
     generations: Text = _text("--generations", "N", "Generations to evolve.", "40"),

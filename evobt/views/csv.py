@@ -28,6 +28,7 @@ _RUN_FILES = (
     "run.json",
     "search.json",
     "front.json",
+    "instruments.toml",
     "history.csv",
     "trials.parquet",
     RECORD,

@@ -29,6 +29,7 @@ from evobt.views.symbols import FEW_SYMBOLS, account_blocks, apart_blocks, descr
 from evobt.views.terminal import WIDTH, facts, page, paragraph, table
 from ohlcv.candles import Candles
 from ohlcv.demo import BASKET
+from ohlcv.instrument_tables import describe_tables, tables_of
 from optimizer.options import SearchOptions
 from optimizer.pareto import RULE, front_rows
 from optimizer.run import (
@@ -145,7 +146,12 @@ def input_facts(
         "Data": describe_data(symbols, universe),
         **({"With": ", ".join(others)} if others else {}),
         "Costs": costs.describe(),
+        **instrument_facts(symbols),
     }
+
+
+def instrument_facts(symbols: Mapping[str, Candles]) -> dict[str, str]:
+    return {"Traded as": describe_tables(tables)} if (tables := tables_of(symbols)) else {}
 
 
 def objective_facts(options: SearchOptions, symbols: int) -> dict[str, str]:

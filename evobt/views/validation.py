@@ -5,7 +5,7 @@ from pathlib import Path
 from rich.text import Text
 
 from evobt.views.format import format_count, format_seconds
-from evobt.views.run import SIMULATED
+from evobt.views.run import SIMULATED, instrument_facts
 from evobt.views.terminal import facts, page, paragraph, table
 from optimizer.storage.verdicts import RECORD, verdict_folder
 from optimizer.study import Solution
@@ -26,6 +26,7 @@ def validation_summary(
         "Strategy": study.rules.name,
         "Data": ", ".join(candles.source for candles in bars),
         "Costs": study.costs.describe(),
+        **instrument_facts(study.symbols),
         "Searches": f"{validation.searches:,} of up to "
         f"{format_count(study.options.generations, 'generation')} of {study.options.population:,}, "
         f"seed {validation.options['seed']}, in {format_seconds(validation.seconds)}",

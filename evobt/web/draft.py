@@ -12,15 +12,23 @@ from pydantic import BaseModel, ConfigDict
 from evobt.api.inputs import Inputs, Sources, cached_reader, resolve
 from evobt.config.envfile import Entry
 from evobt.config.settings import Settings, read_settings
-from evobt.web.paths import check_objective, check_ticker, locate, locate_universe, own_code
+from evobt.web.paths import (
+    check_objective,
+    check_ticker,
+    locate,
+    locate_instruments,
+    locate_universe,
+    own_code,
+)
 from evobt.web.responses import as_label
 from ohlcv.demo import DEFAULT_DEMO
+from ohlcv.instrument_tables import read_instruments
 from ohlcv.options import DataOptions, parse_columns
 from ohlcv.support.errors import InputError
 from strategy.builtin import DEFAULT
 from strategy.sources import FILE_SPEC
 
-_SYMBOLS = {"series", "universe", "max_positions", "others"}
+_SYMBOLS = {"series", "universe", "max_positions", "instruments", "others"}
 _SETTINGS = {"ticker", "exchange", "timeframe", "start", "end"}
 
 
@@ -30,6 +38,7 @@ class DataChoice(BaseModel):
     series: tuple[str, ...] = ()  # a name for each symbol, as `paths.locate` takes it
     universe: str = ""  # in their place, as `paths.locate_universe` takes it
     max_positions: str = ""  # which puts the symbols in one account
+    instruments: str = ""  # as `paths.locate_instruments` takes it
     others: dict[str, str] = {}
     ticker: str = ""
     exchange: str = ""
@@ -105,6 +114,9 @@ class Draft:
     def inputs(self, settings: Settings) -> Inputs:
         """The strategy is loaded afresh, and a file of bars is read only if it has changed."""
         sources = self.sources(settings)
+        if self.data.instruments:  # only here, so that a fault in them hides no preview
+            spec = locate_instruments(self.data.instruments, self._folder)
+            sources = replace(sources, instruments=read_instruments(spec))
         inputs = resolve(sources, reader=cached_reader(sources, files=True))
         inputs.check_window()
         return inputs

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from backtest.costs import Costs
 from backtest.metrics import METRICS, format_metric
 from backtest.result import Result
 from backtest.tables import (
@@ -17,6 +18,7 @@ from backtest.tables import (
 from evobt.reports.symbols import account_listing
 from evobt.views.run import SEARCH_AGAIN
 from features.genes.domain import Domain
+from ohlcv.instrument_tables import Tables, describe_tables
 from ohlcv.timeframes import format_duration
 from optimizer.run import Split, candidate_heading, comparison_tables, how_to_read
 from optimizer.storage.schema import RunRecord
@@ -27,7 +29,7 @@ _ONE_ACCOUNT = "For one account, set Max positions on the Data screen."
 
 def backtest_figures(whole: Result, symbol: str) -> dict[str, Any]:
     own = whole.symbols.get(symbol, whole)
-    figures, notes = own.figures(), [f"Costs: {own.costs.describe()}. {LEGEND}"]
+    figures, notes = own.figures(), [_terms(own.costs, own.instruments)]
     columns = {"Result": figures}
     if whole.combine:
         columns = {symbol: figures, "All symbols": whole.figures()}
@@ -66,9 +68,14 @@ def run_figures(run: RunRecord, symbol: str | None, member: Split | None) -> dic
         ),
         "notes": [
             advice if run.holdout else f"{advice} {SEARCH_AGAIN}",
-            f"Costs: {run.costs.describe()}. {LEGEND}",
+            _terms(run.costs, run.settings.instruments),
         ],
     }
+
+
+def _terms(costs: Costs, instruments: Tables) -> str:
+    traded = f" Traded as: {describe_tables(instruments)}." if instruments else ""
+    return f"Costs: {costs.describe()}.{traded} {LEGEND}"
 
 
 def describe_gene(gene: Domain) -> dict[str, Any]:

@@ -22,6 +22,7 @@ from evobt.api.runs import open_solution
 from evobt.config.settings import ENV_FILE, Settings, read_settings
 from ohlcv.demo import DEMO_PREFIX
 from ohlcv.download.cache import BarCache
+from ohlcv.instrument_tables import ALL, read_instruments, split_choice
 from ohlcv.options import DataOptions
 from ohlcv.readers.files import KINDS
 from ohlcv.support.errors import InputError
@@ -94,6 +95,31 @@ def locate(name: str, working: Path, settings: Settings) -> str:
     if not path.is_file():  # the reader would take it for a pattern or a folder, and follow links
         raise InputError(f"There is no file {rest} in {folders[place]}. Choose another.")
     return _shortened(path, working)
+
+
+def locate_instruments(name: str, working: Path) -> str:
+    """`FILE.toml` or `FILE.toml:NAME`, of the working folder."""
+    file, table = split_choice(name)
+    path = inside(working, file)
+    if not _is_toml(path.name) or not path.is_file():
+        raise InputError(f"{file} is not a TOML file in {working}. Choose another.")
+    return _shortened(path, working) + ("" if table is None else f":{table}")
+
+
+def list_instruments(working: Path) -> list[str]:
+    """Each file of instruments in the working folder, and then each of its named tables."""
+    names: list[str] = []
+    for path in islice((p for p in _entries_of(working) if _is_toml(p.name)), _MAX_LISTED):
+        if _is_inside(working, path) and path.is_file() and path.name != "pyproject.toml":
+            names.append(path.name)
+            with suppress(InputError):  # which is shown once the file is chosen
+                tables = read_instruments(locate_instruments(path.name, working)).tables
+                names += [f"{path.name}:{n}" for n in tables if n != ALL and n.isprintable()]
+    return names[:_MAX_LISTED]
+
+
+def _is_toml(name: str) -> bool:
+    return name.lower().endswith(".toml") and not name.startswith(".")
 
 
 def locate_universe(name: str, working: Path, settings: Settings) -> str:

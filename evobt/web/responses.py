@@ -29,6 +29,7 @@ _LABELS = {
     "min_trades": "Fewest trades",
     "holdout": "Hold-out",
     "universe": "Universe",
+    "instruments": "Instruments",
     "max_positions": "Max positions",
 }
 

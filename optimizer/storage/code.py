@@ -11,6 +11,7 @@ from pathlib import Path
 
 from features.graph.node import const
 from features.graph.tables import calls
+from ohlcv.instrument_tables import tables_of, to_toml
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify, withholding
 from optimizer.objectives.custom import CustomObjective, StoredSpec
@@ -22,10 +23,11 @@ from strategy.rules import Rules
 from strategy.sources import COPY, Source, file_of, read_source
 
 STRATEGY = "strategy"  # the stem of its copy
+INSTRUMENTS = "instruments.toml"
 
 
 def code_files(study: Study) -> dict[str, bytes]:
-    """The copies of the strategy and of each objective's file."""
+    """The copies of the strategy and of each objective's file, and the instruments as a file."""
     sources = {STRATEGY: source_of(study.strategy) if study.strategy else None}
     for place, each in enumerate(study.options.ranking.objectives):
         if isinstance(each.measure, CustomObjective):
@@ -33,6 +35,8 @@ def code_files(study: Study) -> dict[str, bytes]:
     files: dict[str, bytes] = {}
     for stem, source in sources.items():
         files |= source.copies(stem) if source else {}
+    if tables := tables_of(study.symbols):  # only for a new search: the run reads its own record
+        files[INSTRUMENTS] = to_toml(tables).encode()
     return files
 
 

@@ -15,7 +15,7 @@ from ohlcv.support.notices import notify
 from optimizer.ga.algorithm import GeneticSearch
 from optimizer.run import Run
 from optimizer.storage.checkpoints import CHECKPOINTS, Checkpoints
-from optimizer.storage.code import code_files
+from optimizer.storage.code import INSTRUMENTS, code_files
 from optimizer.storage.folder import LOCK, PLAN, locked, remove_scratch, replace_files, write_folder
 from optimizer.storage.verdicts import EQUITY, MEMBERS, RECORD, stored_verdict
 from optimizer.storage.writing import encode_plan, run_files
@@ -124,7 +124,8 @@ class RunStore:
         with self._lock:
             if self._discarded:
                 shutil.rmtree(self.path / CHECKPOINTS, ignore_errors=True)
-                self._remove(PLAN, *(copy.name for copy in self.path.glob(f"*{COPY}")))
+                copies = (copy.name for copy in self.path.glob(f"*{COPY}"))
+                self._remove(PLAN, INSTRUMENTS, *copies)
         if self._discarded:
             self._remove(LOCK)
             with suppress(OSError):

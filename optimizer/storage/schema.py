@@ -17,6 +17,7 @@ from pydantic import Field, model_validator
 from backtest.costs import Costs
 from features.genes.domain import Domain, Param
 from ohlcv.candles import Candles
+from ohlcv.instrument_tables import check_tables
 from ohlcv.options import DataOptions
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import DAY, parse_timeframe
@@ -120,6 +121,7 @@ class SettingsRecord(Record):
     genes: dict[str, str] = Field(default={})  # the ranges that were set, in words
     combine: str | None = None
     max_positions: int | None = Field(default=None, ge=1)  # the user's, over the strategy's
+    instruments: dict[str, dict[str, float | str]] = Field(default={})  # as `tables_of` gives them
     fee_bp: float
     slippage_bp: float
     maker_fee_bp: float | None
@@ -216,6 +218,7 @@ class RunRecord(SymbolRecord, _Header):
     @model_validator(mode="after")
     def _check(self) -> Self:
         _ = self.costs
+        check_tables(self.settings.instruments, "its instruments")
         if len(self.objective_names) != len(self.objective_specs):
             raise ValueError(f"its objective cannot be {str(self.objective_specs)[:60]}")
         return self

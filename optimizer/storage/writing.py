@@ -16,6 +16,7 @@ import numpy as np
 from backtest.metrics import METRICS
 from backtest.window import Window
 from features.genes.domain import Domain
+from ohlcv.instrument_tables import tables_of
 from ohlcv.panel import Panel
 from optimizer.evaluators.base import describe_placement
 from optimizer.holdout import Part
@@ -63,7 +64,7 @@ def run_files(
     # What the winner was found on travels with it, for when the file is copied out of its run.
     carried = ("data", "simulated", *study.costs.to_dict(), "params")
     best = {"format": FORMAT, "strategy": study.rules.name, **{k: summary[k] for k in carried}}
-    best |= _describe_account(study)
+    best |= _describe_account(study) | _describe_instruments(study)
     return {
         BEST: encode_json(best | ({"verdict": verdict} if verdict else {})),
         HISTORY: run.history.to_csv(lineterminator="\n").encode(),
@@ -131,7 +132,7 @@ def _describe_study(study: Study) -> dict[str, Any]:
         },
         **next(iter(symbols.values())),
         **({"universe": universe} if study.universe else {}),
-        "settings": settings | _describe_override(study),
+        "settings": settings | _describe_override(study) | _describe_instruments(study),
         "seed": study.seed,
         "params": {},
         "notices": list(study.notices),
@@ -141,6 +142,10 @@ def _describe_study(study: Study) -> dict[str, Any]:
 
 def _describe_override(study: Study) -> dict[str, int]:
     return {"max_positions": int(study.max_positions)} if study.max_positions else {}
+
+
+def _describe_instruments(study: Study) -> dict[str, Any]:
+    return {"instruments": dict(tables)} if (tables := tables_of(study.symbols)) else {}
 
 
 def _describe_account(study: Study) -> dict[str, Any]:

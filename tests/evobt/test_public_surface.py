@@ -78,7 +78,7 @@ FUNCTIONS = {
 ATTRIBUTES = {
     evobt.Result: f"""params start end metrics trades equity strategy source simulated costs
         {ENGINE} notices symbols combine fills max_positions positions contributions
-        figures to_dict plot""",
+        instruments figures to_dict plot""",
     evobt.Run: f"""params seed evaluations seconds ended exhausted options genes train holdout
         defaults buy_and_hold history trials front symbols folder notices {PLACEMENT} replay
         to_dict plot""",
@@ -100,16 +100,18 @@ ATTRIBUTES = {
 
 BARS = f"data universe with ticker exchange timeframe {READING}"
 AGAIN = f"strategy data universe with objective {READING}"
+INSTRUMENT = """instruments multiplier lot margin maintenance_margin fee_per_unit min_fee spread
+    funding tick slippage_ticks"""
 FLAGS = {
     "optimize": f"""{BARS} strategy set from to {COSTS} {SEARCH} {WORKERS} cluster out validate
-        max_positions trades fills equity json""",
+        max_positions {INSTRUMENT} trades fills equity json""",
     "backtest": f"""{BARS} strategy combine params set run member from to {COSTS} {ENGINE} trades
-        max_positions fills equity report json""",
+        max_positions {INSTRUMENT} fills equity report json""",
     "validate": f"member permutations folds rolling seed {WORKERS} cluster {AGAIN} json",
     "resume": f"generations validate {WORKERS} cluster {AGAIN} trades fills equity json",
     "report": f"out member {AGAIN} json",
     "signal": f"run member strategy {BARS} closed json",
-    "check": f"strategy max_positions set {BARS} from to json",
+    "check": f"strategy max_positions {INSTRUMENT} set {BARS} from to json",
     "inspect": f"universe {READING} timeframe json",
     "fetch": "ticker exchange timeframe from to json",
     "devices": f"{WORKERS} json",

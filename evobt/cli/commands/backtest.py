@@ -28,7 +28,7 @@ Report = Annotated[
     options.files,
     options.ticker,
     options.trading,
-    last=[options.costs, options.engine, options.reading],
+    last=[options.costs, options.instrument, options.engine, options.reading],
 )
 def backtest(
     flags: Flags,
@@ -75,7 +75,7 @@ def backtest(
         )
         inputs = replay.inputs
         keep = files_read(inputs.strategy, inputs.symbols, inputs.universe_spec)
-        keep += [file.path] if file else []
+        keep += filter(None, [file and file.path, inputs.sources.instruments.file])
         exports = Exports.checked(trades=trades, fills=fills, equity=equity, keep=keep)
         files = dict(exports.paths)
         if report:

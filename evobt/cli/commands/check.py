@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from optimizer.audit import Finding
 
 
-@takes(options.trading, options.files, options.ticker, last=[options.reading])
+@takes(options.trading, options.files, options.ticker, last=[options.instrument, options.reading])
 def check(flags: Flags, genes: options.Genes = None, as_json: options.Json = False) -> None:
     """Find faults in a strategy, before a search.
 
@@ -27,6 +27,7 @@ def check(flags: Flags, genes: options.Genes = None, as_json: options.Json = Fal
     from evobt.api.check import check_inputs
     from evobt.api.inputs import resolve
     from evobt.views.format import format_count
+    from evobt.views.run import instrument_facts
     from evobt.views.symbols import FEW_SYMBOLS, describe_data
 
     with working() as messages:
@@ -44,7 +45,7 @@ def check(flags: Flags, genes: options.Genes = None, as_json: options.Json = Fal
             data = describe_data(symbols, inputs.sources.universe)
         verdict = format_count(len(faults), "fault") if faults else "No faults"
         verdict += f", and {format_count(len(remarks), 'remark')}." if remarks else "."
-        head = facts({"Strategy": found.strategy, "Data": data})
+        head = facts({"Strategy": found.strategy, "Data": data} | instrument_facts(symbols))
         print_lines(page(head, *map(_describe, faults + remarks), paragraph(verdict, "bold")))
     if faults:
         raise typer.Exit(1)

@@ -26,7 +26,7 @@ Out = Annotated[
     options.trading,
     options.costs,
     options.search,
-    last=[*options.HARDWARE, options.reading],
+    last=[options.instrument, *options.HARDWARE, options.reading],
 )
 def optimize(
     flags: Flags,
@@ -62,6 +62,7 @@ def optimize(
         with settings.explaining(*([] if out else ["runs_dir"])):
             folder = check_folder(out or fresh_folder(settings.runs_dir, inputs.strategy.name))
         keep = files_read(inputs.strategy, inputs.symbols, inputs.universe_spec)
+        keep += filter(None, [inputs.sources.instruments.file])
         exports = Exports.checked(trades=trades, fills=fills, equity=equity, keep=keep, out=out)
 
         with showing_search(messages) as show:

@@ -23,8 +23,10 @@ from evobt.web.paths import (
     inside,
     list_caches,
     list_files,
+    list_instruments,
     list_universes,
     locate,
+    locate_instruments,
     locate_universe,
 )
 from evobt.web.responses import capture, json_route
@@ -69,6 +71,7 @@ def sources(session: CurrentSession) -> object:
             *list_universes(session.folder, settings),
             {"name": BASKET, "label": BASKET, "files": None},
         ],
+        "instruments": list_instruments(session.folder),
         "stored": [
             {"ticker": cache.ticker, "exchange": cache.source, "timeframe": cache.timeframe}
             for cache in list_caches(settings)
@@ -89,6 +92,8 @@ def choose(choice: DataChoice, session: CurrentSession) -> object:
         locate(name, session.folder, settings)
     if choice.universe:
         locate_universe(choice.universe, session.folder, settings)
+    if choice.instruments:
+        locate_instruments(choice.instruments, session.folder)
     session.draft.data = choice
     return session.draft.describe()
 

@@ -277,3 +277,31 @@ def test_a_report_has_a_row_for_each_symbol_and_charts_for_a_few():
         assert f"<summary>{name}: {shares[name]:+.2%}</summary>" in page
     assert describe_account(result.figures()) in result._repr_html_()
     assert HOSTILE not in result._repr_html_()
+
+
+def test_instruments_are_chosen_in_the_page_and_only_from_the_working_folder(app, page, elsewhere):
+    (app.folder / "broker.toml").write_text("[A]\nlot = 2\n[ES]\nlot = 3\n")
+    (elsewhere.parent / "far.toml").write_text('["*"]\nlot = 1\n')
+    (app.folder / "link.toml").symlink_to(elsewhere.parent / "far.toml")
+    names = ["broker.toml", "broker.toml:A", "broker.toml:ES"]
+    assert app.get("data/sources")["instruments"] == names
+    for name in ("link.toml", str(elsewhere.parent / "far.toml"), "own.py"):
+        with pytest.raises(RefusedError, match=r"not inside|not a TOML file"):
+            app.post("data/choose", {"instruments": name})
+
+    app.post("data/choose", {"series": ["working:bars/A.csv"]})
+    page.goto("/#/data")
+    with page.expect_response(re.compile("data/choose")):
+        page.get_by_label("Instruments").select_option("broker.toml:ES")
+    app.post("strategy/pick", {"name": "own.py:Trend"})
+    app.post("strategy/backtest")
+    assert "Traded as: lot 3." in app.get("result/figures")["notes"][0]
+
+
+def test_a_run_opens_with_its_instruments(app):
+    given = {"universe": app.folder / "bars", "instruments": {"*": {"lot": 2, "min_fee": 20}}}
+    out = app.folder / "runs/lots"
+    run = evobt.optimize(f"{app.folder}/own.py:Leaders", **TINY, **given, seed=1, out=out)
+    assert "Traded as: lot 2, min_fee 20." in app.get("result/figures", run="lots")["notes"][-1]
+    curve = app.get("result/charts", run="lots")["equity"]["data"][6]["y"]
+    assert curve[-1] == pytest.approx(run.holdout.equity.iloc[-1])

@@ -28,13 +28,17 @@ class Laggards(Strategy):
 
 
 def search_portfolio(**options):
-    """One symbol starts late, and one has no bar before the hold-out."""
+    """One symbol starts late, and one has no bar before the hold-out. Instruments travel too."""
     bars = load("demo:noise")
     spans = {"A": 0, "B": 0, "late": 200, "unborn": 500}
     data = {
         name: bars.iloc[600 * n : 600 * (n + 1)].set_axis(bars.index[:600]).iloc[first:]
         for n, (name, first) in enumerate(spans.items())
     }
+    data["A"] = data["A"].assign(
+        spread=data["A"]["close"] / 1000, funding=np.linspace(0, 1e-4, 600)
+    )
+    options["instruments"] = {"*": {"min_fee": 3}, "A": {"spread": "spread", "funding": "funding"}}
     return optimize(Laggards, data, population=12, generations=3, seed=7, min_trades=2, **options)
 
 

@@ -219,12 +219,17 @@ export async function show(page, args, alive) {
 
   const { start, end } = sources.defaults;
   const slots = field("Max positions", text("max_positions", "none"), "Makes one account of them");
+  const terms = choice([["", "None"], ...sources.instruments], draft.data.instruments, {
+    name: "instruments",
+    onchange: ({ target }) => change({ instruments: target.value }),
+  });
   fill(
     range,
     field("Timeframe", text("timeframe", "As it is"), "Longer bars: 1h, 4h, 1d"),
     field("From (UTC)", text("start", start ?? "The first bar"), "As 2024-01-31"),
     field("To (UTC)", text("end", end ?? "The last bar"), "As 2024-12-31T17:00"),
     slots,
+    sources.instruments.length > 0 && field("Instruments", terms, "Shares, lots or contracts"),
   );
   fill(options, readingOptions(text, change));
   const next = link("Next: Strategy", "strategy");
