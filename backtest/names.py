@@ -180,4 +180,5 @@ def _were_in_force(
         pairs = zip(prices.tolist(), candles.columns["close"][last["bar"] - 1], strict=True)
         prices = np.array([on_tick(terms, *p) if math.isfinite(p[0]) else p[0] for p in pairs])
     endless = np.isinf(prices) & np.isnan(last["stop"])  # which is recorded as none
-    return np.logical_or(np.isclose(prices, last["stop"], rtol=1e-9, atol=0), endless)
+    same: NDArray[np.bool_] = np.isclose(prices, last["stop"], rtol=1e-9, atol=0) | endless
+    return same

@@ -91,8 +91,8 @@ class Readings:
     @cached_property
     def _entries(self) -> Records:
         """Each trade's first fill."""
-        entries = self.replay.fills[self.replay.fills["kind"] == FillKind.ENTRY]
-        return entries[np.argsort(entries["trade"])]
+        entries: Records = self.replay.fills[self.replay.fills["kind"] == FillKind.ENTRY]
+        return entries.take(np.argsort(entries["trade"]))
 
     def _costs_at_fill(self, symbol: int, trades: Integers) -> dict[str, Floats]:
         candles, fills = each_symbol(self.candles)[symbol], self._entries[trades]

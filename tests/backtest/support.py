@@ -63,7 +63,10 @@ def run_backtest(opened, rules, candles, individual, window, costs):
                 own.trades[name], replay.trades[name], 1e-9, 1e-12, True, name
             )
     replayed = Replayed(replay._replace(tally=own.tally), opened.name, opened.device, None)
-    return make_result(replayed, rules, candles, individual, window, costs)
+    result = make_result(replayed, rules, candles, individual, window, costs)
+    # A kind is missing where the level that is worked out afterwards is not the broker's.
+    assert result.trades["stop_kind"].notna().equals(result.trades["reason"] == "stop")
+    return result
 
 
 def backtest(engine, rules, candles, params=None, *, start=None, end=None, costs=FREE):
