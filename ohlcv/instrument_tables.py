@@ -122,7 +122,7 @@ class Instruments:
                 f"{self.origin or 'instruments'} names {spare[0]!r}, which is not a traded symbol. "
                 f'{_nearest(spare[0], lacking or symbols)} The table "{ALL}" is for all symbols.'
             )
-        pick = f" To use one table for all, name it, as in {self.origin}:{spare[0]}."
+        pick = f" Or pick one table for all symbols, as {self.origin}:NAME."
         raise InputError(
             f"{self.origin} has no instrument for {lacking[0]!r}, and has {name_some(spare)}, "
             f"which this does not trade. {_nearest(lacking[0], spare)} The names must be the same."

@@ -121,10 +121,7 @@ def note_unused_spread(candles: Candles) -> None:
     (header, in_points), own = found, candles.instrument
     unused = f"{candles.source} has the column {header!r}, which is not used."
     if not in_points:
-        notify(
-            f"{unused} If it is the spread in price, pay it with {spell('spread', header)} in "
-            f"place of {spell('slippage_bp')}."
-        )
+        notify(f"{unused} If it is the spread in price, pay it with {spell('spread', header)}.")
     elif not (own and own.spread):
         notify(
             f"{unused} It counts MetaTrader's points. To pay a spread, give it in price, as in "

@@ -11,7 +11,7 @@ from ohlcv.support.notices import notify
 from ohlcv.timeframes import HOUR, YEAR, format_instant
 
 # Spreads, as shares of the price.
-_ABSURD, _WIDE, _WIDE_IF_WHOLE = 0.2, 0.01, 0.005
+_ABSURD, _WIDE = 0.2, 0.005
 _PERCENT = 0.003  # a usual funding rate is 0.0001, and 0.01 in percent
 _METATRADER = "<spread>"
 _SPREAD = re.compile(r"(?i)\W*((bid.?ask|avg|mean|close).?)?spread(.?(avg|mean|close))?\W*")
@@ -108,7 +108,7 @@ def _check_spreads(candles: Candles, column: str, price: float) -> None:
             "counts points. A spread must be in price."
         )
         remedy = "the column by the point, such as 0.00001, or give the spread as one number."
-        if column.lower() == _METATRADER or usual > price * _WIDE_IF_WHOLE:
+        if column.lower() == _METATRADER or usual > price * _WIDE:
             raise InputError(f"{points} Multiply {remedy}")
         notify(f"{points} If these are points, multiply {remedy}")
     _check_width(f"{what} is usually", usual, price)

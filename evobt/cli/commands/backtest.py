@@ -75,7 +75,7 @@ def backtest(
         )
         inputs = replay.inputs
         keep = files_read(inputs.strategy, inputs.symbols, inputs.universe_spec)
-        keep += filter(None, [file and file.path, inputs.sources.instruments.file])
+        keep += filter(None, [file.path if file else None, inputs.sources.instruments.file])
         exports = Exports.checked(trades=trades, fills=fills, equity=equity, keep=keep)
         files = dict(exports.paths)
         if report:

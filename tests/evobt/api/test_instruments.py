@@ -168,6 +168,7 @@ def test_bars_with_only_prices_have_no_spread_column():
 def test_suspect_columns_get_a_notice_and_sound_ones_none():
     bars = walk()
     assert notices_of(bars, TERMS, **FREE) == ""
+    assert "not in pips" in notices_of(walk(price=150), {"spread": 1.2}, **FREE)
     assert "filled forward" in notices_of(bars.ffill(), TERMS, **FREE)
     assert "in percent" in notices_of(bars.assign(funding=bars["funding"] * 100), TERMS, **FREE)
     assert "the column 'spread', which is not used" in evobt.backtest(TREND, bars).notices[0]
