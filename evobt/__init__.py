@@ -26,7 +26,8 @@ if TYPE_CHECKING:
     from features.custom import indicator
     from features.errors import StrategyError
     from features.genes.types import Bool, Choice, Duration, Float, Int
-    from features.series import Condition, Series, log, maximum, minimum, sqrt, where
+    from features.recursion import recursive
+    from features.series import Condition, Series, exp, log, maximum, minimum, sqrt, where
     from features.trade import trade
     from ohlcv.loader import load
     from ohlcv.support.errors import EvobtError, InputError, NoResultError
@@ -75,6 +76,7 @@ __all__ = [
     "backtest",
     "check",
     "evaluate",
+    "exp",
     "indicator",
     "last_trade",
     "load",
@@ -82,6 +84,7 @@ __all__ = [
     "maximum",
     "minimum",
     "optimize",
+    "recursive",
     "report",
     "resume",
     "signal",
@@ -108,7 +111,8 @@ _EXPORTS = {
     "features.genes.types": ("Bool", "Choice", "Duration", "Float", "Int"),
     "features.errors": ("StrategyError",),
     "features.custom": ("indicator",),
-    "features.series": ("Condition", "Series", "log", "maximum", "minimum", "sqrt", "where"),
+    "features.recursion": ("recursive",),
+    "features.series": ("Condition", "Series", "exp", "log", "maximum", "minimum", "sqrt", "where"),
     "features.trade": ("trade",),
     "ohlcv.support.errors": ("EvobtError", "InputError", "NoResultError"),
     "ohlcv.loader": ("load",),

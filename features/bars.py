@@ -16,6 +16,7 @@ from features.series import (
     Condition,
     Number,
     Series,
+    Stochastic,
     around,
     array_call,
     as_series,
@@ -57,6 +58,26 @@ class Bars:
         return self._column("volume")
 
     @property
+    def hl2(self) -> Series:
+        """The median price: halfway between the high and the low."""
+        return (self.high + self.low) / 2
+
+    @property
+    def hlc3(self) -> Series:
+        """The typical price: the mean of the high, the low and the close."""
+        return (self.high + self.low + self.close) / 3
+
+    @property
+    def ohlc4(self) -> Series:
+        """The mean of the four prices."""
+        return (self.open + self.high + self.low + self.close) / 4
+
+    @property
+    def hlcc4(self) -> Series:
+        """The weighted close: the mean of the high, the low and twice the close."""
+        return (self.high + self.low + 2 * self.close) / 4
+
+    @property
     def true_range(self) -> Series:
         """The bar's range, stretched to the previous close where there is one."""
         return compute(Op.FILL, self._range_from_previous(), self.high - self.low)
@@ -69,7 +90,7 @@ class Bars:
         """The typical price's EMA as `.middle`; `.upper` and `.lower` lie `width` ATRs from it."""
         n = bar_count(window, "keltner")
         atr = self.atr(n if atr_window is None else bar_count(atr_window, "keltner"))
-        return around(over(Op.EMA, _typical(self), n), atr * width)
+        return around(over(Op.EMA, self.hlc3, n), atr * width)
 
     def donchian(self, window: Number) -> Bands:
         """The highest high as `.upper`, the lowest low as `.lower`, and `.middle` between."""
@@ -90,7 +111,7 @@ class Bars:
 
     def cci(self, window: Number) -> Series:
         """The commodity channel index."""
-        n, price = bar_count(window, "cci", least=2), _typical(self)
+        n, price = bar_count(window, "cci", least=2), self.hlc3
         return array_call(arrays.channel_index, price, over(Op.MEAN, price, n), n)
 
     def adx(self, window: Number) -> Directional:
@@ -104,10 +125,38 @@ class Bars:
 
     def mfi(self, window: Number) -> Series:
         """The money flow index, from 0 to 100."""
-        n, price = bar_count(window, "mfi", least=2), _typical(self)
+        n, price = bar_count(window, "mfi", least=2), self.hlc3
         flow = price * self.volume * _direction(price)
         inflow, outflow = over(Op.MEAN, maximum(flow, 0), n), over(Op.MEAN, maximum(-flow, 0), n)
         return 100 * (inflow / (inflow + outflow))
+
+    def cmf(self, window: Number) -> Series:
+        """Chaikin's money flow, from -1 to 1. A bar with no range adds only its volume."""
+        n, span = bar_count(window, "cmf"), self.high - self.low
+        place = where(span > 0, ((self.close - self.low) - (self.high - self.close)) / span, 0)
+        return over(Op.MEAN, place * self.volume, n) / over(Op.MEAN, self.volume, n)
+
+    def ichimoku(
+        self, conversion: Number = 9, base: Number = 26, span: Number = 52, shift: Number = 26
+    ) -> Ichimoku:
+        """`.conversion` and `.base`, and the cloud at this bar: `.span_a` and `.span_b`.
+
+        The cloud was worked out `shift` bars ago.
+        """
+        fast, slow, slowest = (
+            self.donchian(bar_count(n, "ichimoku")).middle for n in (conversion, base, span)
+        )
+        back = bar_count(shift, "ichimoku", least=0)
+        return Ichimoku(fast, slow, ((fast + slow) / 2).ago(back), slowest.ago(back))
+
+    def pivot_levels(self) -> PivotLevels:
+        """The floor traders' `.pivot`, `.r1` to `.r3` and `.s1` to `.s3` of the last closed bar.
+
+        For today's levels from yesterday's prices, take those of `bars.resample("1d")`.
+        """
+        pivot, high, low = self.hlc3, self.high, self.low
+        r1, s1, span = 2 * pivot - low, 2 * pivot - high, high - low
+        return PivotLevels(pivot, r1, s1, pivot + span, pivot - span, r1 + span, s1 - span)
 
     @property
     def obv(self) -> Series:
@@ -119,7 +168,7 @@ class Bars:
     def vwap(self, window: Number) -> Series:
         """The typical price's mean over the last `window` bars, weighted by volume."""
         n = bar_count(window, "vwap")
-        mean = over(Op.MEAN, _typical(self) * self.volume, n) / over(Op.MEAN, self.volume, n)
+        mean = over(Op.MEAN, self.hlc3 * self.volume, n) / over(Op.MEAN, self.volume, n)
         # Rounding must not put it beside a price that has not moved.
         upper, lower = _extremes(self, n)
         return minimum(maximum(mean, lower), upper)
@@ -128,13 +177,13 @@ class Bars:
         """The VWAP since the day began, at `start` on the clock of `tz`."""
         zone, since = calendar.checked_zone(tz), calendar.time_of_day(start)
         session = array_call(calendar.session_number, self._time(OPEN_TIME), zone, since)
-        price = minimum(maximum(_typical(self), self.low), self.high)  # exact on a flat bar
+        price = minimum(maximum(self.hlc3, self.low), self.high)  # exact on a flat bar
         return array_call(arrays.session_mean, price, self.volume, session)
 
     def supertrend(self, window: Number, width: Number) -> Supertrend:
         """A `.line` that trails the price by `width` ATRs; `.up` holds while it lies below."""
         distance = self.atr(bar_count(window, "supertrend")) * width
-        inputs = (self.high + self.low) / 2, distance, self.close
+        inputs = self.hl2, distance, self.close
         line, trend = (array_call(arrays.supertrend, *inputs, output=place) for place in (0, 1))
         return Supertrend(line, trend > 0)
 
@@ -257,7 +306,7 @@ class HeikinAshi(Bars):
 
     def __init__(self, bars: Bars) -> None:
         self._timeline = bars._timeline
-        close = (bars.open + bars.high + bars.low + bars.close) / 4
+        close = bars.ohlc4
         first = (bars.open + bars.close) / 2
         # Each open lies halfway between the last open and close: Wilder's mean over two bars.
         later = over(Op.WILDER, compute(Op.FILL, close.ago(1), first), as_series(2))
@@ -268,12 +317,6 @@ class HeikinAshi(Bars):
 
     def _column(self, name: str) -> Series:
         return self._prices[name] if name in self._prices else super()._column(name)
-
-
-@dataclass(frozen=True, eq=False)
-class Stochastic(Lines):
-    k: Series
-    d: Series
 
 
 @dataclass(frozen=True, eq=False)
@@ -289,8 +332,23 @@ class Supertrend(Lines):
     up: Condition
 
 
-def _typical(bars: Bars) -> Series:
-    return (bars.high + bars.low + bars.close) / 3
+@dataclass(frozen=True, eq=False)
+class Ichimoku(Lines):
+    conversion: Series
+    base: Series
+    span_a: Series
+    span_b: Series
+
+
+@dataclass(frozen=True, eq=False)
+class PivotLevels(Lines):
+    pivot: Series
+    r1: Series
+    s1: Series
+    r2: Series
+    s2: Series
+    r3: Series
+    s3: Series
 
 
 def _extremes(bars: Bars, n: Series) -> tuple[Series, Series]:

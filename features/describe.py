@@ -4,6 +4,7 @@ from features.bars import Bars
 from features.graph.node import ONE, Node, Op, ago, apply, const, negate, walk
 from features.graph.tables import CLOSE_TIME, OPEN_TIME, Aligned, Call, Other
 from features.indicators.calendar import since_midnight
+from features.indicators.recurrence import Recurrence
 from features.trade import for_side, trade
 from ohlcv.timeframes import format_duration
 
@@ -13,6 +14,7 @@ _SIGNS = {Op.ADD: "+", Op.SUB: "-", Op.MUL: "*", Op.DIV: "/", Op.AND: "&", Op.OR
 _COMPARISONS = {Op.LT: ("<", ">"), Op.LE: ("<=", ">=")}
 _NAMES = {
     Op.MEAN: "sma",
+    Op.WILDER: "rma",
     Op.MIN: "minimum",
     Op.MAX: "maximum",
     Op.SELECT: "where",
@@ -111,17 +113,23 @@ def _infix(node: Node) -> tuple[Node, str, Node] | None:
         # The graph keeps only `<`. People put the plainer series first, and a threshold last.
         turned = high.varies and (not low.varies or (_plain(high) and not _plain(low)))
         return (high, above, low) if turned else (low, below, high)
-    if node.op in _SIGNS and not (_lowest(node) or _zscore(node) or _rsi(node)):
+    if node.op in _SIGNS and not (_lowest(node) or _zscore(node) or _rsi(node) or _rounded(node)):
         return node.args[0], _SIGNS[node.op], node.args[1]
     return None
 
 
 def _call(node: Node) -> tuple[str, tuple[Node, ...]]:
-    for name, recognise in (("lowest", _lowest), ("zscore", _zscore), ("rsi", _rsi)):
+    composed = {"lowest": _lowest, "zscore": _zscore, "rsi": _rsi, "round": _rounded}
+    for name, recognise in composed.items():
         if arguments := recognise(node):
             return name, arguments
     if node.op is Op.WILDER and node.args[0] == _TRUE_RANGE.args[0]:
         return "atr", node.args[1:]
+    if node.op is Op.SELECT and node.args[0] == apply(Op.LE, node.args[1], node.args[1]):
+        return "fillna", node.args[1:]
+    if isinstance(call := node.value, Call) and isinstance(call.function, Recurrence):
+        name = call.name if call.output is None else f"{call.name}[{call.output}]"
+        return name, tuple(n for n in call.inputs if n.op is not Op.CONST and n != OPEN_TIME)
     if isinstance(call := node.value, Call):
         return call.name.lstrip("_"), tuple(
             n for n in call.inputs if n not in (OPEN_TIME, CLOSE_TIME)
@@ -140,6 +148,13 @@ def _negated(node: Node) -> bool:
 def _lowest(node: Node) -> tuple[Node, ...]:
     if _negated(node) and (top := node.args[0]).op is Op.HIGHEST and _negated(top.args[0]):
         return top.args[0].args[0], top.args[1]
+    return ()
+
+
+def _rounded(node: Node) -> tuple[Node, ...]:
+    if node.op is Op.ADD and (below := node.args[0]).op is Op.FLOOR:
+        half = apply(Op.LE, const(0.5), apply(Op.SUB, below.args[0], below))
+        return below.args if node.args[1] == apply(Op.SELECT, half, ONE, const(0)) else ()
     return ()
 
 

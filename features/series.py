@@ -4,14 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from numbers import Real
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, TypeAlias
 
 import numpy as np
 
 from features.errors import calling_site, user_error
 from features.graph.calls import call_table
-from features.graph.expression import Expression, Lines, Parts, WindowUse, combine, refuse_history
+from features.graph.expression import (
+    Expression,
+    Lines,
+    Parts,
+    WindowUse,
+    combine,
+    refuse_history,
+    refuse_trade,
+)
 from features.graph.node import (
     FALSE,
     TRUE,
@@ -126,6 +134,9 @@ class Series(Expression):
     def __abs__(self) -> Series:
         return compute(Op.ABS, self)
 
+    def __round__(self, digits: int = 0) -> Series:
+        return self.round(digits)
+
     def __lt__(self, other: Number) -> Condition:
         return _condition(Op.LT, self, as_series(other))
 
@@ -171,18 +182,25 @@ class Series(Expression):
             return Series(ago(lowest._node, shift), lowest._windows, self._timeline)
         return -over(Op.HIGHEST, -self, bar_count(window, "lowest"))
 
-    def std(self, window: Number) -> Series:
-        """The standard deviation of the last `window` values, dividing by their count."""
-        return over(Op.STD, self, bar_count(window, "std", least=2))
+    def std(self, window: Number, *, sample: bool = False) -> Series:
+        """The standard deviation of the last `window` values, dividing by their count.
 
-    def zscore(self, window: Number) -> Series:
+        With `sample` it divides by one less, as pandas does.
+        """
+        return _deviation(self, bar_count(window, "std", least=2), sample)
+
+    def zscore(self, window: Number, *, sample: bool = False) -> Series:
         """Deviations above the mean of the last `window` values; missing if all are equal."""
         length = bar_count(window, "zscore", least=2)
-        return (self - over(Op.MEAN, self, length)) / over(Op.STD, self, length)
+        return (self - over(Op.MEAN, self, length)) / _deviation(self, length, sample)
 
     def ema(self, window: Number) -> Series:
         """The exponential mean with weight 2 / (window + 1), started at the first value."""
         return over(Op.EMA, self, bar_count(window, "ema"))
+
+    def rma(self, window: Number) -> Series:
+        """Wilder's mean: weight 1 / window, started at the mean of the first `window` values."""
+        return over(Op.WILDER, self, bar_count(window, "rma"))
 
     def rsi(self, window: Number) -> Series:
         """Wilder's relative strength index, from 0 to 100; missing if nothing has moved."""
@@ -191,6 +209,24 @@ class Series(Expression):
         gain = over(Op.WILDER, maximum(change, 0), length)
         loss = over(Op.WILDER, maximum(-change, 0), length)
         return 100 * (gain / (gain + loss))
+
+    def stoch_rsi(
+        self,
+        window: Number,
+        stoch_window: Number | None = None,
+        smooth: Number = 3,
+        signal: Number = 3,
+    ) -> Stochastic:
+        """The RSI's smoothed place in its own range, from 0 to 100, as `.k`; its mean as `.d`.
+
+        The range is that of the last `stoch_window` bars, or else `window`.
+        """
+        rsi = self.rsi(bar_count(window, "stoch_rsi", least=2))
+        n = bar_count(window if stoch_window is None else stoch_window, "stoch_rsi", least=2)
+        lowest = rsi.lowest(n)
+        raw = 100 * ((rsi - lowest) / (rsi.highest(n) - lowest))
+        k = over(Op.MEAN, raw, bar_count(smooth, "stoch_rsi"))
+        return Stochastic(k, over(Op.MEAN, k, bar_count(signal, "stoch_rsi")))
 
     def wma(self, window: Number) -> Series:
         """The mean with the weights 1 to `window`, the latest value heaviest."""
@@ -222,10 +258,10 @@ class Series(Expression):
         smoothed = over(Op.EMA, line, bar_count(signal, "macd"))
         return Macd(line, smoothed, line - smoothed)
 
-    def bollinger(self, window: Number, width: Number) -> Bands:
+    def bollinger(self, window: Number, width: Number, *, sample: bool = False) -> Bands:
         """The mean as `.middle`; `.upper` and `.lower` lie `width` deviations from it."""
         n = bar_count(window, "bollinger", least=2)
-        return around(over(Op.MEAN, self, n), over(Op.STD, self, n) * width)
+        return around(over(Op.MEAN, self, n), _deviation(self, n, sample) * width)
 
     def roc(self, window: Number) -> Series:
         """The change over `window` bars, in percent."""
@@ -241,6 +277,26 @@ class Series(Expression):
         """The rise per bar of the least-squares line through the last `window` values."""
         n = bar_count(window, "slope", least=2)
         return array_call(arrays.slope, *_at_each_bar(self), n, lookback=n - 1)
+
+    def linreg(self, window: Number, offset: Number = 0) -> Series:
+        """The value of the least-squares line through the last `window` values, at this bar.
+
+        `offset` reads the same line that many bars earlier, or if negative, further on.
+        """
+        n = bar_count(window, "linreg", least=2)
+        return over(Op.MEAN, self, n) + self.slope(n) * ((n - 1) / 2 - as_series(offset, "offset"))
+
+    def pivot_high(self, left: Number, right: Number) -> Pivot:
+        """A value that none of the `left` before it exceeds, and none of the `right` after reaches.
+
+        `.confirmed` holds `right` bars later, when that is known. `.level` is the latest one.
+        """
+        return _pivot(self, left, right, "pivot_high")
+
+    def pivot_low(self, left: Number, right: Number) -> Pivot:
+        """The mirror image of `pivot_high`."""
+        mirrored = _pivot(-self, left, right, "pivot_low")
+        return Pivot(mirrored.confirmed, -mirrored.level)
 
     def correlation(self, other: Series, window: Number) -> Series:
         """Pearson's correlation over the last `window` bars; missing if either is constant."""
@@ -275,6 +331,28 @@ class Series(Expression):
         """The natural logarithm; missing at zero and below."""
         return log(self)
 
+    def exp(self) -> Series:
+        """e to the power of the value; missing from 709 on."""
+        return exp(self)
+
+    def round(self, digits: int = 0) -> Series:
+        """The nearest number with this many decimals, halves up."""
+        if not isinstance(digits, Integral) or abs(digits) > 15:
+            raise user_error(
+                "The digits of round must be a plain whole number from -15 to 15. To round to a "
+                "step, write round(x / step) * step."
+            )
+        scale = 10 ** abs(int(digits))
+        if digits:
+            return (self * scale).round() / scale if digits > 0 else (self / scale).round() * scale
+        # Adding a half first would itself be rounded, and carry a value just below it over.
+        below = compute(Op.FLOOR, self)
+        return below + select(self - below >= 0.5, 1, 0)
+
+    def fillna(self, value: Number) -> Series:
+        """The value, or `value` where it is missing."""
+        return select(self <= self, self, value)
+
     def sqrt(self) -> Series:
         """The square root; missing below zero."""
         return sqrt(self)
@@ -302,6 +380,18 @@ class Macd(Lines):
     histogram: Series
 
 
+@dataclass(frozen=True, eq=False)
+class Stochastic(Lines):
+    k: Series
+    d: Series
+
+
+@dataclass(frozen=True, eq=False)
+class Pivot(Lines):
+    confirmed: Condition
+    level: Series
+
+
 Number: TypeAlias = Series | float
 Truth: TypeAlias = Condition | bool
 
@@ -319,6 +409,11 @@ def maximum(a: Number, b: Number) -> Series:
 def log(x: Number) -> Series:
     """The natural logarithm; missing at zero and below."""
     return compute(Op.LOG, x)
+
+
+def exp(x: Number) -> Series:
+    """e to the power of x; missing from 709 on."""
+    return compute(Op.EXP, x)
 
 
 def sqrt(x: Number) -> Series:
@@ -443,6 +538,21 @@ def _describe(value: object) -> str:
     return "None." if value is None else f"a {type(value).__name__}."
 
 
+def _deviation(x: Series, n: Series, sample: bool) -> Series:
+    spread = over(Op.STD, x, n)
+    return spread * sqrt(n / (n - 1)) if sample else spread
+
+
+def _pivot(x: Series, left: Number, right: Number, name: str) -> Pivot:
+    before, after = bar_count(left, name), bar_count(right, name, least=0)
+    peak = x.ago(after)
+    stands = peak > x.highest(maximum(after, 1))
+    if not constant(after):  # it may be 0, and then no later bar has a say
+        stands |= after < 1
+    confirmed = (peak >= x.highest(before).ago(after + 1)) & stands
+    return Pivot(confirmed, peak.value_when(confirmed))
+
+
 def _weighted(x: Series, n: Series) -> Series:
     return array_call(arrays.weighted_mean, *_at_each_bar(x), n, lookback=n - 1)
 
@@ -459,7 +569,7 @@ def _condition(op: Op, left: Expression, right: Expression) -> Condition:
 
 
 def _ago(source: Expression, bars: Number) -> Parts:
-    refuse_history(source, "An indicator, a cross or .ago")
+    refuse_trade(source, "An indicator, a cross or .ago")
     count = bar_count(bars, "ago", least=0)
     return ago(source._node, count._node), source._windows | count._windows, source._timeline
 

@@ -122,6 +122,11 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
 
 @lru_cache(32)
 def _limit_exceeded(roots: tuple[Node, ...]) -> str | None:
+    if any(node.reads_previous for node, _ in everywhere(roots)):
+        return (
+            "A recursion's previous value is used outside its function. Return what you need from "
+            "that function, as one more of its values."
+        )
     # Tracing counts the nodes that the rules hold, but not those that a negation or a shift adds.
     if len({node for node, _ in everywhere(roots)}) > limits.NODES:
         return TOO_MANY_NODES

@@ -100,7 +100,7 @@ _SINGLE_POSITION = frozenset(
     capital= close_fills=
 
     const() gene() column() table() trade() at_signal() add() sub() mul() div() min() max()
-    abs() sqrt() log() floor() select() fill() lt() le() and() or()
+    abs() sqrt() log() exp() floor() select() fill() lt() le() and() or()
     ago() mean() std() highest() ema() wilder()
     """.split()  # noqa: SIM905
 )

@@ -293,6 +293,8 @@ def _worked_out(node: Node, values: bytes) -> NDArray[Any]:
 def _output(node: Node, results: Results) -> NDArray[Any]:
     if not isinstance(call := node.value, Call) or call.output is None:
         return results[0]
+    if not len(results[0]):  # without bars the function was not called, so this is all there is
+        return results[0]
     if call.output >= len(results):
         message = f"{call.name} returned {len(results)} arrays, fewer than its outputs."
         raise user_error(f"{message} Make the two agree.", call.site)
@@ -330,7 +332,7 @@ def run_call(call: Call, inputs: Mapping[Node, NDArray[Any]], size: int) -> Resu
         else:
             positional.append(value)
     if not size:
-        return (np.empty(0),) * ((call.output or 0) + 1)
+        return (np.empty(0),)
     try:
         returned = call.function(*positional, **named)
     except Exception as error:

@@ -82,7 +82,7 @@ def _dimension(root: Node) -> float:
     found: dict[Node, float] = {}
     for node in walk([root]):
         of, inside = [found[arg] for arg in node.args], node.value
-        if not node.varies or node.op is Op.LOG or node.is_condition:
+        if not node.varies or node.op in (Op.LOG, Op.EXP) or node.is_condition:
             power = 0.0
         elif node.op is Op.COLUMN:
             power = 1.0 if node.name in PRICES else 0.0 if node.name == "volume" else np.nan

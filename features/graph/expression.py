@@ -98,7 +98,7 @@ class Expression:
                 "rounded for you."
             )
 
-        __int__ = __index__ = __round__ = __float__
+        __int__ = __index__ = __float__
 
 
 class Lines:
@@ -142,6 +142,17 @@ def combine(*operands: Expression) -> tuple[list[Node], frozenset[WindowUse], Ti
 
 
 def refuse_history(source: Expression, reader: str) -> None:
+    """Refuse to let something that needs a whole series read what is only known bar by bar."""
+    if source._node.reads_previous:
+        raise user_error(
+            f"{reader} needs a whole series, but a recursion's previous value is only known bar by "
+            "bar. On it, use arithmetic, comparisons, where() and .ago(n), and apply any indicator "
+            "to the result of recursive(). Values that read each other go in one recursive()."
+        )
+    refuse_trade(source, reader)
+
+
+def refuse_trade(source: Expression, reader: str) -> None:
     """Refuse to let something that reads earlier bars stand above the open trade."""
     if source._node.reads_trade and not reads_open_trade(source._node):
         raise user_error(

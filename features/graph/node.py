@@ -26,6 +26,8 @@ class Op(StrEnum):
     # The open trade and the account. Only operations that go bar by bar may stand above these two.
     TRADE = "trade"  # `value` is which of their figures
     AT_SIGNAL = "at_signal"  # (x): a number as it stood at the close of the trade's signal bar
+    # A recursion's own earlier value, while its step is traced. No engine ever sees it.
+    PREVIOUS = "previous"
 
     # Bar by bar. Missing in, missing out, but for SELECT and FILL.
     ADD = "add"
@@ -37,6 +39,7 @@ class Op(StrEnum):
     ABS = "abs"
     SQRT = "sqrt"  # missing below zero
     LOG = "log"  # missing at zero and below
+    EXP = "exp"  # missing from 709 on, where it would soon overflow
     FLOOR = "floor"
     SELECT = "select"  # (condition, a, b): a where the condition is true, else b
     FILL = "fill"  # (a, b): a, or b where a is missing
@@ -58,7 +61,7 @@ class Op(StrEnum):
 WINDOWS = frozenset({Op.MEAN, Op.STD, Op.HIGHEST, Op.EMA, Op.WILDER})
 _OPPOSITE = {Op.LT: Op.LE, Op.LE: Op.LT, Op.AND: Op.OR, Op.OR: Op.AND}  # of every condition
 _OF_TRADE = (Op.TRADE, Op.AT_SIGNAL)
-_VARYING = (Op.COLUMN, Op.TABLE, *_OF_TRADE)
+_VARYING = (Op.COLUMN, Op.TABLE, Op.PREVIOUS, *_OF_TRADE)
 
 
 class Contents(Protocol):
@@ -81,16 +84,19 @@ class Node:
     varies: bool = field(init=False)  # whether it can differ from bar to bar
     reads_trade: bool = field(init=False)  # or the account
     reads_table: bool = field(init=False)
+    reads_previous: bool = field(init=False)
 
     def __post_init__(self) -> None:
         op = self.op
         text = f"{op!s}({self.value!r})".encode()
         genes: tuple[str, ...] = (self.name,) if op is Op.GENE else ()
         varies, reads_trade, reads_table = op in _VARYING, op in _OF_TRADE, op is Op.TABLE
+        reads_previous = op is Op.PREVIOUS
         for arg in self.args:
             text += arg.digest
             varies, reads_trade = varies or arg.varies, reads_trade or arg.reads_trade
             reads_table = reads_table or arg.reads_table
+            reads_previous = reads_previous or arg.reads_previous
             if arg.genes and arg.genes != genes:
                 genes = tuple(sorted({*genes, *arg.genes})) if genes else arg.genes
         object.__setattr__(self, "digest", hashlib.blake2b(text, digest_size=16).digest())
@@ -98,6 +104,7 @@ class Node:
         object.__setattr__(self, "varies", varies)
         object.__setattr__(self, "reads_trade", reads_trade)
         object.__setattr__(self, "reads_table", reads_table)
+        object.__setattr__(self, "reads_previous", reads_previous)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Node) and self.digest == other.digest

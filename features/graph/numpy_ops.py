@@ -23,6 +23,7 @@ OPERATIONS: Mapping[Op, Callable[..., Any]] = {
     Op.ABS: np.abs,
     Op.SQRT: np.sqrt,
     Op.LOG: lambda x: np.log(np.where(x > 0, x, np.nan)),
+    Op.EXP: lambda x: np.exp(np.where(x < 709, x, np.nan)),
     Op.FLOOR: np.floor,
     Op.SELECT: np.where,
     Op.FILL: lambda a, b: np.where(np.isnan(a), b, a),

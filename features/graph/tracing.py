@@ -102,7 +102,7 @@ def is_whole(scalar: Node) -> bool:
             found = node.name in genes
         elif node.op is Op.CONST:
             found = isinstance(node.value, float) and node.value.is_integer()
-        elif node.op in (Op.DIV, Op.SQRT, Op.LOG):
+        elif node.op in (Op.DIV, Op.SQRT, Op.LOG, Op.EXP):
             found = False
         else:
             found = node.op is Op.FLOOR or node.is_condition or whole.issuperset(node.args)

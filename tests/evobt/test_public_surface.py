@@ -29,7 +29,7 @@ EVIDENCE = """verdict reasons warnings objective luck walk_forward unnoticed_sha
 NAMES = """__version__ backtest check evaluate load optimize report resume signal validate
     Check PortfolioSignal Progress Report Result Run Signal Validation ValidationProgress
     Add Bars Condition Long Portfolio Reduce Series Short Strategy Bool Choice Duration Float Int
-    account last_trade indicator log maximum minimum sqrt trade where
+    account last_trade exp indicator log maximum minimum recursive sqrt trade where
     DeviceError EvobtError InputError NoResultError StrategyError WorkerError"""
 
 # The positional parameters, and then the keyword-only ones.

@@ -14,7 +14,7 @@ from features.errors import StrategyError
 from features.graph.node import Node, Op
 from features.graph.numpy_ops import scalar_values
 from features.graph.tables import lift
-from features.series import Series, log, sqrt, where
+from features.series import Series, exp, log, sqrt, where
 from features.warmup import warmup
 from ohlcv.timeframes import DAY
 from strategy.sides import Long
@@ -22,6 +22,7 @@ from tests.backtest.random_graphs import draw_candles
 from tests.backtest.support import NEW_YEAR, make_candles, real_candles, rules_of
 
 NAN = np.nan
+DDOF = {"ddof": 1}
 HOUR = DAY // 24
 BARS = Bars()
 N = Series(Node(Op.GENE, value="n"))
@@ -45,6 +46,18 @@ EXACT = {
     "sar.capped": (lambda b, n: b.sar(0.3, 0.1), "SAR", "hl", lambda n: [0.3, 0.1], None),
     "log": (lambda b, n: log(b.close), "LN", "c", lambda n: [], None),
     "sqrt": (lambda b, n: sqrt(b.close), "SQRT", "c", lambda n: [], None),
+    "exp": (lambda b, n: exp(b.close / 100), "EXP", "p", lambda n: [], None),
+    "hl2": (lambda b, n: b.hl2, "MEDPRICE", "hl", lambda n: [], None),
+    "hlc3": (lambda b, n: b.hlc3, "TYPPRICE", "hlc", lambda n: [], None),
+    "ohlc4": (lambda b, n: b.ohlc4, "AVGPRICE", "ohlc", lambda n: [], None),
+    "hlcc4": (lambda b, n: b.hlcc4, "WCLPRICE", "hlc", lambda n: [], None),
+    "rma": (lambda b, n: b.close.rma(n), "RMA", "c", lambda n: [n], None),
+    "cmf": (lambda b, n: b.cmf(n), "CMF", "hlcv", lambda n: [n], None),
+    "linreg": (lambda b, n: b.close.linreg(n), "LINEARREG", "c", lambda n: [n], None),
+    "linreg.next": (lambda b, n: b.close.linreg(n, -1), "TSF", "c", lambda n: [n], None),
+    "linreg.first": (
+        lambda b, n: b.close.linreg(n, n - 1), "LINEARREG_INTERCEPT", "c", lambda n: [n], None,
+    ),
     "supertrend.line": (
         lambda b, n: b.supertrend(n, n / 8).line, "SUPERTREND", "hlc", lambda n: [n, n / 8], 0,
     ),
@@ -94,11 +107,25 @@ add_lines(
     "MACD", "c", lambda n: [n, 2 * n, n - 2],
 )  # fmt: skip
 
+add_lines(
+    CONVERGING, "stoch_rsi", "k d", lambda b, n: b.close.stoch_rsi(n, n + 2, 1, 4),
+    "STOCHRSI", "c", lambda n: [n, n + 2, 4, 0],
+)  # fmt: skip
+add_lines(
+    CONVERGING, "ichimoku", "conversion base span_a span_b",
+    lambda b, n: b.ichimoku(n, n + 2, 2 * n, 0),
+    "ICHIMOKU", "hl", lambda n: [n, n + 2, 2 * n],
+)  # fmt: skip
+
 EVERY = {name: case[0] for name, case in (EXACT | CONVERGING).items()} | {
     "session_vwap": lambda b, n: b.session_vwap(),
     "count": lambda b, n: (b.close > b.open).count(n),
     "bars_since": lambda b, n: (b.close > 0).ago(n).bars_since(),
     "value_when": lambda b, n: b.low.value_when((b.close > 0).ago(n)),
+    "sample": lambda b, n: b.close.std(n, sample=True),
+    "round": lambda b, n: b.close.ago(n).round(1),
+    "pivot_levels": lambda b, n: b.pivot_levels().r3,
+    "cloud": lambda b, n: b.ichimoku(n, n + 2, 2 * n, n).span_a,
     "heikin_ashi.cci": lambda b, n: b.heikin_ashi.cci(n),
 }
 every_indicator = pytest.mark.parametrize("name", EVERY)
@@ -134,6 +161,7 @@ def compare_with_talib(name, candles, n):
     build, function, columns, arguments, place = (EXACT | CONVERGING)[name]
     given = {column[0]: np.array(candles.columns[column]) for column in COLUMNS}
     given["t"] = (given["h"] + given["l"] + given["c"]) / 3
+    given["p"] = given["c"] / 100
     theirs = getattr(talib, function)(*(given[column] for column in columns), *arguments(n))
     theirs = theirs if place is None else theirs[place]
     start = 0 if name in EXACT else 1000
@@ -189,6 +217,7 @@ def test_indicator_of_resampled_bars_is_that_of_the_longer_bars(name):
 
 
 WINDOWS = ["wma", "hma", "sum", "slope", "correl", "cci", "mfi", "vwap", "bollinger.upper"]
+WINDOWS += ["cmf", "linreg", "sample"]
 
 
 @pytest.mark.parametrize("name", WINDOWS)
@@ -210,7 +239,8 @@ def test_a_constant_window_gives_its_value_or_none():
     candles = make_candles({"close": close, "volume": volume}, bar_length=HOUR)
     expected = {
         **dict.fromkeys(["wma", "hma", "vwap", "session_vwap", "bollinger.lower"], 0.1),
-        **dict.fromkeys(["slope", "roc"], 0),
+        **dict.fromkeys(["slope", "roc", "sample", "cmf"], 0),
+        "linreg": 0.1,
         **dict.fromkeys(["correl", "cci", "mfi", "williams_r", "stochastic.k"], NAN),
     }
     for name, value in expected.items():
@@ -283,6 +313,78 @@ def test_log_and_sqrt_are_missing_outside_their_domains():
     assert_equal(of(lambda b: (b.close - 2).abs(), close=[1, 2, 6]), [1, 0, 4])
 
 
+def test_the_sample_deviation_is_that_of_pandas():
+    close = pd.Series(WALK.columns["close"])
+    for n in (3, 20):
+        mean, spread = close.rolling(n).mean(), close.rolling(n).apply(np.std, True, kwargs=DDOF)
+        for series, expected in [
+            (BARS.close.std(N, sample=True), spread),
+            (BARS.close.zscore(N, sample=True), (close - mean) / spread),
+            (BARS.close.bollinger(N, 2, sample=True).lower, mean - 2 * spread),
+        ]:
+            np.testing.assert_allclose(values(series, WALK, n), expected, 1e-9, 1e-9)
+
+
+def test_stoch_rsi_is_smoothed_as_on_charts():
+    rsi = pd.Series(talib.RSI(np.array(WALK.columns["close"]), 14))
+    low, high = rsi.rolling(14).min(), rsi.rolling(14).max()
+    k = (100 * (rsi - low) / (high - low)).rolling(3).mean()
+    lines = BARS.close.stoch_rsi(14)
+    np.testing.assert_allclose(values(lines.k, WALK), k, atol=1e-8)
+    np.testing.assert_allclose(values(lines.d, WALK), k.rolling(3).mean(), atol=1e-8)
+
+
+def test_the_cloud_is_the_one_that_was_drawn_ahead_to_this_bar():
+    high, low = (pd.Series(WALK.columns[name]) for name in ("high", "low"))
+    fast, slow, slowest = ((high.rolling(n).max() + low.rolling(n).min()) / 2 for n in (9, 26, 52))
+    expected = fast, slow, ((fast + slow) / 2).shift(26), slowest.shift(26)
+    for line, theirs in zip(BARS.ichimoku(), expected, strict=True):
+        assert_equal(values(line, WALK), theirs)
+
+
+@pytest.mark.parametrize(("left", "right"), [(1, 0), (3, 0), (1, 1), (2, 4), (5, 2)])
+@pytest.mark.parametrize(("method", "sign"), [("pivot_high", 1), ("pivot_low", -1)])
+@pytest.mark.parametrize("as_gene", [False, True])
+def test_a_pivot_is_known_once_its_right_bars_have_closed(method, sign, left, right, as_gene):
+    volume = np.random.default_rng(5).integers(1, 7, 300).astype(float)  # with many ties
+    volume[[40, 41, 170]] = NAN
+    x, found = sign * volume, np.zeros(300, bool)
+    for at in range(left, 300 - right):
+        before, after = x[at - left : at], x[at + 1 : at + right + 1]
+        found[at + right] = (x[at] >= before).all() and (x[at] > after).all()
+    assert found.sum() > 10
+    candles = make_candles({"close": np.ones(300), "volume": volume})
+    confirmed, level = getattr(BARS.volume, method)(left, N if as_gene else right)
+    assert_equal(values(confirmed, candles, right), found)
+    assert_equal(values(level, candles, right), pd.Series(volume).shift(right).where(found).ffill())
+    start = warmup([confirmed._node, level._node])
+    assert scalar_values([start], {"n": right})[start] == left + right
+
+
+def test_floor_pivots_of_a_day_show_from_its_close():
+    bars = {"high": [110, 104, 200, 200], "low": [95, 90, 50, 50], "close": [100, 103, 99, 99]}
+    candles = make_candles({"open": bars["close"], **bars}, bar_length=12 * HOUR)
+    expected = {"pivot": 101, "r1": 112, "s1": 92, "r2": 121, "s2": 81, "r3": 132, "s3": 72}
+    levels = BARS.resample("1d").pivot_levels()
+    for name, level in expected.items():
+        assert_equal(values(getattr(levels, name), candles)[:3], [NAN, level, level])
+
+
+def test_round_takes_halves_up():
+    volume = [0.5, 1.5, 2.5, 0.49999999999999994, NAN, 1250, 2.0**52 + 1]
+    bars = {"close": [1] * 7, "volume": volume}
+    assert_equal(of(lambda b: round(b.volume), **bars), [1, 2, 3, 0, NAN, 1250, 2.0**52 + 1])
+    assert_equal(of(lambda b: (-b.volume).round(), **bars)[:3], [0, -1, -2])
+    assert_equal(of(lambda b: round(b.volume / 4, 2), **bars)[:3], [0.13, 0.38, 0.63])
+    assert_equal(of(lambda b: b.volume.round(-2), **bars)[5], 1300)
+
+
+def test_exp_is_missing_before_it_overflows_and_fillna_fills():
+    bars = {"close": [1, 2, 3], "volume": [0, 800, NAN]}
+    assert_equal(of(lambda b: b.volume.exp(), **bars), [1, NAN, NAN])
+    assert_equal(of(lambda b: b.volume.fillna(b.close), **bars), [0, 800, 3])
+
+
 def test_lines_unpack_in_their_order():
     upper, middle, lower = bands = BARS.close.bollinger(20, 2)
     assert upper is bands.upper
@@ -302,6 +404,11 @@ def test_lines_unpack_in_their_order():
         (lambda b: b.close.hma(1) > 0, "hma"),
         (lambda b: b.close.slope(1) > 0, "slope"),
         (lambda b: b.close.wma(b.volume) > 0, "for wma must be the same at every bar"),
+        (lambda b: b.close.linreg(1) > 0, "linreg"),
+        (lambda b: b.close.stoch_rsi(14, 1).k > 0, "stoch_rsi"),
+        (lambda b: b.high.pivot_high(3, -1).confirmed, "pivot_high"),
+        (lambda b: b.ichimoku(shift=-26).span_a > 0, "0 or more"),
+        (lambda b: b.close.round(0.25) > 0, r"round\(x / step\) \* step"),
         (lambda b: b.sar(0) > 0, "step of sar must be"),
         (lambda b: b.sar(0.02, b.close) > 0, "limit of sar must be"),
         (lambda b: b.close.value_when(b.volume) > 0, "must be a condition"),

@@ -26,6 +26,7 @@ EXPRESSIONS = {
     Op.ABS: "abs({0})",
     Op.SQRT: "sqrt({0})",
     Op.LOG: "select({0} > 0, log({0}), nan)",
+    Op.EXP: "select({0} < 709, exp({0}), nan)",
     Op.FLOOR: "floor({0})",
     Op.SELECT: "select({0}, {1}, {2})",
     Op.LT: "{0} < {1}",

@@ -175,6 +175,7 @@ def _unary(name: str) -> Callable[..., Any]:
 
 
 root, absolute, logarithm, rounded_down = map(_unary, ("sqrt", "fabs", "log", "floor"))
+exponential = _unary("exp")
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:

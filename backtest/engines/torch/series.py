@@ -28,6 +28,7 @@ POINTWISE: Mapping[Op, Callable[..., Tensor]] = {
     Op.ABS: torch.abs,
     Op.SQRT: torch.sqrt,
     Op.LOG: lambda x: x.log().masked_fill_(x == 0, math.nan),
+    Op.EXP: lambda x: x.exp().masked_fill_(x >= 709, math.nan),
     Op.FLOOR: torch.floor,
     Op.SELECT: torch.where,
     Op.FILL: lambda a, b: torch.where(a.isnan(), b, a),

@@ -55,7 +55,7 @@ TRADE = {
     BARS_HELD: "(t - trade.signal).to(tl.float64)",
     BEST_PRICE: "best",
 }
-_IN_TRITON = {name: f"tl.{name}" for name in ("abs", "sqrt", "log", "floor")}
+_IN_TRITON = {name: f"tl.{name}" for name in ("abs", "sqrt", "log", "exp", "floor")}
 _IN_TRITON |= {"select": "tl.where", "nan": "float('nan')", "inf": "float('inf')"}
 _WORDS = re.compile(rf"\b({'|'.join(_IN_TRITON)})\b")
 

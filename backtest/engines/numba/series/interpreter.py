@@ -31,11 +31,11 @@ from ohlcv.candles import Floats
 CODES = (
     *("broadcast", "truth", "summary", "ago", "mean", "std", "highest", "ema", "wilder"),
     *("lt", "le", "and", "or", "delay", "select"),
-    *("add", "sub", "mul", "div", "min", "max", "abs", "sqrt", "log", "floor", "fill"),
+    *("add", "sub", "mul", "div", "min", "max", "abs", "sqrt", "log", "exp", "floor", "fill"),
 )
 BROADCAST, TRUTH, SUMMARY, AGO, MEAN, STD, HIGHEST, EMA, WILDER = range(9)
 LT, LE, AND, OR, DELAY, SELECT = range(9, 15)
-ADD, SUB, MUL, DIV, MIN, MAX, ABS, SQRT, LOG, FLOOR, FILL = range(15, len(CODES))
+ADD, SUB, MUL, DIV, MIN, MAX, ABS, SQRT, LOG, EXP, FLOOR, FILL = range(15, len(CODES))
 
 INSTRUCTION = np.dtype([(field, "i8") for field in ("code", "out", "a", "b", "c")])
 
@@ -188,6 +188,9 @@ def _arithmetic(code: int, a: Any, b: Any, count: int, out: Any) -> None:
     elif code == SQRT:
         for t in range(count):
             out[t] = math.sqrt(a[t])
+    elif code == EXP:
+        for t in range(count):
+            out[t] = select(a[t] < 709, math.exp(a[t]), NAN)
     elif code == FLOOR:
         for t in range(count):
             out[t] = np.floor(a[t])

@@ -26,6 +26,7 @@ MOST_VARIANTS = 20_000  # with more, a stage is seldom asked for the same values
 # About how many cycles an instruction takes for a bar. It only steers what is kept.
 _CYCLES = {"mean": 2.5, "std": 7, "highest": 2.5, "ema": 1.7, "wilder": 1.7, "div": 1.3, "log": 20}
 _CYCLES |= {"sqrt": 2.5, "broadcast": 0, "truth": 0, "and": 0.02, "or": 0.02, "delay": 0.05}
+_CYCLES["exp"] = _CYCLES["log"]
 
 
 class Kind(Enum):
