@@ -1,10 +1,12 @@
 """The account, and a symbol's closed trades, as series. Every part of a side may read them."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, ClassVar
 
 from features.errors import unknown_name
 from features.graph.node import DAY_RETURN, state
 from features.indicators.calendar import checked_zone
+from features.other_names import FOR_ACCOUNT
 from features.series import Series
 
 
@@ -12,6 +14,7 @@ class _Named:
     """Its series are known only at the current close, so no window can take them."""
 
     _name: str
+    _meanings: ClassVar[Mapping[str, str]] = {}
 
     def __repr__(self) -> str:
         return f"<{self._name}>"
@@ -21,13 +24,16 @@ class _Named:
         def __getattr__(self, name):
             if name.startswith("_"):
                 raise AttributeError(name)
-            raise unknown_name(f"part of `{self._name}` called", name, dir(type(self)))
+            raise unknown_name(
+                f"part of `{self._name}` called", name, dir(type(self)), self._meanings
+            )
 
 
 class Account(_Named):
     """The account at this close."""
 
     _name = "account"
+    _meanings = FOR_ACCOUNT
 
     @property
     def equity(self) -> Series:

@@ -11,6 +11,7 @@ from features.graph.expression import Lines
 from features.graph.node import Node, Op
 from features.graph.tables import CLOSE_TIME, OPEN_TIME, Hop, Longer, Other, Timeline
 from features.indicators import arrays, calendar
+from features.other_names import FOR_SERIES
 from features.series import (
     Bands,
     Condition,
@@ -28,8 +29,22 @@ from features.series import (
     where,
 )
 from ohlcv.candles import COLUMNS
+from ohlcv.support.errors import by_each_name, suggest
 from ohlcv.timeframes import MINUTE, parse_duration, parse_timeframe
 from ohlcv.timezones import Session
+
+_MEANINGS = FOR_SERIES | by_each_name(
+    {
+        name: f"It works on one series: use bars.close.{name}(...)."
+        for name in dir(Series)
+        if not name.startswith("_")
+    }
+    | {"time date index": "For the clock, use bars.hour(), bars.weekday() or bars.time_between()."}
+)
+_OTHERWISE = (
+    'A further column of the data is read as bars.column("name"). docs/indicators.md lists the '
+    "indicators."
+)
 
 
 class Bars:
@@ -292,7 +307,9 @@ class Bars:
                 raise AttributeError(name)
             if hasattr(Series, name):
                 raise user_error(f"{name} works on one series. Say which: bars.close.{name}(...).")
-            raise unknown_name("column or indicator", name, dir(type(self)))
+            known = [each for each in dir(type(self)) if not each.startswith("_")]
+            remedy = suggest(name, known, _MEANINGS, otherwise=_OTHERWISE)
+            raise unknown_name("column or indicator", name, (), remedy=remedy)
 
         def __getitem__(self, key):
             column = key.lower() if isinstance(key, str) else "close"

@@ -6,14 +6,21 @@ import linecache
 import re
 import sys
 import traceback
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from types import FrameType
 
 from ohlcv.support.errors import InputError, suggest
 
-_OWN_PACKAGES = ("features", "features.genes", "features.graph", "features.indicators", "strategy")
+_OWN_PACKAGES = (
+    "features",
+    "features.genes",
+    "features.graph",
+    "features.indicators",
+    "strategy",
+    "evobt",
+)
 _OUTERMOST = ("trace", "load_strategy")  # whoever called these is not the strategy
 _STANDARD_LIBRARY = ("<frozen", traceback.__file__.removesuffix("traceback.py"))
 
@@ -97,7 +104,15 @@ def at_users_line(remedy: str = "") -> Iterator[None]:
 
 
 def unknown_name(
-    kind: str, name: str, known: Iterable[str], *, remedy: str | None = None
+    kind: str,
+    name: str,
+    known: Iterable[str],
+    meanings: Mapping[str, str] | None = None,
+    *,
+    remedy: str | None = None,
 ) -> UnknownNameError:
-    remedy = remedy or suggest(name, [other for other in known if not other.startswith("_")])
-    return UnknownNameError(*user_error(f"There is no {kind} {name!r}. {remedy}").args)
+    public = [other for other in known if not other.startswith("_")]
+    remedy = remedy or suggest(name, public, meanings)
+    error = UnknownNameError(*user_error(f"There is no {kind} {name!r}. {remedy}").args)
+    error.obj = None  # once it is set, Python adds no guess of its own to a traceback
+    return error

@@ -35,6 +35,7 @@ from features.graph.node import (
 from features.graph.tables import lift
 from features.graph.tracing import note_site
 from features.indicators import arrays, cross_section
+from features.other_names import FOR_CONDITIONS
 from ohlcv.support import limits
 
 
@@ -42,6 +43,7 @@ class Condition(Expression):
     """True, false or unknown at each bar. Combine conditions with `&`, `|` and `~`."""
 
     _member = "operation on a condition"
+    _meanings = FOR_CONDITIONS
 
     def __post_init__(self) -> None:
         super().__post_init__()

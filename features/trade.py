@@ -1,11 +1,11 @@
 """The open trade as series, and the stops and targets that are most often built from it."""
 
 import math
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
-from typing import TYPE_CHECKING, TypeAlias, overload
+from typing import TYPE_CHECKING, Any, TypeAlias, overload
 
-from features.errors import at_users_line, unknown_name, user_error
+from features.errors import at_users_line, calling_site, unknown_name, user_error
 from features.genes.domain import count_bars
 from features.graph.node import (
     ADDS,
@@ -33,10 +33,22 @@ from features.graph.node import (
     walk,
 )
 from features.graph.tables import lift
-from features.graph.tracing import bar_length, inherit_sites, note_fraction
-from features.series import Condition, Number, Series, as_series, bar_count, constant, select, where
+from features.graph.tracing import bar_length, inherit_sites, note_fraction, timed_genes
+from features.other_names import FOR_TRADE
+from features.series import (
+    Condition,
+    Number,
+    Series,
+    as_series,
+    bar_count,
+    constant,
+    maximum,
+    select,
+    where,
+)
 from ohlcv.candles import PRICES
-from ohlcv.timeframes import parse_duration
+from ohlcv.support.notices import notify
+from ohlcv.timeframes import MINUTE, format_duration, parse_duration
 
 Held: TypeAlias = Number | str | timedelta
 
@@ -44,6 +56,8 @@ Held: TypeAlias = Number | str | timedelta
 _IS_LONG = apply(Op.LT, ZERO, Node(Op.TRADE, value="direction"))
 _CLOSE = Series(Node(Op.COLUMN, value="close"))
 _ONE = Series(ONE)
+_ANY_PRICE = -0.99  # a profit that every open has reached
+_LIKE_MINUTES = 30  # tables from freqtrade reach this far, and few in bars do
 
 # For `_is_in_price`: what is a price, and which operations keep the unit of their arguments.
 _PRICES = (*PRICES, "entry_price", "best")
@@ -166,9 +180,24 @@ class Trade:
         """For `moving_target`: the profit to take, by the time held, as in {0: 0.04, "2h": 0.01}.
 
         A time is a number of bars or a duration. For genes as times, give a list of pairs. With
-        `net`, the profits are after fees, as freqtrade's are.
+        `net`, the profits are after fees. For a table from freqtrade, use `minimal_roi`.
         """
-        rows = _roi_rows(table)
+        listed = _listed(table, 'roi({0: 0.04, "2h": 0.01})')
+        _doubt_minutes(listed, is_dict=isinstance(table, Mapping))
+        return self._by_time(_roi_rows(listed, _time_held), net)
+
+    def minimal_roi(
+        self, table: Mapping[str, Number] | Mapping[int, Number] | Iterable[tuple[Held, Number]]
+    ) -> Series:
+        """For `moving_target`: freqtrade's table as it is, such as {"0": 0.04, "30": 0.02}.
+
+        Its times are minutes, and its profits are after fees. A profit of -1 leaves at the open.
+        """
+        rows = _roi_rows(_listed(table, 'minimal_roi({"0": 0.04, "30": 0.02})'), _minutes_held)
+        # A long's price for a total loss is 0 or less, which is no level at all.
+        return self._by_time([(start, maximum(x, _ANY_PRICE)) for start, x in rows], net=True)
+
+    def _by_time(self, rows: list[tuple[Series, Series]], net: bool) -> Series:
         ordered = all(constant(start) is not None for start, _ in rows)
         profit, latest = as_series(math.nan), as_series(0)
         for start, wanted in rows:
@@ -228,7 +257,7 @@ class Trade:
                 raise AttributeError(name)
             if hasattr(type(self), name):  # a property that failed: let its own error out
                 return object.__getattribute__(self, name)
-            raise unknown_name("part of `trade` called", name, dir(type(self)))
+            raise unknown_name("part of `trade` called", name, dir(type(self)), FOR_TRADE)
 
 
 trade = Trade()
@@ -326,16 +355,65 @@ def _fraction(value: Number, role: str, *, below: float = math.inf) -> Series:
     return series
 
 
-def _roi_rows(table: object) -> list[tuple[Series, Series]]:
-    """Each row's first bar and its profit, by time if no time is a gene."""
+def _listed(table: object, example: str) -> list[Any]:
     rows = table.items() if isinstance(table, Mapping) else table
     listed = list(rows) if isinstance(rows, Iterable) and not isinstance(rows, Series) else []
     if not listed or not all(isinstance(row, tuple | list) and len(row) == 2 for row in listed):
         raise user_error(
-            'roi takes a table of times held and profits, as in roi({0: 0.04, "2h": 0.01}), or a '
-            "list of such pairs."
+            f"{example.partition('(')[0]} takes a table of times held and profits, as in "
+            f"{example}, or a list of such pairs."
         )
-    timed = [(*_time_held(held), _no_price(profit, "A profit of roi")) for held, profit in listed]
+    return listed
+
+
+def _is_quoted_number(held: object) -> bool:
+    return isinstance(held, str) and held.strip().isdecimal()
+
+
+def _doubt_minutes(listed: list[Any], *, is_dict: bool) -> None:
+    """Stop a table that was pasted from freqtrade, or warn if it may as well count bars."""
+
+    def rewritten() -> str:
+        rows = (
+            (
+                f'"{held}"' if isinstance(held, str) else _as_written(held),
+                _as_written(profit),
+            )
+            for held, profit in listed
+        )
+        return f"trade.minimal_roi({{{', '.join(map(': '.join, rows))}}})"
+
+    times = [held for held, _ in listed]
+    if any(_is_quoted_number(held) and held != "0" for held in times):
+        raise user_error(
+            "A time of roi in quotes needs its unit. If this table is freqtrade's, in minutes and "
+            f"after fees, write {rewritten()}."
+        )
+    bar = bar_length()
+    if not is_dict or bar in (None, MINUTE) or not all(isinstance(held, int) for held in times):
+        return
+    if max(times) >= _LIKE_MINUTES or any(_as_written(profit) == "-1" for _, profit in listed):
+        message = (
+            f"The times of roi count bars, so {max(times)} is "
+            f"{format_duration(max(times) * (bar or 0))} here. If this table is freqtrade's, in "
+            f"minutes and after fees, write {rewritten()}. If you do mean bars, give a list of "
+            "pairs in place of the dict, and this notice goes."
+        )
+        site = calling_site()
+        notify(f"{site.file}, line {site.line}: {message}" if site else message)
+
+
+def _as_written(value: object) -> str:
+    if isinstance(value, Series) and value._node.op is Op.GENE:
+        return f"self.{value._node.name}"
+    return f"{value:.15g}" if isinstance(value, int | float) else "..."
+
+
+def _roi_rows(
+    listed: list[Any], in_bars: Callable[[Held], tuple[float, Series]]
+) -> list[tuple[Series, Series]]:
+    """Each row's first bar and its profit, by time if no time is a gene."""
+    timed = [(*in_bars(held), _no_price(profit, "A profit of roi")) for held, profit in listed]
     if not any(math.isnan(exact) for exact, _, _ in timed):
         # By the exact time, so that of two that round to one bar the later counts.
         timed.sort(key=lambda row: (constant(row[1]), row[0]))
@@ -349,8 +427,31 @@ def _time_held(held: Held) -> tuple[float, Series]:
         return math.nan if exact is None else exact, bar_count(held, "roi", least=0)
     if held in ("0", timedelta(0)):
         return 0, as_series(0)
-    with at_users_line("A plain number, without quotes, counts bars."):
+    with at_users_line():
         length = parse_duration(held)
+    bar = _bar_length()
+    return length / bar, as_series(count_bars(length, bar))
+
+
+def _minutes_held(held: Held) -> tuple[float, Series]:
+    """As `_time_held`, but rounded up: freqtrade takes the rows that have begun at a bar's open."""
+    if isinstance(held, str | timedelta):
+        with at_users_line():
+            held = int(str(held)) if _is_quoted_number(held) else parse_duration(held) / MINUTE
+    minutes, per_bar = as_series(held, "A time of minimal_roi"), _bar_length() / MINUTE
+    if (exact := constant(minutes)) is None:
+        if timed := timed_genes().intersection(minutes._node.genes):
+            raise user_error(
+                f"{min(timed)} is a Duration, which counts bars, but the times of minimal_roi are "
+                "minutes. Make it an Int, or use trade.roi([...], net=True)."
+            )
+        return math.nan, bar_count(-(-minutes // per_bar), "minimal_roi", least=0)
+    if not 0 <= exact < math.inf:
+        raise user_error(f"A time of minimal_roi must be 0 minutes or more, but it is {exact:g}.")
+    return exact, as_series(math.ceil(round(exact / per_bar, 9)))
+
+
+def _bar_length() -> int:
     if (bar := bar_length()) is None:
         raise user_error("A duration needs the length of the bars. Call roi inside `rules`.")
-    return length / bar, as_series(count_bars(length, bar))
+    return bar

@@ -15,11 +15,12 @@ from backtest.hardware.allocation import WORKER_MEMORY
 from backtest.hardware.devices import DEVICES, ENGINES, GB
 from features.genes.domain import Domain
 from ohlcv.support import limits as capacity
-from ohlcv.support.errors import InputError, suggest
+from ohlcv.support.errors import InputError
 from optimizer.objectives.constraints import OBJECTIVES, parse_limit
 from optimizer.objectives.custom import ObjectiveFunction, StoredSpec, as_custom
 from optimizer.objectives.nsga2 import MultiObjective
 from optimizer.objectives.objective import COMBINES, Objective
+from optimizer.objectives.other_names import suggest_metric
 
 # JSON readers that hold numbers as doubles keep every seed up to this one exactly.
 LARGEST_SEED = 2**53 - 1
@@ -73,7 +74,7 @@ def flag(name: str, value: object) -> bool:
 def one_of(name: str, value: object, known: Collection[str]) -> str:
     if isinstance(value, str) and value in known:
         return value
-    raise InputError(f"There is no {name} {value!r}. {suggest(str(value), known)}")
+    raise InputError(f"There is no {name} {value!r}. {suggest_metric(str(value), known)}")
 
 
 def option(default: T, check: Callable[..., object], *limits: object, **ends: bool) -> T:

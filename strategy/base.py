@@ -3,6 +3,7 @@
 import inspect
 import linecache
 import re
+import sys
 import traceback
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -20,9 +21,10 @@ from features.graph.expression import Expression
 from features.graph.node import DAY_RETURN, Node, Op, state_read, walk
 from features.graph.tables import everywhere
 from features.graph.tracing import TOO_MANY_NODES, tracing
-from features.series import Condition
+from features.other_names import FOR_IMPORTS, FOR_SERIES, FOR_SIDES
+from features.series import Condition, Series
 from ohlcv.support import limits
-from ohlcv.support.errors import EvobtError, suggest
+from ohlcv.support.errors import EvobtError, by_each_name, suggest
 from strategy.constraints import read_constraints
 from strategy.rules import Rules
 from strategy.sides import Portfolio, Position
@@ -82,7 +84,8 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
         strategy.__init__(instance)
     domains = tuple(gene._known_domain(name, bar_length) for name, gene in genes.items())
     whole = frozenset(domain.name for domain in domains if domain.whole)
-    with blaming_user(_rules_site(strategy)), tracing(whole, bar_length) as noted:
+    timed = frozenset(domain.name for domain in domains if domain.bar_length)
+    with blaming_user(_rules_site(strategy)), tracing(whole, bar_length, timed) as noted:
         returned = instance.rules(Bars())
     portfolio = returned if isinstance(returned, Portfolio) else None
     positions = _positions(strategy, portfolio._sides if portfolio else returned)
@@ -108,7 +111,6 @@ def trace(strategy: type[Strategy], bar_length: int) -> Rules:
     rules.check_fractions()
     # A duration that is too short for these bars is no fault of the strategy, and a backtest may
     # use a longer one, so those windows wait until the values in use are known.
-    timed = {gene.name for gene in rules.genes if gene.bar_length}
     rules.check_windows(use for use in rules.windows if timed.isdisjoint(use.length.genes))
     for node in _genes_elsewhere(rules.roots) if timed else ():
         if node.name in timed:
@@ -231,17 +233,40 @@ def _explain(error: BaseException) -> str:
     if "Position.__init__()" in message:
         if keyword := re.search(r"unexpected keyword argument '(\w+)'", message):
             known = list(inspect.signature(Position).parameters)
-            return f"Long and Short have no {keyword[1]!r}. {suggest(keyword[1], known)}"
+            return f"Long and Short have no {keyword[1]!r}. {suggest(keyword[1], known, FOR_SIDES)}"
         return (
             "Long and Short need enter, and take the rest by name: Long(enter=a, exit=b, stop=c)."
         )
+    if found := _NOT_IN_EVOBT.search(message):
+        name = found[1] or found[2]
+        return f"evobt has no {name!r}. {_instead_of_importing(name)}"
     for pattern, remedy in _REMEDIES.items():
         if re.search(pattern, message):
             return f"{message}. {remedy}"
     return message
 
 
+def _instead_of_importing(name: str) -> str:
+    methods = {
+        each: f"It is a method: use {owner}.{each}."
+        for kind, owner in ((Bars, "bars"), (Series, "bars.close"))
+        for each in dir(kind)
+        if not each.startswith("_")
+    }
+    meanings = FOR_SERIES | by_each_name(methods) | FOR_IMPORTS
+    return suggest(name, sys.modules["evobt"].__all__, meanings)
+
+
+_NOT_IN_EVOBT = re.compile(
+    r"cannot import name '(\w+)' from 'evobt'|module 'evobt' has no attribute '(\w+)'"
+)
 _REMEDIES = {
+    r"(Add|Reduce)\.__init__\(\)": (
+        "Write Add(multiple, when=, stop=, limit=) or Reduce(share, when=, limit=)."
+    ),
+    r"recursive\(\) (takes|missing|got)": (
+        "Give the function, and by name its first previous value: recursive(step, start=0)."
+    ),
     r"Portfolio\.__init__\(\)": (
         "Give the sides, and the number by name: Portfolio(Long(...), max_positions=3)."
     ),
@@ -260,7 +285,7 @@ _REMEDIES = {
         "A gene cannot be the key of a dict. For roi, give pairs: [(0, 0.04), (self.wait, 0.01)]."
     ),
     r"name '(Strategy|Long|Short|Portfolio|Int|Float|Bool|Choice|Duration|where|minimum|maximum"
-    r"|trade|account|last_trade|Add|Reduce)' is": ("Import it from evobt."),
+    r"|trade|account|last_trade|Add|Reduce|recursive|exp|log|sqrt)' is": ("Import it from evobt."),
 }
 
 

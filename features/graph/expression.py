@@ -1,6 +1,6 @@
 """What series, conditions and an indicator's lines share, with a hint for each common misuse."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, TypeAlias
 
@@ -8,27 +8,18 @@ from features.errors import Site, unknown_name, user_error
 from features.graph.node import Node, reads_open_trade
 from features.graph.tables import Timeline, common_timeline, lift
 from features.graph.tracing import note_step
+from features.other_names import FOR_SERIES
+from ohlcv.support.errors import by_each_name
 
 _OF_BARS = (
     *("true_range", "keltner", "donchian", "stochastic", "williams_r", "cci", "adx"),
     *("mfi", "obv", "vwap", "session_vwap", "supertrend", "sar", "heikin_ashi"),
+    *("hl2", "hlc3", "ohlc4", "hlcc4", "cmf", "ichimoku", "pivot_levels", "resample"),
 )
-# What people who come from pandas or from other backtesters try first.
-_HINTS = {
-    **dict.fromkeys(("shift", "iloc", "prev"), "For the value n bars back, use .ago(n)."),
-    "rolling": "Use .sma(n), .std(n), .highest(n) or .lowest(n).",
-    "mean": "Use .sma(n).",
-    "ewm": "Use .ema(n).",
-    "max": "Use .highest(n), or maximum(a, b) for the higher of two series.",
-    "min": "Use .lowest(n), or minimum(a, b) for the lower of two series.",
-    "sum": "To count how often a condition held, use .count(n).",
-    **dict.fromkeys(("corr", "correl"), "Use .correlation(other, n)."),
-    "diff": "Use x - x.ago(1).",
-    "pct_change": "Use x / x.ago(1) - 1.",
-    **{name: f"It needs whole bars: use bars.{name}." for name in _OF_BARS},
-    "atr": "It needs whole bars: use bars.atr(n).",
-    "value": "Use a gene or a series as it is.",
-}
+_HINTS = FOR_SERIES | by_each_name(
+    {name: f"It needs whole bars: use bars.{name}." for name in _OF_BARS}
+    | {"atr": "It needs whole bars: use bars.atr(n)."}
+)
 
 
 @dataclass(frozen=True)
@@ -55,6 +46,7 @@ class Expression:
     _timeline: Timeline = ()
 
     _member: ClassVar[str] = "indicator"  # what a message calls one of its methods
+    _meanings: ClassVar[Mapping[str, str]] = _HINTS  # what people try who come from other tools
 
     __array_ufunc__ = None  # so that NumPy's numbers leave `np.float64(2) * series` to us
 
@@ -77,7 +69,7 @@ class Expression:
         def __getattr__(self, name):
             if name.startswith("_"):
                 raise AttributeError(name)
-            raise unknown_name(self._member, name, dir(type(self)), remedy=_HINTS.get(name))
+            raise unknown_name(self._member, name, dir(type(self)), self._meanings)
 
         def __getitem__(self, _):
             raise user_error("A series cannot be indexed. For its value n bars back, use .ago(n).")

@@ -27,6 +27,7 @@ class FractionUse:
 class Trace:
     whole_genes: frozenset[str] = frozenset()
     bar_length: int | None = None
+    timed_genes: frozenset[str] = frozenset()
     sites: dict[Node, Site] = field(default_factory=dict)
     fractions: list[FractionUse] = field(default_factory=list)
     built: set[Node] = field(default_factory=set)
@@ -37,8 +38,10 @@ _current: ContextVar[Trace | None] = ContextVar("trace", default=None)
 
 
 @contextmanager
-def tracing(whole_genes: frozenset[str], bar_length: int | None) -> Iterator[Trace]:
-    token = _current.set(trace := Trace(whole_genes, bar_length))
+def tracing(
+    whole_genes: frozenset[str], bar_length: int | None, timed_genes: frozenset[str] = frozenset()
+) -> Iterator[Trace]:
+    token = _current.set(trace := Trace(whole_genes, bar_length, timed_genes))
     try:
         yield trace
     finally:
@@ -48,6 +51,11 @@ def tracing(whole_genes: frozenset[str], bar_length: int | None) -> Iterator[Tra
 def bar_length() -> int | None:
     """The length of the traded bars, while the rules run."""
     return (_current.get() or Trace()).bar_length
+
+
+def timed_genes() -> frozenset[str]:
+    """The names of the Durations, while the rules run."""
+    return (_current.get() or Trace()).timed_genes
 
 
 def note_step(node: Node) -> None:

@@ -11,7 +11,8 @@ import numpy as np
 from backtest.metrics import METRICS
 from features.genes.constraints import Mask
 from ohlcv.candles import Floats
-from ohlcv.support.errors import InputError, suggest
+from ohlcv.support.errors import InputError
+from optimizer.objectives.other_names import suggest_metric
 
 COLUMN = {name: column for column, name in enumerate(METRICS)}
 OBJECTIVES = tuple(name for name, metric in METRICS.items() if metric.better)
@@ -68,7 +69,8 @@ def parse_limit(text: object) -> Limit:
     metric, comparison, number, percent = found.groups()
     if metric not in OBJECTIVES:
         raise InputError(
-            f"There is no metric {metric!r} to require anything of. {suggest(metric, OBJECTIVES)}"
+            f"There is no metric {metric!r} to require anything of. "
+            + suggest_metric(metric, OBJECTIVES)
         )
     if percent and METRICS[metric].unit != "fraction":
         raise InputError(f"{metric} is not a percentage. Leave the % out of {text!r}.")

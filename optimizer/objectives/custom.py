@@ -15,6 +15,7 @@ from backtest.metrics import METRICS, as_mapping
 from features.errors import Site, first_site
 from ohlcv.candles import Floats
 from ohlcv.support.errors import InputError, suggest
+from optimizer.objectives.other_names import suggest_metric
 from strategy.loader import run_source
 from strategy.sources import FILE_SPEC, Source, read_source
 
@@ -134,7 +135,8 @@ def as_custom(objective: object) -> CustomObjective | None:
 
 def _explain(error: BaseException) -> str:
     if isinstance(error, KeyError) and error.args:
-        return f"there is no metric {error.args[0]!r}. {suggest(str(error.args[0]), METRICS)}"
+        name = error.args[0]
+        return f"there is no metric {name!r}. {suggest_metric(str(name), METRICS)}"
     return (
         f"{type(error).__name__}: {str(error).rstrip('.')}. It takes one mapping, as in "
         'metrics["sharpe"], and returns a number, or None for a candidate that it cannot score.'

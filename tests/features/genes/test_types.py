@@ -46,7 +46,7 @@ def test_pick_gives_the_chosen_value_whatever_the_others_are():
 @pytest.mark.parametrize(
     ("given", "words"),
     [
-        ({"sma": 1, "emma": 2}, "no option 'emma'. Did you mean 'ema'"),
+        ({"sma": 1, "eam": 2}, "no option 'eam'. Did you mean 'ema'"),
         ({"sma": 1}, "nothing for 'ema'"),
         ({"sma": 1, "ema": TRUE}, "a condition for 'ema', but not for 'sma'"),
         ({"sma": 1, "ema": None}, "for 'ema' must be a number"),

@@ -187,7 +187,7 @@ def test_one_ticker_is_chosen_from_a_table(table):
         with pytest.raises(InputError, match=r"several tickers: 'AAA'.* --symbol AAA"):
             load(data, repair=repair)
     same(load(data, symbol="cl=f"))
-    with pytest.raises(InputError, match=r"no ticker 'ZZY'. Did you mean 'ZZZ'"):
+    with pytest.raises(InputError, match=r"no ticker 'ZZY'. Choose from: .*ZZZ"):
         load(data, symbol="ZZY")
 
 
