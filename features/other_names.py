@@ -172,12 +172,14 @@ FOR_SIDES = by_each_name(
     {
         "entry entries buy enter_long enter_short when signal": "Did you mean 'enter'?",
         "exits sell exit_long exit_short custom_exit": "Did you mean 'exit'?",
-        "stop_loss sl sl_stop": "For 2%, write moving_stop=trade.stop_loss(0.02). stop takes a price.",
+        "stop_loss sl sl_stop": (
+            "For 2%, write moving_stop=trade.stop_loss(0.02). stop takes a price."
+        ),
         "take_profit tp tp_stop": (
             "For 4%, write moving_target=trade.take_profit(0.04). target takes a price."
         ),
         "trailing_stop trailing trail_offset trail_points trailing_stop_positive": (
-            "For 2%, write moving_stop=trade.trailing_stop(0.02). trail is a distance in price."
+            "For 2%, write moving_stop=trade.trailing_stop(0.02). trail is in price."
         ),
         "custom_stoploss": "Give moving_stop a price.",
         "roi minimal_roi": "For freqtrade's table, write moving_target=trade.minimal_roi({...}).",
