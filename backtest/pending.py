@@ -183,7 +183,8 @@ def _at_fill(symbol: Pending, genes: Mapping[str, float]) -> OpenTrades:
     known = {
         **symbol.facts,
         "cost_price": abs(account.cost_price(position)),
-        "unit_cost": account.unit_cost(position, terms),
+        "unit_cost": account.unit_cost(terms),
+        "least_cost": account.least_cost(position, terms),
         **{n: getattr(terms, n) for n in ("maker_fee", "taker_fee", "slippage", "tick_slippage")},
     }
     facts = facts_at_fill(fill) | {name: np.array([value]) for name, value in known.items()}

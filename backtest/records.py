@@ -117,7 +117,8 @@ HELD_BAR = np.dtype(
 # What rules can read of the trade and the account, by the names of their nodes.
 FACTS = (
     *("entry_price", "bars", "best", "first_price", "last_price", "adds", "reductions"),
-    *("cost_price", "unit_cost", "maker_fee", "taker_fee", "slippage", "tick_slippage"),
+    *("cost_price", "unit_cost", "least_cost"),
+    *("maker_fee", "taker_fee", "slippage", "tick_slippage"),
     *("account.equity", "account.drawdown", "account.positions", "account.day_return"),
     *("last_trade.losing_streak", "last_trade.profit", "last_trade.bars_ago"),
 )

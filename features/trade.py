@@ -16,6 +16,7 @@ from features.graph.node import (
     FALSE,
     FIRST_PRICE,
     LAST_PRICE,
+    LEAST_COST,
     MAKER_FEE,
     ONE,
     REDUCTIONS,
@@ -141,7 +142,8 @@ class Trade:
         spread and slippage, as a fraction of their cost. Holding costs do not count."""
         price, side = select(self.bars > 0, _CLOSE, self.entry_price), _by_side(_ONE, -_ONE)
         fill = price * (1 - side * Series(SLIPPAGE)) - side * Series(TICK_SLIPPAGE)
-        left = fill * (1 - side * Series(TAKER_FEE)) - side * Series(UNIT_COST)
+        fee = maximum(fill * Series(TAKER_FEE) + Series(UNIT_COST), Series(LEAST_COST))
+        left = fill - side * fee
         return side * (left / Series(COST_PRICE) - 1)
 
     @overload
@@ -240,8 +242,10 @@ class Trade:
         if not net:
             return _as(Target, self._price_at(profit))
         side = _by_side(_ONE, -_ONE)
-        needed = Series(COST_PRICE) * (1 + side * profit) + side * Series(UNIT_COST)
-        return _as(Target, needed / (1 - side * Series(MAKER_FEE)))
+        kept, least = Series(COST_PRICE) * (1 + side * profit), Series(LEAST_COST)
+        price = (kept + side * Series(UNIT_COST)) / (1 - side * Series(MAKER_FEE))
+        is_more = (least > 0) & (least > side * (price - kept))
+        return _as(Target, select(is_more, kept + side * least, price))
 
     def _once(self, profit: Series, level: Series) -> Series:
         start = self._price_at(profit)
@@ -279,7 +283,8 @@ def on_entering(root: Node, price: Node) -> Node:
     Costs count as nothing.
     """
     prices = ENTRY_PRICE, BEST_PRICE, FIRST_PRICE, LAST_PRICE, COST_PRICE
-    zeros = BARS_HELD, ADDS, REDUCTIONS, UNIT_COST, MAKER_FEE, TAKER_FEE, SLIPPAGE, TICK_SLIPPAGE
+    costs = UNIT_COST, LEAST_COST, MAKER_FEE, TAKER_FEE, SLIPPAGE, TICK_SLIPPAGE
+    zeros = BARS_HELD, ADDS, REDUCTIONS, *costs
     known = dict.fromkeys(prices, price) | dict.fromkeys(zeros, ZERO)
     frozen = {node: node.args[0] for node in walk([root]) if node.op is Op.AT_SIGNAL}
     return _substitute(root, known | frozen)[root]

@@ -49,12 +49,15 @@ def cost_price(position: Any) -> float:
     return price
 
 
-def unit_cost(position: Any, terms: Terms) -> float:
+def unit_cost(terms: Terms) -> float:
     """What a unit pays to leave, beyond the fee rate."""
-    units, price = position.units, position.entry_price
-    by_rate = units * abs(price) * terms.taker_fee
-    cost: float = (fee_for(terms, units, Fill(price, terms.taker_fee)) - by_rate) / units
-    return cost
+    return terms.unit_fee + terms.half_spread
+
+
+def least_cost(position: Any, terms: Terms) -> float:
+    """What a unit pays to leave if the least commission applies, or 0 if there is none."""
+    cost: float = terms.min_fee / position.units + terms.half_spread
+    return cost if terms.min_fee > 0 else 0.0
 
 
 def open_position(book: Book, terms: Terms, side: int, units: float, bar: Bar, fill: Fill) -> None:

@@ -14,6 +14,7 @@ from backtest.broker.account import (
     FORGIVEN,
     add_units,
     close_position,
+    fee_for,
     open_profit,
     sell_units,
     whole_lots,
@@ -69,6 +70,7 @@ def reduce_at_market(book: Book, rungs: Any, terms: Terms, bar: Bar) -> None:
         if side != 0 and rung.placed != 0 and rung.adds == 0 and rung.kind == MARKET:
             rung.placed = 0.0
             if not math.isnan(bar.open):
+                step.see_open(book.position, side * bar.open)
                 reduce(book, rung, terms, bar, market_exit(terms, side, side * bar.open))
 
 
@@ -97,7 +99,11 @@ def in_bar(book: Book, rungs: Any, terms: Terms, bar: Bar) -> None:
     position, own = book.position, _own_bar(book.position, bar)
     stop, target = step.levels_in_force(position, terms, position.side * bar.previous_close)
     if stop < own.open < target:  # and otherwise line a
-        _fill_at_open(book, rungs, terms, own)
+        _reduce_at_open(book, rungs, terms, own)
+        _add_at_open(book, rungs, terms, own)
+    if position.side != 0 and len(book.trades):
+        step.see_extremes(position, terms, bar)
+    if stop < own.open < target:
         stopped = own.low <= stop
         _fill_upwards(book, rungs, terms, own, target, not stopped)
         if stopped or own.high < target:
@@ -113,7 +119,8 @@ def worst_case(position: Any, rungs: Any, terms: Terms, bar: Bar) -> tuple[float
     for i in range(len(rungs)):
         reached = _add_before_worst(position, rungs[i], terms, bar)
         if reached.reached:
-            profit += rungs[i].units * (price - reached.price)
+            fill = entry_fill(terms, rungs[i], position.side, _own_bar(position, bar), reached)
+            profit += rungs[i].units * (price - fill.price) - fee_for(terms, rungs[i].units, fill)
             units += rungs[i].units
     return profit, units * abs(price)
 
@@ -122,9 +129,13 @@ def liquidate(book: Book, rungs: Any, terms: Terms, bar: Bar) -> None:
     """As `worst_case` has it."""
     position, side = book.position, book.position.side
     price = side * bar.close if terms.close_fills else step.worst_price(position, terms, bar)
-    for i in range(len(rungs)):
-        if _add_before_worst(position, rungs[i], terms, bar).reached:
-            _add(book, rungs[i], terms, _own_bar(position, bar))
+    own = _own_bar(position, bar)
+    stop, target = step.levels_in_force(position, terms, side * bar.previous_close)
+    if stop < own.open < target:
+        _add_at_open(book, rungs, terms, own)
+        _fill_upwards(book, rungs, terms, own, target, False)
+        _fill_downwards(book, rungs, terms, own, stop)
+    step.see_extremes(position, terms, bar)
     fill, number = market_exit(terms, side, price), bar.number
     close_position(book, terms, fill, BY_LIQUIDATION, number, number, bar.accrued_at_close)
 
@@ -145,14 +156,19 @@ def _add_before_worst(position: Any, rung: Any, terms: Terms, bar: Bar) -> Trigg
     return Trigger(reached.reached and live, reached.inside, reached.price, reached.high)
 
 
-def _fill_at_open(book: Book, rungs: Any, terms: Terms, own: Bar) -> None:
-    """Line b."""
+def _reduce_at_open(book: Book, rungs: Any, terms: Terms, own: Bar) -> None:
+    """The first half of line b."""
     position, side = book.position, book.position.side
     for i in range(len(rungs)):
         rung, level = rungs[i], side * rungs[i].price
         if position.side != 0 and _is_limit_reduction(rung) and own.open >= level:
             fill = level_fill(terms, side, own, Touch(BY_TARGET, own.open, True), level)
+            step.see_open(position, own.open)
             reduce(book, rung, terms, own, fill)
+
+
+def _add_at_open(book: Book, rungs: Any, terms: Terms, own: Bar) -> None:
+    position, side = book.position, book.position.side
     for i in range(len(rungs)):
         if position.side != 0 and rungs[i].units > 0 and not trigger(rungs[i], side, own).inside:
             _add(book, rungs[i], terms, own)

@@ -47,7 +47,7 @@ def at_open(book: Book, terms: Terms, bar: Bar) -> None:
     position = book.position
     if position.due != NOT_DUE and not math.isnan(bar.open):
         opening = position.side * bar.open
-        _see(position, opening, opening)
+        see_open(position, opening)
         fill = market_exit(terms, position.side, opening)
         close_position(book, terms, fill, position.due, bar.number, bar.before, bar.accrued_at_open)
 
@@ -123,9 +123,13 @@ def worst_price(position: Any, terms: Terms, bar: Bar) -> float:
 
 def see_extremes(position: Any, terms: Terms, bar: Bar) -> None:
     """Before `in_bar`, for the trade's record alone."""
-    if not math.isnan(bar.open):
-        opening = held_part(position, facing(bar, position.side)).open
-        _see(position, opening, worst_price(position, terms, bar))
+    opening = held_part(position, facing(bar, position.side)).open
+    _see(position, -math.inf if math.isnan(opening) else opening, worst_price(position, terms, bar))
+
+
+def see_open(position: Any, opening: float) -> None:
+    """Before a sale that may end the trade there. The price is signed."""
+    _see(position, opening, opening)
 
 
 def at_close(book: Book, terms: Terms, bar: Bar, reading: Reading) -> None:

@@ -184,6 +184,7 @@ ADDS, REDUCTIONS = state("adds"), state("reductions")
 # For profit net of costs: the entry price with the fees paid for each unit held, what leaving would
 # cost for each unit beyond the rate of the fee, and the account's rates.
 COST_PRICE, UNIT_COST = state("cost_price"), state("unit_cost")
+LEAST_COST = state("least_cost")  # in place of the rate and the unit cost, if it is more; 0 if none
 MAKER_FEE, TAKER_FEE = state("maker_fee"), state("taker_fee")
 SLIPPAGE, TICK_SLIPPAGE = state("slippage"), state("tick_slippage")
 DAY_RETURN = "account.day_return"  # which its zone follows, in parentheses

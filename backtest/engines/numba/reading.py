@@ -131,7 +131,8 @@ def write_trade_facts(levels: Any, position: Any, terms: Terms) -> None:
     levels[layout.LAST_PRICE] = side * position.last_price
     levels[layout.ADDS], levels[layout.REDUCTIONS] = position.adds, position.reductions
     levels[layout.COST_PRICE] = side * account.cost_price(position)
-    levels[layout.UNIT_COST] = account.unit_cost(position, terms)
+    levels[layout.UNIT_COST] = account.unit_cost(terms)
+    levels[layout.LEAST_COST] = account.least_cost(position, terms)
     levels[layout.MAKER_FEE], levels[layout.TAKER_FEE] = terms.maker_fee, terms.taker_fee
     levels[layout.SLIPPAGE], levels[layout.TICK_SLIPPAGE] = terms.slippage, terms.tick_slippage
 

@@ -144,6 +144,8 @@ def _take_bars(context: Context, u: int, awake: int, skipping: bool) -> None:
             if traits.rungs > 0:
                 rungs.in_bar(book, rungs_of(context, s), terms, bar)
             else:
+                if not likely(skipping):
+                    step.see_extremes(book.position, terms, bar)
                 step.in_bar(book, terms, bar)
             count_if_closed(context, s)
     for i in range(awake):
@@ -166,7 +168,6 @@ def _meet_worst_prices(context: Context, u: int, skipping: bool) -> None:
         if state.wake[s] == u:
             profit, value = rungs.worst_case(position, rungs_of(context, s), terms, bar)
             if not skipping:
-                step.see_extremes(position, terms, bar)
                 record_levels(log.held[state.progress.held], book_of(context, s), terms, bar)
                 progress_of(context, s).held = state.progress.held
                 state.progress.held += 1
