@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from features.account import account, last_trade
 from features.custom import indicator
 from features.genes.types import Choice, Float, Int
 from features.series import as_condition, as_series, log, maximum, minimum, where
@@ -24,6 +25,7 @@ from tests.reference.expressions import (
     Count,
     subtrees,
 )
+from tests.reference.portfolio import DAY_RETURN
 from tests.reference.ties import first_doubt, three_ways
 from tests.reference.trading import Side
 
@@ -72,6 +74,7 @@ SPELLINGS = {
     "log": log,
     "true_range": lambda bars: bars.true_range,
     "at_signal": trade.at_signal,
+    "net_target": lambda profit: trade.take_profit(profit, net=True),
     "was": lambda condition, n: condition.ago(n),
     "own_change": lambda x, n: own_change(x, (n + 0.5) // 1),
     "two_day_wma": lambda bars, n: bars.resample("2d").close.wma(n) + 0 * bars.close,
@@ -89,7 +92,7 @@ class Plan(NamedTuple):
 
     @property
     def trees(self):
-        return [tree for side in self.sides for tree in side.parts.values()]
+        return [tree for side in self.sides for tree in side.trees]
 
     @property
     def operations(self):
@@ -111,8 +114,11 @@ class Plan(NamedTuple):
 
 
 def spell(tree, strategy, bars):
-    if isinstance(tree, str) and tree.startswith("trade."):
-        return getattr(trade, tree.removeprefix("trade."))
+    if isinstance(tree, str) and tree.startswith(DAY_RETURN):
+        return account.day_return(tree.removeprefix(DAY_RETURN))
+    if isinstance(tree, str) and "." in tree:
+        owner, name = tree.split(".")
+        return getattr({"trade": trade, "account": account, "last_trade": last_trade}[owner], name)
     if isinstance(tree, str):
         return bars if tree == BARS else getattr(bars if tree in COLUMNS else strategy, tree)
     if not isinstance(tree, tuple):

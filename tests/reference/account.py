@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from tests.reference.expressions import OpenTrade
+
 NANOSECONDS_A_YEAR = 365.25 * 86_400 * 1e9
 
 
@@ -48,6 +50,12 @@ class Trade:
     def gain(self, price):
         return self.direction * (price / self.entry_price - 1)
 
+    def as_read(self, close):
+        """What the rules see of it at a close, or with None at its fill."""
+        price, profit = self.entry_price, 0.0 if close is None else self.gain(close)
+        figures = price, self.bars_held, self.best_price, profit, price, price
+        return OpenTrade(self.order.signal_bar, *figures, account_at_signal=self.order.account)
+
     def record(self):
         """Its numbers, named as in `result.trades`."""
         plain = "entry_price", "exit_price", "fees", "holding_cost", "profit"
@@ -84,18 +92,17 @@ class Tariff:
         self.rates = {1: long_rate_pct / 100, -1: short_rate_pct / 100}
         self.capital = capital
 
-    def terms(self, buying, fill):
+    def terms(self, buying, fill, more_slippage=0.0):
         """The price and the fee of a fill. `buying` is 1, or -1 for selling."""
         if fill.rested:
             return fill.price, self.maker_fee
-        price = fill.price * (1 + buying * self.slippage)
+        price = fill.price * (1 + buying * self.slippage) + buying * more_slippage
         if fill.limit is not None:
             price = min(price, fill.limit) if buying > 0 else max(price, fill.limit)
         return price, self.taker_fee
 
-    def holding_cost(self, trade, price, nanoseconds):
-        years = nanoseconds / NANOSECONDS_A_YEAR
-        return abs(trade.units) * price * self.rates[trade.direction] * years
+    def holding_cost(self, direction, value, nanoseconds):
+        return value * self.rates[direction] * nanoseconds / NANOSECONDS_A_YEAR
 
 
 class Account(Tariff):
@@ -132,7 +139,7 @@ class Account(Tariff):
         self.held.fees += fee
 
     def hold(self, price, nanoseconds):
-        cost = self.holding_cost(self.held, price, nanoseconds)
+        cost = self.holding_cost(self.held.direction, abs(self.held.units) * price, nanoseconds)
         self.balance -= cost
         self.held.holding_cost += cost
 

@@ -1,7 +1,8 @@
 """Expression trees, and what they mean.
 
 A tree is a number, True or False, the name of a column or a gene, or `(operation, *arguments)`.
-`trade.bars` and the like, and `("at_signal", tree)`, read the open trade.
+`trade.bars` and the like, and `("at_signal", tree)`, read the open trade, as does
+`("net_target", profit)`. `account.equity`, `last_trade.profit` and the like read the account.
 `("cross_rank", tree)` and `("cross_mean", tree)` read the other symbols of a portfolio.
 A new indicator needs a line in OPERATIONS; the random graphs then draw it too.
 """
@@ -120,10 +121,17 @@ def subtrees(tree):
 
 
 @cache
-def reads_trade(tree):
+def reads_open_trade(tree):
     names = (part for part in subtrees(tree) if isinstance(part, str))
-    heads = (part[0] for part in subtrees(tree) if isinstance(part, tuple))
-    return any(name.startswith("trade.") for name in names) or "at_signal" in heads
+    heads = {part[0] for part in subtrees(tree) if isinstance(part, tuple)}
+    return any(n.startswith("trade.") for n in names) or bool(heads & {"at_signal", "net_target"})
+
+
+@cache
+def reads_trade(tree):
+    """Whether it depends on the trading at all, and so is no series of the bars."""
+    names = (part for part in subtrees(tree) if isinstance(part, str))
+    return reads_open_trade(tree) or any(n.startswith(("account.", "last_trade.")) for n in names)
 
 
 class OpenTrade(NamedTuple):
@@ -134,10 +142,17 @@ class OpenTrade(NamedTuple):
     bars: int
     best: float
     profit: float
+    first_price: float
+    last_price: float
+    adds: int = 0
+    reductions: int = 0
+    net_profit: float | None = None
+    net_target: Callable | None = None  # the price that leaves a given profit after costs
+    account_at_signal: dict | None = None
 
     @classmethod
-    def new(cls, signal_bar, price):
-        return cls(signal_bar, price, 0, price, 0.0)
+    def new(cls, signal_bar, price, account=None):
+        return cls(signal_bar, price, 0, price, 0.0, price, price, account_at_signal=account)
 
 
 class Evaluation:
@@ -157,18 +172,21 @@ class Evaluation:
             self.known[tree] = self.compute(tree)
         return self.known[tree]
 
-    def at(self, tree, t, trade):
-        """One value of a tree that may read the open trade. With none open, it is a condition."""
+    def at(self, tree, t, trade, account=None):
+        """One value of a tree that may read the open trade, or the account's figures by name."""
         if not reads_trade(tree):
             return self(tree)[t]
         if isinstance(tree, str):
-            return getattr(trade, tree.removeprefix("trade."))
+            is_of_trade = tree.startswith("trade.")
+            return getattr(trade, tree.removeprefix("trade.")) if is_of_trade else account[tree]
         if tree[0] == "at_signal":
-            return self(tree[1])[trade.signal_bar]
+            return self.at(tree[1], trade.signal_bar, None, trade.account_at_signal)
+        if tree[0] == "net_target":
+            return each(trade.net_target)([self.at(tree[1], t, trade, account)])[0]
         operation = OPERATIONS[tree[0]]
-        if trade is None and NUMBER in operation.takes:
+        if trade is None and NUMBER in operation.takes and reads_open_trade(tree):
             return None
-        return operation.compute(*([self.at(argument, t, trade)] for argument in tree[1:]))[0]
+        return operation.compute(*([self.at(part, t, trade, account)] for part in tree[1:]))[0]
 
     def compute(self, tree):
         if tree[0] in ACROSS:
@@ -196,7 +214,7 @@ class Evaluation:
         """The first bar at which the tree and all that is in it can have a value."""
         if not isinstance(tree, tuple):
             return 0
-        if tree[0] == "at_signal" or tree[0] in ACROSS:
+        if tree[0] in ("at_signal", "net_target", *ACROSS):
             return self.warmup(tree[1])
         operation = OPERATIONS[tree[0]]
         pairs = list(zip(operation.takes, tree[1:], strict=True))

@@ -24,9 +24,10 @@ def _measure(account, nanoseconds, bars_exposed, buy_and_hold):
     years = nanoseconds / NANOSECONDS_A_YEAR
     returns = [now / before - 1 if before else 0.0 for before, now in pairwise(equity)]
     profits = [trade.profit for trade in trades]
-    peaks = accumulate(equity, max)
+    capital = account.capital  # a fill at the first close has already cost something
+    peaks = list(accumulate(equity, max, initial=capital))[1:]
     drawdown = max(1 - value / peak for value, peak in zip(equity, peaks, strict=True))
-    cagr = _yearly_growth(equity[-1] / equity[0], years)
+    cagr = _yearly_growth(equity[-1] / capital, years)
 
     sharpe = sortino = None
     if (count := len(returns)) >= 2:
@@ -35,7 +36,7 @@ def _measure(account, nanoseconds, bars_exposed, buy_and_hold):
         sortino = _ratio(yearly_mean, math.sqrt(mean([min(r, 0.0) ** 2 for r in returns])))
     return {
         "trades": len(trades),
-        "total_return": equity[-1] / equity[0] - 1,
+        "total_return": equity[-1] / capital - 1,
         "max_drawdown": drawdown,
         "sharpe": sharpe,
         "cagr": cagr,
@@ -45,8 +46,8 @@ def _measure(account, nanoseconds, bars_exposed, buy_and_hold):
         "profit_factor": _ratio(sum(max(p, 0) for p in profits), sum(max(-p, 0) for p in profits)),
         "mean_trade": _ratio(sum(t.profit / t.equity_before for t in trades), len(trades)),
         "exposure": _ratio(bars_exposed, len(returns)),
-        "fees": sum(trade.fees for trade in trades) / equity[0],
-        "holding_cost": sum(trade.holding_cost for trade in trades) / equity[0],
+        "fees": sum(trade.fees for trade in trades) / capital,
+        "holding_cost": sum(trade.holding_cost for trade in trades) / capital,
         "buy_and_hold": buy_and_hold,
     }
 

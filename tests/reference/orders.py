@@ -6,6 +6,7 @@ A price times a side's direction reads as for a long: more is better.
 from typing import NamedTuple
 
 from tests.reference.expressions import OpenTrade
+from tests.reference.instruments import PLAIN
 
 
 class Order(NamedTuple):
@@ -18,8 +19,10 @@ class Order(NamedTuple):
     target: float | None
     trail: float | None
     size: float
-    leverage: float
+    tied: float  # the share of its value that it ties up
     priority: float | None
+    units: float | None
+    account: dict | None  # as it stood at the signal
 
 
 class Fill(NamedTuple):
@@ -44,8 +47,9 @@ def extremes(direction, bars, t):
     return (bars["high"][t], bars["low"][t])[::direction]
 
 
-def place_orders(sides, values, t, usual_size=1.0):
-    wanted = [order for side in sides if (order := _order(side, values, t, usual_size))]
+def place_orders(sides, values, t, usual_size=1.0, account=None, instrument=PLAIN):
+    orders = (_order(side, values, t, usual_size, account, instrument) for side in sides)
+    wanted = [order for order in orders if order]
     return wanted if len(wanted) == 1 or all(o.kind != "market" for o in wanted) else []
 
 
@@ -60,14 +64,18 @@ def first_fill(orders, bars, t):
     return min(filled, key=precedence, default=None)
 
 
-def _order(side, values, t, usual_size):
+def _order(side, values, t, usual_size, account, instrument):
     """The order that a side wants at the close of bar t, if any."""
-    if values(side.enter)[t] is not True:
+    if values.at(side.enter, t, None, account) is not True:
         return None
-    if side.exit is not None and values.at(side.exit, t, None) is True:
+    if side.exit is not None and values.at(side.exit, t, None, account) is True:
         return None
     frozen = "stop", "target", "trail", "enter_stop", "enter_limit", "size", "risk", "max_leverage"
-    levels = {name: values(tree)[t] for name, tree in side.parts.items() if name in frozen}
+    levels = {
+        name: values.at(tree, t, None, account)
+        for name, tree in side.parts.items()
+        if name in (*frozen, "units")
+    }
     if None in levels.values():
         return None
 
@@ -80,23 +88,29 @@ def _order(side, values, t, usual_size):
     if "risk" in levels:
         stops = [stop, None if trail is None else expected - d * trail]
         if side.moving_stop is not None:
-            stops.append(values.at(side.moving_stop, t, OpenTrade.new(t, expected)))
+            entered = OpenTrade.new(t, expected, account)
+            stops.append(values.at(side.moving_stop, t, entered, account))
         if (in_force := furthest(d, stops)) is None or d * in_force >= d * expected:
             return None
         size = levels["risk"] * expected / abs(expected - in_force)
-    leverage = levels.get("max_leverage", 1.0)
-    size = min(size, leverage)
+    leverage, units = levels.get("max_leverage"), levels.get("units")
+    price = instrument.on_tick(price, close)  # `risk` has taken the prices as the rules gave them
+    expected = furthest(d if kind == "enter_stop" else -d, [price, close])
     sound = [
         price is None or price > 0,
         stop is None or d * stop < d * expected,
         target is None or d * target > d * expected,
         trail is None or trail > 0,
         size > 0,
+        leverage is None or leverage > 0,
+        units is None or units > 0,
     ]
     if not all(sound):
         return None
-    priority = None if side.priority is None else values(side.priority)[t]
-    return Order(side, t, kind, price, expected, stop, target, trail, size, leverage, priority)
+    tied = furthest(1, [instrument.margin, leverage and 1 / leverage]) or 1.0
+    priority = None if side.priority is None else values.at(side.priority, t, None, account)
+    frozen = stop, target, trail, min(size, 1 / tied), tied, priority, units
+    return Order(side, t, kind, price, expected, *frozen, account)
 
 
 def _fill(order, bars, t):

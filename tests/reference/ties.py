@@ -115,7 +115,7 @@ def settled_portfolio(sides, universes, start, end, **options):
 
 
 def _deciding(sides):
-    trees = [tree for side in sides for tree in side.parts.values()]
+    trees = [tree for side in sides for tree in side.trees]
     levels = [level for side in sides for level in (side.stop, side.target) if level is not None]
     return trees + [("lt", level, "close") for level in levels]
 

@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from tests.reference.account import Account
-from tests.reference.expressions import OpenTrade
+from tests.reference.instruments import PLAIN
 from tests.reference.orders import Fill, extremes, first_fill, furthest, place_orders
 
 
@@ -26,11 +26,22 @@ class Side(NamedTuple):
     risk: object = None
     max_leverage: object = None
     priority: object = None
+    # Only `trade_portfolio` knows these.
+    units: object = None
+    rungs: tuple = ()
+    fill: str = "open"
 
     @property
     def parts(self):
-        named = zip(self._fields[1:], self[1:], strict=True)
+        named = ((name, getattr(self, name)) for name in (*PARTS, "units"))
         return {name: tree for name, tree in named if tree is not None}
+
+    @property
+    def trees(self):
+        return [*self.parts.values(), *(tree for rung in self.rungs for tree in rung.trees)]
+
+
+PARTS = Side._fields[1 : Side._fields.index("units")]
 
 
 def trade(sides, values, first, last, **costs):
@@ -93,74 +104,91 @@ def cooldown(held, values):
     return 0 if bars is None else values.count(bars)
 
 
-def go_through_bar(held, bars, t, entry, close_fills):
-    """Lines 2 to 5. Gives the fill that ends the trade, if any. `entry` is a fill on this bar."""
-    d, close = held.direction, bars["close"][t]
+class Bar(NamedTuple):
+    """A bar as a position meets it, with the levels that are in force."""
+
+    before: float  # the previous close
+    open: float
+    best: float
+    worst: float
+    stop: float | None
+    target: float | None
+
+
+def meet_bar(held, bars, t, entry, instrument=PLAIN):
+    """`entry` is a fill on this bar."""
+    d, order, before = held.direction, held.order, bars["close"][t - 1]
     open_ = entry.price if entry else bars["open"][t]
     best, worst = extremes(d, bars, t)
-    may_have_seen = [best, worst]
     if entry and (entry.kind, entry.when) == ("enter_limit", "inside"):
-        best = furthest(d, [open_, close])
-    held.bars_held += 1
+        best = furthest(d, [open_, bars["close"][t]])
+    trailing = None if order.trail is None else held.trailed - d * order.trail
+    stop = furthest(d, [order.stop, trailing, *held.moving_stops])
+    target = furthest(-d, [order.target, held.moving_target])
+    return Bar(before, open_, best, worst, *(instrument.on_tick(x, before) for x in (stop, target)))
 
-    fill = _level_reached(held, bars["close"][t - 1], open_, best, worst)
-    if bars["halted"][t]:
-        fill = None
+
+def go_through_bar(held, bars, t, entry, close_fills):
+    """Lines 2 to 5. Gives the fill that ends the trade, if any. `entry` is a fill on this bar."""
+    bar = meet_bar(held, bars, t, entry)
+    fill = None if bars["halted"][t] else level_reached(held.direction, bar)
+    return finish_bar(held, bars, t, bar, fill, close_fills)
+
+
+def finish_bar(held, bars, t, bar, fill, close_fills):
+    """Notes what the trade has seen up to `fill`, which ends it, and gives that as it is paid."""
+    d, close = held.direction, bars["close"][t]
+    may_have_seen = list(extremes(d, bars, t))
+    held.bars_held += 1
     if fill is None:
-        seen = [best]
+        seen = [bar.best]
     elif fill.when == "open":
-        seen = may_have_seen = [open_]
-    elif fill.kind == "stop":
-        seen, may_have_seen = [open_], [fill.price]
-    else:
+        seen = may_have_seen = [bar.open]
+    elif fill.kind == "target":
         seen = [fill.price]
+    else:
+        seen, may_have_seen = [bar.open], [fill.price]
     held.known += seen
     held.possible += may_have_seen
 
     if fill and close_fills:
         limit = None if fill.limit is None else furthest(-d, [fill.limit, close])
         fill = fill._replace(price=close, limit=limit)
-    held.trailed = furthest(d, [held.trailed, best])
-    held.best_price = furthest(d, [held.best_price, best])
+    held.trailed = furthest(d, [held.trailed, bar.best])
+    held.best_price = furthest(d, [held.best_price, bar.best])
     return fill
 
 
 def read_at_fill(held, values):
-    signal = held.order.signal_bar
-    _read_levels(held, values, signal, OpenTrade.new(signal, held.entry_price))
+    _read_levels(held, values, held.order.signal_bar, held.as_read(None), held.order.account)
 
 
-def read_at_close(held, values, t):
+def read_at_close(held, values, t, account=None):
     """Moves the levels, and gives the reason of an exit that comes due."""
-    side, close = held.order.side, values.bars["close"][t]
-    figures = held.entry_price, held.bars_held, held.best_price, held.gain(close)
-    now = OpenTrade(held.order.signal_bar, *figures)
-    _read_levels(held, values, t, now)
-    if side.exit is not None and values.at(side.exit, t, now) is True:
+    side, now = held.order.side, held.as_read(values.bars["close"][t])
+    _read_levels(held, values, t, now, account)
+    if side.exit is not None and values.at(side.exit, t, now, account) is True:
         return "signal"
     if side.max_bars is not None and held.bars_held >= values.count(side.max_bars):
         return "time"
     return None
 
 
-def _read_levels(held, values, t, now):
+def _read_levels(held, values, t, now, account):
     side = held.order.side
     if side.moving_stop is not None:
-        held.moving_stops.append(values.at(side.moving_stop, t, now))
+        held.moving_stops.append(values.at(side.moving_stop, t, now, account))
     if side.moving_target is not None:
-        held.moving_target = values.at(side.moving_target, t, now)
+        held.moving_target = values.at(side.moving_target, t, now, account)
 
 
-def _level_reached(held, previous_close, open_, best, worst):
+def level_reached(d, bar):
     """The fill, if the bar reaches the stop or the target."""
-    d, order = held.direction, held.order
-    trailing = None if order.trail is None else held.trailed - d * order.trail
-    stop = furthest(d, [order.stop, trailing, *held.moving_stops])
-    target = furthest(-d, [order.target, held.moving_target])
+    before, open_, best, worst, stop, target = bar
     if stop is not None and d * open_ <= d * stop:
         return Fill("stop", open_, "open")
     if target is not None and d * open_ >= d * target:
-        return Fill("target", open_, "open", target, rested=d * previous_close < d * target)
+        return Fill("target", open_, "open", target, rested=d * before < d * target)
     if stop is not None and d * worst <= d * stop:
         return Fill("stop", stop, "inside")
     if target is not None and d * best >= d * target:

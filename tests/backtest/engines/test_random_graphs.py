@@ -19,7 +19,7 @@ from tests.backtest.support import assert_close, every_engine, plain_bars, run_b
 from tests.reference.expressions import OPERATIONS, Evaluation, subtrees
 from tests.reference.metrics import measure
 from tests.reference.ties import settled_backtest, three_ways
-from tests.reference.trading import Side
+from tests.reference.trading import PARTS
 
 GRAPHS = 10  # for each engine; few, because each is compiled
 INDIVIDUALS = 4
@@ -82,7 +82,7 @@ def test_engine_agrees_with_the_reference(engine):
 def test_engine_agrees_with_the_reference_on_managed_trades(engine):
     seen = sum((compare(engine, seed, managed=True) for seed in MANAGED_SEEDS), Counter())
 
-    parts = [part for part in Side._fields[1:] if part != "priority"]  # that is for portfolios
+    parts = [part for part in PARTS if part != "priority"]  # that is for portfolios
     wanted = [*FILLS, *parts, "ruin at the last close"]
     wanted += [
         (order, "left on its bar by", reason)

@@ -1,4 +1,4 @@
-"""Holds a portfolio's result to the reference's three runs: the plain one, and two nudged."""
+"""Holds an account's result to the reference's three runs: the plain one, and two nudged."""
 
 import pandas as pd
 
@@ -10,14 +10,17 @@ def assert_agrees(result, accounts, where=""):
     plain = accounts[0]
     money = 1e-11 * max(plain.capital, *map(abs, plain.equity))
     assert _instants(result.equity.index) == plain.times, where
-    _assert_same_trades(result.trades, accounts, money, where)
-    _assert_same_fills(result.fills, accounts, where)
+    alone = {} if result.max_positions else {"symbol": plain.symbols[0].name}
+    _assert_same_fills(result.fills.assign(**alone), accounts, where)
+    _assert_same_trades(result.trades.assign(**alone), accounts, money, where)
     assert_close(result.equity, [a.equity for a in accounts], f"equity; {where}", floor=money)
+    _assert_same_metrics(result.metrics, accounts, where)
+    if alone:
+        return
     assert result.positions.tolist() == [len(held) for held in plain.positions], where
     for outcome in ("no_slot", "no_money"):
         counts = {symbol.name: symbol.count(outcome) for symbol in plain.symbols}
         assert result.contributions[outcome].to_dict() == counts, f"{outcome}; {where}"
-    _assert_same_metrics(result.metrics, accounts, where)
 
 
 def _assert_same_metrics(metrics, accounts, where):

@@ -5,31 +5,43 @@ from dataclasses import replace
 
 import numpy as np
 
-from evobt import Int, Long, Portfolio, Short, Strategy
+from evobt import Add, Int, Long, Portfolio, Reduce, Short, Strategy
 from ohlcv.timeframes import DAY
 from tests.backtest.random_graphs import GENES, LONGEST, Plan, draw_candles, draw_params, spell
 from tests.backtest.random_managed_graphs import ORDERS, _ManagedDrawing
 from tests.backtest.support import NEW_YEAR, plain_bars
 from tests.reference.expressions import ACROSS, NUMBER
+from tests.reference.rungs import Rung
 from tests.reference.ties import three_universes
 
 NAMES = ("ADA", "BTC", "ETH", "LINK", "SOL", "XRP")
 DAYS = 170
 
 
-def strategy_of(sides, *, portfolio=True):
+def strategy_of(sides, *, portfolio=True, genes=GENES):
     """Trees as a strategy. A portfolio's number of slots is the gene `slots`."""
 
     def rules(self, bars):
+        def spelt(trees):
+            return {name: spell(tree, self, bars) for name, tree in trees if tree is not None}
+
+        def rungs(side, action, kind):
+            chosen = (rung[1:] for rung in side.rungs if rung.action == action)
+            listed = (spelt(zip(Rung._fields[1:], rung, strict=True)) for rung in chosen)
+            return [kind(parts.pop("amount"), **parts) for parts in listed]
+
         written = [
             (Long if side.direction > 0 else Short)(
-                **{name: spell(tree, self, bars) for name, tree in side.parts.items()}
+                **spelt(side.parts.items()),
+                add=rungs(side, "add", Add),
+                reduce=rungs(side, "reduce", Reduce),
+                fill=side.fill,
             )
             for side in sides
         ]
         return Portfolio(*written, max_positions=self.slots) if portfolio else written
 
-    genes = GENES | ({"slots": Int(1, 4)} if portfolio else {})
+    genes = genes | ({"slots": Int(1, 4)} if portfolio else {})
     return type("Drawn", (Strategy,), {**genes, "rules": rules})
 
 

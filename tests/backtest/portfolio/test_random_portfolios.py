@@ -29,7 +29,7 @@ from tests.backtest.random_managed_graphs import draw_costs
 from tests.backtest.support import NEW_YEAR, plain_bars
 from tests.reference.expressions import Evaluation
 from tests.reference.ties import settled_portfolio, three_universes
-from tests.reference.trading import Side
+from tests.reference.trading import PARTS
 
 SEEDS = (0, 1, 2, 3, 4, 5, 10, 12)  # few, because each is compiled
 STYLES = ({}, {"wild": True}, {"tick": 0.25}, {"wild": True})
@@ -40,7 +40,7 @@ def test_portfolios_agree_with_the_reference():
     seen = sum(map(compare, SEEDS), Counter())
 
     # Agreement would be cheap if the symbols never competed, or if ties cut the windows short.
-    wanted = [*Side._fields[1:], "cross_rank", "cross_mean", "no_slot", "no_money", "cut"]
+    wanted = [*PARTS, "cross_rank", "cross_mean", "no_slot", "no_money", "cut"]
     wanted += ["signal", "time", "stop", "target", "end", "ruin", "ruin of several"]
     wanted += ["early end", "held over a hole", "order over a hole", "order for a filler"]
     wanted += ["never warm", "close fills", *(f"{count} held" for count in range(5))]
