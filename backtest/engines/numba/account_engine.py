@@ -30,7 +30,7 @@ from backtest.engines.numba.driver import (
     take_rows,
 )
 from backtest.engines.numba.engine import NumbaEngine, new_log, read_log
-from backtest.engines.numba.intrinsics import kernel, pointer
+from backtest.engines.numba.intrinsics import inlined, kernel, pointer
 from backtest.engines.numba.layout import ENTRY_PRICE, GAVE_UP, PROGRESS, STRETCH, UNFILLED
 from backtest.engines.numba.market import FLAGGED, SIGNALLED, Log, Prices, Setup
 from backtest.engines.numba.runner import Task, Work, setup_for
@@ -72,16 +72,17 @@ class _Kernel:
     """`_work` for one call. Each thread gets a state of its own."""
 
     def __init__(
-        self, compiled: Compiled, tables: Tables, task: Task, market: _MarketArrays
+        self, compiled: Compiled, tables: Tables, task: Task, market: _MarketArrays, simple: bool
     ) -> None:
         self._given = setup_for(compiled, task), market, tables.code, tables.cache
         self._log = task.log
+        self._work = _work_simply if simple else _work_fully
         self.states: defaultdict[int, _StateArrays] = defaultdict(
             partial(_new_state, compiled, len(market.symbols), len(market.days))
         )
 
     def __call__(self, space: Workspace, batch: Batch, chunk: Chunk) -> bool:
-        return _work(*self._given, space, self.states[id(space)], batch, chunk, self._log)
+        return self._work(*self._given, space, self.states[id(space)], batch, chunk, self._log)
 
 
 class AccountEngine(NumbaEngine):
@@ -150,7 +151,9 @@ class AccountEngine(NumbaEngine):
             symbols[name] = [getattr(terms[own], name) for own in self._instruments]
         prices = np.array([[each.ctypes.data for each in bars] for bars in task.bars])
         traits = self._traits(compiled, tables.code.sparse, task.costs, bool(going_on))
-        step = _Kernel(compiled, tables, task, _MarketArrays(symbols, prices, self._days, traits))
+        market = _MarketArrays(symbols, prices, self._days, traits)
+        special = traits.fills_at_close or traits.reads_account or self._rules.has_instruments
+        step = _Kernel(compiled, tables, task, market, len(lengths) == 1 and not special)
 
         longest, leads = max(lengths), np.zeros(len(compiled.program.smoothed), np.int64)
         cuts, chunks = Cuts(longest, sum(lengths), leads), [Chunk(0, longest, longest)]
@@ -274,8 +277,9 @@ def _new_state(compiled: Compiled, symbols: int, bars: int) -> _StateArrays:
     )
 
 
-@kernel
+@inlined
 def _work(
+    simple: bool,
     setup: Setup,
     shared: _MarketArrays,
     code: Code,
@@ -287,9 +291,12 @@ def _work(
     log: Log,
 ) -> bool:
     """Take rows from the cursor for a while, and say whether any are left."""
-    size, lists = len(shared.symbols), own.lists.shape[1]
+    size, lists = 1 if simple else len(shared.symbols), own.lists.shape[1]
     prices, days = pointer(shared.prices, 0), pointer(shared.days, 0)
-    market = Market(shared.symbols, size, prices, days, shared.traits)
+    own_traits = shared.traits
+    if simple:
+        own_traits = Traits(*own_traits[:6], False, False, False, False, own_traits.capital)
+    market = Market(shared.symbols, size, prices, days, own_traits, simple)
     clear(space)
     left = 1 + LONGEST_CALL // (size * len(shared.days))
     while left > 0:
@@ -328,3 +335,13 @@ def _work(
             )
             simulate_account(Context(setup, market, state, log))
     return True
+
+
+@kernel
+def _work_simply(*given: Any) -> bool:
+    return _work(True, *given)
+
+
+@kernel
+def _work_fully(*given: Any) -> bool:
+    return _work(False, *given)

@@ -19,6 +19,7 @@ from backtest.engines.numba.account_state import (
     book_of,
     latest_bar,
     levels_of,
+    listed,
     position_of,
     prices_of,
     progress_of,
@@ -43,7 +44,7 @@ def fill_orders(context: Context, u: int, awake: int, held: int, slots: int, at_
     skipping, enters = len(context.log.equity) == 0, at_close == traits.fills_at_close
     adding = signalled = False
     for i in range(awake):
-        s = state.awake[i]
+        s = listed(context, state.awake, i)
         position, t = position_of(context, s), progress_of(context, s).bar
         if position.side != 0:
             adding |= _leave_or_reduce(context, s, t, at_close)
@@ -60,25 +61,25 @@ def fill_orders(context: Context, u: int, awake: int, held: int, slots: int, at_
     if traits.rungs > 0:
         funds = _claim_adds(context, u, held, funds, at_close)
     for i in range(placed):
-        s = state.ranked[i] = state.placed[i]
+        s = state.ranked[i] = listed(context, state.placed, i)
         state.priorities[s] = portfolio.priority_of(book_of(context, s))
     if placed > 1:
         _rank(state.ranked, placed, state.priorities)
     for i in range(placed):
-        s = state.ranked[i]
+        s = listed(context, state.ranked, i)
         signal = latest_bar(context, s, u) - 1 + at_close
         terms, close = terms_at(context, s, signal), prices_of(context, s).close[signal]
         funds = portfolio.claim(book_of(context, s), terms, close, funds)
 
     for i in range(awake if at_close and adding else 0):
-        s = state.awake[i]
+        s = listed(context, state.awake, i)
         if position_of(context, s).side != 0:
             t = progress_of(context, s).bar
             terms, bar = terms_at(context, s, t), bar_of(context, s, t, True)
             rungs.add_at_market(book_of(context, s), rungs_of(context, s), terms, bar)
     entered = 0
     for i in range(placed):
-        entered += _enter(context, state.placed[i], u, funds, at_close)
+        entered += _enter(context, listed(context, state.placed, i), u, funds, at_close)
     return entered
 
 
@@ -136,7 +137,7 @@ def _leave_or_reduce(context: Context, s: int, t: int, at_close: bool) -> bool:
         terms_at(context, s, bar.before),
         symbol_of(context, s).funding,
     )
-    if funding != 0 and not at_close:
+    if funding != 0 and not (at_close or context.market.simple):
         price = bar.close if math.isnan(bar.open) else bar.open
         account.pay_funding(position, position.side * price, floats_at(funding)[t])
     step.at_open(book, terms, bar)
@@ -173,7 +174,7 @@ def _place_entries(context: Context, u: int, awake: int, at_close: bool) -> int:
     """Symbols whose orders would lapse are not awake, but those orders claim too."""
     state, filtered, placed = context.state, context.market.traits.filtered, 0
     for i in range(context.market.size if filtered else awake):
-        s = i if filtered else state.awake[i]
+        s = i if filtered else listed(context, state.awake, i)
         t, its = latest_bar(context, s, u), symbol_of(context, s)
         signal = t - 1 + at_close
         flat = position_of(context, s).side == 0 and t > latest_bar(context, s, u - 1)
@@ -187,7 +188,7 @@ def _place_entries(context: Context, u: int, awake: int, at_close: bool) -> int:
 def _find_funds(context: Context, u: int, held: int, slots: int, at_close: bool) -> Funds:
     funds = Funds(context.state.account.cash, 0.0, slots)
     for i in range(held):
-        s = context.state.held[i]
+        s = listed(context, context.state.held, i)
         position, prices = position_of(context, s), prices_of(context, s)
         if position.side != 0:
             t, before = latest_bar(context, s, u), latest_bar(context, s, u - 1 + at_close)
@@ -204,7 +205,7 @@ def _find_funds(context: Context, u: int, held: int, slots: int, at_close: bool)
 def _claim_adds(context: Context, u: int, held: int, funds: Funds, at_close: bool) -> Funds:
     state, most, count = context.state, context.market.traits.rungs, 0
     for i in range(held):
-        s = state.held[i]
+        s = listed(context, state.held, i)
         side, t = position_of(context, s).side, latest_bar(context, s, u)
         has_bar = state.wake[s] == u if at_close else t > latest_bar(context, s, u - 1)
         if side == 0 or not has_bar:
@@ -220,7 +221,8 @@ def _claim_adds(context: Context, u: int, held: int, funds: Funds, at_close: boo
     if count > 1:
         _rank(state.ranked, count, state.priorities)
     for i in range(count):
-        s, number = state.ranked[i] // most, state.ranked[i] % most
+        s = 0 if context.market.simple else state.ranked[i] // most
+        number = state.ranked[i] - s * most
         t = latest_bar(context, s, u) - 1 + at_close
         terms, close = terms_at(context, s, t), prices_of(context, s).close[t]
         rung = rungs_of(context, s)[number]
@@ -239,8 +241,9 @@ def _enter(context: Context, s: int, u: int, funds: Funds, at_close: bool) -> bo
         levels_of(context.state, s, book.position.side)[layout.UNFILLED + rung] = 1
     view, sides = view_at(context, s, FLAGGED), sides_of(context.state, s)
     read_at_fill(setup, prices_of(context, s), view, book.position, sides, own)
-    if context.market.traits.rungs > 0:
-        _read_rungs(context, s, bar.before)
+    if len(its) > 0:
+        if at_close or its[len(its) - 1].adds == 0:  # or else none can be live on the entry bar
+            _read_rungs(context, s, bar.before)
         rungs.place_at_fill(its, setup.terms, book.position, bar)
     return True
 

@@ -71,6 +71,9 @@ class Market(NamedTuple):
     prices: Any  # for each symbol, the addresses for `Prices`
     days: Any  # for each of the account's bars, the last of the day before
     traits: Traits
+    # One symbol with no instrument, whose rules use only rungs and `units`. As a constant, it lets
+    # the compiler drop the rest.
+    simple: bool
 
 
 class State(NamedTuple):
@@ -105,6 +108,11 @@ class Context(NamedTuple):
     market: Market
     state: State
     log: Log
+
+
+@inlined
+def listed(context: Context, symbols: Any, i: int) -> int:
+    return 0 if context.market.simple else int(symbols[i])
 
 
 @expanded
@@ -172,6 +180,8 @@ def bar_of(context: Context, s: int, t: int, at_close: bool) -> Bar:
 def terms_at(context: Context, s: int, t: int) -> Terms:
     """With the spread of the close of bar `t`."""
     its = symbol_of(context, s)
+    if context.market.simple:
+        return Terms(*context.setup.terms[:6], its.unit, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0, 0.0)
     half_spread = floats_at(its.spreads)[t] / 2 if its.spreads != 0 else its.half_spread
     sizes, fees = (its.unit, its.lot, its.margin, its.maintenance), (its.unit_fee, its.min_fee)
     return Terms(*context.setup.terms[:6], *sizes, *fees, half_spread, its.tick, its.tick_slippage)
@@ -190,6 +200,8 @@ def setup_at(context: Context, s: int, t: int) -> Setup:
 def latest_bar(context: Context, s: int, u: int) -> int:
     """The symbol's last bar at or before the account's bar `u`. Before its first it is negative."""
     its = symbol_of(context, s)
+    if context.market.simple:
+        return u
     if its.offset >= 0:  # which spares a wait for memory
         return int(min(u - its.offset, its.bars - 1))
     return int(words_at(its.latest)[u + 1])
@@ -198,4 +210,6 @@ def latest_bar(context: Context, s: int, u: int) -> int:
 @inlined
 def account_bar(context: Context, s: int, t: int) -> int:
     its = symbol_of(context, s)
+    if context.market.simple:
+        return t
     return int(t + its.offset if its.offset >= 0 else words_at(its.places)[t])

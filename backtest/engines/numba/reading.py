@@ -51,10 +51,11 @@ def next_event(
     t: int,
     limit: int,
     scales: bool,
+    finds_ruin: bool,
 ) -> int:
     """The first bar from `t` on whose range or close may matter to the open position.
 
-    It is no later than `limit`, which is within the HORIZON.
+    It is no later than `limit`, which is within the HORIZON. An account looks for ruin by itself.
     """
     position, side, origin = book.position, book.position.side, view.origin
     if position.due != NOT_DUE:  # and waits for a halt to end
@@ -73,7 +74,7 @@ def next_event(
     loss = position.entry_price - worst + price * position.entry_fee
     if position.rate > 0:
         loss += position.rate * (prices.at_close[end] - position.accrued)
-    if position.share * loss >= NEAR_RUIN * price:
+    if finds_ruin and position.share * loss >= NEAR_RUIN * price:
         end = next_ruin(prices.close, prices.at_close, book.account, position, t, end)
     levels = sides[0] if side > 0 else sides[1]
     if levels[MANAGED] != 0:

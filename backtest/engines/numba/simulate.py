@@ -55,7 +55,9 @@ def simulate(
     while t < view.end:
         if position.side != 0:
             if likely(skipping):
-                t = next_event(setup, prices, view, book, sides, progress, t, t + HORIZON, False)
+                t = next_event(
+                    setup, prices, view, book, sides, progress, t, t + HORIZON, False, True
+                )
             else:
                 _record_bar(log, book, terms, progress, bar_at(prices, t))
             if (sides[0] if position.side > 0 else sides[1])[GUARDED] != 0 or not skipping:

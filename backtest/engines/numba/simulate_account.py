@@ -26,6 +26,7 @@ from backtest.engines.numba.account_state import (
     book_of,
     latest_bar,
     levels_of,
+    listed,
     position_of,
     prices_of,
     progress_of,
@@ -47,7 +48,7 @@ from backtest.engines.numba.reading import (
     record_close,
     record_levels,
 )
-from backtest.engines.numba.scan import next_signal
+from backtest.engines.numba.scan import fetch_levels, next_signal
 from backtest.engines.numba.simd import WIDTH, at_most, load, spread, store
 from backtest.engines.numba.tally import finish_curve
 
@@ -55,7 +56,7 @@ NEVER = 1 << 62
 SHORT_HORIZON = 64  # bars that are searched at a time for funding or a margin call
 
 
-@routine
+@inlined
 def simulate_account(context: Context) -> None:
     setup, market, state, log = context
     traits, progress, tally = market.traits, state.progress, state.tally
@@ -100,7 +101,7 @@ def simulate_account(context: Context) -> None:
         u = ruin
         if ruin < following:
             for i in range(held):
-                _leave(context, state.held[i], u, BY_RUIN)
+                _leave(context, listed(context, state.held, i), u, BY_RUIN)
             break
 
     end = min(u, setup.last + 1)
@@ -113,6 +114,8 @@ def simulate_account(context: Context) -> None:
 @inlined
 def _begin(context: Context, skipping: bool) -> None:
     context.state.progress.exit_bar = context.setup.first
+    if context.market.simple and context.market.traits.sparse:
+        fetch_levels(view_at(context, 0, FLAGGED), context.setup.first)
     for s in range(context.market.size):
         position, own = position_of(context, s), progress_of(context, s)
         own.stretch, own.long_exit, own.short_exit, own.rungs_read = layout.UNREAD, -1, -1, -1
@@ -137,7 +140,7 @@ def _take_bars(context: Context, u: int, awake: int, skipping: bool) -> None:
     if not likely(skipping and not traits.liquidates):
         _meet_worst_prices(context, u, skipping)
     for i in range(awake):
-        s = state.awake[i]
+        s = listed(context, state.awake, i)
         book, t = book_of(context, s), progress_of(context, s).bar
         if book.position.side != 0:
             terms, bar = terms_at(context, s, t - 1), bar_of(context, s, t, False)
@@ -149,7 +152,7 @@ def _take_bars(context: Context, u: int, awake: int, skipping: bool) -> None:
                 step.in_bar(book, terms, bar)
             count_if_closed(context, s)
     for i in range(awake):
-        s = state.awake[i]
+        s = listed(context, state.awake, i)
         ends = progress_of(context, s).bar == symbol_of(context, s).end
         if ends and position_of(context, s).side != 0:
             _leave(context, s, u, BY_END)
@@ -196,7 +199,7 @@ def _write_account_facts(context: Context, u: int, awake: int) -> None:
     progress.exit_bar = u
     day_began = state.equity[eve] if eve >= setup.first else 1.0
     for i in range(awake):
-        s = state.awake[i]
+        s = listed(context, state.awake, i)
         position = position_of(context, s)
         for levels in sides_of(state, s):
             levels[layout.EQUITY] = market.traits.capital * equity
@@ -211,7 +214,7 @@ def _write_account_facts(context: Context, u: int, awake: int) -> None:
 @inlined
 def _read_closes(context: Context, awake: int, skipping: bool) -> None:
     for i in range(awake):
-        s = context.state.awake[i]
+        s = listed(context, context.state.awake, i)
         position, own = position_of(context, s), progress_of(context, s)
         if position.side != 0:
             update_facts(context, s, own.bar)
@@ -237,7 +240,7 @@ def _schedule(context: Context, u: int, awake: int, held: int, slots: int, skipp
     """Put the symbols to sleep, and give the next bar to visit."""
     setup, market, state, _ = context
     for i in range(awake):
-        s = state.awake[i]
+        s = listed(context, state.awake, i)
         if position_of(context, s).side != 0:
             t = progress_of(context, s).bar + 1
             if market.traits.fills_at_close:
@@ -248,9 +251,9 @@ def _schedule(context: Context, u: int, awake: int, held: int, slots: int, skipp
     if skipping and held >= slots:
         frees = setup.last + 1
         for i in range(held):
-            frees = min(frees, state.wake[state.held[i]])
+            frees = min(frees, state.wake[listed(context, state.held, i)])
     for i in range(awake):
-        s = state.awake[i]
+        s = listed(context, state.awake, i)
         position, seen = position_of(context, s), progress_of(context, s).bar
         if position.side == 0:
             start = max(latest_bar(context, s, frees - 1), position.free_from)
@@ -274,8 +277,10 @@ def _next_event(context: Context, s: int, t: int) -> int:
     scales = levels_of(context.state, s, book.position.side)[layout.RUNGS] > 0
     while its.skips and t <= its.last and book.position.due == NOT_DUE:
         setup = setup_at(context, s, t - 1)
-        limit = t + HORIZON if its.runs_ahead else _next_charge(context, s, t)
-        t = next_event(setup, prices, view, book, sides, own, t, limit, scales)
+        limit = (
+            t + HORIZON if its.runs_ahead or context.market.simple else _next_charge(context, s, t)
+        )
+        t = next_event(setup, prices, view, book, sides, own, t, limit, scales, False)
         bar = bar_at(prices, t)
         if (
             not its.runs_ahead
@@ -333,6 +338,8 @@ def _sleep(context: Context, s: int, t: int) -> None:
     its, prices = symbol_of(context, s), prices_of(context, s)
     progress_of(context, s).bar = t
     u = context.state.wake[s] = account_bar(context, s, t) if t <= its.last else NEVER
+    if context.market.simple:
+        return
     prefetch(prices.open, t)
     prefetch(prices.high, t)
     prefetch(prices.low, t)
@@ -349,7 +356,10 @@ def _value(context: Context, held: int, begin: int, end: int) -> int:
     for u in range(begin, end, 2 * WIDTH):
         early = late = spread(cash)
         for i in range(held):
-            position, its = position_of(context, state.held[i]), symbol_of(context, state.held[i])
+            position, its = (
+                position_of(context, listed(context, state.held, i)),
+                symbol_of(context, listed(context, state.held, i)),
+            )
             side = float(position.side)
             marks = floats_at(its.long_marks if side > 0 else its.short_marks)
             prefetch(marks, u + 6 * WIDTH)
