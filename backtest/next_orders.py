@@ -9,6 +9,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from backtest import names as naming
 from backtest.broker import step
 from backtest.broker.state import LIMIT, MARKET, RUNG, STOP
 from backtest.costs import Costs
@@ -81,6 +82,7 @@ class Entry:
     assumed_fill: float | None  # the entry price behind its levels and rungs, if they depend on it
     units: float  # that the size buys at the expected price
     rungs: tuple[RungOrder, ...] = ()  # to place once it has filled
+    name: str | None = None  # of the first of its named conditions that holds
 
 
 @dataclass(frozen=True)
@@ -100,6 +102,7 @@ class NextOrders:
     trail: float | None = None
     rungs: tuple[RungOrder, ...] = ()  # of the position that is kept
     unfilled: str | None = None  # why an entry signal gets no order: no_slot or no_money
+    exit_name: str | None = None  # of the named exit that holds, if the position leaves by it
 
     def to_dict(self) -> dict[str, Any]:
         fields = asdict(self)
@@ -150,10 +153,16 @@ def find_next_orders(
     }
     pending, shared, slots = list(symbols.values()), replay.books[0].account, rules.slots(genes)
     equity = costs.capital * shared.scale * find_funds(pending, shared.cash, slots).equity
+    last_bars = {names.index(name): len(each.candles) - 1 for name, each in symbols.items()}
+    holding = naming.names_at_close(rules, candles, individual, replay, window, costs, last_bars)
+    named = dict(zip(symbols, holding.values(), strict=True))
     held = {name: _holding(each) for name, each in symbols.items()}
     with np.errstate(invalid="ignore"):  # a level that is missing is infinitely many ticks away
         settle(pending, rules, genes)
-        orders = {n: _describe(each, held[n], replay.trades, first) for n, each in symbols.items()}
+        orders = {
+            n: _describe(each, held[n], named[n], replay.trades, first)
+            for n, each in symbols.items()
+        }
     return Account(float(equity), sum(map(bool, held.values())), slots), orders
 
 
@@ -196,14 +205,16 @@ def _holding(symbol: Pending) -> Holding | None:
     )
 
 
-def _describe(symbol: Pending, held: Holding | None, trades: Records, first: str) -> NextOrders:
+def _describe(
+    symbol: Pending, held: Holding | None, named: naming.Holding, trades: Records, first: str
+) -> NextOrders:
     position, last, last_exit = symbol.book.position, len(symbol.candles) - 1, None
     in_last_bar = (trades["symbol"] == position.symbol) & (trades["exit_bar"] == last)
     for trade in trades[in_last_bar].view(np.recarray):
         last_exit = Exit(
             SIDE_NAMES[trade.direction], _reason(trade.reason), float(trade.exit_price)
         )
-    entries, rungs = tuple(_entry(*each) for each in symbol.entered), _rungs(symbol)
+    entries, rungs = tuple(_entry(*each, named) for each in symbol.entered), _rungs(symbol)
     guarded = [symbol] if position.side else [filled for _, _, filled in symbol.entered]
     return NextOrders(
         start=first,
@@ -216,11 +227,12 @@ def _describe(symbol: Pending, held: Holding | None, trades: Records, first: str
         cooldown=0 if position.side else max(0, int(position.free_from) - last),
         rungs=rungs,
         unfilled=symbol.unfilled,
+        exit_name=next(iter(named.exit), None) if symbol.leaves == Reason.SIGNAL else None,
         **(_levels(*guarded) if len(guarded) == 1 else {}),
     )
 
 
-def _entry(side: Side, order: Any, filled: Pending) -> Entry:
+def _entry(side: Side, order: Any, filled: Pending, named: naming.Holding) -> Entry:
     position, rungs = filled.book.position, _rungs(filled)
     prices = [rung.price for rung in side.rungs if rungs]
     follows = _FROM_FILL.intersection(
@@ -234,6 +246,7 @@ def _entry(side: Side, order: Any, filled: Pending) -> Entry:
         assumed_fill=abs(float(position.entry_price)) if follows else None,
         units=filled.real_units(position.units),
         rungs=rungs,
+        name=next(iter(named.enter[side.direction]), None),
         **_levels(filled),
     )
 

@@ -43,7 +43,7 @@ def each_trade(fills):
 
 @pytest.mark.parametrize("name", EXAMPLES)
 def test_it_has_no_fault_finds_a_winner_and_gives_its_orders(name, cli, capsys):
-    assert cli("check", name, without=COSTS)["faults"] == []
+    assert cli("check", name, without=(*COSTS, "--capital"))["faults"] == []
     run = cli("optimize", name, *SMALL, "--seed", "7")["run"]
     assert main(["signal", run, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["account"]["equity"] > 0

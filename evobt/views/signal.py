@@ -91,7 +91,7 @@ def _position(own: NextOrders) -> dict[str, str]:
 def _order(own: NextOrders) -> str:
     order, steps = own.order, []
     if own.position and order.reason:
-        steps.append(f"exit the {own.position.side} ({_REASONS[order.reason]})")
+        steps.append(f"exit the {own.position.side} ({own.exit_name or _REASONS[order.reason]})")
     if order.side == "both":
         steps.append("place both orders below; the first to fill cancels the other")
     elif order.action == "place":
@@ -106,6 +106,7 @@ def _order(own: NextOrders) -> str:
 
 def _entry(entry: Entry) -> dict[str, str]:
     how = _how(entry) + ("" if entry.price is None else ", for the next bar only")
+    how += f" ({entry.name})" if entry.name else ""
     size = f"{100 * entry.size:.4g}% of equity, {_units(entry.units)}"
     lines = {"Entry": f"{entry.side} {how}", "Size": size} | _levels(entry) | _rungs(entry.rungs)
     if entry.assumed_fill is not None:

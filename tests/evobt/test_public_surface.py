@@ -93,7 +93,9 @@ ATTRIBUTES = {
     Finding: "kind message remedy site code fault explain to_dict",
     evobt.Signal: """run strategy source simulated timeframe member params from_run_start
         open_passed start last_bar close position last_exit order entries cooldown stop target trail
-        notices to_dict""",
+        rungs unfilled exit_name fill account notices to_dict""",
+    evobt.PortfolioSignal: """run strategy source simulated timeframe member params from_run_start
+        open_passed start last_bar fill account symbols notices to_dict""",
     evobt.Report: "path notices to_dict",
     evobt.Float: "low high default step log",
 }

@@ -71,7 +71,8 @@ def test_engine_agrees_with_the_reference(engine):
 
     # Agreement would be cheap if the strategies did not trade, or if ties cut the windows short.
     assert [name for name in OPERATIONS if not seen[name]] == []
-    ends = [(side, reason.name.lower()) for side in ("long", "short") for reason in Reason]
+    reasons = [reason for reason in Reason if reason != Reason.LIQUIDATION]  # needs an instrument
+    ends = [(side, reason.name.lower()) for side in ("long", "short") for reason in reasons]
     assert [end for end in ends if not seen[end]] == [("long", "ruin")]
     assert seen["windows over tables with genes"]
     assert seen["trades"] > 8 * seen["backtests"]

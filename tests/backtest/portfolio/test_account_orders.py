@@ -172,3 +172,19 @@ def test_a_net_target_of_one_plain_position_is_known_before_the_fill():
     costs, candles = Costs(fee_bp=100, slippage_bp=0), make_candles({"close": [105, 100]})
     (own,) = find_next_orders(rules, candles, rules.defaults, start=None, costs=costs)[1].values()
     assert own.target == pytest.approx(100 * 1.01 * 1.1 / 0.99)
+
+
+@pytest.mark.parametrize("more", [{}, {"units": 5}, {"fill": "close"}], ids=str)
+def test_orders_carry_the_names_that_their_trades_will_have(more):
+    def sides(self, bars):
+        enter = {"high": bars.close > 200, "low": bars.close < 101, "any": bars.close < 150}
+        leave = {"never": trade.profit > 1, "profit": trade.profit > 0.05}
+        return Long(enter=enter, exit=leave, **more)
+
+    rules, candles = rules_of(sides), make_candles({"close": [160, 100, 100, 110]})
+    entering, leaving = (
+        find_next_orders(rules, candles.head(count), rules.defaults, start=None, costs=FREE)[1][""]
+        for count in (2, 4)
+    )
+    assert (entering.entries[0].name, entering.exit_name) == ("low", None)
+    assert (leaving.entries[0].name, leaving.exit_name) == ("any", "profit")
