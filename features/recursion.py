@@ -26,7 +26,7 @@ _depth: ContextVar[int] = ContextVar("recursions", default=0)  # tells nested pl
 
 
 @overload
-def recursive(step: Callable[[Condition], Truth], /, *, start: Truth) -> Condition: ...  # type: ignore[overload-overlap]
+def recursive(step: Callable[[Condition], Truth], /, *, start: Truth) -> Condition: ...
 @overload
 def recursive(step: Callable[[Series], Number], /, *, start: Number) -> Series: ...
 @overload

@@ -57,7 +57,6 @@ Held: TypeAlias = Number | str | timedelta
 _IS_LONG = apply(Op.LT, ZERO, Node(Op.TRADE, value="direction"))
 _CLOSE = Series(Node(Op.COLUMN, value="close"))
 _ONE = Series(ONE)
-_ANY_PRICE = -0.99  # a profit that every open has reached
 _LIKE_MINUTES = 30  # tables from freqtrade reach this far, and few in bars do
 
 # For `_is_in_price`: what is a price, and which operations keep the unit of their arguments.
@@ -196,8 +195,7 @@ class Trade:
         Its times are minutes, and its profits are after fees. A profit of -1 leaves at the open.
         """
         rows = _roi_rows(_listed(table, 'minimal_roi({"0": 0.04, "30": 0.02})'), _minutes_held)
-        # A long's price for a total loss is 0 or less, which is no level at all.
-        return self._by_time([(start, maximum(x, _ANY_PRICE)) for start, x in rows], net=True)
+        return self._by_time(rows, net=True)
 
     def _by_time(self, rows: list[tuple[Series, Series]], net: bool) -> Series:
         ordered = all(constant(start) is not None for start, _ in rows)

@@ -1,10 +1,12 @@
 """`recursive` against plain loops and the built-in recurrences, and wherever a series can go."""
 
 import pickle
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
+import talib
 
 import evobt
 from backtest.plots.indicators import read_indicators
@@ -231,3 +233,13 @@ def test_a_mistake_is_explained(build, message):
     with pytest.raises(StrategyError, match=message) as error:
         rules_of(lambda _, bars: Long(enter=build(bars) > 0))
     assert "test_recursion.py, line" in str(error.value)
+
+
+def test_the_manuals_recursions_are_what_they_say():
+    page = (Path(__file__).parents[2] / "docs" / "indicators.md").read_text(encoding="utf-8")
+    scope = {"bars": BARS}
+    exec(page.split("## Recursions")[1].split("```python")[1].split("```")[0], scope)
+    line = where(scope["up"], scope["lower"], scope["upper"])
+    assert_equal(values(line, WALK), values(BARS.supertrend(10, 3).line, WALK))
+    kama = talib.KAMA(np.array(WALK.columns["close"]), 10)
+    np.testing.assert_allclose(values(scope["kama"], WALK)[300:], kama[300:], 1e-4)
