@@ -232,6 +232,11 @@ def account_bars(result: Result) -> Panel | None:
     return result._panel
 
 
+def was_wiped_out(result: Result) -> bool:
+    """Whether a price inside a bar left no equity, and yet trading went on."""
+    return any(one._wipeout for one in result.symbols.values() or [result])
+
+
 def notify_of_wipeout(result: Result) -> None:
     """Say so if these figures rest on a trade that no broker would have left open."""
     for one in result.symbols.values() or [result]:

@@ -348,7 +348,7 @@ class Search:
 def _explain_idle(study: Study, name: str) -> str:
     rules, part = study.rules, study.parts[name]
     which = f"No candidate traded on {name}. " if len(study.parts) > 1 else ""
-    cause = explain_no_trades(rules, part.seen, rules.defaults, part.train)
+    cause = explain_no_trades(rules, part.seen, rules.defaults, part.train, study.costs)
     return f"{which}With the default parameters:\n{cause}"
 
 

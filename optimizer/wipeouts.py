@@ -1,7 +1,8 @@
 """Candidates that no broker would have let finish: a price inside a bar left them no equity.
 
 An engine tests equity only at closes. So each candidate that is about to lead a search is replayed,
-unless its leverage and the bars rule a wipeout out.
+unless its leverage and the bars rule a wipeout out. A liquidation at an instrument's maintenance
+margin is no such case: its loss is in the score.
 """
 
 import math
@@ -16,6 +17,7 @@ from backtest.trades import first_wipeout
 from features import warmup
 from features.graph.node import ONE, Node
 from ohlcv.candles import Floats
+from ohlcv.panel import each_symbol
 from optimizer.holdout import Part
 from optimizer.objectives.constraints import COLUMN
 from strategy.rules import Rules, Side
@@ -42,9 +44,11 @@ class Wipeouts:
         return np.array([max(self._loss(side, part) for side in sides) for part in self._parts])
 
     def _loss(self, side: Side, part: Part) -> float:
-        if self._rules.max_positions:
+        if self._rules.needs_account:
             # Positions that gain or lose can take the account past any bound on its leverage.
-            borrows = side.direction < 0 or self._largest(side.max_leverage or ONE) > 1
+            on_margin = any(e.instrument and e.instrument.margin for e in each_symbol(part.candles))
+            cap = self._largest(side.given_leverage or ONE)
+            borrows = side.direction < 0 or on_margin or cap > 1
             return math.inf if borrows else -math.inf
         # A size is the smaller of what is wanted and the cap.
         leverage = self._largest(side.size.args[1]) if side.size else 1.0

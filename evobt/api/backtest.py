@@ -21,7 +21,7 @@ from evobt.api.inputs import (
     resolve,
     symbol_sources,
 )
-from evobt.api.instruments import explain_lot, note_default_rates, note_large_lots
+from evobt.api.instruments import note_default_rates, note_large_lots
 from ohlcv.candles import Candles, Floats
 from ohlcv.informative import note_coverage
 from ohlcv.instrument_tables import InstrumentSpec, read_instruments
@@ -151,6 +151,5 @@ def _review(
     notify_of_trades(result)
     if not len(result.trades):
         which = f" on {name}" if name else ""
-        cause = explain_no_trades(rules, candles, individual, window)
-        cause += explain_lot(candles, window, result.costs.capital)
+        cause = explain_no_trades(rules, candles, individual, window, result.costs)
         notify(f"No trade was made{which} from {result.start} to {result.end}.\n{cause}")

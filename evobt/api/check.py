@@ -6,8 +6,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+from backtest.costs import Costs
 from backtest.window import Moment
-from evobt.api.inputs import Data, Inputs, Sources, Symbols, resolve
+from evobt.api.inputs import Data, Inputs, Sources, Symbols, make_costs, resolve
 from ohlcv.instrument_tables import InstrumentSpec, read_instruments
 from ohlcv.loader import DataSpec
 from ohlcv.panel import Panel
@@ -57,9 +58,25 @@ def check(
     genes: Mapping[str, object] | None = None,
     start: Moment | None = None,
     end: Moment | None = None,
+    fee_bp: float = Costs.fee_bp,
+    slippage_bp: float = Costs.slippage_bp,
+    maker_fee_bp: float | None = None,
+    taker_fee_bp: float | None = None,
+    long_rate_pct: float = Costs.long_rate_pct,
+    short_rate_pct: float = Costs.short_rate_pct,
+    capital: float = Costs.capital,
 ) -> Check:
     """Look for look-ahead, idle genes, unsound levels and other faults. None of them raises."""
     stop_if_loading("check")
+    costs = make_costs(
+        fee_bp=fee_bp,
+        slippage_bp=slippage_bp,
+        maker_fee_bp=maker_fee_bp,
+        taker_fee_bp=taker_fee_bp,
+        long_rate_pct=long_rate_pct,
+        short_rate_pct=short_rate_pct,
+        capital=capital,
+    )
     sources = Sources(
         strategy=strategy,
         data=data,
@@ -70,15 +87,15 @@ def check(
         start=start,
         end=end,
     )
-    return check_inputs(resolve(sources), genes)
+    return check_inputs(resolve(sources), genes, costs)
 
 
-def check_inputs(inputs: Inputs, genes: Mapping[str, object] | None) -> Check:
+def check_inputs(inputs: Inputs, genes: Mapping[str, object] | None, costs: Costs) -> Check:
     inputs.check_window()
     sources, symbols = inputs.sources, inputs.symbols
     with collecting() as notices:
         rules = inputs.rules if genes is None else override_genes(inputs.rules, genes)
-        found = audit_symbols(rules, symbols, start=sources.start, end=sources.end)
+        found = audit_symbols(rules, symbols, start=sources.start, end=sources.end, costs=costs)
     if isinstance(first := next(iter(symbols.values())), Panel):
         symbols = dict(first.members)
     return Check(

@@ -89,17 +89,6 @@ def note_large_lots(
         )
 
 
-def explain_lot(candles: Candles, window: Window, capital: float) -> str:
-    """For a backtest with no trades: a line on the smallest lot, unless that is small."""
-    lots = _lots(candles.source, candles, window)
-    if (least := min((value for _, value in lots.values()), default=0)) < capital / 100:
-        return ""
-    return (
-        f"\nOne lot is usually worth {least:,.0f}, beside a capital of {capital:,.12g}. An order "
-        "for less than a lot is dropped."
-    )
-
-
 def _lots(name: str, candles: Candles, window: Window) -> dict[str, tuple[Instrument, float]]:
     """Each symbol that trades in lots, with what one is worth at the median close."""
     if isinstance(candles, Panel):

@@ -6,11 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import takewhile
 
-from backtest.signal_funnel import explain_no_trades, side_name, site_of
+from backtest.signal_funnel import explain_no_trades, rung_name, side_name, site_of
 from features.describe import PROFITS, clauses, describe
 from features.errors import Site
 from features.genes.domain import Domain
-from features.graph.node import Node, Op, negate, walk
+from features.graph.node import Node, Op, negate, reads_open_trade, walk
 from features.graph.tables import columns_read
 from ohlcv.candles import Floats
 from optimizer.audit.exits import check_in_trades
@@ -35,10 +35,12 @@ def check_conditions(sample: Sample) -> list[Finding]:
         elif not condition.reads_trade:
             found += _check_ranges(sample, condition, site)
     for side in rules.sides:
-        for name, part in side.nodes.items():
-            joined = part.is_condition and part.varies and part not in written
+        parts = {f"{name} of {side_name(side)}": side.nodes.get(name) for name in ("enter", "exit")}
+        parts |= {f"when of {rung_name(side, n)}": rung.when for n, rung in enumerate(side.rungs)}
+        for name, part in ((name, part) for name, part in parts.items() if part):
+            joined = part.varies and part not in written
             if joined and constant.isdisjoint(walk([part])):
-                title = f"The {name} of {side_name(side)}, taken as a whole,"
+                title = f"The {name}, taken as a whole,"
                 finding = _check_constant(sample, part, title, site_of(rules, part))
                 found += [finding] if finding else []
     return found
@@ -50,7 +52,7 @@ def check_trading(sample: Sample, *, explained: bool) -> list[Finding]:
     if explained or sample.score(sample.individuals[:1])["trades"][0]:
         return []
     trades = sample.tallies["trades"]
-    counts = explain_no_trades(rules, sample.candles, rules.defaults, sample.window)
+    counts = explain_no_trades(rules, sample.candles, rules.defaults, sample.window, sample.costs)
     who = "The default parameters make no trade, though others do."
     if not trades.any():
         who = "No parameters that were tried make a trade. With the defaults:"
@@ -84,30 +86,39 @@ def _written(sample: Sample) -> dict[Node, Site | None]:
     return {clause: site for clause, site in written.items() if clause.varies}
 
 
-def _ever(sample: Sample, condition: Node, population: Floats) -> bool:
-    return any(reader.holds(condition).any() for reader in sample.readers(population))
-
-
 def _check_constant(
     sample: Sample, condition: Node, title: str, site: Site | None
 ) -> Finding | None:
-    if condition.reads_trade:
+    if reads_open_trade(condition):
         return check_in_trades(sample, condition, title, site)
-    population = sample.varying(condition)
+    if condition.reads_trade:
+        return _check_guard(sample, condition, title, site)
     scope = f"in {sample.scope}"
     if condition.genes:
         scope += f", for any value of {', '.join(condition.genes)} that was tried"
     remedy = "Compare the scales of its two sides, and the direction of the comparison."
     if len(clauses(condition, (Op.AND, Op.OR))) > 1:
         remedy = "See whether its parts exclude or complete each other, and whether & should be |."
-    if not _ever(sample, condition, population):
+    if not sample.ever(condition):
         return Finding("never_true", f"{title} is never true {scope}.", remedy, site)
-    if not _ever(sample, negate(condition), population):
+    if not sample.ever(negate(condition)):
         message = f"{title} is always true {scope}."
         if not any(columns_read([condition]).values()):  # as a market's hours are, on its own bars
             remedy = "It reads only the clock, so it may matter on other bars."
             return Finding("always_true", message, remedy, site, fault=False)
         return Finding("always_true", message, remedy, site)
+    return None
+
+
+def _check_guard(sample: Sample, condition: Node, title: str, site: Site | None) -> Finding | None:
+    """A rule on the account may well be a safety net that these bars never need."""
+    if not sample.tallies["trades"].any():  # the account never moved, and other findings say why
+        return None
+    remedy = "It may matter on other bars. A drawdown or a return is a fraction, so 2% is 0.02."
+    for word, sought in (("never", condition), ("always", negate(condition))):
+        if not sample.ever(sought):
+            message = f"{title} is {word} true in {sample.scope}, with all that was tried."
+            return Finding(f"{word}_true", message, remedy, site, fault=False)
     return None
 
 
@@ -123,7 +134,7 @@ def _check_ranges(sample: Sample, condition: Node, site: Site | None) -> Iterato
         def met(value: float, others: Floats = others, column: int = column) -> bool:
             others[:, column] = value
             allowed = sample.allowed(others)  # what the constraints rule out is never searched
-            return not len(allowed) or _ever(sample, condition, allowed)
+            return not len(allowed) or sample.ever(condition, allowed)
 
         values = gene.spread(len(gene.options) or VALUES).tolist()
         if gene.options:

@@ -23,8 +23,10 @@ def check_in_trades(
     trades, met, failed = 0, False, False
     for side in sample.rules.sides:
         parts = {name for name, part in side.managing.items() if condition in walk([part])}
+        for rung in side.rungs:
+            parts |= {rung.kind} if condition in walk(rung.nodes.values()) else set()
         for held in sample.open_trades(side) if parts else ():
-            read = ~held.at_fill if parts == {"exit"} else slice(None)
+            read = ~held.at_fill if parts <= {"exit", "market"} else slice(None)
             met = met or bool(held.read(condition)[read].any())
             failed = failed or bool(held.read(negate(condition))[read].any())
             if met and failed:

@@ -5,7 +5,7 @@ from itertools import islice
 import numpy as np
 
 from backtest.capping import describe_capping
-from backtest.signal_funnel import order_of, side_name, site_of
+from backtest.signal_funnel import Amounts, order_of, side_name, site_of
 from optimizer.audit.findings import Finding
 from optimizer.audit.levels import ENOUGH_SIGNALS, FAR, TRIED, typically
 from optimizer.audit.sample import Sample
@@ -16,7 +16,7 @@ NEARLY_ALL = 0.9
 
 
 def check_orders(sample: Sample) -> list[Finding]:
-    checks = (_check_order, _check_size, _check_cap)
+    checks = (_check_order, _check_size, _check_amounts, _check_cap)
     return [found for side in sample.rules.sides for f in checks if (found := f(sample, side))]
 
 
@@ -63,26 +63,66 @@ def _check_order(sample: Sample, side: Side) -> Finding | None:
 
 def _check_size(sample: Sample, side: Side) -> Finding | None:
     """On the signals that nothing else drops, for with `risk` an unsound stop spoils the size."""
-    if side.size is None or not (side.given_size or side.given_leverage):
+    if not (side.units or side.given_size or side.given_leverage):
         return None
+    name, sizes = "units" if side.units else "size", ("units", "size")
     readers = sample.readers(sample.varying(*side.nodes.values())[:TRIED])
-    sound = np.hstack([r.sound(side, "size")[r.wants(side, but="size")] for r in readers])
+    sound = np.hstack([r.sound(side, name)[r.wants(side, but=sizes)] for r in readers])
     if not len(sound) or sound.mean() >= 0.5:
         return None
+    remedy = (
+        "Keep size or risk above zero, on either side. With risk, the stop must have a value at "
+        "the signal, on the losing side of the price."
+    )
+    if side.units:
+        remedy = "Keep units above zero, on either side."
     return Finding(
         "rejected_size",
-        f"The size of {side_name(side)} is missing or not above zero on {1 - sound.mean():.0%} of "
-        "signals, which then place no order.",
-        "Keep size or risk above zero, on either side. With risk, the stop must have a value at "
-        "the signal, on the losing side of the price.",
-        site_of(sample.rules, side.size, side.given_size or side.enter, side.enter),
+        f"The {name} of {side_name(side)} is missing or not above zero on {1 - sound.mean():.0%} "
+        "of signals, which then place no order.",
+        remedy,
+        site_of(sample.rules, side.nodes[name], side.given_size or side.enter, side.enter),
         fault=not sound.any(),  # a size of zero may be a filter
     )
 
 
+def _check_amounts(sample: Sample, side: Side) -> Finding | None:
+    """Entries that come to no lot, or to more than the capital can hold."""
+    rules, capital = sample.rules, sample.costs.capital
+    if not (side.units or rules.has_instruments):
+        return None
+    rows = [
+        np.array(Amounts.of(rules, side, reader, sample.costs))[:, reader.wants(side)]
+        for reader in sample.readers(sample.varying(*side.nodes.values())[:TRIED])
+    ]
+    amounts = Amounts(*np.hstack(rows))
+    if not (signals := len(amounts.asked)):
+        return None
+    site = site_of(rules, side.units or side.size or side.enter, side.enter)
+    more = (
+        f"Give your capital, which is {capital:,.0f} here, and the instrument's margin, or to "
+        "borrow, max_leverage."
+    )
+    causes = amounts.shortfalls(side, np.ones(signals, bool))
+    if (small := sum(int(flags.sum()) for flags, _ in causes)) > signals / 2:
+        cause = max(causes, key=lambda each: each[0].sum())[1]
+        text = f"{side_name(side)} has no order on {small / signals:.0%} of signals, as {cause}."
+        remedy = f"Ask for at least a lot, or trade a smaller one. {more}"
+        return Finding("under_lot", text, remedy, site, fault=small == signals)
+    if side.units and (cut := amounts.asked > amounts.most).mean() > 0.5:
+        text = (
+            f"The units of {side_name(side)} is more than the account can pay for on "
+            f"{cut.mean():.0%} of signals, which are then cut: they are typically worth "
+            f"{np.median(amounts.asked[cut]):,.0f}, and it can hold "
+            f"{np.median(amounts.most[cut]):,.0f}."
+        )
+        return Finding("too_many_units", text, f"Ask for fewer. {more}", site, bool(cut.all()))
+    return None
+
+
 def _check_cap(sample: Sample, side: Side) -> Finding | None:
     """With the first individual that trades, which is the defaults if they do."""
-    if side.wanted_size is None or side.size is None or sample.rules.max_positions:
+    if side.wanted_size is None or side.size is None or sample.rules.needs_account:
         return None
     for individual, replay in islice(sample.replays(side), 1):
         trades = replay.trades[replay.trades["direction"] == side.direction]

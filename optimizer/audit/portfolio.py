@@ -8,11 +8,10 @@ from itertools import islice
 import numpy as np
 
 from backtest.broker.portfolio import LEAST_SHARE
-from backtest.costs import Costs
 from backtest.engines.base import open_engine
 from backtest.portfolio import describe_cuts
 from backtest.records import Records, Replay
-from backtest.signal_funnel import Reader, side_name, site_of
+from backtest.signal_funnel import Amounts, side_name, site_of
 from backtest.window import own_windows
 from features.errors import Site
 from features.graph.node import ONE, Node, Op
@@ -22,7 +21,7 @@ from ohlcv.panel import Panel
 from ohlcv.support.notices import name_some
 from optimizer.audit.findings import Finding
 from optimizer.audit.sample import Sample
-from strategy.rules import Rules
+from strategy.rules import Rules, Side
 
 MANY = 0.1  # of the trades
 FEWEST = 5  # trades that must depend on the names
@@ -63,7 +62,7 @@ def check_symbols(sample: Sample) -> Iterator[Finding]:
             fault=False,
         )
     slots = _slots(rules, sample.individuals)
-    if slots.max() > len(ready) and not all(side.given_size for side in rules.sides):
+    if slots.max() > len(ready) and any(map(_takes_one_slot, rules.sides)):
         most = int(slots.max())
         yield Finding(
             "idle_slots",
@@ -79,7 +78,8 @@ def check_symbols(sample: Sample) -> Iterator[Finding]:
 def check_slots(sample: Sample) -> list[Finding]:
     """With the first individual that trades, which is the defaults if they do."""
     if not isinstance(panel := sample.candles, Panel):
-        return []
+        replays = islice(sample.replays(), sample.rules.needs_account)
+        return [cut for _, replay in replays if (cut := _check_cuts(sample, replay.trades))]
     return [
         finding
         for individual, replay in islice(sample.replays(), 1)
@@ -99,7 +99,7 @@ def _check_names(
     members = dict(reversed(list(panel.members.items())))
     places = {name: panel.places[name] for name in members}
     engine = open_engine(rules, replace(panel, members=members, places=places), engine="numba")
-    turned = engine.replay(individual, sample.window, Costs()).trades
+    turned = engine.replay(individual, sample.window, sample.costs).trades
     others = {(last - symbol, bar) for symbol, bar in turned[["symbol", "entry_bar"]].tolist()}
     changed = len(set(replay.trades[["symbol", "entry_bar"]].tolist()) - others)
     if changed < max(FEWEST, MANY * len(replay.trades)):
@@ -128,10 +128,13 @@ def _check_money(
 ) -> Finding | None:
     """Even the smallest orders use up the money before the slots."""
     rules = sample.rules
-    reader = Reader(sample.bars, rules.values_of(individual))
+    if any(side.units for side in rules.sides):
+        return None
+    (reader,) = sample.readers(individual[None])
     ties_up = 1.0  # the least share of the equity
     for side in rules.sides:
-        shares = reader.numbers(side.size or ONE) / reader.numbers(side.max_leverage or ONE)
+        most = Amounts.of(rules, side, reader, sample.costs).most
+        shares = reader.numbers(side.size or ONE) / (most / sample.costs.capital).clip(min=1e-12)
         ties_up = float(shares[reader.wants(side)].min(initial=ties_up))
     fit, slots = math.floor(1 / ties_up + 1 - LEAST_SHARE), int(_slots(rules, individual[None])[0])
     if max(fit, replay.positions.max()) >= min(slots, len(panel.members)):
@@ -153,6 +156,11 @@ def _check_cuts(sample: Sample, trades: Records) -> Finding | None:
     return Finding("capped_size", *cut, _site_of_size(sample.rules), fault=False)
 
 
+def _takes_one_slot(side: Side) -> bool:
+    """Whether its positions are 1 / `max_positions` of the equity, and no more."""
+    return not (side.given_size or side.units or any(rung.adds for rung in side.rungs))
+
+
 def _slots(rules: Rules, population: Floats) -> Floats:
     node = rules.max_positions or ONE
     return np.broadcast_to(scalar_values([node], rules.by_gene(population))[node], len(population))
@@ -167,5 +175,5 @@ def _site_of_slots(rules: Rules) -> Site | None:
 
 
 def _site_of_size(rules: Rules) -> Site | None:
-    side = next((side for side in rules.sides if side.given_size), rules.sides[0])
-    return site_of(rules, side.given_size or side.enter, side.enter)
+    side = next((side for side in rules.sides if side.given_size or side.units), rules.sides[0])
+    return site_of(rules, side.given_size or side.units or side.enter, side.enter)

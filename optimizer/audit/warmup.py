@@ -58,9 +58,10 @@ def check_warmup(sample: Sample) -> list[Finding]:
 def _needed(sample: Sample) -> dict[Node, tuple[Node, ...]]:
     """Each series that the sides compare or use as a level, and the nodes that it is part of."""
     needed: dict[Node, tuple[Node, ...]] = {}
-    # A moving level or a priority may well have no value for long, and holds up no entry.
+    # These may well have no value for long, and hold up no entry.
+    optional = ("moving_", "priority", "add ", "reduce ")
     parts = (part for side in sample.rules.sides for part in side.nodes.items())
-    for root in (node for name, node in parts if not name.startswith(("moving_", "priority"))):
+    for root in (node for name, node in parts if not name.startswith(optional)):
         for clause in clauses(root, (Op.AND, Op.OR)):
             comparison = clause.args[0] if clause.op in (Op.AND, Op.OR) else clause
             compared = comparison.args if root.is_condition else [root]

@@ -7,7 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ohlcv.panel import each_symbol
+from ohlcv.candles import Candles
+from ohlcv.panel import Panel, each_symbol
 from optimizer.options import SearchOptions
 from optimizer.storage.folder import RUN
 from optimizer.storage.holdout_reuse import HoldoutReuse, find_overlap
@@ -63,8 +64,8 @@ class MultipleTesting:
             )
         if self.attempts > 1:
             said.append(
-                f"This is one of {self.attempts:,} attempts that differ in rules, timeframe, seed "
-                f"or objective, so the p-value is multiplied by {self.attempts:,}."
+                f"This is one of {self.attempts:,} attempts that differ in rules, symbols, "
+                f"timeframe, seed or objective, so the p-value is multiplied by {self.attempts:,}."
             )
         if self.other_seeds:
             said.append(
@@ -96,9 +97,10 @@ def count_attempts(
     widest, cut_short = widen(rules, used, bars - 3)
 
     own_seeds = (seeds_tried(own) if own else set()) | (set() if seed is None else {seed})
-    seeds = {_attempt(digest, bar_length, study.seed, study.options.to_dict()): own_seeds}
+    seeds = {_attempt(digest, bar_length, study.seed, study.options.to_dict(), None): own_seeds}
     for run in runs:
-        attempt = _attempt(run.rules.digest, run.bar_length, run.seed, run.settings.to_dict())
+        settings, symbols = run.settings.to_dict(), _other_symbols(run, study)
+        attempt = _attempt(run.rules.digest, run.bar_length, run.seed, settings, symbols)
         seeds.setdefault(attempt, set()).update(seeds_tried(run.folder))
     other_seeds = sum(len(tried) - 1 for tried in seeds.values() if tried)
     return MultipleTesting(
@@ -113,8 +115,24 @@ def count_attempts(
     )
 
 
-def _attempt(digest: str, bar_length: int, seed: int, settings: Mapping[str, Any]) -> object:
+def _other_symbols(run: RunRecord, study: Study) -> frozenset[str] | None:
+    """A run's symbols, unless they are the study's. A lone one has been known by its prices."""
+    ours: dict[str, Candles] = {}
+    for name, candles in study.symbols.items():
+        ours |= candles.members if isinstance(candles, Panel) else {name: candles}
+    prints = {bars.fingerprint for bars in run.traded}
+    same = len(ours) == len(run.traded) and (
+        len(ours) == 1
+        or set(run.names) == set(ours)
+        or prints == {each.fingerprint for each in ours.values()}
+    )
+    return None if same else frozenset(run.names or (bars.source for bars in run.traded))
+
+
+def _attempt(
+    digest: str, bar_length: int, seed: int, settings: Mapping[str, Any], symbols: object
+) -> object:
     """Searches that agree in all of this are one attempt, whatever their ranges."""
     require, combine = settings.get("require", ()), settings.get("combine", SearchOptions.combine)
     ranking = str(settings["objective"]), settings["min_trades"], frozenset(require), combine
-    return digest, bar_length, seed, ranking
+    return digest, bar_length, seed, ranking, symbols

@@ -24,9 +24,10 @@ _SAME_MARKET = 0.1
 def flip_signs(
     symbols: Mapping[str, Candles], windows: Mapping[str, Window], seed: int
 ) -> dict[str, Candles]:
-    """The symbols with new prices in their windows. Every other bar and column stays real.
+    """The symbols with new prices in their windows. Every other bar stays real.
 
-    Bars that close together are flipped together, so markets still move together.
+    Bars that close together are flipped together, so markets still move together. Other columns
+    stay, funding too, but a spread keeps its share of the price, or fills would cost more or less.
     """
     spans = {name: slice(windows[name].first, windows[name].last + 1) for name in symbols}
     closings = {name: symbols[name].shared_ends[spans[name]] for name in symbols}
@@ -153,6 +154,8 @@ def _with_prices(candles: Candles, bars: slice, *prices: Floats) -> Candles:
     for name, values in zip(PRICES, prices, strict=True):
         columns[name] = columns[name].copy()
         columns[name][bars] = values
+    if candles.instrument and isinstance(spread := candles.instrument.spread, str):
+        columns[spread] = columns[spread] * (columns["close"] / candles.columns["close"])
     return replace(candles, columns=columns)
 
 

@@ -61,7 +61,8 @@ def _permutation_test(luck: Evidence, objective: str) -> Section:
     text = (
         f"The whole search for the best {objective}, on the training bars and on scrambled "
         "versions, which have their predictability removed. It starts with no defaults and fills "
-        "stops and targets at the close, so its score may not be the run's."
+        "stops and targets at the close and market orders at the next open, so its score may not "
+        "be the run's."
     )
     text += " It ended early, once it could not be significant." * bool(early)
     return Section("Luck test", text, [_pairs(rows)])
@@ -85,6 +86,8 @@ def _walk_forward(walk: Evidence) -> Section:
         "Sharpe ratio": _ratio(walk["sharpe"]),
         "Share of training Sharpe that survived": _share(walk["survival"]),
     }
+    if (at_open := walk.get("next_open_return")) is not None:
+        totals["Return with market orders at the next open"] = _percent(at_open)
     past = "equally many earlier bars" if walk["rolling"] else "all the bars before it"
     text = (
         f"Each fold searches {past}, and trades its winner up to the next fold. The last ends at "
@@ -170,12 +173,16 @@ def _stress_tests(found: Evidence, objective: str, member: int | None) -> Sectio
         "Score with entries one bar late": format_metric(objective, found["late_score"]),
         "Total return": _percent(found["total_return"]),
         "Return with entries one bar late": _percent(found["late_return"]),
-        "Cost of a fill": f"{found['cost_bp']:g} bp",
+        "Cost of a fill": f"{found['cost_bp']:.4g} bp",
         "Cost at which the profit is gone": "n/a" if even is None else f"{even:,.1f} bp",
         "Profit from the best trade": _share(found["best_trade_share"]),
         "Profit from fills in long wicks": _share(found["wick_share"]),
         "Exits touching stop and target": f"{found['ambiguous_exits']:,} of {found['trades']:,}",
     }
+    if (at_open := found.get("next_open_return")) is not None:
+        rows["Return with market orders at the next open"] = _percent(at_open)
+    if found.get("liquidations"):
+        rows["Liquidations"] = f"{found['liquidations']:,}"
     text = f"{name_candidate(member)}, on the training bars."
     if not genes:
         return Section("Fragility", text, [_pairs(rows)])

@@ -17,7 +17,7 @@ import pandas as pd
 
 from backtest.window import Window
 from ohlcv.candles import COLUMNS, Candles
-from ohlcv.panel import Panel
+from ohlcv.panel import Panel, each_symbol
 from ohlcv.support import limits
 from optimizer.holdout import Part
 from optimizer.options import LARGEST_SEED, Options, flag, option, whole
@@ -30,6 +30,7 @@ from optimizer.validation.diagnostics.pbo import cross_validate
 from optimizer.validation.diagnostics.sample import sample_of
 from optimizer.validation.diagnostics.stress import stress_test
 from optimizer.validation.diagnostics.warnings import warnings
+from optimizer.validation.fills import cautious
 from optimizer.validation.multiple_testing import MultipleTesting
 from optimizer.validation.permutation import PermutationTest, permutations_for, run_permutation_test
 from optimizer.validation.searches import OpenSearcher, Outcome
@@ -138,8 +139,7 @@ def decide(
     widened = replace(study, rules=rules, parts=dict(zip(study.parts, usable, strict=True)))
     permutations = options.permutations or permutations_for(attempts)
     report("luck test", 0, permutations + 1)
-    # A stop that fills at a price which the market jumped over would look like skill.
-    with open_searcher(replace(widened, costs=replace(study.costs, close_fills=True))) as searcher:
+    with open_searcher(cautious(widened)) as searcher:
         test = run_permutation_test(
             searcher,
             tuple(part.train for part in usable),
@@ -198,7 +198,7 @@ def examine(
     verdict = decision.verdict
     return Validation(
         verdict=verdict.word,
-        reasons=[*verdict.reasons, *_caveats(solution, holdout)],
+        reasons=[*verdict.reasons, *_caveats(solution, holdout, decision.walk_forward)],
         warnings=warnings(deflation, overfit, held, stress, solution.member),
         objective=study.options.objective_name,
         luck=asdict(decision.permutation_test) if decision.permutation_test else None,
@@ -221,7 +221,7 @@ def examine(
     )
 
 
-def _caveats(solution: Solution, holdout: Evidence | None) -> list[str]:
+def _caveats(solution: Solution, holdout: Evidence | None, walk: WalkForward | None) -> list[str]:
     """What must stand beside any verdict."""
     study = solution.study
     first, *further = study.options.objective_names
@@ -237,6 +237,17 @@ def _caveats(solution: Solution, holdout: Evidence | None) -> list[str]:
         said.append(f"Searches with several objectives are compared by their winners' {first}.")
     if holdout and (change := holdout["metrics"]["total_return"]) < 0:
         said.append(f"{name_candidate(solution.member)} lost {-change:.1%} on the held-out bars.")
+    if walk and walk.liquidations:
+        said.append(
+            f"{walk.liquidations:,} of the walk-forward's {walk.trades:,} trades ended in a "
+            "liquidation. Their losses are counted, but not a broker's fee for that."
+        )
+    traded = (each for candles in study.symbols.values() for each in each_symbol(candles))
+    if any(each.instrument and each.instrument.funding for each in traded):
+        said.append(
+            "Funding is in every return, but it is not counted as skill: scrambled bars pay it "
+            "too, and the drift includes its mean."
+        )
     read = study.rules.columns.union(*study.rules.others.values())
     if extra := sorted(read - set(COLUMNS)):
         said.append(

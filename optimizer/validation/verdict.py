@@ -25,7 +25,8 @@ class Verdict(NamedTuple):
 
 
 def passes(walk: WalkForward) -> bool:
-    return _is_ahead(walk) and min(walk.excess_t or 0, walk.excess_t_at_close or 0) >= MIN_T
+    leads = min(walk.excess_t or 0, walk.excess_t_at_close or 0) >= MIN_T
+    return _is_ahead(walk) and leads and not (walk.wipeouts or _needs_the_close(walk))
 
 
 def too_short(bars: int, folds: int) -> Verdict:
@@ -82,6 +83,17 @@ def judge(
             f"Its lead over the drift is within chance. At this rate it would take about "
             f"{needed:.2f} years out of sample to settle it, against {walk.years:.2f}."
         )
+    if walk.wipeouts:
+        return unsettled(
+            "In the walk-forward, a trade's worst price would have wiped out the equity, so its "
+            "later profit was not to be had. A smaller size or a nearer stop would settle it."
+        )
+    if walk.next_open_return is not None and not passes(walk):
+        return unsettled(
+            "Its lead over the drift rests on filling at the close that the rules have read, or on "
+            "stops and targets filling at their own prices. A search without "
+            'fill="close" would settle it.'
+        )
     if not passes(walk):
         return unsettled(
             "Its lead over the drift rests on stops or targets filling at their own prices, which "
@@ -92,6 +104,10 @@ def judge(
 
 def _is_ahead(walk: WalkForward) -> bool:
     return walk.total_return > max(0.0, walk.drift_return)
+
+
+def _needs_the_close(walk: WalkForward) -> bool:
+    return walk.next_open_return is not None and walk.next_open_return <= 0
 
 
 def _about_permutations(permutation: PermutationTest, attempts: int) -> str:
@@ -108,10 +124,13 @@ def _about_permutations(permutation: PermutationTest, attempts: int) -> str:
 def _about_walk(walk: WalkForward) -> str:
     if not walk.trades:
         return "Tuned on the past alone, it made no trade on the bars that followed."
+    at_open = ""
+    if walk.next_open_return is not None:
+        at_open = f" Filled at the next open, it returned {walk.next_open_return:+,.1%}."
     return (
         f"Tuned on the past alone, it returned {walk.total_return:+,.1%} after costs in "
         f"{walk.trades:,} trade{'s' * (walk.trades > 1)}, where the market's drift would have "
-        f"given {walk.drift_return:+,.1%} at the same exposure."
+        f"given {walk.drift_return:+,.1%} at the same exposure.{at_open}"
     )
 
 

@@ -7,20 +7,22 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import pandas as pd
 
-from backtest.result import Result, held_bars
+from backtest.broker.state import terms_of
+from backtest.result import Result, fills_by_trade, held_bars, was_wiped_out
 from backtest.window import Window, own_windows
 from features.genes.domain import Param
-from ohlcv.candles import Candles, Floats, utc_index
+from ohlcv.candles import Candles, Floats, Integers, utc_index
 from ohlcv.panel import Panel, each_symbol
 from ohlcv.timeframes import YEAR
 from optimizer.holdout import Part
 from optimizer.results import combine_results
 from optimizer.study import Study
+from optimizer.validation.fills import at_next_open, cautious
 from optimizer.validation.searches import Outcome, Searcher, SearchTask, derive_seed
 
 FIRST_TRAINING = 0.4  # the share of the bars that no fold trades
@@ -59,6 +61,9 @@ class WalkForward:
     sharpe: float | None
     max_drawdown: float
     survival: float | None  # that Sharpe ratio over the folds' mean one on their training bars
+    next_open_return: float | None = None  # if the rules fill at the close
+    liquidations: int = 0
+    wipeouts: int = 0  # stretches that went on after a price inside a bar had left no equity
 
 
 def plan_folds(parts: Sequence[Part], count: int, *, rolling: bool) -> list[Fold]:
@@ -105,25 +110,22 @@ def walk_forward(
     tasks = [SearchTask(derive_seed(seed, _FOLDS, n), fold.train) for n, fold in enumerate(folds)]
     spans = zip(study.symbols.items(), folds[0].test, folds[-1].test, strict=True)
     drifts = {name: _drifts(each, Window(a.first, b.last)) for (name, each), a, b in spans}
-    at_close = replace(study, costs=replace(study.costs, close_fills=True))
-    results, stretches, cautious, fitted = [], [], [], []
+    traders = [_Trader(study, drifts), _Trader(cautious(study), drifts)]
+    if study.rules.sides[0].fills_at_close:
+        traders.append(_Trader(replace(study, rules=at_next_open(study.rules)), drifts))
+    results, fitted = [], []
     with closing(searcher(tasks)) as outcomes:
         for done, (fold, outcome) in enumerate(zip(folds, outcomes, strict=True), 1):
             params = (
                 None if outcome.winner is None else study.rules.decode(np.array(outcome.winner))
             )
-            train, _ = _replay(study, fold.train, outcome)
-            test, stretch = _test(study, fold, outcome, drifts)
+            train, _ = _replay(study, fold.train, outcome, {})
+            test, *_ = [trader.trade(fold, outcome) for trader in traders]
             results.append(FoldResult(params=params, train=train, test=test))
-            stretches += stretch
-            cautious += _test(at_close, fold, outcome, drifts)[1]
             fitted += [] if outcome.sharpe is None else [outcome.sharpe]
             report(done, len(folds), outcome)
 
-    bars, bars_at_close = (
-        pd.concat(each).groupby(level=0).sum() / len(study.symbols)
-        for each in (stretches, cautious)
-    )
+    bars, bars_at_close, *at_open = (trader.joined() for trader in traders)
     returns, excess = bars["returns"], _excess(bars)
     equity = (1 + returns).cumprod().rename("equity")
     length = max(candles.bar_length for candles in study.symbols.values())
@@ -143,12 +145,17 @@ def walk_forward(
         sharpe=sharpe,
         max_drawdown=float((1 - equity / equity.cummax().clip(lower=1)).max()),
         survival=sharpe / expected if sharpe is not None and expected > 0 else None,
+        next_open_return=float(np.prod(1 + at_open[0]["returns"].to_numpy()) - 1)
+        if at_open
+        else None,
+        liquidations=traders[0].liquidations,
+        wipeouts=traders[0].wipeouts,
     )
     return figures, equity
 
 
 class _Drifts(NamedTuple):
-    """Mean returns for a bar."""
+    """Mean returns for a bar, less the funding that a long pays: mere holding earns that too."""
 
     own: Floats  # of the symbol, at each of its bars. A portfolio's symbols lie end to end
     common: float  # of all the symbols
@@ -167,8 +174,12 @@ def _drifts(candles: Candles, window: Window) -> _Drifts:
         skipped = candles.warmup if len(windows) > 1 else 0
     means, pooled = [], []
     for each, own in zip(each_symbol(candles), windows, strict=True):
-        close = each.columns["close"][own.first : own.last + 1]
-        pooled.append(returns := close[1:] / close[:-1] - 1)
+        stretch = slice(own.first, own.last + 1)
+        close, paid = each.columns["close"][stretch], np.zeros(1)
+        if each.instrument and each.instrument.funding:
+            rates = np.nan_to_num(each.columns[each.instrument.funding][stretch])
+            paid = (rates * each.columns["open"][stretch])[1:]
+        pooled.append(returns := (close[1:] - paid) / close[:-1] - 1)
         sums, bars = np.append(0, returns.cumsum()), np.arange(len(returns))
         since = np.maximum(bars - skipped, 0)
         kept = returns.sum() - (sums[bars] - sums[since])
@@ -187,31 +198,54 @@ def _excess(bars: pd.DataFrame) -> pd.Series[float]:
 
 
 def _replay(
-    study: Study, windows: Sequence[Window], outcome: Outcome
+    study: Study, windows: Sequence[Window], outcome: Outcome, capitals: Mapping[str, float]
 ) -> tuple[dict[str, Any], Mapping[str, Result]]:
     """The winner's figures on these bars, and its result on each symbol."""
     bars = dict(zip(study.symbols, zip(study.symbols.values(), windows, strict=True), strict=True))
     if outcome.winner is None:
         starts, ends = zip(*(window.bounds(each) for each, window in bars.values()), strict=True)
         return {"from": min(starts), "to": max(ends), "metrics": None}, {}
-    each = {name: study.backtest(np.array(outcome.winner), *own) for name, own in bars.items()}
+    each = {}
+    for name, own in bars.items():
+        costs = replace(study.costs, capital=capitals.get(name, study.costs.capital))
+        each[name] = replace(study, costs=costs).backtest(np.array(outcome.winner), *own)
     figures = combine_results(each, study.options.combine).figures()
     figures.get("portfolio", {}).pop("symbols", None)  # a row for each symbol, twice in each fold
     return figures, each
 
 
-def _test(
-    study: Study, fold: Fold, outcome: Outcome, drifts: Mapping[str, _Drifts]
-) -> tuple[dict[str, Any], list[pd.DataFrame]]:
-    figures, tested = _replay(study, fold.test, outcome)
-    return figures, [
-        _by_bar(candles, window, tested.get(name), drifts[name])
-        for (name, candles), window in zip(study.symbols.items(), fold.test, strict=True)
-    ]
+class _Trader:
+    """Trades the test stretches in a row.
+
+    Units, lots and least commissions do not grow with the equity, so returns of stretches that each
+    began with the capital would not compound. Each begins with what the last has left.
+    """
+
+    def __init__(self, study: Study, drifts: Mapping[str, _Drifts]) -> None:
+        self._study, self._drifts = study, drifts
+        self._capitals: dict[str, float] = {}
+        self._stretches: list[pd.DataFrame] = []
+        self.liquidations = self.wipeouts = 0
+
+    def trade(self, fold: Fold, outcome: Outcome) -> dict[str, Any]:
+        study, at_close = self._study, self._study.rules.sides[0].fills_at_close
+        figures, tested = _replay(study, fold.test, outcome, self._capitals)
+        for (name, candles), window in zip(study.symbols.items(), fold.test, strict=True):
+            bars = _by_bar(candles, window, tested.get(name), self._drifts[name], at_close)
+            self._stretches.append(bars)
+        for name, result in tested.items():
+            self.liquidations += int((result.trades["reason"] == "liquidation").sum())
+            self.wipeouts += was_wiped_out(result)
+            if study.rules.needs_account and (left := float(result.equity.iloc[-1])) > 0:
+                self._capitals[name] = left
+        return figures
+
+    def joined(self) -> pd.DataFrame:
+        return pd.concat(self._stretches).groupby(level=0).sum() / len(self._study.symbols)
 
 
 def _by_bar(
-    candles: Candles, window: Window, result: Result | None, drifts: _Drifts
+    candles: Candles, window: Window, result: Result | None, drifts: _Drifts, at_close: bool
 ) -> pd.DataFrame:
     """Each bar's return, and what the market's mean return would have earned the positions held.
 
@@ -220,21 +254,48 @@ def _by_bar(
     times = utc_index(candles.times[window.first : window.last + 1])
     returns, own, common = np.zeros((3, len(times)))
     if result is not None:
-        equity, held = result.equity.to_numpy(), held_bars(result)
-        alive = equity[:-1] > 0
-        np.divide(np.diff(equity), equity[:-1], out=returns[1:], where=alive)
-        cells = bars = held["bar"]
+        equity = np.append(result.costs.capital, result.equity)
+        before = np.where(equity[:-1] > 0, equity[:-1], np.inf)
+        returns = np.diff(equity) / before  # the first is not 0 after a fill at that close
+        cells, units = _units_held(candles, result, at_close)
+        bars = cells
         if isinstance(candles, Panel):
-            numbers = pd.Index(list(candles.members)).get_indexer(pd.Index(result.trades["symbol"]))
-            cells = candles.starts[numbers[held["trade"]]] + held["bar"]
             bars = np.concatenate(list(candles.places.values()))[cells]
         bars = bars - window.first
         close = np.concatenate([each.columns["close"] for each in each_symbol(candles)])
-        before = np.where(alive, equity[:-1], np.inf)[bars - 1]
-        exposure = result.costs.capital * held["units"] * (close[cells - 1] / before)
+        exposure = units * (close[cells - 1] / before[bars])
         np.add.at(own, bars, exposure * drifts.own[cells])
         np.add.at(common, bars, exposure * drifts.common)
     return pd.DataFrame({"returns": returns, "own_drift": own, "common_drift": common}, index=times)
+
+
+def _units_held(candles: Candles, result: Result, at_close: bool) -> tuple[Integers, Floats]:
+    """Bars, with a panel's symbols end to end, and the money that a point of price made on each.
+
+    As with an entry or an exit, units that were added or sold inside a bar count for all of it.
+    """
+    held, symbols = held_bars(result), np.zeros(len(result.trades), np.int64)
+    starts = np.zeros(1, np.int64)
+    if isinstance(candles, Panel):
+        symbols = pd.Index(list(candles.members)).get_indexer(pd.Index(result.trades["symbol"]))
+        starts = candles.starts
+    cells = [starts[symbols[held["trade"]]] + held["bar"]]
+    units = [result.costs.capital * held["units"]]
+    adds = (fills := fills_by_trade(result))[fills["kind"] == "add"]
+    for number, own in adds.groupby(symbols[adds["trade"].to_numpy(np.int64)]):
+        each, sides = (
+            each_symbol(candles)[cast(int, number)],
+            np.where(own["side"] == "long", 1, -1),
+        )
+        bars = utc_index(each.times).get_indexer(pd.Index(own["time"]))
+        # One that filled at a close is held from the next bar, whose row has it.
+        terms, close = terms_of(result.costs, each.instrument), each.columns["close"][bars]
+        slipped = close + sides * (close * terms.slippage + terms.tick_slippage)
+        inside = ~(at_close & np.isclose(own["price"], slipped, rtol=1e-12, atol=0))
+        multiplier = each.instrument.multiplier if each.instrument else 1
+        cells.append(starts[cast(int, number)] + bars[inside])
+        units.append((sides * multiplier * own["units"].to_numpy())[inside])
+    return np.concatenate(cells), np.concatenate(units)
 
 
 def _t_value(values: pd.Series[float]) -> float | None:

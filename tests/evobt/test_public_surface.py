@@ -57,7 +57,10 @@ FUNCTIONS = {
         f"""member permutations folds rolling seed strategy data universe others objective runs_dir
         {WORKERS} cluster progress""",
     ),
-    "check": ("strategy data", "universe others max_positions instruments genes start end"),
+    "check": (
+        "strategy data",
+        f"universe others max_positions instruments genes start end {COSTS}",
+    ),
     "signal": ("run data", "member strategy universe others closed"),
     "report": ("run", "out member strategy data universe others"),
     "Int": ("low high", "default step"),
@@ -113,7 +116,7 @@ FLAGS = {
     "resume": f"generations validate {WORKERS} cluster {AGAIN} trades fills equity json",
     "report": f"out member {AGAIN} json",
     "signal": f"run member strategy {BARS} closed json",
-    "check": f"strategy max_positions {INSTRUMENT} set {BARS} from to json",
+    "check": f"strategy max_positions {COSTS} {INSTRUMENT} set {BARS} from to json",
     "inspect": f"universe {READING} timeframe json",
     "fetch": "ticker exchange timeframe from to json",
     "devices": f"{WORKERS} json",

@@ -6,6 +6,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
+from backtest.costs import Costs
 from backtest.signal_funnel import explain_no_trades
 from backtest.window import Window
 from ohlcv.loader import open_candles
@@ -64,7 +65,7 @@ def write(candles):
 
 @pytest.fixture
 def sample(write, candles):
-    return lambda *body, **parts: Sample(write(*body, **parts), candles, Window(0, 2999))
+    return lambda *body, **parts: Sample(write(*body, **parts), candles, Window(0, 2999), Costs())
 
 
 def faults(found):

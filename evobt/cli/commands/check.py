@@ -16,7 +16,12 @@ if TYPE_CHECKING:
     from optimizer.audit import Finding
 
 
-@takes(options.trading, options.files, options.ticker, last=[options.instrument, options.reading])
+@takes(
+    options.trading,
+    options.files,
+    options.ticker,
+    last=[options.costs, options.instrument, options.reading],
+)
 def check(flags: Flags, genes: options.Genes = None, as_json: options.Json = False) -> None:
     """Find faults in a strategy, before a search.
 
@@ -31,8 +36,9 @@ def check(flags: Flags, genes: options.Genes = None, as_json: options.Json = Fal
     from evobt.views.symbols import FEW_SYMBOLS, describe_data
 
     with working() as messages:
-        inputs = resolve(flags.sources(flags.settings()))
-        found = check_inputs(inputs, parse_assignments(genes))
+        settings = flags.settings()
+        inputs = resolve(flags.sources(settings))
+        found = check_inputs(inputs, parse_assignments(genes), settings.costs)
     faults, remarks = found.faults, found.remarks
     if as_json:
         print_json(found.to_dict() | {"notices": messages.notices})

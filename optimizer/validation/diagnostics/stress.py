@@ -8,27 +8,27 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from backtest.costs import BASIS_POINT
 from backtest.metrics import derive_metrics
 from backtest.records import Reason, Records, Replay
 from backtest.window import Window
 from features.genes.constraints import Mask
-from features.graph.node import ONE, ZERO, Op, ago, apply
+from features.graph.node import ONE, ZERO, Node, Op, ago, apply, walk
 from ohlcv.candles import Candles, Floats
 from ohlcv.panel import each_symbol
 from optimizer.objectives.constraints import COLUMN
 from optimizer.replays import Replays
 from optimizer.study import Solution
+from optimizer.validation.diagnostics.costs import break_even, cost_of_fill
 from optimizer.validation.diagnostics.sensitivity import (
     Sensitivity,
     baseline_score,
     sensitivity_curves,
 )
+from optimizer.validation.fills import at_next_open
 from strategy.rules import Side
 
 LONG_WICK = 2.0  # times the mean range of the bars before it
 _RANGE_BARS = 20
-_HIGHEST_FEE = 9_999.0  # basis points
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -43,7 +43,7 @@ class StressTest:
     curves: list[Sensitivity]
     trades: int
     total_return: float
-    cost_bp: float  # a taker's fee and slippage for each fill, as the run had them
+    cost_bp: float  # of a fill, as the run had it
     break_even_bp: float | None  # that cost when the profit is gone
     late_score: float | None  # with every entry one bar late
     late_return: float
@@ -51,6 +51,8 @@ class StressTest:
     wick_trades: int  # that bought in a long lower wick, or sold in a long upper one
     wick_share: float | None
     ambiguous_exits: int  # by the stop, on a bar that also touched the target
+    liquidations: int = 0
+    next_open_return: float | None = None  # if the rules fill at the close
 
 
 def stress_test(solution: Solution) -> StressTest:
@@ -64,7 +66,7 @@ def stress_test(solution: Solution) -> StressTest:
     profits = trades["profit"]
     in_wicks = np.concatenate([_in_long_wicks(*pair) for pair in pairs])
     profit = total_return * len(replayed)
-    cost = study.costs.in_force()["taker_fee_bp"] + study.costs.slippage_bp
+    cost = cost_of_fill(replays, replayed)
     late_score, late_return = _figures(solution, _late_metrics(solution, replays))
     return StressTest(
         score=score,
@@ -72,14 +74,16 @@ def stress_test(solution: Solution) -> StressTest:
         curves=sensitivity_curves(solution, replays, baseline),
         trades=len(trades),
         total_return=total_return,
-        cost_bp=float(cost),
-        break_even_bp=cost + _bearable_fee(solution, replays) if profit > 0 else None,
+        cost_bp=cost,
+        break_even_bp=break_even(solution, replays, cost) if profit > 0 else None,
         late_score=late_score,
         late_return=late_return,
         best_trade_share=float(profits.max() / profit) if profit > 0 else None,
         wick_trades=int(in_wicks.sum()),
         wick_share=float(profits[in_wicks].sum() / profit) if profit > 0 else None,
         ambiguous_exits=sum(_count_ambiguous(*pair) for pair in pairs),
+        liquidations=int((trades["reason"] == Reason.LIQUIDATION).sum()),
+        next_open_return=_next_open_return(solution, replays),
     )
 
 
@@ -93,18 +97,12 @@ def _mean_return(metrics: Floats) -> float:
     return float(metrics[..., COLUMN["total_return"]].mean())
 
 
-def _bearable_fee(solution: Solution, replays: Replays) -> float:
-    """The extra fee that ends the profit, in basis points. Unlike slippage, it moves no exit."""
+def _next_open_return(solution: Solution, replays: Replays) -> float | None:
     study = solution.study
-    maker = study.costs.maker_fee / BASIS_POINT
-    taker = study.costs.taker_fee / BASIS_POINT
-    low, high = 0.0, _HIGHEST_FEE - max(maker, taker)
-    while high - low > 0.01:
-        extra = (low + high) / 2
-        costs = replace(study.costs, maker_fee_bp=maker + extra, taker_fee_bp=taker + extra)
-        profitable = _mean_return(replays.metrics(solution.winner[None], costs)) > 0
-        low, high = (extra, high) if profitable else (low, extra)
-    return (low + high) / 2
+    if not study.rules.sides[0].fills_at_close:
+        return None
+    at_open = Replays(at_next_open(study.rules), replays.bars, study.costs)
+    return _mean_return(at_open.metrics(solution.winner[None]))
 
 
 def _late_metrics(solution: Solution, replays: Replays) -> Floats:
@@ -121,12 +119,30 @@ def _late_metrics(solution: Solution, replays: Replays) -> Floats:
 
 
 def _delayed(side: Side) -> Side:
+    """Its entries and its market adds. The signals keep their order for slots."""
     # As a number, because an exit that is unknown blocks nothing, and no condition can say that.
     wanted = apply(Op.SELECT, side.enter, ONE, ZERO)
     if side.flat_exit:
         wanted = apply(Op.SELECT, side.flat_exit, ZERO, wanted)
-    priority = side.priority and ago(side.priority, ONE)  # the signals keep their order for slots
-    return replace(side, enter=apply(Op.LT, ZERO, ago(wanted, ONE)), priority=priority)
+    rungs = tuple(
+        replace(rung, when=_late(rung.when)) if rung.adds and rung.when and not rung.price else rung
+        for rung in side.rungs
+    )
+    priority = side.priority and _late(side.priority)
+    return replace(side, enter=apply(Op.LT, ZERO, _late(wanted)), priority=priority, rungs=rungs)
+
+
+def _late(root: Node) -> Node:
+    """With the bars as they were one bar ago. The trade and the account have no history."""
+    late: dict[Node, Node] = {}
+    for node in walk([root], lambda node: node.reads_trade and node.op is not Op.AT_SIGNAL):
+        if not node.reads_trade:
+            late[node] = ago(node, ONE)
+        elif node.op in (Op.TRADE, Op.AT_SIGNAL):
+            late[node] = node
+        else:
+            late[node] = apply(node.op, *(late[arg] for arg in node.args))
+    return late[root]
 
 
 def _by_symbol(replay: Replay, candles: Candles) -> Iterator[tuple[Mask, Candles]]:
@@ -149,7 +165,7 @@ def _fills_in_long_wicks(fills: Records, candles: Candles) -> Mask:
     bars, sells = fills["bar"], np.where(np.signbit(fills["units"]), 1, -1)
     ranges = np.append(0, np.cumsum(columns["high"] - columns["low"]))
     since = np.maximum(bars - _RANGE_BARS, 0)
-    usual = (ranges[bars] - ranges[since]) / (bars - since)
+    usual = (ranges[bars] - ranges[since]) / np.maximum(bars - since, 1)
     # Prices are negated for a purchase, so that higher is better.
     body = np.maximum(sells * columns["open"][bars], sells * columns["close"][bars])
     tip = np.where(sells > 0, columns["high"][bars], -columns["low"][bars])
@@ -169,7 +185,7 @@ def _ambiguous_stops(trades: Records, held: Records, candles: Candles) -> int:
     sign, bars = trades["direction"], trades["exit_bar"]
     levels = held[np.searchsorted(held["bar"], bars)]
     # A trade that began the bar beyond its stop had left before the target was touched.
-    began = np.where(bars == trades["entry_bar"], trades["entry_price"], columns["open"][bars])
+    began = np.where(bars == trades["entry_bar"], trades["first_price"], columns["open"][bars])
     best = np.where(sign > 0, columns["high"][bars], columns["low"][bars])
     reached = sign * (best - levels["target"]) >= 0
     return int(np.sum(reached & (sign * (began - levels["stop"]) > 0)))

@@ -90,6 +90,11 @@ def _about_profit(stress: StressTest, member: int | None) -> Iterator[str]:
             "both the stop and the target. The stop was assumed; shorter bars would tell which "
             "came first."
         )
+    if stress.liquidations:
+        yield (
+            f"{stress.liquidations:,} of {_trades(stress.trades)} on the training bars ended in a "
+            "liquidation. Use a smaller size or a nearer stop."
+        )
     if stress.break_even_bp is None:
         who = "The winner" if member is None else f"Member {member}"
         yield f"{who} makes no profit even on the training bars."
@@ -97,12 +102,17 @@ def _about_profit(stress: StressTest, member: int | None) -> Iterator[str]:
     if stress.break_even_bp < max(_COST_MARGIN * stress.cost_bp, _LOW_COST):
         yield (
             f"The profit is gone at a cost of {stress.break_even_bp:.1f} bp a fill, and the run "
-            f"assumed {stress.cost_bp:g} bp."
+            f"assumed {stress.cost_bp:.4g} bp."
         )
     if stress.late_return < _MUCH * stress.total_return:
         yield (
             f"With entries one bar late, the training return falls from "
             f"{stress.total_return:+,.1%} to {stress.late_return:+,.1%}."
+        )
+    if (at_open := stress.next_open_return) is not None and at_open < _MUCH * stress.total_return:
+        yield (
+            "With fills at the next open, in place of the close that the rules have read, the "
+            f"training return falls from {stress.total_return:+,.1%} to {at_open:+,.1%}."
         )
     if (stress.best_trade_share or 0) > _MUCH:
         yield f"The best trade alone made {stress.best_trade_share:,.0%} of the training profit."

@@ -129,8 +129,9 @@ def test_scrambled_and_cut_bars_keep_the_instrument_and_its_columns():
     made = flip_signs({"A": real}, {"A": Window(10, 900)}, seed=1)["A"].head(500)
     assert made.instrument == Instrument(**TERMS)
     assert made.columns["close"][-1] != real.columns["close"][499]
-    for name in ("spread", "funding"):
-        np.testing.assert_array_equal(made.columns[name], real.columns[name][:500])
+    np.testing.assert_array_equal(made.columns["funding"], real.columns["funding"][:500])
+    shares = [each.columns["spread"][:500] / each.columns["close"][:500] for each in (made, real)]
+    np.testing.assert_allclose(*shares)
 
 
 def test_evaluate_does_not_reuse_the_instruments_of_an_earlier_call():
@@ -190,7 +191,7 @@ def test_a_capital_below_one_lot_is_explained(cli):
     bars, future = walk(price=5000), {"multiplier": 50, "lot": 1, "margin": 0.1}
     said = notices_of(bars, future, capital=50_000)
     assert "with no size an entry buys only the equity" in said
-    assert "An order for less than a lot is dropped" in said
+    assert "dropped, because size was under a lot" in said
     assert "and ties up" in notices_of(bars, future, HOLD)
     assert "too small" not in notices_of(bars, future, HOLD, capital=100_000)
     outcome = cli(f"optimize --strategy {TREND} --data bars/B.csv --lot 1000 {TINY}")
