@@ -19,6 +19,7 @@ from tests.reference.position import Lot, Position
 from tests.reference.rungs import adds_at_worst, place_rungs, rung_fills
 from tests.reference.trading import (
     as_paid,
+    as_received,
     cooldown,
     due_exit,
     finish_bar,
@@ -284,7 +285,9 @@ class Portfolio(Tariff):
             if order.action == "add":
                 self.add(symbol, order, as_paid(fill, symbol.mark, self.close_fills))
                 self.hold_in_bar(symbol, order.units)
-            elif self.reduce(symbol, order, as_paid(fill, symbol.mark, self.close_fills)):
+                continue
+            sale = as_received(held.direction, fill, symbol.mark, self.close_fills)
+            if self.reduce(symbol, order, sale):
                 ending = fill._replace(kind="target")
                 break
         if fill := finish_bar(held, symbol.bars, symbol.t, bar, ending, self.close_fills):

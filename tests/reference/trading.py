@@ -99,6 +99,13 @@ def as_paid(entry, close, close_fills):
     return entry._replace(price=close) if close_fills and entry.when == "inside" else entry
 
 
+def as_received(d, sale, close, close_fills):
+    if not close_fills:
+        return sale
+    limit = None if sale.limit is None else furthest(-d, [sale.limit, close])
+    return sale._replace(price=close, limit=limit)
+
+
 def cooldown(held, values):
     bars = held.order.side.cooldown
     return 0 if bars is None else values.count(bars)
@@ -150,13 +157,9 @@ def finish_bar(held, bars, t, bar, fill, close_fills):
         seen, may_have_seen = [bar.open], [fill.price]
     held.known += seen
     held.possible += may_have_seen
-
-    if fill and close_fills:
-        limit = None if fill.limit is None else furthest(-d, [fill.limit, close])
-        fill = fill._replace(price=close, limit=limit)
     held.trailed = furthest(d, [held.trailed, bar.best])
     held.best_price = furthest(d, [held.best_price, bar.best])
-    return fill
+    return fill and as_received(d, fill, close, close_fills)
 
 
 def read_at_fill(held, values):

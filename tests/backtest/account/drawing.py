@@ -172,6 +172,7 @@ def draw_costs(rng):
         long_rate_pct=rng.choice([0, 40]),
         short_rate_pct=rng.choice([0, 25, -10]),
         capital=rng.choice([10_000, 73_000]),
+        close_fills=rng.random() < 0.15,
     )
 
 

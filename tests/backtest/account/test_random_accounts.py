@@ -87,7 +87,7 @@ def test_accounts_agree_with_the_reference():
     ]
     wanted += ["add cut", "add dropped", "cut", "no_money"]
     wanted += ["no_slot", "ruin", "several liquidated", "add after a reduction", "size", "units"]
-    wanted += ["risk", "spread column", *Instrument._fields]
+    wanted += ["risk", "spread column", "stress", *Instrument._fields]
     assert [what for what in wanted if not seen[what]] == []
     assert seen["trades"] > 15 * len(GRAPHS) * BASKETS * INDIVIDUALS
 
@@ -119,6 +119,8 @@ def compare(seed, portfolio, number):
 
 def covered(account, tables):
     ended = Counter()
+    if account.close_fills and account.trades:
+        yield "stress"
     for symbol in account.symbols:
         yield from (outcome for _, outcome in symbol.claims)
         for trade in symbol.trades:
@@ -143,7 +145,7 @@ def test_no_fill_depends_on_a_later_bar(seed, portfolio):
     def fills(result, cut):
         return fills_until(result, cut) if portfolio else result.fills[result.fills["time"] <= cut]
 
-    for _ in range(4):
+    for _ in range(6):
         (basket, tables), costs = draw_market(rng, portfolio), draw_costs(rng)
         individual = rules.encode(draw_individual(rng, portfolio))
         result = run(basket)
