@@ -59,7 +59,8 @@ class Inspection:
         if not len(self.candles):
             raise InputError(f"{self.candles.source} has no sound bar. {self.problems[0].message}")
         for problem in self.problems:
-            notify(problem.message)
+            if not problem.quiet:
+                notify(problem.message)
         return self.candles
 
 

@@ -32,6 +32,7 @@ _TITLES = {
     "halt": "bars on which nothing was traded",
     "gap": "gaps",
     "spike": "spikes",
+    "print": "likely bad prints",
     "split": "jumps like unadjusted splits",
 }
 
@@ -96,6 +97,8 @@ def _cell(value: str | float | None) -> str:
 
 def _warnings(problem: Problem) -> list[str]:
     """The notice that the other commands give, and then the next few cases."""
+    if problem.quiet:
+        return []
     others = list(problem.cases(_SHOWN))[1:] if problem.kind != "adj_close" else []
     return [problem.message, *(f"{case.place}: {case.text}." for case in others)]
 

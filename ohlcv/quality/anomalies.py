@@ -1,24 +1,24 @@
-"""What is possible but suspect in sound bars: gaps, spikes, splits, overlaps and halts."""
+"""What is possible but suspect in sound bars: gaps, bad prints, splits, overlaps and halts."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
 from ohlcv.candles import PRICES, Flags, Floats, Integers
+from ohlcv.quality.prints import find_prints, usual_move
 from ohlcv.quality.problems import Problem, Rows
 from ohlcv.timeframes import format_duration
 from ohlcv.times.sessions import find_gaps
 
-# A spike leaves the closes on both sides by this factor, and by this many usual moves.
-_SPIKE = 1.05
-_SPIKE_MOVES = 15
+# Real markets have a few prices that look like bad prints. Fewer than these get no notice.
+_FEW_PRINTS, _RARE_PRINTS = 5, 0.002  # a count, and a share of the bars
 _SPLITS = np.array([1.5, *range(2, 11), 12, 15, 20, 25, 30, 40, 50, 100])
 _SPLIT_SLACK = 0.06  # the market moves on the day of a split too
 _SPLIT_MOVES = 4
 
 
 def find_anomalies(rows: Rows, bar_length: int, halted: Flags | None) -> list[Problem]:
-    found = [_gaps(rows, bar_length), _spikes(rows), _splits(rows)] if len(rows) > 2 else []
+    found = [_gaps(rows, bar_length), *_prints(rows), _splits(rows)] if len(rows) > 2 else []
     return found if halted is None else [*found, _halts(rows, halted)]
 
 
@@ -85,30 +85,41 @@ def _gaps(rows: Rows, bar_length: int) -> Problem:
     return Problem("gap", "warning", rows, after, describe, total + "Gaps are not filled.")
 
 
-def _spikes(rows: Rows) -> Problem:
-    """A bad tick goes far and is back at once. After a real crash the next bars are wild too."""
-    high, low, close = (rows.columns[name] for name in ("high", "low", "close"))
-    # An end has one neighbour, which stands for both.
-    around = np.concatenate([close[1:2], close, close[-2:-1]])
-    before, after = around[:-2], around[2:]
-    up, down = np.maximum(before, after), np.minimum(before, after)
-    np.divide(high, up, out=up)
-    np.divide(down, low, out=down)
-    found = np.flatnonzero((up > _SPIKE) | (down > _SPIKE))
-    size = np.log(np.maximum(up[found], down[found]))
-    returned = np.abs(np.log(after[found] / before[found])) < size / 2
-    found = found[returned & (size > _SPIKE_MOVES * _usual_move(rows, found))]
-    rising = set(found[up[found] > down[found]].tolist())
+def _prints(rows: Rows) -> list[Problem]:
+    """The spikes, and the lesser bad prints of other bars."""
+    prints, close = find_prints(rows.columns), rows.columns["close"]
+    spikes = np.unique(prints.bars[prints.spike])
+    lesser = ~prints.echo & ~np.isin(prints.bars, spikes)
 
-    def describe(row: int) -> str:
-        name = "high" if row in rising else "low"
+    def furthest(row: int, chosen: Flags) -> tuple[str, float]:
+        """The name of a bar's bad price, and the sound one. It may have a bad print each way."""
+        cases = range(*np.searchsorted(prints.bars, [row, row + 1]))
+        named = [(PRICES[prints.price[at]], prints.sound[at]) for at in cases if chosen[at]]
+        return max(named, key=lambda each: abs(np.log(rows.columns[each[0]][row] / each[1])))
+
+    def describe_spike(row: int) -> str:
+        name, _ = furthest(row, prints.spike)
         return (
             f"a spike at {rows.time(row)}, whose {name} is {rows.value(name, row)} beside a close "
-            f"of {before[row]:.12g}"
+            f"of {close[row - 1 if row else 1]:.12g}"
         )
 
-    outcome = "Spikes are kept, and can fill stops and targets. Correct those that are bad ticks."
-    return Problem("spike", "warning", rows, found, describe, outcome)
+    def describe(row: int) -> str:
+        name, sound = furthest(row, lesser)
+        share = rows.columns[name][row] / sound - 1
+        return (
+            f"the {name} {rows.value(name, row)} at {rows.time(row)} looks like a bad print, "
+            f"{abs(share):.1%} {'above' if share > 0 else 'below'} the prices around it"
+        )
+
+    found = np.unique(prints.bars[lesser])
+    few = len(found) < max(_FEW_PRINTS, _RARE_PRINTS * len(rows))
+    kept = "Spikes are kept, and can fill stops and targets. Correct those that are bad ticks."
+    outcome = "Orders can fill at such prints, so correct those that are wrong."
+    return [
+        Problem("spike", "warning", rows, spikes, describe_spike, kept),
+        Problem("print", "warning", rows, found, describe, outcome, quiet=few),
+    ]
 
 
 def _splits(rows: Rows) -> Problem:
@@ -119,7 +130,7 @@ def _splits(rows: Rows) -> Problem:
     jump = np.log(opens[found] / close[found - 1])
     size = np.abs(jump)
     simple = np.abs(size[:, None] - np.log(_SPLITS)).min(axis=1) < _SPLIT_SLACK
-    likely = (simple | (size > np.log(2))) & (size > _SPLIT_MOVES * _usual_move(rows, found))
+    likely = (simple | (size > np.log(2))) & (size > _SPLIT_MOVES * usual_move(rows.columns, found))
     for distance in (0, 1):
         later, earlier = (
             close.take(at, mode="clip") for at in (found + distance, found - 1 - distance)
@@ -139,20 +150,3 @@ def _splits(rows: Rows) -> Problem:
         "an Adj Close."
     )
     return Problem("split", "warning", rows, found[likely], describe, outcome)
-
-
-def _usual_move(rows: Rows, found: Integers) -> Floats:
-    """The median true range, in logarithms, before or after each bar, whichever is larger."""
-    high, low, close = (rows.columns[name] for name in ("high", "low", "close"))
-
-    def median(offsets: Integers) -> Floats:
-        near = found[:, None] + offsets
-        # Past an end, the bars on the other side stand in.
-        near = np.where((near < 0) | (near >= len(rows)), found[:, None] - offsets, near)
-        near = near.clip(0, len(rows) - 1)
-        previous = close[np.maximum(near - 1, 0)]
-        ranges = np.maximum(high[near], previous) / np.minimum(low[near], previous)
-        moves: Floats = np.log(np.median(ranges, axis=1))
-        return moves
-
-    return np.maximum(median(np.arange(-7, 0)), median(np.arange(1, 6)))

@@ -61,6 +61,7 @@ class Problem:
     found: Integers  # in `rows`
     describe: Callable[[int], str]
     outcome: str  # what was done about it, or what the user can do
+    quiet: bool = False  # too slight for a notice, so that only `inspect` lists it
 
     def __len__(self) -> int:
         return len(self.found)

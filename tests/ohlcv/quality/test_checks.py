@@ -238,7 +238,7 @@ def test_columns_are_headers_or_positions():
     ("name", "counts"),
     [
         ("ADAUSDT-15m", {"gap": 1, "halt": 1}),
-        ("BTCUSD-1m", {"gap": 9}),
+        ("BTCUSD-1m", {"gap": 9, "print": 8}),
         ("SPX-1d", {"gap": 1}),
     ],
 )
