@@ -140,4 +140,4 @@ def _join(parts: list[Prints]) -> Prints:
     none = (np.empty(0, kind) for kind in (np.int64, bool, np.int64, float, bool, bool))
     found = Prints(*map(np.concatenate, zip(none, *parts, strict=True)))
     _, firsts = np.unique(2 * found.bars + found.rising, return_index=True)
-    return Prints(*(values[firsts] for values in found))
+    return Prints._make(values[firsts] for values in found)
