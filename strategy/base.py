@@ -25,6 +25,7 @@ from features.other_names import FOR_IMPORTS, FOR_SERIES, FOR_SIDES
 from features.series import Condition, Series
 from ohlcv.support import limits
 from ohlcv.support.errors import EvobtError, by_each_name, suggest
+from strategy import leftovers
 from strategy.constraints import read_constraints
 from strategy.rules import Rules
 from strategy.sides import Portfolio, Position
@@ -53,6 +54,10 @@ class Strategy:
 
     if not TYPE_CHECKING:  # a type checker should still see misspelt names
 
+        def __getattribute__(self, name):
+            leftovers.note_read(name)
+            return object.__getattribute__(self, name)
+
         def __getattr__(self, name):
             if name.startswith("__"):
                 raise AttributeError(name)
@@ -71,6 +76,15 @@ def declared_genes(strategy: type[Strategy]) -> dict[str, Gene[Expression]]:
 
 def trace(strategy: type[Strategy], bar_length: int) -> Rules:
     """Run the strategy's rules, for bars of this length."""
+    with leftovers.reading() as read:
+        rules = _trace(strategy, bar_length)
+    shorts = any(side.direction < 0 for side in rules.sides)
+    for name in leftovers.left_over(strategy, read, bar_length, shorts=shorts):
+        leftovers.notify_of(name, _declaration(strategy, name), bar_length)
+    return rules
+
+
+def _trace(strategy: type[Strategy], bar_length: int) -> Rules:
     genes = declared_genes(strategy)
     if len(genes) > limits.GENES:
         raise user_error(
@@ -195,19 +209,22 @@ def _check_defaults(rules: Rules, genes: dict[str, Gene[Expression]]) -> None:
 
 @lru_cache(32)  # an edited file gives a new class
 def _gene_sites(strategy: type[Strategy], names: tuple[str, ...]) -> Mapping[Node, Site]:
-    """The line that declares each gene, or else its class's."""
-    sites = {}
-    for name in names:
-        owner = next(each for each in strategy.__mro__ if name in vars(each))
-        if site := getattr(owner, "_site", None):
-            lines = enumerate(linecache.getlines(site.file)[site.line :], site.line + 1)
-            found = (
-                number
-                for number, text in lines
-                if name in text and re.match(rf"\s+{name}\s*[:=]", text)
-            )
-            sites[Node(Op.GENE, value=name)] = Site(site.file, next(found, site.line))
-    return sites
+    sites = ((name, _declaration(strategy, name)) for name in names)
+    return {Node(Op.GENE, value=name): site for name, site in sites if site}
+
+
+def _declaration(strategy: type[Strategy], name: str) -> Site | None:
+    """The line that declares an attribute or a method, or else its class's."""
+    owner = next(each for each in strategy.__mro__ if name in vars(each))
+    if not (site := getattr(owner, "_site", None)):
+        return None
+    lines = enumerate(linecache.getlines(site.file)[site.line :], site.line + 1)
+    found = (
+        number
+        for number, text in lines
+        if name in text and re.match(rf"\s+({name}\s*[:=]|def {name}\b)", text)
+    )
+    return Site(site.file, next(found, site.line))
 
 
 @contextmanager
