@@ -8,14 +8,26 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from backtest.records import FILL, HELD_BAR, TALLY, TRADE, Reason, Records, Replay
+from backtest.records import (
+    FILL,
+    HELD_BAR,
+    SIDE_NAMES,
+    TALLY,
+    TRADE,
+    FillKind,
+    Reason,
+    Records,
+    Replay,
+)
 from backtest.window import Window
+from features.series import Series, constant
 from ohlcv.panel import Panel
 from ohlcv.support.notices import name_some
 from ohlcv.timeframes import format_instant
 from strategy.rules import Rules
 
 _MUCH, _MANY = 0.9, 0.1  # a trade is cut if it got less than this; a notice takes so many of them
+_ENOUGH = 20  # trades or signals; fewer may be chance
 
 
 def contribution_table(replay: Replay, panel: Panel, capital: float) -> pd.DataFrame:
@@ -56,6 +68,43 @@ def describe_account(replay: Replay, panel: Panel, window: Window) -> Iterator[s
             f"{listed}. A trader would not have known that it was the last, and a "
             "delisting can cost more."
         )
+
+
+def describe_slots(rules: Rules, replay: Replay, panel: Panel, slots: int) -> Iterator[str]:
+    """If the number of slots or the symbols' names shaped the figures, and not the rules."""
+    count = len(panel.members)
+    if slots > count and not all(side.given_size or side.units for side in rules.sides):
+        yield (
+            f"there are {slots:,} slots and only {count:,} {'symbols' if count > 1 else 'symbol'}. "
+            f"A position takes 1/{slots} of the equity, so about {1 - count / slots:.0%} of the "
+            "money or more stays idle. Lower max_positions, or give a size."
+        )
+    dropped = sum(int(book.position["no_slot"]) for book in replay.books)
+    if dropped > max(len(replay.trades), _ENOUGH) and not any(s.priority for s in rules.sides):
+        resting = " An entry order holds its slot even if it does not fill."
+        yield (
+            f"{dropped:,} signals found no slot, and with no priority the symbols whose names come "
+            f"first get the slots.{resting if any(s.order_price for s in rules.sides) else ''} "
+            "Give each side a priority."
+        )
+
+
+def describe_idle_rungs(rules: Rules, replay: Replay) -> Iterator[str]:
+    """If the figures are those of a side without its adds, or without its reductions."""
+    for side in rules.sides:
+        own = replay.trades["direction"] == side.direction
+        kinds = replay.fills["kind"][own[replay.fills["trade"]]] if side.rungs else ()
+        for kind, adds in ((FillKind.ADD, True), (FillKind.REDUCE, False)):
+            amounts = [rung.amount for rung in side.rungs if rung.adds == adds]
+            # A reduction of everything is recorded as the trade's exit.
+            seen = adds or all((constant(Series(each)) or 1) < 1 for each in amounts)
+            if amounts and seen and own.sum() >= _ENOUGH and kind not in kinds:
+                cause = "the entry leaves no money free" if adds else "it comes to less than a lot"
+                yield (
+                    f"no {kind.name.title()} filled in the {own.sum():,} "
+                    f"{SIDE_NAMES[side.direction]} trades, as happens if {cause} or its price is "
+                    "out of reach. check tells why."
+                )
 
 
 def describe_cuts(rules: Rules, trades: Records) -> tuple[str, str] | None:

@@ -16,7 +16,14 @@ from backtest.engines.numpy_series import Host
 from backtest.hardware.fallback import Fallback, describe_fallback
 from backtest.metrics import as_mapping, derive_metrics
 from backtest.names import name_trades
-from backtest.portfolio import contribution_table, describe_account, describe_cuts, split_equally
+from backtest.portfolio import (
+    contribution_table,
+    describe_account,
+    describe_cuts,
+    describe_idle_rungs,
+    describe_slots,
+    split_equally,
+)
 from backtest.readings import Readings
 from backtest.records import Reason, Records
 from backtest.trades import fill_table, first_wipeout, trade_table
@@ -168,6 +175,8 @@ def make_result(
     cuts = [" ".join(cut)] if cut else []
     if isinstance(candles, Panel):
         remarks = [*describe_account(replay, candles, window), *cuts]
+        if rules.max_positions:
+            remarks += describe_slots(rules, replay, candles, rules.slots(genes))
         account = {
             "max_positions": rules.slots(genes) if rules.max_positions else len(candles.members),
             "positions": pd.Series(replay.positions, index=times, name="positions"),
@@ -179,6 +188,7 @@ def make_result(
     else:
         capping = describe_capping(rules, Host(candles), genes, replay.trades)
         remarks = [f"{text} {remedy}" for _, text, remedy in capping]
+    remarks += describe_idle_rungs(rules, replay)
     if called := int((replay.trades["reason"] == Reason.LIQUIDATION).sum()):
         remarks.append(
             f"{called:,} of {len(replay.trades):,} trades ended in a liquidation, as the equity "
@@ -250,8 +260,8 @@ def notify_of_wipeout(result: Result) -> None:
 
 
 def notify_of_trades(result: Result) -> None:
-    """Say so if trades filled at the close, were smaller than was asked, were liquidated, or ended
-    with their symbol's bars."""
+    """Say so if trades filled at the close, were not sized or picked as was meant, were liquidated,
+    or ended with their symbol's bars."""
     if result._at_close:
         notify(AT_THE_CLOSE)
     for one in result.symbols.values() or [result]:

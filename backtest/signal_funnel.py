@@ -163,9 +163,10 @@ class Amounts(NamedTuple):
         """The signals that come to no lot, by cause."""
         least, part = self.lot * (1 - FORGIVEN), "units" if side.units else "size"
         costly = signals & (self.most < least)
+        small = signals & ~costly & (self.asked < least)
         causes = [
             (costly, self.most, "the account could not pay for a lot: it can hold"),
-            (signals & ~costly & (self.asked < least), self.asked, f"{part} was under a lot, at"),
+            (small, self.asked, f"{part} was under a lot: worth"),
         ]
         return [
             (

@@ -278,6 +278,10 @@ _NOT_IN_EVOBT = re.compile(
     r"cannot import name '(\w+)' from 'evobt'|module 'evobt' has no attribute '(\w+)'"
 )
 _REMEDIES = {
+    r"Reduce\.__init__\(\).*'stop'": (
+        "A stop sells everything. To sell a part on a loss, write "
+        "Reduce(0.5, when=trade.profit < -0.02)."
+    ),
     r"(Add|Reduce)\.__init__\(\)": (
         "Write Add(multiple, when=, stop=, limit=) or Reduce(share, when=, limit=)."
     ),

@@ -9,7 +9,7 @@ from features.graph.node import Node
 from features.graph.tables import lift
 from features.graph.tracing import note_site
 from features.series import Number, Truth, as_condition, as_series, constant
-from features.trade import for_side
+from features.trade import Stop, for_side
 from ohlcv.support import limits
 from strategy.rules import Rung
 
@@ -82,6 +82,11 @@ class Reduce(_Step):
     def __init__(
         self, share: Number, *, when: Truth | None = None, limit: Number | None = None
     ) -> None:
+        if isinstance(limit, Stop):
+            raise user_error(
+                "The limit of Reduce is given a stop, which would sell at once in each trade. To "
+                "sell a part on a loss, write Reduce(0.5, when=trade.profit < -0.02)."
+            )
         super().__init__(share, when, limit=limit)
 
     def _check(self, amount: float) -> None:

@@ -55,13 +55,16 @@ def _portfolio(found: PortfolioSignal) -> list[dict[str, str]]:
 
 
 def _symbol(own: NextOrders, found: Signal | PortfolioSignal) -> list[dict[str, str]]:
-    state = {**_position(own), "Next open" if found.fill == "open" else "At close": _order(own)}
+    # Orders with a price rest during the next bar, wherever market orders fill.
+    resting = own.order.action == "adjust" and all(rung.price is not None for rung in own.rungs)
+    moment = "open" if resting else found.fill
+    state = {**_position(own), "Next open" if moment == "open" else "At close": _order(own)}
     if own.unfilled:
         state["Signal"] = f"to enter, but there is {_UNFILLED[own.unfilled].lower()} for it"
     if own.cooldown:
         state["Cooldown"] = f"no position in the next {format_count(own.cooldown, 'bar')}"
     if found.open_passed and own.order.action != "none":
-        state["Too late"] = f"the {found.fill} that this order is for has passed"
+        state["Too late"] = f"the {moment} that this order is for has passed"
     if own.position and not own.order.reason:
         state |= _levels(own) | _rungs(own.rungs)
     return [state, *map(_entry, own.entries)]

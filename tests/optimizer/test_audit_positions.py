@@ -114,7 +114,7 @@ def test_a_backtest_with_no_trades_names_the_money_and_the_account():
         return explain_no_trades(rules, bars, rules.defaults, Window(9, 899), Costs(capital=2000))
 
     assert "could not pay for a lot: it can hold 2,000" in explained(FUTURE)
-    assert "size was under a lot, at 20," in explained(Instrument(lot=1), size=0.01)
+    assert "size was under a lot: worth 20," in explained(Instrument(lot=1), size=0.01)
     assert "never  last_trade.profit > 0" in explained(None, only=last_trade.profit > 0)
 
 
