@@ -18,7 +18,7 @@ from features.graph.node import BARS_HELD, BEST_PRICE, ENTRY_PRICE, Node, Op, wa
 from features.graph.numpy_ops import OPERATIONS
 from ohlcv.candles import Floats, Integers
 
-_COSTS = ("unit_cost", "maker_fee", "taker_fee", "slippage", "tick_slippage")
+_COSTS = ("unit_cost", "least_cost", "maker_fee", "taker_fee", "slippage", "tick_slippage")
 
 # By the name of a figure's node: its value at every bar, with a panel's symbols end to end.
 Figures = Callable[[str], Floats | float]

@@ -14,8 +14,6 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from backtest.broker.account import fee_for
-from backtest.broker.fills import Fill
 from backtest.broker.state import terms_of
 from backtest.costs import Costs
 from backtest.engines.numpy_series import Host, PanelHost
@@ -97,16 +95,16 @@ class Readings:
     def _costs_at_fill(self, symbol: int, trades: Integers) -> dict[str, Floats]:
         candles, fills = each_symbol(self.candles)[symbol], self._entries[trades]
         terms, price = terms_of(self.costs, candles.instrument), fills["price"]
-        units, rate = np.abs(fills["units"]), terms.taker_fee
-        fees = [fee_for(terms, n, Fill(at, rate)) for n, at in zip(units, price, strict=True)]
-        unit_cost = (np.array(fees) - units * price * rate) / units
+        half_spread = np.full(len(fills), terms.half_spread)
         if candles.instrument and isinstance(column := candles.instrument.spread, str):
             spreads = pd.Series(candles.columns[column]).ffill().bfill().fillna(0).to_numpy()
-            unit_cost += spreads[self.replay.trades["signal_bar"][trades]] / 2
+            half_spread = spreads[self.replay.trades["signal_bar"][trades]] / 2
+        least_cost = terms.min_fee / np.abs(fills["units"]) + half_spread
         rates = ("maker_fee", "taker_fee", "slippage", "tick_slippage")
         return {
             "cost_price": price + fills["fee"] / fills["units"],
-            "unit_cost": unit_cost,
+            "unit_cost": terms.unit_fee + half_spread,
+            "least_cost": least_cost * (terms.min_fee > 0),
             **{name: np.full(len(fills), getattr(terms, name)) for name in rates},
         }
 

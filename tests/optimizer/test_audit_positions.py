@@ -8,10 +8,14 @@ import pytest
 
 import evobt
 from backtest.costs import Costs
+from backtest.engines.base import open_engine
+from backtest.engines.numpy_series import Host
+from backtest.open_trades import OpenTrades
 from backtest.records import FACTS
 from backtest.signal_funnel import explain_no_trades
 from backtest.window import Window
 from evobt import Add, Float, Long, Portfolio, Reduce, Short, account, last_trade, trade, where
+from features.trade import for_side
 from ohlcv.instruments import Instrument
 from ohlcv.panel import join
 from optimizer.audit import audit
@@ -125,3 +129,12 @@ def test_sound_strategies_have_no_faults(shared, name):
     data = {symbol: shared / "data" / path for symbol, path in case["data"].items()}
     window = {"start": case["from"], "end": case["to"]}
     assert not evobt.check(str(folder / case["strategy"]), data, **window, **case["options"]).faults
+
+
+def test_a_net_profit_is_known_at_every_fill_and_close():
+    rules = traced(lambda _, bars: dips(bars, exit=trade.net_profit > 0.01))
+    replay = open_engine(rules, BARS).replay(rules.defaults, Window(10, 200), Costs())
+    held = OpenTrades.of(replay, 1, Host(BARS), {})
+    profits = held.read(for_side(trade.net_profit._node, 1))
+    assert held.at_fill.any()
+    assert np.isfinite(profits).all()
