@@ -123,9 +123,11 @@ class Instruments:
                 f'{_nearest(spare[0], lacking or symbols)} The table "{ALL}" is for all symbols.'
             )
         pick = f" Or pick one table for all symbols, as {self.origin}:NAME."
+        guess = _nearest(lacking[0], spare)
+        guess = f" {guess}" if guess.startswith("Did") else ""
         raise InputError(
             f"{self.origin} has no instrument for {lacking[0]!r}, and has {name_some(spare)}, "
-            f"which this does not trade. {_nearest(lacking[0], spare)} The names must be the same."
+            f"which this does not trade.{guess} The names must be the same."
             + (pick if self.file else "")
         )
 

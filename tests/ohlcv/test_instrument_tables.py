@@ -102,3 +102,9 @@ def test_tables_survive_being_written_and_are_described_in_groups():
     tables = {"A/é.\\": terms, "B": {}, "C": terms}
     assert read_instruments(written(to_toml(tables))).tables == tables
     assert describe_tables(tables) == "A/é.\\, C: spread from 'a \"b\"', tick 0.00001; B: none"
+
+
+def test_a_file_for_other_symbols_lists_them_once(tmp_path):
+    (path := tmp_path / "broker.toml").write_text("[AAPL]\nlot = 1\n[EURUSD]\nlot = 0.01\n")
+    with pytest.raises(InputError, match=r"which this does not trade\. The names must be"):
+        read_instruments(path).of(["GOLD"])

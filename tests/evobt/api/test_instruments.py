@@ -243,8 +243,8 @@ def test_a_run_keeps_its_instruments_when_their_file_is_gone(cli, given):
 def test_a_replay_says_which_terms_differ_and_blames_no_bars(cli):
     data = f"--strategy {TREND} --data bars/A.csv --fee-bp 0 --slippage-bp 0"
     assert cli(f"optimize {data} --lot 1 --spread spread {TINY} --out run").status == 0
-    changed = cli("backtest --run run --spread 0.5 --json").json
-    assert changed["instruments"] == {"*": {"lot": 1, "spread": 0.5}}
+    changed = cli("backtest --run run --spread 0.25 --json").json
+    assert changed["instruments"] == {"*": {"lot": 1, "spread": 0.25}}
     (notice,) = changed["notices"]
     assert "had other instruments (lot 1, spread from 'spread')" in notice
     assert "--capital 10000" in cli("backtest --run run --capital 500 --json").json["notices"][0]
