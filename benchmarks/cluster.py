@@ -57,7 +57,7 @@ def time_searches(study: Study, on: Acceleration, rounds: int) -> tuple[float, f
     with open_searcher(study, on) as searcher:
         for seed in range(rounds + 1):
             began = perf_counter()
-            (outcome,) = searcher([SearchTask(seed, (window,), flip_seed=seed)])
+            (outcome,) = searcher([SearchTask(seed, (window,))])
             timings.append((perf_counter() - began - outcome.seconds, outcome.seconds))
     overhead, own = map(statistics.median, zip(*timings[1:], strict=True))
     return overhead, own

@@ -42,8 +42,8 @@ _REBOUND_BARS = 2  # the time constants of the rise and of its fading
 _FADE_BARS = 4 * _DAY
 
 
-def simulate(seed: int, *, rebound: bool) -> pd.DataFrame:
-    """The bars for a seed. With or without the rebound, the draws and the volume are the same."""
+def simulate(seed: int, *, rebound: float) -> pd.DataFrame:
+    """The bars for a seed, with this share of the rebound. It changes no draw and no volume."""
     # Unlike Generator's, the stream of RandomState is fixed across NumPy's versions.
     random = RandomState(seed)
     volatility, bursts = _volatility(random)
@@ -58,7 +58,9 @@ def simulate(seed: int, *, rebound: bool) -> pd.DataFrame:
 
     if rebound:
         climaxes = bursts & (logs["close"] > logs["low"] + _CLIMAX_CLOSE * spread)
-        logs = _log_bars(moves + _rebounds(logs["close"], climaxes)[:, None] / _STEPS, step)
+        logs = _log_bars(
+            moves + _rebounds(logs["close"], climaxes, rebound)[:, None] / _STEPS, step
+        )
     # Rounding also hides the last digit of exp, in which processors differ.
     prices = {name: (100 * np.exp(values)).round(3) for name, values in logs.items()}
     times = _START + _BAR_LENGTH * np.arange(_BARS, dtype=np.int64)
@@ -88,14 +90,14 @@ def _log_bars(moves: Floats, step: Floats) -> dict[str, Floats]:
     return {"open": open_, "high": high, "low": low, "close": close}
 
 
-def _rebounds(log_close: Floats, climaxes: Flags) -> Floats:
+def _rebounds(log_close: Floats, climaxes: Flags, share: float) -> Floats:
     """Each bar's drift: a quick rise after each climax, given back slowly to leave no trend."""
     age = np.arange(1, 8 * _FADE_BARS)
     shape = (1 - np.exp(-age / _REBOUND_BARS)) * np.exp(-age / _FADE_BARS)
     lift = np.zeros(_BARS + len(shape))
     for bar in np.flatnonzero(climaxes):
         day = log_close[bar - _DAY : bar + 1] + lift[bar - _DAY : bar + 1]
-        lift[bar + 1 : bar + 1 + len(shape)] += _REBOUND * (day.max() - day[-1]) * shape
+        lift[bar + 1 : bar + 1 + len(shape)] += share * _REBOUND * (day.max() - day[-1]) * shape
     return np.diff(lift[:_BARS], prepend=0)
 
 

@@ -14,6 +14,7 @@ from benchmarks.calibration.evidence import Journal
 from benchmarks.calibration.overhead import measure_overhead
 from benchmarks.calibration.simulated import FIRST_SEED, calibrate
 from benchmarks.calibration.verdicts import on_demos, on_real_bars
+from optimizer.validation.verdict import RULE
 
 _USUAL = ("confirmation", "demos", "real", "time")
 
@@ -22,13 +23,23 @@ def main(arguments: Sequence[str] | None = None) -> None:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.calibration", description=__doc__)
     parser.add_argument("--only", nargs="+", choices=("tuning", *_USUAL), default=_USUAL)
     parser.add_argument("--data", nargs="+", default=(), metavar="FILE", help="real bars")
-    parser.add_argument("--journal", type=Path, default=cache_folder() / "calibration.jsonl")
+    parser.add_argument(
+        "--journal", type=Path, default=cache_folder() / f"calibration-{RULE}.jsonl"
+    )
     parser.add_argument("--tables", action="store_true", help="print what is done, and run nothing")
+    parser.add_argument(
+        "--part",
+        type=int,
+        nargs=2,
+        default=(0, 1),
+        metavar=("I", "N"),
+        help="do the I-th of every N series, from 0",
+    )
     options = parser.parse_args(arguments)
     journal = Journal(options.journal, read_only=options.tables)
     for section in options.only:
         if section in FIRST_SEED:
-            calibrate(journal, section)
+            calibrate(journal, section, tuple(options.part))
         elif section == "demos":
             on_demos(journal)
         elif section == "real":

@@ -8,14 +8,20 @@ from pathlib import Path
 from time import process_time
 from typing import Any, NamedTuple, TypeAlias
 
+import numpy as np
+
 from backtest.costs import Costs
+from backtest.window import Window
 from benchmarks.calibration.cases import rules_of
+from evobt import Strategy
 from ohlcv.candles import Candles
 from optimizer.holdout import split_symbols
+from optimizer.objectives.constraints import COLUMN
 from optimizer.options import Acceleration, SearchOptions
+from optimizer.replays import Replays
 from optimizer.study import Study
 from optimizer.validation.permutation import PermutationTest
-from optimizer.validation.searches import open_searcher
+from optimizer.validation.searches import SearchTask, open_searcher
 from optimizer.validation.validate import ValidationOptions, decide
 from optimizer.validation.verdict import Verdict, judge
 from optimizer.validation.walk_forward import WalkForward
@@ -34,36 +40,51 @@ class Budget(NamedTuple):
 class Evidence(NamedTuple):
     luck: PermutationTest
     walk: WalkForward
-    years: float  # of the training bars
+    true_sharpe: float | None  # of the search's winner, where the market is known
 
     @classmethod
     def read(cls, record: Record) -> "Evidence":
-        return cls(
-            PermutationTest(**record["luck"]), WalkForward(**record["walk"]), record["years"]
-        )
+        luck, walk = PermutationTest(**record["luck"]), WalkForward(**record["walk"])
+        return cls(luck, walk, record.get("true_sharpe"))
 
     @property
     def verdict(self) -> Verdict:
         """By today's rule, so that a change to it needs no new searches."""
-        return judge(self.luck, self.walk, attempts=1, years=self.years)
+        return judge(self.luck, self.walk, attempts=1)
 
 
-def examine(strategy: str, candles: Candles, costs: Costs, budget: Budget, seed: int) -> Record:
-    """Run the tests that decide `validate`'s verdict, as a first look at these bars."""
-    began = process_time()
-    rules = rules_of(strategy, candles.bar_length)
+def examine(
+    strategy: type[Strategy],
+    symbols: dict[str, Candles],
+    costs: Costs,
+    budget: Budget,
+    seed: int,
+    future: Candles | None = None,
+) -> Record:
+    """Run the tests that decide `validate`'s verdict, as a first look at these bars.
+
+    `future` has many more bars of the same market, on which the search's winner shows its worth.
+    """
+    began, first = process_time(), next(iter(symbols.values()))
+    rules = rules_of(strategy, first.bar_length)
     options = SearchOptions(population=budget.population, generations=budget.generations)
-    parts = split_symbols({"": candles}, rules.warmup, None, None, options.holdout)
+    parts = split_symbols(symbols, rules.warmup, None, None, options.holdout)
     study = Study(rules=rules, parts=parts, options=options, costs=costs, seed=seed)
     searcher = partial(open_searcher, acceleration=Acceleration(engine="numba", device="cpu"))
-    decision = decide(study, ValidationOptions(), searcher)
+    decision, truth = decide(study, ValidationOptions(), searcher), None
     if decision.permutation_test is None or decision.walk_forward is None:
-        raise SystemExit(f"{candles.source}: {' '.join(decision.verdict.reasons)}")
+        raise SystemExit(f"{first.source}: {' '.join(decision.verdict.reasons)}")
+    if future is not None:
+        with searcher(study) as search:
+            (found,) = search([SearchTask(seed, tuple(part.train for part in parts.values()))])
+        if found.winner:
+            replays = Replays(rules, [(future, Window(rules.warmup, len(future) - 1))], costs)
+            sharpe = replays.metrics(np.array([found.winner]))[0, 0, COLUMN["sharpe"]]
+            truth = float(np.nan_to_num(sharpe))
     return {
-        "luck": asdict(decision.permutation_test),
+        "luck": asdict(decision.permutation_test) | {"lucky_scores": [], "lucky_sharpes": []},
         "walk": asdict(decision.walk_forward) | {"folds": []},
-        "years": parts[""].train.years(candles),
-        "searches": len(decision.outcomes),
+        "true_sharpe": truth,
         "cpu_seconds": process_time() - began,
     }
 

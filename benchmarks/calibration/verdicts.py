@@ -26,7 +26,7 @@ def on_demos(journal: Journal) -> None:
         ]:
             words = Counter(each.verdict.word for each in found)
             verdicts = ", ".join(f"{count} `{word}`" for word, count in words.most_common())
-            p_values = _extent([each.luck.p_value for each in found], ".2f")
+            p_values = _extent([each.luck.p_value for each in found], ".2g")
             leads = _extent([each.walk.excess_t or 0 for each in found], ".1f")
             trades = _extent([each.walk.trades for each in found], ",")
             rows.append([f"`{name}`", verdicts, p_values, leads, trades])
@@ -50,7 +50,9 @@ def on_real_bars(journal: Journal, files: Sequence[str]) -> None:
 
 def _find(journal: Journal, strategy: str, candles: Candles, seed: int) -> Evidence | None:
     key = f"{strategy} {candles.fingerprint} {BUDGET.population}x{BUDGET.generations} {seed}"
-    record = journal.get(key, partial(examine, strategy, candles, Costs(), BUDGET, seed))
+    record = journal.get(
+        key, partial(examine, BUILT_IN[strategy], {"": candles}, Costs(), BUDGET, seed)
+    )
     return Evidence.read(record) if record else None
 
 

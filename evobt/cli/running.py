@@ -102,6 +102,8 @@ def run_validation(
     options: ValidationOptions,
     settings: Settings,
     messages: Messages,
+    *,
+    details: bool = False,
 ) -> tuple[Validation, list[Text]]:
     """The validation, and its summary."""
     began = 0.0  # of the current step
@@ -131,7 +133,7 @@ def run_validation(
     folder = folder if stored else None
     html = folder and report_path(folder, solution.member)
     html = html if html and html.is_file() else None
-    return validation, validation_summary(validation, solution, folder, html)
+    return validation, validation_summary(validation, solution, folder, html, details=details)
 
 
 def _describe(progress: Progress) -> str:

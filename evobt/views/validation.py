@@ -1,12 +1,13 @@
-"""The summary of a validation that the commands print: the verdict, and then the evidence."""
+"""The summary of a validation that the commands print: the verdict, and on request its evidence."""
 
 from pathlib import Path
 
 from rich.text import Text
 
+from evobt.api.hints import command_line
 from evobt.views.format import format_count, format_seconds
 from evobt.views.run import SIMULATED, instrument_facts
-from evobt.views.terminal import facts, page, paragraph, table
+from evobt.views.terminal import facts, page, paragraph, printable, table
 from optimizer.storage.verdicts import RECORD, verdict_folder
 from optimizer.study import Solution
 from optimizer.validation.summary import LEGEND, Section, sections_of
@@ -16,7 +17,12 @@ _COLOURS = {"edge": "green", "no edge": "red", "inconclusive": "yellow"}
 
 
 def validation_summary(
-    validation: Validation, solution: Solution, stored: Path | None, report: Path | None
+    validation: Validation,
+    solution: Solution,
+    stored: Path | None,
+    report: Path | None,
+    *,
+    details: bool,
 ) -> list[Text]:
     """`stored` is the folder that now holds it, and `report` its report, if there are any."""
     study = solution.study
@@ -33,10 +39,18 @@ def validation_summary(
         **({"Stored": str(verdict_folder(stored, solution.member) / RECORD)} if stored else {}),
         **({"Report": str(report)} if report else {}),
     }
-    return page(
+    verdict = (
         [Text.assemble(("Verdict: ", "bold"), (word, f"bold {_COLOURS[word]}"))],
-        paragraph(" ".join(validation.reasons), "bold"),
+        [line for reason in validation.reasons for line in paragraph(reason, bullet="- ")],
         paragraph(SIMULATED, "yellow") if any(candles.simulated for candles in bars) else [],
+    )
+    if not details:
+        count = f"{format_count(len(validation.warnings), 'warning')} and " * bool(warnings)
+        again = command_line("validate", str(stored), "--details") if stored else "add --details"
+        more = Text(printable(f"For {count}the evidence: {again}"), "dim")
+        return page(*verdict, [more, *facts({"Report": str(report)} if report else {})])
+    return page(
+        *verdict,
         [Text("Warnings", "bold underline"), *warnings] if warnings else [],
         *map(_section, sections_of(validation)),
         paragraph(LEGEND, "dim"),

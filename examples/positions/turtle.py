@@ -29,6 +29,7 @@ class Turtle(Strategy):
                 enter_stop=breakout,
                 size=self.unit_risk * bars.close / atr,
                 max_leverage=4,
+                priority=-abs(breakout - bars.close) / atr,  # in a basket, the nearest first
                 add=[Add(stop=next_unit, when=trade.adds == done) for done in range(3)],
                 moving_stop=(trade.last_price - sign * 2 * n, trade.follow(way_out)),
             )

@@ -34,8 +34,9 @@ _STRIPES = ("rgba(140, 147, 156, 0.14)", "rgba(140, 147, 156, 0.04)")
 
 
 def permutation_chart(validation: Validation) -> Chart | None:
-    """The best score on the real bars, among the best on permuted bars."""
-    test, objective = validation.luck, validation.objective
+    """The score on the real bars, among those of the permutations."""
+    test, first_rule = validation.luck, validation.rule == 1
+    objective = validation.objective if first_rule else "sharpe"  # for its digits
     if test is None or test["score"] is None:
         return None
     permuted = [score for score in test["lucky_scores"] if score is not None]
@@ -44,14 +45,17 @@ def permutation_chart(validation: Validation) -> Chart | None:
     )
     bars = {
         **{"type": "bar", "x": numbers((edges[1:] + edges[:-1]) / 2), "y": counts.tolist()},
-        "name": f"Best of each search on scrambled bars ({len(permuted):,})",
+        "name": f"Permutations ({len(permuted):,})",
         "marker": {"color": GREY},
         "hovertemplate": "%{y} near %{x}<extra></extra>",
     }
     name, top = f"Real bars: {format_metric(objective, test['score'])}", int(counts.max()) + 1
     real = line(name, [test["score"]] * 2, [0, top], ORANGE, line={"width": 3}, hoverinfo="name")
-    up = titled("Searches", **({"dtick": 1} if top <= 8 else {}))
-    return chart([bars, real], 320, xaxis=score_axis(objective), yaxis=up, bargap=0.08)
+    up = titled("Permutations", **({"dtick": 1} if top <= 8 else {}))
+    along = (
+        score_axis(objective) if first_rule else titled("Score of the timing (higher is better)")
+    )
+    return chart([bars, real], 320, xaxis=along, yaxis=up, bargap=0.08)
 
 
 def walk_forward_chart(validation: Validation) -> Chart | None:

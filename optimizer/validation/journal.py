@@ -44,7 +44,7 @@ class Journal:
                 return opened.enter_context(self._inner(study))
 
             def searcher(tasks: Sequence[SearchTask]) -> Generator[Outcome, None, None]:
-                keyed = [(_key(common, task), task) for task in tasks]
+                keyed = [(_digest([common, asdict(task)]), task) for task in tasks]
                 missing = {key: task for key, task in keyed if key not in self._known}
                 fresh = None
                 with ExitStack() as running:
@@ -73,20 +73,13 @@ class Journal:
             )
 
 
-def _key(common: str, task: SearchTask) -> str:
-    """By the names that stored journals have."""
-    named = asdict(task)
-    named["coins"] = named.pop("flip_seed")
-    return _digest([common, named])
-
-
 def _describe(study: Study) -> dict[str, Any]:
     return {
         "rules": study.rules.digest,
         "genes": [asdict(gene) for gene in study.rules.genes],
         "constraints": constraint_digests(study.rules),
         "options": study.options.to_dict(),
-        "costs": study.costs.in_force() | {"close_fills": study.costs.close_fills},
+        "costs": study.costs.in_force() | {"capital": study.costs.capital},
         "bars": [each.key for each in study.symbols.values()],
     }
 

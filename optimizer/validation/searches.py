@@ -22,7 +22,6 @@ from optimizer.objectives.constraints import COLUMN
 from optimizer.options import Acceleration
 from optimizer.search import Search
 from optimizer.study import Study
-from optimizer.validation.sign_flips import flip_signs
 
 
 @dataclass(frozen=True)
@@ -31,7 +30,6 @@ class SearchTask:
 
     seed: int
     windows: tuple[Window, ...]  # each symbol's training bars; it sees none after them
-    flip_seed: int | None = None  # with which the signs of those bars are flipped, if they are
 
 
 @dataclass(frozen=True)
@@ -78,8 +76,6 @@ def run_task(
     began = perf_counter()
     windows = dict(zip(symbols, task.windows, strict=True))
     seen = {name: symbols[name].head(window.last + 1) for name, window in windows.items()}
-    if task.flip_seed is not None:
-        seen = flip_signs(seen, windows, task.flip_seed)
     parts = {name: Part(seen[name], windows[name], None) for name in seen}
     algorithm = GeneticSearch(study.rules, study.options, task.seed, from_defaults=False)
     study = replace(study, parts=parts, seed=task.seed, notices=())

@@ -19,7 +19,8 @@ Table: TypeAlias = Sequence[Sequence[str]]  # a row of headings first, which may
 
 LEGEND = "All figures are after costs, Sharpe ratios are annualised, and durations are in bars."
 
-_AVERAGED = "With symbols traded apart, returns are averaged bar by bar, unlike the run's figures."
+# The run's own figures combine each symbol's, so these are other figures, with other names.
+_TOGETHER = ", all symbols in equal parts"
 _FOLDS_ACROSS = 5
 
 _percent = partial(format_metric, "total_return")
@@ -35,36 +36,41 @@ class Section(NamedTuple):
 def sections_of(validation: Validation) -> list[Section]:
     luck, walk, objective = validation.luck, validation.walk_forward, validation.objective
     member, seen = validation.member, holdout_warnings(validation.looks["sentences"])
+    of = _TOGETHER * ("symbols" in (validation.holdout or {}))
     return [
-        *([_permutation_test(luck, objective)] if luck else []),
+        *([_permutation_test(luck, validation)] if luck else []),
         *([_walk_forward(walk)] if walk else []),
-        _selection(validation.deflation, validation.overfitting, member),
-        _holdout(validation.holdout, validation.intervals, member, seen),
+        _selection(validation.deflation, validation.overfitting, member, of),
+        _holdout(validation.holdout, validation.intervals, member, seen, of),
         _stress_tests(validation.fragility, objective, member),
         Section("Earlier looks", " ".join(validation.looks["sentences"])),
     ]
 
 
-def _permutation_test(luck: Evidence, objective: str) -> Section:
-    score = partial(format_metric, objective)
+def _permutation_test(luck: Evidence, validation: Validation) -> Section:
+    if validation.rule == 1:
+        score, rows = partial(format_metric, validation.objective), {}
+        text = (
+            "This verdict is by an earlier rule, which repeated the search for the best "
+            f"{validation.objective} on scrambled bars. Validate again for today's."
+        )
+    else:
+        score, rows = _ratio, {"Candidates that traded": f"{luck['candidates']:,}"}
+        text = (
+            "Candidates drawn blindly trade all the bars, and the folds' winners their stretches. "
+            "The score is of what their timing earned, as a Sharpe ratio. Each permutation flips "
+            "the signs of the bars' returns at random."
+        )
     permuted = [each for each in luck["lucky_scores"] if each is not None]
-    early = f" of {luck['planned']:,}" * (luck["permutations"] < luck["planned"])
-    rows = {"Best score on the real bars": score(luck["score"])}
+    rows["Score on the real bars"] = score(luck["score"])
     if permuted:
-        rows["Median of the best on scrambled bars"] = score(statistics.median(permuted))
+        rows["Median score of the permutations"] = score(statistics.median(permuted))
         rows["Their range"] = f"{score(min(permuted))} to {score(max(permuted))}"
-    rows["Searches on scrambled bars"] = f"{luck['permutations']:,}{early}"
+    rows["Permutations"] = f"{luck['permutations']:,}"
     rows["Of those, at least as good"] = f"{luck['as_good']:,}"
     rows["p-value"] = f"{luck['p_value']:.2g}"
     if luck["corrected_p_value"] != luck["p_value"]:
         rows["p-value for all attempts"] = f"{luck['corrected_p_value']:.2g}"
-    text = (
-        f"The whole search for the best {objective}, on the training bars and on scrambled "
-        "versions, which have their predictability removed. It starts with no defaults and fills "
-        "stops and targets at the close and market orders at the next open, so its score may not "
-        "be the run's."
-    )
-    text += " It ended early, once it could not be significant." * bool(early)
     return Section("Luck test", text, [_pairs(rows)])
 
 
@@ -78,8 +84,8 @@ def _walk_forward(walk: Evidence) -> Section:
     totals = {
         "Years out of sample": f"{walk['years']:.3g}",
         "Trades": f"{walk['trades']:,}",
-        "Total return": _percent(walk["total_return"]),
-        "The drift, at the same exposure": _percent(walk["drift_return"]),
+        "Total return": f"{walk['total_return']:+,.1%}",
+        "The drift, at the same exposure": f"{walk['drift_return']:+,.1%}",
         "Lead over it, in standard errors": _ratio(walk["excess_t"]),
         "The same, with stops filled at the close": _ratio(walk["excess_t_at_close"]),
         "Max drawdown": _percent(walk["max_drawdown"]),
@@ -87,7 +93,9 @@ def _walk_forward(walk: Evidence) -> Section:
         "Share of training Sharpe that survived": _share(walk["survival"]),
     }
     if (at_open := walk.get("next_open_return")) is not None:
-        totals["Return with market orders at the next open"] = _percent(at_open)
+        totals["Return with market orders at the next open"] = f"{at_open:+,.1%}"
+    if walk.get("bad_print_share"):
+        totals["Profit from bad prints"] = _share(walk["bad_print_share"])
     past = "equally many earlier bars" if walk["rolling"] else "all the bars before it"
     text = (
         f"Each fold searches {past}, and trades its winner up to the next fold. The last ends at "
@@ -110,9 +118,9 @@ def _genes_by_fold(folds: Sequence[Evidence]) -> list[Table]:
     ]
 
 
-def _selection(deflation: Evidence, overfitting: Evidence, member: int | None) -> Section:
+def _selection(deflation: Evidence, overfitting: Evidence, member: int | None, of: str) -> Section:
     rows = {
-        "Training Sharpe ratio": _ratio(deflation["sharpe"]),
+        f"Training Sharpe ratio{of}": _ratio(deflation["sharpe"]),
         "Trials": f"{deflation['trials']:,}",
         "As many independent ones": f"{deflation['effective_trials']:,.0f}",
         "Their best Sharpe ratio by luck": _ratio(deflation["benchmark_sharpe"]),
@@ -123,13 +131,17 @@ def _selection(deflation: Evidence, overfitting: Evidence, member: int | None) -
     text = (
         f"The deflated Sharpe ratio is the confidence that {whose} is above the best that luck "
         "would give. PBO is how often the best candidate on half of the training bars is no better "
-        f"than the median on the rest. {_AVERAGED}"
+        "than the median on the rest."
     )
     return Section("Deflated Sharpe ratio and overfitting", text, [_pairs(rows)])
 
 
 def _holdout(
-    holdout: Evidence | None, intervals: Evidence | None, member: int | None, seen: Sequence[str]
+    holdout: Evidence | None,
+    intervals: Evidence | None,
+    member: int | None,
+    seen: Sequence[str],
+    of: str,
 ) -> Section:
     title = "Held-out bars"
     if holdout is None:
@@ -140,8 +152,8 @@ def _holdout(
     ends, sure = ("value", "low", "high"), f"{intervals['confidence']:.0%}"
     ranges = [
         ["", "Measured", "Low", "High"],
-        ["Sharpe ratio", *(_ratio(intervals["sharpe"][end]) for end in ends)],
-        ["Total return", *(_percent(intervals["total_return"][end]) for end in ends)],
+        [f"Sharpe ratio{of}", *(_ratio(intervals["sharpe"][end]) for end in ends)],
+        [f"Total return{of}", *(_percent(intervals["total_return"][end]) for end in ends)],
     ]
     needed = intervals["years_needed"]
     rows = {
@@ -151,7 +163,7 @@ def _holdout(
     }
     text = (
         f"{name_candidate(member)}, with {sure} confidence intervals. The walk-forward covers "
-        f"these bars too, so they are not separate evidence. {_AVERAGED}"
+        "these bars too, so they are not separate evidence."
     )
     return Section(title, " ".join([text, *seen]), [ranges, _pairs(rows)])
 

@@ -13,6 +13,7 @@ from functools import partial
 from time import perf_counter
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from backtest.window import Window
@@ -30,11 +31,15 @@ from optimizer.validation.diagnostics.pbo import cross_validate
 from optimizer.validation.diagnostics.sample import sample_of
 from optimizer.validation.diagnostics.stress import stress_test
 from optimizer.validation.diagnostics.warnings import warnings
-from optimizer.validation.fills import cautious
 from optimizer.validation.multiple_testing import MultipleTesting
-from optimizer.validation.permutation import PermutationTest, permutations_for, run_permutation_test
+from optimizer.validation.permutation import (
+    PermutationTest,
+    Traded,
+    permutations_for,
+    run_permutation_test,
+)
 from optimizer.validation.searches import OpenSearcher, Outcome
-from optimizer.validation.verdict import Verdict, Word, judge, too_short
+from optimizer.validation.verdict import RULE, Verdict, Word, judge, too_short
 from optimizer.validation.walk_forward import WalkForward, plan_folds, walk_forward
 from strategy.rules import Rules
 
@@ -43,7 +48,7 @@ Evidence = Mapping[str, Any]  # as JSON holds it
 
 @dataclass(frozen=True, kw_only=True)
 class ValidationOptions(Options):
-    # None is 99, or more where other attempts call for them.
+    # None is 999, or more where other attempts call for them.
     permutations: int | None = option(None, whole, 1, limits.PERMUTATIONS)
     folds: int = option(5, whole, 1, limits.FOLDS)
     rolling: bool = option(False, flag)  # whether a fold's training bars move on, or only grow
@@ -52,7 +57,7 @@ class ValidationOptions(Options):
 
 @dataclass(frozen=True, kw_only=True)
 class ValidationProgress:
-    """Given as each step begins, and after each of its searches. The first step may end early."""
+    """Given as each step begins, and as its backtests or searches end."""
 
     step: str
     done: int
@@ -84,6 +89,9 @@ class Validation:
     notices: tuple[str, ...] = field(default=(), repr=False)
     equity: pd.Series[float] | None = field(default=None, repr=False)  # the walk-forward's
     member: int | None = None  # of the front, if one was picked in the winner's place
+    rule: int = field(default=1, repr=False)  # that gave the verdict; the first is not stored
+    expected_sharpe: Evidence | None = field(default=None, repr=False)
+    more_years: float | None = field(default=None, repr=False)
 
     def to_dict(self) -> dict[str, Any]:
         """What `validate --json` prints. It has no timings, so one seed gives one document."""
@@ -137,18 +145,8 @@ def decide(
             progress(ValidationProgress(step=step, done=done, planned=planned, seconds=seconds))
 
     widened = replace(study, rules=rules, parts=dict(zip(study.parts, usable, strict=True)))
-    permutations = options.permutations or permutations_for(attempts)
-    report("luck test", 0, permutations + 1)
-    with open_searcher(cautious(widened)) as searcher:
-        test = run_permutation_test(
-            searcher,
-            tuple(part.train for part in usable),
-            seed=seed,
-            better=study.options.primary.better,
-            permutations=permutations,
-            attempts=attempts,
-            report=partial(report, "luck test"),
-        )
+    traded = Traded(widened)
+    blind = traded.blindly(seed, partial(report, "luck test"))
     report("walk-forward", 0, len(folds))
     with open_searcher(widened) as searcher:
         walk, equity = walk_forward(
@@ -159,8 +157,17 @@ def decide(
             rolling=options.rolling,
             report=partial(report, "walk-forward"),
         )
-    years = max(part.train.years(part.candles) for part in usable)
-    verdict = judge(test, walk, attempts=attempts, years=years)
+    winners = zip(outcomes, folds, strict=True)
+    test = run_permutation_test(
+        blind,
+        traded.in_turn([(np.array(o.winner), f.test) for o, f in winners if o.winner is not None]),
+        years=traded.years,
+        seed=seed,
+        permutations=options.permutations or permutations_for(attempts),
+        attempts=attempts,
+    )
+    symbols = sum(len(each_symbol(each)) for each in study.symbols.values())
+    verdict = judge(test, walk, attempts=attempts, symbols=symbols)
     return Decision(verdict, test, walk, equity, outcomes)
 
 
@@ -218,23 +225,23 @@ def examine(
         seconds=perf_counter() - began,
         equity=decision.equity,
         member=solution.member,
+        rule=RULE,
+        expected_sharpe=asdict(verdict.expected_sharpe) if verdict.expected_sharpe else None,
+        more_years=verdict.more_years,
     )
 
 
 def _caveats(solution: Solution, holdout: Evidence | None, walk: WalkForward | None) -> list[str]:
     """What must stand beside any verdict."""
     study = solution.study
-    first, *further = study.options.objective_names
     said = []
     if solution.member is not None:
         said.append(
-            f"This verdict is on the search, not on member {solution.member}: the luck test and "
-            "the walk-forward trade the winner that the rule picks from each front. Only the "
-            "held-out figures and their intervals, the deflated Sharpe ratio and the fragility are "
-            "the member's own, and none of them allows for a choice made by held-out figures."
+            f"This verdict is on the search, not on member {solution.member}: the walk-forward "
+            "trades the winner that the rule picks from each front. Only the held-out figures and "
+            "their intervals, the deflated Sharpe ratio and the fragility are the member's own, "
+            "and none of them allows for a choice made by held-out figures."
         )
-    if further:
-        said.append(f"Searches with several objectives are compared by their winners' {first}.")
     if holdout and (change := holdout["metrics"]["total_return"]) < 0:
         said.append(f"{name_candidate(solution.member)} lost {-change:.1%} on the held-out bars.")
     if walk and walk.liquidations:
@@ -244,10 +251,7 @@ def _caveats(solution: Solution, holdout: Evidence | None, walk: WalkForward | N
         )
     traded = (each for candles in study.symbols.values() for each in each_symbol(candles))
     if any(each.instrument and each.instrument.funding for each in traded):
-        said.append(
-            "Funding is in every return, but it is not counted as skill: scrambled bars pay it "
-            "too, and the drift includes its mean."
-        )
+        said.append("Funding is in every return, but what it pays is not counted as skill.")
     read = study.rules.columns.union(*study.rules.others.values())
     if extra := sorted(read - set(COLUMNS)):
         said.append(

@@ -4,29 +4,45 @@ from __future__ import annotations
 
 import math
 import statistics
+from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from optimizer.validation.permutation import LEVEL, ONE_IN, PermutationTest
+from optimizer.validation.permutation import PermutationTest
 from optimizer.validation.walk_forward import WalkForward
 
 Word: TypeAlias = Literal["edge", "no edge", "inconclusive"]
 
-MIN_TRADES = 20  # in the walk-forward
-MIN_T = 1.0  # standard errors by which it must beat the drift; see docs/validation.md
+RULE = 2  # a stored verdict has this number. The first searched again on scrambled bars
+# Below 5%, since returns are not quite symmetric and the test then leans a little to `edge`.
+LEVEL = 0.04
+FEWEST_PERMUTATIONS = 19  # of which none may be as good
+PROMISING = 0.2  # a p-value that proves nothing, but is worth more bars
+EDGE_TRADES, NO_EDGE_TRADES = 10, 20  # the fewest in the walk-forward for each word
+BAD_PRINTS = 0.5  # the share of the walk-forward's profit at which it rests on them
+CONFIDENCE = 0.9
 
 _NORMAL = statistics.NormalDist()
-_POWER = _NORMAL.inv_cdf(0.8)  # an edge counts as noticed if four tests of five would pass it
+_POWER = _NORMAL.inv_cdf(0.8)  # more bars should settle it four times in five
+# Half an interval, in standard errors. The fifth more is for the winner not being the folds' own.
+_MARGIN = 1.2 * _NORMAL.inv_cdf((1 + CONFIDENCE) / 2)
+
+
+@dataclass(frozen=True)
+class Expectation:
+    """The yearly Sharpe ratio to expect of the winner, after costs."""
+
+    value: float
+    low: float
+    high: float
+    confidence: float = CONFIDENCE
 
 
 class Verdict(NamedTuple):
     word: Word
     reasons: list[str]
     unnoticed_sharpe: float | None = None  # of the largest edge that `no edge` could have missed
-
-
-def passes(walk: WalkForward) -> bool:
-    leads = min(walk.excess_t or 0, walk.excess_t_at_close or 0) >= MIN_T
-    return _is_ahead(walk) and leads and not (walk.wipeouts or _needs_the_close(walk))
+    expected_sharpe: Expectation | None = None
+    more_years: float | None = None  # that would settle an edge which is not proven
 
 
 def too_short(bars: int, folds: int) -> Verdict:
@@ -41,83 +57,127 @@ def too_short(bars: int, folds: int) -> Verdict:
     )
 
 
-def judge(
-    permutation: PermutationTest, walk: WalkForward, *, attempts: int, years: float
-) -> Verdict:
-    """`years` is the length of the training bars."""
-    found = [_about_permutations(permutation, attempts), _about_walk(walk)]
+def expect(walk: WalkForward) -> Expectation | None:
+    """From the walk-forward, whose returns no choice has seen.
 
-    def unsettled(why: str) -> Verdict:
-        return Verdict("inconclusive", [*found, why])
+    The value is shrunk towards zero by the share of it that noise would explain (James and Stein).
+    """
+    if walk.sharpe is None or walk.trades < EDGE_TRADES:
+        return None
+    error = 1 / math.sqrt(walk.years)
+    kept = 1 - (error / max(abs(walk.sharpe), error)) ** 2
+    ends = walk.sharpe - _MARGIN * error, walk.sharpe + _MARGIN * error
+    return Expectation(kept * walk.sharpe + 0.0, *ends)
 
-    if permutation.score is None:
-        return unsettled("More bars, a lower min_trades or looser limits would settle it.")
-    if walk.trades < MIN_TRADES:
-        times = math.ceil(MIN_TRADES / max(walk.trades, 1))
-        return unsettled(
-            f"That is too few trades to judge by. It would take {MIN_TRADES}: about {times} "
-            "times as many bars, more symbols, or a higher min_trades."
+
+def judge(test: PermutationTest, walk: WalkForward, *, attempts: int, symbols: int = 1) -> Verdict:
+    expected = None if _rests_on_bad_prints(walk) else expect(walk)
+    found = [_about_permutations(test, attempts), _about_walk(walk)]
+    if expected:
+        found.append(
+            f"Expect a Sharpe ratio of {expected.value:z.1f} from here ({CONFIDENCE:.0%} interval: "
+            f"{expected.low:z.1f} to {expected.high:z.1f}), if the market stays as it was."
         )
-    if permutation.planned + 1 < ONE_IN:
-        return unsettled(
-            f"With so few permutations no result can be significant. --permutations {ONE_IN - 1} "
-            "is the least that could settle it, and the default is surer."
+
+    def verdict(word: Word, why: str, unnoticed: float | None = None) -> Verdict:
+        return Verdict(word, [*found, why], unnoticed, expected)
+
+    if test.score is None:
+        return verdict("inconclusive", "More bars or looser rules would settle it.")
+    if test.planned < FEWEST_PERMUTATIONS:
+        return verdict(
+            "inconclusive",
+            "With so few permutations no result can be significant. --permutations "
+            f"{FEWEST_PERMUTATIONS} is the least that could settle it, and the default is surer.",
         )
-    if permutation.p_value > LEVEL or not _is_ahead(walk):
-        unnoticed = _unnoticed(permutation, walk, years)
-        missed = (
-            f"An edge with a yearly Sharpe ratio below {unnoticed:.1f} could have gone unnoticed."
+    significant = _is_significant(test.p_value, test)
+    if _rests_on_bad_prints(walk):
+        return verdict("inconclusive" if significant else "no edge", _about_bad_prints(walk))
+    if walk.trades < (needed := EDGE_TRADES if significant else NO_EDGE_TRADES):
+        return verdict(
+            "inconclusive",
+            f"That is too few trades to judge by. It would take {needed}: about "
+            f"{math.ceil(needed / max(walk.trades, 1))} times as many bars, more symbols, or a "
+            "higher min_trades.",
         )
-        return Verdict("no edge", [*found, missed], unnoticed)
-    if permutation.corrected_p_value > LEVEL:
-        more = f"--permutations {ONE_IN * attempts - 1} or " * (
-            permutation.planned + 1 < ONE_IN * attempts
-        )
-        return unsettled(
-            f"One of {attempts} attempts may do this well by chance. It would take {more}bars that "
-            "no attempt has seen to settle it."
-        )
-    if (walk.excess_t or 0) < MIN_T:
-        needed = walk.years * (MIN_T / max(walk.excess_t or 0, 0.1)) ** 2
-        return unsettled(
-            f"Its lead over the drift is within chance. At this rate it would take about "
-            f"{needed:.2f} years out of sample to settle it, against {walk.years:.2f}."
-        )
-    if walk.wipeouts:
-        return unsettled(
-            "In the walk-forward, a trade's worst price would have wiped out the equity, so its "
-            "later profit was not to be had. A smaller size or a nearer stop would settle it."
-        )
-    if walk.next_open_return is not None and not passes(walk):
-        return unsettled(
-            "Its lead over the drift rests on filling at the close that the rules have read, or on "
-            "stops and targets filling at their own prices. A search without "
-            'fill="close" would settle it.'
-        )
-    if not passes(walk):
-        return unsettled(
-            "Its lead over the drift rests on stops or targets filling at their own prices, which "
-            "the market may have jumped over. Shorter bars would settle it."
-        )
-    return Verdict("edge", [*found, "That is evidence about these bars, and no promise of profit."])
+    if significant and (doubt := _doubt(test, walk, attempts)):
+        return verdict("inconclusive", doubt)
+    if significant:
+        return verdict("edge", "That is evidence about these bars, and no promise of profit.")
+    if test.p_value <= PROMISING and _is_ahead(walk) and test.walk_t > 0:
+        more = _more_needed(test, attempts)
+        return verdict(
+            "inconclusive",
+            f"An edge is not proven, and not ruled out. At this rate it would take about "
+            f"{more * test.years:.2g} more years of bars to settle it, or "
+            f"{math.ceil(more * symbols):,} more unrelated symbol{'s' * (more * symbols > 1)}.",
+        )._replace(more_years=more * test.years)
+    unnoticed = math.ceil(10 * (max(test.walk_t, 0) + _MARGIN) / math.sqrt(walk.years)) / 10
+    return verdict(
+        "no edge",
+        f"An edge that adds {unnoticed:.1f} or more to the drift's Sharpe ratio is ruled out. A "
+        "smaller one could have gone unnoticed.",
+        unnoticed,
+    )
+
+
+def _is_significant(p_value: float, test: PermutationTest) -> bool:
+    return p_value <= (LEVEL if test.as_good else 1 / (FEWEST_PERMUTATIONS + 1))
 
 
 def _is_ahead(walk: WalkForward) -> bool:
     return walk.total_return > max(0.0, walk.drift_return)
 
 
-def _needs_the_close(walk: WalkForward) -> bool:
-    return walk.next_open_return is not None and walk.next_open_return <= 0
+def _rests_on_bad_prints(walk: WalkForward) -> bool:
+    return (walk.bad_print_share or 0) >= BAD_PRINTS
 
 
-def _about_permutations(permutation: PermutationTest, attempts: int) -> str:
-    if permutation.score is None:
-        return "With no defaults to start from, the search found no candidate that qualifies."
-    corrected = f", or {permutation.corrected_p_value:.2g} for {attempts} attempts" * (attempts > 1)
+def _doubt(test: PermutationTest, walk: WalkForward, attempts: int) -> str | None:
+    """Why a significant test is still no edge that could be traded."""
+    if not _is_significant(test.corrected_p_value, test):
+        fewest = (FEWEST_PERMUTATIONS + 1) * attempts - 1
+        more = f"--permutations {fewest} or " * (test.planned < fewest)
+        return (
+            f"One of {attempts} attempts may do this well by chance. It would take {more}bars that "
+            "no attempt has seen to settle it."
+        )
+    if not _is_ahead(walk):
+        return (
+            "The rules do better than luck, but tuning them did not both make money and beat the "
+            "drift. More bars or fewer genes would settle it."
+        )
+    if walk.wipeouts:
+        return (
+            "In the walk-forward, a trade's worst price would have wiped out the equity, so its "
+            "later profit was not to be had. A smaller size or a nearer stop would settle it."
+        )
+    if walk.next_open_return is not None and walk.next_open_return <= 0:
+        return (
+            "Its profit rests on filling at the close that the rules have read. A search without "
+            'fill="close" would settle it.'
+        )
+    if test.walk_t <= 0:
+        return (
+            "Its lead over the drift rests on a few wild bars, or on fills inside bars at prices "
+            "that the market may have jumped over. More or shorter bars would settle it."
+        )
+    return None
+
+
+def _more_needed(test: PermutationTest, attempts: int) -> float:
+    """As a multiple of the bars so far. Evidence grows with the root of their number."""
+    wanted = _NORMAL.inv_cdf(1 - LEVEL / attempts) + _POWER
+    return (wanted / _NORMAL.inv_cdf(1 - test.p_value)) ** 2 - 1
+
+
+def _about_permutations(test: PermutationTest, attempts: int) -> str:
+    if test.score is None:
+        return "None of the candidates that were tried made a trade, so there is no evidence."
+    corrected = f", or {test.corrected_p_value:.2g} for {attempts} attempts" * (attempts > 1)
     return (
-        f"On bars with their predictability removed, {permutation.as_good or 'none'} of "
-        f"{permutation.permutations} searches scored as well as on the real ones "
-        f"(p = {permutation.p_value:.2g}{corrected})."
+        f"Luck timed the market as well as these rules in {test.as_good or 'none'} of "
+        f"{test.permutations:,} tries (p = {test.p_value:.2g}{corrected})."
     )
 
 
@@ -134,15 +194,9 @@ def _about_walk(walk: WalkForward) -> str:
     )
 
 
-def _unnoticed(permutation: PermutationTest, walk: WalkForward, years: float) -> float:
-    """The true Sharpe ratio that would pass both tests even if tuning added nothing to it.
-
-    A measured yearly ratio has a standard error of about one over the root of the years.
-    """
-    permuted = [sharpe for sharpe in permutation.lucky_sharpes if sharpe is not None]
-    bar = (z := _NORMAL.inv_cdf(1 - LEVEL)) / math.sqrt(years)
-    if permuted:
-        spread = statistics.stdev(permuted) if len(permuted) > 1 else 0.0
-        bar = max(bar, statistics.fmean(permuted) + z * spread)
-    highest = math.ceil(10 * max(permuted, default=0.0)) / 10  # rounded up, as one decimal is shown
-    return max(bar + _POWER / math.sqrt(years), (MIN_T + _POWER) / math.sqrt(walk.years), highest)
+def _about_bad_prints(walk: WalkForward) -> str:
+    share = min(walk.bad_print_share or 0, 1)
+    return (
+        f"{share:.0%} of that profit comes from fills at bad prints, the first at "
+        f"{walk.first_bad_print}. `evobt inspect` lists them. Mend the bars, and search again."
+    )

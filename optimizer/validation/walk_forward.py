@@ -22,6 +22,7 @@ from ohlcv.timeframes import YEAR
 from optimizer.holdout import Part
 from optimizer.results import combine_results
 from optimizer.study import Study
+from optimizer.validation.bad_prints import BadPrints, bad_print_gain
 from optimizer.validation.fills import at_next_open, cautious
 from optimizer.validation.searches import Outcome, Searcher, SearchTask, derive_seed
 
@@ -57,13 +58,15 @@ class WalkForward:
     total_return: float
     drift_return: float  # of the same equity curve, had its mean return been the drift's
     excess_t: float | None  # by how many standard errors the mean return exceeds the drift's
-    excess_t_at_close: float | None  # the same, with the fills of the permutation test
+    excess_t_at_close: float | None  # the same, with `cautious` fills
     sharpe: float | None
     max_drawdown: float
     survival: float | None  # that Sharpe ratio over the folds' mean one on their training bars
     next_open_return: float | None = None  # if the rules fill at the close
     liquidations: int = 0
     wipeouts: int = 0  # stretches that went on after a price inside a bar had left no equity
+    bad_print_share: float | None = None  # of the profit, if there is one
+    first_bad_print: str | None = None
 
 
 def plan_folds(parts: Sequence[Part], count: int, *, rolling: bool) -> list[Fold]:
@@ -133,6 +136,7 @@ def walk_forward(
     t_value = _t_value(returns)
     sharpe = None if t_value is None else t_value / math.sqrt(years)
     expected = float(np.mean(fitted)) if fitted else 0.0
+    prints, profit = traders[0].bad_prints, traders[0].profit
     figures = WalkForward(
         rolling=rolling,
         folds=results,
@@ -150,6 +154,8 @@ def walk_forward(
         else None,
         liquidations=traders[0].liquidations,
         wipeouts=traders[0].wipeouts,
+        bad_print_share=sum(each.gain for each in prints) / profit if profit > 0 else None,
+        first_bad_print=min((each.first for each in prints if each.first), default=None),
     )
     return figures, equity
 
@@ -226,6 +232,8 @@ class _Trader:
         self._capitals: dict[str, float] = {}
         self._stretches: list[pd.DataFrame] = []
         self.liquidations = self.wipeouts = 0
+        self.bad_prints: list[BadPrints] = []
+        self.profit = 0.0
 
     def trade(self, fold: Fold, outcome: Outcome) -> dict[str, Any]:
         study, at_close = self._study, self._study.rules.sides[0].fills_at_close
@@ -236,6 +244,8 @@ class _Trader:
         for name, result in tested.items():
             self.liquidations += int((result.trades["reason"] == "liquidation").sum())
             self.wipeouts += was_wiped_out(result)
+            self.bad_prints.append(bad_print_gain(result, study.symbols[name]))
+            self.profit += float(result.trades["profit"].sum())
             if study.rules.needs_account and (left := float(result.equity.iloc[-1])) > 0:
                 self._capitals[name] = left
         return figures

@@ -24,7 +24,8 @@ SEARCH = """population generations patience time_limit seed objective require co
     holdout mutation_rate sigma elite_fraction tournament_size warm_start"""
 READING = "tz columns dates decimal adjust repair stamps symbol session_close"
 EVIDENCE = """verdict reasons warnings objective luck walk_forward unnoticed_sharpe deflated_sharpe
-    pbo deflation overfitting holdout intervals fragility looks options searches notices"""
+    pbo deflation overfitting holdout intervals fragility looks options searches notices rule
+    expected_sharpe more_years"""
 
 NAMES = """__version__ backtest check evaluate load optimize report resume signal validate
     Check PortfolioSignal Progress Report Result Run Signal Validation ValidationProgress
@@ -112,7 +113,7 @@ FLAGS = {
         max_positions {INSTRUMENT} trades fills equity json""",
     "backtest": f"""{BARS} strategy combine params set run member from to {COSTS} {ENGINE} trades
         max_positions {INSTRUMENT} fills equity report json""",
-    "validate": f"member permutations folds rolling seed {WORKERS} cluster {AGAIN} json",
+    "validate": f"member permutations folds rolling seed details {WORKERS} cluster {AGAIN} json",
     "resume": f"generations validate {WORKERS} cluster {AGAIN} trades fills equity json",
     "report": f"out member {AGAIN} json",
     "signal": f"run member strategy {BARS} closed json",

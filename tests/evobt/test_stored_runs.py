@@ -44,6 +44,8 @@ def test_it_is_listed_and_replayed(cli, run):
 def test_it_is_validated_again(cli, run):
     then = read_validation(run.folder)
     now = cli("validate runs/old --permutations 3 --folds 2 --json").json
+    assert (then.rule, now["rule"]) == (1, 2)
+    assert "by an earlier rule" in then._repr_html_()
     assert (now["verdict"], now["looks"]["attempts"]) == (then.verdict, 1)
     assert now["holdout"]["metrics"] == pytest.approx(then.holdout["metrics"])
 

@@ -15,8 +15,8 @@ Permutations = Annotated[
     flag(
         "--permutations",
         "N",
-        "The most searches on bars with their predictability removed.",
-        "99, or more after many attempts",
+        "How often the luck test flips the returns at random.",
+        "999, or more after many attempts",
     ),
 ]
 Folds = Annotated[int | None, flag("--folds", "N", "Stretches of the walk-forward.", "5")]
@@ -24,6 +24,7 @@ Rolling = Annotated[
     bool,
     typer.Option("--rolling", help="Train each fold on equally many bars, not on all its past."),
 ]
+Details = Annotated[bool, typer.Option("--details", help="Show the warnings and all the evidence.")]
 Seed = Annotated[str | None, flag("--seed", "N", "One seed gives one verdict.", "the run's")]
 
 
@@ -36,13 +37,14 @@ def validate(
     folds: Folds = None,
     rolling: Rolling = False,
     seed: Seed = None,
+    details: Details = False,
     as_json: options.Json = False,
 ) -> None:
-    """Edge or luck? Give a verdict on a run, and the evidence.
+    """Edge or luck? Give a verdict on a run, and the Sharpe ratio to expect.
 
-    It repeats the search on bars with their predictability removed, and walks it forward, so it
-    takes up to a hundred times as long as the search did. The verdict is stored in the run's
-    folder. The exit status is 0 whatever the verdict.
+    It tests the rules' timing against luck, and walks the search forward, which takes about ten
+    times as long as the search did. The verdict is stored in the run's folder. The exit status is 0
+    whatever the verdict.
     """
     from evobt.api.runs import open_solution
     from evobt.cli.running import run_validation
@@ -59,7 +61,9 @@ def validate(
         given = flags.sources(settings)
         solution = open_solution(folder, given, objective=settings.objective, member=member)
         try:
-            validation, summary = run_validation(solution, folder, chosen, settings, messages)
+            validation, summary = run_validation(
+                solution, folder, chosen, settings, messages, details=details
+            )
         except KeyboardInterrupt:
             messages.say("The searches that had finished are kept. To go on, repeat the command.")
             raise

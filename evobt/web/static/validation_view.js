@@ -8,8 +8,8 @@ import { VERDICT_TONES, textTable } from "./sections.js";
 
 const KIND = "validation";
 const INVITATION =
-  "Any search finds a good curve in noise. Validating repeats it on scrambled bars and walks it " +
-  "forward, which takes up to a hundred times as long as the search did.";
+  "Any search finds a good curve in noise. Validating tests the rules' timing against luck and " +
+  "walks the search forward, which takes about ten times as long as the search did.";
 
 // `subject` is { run, member }.
 export async function validationView(subject, alive) {
@@ -72,7 +72,7 @@ export async function validationView(subject, alive) {
 
 const judged = ({ verdict, reasons, warnings }) => [
   h("h2.word", "Verdict: ", h("span", { className: VERDICT_TONES[verdict] }, verdict)),
-  h("p", reasons.join(" ")),
+  ...reasons.map((text) => h("p", `${text} `)),
   warnings.length > 0 && h("ul.warn", warnings.map((text) => h("li", text))),
 ];
 

@@ -68,7 +68,6 @@ def test_a_members_validation_is_its_own(cli, front):
     assert member["fragility"]["score"] == front["members"][0]["scores"][0]
     assert member["holdout"] == cli("backtest --run run --member 1 --json").json["holdout"]
     assert "not on member 1" in " ".join(member["reasons"])
-    assert "by their winners' trades" in " ".join(winner["reasons"])
     assert "on the search and not on this member" in cli("backtest --run run --member 1").prose
     assert "Verdict" not in cli(f"backtest --run run --member {len(front['members'])}").out
 

@@ -10,7 +10,6 @@ import pandas as pd
 import pytest
 
 import evobt
-from backtest.window import Window
 from evobt.api.inputs import Sources, resolve, traded_symbols
 from evobt.api.repeat import repeat_words
 from evobt.api.runs import open_run
@@ -20,7 +19,6 @@ from ohlcv.instruments import Instrument
 from ohlcv.loader import open_candles
 from ohlcv.options import DataOptions
 from optimizer.storage.schema import read_run
-from optimizer.validation.sign_flips import flip_signs
 from tests.evobt.cli.test_commands import Outcome, refused
 
 EXAMPLE = Path(evobt.__file__).parents[1] / "examples" / "instruments.toml"
@@ -123,17 +121,6 @@ def test_a_symbol_has_only_its_own_instruments_columns():
     assert [text.split(",")[0] for text in inputs.notices] == ["bars/C.csv has the column 'spread'"]
 
 
-def test_scrambled_and_cut_bars_keep_the_instrument_and_its_columns():
-    given = read_instruments({"*": TERMS})
-    real = resolve(Sources(strategy=TREND, data=walk(), instruments=given)).candles
-    made = flip_signs({"A": real}, {"A": Window(10, 900)}, seed=1)["A"].head(500)
-    assert made.instrument == Instrument(**TERMS)
-    assert made.columns["close"][-1] != real.columns["close"][499]
-    np.testing.assert_array_equal(made.columns["funding"], real.columns["funding"][:500])
-    shares = [each.columns["spread"][:500] / each.columns["close"][:500] for each in (made, real)]
-    np.testing.assert_allclose(*shares)
-
-
 def test_evaluate_does_not_reuse_the_instruments_of_an_earlier_call():
     bars, one = walk(), pd.DataFrame([{"window": 10}])
     fees = [
@@ -231,7 +218,7 @@ def test_a_run_keeps_its_instruments_when_their_file_is_gone(cli, given):
     assert (replayed["holdout"], replayed["notices"]) == (found["holdout"], [])
     assert cli(f"{shlex.join(repeat_words(run))} --json").json["holdout"] == found["holdout"]
     assert "spread from" in evobt.report("run").path.read_text(encoding="utf-8")
-    assert "Traded as" in cli("validate run --permutations 2 --folds 1 --workers 1").out
+    assert "Traded as" in cli("validate run --permutations 2 --folds 1 --workers 1 --details").out
     latest = Sources(data="bars/A.csv") if run.symbols else Sources()  # as signal opens them
     now = traded_symbols(open_run(run, latest, exact=False, latest=True).symbols)
     assert now["A"].instrument.columns == ("spread", "funding")

@@ -167,16 +167,13 @@ def bars_of(moves, times):
 
 @pytest.mark.parametrize("lead", [1, 0])
 def test_luck_finds_nothing_in_another_symbols_longer_bars(noise, lead):
-    """A lead of an hour is an edge, which the null removes. The same hour is none, unless seen."""
+    """A lead of an hour is an edge. The same hour is none, unless seen."""
     random, times = np.random.default_rng(0), noise.index[:4000]
     leader = random.normal(0, 0.002, len(times))
     moves = np.roll(leader, 4 * lead) + random.normal(0, 0.001, len(times))
     given = {"others": {"leader": bars_of(leader, times)}, "fee_bp": 0, "slippage_bp": 0}
     run = evobt.optimize(Follower, bars_of(moves, times), **given, **BUDGET)
-    luck = evobt.validate(run, permutations=5, folds=2).luck
-    error = (365 * 96 / 3000) ** 0.5  # of a Sharpe ratio on these training bars
-    assert max(map(abs, luck["lucky_scores"])) < 3 * error
-    assert luck["score"] > 10 * error if lead else abs(luck["score"]) < 3 * error
+    assert (evobt.validate(run, folds=2).luck["p_value"] < 0.01) == bool(lead)
 
 
 @pytest.mark.parametrize(

@@ -48,10 +48,10 @@ def conducted(monkeypatch):
 
 def test_an_interrupted_validation_goes_on_to_the_same_result(cli, conducted):  # noqa: F811
     cli(f"{SEARCH} --out run")
-    whole = evobt.validate(evobt.optimize("dip.py", "bars.csv", **BUDGET), permutations=3, folds=2)
+    whole = evobt.validate(evobt.optimize("dip.py", "bars.csv", **BUDGET), permutations=3, folds=5)
     conducted.clear()
     conducted.stop = 3
-    stopped = cli(VALIDATE)
+    stopped = cli(line := f"{VALIDATE} --folds 5")
     assert stopped.status == 130
     assert "repeat the command" in " ".join(stopped.err.split())
 
@@ -59,13 +59,12 @@ def test_an_interrupted_validation_goes_on_to_the_same_result(cli, conducted):  
     first, second, third = journal.read_text().splitlines()
     journal.write_text("\n".join([first, second.replace('"score": ', '"score": 1'), third[:50]]))
     conducted.clear()
-    assert evidence(cli(f"{VALIDATE} --json").json) == evidence(whole.to_dict())
-    assert len(conducted) == 3 + 2  # all but the first
+    assert evidence(cli(f"{line} --json").json) == evidence(whole.to_dict())
+    assert len(conducted) == 4  # all but the first
 
     conducted.clear()
-    more = cli(f"{VALIDATE} --permutations 5 --json").json["luck"]
-    assert len(conducted) == 2
-    assert more["lucky_scores"][:3] == whole.luck["lucky_scores"]
+    assert cli(f"{line} --permutations 5 --json").json["luck"]["permutations"] == 5
+    assert not conducted
 
 
 def test_whatever_decides_an_outcome_is_in_its_key(cli):  # noqa: F811
@@ -87,9 +86,8 @@ def test_whatever_decides_an_outcome_is_in_its_key(cli):  # noqa: F811
         {"version": "2"},
         {"precision": "float32"},
         {"search": replace(search, seed=2)},
-        {"search": replace(search, flip_seed=0)},
         {"search": replace(search, windows=(Window(200, 300),))},
-        {"study": replace(study, costs=replace(study.costs, close_fills=True))},
+        {"study": replace(study, costs=replace(study.costs, capital=5))},
         {"study": replace(study, costs=replace(study.costs, fee_bp=1))},
         {"study": replace(study, options=replace(study.options, min_trades=6))},
         {"study": replace(study, rules=override_genes(study.rules, {"window": 20}))},

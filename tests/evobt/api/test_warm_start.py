@@ -59,7 +59,6 @@ def test_the_searches_of_a_validation_start_cold():
     best = search(population=64, generations=6)
     warm, cold = (evobt.validate(search(warm_start=given), **QUICK) for given in (best, None))
     assert (warm.luck, warm.walk_forward) == (cold.luck, cold.walk_forward)
-    assert warm.luck["score"] < best.train.metrics["sharpe"]
 
 
 def test_values_are_fitted_to_todays_genes():

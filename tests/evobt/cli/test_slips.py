@@ -97,8 +97,8 @@ def test_no_time_is_foretold_from_the_generation_that_compiles(cli):  # noqa: F8
 def test_the_evidence_says_why_several_symbols_figures_are_not_the_runs(cli, bars):  # noqa: F811
     evobt.load("demo:edge").iloc[:2000].set_axis(bars.index[:2000]).to_csv("more.csv")
     cli(f"{SEARCH} --data more.csv --out run")
-    page = cli("validate run --permutations 1 --folds 1").prose
-    assert page.count("With symbols traded apart, returns are averaged bar by bar") == 2
+    page = cli("validate run --permutations 1 --folds 1 --details").prose
+    assert page.count(", all symbols in equal parts") == 3
 
 
 def test_a_tiny_sharpe_ratio_reads_in_a_warning_as_in_the_table():

@@ -82,7 +82,7 @@ def test_the_json_has_its_keys_and_is_stored_with_the_run(cli, searched):
     assert shown["verdict"] == "inconclusive"  # three permutations can settle nothing
     assert 0 < shown["luck"]["p_value"] <= 1
     assert (shown["luck"]["planned"], len(shown["walk_forward"]["folds"])) == (3, 2)
-    assert "Luck test  0/4" in outcome.err
+    assert "Luck test  0/128" in outcome.err
 
     stored = read_validation("run")
     assert evidence(stored.to_dict()) == evidence(shown)
@@ -100,8 +100,16 @@ def test_the_json_has_its_keys_and_is_stored_with_the_run(cli, searched):
         read_validation("run")
 
 
-def test_the_page_gives_the_verdict_and_then_the_evidence(cli, searched):
-    outcome = cli(VALIDATE)
+def test_the_verdict_takes_a_dozen_lines_and_says_where_the_rest_is(cli, searched):
+    outcome, stored = cli("validate run"), read_validation("run")
+    assert all(sentence in outcome.prose for sentence in stored.reasons)
+    assert len([line for line in outcome.out.splitlines() if line]) <= 13
+    assert "validate run --details" in outcome.out
+    assert (stored.rule, stored.searches, stored.luck["planned"]) == (2, 5, 999)
+
+
+def test_the_details_give_the_verdict_and_then_the_evidence(cli, searched):
+    outcome = cli(f"{VALIDATE} --details")
     stored = read_validation("run")
     assert outcome.prose.startswith("Verdict: inconclusive")
     assert all(sentence in outcome.prose for sentence in stored.reasons + stored.warnings)
@@ -165,7 +173,7 @@ def test_a_hold_out_that_was_seen_says_so_beside_its_figures_everywhere(cli):
         "backtest --run b",
         "resume b",
         "runs a b",
-        "validate b --permutations 1 --folds 1",
+        "validate b --permutations 1 --folds 1 --details",
     ):
         assert seen in cli(line).prose
     assert seen in " ".join(cli("backtest --run b --report b.html --json").json["notices"])
@@ -200,7 +208,7 @@ def test_a_weaker_test_leaves_a_settled_verdict_and_none_is_replaced_in_silence(
         outcome = cli(f"validate run {flags}")
         assert outcome.prose.startswith("Verdict: inconclusive")
         assert "keeps its verdict, no edge" in outcome.err
-        assert "Stored" not in outcome.out
+        assert "Report" not in outcome.out
     assert "19 permutations" in evobt.validate("run", **QUICK).notices[-1]
     assert kept == {name: Path("run", name).read_bytes() for name in kept}
     assert "Verdict: no edge" in Path("run/report.html").read_text(encoding="utf-8")
@@ -320,7 +328,7 @@ def test_a_folder_that_cannot_be_written_to_loses_nothing(cli, searched, monkeyp
     outcome = cli(f"{VALIDATE} --seed 8")
     assert outcome.status == 0
     assert "Verdict: " in outcome.out
-    assert "Stored" not in outcome.out
+    assert "Report" not in outcome.out
     assert "not stored" in outcome.err
     assert contents("run") | {"searches.jsonl": b""} == before | {"searches.jsonl": b""}
 

@@ -50,7 +50,7 @@ def test_each_command_leaves_a_report_that_is_up_to_date(cli):
     assert "in 3 generations" in page
     Path("run/report.html").unlink()
     assert "run/report.html" in cli("validate run --permutations 1 --folds 1").out
-    assert " ".join(read_validation("run").reasons) in body("run/report.html")
+    assert all(text in body("run/report.html") for text in read_validation("run").reasons)
 
 
 def test_report_takes_a_member_and_a_file_and_spares_the_runs_own(cli):

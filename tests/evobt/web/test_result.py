@@ -137,8 +137,9 @@ def test_a_validation_gives_the_commands_verdict(app, page, tmp_path):
 def test_a_validation_is_found_again_and_can_be_cancelled(app, page):
     page.goto("/#/result/two")
     page.get_by_label("Permutations").fill("100000")
+    page.get_by_label("Folds").fill("50")
     page.get_by_role("button", name="Validate").click()
-    expect(page.get_by_text("Validating: luck test")).to_be_visible()
+    expect(page.get_by_text("Validating: ")).to_be_visible()
     page.reload()
     page.get_by_role("button", name="Cancel").click()
     expect(page.get_by_text("Cancelled.")).to_be_visible()

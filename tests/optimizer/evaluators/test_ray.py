@@ -122,7 +122,6 @@ def test_a_cluster_gives_the_local_results_though_nodes_die(cluster, tmp_path, m
     local = optimize(own / "banded.py", BARS, **search)
     expected = validate(local, **checks)
     assert "stop" in set(local.train.trades["reason"])
-    assert expected.luck["permutations"] < expected.luck["planned"]  # so the rest are cancelled
     address, on_terminate = cluster.address, signal.getsignal(signal.SIGTERM)
 
     with connect(address):  # held, so that the workers start once

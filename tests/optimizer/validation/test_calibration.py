@@ -10,9 +10,11 @@ from benchmarks.calibration.markets import BARS_A_YEAR, Market
 from benchmarks.calibration.simulated import format_share
 from ohlcv.candles import PRICES
 
+MARKETS = [name for name, case in CASES.items() if isinstance(case.market, Market)]
+
 
 def returns_of(name, years=60):
-    close = CASES[name].simulate(1, years).columns["close"]
+    close = CASES[name].simulate(1, years)[""].columns["close"]
     return close[1:] / close[:-1] - 1
 
 
@@ -20,16 +22,16 @@ def correlation(a, b):
     return np.corrcoef(a, b)[0, 1]
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", MARKETS)
 def test_bars_are_sound_and_repeatable(name):
-    candles = CASES[name].simulate(1)
+    candles = CASES[name].simulate(1)[""]
     open_, high, low, close = (candles.columns[each] for each in PRICES)
     assert ((high >= np.maximum(open_, close)) & (np.minimum(open_, close) >= low)).all()
-    assert candles.fingerprint == CASES[name].simulate(1).fingerprint
-    assert candles.fingerprint != CASES[name].simulate(2).fingerprint
+    assert candles.fingerprint == CASES[name].simulate(1)[""].fingerprint
+    assert candles.fingerprint != CASES[name].simulate(2)[""].fingerprint
 
 
-@pytest.mark.parametrize("name", NO_EDGE)
+@pytest.mark.parametrize("name", [name for name in NO_EDGE if name in MARKETS])
 def test_a_market_with_no_edge_is_fair_apart_from_its_drift(name):
     surprises = returns_of(name) - np.expm1(NO_EDGE[name].market.drift / BARS_A_YEAR)
     for position in (1, np.sign(surprises[:-1])):
@@ -67,10 +69,10 @@ def test_the_interval_is_wilsons():
 
 
 def test_a_journal_goes_on_after_a_cut_and_gives_the_verdict_again(tmp_path):
-    path, case = tmp_path / "journal.jsonl", PLANTED["sharpe-4"]
+    path, case = tmp_path / "journal.jsonl", PLANTED["sharpe-3"]
     path.write_text('{"key": "cut o')
     record = Journal(path).get(
-        "one", lambda: examine(case.strategy, case.simulate(1, 4), case.costs, Budget(24, 2), 1)
+        "one", lambda: examine(case.strategy, case.simulate(1, 6), case.costs, Budget(24, 2), 1)
     )
     again = Journal(path).get("one", lambda: pytest.fail("It was run again."))
     assert again == record
@@ -79,5 +81,20 @@ def test_a_journal_goes_on_after_a_cut_and_gives_the_verdict_again(tmp_path):
 
 def test_tables_alone_run_nothing(tmp_path, capsys):
     main(["--tables", "--journal", str(tmp_path / "journal.jsonl")])
-    assert ": 0 of 590 series" in capsys.readouterr().out
+    assert ": 0 of 2720 series" in capsys.readouterr().out
     assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("name", [name for name in NO_EDGE if name not in MARKETS])
+def test_what_has_fooled_a_verdict_does_not(name, monkeypatch):
+    """Each of the first three got `edge` on one series in seven, and bad opens on all."""
+    monkeypatch.setattr("optimizer.validation.permutation.CANDIDATES", 16)
+    case = CASES[name]
+    found = [
+        Evidence.read(examine(case.strategy, case.simulate(seed), case.costs, Budget(8, 1), seed))
+        for seed in range(6)
+    ]
+    assert "edge" not in {each.verdict.word for each in found}
+    assert np.median([each.luck.p_value for each in found]) > 0.15
+    if name == "bad-opens":
+        assert all("fills at bad prints" in each.verdict.reasons[-1] for each in found)

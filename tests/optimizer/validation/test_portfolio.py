@@ -6,16 +6,13 @@ import numpy as np
 import pytest
 
 import evobt
-from backtest.window import Window
 from evobt import Int, Long, Portfolio, Strategy
-from ohlcv.informative import attach_others
 from ohlcv.panel import join
 from ohlcv.synthetic_basket import simulate_basket
 from optimizer.holdout import split_symbols
 from optimizer.options import Acceleration
 from optimizer.validation.diagnostics.stress import stress_test
 from optimizer.validation.searches import Outcome, open_searcher
-from optimizer.validation.sign_flips import flip_signs
 from optimizer.validation.validate import ValidationOptions, decide
 from optimizer.validation.walk_forward import plan_folds, walk_forward
 from tests.backtest.support import make_candles, rules_of
@@ -34,14 +31,6 @@ class Rotation(Strategy):
         return Portfolio(side, max_positions=4)
 
 
-def flipped(candles, window, seed=1):
-    return flip_signs({"": candles}, {"": window}, seed)[""]
-
-
-def moves(candles):
-    return np.diff(np.log(candles.columns["close"]))
-
-
 def solved(rules, symbols):
     return solution_for(rules, join(symbols).warming_up(rules.warmup), objective="total_return")
 
@@ -55,33 +44,6 @@ def walked(study):
         yield from [outcome] * len(tasks)
 
     return walk_forward(study, searcher, folds, seed=1, rolling=False, report=lambda *_: None)[0]
-
-
-def test_all_symbols_take_the_flip_of_the_accounts_bar():
-    real = wander(1, 300)
-    symbols = {"A": real, "early": real.head(200), "late": real.take(slice(100, None))}
-    symbols["gone"] = real.head(10)
-    made = flipped(join(symbols).warming_up(20), Window(20, 299))
-    assert made.warmup == 20
-    assert made.members["gone"].fingerprint == symbols["gone"].fingerprint
-    assert made.members["A"].fingerprint == flipped(real, Window(20, 299)).fingerprint
-    whole = moves(made.members["A"])
-    assert abs(np.corrcoef(whole[20:], moves(real)[20:])[0, 1]) < 0.3
-    for name, shared in (("early", whole[:199]), ("late", whole[100:])):
-        assert np.corrcoef(moves(made.members[name]), shared)[0, 1] > 0.99
-        last = symbols[name].columns["close"][-1]
-        assert made.members[name].columns["close"][-1] == approx(last)
-
-
-def test_every_symbol_sees_one_flipped_second_symbol():
-    real, index = wander(1, 300), {"index": wander(2, 300)}
-    symbols = {"A": real.head(200), "B": real, "C": real.take(slice(100, None))}
-    panel = join({name: attach_others(each, index) for name, each in symbols.items()})
-    alone = flipped(panel.members["B"], Window(20, 299)).others["index"].columns["close"]
-    assert not np.allclose(alone, index["index"].columns["close"])
-    for name, each in flipped(panel, Window(20, 299)).members.items():
-        count = len(panel.members[name].others["index"])
-        np.testing.assert_array_equal(each.others["index"].columns["close"], alone[:count])
 
 
 def test_a_portfolio_of_one_has_that_symbols_evidence():
@@ -174,13 +136,13 @@ def test_wider_ranges_lengthen_each_symbols_warm_up():
         return open_searcher(study, Acceleration(engine="numba", workers=1))
 
     decide(study, ValidationOptions(permutations=1, folds=1), watching, widest=widest)
-    assert searched == [widest.warmup] * 2
+    assert searched == [widest.warmup]
 
 
 @pytest.mark.parametrize(("edge", "verdict"), [(True, "edge"), (False, "no edge")])
 def test_a_rotation_is_believed_only_where_winners_keep_winning(edge, verdict):
     run = evobt.optimize(Rotation, simulate_basket(8, edge=edge), population=4, seed=1)
-    found = evobt.validate(run, permutations=19, folds=3)
+    found = evobt.validate(run, folds=3)
     assert found.verdict == verdict
     assert "leaves out those that died" in found.reasons[-1]
     assert found.intervals["trades"] == len(run.holdout.trades)

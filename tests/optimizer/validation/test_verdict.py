@@ -1,7 +1,5 @@
 """The permutation test, the walk-forward and the rule that joins them."""
 
-import random
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import pairwise
@@ -9,126 +7,124 @@ from itertools import pairwise
 import numpy as np
 import pytest
 
-from backtest.window import Window
 from evobt import Float, Int, Long
 from ohlcv.timeframes import DAY
 from optimizer.holdout import split_symbols
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.study import Study
 from optimizer.validation.permutation import PermutationTest, permutations_for, run_permutation_test
-from optimizer.validation.searches import Outcome, open_searcher
+from optimizer.validation.searches import open_searcher
 from optimizer.validation.validate import ValidationOptions, decide
-from optimizer.validation.verdict import MIN_T, MIN_TRADES, judge
+from optimizer.validation.verdict import expect, judge
 from optimizer.validation.walk_forward import WalkForward, plan_folds
 from tests.backtest.support import FREE, make_candles, rules_of
 
 LOCAL = partial(open_searcher, acceleration=Acceleration(engine="numba"))
 
 
-def luck_of(scores, permutations=99, better=1, attempts=1):
-    scores = iter(scores)
-
-    def searcher(searches):
-        assert searches[0].flip_seed is None
-        assert len({search.flip_seed for search in searches}) == len(searches)
-        yield from (Outcome((0.0,), next(scores), 1.0, 1, 0.0) for _ in searches)
-
-    options = {"better": better, "permutations": permutations, "attempts": attempts}
-    return run_permutation_test(
-        searcher, (Window(0, 9),), seed=1, report=lambda *_: None, **options
-    )
-
-
-@pytest.mark.parametrize(
-    ("permuted", "p_value", "run"),
-    [
-        ([0] * 99, 0.01, 99),
-        ([2] * 4 + [None] * 95, 0.05, 99),
-        ([0] * 94 + [2] * 5, 5 / 99, 99),
-        ([2, 0, 1, 0, 2, 2, 0, 1], 5 / 8, 8),  # a tie counts against it
-    ],
-)
-def test_the_luck_test_stops_once_it_cannot_be_significant(permuted, p_value, run):
-    luck = luck_of([1, *permuted])
-    assert (luck.p_value, luck.permutations) == (pytest.approx(p_value), run)
-
-
-def test_a_lower_score_is_better_where_the_objective_says_so():
-    assert luck_of([1] + [2] * 99, better=-1).p_value == 0.01
+def luck_of(blind, walked=None, permutations=199, attempts=1, seed=1):
+    walked = np.zeros(blind.shape[1]) if walked is None else walked
+    options = {"permutations": permutations, "attempts": attempts, "seed": seed}
+    return run_permutation_test(blind, walked, years=4.0, **options)
 
 
 def test_with_nothing_to_find_no_p_value_comes_more_often_than_it_says():
-    rng = random.Random(0)
-    found = np.array([luck_of(iter(rng.random, None), 39).p_value for _ in range(600)])
+    random, found = np.random.default_rng(0), []
+    for seed in range(400):  # candidates that are alike, on a market with fat tails
+        returns = (1 + random.normal(size=(21, 100))) * random.standard_t(3, 100)
+        found.append(luck_of(returns[1:], returns[0], 39, seed=seed).p_value)
     for level in (0.05, 0.2, 0.5):
-        assert abs((found <= level).mean() - level) < 3 * np.sqrt(level * (1 - level) / 600)
+        share = np.mean(np.array(found) <= level)
+        assert abs(share - level) < 3 * np.sqrt(level * (1 - level) / 400)
+
+
+@pytest.mark.parametrize(("rows", "lead"), [(slice(1, None), 0.1), (1, 0.25), (0, 0.2)])
+def test_an_edge_is_found_in_many_candidates_in_one_or_in_the_walk_forward_alone(rows, lead):
+    returns = np.random.default_rng(0).normal(size=(101, 625))
+    assert luck_of(returns[1:], returns[0]).p_value > 0.1
+    returns[rows] += lead
+    luck = luck_of(returns[1:], returns[0])
+    assert luck.p_value <= 0.02
+    assert luck.as_good == sum(score >= luck.score for score in luck.lucky_scores)
+
+
+def test_candidates_that_never_trade_give_no_evidence():
+    luck = luck_of(np.zeros((5, 50)))
+    assert (luck.score, luck.p_value, luck.candidates) == (None, 1, 0)
 
 
 def test_other_attempts_multiply_the_p_value_and_call_for_more_permutations():
-    assert [permutations_for(attempts) for attempts in (1, 5, 7, 500)] == [99, 99, 139, 999]
-    assert luck_of([1] + [0] * 139, 139, attempts=7).corrected_p_value == 0.05
+    assert [permutations_for(attempts) for attempts in (1, 5, 7, 500)] == [999, 999, 1399, 19_999]
+    assert luck_of(np.ones((1, 50)), permutations=139, attempts=7).corrected_p_value == 0.05
 
 
 LUCK = PermutationTest(
     p_value=0.01,
     corrected_p_value=0.01,
-    permutations=99,
-    planned=99,
-    as_good=0,
+    permutations=999,
+    planned=999,
+    as_good=9,
     score=3.0,
-    lucky_scores=[1.0, 2.0, 3.0],
-    lucky_sharpes=[1.0, 2.0, 3.0],
+    lucky_scores=[],
+    lucky_sharpes=[],
+    candidates=128,
+    walk_t=1.0,
+    years=2.0,
 )
 WALK = WalkForward(
     rolling=False,
     folds=[],
     years=1.0,
-    trades=MIN_TRADES,
-    total_return=0.3,
-    drift_return=0.1,
-    excess_t=MIN_T,
-    excess_t_at_close=MIN_T,
+    trades=20,
+    total_return=0.58,
+    drift_return=0.13,
+    excess_t=1.0,
+    excess_t_at_close=1.0,
     sharpe=2.0,
     max_drawdown=0.1,
     survival=0.5,
 )
 
 
+def at(p_value):
+    return {"p_value": p_value, "corrected_p_value": p_value}
+
+
 @pytest.mark.parametrize(
     ("luck", "walk", "word", "said"),
     [
         ({}, {}, "edge", "no promise"),
-        ({"p_value": 0.05, "corrected_p_value": 0.05}, {}, "edge", "p = 0.05"),
-        ({"p_value": 0.051}, {}, "no edge", "below 4.1 could"),  # 2 + 1.645 * 1 + 0.842 / 2
-        ({}, {"total_return": 0.09, "excess_t": -0.1}, "no edge", "+10.0% at the same exposure"),
-        ({}, {"total_return": -0.1, "drift_return": -0.4}, "no edge", "-10.0% after costs"),
-        ({}, {"excess_t": MIN_T / 2}, "inconclusive", "4.00 years"),
-        ({}, {"excess_t_at_close": MIN_T / 2}, "inconclusive", "jumped over"),
-        ({"p_value": 0.9}, {"trades": MIN_TRADES - 1}, "inconclusive", "too few trades"),
+        (at(0.04), {"trades": 10}, "edge", "p = 0.04"),
+        (at(0.05) | {"planned": 19, "as_good": 0}, {}, "edge", "none of"),
+        (at(0.041), {}, "inconclusive", "not proven"),
+        # ((1.751 + 0.842) / 1.405) ** 2 is 3.4 times the bars.
+        (at(0.08), {}, "inconclusive", "4.8 more years of bars to settle it, or 3 more unrelated"),
+        (at(0.21), {}, "no edge", "adds 3.0 or more"),  # 1 + 1.2 * 1.645
+        (at(0.08), {"total_return": 0.1}, "no edge", "+13.0% at the same exposure"),
+        ({}, {"total_return": -0.1, "drift_return": -0.4}, "inconclusive", "both make money"),
+        ({"walk_t": -0.1}, {}, "inconclusive", "jumped over"),
+        ({}, {"wipeouts": 1}, "inconclusive", "wiped out"),
+        ({}, {"next_open_return": -0.01}, "inconclusive", 'without fill="close"'),
+        ({}, {"bad_print_share": 0.7}, "inconclusive", "70% of that profit comes from"),
+        (at(0.1), {"bad_print_share": 1.2}, "no edge", "100% of that profit comes from"),
+        ({}, {"trades": 9}, "inconclusive", "too few trades"),
+        (at(0.9), {"trades": 19}, "inconclusive", "too few trades"),
         ({"corrected_p_value": 0.06}, {}, "inconclusive", "bars that no attempt has seen"),
         ({"planned": 18, "p_value": 1 / 19}, {}, "inconclusive", "--permutations 19"),
-        ({"score": None}, {}, "inconclusive", "no candidate that qualifies"),
+        ({"score": None}, {}, "inconclusive", "no evidence"),
     ],
 )
 def test_the_rule(luck, walk, word, said):
-    verdict = judge(replace(LUCK, **luck), replace(WALK, **walk), attempts=1, years=4.0)
+    verdict = judge(replace(LUCK, **luck), replace(WALK, **walk), attempts=1)
     assert verdict.word == word
     assert said in " ".join(verdict.reasons)
 
 
-@pytest.mark.parametrize(
-    ("permuted", "unnoticed"),
-    [
-        ([2.35], 2.35 + 0.8416 / 2),  # the test stopped after one
-        ([2.35, None], 2.35 + 0.8416 / 2),
-        ([0.0] * 98 + [2.34], 2.4),  # one far above the rest
-    ],
-)
-def test_the_ratio_that_could_go_unnoticed_is_never_below_lucks(permuted, unnoticed):
-    luck = replace(LUCK, p_value=1.0, lucky_sharpes=permuted)
-    verdict = judge(luck, replace(WALK, years=4.0), attempts=1, years=4.0)
-    assert verdict.unnoticed_sharpe == pytest.approx(unnoticed, abs=1e-4)
-    assert f"below {unnoticed:.1f} could" in verdict.reasons[-1]
+@pytest.mark.parametrize(("sharpe", "value"), [(2, 1.875), (0.4, 0), (-1, -0.75)])
+def test_the_ratio_to_expect_is_shrunk_by_its_noise(sharpe, value):
+    found = expect(replace(WALK, sharpe=sharpe, years=4.0))
+    ends = sharpe - 0.987, sharpe + 0.987
+    assert (found.value, found.low, found.high) == pytest.approx((value, *ends), abs=1e-3)
 
 
 def market(seed, count=1500, *, drift=0.0, rebound=0.0, times=None):
@@ -159,7 +155,7 @@ def study_of(rules=DIPS, **symbols):
 
 
 def decided(study, searcher=LOCAL, **options):
-    return decide(study, ValidationOptions(**{"permutations": 19} | options), searcher)
+    return decide(study, ValidationOptions(**{"permutations": 199} | options), searcher)
 
 
 def test_a_rebound_is_an_edge_and_a_rising_market_is_none():
@@ -211,19 +207,6 @@ def test_the_defaults_play_no_part():
     studies = (study_of(rules, a=market(6)) for rules in (DIPS, replace(DIPS, genes=genes)))
     one, other = (decided(study, permutations=3) for study in studies)
     assert (one.permutation_test, one.walk_forward) == (other.permutation_test, other.walk_forward)
-
-
-def test_only_the_luck_test_fills_at_the_close_and_workers_start_once_for_each_test():
-    opened = []
-
-    @contextmanager
-    def watched(ground):
-        opened.append(ground.costs.close_fills)
-        with LOCAL(ground) as searcher:
-            yield searcher
-
-    decided(study_of(a=market(7)), watched, permutations=2)
-    assert opened == [True, False]
 
 
 @pytest.mark.parametrize("rolling", [False, True])
