@@ -97,14 +97,27 @@ class _Account:
         weights, paid = np.zeros(self._moves.shape), np.zeros(len(self._bars))
         for window, replay in replays:
             self._add(window, replay, weights, paid)
-        weights *= self._prices * self._scales
+        weights *= self._prices
         since = min((window.first for window, _ in replays), default=0)
+        # A symbol's own mean weight would also take out much of a slow signal that ranks symbols.
+        several = len(self._spans) > 1
+        if several:
+            weights -= self._mean_so_far(weights, since)
+        weights *= self._scales
         for span in self._spans:
-            first = span.start + np.searchsorted(self._bars[span], since)
-            if first < span.stop:
-                weights[:, first : span.stop] = hedged(weights[:, first : span.stop])
+            own = weights[:, span.start + np.searchsorted(self._bars[span], since) : span.stop]
+            if own.size:
+                own[:] = hedged(own if several else less_mean_so_far(own))
         earned: Floats = np.einsum("ij,ij->j", weights, self._moves) - paid * self._scales
         return earned
+
+    def _mean_so_far(self, weights: Floats, since: int) -> Floats:
+        """Over all symbols, on the account's earlier bars from `since` on."""
+        later, counted = self._bars + 1, self._bars >= since
+        counts = np.bincount(later, counted).cumsum().clip(min=1)
+        return np.stack(
+            [(np.bincount(later, row).cumsum() / counts)[self._bars] for row in weights]
+        )
 
     def _add(self, window: Window, replay: Replay, units: Floats, paid: Floats) -> None:
         """The units held over each leg and the costs, both over the equity at the close before."""
@@ -141,14 +154,16 @@ def _inverse_volatility(moves: Floats) -> Floats:
     return 1 / np.where(volatility > 0, volatility, np.inf)
 
 
-def hedged(weights: Floats) -> Floats:
-    """Rows of weights less a hedge that needs only earlier ones, and has the same sum.
-
-    The hedge is the mean weight so far. What it has missed, it spreads over the bars that are left.
-    """
-    count = weights.shape[1]
-    surprises, steps = weights.copy(), np.arange(1, count)
-    surprises[:, 1:] -= weights[:, :-1].cumsum(axis=1) / steps
-    surprises[:, -1] = 0  # there is no bar left to spread it over
-    surprises[:, 1:] -= (surprises[:, :-1] / (count - steps)).cumsum(axis=1)
+def less_mean_so_far(weights: Floats) -> Floats:
+    surprises = weights.copy()
+    surprises[:, 1:] -= weights[:, :-1].cumsum(axis=1) / np.arange(1, weights.shape[1])
     return surprises
+
+
+def hedged(weights: Floats) -> Floats:
+    """Rows that add up to zero, so that no drift counts: each weight is offset, in equal parts, on
+    the bars after it. The last has none after it, and is dropped."""
+    net = weights.copy()
+    net[:, -1] = 0
+    net[:, 1:] -= (weights[:, :-1] / np.arange(weights.shape[1] - 1, 0, -1)).cumsum(axis=1)
+    return net

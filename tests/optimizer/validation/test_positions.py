@@ -7,18 +7,18 @@ import pandas as pd
 import pytest
 
 import evobt
-from backtest.window import Window
 from evobt import Add, Int, Long, Short, Strategy, account, trade
 from ohlcv.instruments import Instrument
 from optimizer.replays import Replays
 from optimizer.run import solution_of
 from optimizer.validation.diagnostics.stress import stress_test
 from optimizer.validation.multiple_testing import count_attempts
-from optimizer.validation.verdict import passes
+from optimizer.validation.validate import ValidationOptions, decide
 from optimizer.wipeouts import Wipeouts
 from tests.backtest.support import make_candles, rules_of
-from tests.optimizer.studies import solution_for, wander
-from tests.optimizer.validation.test_portfolio import flipped, walked
+from tests.optimizer.studies import solution_for
+from tests.optimizer.validation.test_portfolio import walked
+from tests.optimizer.validation.test_verdict import LOCAL
 
 approx = pytest.approx
 
@@ -110,19 +110,8 @@ def test_funding_is_earned_but_is_part_of_the_drift():
     assert walk.total_return > 0.1
     # Each stretch's entry comes after that bar's funding.
     assert walk.drift_return == approx(walk.total_return, rel=0.04)
-    assert not passes(walk)
-
-
-def test_flipped_bars_keep_the_funding_and_the_spreads_share_of_the_price():
-    real = wander(1, 300)
-    extra = {"spread": real.columns["close"] / 1000, "funding": np.linspace(0, 0.001, 300)}
-    perpetual = Instrument(spread="spread", funding="funding")
-    made = flipped(
-        replace(real, columns={**real.columns, **extra}, instrument=perpetual), Window(20, 299)
-    )
-    assert made.instrument == perpetual
-    np.testing.assert_allclose(made.columns["spread"], made.columns["close"] / 1000)
-    np.testing.assert_array_equal(made.columns["funding"], extra["funding"])
+    options = ValidationOptions(permutations=99, folds=3)
+    assert decide(short.study, options, LOCAL).verdict.word != "edge"
 
 
 @pytest.mark.parametrize(("low", "maintenance"), [(0.8, None), (0.92, 0.05)])
@@ -138,7 +127,6 @@ def test_a_wipeout_is_vetoed_and_a_liquidation_is_counted(low, maintenance):
     walk, called = walked(study), int(bool(maintenance))
     assert (vetoed, walk.wipeouts) == (not called, 1 - called)
     assert walk.liquidations == stress_test(solution).liquidations == called
-    assert called or not passes(replace(walk, drift_return=0, excess_t=9, excess_t_at_close=9))
 
 
 def test_another_set_of_symbols_is_another_attempt(tmp_path):

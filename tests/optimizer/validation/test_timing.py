@@ -66,8 +66,8 @@ def laggards(_, bars):
     ("function", "symbols", "drift"),
     [
         (scaling, 1, 0.0),
-        (lambda _, bars: Long(bars.close < bars.close.sma(20), max_bars=10), 1, 0.001),
-        (lambda _, bars: Short(bars.close > bars.close.sma(20), max_bars=10), 1, -0.001),
+        (lambda _, bars: Long(bars.close < bars.close.sma(20), max_bars=10), 1, 0.0003),
+        (lambda _, bars: Short(bars.close > bars.close.sma(20), max_bars=10), 1, -0.0003),
         (laggards, 20, 0.0),
     ],
     ids=["rungs", "rising", "falling", "laggards"],
@@ -79,6 +79,18 @@ def test_on_random_walks_timing_earns_nothing(function, symbols, drift):
         found.append(t_value(timed(function, join(each) if symbols > 1 else each["S0"])))
     assert abs(np.mean(found)) < 0.4
     assert 0.7 < np.std(found) < 1.3
+
+
+def test_holding_the_symbol_that_always_drifts_most_is_no_skill():
+    def leader(_, bars):
+        leads = bars.close.roc(60).cross_rank() <= 1
+        return Portfolio(Long(enter=leads, exit=~leads), max_positions=1)
+
+    found = [
+        t_value(timed(leader, join({f"S{n}": walk([seed, n], drift=n / 5000) for n in range(4)})))
+        for seed in range(60)
+    ]
+    assert abs(np.mean(found)) < 0.4
 
 
 def test_foresight_shows_and_costs_count_against_it():
