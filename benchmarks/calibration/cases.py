@@ -65,9 +65,9 @@ def _rebounding(share: float, random: Generator) -> traps.Frames:
     return {"": simulate(int(random.integers(2**32)), rebound=share)}
 
 
-def _narrow(share: float) -> Case:
+def _narrow(share: float, series: int = 30) -> Case:
     title = f"`demo:edge`'s market, with {share:.0%} of its rebound"
-    return Case(title, partial(_rebounding, share), BUILT_IN[DEFAULT], Costs(), 30)
+    return Case(title, partial(_rebounding, share), BUILT_IN[DEFAULT], Costs(), series)
 
 
 _REVERSION, _BREAKOUT = BUILT_IN["rsi_reversion"], BUILT_IN["breakout"]
@@ -93,7 +93,7 @@ PLANTED = {
     "sharpe-2": _planted(2, 0.094),
     "sharpe-3": _planted(3, 0.135),
 }
-NARROW = {"narrow": _narrow(1), "weak": _narrow(0.2)}
+NARROW = {"noise": _narrow(0, 100), "narrow": _narrow(1), "weak": _narrow(0.2)}
 CASES = NO_EDGE | PLANTED | NARROW
 
 rules_of: Callable[[type[Strategy], int], Rules] = cache(trace)

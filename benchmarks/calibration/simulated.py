@@ -59,6 +59,7 @@ def calibrate(journal: Journal, purpose: str, part: tuple[int, int] = (0, 1)) ->
     nulls = {case.title: found[name, BUDGET] for name, case in NO_EDGE.items()}
     nulls["All"] = [each for own in nulls.values() for each in own]
     nulls[f"The first, at {DEFAULT_BUDGET}"] = found[AT_DEFAULT[0], DEFAULT_BUDGET]
+    nulls[NARROW["noise"].title] = found["noise", NARROW_BUDGET]
     _print("With no edge", "Market", nulls)
 
     edges = {}
@@ -66,7 +67,7 @@ def calibrate(journal: Journal, purpose: str, part: tuple[int, int] = (0, 1)) ->
         if truth := journal.get(f"{name} truth", partial(_truth, case)):
             true = f"{truth['sharpe']:.2f} \N{PLUS-MINUS SIGN} {truth['error']:.2f}"
             edges[f"A true Sharpe ratio of {true}"] = found[name, BUDGET]
-    edges |= {case.title: found[name, NARROW_BUDGET] for name, case in NARROW.items()}
+    edges |= {NARROW[name].title: found[name, NARROW_BUDGET] for name in ("narrow", "weak")}
     _print("With a planted edge", "Edge", edges)
 
 

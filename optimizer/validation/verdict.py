@@ -17,7 +17,7 @@ RULE = 2  # a stored verdict has this number. The first searched again on scramb
 LEVEL = 0.04
 FEWEST_PERMUTATIONS = 19  # of which none may be as good
 PROMISING = 0.2  # a p-value that proves nothing, but is worth more bars
-EDGE_TRADES, NO_EDGE_TRADES = 10, 20  # the fewest in the walk-forward for each word
+MIN_TRADES = 20  # in the walk-forward, for either `edge` or `no edge`
 BAD_PRINTS = 0.5  # the share of the walk-forward's profit at which it rests on them
 CONFIDENCE = 0.9
 
@@ -62,7 +62,7 @@ def expect(walk: WalkForward) -> Expectation | None:
 
     The value is shrunk towards zero by the share of it that noise would explain (James and Stein).
     """
-    if walk.sharpe is None or walk.trades < EDGE_TRADES:
+    if walk.sharpe is None or walk.trades < MIN_TRADES // 2:
         return None
     error = 1 / math.sqrt(walk.years)
     kept = 1 - (error / max(abs(walk.sharpe), error)) ** 2
@@ -93,11 +93,11 @@ def judge(test: PermutationTest, walk: WalkForward, *, attempts: int, symbols: i
     significant = _is_significant(test.p_value, test)
     if _rests_on_bad_prints(walk):
         return verdict("inconclusive" if significant else "no edge", _about_bad_prints(walk))
-    if walk.trades < (needed := EDGE_TRADES if significant else NO_EDGE_TRADES):
+    if walk.trades < MIN_TRADES:
         return verdict(
             "inconclusive",
-            f"That is too few trades to judge by. It would take {needed}: about "
-            f"{math.ceil(needed / max(walk.trades, 1))} times as many bars, more symbols, or a "
+            f"That is too few trades to judge by. It would take {MIN_TRADES}: about "
+            f"{math.ceil(MIN_TRADES / max(walk.trades, 1))} times as many bars, more symbols, or a "
             "higher min_trades.",
         )
     if significant and (doubt := _doubt(test, walk, attempts)):

@@ -81,7 +81,7 @@ def test_a_journal_goes_on_after_a_cut_and_gives_the_verdict_again(tmp_path):
 
 def test_tables_alone_run_nothing(tmp_path, capsys):
     main(["--tables", "--journal", str(tmp_path / "journal.jsonl")])
-    assert ": 0 of 2720 series" in capsys.readouterr().out
+    assert ": 0 of 2820 series" in capsys.readouterr().out
     assert not list(tmp_path.iterdir())
 
 

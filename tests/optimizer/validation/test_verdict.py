@@ -94,7 +94,7 @@ def at(p_value):
     ("luck", "walk", "word", "said"),
     [
         ({}, {}, "edge", "no promise"),
-        (at(0.04), {"trades": 10}, "edge", "p = 0.04"),
+        (at(0.04), {}, "edge", "p = 0.04"),
         (at(0.05) | {"planned": 19, "as_good": 0}, {}, "edge", "none of"),
         (at(0.041), {}, "inconclusive", "not proven"),
         # ((1.751 + 0.842) / 1.405) ** 2 is 3.4 times the bars.
@@ -107,7 +107,7 @@ def at(p_value):
         ({}, {"next_open_return": -0.01}, "inconclusive", 'without fill="close"'),
         ({}, {"bad_print_share": 0.7}, "inconclusive", "70% of that profit comes from"),
         (at(0.1), {"bad_print_share": 1.2}, "no edge", "100% of that profit comes from"),
-        ({}, {"trades": 9}, "inconclusive", "too few trades"),
+        ({}, {"trades": 19}, "inconclusive", "too few trades"),
         (at(0.9), {"trades": 19}, "inconclusive", "too few trades"),
         ({"corrected_p_value": 0.06}, {}, "inconclusive", "bars that no attempt has seen"),
         ({"planned": 18, "p_value": 1 / 19}, {}, "inconclusive", "--permutations 19"),
