@@ -126,7 +126,7 @@ class _Account:
         equity[equity <= 0] = np.inf
 
         def share(cells: Integers, money: Floats) -> Floats:
-            return money / equity[self._bars[cells] - window.first]
+            return np.asarray(money / equity[self._bars[cells] - window.first])
 
         cells = offsets[held["trade"]] + held["bar"]
         late = np.where(np.isin(trades["direction"], self._priced), trades["entry_bar"], -1)
@@ -150,7 +150,7 @@ def _inverse_volatility(moves: Floats) -> Floats:
     """From the sizes of earlier moves alone. It is 0 until there have been a few."""
     earlier = pd.Series(moves).shift(1)
     recent = earlier.ewm(span=_VOLATILITY_BARS, min_periods=_VOLATILITY_BARS // 4).mean()
-    volatility = np.maximum(recent, _QUIETEST * earlier.expanding().mean()).to_numpy()
+    volatility = np.asarray(np.maximum(recent, _QUIETEST * earlier.expanding().mean()))
     return 1 / np.where(volatility > 0, volatility, np.inf)
 
 
