@@ -36,7 +36,8 @@ class Section(NamedTuple):
 def sections_of(validation: Validation) -> list[Section]:
     luck, walk, objective = validation.luck, validation.walk_forward, validation.objective
     member, seen = validation.member, holdout_warnings(validation.looks["sentences"])
-    of = _TOGETHER * ("symbols" in (validation.holdout or {}))
+    some_figures = validation.holdout or (walk["folds"][-1]["train"] if walk else {})
+    of = _TOGETHER * ("pooled" in some_figures)
     return [
         *([_permutation_test(luck, validation)] if luck else []),
         *([_walk_forward(walk)] if walk else []),

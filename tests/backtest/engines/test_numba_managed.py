@@ -20,7 +20,7 @@ def one_operation(self, bars):
     x, y = (each + 0 * trade.bars for each in (bars.volume, bars.volume.ago(1)))
     results = [
         *(x - y, x / y, minimum(x, y), maximum(x, y), x.abs(), x.sqrt(), x.log()),
-        *(compute(Op.FLOOR, x), where((x < y) | (x <= -1), 1, 2)),
+        *(compute(Op.FLOOR, x), where((x < y) | (x <= -1), 1, 2), x.exp()),
     ]
     target = 0
     for number, result in enumerate(results):
@@ -32,7 +32,7 @@ def test_every_operation_on_the_open_trade_is_as_numpy_has_it():
     volume = np.random.default_rng(0).choice([-2.5, -1, 0, 0.75, 3.25, np.nan], 300)
     flat = np.full(len(volume), 50.0)
     candles = make_candles({"close": flat, "high": 4 * flat, "volume": volume})
-    rules = rules_of(one_operation, operation=Int(0, 8))
+    rules = rules_of(one_operation, operation=Int(0, 9))
     used = {node.op for node in walk(rules.roots) if node.reads_trade}
     assert used >= set(LANE_EXPRESSIONS) == set(EXPRESSIONS)
 
@@ -42,6 +42,7 @@ def test_every_operation_on_the_open_trade_is_as_numpy_has_it():
             *(x - y, np.where(y == 0, np.nan, x / y), np.minimum(x, y), np.maximum(x, y)),
             *(np.abs(x), np.sqrt(x), np.where(x > 0, np.log(x), np.nan), np.floor(x)),
             np.where((x < y) | (x <= -1), 1, np.where(np.isnan(x + y), np.nan, 2)),
+            np.exp(x),
         ]
     engine = open_engine(rules, candles, engine="numba")
     for number, result in enumerate(results):

@@ -7,7 +7,7 @@ import pytest
 
 from backtest.costs import Costs
 from backtest.engines.base import open_engine
-from backtest.engines.numba import chunks, engine, runner
+from backtest.engines.numba import chunks, driver, engine
 from backtest.window import Window
 from evobt import Int, Long
 from strategy.base import trace
@@ -30,10 +30,13 @@ def assert_the_same_in_chunks(monkeypatch, rules, candles, population, window):
         busiest = population[tallies["trades"].argmax()]
         return tallies, opened.replay(busiest, window, costs).trades
 
-    whole, origins, work = results(), set(), runner.work
+    whole, origins, work = results(), set(), driver.work
     monkeypatch.setattr(chunks, "WHOLE", 0)
     monkeypatch.setattr(chunks, "STRIDE", 128)
-    monkeypatch.setattr(runner, "work", lambda *args: origins.add(args[6].origin) or work(*args))
+    monkeypatch.setattr(
+        "backtest.engines.numba.engine.work",
+        lambda *args: origins.add(args[6].origin) or work(*args),
+    )
     assert [each.tobytes() for each in results()] == [each.tobytes() for each in whole]
     assert len(origins) > 2
     assert len(whole[1]) > 0

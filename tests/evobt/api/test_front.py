@@ -77,7 +77,7 @@ def test_a_member_is_never_taken_for_the_winner(cli):
     winner, last = front["members"][front["winner"] - 1], front["members"][-1]
     assert last["trades"] < winner["trades"] < 30
     number, few = last["member"], "was chosen on few trades:"
-    outcome = cli(f"{VALIDATE} --member {number}")
+    outcome = cli(f"{VALIDATE} --member {number} --details")
     report = Path(f"run/members/{number}/report.html").read_text(encoding="utf-8")
     for text in (outcome.prose + outcome.err, report):
         assert f"Member {number}, on the training bars" in text
