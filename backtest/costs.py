@@ -7,6 +7,7 @@ from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from ohlcv.candles import Candles, Floats
 from ohlcv.support.errors import InputError
@@ -108,3 +109,13 @@ def accrual(candles: Candles) -> Accrual:
     steps[2::2] = candles.columns["close"] * ((spacing - during) / YEAR)
     sums = np.cumsum(steps[:-1])
     return Accrual(sums[0::2].copy(), sums[1::2].copy())
+
+
+def known_spreads(candles: Candles) -> Floats | None:
+    """At each close, if the instrument reads them from a column. A missing one is the last known,
+    and before any the first."""
+    column = candles.instrument and candles.instrument.spread
+    if not isinstance(column, str):
+        return None
+    known = pd.Series(candles.columns[column]).ffill().bfill()
+    return np.array(known.fillna(0), np.float64)

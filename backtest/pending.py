@@ -18,10 +18,11 @@ from backtest.broker import account, portfolio, rungs, step
 from backtest.broker.fills import closing_bar, expected_price, market_exit
 from backtest.broker.portfolio import Funds
 from backtest.broker.state import LAST_TRADE, MARKET, Bar, Book, Terms, new_rungs, terms_of
-from backtest.costs import Costs, accrual
+from backtest.costs import Costs, accrual, known_spreads
 from backtest.engines.numpy_series import Host
 from backtest.open_trades import OpenTrades, facts_at_fill
 from backtest.records import FILL, TRADE, Records
+from backtest.trades import real_units
 from features.graph.node import Node
 from ohlcv.candles import Candles
 from strategy.rules import Rules, Side
@@ -55,25 +56,24 @@ class Pending:
 
     @cached_property
     def terms(self) -> Terms:
-        instrument = self.candles.instrument
-        terms = terms_of(self.costs, instrument)
-        if instrument is None or not isinstance(instrument.spread, str):
-            return terms
-        spreads = self.candles.columns[instrument.spread]
-        return terms._replace(half_spread=float(np.append(0, spreads[~np.isnan(spreads)])[-1]) / 2)
+        terms, spreads = terms_of(self.costs, self.candles.instrument), known_spreads(self.candles)
+        return terms if spreads is None else terms._replace(half_spread=float(spreads[-1]) / 2)
+
+    @cached_property
+    def accrued(self) -> float:
+        return float(accrual(self.candles).at_close[-1])
 
     def bar(self, at_close: bool, price: float | None = None) -> Bar:
         """The next one, or the last close itself."""
-        last, accrued = len(self.candles) - 1, accrual(self.candles).at_close[-1]
+        last, accrued = len(self.candles) - 1, self.accrued
         price = price or self.close
         bar = Bar(last + 1, price, price, price, price, self.close, accrued, accrued, last)
         return closing_bar(bar._replace(number=last)) if at_close else bar
 
     def real_units(self, units: float) -> float:
         """Shares, lots or contracts."""
-        count = float(self.book.account.scale * units / self.terms.unit)
-        lot = self.candles.instrument and self.candles.instrument.lot
-        return round(round(count / lot) * lot, 12) if lot else count
+        in_money = np.array([self.costs.capital * self.book.account.scale * units])
+        return float(real_units(self.candles, np.zeros(1, np.int64), in_money)[0])
 
     def copy(self) -> Pending:
         book = self.book._replace(**{n: getattr(self.book, n).copy() for n in Book._fields[:4]})
@@ -84,8 +84,7 @@ def find_funds(symbols: Sequence[Pending], cash: float, slots: int) -> Funds:
     funds = Funds(cash, 0.0, slots)
     for each in symbols:
         if each.book.position.side:
-            accrued = each.bar(False).accrued_at_open
-            funds = portfolio.with_position(funds, each.book.position, each.close, accrued)
+            funds = portfolio.with_position(funds, each.book.position, each.close, each.accrued)
     return funds
 
 

@@ -11,17 +11,15 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 
 from backtest.broker.state import terms_of
-from backtest.costs import Costs
+from backtest.costs import Costs, known_spreads
 from backtest.engines.numpy_series import Host, PanelHost
 from backtest.open_trades import OpenTrades, facts_at_fill
 from backtest.records import FACTS, FillKind, Records, Replay
-from backtest.window import Window
-from features.graph.node import DAY_RETURN, Node, Op, reads_account, state_read
-from features.indicators.calendar import session_number
+from backtest.window import Window, previous_day_ends
+from features.graph.node import DAY_RETURN, Node, Op, reads_account
 from ohlcv.candles import Candles, Floats, Integers
 from ohlcv.panel import Panel, each_symbol
 from strategy.rules import Rules
@@ -96,8 +94,7 @@ class Readings:
         candles, fills = each_symbol(self.candles)[symbol], self._entries[trades]
         terms, price = terms_of(self.costs, candles.instrument), fills["price"]
         half_spread = np.full(len(fills), terms.half_spread)
-        if candles.instrument and isinstance(column := candles.instrument.spread, str):
-            spreads = pd.Series(candles.columns[column]).ffill().bfill().fillna(0).to_numpy()
+        if (spreads := known_spreads(candles)) is not None:
             half_spread = spreads[self.replay.trades["signal_bar"][trades]] / 2
         least_cost = terms.min_fee / np.abs(fills["units"]) + half_spread
         rates = ("maker_fee", "taker_fee", "slippage", "tick_slippage")
@@ -146,8 +143,9 @@ class Readings:
         entered = self._place(trades["symbol"], trades["entry_bar"])
         equity = self._before_entries(entered, earlier[:-1]) if at_close else replay.equity
         peak = np.maximum(np.maximum.accumulate(earlier)[:-1], equity)
+        eves = previous_day_ends(self.candles, self.window, self.rules.roots)
         with np.errstate(all="ignore"):  # after a ruin
-            day_return = equity / earlier[self._eves() + 1] - 1
+            day_return = equity / earlier[eves + 1] - 1
         figures = self.costs.capital * equity, 1 - equity / peak, day_return
         valued = dict(zip(_VALUED, figures, strict=True))
         if at_close:  # only a position that was read there can leave or change at a close
@@ -168,15 +166,6 @@ class Readings:
         equity = self.replay.equity + np.bincount(entered, paid, len(before))
         # An idle account is exactly where it was, which a rule such as `drawdown <= 0` can tell.
         return np.where(np.isclose(equity, before, rtol=1e-13, atol=0), before, equity)
-
-    def _eves(self) -> Integers:
-        """For each of the window's closes, the last one of the day before, or else -1."""
-        names = (node.name for node in state_read(self.rules.roots))
-        zone = next((n[len(DAY_RETURN) + 1 : -1] for n in names if n.startswith(DAY_RETURN)), "UTC")
-        dates = self.candles.dates
-        opens = self.candles.times if dates is None else dates.view("datetime64[ns]")
-        days = session_number(opens[self.window.first : self.window.last + 1], zone, 0)
-        return np.searchsorted(days, days) - 1
 
     def _place(self, symbols: Integers | int, bars: Integers) -> Integers:
         """Symbols' own bars as closes of the window."""

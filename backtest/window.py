@@ -3,13 +3,16 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterable
 from dataclasses import dataclass
 from datetime import date, datetime, time
 from typing import TypeAlias
 
 import numpy as np
 
-from ohlcv.candles import Candles
+from features.graph.node import DAY_RETURN, Node, state_read
+from features.indicators.calendar import session_number
+from ohlcv.candles import Candles, Integers
 from ohlcv.panel import Panel
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
@@ -127,3 +130,15 @@ def _parse(moment: Moment | None) -> date | datetime | None:
         except ValueError:
             continue
     return None
+
+
+def previous_day_ends(candles: Candles, window: Window, roots: Iterable[Node]) -> Integers:
+    """For `account.day_return`: at each bar of the window, its last one of the day before, or -1.
+
+    Both count from the window's first.
+    """
+    names = (node.name for node in state_read(roots))
+    zone = next((n[len(DAY_RETURN) + 1 : -1] for n in names if n.startswith(DAY_RETURN)), "UTC")
+    opens = candles.times if candles.dates is None else candles.dates.view("datetime64[ns]")
+    days = session_number(opens[window.first : window.last + 1], zone, 0)
+    return np.searchsorted(days, days) - 1

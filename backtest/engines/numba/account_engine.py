@@ -11,10 +11,9 @@ from functools import cached_property, lru_cache, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-import pandas as pd
 
 from backtest.broker.state import POSITION, terms_of
-from backtest.costs import Costs
+from backtest.costs import Costs, known_spreads
 from backtest.engines.numba.account_state import OWN_TERMS, SYMBOL, Context, Market, State, Traits
 from backtest.engines.numba.chunks import Chunk, Cuts
 from backtest.engines.numba.compiled import Compiled
@@ -38,9 +37,8 @@ from backtest.engines.numba.simd import WIDTH
 from backtest.engines.numba.simulate_account import simulate_account
 from backtest.engines.numba.tables import Tables
 from backtest.records import Records, Replay
-from backtest.window import Window, own_windows
+from backtest.window import Window, own_windows, previous_day_ends
 from features.graph import node as graph
-from features.indicators.calendar import session_number
 from ohlcv.candles import Candles, Floats, Integers
 from ohlcv.instruments import Instrument
 from ohlcv.panel import ALONE, Panel, join
@@ -186,15 +184,10 @@ class AccountEngine(NumbaEngine):
     @cached_property
     def _columns(self) -> list[tuple[Floats | None, Floats | None]]:
         """Each symbol's spreads and funding rates, with what is missing filled in."""
-        columns: list[tuple[Any, Floats | None]] = []
+        columns = []
         for candles, own in zip(self._symbols, self._instruments, strict=True):
-            spreads = funding = None
-            if isinstance(own.spread, str):
-                known = pd.Series(candles.columns[own.spread]).ffill().bfill()
-                spreads = known.fillna(0).to_numpy(np.float64, copy=True)
-            if own.funding:
-                funding = np.nan_to_num(candles.columns[own.funding])
-            columns.append((spreads, funding))
+            funding = np.nan_to_num(candles.columns[own.funding]) if own.funding else None
+            columns.append((known_spreads(candles), funding))
         return columns
 
     @cached_property
@@ -224,14 +217,10 @@ class AccountEngine(NumbaEngine):
     @cached_property
     def _days(self) -> Integers:
         """For `account.day_return`: at each bar, the last one of the day before."""
-        names = (node.name for node in graph.state_read(self._rules.roots))
-        zones = [n[len(graph.DAY_RETURN) + 1 : -1] for n in names if n.startswith(graph.DAY_RETURN)]
-        if not zones:
-            return np.zeros(len(self._panel), np.int64)
-        dates = self._panel.dates
-        opens = self._panel.times if dates is None else dates.view("datetime64[ns]")
-        days = session_number(opens, zones[0], 0)
-        return np.searchsorted(days, days) - 1
+        roots, bars = self._rules.roots, len(self._panel)
+        if not graph.reads_account(*roots):
+            return np.zeros(bars, np.int64)
+        return previous_day_ends(self._panel, Window(0, bars - 1), roots)
 
 
 def _slots(compiled: Compiled) -> int:
