@@ -20,8 +20,12 @@ def open_others(
     wanted: Mapping[str, Collection[str]],
     given: Mapping[str, DataSpec | Candles],
     options: DataOptions,
+    own: Mapping[str, DataOptions] | None = None,
 ) -> dict[str, Candles]:
-    """The bars for each name that the rules read, with the columns that they read of it."""
+    """The bars for each name that the rules read, with the columns that they read of it.
+
+    Those with their `own` options are read by them, and not as the traded bars are.
+    """
     if missing := sorted(wanted.keys() - given.keys()):
         name = missing[0]
         instead = f" Given: {', '.join(map(repr, given))}." if given else ""
@@ -33,7 +37,8 @@ def open_others(
         if name not in wanted:
             notify(f"The strategy does not read bars.other({name!r}), so those bars are not used.")
     options.check_second_symbols(given)
-    return {name: _open(name, given[name], wanted[name], options) for name in sorted(wanted)}
+    own = own or {}
+    return {n: _open(n, given[n], wanted[n], options, own.get(n)) for n in sorted(wanted)}
 
 
 def attach_others(candles: Candles, others: Mapping[str, Candles]) -> Candles:
@@ -80,13 +85,17 @@ def _note_coverage_of_members(panel: Panel, first: int, last: int) -> None:
 
 
 def _open(
-    name: str, data: DataSpec | Candles, columns: Collection[str], options: DataOptions
+    name: str,
+    data: DataSpec | Candles,
+    columns: Collection[str],
+    options: DataOptions,
+    own: DataOptions | None,
 ) -> Candles:
     if data is None:  # which elsewhere stands for the simulated bars
         raise InputError(f"others[{name!r}] is None. Give it a file's path or a DataFrame.")
     built_in = isinstance(data, str) and data.startswith(DEMO_PREFIX)
     reading = DataOptions(legacy=options.legacy) if built_in else options.for_second_symbol(name)
-    candles = open_candles(data, reading, further_columns(sorted(columns)), second=name)
+    candles = open_candles(data, own or reading, further_columns(sorted(columns)), second=name)
     if not isinstance(data, str | os.PathLike | Candles):
         candles = replace(candles, source=f"the DataFrame {name}")
     if missing := sorted(set(columns) - candles.columns.keys()):

@@ -13,6 +13,7 @@ from ohlcv.timeframes import parse_timeframe
 from ohlcv.timezones import Session
 
 FILE_OPTIONS = ("tz", "columns", "dates", "decimal", "adjust", "stamps", "symbol")
+READING_OPTIONS = (*FILE_OPTIONS, "repair")  # in which the files of one search may differ
 STAMPS = ("open", "close")
 # `date` is the day where `time` holds only the time of day.
 ROLES = ("time", "date", "open", "high", "low", "close", "volume", "adj_close", "ticker")

@@ -215,12 +215,16 @@ def how_to_read(*, held_out: bool, member: int | None = None) -> str:
 
 def early_end(run: Run) -> str | None:
     """What ended the search, in words, unless it was the number of generations."""
+    return describe_ending(run.ended, run.options.patience, run.options.time_limit)
+
+
+def describe_ending(ended: str | None, patience: object, time_limit: float | None) -> str | None:
     return {
         "exhausted": "every candidate tried",
         "none_found": "no other candidate found",
-        "patience": f"ended by patience: none better in the last {run.options.patience}",
-        "time_limit": f"ended by the time limit of {run.options.time_limit or 0:g} s",
-    }.get(run.ended)
+        "patience": f"ended by patience: none better in the last {patience}",
+        "time_limit": f"ended by the time limit of {time_limit or 0:g} s",
+    }.get(ended or "")
 
 
 def describe_extras(run: Run) -> dict[str, Any]:

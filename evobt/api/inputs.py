@@ -67,6 +67,9 @@ class Sources:
     universe: DataSpec | None = None  # many symbols under one name, in place of `data`
     others: Mapping[str, Data] | None = None
     options: DataOptions = field(default_factory=DataOptions)  # a ticker here replaces `data`
+    # By name, the options of traded symbols and of second symbols that are not read by `options`.
+    symbol_options: Mapping[str, DataOptions] = field(default_factory=dict)
+    other_options: Mapping[str, DataOptions] = field(default_factory=dict)
     start: Moment | None = None
     end: Moment | None = None
     max_positions: int | None = None  # which makes a portfolio of any strategy
@@ -154,6 +157,23 @@ class Sources:
         return [*listed]
 
     @property
+    def names(self) -> list[str]:
+        """Of the symbols that are `listed`, in that order."""
+        if self.options.ticker:
+            return name_symbols([self.options.ticker])
+        if isinstance(self.data, Mapping):
+            return list(self.data)
+        files = list(map(_source, self.listed))
+        names = name_symbols(files)
+        if files[1:] and any(file.endswith(".parquet") for file in files):
+            from ohlcv.download.cache import ticker_of
+
+            # The files of all downloads have one name.
+            short = [ticker_of(Path(file)) or name_symbols([file])[0] for file in files]
+            names = short if len(set(short)) == len(short) else names
+        return names
+
+    @property
     def names_bars(self) -> bool:
         return any(each is not None for each in (self.data, self.universe, self.options.ticker))
 
@@ -208,7 +228,7 @@ class Inputs:
             return dict.fromkeys(traded)
         if sources.options.ticker:
             return {name: data_spec(candles) for name, candles in traded.items()}
-        given = dict(zip(_names(sources), sources.listed, strict=True))
+        given = dict(zip(sources.names, sources.listed, strict=True))
         return {name: data_spec(given[name]) for name in traded}
 
     @property
@@ -309,6 +329,8 @@ class Reader:
                 return _read_ticker(sources, extra)
         _refuse_exchange(sources)
         data = sources.listed[symbol]
+        if sources.symbol_options and (own := sources.symbol_options.get(sources.names[symbol])):
+            sources = replace(sources, options=own)
         options = sources.options_for(data)
         with sources.explaining("data"), _offering_universe(data):
             candles = open_candles(data, options, extra)
@@ -336,7 +358,7 @@ class Reader:
             raise InputError(
                 f"The data has {count:,} symbols, and the limit is {most:,}. Leave some out."
             )
-        names = _names(sources)
+        names = sources.names
         with grouping(dict(zip(names, map(_source, sources.listed), strict=False))) as about:
             for symbol, name in enumerate(names):
                 with about(name):
@@ -357,7 +379,7 @@ class Reader:
         check_symbols(symbols)
         symbols = attach_instruments(symbols, sources.instruments, rules.columns)
         given = {**next(iter(symbols.values())).others, **(sources.others or {})}
-        others = open_others(rules.others, given, sources.file_options)
+        others = open_others(rules.others, given, sources.file_options, sources.other_options)
         with grouping(symbol_sources(symbols)) as about:
             for name, bars in symbols.items():
                 if not sources.reopened:
@@ -388,7 +410,9 @@ def cached_reader(sources: Sources, *, files: bool = False) -> Reader:
     if None in versions or sources.options.ticker:
         return Reader(sources)
     names = tuple(sources.data) if isinstance(sources.data, Mapping) else ()
-    how = repr((sources.options, sources.instruments))
+    how = repr(
+        (sources.options, sources.symbol_options, sources.other_options, sources.instruments)
+    )
     key = versions, names, tuple(others), how, universe is None, sources.only
     with _readers_lock:
         if (reader := _readers.get(key)) is None:
@@ -479,15 +503,6 @@ def _bar_length(strategy: Loaded, sources: Sources, reader: Reader) -> int:
 
 def _most_symbols(portfolio: bool) -> int:
     return limits.PORTFOLIO_SYMBOLS if portfolio else limits.SYMBOLS
-
-
-def _names(sources: Sources) -> list[str]:
-    """Of the symbols that are `listed`, in that order."""
-    if sources.options.ticker:
-        return name_symbols([sources.options.ticker])
-    if isinstance(sources.data, Mapping):
-        return list(sources.data)
-    return name_symbols(list(map(_source, sources.listed)))
 
 
 def _source(data: Data | None) -> str:

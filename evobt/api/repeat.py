@@ -14,7 +14,7 @@ from optimizer.storage.tables import generations_made
 
 
 def repeat_command(run: RunRecord) -> str | None:
-    """Quoted for the user's shell. None if part of the run was only ever in Python's memory."""
+    """Quoted for the user's shell. None if no command can say all that the run was given."""
     words = repeat_words(run)
     return None if words is None else command_line(*words)
 
@@ -24,6 +24,8 @@ def repeat_words(run: RunRecord) -> list[str] | None:
 
     Defaults are spelled out, since the environment may have others by now.
     """
+    if run.symbol_options or run.other_options:  # the flags read all files alike
+        return None
     strategy, objectives = repeating_specs(run)
     flags = [("strategy", strategy), *_inputs(run), *_search(run, objectives)]
     words = ["optimize"]

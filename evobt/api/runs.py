@@ -187,7 +187,11 @@ def _complete(run: RunRecord, given: Sources, latest: bool) -> Sources:
     elif names_files(given):
         stored = {name: value for name, value in stored.items() if name not in STORE_OPTIONS}
     options = DataOptions(**stored | given.options.given())
-    sources = replace(given, others=others, options=options)
+    own = {n: DataOptions(**each | given.options.given()) for n, each in run.symbol_options.items()}
+    seconds = {name: DataOptions(**each) for name, each in run.other_options.items()}
+    sources = replace(
+        given, others=others, options=options, symbol_options=own, other_options=seconds
+    )
     if options.ticker:
         folder = own_store(run) or options.data_dir
         options, asked = replace(options, data_dir=folder), _store_range(run, sources, latest)

@@ -45,6 +45,12 @@ def source_name(exchange: str | None) -> str:
     return POLYGON if name == "massive" else name
 
 
+def ticker_of(file: Path) -> str | None:
+    """The ticker whose stored bars this file holds, going by its path."""
+    found = _FOLDER.fullmatch(file.parent.name)
+    return unquote(found[1].replace("_", "%")) if found and file.name == "bars.parquet" else None
+
+
 def bar_frame(times: Sequence[int], values: Sequence[Sequence[float]]) -> pd.DataFrame:
     table = np.array(values, dtype=np.float64).reshape(-1, len(COLUMNS))
     return pd.DataFrame(table, utc_index(np.array(times, dtype=np.int64)), list(COLUMNS))
@@ -81,7 +87,7 @@ class BarCache:
         for pattern in ("*/*/bars.parquet", "*/*/part-*.parquet"):
             for folder in {path.parent for path in data_dir.glob(pattern)}:
                 if found := _FOLDER.fullmatch(folder.name):
-                    ticker = unquote(found[1].replace("_", "%"))
+                    ticker = str(ticker_of(folder / "bars.parquet"))
                     caches.add(cls(data_dir, folder.parent.name, ticker, parse_duration(found[2])))
         return sorted(caches, key=lambda cache: (cache.source, cache.ticker, cache.bar_length))
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator
+from contextvars import ContextVar
 from dataclasses import dataclass
 from time import sleep
 from typing import Any, Protocol, TypeVar
@@ -17,6 +18,9 @@ T = TypeVar("T")
 _FAULT_WAITS = (1.0, 2.0, 4.0, 8.0)
 _LIMIT_WAITS = (5.0, 15.0, 45.0, 60.0)  # the first three outlast a limit by the minute
 _LONGEST_WAIT = 120.0
+
+# How to wait between tries, for a caller that has no Ctrl-C to cut that short.
+sleeper: ContextVar[Callable[[float], None]] = ContextVar("sleeper")
 
 
 class TransientError(Exception):
@@ -79,7 +83,8 @@ def with_retries(name: str, attempt: Callable[[], T], say: Callable[[str], None]
         say(f"{name}: {failure}. Waiting {seconds:g} s to try again.")
         return seconds
 
-    return Retrying(retry=retry_if_exception_type(TransientError), wait=wait, sleep=sleep)(attempt)
+    retry = retry_if_exception_type(TransientError)
+    return Retrying(retry=retry, wait=wait, sleep=sleeper.get(sleep))(attempt)
 
 
 def blocked(name: str, said: str) -> InputError:

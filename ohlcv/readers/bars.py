@@ -22,7 +22,7 @@ from ohlcv.readers.layout.column_names import (
 from ohlcv.readers.layout.columns import Layout, find_extra, find_layout, label_of, order_prices
 from ohlcv.readers.layout.header import resembles_data
 from ohlcv.readers.layout.tickers import NoSuchTickerError, choose_columns, choose_rows
-from ohlcv.readers.numbers import is_blank, looks_like_number, parse_numbers
+from ohlcv.readers.numbers import is_blank, looks_like_number, parse_numbers, without_words
 from ohlcv.readers.reading import Origins, Reading, ReadOptions
 from ohlcv.readers.table import Body, Row, Table, cell_text, clipped, listed
 from ohlcv.readers.times.timestamps import Times, looks_like_time, parse_times
@@ -57,6 +57,8 @@ def read_table(table: Table, options: ReadOptions, source: str) -> Reading:
         times = _read_times(table, places, cells, options, source)
         roles = (*PRICES, "adj_close")
         wanted = {role: cells[places[role]] for role in roles if role in places}
+        if options.repair:
+            wanted |= {role: without_words(wanted[role]) for role in PRICES if role in wanted}
         decimal = options.decimal or table.decimal
         if layout.volumes:
             wanted["volume"] = cells[layout.volumes[0]]

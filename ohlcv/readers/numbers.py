@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from ohlcv.candles import Flags, Floats
+from ohlcv.candles import PRICES, Flags, Floats
 from ohlcv.readers.cells import (
     MAX_LENGTH,
     NULL_WORDS,
@@ -128,6 +128,14 @@ def is_blank(cells: Cells) -> Flags:
     return np.asarray(pc.is_null(cells, nan_is_null=True), dtype=np.bool_)
 
 
+def without_words(cells: Cells) -> Cells:
+    """Cells with no digit, such as `abc`, are emptied. A repair then drops their bars."""
+    if not is_text(cells):
+        return cells
+    text = as_text(cells)
+    return pc.if_else(pc.match_substring_regex(text, r"\d"), text, pa.scalar("", text.type))
+
+
 def looks_like_number(cell: str) -> bool:
     """Whether one cell is a number in some convention."""
     return _match(re.sub("[1-9]", "0", cell.strip())) is not None
@@ -180,7 +188,10 @@ def _forms(column: str, cells: Cells) -> Iterator[_Form]:
 
 
 def _not_a_number(column: str, cells: Cells, row: int) -> RowError:
-    return RowError(row, f"the {column} {shown(cells, row)} is not a number. Write it like 1234.5.")
+    cell = shown(cells, row)
+    droppable = column in PRICES and not re.search(r"\d", cell)
+    remedy = ", or use --repair, which drops the bar" if droppable else ""
+    return RowError(row, f"the {column} {cell} is not a number. Write it like 1234.5{remedy}.")
 
 
 def _require_one_currency(forms: list[_Form]) -> None:

@@ -100,6 +100,17 @@ class SeriesRecord(Record):
         return len(head) == self.rows and format_instant(head.times[-1]) == self.last
 
 
+class OtherRecord(SeriesRecord):
+    """A second symbol's bars."""
+
+    options: dict[str, Any] | None = None  # the DataOptions that they were read by
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _check_options(self.options or {})
+        return self
+
+
 class BarsRecord(SeriesRecord):
     """One symbol's bars, with those of the second symbols that its rules read, or a `Panel`."""
 
@@ -111,7 +122,7 @@ class BarsRecord(SeriesRecord):
     fingerprint: str
     sample: dict[Time, float] = Field(repr=False)
     others: dict[str, str | None] = Field(default={})  # like `spec`, for each second symbol
-    other_bars: dict[str, SeriesRecord] = Field(default={})  # format 1 has none
+    other_bars: dict[str, OtherRecord] = Field(default={})  # format 1 has none
     # Only a portfolio has these, as in `Panel`.
     members: dict[str, BarsRecord] = Field(default={}, alias="symbols", min_length=1, repr=False)
     warmup: int = Field(default=0, ge=0)
@@ -121,10 +132,7 @@ class BarsRecord(SeriesRecord):
         parse_timeframe(self.timeframe)
         if instant_of(self.first) > instant_of(self.last):
             raise ValueError("data ends before it starts")
-        try:
-            DataOptions(**self.options)
-        except TypeError:
-            raise ValueError(f"data.options cannot be {str(self.options)[:60]}") from None
+        _check_options(self.options)
         return self
 
     def restore(self, candles: Candles) -> Candles | None:
@@ -230,6 +238,13 @@ class BarsRecord(SeriesRecord):
         return bool(low <= close <= high) and sample_closes(restored) == self.sample
 
 
+def _check_options(options: Mapping[str, Any]) -> None:
+    try:
+        DataOptions(**options)
+    except TypeError:
+        raise ValueError(f"data.options cannot be {str(options)[:60]}") from None
+
+
 def other_symbols(lost: Collection[str], new: Collection[str]) -> str:
     """Sentences on the symbols of then that are not here, and the reverse. Empty if none."""
     kinds = {"Missing": sorted(lost), "New": sorted(new)}
@@ -238,7 +253,11 @@ def other_symbols(lost: Collection[str], new: Collection[str]) -> str:
 
 def describe_bars(candles: Candles, spec: str | None, sample: int = SAMPLE) -> dict[str, Any]:
     """For JSON, with the keys of `BarsRecord`."""
-    others = {name: _describe(other) for name, other in candles.others.items() if len(other)}
+    others = {
+        name: _describe(other) | {"options": dict(other.options)}
+        for name, other in candles.others.items()
+        if len(other)
+    }
     return {
         **_describe_source(candles, spec),
         **_describe(candles),

@@ -17,8 +17,9 @@ from pydantic import Field, model_validator
 from backtest.costs import Costs
 from features.genes.domain import Domain, Param
 from ohlcv.candles import Candles
+from ohlcv.demo import DEMO_PREFIX
 from ohlcv.instrument_tables import check_tables
-from ohlcv.options import DataOptions
+from ohlcv.options import READING_OPTIONS, DataOptions
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import DAY, parse_timeframe
 from optimizer.options import Ending
@@ -255,6 +256,24 @@ class RunRecord(SymbolRecord, _Header):
         # The figures of format 1 rest on how bars were read then.
         legacy: dict[str, Any] = {"legacy": True} if self.format == 1 else {}
         return DataOptions(**self.bars.options | legacy).given()
+
+    @property
+    def symbol_options(self) -> dict[str, dict[str, Any]]:
+        """Those of each traded file that was not read as the first one was."""
+        files = zip(self.names, self.traded, strict=False)
+        return {n: own.options for n, own in files if own.spec and own.options != self.bars.options}
+
+    @property
+    def other_options(self) -> dict[str, dict[str, Any]]:
+        """Those of each second symbol's file that was not read as the traded bars were."""
+        found = {}
+        for name, bars in self.traded[0].other_bars.items():
+            spec = self.bars.others.get(name)
+            if spec and not spec.startswith(DEMO_PREFIX) and bars.options is not None:
+                usual = DataOptions(**self.data_options).for_second_symbol(name).given()
+                if any(bars.options.get(key) != usual.get(key) for key in READING_OPTIONS):
+                    found[name] = {n: v for n, v in bars.options.items() if n in READING_OPTIONS}
+        return found
 
     @property
     def objective_names(self) -> tuple[str, ...]:
