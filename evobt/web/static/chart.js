@@ -47,7 +47,8 @@ const drawn = (element) => element.redraw?.();
 document.addEventListener("theme", () => document.querySelectorAll(".chart").forEach(drawn));
 
 // onRange(start, end) gets times in UTC after a pan or a zoom, and nulls for "show all". It is
-// also called for the keys ← → + - and 0. onClick(point) gets Plotly's point, with its customdata.
+// also called for the keys ← → + - and 0, and never with times beyond the figure's `bounds`, which
+// are by default the first figure's range. onClick(point) gets Plotly's point, with its customdata.
 // The element's update(figure) shows another figure, and resolves once that is drawn.
 export function chart(figure, { onRange, onClick, label } = {}) {
   const element = Object.assign(document.createElement("div"), { className: "chart" });
@@ -61,15 +62,16 @@ export function chart(figure, { onRange, onClick, label } = {}) {
   if (label) Object.assign(element, { role: "figure", ariaLabel: label });
   let width = 0;
   let listening = false;
+  const whole = onRange && [...figure.layout.xaxis.range];
+  const ask = (start, end) => (start == null ? onRange(null, null) : onRange(...within(start, end, figure.bounds ?? whole)));
 
   function listen() {
     listening = true;
     element.on("plotly_click", ({ points }) => onClick?.(points[0]));
     element.on("plotly_relayout", (change) => {
-      if (change["xaxis.autorange"]) onRange?.(null, null);
-      else if (Object.keys(change).some((key) => key.startsWith("xaxis.range"))) {
-        onRange?.(...element.layout.xaxis.range);
-      }
+      if (!onRange) return;
+      if (change["xaxis.autorange"]) ask(null, null);
+      else if (Object.keys(change).some((key) => key.startsWith("xaxis.range"))) ask(...element.layout.xaxis.range);
     });
   }
 
@@ -91,7 +93,9 @@ export function chart(figure, { onRange, onClick, label } = {}) {
     if (element.clientWidth && element.clientWidth !== width) element.redraw();
   });
   sizes.observe(element);
-  if (onRange) steerByKeys(element, onRange);
+  if (onRange) steerByKeys(element, ask);
+  // The wheel scrolls the page, unless Ctrl is held. A pinch on a touchpad counts as that.
+  element.addEventListener("wheel", (event) => event.ctrlKey || event.metaKey || event.stopPropagation(), { capture: true, passive: true });
   element.update(figure);
   return element;
 }
@@ -100,6 +104,14 @@ export function chart(figure, { onRange, onClick, label } = {}) {
 export function milliseconds(time) {
   const [day, clock = "00"] = String(time).split(/[ T]/);
   return Date.parse(`${day}T${clock.length > 2 ? clock : `${clock}:00`}Z`);
+}
+
+// The range, moved and if need be cut so that it lies inside the bounds.
+function within(start, end, bounds) {
+  const [from, to, least, most] = [start, end, ...bounds].map(milliseconds);
+  const width = Math.min(to - from, most - least);
+  const first = Math.min(Math.max(from, least), most - width);
+  return [first, first + width].map((time) => new Date(time).toISOString().slice(0, -1));
 }
 
 function steerByKeys(element, onRange) {

@@ -114,7 +114,9 @@ def test_a_run_shows_its_figures_and_a_trade_moves_the_chart(app, page):
     chart = page.locator(".prices .chart")
     chart.hover()
     with page.expect_response(re.compile(r"result/price\?.*start=")):
+        page.keyboard.down("Control")
         page.mouse.wheel(0, 300)
+        page.keyboard.up("Control")
     page.get_by_role("button", name="All bars").click()
     expect(chart).to_contain_text("merged from bars of 1d")
 
