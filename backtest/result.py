@@ -40,11 +40,14 @@ from strategy.rules import Rules, Side
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
+    from backtest.analysis import Analysis, BenchmarkSpec
+
 AT_THE_CLOSE = (
     'fill="close" flatters these figures. Orders fill at a close that the rules have already read, '
     "which no trader can do, and a close at the bid looks like a dip that nobody could buy. "
     "Compare with fills at the next open, as validate does."
 )
+_HOLDING = Rules("buy and hold", (), (Side(1, TRUE),))
 
 
 @dataclass(frozen=True, eq=False, kw_only=True)
@@ -80,7 +83,8 @@ class Result:
     _held: Records | None = field(default=None, repr=False)  # see `held_bars`
     _filled: Integers | None = field(default=None, repr=False)  # see `fills_by_trade`
     _at_close: bool = field(default=False, repr=False)  # whether market orders fill there
-    _panel: Panel | None = field(default=None, repr=False)  # see `account_bars`
+    _candles: Candles | None = field(default=None, repr=False)  # see `bars_of`
+    _rules: Rules | None = field(default=None, repr=False)  # see `rules_of`
     _wipeout: str | None = field(default=None, repr=False)  # see `first_wipeout`
     _remarks: tuple[str, ...] = field(default=(), repr=False)  # see `notify_of_trades`
 
@@ -122,14 +126,24 @@ class Result:
             "notices": list(self.notices),
         }
 
-    def plot(self) -> Figure:
+    def analyze(self, *, benchmark: BenchmarkSpec = None) -> Analysis:
+        """The standard report. `benchmark` is bars or a symbol's name, in buy-and-hold's place."""
+        from backtest.analysis import analyze
+
+        return analyze([self], benchmark)
+
+    def plot(self, *, symbol: str | None = None) -> Figure:
         """The equity, the drawdown and the trades. Of several symbols, each one's equity.
 
-        Of a portfolio, the account's equity, drawdown, positions, contributions and months.
+        Of a portfolio, the account's equity, drawdown, positions, contributions and months. With
+        `symbol`, that symbol's candles, fills and indicators.
         """
         from backtest.plots.notebook import plot_result
 
-        return plot_result(self)
+        return plot_result(self, symbol)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_rules": None}  # which may hold a function that cannot be pickled
 
     def _repr_html_(self) -> str:
         from backtest.plots.notebook import result_html
@@ -181,7 +195,6 @@ def make_result(
             "max_positions": rules.slots(genes) if rules.max_positions else len(candles.members),
             "positions": pd.Series(replay.positions, index=times, name="positions"),
             "contributions": contribution_table(replay, candles, costs.capital),
-            "_panel": candles,
         }
     elif rules.needs_account:
         remarks = cuts
@@ -216,6 +229,8 @@ def make_result(
         instruments=tables_of({ALL: candles}),
         _held=replay.held,
         _filled=filled,
+        _candles=candles,
+        _rules=rules,
         _at_close=rules.sides[0].fills_at_close,
         _wipeout=None if wipeout is None else format_instant(wipeout),
         _remarks=tuple(remarks),
@@ -237,9 +252,29 @@ def fills_by_trade(result: Result) -> pd.DataFrame:
     return result.fills.assign(trade=result._filled)
 
 
-def account_bars(result: Result) -> Panel | None:
-    """A portfolio's bars with its warm-up, from which its charts take buy-and-hold and dates."""
-    return result._panel
+def bars_of(result: Result) -> Candles:
+    """The bars that it traded. A portfolio's have its warm-up."""
+    if result.symbols or result._candles is None:
+        raise TypeError("The result of several symbols has no bars of its own")
+    return result._candles
+
+
+def rules_of(result: Result) -> tuple[Rules, Floats]:
+    """Its rules and parameters, for a chart's indicators. A result that was pickled has none."""
+    if result._rules is None:
+        return _HOLDING, _HOLDING.defaults
+    return result._rules, result._rules.encode(result.params)
+
+
+def held_beside(result: Result) -> Result | None:
+    """Buy-and-hold, unless the bars share their memory with a DataFrame that has changed."""
+    candles = bars_of(result)
+    held = buy_and_hold(candles, find_window(candles, 0, result.start, result.end), result.costs)
+    now, then = held.metrics["buy_and_hold"], result.metrics["buy_and_hold"]
+    if math.isclose(now or 0, then or 0, rel_tol=1e-9, abs_tol=1e-9):
+        return held
+    notify("The bars have been changed in place since this backtest, so buy-and-hold is left out.")
+    return None
 
 
 def was_wiped_out(result: Result) -> bool:
@@ -275,7 +310,7 @@ def buy_and_hold(candles: Candles, window: Window, costs: Costs) -> Result:
 
     A portfolio's has one for each symbol, with an equal share of the capital.
     """
-    rules = Rules("buy and hold", (), (Side(1, TRUE),))
+    rules = _HOLDING
     outright = replace(costs, long_rate_pct=0.0, short_rate_pct=0.0)
     candles = _without_instruments(candles)
     arguments = rules, candles, rules.defaults, window, outright

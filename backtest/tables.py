@@ -3,6 +3,7 @@
 They are made of `Result.figures`, which a stored run holds too, so they need no replay.
 """
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
@@ -43,6 +44,42 @@ SYMBOL_COLUMNS = {
 _FORMATS = {"contribution": "total_return", "no_slot": "trades", "no_money": "trades"}
 
 
+class Rounded(str):
+    """A number as it is shown, with all its digits at hand."""
+
+    exact: str | None = None
+
+
+def rounded(text: str, value: object) -> str:
+    """`text`, which stands for `value`."""
+    if not isinstance(value, float) or str(value) == text:
+        return text
+    cell = Rounded(text)
+    cell.exact = repr(float(value))
+    return cell
+
+
+def exact_values(rows: Sequence[Sequence[str]]) -> list[list[str | None]]:
+    """For JSON: the exact value of each cell that was rounded, in the table's shape."""
+    return [[getattr(cell, "exact", None) for cell in row] for row in rows]
+
+
+def metric_cell(name: str, value: float | None) -> str:
+    return rounded(format_metric(name, value), value)
+
+
+def format_value(value: object) -> str:
+    """A parameter to four significant digits, unless it looks typed: then it is kept whole."""
+    if isinstance(value, str):
+        return value
+    if not isinstance(value, float) or not math.isfinite(value) or float(f"{value:.7g}") == value:
+        return str(value)
+    # What matters in a factor such as 0.99973 is how far it is from 1.
+    size = min(abs(value), 10 * abs(abs(value) - 1))
+    places = min(max(3 - math.floor(math.log10(size)), 0), 8)
+    return rounded(f"{value:.4g}" if abs(value) < 1e-4 else f"{value:.{places}f}", value)
+
+
 def metric_rows(columns: Sequence[Figures], names: Sequence[str]) -> list[list[str]]:
     """A label and the columns' values for each metric.
 
@@ -53,7 +90,7 @@ def metric_rows(columns: Sequence[Figures], names: Sequence[str]) -> list[list[s
     return [
         [
             METRICS[name].label + (", pooled" if name in pooled else ""),
-            *(format_metric(name, each.get(name)) for each in shown),
+            *(metric_cell(name, each.get(name)) for each in shown),
         ]
         for name in names
     ]
@@ -84,9 +121,8 @@ def side_by_side(tables: Sequence[Table]) -> Table:
 
 
 def parameter_table(columns: Mapping[str, Mapping[str, object]]) -> Table:
-    """Values are in full, so that they can be copied into `--set`."""
     names = next(iter(columns.values()))
-    rows = ([name, *(str(values[name]) for values in columns.values())] for name in names)
+    rows = ([name, *(format_value(values[name]) for values in columns.values())] for name in names)
     return [["Parameter", *columns], *rows]
 
 
@@ -147,9 +183,12 @@ def describe_account(figures: Figures) -> str:
 
 def describe_exit(trade: Mapping[Any, Any]) -> str:
     """A trade's reason, with the kind of its stop and the name of its exit."""
-    reason, kind, name = trade["reason"], trade["stop_kind"], trade["exit_name"]
-    text = f"{kind.replace('_', '-')} {reason}" if kind else reason
-    return f"{text}: {name}" if name else str(text)
+    text, name = describe_reason(trade["reason"], trade["stop_kind"]), trade["exit_name"]
+    return f"{text}: {name}" if name else text
+
+
+def describe_reason(reason: str, stop_kind: str | None) -> str:
+    return f"{stop_kind.replace('_', '-')} {reason}" if stop_kind else str(reason)
 
 
 def describe_window(result: Result) -> str:
@@ -174,7 +213,7 @@ def _headings(windows: Sequence[str], columns: Mapping[str, str]) -> list[str]:
 
 
 def _cells(windows: Sequence[Figures], columns: Mapping[str, str]) -> list[str]:
-    return [format_metric(_FORMATS.get(key, key), own[key]) for own in windows for key in columns]
+    return [metric_cell(_FORMATS.get(key, key), own[key]) for own in windows for key in columns]
 
 
 def _ends(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -87,6 +88,11 @@ def times_of(candles: Candles, symbols: Integers, bars: Integers) -> Integers:
         return candles.times[bars]
     times: Integers = np.concatenate([each.times for each in candles.members.values()])
     return times.take(np.add(candles.starts[symbols], bars))
+
+
+def instants(times: Any) -> Integers:
+    """Nanoseconds, of a column or an index of times."""
+    return pd.DatetimeIndex(times).to_numpy("datetime64[ns]").view(np.int64)
 
 
 def first_wipeout(trades: Records, candles: Candles) -> int | None:

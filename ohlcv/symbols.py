@@ -1,7 +1,8 @@
 """Several symbols that are traded by one set of rules, each on its own."""
 
+import re
 from collections.abc import Mapping, Sequence
-from pathlib import PurePath
+from pathlib import PurePath, PureWindowsPath
 
 from ohlcv.candles import PRICES, Candles
 from ohlcv.support.errors import InputError
@@ -15,6 +16,18 @@ def name_symbols(sources: Sequence[str]) -> list[str]:
         if all(name.strip("*") for name in names) and len(set(names)) == len(names):
             return names
     return [f"{source} {number}" for number, source in enumerate(sources, 1)]
+
+
+def without_folders(source: str) -> str:
+    """For a title: each full path in it as the file's name. A pattern keeps its last folder."""
+
+    def short(text: str) -> str:
+        path = PureWindowsPath(text)  # which reads both kinds of slash
+        if not (path.root or text.startswith("~")) or not path.name:
+            return text
+        return "/".join(path.parts[-2:]) if "*" in path.name else path.name
+
+    return ", ".join(map(short, re.split(r", (?=[/~\\]|[A-Za-z]:[/\\])", source)))
 
 
 def check_symbols(symbols: Mapping[str, Candles]) -> None:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
+from backtest.analysis import Analysis, BenchmarkSpec, analyze
 from backtest.costs import Costs
 from backtest.result import Result, notify_of_trades, notify_of_wipeout
 from backtest.tables import BUY_AND_HOLD, WINDOWS, Table, window_tables
@@ -21,6 +22,7 @@ from ohlcv.instrument_tables import tables_of
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify, withholding
 from optimizer.evaluators.base import Placement, describe_placement
+from optimizer.heatmap import POINTS, Heatmap, score_heatmap
 from optimizer.options import Ending, SearchOptions
 from optimizer.pareto import Front, pick_member, require_front
 from optimizer.results import combine_results
@@ -139,16 +141,35 @@ class Run(Placement):
             "notices": list(self.notices),
         }
 
-    def plot(self) -> Figure:
-        """The winner's equity on both windows, beside buy-and-hold or for each symbol."""
+    def analyze(self, *, benchmark: BenchmarkSpec = None) -> Analysis:
+        """The winner's standard report on the held-out bars, with the training bars' as `train`."""
+        each = self.buy_and_hold.symbols or {"": self.buy_and_hold}
+        held = {name: results_of(own) for name, own in each.items()}
+        return analyze(results_of(self), benchmark, searched=True, held=held)
+
+    def heatmap(
+        self, x: str, y: str, *, metric: str | None = None, points: int = POINTS
+    ) -> Heatmap:
+        """Two parameters on a grid of `points` each way, scored afresh on the training bars."""
+        return score_heatmap(solution_of(self), x, y, metric, points)
+
+    def plot(self, *, symbol: str | None = None) -> Figure:
+        """The winner's equity on both windows, beside buy-and-hold or for each symbol.
+
+        With `symbol`, that symbol's candles, fills and indicators.
+        """
         from optimizer.plots.notebook import plot_run
 
-        return plot_run(self)
+        return plot_run(self, symbol)
 
     def _repr_html_(self) -> str:
         from optimizer.plots.notebook import front_html, run_html
 
         return run_html(self) + (front_html(self.front) if self.front else "")
+
+
+def results_of(split: Run | Split) -> list[Result]:
+    return [split.train] if split.holdout is None else [split.train, split.holdout]
 
 
 def solution_of(run: Run) -> Solution:

@@ -73,7 +73,10 @@ def contribution_chart(results: Sequence[Result]) -> Chart:
         together = " and ".join(f"{total:+,.2%}" for total in rest.sum())
         others = f"{len(rest):,} symbols" if len(rest) > 1 else "symbol"
         said += f" · the {others} between these made {together}"
-    ticks = {"tickvals": places.tolist(), "ticktext": [plain_text(_short(name)) for name in names]}
+    ticks = {
+        "tickvals": places.tolist(),
+        "ticktext": [plain_text(short_name(name)) for name in names],
+    }
     top = 36 if split else 8
     return chart(
         traces,
@@ -85,5 +88,5 @@ def contribution_chart(results: Sequence[Result]) -> Chart:
     )
 
 
-def _short(name: str) -> str:
+def short_name(name: str) -> str:
     return name if len(name) <= _NAME_LENGTH else f"{name[:11]}…{name[-12:]}"

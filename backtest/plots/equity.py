@@ -89,15 +89,19 @@ def thin(values: Floats, stretches: int = STRETCHES) -> Integers:
     return np.unique(np.concatenate([ends, starts + rows.argmin(1), starts + rows.argmax(1)]))
 
 
-def _frame(traces: Sequence[Trace], held_out: Sequence[Result]) -> Chart:
+def held_out_shades(held_out: Sequence[Result]) -> list[dict[str, object]]:
     times = sorted(time for one in held_out for time in stamps(instants(one.equity.index[[0, -1]])))
+    return [shade(times[0], times[-1], "Held-out")] if times else []
+
+
+def _frame(traces: Sequence[Trace], held_out: Sequence[Result]) -> Chart:
     return chart(
         traces,
         460,
         xaxis=titled("Time (UTC)", type="date", anchor="y2"),
         yaxis=titled("Equity", domain=[0.32, 1], tickformat=",.6~r"),
         yaxis2=titled("Drawdown", domain=[0, 0.27], tickformat=".1~%"),
-        shapes=[shade(times[0], times[-1], "Held-out")] if times else [],
+        shapes=held_out_shades(held_out),
     )
 
 
@@ -162,5 +166,5 @@ def _marks(results: Sequence[Result]) -> list[Trace]:
     trades, made = pd.concat(tables), sum(len(result.trades) for result in results)
     traces = marks(trades, "equity", 7)
     if len(trades) < made:
-        traces[0]["name"] += f" (of the {len(trades):,} largest of {made:,} trades)"
+        traces[-1]["name"] += f" (of the {len(trades):,} largest of {made:,} trades)"
     return traces

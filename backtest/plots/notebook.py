@@ -2,19 +2,22 @@
 
 from __future__ import annotations
 
-import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
 from jinja2 import Environment, PackageLoader
 
-from backtest.plots import as_figure, contribution_chart, symbols_chart
+from backtest.analysis import Analysis, analyze
+from backtest.analysis.tables import brief_table
+from backtest.plots import PlotData, as_figure, contribution_chart, price_chart, symbols_chart
 from backtest.plots.contributions import MOST_SYMBOLS, best_and_worst
 from backtest.plots.equity import account_chart, results_chart
 from backtest.plots.monthly import months_chart
-from backtest.plots.style import stacked
-from backtest.result import Result, account_bars, buy_and_hold
+from backtest.plots.positions import positions_chart
+from backtest.plots.sections import report_sections
+from backtest.plots.style import Chart, stacked
+from backtest.result import Result, bars_of, held_beside, rules_of
 from backtest.tables import (
     ACCOUNT_LEGEND,
     LEGEND,
@@ -27,16 +30,17 @@ from backtest.tables import (
     parameter_table,
     symbol_table,
 )
-from backtest.window import find_window
 from ohlcv.instrument_tables import describe_tables
-from ohlcv.panel import Panel
-from ohlcv.support.notices import notify
+from ohlcv.support.errors import InputError, suggest
+from ohlcv.symbols import name_symbols, without_folders
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 PARAMETERS = "Parameters (durations in bars)"
+IN_BRIEF = "In brief. .analyze() has the whole report"
 _MOST_ROWS = 20  # of symbols
+_MOST_CANDLES = 5000  # since a zoom in a notebook cannot ask for finer ones
 TEMPLATE = Environment(
     loader=PackageLoader("backtest", "plots"), autoescape=True, trim_blocks=True
 ).get_template("notebook.html")
@@ -49,6 +53,7 @@ def result_html(result: Result) -> str:
         return "".join(map(result_html, each))
     tables = [
         (describe_window(result), metric_table({"Result": result.figures()}, result.costs)),
+        (IN_BRIEF, brief_table(analyze([result]))),
         *symbol_tables({"Result": result}),
         (PARAMETERS, parameter_table({"Value": result.params})),
     ]
@@ -56,6 +61,13 @@ def result_html(result: Result) -> str:
     return TEMPLATE.render(
         result=result, tables=tables, footnotes=footnotes, notices=result.notices
     )
+
+
+def analysis_html(analysis: Analysis) -> str:
+    sections = [each for each in report_sections(analysis) if each.tables or each.notes]
+    apart = ["Each symbol's equity is analysed in .symbols."] if analysis.symbols else []
+    footnotes = [*apart, ".plot() draws the charts, and .to_dict() has every figure in full."]
+    return TEMPLATE.render(result=analysis.result, report=sections, footnotes=footnotes)
 
 
 def symbol_tables(windows: Mapping[str, Result]) -> list[tuple[str, Table]]:
@@ -82,15 +94,33 @@ def footnotes_of(result: Result) -> list[str]:
     return [paid, ACCOUNT_LEGEND] if result.max_positions else [paid]
 
 
-def plot_result(result: Result) -> Figure:
-    return plot_windows([result])
+def plot_result(result: Result, symbol: str | None = None) -> Figure:
+    return plot_windows([result]) if symbol is None else plot_prices([result], symbol)
+
+
+def plot_analysis(analysis: Analysis) -> Figure:
+    charts = {k: chart for each in report_sections(analysis) for k, chart in each.charts.items()}
+    return _one_figure(charts, analysis.result)
+
+
+def plot_prices(results: Sequence[Result], symbol: str) -> Figure:
+    """The candles, fills and indicators of one of the symbols, in one window or a run's two."""
+    own = [result.symbols.get(symbol, result) for result in results]
+    if own[0].symbols:
+        raise _no_symbol(symbol, own[0].symbols)
+    rules, individual = rules_of(own[0])
+    data = PlotData(rules, bars_of(own[-1]), individual, own[0], *own[1:])
+    names = data.members or [*name_symbols([own[0].source]), *own[0].fills["symbol"][:1]]
+    if symbol not in names and not results[0].symbols:
+        raise _no_symbol(symbol, names)
+    prices = data.member(symbol) if data.is_portfolio else data.prices
+    return as_figure(price_chart(prices, most_candles=_MOST_CANDLES), _title(own[0], symbol))
 
 
 def plot_windows(results: Sequence[Result], benchmarks: Sequence[Result] = ()) -> Figure:
     """One window, or a run's two. Of several symbols, each one's equity."""
-    first = results[0]
-    if (panel := account_bars(first)) is not None:
-        return _plot_account(results, benchmarks or _held_equally(first, panel), panel)
+    if (first := results[0]).max_positions:
+        return _plot_account(results, benchmarks or [*filter(None, [held_beside(first)])])
     names = best_and_worst(results[-1].symbols)
     each = {name: [result.symbols[name] for result in results] for name in names}
     chart = symbols_chart(each) if each else results_chart(results, benchmarks)
@@ -101,24 +131,23 @@ def plot_windows(results: Sequence[Result], benchmarks: Sequence[Result] = ()) -
 
 
 def _title(result: Result, where: str) -> str:
-    return f"{result.strategy} on {where}{' (simulated)' if result.simulated else ''}"
+    simulated = " (simulated)" if result.simulated else ""
+    return f"{result.strategy} on {without_folders(where)}{simulated}"
 
 
-def _plot_account(results: Sequence[Result], benchmarks: Sequence[Result], panel: Panel) -> Figure:
+def _no_symbol(symbol: object, names: Iterable[str]) -> InputError:
+    return InputError(f"No symbol {symbol!r} has bars here. {suggest(str(symbol), names)}")
+
+
+def _plot_account(results: Sequence[Result], benchmarks: Sequence[Result]) -> Figure:
     charts = {
         "The account": account_chart(results, benchmarks),
+        "Positions over time": positions_chart(results),
         "Each symbol's contribution": contribution_chart(results),
-        "Monthly returns": months_chart(results, panel),
+        "Monthly returns": months_chart(results),
     }
-    figure = as_figure(stacked(charts), _title(results[0], results[0].source))
-    return figure.update_layout(margin_t=44)
+    return _one_figure(charts, results[0])
 
 
-def _held_equally(result: Result, panel: Panel) -> list[Result]:
-    """Buy-and-hold, unless the bars share their memory with a DataFrame that has changed."""
-    held = buy_and_hold(panel, find_window(panel, 0, result.start, result.end), result.costs)
-    now, then = held.metrics["total_return"], result.metrics["buy_and_hold"]
-    if math.isclose(now or 0, then or 0, rel_tol=1e-9, abs_tol=1e-9):
-        return [held]
-    notify("The bars have been changed in place since this backtest, so buy-and-hold is not drawn.")
-    return []
+def _one_figure(charts: Mapping[str, Chart], result: Result) -> Figure:
+    return as_figure(stacked(charts), _title(result, result.source)).update_layout(margin_t=44)

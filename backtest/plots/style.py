@@ -7,10 +7,9 @@ from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 import numpy as np
-import pandas as pd
 from numpy.typing import ArrayLike
 
-from ohlcv.candles import Integers
+from backtest.trades import instants as instants
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -23,6 +22,11 @@ Trace: TypeAlias = dict[str, Any]
 BLUE, ORANGE, GREEN, GREY = "#2b8fd0", "#e0690f", "#10a37f", "#8c939c"
 LINES = ("#d99a00", "#c46ba0", "#56b4e9", "#8a7be0", GREEN, GREY)
 HELD_OUT = "rgba(230, 159, 0, 0.12)"
+DIVERGING = [  # from a loss, through nothing, to a gain
+    [0, "rgba(224, 105, 15, 0.7)"],
+    [0.5, "rgba(140, 147, 156, 0.1)"],
+    [1, "rgba(43, 143, 208, 0.7)"],
+]
 
 _TITLE_PIXELS = 40
 
@@ -66,7 +70,9 @@ def stacked(charts: Mapping[str, Chart]) -> Chart:
         layout[_numbered("xaxis", number)] = own["xaxis"] | {"anchor": anchor}
         layout[legend] = own["legend"] | {"y": top}
         layout["shapes"] += [s | {"xref": x, "y0": floor, "y1": top} for s in own.get("shapes", ())]
-        layout["annotations"].append(caption(title, 0, 1 - (above + 12) / total, font={"size": 14}))
+        layout["annotations"].append(
+            caption(plain_text(title), 0, 1 - (above + 12) / total, font={"size": 14})
+        )
         traces += [
             trace | {"xaxis": x, "yaxis": ys[trace.get("yaxis", "y")], "legend": legend}
             for trace in each["data"]
@@ -112,11 +118,6 @@ def caption(text: str, x: float, y: float, **more: object) -> dict[str, object]:
     """Small text that hangs from a place on the page, which counts from 0 to 1."""
     place = {"xref": "paper", "yref": "paper", "x": x, "y": y, "xanchor": "left", "yanchor": "top"}
     return {"text": text, "showarrow": False, "font": {"size": 11}, **place, **more}
-
-
-def instants(times: Any) -> Integers:
-    """Nanoseconds, of a column or an index of times."""
-    return pd.DatetimeIndex(times).to_numpy("datetime64[ns]").view(np.int64)
 
 
 def stamps(times: ArrayLike) -> list[str]:

@@ -31,27 +31,32 @@ def largest(trades: pd.DataFrame, most: int) -> pd.DataFrame:
 
 
 def marks(trades: pd.DataFrame, height: str, size: int) -> list[Trace]:
-    """They stand at the columns `entry_` and `exit_` + `height`."""
-    called = trades["reason"] == "liquidation"
+    """They stand at the columns `entry_` and `exit_` + `height`.
+
+    An entry is an arrow that points at its place from a little way off, since a reversal's exit
+    stands on that very place.
+    """
+    called, up = trades["reason"] == "liquidation", {"size": size + 3, "standoff": size // 2 + 1}
     kinds = (
-        ("Long entry", "entry", trades["side"] == "long", "triangle-up", BLUE),
-        ("Short entry", "entry", trades["side"] == "short", "triangle-down", BLUE),
-        ("Exit with a gain", "exit", ~called & (trades["profit"] > 0), "circle", GREEN),
-        ("Exit with a loss", "exit", ~called & (trades["profit"] <= 0), "x", ORANGE),
-        ("Liquidation", "exit", called, "star", ORANGE),
+        ("Exit with a gain", "exit", ~called & (trades["profit"] > 0), "circle", GREEN, {}),
+        ("Exit with a loss", "exit", ~called & (trades["profit"] <= 0), "x", ORANGE, {}),
+        ("Liquidation", "exit", called, "star", ORANGE, {}),
+        ("Long entry", "entry", trades["side"] == "long", "arrow", BLUE, up),
+        ("Short entry", "entry", trades["side"] == "short", "arrow", BLUE, up | {"angle": 180}),
     )
-    texts = np.array([_describe(row) for row in trades.to_dict("records")])
+    texts = _describe_ends(trades)
     return [
         points(
             name,
             stamps(instants(trades.loc[chosen, f"{end}_time"])),
             numbers(trades.loc[chosen, f"{end}_{height}"], 8),
-            {"symbol": symbol, "color": colour, "size": size},
-            uid=symbol,
-            text=texts[chosen.to_numpy()].tolist(),
+            {"symbol": symbol, "color": colour, "size": size, **more},
+            uid=name.replace(" ", "-"),
+            legendrank=1001 + (end == "exit"),
+            text=texts[end][chosen.to_numpy()].tolist(),
             hovertemplate="%{x}<br>%{text}<extra></extra>",
         )
-        for name, end, chosen, symbol, colour in kinds
+        for name, end, chosen, symbol, colour, more in kinds
         if chosen.any()
     ]
 
@@ -85,11 +90,20 @@ def fill_marks(trades: pd.DataFrame, fills: pd.DataFrame, size: int) -> list[Tra
     return traces
 
 
+def _describe_ends(trades: pd.DataFrame) -> dict[str, Any]:
+    """A hover finds only one of two marks in one place, so a reversal's both tell of both."""
+    exits = np.array([_describe(row) for row in trades.to_dict("records")], object)
+    entries = exits.copy()
+    left = np.flatnonzero(instants(trades["exit_time"])[:-1] == instants(trades["entry_time"])[1:])
+    entries[left + 1] = exits[left] = "Closed: " + exits[left] + "<br>Opened: " + exits[left + 1]
+    return {"entry": entries, "exit": exits}
+
+
 def _describe(trade: Mapping[Any, Any]) -> str:
     side = f"{trade['side']} ({trade['entry_name']})" if trade["entry_name"] else trade["side"]
     prices = f"from {trade['entry_price']:.8g} to {trade['exit_price']:.8g}"
     if trade.get("averaged"):
-        prices += " on average"
+        prices += f" on average, first {trade['entry_fill']:.8g}, last {trade['exit_fill']:.8g}"
     return plain_text(f"{side} {prices} ({describe_exit(trade)}): {trade['profit']:+,.2f}")
 
 

@@ -75,6 +75,10 @@ Genes = Annotated[
 Combine = Annotated[
     Text, flag("--combine", "HOW", "Of the figures of symbols traded apart: mean or worst.", "mean")
 ]
+Benchmark = Annotated[
+    str | None,
+    flag("--benchmark", "FILE", "Bars, or a symbol's name, for alpha and beta.", "buy-and-hold"),
+]
 Member = Annotated[
     int | None,
     flag("--member", "N", "With several objectives, this member of the front, not the winner."),

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+from backtest.analysis import Analysis
 from backtest.result import Result
 from backtest.tables import BUY_AND_HOLD
 from evobt.api.replay import Replay
@@ -13,7 +14,13 @@ from optimizer.run import Split, how_to_read
 
 
 def write_backtest_report(
-    path: Path, outcome: Result | Split, replay: Replay, *, command: str, notices: Sequence[str]
+    path: Path,
+    outcome: Result | Split,
+    analysis: Analysis,
+    replay: Replay,
+    *,
+    command: str,
+    notices: Sequence[str],
 ) -> None:
     """`command` repeats the backtest."""
     split, advice = outcome if isinstance(outcome, Split) else Split(outcome, None), ""
@@ -28,6 +35,7 @@ def write_backtest_report(
     page = render(
         "backtest.html",
         plot_data,
+        analysis,
         columns,
         combine=split.train.combine or "",
         advice=advice,

@@ -9,7 +9,6 @@ from backtest.plots import (
     Prices,
     contribution_chart,
     equity_chart,
-    monthly_chart,
     price_chart,
     symbols_chart,
 )
@@ -76,7 +75,6 @@ def _curves(data: PlotData, stretches: int) -> dict[str, object]:
     return {
         "equity": equity_chart(data, stretches),
         "equity_note": any(len(window) > 2 * stretches for window in data.windows) and thinned,
-        "monthly": monthly_chart(data),
     }
 
 

@@ -9,8 +9,10 @@ from typing import TypeAlias
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
+from backtest.analysis import Analysis
 from backtest.plots import PlotData
 from backtest.plots.contributions import best_and_worst
+from backtest.plots.sections import report_sections
 from backtest.result import Result
 from backtest.tables import LEGEND, describe_window, explain_combining, metric_rows, window_tables
 from evobt import __version__
@@ -18,7 +20,8 @@ from evobt.reports import charts
 from evobt.reports.symbols import account_listing, apart_listing
 from evobt.views.run import NOT_A_MARKET, gene_table, input_facts
 from ohlcv.panel import describe_symbols
-from ohlcv.support.files import atomic_write, write_errors
+from ohlcv.support.files import atomic_write, shell_words, write_errors
+from ohlcv.symbols import without_folders
 from optimizer.results import combine_results
 
 Columns: TypeAlias = Mapping[str, Sequence[Result]]  # by heading: one window, or a run's two
@@ -47,6 +50,7 @@ _TEMPLATES.filters["packed"] = charts.packed
 def render(
     template: str,
     plot_data: Mapping[str, PlotData],
+    analysis: Analysis,
     columns: Mapping[str, Columns],
     *,
     combine: str,
@@ -70,9 +74,10 @@ def render(
     ranges = ["Searched" if search else "Range", *(gene.describe() for gene in first.rules.genes)]
     parameters = zip(gene_table(first.rules, result, "Value"), ranges, strict=True)
     capital = f"{result.costs.capital:,.12g} at the start of each window"
+    traded = describe_symbols(symbols) if several else result.source
     return _TEMPLATES.get_template(template).render(
         context,
-        title=f"{result.strategy} on {describe_symbols(symbols) if several else result.source}",
+        title=f"{result.strategy} on {without_folders(traded)}",
         simulated=any(candles.simulated for candles in symbols.values()) and NOT_A_MARKET,
         advice=f"{explain_combining(combine)} {advice}" if several else advice,
         combined=several and _figures(_combined(columns, combine)),
@@ -81,6 +86,14 @@ def render(
         listing=listing,
         account=first.is_portfolio and charts.of_account(first),
         charts={name: charts.of_symbol(each, len(charted)) for name, each in charted.items()},
+        sections=report_sections(analysis),
+        own_sections={
+            name: report_sections(analysis.symbols[name], len(charted))
+            for name in (charted if several else ())
+        },
+        exact=shell_words(
+            [word for n, v in result.params.items() for word in ("--set", f"{n}={v}")]
+        ),
         parameters=[[*row, last] for row, last in parameters],
         assumptions=input_facts(symbols, result.costs)
         | {
@@ -127,6 +140,9 @@ def _figures(columns: Columns) -> dict[str, object]:
     tables = window_tables(figures, own[0].costs)
     titles, suffix = (list(tables), ", held-out") if len(own) > 1 else (["Window"], "")
     headline = metric_rows([own[-1].figures()], _HEADLINE)
+    if combine := own[-1].combine:  # which tells them from the evidence's, of equal parts
+        for row in headline[:3]:
+            row[0] += f", {combine} of the symbols"
     return {
         "headline": [(label + suffix, text) for label, text in headline],
         "windows": list(zip(titles, map(describe_window, own), tables.values(), strict=True)),

@@ -1,16 +1,20 @@
 """The report of a stored run, its verdict first."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
+from backtest.analysis import Analysis, BenchmarkSpec
 from backtest.plots import Chart
 from backtest.tables import BUY_AND_HOLD
 from evobt.api.hints import command_line
 from evobt.api.repeat import repeat_command
 from evobt.reports.render import render, write_report
 from evobt.views.format import format_count
+from evobt.views.report import analysis_of
 from evobt.views.run import objective_facts
 from ohlcv.support.notices import notify
 from optimizer import plots
+from optimizer.heatmap import Heatmap, score_heatmap, searched_names
 from optimizer.pareto import RULE, Front, front_rows
 from optimizer.run import candidate_heading, candidate_notices, how_to_read, replay_on
 from optimizer.storage.holdout_reuse import stored_warnings
@@ -30,14 +34,20 @@ def report_path(folder: Path, member: int | None = None) -> Path:
     return verdict_folder(folder, member) / "report.html"
 
 
-def write_run_report(solution: Solution, folder: Path, out: Path | None = None) -> Path:
+def write_run_report(
+    solution: Solution,
+    folder: Path,
+    out: Path | None = None,
+    benchmark: BenchmarkSpec = None,
+    heatmaps: Sequence[Heatmap] = (),
+) -> tuple[Path, Analysis]:
     """Write it to `out`, or else into the run's folder."""
     path = out or report_path(folder, solution.member)
-    page = run_report(solution, folder)
+    page, analysis = _page(solution, folder, benchmark, heatmaps)
     if out is None:
         path.parent.mkdir(parents=True, exist_ok=True)
     write_report(page, path)
-    return path
+    return path, analysis
 
 
 def leave_report(solution: Solution, folder: Path | None) -> Path | None:
@@ -46,15 +56,26 @@ def leave_report(solution: Solution, folder: Path | None) -> Path | None:
         return None
     try:
         report_path(folder, solution.member).unlink(missing_ok=True)  # it may have another verdict
-        return write_run_report(solution, folder)
+        return write_run_report(solution, folder)[0]
     except Exception as error:
         again = command_line("report", str(folder))
         notify(f"The run is stored, but it has no report. To try again: {again}\n{error}")
         return None
 
 
-def run_report(solution: Solution, folder: Path) -> str:
+def run_report(
+    solution: Solution,
+    folder: Path,
+    benchmark: BenchmarkSpec = None,
+    heatmaps: Sequence[tuple[str, str]] = (),
+) -> str:
     """Of the winner, or of the chosen member of the front."""
+    return _page(solution, folder, benchmark, [score_heatmap(solution, *xy) for xy in heatmaps])[0]
+
+
+def _page(
+    solution: Solution, folder: Path, benchmark: BenchmarkSpec, heatmaps: Sequence[Heatmap]
+) -> tuple[str, Analysis]:
     study, member, options = solution.study, solution.member, solution.study.options
     run, validation = read_run(folder), read_validation(verdict_folder(folder, member))
     rules, split = study.rules, replay_on(study, solution.winner)
@@ -79,9 +100,12 @@ def run_report(solution: Solution, folder: Path) -> str:
         f"{options.population:,}, seed {study.seed}"
     )
     history, front = read_history(folder, run.evaluations), read_front(run)
-    return render(
+    analysis, names = analysis_of(plot_data, benchmark, searched=True), searched_names(solution)
+    which = str(folder), *(["--member", str(member)] if member else [])
+    page = render(
         "run.html",
         plot_data,
+        analysis,
         columns,
         combine=options.combine,
         advice=" ".join([how_to_read(held_out=bool(run.holdout), member=member), *seen]),
@@ -90,25 +114,29 @@ def run_report(solution: Solution, folder: Path) -> str:
         member=member,
         notices=[text for text in notices if text not in seen],
         validation=validation,
-        validate=command_line(
-            "validate", str(folder), *(["--member", str(member)] if member else [])
-        ),
-        evidence=_evidence(validation) if validation else [],
+        validate=command_line("validate", *which),
+        expectation=validation and plots.expectation_chart(validation),
+        heatmaps=[plots.heatmap_section(each) for each in heatmaps],
+        add_heatmap=names[1:] and command_line("report", *which, "--heatmap", ",".join(names[:2])),
+        evidence=_evidence(validation, len(plot_data) > 1) if validation else [],
         evidence_legend=LEGEND,
         history=plots.history_chart(history, options.objective_name),
         spread=plots.spread_chart(solution.trials, study.rules.genes),
         front=front and _front(front, member),
         repeat=repeat_command(run),
     )
+    return page, analysis
 
 
-def _evidence(validation: Validation) -> list[tuple[Section, Chart | None]]:
+def _evidence(validation: Validation, apart: bool) -> list[tuple[Section, Chart | None]]:
     charts = {
         "Luck test": plots.permutation_chart(validation),
         "Walk-forward": plots.walk_forward_chart(validation),
         "Fragility": plots.sensitivity_chart(validation),
     }
-    return [(section, charts.get(section.title)) for section in sections_of(validation)]
+    return [
+        (section, charts.get(section.title)) for section in sections_of(validation, apart=apart)
+    ]
 
 
 def _front(front: Front, member: int | None) -> dict[str, object]:

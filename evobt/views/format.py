@@ -1,13 +1,14 @@
 """Counts, durations and parameters as text, for any medium."""
 
+from backtest.tables import format_value
 from features.genes.domain import Domain, Param
 from ohlcv.timeframes import SECOND, format_span
 
 
 def format_param(gene: Domain, value: Param) -> str:
-    """In full, so that it can be copied into `--set`. A duration is also given as time."""
+    """A duration is also given as time."""
     if gene.bar_length is None:
-        return str(value)
+        return format_value(value)
     return f"{format_count(int(value), 'bar')} ({format_span(int(value) * gene.bar_length)})"
 
 

@@ -6,6 +6,9 @@ from pathlib import Path
 
 from rich.text import Text
 
+from backtest.analysis import Analysis
+from backtest.analysis.tables import brief_table, symbol_benchmark_table
+from backtest.analysis.window import benchmark_name, has_own_benchmark
 from backtest.costs import Costs
 from backtest.hardware.fallback import Fallback
 from backtest.metrics import format_metric
@@ -16,6 +19,7 @@ from backtest.tables import (
     WINDOWS,
     Table,
     describe_window,
+    exact_values,
     explain_combining,
     metric_table,
     parameter_table,
@@ -42,7 +46,7 @@ from optimizer.run import (
     run_tables,
     solution_of,
 )
-from optimizer.storage.tables import FRONT
+from optimizer.storage.tables import BEST, FRONT
 from strategy.rules import Rules
 
 NOT_A_MARKET = "These bars are simulated, so the figures say nothing about any market."
@@ -79,12 +83,12 @@ def run_summary(run: Run, files: Mapping[str, Path], *, validating: bool) -> lis
     return page(
         facts(_inputs(run.train, symbols, study.universe) | _windows(winner) | search),
         *_front(run),
-        table(gene_table(rules, run.train, "Winner"), left=True) if rules.genes else [],
+        _parameters(gene_table(rules, run.train, "Winner"), f"{BEST} and --json have"),
         *(
             facts({"Symbol": name} | _windows(Split(own.train, own.holdout))) + _comparison(own)
             for name, own in (run.symbols if len(symbols) <= FEW_SYMBOLS else {}).items()
         ),
-        *_figures(winner, _comparison(run)),
+        *_figures(winner, _comparison(run), run.analyze()),
         _interpretation(winner),
         _warnings(holdout_warnings(run.notices)),
         _simulated(run.train),
@@ -93,7 +97,11 @@ def run_summary(run: Run, files: Mapping[str, Path], *, validating: bool) -> lis
 
 
 def backtest_summary(
-    outcome: Result | Split, replay: Replay, files: Mapping[str, Path], verdict: str | None
+    outcome: Result | Split,
+    analysis: Analysis,
+    replay: Replay,
+    files: Mapping[str, Path],
+    verdict: str | None,
 ) -> list[Text]:
     """One window, or a run's two."""
     rules, symbols, member = replay.inputs.rules, replay.inputs.symbols, replay.member
@@ -109,12 +117,12 @@ def backtest_summary(
     picked = {"Member": f"{member} of the front, in the winner's place"} if member else {}
     return page(
         facts(inputs | picked | _windows(outcome) | engine | judged),
-        table(gene_table(rules, first, "Value"), left=True) if rules.genes else [],
+        _parameters(gene_table(rules, first, "Value"), "--json has"),
         *(
             facts({"Symbol": name} | _windows(own)) + _metrics(own)
             for name, own in (outcome.symbols if len(symbols) <= FEW_SYMBOLS else {}).items()
         ),
-        *_figures(outcome, _metrics(outcome)),
+        *_figures(outcome, _metrics(outcome), analysis),
         advice,
         _warnings(replay.holdout_warnings),
         _simulated(first),
@@ -210,18 +218,38 @@ def _windows(outcome: Result | Split) -> dict[str, str]:
     return {WINDOWS[name]: describe_window(result) for name, result in by_window(outcome).items()}
 
 
-def _figures(outcome: Result | Split, metrics: list[Text]) -> list[list[Text]]:
+def _parameters(rows: Table, where: str) -> list[Text]:
+    lines = table(rows, left=True) if rows[1:] else []
+    if any(map(any, exact_values(rows))):
+        lines += paragraph(f"Values are rounded. {where} the exact ones.", "dim")
+    return lines
+
+
+def _brief(analysis: Analysis) -> list[list[Text]]:
+    """The standard report in a few rows."""
+    if not has_own_benchmark(analysis):
+        return [table(brief_table(analysis))]
+    against = facts({"Benchmark": benchmark_name(analysis)})
+    if not analysis.symbols:
+        return [against + table(brief_table(analysis))]
+    where = facts({"Window": WINDOWS[analysis.window]} if analysis.window else {})
+    return [table(brief_table(analysis)), against + where + table(symbol_benchmark_table(analysis))]
+
+
+def _figures(outcome: Result | Split, metrics: list[Text], analysis: Analysis) -> list[list[Text]]:
     """The table of `metrics`, with what several symbols add to it, and the legend."""
+    brief = _brief(analysis)
     if isinstance(outcome, Result):
         first, windows = outcome, {"Result": outcome}
     else:
         first, windows = outcome.train, {WINDOWS[n]: own for n, own in by_window(outcome).items()}
     if first.max_positions is not None:
-        return [metrics, *account_blocks(windows), paragraph(f"{LEGEND} {ACCOUNT_LEGEND}", "dim")]
+        legend = paragraph(f"{LEGEND} {ACCOUNT_LEGEND}", "dim")
+        return [metrics, *brief, *account_blocks(windows), legend]
     if first.combine is None:
-        return [metrics, paragraph(LEGEND, "dim")]
+        return [metrics, *brief, paragraph(LEGEND, "dim")]
     combined = paragraph(f"{explain_combining(first.combine)} {_ONE_ACCOUNT}", "bold")
-    return [*apart_blocks(windows), combined + metrics, paragraph(LEGEND, "dim")]
+    return [*apart_blocks(windows), combined + metrics, *brief, paragraph(LEGEND, "dim")]
 
 
 def _metrics(outcome: Result | Split) -> list[Text]:

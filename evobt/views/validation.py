@@ -52,7 +52,7 @@ def validation_summary(
     return page(
         *verdict,
         [Text("Warnings", "bold underline"), *warnings] if warnings else [],
-        *map(_section, sections_of(validation)),
+        *map(_section, sections_of(validation, apart=len(bars) > 1)),
         paragraph(LEGEND, "dim"),
         facts(setting),
     )

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 from backtest.metrics import METRICS
 from backtest.plots.style import Chart, Trace, caption, chart, plain_text, titled
 
-_ACROSS, _ROW_PIXELS = 3, 170
+_ACROSS, _ROW_PIXELS, _CELL_PIXELS = 3, 170, 220
 
 
 class Cell(NamedTuple):
@@ -50,4 +50,5 @@ def grid(cells: Sequence[Cell]) -> Chart:
             legend = {"legendgroup": trace["name"], "showlegend": fresh}
             traces.append(trace | legend | {"xaxis": f"x{n}", "yaxis": f"y{n}"})
     margin = {"l": 56, "r": 8, "t": 30, "b": 16}
-    return chart(traces, 46 + _ROW_PIXELS * down, annotations=titles, margin=margin, **axes)
+    frame = {"annotations": titles, "margin": margin, "meta": {"min_width": _CELL_PIXELS * across}}
+    return chart(traces, 46 + _ROW_PIXELS * down, **frame, **axes)

@@ -4,12 +4,23 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from backtest.analysis.tables import brief_table
+from backtest.plots import as_figure
 from backtest.plots.contributions import MOST_SYMBOLS
-from backtest.plots.notebook import PARAMETERS, TEMPLATE, footnotes_of, plot_windows, symbol_tables
-from backtest.result import Result
-from backtest.tables import WINDOWS, describe_window, parameter_table
+from backtest.plots.notebook import (
+    IN_BRIEF,
+    PARAMETERS,
+    TEMPLATE,
+    footnotes_of,
+    plot_prices,
+    plot_windows,
+    symbol_tables,
+)
+from backtest.tables import WINDOWS, describe_window, format_value, metric_cell, parameter_table
+from optimizer.heatmap import Heatmap
 from optimizer.pareto import RULE, Front, front_rows
-from optimizer.run import Run, Split, early_end, holdout_warnings, how_to_read, run_tables
+from optimizer.plots.heatmap import heatmap_section
+from optimizer.run import Run, early_end, holdout_warnings, how_to_read, results_of, run_tables
 from optimizer.validation.summary import LEGEND, sections_of
 
 if TYPE_CHECKING:
@@ -24,9 +35,9 @@ def run_html(run: Run) -> str:
         return "".join(map(run_html, run.symbols.values()))
     windows = [
         (f"{title}: {describe_window(result)}", table)
-        for (title, table), result in zip(run_tables(run).items(), _windows(run), strict=True)
+        for (title, table), result in zip(run_tables(run).items(), results_of(run), strict=True)
     ]
-    listed = symbol_tables(dict(zip(WINDOWS.values(), _windows(run), strict=False)))
+    listed = symbol_tables(dict(zip(WINDOWS.values(), results_of(run), strict=False)))
     parameters = parameter_table({"Winner": run.train.params, "Default": run.defaults.train.params})
     search = f"{run.evaluations:,} backtests in {len(run.history):,} generations, seed {run.seed}"
     stored = f"stored in {run.folder}" if run.folder else None
@@ -35,7 +46,12 @@ def run_html(run: Run) -> str:
     return TEMPLATE.render(
         result=run.train,
         lead=[" ".join([how_to_read(held_out=bool(run.holdout)), *seen])],
-        tables=[*reversed(windows), *reversed(listed), (PARAMETERS, parameters)],
+        tables=[
+            *reversed(windows),
+            (IN_BRIEF, brief_table(run.analyze())),
+            *reversed(listed),
+            (PARAMETERS, parameters),
+        ],
         footnotes=[f"{search}.", *footnotes_of(run.train)],
         notices=[text for text in run.notices if text not in seen],
     )
@@ -57,9 +73,20 @@ def validation_html(validation: Validation) -> str:
     )
 
 
-def plot_run(run: Run) -> Figure:
-    return plot_windows(_windows(run), _windows(run.buy_and_hold))
+def heatmap_html(heatmap: Heatmap) -> str:
+    scores, title = heatmap.to_dict()["scores"], heatmap_section(heatmap).title
+    rows = [[f"{heatmap.y} \\ {heatmap.x}", *map(format_value, heatmap.scores.columns)]]
+    for value, row in zip(heatmap.scores.index, scores, strict=True):
+        rows.append([format_value(value), *(metric_cell(heatmap.metric, each) for each in row)])
+    return TEMPLATE.render(tables=[(f"{title}, on the training bars. .plot() draws it", rows)])
 
 
-def _windows(split: Run | Split) -> list[Result]:
-    return [split.train] if split.holdout is None else [split.train, split.holdout]
+def plot_heatmap(heatmap: Heatmap) -> Figure:
+    ((title, chart),) = heatmap_section(heatmap).charts.items()
+    return as_figure(chart, f"{title}, on the training bars")
+
+
+def plot_run(run: Run, symbol: str | None = None) -> Figure:
+    if symbol is not None:
+        return plot_prices(results_of(run), symbol)
+    return plot_windows(results_of(run), results_of(run.buy_and_hold))

@@ -20,6 +20,7 @@ from backtest.plots.style import (
     points,
     titled,
 )
+from backtest.tables import format_value
 from features.genes.domain import Domain
 from ohlcv.candles import Candles
 from optimizer.pareto import Front
@@ -78,7 +79,10 @@ def front_chart(front: Front, x: int = 1, y: int = 0, *, member: int | None = No
             marker,
             customdata=[each.number for each in members],
             text=[
-                "<br>".join(plain_text(f"{gene} = {value}") for gene, value in m.params.items())
+                "<br>".join(
+                    plain_text(f"{gene} = {format_value(value)}")
+                    for gene, value in m.params.items()
+                )
                 for m in members
             ],
             hovertemplate="Member %{customdata}: %{y}, %{x}<br>%{text}<extra></extra>",

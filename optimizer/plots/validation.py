@@ -30,7 +30,34 @@ if TYPE_CHECKING:
     from optimizer.validation.validate import Evidence, Validation
 
 _BINS = 20
+_BAND = "rgba(43, 143, 208, 0.4)"
 _STRIPES = ("rgba(140, 147, 156, 0.14)", "rgba(140, 147, 156, 0.04)")
+
+
+def expectation_chart(validation: Validation) -> Chart | None:
+    """The verdict's range: the Sharpe ratio to expect, in its interval, against zero."""
+    if (expected := validation.expected_sharpe) is None:
+        return None
+    low, value, high = (expected[key] for key in ("low", "value", "high"))
+    room, still = 0.15 * (high - low), {"hoverinfo": "x", "cliponaxis": False}
+    ends = {
+        "text": [f"{low:z.1f}", f"{high:z.1f}"],
+        "textposition": ["middle left", "middle right"],
+    }
+    band = {"mode": "lines+text", "line": {"width": 10}, **ends, **still}
+    dot = {"mode": "markers+text", "text": [f"{value:z.1f}"], "textposition": "top center", **still}
+    traces = [
+        line(f"{expected['confidence']:.0%} interval", [low, high], [0, 0], _BAND, **band),
+        points("Expected", [value], [0], {"color": BLUE, "size": 14, "symbol": "diamond"}, **dot),
+    ]
+    along = {"range": [min(low, 0) - room, max(high, 0) + room], "fixedrange": True}
+    return chart(
+        traces,
+        150,
+        xaxis=titled("Sharpe ratio to expect", zerolinecolor=GREY, zerolinewidth=2, **along),
+        yaxis={"visible": False, "fixedrange": True, "range": [-1, 1.6]},
+        margin={"l": 16, "r": 16, "t": 30, "b": 44},
+    )
 
 
 def permutation_chart(validation: Validation) -> Chart | None:

@@ -33,11 +33,12 @@ class Section(NamedTuple):
     tables: Sequence[Table] = ()
 
 
-def sections_of(validation: Validation) -> list[Section]:
+def sections_of(validation: Validation, *, apart: bool = False) -> list[Section]:
+    """`apart` says that several symbols were traded apart, which format 1 does not record."""
     luck, walk, objective = validation.luck, validation.walk_forward, validation.objective
     member, seen = validation.member, holdout_warnings(validation.looks["sentences"])
     some_figures = validation.holdout or (walk["folds"][-1]["train"] if walk else {})
-    of = _TOGETHER * ("pooled" in some_figures)
+    of = _TOGETHER * (apart or "pooled" in some_figures)
     return [
         *([_permutation_test(luck, validation)] if luck else []),
         *([_walk_forward(walk)] if walk else []),
@@ -166,6 +167,11 @@ def _holdout(
         f"{name_candidate(member)}, with {sure} confidence intervals. The walk-forward covers "
         "these bars too, so they are not separate evidence."
     )
+    if of:
+        text += (
+            " Here the symbols' returns are averaged bar by bar, which evens out their swings. So "
+            "this is not the run's Sharpe ratio, which combines each symbol's own."
+        )
     return Section(title, " ".join([text, *seen]), [ranges, _pairs(rows)])
 
 

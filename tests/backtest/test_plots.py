@@ -9,10 +9,10 @@ import pandas as pd
 import pytest
 
 import evobt
+from backtest.analysis.equity import monthly_returns
 from backtest.costs import Costs
 from backtest.plots import PlotData, as_figure, equity_chart, monthly_chart, price_chart
 from backtest.plots.indicators import read_indicators
-from backtest.plots.monthly import monthly_returns
 from backtest.result import backtest_individual
 from ohlcv.loader import open_candles
 from ohlcv.support.errors import InputError
@@ -125,7 +125,7 @@ def test_months_are_those_of_the_equity(exhibit):
     result = exhibit.result
     closes = result.equity.resample("MS").last()
     expected = closes / closes.shift(fill_value=result.costs.capital) - 1
-    years = monthly_returns(result, exhibit.candles)
+    years = monthly_returns(result)
     found = [years[month.year][month.month - 1] for month in expected.index]
     assert found == pytest.approx(expected.tolist())
     assert np.nanprod(1 + np.array([*years.values()])) - 1 == pytest.approx(

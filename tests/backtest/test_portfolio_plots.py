@@ -122,7 +122,7 @@ def test_a_notebook_gets_all_the_accounts_charts_in_one_figure(frames):
         if key[:5] == "yaxis"
         for end in axis["domain"]
     ]
-    assert len(set(ends)) == 10
+    assert len(set(ends)) == 12
     assert all(0 <= end <= 1 for end in ends)
 
 
@@ -155,7 +155,7 @@ def test_a_notebook_shows_many_symbols_apart_as_rows_and_a_few_curves():
     result = evobt.backtest(Trend, universe="demo:basket")
     returns = pd.Series({name: one.metrics["total_return"] for name, one in result.symbols.items()})
     page, names = result._repr_html_(), {each.name for each in result.plot().data}
-    assert page.count("<table>") == 3
+    assert page.count("<table>") == 4
     assert page.index(f">{returns.idxmax()}</th>") < page.index(f">{returns.idxmin()}</th>")
     half = MOST_SYMBOLS // 2
     assert names == {*returns.nlargest(half).index, *returns.nsmallest(half).index}

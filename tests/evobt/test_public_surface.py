@@ -10,9 +10,11 @@ import pytest
 import typer
 
 import evobt
+from backtest.analysis import Analysis
 from evobt.cli import main
 from evobt.cli.app import app
 from optimizer.audit import Finding
+from optimizer.heatmap import Heatmap
 from optimizer.pareto import Front, Member
 from optimizer.run import Split
 
@@ -63,7 +65,7 @@ FUNCTIONS = {
         f"universe others max_positions instruments genes start end {COSTS}",
     ),
     "signal": ("run data", "member strategy universe others closed"),
-    "report": ("run", "out member strategy data universe others"),
+    "report": ("run", "out member benchmark heatmaps strategy data universe others"),
     "Int": ("low high", "default step"),
     "Float": ("low high", "default step log"),
     "Duration": ("low high", "default"),
@@ -82,10 +84,13 @@ FUNCTIONS = {
 ATTRIBUTES = {
     evobt.Result: f"""params start end metrics trades equity strategy source simulated costs
         {ENGINE} notices symbols combine fills max_positions positions contributions
-        instruments figures to_dict plot""",
+        instruments figures analyze to_dict plot""",
     evobt.Run: f"""params seed evaluations seconds ended exhausted options genes train holdout
         defaults buy_and_hold history trials front symbols folder notices {PLACEMENT} replay
-        to_dict plot""",
+        analyze heatmap to_dict plot""",
+    Analysis: """result window train symbols notices statistics r_multiples by monthly yearly
+        drawdowns rolling monte_carlo benchmark to_dict plot""",
+    Heatmap: "x y metric params scores qualified to_dict plot",
     Split: "train holdout symbols to_dict",
     Front: "aims winner members member to_dict to_frame plot",
     Member: "number params scores trades",
@@ -100,7 +105,7 @@ ATTRIBUTES = {
         rungs unfilled exit_name fill account notices to_dict""",
     evobt.PortfolioSignal: """run strategy source simulated timeframe member params from_run_start
         open_passed start last_bar fill account symbols notices to_dict""",
-    evobt.Report: "path notices to_dict",
+    evobt.Report: "path notices analysis heatmaps to_dict",
     evobt.Float: "low high default step log",
 }
 
@@ -112,10 +117,10 @@ FLAGS = {
     "optimize": f"""{BARS} strategy set from to {COSTS} {SEARCH} {WORKERS} cluster out validate
         max_positions {INSTRUMENT} trades fills equity json""",
     "backtest": f"""{BARS} strategy combine params set run member from to {COSTS} {ENGINE} trades
-        max_positions {INSTRUMENT} fills equity report json""",
+        max_positions {INSTRUMENT} fills equity report benchmark json""",
     "validate": f"member permutations folds rolling seed details {WORKERS} cluster {AGAIN} json",
     "resume": f"generations validate {WORKERS} cluster {AGAIN} trades fills equity json",
-    "report": f"out member {AGAIN} json",
+    "report": f"out member benchmark heatmap {AGAIN} json",
     "signal": f"run member strategy {BARS} closed json",
     "check": f"strategy max_positions {COSTS} {INSTRUMENT} set {BARS} from to json",
     "inspect": f"universe {READING} timeframe json",

@@ -41,17 +41,19 @@ def backtest(
     fills: options.Fills = None,
     equity: options.Equity = None,
     report: Report = None,
+    benchmark: options.Benchmark = None,
     as_json: options.Json = False,
 ) -> None:
     """Backtest one set of parameters.
 
     They come from --set, else --params, else --run, else the strategy's defaults.
     """
+    from backtest.analysis import analyze
     from evobt.api.inputs import files_read
     from evobt.api.replay import plan_replay
     from evobt.views.csv import Exports, check_report
     from evobt.views.run import backtest_summary
-    from optimizer.run import Split
+    from optimizer.run import Split, results_of
     from optimizer.storage.schema import read_run
     from optimizer.storage.tables import read_params, stored_member
     from optimizer.storage.verdicts import describe_verdict
@@ -76,6 +78,7 @@ def backtest(
         inputs = replay.inputs
         keep = files_read(inputs.strategy, inputs.symbols, inputs.universe_spec)
         keep += filter(None, [file.path if file else None, inputs.sources.instruments.file])
+        keep += [Path(benchmark).expanduser()] if benchmark else []
         exports = Exports.checked(trades=trades, fills=fills, equity=equity, keep=keep)
         files = dict(exports.paths)
         if report:
@@ -83,18 +86,31 @@ def backtest(
             if files["report"].resolve() in [path.resolve() for path in exports.paths.values()]:
                 raise InputError(f"--report and a CSV flag both name {report}. Give each its own.")
         outcome = replay.backtest(settings.acceleration)
+        split = isinstance(outcome, Split)
+        results = results_of(outcome) if isinstance(outcome, Split) else [outcome]
+        analysis = analyze(results, benchmark, searched=split)
         exports.write(outcome)
         if report:
             from evobt.reports.backtest import write_backtest_report
 
             write_backtest_report(
-                files["report"], outcome, replay, command=flags.as_typed(), notices=messages.notices
+                files["report"],
+                outcome,
+                analysis,
+                replay,
+                command=flags.as_typed(),
+                notices=messages.notices,
             )
     member, seen = replay.member, replay.holdout_warnings
-    extras = {**({"member": member} if member else {}), "notices": [*messages.notices, *seen]}
+    extras: dict[str, object] = {
+        **({"member": member} if member else {}),
+        "notices": [*messages.notices, *seen],
+    }
+    if benchmark and as_json:
+        extras["analysis"] = analysis.to_dict()
     if not as_json:
         verdict = describe_verdict(record) if record and replay.faithful else None
-        print_lines(backtest_summary(outcome, replay, files, verdict))
+        print_lines(backtest_summary(outcome, analysis, replay, files, verdict))
     elif isinstance(outcome, Split):
         shown = (outcome.holdout or outcome.train).to_dict()
         for name, own in outcome.symbols.items():

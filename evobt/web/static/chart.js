@@ -79,7 +79,10 @@ export function chart(figure, { onRange, onClick, label } = {}) {
     const Plotly = await plotly();
     if (!figure || !element.clientWidth) return; // it is drawn once it has a place in the page
     width = element.clientWidth;
-    const layout = { ...figure.layout, template: template(), width };
+    // A chart whose text would overprint keeps its width, and scrolls sideways.
+    const drawnWidth = Math.max(width, figure.layout.meta?.min_width ?? 0);
+    element.style.overflow = drawnWidth > width ? "auto hidden" : "";
+    const layout = { ...figure.layout, template: template(), width: drawnWidth };
     await Plotly.react(element, figure.data, layout, config);
     if (!listening) listen();
   };

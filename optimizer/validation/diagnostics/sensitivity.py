@@ -18,7 +18,7 @@ PLATEAU = 0.5  # the least share of its lead that those neighbours keep on one
 
 _POINTS = 21
 _AT_BOUND = 0.02  # of the range
-_BREAK_EVEN = {"profit_factor": 1.0} | dict.fromkeys(
+BREAK_EVEN = {"profit_factor": 1.0} | dict.fromkeys(
     ("total_return", "sharpe", "cagr", "sortino", "calmar", "mean_trade"), 0.0
 )
 
@@ -42,7 +42,7 @@ def baseline_score(solution: Solution, score: float | None) -> float | None:
     study = solution.study
     if score is None:
         return None
-    even = _BREAK_EVEN.get(name := study.options.objective_name)
+    even = BREAK_EVEN.get(name := study.options.objective_name)
     if even is not None and score > even:
         return even
     unselected = solution.trials[solution.trials["generation"] == 1]

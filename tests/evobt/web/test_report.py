@@ -41,7 +41,9 @@ def test_each_command_leaves_a_report_that_is_up_to_date(cli):
     found = cli(f"{SEARCH} --data bars.csv --json").json
     page = body("run/report.html")
     assert page.index("Not validated") < page.index("validate run") < page.index("Figures")
-    assert f"held-out</dt><dd>{found['holdout']['metrics']['total_return']:,.2%}" in page
+    earned = found["holdout"]["metrics"]["total_return"]
+    assert f'held-out</dt><dd title="{earned}">{earned:,.2%}' in page
+    assert page.index("Trade statistics") < page.index("Monte Carlo") < page.index("run --heatmap")
     assert "--seed 7" in page
     validation = evobt.validate("run", permutations=1, folds=1)
     assert f"Verdict: {validation.verdict}" in body("run/report.html")
@@ -105,7 +107,9 @@ def test_a_report_opens_from_a_file_with_all_its_charts_and_asks_for_nothing(cli
     expect(page.locator(".facts")).to_contain_text(source)
     assert page.locator("img").count() == 0
     page.locator("main > details > summary").last.click()
-    expect(page.locator(".chart:has(.main-svg)")).to_have_count(13)
+    expect(page.locator(".chart:has(.main-svg)")).to_have_count(page.locator(".chart").count())
+
+    assert page.locator(".chart").count() >= 21
 
     folds = page.get_by_role("figure", name="Walk-forward")
     expect(folds.locator(".y2tick")).to_have_text(["2", "1"])
@@ -120,5 +124,11 @@ def test_a_report_opens_from_a_file_with_all_its_charts_and_asks_for_nothing(cli
     dark = tick.evaluate("text => getComputedStyle(text).fill")
     page.get_by_role("button", name="Light theme").click()
     expect(tick).not_to_have_css("fill", dark)
+
+    page.set_viewport_size({"width": 375, "height": 700})
+    months = page.get_by_role("figure", name="Monthly returns").first
+    expect(months).to_have_css("overflow-x", "auto")
+    expect(months.locator(".main-svg").first).to_have_attribute("width", "780")
+    page.wait_for_function("() => document.documentElement.scrollWidth <= 375")
     page.close()
     assert not faults
