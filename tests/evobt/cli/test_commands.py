@@ -148,7 +148,7 @@ def test_the_summary_shows_every_figure_within_80_columns(cli, stored):
     sides = [stored, stored["defaults"], stored["buy_and_hold"]]
     returns = [side[w]["metrics"]["total_return"] for w in ("train", "holdout") for side in sides]
     assert "Total return " + " ".join(f"{value:.2%}" for value in returns) in outcome.prose
-    assert f"depth {stored['params']['depth']!r} 0.005" in outcome.prose
+    assert f"depth {stored['params']['depth']:#.4g} 0.005" in outcome.prose
     assert "24 bars (6h)" in outcome.out
     assert "numba on cpu, 1 worker" in outcome.out
     assert "Only the held-out figures count" in outcome.prose
