@@ -28,7 +28,6 @@ from backtest.hardware.fallback import Fallback, fall_back, is_device_failure
 from backtest.records import Records, Replay
 from backtest.window import Window
 from features.graph.node import BASIC_STATE, state_read, walk
-from features.indicators.jit import prepare_numba
 from ohlcv.candles import Candles, Floats
 from ohlcv.instruments import Instrument
 from ohlcv.panel import each_symbol
@@ -168,12 +167,10 @@ def open_worker_engine(
     if rules.needs_account or any(each.instrument for each in each_symbol(candles)):
         if spec.engine != "numba":
             raise DeviceError(f"The {spec.engine} engine cannot run {rules.name}. Use numba.")
-        prepare_numba()
         from backtest.engines.numba.account_engine import AccountEngine
 
         return AccountEngine(rules, candles, threads=spec.threads, memory=spec.memory)
     if spec.engine == "numba":
-        prepare_numba()
         from backtest.engines.numba import NumbaEngine
 
         return NumbaEngine(rules, candles, threads=spec.threads, memory=spec.memory)

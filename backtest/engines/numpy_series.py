@@ -25,7 +25,6 @@ from features.graph.numpy_ops import OPERATIONS, scalar_values
 from features.graph.tables import CLOSE_TIME, OPEN_TIME, Aligned, Call, Hop, Timeline, calls
 from features.indicators.calendar import BY_DATE
 from features.indicators.cross_section import ACROSS
-from features.indicators.jit import prepare_numba
 from ohlcv.candles import Candles, Floats
 from ohlcv.panel import Panel
 from ohlcv.support.errors import EvobtError
@@ -310,7 +309,6 @@ def _column(candles: Candles, node: Node) -> NDArray[Any]:
 def _operate(op: Op, args: list[NDArray[Any]]) -> NDArray[Any]:
     if op in OPERATIONS:
         return np.asarray(OPERATIONS[op](*args))
-    prepare_numba()
     from backtest.engines.numba.series.interpreter import run_window
 
     return run_window(op, args[0], float(args[1]))

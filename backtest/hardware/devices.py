@@ -209,5 +209,7 @@ def _nvidia_gpu(index: int, visible: str, cards: Mapping[str, int]) -> Gpu:
 
 
 def usable_cores() -> int:
-    affinity = getattr(os, "sched_getaffinity", None)  # only Linux has it
-    return len(affinity(0)) if affinity else os.cpu_count() or 1
+    """Those that this process may run on, within a container's CPU quota."""
+    from loky import cpu_count
+
+    return int(cpu_count())

@@ -1,4 +1,4 @@
-"""How numba is set up for evobt: a quick start, a word while it compiles, and a safe cache.
+"""How numba is set up for evobt: a quick start, and a safe cache.
 
 `cache=True` will not do: a damaged or unwritable cache stops the run, and two processes that save
 at once can give one's code the other's signature. So each entry is a file with its own checksum.
@@ -16,44 +16,17 @@ from pathlib import Path
 from typing import Any
 
 from ohlcv.support.files import atomic_write
-from ohlcv.support.notices import notify, waiting
+from ohlcv.support.notices import notify
 
 _DIGEST_BYTES = hashlib.sha256().digest_size
-_ENGINE_PACKAGES = ("backtest.engines.numba", "backtest.broker")
 
 
 @cache
 def prepare_numba() -> None:
-    """Call it before numba first loads or compiles code of ours."""
-    _announce_compiling()
-    _defer_blas()
+    """Call it before numba first compiles code of ours.
 
-
-def _announce_compiling() -> None:
-    """Log that the engine is being compiled. Code that is found in the cache raises no event."""
-    from numba.core import event
-
-    class Announcer(event.Listener):  # type: ignore[misc]
-        announced = False
-
-        def on_start(self, compiling: Any) -> None:
-            function = compiling.data["dispatcher"]
-            ours = str(function.py_func.__module__).startswith(_ENGINE_PACKAGES)
-            # Those with no cache of their own are compiled into each new strategy too.
-            if ours and function.stats.cache_path and not self.announced:
-                self.announced = True
-                waiting.info("Compiling the engine for this machine. Later runs start at once.")
-
-        def on_end(self, compiling: Any) -> None:
-            pass
-
-    event.register("numba:compile", Announcer())
-
-
-def _defer_blas() -> None:
-    """Shorten the start: numba imports `scipy.linalg` only to see that it is there.
-
-    Code that really calls BLAS still imports it as it is compiled.
+    It shortens the start: numba imports `scipy.linalg` only to see that it is there. Code that
+    really calls BLAS still imports it as it is compiled.
     """
     if "numba.np.arraymath" in sys.modules or not find_spec("scipy"):
         return
@@ -66,22 +39,54 @@ def _defer_blas() -> None:
             linalg["ensure_blas"] = check
 
 
-def keep_compiled(dispatcher: Any) -> Any:
-    """Do for a numba function what `cache=True` would."""
+def keep_compiled(code: Any) -> Any:
+    """Do for a numba function, or a C callback, what `cache=True` would."""
+    import numba
+
+    if numba.config.DISABLE_JIT:
+        return code
+    try:
+        code._cache = _cache_class()(getattr(code, "py_func", None) or code.__wrapped__)
+    except RuntimeError:
+        _report_uncached("no cache folder can be written to")
+    return code
+
+
+def can_keep(code: Any) -> bool:
+    return isinstance(code._cache, _cache_class())
+
+
+def is_kept(code: Any, signature: Any) -> bool:
+    """Whether it can be loaded, and need not be compiled."""
+    from numba.core.registry import cpu_target
+
+    return can_keep(code) and bool(code._cache.entry(signature, cpu_target.target_context))
+
+
+@cache
+def _cache_class() -> Any:
     import numba
     from numba.core.caching import FunctionCache
 
-    if numba.config.DISABLE_JIT:
-        return dispatcher
-    try:
-        kept = FunctionCache(dispatcher.py_func)
-    except RuntimeError:
-        _report_uncached("no cache folder can be written to")
-        return dispatcher
-    origin = numba.__version__, kept._impl.locator.get_source_stamp()
-    kept._cache_file = _Entries(Path(kept.cache_path), kept._impl.filename_base, origin)
-    dispatcher._cache = kept
-    return dispatcher
+    class Cache(FunctionCache):  # type: ignore[misc]
+        def __init__(self, function: Any) -> None:
+            super().__init__(function)
+            origin = numba.__version__, self._impl.locator.get_source_stamp()
+            self._cache_file = _Entries(Path(self.cache_path), self._impl.filename_base, origin)
+
+        def entry(self, signature: Any, context: Any) -> Any:
+            return self._cache_file.load(self._index_key(signature, context.codegen()))
+
+        def load_overload(self, signature: Any, context: Any) -> Any:
+            """numba would first load all that it needs to compile, which takes a quarter of a
+            second. Of that, finished code needs only the allocator, and only if it calls it."""
+            entry = self.entry(signature, context)
+            if not entry or b"NRT_" in pickle.dumps(entry[0]):
+                prepare_numba()
+                context.refresh()
+            return entry and self._impl.rebuild(context, entry)
+
+    return Cache
 
 
 class _Entries:

@@ -11,10 +11,8 @@ from typing import Any
 
 from numba import njit
 
-from features.indicators.jit import keep_compiled, prepare_numba
+from features.indicators.jit import keep_compiled
 from ohlcv.candles import Floats
-
-prepare_numba()
 
 NAN = math.nan
 

@@ -15,6 +15,7 @@ import numpy as np
 from backtest.broker.state import POSITION, terms_of
 from backtest.costs import Costs, known_spreads
 from backtest.engines.numba.account_state import OWN_TERMS, SYMBOL, Context, Market, State, Traits
+from backtest.engines.numba.building import kernel
 from backtest.engines.numba.chunks import Chunk, Cuts
 from backtest.engines.numba.compiled import Compiled
 from backtest.engines.numba.driver import (
@@ -28,11 +29,12 @@ from backtest.engines.numba.driver import (
     make_tables,
     take_rows,
 )
-from backtest.engines.numba.engine import NumbaEngine, new_log, read_log
-from backtest.engines.numba.intrinsics import inlined, kernel, pointer
+from backtest.engines.numba.engine import NumbaEngine, read_log
+from backtest.engines.numba.intrinsics import inlined, pointer
 from backtest.engines.numba.layout import ENTRY_PRICE, GAVE_UP, PROGRESS, STRETCH, UNFILLED
-from backtest.engines.numba.market import FLAGGED, SIGNALLED, Log, Prices, Setup
+from backtest.engines.numba.market import FLAGGED, SIGNALLED, Log, Prices, Setup, new_log
 from backtest.engines.numba.runner import Task, Work, setup_for
+from backtest.engines.numba.series import interpreter
 from backtest.engines.numba.simd import WIDTH
 from backtest.engines.numba.simulate_account import simulate_account
 from backtest.engines.numba.tables import Tables
@@ -80,7 +82,8 @@ class _Kernel:
         )
 
     def __call__(self, space: Workspace, batch: Batch, chunk: Chunk) -> bool:
-        return self._work(*self._given, space, self.states[id(space)], batch, chunk, self._log)
+        state = self.states[id(space)]
+        return bool(self._work((*self._given, space, state, batch, chunk, self._log)))
 
 
 class AccountEngine(NumbaEngine):
@@ -326,11 +329,11 @@ def _work(
     return True
 
 
-@kernel
-def _work_simply(*given: Any) -> bool:
+@kernel(interpreter.run, largest=True)
+def _work_simply(given: Any) -> bool:
     return _work(True, *given)
 
 
-@kernel
-def _work_fully(*given: Any) -> bool:
+@kernel(interpreter.run, largest=True)
+def _work_fully(given: Any) -> bool:
     return _work(False, *given)

@@ -6,10 +6,11 @@ from llvmlite import ir
 from numba import types
 
 from backtest.engines.numba.intrinsics import advance, call_intrinsic, inlined, prefetch, primitive
-from backtest.engines.numba.simd import WIDTH, at_most, below, load
+from backtest.engines.numba.wide import word_at_most, word_below
 
 WORD = 64
 AHEAD = 512  # bars; the processor loses track of series that are read strip by strip
+WORDS_AHEAD = 16
 FEW = 5  # so many bars of a word are quicker to compare one by one
 
 
@@ -54,20 +55,27 @@ def _whole_word(a: Any, b: Any, or_equal: bool) -> int:
     for t in range(AHEAD, AHEAD + WORD, 8):
         prefetch(a, t)
         prefetch(b, t)
-    found = 0
-    if or_equal:
-        for t in range(0, WORD, WIDTH):
-            found |= at_most(load(a, t), load(b, t)) << t
-    else:
-        for t in range(0, WORD, WIDTH):
-            found |= below(load(a, t), load(b, t)) << t
-    return found
+    return int(word_at_most(a, b) if or_equal else word_below(a, b))
 
 
 @inlined
-def compare(a: Any, b: Any, or_equal: bool, wanted: Any, count: int, out: Any) -> None:
+def _fetch_wanted(a: Any, b: Any, wanted: Any, word: int) -> None:
+    """Ask memory for a word's first three wanted bars, with no branch to guess wrong."""
+    left, bar = wanted[word], 0
+    for _ in range(3):
+        bar = word * WORD + trailing_zeros(left) if left != 0 else bar
+        prefetch(a, bar)
+        prefetch(b, bar)
+        left &= left - 1
+
+
+@inlined
+def compare(a: Any, b: Any, or_equal: bool, wanted: Any, count: int, out: Any, sifts: bool) -> None:
     """Where a is below b, among the wanted bars. The others are hardly read."""
-    for word in range(words_for(count)):
+    words = words_for(count)
+    for word in range(words):
+        if sifts:
+            _fetch_wanted(a, b, wanted, min(word + WORDS_AHEAD, words - 1))
         start, left, found = word * WORD, wanted[word], 0
         if count - start < WORD:
             left &= (1 << (count - start)) - 1

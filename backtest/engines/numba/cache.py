@@ -31,7 +31,7 @@ def load_compiled(source: str) -> ModuleType:
             try:
                 _write_once(path, source.encode())
                 _run(name, path, source, cache=True)
-            except Exception as error:  # a damaged cache fails in any way that unpickling can
+            except OSError as error:
                 _run(name, path, source, cache=False)
                 notify(
                     f"Compiled code cannot be kept in {path.parent} ({error}), so every run "

@@ -15,28 +15,27 @@ MODULE = '''\
 
 from math import exp, log, nan, sqrt
 
-from numba import cfunc, int64, void
+from numba import int64
 from numpy import floor
 
 from backtest.engines.numba import simd
+from backtest.engines.numba.building import callback
 from backtest.engines.numba.intrinsics import FLOATS, TABLES, advance, prefetch, select
 from backtest.engines.numba.series.probes import moments_at
 
-OPTIONS = dict(cache=CACHE, error_model="numpy", _nrt=False)
 
-
-@cfunc(void(TABLES, FLOATS, int64, int64, FLOATS), **OPTIONS)
+@callback(TABLES, FLOATS, int64, int64, FLOATS, cache=CACHE)
 def order(tables, scalars, t, direction, levels):
 {order}
 
 
-@cfunc(void(TABLES, FLOATS, int64, FLOATS, int64, int64, int64, FLOATS), **OPTIONS)
+@callback(TABLES, FLOATS, int64, FLOATS, int64, int64, int64, FLOATS, cache=CACHE)
 def manage(tables, scalars, direction, levels, t, count, held, stretch):
 {manage}
 '''
 RUNGS = """
 
-@cfunc(void(TABLES, FLOATS, int64, int64, FLOATS, FLOATS), **OPTIONS)
+@callback(TABLES, FLOATS, int64, int64, FLOATS, FLOATS, cache=CACHE)
 def read_rungs(tables, scalars, t, direction, levels, rungs):
 {}
 """

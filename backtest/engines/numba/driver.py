@@ -7,19 +7,19 @@ work. They never wait for each other either: one that finds a variant being fill
 from typing import Any, NamedTuple
 
 from backtest.broker.state import ORDER, Book
+from backtest.engines.numba.building import kernel
 from backtest.engines.numba.chunks import Chunk
 from backtest.engines.numba.intrinsics import (
     exchange,
     fetch_add,
     inlined,
-    kernel,
     pointer,
     record_at,
 )
 from backtest.engines.numba.layout import RUNNING
 from backtest.engines.numba.market import FLAGGED, Log, Setup, point_at, view_of
 from backtest.engines.numba.series import interpreter
-from backtest.engines.numba.simulate import simulate
+from backtest.engines.numba.simulate import call_simulate, simulate
 from backtest.records import Records
 from ohlcv.candles import Floats, Integers
 
@@ -143,7 +143,7 @@ def _compute_tables(
             )
             if machine.size > 0:
                 first, end = code.starts[stage], code.starts[stage + 1]
-                interpreter.run(code.instructions, first, end, machine)
+                interpreter.call_run((code.instructions, first, end, machine))
         if claimed:
             exchange(pointer(cache.states, variant), FILLING, READY)
 
@@ -176,7 +176,7 @@ def take_rows(batch: Batch, most: int) -> tuple[int, int]:
     return start, min(start + run, count)
 
 
-@kernel
+@kernel(simulate, interpreter.run)
 def work(
     setup: Setup,
     bars: Integers,
@@ -216,5 +216,5 @@ def work(
             orders = order_at(sides[0]), order_at(sides[1])
             account, position = batch.accounts[row], batch.positions[row]
             book = Book(account, position, *orders, space.last_trade[0], log.trades, log.fills)
-            simulate(setup, prices, view, book, sides, progress, batch.tallies[row], log)
+            call_simulate((setup, prices, view, book, sides, progress, batch.tallies[row], log))
     return True

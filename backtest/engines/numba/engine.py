@@ -12,12 +12,12 @@ from backtest.engines.numba.chunks import Chunk, cut
 from backtest.engines.numba.compiled import Compiled, compile_rules
 from backtest.engines.numba.driver import Batch, Workspace, work
 from backtest.engines.numba.layout import GAVE_UP
-from backtest.engines.numba.market import Log, series_for
+from backtest.engines.numba.market import Log, new_log, series_for
 from backtest.engines.numba.runner import Task, Work, run, setup_for
 from backtest.engines.numba.tables import Kept, Tables, keep_latest
 from backtest.engines.numpy_series import Host, PanelHost
 from backtest.hardware.devices import usable_cores
-from backtest.records import FACTS, FILL, HELD_BAR, TALLY, TRADE, Records, Replay
+from backtest.records import TALLY, Records, Replay
 from backtest.window import Window
 from ohlcv.candles import Candles, Floats, Integers
 from ohlcv.panel import Panel, each_symbol
@@ -121,7 +121,8 @@ class NumbaEngine:
         bars = np.array([each.ctypes.data for each in task.bars[0]])
 
         def kernel(space: Workspace, batch: Batch, chunk: Chunk) -> bool:
-            return work(setup, bars, tables.code, tables.cache, space, batch, chunk, task.log)
+            given = setup, bars, tables.code, tables.cache
+            return bool(work(*given, space, batch, chunk, task.log))
 
         return tables, Work(population, scalars, cuts, cuts.chunks(size, setup.last), kernel)
 
@@ -132,14 +133,6 @@ class NumbaEngine:
             tables = Tables(compiled.program, self._rules.genes, lengths, warmup, *limits)
             self._kept.tables[key] = tables
         return tables
-
-
-def new_log(
-    trades: int = 0, fills: int = 0, held: int = 0, bars: int = 0, facts: bool = False
-) -> Log:
-    rows = np.empty(trades, TRADE), np.empty(fills, FILL), np.empty(held, HELD_BAR)
-    by_bar = np.zeros(bars), np.zeros(bars, np.int64)  # which stay zero after a ruin
-    return Log(*rows, *by_bar, np.empty((held * facts, len(FACTS))))
 
 
 def read_log(log: Log, batch: Batch, positions: Records, levels: Floats) -> Replay:

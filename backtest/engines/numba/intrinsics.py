@@ -5,45 +5,59 @@ vectorizing them.
 """
 
 import hashlib
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
 from llvmlite import ir
-from numba import from_dtype, njit, types
+from numba import config, from_dtype, njit, types
 from numba.core import cgutils
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import intrinsic, register_jitable
 
 from backtest.engines.numba.linking import LinkOnly
-from features.indicators.jit import keep_compiled
+from ohlcv.support.errors import InputError
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 
+
+def _lanes() -> int:
+    """How many floats one instruction compares. No result depends on it."""
+    if wanted := os.environ.get("EVOBT_LANES"):
+        if wanted not in ("2", "4", "8"):
+            raise InputError(f"EVOBT_LANES is {wanted!r}. Set it to 2, 4 or 8, or unset it.")
+        return int(wanted)
+    features = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+    return 8 if "+avx512f" in features.split(",") else 4
+
+
+LANES = _lanes()
+
 # Machine code holds whatever it inlined, so a change to any of these files makes all of it stale.
 _HERE, _BACKTEST = Path(__file__).parent, Path(__file__).parents[2]
-SOURCES = sorted([*_HERE.rglob("*.py"), *_BACKTEST.glob("broker/*.py"), _BACKTEST / "records.py"])
-VERSION = hashlib.sha256(b"".join(path.read_bytes() for path in SOURCES)).hexdigest()
+_NEVER_COMPILED = {"cache", "codegen", "compiled", "engine", "program", "runner", "tables"}
+SOURCES = sorted(
+    [
+        *(path for path in _HERE.rglob("*.py") if path.stem not in _NEVER_COMPILED),
+        *_BACKTEST.glob("broker/*.py"),
+        _BACKTEST / "records.py",
+    ]
+)
+VERSION = hashlib.sha256(b"".join([*map(Path.read_bytes, SOURCES), bytes([LANES])])).hexdigest()
 
 FLOATS = types.CPointer(types.float64)
 TABLES = types.CPointer(FLOATS)
 WORDS = types.CPointer(types.int64)
 
-
-def kernel(function: Function) -> Function:
-    """Compile a function that Python calls. It releases the GIL, and is cached on disk."""
-    # numba watches only the function's own file for changes, but it names the cache after this.
-    function.__qualname__ += f"_{VERSION[:16]}"
-    options = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True, "_nrt": False}
-    compiled: Function = keep_compiled(njit(function, **options))
-    return compiled
+# numba's options for a function that only compiled code calls.
+_NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
+INTERNAL: dict[str, Any] = {**_NO_WRAPPERS, "error_model": "numpy", "pipeline_class": LinkOnly}
 
 
 def routine(function: Function, *, inline: bool = False) -> Function:
     """Compile a function that only compiled code calls. It allocates nothing."""
-    internal = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
-    compiled: Function = njit(
-        function, error_model="numpy", forceinline=inline, pipeline_class=LinkOnly, **internal
-    )
+    compiled: Function = njit(function, forceinline=inline, **INTERNAL)
     return compiled
 
 
@@ -74,6 +88,12 @@ def primitive(typer: Callable[..., Any]) -> Callable[..., Any]:
 def call_intrinsic(builder: Any, name: str, result: Any, *args: Any) -> Any:
     prototype = ir.FunctionType(result, [arg.type for arg in args])
     return builder.call(cgutils.get_or_insert_function(builder.module, prototype, name), args)
+
+
+def call_address(builder: Any, address: Any, arguments: Any, count: int) -> None:
+    values = [builder.extract_value(arguments, i) for i in range(count)]
+    prototype = ir.FunctionType(ir.VoidType(), [value.type for value in values])
+    builder.call(builder.inttoptr(address, prototype.as_pointer()), values)
 
 
 @primitive
@@ -217,9 +237,7 @@ def call(_: Any, address: Any, arguments: Any) -> Any:
     """Call the C function at an address with a tuple of arguments. It returns nothing."""
 
     def build(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        values = [builder.extract_value(args[1], i) for i in range(len(arguments))]
-        prototype = ir.FunctionType(ir.VoidType(), [value.type for value in values])
-        builder.call(builder.inttoptr(args[0], prototype.as_pointer()), values)
+        call_address(builder, args[0], args[1], len(arguments))
         return context.get_dummy_value()
 
     return types.void(types.int64, arguments), build

@@ -7,14 +7,26 @@ same again. With calls many levels deep, that was most of the first run's wait.
 This leans on private parts of numba. If they are renamed, it only has no effect.
 """
 
+from types import SimpleNamespace
 from typing import Any
 
 from llvmlite import binding
 from numba.core.codegen import JITCodeLibrary
 from numba.core.compiler import Compiler
 
+# Passes that look for closures, comprehensions and array expressions, which this code never has.
+_IDLE = {"inline_closure_likes", "nopython_rewrites"}
 
-class _LinkOnlyLibrary(JITCodeLibrary):  # type: ignore[misc]
+
+class _LeanLibrary(JITCodeLibrary):  # type: ignore[misc]
+    def _optimize_functions(self, module: Any) -> None:
+        """numba sets its passes up anew for each function, even for one that is only declared."""
+        module.data_layout = self._codegen._data_layout
+        bodies = [function for function in module.functions if not function.is_declaration]
+        super()._optimize_functions(SimpleNamespace(functions=bodies))
+
+
+class _LinkOnlyLibrary(_LeanLibrary):
     _final_module: Any
 
     def _optimize_final_module(self) -> None:
@@ -33,10 +45,27 @@ class _LinkOnlyLibrary(JITCodeLibrary):  # type: ignore[misc]
         self._final_module = whole
 
 
-class LinkOnly(Compiler):  # type: ignore[misc]
-    """The `pipeline_class` for a function that Python never calls."""
+class Lean(Compiler):  # type: ignore[misc]
+    """The `pipeline_class` for the engine's functions."""
+
+    library = _LeanLibrary
+
+    def define_pipelines(self) -> Any:
+        managers = super().define_pipelines()
+        for manager in managers:
+            manager.passes = [each for each in manager.passes if each[0].name() not in _IDLE]
+            manager.finalize()
+        return managers
 
     def compile_extra(self, function: Any) -> Any:
         state = self.state
-        state.library = _LinkOnlyLibrary(state.targetctx.codegen(), function.__qualname__)
+        state.library = self.library(state.targetctx.codegen(), function.__qualname__)
+        if self.library is _LeanLibrary:
+            state.library.enable_object_caching()
         return super().compile_extra(function)
+
+
+class LinkOnly(Lean):
+    """For a function that Python never calls."""
+
+    library = _LinkOnlyLibrary

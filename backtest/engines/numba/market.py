@@ -8,7 +8,7 @@ from backtest.broker.state import Bar, Terms
 from backtest.costs import Costs, accrual
 from backtest.engines.numba.intrinsics import advance, floats_at, inlined, words_at
 from backtest.halts import tradable_prices
-from backtest.records import Records
+from backtest.records import FACTS, FILL, HELD_BAR, TRADE, Records
 from ohlcv.candles import Candles, Floats, Integers
 
 HORIZON = 512  # bars that one scan looks ahead, over which the nearness of ruin can be bounded
@@ -67,6 +67,14 @@ class View(NamedTuple):
     stretch: Any
     origin: int
     end: int  # the first close that is not read
+
+
+def new_log(
+    trades: int = 0, fills: int = 0, held: int = 0, bars: int = 0, facts: bool = False
+) -> Log:
+    rows = np.empty(trades, TRADE), np.empty(fills, FILL), np.empty(held, HELD_BAR)
+    by_bar = np.zeros(bars), np.zeros(bars, np.int64)  # which stay zero after a ruin
+    return Log(*rows, *by_bar, np.empty((held * facts, len(FACTS))))
 
 
 def series_for(candles: Candles, costs: Costs) -> tuple[Floats, ...]:

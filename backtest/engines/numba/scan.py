@@ -20,7 +20,7 @@ from backtest.engines.numba.intrinsics import (
     select,
 )
 from backtest.engines.numba.market import Prices, View
-from backtest.engines.numba.simd import WIDTH, at_most, load_some, spread
+from backtest.engines.numba.wide import STEP, outside
 
 # More cache lines than these, and so many more for each word of flags, would push each other out
 # of the cache before they are read.
@@ -103,13 +103,8 @@ def next_ruin(closes: Any, accrued: Any, account: Any, position: Any, begin: int
 def _next_outside(
     highs: Any, lows: Any, side: float, floor: float, ceiling: float, begin: int, end: int
 ) -> int:
-    sides, nothing = spread(side), spread(math.nan)
-    for t in range(begin, end, 2 * WIDTH):
-        found = 0
-        for i in (0, WIDTH):
-            bottoms = sides * load_some(advance(lows, t), i, 0, end - t, nothing)
-            tops = sides * load_some(advance(highs, t), i, 0, end - t, nothing)
-            found |= (at_most(bottoms, spread(floor)) | at_most(spread(ceiling), tops)) << i
+    for t in range(begin, end, STEP):
+        found = outside(advance(lows, t), advance(highs, t), end - t, side, (floor, ceiling))
         if found != 0:
             return int(t + trailing_zeros(found))
     return end

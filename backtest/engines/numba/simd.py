@@ -2,6 +2,7 @@
 
 LLVM would vectorize a plain sum if it were allowed to reorder it, but it then picks another order
 on another processor, and even in code that comes from the cache. Scores must not change by a bit.
+So these vectors have four lanes on every processor. Those of `wide` have as many as it offers.
 """
 
 import operator
@@ -12,7 +13,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import models, overload, register_model
 
-from backtest.engines.numba.intrinsics import FLOATS, call_intrinsic, primitive
+from backtest.engines.numba.intrinsics import FLOATS, INTERNAL, call_intrinsic, primitive
 
 WIDTH = 4
 
@@ -22,7 +23,7 @@ _LANES = type("Lanes", (types.Type,), {})("lanes")
 register_model(type(_LANES))(lambda manager, kind: models.PrimitiveModel(manager, kind, _VECTOR))
 
 
-def _instruction(result: Any, *takes: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
+def instruction(result: Any, *takes: Any) -> Callable[[Callable[..., Any]], Callable[..., Any]]:
     """Make a primitive of a function from a builder and LLVM values to an LLVM value."""
 
     def define(emit: Callable[..., Any]) -> Callable[..., Any]:
@@ -60,13 +61,13 @@ def _as_bits(builder: Any, truths: Any) -> Any:
     return builder.zext(builder.bitcast(truths, ir.IntType(WIDTH)), _WORD)
 
 
-@_instruction(_LANES, FLOATS, types.int64)
+@instruction(_LANES, FLOATS, types.int64)
 def load(builder: Any, data: Any, index: Any) -> Any:
     """The floats from an index on."""
     return builder.load(_address(builder, data, index), align=8, typ=_VECTOR)
 
 
-@_instruction(_LANES, FLOATS, types.int64, types.int64, types.int64, _LANES)
+@instruction(_LANES, FLOATS, types.int64, types.int64, types.int64, _LANES)
 def load_some(builder: Any, data: Any, index: Any, first: Any, end: Any, filler: Any) -> Any:
     """As `load` for the indices from `first` to before `end`. The others touch no memory."""
     lanes = builder.add(_spread(builder, index), ir.Constant(_WORDS, list(range(WIDTH))))
@@ -77,48 +78,48 @@ def load_some(builder: Any, data: Any, index: Any, first: Any, end: Any, filler:
     return call_intrinsic(builder, name, _VECTOR, address, _INDEX(8), wanted, filler)
 
 
-@_instruction(types.void, FLOATS, types.int64, _LANES)
+@instruction(types.void, FLOATS, types.int64, _LANES)
 def store(builder: Any, data: Any, index: Any, lanes: Any) -> None:
     builder.store(lanes, _address(builder, data, index), align=8)
 
 
-spread = _instruction(_LANES, types.float64)(_spread)  # one float in every lane
+spread = instruction(_LANES, types.float64)(_spread)  # one float in every lane
 
 
-@_instruction(_LANES, types.float64)
+@instruction(_LANES, types.float64)
 def counting(builder: Any, first: Any) -> Any:
     """A number and the three after it."""
     return builder.fadd(_spread(builder, first), _VECTOR([float(i) for i in range(WIDTH)]))
 
 
-@_instruction(types.float64, _LANES, types.int64)
+@instruction(types.float64, _LANES, types.int64)
 def lane(builder: Any, lanes: Any, index: Any) -> Any:
     return builder.extract_element(lanes, index)
 
 
-@_instruction(_LANES, _LANES, types.int64, types.float64)
+@instruction(_LANES, _LANES, types.int64, types.float64)
 def with_lane(builder: Any, lanes: Any, index: Any, value: Any) -> Any:
     return builder.insert_element(lanes, value, index)
 
 
 def shuffler(*picks: int) -> Callable[..., Any]:
     """A function of two vectors that picks lanes from them, counted as if they were one."""
-    return _instruction(_LANES, _LANES, _LANES)(lambda b, x, y: _shuffle(b, x, y, picks))
+    return instruction(_LANES, _LANES, _LANES)(lambda b, x, y: _shuffle(b, x, y, picks))
 
 
-@_instruction(_LANES, _LANES, _LANES)
+@instruction(_LANES, _LANES, _LANES)
 def lower(builder: Any, a: Any, b: Any) -> Any:
     """The lesser in each lane, and `b` where either is NaN."""
     return builder.select(builder.fcmp_ordered("<", a, b), a, b)
 
 
-@_instruction(_LANES, _LANES, _LANES)
+@instruction(_LANES, _LANES, _LANES)
 def higher(builder: Any, a: Any, b: Any) -> Any:
     """The greater in each lane, and `b` where either is NaN."""
     return builder.select(builder.fcmp_ordered(">", a, b), a, b)
 
 
-@_instruction(_LANES, _LANES, _LANES)
+@instruction(_LANES, _LANES, _LANES)
 def higher_or_missing(builder: Any, a: Any, b: Any) -> Any:
     """The greater in each lane, and NaN where either is."""
     top = builder.bitcast(builder.select(builder.fcmp_ordered(">", a, b), a, b), _WORDS)
@@ -126,24 +127,19 @@ def higher_or_missing(builder: Any, a: Any, b: Any) -> Any:
     return builder.bitcast(builder.or_(top, missing), _VECTOR)
 
 
-@_instruction(types.int64, _LANES, _LANES)
+@instruction(types.int64, _LANES, _LANES)
 def at_most(builder: Any, a: Any, b: Any) -> Any:
     """A bit for each lane in which a <= b."""
     return _as_bits(builder, builder.fcmp_ordered("<=", a, b))
 
 
-@_instruction(types.int64, _LANES, _LANES)
-def below(builder: Any, a: Any, b: Any) -> Any:
-    return _as_bits(builder, builder.fcmp_ordered("<", a, b))
-
-
-@_instruction(types.int64, _LANES)
+@instruction(types.int64, _LANES)
 def missing(builder: Any, lanes: Any) -> Any:
     """A bit for each lane that is NaN."""
     return _as_bits(builder, builder.fcmp_unordered("uno", lanes, lanes))
 
 
-@_instruction(types.float64, _LANES)
+@instruction(types.float64, _LANES)
 def add_up(builder: Any, lanes: Any) -> Any:
     a, b, c, d = (builder.extract_element(lanes, _INDEX(index)) for index in range(WIDTH))
     return builder.fadd(builder.fadd(a, c), builder.fadd(b, d))
@@ -158,12 +154,12 @@ def _holds(builder: Any, condition: Any) -> Any:
     return builder.icmp_signed("<", builder.bitcast(condition, _WORDS), _WORDS(None))
 
 
-@_instruction(_LANES, _LANES, _LANES, _LANES)
+@instruction(_LANES, _LANES, _LANES, _LANES)
 def choose(builder: Any, condition: Any, then: Any, otherwise: Any) -> Any:
     return builder.select(_holds(builder, condition), then, otherwise)
 
 
-@_instruction(types.int64, _LANES)
+@instruction(types.int64, _LANES)
 def holding(builder: Any, condition: Any) -> Any:
     """A bit for each lane in which a condition holds."""
     return _as_bits(builder, _holds(builder, condition))
@@ -171,7 +167,7 @@ def holding(builder: Any, condition: Any) -> Any:
 
 def _unary(name: str) -> Callable[..., Any]:
     full = f"llvm.{name}.v4f64"
-    return _instruction(_LANES, _LANES)(lambda b, x: call_intrinsic(b, full, _VECTOR, x))
+    return instruction(_LANES, _LANES)(lambda b, x: call_intrinsic(b, full, _VECTOR, x))
 
 
 root, absolute, logarithm, rounded_down = map(_unary, ("sqrt", "fabs", "log", "floor"))
@@ -179,7 +175,7 @@ exponential = _unary("exp")
 
 
 def _arithmetic(name: str) -> Callable[..., Any]:
-    return _instruction(_LANES, _LANES, _LANES)(lambda b, x, y: getattr(b, name)(x, y))
+    return instruction(_LANES, _LANES, _LANES)(lambda b, x, y: getattr(b, name)(x, y))
 
 
 def _logic(name: str) -> Callable[..., Any]:
@@ -187,13 +183,13 @@ def _logic(name: str) -> Callable[..., Any]:
         words = getattr(builder, name)(builder.bitcast(a, _WORDS), builder.bitcast(b, _WORDS))
         return builder.bitcast(words, _VECTOR)
 
-    return _instruction(_LANES, _LANES, _LANES)(emit)
+    return instruction(_LANES, _LANES, _LANES)(emit)
 
 
 def _comparison(sign: str) -> Callable[..., Any]:
     """As in Python, only `!=` holds for a NaN."""
     name = "fcmp_unordered" if sign == "!=" else "fcmp_ordered"
-    return _instruction(_LANES, _LANES, _LANES)(
+    return instruction(_LANES, _LANES, _LANES)(
         lambda b, x, y: _truths(b, getattr(b, name)(sign, x, y))
     )
 
@@ -205,7 +201,9 @@ less, no_more, equal, unequal = map(_comparison, ("<", "<=", "==", "!="))
 
 def _define(operation: Callable[..., Any], *operators: Callable[..., Any]) -> None:
     for each in operators:
-        overload(each)(lambda a, b: (lambda a, b: operation(a, b)) if a == b == _LANES else None)
+        overload(each, jit_options=INTERNAL)(
+            lambda a, b: (lambda a, b: operation(a, b)) if a == b == _LANES else None
+        )
 
 
 _define(add, operator.add, operator.iadd)

@@ -6,20 +6,15 @@ recording on. It visits every bar, and must come to the same tally, to the bit.
 
 from typing import Any
 
+from numba import from_dtype, int64, typeof, types
+
 from backtest.broker import account, step
-from backtest.broker.state import Bar, Book, Terms
-from backtest.engines.numba.intrinsics import (
-    inlined,
-    likely,
-    routine,
-)
-from backtest.engines.numba.layout import (
-    DONE,
-    GAVE_UP,
-    GUARDED,
-    UNREAD,
-)
-from backtest.engines.numba.market import HORIZON, Log, Prices, Setup, View, bar_at
+from backtest.broker.state import ACCOUNT, LAST_TRADE, ORDER, POSITION, Bar, Book, Terms, terms_of
+from backtest.costs import Costs
+from backtest.engines.numba.building import part, tuple_of
+from backtest.engines.numba.intrinsics import FLOATS, WORDS, inlined, likely
+from backtest.engines.numba.layout import DONE, GAVE_UP, GUARDED, PROGRESS, UNREAD
+from backtest.engines.numba.market import HORIZON, Log, Prices, Setup, View, bar_at, new_log
 from backtest.engines.numba.reading import (
     BARS_PER_REFUSAL,
     REFUSALS,
@@ -32,9 +27,22 @@ from backtest.engines.numba.reading import (
 )
 from backtest.engines.numba.scan import fetch_levels, has_signal, next_signal
 from backtest.engines.numba.tally import add_trade, finish
+from backtest.records import TALLY
+
+_LOG, _FLAGS = typeof(new_log()), types.UniTuple(WORDS, 2)
+_RECORDS = map(from_dtype, (ACCOUNT, POSITION, ORDER, ORDER, LAST_TRADE))
 
 
-@routine
+@part(
+    typeof(Setup(0, 0, 0, 0, 0, terms_of(Costs()))),
+    tuple_of(Prices, *[FLOATS] * len(Prices._fields)),
+    tuple_of(View, _FLAGS, _FLAGS, WORDS, int64, FLOATS, FLOATS, int64, int64),
+    tuple_of(Book, *_RECORDS, *_LOG.types[:2]),
+    types.UniTuple(FLOATS, 2),
+    from_dtype(PROGRESS),
+    from_dtype(TALLY),
+    _LOG,
+)
 def simulate(
     setup: Setup,
     prices: Prices,
@@ -74,9 +82,14 @@ def simulate(
             long = read_entry(setup, view, 1, sides[0], progress, t)
             short = read_entry(setup, view, -1, sides[1], progress, t)
             limit = REFUSALS + (t - setup.first) // BARS_PER_REFUSAL
-            if not (long or short) and progress.refused > limit:
-                progress.state = GAVE_UP
-                return
+            if not (long or short):
+                if progress.refused > limit:
+                    progress.state = GAVE_UP
+                    return
+                idle = position.side == 0 and book.account.trades == progress.trades
+                if idle and skipping and t < setup.last:  # as after most probes
+                    t += 1
+                    continue
             step.place_orders(book, terms, prices.close[t], long, short)
         if not likely(t < setup.last):
             step.at_end(book, terms, bar_at(prices, t))
@@ -97,6 +110,9 @@ def simulate(
     if t > setup.last:
         progress.state = DONE
         finish(book.account, progress, tally)
+
+
+call_simulate = simulate.call
 
 
 @inlined

@@ -28,6 +28,8 @@ from ohlcv.candles import Candles, Floats, Integers
 
 LINE = 64  # bytes
 KEEPING = 8  # about the cycles that a float in fresh memory costs, far more than one in the cache
+PROBING = 100  # as cycles a bar, enough to put a probed stage first in the order
+FADING = 0.9  # what is left of a variant's heat after each call
 
 
 class Tables:
@@ -51,6 +53,8 @@ class Tables:
         stages = program.stages
         self._numbering = Numbering([stage.genes for stage in stages], genes)
         self._cycles = np.array([stage.cycles for stage in stages])
+        # Probes read a table all over, which is quick only while it stays in the processor's cache.
+        self._sharing = self._cycles + PROBING * np.array([stage.probed for stage in stages])
         sizes, shifts = _lay_out(program, np.array(lengths))
         self._own = np.cumsum([0, *sizes], dtype=np.int64)
         computed = np.array([length * (length > warmup) for length in lengths])
@@ -62,6 +66,8 @@ class Tables:
         self._bytes = np.repeat(each, counts)
         self._pays = np.repeat(1 + KEEPING * each / (8 * span * (self._cycles + 0.01)), counts)
         self._asked = np.zeros(total, dtype=np.int64)
+        # The cycles that keeping it would lately have saved, for each of its bytes.
+        self._saves, self._heat = np.repeat(self._cycles / each.clip(1), counts), np.zeros(total)
         self.cache = TableCache(
             np.zeros(total, dtype=np.int64), np.full(total, EMPTY, dtype=np.int64)
         )
@@ -92,11 +98,13 @@ class Tables:
         """An order of the rows that puts alike ones together, and their variants in that order."""
         variants = self._numbering.number(population)
         others = population[:, self._numbering.unshared[:2]]
-        order = sharing_order(variants, self._numbering.counts, self._cycles, others)
+        order = sharing_order(variants, self._numbering.counts, self._sharing, others)
         variants = variants[order]
         arrivals = np.concatenate([variants[0], variants[1:][variants[1:] != variants[:-1]]])
         asked, visits = np.unique(arrivals[arrivals < len(self._asked)], return_counts=True)
         self._asked[asked] += visits
+        self._heat *= FADING
+        self._heat[asked] += visits * self._saves[asked]
         self._keep(asked[self._asked[asked] >= self._pays[asked]])
         return order, variants
 
@@ -111,25 +119,37 @@ class Tables:
 
     def forget(self) -> None:
         self._asked.fill(0)
-        self._clear()
-
-    def _clear(self) -> None:
+        self._heat.fill(0)
         self.next_chunk()
         self.cache.addresses.fill(0)
         self._used = 0
 
     def _keep(self, worthy: Integers) -> None:
-        """Find room for them, the most wanted first. A full arena is emptied and filled anew."""
+        """Find room for them, the most wanted first."""
         new = worthy[self.cache.addresses[worthy] == 0]
-        if self._used + self._bytes[new].sum() > self._room >= 2 * self._bytes[worthy].sum():
-            self._clear()
-            new = worthy
-        new = new[np.argsort(self._pays[new] / self._asked[new])]
+        if not len(new):
+            return
+        new = new[np.argsort(-self._heat[new])]
         ends = self._used + np.cumsum(self._bytes[new])
         if fitting := int(ends.searchsorted(self._room, side="right")):
             self._arena = self._arena or self._allocate(self._room)  # pages come as they are used
             self.cache.addresses[new[:fitting]] = (self._arena + ends - self._bytes[new])[:fitting]
             self._used = int(ends[fitting - 1])
+        if fitting < len(new):
+            self._replace(new[fitting:])
+
+    def _replace(self, new: Integers) -> None:
+        """Each takes the place of a variant of its own size that is far less wanted."""
+        addresses, heat = self.cache.addresses, self._heat
+        kept = np.flatnonzero(addresses)
+        kept = kept[np.argsort(heat[kept])]
+        for size in set(self._bytes[new].tolist()):
+            coming, going = new[self._bytes[new] == size], kept[self._bytes[kept] == size]
+            coming, going = coming[: len(going)], going[: len(coming)]
+            better = heat[coming] > 1.5 * heat[going]
+            coming, going = coming[better], going[better]
+            addresses[coming], addresses[going] = addresses[going], 0
+            self.cache.states[going] = EMPTY
 
     def _allocate(self, size: int) -> int:
         self._arrays.append(block := np.empty(size + LINE, dtype=np.uint8))
@@ -175,7 +195,7 @@ def _as_arrays(program: Program, offsets: Integers, lengths: Integers, shifts: I
         shifts=np.ascontiguousarray(shifts),
         moves=np.array([-(kind is not Kind.SCALAR) for kind in program.kinds], dtype=np.int64),
         results=np.array(program.results, dtype=np.int64),
-        sparse=sum(program.kinds[place] in (Kind.FLOATS, Kind.GIVEN) for place in program.results),
+        sparse=program.fetched,
     )
 
 

@@ -49,7 +49,14 @@ def test_a_second_run_compiles_nothing_and_gives_the_same_bits(tmp_path, pytestc
 
     for path in tmp_path.rglob("evobt_kernel*.nb?"):
         path.write_bytes(path.read_bytes()[:40])
-    assert run_with_cache(tmp_path, pytestconfig.rootpath)[1:] == (bits, True)
+    passes, *rest = run_with_cache(tmp_path, pytestconfig.rootpath)
+    assert passes > 0
+    assert rest == [bits, False]
+
+
+def test_a_cache_folder_that_cannot_be_made_gives_a_notice(tmp_path, pytestconfig):
+    (taken := tmp_path / "file").touch()
+    assert run_with_cache(taken, pytestconfig.rootpath)[2]
 
 
 def probed(self, bars):

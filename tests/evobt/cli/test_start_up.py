@@ -17,11 +17,12 @@ def test_a_first_run_says_that_it_compiles(tmp_path):
     assert said
 
 
-def test_a_later_run_says_nothing_of_it_and_loads_neither_blas_nor_the_search():
+def test_a_later_run_says_nothing_of_it_and_loads_neither_the_compiler_nor_the_search():
     command = [sys.executable, "-X", "importtime", "-m", "evobt", "backtest", "--device", "cpu"]
     for _ in range(2):
         done = subprocess.run(
             command, env={**os.environ, **TERMINAL}, capture_output=True, text=True, check=True
         )
-    assert "numba.np.arrayobj" in done.stderr
-    assert [each for each in (WORDS, "scipy.linalg", "deap") if each in done.stderr] == []
+    assert "numba.core.dispatcher" in done.stderr
+    unwanted = WORDS, "numba.np.arraymath", "scipy.linalg", "deap"
+    assert [each for each in unwanted if each in done.stderr] == []

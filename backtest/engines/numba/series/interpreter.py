@@ -8,13 +8,16 @@ import math
 from typing import Any, NamedTuple
 
 import numpy as np
+from numba import boolean, int64, typeof
 
 from backtest.engines.numba import bitset
 from backtest.engines.numba.bitset import WORD, words_for
+from backtest.engines.numba.building import kernel, part, tuple_of
 from backtest.engines.numba.intrinsics import (
+    FLOATS,
+    WORDS,
     floats_at,
     inlined,
-    kernel,
     pointer,
     routine,
     select,
@@ -23,19 +26,20 @@ from backtest.engines.numba.intrinsics import (
 from backtest.engines.numba.series import probes, rolling
 from backtest.engines.numba.series.ewm import Smoother, smooth
 from backtest.engines.numba.simd import WIDTH
-from ohlcv.candles import Floats
+from ohlcv.candles import Floats, Integers
 
-# The graph's operations by their names, and four more. `out`, `a`, `b` and `c` are registers, but
+# The graph's operations by their names, and six more. `out`, `a`, `b` and `c` are registers, but
 # a window's or a delay's `b`, and the `a` of the first two, are scalars. A deviation comes with its
 # mean, in `c`. A smoother's `c` is its number, and a comparison's holds the bars that matter.
+# A comparison that sifts takes the whole series, and asks memory for those bars ahead of time.
 CODES = (
     *("broadcast", "truth", "summary", "ago", "mean", "std", "highest", "ema", "wilder"),
-    *("lt", "le", "and", "or", "delay", "select"),
+    *("sift_lt", "sift_le", "lt", "le", "and", "or", "delay", "select"),
     *("add", "sub", "mul", "div", "min", "max", "abs", "sqrt", "log", "exp", "floor", "fill"),
 )
 BROADCAST, TRUTH, SUMMARY, AGO, MEAN, STD, HIGHEST, EMA, WILDER = range(9)
-LT, LE, AND, OR, DELAY, SELECT = range(9, 15)
-ADD, SUB, MUL, DIV, MIN, MAX, ABS, SQRT, LOG, EXP, FLOOR, FILL = range(15, len(CODES))
+SIFT_LT, SIFT_LE, LT, LE, AND, OR, DELAY, SELECT = range(9, 17)
+ADD, SUB, MUL, DIV, MIN, MAX, ABS, SQRT, LOG, EXP, FLOOR, FILL = range(17, len(CODES))
 
 INSTRUCTION = np.dtype([(field, "i8") for field in ("code", "out", "a", "b", "c")])
 
@@ -58,7 +62,12 @@ class Machine(NamedTuple):
     saving: Any
 
 
-@routine
+@part(
+    typeof(np.empty(0, INSTRUCTION)),
+    int64,
+    int64,
+    tuple_of(Machine, WORDS, WORDS, FLOATS, int64, WORDS, int64, boolean, FLOATS, FLOATS),
+)
 def run(instructions: Any, begin: int, end: int, machine: Machine) -> None:
     while begin < end:
         stop = begin + 1
@@ -71,6 +80,9 @@ def run(instructions: Any, begin: int, end: int, machine: Machine) -> None:
                 for step in range(begin, stop):
                     _strip(instructions[step], machine, start, min(STRIP, machine.size - start))
         begin = stop
+
+
+call_run = run.call
 
 
 @inlined
@@ -87,11 +99,14 @@ def _whole(step: Any, machine: Machine) -> None:
             words[t] = word
     elif step.code == SUMMARY:
         probes.summarise(floats_at(registers[step.a]), size, out)
+    elif step.code >= SIFT_LT:
+        a, b = floats_at(registers[step.a]), floats_at(registers[step.b])
+        wanted, found = words_at(registers[step.c]), words_at(registers[step.out])
+        bitset.compare(a, b, step.code == SIFT_LE, wanted, size, found, True)
     elif step.code >= EMA:
         _smooth(step, machine, floats_at(registers[step.a]), out)
     else:
-        source, means = floats_at(registers[step.a]), floats_at(registers[step.c])
-        _window(step.code, source, size, int(machine.scalars[step.b]), means, out)
+        _window(step, floats_at(registers[step.a]), machine, out)
 
 
 @inlined
@@ -111,15 +126,16 @@ def _smooth(step: Any, machine: Machine, x: Any, out: Any) -> None:
 
 
 @inlined
-def _window(code: int, x: Any, size: int, n: int, means: Any, out: Any) -> None:
-    if code == AGO:
+def _window(step: Any, x: Any, machine: Machine, out: Any) -> None:
+    size, n = machine.size, int(machine.scalars[step.b])
+    if step.code == AGO:
         rolling.shift(x, size, n, out)
-    elif code == HIGHEST:
+    elif step.code == HIGHEST:
         rolling.highest(x, size, n, out, out)
-    elif code == MEAN:
+    elif step.code == MEAN:
         rolling.mean(x, size, n, out, out)
     else:
-        rolling.moments(x, size, n, means, out)
+        rolling.moments(x, size, n, floats_at(machine.registers[step.c]), out)
 
 
 @inlined
@@ -137,7 +153,7 @@ def _strip(step: Any, machine: Machine, start: int, count: int) -> None:
     code, out = step.code, _words(machine, step.out, start)
     if code <= LE:
         a, b = _floats(machine, step.a, start), _floats(machine, step.b, start)
-        bitset.compare(a, b, code == LE, _words(machine, step.c, start), count, out)
+        bitset.compare(a, b, code == LE, _words(machine, step.c, start), count, out, False)
     elif code <= OR:
         left, right = _words(machine, step.a, start), _words(machine, step.b, start)
         for word in range(words_for(count)):
@@ -203,18 +219,21 @@ def run_window(code: str, source: Floats, length: float) -> Floats:
     """One window operation, for a caller in Python."""
     if not length >= (code != "ago"):
         raise ValueError(f"{code} cannot have a length of {length}")
-    source = np.require(source, np.float64, ["C"]).view()
-    source.flags.writeable = False  # to numba, a writeable array is of another type
-    out = np.empty(len(source) + WIDTH)
-    n = int(min(length, len(source) + 1))  # all lengths beyond the series' act alike
-    _run_window(CODES.index(code), source, n, np.empty_like(out) if code == "std" else out, out)
-    return out[: len(source)]
+    source = np.require(source, np.float64, ["C"])
+    size = len(source)
+    out = np.empty(size + WIDTH)
+    arrays = out, source, np.empty_like(out) if code == "std" else out
+    step = np.array([(CODES.index(code), 0, 1, 0, 2 * (code == "std"))], INSTRUCTION)
+    registers = np.array([each.ctypes.data for each in arrays])
+    n = min(length, size + 1)  # all lengths beyond the series' act alike
+    _run_once(step, registers, np.array([n], np.float64), size, np.zeros(1, np.int64))
+    return out[:size]
 
 
-@kernel
-def _run_window(code: int, source: Floats, n: int, means: Floats, out: Floats) -> None:
-    x, size = pointer(source, 0), len(source)
-    if code >= EMA:
-        smooth(x, 0, size, n, code == WILDER, Smoother(0.0, 0.0, 0.0), pointer(out, 0))
-    else:
-        _window(code, x, size, n, pointer(means, 0), pointer(out, 0))
+@kernel(run)
+def _run_once(step: Any, registers: Integers, lengths: Floats, size: int, leads: Integers) -> None:
+    """An instruction that takes the whole series. It reads no moves, and saves no state."""
+    addresses, scalars, lead = pointer(registers, 0), pointer(lengths, 0), pointer(leads, 0)
+    call_run(
+        (step, 0, 1, Machine(addresses, lead, scalars, size, lead, size, False, scalars, scalars))
+    )

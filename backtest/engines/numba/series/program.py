@@ -47,6 +47,10 @@ class Stage:
     instructions: tuple[Instruction, ...]
 
     @property
+    def probed(self) -> bool:
+        return any(CODES[code] == "summary" for code, *_ in self.instructions)
+
+    @property
     def cycles(self) -> float:
         return sum(_CYCLES.get(CODES[code], 0.5) for code, *_ in self.instructions)
 
@@ -58,6 +62,7 @@ class Program:
     given: tuple[Node, ...]  # in the first registers
     results: tuple[int, ...]  # the registers of the flags, then of what generated code reads
     smoothed: tuple[Node, ...]  # each smoother's source
+    fetched: int  # how many of the tables are worth fetching ahead of the signals
 
 
 def write_program(plan: ExecutionPlan, domains: Mapping[str, Domain]) -> Program:
@@ -104,6 +109,8 @@ class _Writer:
             tuple(given),
             tuple(places),
             tuple(self._smoothed),
+            # Most signals get no further than a probe, and never read the levels.
+            0 if plan.confirms else len(plan.tables),
         )
 
     def _stage(
@@ -156,6 +163,12 @@ class _Writer:
                         code, args = test.op, (*test.args, wanted)
                         break
             operations[node] = code, args
+        # Tables that no other step has in the cache are read seldom, and from far away.
+        reads = Counter(arg for _, args in operations.values() for arg in args)
+        for node, (code, args) in operations.items():
+            if code in ("lt", "le") and args[2] != TRUE:
+                far = (arg.varies and reads[arg] == 1 and arg not in operations for arg in args[:2])
+                operations[node] = f"sift_{code}" if all(far) else code, args
         return operations
 
     def _write(
