@@ -15,6 +15,7 @@ if TYPE_CHECKING:
     from backtest.result import Result
     from evobt.api.backtest import backtest
     from evobt.api.check import Check, check
+    from evobt.api.discover import discover
     from evobt.api.evaluate import evaluate
     from evobt.api.optimize import optimize
     from evobt.api.report import Report, report
@@ -31,13 +32,16 @@ if TYPE_CHECKING:
     from features.trade import trade
     from ohlcv.loader import load
     from ohlcv.support.errors import EvobtError, InputError, NoResultError
+    from optimizer.discovered import Discovered
+    from optimizer.discovery.custom import block
     from optimizer.evaluators.pool import WorkerError
     from optimizer.run import Run
     from optimizer.search import Progress
     from optimizer.validation.validate import Validation, ValidationProgress
     from strategy.base import Strategy
+    from strategy.grammar import Origin
     from strategy.rungs import Add, Reduce
-    from strategy.sides import Long, Portfolio, Short
+    from strategy.sides import Long, Portfolio, Short, only_when
 
 __version__ = "0.1.0"
 
@@ -49,6 +53,7 @@ __all__ = [
     "Choice",
     "Condition",
     "DeviceError",
+    "Discovered",
     "Duration",
     "EvobtError",
     "Float",
@@ -56,6 +61,7 @@ __all__ = [
     "Int",
     "Long",
     "NoResultError",
+    "Origin",
     "Portfolio",
     "PortfolioSignal",
     "Progress",
@@ -74,7 +80,9 @@ __all__ = [
     "__version__",
     "account",
     "backtest",
+    "block",
     "check",
+    "discover",
     "evaluate",
     "exp",
     "indicator",
@@ -83,6 +91,7 @@ __all__ = [
     "log",
     "maximum",
     "minimum",
+    "only_when",
     "optimize",
     "recursive",
     "report",
@@ -100,6 +109,7 @@ _EXPORTS = {
     "backtest.result": ("Result",),
     "evobt.api.backtest": ("backtest",),
     "evobt.api.check": ("Check", "check"),
+    "evobt.api.discover": ("discover",),
     "evobt.api.evaluate": ("evaluate",),
     "evobt.api.optimize": ("optimize",),
     "evobt.api.report": ("Report", "report"),
@@ -116,13 +126,16 @@ _EXPORTS = {
     "features.trade": ("trade",),
     "ohlcv.support.errors": ("EvobtError", "InputError", "NoResultError"),
     "ohlcv.loader": ("load",),
+    "optimizer.discovered": ("Discovered",),
+    "optimizer.discovery.custom": ("block",),
     "optimizer.evaluators.pool": ("WorkerError",),
     "optimizer.search": ("Progress",),
     "optimizer.run": ("Run",),
     "optimizer.validation.validate": ("Validation", "ValidationProgress"),
     "strategy.base": ("Strategy",),
+    "strategy.grammar": ("Origin",),
     "strategy.rungs": ("Add", "Reduce"),
-    "strategy.sides": ("Long", "Portfolio", "Short"),
+    "strategy.sides": ("Long", "Portfolio", "Short", "only_when"),
 }
 
 claim_packages()

@@ -11,7 +11,7 @@ from features.genes.constraints import all_hold, genes_of, tied_to
 from features.genes.domain import Domain
 from features.graph.node import ONE, WINDOWS, ZERO, Node, Op, apply, walk
 from features.graph.numpy_ops import scalar_values
-from features.graph.tables import Call
+from features.graph.tables import Call, Picked
 
 GRID_POINTS = 1 << 18
 _JOINS: Mapping[Op, Callable[[float, float], float]] = {
@@ -37,6 +37,8 @@ def warmup(roots: Iterable[Node]) -> Node:
             first[node] = apply(Op.ADD, starts[0], earlier)
         elif isinstance(call := node.value, Call):
             first[node] = apply(Op.ADD, warmup(call.inputs), call.lookback)
+        elif isinstance(node.value, Picked):
+            first[node] = node.value.lookback
         elif node.op is Op.FILL:
             first[node] = apply(Op.MIN, *starts)
         else:

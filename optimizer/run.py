@@ -21,6 +21,7 @@ from ohlcv.candles import Candles, Floats
 from ohlcv.instrument_tables import tables_of
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify, withholding
+from optimizer.discovered import Discovered
 from optimizer.evaluators.base import Placement, describe_placement
 from optimizer.heatmap import POINTS, Heatmap, score_heatmap
 from optimizer.options import Ending, SearchOptions
@@ -84,6 +85,7 @@ class Run(Placement):
     trials: pd.DataFrame = field(repr=False)  # a row for each candidate
     genes: Mapping[str, str] = field(default_factory=dict, repr=False)  # the ranges that were set
     front: Front | None = field(default=None, repr=False)  # only with several objectives
+    strategies: tuple[Discovered, ...] = field(default=(), repr=False)  # only of a discovery
     folder: Path | None = None
     notices: tuple[str, ...] = ()
     _solution: Solution = field(repr=False)
@@ -93,6 +95,11 @@ class Run(Placement):
     def exhausted(self) -> bool:
         """Whether every possible candidate was tried."""
         return self.ended == "exhausted"
+
+    @property
+    def strategy_file(self) -> Path | None:
+        """The winner of a discovery that is stored, as a Python strategy."""
+        return self.strategies[0].file if self.strategies else None
 
     @property
     def symbols(self) -> dict[str, Run]:
@@ -119,6 +126,7 @@ class Run(Placement):
             n: {"data": own.train.source, **describe_results(own)}
             for n, own in self.symbols.items()
         }
+        found = [each.to_dict() for each in self.strategies]
         return {
             "run": None if self.folder is None else str(self.folder),
             "strategy": self.train.strategy,
@@ -138,6 +146,7 @@ class Run(Placement):
             **describe_results(self),
             **({"symbols": each} if each else {}),
             **({"front": self.front.to_dict()} if self.front else {}),
+            **({"strategy_file": found[0]["file"], "strategies": found} if found else {}),
             "notices": list(self.notices),
         }
 

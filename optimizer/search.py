@@ -26,6 +26,8 @@ from backtest.signal_funnel import explain_no_trades
 from features.genes.domain import Param
 from ohlcv.support.errors import InputError, NoResultError
 from ohlcv.support.notices import collecting, notify
+from optimizer.discovered import Discovered
+from optimizer.discovery.algorithm import RuleSearch
 from optimizer.evaluators.base import Job
 from optimizer.evaluators.factory import open_evaluator
 from optimizer.evaluators.failover import FailoverEvaluator
@@ -304,10 +306,18 @@ class Search:
             trials=trials,
             genes=study.genes,
             front=front_of(finalists, study.rules),
+            strategies=self._shortlist(finalists),
             folder=self.folder,
             _solution=solution,
             _fingerprints=tuple(candles.fingerprint for candles in study.symbols.values()),
         )
+
+    def _shortlist(self, finalists: Trials) -> tuple[Discovered, ...]:
+        if not isinstance(self._algorithm, RuleSearch):
+            return ()
+        from optimizer.discovery.shortlist import shortlist
+
+        return shortlist(self.study, self._algorithm, finalists.leader, self._veto, self.folder)
 
     @contextmanager
     def _working(self) -> Iterator[None]:

@@ -27,6 +27,7 @@ from ohlcv.support import limits
 from ohlcv.support.errors import EvobtError, by_each_name, suggest
 from strategy import leftovers
 from strategy.constraints import read_constraints
+from strategy.grammar import Grammar, Origin
 from strategy.rules import Rules
 from strategy.sides import Portfolio, Position
 
@@ -35,6 +36,7 @@ class Strategy:
     """Subclass this: declare genes in the class body, and write `rules`."""
 
     _site: ClassVar[Site | None] = None  # of the class statement
+    _grammar: ClassVar[Grammar | None] = None  # if it is a discovery's template
 
     def __init_subclass__(cls) -> None:
         super().__init_subclass__()
@@ -72,6 +74,11 @@ def declared_genes(strategy: type[Strategy]) -> dict[str, Gene[Expression]]:
     for ancestor in reversed(strategy.__mro__):
         attributes.update(vars(ancestor))
     return {name: value for name, value in attributes.items() if isinstance(value, Gene)}
+
+
+def origin_of(strategy: type) -> Origin | None:
+    """What this very class, and not a base of it, says of the discovery that wrote it."""
+    return next((value for value in vars(strategy).values() if isinstance(value, Origin)), None)
 
 
 def trace(strategy: type[Strategy], bar_length: int) -> Rules:
@@ -116,6 +123,8 @@ def _trace(strategy: type[Strategy], bar_length: int) -> Rules:
         fractions=tuple(noted.fractions),
         sites={**noted.sites, **_gene_sites(strategy, tuple(genes))},  # type: ignore[arg-type]
         constraints=() if "constraints" in genes else _constraints(strategy, instance),
+        grammar=strategy._grammar,
+        origins=tuple(filter(None, map(origin_of, strategy.__mro__))),
     )
     if portfolio:
         rules = rules.in_portfolio(portfolio._max_positions._node)

@@ -18,7 +18,7 @@ import cloudpickle
 from features.errors import Site, StrategyError, first_site, user_error
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.notices import notify
-from strategy.base import Strategy, blaming_user, trace
+from strategy.base import Strategy, blaming_user, origin_of, trace
 from strategy.builtin import BUILT_IN
 from strategy.rules import Rules
 from strategy.sources import FILE_SPEC, Source, class_source, compiled, importing, read_source
@@ -192,6 +192,9 @@ def _pick(module: ModuleType, path: Path, wanted: str | None) -> tuple[str, type
     own = {name: value for name, value in found.items() if value.__module__ == module.__name__}
     with_rules = {name: value for name, value in own.items() if value.rules is not Strategy.rules}
     candidates = with_rules or own
+    for name, value in candidates.items():  # an improved strategy's file holds the original too
+        if origin_of(value) and set(candidates.values()) <= set(value.__mro__):
+            return name, value
     if not candidates:
         raise InputError(f"{path} defines no strategy. Add a class that inherits from Strategy.")
     if len(set(candidates.values())) > 1:

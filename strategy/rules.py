@@ -37,6 +37,7 @@ from ohlcv.support import limits
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import format_duration
+from strategy.grammar import Grammar, Origin
 
 # A side's parts, by the names and in the order that the digests of stored runs have. Only append.
 _PARTS = (
@@ -163,6 +164,9 @@ class Rules:
     max_positions: Node | None = field(default=None, kw_only=True)  # only a portfolio has it
     has_instruments: bool = field(default=False, kw_only=True)  # whether any of its bars have one
     sites: Mapping[Node, Site] = field(default_factory=dict, compare=False, kw_only=True)
+    # A discovery's template has the first, and a strategy that a discovery wrote the second.
+    grammar: Grammar | None = field(default=None, compare=False, repr=False, kw_only=True)
+    origins: tuple[Origin, ...] = field(default=(), compare=False, kw_only=True)
 
     @cached_property
     def roots(self) -> tuple[Node, ...]:

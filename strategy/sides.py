@@ -1,13 +1,15 @@
 """`Long`, `Short` and `Portfolio`, as a strategy's rules return them."""
 
 from collections.abc import Mapping, Sequence
+from copy import copy
+from dataclasses import replace
 from functools import reduce as fold
 from operator import or_
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, TypeAlias
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, NoReturn, TypeAlias, TypeVar, cast
 
 from features.errors import StrategyError, calling_site, unknown_name, user_error
 from features.graph.expression import Expression
-from features.graph.node import Node, reads_open_trade
+from features.graph.node import Node, Op, apply, reads_open_trade
 from features.graph.tables import lift
 from features.graph.tracing import note_site
 from features.series import (
@@ -180,6 +182,36 @@ class Portfolio:
                 "max_positions must be a whole number or a gene, and the same at every bar.",
             )
         self._sides, self._max_positions = sides, bar_count(count, "max_positions")
+
+
+Sides = TypeVar("Sides", bound=Position | tuple[Position, ...] | Portfolio)
+
+
+def only_when(sides: Sides, *, long: Truth | None = None, short: Truth | None = None) -> Sides:
+    """What another strategy's `rules` returned, with a further condition for each side's entry."""
+
+    def filtered(position: object) -> Position:
+        if not isinstance(position, Position):
+            raise user_error("only_when takes what rules returns: only_when(super().rules(bars)).")
+        name, given = ("long", long) if position._direction > 0 else ("short", short)
+        if given is None:
+            return position
+        condition, side = as_condition(given, name), position._side
+        if reads_open_trade(condition._node):
+            raise _no_trade_yet(name)
+        enter = apply(Op.AND, side.enter, lift(condition._node, condition._timeline, ()))
+        note_site(enter, name)
+        position = copy(position)
+        position._side = replace(side, enter=enter)
+        position._windows |= condition._windows
+        return position
+
+    if isinstance(sides, Portfolio):
+        portfolio = copy(sides)
+        portfolio._sides = tuple(map(filtered, sides._sides))
+        return portfolio
+    several = isinstance(sides, tuple | list)
+    return cast(Sides, tuple(map(filtered, cast(Any, sides))) if several else filtered(sides))
 
 
 def _given(**parts: Number | None) -> dict[str, Series]:

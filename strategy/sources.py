@@ -13,7 +13,7 @@ import linecache
 import re
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
@@ -28,7 +28,7 @@ COPY = ".py.txt"
 # FILE.py, or a run's copy of one, and perhaps the name of a class or a function in it.
 FILE_SPEC = re.compile(r"(.+\.py(?:\.txt)?)(?::(\w*))?", re.IGNORECASE | re.DOTALL)
 
-_OURS = {"ohlcv", "features", "strategy", "backtest", "optimizer", "evobt"}
+OURS = {"ohlcv", "features", "strategy", "backtest", "optimizer", "evobt"}
 _lock = threading.RLock()  # over sys.modules and sys.path, which the app's threads share
 _added: set[str] = set()  # the folders that were put on sys.path
 
@@ -89,21 +89,28 @@ def class_source(name: str, site: Site) -> Source | None:
         tree = ast.parse(text)
     except (SyntaxError, ValueError):
         return None
-    classes = (node for node in ast.walk(tree) if isinstance(node, ast.ClassDef))
-    own = [node for node in classes if node.name == name and site.line in _lines(node)]
-    needed: list[ast.stmt] = [*own[:1]]
-    for statement in needed:
-        wanted = {"*", "annotations", *_globals_read(statement)}
-        needed += [n for n in tree.body if n not in needed and wanted & _bound_by(n)]
+    kinds = ast.ClassDef | ast.FunctionDef  # a function, for a discovery's block
+    defined = (node for node in ast.walk(tree) if isinstance(node, kinds))
+    own = [node for node in defined if node.name == name and site.line in lines_of(node)]
+    needed = statements_for(tree, own[:1])
     if not needed:
         return None
     lines, kept = text.split("\n"), []
-    for node in sorted(needed, key=lambda node: (node not in tree.body, node.lineno)):
+    for node in needed:
         indent = "if True:\n" if node.col_offset else ""  # dedenting would change its strings
-        kept.append(indent + "\n".join(lines[number - 1] for number in _lines(node)) + "\n")
+        kept.append(indent + "\n".join(lines[number - 1] for number in lines_of(node)) + "\n")
     file, content = Path(site.file), "\n".join(kept).encode()
     folder = file.resolve().parent if file.is_file() else Path.cwd()
     return Source(file, content, _neighbours(content, folder))
+
+
+def statements_for(tree: ast.Module, own: Iterable[ast.stmt]) -> list[ast.stmt]:
+    """These, and those of the module that they need, in an order in which they can be run."""
+    needed = list(own)
+    for statement in needed:
+        wanted = {"*", "annotations", *_globals_read(statement)}
+        needed += [n for n in tree.body if n not in needed and wanted & bound_by(n)]
+    return sorted(needed, key=lambda node: (node not in tree.body, node.lineno))
 
 
 @lru_cache(16)
@@ -212,7 +219,7 @@ def _module_file(folder: Path, name: str) -> Path:
 def _is_neighbour(name: str, folder: Path) -> bool:
     """Whether Python would take it from the folder, which comes after all other places."""
     top = name.partition(".")[0]
-    if top in _OURS or top in sys.stdlib_module_names:
+    if top in OURS or top in sys.stdlib_module_names:
         return False
     spec = PathFinder.find_spec(top, [each for each in sys.path if each not in _added])
     if spec is None or spec.origin is None:
@@ -239,12 +246,12 @@ def _imports(text: bytes, package: str) -> tuple[str, ...]:
     return tuple(name for name in dict.fromkeys(dotted) if "*" not in name)
 
 
-def _lines(node: ast.stmt) -> range:
+def lines_of(node: ast.stmt) -> range:
     first = min(each.lineno for each in (node, *getattr(node, "decorator_list", ())))
     return range(first, (node.end_lineno or first) + 1)
 
 
-def _bound_by(node: ast.stmt) -> set[str]:
+def bound_by(node: ast.stmt) -> set[str]:
     if isinstance(node, ast.Import | ast.ImportFrom):
         return {alias.asname or alias.name.partition(".")[0] for alias in node.names}
     if isinstance(node, ast.FunctionDef | ast.ClassDef):

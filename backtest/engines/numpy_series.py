@@ -22,7 +22,7 @@ from backtest.engines.alignment import Alignment, align
 from features.errors import first_site, user_error
 from features.graph.node import WINDOWS, Node, Op, walk
 from features.graph.numpy_ops import OPERATIONS, scalar_values
-from features.graph.tables import CLOSE_TIME, OPEN_TIME, Aligned, Call, Hop, Timeline, calls
+from features.graph.tables import CLOSE_TIME, OPEN_TIME, Aligned, Call, Hop, Picked, Timeline, calls
 from features.indicators.calendar import BY_DATE
 from features.indicators.cross_section import ACROSS
 from ohlcv.candles import Candles, Floats
@@ -75,7 +75,8 @@ class Host:
         threads = min(threads, count - 1)
         large = self._size >= _THREADED_BARS and self._size * count >= _THREADED_WORK
         with self._lock:
-            if threads < 2 or not large or any(call.custom for call in calls([node])):
+            plain = threads < 2 or not large or isinstance(node.value, Picked)
+            if plain or any(call.custom for call in calls([node])):
                 return self._each(node, variants)
             found = self._each(node, variants[:1])  # which leaves what they all share
             edges = [1 + (count - 1) * part // threads for part in range(threads + 1)]
@@ -89,8 +90,16 @@ class Host:
         if node.reads_trade:
             raise TypeError(f"{node} reads the open trade, so only `OpenTrades` has its values")
         with np.errstate(all="ignore"):
+            if isinstance(node.value, Picked):
+                return [self._row(node.value, genes) for genes in variants]
             found = [self._compute(node, genes, ()) for genes in variants]
         return found if node.varies else [np.full(self._size, value) for value in found]
+
+    def _row(self, picked: Picked, genes: Genes) -> NDArray[Any]:
+        """A search asks for hundreds in each generation, so one that is kept is found at once."""
+        row = picked.rows[int(genes[picked.index.name])]
+        results = isinstance(row.value, Call) and self._recall((row.value.key, ()))
+        return results[0] if results else self._compute(row, genes, ())
 
     def _recall(self, key: Key) -> Results | None:
         with self._kept_lock:
@@ -140,6 +149,8 @@ class Host:
             if candles.dates is not None and inside.function in BY_DATE:
                 inputs[OPEN_TIME] = candles.dates.view("datetime64[ns]")
             return run_call(inside, inputs, len(candles))
+        if isinstance(inside, Picked):
+            return (self._row(inside, genes),)
         if isinstance(inside, Aligned):
             latest = self._alignment(timeline, inside.hop).latest
             values = self._compute(inside.series, genes, (*timeline, inside.hop))

@@ -24,7 +24,7 @@ from features.genes.domain import Domain
 from ohlcv.instrument_tables import InstrumentSpec, read_instruments
 from ohlcv.loader import DataSpec
 from ohlcv.support.notices import collecting
-from optimizer.ga.algorithm import GeneticSearch
+from optimizer.discovery.algorithm import algorithm_for
 from optimizer.options import Acceleration, Objectives, SearchOptions, choose_seed
 from optimizer.overrides import override_genes
 from optimizer.run import Run
@@ -187,7 +187,7 @@ def start_search(
             notices=tuple(notices),
             version=__version__,
         )
-        algorithm = GeneticSearch(rules, options, seed)
+        algorithm = algorithm_for(rules)(rules, options, seed)
         algorithm.check_size(len(parts))
         store = None if folder is None else RunStore.create(folder, study)
     return Search(study, algorithm, acceleration, store, runs_dir=runs_dir, progress=progress)

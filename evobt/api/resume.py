@@ -16,6 +16,7 @@ from ohlcv.loader import DataSpec
 from ohlcv.panel import Panel
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
+from optimizer.discovery.algorithm import algorithm_for
 from optimizer.ga.algorithm import GeneticSearch
 from optimizer.options import Acceleration, Objectives, SearchOptions
 from optimizer.run import Run
@@ -126,9 +127,9 @@ def reopen_search(
             if generations is not None:
                 options = _extended(options, generations, max(done, resumed.generations), result)
             if saved:
-                algorithm = GeneticSearch.restore(rules, options, saved.state)
+                algorithm = algorithm_for(rules).restore(rules, options, saved.state)
             else:
-                algorithm = GeneticSearch(rules, options, stored.seed)
+                algorithm = algorithm_for(rules)(rules, options, stored.seed)
             algorithm.check_size(len(study.parts))
             if result:
                 finished = _is_as_stored(algorithm, result, resumed.generations, generations)

@@ -4,8 +4,10 @@
   stays on its own bars, where windows count those bars, until it meets a series from elsewhere. It
   is then *lifted*: each bar gets the value of the last one that has closed.
 - `Call` is the result of a Python function of arrays.
+- `Picked` is one of many series, by a gene. Only those that are picked are ever computed.
 """
 
+import hashlib
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeAlias, TypeVar
@@ -136,13 +138,29 @@ class Call:
         return f"{self.key}[{self.output}]"
 
 
+@dataclass(frozen=True, eq=False)
+class Picked:
+    """What a TABLE holds when it is the row at a gene's value. The rows depend on no gene."""
+
+    index: Node
+    rows: tuple[Node, ...]
+    lookback: Node  # the longest warm-up of a row
+
+    @property
+    def inputs(self) -> tuple[Node, ...]:
+        return (self.index, *self.rows)
+
+    def __repr__(self) -> str:  # a node's digest is made of this
+        return hashlib.sha256(b"".join(node.digest for node in self.inputs)).hexdigest()
+
+
 def everywhere(roots: Iterable[Node]) -> Iterator[tuple[Node, Timeline]]:
     """Every node, those inside tables too, with the bars that it is computed on."""
     waiting: list[tuple[Node, Timeline]] = [(node, ()) for node in walk(roots)]
     seen = set(waiting)
     for node, timeline in waiting:
         yield node, timeline
-        if isinstance(inside := node.value, Aligned | Call):
+        if isinstance(inside := node.value, Aligned | Call | Picked):
             there = (*timeline, inside.hop) if isinstance(inside, Aligned) else timeline
             fresh = [(part, there) for part in walk(inside.inputs) if (part, there) not in seen]
             seen.update(fresh)

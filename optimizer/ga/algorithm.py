@@ -51,7 +51,7 @@ class State(NamedTuple):
     generations: list[Batch]
 
 
-class _Candidates:
+class Candidates:
     """The new candidates of one step, as they are gathered."""
 
     def __init__(self, trials: Trials, size: int, source: random.Random) -> None:
@@ -102,7 +102,7 @@ class GeneticSearch:
         self._steps = min(options.population // _MIN_STEP, _MAX_STEPS)
         self._opening = math.ceil(_OPENING_STEPS / self._steps) if self._steps > 1 else 0
         self._operators = Operators(self.space, options)
-        self._asked: _Candidates | None = None
+        self._asked: Candidates | None = None
 
     @property
     def generation(self) -> int:
@@ -231,12 +231,12 @@ class GeneticSearch:
         wanted = self._unfilled or self.options.population
         return int(min(wanted, self.space.size - len(self.trials)))
 
-    def _gather(self) -> _Candidates:
+    def _gather(self) -> Candidates:
         # From a copy, so that a state saved between `ask` and `tell` asks for the same again.
         source = random.Random(0)
         source.setstate(self._random.getstate())
         draws = np.random.default_rng(source.getrandbits(64))
-        candidates = _Candidates(self.trials, min(self._width, self._places()), source)
+        candidates = Candidates(self.trials, min(self._width, self._places()), source)
         if not len(self.trials) and self._from_defaults:
             warm = self.space.matrix(self.options.warm_values(self.space.genes))
             given = np.concatenate([self.space.defaults, warm])
@@ -246,7 +246,7 @@ class GeneticSearch:
         self._immigrate(candidates, draws)
         return candidates
 
-    def _breed(self, candidates: _Candidates, draws: Generator) -> None:
+    def _breed(self, candidates: Candidates, draws: Generator) -> None:
         operators, population = self._operators, self._population.values[: self._width]
         places = candidates.size - round(_IMMIGRANTS * candidates.size)
         with drawing_from(candidates.source):
@@ -259,7 +259,7 @@ class GeneticSearch:
                 candidates.offer(positions, self.space.values(positions), wanted)
                 crossed = crossed[:0]
 
-    def _immigrate(self, candidates: _Candidates, draws: Generator) -> None:
+    def _immigrate(self, candidates: Candidates, draws: Generator) -> None:
         space = self.space
         for _ in range(_DRAWS):
             if candidates.missing and space.constraints:

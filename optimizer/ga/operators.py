@@ -47,6 +47,11 @@ def _parents(count: int) -> list[_Parent]:
     return [_Parent(-rank) for rank in range(count)]
 
 
+def tournament_winners(population: int, count: int, size: int) -> list[int]:
+    """Their ranks. Call it inside `drawing_from`."""
+    return [-parent.fitness for parent in tools.selTournament(_parents(population), count, size)]
+
+
 class Operators:
     """Makes children of a population, whose positions are given from best to worst."""
 
@@ -57,10 +62,8 @@ class Operators:
 
     def crossed(self, population: Floats, count: int) -> Floats:
         """Children of pairs that won tournaments. Call it inside `drawing_from`."""
-        chosen = tools.selTournament(
-            _parents(len(population)), count + count % 2, self._options.tournament_size
-        )
-        children = population[[-parent.fitness for parent in chosen]]
+        size = self._options.tournament_size
+        children = population[tournament_winners(len(population), count + count % 2, size)]
         bounded = partial(tools.cxSimulatedBinaryBounded, eta=_CROWDING, low=0.0, up=1.0)
         uniform = partial(tools.cxUniform, indpb=0.5)
         for columns, cross in ((~self._is_choice, bounded), (self._is_choice, uniform)):

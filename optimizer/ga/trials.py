@@ -8,6 +8,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from hashlib import blake2b
 from itertools import pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
@@ -73,9 +74,13 @@ class Seen:
 
 
 class Trials:
-    def __init__(self, space: Space, objective: Objective) -> None:
+    def __init__(
+        self, space: Space, objective: Objective, merits: Callable[[Batch], Floats] | None = None
+    ) -> None:
+        """`merits` gives what candidates are ranked by, where that is not their scores."""
         self.space = space
         self.objective = objective
+        self.merits = merits or attrgetter("scores")
         self.generations: list[Batch] = []
         self.seen = Seen()
         self.stale = 0  # generations since the last that had a better candidate
@@ -104,7 +109,7 @@ class Trials:
         asked = np.zeros(len(values), np.bool_)
         while True:
             pool = join([self.front, batch])
-            first = self.objective.leaders(pool.metrics, pool.scores)
+            first = self.objective.leaders(pool.metrics, self.merits(pool))
             if not veto or not self._veto_leaders(
                 batch, first - len(self.front.values), asked, veto
             ):
@@ -205,8 +210,8 @@ def rescore_finalists(
     trials: Trials, score: Callable[[Floats], Floats], veto: Veto | None = None
 ) -> Trials:
     """The leaders as `score` judges them, which also decides who keeps to the limits."""
-    values, metrics, scores = trials.everything()
-    objective = trials.objective
+    values, metrics, _ = everything = trials.everything()
+    objective, scores = trials.objective, trials.merits(everything)
     # Rounding can cost a candidate a trade, so those just short of a limit get their chance.
     slack = max(2, objective.min_trades // 10)
     lenient = replace(
@@ -217,7 +222,7 @@ def rescore_finalists(
     ranks = (rule.rank(metrics, scores) for rule in (objective, lenient))
     # Rounding can also put a member of the front just behind it.
     leaders = np.union1d(*(order[: max(_FINALISTS, 3 * front)] for order, front in ranks))
-    final = Trials(trials.space, objective)
+    final = Trials(trials.space, objective, trials.merits)
     final.add(values[leaders], score(values[leaders]), veto=veto)
     # Only all of them can show that none qualifies.
     if final.best_score is None and len(rest := np.delete(values, leaders, axis=0)):

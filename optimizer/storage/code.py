@@ -51,7 +51,8 @@ def stored_strategy(run: RunRecord) -> Loaded:
                 loaded = replace(load_source(copy, name), spec=spec)
                 is_own = may_be_runs(run, loaded, trace_as_run(run, loaded))
             if is_own:
-                _notify_of_copy(run, copy, name)
+                if not loaded.strategy._grammar:  # a discovery's template is only ever a copy
+                    _notify_of_copy(run, copy, name)
                 return loaded
             fault = "It does not give the run's rules."
         except InputError as error:

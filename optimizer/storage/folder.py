@@ -84,6 +84,7 @@ def replace_files(
                 move_into_place(folder / name, scratch / name)
         for names in (others, [last]):
             for name in names:
+                (folder / name).parent.mkdir(parents=True, exist_ok=True)
                 move_into_place(scratch / name, folder / name)
             if names:
                 sync_folder(folder)
@@ -199,6 +200,7 @@ def _is_empty(folder: Path) -> bool:
 
 def _write(folder: Path, files: Mapping[str, bytes]) -> None:
     for name, content in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)  # for a package of the user's
         with (folder / name).open("wb") as file:
             file.write(content)
             file.flush()

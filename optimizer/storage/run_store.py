@@ -12,6 +12,7 @@ from typing import Any, Self
 from features.genes.domain import Param
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
+from optimizer.discovered import OTHERS
 from optimizer.ga.algorithm import GeneticSearch
 from optimizer.run import Run
 from optimizer.storage.checkpoints import CHECKPOINTS, Checkpoints
@@ -96,6 +97,9 @@ class RunStore:
     def finish(self, study: Study, run: Run, winner_notices: Sequence[str]) -> None:
         """Store a new result, or of the one that is there only what is damaged."""
         resumed = self.resumed
+        written = (name for each in run.strategies for name in each._files())
+        if lost := {name for name in written if not (self.path / name).exists()}:
+            resumed = replace(resumed, damaged=resumed.damaged | lost)
         if resumed.finished and not resumed.damaged:
             return
         is_same = run.evaluations == resumed.evaluations and resumed.params in (None, run.params)
@@ -109,7 +113,9 @@ class RunStore:
         if not is_same:
             was_validated = any((self.path / name).exists() for name in (RECORD, MEMBERS))
             code = code_files(study)  # which --strategy or --objective may have replaced
-            replace_files(self.path, code | files, outdated=[*self._stale(code), *_ABOUT_WINNER])
+            listed = [file.name for file in self.path.glob(OTHERS) if run.strategies]
+            outdated = [*self._stale(code), *listed, *_ABOUT_WINNER]
+            replace_files(self.path, code | files, outdated=outdated)
             if was_validated:
                 notify("The stored verdict was of the run as it was, so it is removed.")
         elif repaired := {name: files[name] for name in files if name in resumed.damaged}:

@@ -70,6 +70,7 @@ def run_files(
         HISTORY: run.history.to_csv(lineterminator="\n").encode(),
         TRIALS: run.trials.to_parquet(write_page_checksum=True),
         **({FRONT: encode_json(run.front.to_dict())} if run.front else {}),
+        **{name: text for each in run.strategies for name, text in each._files().items()},
         RUN: encode_json(_checked(document, folder)),
     }
 

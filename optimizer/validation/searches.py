@@ -16,7 +16,7 @@ from backtest.window import Window
 from ohlcv.candles import Candles
 from optimizer.evaluators.factory import open_evaluator
 from optimizer.evaluators.failover import FailoverEvaluator
-from optimizer.ga.algorithm import GeneticSearch
+from optimizer.discovery.algorithm import algorithm_for
 from optimizer.holdout import Part
 from optimizer.objectives.constraints import COLUMN
 from optimizer.options import Acceleration
@@ -77,7 +77,8 @@ def run_task(
     windows = dict(zip(symbols, task.windows, strict=True))
     seen = {name: symbols[name].head(window.last + 1) for name, window in windows.items()}
     parts = {name: Part(seen[name], windows[name], None) for name in seen}
-    algorithm = GeneticSearch(study.rules, study.options, task.seed, from_defaults=False)
+    rules = study.rules
+    algorithm = algorithm_for(rules)(rules, study.options, task.seed, from_defaults=False)
     study = replace(study, parts=parts, seed=task.seed, notices=())
     with Search(study, algorithm, evaluator) as search:
         while search.step():
