@@ -37,6 +37,8 @@ from strategy.base import Strategy
 from strategy.loader import StrategySpec, stop_if_loading
 from strategy.sides import Long
 
+DEFAULTS = {"population": POPULATION, "min_trades": MIN_TRADES}  # where they are not `optimize`'s
+
 
 def discover(
     data: Symbols = None,

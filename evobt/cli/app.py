@@ -10,6 +10,7 @@ from evobt.api.hints import explain_failure, program
 from evobt.cli.commands.backtest import backtest
 from evobt.cli.commands.check import check
 from evobt.cli.commands.devices import devices
+from evobt.cli.commands.discover import discover
 from evobt.cli.commands.fetch import fetch
 from evobt.cli.commands.inspect import inspect
 from evobt.cli.commands.new import new
@@ -35,7 +36,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 for _command in (
-    *(optimize, resume, validate, report, runs, backtest, signal),
+    *(optimize, discover, resume, validate, report, runs, backtest, signal),
     *(new, check, strategies, inspect, fetch, devices, ui),
 ):
     app.command(cls=Command)(_command)

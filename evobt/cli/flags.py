@@ -173,7 +173,8 @@ class Command(TyperCommand):
         super().__init__(name, **settings)
         self._own = [each.name for each in self.params]
         first, last = _groups.get(unwrap(settings["callback"]), ((), ()))
-        self.params = [*_parameters(*first), *self.params, *_parameters(*last)]
+        shared = [each for each in _parameters(*first) if each.name not in self._own]
+        self.params = [*shared, *self.params, *_parameters(*last)]
 
     def invoke(self, ctx: Any) -> Any:
         return ctx.invoke(self.callback, **{name: ctx.params[name] for name in self._own})

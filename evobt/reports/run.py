@@ -11,7 +11,7 @@ from evobt.api.repeat import repeat_command
 from evobt.reports.render import render, write_report
 from evobt.views.format import format_count
 from evobt.views.report import analysis_of
-from evobt.views.run import objective_facts
+from evobt.views.run import objective_facts, rule_facts
 from ohlcv.support.notices import notify
 from optimizer import plots
 from optimizer.heatmap import Heatmap, score_heatmap, searched_names
@@ -109,7 +109,9 @@ def _page(
         columns,
         combine=options.combine,
         advice=" ".join([how_to_read(held_out=bool(run.holdout), member=member), *seen]),
-        search=objective_facts(options, len(plot_data)) | {"Search": search},
+        search=rule_facts(rules, rules.decode(solution.winner))
+        | objective_facts(options, len(plot_data))
+        | {"Search": search},
         name=folder.resolve().name,
         member=member,
         notices=[text for text in notices if text not in seen],

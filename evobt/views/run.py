@@ -77,13 +77,16 @@ def run_summary(run: Run, files: Mapping[str, Path], *, validating: bool) -> lis
         **_fallback(run.fallback),
     }
     stored = {"Run": str(run.folder), **_files(files)}
+    if run.strategy_file:
+        stored["File"] = str(run.strategy_file)
     stored["Replay"] = command_line("backtest", "--run", str(run.folder))
     if not validating:
         stored["Validate"] = command_line("validate", str(run.folder))
     return page(
         facts(_inputs(run.train, symbols, study.universe) | _windows(winner) | search),
         *_front(run),
-        _parameters(gene_table(rules, run.train, "Winner"), f"{BEST} and --json have"),
+        _discovered(run)
+        or _parameters(gene_table(rules, run.train, "Winner"), f"{BEST} and --json have"),
         *(
             facts({"Symbol": name} | _windows(Split(own.train, own.holdout))) + _comparison(own)
             for name, own in (run.symbols if len(symbols) <= FEW_SYMBOLS else {}).items()
@@ -117,7 +120,8 @@ def backtest_summary(
     picked = {"Member": f"{member} of the front, in the winner's place"} if member else {}
     return page(
         facts(inputs | picked | _windows(outcome) | engine | judged),
-        _parameters(gene_table(rules, first, "Value"), "--json has"),
+        facts(rule_facts(rules, first.params))
+        or _parameters(gene_table(rules, first, "Value"), "--json has"),
         *(
             facts({"Symbol": name} | _windows(own)) + _metrics(own)
             for name, own in (outcome.symbols if len(symbols) <= FEW_SYMBOLS else {}).items()
@@ -216,6 +220,34 @@ def _windows(outcome: Result | Split) -> dict[str, str]:
     if isinstance(outcome, Result):
         return {"Window": describe_window(outcome)}
     return {WINDOWS[name]: describe_window(result) for name, result in by_window(outcome).items()}
+
+
+def rule_facts(rules: Rules, params: Mapping[str, object]) -> dict[str, str]:
+    """A discovery's candidate in words, since its genes say little."""
+    if not rules.grammar:
+        return {}
+    from optimizer.discovery.genome import Genomes
+    from optimizer.discovery.writing import describe
+
+    genomes = Genomes(rules)
+    rule = genomes.rule(genomes.of(rules.encode(params)[None])[0])
+    return {"Rule": describe(rule, rules.grammar.original)}
+
+
+def _discovered(run: Run) -> list[Text]:
+    if not run.strategies:
+        return []
+    winner, *others = run.strategies
+    lines = [Text("Winner", "bold"), *paragraph(winner.rule)]
+    if original := getattr(solution_of(run).study.rules.grammar, "original", None):
+        lines += paragraph(f"The defaults below are {original} as it was.", "dim")
+    if others:
+        lines += [Text(), Text("Others that trade differently, on the training bars", "bold")]
+    for each in others:
+        sharpe, trades = (format_metric(name, each.metrics[name]) for name in ("sharpe", "trades"))
+        file = f", {each.file.name}" if each.file else ""
+        lines += paragraph(f"{each.rule} (Sharpe {sharpe}, {trades} trades{file})", bullet="- ")
+    return lines
 
 
 def _parameters(rows: Table, where: str) -> list[Text]:

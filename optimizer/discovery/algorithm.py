@@ -98,7 +98,9 @@ class RuleSearch(GeneticSearch):
                 break
             # Each doubling of the rank is as likely.
             ranks = ((len(parents) + 1) ** draws.random(2 * wanted + 16)).astype(np.intp) - 1
-            children = genomes.mutated(parents[ranks.clip(max=len(parents) - 1)], options.sigma, draws)
+            children = genomes.mutated(
+                parents[ranks.clip(max=len(parents) - 1)], options.sigma, draws
+            )
             again = draws.random(len(children)) < 1 - (1 - options.mutation_rate) ** genomes.side
             children[again] = genomes.mutated(children[again], options.sigma, draws)
             values = genomes.values(genomes.tidied(np.vstack([crossed, children])))

@@ -127,7 +127,9 @@ def _from_file(spec: object) -> tuple[Sequence[Any], Source]:
     try:
         source = read_source(path := Path(spec).expanduser())
     except OSError as error:
-        raise InputError(f"Cannot read the blocks {spec}: {error.strerror}. Check the path.") from None
+        raise InputError(
+            f"Cannot read the blocks {spec}: {error.strerror}. Check the path."
+        ) from None
     if not (functions := list(filter(_is_block, vars(run_source(source)[0]).values()))):
         raise InputError(f"{path} defines no block. Write @block above a function of bars.")
     return list(dict.fromkeys(functions)), source

@@ -8,7 +8,7 @@ import textwrap
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from importlib.util import decode_source
-from itertools import groupby
+from itertools import groupby, islice
 
 from ohlcv.support.errors import InputError
 from strategy.sources import OURS, Source, bound_by, lines_of, statements_for
@@ -27,11 +27,11 @@ class Excerpt:
         """Whatever else a script does is left out. A name may be defined inside a function."""
         tree = ast.parse(text)
         lines = (text if isinstance(text, str) else decode_source(text)).split("\n")
-        inner = [n for n in ast.walk(tree) if isinstance(n, ast.ClassDef | ast.FunctionDef)]
         own: list[ast.stmt] = []
         for name in names:
             found = [node for node in tree.body if name in bound_by(node)]
-            own += [n for n in found or [n for n in inner if n.name == name][:1] if n not in own]
+            inner = (n for n in ast.walk(tree) if isinstance(n, ast.stmt) and name in bound_by(n))
+            own += [node for node in found or islice(inner, 1) if node not in own]
         imports, statements = set(), []
         for node in statements_for(tree, own):
             if isinstance(node, ast.Import | ast.ImportFrom):

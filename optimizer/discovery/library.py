@@ -31,7 +31,9 @@ def library(bar_length: int) -> list[Block]:
 
 
 def _trend() -> Iterator[Block]:
-    yield _pair("above_sma", "below_sma", "bars.close > bars.close.sma({0})", (10, 20, 50, 100, 200))
+    yield _pair(
+        "above_sma", "below_sma", "bars.close > bars.close.sma({0})", (10, 20, 50, 100, 200)
+    )
     order = "bars.close.ema({0}) > bars.close.ema(4 * {0})"
     yield _pair("uptrend", "downtrend", order, (3, 5, 10, 20, 50))
     cross = "bars.close.crosses_above(bars.close.ema({0}))"
@@ -111,7 +113,10 @@ def _shapes() -> Iterator[Block]:
         "engulfs_up",
         "",
         "(bars.low < bars.low.ago(1)) & (bars.close > bars.high.ago(1))",
-        opposite=("engulfs_down", "(bars.high > bars.high.ago(1)) & (bars.close < bars.low.ago(1))"),
+        opposite=(
+            "engulfs_down",
+            "(bars.high > bars.high.ago(1)) & (bars.close < bars.low.ago(1))",
+        ),
         directional=True,
     )
     yield _flag("inside_bar", "(bars.high < bars.high.ago(1)) & (bars.low > bars.low.ago(1))")
@@ -185,7 +190,7 @@ def _spread(deviation: float) -> list[float]:
 
 def _ratios(deviation: float, median: float = 1.0) -> list[float]:
     """For a series whose logarithm has this deviation, and the longer tail upwards."""
-    steps = (-1.8, -1.35, -0.9, -0.45, 0, 0.5, 1, 1.6, 2.3)
+    steps = (-2.3, -1.8, -1.35, -0.9, -0.45, 0, 0.5, 1, 1.5, 2, 2.7)
     return [_rounded(median * math.exp(deviation * each)) for each in steps]
 
 

@@ -59,7 +59,11 @@ def shortlist(
 
 def _different(study: Study, search: RuleSearch, winner: Batch, veto: Veto) -> Iterator[Batch]:
     yield winner
-    genomes, objective, replays = search.genomes, search.trials.objective, Replays.on_training(study)
+    genomes, objective, replays = (
+        search.genomes,
+        search.trials.objective,
+        Replays.on_training(study),
+    )
     everything = search.trials.everything()
     order = _in_order(search, everything)
     blocks = genomes.blocks[genomes.of(everything.values[order])[:, : genomes.entries]]
@@ -134,6 +138,8 @@ def _context(study: Study, backtests: int, folder: Path | None) -> Context:
     bar_length = next(iter(parts)).candles.bar_length
     declared = (gene._domain(name, bar_length) for name, gene in declared_genes(original).items())
     values = study.rules.values_of(study.rules.defaults)
-    changed = tuple(replace(g, default=values[g.name]) for g in declared if g.default != values[g.name])
+    changed = tuple(
+        replace(g, default=values[g.name]) for g in declared if g.default != values[g.name]
+    )
     code = partial(Excerpt.of, loaded.source.text, modules=loaded.source.modules)
     return Context(grammar, code, holds, origin, frozenset(dir(original)), changed)

@@ -45,7 +45,9 @@ def build_template(options: DiscoveryOptions, bar_length: int, *, volume: bool) 
     own, code = load_blocks(options.blocks, bar_length)
     blocks = [*_chosen(options.families, bar_length, volume, {each.name for each in own}), *own]
     if not blocks:
-        raise InputError("There is nothing to build rules from. Name other families, or add blocks.")
+        raise InputError(
+            "There is nothing to build rules from. Name other families, or add blocks."
+        )
     if twice := [name for name, count in Counter(each.name for each in own).items() if count > 1]:
         raise InputError(f"Two blocks are named {twice[0]}. Rename one.")
     original = None if options.improve is None else load_strategy(options.improve)
@@ -135,7 +137,9 @@ def _excerpt_of(original: Loaded, bar_length: int) -> tuple[str, Excerpt]:
                 copy = trace_for(_load(code.file("", name, ()), code, name), bar_length)
         except InputError:
             copy = None
-        custom = any(call.custom for call in calls(rules.roots))  # whose digest has its module's name
+        custom = any(
+            call.custom for call in calls(rules.roots)
+        )  # whose digest has its module's name
         if copy and (custom or copy.digest == rules.digest) and copy.genes == rules.genes:
             return name, code
     raise InputError(

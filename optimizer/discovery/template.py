@@ -73,7 +73,9 @@ def template(
     if not original:
         genes |= {name: Choice(each, default=_DEFAULTS.get(name)) for name, each in EXITS.items()}
     elif taken := [name for name in genes if hasattr(base, name)]:
-        raise InputError(f"{original} has a {taken[0]}, and a discovery needs that name. Rename it.")
+        raise InputError(
+            f"{original} has a {taken[0]}, and a discovery needs that name. Rename it."
+        )
 
     def rules(self: Any, bars: Bars) -> Position | tuple[Position, ...] | Portfolio:
         pick = _picker(self, grammar, [_row(each, bars, namespace) for each in measures])

@@ -49,7 +49,9 @@ def write(rule: Rule, context: Context) -> tuple[str, Excerpt]:
     code = context.code([*filter(None, [original]), *(b.name for b in blocks if b.family == "own")])
     writer = _Writer(rule, context, code.names)
     body = writer.filtered() if original else writer.sides()
-    name = writer.unique(f"Improved{original[0].upper()}{original[1:]}" if original else "Discovered")
+    name = writer.unique(
+        f"Improved{original[0].upper()}{original[1:]}" if original else "Discovered"
+    )
     returns = {"long": " -> Long", "short": " -> Short"}.get(rule.side, " -> tuple[Long, Short]")
     origin = [f"{key}={_literal(value)}" for key, value in asdict(context.origin).items() if value]
     parts = [
@@ -59,7 +61,9 @@ def write(rule: Rule, context: Context) -> tuple[str, Excerpt]:
         + _call(f"{writer.unique('origin')} = Origin", origin),
         f"def rules(self, bars: Bars){'' if original else returns}:\n{_indented(body)}",
     ]
-    text = f"class {name}({original or 'Strategy'}):\n" + _indented("\n\n".join(filter(None, parts)))
+    text = f"class {name}({original or 'Strategy'}):\n" + _indented(
+        "\n\n".join(filter(None, parts))
+    )
     docstring = "Found by `evobt discover`. The defaults are the values that it found."
     return code.file(docstring, text, [("evobt", each) for each in _PUBLIC.split()]), code
 
@@ -149,7 +153,8 @@ class _Writer:
             if abs(at - place) < 2
             and (block.levels or self._holds(test._replace(measure=Measure(block, each, (0,)))))
         ]
-        return self._gene(f"{block.name}_window", value, [int(each) for each in windows])
+        name = block.opposite[0] if block.opposite and not test.above else block.name
+        return self._gene(f"{name}_window", value, [int(each) for each in windows])
 
     def _level(self, test: Test) -> str:
         near = (p for p in test.measure.places if abs(p - test.place) <= _LEVELS_AROUND)
@@ -197,7 +202,9 @@ def _redeclared(gene: Domain) -> str:
         values = [format_duration(int(each) * gene.bar_length) for each in bounds]
     low, high, default = map(_literal, values)
     if gene.options:
-        return f"{gene.name} = Choice([{', '.join(map(_literal, gene.options))}], default={default})"
+        return (
+            f"{gene.name} = Choice([{', '.join(map(_literal, gene.options))}], default={default})"
+        )
     return f"{gene.name} = {kind}({low}, {high}, default={default})"
 
 

@@ -15,6 +15,7 @@ import numpy as np
 
 from backtest.window import Window
 from ohlcv.candles import Floats
+from optimizer.discovery.genome import Genomes
 from optimizer.ga.space import Space
 from optimizer.replays import Replays
 from optimizer.study import Study
@@ -70,13 +71,18 @@ class Traded:
         space = Space(self._rules.genes, self._rules.constraints)
         random = np.random.default_rng(derive_seed(seed, _DRAWS))
         drawn = space.everything() if space.size <= CANDIDATES else space.draw(CANDIDATES, random)
-        whole = tuple(window for _, window in self._replays.bars)
+        if self._rules.grammar:  # most of whose genes, drawn evenly, spell rules that never trade
+            genomes = Genomes(self._rules)
+            drawn = genomes.values(genomes.drawn(2 * CANDIDATES, random)[:CANDIDATES])
         returns = np.empty((len(drawn), self._timing.periods))
         for done, individual in enumerate(drawn):
             if done % 16 == 0:
                 report(done, len(drawn))
-            returns[done] = self.in_turn([(individual, whole)])
+            returns[done] = self.throughout(individual)
         return returns
+
+    def throughout(self, individual: Floats) -> Floats:
+        return self.in_turn([(individual, [window for _, window in self._replays.bars])])
 
     def in_turn(self, stretches: Sequence[tuple[Floats, Sequence[Window]]]) -> Floats:
         """Each individual trades its own window of each symbol."""
@@ -93,8 +99,16 @@ class Traded:
 
 
 def run_permutation_test(
-    blind: Floats, walked: Floats, *, years: float, seed: int, permutations: int, attempts: int
+    blind: Floats,
+    walked: Floats,
+    *,
+    years: float,
+    seed: int,
+    permutations: int,
+    attempts: int,
+    discovery: bool = False,
 ) -> PermutationTest:
+    """Few of a `discovery`'s blind candidates meet its edge, so its walk-forward counts in full."""
     blind = blind[blind.any(axis=1)]
     t_values = _t_values(np.vstack([blind, walked]), permutations, derive_seed(seed, _FLIPS))
     ranked, walk = np.sort(t_values[:-1], axis=0), t_values[-1]
@@ -105,7 +119,7 @@ def run_permutation_test(
     together = (
         ranked[-math.ceil(len(ranked) / 10) :].mean(axis=0) + ranked[-1] + _WALK_WEIGHT * walk
     )
-    evidence = np.maximum(_z(together), _z(walk) - _WALK_HANDICAP)
+    evidence = np.maximum(_z(together), _z(walk) - (0 if discovery else _WALK_HANDICAP))
     # On the scale of the best candidate's Sharpe ratio, which changes no rank. Rounded, so that the
     # order in which a machine adds up decides no tie.
     best = (ranked[-1] if len(blind) else walk) / math.sqrt(years)

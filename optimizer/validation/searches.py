@@ -14,9 +14,9 @@ import numpy as np
 
 from backtest.window import Window
 from ohlcv.candles import Candles
+from optimizer.discovery.algorithm import algorithm_for
 from optimizer.evaluators.factory import open_evaluator
 from optimizer.evaluators.failover import FailoverEvaluator
-from optimizer.discovery.algorithm import algorithm_for
 from optimizer.holdout import Part
 from optimizer.objectives.constraints import COLUMN
 from optimizer.options import Acceleration

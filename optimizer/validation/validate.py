@@ -31,6 +31,7 @@ from optimizer.validation.diagnostics.pbo import cross_validate
 from optimizer.validation.diagnostics.sample import sample_of
 from optimizer.validation.diagnostics.stress import stress_test
 from optimizer.validation.diagnostics.warnings import warnings
+from optimizer.validation.discovered import beyond, judge_gain, judge_origin
 from optimizer.validation.multiple_testing import MultipleTesting
 from optimizer.validation.permutation import (
     PermutationTest,
@@ -158,17 +159,27 @@ def decide(
             report=partial(report, "walk-forward"),
         )
     winners = zip(outcomes, folds, strict=True)
-    test = run_permutation_test(
-        blind,
-        traded.in_turn([(np.array(o.winner), f.test) for o, f in winners if o.winner is not None]),
+    walked = traded.in_turn(
+        [(np.array(o.winner), f.test) for o, f in winners if o.winner is not None]
+    )
+    test_of = partial(
+        run_permutation_test,
         years=traded.years,
         seed=seed,
         permutations=options.permutations or permutations_for(attempts),
         attempts=attempts,
+        discovery=bool(rules.grammar),
     )
+    test, improves = test_of(blind, walked), rules.grammar and rules.grammar.original
+    if improves:  # it must have an edge, and owe some of it to the added conditions
+        original = traded.in_turn([(rules.defaults, fold.test) for fold in folds])
+        gain = test_of(beyond(blind, traded.throughout(rules.defaults)), beyond(walked, original))
+        test = max(gain, test, key=lambda each: each.p_value)
     symbols = sum(len(each_symbol(each)) for each in study.symbols.values())
     verdict = judge(test, walk, attempts=attempts, symbols=symbols)
-    return Decision(verdict, test, walk, equity, outcomes)
+    if improves:
+        verdict = judge_gain(verdict, walk, widened, folds)
+    return Decision(judge_origin(verdict, widened), test, walk, equity, outcomes)
 
 
 def _after_warmup(part: Part, warmup: int) -> Part | None:

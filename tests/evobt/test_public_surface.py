@@ -32,6 +32,7 @@ EVIDENCE = """verdict reasons warnings objective luck walk_forward unnoticed_sha
 NAMES = """__version__ backtest check evaluate load optimize report resume signal validate
     Check PortfolioSignal Progress Report Result Run Signal Validation ValidationProgress
     Add Bars Condition Long Portfolio Reduce Series Short Strategy Bool Choice Duration Float Int
+    discover block only_when Discovered Origin
     account last_trade exp indicator log maximum minimum recursive sqrt trade where
     DeviceError EvobtError InputError NoResultError StrategyError WorkerError"""
 
@@ -51,6 +52,14 @@ FUNCTIONS = {
         f"""universe others max_positions instruments genes start end {SEARCH} {COSTS} {WORKERS}
         cluster out progress""",
     ),
+    "discover": (
+        "data",
+        f"""improve max_conditions families blocks side universe others max_positions instruments
+        genes start end {SEARCH} {COSTS} {WORKERS} cluster out progress""",
+    ),
+    "block": ("function", "windows levels directional"),
+    "only_when": ("sides", "long short"),
+    "Origin": ("", "start end data run backtests"),
     "resume": (
         "run",
         f"generations strategy data universe others objective {WORKERS} cluster progress",
@@ -87,7 +96,8 @@ ATTRIBUTES = {
         instruments figures analyze to_dict plot""",
     evobt.Run: f"""params seed evaluations seconds ended exhausted options genes train holdout
         defaults buy_and_hold history trials front symbols folder notices {PLACEMENT} replay
-        analyze heatmap to_dict plot""",
+        strategies strategy_file analyze heatmap to_dict plot""",
+    evobt.Discovered: "rule code metrics file strategy to_dict",
     Analysis: """result window train symbols notices statistics r_multiples by monthly yearly
         drawdowns rolling monte_carlo benchmark to_dict plot""",
     Heatmap: "x y metric params scores qualified to_dict plot",
@@ -116,6 +126,9 @@ INSTRUMENT = """instruments multiplier lot margin maintenance_margin fee_per_uni
 FLAGS = {
     "optimize": f"""{BARS} strategy set from to {COSTS} {SEARCH} {WORKERS} cluster out validate
         max_positions {INSTRUMENT} trades fills equity json""",
+    "discover": f"""{BARS} strategy set from to {COSTS} {SEARCH} {WORKERS} cluster out validate
+        max_positions {INSTRUMENT} trades fills equity json improve max_conditions families blocks
+        side""",
     "backtest": f"""{BARS} strategy combine params set run member from to {COSTS} {ENGINE} trades
         max_positions {INSTRUMENT} fills equity report benchmark json""",
     "validate": f"member permutations folds rolling seed details {WORKERS} cluster {AGAIN} json",

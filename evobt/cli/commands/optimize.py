@@ -1,11 +1,17 @@
 """`evobt optimize`"""
 
-from typing import Annotated
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
 from evobt.cli import options
 from evobt.cli.console import working
 from evobt.cli.flags import Flags, locate_run, parse_assignments, takes
 from evobt.cli.options import flag
+
+if TYPE_CHECKING:
+    from evobt.api.inputs import Inputs
+    from optimizer.search import Search
 
 WarmStart = Annotated[
     list[str] | None,
@@ -47,23 +53,40 @@ def optimize(
     held-out bars count. The run is stored in a folder, which `backtest --run` replays and
     `validate` judges.
     """
-    from evobt.api.inputs import files_read, resolve
+    from evobt.api.inputs import resolve
     from evobt.api.optimize import start_search
+
+    search_and_print(flags, resolve, start_search, {})
+
+
+def search_and_print(
+    flags: Flags,
+    resolve: Callable[..., "Inputs"],
+    start_search: Callable[..., "Search"],
+    defaults: Mapping[str, int],
+    reads: Sequence[str] = (),
+) -> None:
+    """For a command with the flags of `optimize`. It may read more files, or change defaults."""
+    from evobt.api.inputs import files_read
     from evobt.cli.running import print_run, run_to_the_end, showing_search, write_files
     from evobt.views.csv import Exports
     from evobt.views.format import format_placement
     from optimizer.search import Progress
     from optimizer.storage.folder import check_folder, fresh_folder
 
+    given, out = flags.params, flags.params["out"]
     with working() as messages:
-        ranges, settings = parse_assignments(genes), flags.settings()
+        ranges, settings = parse_assignments(given["genes"]), flags.settings()
+        unset = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
         inputs = resolve(flags.sources(settings))
         inputs.check_window()
         with settings.explaining(*([] if out else ["runs_dir"])):
             folder = check_folder(out or fresh_folder(settings.runs_dir, inputs.strategy.name))
         keep = files_read(inputs.strategy, inputs.symbols, inputs.universe_spec)
         keep += filter(None, [inputs.sources.instruments.file])
-        exports = Exports.checked(trades=trades, fills=fills, equity=equity, keep=keep, out=out)
+        keep += [Path(name).expanduser() for name in reads]
+        named = {name: given[name] for name in ("trades", "fills", "equity")}
+        exports = Exports.checked(**named, keep=keep, out=out)
 
         with showing_search(messages) as show:
 
@@ -76,11 +99,13 @@ def optimize(
 
             search = start_search(
                 inputs,
-                options=settings.search(require=require, combine=combine),
+                options=settings.search(
+                    require=given["require"], combine=given["combine"], **unset
+                ),
                 costs=settings.costs,
                 acceleration=settings.acceleration,
                 genes=ranges,
-                warm_start=warm_start and [locate_run(each) for each in warm_start],
+                warm_start=[locate_run(each) for each in given["warm_start"] or ()] or None,
                 seed=settings.seed,
                 out=folder,
                 runs_dir=settings.runs_dir,
@@ -89,4 +114,5 @@ def optimize(
             run = run_to_the_end(search, messages)
         files = write_files(run, exports)
     document = run.to_dict() | {"notices": messages.notices}
-    print_run(run, document, files, settings, messages.notices, validate=validate, as_json=as_json)
+    shown = {name: given[name] for name in ("validate", "as_json")}
+    print_run(run, document, files, settings, messages.notices, **shown)

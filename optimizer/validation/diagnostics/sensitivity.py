@@ -10,6 +10,7 @@ import numpy as np
 
 from features.genes.domain import Domain, Param
 from ohlcv.candles import Floats
+from optimizer.discovery.genome import tunable
 from optimizer.replays import Replays
 from optimizer.study import Solution
 
@@ -56,8 +57,10 @@ def sensitivity_curves(
     solution: Solution, replays: Replays, baseline: float | None
 ) -> list[Sensitivity]:
     """One for each gene that is not pinned."""
-    genes = enumerate(solution.study.rules.genes)
-    return [_curve(solution, replays, column, baseline) for column, gene in genes if gene.size > 1]
+    rules = solution.study.rules
+    shown = tunable(rules, solution.winner) if rules.grammar else rules.domains
+    genes = [column for column, g in enumerate(rules.genes) if g.size > 1 and g.name in shown]
+    return [_curve(solution, replays, column, baseline) for column in genes]
 
 
 def _curve(
