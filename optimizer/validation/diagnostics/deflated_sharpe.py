@@ -97,6 +97,8 @@ def deflate(solution: Solution, sample: Sample) -> Deflation:
     # Trials that are alike spread less than independent ones would, and `effective` has already
     # allowed for that. So the spread is at least the sampling error of one.
     spread = float(np.var(sharpes / yearly, ddof=1)) if len(sharpes) > 1 else 0.0
+    if study.rules.grammar:  # random rules differ mostly in what they pay, which is no luck
+        spread = 0.0
     variance = max(spread, 1 / (replays.periods - 1))
     benchmark = expected_maximum(effective, variance)
     return Deflation(
