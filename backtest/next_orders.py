@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass
 from typing import Any, Literal
 
@@ -83,6 +83,7 @@ class Entry:
     units: float  # that the size buys at the expected price
     rungs: tuple[RungOrder, ...] = ()  # to place once it has filled
     name: str | None = None  # of the first of its named conditions that holds
+    unfunded: tuple[RungOrder, ...] = ()  # its adds that find no money
 
 
 @dataclass(frozen=True)
@@ -103,12 +104,15 @@ class NextOrders:
     rungs: tuple[RungOrder, ...] = ()  # of the position that is kept
     unfilled: str | None = None  # why an entry signal gets no order: no_slot or no_money
     exit_name: str | None = None  # of the named exit that holds, if the position leaves by it
+    unfunded: tuple[RungOrder, ...] = ()  # adds that get no order, as there is no money for them
 
     def to_dict(self) -> dict[str, Any]:
-        fields = asdict(self)
-        entries = [{**each, "rungs": list(each["rungs"])} for each in fields["entries"]]
-        lists = {"entries": entries, "rungs": list(fields["rungs"])}
-        return {"from": fields.pop("start"), **fields, **lists}
+        fields = asdict(self, dict_factory=_with_lists)
+        return {"from": fields.pop("start"), **fields}
+
+
+def _with_lists(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+    return {name: list(value) if isinstance(value, tuple) else value for name, value in pairs}
 
 
 @dataclass(frozen=True)
@@ -214,7 +218,8 @@ def _describe(
         last_exit = Exit(
             SIDE_NAMES[trade.direction], _reason(trade.reason), float(trade.exit_price)
         )
-    entries, rungs = tuple(_entry(*each, named) for each in symbol.entered), _rungs(symbol)
+    entries = tuple(_entry(*each, named) for each in symbol.entered)
+    rungs = _rungs(symbol, symbol.steps)
     guarded = [symbol] if position.side else [filled for _, _, filled in symbol.entered]
     return NextOrders(
         start=first,
@@ -227,13 +232,14 @@ def _describe(
         cooldown=0 if position.side else max(0, int(position.free_from) - last),
         rungs=rungs,
         unfilled=symbol.unfilled,
+        unfunded=_rungs(symbol, symbol.unfunded),
         exit_name=next(iter(named.exit), None) if symbol.leaves == Reason.SIGNAL else None,
         **(_levels(*guarded) if len(guarded) == 1 else {}),
     )
 
 
 def _entry(side: Side, order: Any, filled: Pending, named: naming.Holding) -> Entry:
-    position, rungs = filled.book.position, _rungs(filled)
+    position, rungs = filled.book.position, _rungs(filled, filled.steps)
     prices = [rung.price for rung in side.rungs if rungs]
     follows = _FROM_FILL.intersection(
         walk(filter(None, [side.moving_stop, side.moving_target, *prices]))
@@ -246,12 +252,13 @@ def _entry(side: Side, order: Any, filled: Pending, named: naming.Holding) -> En
         assumed_fill=abs(float(position.entry_price)) if follows else None,
         units=filled.real_units(position.units),
         rungs=rungs,
+        unfunded=_rungs(filled, filled.unfunded),
         name=next(iter(named.enter[side.direction]), None),
         **_levels(filled),
     )
 
 
-def _rungs(symbol: Pending) -> tuple[RungOrder, ...]:
+def _rungs(symbol: Pending, orders: Iterable[Any]) -> tuple[RungOrder, ...]:
     return tuple(
         RungOrder(
             "add" if rung.adds else "reduce",
@@ -259,7 +266,7 @@ def _rungs(symbol: Pending) -> tuple[RungOrder, ...]:
             _price(rung),
             symbol.real_units(rung.units),
         )
-        for rung in symbol.steps
+        for rung in orders
     )
 
 

@@ -43,6 +43,7 @@ class Pending:
     leaves: int | None = None
     entered: list[tuple[Side, Any, Pending]] = field(default_factory=list)
     unfilled: str | None = None
+    unfunded: list[Any] = field(default_factory=list)  # adds with no money, and the units they want
 
     def __post_init__(self) -> None:
         room = (np.zeros(1, each).view(np.recarray) for each in (LAST_TRADE, TRADE, FILL))
@@ -141,6 +142,11 @@ def _claim_adds(symbols: Sequence[Pending], funds: Funds, at_close: bool) -> Fun
         funds = portfolio.claim_add(each.book.position, rung, each.terms, each.close, funds)
         if rung.units > 0:
             each.steps.append(rung.copy())
+        else:
+            wanted = rung.copy()
+            units = rung.amount * each.book.position.first_units
+            wanted.units = account.whole_lots(each.terms, units)
+            each.unfunded.append(wanted)
     return funds
 
 

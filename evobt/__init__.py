@@ -17,10 +17,12 @@ if TYPE_CHECKING:
     from evobt.api.check import Check, check
     from evobt.api.discover import discover
     from evobt.api.evaluate import evaluate
+    from evobt.api.monitor import Monitor, monitor
     from evobt.api.optimize import optimize
+    from evobt.api.refit import Refit, refit
     from evobt.api.report import Report, report
     from evobt.api.resume import resume
-    from evobt.api.signal import PortfolioSignal, Signal, signal
+    from evobt.api.signal import PortfolioSignal, Signal, Signals, signal
     from evobt.api.validate import validate
     from features.account import account, last_trade
     from features.bars import Bars
@@ -60,18 +62,21 @@ __all__ = [
     "InputError",
     "Int",
     "Long",
+    "Monitor",
     "NoResultError",
     "Origin",
     "Portfolio",
     "PortfolioSignal",
     "Progress",
     "Reduce",
+    "Refit",
     "Report",
     "Result",
     "Run",
     "Series",
     "Short",
     "Signal",
+    "Signals",
     "Strategy",
     "StrategyError",
     "Validation",
@@ -91,9 +96,11 @@ __all__ = [
     "log",
     "maximum",
     "minimum",
+    "monitor",
     "only_when",
     "optimize",
     "recursive",
+    "refit",
     "report",
     "resume",
     "signal",
@@ -111,10 +118,12 @@ _EXPORTS = {
     "evobt.api.check": ("Check", "check"),
     "evobt.api.discover": ("discover",),
     "evobt.api.evaluate": ("evaluate",),
+    "evobt.api.monitor": ("Monitor", "monitor"),
     "evobt.api.optimize": ("optimize",),
+    "evobt.api.refit": ("Refit", "refit"),
     "evobt.api.report": ("Report", "report"),
     "evobt.api.resume": ("resume",),
-    "evobt.api.signal": ("PortfolioSignal", "Signal", "signal"),
+    "evobt.api.signal": ("PortfolioSignal", "Signal", "Signals", "signal"),
     "evobt.api.validate": ("validate",),
     "features.account": ("account", "last_trade"),
     "features.bars": ("Bars",),

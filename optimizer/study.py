@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
+from typing import Any
 
 import pandas as pd
 
@@ -37,6 +38,7 @@ class Study:
     max_positions: int | None = None  # if the user gave it, in place of the strategy's
     other_specs: Mapping[str, str | None] = field(default_factory=dict)  # by second symbol
     genes: Mapping[str, str] = field(default_factory=dict)  # the ranges that were set, in words
+    refit: Mapping[str, Any] | None = None  # as a `RefitRecord`, if it repeats an earlier run
     notices: tuple[str, ...] = ()  # given before the search began
     version: str = ""  # evobt's
 

@@ -60,6 +60,8 @@ def examine(
     budget: Budget,
     seed: int,
     future: Candles | None = None,
+    *,
+    with_winner: bool = False,
 ) -> Record:
     """Run the tests that decide `validate`'s verdict, as a first look at these bars.
 
@@ -74,10 +76,11 @@ def examine(
     decision, truth = decide(study, ValidationOptions(), searcher), None
     if decision.permutation_test is None or decision.walk_forward is None:
         raise SystemExit(f"{first.source}: {' '.join(decision.verdict.reasons)}")
-    if future is not None:
+    winner = None
+    if future is not None or with_winner:
         with searcher(study) as search:
             (found,) = search([SearchTask(seed, tuple(part.train for part in parts.values()))])
-        if found.winner:
+        if (winner := found.winner) and future is not None:
             replays = Replays(rules, [(future, Window(rules.warmup, len(future) - 1))], costs)
             sharpe = replays.metrics(np.array([found.winner]))[0, 0, COLUMN["sharpe"]]
             truth = float(np.nan_to_num(sharpe))
@@ -85,6 +88,7 @@ def examine(
         "luck": asdict(decision.permutation_test) | {"lucky_scores": [], "lucky_sharpes": []},
         "walk": asdict(decision.walk_forward) | {"folds": []},
         "true_sharpe": truth,
+        "winner": winner,
         "cpu_seconds": process_time() - began,
     }
 

@@ -5,8 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 
-import pandas as pd
-
 from backtest.costs import Costs
 from backtest.result import Result, backtest_individual, notify_of_trades, notify_of_wipeout
 from backtest.signal_funnel import explain_no_trades
@@ -16,6 +14,7 @@ from evobt.api.inputs import (
     Inputs,
     Sources,
     Symbols,
+    check_params,
     make_costs,
     note_idle_combine,
     resolve,
@@ -26,7 +25,6 @@ from ohlcv.candles import Candles, Floats
 from ohlcv.informative import note_coverage
 from ohlcv.instrument_tables import InstrumentSpec, read_instruments
 from ohlcv.loader import DataSpec
-from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, grouping, notify
 from optimizer.audit.lookahead import QUICK, find_look_ahead
 from optimizer.options import Acceleration, SearchOptions
@@ -76,11 +74,7 @@ def backtest(
     )
     acceleration = Acceleration(engine=engine, device=device, fallback=fallback)
     SearchOptions(combine=combine)
-    if not isinstance(params, Mapping | pd.Series | None):
-        raise InputError(
-            f"params must map genes' names to values, but it is {type(params).__name__}. Give a "
-            "dict such as {'window': 50}, or a run's .params."
-        )
+    values = check_params(params)
     with collecting() as notices:
         inputs = resolve(
             Sources(
@@ -94,7 +88,6 @@ def backtest(
                 instruments=read_instruments(instruments),
             )
         )
-        values = {} if params is None else params
         result = backtest_inputs(inputs, values, costs, acceleration, combine=combine)
     return replace(result, notices=tuple(notices))
 

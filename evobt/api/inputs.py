@@ -474,6 +474,15 @@ def note_idle_combine(rules: Rules, combine: str) -> None:
         )
 
 
+def check_params(params: Mapping[str, object] | None) -> Mapping[str, object]:
+    if not isinstance(params, Mapping | pd.Series | None):
+        raise InputError(
+            f"params must map genes' names to values, but it is {type(params).__name__}. Give a "
+            "dict such as {'window': 50}, or a run's .params."
+        )
+    return {} if params is None else params
+
+
 def check_progress(progress: object) -> None:
     if progress is not None and not callable(progress):
         raise InputError(f"progress must be a function, such as print, but it is {progress!r}.")

@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import replace
+from typing import Any
 
 from backtest.costs import Costs
 from backtest.window import Moment
@@ -158,8 +159,12 @@ def start_search(
     out: str | os.PathLike[str] | None = None,
     runs_dir: str | os.PathLike[str] | None = None,
     progress: Callable[[Progress], object] | None = None,
+    inherited: Mapping[str, Any] | None = None,
 ) -> Search:
-    """A search before its first generation, in the window of the inputs. The caller closes it."""
+    """A search before its first generation, in the window of the inputs. The caller closes it.
+
+    `inherited` has the fields of its `Study` that it takes from an earlier run.
+    """
     seed, folder = choose_seed(seed), None if out is None else check_folder(out)
     with collecting() as notices:
         notices += inputs.notices
@@ -187,6 +192,7 @@ def start_search(
             notices=tuple(notices),
             version=__version__,
         )
+        study = replace(study, **inherited or {})
         algorithm = algorithm_for(rules)(rules, options, seed)
         algorithm.check_size(len(parts))
         store = None if folder is None else RunStore.create(folder, study)

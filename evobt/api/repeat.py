@@ -54,8 +54,8 @@ def _inputs(run: RunRecord) -> Iterator[tuple[str, object]]:
         elif name not in ("data_dir", "legacy"):  # which have no flag
             yield name, value
     # The end is given, so that bars which were appended since do not move the hold-out.
-    yield "from", min(each.train[0] for each in run.each_symbol)
-    yield "to", max((each.holdout or each.train)[1] for each in run.each_symbol)
+    yield "from", run.start
+    yield "to", run.end
     for name in run.settings.genes:
         yield "set", f"{name}={_range(run.rules.genes[name])}"
     yield from ((name, cost) for name, cost in run.costs.to_dict().items() if cost is not None)

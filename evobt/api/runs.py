@@ -124,6 +124,14 @@ def record_of(run: RunOrFolder, function: str) -> RunRecord:
     return record
 
 
+def stored_with(run: RunOrFolder, given: Sources, function: str) -> tuple[RunRecord, Sources]:
+    """`record_of`, and the sources with a `Run`'s own strategy, which may be only in memory."""
+    record = record_of(run, function)
+    if given.strategy is None and isinstance(run, Run):
+        given = replace(given, strategy=solution_of(run).study.strategy)
+    return record, given
+
+
 def admit_params(rules: Rules, run: RunRecord) -> Rules:
     """Widen the genes that were given other ranges for the search, to take the run's values."""
     genes = []

@@ -1,44 +1,41 @@
-"""`signal`: the orders that a run's winner wants after the latest closed bar."""
+"""`signal`: the orders that a winner, or any parameters, want after the latest closed bar."""
 
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from time import time_ns
-from typing import Any, Literal
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from backtest.costs import Costs
 from backtest.next_orders import Account, NextOrders, find_next_orders
+from backtest.window import Moment
 from evobt.api.hints import spell
-from evobt.api.inputs import Data, Sources
-from evobt.api.runs import RunOrFolder, admit_params, open_run, record_of
+from evobt.api.inputs import Data, Sources, Symbols, check_params, make_costs
+from evobt.api.latest import Closed, Latest, open_chosen, open_latest
+from evobt.api.runs import RunOrFolder, stored_with
 from features.genes.domain import Param
 from ohlcv.candles import Candles
+from ohlcv.instrument_tables import InstrumentSpec, read_instruments
 from ohlcv.loader import DataSpec
-from ohlcv.panel import ALONE, Panel, each_symbol, join
+from ohlcv.panel import ALONE, Panel, each_symbol
 from ohlcv.support.errors import InputError
-from ohlcv.support.notices import collecting, name_some, notify, withholding
+from ohlcv.support.notices import collecting, grouping, name_some, notify
 from ohlcv.timeframes import DAY, MINUTE, format_duration, format_instant, format_span
-from ohlcv.times.periods import SATURDAY, is_multiple, trading_weekdays, weekdays
+from ohlcv.times.periods import SATURDAY, trading_weekdays, weekdays
 from ohlcv.times.sessions import closed_until
 from optimizer.options import flag
-from optimizer.run import Run, solution_of
-from optimizer.storage.bars import BarsRecord, instant_of, other_symbols
-from optimizer.storage.code import may_be_runs
-from optimizer.storage.restore import replay_change
-from optimizer.storage.schema import RunRecord, SymbolRecord
-from optimizer.storage.tables import stored_member
+from optimizer.storage.schema import RunRecord
+from optimizer.storage.tables import ParamsFile
 from strategy.loader import StrategySpec, stop_if_loading
-from strategy.rules import Rules
-
-_RESTORE = "Restore the strategy, or search again."
 
 
 @dataclass(frozen=True, kw_only=True)
 class _Replayed:
-    run: Path
+    run: Path | None  # None for parameters that are no stored run's
     strategy: str
     source: str
     simulated: bool
@@ -53,7 +50,7 @@ class _Replayed:
 
     def _describe(self, orders: Mapping[str, Any]) -> dict[str, Any]:
         return {
-            "run": str(self.run),
+            "run": self.run and str(self.run),
             "strategy": self.strategy,
             "data": self.source,
             "simulated": self.simulated,
@@ -93,114 +90,166 @@ class PortfolioSignal(_Replayed):
         return self._describe({"from": self.start, "last_bar": self.last_bar, "symbols": symbols})
 
 
+@dataclass(frozen=True, kw_only=True)
+class Signals:
+    """Those of symbols that are traded apart, each on an account of its own."""
+
+    run: Path | None
+    strategy: str
+    member: int | None
+    params: Mapping[str, Param]
+    symbols: Mapping[str, Signal]
+    notices: tuple[str, ...]
+
+    def to_dict(self) -> dict[str, Any]:
+        """What `evobt signal --json` prints."""
+        each = {name: own.to_dict() for name, own in self.symbols.items()}
+        first = next(iter(each.values()))
+        shared = {key: first[key] for key in first if key in _SHARED}
+        symbols = {n: {k: own[k] for k in own if k not in shared} for n, own in each.items()}
+        return shared | {"symbols": symbols, "notices": list(self.notices)}
+
+
+AnySignal: TypeAlias = Signal | PortfolioSignal | Signals
+_SHARED = ("run", "strategy", "timeframe", "member", "params", "fill", "notices")
+
+
 def signal(
-    run: RunOrFolder,
-    data: Data | None = None,
+    run: RunOrFolder | None = None,
+    data: Symbols = None,
     *,
     member: int | None = None,
     strategy: StrategySpec | None = None,
+    params: Mapping[str, object] | None = None,
     universe: DataSpec | None = None,
     others: Mapping[str, Data] | None = None,
     closed: bool = False,
-) -> Signal | PortfolioSignal:
-    """What a stored run's winner wants now. No order is placed.
+    max_positions: int | None = None,
+    instruments: InstrumentSpec | None = None,
+    start: Moment | None = None,
+    fee_bp: float | None = None,
+    slippage_bp: float | None = None,
+    maker_fee_bp: float | None = None,
+    taker_fee_bp: float | None = None,
+    long_rate_pct: float | None = None,
+    short_rate_pct: float | None = None,
+    capital: float | None = None,
+) -> AnySignal:
+    """What a stored run's winner wants now, or else a `strategy` with `params`. No order is placed.
 
     `data` is the latest bars, by default the run's own source as it is now. With `closed`, the
-    last bar counts as finished, whatever the clock says.
+    last bar counts as finished, whatever the clock says. The options after that are those of
+    `backtest`, and a run has its own.
     """
     stop_if_loading("signal")
-    record = record_of(run, "signal")
-    if strategy is None and isinstance(run, Run):
-        strategy = solution_of(run).study.strategy
+    closed = flag("closed", closed)
+    costs = {
+        "fee_bp": fee_bp,
+        "slippage_bp": slippage_bp,
+        "maker_fee_bp": maker_fee_bp,
+        "taker_fee_bp": taker_fee_bp,
+        "long_rate_pct": long_rate_pct,
+        "short_rate_pct": short_rate_pct,
+        "capital": capital,
+    }
     given = Sources(strategy=strategy, data=data, universe=universe, others=others)
-    return find_signal(record, given, member=member, closed=flag("closed", closed))
+    if run is not None:
+        own = {"params": params, "max_positions": max_positions, "instruments": instruments}
+        own |= {"start": start, **costs}
+        refuse_beside_run([spell(name) for name, value in own.items() if value is not None])
+        return find_signal(*stored_with(run, given, "signal"), member=member, closed=closed)
+    if strategy is None:
+        raise InputError("signal needs a run, or else strategy= with params=.")
+    if member is not None:
+        raise InputError("member= picks from a run's front. Give the run, or leave it out.")
+    given = replace(
+        given, start=start, max_positions=max_positions, instruments=read_instruments(instruments)
+    )
+    chosen = make_costs(**{name: value for name, value in costs.items() if value is not None})
+    return find_chosen_signal(given, chosen, params=check_params(params), closed=closed)
 
 
-def find_signal(
-    run: RunRecord, given: Sources, *, member: int | None, closed: bool
-) -> Signal | PortfolioSignal:
-    now = time_ns()  # before the bars are read, which may take a while
+def refuse_beside_run(options: list[str]) -> None:
+    if options:
+        raise InputError(
+            f"A run's signal is that of its own parameters, costs and dates, so it takes no "
+            f"{options[0]}. Leave that out, or give {spell('strategy')} and {spell('params')} in "
+            "place of the run."
+        )
+
+
+def find_signal(run: RunRecord, given: Sources, *, member: int | None, closed: bool) -> AnySignal:
     with collecting() as notices:
-        picked = stored_member(run, member)
-        inputs = open_run(run, given, exact=False, latest=True)
-        rules, candles = inputs.rules, inputs.candles
-        _check_length(candles, run)
-        if not may_be_runs(run, inputs.strategy, rules):
-            raise InputError(
-                f"The rules of {rules.name} are not those that the run in {run.folder} searched, "
-                f"so its winner does not apply to them. {_RESTORE}"
-            )
-        rules = admit_params(admit_params(rules, run), picked)
-        individual = rules.encode(picked.params)
-        symbol = run.symbol(next(iter(inputs.symbols)), candles) or run
-        latest = _as_in_run(candles, symbol.bars, run.bar_length)
-        candles = _closed_bars(latest, now, last_is_closed=closed)
-        own = symbol.bars.restore(latest)  # the run may have had the bar that is left out
-        warmup = rules.pinned(individual).warmup
-        first = _find_start(candles, run, symbol, warmup, same_bars=own is not None)
-        _check_replay(run, symbol, rules, own)
-        left_out, opened = len(candles) < len(latest), _has_opened(candles, now)
-        _note_staleness(candles, now, opened=opened and not left_out)
-        account, orders = find_next_orders(rules, candles, individual, start=first, costs=run.costs)
-        if isinstance(candles, Panel):
-            _note_symbols(candles, orders)
+        return signal_of(open_latest(run, given, time_ns(), member=member, closed=closed), notices)
+
+
+def find_chosen_signal(
+    sources: Sources,
+    costs: Costs,
+    *,
+    file: ParamsFile | None = None,
+    params: Mapping[str, object],
+    closed: bool,
+) -> AnySignal:
+    """Of parameters that are no run's."""
+    with collecting() as notices:
+        latest = open_chosen(sources, costs, time_ns(), file=file, params=params, closed=closed)
+        return signal_of(latest, notices)
+
+
+def signal_of(latest: Latest, notices: list[str]) -> AnySignal:
+    """`notices` are being collected."""
+    found = {}
+    with grouping({name: own.candles.source for name, own in latest.symbols.items()}) as about:
+        for name, own in latest.symbols.items():
+            with about(name):
+                found[name] = _signal(latest, own)
+    first, *rest = (replace(own, notices=tuple(notices)) for own in found.values())
+    if not rest:
+        return first
+    return Signals(
+        run=first.run,
+        strategy=first.strategy,
+        member=first.member,
+        params=first.params,
+        symbols={name: own for name, own in found.items() if isinstance(own, Signal)},
+        notices=first.notices,
+    )
+
+
+def _signal(latest: Latest, own: Closed) -> Signal | PortfolioSignal:
+    rules, run, now, candles = latest.rules, latest.run, latest.now, own.candles
+    if own.left_out is not None:
+        notify(
+            f"The last bar, at {format_instant(own.left_out)}, may not have closed by "
+            f"{format_instant(now - now % MINUTE)}, so it is left out. Any order below is then for "
+            "that bar's open, which has passed. If its session has closed, add "
+            f"{spell('closed', True)}, or name the time with {spell('session_close')}."
+        )
+    left_out, opened = own.left_out is not None, _has_opened(candles, now)
+    _note_staleness(candles, now, opened=opened and not left_out)
+    account, orders = find_next_orders(
+        rules, candles, rules.encode(latest.params), start=own.start, costs=latest.costs
+    )
     replayed = _Replayed(
-        run=run.folder,
-        strategy=run.rules.name,
+        run=run.folder if run else None,
+        strategy=rules.name,
         source=candles.source,
         simulated=candles.simulated,
         timeframe=format_duration(candles.bar_length),
-        member=picked.member,
-        params=dict(picked.params),
-        from_run_start=first is not None,
+        member=run.member if run else None,
+        params=dict(latest.params),
+        from_run_start=run is not None and own.start is not None,
         open_passed=opened or left_out,
         fill="close" if rules.sides[0].fills_at_close else "open",
         account=account,
-        notices=tuple(notices),
+        notices=(),
     )
     if not isinstance(candles, Panel):
         return Signal(**vars(orders[ALONE]), **vars(replayed))
+    _note_symbols(candles, orders)
     start, last_bar = next(iter(orders.values())).start, format_instant(candles.times[-1])
     return PortfolioSignal(start=start, last_bar=last_bar, symbols=orders, **vars(replayed))
-
-
-def _check_length(candles: Candles, run: RunRecord) -> None:
-    length = run.bar_length
-    if len(candles) > 1 and candles.bar_length != length:
-        wanted = format_duration(length)
-        finer = is_multiple(length, candles.bar_length)
-        raise InputError(
-            f"The run in {run.folder} traded bars of {wanted}, but {candles.source} has bars of "
-            f"{format_duration(candles.bar_length)}, on which its parameters mean something else. "
-            + (f"Add {spell('timeframe', wanted)}." if finer else f"Give it bars of {wanted}.")
-        )
-
-
-def _closed_bars(candles: Candles, now: int, *, last_is_closed: bool) -> Candles:
-    """The bars that have closed by the clock. An open one's signal could still vanish."""
-    count = int(np.searchsorted(candles.ends, now, side="right"))
-    if count == len(candles):
-        return candles
-    first, clock = format_instant(candles.times[count]), format_instant(now - now % MINUTE)
-    # A date may be that of a week's last day, or of a day that began before midnight in UTC.
-    earliest = candles.ends[count] - candles.bar_length - DAY
-    opened = candles.times[count] if candles.dates is None else earliest
-    if count and count == len(candles) - 1 and opened <= now:
-        if last_is_closed:
-            return candles
-        notify(
-            f"The last bar, at {first}, may not have closed by {clock}, so it is left out. Any "
-            "order below is then for that bar's open, which has passed. If its session has "
-            f"closed, add {spell('closed', True)}, or name the time with {spell('session_close')}."
-        )
-        return candles.head(count)
-    late = len(candles) - count
-    # No feed has bars that have yet to open, so the times are wrong, the earlier ones too.
-    raise InputError(
-        f"{candles.source} has {late:,} {'bar' if late == 1 else 'bars'} from {first} on, which "
-        f"cannot have closed by {clock}. Check the clock, the zone ({spell('tz')}), and whether "
-        f"each time is a bar's open or its end ({spell('stamps')})."
-    )
 
 
 def _has_opened(candles: Candles, now: int) -> bool:
@@ -252,72 +301,3 @@ def _note_symbols(panel: Panel, orders: Mapping[str, NextOrders]) -> None:
             f"There is no bar of {name_some(behind)} at {format_instant(panel.times[-1])}. Unless "
             "that market was closed, ranks, slots and orders may all be wrong: get fresh bars."
         )
-
-
-def _as_in_run(candles: Candles, stored: BarsRecord, bar_length: int) -> Candles:
-    """Without history that the run did not have, which would change its averages.
-
-    A portfolio's symbols get the run's names, which decide ties.
-    """
-    if not isinstance(candles, Panel):
-        skipped = int(np.searchsorted(candles.times, instant_of(stored.first)))
-        candles = candles.at_length(bar_length)
-        return candles.take(slice(skipped, None)) if 0 < skipped < len(candles) else candles
-    names = {now: name for name, now in stored.match(candles.members).items()}
-    lost, new = stored.members.keys() - names.values(), candles.members.keys() - names.keys()
-    if lost or new:
-        changes = other_symbols(lost, new)
-        notify(f"These are not the run's symbols, so this is another portfolio. {changes}")
-    members = {
-        names.get(now, now): _as_in_run(
-            own, stored.members.get(names.get(now, ""), stored), bar_length
-        )
-        for now, own in candles.members.items()
-    }
-    with withholding():  # all was said when the bars were first joined
-        return join(members, candles.source).warming_up(stored.warmup)
-
-
-def _find_start(
-    candles: Candles, run: RunRecord, symbol: SymbolRecord, warmup: int, *, same_bars: bool
-) -> str | None:
-    """The run's first traded bar, if the bars reach back that far."""
-    began = symbol.train[0]
-    if candles.times[-1] < instant_of(began):
-        raise InputError(
-            f"{candles.source} ends at {format_instant(candles.times[-1])}, before the run in "
-            f"{run.folder} began to trade, at {began}. Give it later bars."
-        )
-    advice = f"all the bars that the run had, from {symbol.bars.first} on"
-    if len(candles) < (needed := max(warmup := candles.first_after(warmup), 1) + 1):
-        raise InputError(
-            f"The winner needs {needed:,} closed bars for its first signal, but {candles.source} "
-            f"has only {len(candles):,}. Give it more, at best {advice}."
-        )
-    if candles.times[warmup] > instant_of(began):
-        notify(
-            f"{candles.source} does not reach back to the run's start, so the replay begins flat "
-            f"at {format_instant(candles.times[warmup])}, not at {began}. The position may differ "
-            f"from the run's own. To be sure of it, give it {advice}."
-        )
-        return None
-    if not same_bars:
-        files = " or ".join(each.source for each in (candles, *candles.others.values()))
-        notify(
-            f"{files} does not begin with the very bars of the run in {run.folder}, so "
-            "the position may differ from the run's own. Check that it is the same symbol, and "
-            f"give it {advice}."
-        )
-    return began
-
-
-def _check_replay(run: RunRecord, symbol: SymbolRecord, rules: Rules, bars: Candles | None) -> None:
-    """`bars` are the run's own, if the latest begin with them."""
-    if bars is None and not run.has_rules(rules):
-        raise InputError(
-            f"The rules of {rules.name} have another digest than in the run in {run.folder}, as an "
-            "@indicator has under another Python, and only the run's own bars can show that they "
-            f"are the same. Give it all of those, from {symbol.bars.first} on."
-        )
-    if bars is not None and (change := replay_change(run, symbol, rules, bars)):
-        raise InputError(f"{change} {_RESTORE}")

@@ -8,6 +8,7 @@ from contextlib import nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from backtest.hardware.devices import DeviceError, find_hardware
 from evobt import __version__
@@ -23,13 +24,20 @@ from optimizer.run import Run, solution_of
 from optimizer.storage.folder import locked
 from optimizer.storage.holdout_reuse import folders_around
 from optimizer.storage.schema import persistent, read_plan, read_run
-from optimizer.storage.verdicts import remember_seed, verdict_folder
+from optimizer.storage.verdicts import Draw, remember_draw, verdict_folder
 from optimizer.study import Solution
 from optimizer.validation.journal import Journal
 from optimizer.validation.multiple_testing import count_attempts
+from optimizer.validation.schedule import Period, since_first_run
 from optimizer.validation.searches import open_searcher
 from optimizer.validation.storage import settled_verdict, write_validation
-from optimizer.validation.validate import Validation, ValidationOptions, ValidationProgress, examine
+from optimizer.validation.validate import (
+    Validation,
+    ValidationOptions,
+    ValidationProgress,
+    cut_folds,
+    examine,
+)
 from strategy.loader import StrategySpec, stop_if_loading
 
 
@@ -40,6 +48,8 @@ def validate(
     permutations: int | None = None,
     folds: int = ValidationOptions.folds,
     rolling: bool = False,
+    train: Period | None = None,
+    step: Period | None = None,
     seed: int | None = None,
     strategy: StrategySpec | None = None,
     data: Symbols = None,
@@ -63,9 +73,14 @@ def validate(
     and `objective` give again what has moved or was only ever in memory. Earlier looks are counted
     among the runs beside this one, and those in `runs_dir`. With several objectives, `member` picks
     another of the front for the evidence on one candidate. That is stored apart from the winner's.
+
+    With `step`, the walk-forward refits that often, each time on the last `train` of bars.
     """
     stop_if_loading("validate")
-    options = ValidationOptions(permutations=permutations, folds=folds, rolling=rolling, seed=seed)
+    schedule: dict[str, Any] = {"train": train, "step": step}  # which the options make text
+    options = ValidationOptions(
+        permutations=permutations, folds=folds, rolling=rolling, seed=seed, **schedule
+    )
     acceleration = Acceleration(
         engine=engine,
         device=device,
@@ -113,14 +128,17 @@ def validate_solution(
     A report in the folder is renewed, so that it shows no earlier verdict. `report` writes a first.
     """
     study, searcher = solution.study, partial(open_searcher, acceleration=acceleration)
-    seed = study.seed if options.seed is None else options.seed
+    options, whole = options.for_study(study), since_first_run(study)
+    assert options.seed is not None
+    draw = Draw(options.seed, options.train, options.step)
     with collecting() as said, locked(folder) if folder else nullcontext():
         said += persistent(notices)
-        counted = count_attempts(study, folders_around(folder, runs_dir), folder, seed)
+        counted = count_attempts(whole, folders_around(folder, runs_dir), folder, draw)
+        cut_folds(whole, options, counted.widest.warmup)  # a schedule that is refused is no draw
         journal = None
         if folder is not None:
             with suppress(OSError):  # nor will the verdict be stored, and that is said
-                remember_seed(folder, seed)
+                remember_draw(folder, draw)
             precision = _precision(acceleration)
             journal = Journal(folder, searcher, version=__version__, precision=precision)
         validation = examine(

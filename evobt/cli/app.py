@@ -13,8 +13,10 @@ from evobt.cli.commands.devices import devices
 from evobt.cli.commands.discover import discover
 from evobt.cli.commands.fetch import fetch
 from evobt.cli.commands.inspect import inspect
+from evobt.cli.commands.monitor import monitor
 from evobt.cli.commands.new import new
 from evobt.cli.commands.optimize import optimize
+from evobt.cli.commands.refit import refit
 from evobt.cli.commands.report import report
 from evobt.cli.commands.resume import resume
 from evobt.cli.commands.runs import runs
@@ -37,6 +39,7 @@ app = typer.Typer(
 )
 for _command in (
     *(optimize, discover, resume, validate, report, runs, backtest, signal),
+    *(monitor, refit),
     *(new, check, strategies, inspect, fetch, devices, ui),
 ):
     app.command(cls=Command)(_command)

@@ -124,6 +124,11 @@ class Flags(typer.Context):
             if name in Settings.model_fields
         }
 
+    def typed(self, *groups: Group, names: Collection[str] = ()) -> list[str]:
+        """Which were given of these groups' flags, and of those with these names."""
+        wanted = {*names, *(each.name for each in _parameters(*groups))}
+        return [flag.opts[0] for name, flag, _ in self._given() if name in wanted]
+
     def as_typed(self) -> str:
         """The command, for pasting."""
         words = [str(self.command.name)]

@@ -72,6 +72,19 @@ StrategyAgain = Annotated[
 Genes = Annotated[
     Texts, flag("--set", "NAME=VALUE", "Pin a gene, or give it a range: window=10..50. It repeats.")
 ]
+Params = Annotated[
+    Text, flag("--params", "FILE", "A JSON file with a params object, such as best.json.")
+]
+Assignments = Annotated[
+    Texts,
+    flag("--set", "NAME=VALUE", "One parameter. It repeats, and outranks --params and --run."),
+]
+LatestBars = Annotated[
+    Texts, flag("--data", "FILE", "The latest bars. It repeats.", "the run's own source")
+]
+Closed = Annotated[
+    bool, Option("--closed", help="The last bar is finished, whatever the clock says.")
+]
 Combine = Annotated[
     Text, flag("--combine", "HOW", "Of the figures of symbols traded apart: mean or worst.", "mean")
 ]

@@ -102,10 +102,17 @@ def render(
             **search,
         },
         legend=LEGEND,
-        version=__version__,
-        now=datetime.now(UTC),
-        asset=_asset,
+        **_frame(),
     )
+
+
+def render_page(template: str, **context: object) -> str:
+    """A page with a `content` of its own."""
+    return _TEMPLATES.get_template(template).render(context, **_frame())
+
+
+def _frame() -> dict[str, object]:
+    return {"version": __version__, "now": datetime.now(UTC), "asset": _asset}
 
 
 def write_report(page: str, path: Path) -> None:

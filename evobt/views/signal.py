@@ -2,43 +2,51 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable
-from typing import TYPE_CHECKING
-
 from rich.text import Text
 
 from backtest.next_orders import Entry, NextOrders, RungOrder
+from evobt.api.signal import AnySignal, PortfolioSignal, Signal, Signals
 from evobt.views.format import format_count
 from evobt.views.terminal import facts, page, paragraph
 from ohlcv.timeframes import format_span, parse_timeframe
 
-if TYPE_CHECKING:
-    from evobt.api.signal import PortfolioSignal, Signal
-
-_NO_ORDERS = "evobt places no orders. This is what the backtest would do next."
+NO_ORDERS = "evobt places no orders. This is what the backtest would do next."
 _REASONS = {"signal": "its exit rule holds", "time": "its time is up"}
 _UNFILLED = {"no_slot": "No slot", "no_money": "No money"}
 
 
-def describe_signal(found: Signal | PortfolioSignal, verdict: str | None) -> list[Text]:
+def describe_signal(found: AnySignal, verdict: str | None) -> list[Text]:
+    lines = (facts(block, width=len("Next open  ")) for block in signal_blocks(found, verdict))
+    return page(*lines, paragraph(NO_ORDERS, "dim"))
+
+
+def signal_blocks(found: AnySignal, verdict: str | None = None) -> list[dict[str, str]]:
+    """Groups of labelled lines, for any medium. The first says what was replayed."""
     which = f"member {found.member} of the front" if found.member else "the winner"
+    values = ", ".join(f"{name}={value}" for name, value in found.params.items())
+    whose = f"{which} in {found.run}" if found.run else f"with {values or 'no parameters'}"
+    heading = {"Strategy": f"{found.strategy}, {whose}"} | ({"Verdict": verdict} if verdict else {})
+    if not isinstance(found, Signals):
+        return _account(found, heading)
+    each = (_account(own, {"Symbol": name}) for name, own in found.symbols.items())
+    return [
+        heading,
+        *(block for setting, state, *rest in each for block in (setting | state, *rest)),
+    ]
+
+
+def _account(found: Signal | PortfolioSignal, heading: dict[str, str]) -> list[dict[str, str]]:
     account, span = found.account, format_span(parse_timeframe(found.timeframe))
-    setting = {
-        "Strategy": f"{found.strategy}, {which} in {found.run}",
-        **({"Verdict": verdict} if verdict else {}),
-        "Data": f"{found.source}, replayed from {found.start}",
+    setting = heading | {
+        "Data": f"{found.source}{' (simulated)' * found.simulated}, replayed from {found.start}",
         "Last bar": f"{found.last_bar} ({span})",
         "Account": f"an equity of {account.equity:,.2f}, for which all units are sized",
     }
-    if isinstance(found, NextOrders):
+    if isinstance(found, Signal):
         setting["Last bar"] += f", which closed at a price of {_number(found.close)}"
-        blocks = _symbol(found, found)
-    else:
-        setting["Slots"] = f"{account.positions} of {account.max_positions} are taken"
-        blocks = _portfolio(found)
-    width = len("Next open  ")
-    lines = (facts(block, width=width) for block in (setting, *blocks))
-    return page(*lines, paragraph(_NO_ORDERS, "dim"))
+        return [setting, *_symbol(found, found)]
+    setting["Slots"] = f"{account.positions} of {account.max_positions} are taken"
+    return [setting, *_portfolio(found)]
 
 
 def _portfolio(found: PortfolioSignal) -> list[dict[str, str]]:
@@ -66,7 +74,7 @@ def _symbol(own: NextOrders, found: Signal | PortfolioSignal) -> list[dict[str, 
     if found.open_passed and own.order.action != "none":
         state["Too late"] = f"the {moment} that this order is for has passed"
     if own.position and not own.order.reason:
-        state |= _levels(own) | _rungs(own.rungs)
+        state |= _levels(own) | _rungs(own)
     return [state, *map(_entry, own.entries)]
 
 
@@ -111,7 +119,7 @@ def _entry(entry: Entry) -> dict[str, str]:
     how = _how(entry) + ("" if entry.price is None else ", for the next bar only")
     how += f" ({entry.name})" if entry.name else ""
     size = f"{100 * entry.size:.4g}% of equity, {_units(entry.units)}"
-    lines = {"Entry": f"{entry.side} {how}", "Size": size} | _levels(entry) | _rungs(entry.rungs)
+    lines = {"Entry": f"{entry.side} {how}", "Size": size} | _levels(entry) | _rungs(entry)
     if entry.assumed_fill is not None:
         lines["Assumes"] = f"a fill at {_number(entry.assumed_fill)}; another moves these levels"
     return lines
@@ -123,11 +131,15 @@ def _how(order: Entry | RungOrder) -> str:
     return f"on a {order.kind} order at {_number(order.price)}"
 
 
-def _rungs(rungs: Iterable[RungOrder]) -> dict[str, str]:
-    return {
-        f"Order {number}": f"{rung.action} {_units(rung.units)} {_how(rung)}"
-        for number, rung in enumerate(rungs, 1)
-    }
+def _rungs(own: NextOrders | Entry) -> dict[str, str]:
+    def words(rung: RungOrder) -> str:
+        units = _units(rung.units) if rung.units else "less than a lot"
+        return f"{rung.action} {units} {_how(rung)}"
+
+    lines = {f"Order {number}": words(rung) for number, rung in enumerate(own.rungs, 1)}
+    if own.unfunded:
+        lines["No money"] = f"to {' or to '.join(map(words, own.unfunded))}, so that has no order"
+    return lines
 
 
 def _levels(levels: NextOrders | Entry) -> dict[str, str]:

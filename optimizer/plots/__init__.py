@@ -1,6 +1,7 @@
 """Charts of searches and validations, in the form that `backtest.plots` describes."""
 
 from optimizer.plots.heatmap import heatmap_section
+from optimizer.plots.monitor import monitor_chart
 from optimizer.plots.search import front_chart, history_chart, plot_data_of, spread_chart
 from optimizer.plots.validation import (
     expectation_chart,
@@ -14,6 +15,7 @@ __all__ = [
     "front_chart",
     "heatmap_section",
     "history_chart",
+    "monitor_chart",
     "permutation_chart",
     "plot_data_of",
     "sensitivity_chart",

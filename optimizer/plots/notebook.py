@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
 from backtest.analysis.tables import brief_table
@@ -18,6 +19,7 @@ from backtest.plots.notebook import (
 )
 from backtest.tables import WINDOWS, describe_window, format_value, metric_cell, parameter_table
 from optimizer.heatmap import Heatmap
+from optimizer.monitoring import status as monitoring
 from optimizer.pareto import RULE, Front, front_rows
 from optimizer.plots.heatmap import heatmap_section
 from optimizer.run import Run, early_end, holdout_warnings, how_to_read, results_of, run_tables
@@ -79,6 +81,16 @@ def heatmap_html(heatmap: Heatmap) -> str:
     for value, row in zip(heatmap.scores.index, scores, strict=True):
         rows.append([format_value(value), *(metric_cell(heatmap.metric, each) for each in row)])
     return TEMPLATE.render(tables=[(f"{title}, on the training bars. .plot() draws it", rows)])
+
+
+def status_html(status: monitoring.Status, notices: Sequence[str]) -> str:
+    return TEMPLATE.render(
+        title=f"Status: {status.status}",
+        lead=[" ".join(status.reasons)],
+        tables=[(f"{status.start} to {status.last_bar}", monitoring.figure_table(status))],
+        footnotes=[monitoring.LEGEND],
+        notices=notices,
+    )
 
 
 def plot_heatmap(heatmap: Heatmap) -> Figure:

@@ -81,7 +81,7 @@ def restore_plan(
     """What a run was asked, finished or not. Bars that were appended since are left out."""
     with noting_completed(run) as completed:
         parts = _parts(run, symbols, completed)
-    options = _options(run, objective)
+    options = stored_options(run, objective)
     return Study(
         rules=rules,
         parts=parts,
@@ -90,6 +90,7 @@ def restore_plan(
         seed=run.seed,
         genes=run.settings.genes,
         max_positions=run.settings.max_positions,
+        refit=run.refit.to_dict() if run.refit else None,
     )
 
 
@@ -100,10 +101,14 @@ def named_objectives(run: RunRecord) -> list[Any]:
 
 def check_result(run: RunRecord, study: Study) -> None:
     """Refuse unless the winner earns and scores what it did."""
-    options = study.options
     for name, part in study.parts.items():
         if change := replay_change(run, run.symbols.get(name, run), study.rules, part.candles):
             raise InputError(f"{change} Restore it, or run the search again.")
+    check_objective(run, study.options)
+
+
+def check_objective(run: RunRecord, options: SearchOptions) -> None:
+    """Refuse unless the user's own functions score the winner as they did."""
     if run.formula and list_objectives(options.objective) != tuple(named_objectives(run)):
         now = scores_of(options, [each.train_figures.metrics for each in run.each_symbol])
         then = list_objectives(run.formula.score)
@@ -204,7 +209,7 @@ def own_store(run: RunRecord) -> str | None:
     return store if store and ticker and holds_ticker(store, ticker) else None
 
 
-def _options(run: RunRecord, objective: Objectives | None) -> SearchOptions:
+def stored_options(run: RunRecord, objective: Objectives | None) -> SearchOptions:
     names = {field.name for field in fields(SearchOptions)} - {"objective"}
     try:
         options = SearchOptions(**run.settings.model_dump(include=names, exclude_unset=True))

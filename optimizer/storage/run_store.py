@@ -18,13 +18,13 @@ from optimizer.run import Run
 from optimizer.storage.checkpoints import CHECKPOINTS, Checkpoints
 from optimizer.storage.code import INSTRUMENTS, code_files
 from optimizer.storage.folder import LOCK, PLAN, locked, remove_scratch, replace_files, write_folder
-from optimizer.storage.verdicts import EQUITY, MEMBERS, RECORD, stored_verdict
+from optimizer.storage.verdicts import EQUITY, MEMBERS, MONITOR, RECORD, stored_verdict
 from optimizer.storage.writing import encode_plan, run_files
 from optimizer.study import Study
 from strategy.sources import COPY
 
 # What is said of a winner, and so no longer holds of the next. Members get other numbers.
-_ABOUT_WINNER = (RECORD, EQUITY, MEMBERS, "report.html")
+_ABOUT_WINNER = (RECORD, EQUITY, MEMBERS, MONITOR, "report.html")
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,7 +10,7 @@ import re
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
@@ -144,6 +144,37 @@ class UniverseRecord(Record):
     symbols: list[str] = Field(min_length=1)  # the run's, whatever it has gained since
 
 
+class EvidenceRecord(Record):
+    """A Sharpe ratio on bars that no choice had seen, and the run that it is from."""
+
+    source: Literal["walk-forward", "hold-out"]
+    sharpe: float
+    years: float = Field(gt=0)
+    trades: int
+    run: str
+    verdict: str | None
+
+
+class WinnerRecord(Record):
+    """With the first and last bar of its run."""
+
+    start: Time = Field(alias="from")
+    end: Time = Field(alias="to")
+    params: dict[str, Param]
+
+
+class RefitRecord(Record):
+    """What a refit keeps of the runs before it."""
+
+    of: str  # the folder of the run that it repeats
+    first: str  # and that of the run with which the refits began
+    start: Time = Field(alias="from")  # where that one began to trade
+    train: str | None  # as in a validation's options
+    step: str | None
+    evidence: EvidenceRecord | None
+    earlier: list[WinnerRecord]  # those that have traded since the evidence ended, in turn
+
+
 class SymbolRecord(Record):
     """A symbol of a run, or its portfolio, with its own windows and results."""
 
@@ -198,6 +229,7 @@ class RunRecord(SymbolRecord, _Header):
     """With symbols that were traded apart, its bars are the first's, and its windows span all."""
 
     universe: UniverseRecord | None = None
+    refit: RefitRecord | None = None
     objectives: list[str | None] | None = None  # a plan's, like `formula.spec`
     formula: FormulaRecord | None = None
     seed: int
@@ -227,6 +259,16 @@ class RunRecord(SymbolRecord, _Header):
     @property
     def each_symbol(self) -> list[SymbolRecord]:
         return [*self.symbols.values()] or [self]
+
+    @property
+    def start(self) -> str:
+        """The first bar that any symbol traded."""
+        return min((each.train[0] for each in self.each_symbol), key=instant_of)
+
+    @property
+    def end(self) -> str:
+        """The last bar that any symbol trained on or held out."""
+        return max(((each.holdout or each.train)[1] for each in self.each_symbol), key=instant_of)
 
     @property
     def is_portfolio(self) -> bool:
@@ -303,6 +345,9 @@ class RunRecord(SymbolRecord, _Header):
         named = self.symbols.get(name)
         likely = filter(None, [named, *self.symbols.values()])
         return next((symbol for symbol in likely if symbol.has_data(candles)), named)
+
+    def as_winner(self) -> WinnerRecord:
+        return WinnerRecord.parse({"from": self.start, "to": self.end, "params": self.params})
 
     def has_rules(self, rules: Rules) -> bool:
         return rules.digest == self.rules.digest

@@ -1,6 +1,9 @@
 """Where a run keeps its validations, and what can be read of them without the evidence."""
 
 from pathlib import Path
+from typing import NamedTuple
+
+from pydantic import Field
 
 from optimizer.storage.folder import replace_files
 from optimizer.storage.format import Record, encode_json
@@ -9,6 +12,7 @@ from optimizer.storage.schema import RunRecord
 RECORD = "validation.json"
 EQUITY = "walk_forward.parquet"
 SEEDS = "validation_seeds.json"
+MONITOR = "monitor.html"
 MEMBERS = "members"
 
 
@@ -16,16 +20,27 @@ class _Verdict(Record):
     verdict: str
 
 
-class _Seed(Record):
+class Draw(NamedTuple):
+    """What a validation is free to choose. Each is another chance of a good verdict."""
+
     seed: int
+    train: str | None = None  # these two are of a refit schedule
+    step: str | None = None
+
+
+class _Drawn(Record):
+    seed: int
+    train: str | None = None
+    step: str | None = None
 
 
 class _Seeded(Record):
-    options: _Seed
+    options: _Drawn
 
 
 class _Seeds(Record):
-    seeds: list[int]
+    seeds: list[int]  # of the validations with no schedule
+    schedules: list[_Drawn] = Field(default=[])
 
 
 def verdict_folder(run: Path, member: int | None) -> Path:
@@ -52,13 +67,19 @@ def describe_verdict(run: RunRecord) -> str | None:
     return f"{word}, on the search and not on this member" if word and run.member else word
 
 
-def seeds_tried(folder: Path) -> set[int]:
-    """The seeds of a run's validations. Each is a draw at a verdict, so each is counted."""
+def draws_tried(folder: Path) -> set[Draw]:
+    """Those of a run's validations."""
     listed, last = _Seeds.read_if_valid(folder / SEEDS), _Seeded.read_if_valid(folder / RECORD)
-    # The stored verdict's seed is all that is known if the list is lost.
-    return {*(listed.seeds if listed else ()), *([last.options.seed] if last else ())}
+    # The stored verdict's is all that is known if the list is lost.
+    drawn = [*(listed.schedules if listed else ()), *([last.options] if last else ())]
+    plain = map(Draw, listed.seeds if listed else ())
+    return {*plain, *(Draw(each.seed, each.train, each.step) for each in drawn)}
 
 
-def remember_seed(folder: Path, seed: int) -> None:
+def remember_draw(folder: Path, draw: Draw) -> None:
     """Before the searches, since a validation that looks bad can be interrupted."""
-    replace_files(folder, {SEEDS: encode_json({"seeds": sorted(seeds_tried(folder) | {seed})})})
+    draws = draws_tried(folder) | {draw}
+    document: dict[str, object] = {"seeds": sorted(each.seed for each in draws if not each.step)}
+    if schedules := [each._asdict() for each in sorted(draws, key=str) if each.step]:
+        document["schedules"] = schedules
+    replace_files(folder, {SEEDS: encode_json(document)})

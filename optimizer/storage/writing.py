@@ -133,6 +133,7 @@ def _describe_study(study: Study) -> dict[str, Any]:
         },
         **next(iter(symbols.values())),
         **({"universe": universe} if study.universe else {}),
+        **({"refit": study.refit} if study.refit else {}),
         "settings": settings | _describe_override(study) | _describe_instruments(study),
         "seed": study.seed,
         "params": {},

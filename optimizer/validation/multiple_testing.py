@@ -10,12 +10,14 @@ from typing import Any
 from ohlcv.candles import Candles
 from ohlcv.panel import Panel, each_symbol
 from optimizer.options import SearchOptions
+from optimizer.storage.bars import instant_of
 from optimizer.storage.folder import RUN
 from optimizer.storage.holdout_reuse import HoldoutReuse, find_overlap
 from optimizer.storage.schema import RunRecord
-from optimizer.storage.verdicts import seeds_tried
+from optimizer.storage.verdicts import Draw, draws_tried, stored_verdict
 from optimizer.study import Study
 from optimizer.validation.range_union import widen
+from optimizer.validation.schedule import last_instant
 from strategy.rules import Rules
 
 
@@ -26,7 +28,10 @@ class MultipleTesting:
     runs: tuple[Path, ...]  # the other stored runs on overlapping bars of the same series
     reuse: HoldoutReuse
     attempts: int  # the hypotheses that were tested, this one included
-    other_seeds: int  # how many of the attempts were only a validation with another seed
+    other_seeds: (
+        int  # how many of the attempts were only a validation with another seed or schedule
+    )
+    retries: int  # and how many were a refit's, or the run's that it repeats, and gave no `edge`
     widest: Rules  # with the ranges of all runs of these rules
     widened: Mapping[str, str]  # by gene, the range in words
     cut_short: tuple[str, ...]  # genes that `widest` cannot give all that was tried
@@ -40,6 +45,7 @@ class MultipleTesting:
             "trained_share": max(self.reuse.trained_shares, default=0.0),
             "attempts": self.attempts,
             "other_seeds": self.other_seeds,
+            "retries": self.retries,
             "widened": dict(self.widened),
             "cut_short": list(self.cut_short),
             "unread": [str(run) for run in self.unread],
@@ -69,18 +75,27 @@ class MultipleTesting:
             )
         if self.other_seeds:
             said.append(
-                f"Each other seed of a validation is an attempt, which adds {self.other_seeds:,}."
+                "Each other seed or refit schedule of a validation is an attempt, which adds "
+                f"{self.other_seeds:,}."
+            )
+        if self.retries:
+            said.append(
+                "Refits are one attempt. But to validate them until one gives `edge` is to try "
+                f"again, so each that was validated and did not is counted, which adds "
+                f"{self.retries:,}."
             )
         return [*said, "Attempts made elsewhere cannot be counted."]
 
 
 def count_attempts(
-    study: Study, folders: Iterable[Path], own: Path | None, seed: int | None = None
+    study: Study, folders: Iterable[Path], own: Path | None, draw: Draw | None = None
 ) -> MultipleTesting:
     """Each of `folders` holds runs' folders. `own` is the study's, if it is stored.
 
-    `seed` is that of the validation which asks.
+    `draw` is that of the validation which asks.
     """
+    if study.refit:  # wherever a refit is put, the attempts that led to it count
+        folders = [*folders, *(Path(study.refit[key]).parent for key in ("of", "first"))]
     runs, reuse, unread = find_overlap(study.parts.values(), folders, own)
     rules, bar_length = study.rules, next(iter(study.symbols.values())).bar_length
     # Under another Python, the rules have another digest than this run and its like stored.
@@ -96,18 +111,24 @@ def count_attempts(
     bars = min(max(map(len, each_symbol(part.seen))) for part in study.parts.values())
     widest, cut_short = widen(rules, used, bars - 3)
 
-    own_seeds = (seeds_tried(own) if own else set()) | (set() if seed is None else {seed})
-    seeds = {_attempt(digest, bar_length, study.seed, study.options.to_dict(), None): own_seeds}
+    ours = _attempt(digest, bar_length, study.seed, study.options.to_dict(), None)
+    draws = {ours: (draws_tried(own) if own else set()) | ({draw} if draw else set())}
+    failed = set()  # the last bars of this attempt's runs that were validated in vain
     for run in runs:
         settings, symbols = run.settings.to_dict(), _other_symbols(run, study)
         attempt = _attempt(run.rules.digest, run.bar_length, run.seed, settings, symbols)
-        seeds.setdefault(attempt, set()).update(seeds_tried(run.folder))
-    other_seeds = sum(len(tried) - 1 for tried in seeds.values() if tried)
+        draws.setdefault(attempt, set()).update(tried := draws_tried(run.folder))
+        related = attempt == ours and (study.refit or run.refit)
+        if related and tried and stored_verdict(run.folder) != "edge":
+            failed.add(instant_of(run.end))
+    other_seeds = sum(len(tried) - 1 for tried in draws.values() if tried)
+    retries = len(failed - {last_instant(list(study.parts.values()))})
     return MultipleTesting(
         runs=tuple(run.folder for run in runs),
         reuse=reuse,
-        attempts=len(seeds) + other_seeds,
+        attempts=len(draws) + other_seeds + retries,
         other_seeds=other_seeds,
+        retries=retries,
         widest=widest,
         widened={g.name: g.describe() for g in widest.genes if g != rules.domains[g.name]},
         cut_short=cut_short,

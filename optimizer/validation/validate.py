@@ -20,6 +20,7 @@ from backtest.window import Window
 from ohlcv.candles import COLUMNS, Candles
 from ohlcv.panel import Panel, each_symbol
 from ohlcv.support import limits
+from ohlcv.support.errors import InputError
 from optimizer.holdout import Part
 from optimizer.options import LARGEST_SEED, Options, flag, option, whole
 from optimizer.pareto import name_candidate
@@ -39,9 +40,16 @@ from optimizer.validation.permutation import (
     permutations_for,
     run_permutation_test,
 )
+from optimizer.validation.schedule import describe_schedule, period, since_first_run
 from optimizer.validation.searches import OpenSearcher, Outcome
 from optimizer.validation.verdict import RULE, Verdict, Word, judge, too_short
-from optimizer.validation.walk_forward import WalkForward, plan_folds, walk_forward
+from optimizer.validation.walk_forward import (
+    Fold,
+    WalkForward,
+    plan_folds,
+    plan_refits,
+    walk_forward,
+)
 from strategy.rules import Rules
 
 Evidence = Mapping[str, Any]  # as JSON holds it
@@ -54,6 +62,26 @@ class ValidationOptions(Options):
     folds: int = option(5, whole, 1, limits.FOLDS)
     rolling: bool = option(False, flag)  # whether a fold's training bars move on, or only grow
     seed: int | None = option(None, whole, 0, LARGEST_SEED)  # None is the run's
+    # A refit schedule, in place of `folds` and `rolling`. With no `train` the training bars grow.
+    train: str | None = option(None, period)
+    step: str | None = option(None, period)
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.train and not self.step:
+            raise InputError("A schedule with train also needs step, the time between two refits.")
+        if self.step and self._cuts_folds:
+            raise InputError("A schedule's step makes its own folds. Leave out folds and rolling.")
+
+    @property
+    def _cuts_folds(self) -> bool:
+        return self.rolling or self.folds != ValidationOptions.folds
+
+    def for_study(self, study: Study) -> ValidationOptions:
+        """With its seed, and with a refit's own schedule unless other folds are asked for."""
+        own = study.refit if study.refit and not (self.step or self._cuts_folds) else {}
+        schedule = {name: own[name] for name in ("train", "step")} if own.get("step") else {}
+        return replace(self, seed=study.seed if self.seed is None else self.seed, **schedule)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -129,9 +157,8 @@ def decide(
     """`widest` has the ranges of this and the earlier runs, and `attempts` counts this one too."""
     rules = widest or study.rules
     seed = study.seed if options.seed is None else options.seed
-    parts = [_after_warmup(part, rules.warmup) for part in study.parts.values()]
+    parts, folds = cut_folds(study, options, rules.warmup)
     usable = [part for part in parts if part]
-    folds = plan_folds(usable, options.folds, rolling=options.rolling) if all(parts) else []
     if not folds:
         bars = min(len(part.train) + len(part.held or ()) if part else 0 for part in parts)
         return Decision(too_short(bars, options.folds))
@@ -155,7 +182,7 @@ def decide(
             searcher,
             folds,
             seed=seed,
-            rolling=options.rolling,
+            rolling=options.rolling or bool(options.train),
             report=partial(report, "walk-forward"),
         )
     winners = zip(outcomes, folds, strict=True)
@@ -182,6 +209,18 @@ def decide(
     return Decision(judge_origin(verdict, widened), test, walk, equity, outcomes)
 
 
+def cut_folds(
+    study: Study, options: ValidationOptions, warmup: int
+) -> tuple[list[Part | None], list[Fold]]:
+    """Each symbol's bars after the warm-up, and their folds. A schedule must fit them."""
+    parts = [_after_warmup(part, warmup) for part in study.parts.values()]
+    if len(usable := [part for part in parts if part]) < len(parts):
+        return parts, []
+    if options.step:
+        return parts, plan_refits(usable, options.train, options.step)
+    return parts, plan_folds(usable, options.folds, rolling=options.rolling)
+
+
 def _after_warmup(part: Part, warmup: int) -> Part | None:
     """Wider ranges may need a longer warm-up than the run's own did."""
     candles, last = part.candles.warming_up(warmup), part.train.last
@@ -199,7 +238,7 @@ def examine(
 ) -> Validation:
     began, study = perf_counter(), solution.study
     decision = decide(
-        study,
+        since_first_run(study),
         options,
         open_searcher,
         widest=multiple_testing.widest,
@@ -214,9 +253,10 @@ def examine(
     held, stress = intervals(solution), stress_test(solution)
     holdout = replay_on(study, solution.winner).to_dict()["holdout"]
     verdict = decision.verdict
+    schedule = _about_schedule(study, options) if decision.walk_forward else []
     return Validation(
         verdict=verdict.word,
-        reasons=[*verdict.reasons, *_caveats(solution, holdout, decision.walk_forward)],
+        reasons=[*verdict.reasons, *schedule, *_caveats(solution, holdout, decision.walk_forward)],
         warnings=warnings(deflation, overfit, held, stress, solution.member),
         objective=study.options.objective_name,
         luck=asdict(decision.permutation_test) if decision.permutation_test else None,
@@ -240,6 +280,21 @@ def examine(
         expected_sharpe=asdict(verdict.expected_sharpe) if verdict.expected_sharpe else None,
         more_years=verdict.more_years,
     )
+
+
+def _about_schedule(study: Study, options: ValidationOptions) -> list[str]:
+    said = []
+    if options.step:
+        said.append(
+            f"This verdict is on refitting {describe_schedule(options.train, options.step)}. The "
+            "walk-forward closed any position at each refit."
+        )
+    if study.refit and (own := study.refit["train"]) and own != options.train:
+        said.append(
+            f"This run is a refit on the last {own} of bars, which is not how the walk-forward "
+            f"trained. To test that, give --train {own} with --step."
+        )
+    return said
 
 
 def _caveats(solution: Solution, holdout: Evidence | None, walk: WalkForward | None) -> list[str]:

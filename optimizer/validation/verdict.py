@@ -23,8 +23,9 @@ CONFIDENCE = 0.9
 
 _NORMAL = statistics.NormalDist()
 _POWER = _NORMAL.inv_cdf(0.8)  # more bars should settle it four times in five
-# Half an interval, in standard errors. The fifth more is for the winner not being the folds' own.
-_MARGIN = 1.2 * _NORMAL.inv_cdf((1 + CONFIDENCE) / 2)
+_WIDER = 1.2  # than a standard error, since the winner is not the folds' own
+# Half an interval, in standard errors.
+_MARGIN = _WIDER * _NORMAL.inv_cdf((1 + CONFIDENCE) / 2)
 
 
 @dataclass(frozen=True)
@@ -58,16 +59,22 @@ def too_short(bars: int, folds: int) -> Verdict:
 
 
 def expect(walk: WalkForward) -> Expectation | None:
-    """From the walk-forward, whose returns no choice has seen.
-
-    The value is shrunk towards zero by the share of it that noise would explain (James and Stein).
-    """
+    """From the walk-forward, whose returns no choice has seen."""
     if walk.sharpe is None or walk.trades < MIN_TRADES // 2:
         return None
-    error = 1 / math.sqrt(walk.years)
-    kept = 1 - (error / max(abs(walk.sharpe), error)) ** 2
-    ends = walk.sharpe - _MARGIN * error, walk.sharpe + _MARGIN * error
-    return Expectation(kept * walk.sharpe + 0.0, *ends)
+    margin = _MARGIN * (1 / math.sqrt(walk.years))
+    return Expectation(shrunk(walk.sharpe, walk.years), walk.sharpe - margin, walk.sharpe + margin)
+
+
+def shrunk(sharpe: float, years: float) -> float:
+    """Towards zero, by the share of it that noise would explain (James and Stein)."""
+    error = 1 / math.sqrt(years)
+    return (1 - (error / max(abs(sharpe), error)) ** 2) * sharpe + 0.0
+
+
+def sharpe_error(years: float) -> float:
+    """How far a winner's true Sharpe ratio tends to lie from one of so many years out of sample."""
+    return _WIDER / math.sqrt(years)
 
 
 def judge(test: PermutationTest, walk: WalkForward, *, attempts: int, symbols: int = 1) -> Verdict:

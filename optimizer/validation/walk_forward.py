@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
 from itertools import pairwise
@@ -18,16 +18,20 @@ from backtest.window import Window, own_windows
 from features.genes.domain import Param
 from ohlcv.candles import Candles, Floats, Integers, utc_index
 from ohlcv.panel import Panel, each_symbol
-from ohlcv.timeframes import YEAR
+from ohlcv.support import limits
+from ohlcv.support.errors import InputError
+from ohlcv.timeframes import DAY, YEAR, format_duration
 from optimizer.holdout import Part
 from optimizer.results import combine_results
 from optimizer.study import Study
 from optimizer.validation.bad_prints import BadPrints, bad_print_gain
 from optimizer.validation.fills import at_next_open, cautious
+from optimizer.validation.schedule import first_trained, length_of
 from optimizer.validation.searches import Outcome, Searcher, SearchTask, derive_seed
 
 FIRST_TRAINING = 0.4  # the share of the bars that no fold trades
 MIN_BARS = 20  # of each symbol, in each stretch
+_MIN_STEP = 3  # bars between two refits of a schedule
 _FOLDS = 2  # the purpose of their seeds
 
 
@@ -69,35 +73,92 @@ class WalkForward:
     first_bad_print: str | None = None
 
 
-def plan_folds(parts: Sequence[Part], count: int, *, rolling: bool) -> list[Fold]:
-    """Folds over the training and held-out bars together, or none if a stretch is too short.
+class _Clock:
+    """The training and held-out bars together, and the times at which all symbols can be cut.
 
-    All symbols are cut at the same instants, and a bar that is still open at a cut comes after it.
+    A bar that is still open at a cut comes after it.
     """
-    spans = [Window(part.train.first, (part.held or part.train).last) for part in parts]
-    closes = [part.candles.shared_ends for part in parts]
-    begin = max(ends[span.first] for ends, span in zip(closes, spans, strict=True))
-    end = min(ends[span.last] for ends, span in zip(closes, spans, strict=True))
-    shared = np.unique(np.concatenate([ends[(begin <= ends) & (ends <= end)] for ends in closes]))
-    if len(shared) < MIN_BARS * (count + 1):
+
+    def __init__(self, parts: Sequence[Part]) -> None:
+        self.spans = [Window(part.train.first, (part.held or part.train).last) for part in parts]
+        self._closes = closes = [part.candles.shared_ends for part in parts]
+        begin = max(ends[span.first] for ends, span in zip(closes, self.spans, strict=True))
+        end = min(ends[span.last] for ends, span in zip(closes, self.spans, strict=True))
+        self.times = np.unique(np.concatenate([e[(begin <= e) & (e <= end)] for e in closes]))
+
+    def after(self, cut: int) -> list[int]:
+        """Each symbol's first bar that closes after so many of the times."""
+        if cut in (0, len(self.times)):
+            return [span.last + 1 if cut else span.first for span in self.spans]
+        return [int(np.searchsorted(e, self.times[cut - 1], side="right")) for e in self._closes]
+
+    def between(self, start: int, stop: int) -> tuple[Window, ...]:
+        ends = zip(self.after(start), self.after(stop), strict=True)
+        return tuple(Window(first, after - 1) for first, after in ends)
+
+
+def plan_folds(parts: Sequence[Part], count: int, *, rolling: bool) -> list[Fold]:
+    """Folds over the training and held-out bars together, or none if a stretch is too short."""
+    clock = _Clock(parts)
+    if (times := len(clock.times)) < MIN_BARS * (count + 1):
         return []
-    cuts = np.linspace(FIRST_TRAINING * len(shared), len(shared), count + 1).astype(int)
-
-    def after(cut: int) -> list[int]:
-        """Each symbol's first bar that closes after so many of the shared times."""
-        if cut in (0, len(shared)):
-            return [span.last + 1 if cut else span.first for span in spans]
-        return [int(np.searchsorted(ends, shared[cut - 1], side="right")) for ends in closes]
-
-    def between(start: int, stop: int) -> tuple[Window, ...]:
-        return tuple(Window(a, b - 1) for a, b in zip(after(start), after(stop), strict=True))
-
+    cuts = np.linspace(FIRST_TRAINING * times, times, count + 1).astype(int)
     folds = [
-        Fold(between(start - cuts[0] if rolling else 0, start), between(start, stop))
+        Fold(clock.between(start - cuts[0] if rolling else 0, start), clock.between(start, stop))
         for start, stop in pairwise(cuts.tolist())
     ]
-    windows = [window for fold in folds for window in (*fold.train, *fold.test)]
-    return folds if all(w.last - w.first + 1 >= MIN_BARS for w in windows) else []
+    return folds if _fewest(w for f in folds for w in (*f.train, *f.test)) >= MIN_BARS else []
+
+
+def plan_refits(parts: Sequence[Part], train: str | None, step: str) -> list[Fold]:
+    """A fold for each refit of a schedule. One that would leave next to no bars is not made."""
+    clock, stride = _Clock(parts), length_of(step)
+    times, bar_length = clock.times, parts[0].candles.bar_length
+    if stride < _MIN_STEP * bar_length:
+        raise InputError(
+            f"A step of {step} has under {_MIN_STEP} bars of {format_duration(bar_length)}. Give a "
+            "longer step: a month is 1mo."
+        )
+    if len(times) < 3 * MIN_BARS:
+        return []
+    first = int(times[int(FIRST_TRAINING * len(times)) - 1])
+    if train:
+        first = int(times[0]) - bar_length + length_of(train)
+    if (count := (int(times[-1]) - first) // stride) >= limits.FOLDS:
+        raise InputError(
+            f"A step of {step} makes {count + 1:,} refits, and the limit is {limits.FOLDS:,}. Give "
+            "a longer step."
+        )
+    cuts: list[int] = []
+    for cut in np.searchsorted(times, range(first, int(times[-1]), stride), "right").tolist():
+        stretches = [
+            *(clock.between(cuts[-1], cut) if cuts else ()),
+            *clock.between(cut, len(times)),
+        ]
+        cuts += [cut] if cut and _fewest(stretches) >= _MIN_STEP else []
+    if not cuts or _fewest(clock.between(cuts[0], len(times))) < MIN_BARS:
+        raise InputError(
+            f"Training on {train} leaves under {MIN_BARS} bars to trade: after the warm-up there "
+            f"are only {(times[-1] - times[0]) / DAY:,.0f} days. Give a shorter training length."
+        )
+    folds = []
+    for start, stop in pairwise([*cuts, len(times)]):
+        searched = clock.between(0, start)
+        if train:
+            firsts = (first_trained(part.candles, int(times[start - 1]), train) for part in parts)
+            pairs = zip(firsts, searched, strict=True)
+            searched = tuple(Window(max(bar, own.first), own.last) for bar, own in pairs)
+        folds.append(Fold(searched, clock.between(start, stop)))
+    if train and _fewest(window for fold in folds for window in fold.train) < MIN_BARS:
+        raise InputError(
+            f"Training on {train} gives a search under {MIN_BARS} bars. Give a longer training "
+            "length: a month is 1mo."
+        )
+    return folds
+
+
+def _fewest(windows: Iterable[Window]) -> int:
+    return min(window.last - window.first + 1 for window in windows)
 
 
 def walk_forward(

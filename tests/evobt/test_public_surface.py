@@ -31,6 +31,7 @@ EVIDENCE = """verdict reasons warnings objective luck walk_forward unnoticed_sha
 
 NAMES = """__version__ backtest check evaluate load optimize report resume signal validate
     Check PortfolioSignal Progress Report Result Run Signal Validation ValidationProgress
+    monitor refit Monitor Refit Signals
     Add Bars Condition Long Portfolio Reduce Series Short Strategy Bool Choice Duration Float Int
     discover block only_when Discovered Origin
     account last_trade exp indicator log maximum minimum recursive sqrt trade where
@@ -67,13 +68,21 @@ FUNCTIONS = {
     "validate": (
         "run",
         f"""member permutations folds rolling seed strategy data universe others objective runs_dir
-        {WORKERS} cluster progress""",
+        train step {WORKERS} cluster progress""",
     ),
     "check": (
         "strategy data",
         f"universe others max_positions instruments genes start end {COSTS}",
     ),
-    "signal": ("run data", "member strategy universe others closed"),
+    "signal": (
+        "run data",
+        f"member strategy params universe others closed max_positions instruments start {COSTS}",
+    ),
+    "monitor": ("run data", "member strategy universe others end closed"),
+    "refit": (
+        "run data",
+        f"train end closed strategy universe others objective {WORKERS} cluster out progress",
+    ),
     "report": ("run", "out member benchmark heatmaps strategy data universe others"),
     "Int": ("low high", "default step"),
     "Float": ("low high", "default step log"),
@@ -112,9 +121,15 @@ ATTRIBUTES = {
     Finding: "kind message remedy site code fault explain to_dict",
     evobt.Signal: """run strategy source simulated timeframe member params from_run_start
         open_passed start last_bar close position last_exit order entries cooldown stop target trail
-        rungs unfilled exit_name fill account notices to_dict""",
+        rungs unfilled unfunded exit_name fill account notices to_dict""",
     evobt.PortfolioSignal: """run strategy source simulated timeframe member params from_run_start
         open_passed start last_bar fill account symbols notices to_dict""",
+    evobt.Signals: "run strategy member params symbols notices to_dict",
+    evobt.Monitor: """status reasons run strategy source simulated member params start last_bar days
+        broken_at figures evidence expected_sharpe power winners symbols history notices to_dict
+        plot""",
+    evobt.Refit: """run previous params changes before new_bars train step verdict positions signal
+        notices to_dict""",
     evobt.Report: "path notices analysis heatmaps to_dict",
     evobt.Float: "low high default step log",
 }
@@ -131,10 +146,14 @@ FLAGS = {
         side""",
     "backtest": f"""{BARS} strategy combine params set run member from to {COSTS} {ENGINE} trades
         max_positions {INSTRUMENT} fills equity report benchmark json""",
-    "validate": f"member permutations folds rolling seed details {WORKERS} cluster {AGAIN} json",
+    "validate": f"""member permutations folds rolling train step seed details {WORKERS} cluster
+        {AGAIN} json""",
     "resume": f"generations validate {WORKERS} cluster {AGAIN} trades fills equity json",
     "report": f"out member benchmark heatmap {AGAIN} json",
-    "signal": f"run member strategy {BARS} closed json",
+    "signal": f"""run member strategy params set from max_positions {COSTS} {INSTRUMENT} {BARS}
+        closed json""",
+    "monitor": f"member strategy {BARS} to closed out json",
+    "refit": f"train strategy objective {BARS} to closed {WORKERS} cluster out json",
     "check": f"strategy max_positions {COSTS} {INSTRUMENT} set {BARS} from to json",
     "inspect": f"universe {READING} timeframe json",
     "fetch": "ticker exchange timeframe from to json",

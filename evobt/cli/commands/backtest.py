@@ -9,13 +9,6 @@ from evobt.cli.flags import Flags, locate_run, parse_assignments, takes
 from evobt.cli.options import flag
 from ohlcv.support.errors import InputError
 
-Params = Annotated[
-    str | None, flag("--params", "FILE", "A JSON file with a params object, such as best.json.")
-]
-Assignments = Annotated[
-    list[str] | None,
-    flag("--set", "NAME=VALUE", "One parameter. It repeats, and outranks --params and --run."),
-]
 Run = Annotated[
     str | None, flag("--run", "DIR", "A run's winner, with its strategy, data, costs and windows.")
 ]
@@ -32,8 +25,8 @@ Report = Annotated[
 )
 def backtest(
     flags: Flags,
-    params: Params = None,
-    assignments: Assignments = None,
+    params: options.Params = None,
+    assignments: options.Assignments = None,
     run: Run = None,
     member: options.Member = None,
     combine: options.Combine = None,

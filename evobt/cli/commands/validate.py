@@ -24,6 +24,16 @@ Rolling = Annotated[
     bool,
     typer.Option("--rolling", help="Train each fold on equally many bars, not on all its past."),
 ]
+Step = Annotated[
+    str | None,
+    flag("--step", "LENGTH", "Test refitting this often, such as 1mo, in place of folds."),
+]
+Train = Annotated[
+    str | None,
+    flag(
+        "--train", "LENGTH", "With --step, how far back each refit looks, such as 2y.", "all bars"
+    ),
+]
 Details = Annotated[bool, typer.Option("--details", help="Show the warnings and all the evidence.")]
 Seed = Annotated[str | None, flag("--seed", "N", "One seed gives one verdict.", "the run's")]
 
@@ -36,6 +46,8 @@ def validate(
     permutations: Permutations = None,
     folds: Folds = None,
     rolling: Rolling = False,
+    train: Train = None,
+    step: Step = None,
     seed: Seed = None,
     details: Details = False,
     as_json: options.Json = False,
@@ -56,6 +68,8 @@ def validate(
             permutations=permutations,
             folds=ValidationOptions.folds if folds is None else folds,
             rolling=rolling,
+            train=train,
+            step=step,
             seed=settings.seed,
         )
         given = flags.sources(settings)

@@ -153,6 +153,18 @@ def test_a_signal_that_buys_no_lot_says_so():
     assert (own.order, own.unfilled) == (Order("none"), "no_money")
 
 
+@pytest.mark.parametrize("fill", ["open", "close"])
+def test_an_add_that_finds_no_money_says_so(fill):
+    def rules(self, bars):
+        adds = [Add(when=bars.close > 100), Add(2, limit=trade.first_price - 10)]
+        return Long(bars.close > 0, units=100, add=adds, fill=fill)
+
+    (own,) = orders_of(rules, shares(100, 100, 101))[1].values()
+    assert (own.order, own.rungs) == (Order("none"), ())
+    wanted = RungOrder("add", "market", None, 100), RungOrder("add", "limit", 90, 200)
+    assert own.unfunded == wanted
+
+
 def test_a_holiday_keeps_a_position_and_a_delisting_ends_it():
     def rules(self, bars):
         return Portfolio(Long(bars.close > 0, units=2), max_positions=3)

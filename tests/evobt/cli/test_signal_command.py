@@ -1,6 +1,7 @@
 """`evobt signal`, on a stored run and bars that go on after it."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -188,9 +189,38 @@ def test_each_of_several_symbols_is_replayed_from_its_own_start(cli, bars):
     bars.iloc[200:700].to_csv("late.csv")
     bars.iloc[200:].to_csv("fresh.csv")
     cli(f"{SEARCH} --data bars.csv --data late.csv --out run")
-    assert "one symbol" in cli("signal --run run", 2)
+    both = cli("signal run --json")
+    assert [own["from"] for own in both["symbols"].values()] == [
+        "2024-01-02T10:45:00Z",
+        "2024-01-03T11:45:00Z",
+    ]
+    for name, own in both["symbols"].items():
+        alone = cli(f"signal run --data {name}.csv --json") | {"data": own["data"]}
+        assert own == {key: alone[key] for key in own}
+    assert re.findall("Symbol +(.*)", cli("signal run")) == ["bars", "late"]
     found = cli(f"{SIGNAL} --json")
     assert (found["from"], found["notices"]) == ("2024-01-03T11:45:00Z", [])
+
+
+def test_a_strategy_with_params_signals_as_its_run_does(cli):
+    stored = cli(f"{SEARCH} --data bars.csv --fee-bp 9 --out run")
+    start, own = stored["train"]["from"], {"run": None, "from_run_start": False}
+    line = f"signal --strategy trend.py --params run/best.json --data fresh.csv --from {start}"
+    ours = cli(f"{SIGNAL} --json") | own
+    assert cli(f"{line} --fee-bp 9 --json") | {"notices": []} == ours
+    assert any("had other costs" in text for text in cli(f"{line} --json")["notices"])
+    assert "Trend, with window=25" in cli(f"{line} --set window=25")
+    chosen = {"strategy": "trend.py", "params": stored["params"], "start": start, "fee_bp": 9}
+    assert evobt.signal(data="fresh.csv", **chosen).to_dict() == ours
+
+
+def test_a_run_and_chosen_parameters_do_not_mix(cli, stored):
+    for flag in ("--set window=25", "--fee-bp 1", "--lot 1"):
+        assert f"takes no {flag.split()[0]}." in cli(f"signal run {flag}", 2)
+    assert "must be named" in cli("signal --strategy trend.py", 2)
+    assert "--strategy with --params" in cli("signal --params run/best.json --data bars.csv", 2)
+    with pytest.raises(evobt.InputError, match="takes no fee_bp="):
+        evobt.signal("run", fee_bp=5)
 
 
 def test_a_tickers_run_reads_what_was_fetched_since(cli, bars):

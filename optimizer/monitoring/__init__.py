@@ -1,0 +1,1 @@
+"""A winner on the bars after its run, against what the run led one to expect."""

@@ -1,0 +1,45 @@
+"""What a run leads one to expect: its Sharpe ratio on bars that no choice had seen."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+
+from ohlcv.timeframes import YEAR
+from optimizer.monitoring.track_record import TrackRecord
+from optimizer.storage.bars import instant_of
+from optimizer.storage.schema import EvidenceRecord, RunRecord, WinnerRecord
+from optimizer.storage.verdicts import verdict_folder
+from optimizer.validation.storage import read_validation
+from optimizer.validation.verdict import BAD_PRINTS, MIN_TRADES
+
+
+def find_evidence(
+    run: RunRecord, replay: Callable[[], TrackRecord]
+) -> tuple[EvidenceRecord | None, list[WinnerRecord]]:
+    """The best that there is, and the winners that have traded since it ended, before this run's.
+
+    That is the run's walk-forward, or else what it inherited as a refit, or else its hold-out.
+    `replay` gives the record of the run's winner.
+    """
+    validation = read_validation(verdict_folder(run.folder, run.member))
+    about = {"run": str(run.folder.resolve()), "verdict": validation and validation.verdict}
+    walk = (validation and validation.walk_forward) or {}
+    sound = walk.get("sharpe") is not None and (walk.get("bad_print_share") or 0) < BAD_PRINTS
+    walked = None
+    if sound:
+        figures = {name: walk[name] for name in ("sharpe", "years", "trades")}
+        walked = EvidenceRecord.parse({"source": "walk-forward", **figures, **about})
+        if walked.trades >= MIN_TRADES // 2:
+            return walked, []
+    if run.refit and (inherited := run.refit.evidence):
+        judged = inherited.model_copy(update={"verdict": about["verdict"] or inherited.verdict})
+        return judged, list(run.refit.earlier)
+    if not run.holdout_figures:
+        return walked, []
+    first, last = instant_of(run.holdout_figures.start), instant_of(run.holdout_figures.end)
+    sharpe, trades = (run.holdout_figures.metrics.get(name) for name in ("sharpe", "trades"))
+    if run.symbols or run.member:  # the stored figures are a mean of the symbols', or another's
+        held = replay().between(first - 1, last)
+        sharpe, trades = held.sharpe, len(held.entries)
+    figures = {"sharpe": sharpe or 0.0, "years": (last - first) / YEAR, "trades": int(trades or 0)}
+    return EvidenceRecord.parse({"source": "hold-out", **figures, **about}), []
