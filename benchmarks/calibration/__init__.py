@@ -1,1 +1,1 @@
-"""How often the verdict is wrong. See docs/validation.md."""
+"""How often the verdict is wrong. See docs/methods.md."""

@@ -2,7 +2,9 @@
 
     python -m benchmarks.calibration --data ADA.csv BTC.csv
 
-Each finished series is kept, so the script goes on where it was stopped. See docs/validation.md.
+Each finished series is kept, so the script goes on where it was stopped. The verdict is worked
+out afresh, so a change to its rule needs no new searches. After a change to the search, the null or
+the markets, delete the journal. See docs/methods.md.
 """
 
 import argparse

@@ -1,1 +1,1 @@
-"""Edge or luck: the evidence about a finished search, and the verdict. See docs/validation.md."""
+"""Edge or luck: the evidence about a finished search, and the verdict. See docs/methods.md."""
