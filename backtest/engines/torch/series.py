@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from cachetools import LRUCache
 from torch import Tensor
@@ -98,12 +99,11 @@ class Variants(NamedTuple):
 
     @classmethod
     def of(cls, names: Iterable[str], genes: Mapping[str, Floats], count: int) -> "Variants":
-        keys = np.zeros(count, np.int64)
-        for name in names:
-            values = np.unique(genes[name], return_inverse=True)[1]
-            keys = np.unique(keys * count + values, return_inverse=True)[1]
-        firsts = np.unique(keys, return_index=True)[1]
-        return cls(np.sort(firsts), firsts.argsort().argsort()[keys])
+        rows = np.zeros(count, np.int64)
+        for place, name in enumerate(names):
+            values = pd.factorize(genes[name])[0]
+            rows = pd.factorize(rows * count + values)[0] if place else values
+        return cls(np.flatnonzero(np.diff(np.maximum.accumulate(rows), prepend=-1)), rows)
 
 
 class Batch:

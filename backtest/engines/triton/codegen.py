@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import re
 from collections.abc import Iterable
+from dataclasses import dataclass, field
 from functools import reduce
 
 from backtest.engines.compiler.lowering import Lowering, Shift, block
@@ -21,22 +22,27 @@ import triton
 import triton.language as tl
 
 from backtest.engines.triton.trading import Levels
-from backtest.engines.triton.series import moments_at
+from backtest.engines.triton.series import any_of, ema_decay, moments_at, wilder_decay
 from backtest.engines.triton.series import smooth as smooth_one
 
 
 @triton.jit
-def start(zero):
+def start(memory, zero):
 {start}
 
 
 @triton.jit
-def smooth(memory, state, t):
+def fetch(memory, fixed, t):
+{fetch}
+
+
+@triton.jit
+def smooth(fixed, values, state, t):
 {smooth}
 
 
 @triton.jit
-def flags(memory, state, t):
+def flags(fixed, values, state, t):
 {flags}
 
 
@@ -46,7 +52,7 @@ def order(memory, state, t, long, short):
 
 
 @triton.jit
-def manage(memory, state, t, trade, best):
+def manage(memory, fixed, values, state, t, trade, best):
 {manage}
 '''
 
@@ -59,8 +65,17 @@ _IN_TRITON = {name: f"tl.{name}" for name in ("abs", "sqrt", "log", "exp", "floo
 _IN_TRITON |= {"select": "tl.where", "nan": "float('nan')", "inf": "float('inf')"}
 _WORDS = re.compile(rf"\b({'|'.join(_IN_TRITON)})\b")
 
-# A smoother that is read some bars back is another smoother, over its source as it was then.
-Smoothers = dict[tuple[Node, Shift], int]
+_STATE = 5  # numbers for each smoother: see `series.smooth`
+
+
+@dataclass
+class _Carried:
+    """What the kernel carries from bar to bar, noted as the code is generated."""
+
+    fixed: dict[str, str] = field(default_factory=dict)  # by name, the expression that loads each
+    values: dict[str, int] = field(default_factory=dict)  # by that expression, the place of each
+    # One that is read some bars back is another smoother, over its source as it was then.
+    smoothers: dict[tuple[Node, Shift], int] = field(default_factory=dict)
 
 
 class TooLargeError(EvobtError):
@@ -68,11 +83,20 @@ class TooLargeError(EvobtError):
 
 
 def generate(plan: ExecutionPlan) -> str:
-    """`state` holds four numbers for each smoother, its mean first, and ends with a zero."""
-    read: Smoothers = {}
-    bodies = {"flags": _flags(plan, read), "order": _order(plan, read)}
-    bodies |= {"manage": _manage(plan, read), "smooth": _smooth(plan, read)}
-    bodies["start"] = [f"return ({'zero, ' * (4 * len(read) + 1)})"]
+    """The functions pass on three tuples, each of which ends with a spare element.
+
+    `fixed` holds what no bar changes, `values` what a bar reads from the tables, and `state` five
+    numbers for each smoother, its mean first. Only `order`, which is rare, reads memory itself.
+    """
+    carried = _Carried()
+    bodies = {"flags": _flags(plan, carried), "order": _order(plan, carried)}
+    bodies |= {"manage": _manage(plan, carried), "smooth": _smooth(plan, carried)}
+    read, fixed = carried.smoothers, _tuple([*carried.fixed, "zero"])
+    for name in ("flags", "manage", "smooth"):
+        bodies[name].insert(0, f"{fixed} = fixed")
+    bodies["fetch"] = [f"{fixed} = fixed", f"return {_tuple([*carried.values, 'zero'])}"]
+    loads = [f"{name} = {value}" for name, value in carried.fixed.items()]
+    bodies["start"] = [*loads, f"return {fixed}, {_first_state(plan, carried)}"]
     if len(read) > MOST_SMOOTHERS:
         raise TooLargeError(
             f"it needs {len(read)} running means, and a lane holds {MOST_SMOOTHERS}"
@@ -88,14 +112,14 @@ def generate(plan: ExecutionPlan) -> str:
     return MODULE.format(**in_triton)
 
 
-def _flags(plan: ExecutionPlan, smoothers: Smoothers) -> list[str]:
-    code = _Code(plan.flags, plan, smoothers)
+def _flags(plan: ExecutionPlan, carried: _Carried) -> list[str]:
+    code = _EveryBarCode(plan.flags, plan, carried)
     # Told that a flag is never set, the compiler drops the side or the exit that it stands for.
-    names = ["state[-1] != 0" if flag == FALSE else code.name(flag) for flag in plan.flags]
-    return [*code.loads, *code.body, f"return {', '.join(names)}"]
+    names = ["zero != 0" if flag == FALSE else code.name(flag) for flag in plan.flags]
+    return [*code.body, f"return {', '.join(names)}"]
 
 
-def _order(plan: ExecutionPlan, smoothers: Smoothers) -> list[str]:
+def _order(plan: ExecutionPlan, carried: _Carried) -> list[str]:
     lines, by_side = ["zero = state[-1]"], {each.side.direction: each for each in plan.signals}
     for direction, name in ((1, "long"), (-1, "short")):
         far = "+ inf" if direction > 0 else "- inf"
@@ -110,7 +134,7 @@ def _order(plan: ExecutionPlan, smoothers: Smoothers) -> list[str]:
             declared = {part: named[part] for part in levels if part in named}
             used = set(walk(side.managing.values()))
             noted = [node for node in plan.remembered if node in used]
-            code = _Code([*declared.values(), *(node.args[0] for node in noted)], plan, smoothers)
+            code = _Code([*declared.values(), *(node.args[0] for node in noted)], plan, carried)
             lines += [f"wanted = {name}", *code.loads, *code.body]
             for node in noted:
                 lines.append(f"tl.store({code.note(node)}, {code.name(node.args[0])}, wanted)")
@@ -119,10 +143,10 @@ def _order(plan: ExecutionPlan, smoothers: Smoothers) -> list[str]:
     return [*lines, "return long_levels, short_levels"]
 
 
-def _manage(plan: ExecutionPlan, smoothers: Smoothers) -> list[str]:
+def _manage(plan: ExecutionPlan, carried: _Carried) -> list[str]:
     sides = [signals.side for signals in plan.signals]
-    code = _Code([node for side in sides for node in side.managing.values()], plan, smoothers)
-    lines = [*code.loads, *code.body, "exit = best < -inf"]
+    code = _EveryBarCode([n for side in sides for n in side.managing.values()], plan, carried)
+    lines = [*code.body, "exit = best < -inf"]
     lines += ["moving_stop = best + nan", "moving_target = moving_stop"]
     for side in sides:
         for part, node in side.managing.items():
@@ -131,27 +155,51 @@ def _manage(plan: ExecutionPlan, smoothers: Smoothers) -> list[str]:
     return [*lines, "return exit, moving_stop, moving_target"]
 
 
-def _smooth(plan: ExecutionPlan, smoothers: Smoothers) -> list[str]:
+def _smooth(plan: ExecutionPlan, carried: _Carried) -> list[str]:
     def shifted(node: Node, shift: Shift) -> Node:
         return reduce(lambda inner, slot: apply(Op.AGO, inner, plan.scalars[slot]), shift, node)
 
-    code = _SmoothingCode([shifted(*each) for each in smoothers], plan, smoothers)
-    state = [f"{code.updated[each]}[{part}]" for each in smoothers for part in range(4)]
-    return [*code.loads, *code.body, f"return ({', '.join([*state, 'state[-1],'])})"]
+    code = _SmoothingCode([shifted(*each) for each in carried.smoothers], plan, carried)
+    state, warming, decays = [], [], []
+    for each in carried.smoothers:
+        updated, length = code.updated[each], _length(plan, each[0])
+        state += [f"{updated}[{part}]" for part in range(_STATE)]
+        if each[0].op is Op.WILDER:  # whose division is worked out only while it changes
+            state[-1] = f"{updated}_decay"
+            code.body.append(f"{state[-1]} = {updated}[4]")
+            warming.append(f"({updated}[1] < {length})")
+            decays.append(f"    {state[-1]} = wilder_decay({length}, {updated}[1])")
+    branch = [f"if any_of({' | '.join(warming)}):", *decays] if warming else []
+    return [*code.body, *branch, f"return {_tuple([*state, 'zero'])}"]
+
+
+def _first_state(plan: ExecutionPlan, carried: _Carried) -> str:
+    state = []
+    for node, _ in carried.smoothers:
+        decay = "zero" if node.op is Op.WILDER else f"ema_decay({_length(plan, node)})"
+        state += [*["zero"] * (_STATE - 1), decay]
+    return _tuple([*state, "zero"])
+
+
+def _length(plan: ExecutionPlan, smoother: Node) -> str:
+    return f"s{plan.scalars.index(smoother.args[1])}"
+
+
+def _tuple(elements: list[str]) -> str:
+    return f"({', '.join(elements)},)"
 
 
 class _Code(Lowering):
-    def __init__(self, roots: Iterable[Node], plan: ExecutionPlan, smoothers: Smoothers) -> None:
-        self._smoothers = smoothers
+    def __init__(self, roots: Iterable[Node], plan: ExecutionPlan, carried: _Carried) -> None:
+        self._carried = carried
         super().__init__(roots, plan)
 
     def note(self, node: Node) -> str:
-        """Where a series is kept as it stood at the signal: after the scalars."""
-        slot = len(self._plan.scalars) + self._plan.remembered.index(node)
-        return f"memory.scalars + {slot} * memory.count"
+        """Where a series is kept as it stood at the signal."""
+        return f"memory.notes + {self._plan.remembered.index(node)} * memory.count"
 
     def _scalar(self, slot: int, *, whole: bool = False) -> str:
-        return f"tl.load(memory.scalars + {slot} * memory.count)" + ".to(tl.int64)" * whole
+        return f"tl.load(memory.scalars + {slot})" + ".to(tl.int32)" * whole
 
     def _is_joined(self, node: Node) -> bool:
         return super()._is_joined(node) and node.op not in SMOOTHERS
@@ -162,41 +210,53 @@ class _Code(Lowering):
         if node.op is Op.AT_SIGNAL:
             return self._compute(f"tl.load({self.note(node)})")
         if node in self._tables:
-            return self._compute(f"tl.load({self._address(node, shift)})")
+            return self._table(node, shift)
         if node.op in SMOOTHERS:
             return f"state[{self._state_index(node, shift)}]"
         source, length = node.args
-        slot = len(self._tables) + self._plan.summaries.index(source)
-        tables = f"{self._column(self._tables[source])}, {self._column(slot, 'summaries')}"
         at = f"{self._bar(shift)}, {self._count(self._scalars[length])}"
-        moments = self._compute(f"moments_at(memory, {tables}, {at}, wanted)")
+        moments = self._compute(f"moments_at(memory, {self._column(source)}, {at}, wanted)")
         return f"{moments}[{int(node.op is Op.STD)}]"
 
+    def _table(self, node: Node, shift: Shift) -> str:
+        return self._compute(f"tl.load({self._address(node, shift)})")
+
     def _state_index(self, node: Node, shift: Shift) -> int:
-        return 4 * self._smoothers.setdefault((node, shift), len(self._smoothers))
+        smoothers = self._carried.smoothers
+        return _STATE * smoothers.setdefault((node, shift), len(smoothers))
 
     def _address(self, table: Node, shift: Shift) -> str:
-        return f"{self._column(self._tables[table])} + ({self._bar(shift)}) * memory.width"
+        return f"{self._column(table)} + ({self._bar(shift)}) * memory.width"
 
-    def _column(self, slot: int, matrix: str = "tables") -> str:
+    def _column(self, table: Node) -> str:
+        slot = self._tables[table]
         column = f"tl.load(memory.columns + {slot} * memory.count)"
-        return self._load(f"column{slot}", f"memory.{matrix} + {column}")
+        return self._load(f"column{slot}", f"memory.tables + {column}")
 
 
-class _SmoothingCode(_Code):
-    """Moves the smoothers on by a bar. It runs from the first, so a shift can reach before that."""
+class _EveryBarCode(_Code):
+    """It waits for no memory: `start` has loaded what is fixed, and `fetch` runs a bar ahead."""
 
-    def __init__(self, roots: Iterable[Node], plan: ExecutionPlan, smoothers: Smoothers) -> None:
+    def _load(self, name: str, value: str) -> str:
+        self._carried.fixed[name] = value
+        return name
+
+    def _table(self, node: Node, shift: Shift) -> str:
+        # Smoothers run from the first bar, so a shift can reach before that.
+        guard = f", {self._bar(shift)} >= 0, 0" if shift else ""
+        values, load = self._carried.values, f"tl.load({self._address(node, shift)}{guard})"
+        return f"values[{values.setdefault(load, len(values))}]"
+
+
+class _SmoothingCode(_EveryBarCode):
+    """Moves the smoothers on by a bar."""
+
+    def __init__(self, roots: Iterable[Node], plan: ExecutionPlan, carried: _Carried) -> None:
         self.updated: dict[tuple[Node, Shift], str] = {}
-        super().__init__(roots, plan, smoothers)
+        super().__init__(roots, plan, carried)
 
     def _is_joined(self, node: Node) -> bool:
         return Lowering._is_joined(self, node)
-
-    def _read(self, node: Node, shift: Shift) -> str:
-        if not shift:
-            return super()._read(node, shift)
-        return self._compute(f"tl.load({self._address(node, shift)}, {self._bar(shift)} >= 0, 0)")
 
     def _join(self, node: Node, shift: Shift, args: list[str]) -> str:
         if node.op is Op.AGO:
@@ -204,9 +264,8 @@ class _SmoothingCode(_Code):
         if node.op not in SMOOTHERS:
             return super()._join(node, shift, args)
         source, index = self._once_begun(args[0], shift), self._state_index(node, shift)
-        state = ", ".join(f"state[{index + part}]" for part in (1, 2, 3))
-        call = f"smooth_one({source}, {args[1]}, {state}, {node.op is Op.WILDER})"
-        self.updated[node, shift] = self._compute(call)
+        state = ", ".join(f"state[{index + part}]" for part in range(1, _STATE))
+        self.updated[node, shift] = self._compute(f"smooth_one({source}, {args[1]}, {state})")
         return f"{self.updated[node, shift]}[0]"
 
     def _once_begun(self, name: str, shift: Shift) -> str:

@@ -10,33 +10,36 @@ from contextlib import nullcontext
 from functools import partial
 from types import ModuleType
 from typing import Any
+from weakref import WeakSet
 
 import numpy as np
 import torch
 import triton
+from numpy.lib.recfunctions import unstructured_to_structured
 
 from backtest.costs import Costs, accrual
 from backtest.engines.compiler.plan import ExecutionPlan, plan
 from backtest.engines.compiler.scalars import ScalarRows
 from backtest.engines.torch.devices import OutOfMemoryError, attempt, find_device
-from backtest.engines.torch.series import Variants
 from backtest.engines.torch.tensors import Backend
 from backtest.engines.triton import kernel
 from backtest.engines.triton.codegen import generate
-from backtest.engines.triton.tables import TableMaker, find_variants, table_bytes
+from backtest.engines.triton.tables import TableStore, Wanted
 from backtest.engines.triton.trading import LIMIT_ORDER, MARKET_ORDER, STOP_ORDER
 from backtest.hardware.devices import DeviceError, WorkerSpec, first_line
 from backtest.records import TALLY, TRADE_ENDS, Records, Replay
 from backtest.window import Window
 from features.graph.node import Node
-from ohlcv.candles import PRICES, Candles, Floats
+from ohlcv.candles import PRICES, Candles, Floats, Integers
 from strategy.rules import Rules
 
 LARGEST_BATCH = 1 << 18  # about as many lanes as the largest cards hold at once
 
 _INTERPRETER = threading.Lock()  # it patches Triton's own modules while it runs
 _LOADING = threading.Lock()
-_FUNCTIONS = ("start", "smooth", "flags", "order", "manage")
+# Each series keeps its tables, until one of them runs out of memory.
+_STORES: WeakSet[TableStore] = WeakSet()
+_FUNCTIONS = ("start", "fetch", "smooth", "flags", "order", "manage")
 
 
 class TritonEngine:
@@ -53,73 +56,77 @@ class TritonEngine:
         bars = np.column_stack([*(candles.columns[name] for name in PRICES), *accrual(candles)])
         if candles.halted is not None:
             bars[candles.halted, :3] = np.nan  # which reaches no level and fills no order
-        self._bars = attempt(backend.device, lambda: backend.put(bars))
-        make = partial(TableMaker, self._plan, candles, backend, spec.memory // 4)
-        self._maker = attempt(backend.device, make)
-        self._room = 3 * spec.memory // 4 - 2 * bars.nbytes
+        self._bars = attempt(backend.device, lambda: backend.put(np.vstack([bars, bars[-1]])))
+        store = partial(TableStore, rules, self._plan, candles, backend, spec.memory - bars.nbytes)
+        self._tables = attempt(backend.device, store)
+        self._largest_batch = LARGEST_BATCH
+        _STORES.add(self._tables)
 
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:
-        tallies, order = np.empty(len(population), TALLY), self._sharing_order(population)
-        waiting = [order[at : at + LARGEST_BATCH] for at in range(0, len(order), LARGEST_BATCH)]
+        tallies = np.empty((len(population), len(TALLY)))
+        waiting = [self._sharing_order(population)] if len(population) else []
         while waiting:
-            rows = waiting.pop()
-            variants = self._variants(population[rows])
-            needed = table_bytes(self._plan, variants, window.last + 1)
-            needed += len(rows) * 8 * (len(self._plan.scalars) + len(variants) + len(kernel.SUMS))
-            if needed > self._room and len(rows) > 1:
+            batch = population.take(rows := waiting.pop(), axis=0)
+            wanted = self._tables.wanted(batch)
+            fits = self._tables.width(wanted) <= self._tables.limit
+            if len(rows) > (self._largest_batch if fits else 1):
                 waiting += np.array_split(rows, 2)
                 continue
             try:
-                tallies[rows] = self._launch(population[rows], variants, window, costs, 0).tally
+                tallies[rows] = self._launch(batch, wanted, window, costs, 0)[0]
             except OutOfMemoryError:
-                if len(rows) == 1:
+                others = any(each.holds_any for each in _STORES if each is not self._tables)
+                for store in _STORES:
+                    attempt(self._backend.device, store.release)
+                if not others and len(rows) == 1:
                     raise
-                self._room = needed // 2  # for later calls too
+                if not others:  # for later calls too
+                    self._tables.limit = self._tables.width(wanted)
+                    self._largest_batch = (len(rows) + 1) // 2
                 waiting.append(rows)
-        return tallies
+        return tallies.view(TALLY)[:, 0]
 
     def replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
         alone = individual[None]
-        return self._launch(alone, self._variants(alone), window, costs, room=len(window))
+        sums, rows = self._launch(alone, self._tables.wanted(alone), window, costs, len(window))
+        tally = sums.view(TALLY)[:, 0]
+        rows = rows[: int(tally["trades"][0])]
+        rows[np.isinf(rows)] = np.nan  # a stop or a target that the side does not have
+        return Replay(tally, unstructured_to_structured(rows, TRADE_ENDS))
 
-    def _variants(self, population: Floats) -> dict[Node, Variants]:
-        return find_variants(self._plan, self._rules.by_gene(population), len(population))
+    def _sharing_order(self, population: Floats) -> Integers:
+        """Along a Z-order curve through the genes of the signals.
 
-    def _sharing_order(self, population: Floats) -> np.ndarray:
-        """By the tables with the most variants, so that a warp and a batch read few columns."""
-        variants = sorted(
-            self._variants(population).values(), key=lambda each: len(each.representatives)
-        )
-        return np.lexsort([np.zeros(len(population)), *(each.rows for each in variants[-3:])])
+        The lanes of a warp then tend to trade on the same bars, and to read neighbouring columns.
+        """
+        genes, keys = self._rules.by_gene(population), np.zeros(len(population), np.uint16)
+        names = list(dict.fromkeys(name for flag in self._plan.flags for name in flag.genes))[:8]
+        bits = 16 // max(len(names), 2)
+        levels = np.arange(1 << bits)
+        spaced = sum((levels >> bit & 1) << bit * len(names) for bit in range(bits))
+        for place, name in enumerate(names):
+            values = genes[name] - genes[name].min(initial=np.inf)
+            level = values * (levels[-1] / (values.max(initial=0) or 1))
+            keys |= np.array(spaced << place, np.uint16)[level.astype(np.intp)]
+        return keys.argsort(kind="stable")
 
     def _launch(
-        self,
-        population: Floats,
-        variants: dict[Node, Variants],
-        window: Window,
-        costs: Costs,
-        room: int,
-    ) -> Replay:
-        """The tallies, and with `room` the trades of an individual that is alone."""
-        count, put = len(population), self._backend.put
-        remembered = np.zeros((len(self._plan.remembered), count))
-        scalars = np.vstack([self._scalars.of(population, window, self._size).T, remembered])
+        self, batch: Floats, wanted: dict[Node, Wanted], window: Window, costs: Costs, room: int
+    ) -> tuple[Floats, Floats]:
+        """The tallies, and with `room` the trades of an individual that is alone, as floats."""
+        count, put, empty = len(batch), self._backend.put, self._bars.new_empty
+        scalars = self._scalars.of(batch, window, self._size)
         fees = costs.maker_fee, costs.taker_fee, costs.slippage
         rates = np.array([*fees, costs.rate(1), costs.rate(-1), costs.close_fills], np.float64)
 
-        def work() -> Replay:
-            genes = self._rules.by_gene(population)
-            made = self._maker.make(genes, variants, window.last + 1, count)
-            sums = self._bars.new_empty((len(kernel.SUMS), count))
-            records = self._bars.new_empty((max(room, 1), len(TRADE_ENDS.names or ())))
-            widths = made.tables.shape[1], made.summaries.shape[1]
-            sizes = count, *widths, int(window.first), int(window.last), room
-            inputs = self._bars, put(rates), put(np.ascontiguousarray(scalars)), *made
-            self._simulate(count, *inputs, sums, records, *sizes, recording=room > 0)
-            tallies = _as_records(sums.cpu().numpy(), kernel.SUMS, TALLY)
-            rows = records[: int(tallies["trades"][0]) if room else 0].cpu().numpy()
-            rows[np.isinf(rows)] = np.nan  # a stop or a target that the side does not have
-            return Replay(tallies, _as_records(rows.T, TRADE_ENDS.names or (), TRADE_ENDS))
+        def work() -> tuple[Floats, Floats]:
+            columns, tables = self._tables.columns(wanted, count), self._tables.matrix
+            notes = self._bars.new_zeros((max(len(self._plan.remembered), 1), count))
+            tallies, records = empty((count, len(TALLY))), empty((max(room, 1), len(TRADE_ENDS)))
+            inputs = self._bars, put(rates), put(scalars), columns, tables, notes
+            sizes = count, scalars.shape[1], tables.shape[1], int(window.first), int(window.last)
+            self._simulate(count, *inputs, tallies, records, *sizes, room, recording=room > 0)
+            return tallies.cpu().numpy(), records.cpu().numpy() if room else np.empty(0)
 
         return attempt(self._backend.device, work)
 
@@ -133,13 +140,6 @@ class TritonEngine:
                 raise
             # Triton builds its launcher with a C compiler, and has no one type for what fails.
             raise DeviceError(f"Triton could not run its kernel: {first_line(error)}") from error
-
-
-def _as_records(rows: Floats, names: tuple[str, ...], dtype: np.dtype[np.void]) -> Records:
-    records = np.empty(rows.shape[1], dtype)
-    for name, row in zip(names, rows, strict=True):
-        records[name] = row
-    return records
 
 
 def is_interpreted() -> bool:

@@ -1,6 +1,7 @@
 """The kernel. Each step reads one close, and carries out on the next bar what follows from it.
 
-A block is one warp, so a branch that no lane takes costs it next to nothing.
+A block is one warp, so a branch that no lane takes costs it next to nothing. A launch lasts
+as long as one warp takes over all the bars, so each step asks memory for what the next will read.
 """
 
 import triton
@@ -23,23 +24,24 @@ from backtest.engines.triton.trading import (
     open_trade,
     settle,
 )
+from backtest.records import TALLY
 
 LANES = tl.constexpr(32)
 # A fused multiply-add would round otherwise than the CPU does, and so decide ties differently.
 OPTIONS = {"num_warps": 1, "enable_fp_fusion": False}
-SIZES = ("count", "width", "summary_width", "first", "last", "room")
-# The rows of the result: a `Totals`, and then the sums that change at every close.
-SUMS = (*Totals._fields, "returns", "squares", "downside_squares", "max_drawdown")
-_BY_TRADE = tl.constexpr(len(Totals._fields))
-_BY_CLOSE = tl.constexpr(len(SUMS) - len(Totals._fields))
+SIZES = ("count", "scalar_count", "width", "first", "last", "room")
+# A `Totals`, and then the sums that change at every close; and the place of each in a tally.
+_SUMS = (*Totals._fields, "returns", "squares", "downside_squares", "max_drawdown")
+_PLACES = tl.constexpr(tuple(map((TALLY.names or ()).index, _SUMS)))
+_BY_TRADE, _TALLY = tl.constexpr(len(Totals._fields)), tl.constexpr(len(_SUMS))
 
 
 @triton.jit
-def _bar(bars: tl.tensor, index: tl.tensor) -> Bar:
-    """`bars` has a row for each: four prices and the accrual."""
-    row = bars + 6 * index
+def _bar(bars: tl.tensor, index: tl.tensor, before: tl.tensor) -> Bar:
+    """`bars` has a row for each, and a spare one: four prices and the accrual."""
+    row = bars + 6 * index.to(tl.int64)
     open_, high, low, close = tl.load(row), tl.load(row + 1), tl.load(row + 2), tl.load(row + 3)
-    return Bar(index, tl.load(row - 3), open_, high, low, close, tl.load(row + 4), tl.load(row + 5))
+    return Bar(index, before, open_, high, low, close, tl.load(row + 4), tl.load(row + 5))
 
 
 @triton.jit
@@ -64,17 +66,18 @@ def simulate(
     scalars: tl.tensor,
     columns: tl.tensor,
     tables: tl.tensor,
-    summaries: tl.tensor,
-    sums: tl.tensor,
+    notes: tl.tensor,
+    tallies: tl.tensor,
     records: tl.tensor,
     count: tl.tensor,
+    scalar_count: tl.tensor,
     width: tl.tensor,
-    summary_width: tl.tensor,
     first: tl.tensor,
     last: tl.tensor,
     room: tl.tensor,
     recording: tl.constexpr,
     start: tl.constexpr,
+    fetch: tl.constexpr,
     smooth: tl.constexpr,
     flags: tl.constexpr,
     order: tl.constexpr,
@@ -87,22 +90,30 @@ def simulate(
     lane = tl.program_id(0).to(tl.int64) * LANES + tl.arange(0, LANES)
     alive = lane < count
     own = tl.minimum(lane, count - 1)  # so that a spare lane reads nothing out of bounds
-    sizes = count.to(tl.int64), width.to(tl.int64), summary_width.to(tl.int64)
-    memory = Pointers(scalars + own, columns + own, sizes[0], tables, sizes[1], summaries, sizes[2])
+    memory = Pointers(
+        scalars + own * scalar_count,
+        columns + own,
+        notes + own,
+        count.to(tl.int64),
+        tables,
+        width.to(tl.int64),
+    )
     zero = tl.zeros([LANES], tl.float64)
     rates, log = _cost_rates(costs, zero), (records, room if recording else room * 0)
 
-    t = first.to(tl.int64)
-    state = start(zero)
-    if smooths:
-        t = t * 0
-        while t < first:
-            state = smooth(memory, state, t)
-            t += 1
+    fixed, state = start(memory, zero)
+    t = first * 0 if smooths else first
+    values = fetch(memory, fixed, t)
+    while t < first:
+        coming = fetch(memory, fixed, t + 1)
+        state = smooth(fixed, values, state, t)
+        values = coming
+        t += 1
+    bar = _bar(bars, t + 1, tl.load(bars + 6 * t.to(tl.int64) + 3))
 
     # Each part starts as a side without it would set it. It is then a constant, in no register.
-    far, one = zero + float("inf"), zero + 1
-    trade = Trade(one, lane * 0, zero - far, far, far, far, zero, one, zero, zero, zero, zero, zero)
+    far, one, never = zero + float("inf"), zero + 1, tl.zeros([LANES], tl.int32)
+    trade = Trade(one, never, zero - far, far, far, far, zero, one, zero, zero, zero, zero, zero)
     totals = Totals(zero, zero, zero + 1, zero, zero, zero, zero, zero, zero)
     held, ready = lane < 0, zero  # `ready` is the first close at which a signal counts
     waiting, signalled = lane < 0, lane < 0  # whether an exit is due, and by its signal
@@ -110,14 +121,16 @@ def simulate(
     returns, squares, downside = zero, zero, zero
     level, kept = zero + 1, zero + 1  # equity as a share of its peak: now, and at the least
     while t < last:
-        state = smooth(memory, state, t)
-        bar, step = _bar(bars, t + 1), zero + 1
-        long, short, long_exit, short_exit = flags(memory, state, t)
+        coming, next_bar = fetch(memory, fixed, t + 1), _bar(bars, t + 2, bar.close)
+        state, step = smooth(fixed, values, state, t), zero + 1
+        long, short, long_exit, short_exit = flags(fixed, values, state, t)
 
         target = trade.side * trade.target
         by_signal = held & tl.where(trade.side > 0, long_exit, short_exit)
         if managed:
-            exits, moving_stop, moving_target = manage(memory, state, t, trade, trade.side * best)
+            exits, moving_stop, moving_target = manage(
+                memory, fixed, values, state, t, trade, trade.side * best
+            )
             by_signal |= held & exits
             stop = higher(trade.side * moving_stop, stop)
             target = lower(trade.side * moving_target, target)
@@ -153,7 +166,7 @@ def simulate(
             best = tl.where(opens, trade.side * trade.price, best)
             worth, held = tl.where(opens, trade.stake, worth), held | opens
             if managed:
-                at_fill = manage(memory, state, t, trade, trade.price)
+                at_fill = manage(memory, fixed, values, state, t, trade, trade.price)
                 stop = tl.where(opens, higher(trade.side * at_fill[1], stop), stop)
                 target = tl.where(opens, lower(trade.side * at_fill[2], target), target)
 
@@ -163,7 +176,7 @@ def simulate(
             mark = trade.cash + trade.side * bar.close - holding_cost(trade, bar.at_close, rates)
             touched = (bottom <= stop) | (top >= target)
             ruined = ~touched & (mark <= 0)
-            ends = held & (touched | ruined | (t + 1 + 0 * lane == last))
+            ends = held & (touched | ruined | (t + 1 + never == last))
             if any_of(ends):
                 in_bar = exit_in_bar(trade.side, opening, top, bottom, stop, target, bar, rates)
                 totals, leaving = settle(ends, ruined, trade, in_bar, totals, bar, rates, log)
@@ -178,10 +191,12 @@ def simulate(
         returns, squares = returns + change, squares + change * change
         downside += tl.where(change < 0, change * change, 0.0)
         kept = lower(level, kept)
+        values, bar = coming, next_bar
         t += 1
 
     by_close = returns, squares, downside, 1 - kept
-    for row in tl.static_range(_BY_TRADE):
-        tl.store(sums + row * sizes[0] + lane, totals[row], lane < count)
-    for row in tl.static_range(_BY_CLOSE):
-        tl.store(sums + (_BY_TRADE + row) * sizes[0] + lane, by_close[row], lane < count)
+    tally = tallies + lane * _TALLY
+    for part in tl.static_range(_BY_TRADE):
+        tl.store(tally + _PLACES[part], totals[part], lane < count)
+    for part in tl.static_range(_TALLY - _BY_TRADE):
+        tl.store(tally + _PLACES[_BY_TRADE + part], by_close[part], lane < count)

@@ -5,20 +5,19 @@ from typing import NamedTuple
 import triton
 import triton.language as tl
 
-BLOCK = tl.constexpr(32)  # bars in each row of a summary
+BLOCK = tl.constexpr(32)  # bars that a summary takes together
 _AT_ONCE = tl.constexpr(4)  # rows that a probe asks memory for before it waits
 
 
 class Pointers(NamedTuple):
-    """Where a lane's numbers are. Lanes lie side by side, so that a warp reads them together."""
+    """Where a lane's numbers are."""
 
-    scalars: tl.tensor  # the lane's first; the next is `count` further on
-    columns: tl.tensor  # likewise: its column in each table, and then in each summary
+    scalars: tl.tensor  # its first
+    columns: tl.tensor  # its column in the first table; that in the next is `count` further on
+    notes: tl.tensor  # likewise: the series as they stood at its signal
     count: tl.tensor
     tables: tl.tensor  # a row for each bar
     width: tl.tensor
-    summaries: tl.tensor  # a row for each block
-    summary_width: tl.tensor
 
 
 @triton.jit
@@ -27,24 +26,27 @@ def any_of(lanes: tl.tensor) -> tl.tensor:
 
 
 @triton.jit
+def ema_decay(n: tl.tensor) -> tl.tensor:
+    return (n - 1) / (n + 1)
+
+
+@triton.jit
+def wilder_decay(n: tl.tensor, seen: tl.tensor) -> tl.tensor:
+    """For the next value. Until it has seen n, the mean is a plain one."""
+    span = tl.minimum(seen + 1, n)
+    return (span - 1) / span
+
+
+@triton.jit
 def smooth(
-    x: tl.tensor,
-    n: tl.tensor,
-    seen: tl.tensor,
-    lag: tl.tensor,
-    latest: tl.tensor,
-    wilder: tl.constexpr,
+    x: tl.tensor, n: tl.tensor, seen: tl.tensor, lag: tl.tensor, latest: tl.tensor, decay: tl.tensor
 ) -> tl.tuple:
     """The mean at this bar, and the state for the next."""
     present = x == x
-    seen += present.to(tl.float64)
-    if wilder:
-        span = tl.minimum(seen, n)
-        keep = (span - 1) / span
-    else:
-        keep = (n - 1) / (n + 1)
-    lag = tl.where(present & (seen > 1), keep * (lag + (latest - x)), lag)
-    return tl.where(seen >= n, x + lag, float("nan")), seen, lag, tl.where(present, x, latest)
+    seen += tl.where(present, 1, 0)
+    lag = tl.where(present & (seen > 1), decay * (lag + (latest - x)), lag)
+    mean = tl.where(seen >= n, x + lag, float("nan"))
+    return mean, seen, lag, tl.where(present, x, latest), decay
 
 
 @triton.jit
@@ -83,12 +85,12 @@ def _add_blocks(
     done = 0  # on a line of its own, or the interpreter leaves it a plain number
     while done < most:
         for step in tl.static_range(_AT_ONCE):
-            at, inside = summary + (begin + done + step) * width, done + step < count
+            at, inside = summary + 3 * (begin + done + step) * width, done + step < count
             offset = tl.where(inside, tl.load(at, inside, 0) - level, 0.0)
-            inner = tl.load(at + 1, inside, 0)
+            inner = tl.load(at + width, inside, 0)
             outer = inner + BLOCK * offset
             total += outer
-            squares += tl.load(at + 2, inside, 0) + offset * (inner + outer)
+            squares += tl.load(at + 2 * width, inside, 0) + offset * (inner + outer)
         done += _AT_ONCE
     return total, squares
 
@@ -97,12 +99,14 @@ def _add_blocks(
 def moments_at(
     memory: Pointers,
     table: tl.tensor,
-    summary: tl.tensor,
     t: tl.tensor,
     n: tl.tensor,
     wanted: tl.tensor,
 ) -> tl.tuple:
-    """The mean and deviation of the n values that end at bar t."""
+    """The mean and deviation of the n values that end at bar t.
+
+    The column after the table's has its summary: three rows for each block.
+    """
     level = tl.load(table + t * memory.width)
     begin, end = t + 1 - n, t + 1
     first = (begin + BLOCK - 1) // BLOCK
@@ -111,7 +115,7 @@ def moments_at(
     body, tail = tl.where(wanted, last - first, 0), tl.where(wanted, end - last * BLOCK, 0)
     sums = tl.zeros_like(level), tl.zeros_like(level)
     sums = _add_bars(table, memory.width, begin, head, level, sums)
-    sums = _add_blocks(summary, memory.summary_width, first, body, level, sums)
+    sums = _add_blocks(table + 1, memory.width, first, body, level, sums)
     total, squares = _add_bars(table, memory.width, last * BLOCK, tail, level, sums)
     shift = total / n.to(tl.float64)
     excess = squares - total * shift

@@ -134,10 +134,10 @@ def test_probes_agree_and_no_batch_changes_a_bit(probed, monkeypatch):
 def test_running_out_of_memory_halves_the_batch(probed, monkeypatch):
     import torch
 
-    from backtest.engines.triton.tables import TableMaker
+    from backtest.engines.triton.tables import TableStore
 
     rules, candles, population, window = probed
-    make, counts, most = TableMaker.make, [], 2
+    make, counts, most = TableStore.columns, [], 2
 
     def make_few(*arguments):
         counts.append(arguments[-1])
@@ -145,7 +145,7 @@ def test_running_out_of_memory_halves_the_batch(probed, monkeypatch):
             raise torch.OutOfMemoryError("CUDA out of memory.")
         return make(*arguments)
 
-    monkeypatch.setattr(TableMaker, "make", make_few)
+    monkeypatch.setattr(TableStore, "columns", make_few)
     assert agreed(rules, candles, population[:3], window, Costs())["trades"].any()
     assert counts[0] == sum(counts[1:]) == 3
     most = 0

@@ -46,7 +46,7 @@ class Driver:
             for name, kind in source.signature.items():
                 if kind.startswith("*"):
                     assert arguments[name].is_contiguous(), name
-            arguments["sums"].zero_()
+            arguments["tallies"].zero_()
 
         return launch
 
