@@ -12,7 +12,7 @@ from backtest.hardware.devices import usable_cores
 _PACKAGES = ("numba", "torch", "vectorbt", "RaptorBT", "backtesting", "TA-Lib")
 
 
-def _processor() -> str:
+def processor() -> str:
     info = Path("/proc/cpuinfo")
     text = info.read_text() if info.exists() else ""
     name = re.search(r"model name\s*: (.+)", text)
@@ -24,6 +24,6 @@ def _processor() -> str:
 def describe() -> str:
     packages = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
     return (
-        f"{usable_cores()} cores of {_processor()}, {psutil.virtual_memory().total / 1e9:.0f} GB, "
+        f"{usable_cores()} cores of {processor()}, {psutil.virtual_memory().total / 1e9:.0f} GB, "
         f"{platform.system()}. Python {platform.python_version()}, {packages}."
     )

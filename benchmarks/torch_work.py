@@ -46,7 +46,7 @@ class Work(TorchDispatchMode):
         super().__init__()  # type: ignore[no-untyped-call]
         self.operations: Counter[str] = Counter()
         self.bytes: Counter[str] = Counter()
-        self.waits = self.uploads = 0
+        self.waits = self.uploads = self.transfers = 0
 
     def __torch_dispatch__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None
@@ -54,6 +54,7 @@ class Work(TorchDispatchMode):
         result, name = func(*args, **(kwargs or {})), func.overloadpacket.__name__
         self.waits += name in WAITS
         self.uploads += name == "lift_fresh"
+        self.transfers += len({each.device for each in _tensors((args, result))}) > 1
         if func.is_view and name not in MAY_COPY:
             return result
         read = _tensors((args, {k: v for k, v in (kwargs or {}).items() if k != "out"}))

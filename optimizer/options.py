@@ -213,6 +213,11 @@ class Acceleration(Options):
             split_address(self.cluster)
 
     @property
+    def takes_the_fastest(self) -> bool:
+        """Whether the work may run on the CPU for its speed alone, though there is a GPU."""
+        return self.engine == self.device == "auto" and self.fallback
+
+    @property
     def worker_memory(self) -> int:
         return max(1, round(min(self.worker_vram_gb, 1e9) * GB))
 

@@ -214,8 +214,8 @@ class Search:
                 series = evaluator.load(part.seen)
                 self._resources.callback(evaluator.drop, series)
                 self._jobs.append(Job(series, part.train, population))
-            for job in self._jobs if len(population) else ():
-                evaluator.verify(job, timed=job is self._jobs[0])
+            if len(population):
+                evaluator.choose(self._jobs, max(algorithm.options.generations - finished, 1))
         while algorithm.generation == finished and len(population := algorithm.ask()):
             jobs = [job._replace(population=population) for job in self._jobs]
             metrics = np.stack(evaluator.score(jobs))

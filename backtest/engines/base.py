@@ -109,6 +109,13 @@ CAPABILITIES = {
 }
 
 
+def why_unable(engine: str, rules: Rules, costs: Costs) -> str | None:
+    """What keeps an engine other than numba from this work, as a clause."""
+    able = CAPABILITIES[engine]
+    missing = ", ".join(sorted(set(_features_used(rules, costs)) - able.features))
+    return f"it does not support {missing}" if missing else able.too_large(rules)
+
+
 def confirm_allocation(
     allocation: Allocation, numba: Allocation, rules: Rules, costs: Costs, *, fallback: bool
 ) -> Allocation:
@@ -117,11 +124,8 @@ def confirm_allocation(
     Leaving an engine or a GPU gives one notice, or without `fallback` raises `DeviceError`.
     """
     spec = allocation.specs[0]
-    if spec.engine != "numba":
-        able = CAPABILITIES[spec.engine]
-        missing = ", ".join(sorted(set(_features_used(rules, costs)) - able.features))
-        if reason := f"it does not support {missing}" if missing else able.too_large(rules):
-            return replace(numba, fallback=_leave_engine(spec, rules, reason, allowed=fallback))
+    if spec.engine != "numba" and (reason := why_unable(spec.engine, rules, costs)):
+        return replace(numba, fallback=_leave_engine(spec, rules, reason, allowed=fallback))
     if left := allocation.fallback:
         fall_back(left.device, DeviceError(left.cause), allowed=fallback, engine=spec.engine)
     return allocation

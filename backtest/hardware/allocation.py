@@ -34,8 +34,12 @@ _LEAST_HOST_MEMORY = GB // 8
 class Allocation:
     specs: tuple[WorkerSpec, ...]  # one for each worker
     pool: bool  # a process for each worker; otherwise there is one worker, in this process
-    note: str | None = None  # why there are fewer workers than were asked for, or than cores
+    note: str | None = None  # why there are fewer workers than were asked for, or than cards
     fallback: Fallback | None = None  # why it is on the CPU, if a GPU was given up
+
+    @property
+    def on_gpu(self) -> bool:
+        return self.specs[0].device != "cpu"
 
 
 def allocate(
@@ -105,8 +109,8 @@ def _on_gpus(
             f"The GPU is too full for one worker: {limits}. Close what else is using it, or "
             "lower --worker-vram-gb."
         )
-    # One launch of the fused kernel can fill a card, and a second worker would only wait for it.
-    wanted = workers or (sum(map(bool, room.values())) if engine == "triton" else cores)
+    # One worker's batches fill a card, and a second worker would only wait for them.
+    wanted = workers or sum(map(bool, room.values()))
     count = min(wanted, capacity, cores)
     note = None
     if count < wanted:

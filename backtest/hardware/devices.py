@@ -118,6 +118,15 @@ def find_hardware(*, engine: str = "auto", device: str = "auto") -> Hardware:
     return Hardware(usable_cores(), tuple(gpus), versions, cause)
 
 
+def has_sign_of_gpu() -> bool:
+    """Whether `find_hardware` would ask torch, which takes seconds."""
+    return _is_apple_silicon() or (nvidia.visible_ids() != [] and nvidia.has_driver())
+
+
+def may_be_float32(engine: str, device: str) -> bool:
+    return _is_apple_silicon() and engine in ("auto", "torch") and device in ("auto", "mps")
+
+
 def first_line(error: BaseException | Warning) -> str:
     """The cause as a sentence, without the lines of advice on debugging that CUDA adds."""
     return (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(". ") + "."
@@ -170,7 +179,7 @@ def _nvidia_gpus(versions: dict[str, str]) -> list[Gpu]:
     if not torch.backends.cuda.is_built():  # type: ignore[no-untyped-call]
         raise DeviceError(
             f"There is an NVIDIA card, but torch {torch.__version__} is built for the CPU only. "
-            f"To use the card, run: {nvidia.install_command(driver)}"
+            f"To use the card, {nvidia.install_advice(driver, nvidia.read_capabilities())}"
         )
     versions["CUDA"] = str(torch.version.cuda)
     try:
@@ -178,8 +187,8 @@ def _nvidia_gpus(versions: dict[str, str]) -> list[Gpu]:
     except (RuntimeError, torch.cuda.DeferredCudaCallError) as error:
         raise DeviceError(
             f"torch {torch.__version__} cannot start CUDA: {first_line(error)} Check the driver "
-            "and CUDA_VISIBLE_DEVICES. For a torch that suits the driver, run: "
-            + nvidia.install_command(driver)
+            "and CUDA_VISIBLE_DEVICES. For a torch that suits the card and its driver, "
+            + nvidia.install_advice(driver, nvidia.read_capabilities())
         ) from error
 
     gpus, failure = [], None
@@ -188,18 +197,23 @@ def _nvidia_gpus(versions: dict[str, str]) -> list[Gpu]:
         if index == count:
             break
         try:
-            gpus.append(_nvidia_gpu(index, visible, cards))
-        except RuntimeError as error:  # one card that is full or taken does not spoil the rest
+            gpus.append(_nvidia_gpu(index, visible, cards, driver))
+        except (DeviceError, RuntimeError) as error:  # one card does not spoil the rest
             failure = error
     if failure and not gpus:
         raise failure
     return gpus
 
 
-def _nvidia_gpu(index: int, visible: str, cards: Mapping[str, int]) -> Gpu:
+def _nvidia_gpu(index: int, visible: str, cards: Mapping[str, int], driver: str | None) -> Gpu:
     import torch
 
     card = torch.cuda.get_device_properties(index)
+    if not nvidia.is_supported(capability := (card.major, card.minor), torch.cuda.get_arch_list()):
+        raise DeviceError(
+            f"torch {torch.__version__} has no code for the {card.name}. To use the card, "
+            + nvidia.install_advice(driver, [capability])
+        )
     # Asking CUDA leaves a context of some hundred megabytes on the card, so the driver's tool goes
     # first. It cannot speak for a slice of a card, nor for one that shares the host's memory.
     free = None if visible.startswith("MIG-") else cards.get(f"GPU-{card.uuid}")

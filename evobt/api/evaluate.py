@@ -101,7 +101,8 @@ def evaluate(
         note_large_lots(rules, inputs.symbols, dict.fromkeys(inputs.symbols, window), costs.capital)
         with open_evaluator(rules, costs, acceleration) as evaluator:
             job = Job(evaluator.load(candles), window, individuals)
-            evaluator.verify(job)
+            if len(individuals):
+                evaluator.choose([job])
             (metrics,) = evaluator.score([job])
             ran_on = describe_placement(evaluator.placement)
         if ran_on["precision"] != "float64":

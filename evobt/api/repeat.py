@@ -28,6 +28,7 @@ def repeat_words(run: RunRecord) -> list[str] | None:
         return None
     strategy, objectives = repeating_specs(run)
     flags = [("strategy", strategy), *_inputs(run), *_search(run, objectives)]
+    flags += [("engine", run.engine), ("device", run.device)]  # for `auto` may choose otherwise
     words = ["optimize"]
     for name, value in flags:
         if value is None:

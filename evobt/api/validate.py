@@ -10,7 +10,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from backtest.hardware.devices import DeviceError, find_hardware
+from backtest.hardware.devices import DeviceError, find_hardware, may_be_float32
 from evobt import __version__
 from evobt.api.inputs import Data, Sources, Symbols, check_progress
 from evobt.api.runs import open_solution
@@ -152,7 +152,8 @@ def validate_solution(
 
 def _precision(acceleration: Acceleration) -> str:
     """Hardware changes what a search finds only through this."""
-    if acceleration.cluster:  # its nodes have no float32 device, whatever this machine has
+    # A cluster's nodes have no float32 device, whatever this machine has.
+    if acceleration.cluster or not may_be_float32(acceleration.engine, acceleration.device):
         return "float64"
     with suppress(DeviceError):  # which the searcher reports
         hardware = find_hardware(engine=acceleration.engine, device=acceleration.device)

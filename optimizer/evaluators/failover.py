@@ -1,36 +1,27 @@
-"""The evaluator that a search is given: it verifies a GPU, and moves to the CPU if that fails."""
+"""The evaluator that a search is given. It verifies a GPU, and leaves one that fails or is slow."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from contextlib import closing, suppress
-from time import perf_counter
 from typing import TypeVar
 
-from backtest.costs import Costs
-from backtest.engines.base import confirm_allocation
-from backtest.hardware.allocation import Allocation, on_numba
-from backtest.hardware.devices import DeviceError, Hardware, WorkerSpec
+from backtest.hardware.allocation import Allocation
+from backtest.hardware.devices import WorkerSpec, first_line
 from backtest.hardware.fallback import fall_back, is_device_failure
 from ohlcv.candles import Candles, Floats
 from ohlcv.support.notices import notify
-from optimizer.evaluators.base import (
-    Evaluator,
-    Job,
-    LocalEvaluator,
-    Placement,
-    allocation_for,
-    describe_worker,
-)
-from optimizer.evaluators.device_check import compare, sample_population
-from optimizer.options import Acceleration
+from optimizer.evaluators import race
+from optimizer.evaluators.base import Evaluator, Job, Placement, describe_worker
+from optimizer.evaluators.race import Contender, Race, Work
 from strategy.rules import Rules
 
 T = TypeVar("T")
 
-# The most individuals that are timed. More would not change either rate.
-_TIMED_ON_GPU, _TIMED_ON_CPU = 16_384, 512
-_CLEARLY_FASTER = 1.5
+_TOO_SHORT = (
+    "This job is so short that the CPU does it before a GPU could start. To use the GPU all the "
+    "same, name it with --device."
+)
 
 
 class FailoverEvaluator(Evaluator):
@@ -46,8 +37,13 @@ class FailoverEvaluator(Evaluator):
         *,
         cpu: Allocation,
         may_fall_back: bool,
+        contenders: Sequence[Contender] = (),
     ) -> None:
+        """`choose` may move the work to one of the `contenders`, which it tries in order."""
         super().__init__()
+        self.has_compared = False
+        self.searches = 1  # that the command will run, each about as long as its first
+        self._contenders = list(contenders)
         self._start, self._rules, self._cpu = start, rules, cpu
         self._may_fall_back, self._fallback = may_fall_back, allocation.fallback
         self._allocation, self._cap = allocation, allocation.note
@@ -85,28 +81,24 @@ class FailoverEvaluator(Evaluator):
 
         return self._attempt(work)
 
-    def verify(self, job: Job, *, timed: bool = False) -> None:
-        """Before a GPU is trusted with such jobs, see that it agrees with the CPU engine.
+    def choose(self, jobs: Sequence[Job], repeats: int = 1) -> None:
+        """Settle where such jobs are done, `repeats` times for each search. It acts only once.
 
-        With `timed`, also say if the CPU engine does a job of this size clearly faster.
+        A GPU is first compared with the CPU engine.
         """
-
-        def work(gpu: Evaluator) -> None:
-            if not self._on_gpu:
+        with self._lock:
+            if self.has_compared or not (self._on_gpu or self._contenders):
                 return
-            probe = sample_population(self._rules.genes, self._rules.constraints)
-            sample = job._replace(population=probe)
-            (found,) = gpu.score([sample])
-            with closing(self._start(self._cpu)) as cpu:
-                cpu.load(self._series[job.series])
-                (expected,) = cpu.score([sample])
-                agreement = compare(found, expected, self._allocation.specs[0].precision)
-                if not agreement.passed:
-                    raise DeviceError(f"Its figures cannot be trusted: {agreement.detail}.")
-                if timed:  # the sample has paid for both start-ups
-                    _compare_speed(gpu, cpu, job)
-
-        self._attempt(work)
+            work = Work(jobs, self._series, repeats * self.searches)
+            if work.is_small and not self._on_gpu:
+                self._contenders.clear()
+                notify(_TOO_SHORT)
+                return
+            self.has_compared = True
+            if self._on_gpu:
+                self._attempt(lambda gpu: self._compare_named(gpu, work))
+            else:
+                self._race_from_cpu(work)
 
     def close(self) -> None:
         with self._lock:
@@ -122,7 +114,7 @@ class FailoverEvaluator(Evaluator):
 
     @property
     def _on_gpu(self) -> bool:
-        return self._allocation.specs[0].device != "cpu"
+        return self._allocation.on_gpu
 
     def _attempt(self, work: Callable[[Evaluator], T]) -> T:
         on_gpu, evaluator = self._on_gpu, self._current
@@ -138,6 +130,79 @@ class FailoverEvaluator(Evaluator):
                         evaluator.close()
         return work(self._current)
 
+    def _compare_named(self, gpu: Evaluator, work: Work) -> None:
+        """A GPU that the user asked for is never left for being slow."""
+        if not self._on_gpu:
+            return
+        with closing(self._start(self._cpu)) as cpu:
+            cpu.load(self._series[work.jobs[0].series])
+            course = Race(self._rules, work, cpu)
+            course.verify(gpu)
+            if work.repeats == 1 and work.is_small:
+                return
+            on_cpu = course.seconds(cpu)
+        on_gpu, _ = self._try_contenders(course, course.seconds(gpu))
+        if on_gpu >= race.CLEARLY_FASTER * on_cpu:
+            notify(
+                f"{_outran(work, on_gpu / on_cpu, self)}. To use it, give --engine numba "
+                "--device cpu."
+            )
+
+    def _race_from_cpu(self, work: Work) -> None:
+        course = Race(self._rules, work, self._current)
+        on_cpu = course.seconds(self._current)
+        if on_cpu < race.START_SECONDS["torch"]:
+            notify(_TOO_SHORT)
+            return
+        _, beaten = self._try_contenders(course, on_cpu)
+        if beaten and not self._on_gpu:
+            on_gpu, gpu = beaten
+            notify(f"{_outran(work, on_gpu / on_cpu, gpu)}, so the work stays on the CPU.")
+
+    def _try_contenders(
+        self, course: Race, seconds: float
+    ) -> tuple[float, tuple[float, WorkerSpec] | None]:
+        """The seconds of the work where it ends up, and the fastest contender that lost."""
+        beaten = []
+        while self._contenders and not self._fallback:
+            engine, allocate = self._contenders.pop(0)
+            if seconds < race.START_SECONDS[engine] or not (allocation := allocate()):
+                continue
+            if not allocation.on_gpu:  # and a notice has said why, if it is a loss
+                self._fallback = allocation.fallback
+                break
+            if timed := self._time(allocation, course):
+                evaluator, needs = timed
+                # A GPU is preferred, unless the CPU is clearly faster.
+                if needs < seconds * (1 if self._on_gpu else race.CLEARLY_FASTER):
+                    evaluator, self._current = self._current, evaluator
+                    self._allocation, self._cap, seconds = allocation, allocation.note, needs
+                else:
+                    beaten.append((needs, allocation.specs[0]))
+                evaluator.close()
+        return seconds, min(beaten, key=lambda each: each[0], default=None)
+
+    def _time(self, allocation: Allocation, course: Race) -> tuple[Evaluator, float] | None:
+        """A contender that is ready for work, and its seconds. None if it has failed."""
+        evaluator, spec = None, allocation.specs[0]
+        try:
+            evaluator = self._start(allocation)
+            for candles in self._series.values():
+                evaluator.load(candles)
+            course.verify(evaluator)
+            return evaluator, course.seconds(evaluator)
+        except BaseException as error:
+            if evaluator:
+                with suppress(Exception):
+                    evaluator.close()
+            if not (isinstance(error, Exception) and is_device_failure(error)):
+                raise
+            if spec.engine == "triton":  # an extra, which may lack no more than a C compiler
+                notify(f"The triton engine may be faster, but it failed: {first_line(error)}")
+            else:
+                self._fallback = fall_back(spec.device, error, allowed=self._may_fall_back)
+            return None
+
     def _move_to_cpu(self, error: Exception) -> None:
         device = self._allocation.specs[0].device
         self._fallback = fall_back(device, error, allowed=self._may_fall_back)
@@ -147,38 +212,8 @@ class FailoverEvaluator(Evaluator):
         self._current, self._allocation = cpu, self._cpu
 
 
-def start_on_machine(
-    rules: Rules, costs: Costs, acceleration: Acceleration, hardware: Hardware
-) -> FailoverEvaluator:
-    """Threads in this process on a CPU; a pool on a GPU, or where workers are asked for."""
-    wanted, cpu = allocation_for(hardware, acceleration), on_numba(hardware)
-    allocation = confirm_allocation(wanted, cpu, rules, costs, fallback=acceleration.fallback)
-    # With no number asked for, a cap is no surprise, and the summary explains it.
-    if allocation.note and acceleration.workers:
-        notify(allocation.note)
-
-    def start(where: Allocation) -> Evaluator:
-        if not where.pool:
-            return LocalEvaluator(rules, costs, where.specs[0])
-        from optimizer.evaluators.pool import PoolEvaluator
-
-        return PoolEvaluator(rules, costs, where.specs, timeout=acceleration.worker_timeout)
-
-    return FailoverEvaluator(start, rules, allocation, cpu=cpu, may_fall_back=acceleration.fallback)
-
-
-def _compare_speed(gpu: Evaluator, cpu: Evaluator, job: Job) -> None:
-    there, here = _rate(gpu, job, _TIMED_ON_GPU), _rate(cpu, job, _TIMED_ON_CPU)
-    if here >= _CLEARLY_FASTER * there:
-        notify(
-            f"At a population of {len(job.population):,}, {cpu.engine} on the CPU was "
-            f"{here / there:.1f} times as fast as {gpu.engine} on {gpu.device}, start-up aside. "
-            f"To use it, give --engine {cpu.engine} --device cpu."
-        )
-
-
-def _rate(evaluator: Evaluator, job: Job, most: int) -> float:
-    population = job.population[:most]
-    began = perf_counter()
-    evaluator.score([job._replace(population=population)])
-    return len(population) / max(perf_counter() - began, 1e-9)
+def _outran(work: Work, ratio: float, gpu: Evaluator | WorkerSpec) -> str:
+    return (
+        f"At a population of {len(work.jobs[0].population):,}, numba on the CPU was {ratio:.1f} "
+        f"times as fast as {gpu.engine} on {gpu.device}"
+    )

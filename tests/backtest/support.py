@@ -7,7 +7,6 @@ from itertools import pairwise
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, settings
 
 from backtest.costs import Costs
 from backtest.engines.base import Replayed, open_engine
@@ -73,7 +72,7 @@ def backtest(engine, rules, candles, params=None, *, start=None, end=None, costs
     """One backtest, whose metrics must be the ones that a search would have been given."""
     individual = rules.encode(params or {})
     window = find_window(candles, rules.pinned(individual).warmup, start, end)
-    device = TRITON_DEVICE if engine == "triton" else "cpu"
+    device = "cpu" if engine == "numba" else TRITON_DEVICE  # so torch uses a card too
     opened = open_engine(rules, candles, engine=engine, device=device)
     result = run_backtest(opened, rules, candles, individual, window, costs)
     assert result.engine == engine
@@ -106,6 +105,8 @@ def plain_bars(candles):
 
 def seeded(examples):
     """Hypothesis settings for a test that draws seeds, which there is no use in shrinking."""
+    from hypothesis import HealthCheck, Phase, settings  # which `benchmarks.gpu` does without
+
     return settings(
         max_examples=examples,
         derandomize=True,

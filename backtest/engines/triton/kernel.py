@@ -28,7 +28,7 @@ from backtest.records import TALLY
 
 LANES = tl.constexpr(32)
 # A fused multiply-add would round otherwise than the CPU does, and so decide ties differently.
-OPTIONS = {"num_warps": 1, "enable_fp_fusion": False}
+OPTIONS = {"num_warps": 1, "enable_fp_fusion": False, "maxnreg": 168}
 SIZES = ("count", "scalar_count", "width", "first", "last", "room")
 # A `Totals`, and then the sums that change at every close; and the place of each in a tally.
 _SUMS = (*Totals._fields, "returns", "squares", "downside_squares", "max_drawdown")
@@ -113,11 +113,11 @@ def simulate(
 
     # Each part starts as a side without it would set it. It is then a constant, in no register.
     far, one, never = zero + float("inf"), zero + 1, tl.zeros([LANES], tl.int32)
-    trade = Trade(one, never, zero - far, far, far, far, zero, one, zero, zero, zero, zero, zero)
+    trade = Trade(one, never, zero - far, far, far, far, zero, one, one, zero, zero, one, zero)
     totals = Totals(zero, zero, zero + 1, zero, zero, zero, zero, zero, zero)
     held, ready = lane < 0, zero  # `ready` is the first close at which a signal counts
     waiting, signalled = lane < 0, lane < 0  # whether an exit is due, and by its signal
-    stop, trailed, best, worth = zero, zero, zero, zero  # `worth` is a unit's, at the last close
+    stop, trailed, best, worth = zero, zero, zero, one  # `worth` is a unit's, at the last close
     returns, squares, downside = zero, zero, zero
     level, kept = zero + 1, zero + 1  # equity as a share of its peak: now, and at the least
     while t < last:

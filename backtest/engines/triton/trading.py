@@ -243,7 +243,8 @@ def settle(
     worth = trade.cash + trade.side * end.price - end.fee * end.price - holding
     worth = tl.where(ruined, 0.0, higher(worth, 0.0))
     growth, equity = tl.where(ends, worth / trade.stake, 1.0), totals.equity
-    fees = (trade.fee * trade.price + end.fee * end.price) / trade.stake
+    units = equity * (1 / trade.stake)  # a GPU divides a zero many times as slowly
+    fees = trade.fee * trade.price + end.fee * end.price
 
     records, room = log
     if room > 0:
@@ -275,7 +276,7 @@ def settle(
         totals.gross_loss + equity * higher(1 - growth, 0.0),
         totals.trade_returns + (growth - 1),
         totals.bars_held + tl.where(ends, end.last_held - trade.signal, 0).to(tl.float64),
-        totals.fees + tl.where(ends, equity * fees, 0.0),
-        totals.holding_cost + tl.where(ends, equity * (holding / trade.stake), 0.0),
+        totals.fees + tl.where(ends, units * fees, 0.0),
+        totals.holding_cost + tl.where(ends, units * holding, 0.0),
     )
     return counted, worth

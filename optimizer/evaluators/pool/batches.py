@@ -61,7 +61,7 @@ class Batches:
     ) -> None:
         """Each job has `sizes` individuals on `bars` bars. One worker would need `seconds`.
 
-        `whole` gives each worker one batch, for an engine on which half of one takes as long.
+        `whole` gives each worker one batch, for a GPU, on which half of one takes nearly as long.
         """
         halvings = int(np.log2(np.clip(seconds / workers / SHORTEST, 1, 2**MOST_HALVINGS)))
         ends = [0, 1] if whole else [*(1 - 0.5 ** np.arange(halvings + 1)), 1]
@@ -108,8 +108,9 @@ class Work:
             bars,
             len(specs),
             throughput.expect(self.cells),
-            whole=specs[0].engine == "triton",
+            whole=specs[0].device != "cpu" or specs[0].engine == "triton",
         )
+        genes = genes if len(specs) > 1 else ()  # an engine orders its own batch
         self._jobs, self._orders = jobs, [sharing_order(job.population, genes) for job in jobs]
 
     def jobs_of(self, batch: list[Piece]) -> list[Job]:

@@ -21,6 +21,7 @@ from optimizer.evaluators.failover import FailoverEvaluator
 from optimizer.evaluators.pool.batches import Work, sharing_genes
 from optimizer.evaluators.pool.process import Throughput
 from optimizer.evaluators.pool.protocol import Payload
+from optimizer.evaluators.race import Contender
 from optimizer.evaluators.ray.connection import connect
 from optimizer.evaluators.ray.serialization import Stored, store
 from optimizer.evaluators.ray.tasks import Call, Tasks, allocate_cluster
@@ -35,7 +36,13 @@ def open_cluster_evaluator(
     """The cluster's cores verify its GPUs, and take over if those fail."""
     start, allowed = partial(ClusterEvaluator, rules, costs, acceleration), acceleration.fallback
     with _allocated(rules, costs, acceleration) as (allocation, cpu):
-        evaluator = FailoverEvaluator(start, rules, allocation, cpu=cpu, may_fall_back=allowed)
+        races = acceleration.takes_the_fastest and allocation.on_gpu
+        first, others = (
+            (cpu, [Contender("torch", lambda: allocation)]) if races else (allocation, [])
+        )
+        evaluator = FailoverEvaluator(
+            start, rules, first, cpu=cpu, may_fall_back=allowed, contenders=others
+        )
         with closing(evaluator):
             yield evaluator
 

@@ -13,6 +13,7 @@ from backtest.engines.base import open_worker_engine, share_features
 from backtest.hardware.allocation import allocate
 from backtest.hardware.devices import DeviceError, find_hardware
 from backtest.result import backtest_individual
+from evobt import load, optimize
 from ohlcv.timeframes import format_instant
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
@@ -106,3 +107,28 @@ def test_finding_the_cards_leaves_no_context_where_the_drivers_tool_answers():
         "        assert not torch._C._cuda_hasPrimaryContext(n)\n"
     )
     subprocess.run([sys.executable, "-c", script], cwd=Path(__file__).parents[3], check=True)
+
+
+@every_gpu_engine
+def test_a_pool_searches_on_the_card_after_its_parent_has_used_it(engine):
+    torch.ones(1, device="cuda")
+    bars = load("demo:noise").iloc[:5000]
+    options = {"population": 24, "generations": 3, "seed": 7, "min_trades": 2}
+    run = optimize("rsi_reversion", bars, engine=engine, workers=2, fallback=False, **options)
+    assert [(each["engine"], each["device"]) for each in run.worker_reports] == [
+        (engine, "cuda")
+    ] * 2
+    on_cpu = optimize("rsi_reversion", bars, device="cpu", **options)
+    assert run.params == on_cpu.params
+    assert run.trials["sharpe"].tolist() == pytest.approx(on_cpu.trials["sharpe"], nan_ok=True)
+
+
+@pytest.mark.triton
+def test_tables_that_another_series_keeps_make_way(spec, limit_memory):
+    rules, candles, population, window = problem("breakout", 100_000, 512)
+    spec = replace(spec, engine="triton", memory=2048 * MEGABYTE)
+    first, second = (open_worker_engine(rules, candles, spec) for _ in range(2))
+    expected = first.score(population, window, Costs())
+    limit_memory(torch.cuda.memory_reserved() + 200 * MEGABYTE)
+    for engine in (second, first):
+        assert engine.score(population, window, Costs()).tobytes() == expected.tobytes()

@@ -153,6 +153,23 @@ def test_running_out_of_memory_halves_the_batch(probed, monkeypatch):
         agreed(*probed, Costs())
 
 
+def test_a_later_generation_makes_no_table(probed, monkeypatch):
+    from backtest.engines.torch.series import Batch
+
+    def rising(self, bars):
+        return Long(enter=bars.close > bars.close.sma(self.length), max_bars=2)
+
+    _, candles, _, window = probed
+    rules = rules_of(rising, length=Int(2, 40, default=3))
+    engine = open_engine(rules, candles, engine="triton")
+    engine.score(draw_genes(rules, 4, 0), window, Costs())
+    monkeypatch.setattr(Batch, "compute", None)
+    later = draw_genes(rules, LANES, 1)
+    expected = open_engine(rules, candles).score(later, window, Costs())
+    assert expected["trades"].any()
+    assert_same(engine.score(later, window, Costs()), expected)
+
+
 def test_it_scores_in_a_pool(probed):
     rules, candles, population, window = probed
     found = {}
@@ -206,7 +223,7 @@ def test_a_launch_compiles_once_for_each_graph_and_as_it_does_without_a_card():
 
 
 def test_the_report_on_a_card_says_when_there_is_none(monkeypatch, capsys):
-    from benchmarks import gpu
+    from benchmarks.gpu import __main__ as gpu
 
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert gpu.main([]) == 1

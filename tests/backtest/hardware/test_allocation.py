@@ -25,8 +25,8 @@ def test_a_10_gb_card_asked_for_14_workers_gets_3_and_the_reason():
     )
 
 
-def test_a_gpu_gets_a_pool_unasked_even_of_one():
-    assert len(allocate(machine(24)).specs) == 9
+def test_a_card_gets_a_pool_of_one_unasked():
+    assert len(allocate(machine(24)).specs) == 1
     small = allocate(machine(4))
     assert (len(small.specs), small.pool) == (1, True)
 
@@ -39,7 +39,7 @@ def test_a_gpu_never_has_more_workers_than_cores():
 
 
 def test_the_need_of_a_worker_sets_the_cap():
-    assert len(allocate(machine(10), worker_memory=GB).specs) == 9
+    assert len(allocate(machine(10), workers=16, worker_memory=GB).specs) == 9
 
 
 @pytest.mark.parametrize("workers", [None, 1, 2, 5])
@@ -57,7 +57,7 @@ def test_workers_are_spread_over_the_cards_that_have_room():
 
     assert spread(2) == {"2": 1, "0": 1}
     assert spread(7) == {"2": 5, "0": 2}
-    assert spread(None) == {"2": 9, "0": 2}
+    assert spread(None) == {"2": 1, "0": 1}
 
 
 def test_one_worker_is_no_process_and_has_every_core():

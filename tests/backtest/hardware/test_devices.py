@@ -17,18 +17,21 @@ SMI = "GPU-b, 2048, 570.86\nGPU-a, 9216, 570.86\nGPU-c, [N/A], 570.86\n"
 @pytest.fixture
 def machine(monkeypatch):
     """Two cards, which nvidia-smi lists in another order than CUDA."""
-    state = SimpleNamespace(uuids=["a", "b"], contexts=[], smi=SMI)
+    state = SimpleNamespace(uuids=["a", "b"], contexts=[], smi=SMI, capability=(8, 6))
 
     def properties(index):
-        return SimpleNamespace(name="Card", uuid=state.uuids[index], total_memory=10 * GB)
+        card = {"name": "Card", "uuid": state.uuids[index], "total_memory": 10 * GB}
+        return SimpleNamespace(**card, major=state.capability[0], minor=state.capability[1])
 
     def memory(index):
         state.contexts.append(index)
         return 5 * GB, 10 * GB
 
-    def run(*_, **__):
+    def run(command, **_):
         if state.smi is None:
             raise FileNotFoundError("nvidia-smi")
+        if "--query-gpu=compute_cap" in command:
+            return SimpleNamespace(stdout="{}.{}\n".format(*state.capability))
         return SimpleNamespace(stdout=state.smi)
 
     monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
@@ -37,6 +40,7 @@ def machine(monkeypatch):
     monkeypatch.setattr(nvidia.subprocess, "run", run)
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: True)
     monkeypatch.setattr(torch.cuda, "init", lambda: None)
+    monkeypatch.setattr(torch.cuda, "get_arch_list", lambda: ["sm_75", "sm_80", "sm_90a"])
     monkeypatch.setattr(torch.cuda, "device_count", lambda: len(state.uuids))
     monkeypatch.setattr(torch.cuda, "get_device_properties", properties)
     monkeypatch.setattr(torch.cuda, "mem_get_info", memory)
@@ -102,15 +106,36 @@ def test_only_the_cards_that_the_user_left_visible_are_used(machine, monkeypatch
     assert ([gpu.visible for gpu in found.gpus], found.cause) == (seen, None)
 
 
-@pytest.mark.parametrize(("driver", "build"), [("570.86", "cu126"), ("580.65", "cu130")])
-def test_a_cpu_only_torch_beside_a_card_gets_its_command(machine, monkeypatch, driver, build):
-    machine.smi = f"GPU-a, 1, {driver}"
+@pytest.mark.parametrize(
+    ("driver", "capability", "build", "updates"),
+    [
+        ("570.86", (8, 6), "cu126", False),
+        ("580.65", (7, 5), "cu130", False),
+        ("580.65", (6, 1), "cu126", False),
+        ("570.86", (12, 0), "cu130", True),
+    ],
+)
+def test_a_cpu_only_torch_beside_a_card_gets_its_command(
+    machine, monkeypatch, driver, capability, build, updates
+):
+    machine.smi, machine.capability = f"GPU-a, 1, {driver}", capability
     monkeypatch.setattr(torch.backends.cuda, "is_built", lambda: False)
     found = find_hardware()
     assert not found.gpus
     assert "CPU only" in found.cause
     assert "pip install" in found.cause
     assert found.cause.endswith(f"--torch-backend {build} torch")
+    assert ("update NVIDIA's driver" in found.cause) == updates
+
+
+@pytest.mark.parametrize(
+    ("capability", "advice"),
+    [((6, 1), "cu126 torch"), ((12, 0), "cu130 torch"), ((3, 5), "a newer one"), ((8, 9), None)],
+)
+def test_a_torch_with_no_code_for_the_card_gets_its_command(machine, capability, advice):
+    machine.capability = capability
+    found = find_hardware()
+    assert (not found.gpus and advice in found.cause) if advice else found.gpus
 
 
 def test_a_cuda_that_cannot_start_is_the_cause(machine, monkeypatch):

@@ -67,7 +67,7 @@ def test_devices_gives_the_install_command(cli, monkeypatch, no_checks):
 def test_the_vram_that_a_worker_needs_moves_the_cap(cli, monkeypatch, no_checks):
     show_hardware(monkeypatch, card(), cores=16)
     Path(".env").write_text("EVOBT_WORKER_VRAM_GB=1.5")
-    assert json.loads(cli("devices --json")[1])["workers"] == 6
+    assert json.loads(cli("devices --workers 16 --json")[1])["workers"] == 6
     status, _, err = cli(f"{SEARCH} --worker-vram-gb 12 --no-fallback")
     assert status == 1
     assert "needs 12.0 GB" in err

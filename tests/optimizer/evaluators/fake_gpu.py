@@ -1,10 +1,12 @@
 """A GPU for machines with none: a reading of the hardware, and faults to inject."""
 
+import math
 import time
 from dataclasses import replace
 
 from backtest.engines.base import open_worker_engine
 from backtest.hardware.devices import GB, DeviceError, Gpu, Hardware
+from optimizer.evaluators import race
 
 CPU_ONLY_TORCH = "There is an NVIDIA card, but torch is built for the CPU only. Run: pip install"
 
@@ -21,6 +23,10 @@ def show_hardware(monkeypatch, *gpus, cause=None, cores=2):
         "optimizer.evaluators.factory",
     ):
         monkeypatch.setattr(f"{module}.find_hardware", find_hardware)
+    monkeypatch.setattr("optimizer.evaluators.factory.has_sign_of_gpu", lambda: bool(gpus))
+    # So that `auto` tries torch on the smallest job, and keeps it.
+    monkeypatch.setattr(race, "START_SECONDS", {"torch": 0, "triton": math.inf})
+    monkeypatch.setattr(race, "CLEARLY_FASTER", math.inf)
 
 
 def card(kind="cuda", gb=10):
@@ -46,7 +52,7 @@ class FakeGpu:
         if self.fail_at == "load":
             raise RuntimeError("CUDA error: injected at load")
         on_cpu = replace(spec, engine="numba", device="cpu", precision="float64", memory=GB)
-        return _Engine(self, open_worker_engine(rules, candles, on_cpu))
+        return _Engine(self, spec.engine, open_worker_engine(rules, candles, on_cpu))
 
     def use(self):
         self.calls += 1
@@ -56,10 +62,8 @@ class FakeGpu:
 
 
 class _Engine:
-    name = "torch"
-
-    def __init__(self, gpu, real):
-        self.device, self._gpu, self._real = gpu.kind, gpu, real
+    def __init__(self, gpu, name, real):
+        self.name, self.device, self._gpu, self._real = name, gpu.kind, gpu, real
 
     def score(self, population, window, costs):
         self._gpu.use()

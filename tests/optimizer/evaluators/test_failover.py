@@ -23,7 +23,6 @@ from optimizer.objectives.objective import Objective
 from optimizer.options import Acceleration
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
-from tests.backtest.support import every_gpu_engine
 from tests.optimizer.evaluators.fake_gpu import CPU_ONLY_TORCH, FakeGpu, card, show_hardware
 
 BARS = load("demo:noise").iloc[:3000]
@@ -73,7 +72,7 @@ def test_a_gpu_may_fail_at_any_moment_and_the_result_is_the_same(monkeypatch, on
     run = search(out="run", progress=lambda progress: seen.append(progress.device))
     assert run.trials.equals(on_cpu.trials)
     assert (run.engine, run.device, run.workers) == ("numba", "cpu", 1)
-    assert (seen[0], seen[-1]) == ("cuda", "cpu")
+    assert seen[-1] == "cpu"
     (warning,) = warnings(run.notices)
     assert "injected" in warning
     stored = json.loads(Path("run", "run.json").read_text())
@@ -201,15 +200,6 @@ def test_the_comparison_allows_rare_ties_and_in_float32_any_small_noise():
         assert not compare(broken, exact, "float32").passed
 
 
-def test_a_gpu_that_the_cpu_outruns_gets_the_flag_named_and_is_still_used(monkeypatch):
-    for seconds, expected in (([0, 9, 0, 1], 1), ([0, 1.2, 0, 1], 0)):
-        FakeGpu(monkeypatch)
-        monkeypatch.setattr("optimizer.evaluators.failover.perf_counter", iter(seconds).__next__)
-        run = search()
-        assert run.device == "cuda"
-        assert sum("--engine numba --device cpu" in notice for notice in run.notices) == expected
-
-
 def flatter_the_worst(tallies, call):
     if call > VERIFYING:
         tallies["returns"] *= -1
@@ -256,11 +246,3 @@ def test_evaluate_says_float32_and_a_backtest_never_is(monkeypatch):
     shown = CALLS["evaluate"]()
     assert (shown["device"], shown["precision"]) == ("mps", "float32")
     assert any("figures are float32" in notice for notice in shown["notices"])
-
-
-@pytest.mark.gpu
-@every_gpu_engine
-def test_a_real_gpu_passes_its_check_and_is_used(engine):
-    run = search(engine=engine, workers=None, fallback=False)
-    assert run.engine == engine
-    assert {report["device"] for report in run.worker_reports} == {"cuda"}

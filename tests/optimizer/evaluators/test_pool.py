@@ -25,7 +25,6 @@ from ohlcv.support.notices import collecting, notify
 from optimizer.evaluators.base import Job
 from optimizer.evaluators.pool import PoolEvaluator, WorkerError
 from optimizer.evaluators.pool.process import THREAD_COUNTS
-from tests.backtest.support import every_gpu_engine
 from tests.optimizer.evaluators import pools
 from tests.optimizer.evaluators.pools import (
     BARS,
@@ -115,18 +114,6 @@ def test_a_worker_inherits_no_memory(pool):
 
     assert inherited() == [True, True]
     assert ask_a_worker(pool, inherited) == [False, False]
-
-
-@pytest.mark.gpu
-@every_gpu_engine
-def test_a_worker_can_use_cuda_after_its_parent_has(engine):
-    import torch
-
-    torch.ones(1, device="cuda")
-    with closing(PoolEvaluator(RULES, COSTS, [spec(engine, device="cuda")])) as pool:
-        [got] = pool.score([Job(pool.load(CANDLES), WINDOW, draw(8))])
-        assert (pool.engine, pool.device) == (engine, "cuda")
-    np.testing.assert_allclose(got, in_process(CANDLES, draw(8)), rtol=1e-9)
 
 
 def test_the_global_start_method_is_left_alone(pool):

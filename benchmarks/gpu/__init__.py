@@ -1,0 +1,1 @@
+"""Proves an NVIDIA card: `python -m benchmarks.gpu`. It needs no network."""
