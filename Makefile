@@ -1,4 +1,4 @@
-# Each target first sets up .venv if it must. ARGS goes to the command: make run ARGS="--seed 7"
+# Each target but gpu first sets up .venv if it must. ARGS goes to the command: make run ARGS="--seed 7"
 
 PYTHON ?= python3
 BIN := .venv/bin
@@ -22,8 +22,9 @@ lint: setup
 bench: .venv/installed-bench
 	$(BIN)/python -m benchmarks $(ARGS)
 
-gpu: setup
-	$(BIN)/python -m benchmarks.gpu $(ARGS)
+# This installs nothing: it takes .venv if there is one, and otherwise the Python at hand.
+gpu:
+	$(or $(wildcard $(BIN)/python),$(PYTHON)) -m benchmarks.gpu $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || { \

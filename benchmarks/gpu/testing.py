@@ -39,7 +39,11 @@ GROUPS = (
     *(Group(f"Golden backtests, {each}", _ON_CUDA, f"golden and {each}") for each in ENGINES),
     *(Group(f"Any batch, the same bits, {each}", _ON_CUDA, f"bit and {each}") for each in ENGINES),
     Group("Memory, workers and searches", _ON_CUDA, "not golden and not bit"),
-    Group("Random strategies, triton", "backtest/engines/test_triton.py", "not compiles"),
+    Group(
+        "Random strategies, triton",
+        "backtest/engines/test_triton.py",
+        "not compiles and not cards_tests",
+    ),
 )
 
 

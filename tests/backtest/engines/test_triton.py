@@ -228,3 +228,19 @@ def test_the_report_on_a_card_says_when_there_is_none(monkeypatch, capsys):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     assert gpu.main([]) == 1
     assert "Nothing was run. There is no cuda device" in capsys.readouterr().err
+
+
+def test_the_cards_tests_need_only_pytest():
+    from benchmarks.gpu.testing import GROUPS
+
+    script = (
+        "import sys, pytest\n"
+        "sys.modules.update(dict.fromkeys(['hypothesis', 'talib', 'playwright', 'ray', 'xdist']))\n"
+        "sys.exit(pytest.main(['--collect-only', '-q', *sys.argv[1:]]))"
+    )
+    files = sorted({f"tests/{group.file}" for group in GROUPS})
+    environment = os.environ | {"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"}
+    command = [sys.executable, "-c", script, *files]
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout[-2000:]
+    assert all(file in done.stdout for file in files)
