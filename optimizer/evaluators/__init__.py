@@ -2,6 +2,7 @@
 
 factory       opens the evaluator that the options ask for
 ray           a cluster
+machine       this machine
 failover      verifies a GPU, and moves to the CPU if it fails
 race          times the work on each engine that `auto` may choose
 device_check  compares a device's figures with numba's

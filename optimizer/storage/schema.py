@@ -233,6 +233,8 @@ class RunRecord(SymbolRecord, _Header):
     objectives: list[str | None] | None = None  # a plan's, like `formula.spec`
     formula: FormulaRecord | None = None
     seed: int
+    engine: str = "auto"  # what finished the search
+    device: str = "auto"
     precision: str = "float64"
     evaluations: int = 0
     ended: Ending | None = None

@@ -6,7 +6,6 @@ import hashlib
 import linecache
 import sys
 import threading
-from contextlib import nullcontext
 from functools import partial
 from types import ModuleType
 from typing import Any
@@ -35,7 +34,10 @@ from strategy.rules import Rules
 
 LARGEST_BATCH = 1 << 18  # about as many lanes as the largest cards hold at once
 
-_INTERPRETER = threading.Lock()  # it patches Triton's own modules while it runs
+_SUMS, _ENDS = len(TALLY.names or ()), len(TRADE_ENDS.names or ())
+
+# One engine may free another's tables, and the interpreter patches Triton's own modules.
+_WORKING = threading.Lock()
 _LOADING = threading.Lock()
 # Each series keeps its tables, until one of them runs out of memory.
 _STORES: WeakSet[TableStore] = WeakSet()
@@ -63,7 +65,15 @@ class TritonEngine:
         _STORES.add(self._tables)
 
     def score(self, population: Floats, window: Window, costs: Costs) -> Records:
-        tallies = np.empty((len(population), len(TALLY)))
+        with _WORKING:
+            return self._score(population, window, costs)
+
+    def replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
+        with _WORKING:
+            return self._replay(individual, window, costs)
+
+    def _score(self, population: Floats, window: Window, costs: Costs) -> Records:
+        tallies = np.empty((len(population), _SUMS))
         waiting = [self._sharing_order(population)] if len(population) else []
         while waiting:
             batch = population.take(rows := waiting.pop(), axis=0)
@@ -86,7 +96,7 @@ class TritonEngine:
                 waiting.append(rows)
         return tallies.view(TALLY)[:, 0]
 
-    def replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
+    def _replay(self, individual: Floats, window: Window, costs: Costs) -> Replay:
         alone = individual[None]
         sums, rows = self._launch(alone, self._tables.wanted(alone), window, costs, len(window))
         tally = sums.view(TALLY)[:, 0]
@@ -122,7 +132,7 @@ class TritonEngine:
         def work() -> tuple[Floats, Floats]:
             columns, tables = self._tables.columns(wanted, count), self._tables.matrix
             notes = self._bars.new_zeros((max(len(self._plan.remembered), 1), count))
-            tallies, records = empty((count, len(TALLY))), empty((max(room, 1), len(TRADE_ENDS)))
+            tallies, records = empty((count, _SUMS)), empty((max(room, 1), _ENDS))
             inputs = self._bars, put(rates), put(scalars), columns, tables, notes
             sizes = count, scalars.shape[1], tables.shape[1], int(window.first), int(window.last)
             self._simulate(count, *inputs, tallies, records, *sizes, room, recording=room > 0)
@@ -133,7 +143,7 @@ class TritonEngine:
     def _simulate(self, count: int, *arguments: object, recording: bool) -> None:
         launch = kernel.simulate[(-(-count // kernel.LANES.value),)]
         try:
-            with _INTERPRETER if is_interpreted() else nullcontext(), np.errstate(all="ignore"):
+            with np.errstate(all="ignore"):
                 launch(*arguments, recording=recording, **self._constants, **kernel.OPTIONS)
         except Exception as error:
             if self.device == "cpu" or isinstance(error, torch.OutOfMemoryError):

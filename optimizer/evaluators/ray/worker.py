@@ -17,7 +17,7 @@ from backtest.hardware.devices import Hardware, find_hardware
 from ohlcv.candles import Floats
 from ohlcv.support.errors import InputError
 from optimizer.evaluators.base import Job, LocalEvaluator
-from optimizer.evaluators.factory import start_on_machine
+from optimizer.evaluators.machine import start_on_machine
 from optimizer.evaluators.pool.protocol import reply_to
 from optimizer.options import Acceleration
 

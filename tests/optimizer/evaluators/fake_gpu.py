@@ -20,10 +20,10 @@ def show_hardware(monkeypatch, *gpus, cause=None, cores=2):
     for module in (
         "backtest.hardware.devices",
         "backtest.engines.base",
-        "optimizer.evaluators.factory",
+        "optimizer.evaluators.machine",
     ):
         monkeypatch.setattr(f"{module}.find_hardware", find_hardware)
-    monkeypatch.setattr("optimizer.evaluators.factory.has_sign_of_gpu", lambda: bool(gpus))
+    monkeypatch.setattr("optimizer.evaluators.machine.has_sign_of_gpu", lambda: bool(gpus))
     # So that `auto` tries torch on the smallest job, and keeps it.
     monkeypatch.setattr(race, "START_SECONDS", {"torch": 0, "triton": math.inf})
     monkeypatch.setattr(race, "CLEARLY_FASTER", math.inf)

@@ -6,8 +6,10 @@ import shlex
 import pytest
 
 from evobt import load, optimize
+from evobt.api.repeat import repeat_command
 from evobt.cli import main
 from optimizer.evaluators import race
+from optimizer.storage.schema import read_run
 from tests.optimizer.evaluators.fake_gpu import FakeGpu
 
 BARS = load("demo:noise").iloc[:3000]
@@ -22,7 +24,7 @@ def machine(monkeypatch):
         gpu = FakeGpu(monkeypatch, kind, distort=distort)
         for name, value in REAL.items():
             monkeypatch.setattr(race, name, value)
-        monkeypatch.setattr("optimizer.evaluators.factory.find_spec", bool)
+        monkeypatch.setattr("optimizer.evaluators.machine.find_spec", bool)
         gpu.timed = []
         if seconds:
             monkeypatch.setattr(race.Work, "is_small", False)
@@ -45,7 +47,7 @@ def about_speed(run):
 
 def test_a_short_job_never_looks_at_the_gpu(machine, monkeypatch):
     gpu = machine()
-    monkeypatch.setattr("optimizer.evaluators.factory._allocate", None)
+    monkeypatch.setattr("optimizer.evaluators.machine._allocate", None)
     run = search()
     assert (run.engine, run.device, run.fallback, gpu.calls) == ("numba", "cpu", None, 0)
     (line,) = about_speed(run)
@@ -109,5 +111,4 @@ def test_a_command_compares_once_and_its_repeat_names_where_it_ended(machine, ca
     assert main(shlex.split(f"{line} {flags}")) == 0
     assert gpu.timed == ["numba", "torch", "triton"]
     assert json.loads(capsys.readouterr().out)["engine"] == "triton"
-    assert main(["runs", "run"]) == 0
-    assert "--engine triton --device cuda" in " ".join(capsys.readouterr().out.split())
+    assert repeat_command(read_run("run")).endswith("--engine triton --device cuda")
