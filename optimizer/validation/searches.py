@@ -4,16 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass, replace
 from functools import partial
+from threading import Event
 from time import perf_counter
 from typing import TypeAlias
 
 import numpy as np
 
 from backtest.window import Window
+from features.graph.tables import calls
 from ohlcv.candles import Candles
+from ohlcv.panel import each_symbol
+from ohlcv.support.notices import notify, withholding
 from optimizer.discovery.algorithm import algorithm_for
 from optimizer.evaluators.factory import open_evaluator
 from optimizer.evaluators.failover import FailoverEvaluator
@@ -22,6 +27,9 @@ from optimizer.objectives.constraints import COLUMN
 from optimizer.options import Acceleration
 from optimizer.search import Search
 from optimizer.study import Study
+
+_MOST_LANES = 3  # they share the engine's threads and the GIL, and each has its own tables
+_BRIEF = 1 << 27  # bars times candidates. In a longer generation, breeding is next to nothing
 
 
 @dataclass(frozen=True)
@@ -57,7 +65,7 @@ def derive_seed(seed: int, *purpose: int) -> int:
 
 @contextmanager
 def open_searcher(study: Study, acceleration: Acceleration) -> Iterator[Searcher]:
-    """Side by side on a cluster. Here, one after another, on workers that are started once."""
+    """On a cluster's nodes, or here, on workers or threads that are started once."""
     rules, costs, symbols = study.rules, study.costs, study.symbols
     if acceleration.cluster:
         from optimizer.evaluators.ray.evaluator import open_cluster_mapper
@@ -67,12 +75,57 @@ def open_searcher(study: Study, acceleration: Acceleration) -> Iterator[Searcher
             yield searcher
     else:
         with open_evaluator(rules, costs, acceleration) as evaluator:
-            yield lambda tasks: (run_task(study, symbols, evaluator, task) for task in tasks)
+            run = partial(run_task, study, symbols, evaluator)
+            if (lanes := _lanes(study, evaluator)) > 1:
+                yield partial(_side_by_side, run, lanes)
+            else:
+                yield lambda tasks: (run(task) for task in tasks)
+
+
+def _lanes(study: Study, evaluator: FailoverEvaluator) -> int:
+    """How many searches run at once, so that one is scored while another is bred.
+
+    A user's own functions need not be safe in threads, and a time limit would buy less.
+    """
+    options, (worker, *others) = study.options, evaluator.reports
+    bars = sum(len(each) for candles in study.symbols.values() for each in each_symbol(candles))
+    users_code = any(call.custom for call in calls(study.rules.roots)) or not all(
+        isinstance(each.measure, str) for each in options.ranking.objectives
+    )
+    if others or worker.engine != "numba" or users_code or options.time_limit:
+        return 1
+    return min(worker.threads, _MOST_LANES) if options.population * bars <= _BRIEF else 1
+
+
+def _side_by_side(
+    run: Callable[[SearchTask, Event], Outcome], lanes: int, tasks: Sequence[SearchTask]
+) -> Generator[Outcome, None, None]:
+    """Their notices are given in the order of the tasks, whichever comes first."""
+    abandoned = Event()
+
+    def work(task: SearchTask) -> tuple[Outcome, list[str]]:
+        with withholding() as notices:
+            return run(task, abandoned), notices
+
+    pool = ThreadPoolExecutor(lanes, thread_name_prefix="evobt-search")
+    try:
+        for outcome, notices in pool.map(work, tasks):
+            for notice in notices:
+                notify(notice)
+            yield outcome
+    finally:
+        abandoned.set()
+        pool.shutdown(cancel_futures=True)
 
 
 def run_task(
-    study: Study, symbols: Mapping[str, Candles], evaluator: FailoverEvaluator, task: SearchTask
+    study: Study,
+    symbols: Mapping[str, Candles],
+    evaluator: FailoverEvaluator,
+    task: SearchTask,
+    abandoned: Event | None = None,
 ) -> Outcome:
+    """Once it is `abandoned`, it ends with its generation, and its outcome is worth nothing."""
     began = perf_counter()
     windows = dict(zip(symbols, task.windows, strict=True))
     seen = {name: symbols[name].head(window.last + 1) for name, window in windows.items()}
@@ -81,7 +134,7 @@ def run_task(
     algorithm = algorithm_for(rules)(rules, study.options, task.seed, from_defaults=False)
     study = replace(study, parts=parts, seed=task.seed, notices=())
     with Search(study, algorithm, evaluator) as search:
-        while search.step():
+        while search.step() and not (abandoned and abandoned.is_set()):
             pass
 
     trials, winner, sharpe = search.trials, None, math.nan

@@ -1,4 +1,7 @@
-"""How far the held-out figures could be from the truth, by the stationary bootstrap."""
+"""How far the held-out figures could be from the truth, by the stationary bootstrap.
+
+The tests hold `resample` and `block_length` to `arch`, which takes over a second to import.
+"""
 
 from __future__ import annotations
 
@@ -7,7 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from ohlcv.candles import Floats
+from ohlcv.candles import Floats, Integers
 from optimizer.replays import Replays, slice_starts
 from optimizer.study import Solution
 from optimizer.validation.diagnostics.deflated_sharpe import (
@@ -65,8 +68,6 @@ def intervals(solution: Solution) -> Intervals | None:
 def bootstrap(returns: Floats, *, years: float, trades: int, seed: int) -> Intervals | None:
     if len(returns) < _MIN_RETURNS or (moments := moments_of(returns)) is None:
         return None
-    from arch.bootstrap import StationaryBootstrap, optimal_block_length
-
     starts = slice_starts(len(returns), min(len(returns), _SLICES))
     counts = np.diff(starts, append=len(returns))
     sums, squares = np.add.reduceat(returns, starts), np.add.reduceat(returns * returns, starts)
@@ -79,11 +80,11 @@ def bootstrap(returns: Floats, *, years: float, trades: int, seed: int) -> Inter
         return np.array([sharpe, growths[rows].prod() - 1])
 
     with np.errstate(all="ignore"):  # a few trades leave stretches with no variance
-        length = float(optimal_block_length(sums)["stationary"].iloc[0])
+        length = block_length(sums)
     block, rows = math.ceil(length) if length > 1 else 1, np.arange(len(starts))
-    resampler = StationaryBootstrap(block, rows, seed=seed)
+    random = np.random.default_rng(seed)
     tail = (1 - CONFIDENCE) / 2
-    drawn = [figures(np.asarray(data[0])) for data, _ in resampler.bootstrap(RESAMPLES)]
+    drawn = [figures(resample(len(rows), block, random)) for _ in range(RESAMPLES)]
     lows, highs = np.quantile(drawn, [tail, 1 - tail], axis=0).tolist()
     sharpe, total_return = (
         Interval(value=value, low=low, high=high)
@@ -100,3 +101,27 @@ def bootstrap(returns: Floats, *, years: float, trades: int, seed: int) -> Inter
         probability=probabilistic_sharpe(moments),
         years_needed=needed if math.isfinite(needed) else None,
     )
+
+
+def resample(count: int, block: int, random: np.random.Generator) -> Integers:
+    """So many rows, in runs of a mean length that wrap around (Politis and Romano 1994)."""
+    jumps, rows = random.integers(count, size=count), np.arange(count)
+    starts = np.maximum.accumulate(rows * (random.random(count) <= 1 / block))
+    drawn: Integers = (jumps[starts] + rows - starts) % count
+    return drawn
+
+
+def block_length(values: Floats) -> float:
+    """The mean length that suits their autocorrelation (Politis and White 2004)."""
+    count, x = len(values), values - values.mean()
+    run = max(5, int(math.log10(count)))
+    most = math.ceil(math.sqrt(count)) + run
+    products = np.array([x[lag:] @ x[: count - lag] for lag in range(most + 1)])
+    sizes = np.sqrt([(x[n:] @ x[n:]) * (x[:-n] @ x[:-n]) for n in range(1, most + 2)])
+    slight = np.abs(products) / sizes < 2 * math.sqrt(math.log10(count) / count)
+    # The lags that count end with the first run of slight correlations.
+    last = next((lag for lag in range(most - run + 1) if slight[lag : lag + run].all()), most)
+    lags = np.arange(1, min(2 * max(last, 1), most) + 1)
+    weighted = 2 * np.minimum(1, 2 * (1 - lags / lags[-1])) * products[lags]
+    length = (count * (lags @ weighted / (products[0] + weighted.sum())) ** 2) ** (1 / 3)
+    return float(min(length, math.ceil(min(3 * math.sqrt(count), count / 3))))

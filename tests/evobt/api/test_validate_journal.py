@@ -43,6 +43,7 @@ def conducted(monkeypatch):
         return conduct(study, symbols, evaluator, search)
 
     monkeypatch.setattr(searches, "run_task", counting)
+    monkeypatch.setattr(searches, "_MOST_LANES", 1)  # so that it is known which are done
     return done
 
 

@@ -10,7 +10,7 @@ from scipy import signal, stats
 from backtest.result import backtest_individual
 from evobt import Choice, Float, Int, Long, Short
 from optimizer.replays import Replays
-from optimizer.validation.diagnostics.bootstrap import bootstrap, intervals
+from optimizer.validation.diagnostics.bootstrap import block_length, bootstrap, intervals, resample
 from optimizer.validation.diagnostics.deflated_sharpe import (
     deflate,
     effective_trials,
@@ -203,3 +203,16 @@ def test_ruin_is_a_total_loss():
     assert fragile.total_return == held.total_return.value == held.total_return.low == -1
     assert held.years_needed is None
     assert "rest on 1 trade," in said
+
+
+@pytest.mark.parametrize("count", [20, 57, 2048])
+@pytest.mark.parametrize("memory", [-0.5, 0, 0.6, 0.99])
+def test_the_bootstrap_is_archs(count, memory):
+    from arch.bootstrap import StationaryBootstrap, optimal_block_length
+
+    values = signal.lfilter([1], [1, -memory], np.random.default_rng(count).normal(size=count))
+    length = optimal_block_length(values)["stationary"].iloc[0]
+    assert block_length(values) == pytest.approx(length, rel=1e-9)
+    block, random = math.ceil(length), np.random.default_rng(3)
+    for (rows,), _ in StationaryBootstrap(block, np.arange(count), seed=3).bootstrap(3):
+        assert resample(count, block, random).tolist() == rows.tolist()
