@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from itertools import repeat
 from typing import Literal
 
 import numpy as np
@@ -68,8 +67,9 @@ def derive_metrics(tallies: Records, candles: Candles, window: Window, costs: Co
             "holding_cost": tallies["holding_cost"],
             "buy_and_hold": np.full(len(tallies), _buy_and_hold(candles, window, costs)),
         }
-    matrix = np.column_stack([columns[name] for name in METRICS])
-    return np.where(np.isfinite(matrix), matrix, np.nan)
+    matrix = np.array([columns[name] for name in METRICS], np.float64)
+    matrix[~np.isfinite(matrix)] = np.nan
+    return np.ascontiguousarray(matrix.T)
 
 
 def as_mapping(row: Floats) -> dict[str, float | None]:
@@ -98,19 +98,9 @@ def format_metric(name: str, value: float | None) -> str:
 
 
 def _growth_rate(equity: Floats, years: float) -> Floats:
-    # One at a time, because NumPy's vector and scalar `power` can differ in the last bit, which
-    # would tie a score to its place in the batch.
-    def rate(final: float) -> float:
-        try:
-            return math.pow(final, 1 / years) - 1
-        except (OverflowError, ZeroDivisionError):
-            return math.nan
-
-    finals = equity.tolist()
-    try:
-        return np.fromiter(map(math.pow, finals, repeat(1 / years)), np.float64, len(finals)) - 1
-    except (OverflowError, ZeroDivisionError):
-        return np.array([rate(final) for final in finals], dtype=np.float64)
+    # NumPy's vector and scalar `power` can differ in the last bit, which would tie a score to its
+    # place in the batch. `float_power` has only the scalar one.
+    return np.float_power(equity, 1 / years) - 1 if years else np.full(len(equity), np.nan)
 
 
 def _buy_and_hold(candles: Candles, window: Window, costs: Costs) -> float:

@@ -21,7 +21,7 @@ from ohlcv.support.errors import InputError
 from optimizer.discovery.genome import Genomes
 from optimizer.ga.algorithm import Candidates, GeneticSearch
 from optimizer.ga.operators import drawing_from, tournament_winners
-from optimizer.ga.space import keys
+from optimizer.ga.seen import digests_of
 from optimizer.ga.trials import Batch, Trials, join
 from optimizer.objectives.constraints import COLUMN
 from optimizer.options import SearchOptions
@@ -66,7 +66,7 @@ class RuleSearch(GeneticSearch):
     def _untried_simplifications(self) -> Floats:
         genomes = self.genomes
         values = genomes.values(genomes.simplified(genomes.of(self.trials.leader.values)[0]))
-        return values[[key not in self.trials.seen for key in keys(values)]]
+        return values[self.trials.seen.new_rows(digests_of(values))]
 
     def _select_survivors(self, batch: Batch, begins: bool) -> None:
         size = self.options.population

@@ -30,7 +30,8 @@ from ohlcv.support import limits
 from ohlcv.support.errors import InputError, NoResultError
 from ohlcv.support.notices import notify
 from optimizer.ga.operators import Operators, drawing_from
-from optimizer.ga.space import Space, keys
+from optimizer.ga.seen import digests_of
+from optimizer.ga.space import Space
 from optimizer.ga.trials import Batch, Trials, Veto, empty_batch, join
 from optimizer.objectives.objective import by_symbol
 from optimizer.options import Ending, SearchOptions
@@ -59,7 +60,7 @@ class Candidates:
         self.source = source  # the search's random state once these are drawn
         self.values = self.positions = trials.space.matrix([])
         self._space, self._seen = trials.space, trials.seen
-        self._own: set[bytes] = set()
+        self._digests = np.empty(0, np.uint64)
 
     @property
     def missing(self) -> int:
@@ -70,17 +71,11 @@ class Candidates:
         if self._space.constraints:
             allowed = self._space.allows(values)
             positions, values = positions[allowed], values[allowed]
-        own, seen = self._own, self._seen
-        rows: list[int] = []
-        room = self.missing if most is None else most
-        for row, key in enumerate(keys(values)):
-            if key not in seen and key not in own:
-                if len(rows) == room:
-                    break
-                own.add(key)
-                rows.append(row)
-        self.positions = np.concatenate([self.positions, positions[rows]])
-        self.values = np.concatenate([self.values, values[rows]])
+        taken, digests = len(self._digests), np.concatenate([self._digests, digests_of(values)])
+        rows = self._seen.new_rows(digests)[: taken + (self.missing if most is None else most)]
+        self._digests, rows = digests[rows], rows[taken:] - taken
+        self.positions = np.concatenate([self.positions, positions.take(rows, axis=0)])
+        self.values = np.concatenate([self.values, values.take(rows, axis=0)])
 
 
 class GeneticSearch:
@@ -143,20 +138,13 @@ class GeneticSearch:
 
     def ask(self) -> Floats:
         """The next candidates, a row each: the same until `tell`, and none once it is over."""
-        if self.ended:
-            return self.space.matrix([])
-        if self._asked is None:
-            candidates = self._gather()
-            if not len(candidates.values) and self.space.constraints:
-                self._end_for_lack_of_candidates()
-            self._asked = candidates
-        return self._asked.values.copy()
+        return self._pending().copy()
 
     def tell(self, metrics: Floats, *, seconds: float = 0.0, veto: Veto | None = None) -> None:
         """Take the metrics of what `ask` gives, row for row: a matrix, or one for each symbol."""
         metrics = by_symbol(metrics)
         symbols = len(self.trials.generations[-1].metrics if len(self.trials) else metrics)
-        wanted = (symbols, len(self.ask()), len(METRICS))
+        wanted = (symbols, len(self._pending()), len(METRICS))
         if self._asked is None or not metrics.size or metrics.shape != wanted:
             raise ValueError(f"The search asked for metrics of {wanted}, not {metrics.shape}.")
         candidates, begins, places = self._asked, not self._unfilled, self._places()
@@ -203,6 +191,16 @@ class GeneticSearch:
         """How many candidates a step has at most, and how many of the best are their parents."""
         steps = self._steps if self.generation < self._opening else 1
         return math.ceil(self.options.population / steps)
+
+    def _pending(self) -> Floats:
+        if self.ended:
+            return self.space.matrix([])
+        if self._asked is None:
+            candidates = self._gather()
+            if not len(candidates.values) and self.space.constraints:
+                self._end_for_lack_of_candidates()
+            self._asked = candidates
+        return self._asked.values
 
     def _select_survivors(self, batch: Batch, begins: bool) -> None:
         size = self.options.population
@@ -271,6 +269,5 @@ class GeneticSearch:
         if candidates.missing and space.size <= 2 * (len(self.trials) + candidates.size):
             # Most draws were known already, so go through what there is.
             values = draws.permutation(space.everything())
-            unseen = [key not in self.trials.seen for key in keys(values)]
-            values = values[unseen][: candidates.size]
+            values = values[self.trials.seen.new_rows(digests_of(values))[: candidates.size]]
             candidates.offer(space.positions(values), values)

@@ -5,7 +5,7 @@ DEAP's `creator` classes are not used: they need `deepcopy`, and do not survive 
 
 import random
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import lru_cache, partial
 from typing import NamedTuple
@@ -15,12 +15,14 @@ from deap import tools
 from numpy.random import Generator
 
 from ohlcv.candles import Floats
+from optimizer.ga import bulk
 from optimizer.ga.space import Space
 from optimizer.options import SearchOptions
 
 _CROWDING = 2.0  # the higher, the nearer a child's gene lies to one parent's
 _MIN_SHIFT = 0.1  # of the difference between two members; the most is all of it
 _SPREAD = 4.0  # a child's mutations are up to this many times longer or shorter than sigma
+_MANY = 512  # crossed children, from which on `bulk` stands in for DEAP's lists
 
 _global_random = threading.Lock()
 
@@ -52,26 +54,43 @@ def tournament_winners(population: int, count: int, size: int) -> list[int]:
     return [-parent.fitness for parent in tools.selTournament(_parents(population), count, size)]
 
 
+def _in_pairs(cross: Callable[..., object], *settings: object) -> Callable[[Floats], Floats]:
+    def crossed(parents: Floats) -> Floats:
+        genes = parents.tolist()
+        for first in range(0, len(genes), 2):
+            cross(genes[first], genes[first + 1], *settings)
+        return np.array(genes)
+
+    return crossed
+
+
+_IN_PAIRS = (
+    _in_pairs(tools.cxSimulatedBinaryBounded, _CROWDING, 0.0, 1.0),
+    _in_pairs(tools.cxUniform, 0.5),
+)
+
+
 class Operators:
     """Makes children of a population, whose positions are given from best to worst."""
 
     def __init__(self, space: Space, options: SearchOptions) -> None:
         self._options = options
         self._is_choice = np.array([bool(gene.options) for gene in space.genes], dtype=bool)
-        self._sizes = np.array([gene.size for gene in space.genes], dtype=np.float64)
+        self._kinds = np.flatnonzero(~self._is_choice), np.flatnonzero(self._is_choice)
+        # A gene with few values needs a longer step, or a mutation would seldom change it.
+        self._least = (0.5 / np.array([gene.size for gene in space.genes], dtype=np.float64)) ** 2
 
     def crossed(self, population: Floats, count: int) -> Floats:
         """Children of pairs that won tournaments. Call it inside `drawing_from`."""
-        size = self._options.tournament_size
-        children = population[tournament_winners(len(population), count + count % 2, size)]
-        bounded = partial(tools.cxSimulatedBinaryBounded, eta=_CROWDING, low=0.0, up=1.0)
-        uniform = partial(tools.cxUniform, indpb=0.5)
-        for columns, cross in ((~self._is_choice, bounded), (self._is_choice, uniform)):
-            if columns.any():
-                genes = children[:, columns].tolist()
-                for first in range(0, count, 2):
-                    cross(genes[first], genes[first + 1])
-                children[:, columns] = genes
+        pool, even, size = len(population), count + count % 2, self._options.tournament_size
+        if count >= _MANY:
+            children = population.take(bulk.tournaments(pool, even, size), axis=0)
+            crosses = partial(bulk.cross_bounded, eta=_CROWDING), bulk.cross_uniformly
+        else:
+            children, crosses = population[tournament_winners(pool, even, size)], _IN_PAIRS
+        for columns, cross in zip(self._kinds, crosses, strict=True):
+            if len(columns):
+                children[:, columns] = cross(children.take(columns, axis=1))
         return children[:count]
 
     def shifted(self, population: Floats, count: int, draws: Generator) -> Floats:
@@ -81,21 +100,23 @@ class Operators:
         """
         # Each doubling of the rank is as likely, so the very best get many children, but not all.
         ranks = ((len(population) + 1) ** draws.random(count)).astype(np.intp) - 1
-        leaders = population[np.minimum(ranks, len(population) - 1)]
-        one, other = population[draws.integers(len(population), size=(2, count))]
-        shares = _MIN_SHIFT ** draws.random((count, 1))
-        moved = np.where(self._is_choice, one, leaders + shares * (one - other))
-        return np.where(draws.random(moved.shape) < draws.random((count, 1)), moved, leaders)
+        leaders = population.take(ranks, axis=0, mode="clip")
+        one, other = population.take(draws.integers(len(population), size=(2, count)), axis=0)
+        moved = np.subtract(one, other, out=other)
+        moved *= _MIN_SHIFT ** draws.random((count, 1))
+        moved += leaders
+        moved[:, self._kinds[1]] = one[:, self._kinds[1]]
+        return np.where(draws.random(out=one) < draws.random((count, 1)), moved, leaders)
 
     def mutated(self, children: Floats, scale: float, draws: Generator) -> Floats:
         """With mutations of mixed lengths, which `scale` stretches, and within bounds."""
-        lengths = self._options.sigma * _SPREAD ** draws.uniform(-1, 1, (len(children), 1))
-        # A gene with few values needs a longer step, or a mutation would seldom change it.
-        deviations = scale * np.sqrt(lengths**2 + (0.5 / self._sizes) ** 2)
-        rows, columns = np.nonzero(draws.random(children.shape) < self._options.mutation_rate)
-        steps = deviations[rows, columns] * draws.standard_normal(len(rows))
-        mutants = children.copy()
-        mutants[rows, columns] = np.where(
-            self._is_choice[columns], draws.random(len(rows)), children[rows, columns] + steps
-        )
-        return mutants.clip(0.0, 1.0)
+        lengths = self._options.sigma * _SPREAD ** draws.uniform(-1, 1, len(children))
+        mutants = draws.random(children.shape)
+        hit = np.flatnonzero(mutants < self._options.mutation_rate)
+        rows, columns = np.divmod(hit, children.shape[1])
+        steps = scale * np.sqrt(lengths[rows] ** 2 + self._least[columns])
+        steps *= draws.standard_normal(len(hit))
+        mutants[:] = children
+        new = np.where(self._is_choice[columns], draws.random(len(hit)), mutants.take(hit) + steps)
+        mutants.put(hit, new)
+        return mutants.clip(0.0, 1.0, out=mutants)

@@ -5,11 +5,13 @@ value a position stands for. So the operators know nothing of ranges, steps or s
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
+from typing import TypeVar
 
 import numpy as np
+from numpy.typing import NDArray
 
 from features.genes.constraints import Constraint, Mask, all_hold, clauses, genes_of, tied_to
 from features.genes.domain import Domain
@@ -21,6 +23,9 @@ _LISTED = 1 << 21  # the most combinations of tied genes that are gone through o
 # values of each gene in many ways.
 _ROUNDS, _VALUES, _COMBINATIONS = 16, 1 << 10, 1 << 15
 _TABULATED = 1 << 12  # the most values of a gene with steps that are looked up, not computed
+_BLOCK = 1 << 10
+
+T = TypeVar("T", bound=np.generic)
 
 
 @dataclass(frozen=True)
@@ -96,15 +101,16 @@ class Space:
         return np.array(rows, dtype=np.float64).reshape(len(rows), len(self.genes))
 
     def values(self, positions: Floats) -> Floats:
-        values = np.empty_like(positions)
-        for column, gene in enumerate(self.genes):
+        """Each gene's `from_unit` of positions from 0 to 1."""
+        values = in_blocks(self._even_values, positions)
+        for column, gene in self._uneven:
             values[:, column] = _values(gene, positions[:, column])
         return values
 
     def positions(self, values: Floats) -> Floats:
         positions = np.empty_like(values)
         for column, gene in enumerate(self.genes):
-            positions[:, column] = list(map(gene.to_unit, values[:, column].tolist()))
+            positions[:, column] = _positions(gene, values[:, column])
         return positions
 
     def allows(self, values: Floats) -> Mask:
@@ -142,6 +148,28 @@ class Space:
             "ranges, or loosen the constraints."
         )
 
+    def _even_values(self, positions: Floats) -> Floats:
+        lows, spans, highs, counted = self._scales
+        values = positions * spans
+        values = np.where(counted, np.floor(values), values)
+        values += lows
+        np.minimum(values, highs, out=values)
+        np.copyto(values, highs, where=positions >= 1)
+        return values
+
+    @cached_property
+    def _scales(self) -> tuple[Floats, Floats, Floats, Mask]:
+        """What `_values` works out for a gene with evenly spread values, for all genes at once."""
+        lows, highs, sizes = (
+            np.array([(g.low, g.high, g.size) for g in self.genes]).reshape(-1, 3).T
+        )
+        counted = sizes < math.inf
+        return lows.copy(), np.where(counted, sizes, highs - lows), highs.copy(), counted
+
+    @cached_property
+    def _uneven(self) -> list[tuple[int, Domain]]:
+        return [(column, g) for column, g in enumerate(self.genes) if g.step or g.kept or g.log]
+
     @cached_property
     def _groups(self) -> list[_Group]:
         conditions = clauses(self.constraints)
@@ -155,6 +183,13 @@ class Space:
 
     def _columns(self, group: _Group) -> list[int]:
         return [self.genes.index(gene) for gene in group.genes]
+
+
+def in_blocks(function: Callable[[Floats], NDArray[T]], rows: Floats) -> NDArray[T]:
+    """`function(rows)`, a few at a time, so that its arrays stay in the processor's cache."""
+    if len(rows) <= _BLOCK:
+        return function(rows)
+    return np.concatenate([function(rows[at : at + _BLOCK]) for at in range(0, len(rows), _BLOCK)])
 
 
 def keys(values: Floats) -> list[bytes]:
@@ -177,7 +212,21 @@ def _values(gene: Domain, positions: Floats) -> Floats:
             return gene.low + places
         if gene.size <= _TABULATED:
             return _table(gene)[places.astype(np.intp)]
-    return np.array(list(map(gene.from_unit, positions.tolist())), dtype=np.float64)
+        return np.array(list(map(gene.from_unit, positions.tolist())), dtype=np.float64)
+    # NumPy's `exp` rounds differently on different processors.
+    low, high = math.log(gene.low), math.log(gene.high)
+    powers = (low + positions * (high - low)).tolist()
+    values = np.fromiter(map(math.exp, powers), np.float64, len(powers)).clip(gene.low, gene.high)
+    return np.where(positions <= 0, gene.low, np.where(positions < 1, values, gene.high))
+
+
+def _positions(gene: Domain, values: Floats) -> Floats:
+    """`gene.to_unit` of many values."""
+    if gene.kept or gene.log:
+        return np.array(list(map(gene.to_unit, values.tolist())), dtype=np.float64)
+    if gene.size < math.inf:
+        return (np.rint((values - gene.low) / (gene.step or 1)) + 0.5) / gene.size
+    return (values - gene.low) / (gene.high - gene.low)
 
 
 @lru_cache(maxsize=256)

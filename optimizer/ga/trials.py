@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import math
-from bisect import bisect_left
 from collections.abc import Callable, Sequence
 from dataclasses import replace
-from hashlib import blake2b
 from itertools import pairwise
 from operator import attrgetter
 from typing import Any, NamedTuple, TypeAlias
@@ -19,10 +17,10 @@ from features.genes.constraints import Mask
 from features.genes.domain import Domain
 from ohlcv.candles import Floats
 from ohlcv.support.errors import NoResultError
-from optimizer.ga.space import Space, keys
+from optimizer.ga.seen import Seen, digests_of
+from optimizer.ga.space import Space
 from optimizer.objectives.objective import Indices, Objective, by_symbol, first_scores
 
-_WHOLE_KEYS = 1 << 16  # beyond which they are kept only as digests
 _FINALISTS = 64  # that are scored again, where a search ranked in float32
 
 # Given an individual and its metrics on each symbol, whether it must not win.
@@ -35,42 +33,12 @@ class Batch(NamedTuple):
     scores: Floats  # of shape (candidates,), or with several objectives (candidates, objectives)
 
     def take(self, rows: Indices | slice) -> Batch:
-        return Batch(self.values[rows], self.metrics[:, rows], self.scores[rows])
+        if isinstance(rows, slice):
+            return Batch(self.values[rows], self.metrics[:, rows], self.scores[rows])
+        return Batch(self.values.take(rows, 0), self.metrics.take(rows, 1), self.scores[rows])
 
     def split(self, sizes: Sequence[int]) -> list[Batch]:
         return [self.take(slice(*ends)) for ends in pairwise(np.cumsum([0, *sizes]))]
-
-
-class Seen:
-    """A set of candidates' keys, of which the older ones take eight bytes each.
-
-    Among two million, the chance that any new candidate is mistaken for an old one is about one in
-    ten million. It would be passed over for another, and no figure would be wrong.
-    """
-
-    def __init__(self) -> None:
-        self._keys: set[bytes] = set()
-        self._digests = np.empty(0, dtype=np.uint64)  # in order
-
-    def __len__(self) -> int:
-        return len(self._keys) + len(self._digests)
-
-    def __contains__(self, key: bytes) -> bool:
-        if key in self._keys:
-            return True
-        if not len(self._digests):
-            return False
-        digests, wanted = self._digests.data, int.from_bytes(_digest(key), "little")
-        place = bisect_left(digests, wanted)
-        return place < len(digests) and digests[place] == wanted
-
-    def update(self, keys: Sequence[bytes]) -> None:
-        """They must be new."""
-        self._keys.update(keys)
-        if len(self._keys) >= _WHOLE_KEYS:
-            added = np.sort(np.frombuffer(b"".join(map(_digest, self._keys)), dtype="<u8"))
-            places = np.searchsorted(self._digests, added)
-            self._digests, self._keys = np.insert(self._digests, places, added), set()
 
 
 class Trials:
@@ -119,7 +87,7 @@ class Trials:
         winner = self.objective.pick(self.front.scores)
         self.leader = self.front.take(slice(winner, winner + 1))
         self.generations.append(batch if begins else join([self.generations.pop(), batch]))
-        self.seen.update(keys(values))
+        self.seen.add(digests_of(values))
         return batch
 
     @property
@@ -238,10 +206,6 @@ def join(batches: list[Batch]) -> Batch:
     # An empty batch may date from before the number of symbols was known.
     values, metrics, scores = zip(*[b for b in batches if len(b.values)] or batches, strict=True)
     return Batch(np.concatenate(values), np.concatenate(metrics, axis=1), np.concatenate(scores))
-
-
-def _digest(key: bytes) -> bytes:
-    return blake2b(key, digest_size=8).digest()
 
 
 def _decode(gene: Domain, values: Floats) -> object:

@@ -41,7 +41,8 @@ class Limit:
 
     def weakest(self, metrics: Floats) -> Floats:
         """Each candidate's value on the symbol where it does worst; NaN if any is undefined."""
-        values: Floats = self.sign * np.min(self.sign * metrics[..., COLUMN[self.metric]], axis=0)
+        worst = np.minimum if self.sign > 0 else np.maximum
+        values: Floats = worst.reduce(metrics[..., COLUMN[self.metric]])
         return values
 
     def holds(self, metrics: Floats) -> Mask:

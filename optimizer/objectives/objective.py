@@ -1,6 +1,7 @@
 """What makes one candidate better than another."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import TypeAlias
 
 import numpy as np
@@ -64,13 +65,19 @@ class Objective:
         Those that miss a limit follow all that qualify, the nearest first, which leads a search
         towards the limits. Undefined scores come last.
         """
-        metrics, undefined = by_symbol(metrics), np.isnan(scores)
+        metrics = by_symbol(metrics)
+        qualified, badness = Objective.qualified(self, metrics, scores), -self.better * scores
+        good, rest = np.flatnonzero(qualified), np.flatnonzero(~qualified)
+        good = good[badness[good].argsort(kind="stable")]
+        if not len(rest):
+            return good
+        metrics, undefined = metrics.take(rest, axis=1), np.isnan(scores[rest])
         limits = (self._enough_trades, *self.limits)
-        unmeasured = np.sum([np.isnan(limit.weakest(metrics)) for limit in limits], axis=0)
-        shortfall = np.sum([limit.shortfall(metrics) for limit in limits], axis=0)
-        badness = np.where(undefined, 0.0, -self.better * scores)
+        unmeasured = sum(np.isnan(limit.weakest(metrics)) for limit in limits)
+        shortfall = sum(limit.shortfall(metrics) for limit in limits)
         failed = ~self._within_limits(metrics)
-        return np.lexsort((badness, shortfall, failed, unmeasured, undefined))
+        keys = np.where(undefined, 0.0, badness[rest]), shortfall, failed, unmeasured, undefined
+        return np.concatenate([good, rest[np.lexsort(keys)]])
 
     def rank(self, metrics: Floats, scores: Floats) -> tuple[Indices, int]:
         """The `order`, and how many `leaders` it begins with."""
@@ -78,7 +85,9 @@ class Objective:
 
     def leaders(self, metrics: Floats, scores: Floats) -> Indices:
         """The candidates that no other is better than. With one objective, there is only one."""
-        return self.order(metrics, scores)[:1]
+        if not len(good := np.flatnonzero(self.qualified(metrics, scores))):
+            return self.order(metrics, scores)[:1]
+        return good[(self.better * scores[good]).argmax(keepdims=True)]
 
     def pick(self, scores: Floats) -> int:
         """Which of the leaders wins, given their scores."""
@@ -124,7 +133,7 @@ class Objective:
             "the search more bars."
         )
 
-    @property
+    @cached_property
     def _enough_trades(self) -> Limit:
         return Limit("trades", ">=", self.min_trades)
 

@@ -21,7 +21,7 @@ from backtest.engines.numba.tables import Tables
 from backtest.engines.numpy_series import Host
 from backtest.records import TALLY
 from backtest.window import Window
-from features.graph.node import Op
+from features.graph.node import Node, Op
 from ohlcv.candles import Floats, Integers
 
 SHARES_PER_THREAD = 4
@@ -36,6 +36,7 @@ class Task(NamedTuple):
     bars: list[tuple[Floats, ...]]  # from `series_for`, for each symbol
     host: Host
     log: Log
+    columns: dict[Node, Floats]  # those that have been read, for the engine's later calls
 
 
 class Work(NamedTuple):
@@ -143,16 +144,16 @@ def _given(
     addresses, arrays = np.zeros((len(population), len(program.given)), dtype=np.int64), []
     numbers = compiled.given_numbering.number(population) if compiled.hosted_genes else addresses
     for place, node in enumerate(program.given):
+        if node.op is Op.COLUMN:
+            if node not in task.columns:
+                task.columns[node] = _column(node, task)
+            addresses[:, place] = task.columns[node].ctypes.data
+            continue
         rows: Integers | slice = slice(None)
-        if node.op is Op.TABLE and place not in program.results:
+        if place not in program.results:
             readers = [place in stage.inputs for stage in program.stages]
             rows = np.flatnonzero(lacking[:, readers].any(axis=1))
         if not len(wanting := population[rows]):
-            continue
-        if node in (NEXT_TOP, NEXT_BOTTOM):
-            reaches = [_next_reach(bars, upwards=node == NEXT_TOP) for bars in task.bars]
-            arrays.append(np.concatenate(reaches))
-            addresses[:, place] = arrays[-1].ctypes.data
             continue
         leaders = variants = np.zeros(1, dtype=np.int64)
         if node.genes:
@@ -164,6 +165,12 @@ def _given(
         arrays += (own := [np.ascontiguousarray(values, np.float64) for values in series])
         addresses[rows, place] = np.array([values.ctypes.data for values in own])[variants]
     return addresses, arrays
+
+
+def _column(node: Node, task: Task) -> Floats:
+    if node in (NEXT_TOP, NEXT_BOTTOM):
+        return np.concatenate([_next_reach(bars, upwards=node == NEXT_TOP) for bars in task.bars])
+    return np.ascontiguousarray(task.host.several(node, [{}], threads=1)[0], np.float64)
 
 
 def _next_reach(bars: tuple[Floats, ...], *, upwards: bool) -> Floats:

@@ -241,34 +241,42 @@ class Numbering:
     """Numbers below `total` mean the same in every call. Those from it on belong to one row."""
 
     def __init__(self, sets: Sequence[Genes], genes: Sequence[Domain]) -> None:
-        self._grids = {
+        grids = {
             column: gene.spread(MOST_VARIANTS)
             for column, gene in enumerate(genes)
             if gene.size == 1 or any(gene.name in (names or ()) for names in sets)
         }
         # The columns of the genes that tell no variants apart, those with the fewest values first.
-        rest = (column for column in range(len(genes)) if column not in self._grids)
+        rest = (column for column in range(len(genes)) if column not in grids)
         self.unshared = sorted(rest, key=lambda column: genes[column].size)
-        self._weights = np.zeros((len(genes), len(sets)), dtype=np.int64)
+        weights = np.zeros((len(genes), len(sets)), dtype=np.int64)
         self.counts = np.zeros(len(sets), dtype=np.int64)
         for place, names in enumerate(sets):
             columns = [column for column, gene in enumerate(genes) if gene.name in (names or ())]
-            sizes = [len(self._grids[column]) for column in columns]
-            self._weights[columns, place] = [math.prod(sizes[:i]) for i in range(len(sizes))]
+            sizes = [len(grids[column]) for column in columns]
+            weights[columns, place] = [math.prod(sizes[:i]) for i in range(len(sizes))]
             self.counts[place] = 0 if names is None else math.prod(sizes)
+        self._columns = np.array(list(grids), np.int64)
+        self._weights = weights[self._columns]
+        # The grids end to end. In one of consecutive numbers, a value's place needs no search.
+        self._values = np.concatenate([[], *grids.values()])
+        lengths = np.array([len(grid) for grid in grids.values()], np.int64)
+        self._firsts, self._lasts = lengths.cumsum() - lengths, lengths - 1.0
+        self._lows = self._values[self._firsts]
+        self._uneven = [(at, g) for at, g in enumerate(grids.values()) if (np.diff(g) != 1).any()]
         self._starts = np.cumsum(self.counts) - self.counts
         self.total = int(self.counts.sum())
 
     def number(self, population: Floats) -> Integers:
         """For each row and each set of genes, the number of its variant."""
-        steps = np.zeros(population.shape, dtype=np.int64)
-        on_grid = np.ones(len(population), dtype=np.bool_)
-        for column, grid in self._grids.items():
-            steps[:, column] = step = grid[:-1].searchsorted(population[:, column])
-            on_grid &= grid[step] == population[:, column]
+        values = population.take(self._columns, axis=1)
+        steps = np.fmin(np.fmax(values - self._lows, 0), self._lasts).astype(np.int64)
+        for place, grid in self._uneven:
+            steps[:, place] = grid[:-1].searchsorted(values[:, place])
+        off_grid = self._values.take(steps + self._firsts) != values
         shared = steps @ self._weights + self._starts
         private = self.total + np.arange(shared.size).reshape(shared.shape)
-        return np.where(on_grid[:, None] & (self.counts > 0), shared, private)
+        return np.where(off_grid.any(axis=1, keepdims=True) | (self.counts == 0), private, shared)
 
 
 def sharing_order(variants: Integers, counts: Integers, cycles: Floats, others: Floats) -> Integers:
