@@ -24,6 +24,8 @@ _MIN_SHIFT = 0.1  # of the difference between two members; the most is all of it
 _SPREAD = 4.0  # a child's mutations are up to this many times longer or shorter than sigma
 _MANY = 512  # crossed children, from which on `bulk` stands in for DEAP's lists
 
+_Cross = Callable[[Floats], Floats]  # of each row and the next
+
 _global_random = threading.Lock()
 
 
@@ -54,7 +56,7 @@ def tournament_winners(population: int, count: int, size: int) -> list[int]:
     return [-parent.fitness for parent in tools.selTournament(_parents(population), count, size)]
 
 
-def _in_pairs(cross: Callable[..., object], *settings: object) -> Callable[[Floats], Floats]:
+def _in_pairs(cross: Callable[..., object], *settings: object) -> _Cross:
     def crossed(parents: Floats) -> Floats:
         genes = parents.tolist()
         for first in range(0, len(genes), 2):
@@ -64,6 +66,8 @@ def _in_pairs(cross: Callable[..., object], *settings: object) -> Callable[[Floa
     return crossed
 
 
+# For numbers, and for options.
+_IN_BULK: tuple[_Cross, _Cross] = partial(bulk.cross_bounded, eta=_CROWDING), bulk.cross_uniformly
 _IN_PAIRS = (
     _in_pairs(tools.cxSimulatedBinaryBounded, _CROWDING, 0.0, 1.0),
     _in_pairs(tools.cxUniform, 0.5),
@@ -85,7 +89,7 @@ class Operators:
         pool, even, size = len(population), count + count % 2, self._options.tournament_size
         if count >= _MANY:
             children = population.take(bulk.tournaments(pool, even, size), axis=0)
-            crosses = partial(bulk.cross_bounded, eta=_CROWDING), bulk.cross_uniformly
+            crosses = _IN_BULK
         else:
             children, crosses = population[tournament_winners(pool, even, size)], _IN_PAIRS
         for columns, cross in zip(self._kinds, crosses, strict=True):

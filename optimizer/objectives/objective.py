@@ -73,8 +73,8 @@ class Objective:
             return good
         metrics, undefined = metrics.take(rest, axis=1), np.isnan(scores[rest])
         limits = (self._enough_trades, *self.limits)
-        unmeasured = sum(np.isnan(limit.weakest(metrics)) for limit in limits)
-        shortfall = sum(limit.shortfall(metrics) for limit in limits)
+        unmeasured = np.add.reduce([np.isnan(limit.weakest(metrics)) for limit in limits])
+        shortfall = np.add.reduce([limit.shortfall(metrics) for limit in limits])
         failed = ~self._within_limits(metrics)
         keys = np.where(undefined, 0.0, badness[rest]), shortfall, failed, unmeasured, undefined
         return np.concatenate([good, rest[np.lexsort(keys)]])
@@ -87,7 +87,7 @@ class Objective:
         """The candidates that no other is better than. With one objective, there is only one."""
         if not len(good := np.flatnonzero(self.qualified(metrics, scores))):
             return self.order(metrics, scores)[:1]
-        return good[(self.better * scores[good]).argmax(keepdims=True)]
+        return good[[(self.better * scores[good]).argmax()]]
 
     def pick(self, scores: Floats) -> int:
         """Which of the leaders wins, given their scores."""

@@ -38,7 +38,7 @@ class NumbaEngine:
         self._compiled = compiled = compile_rules(rules, confirming=True)
         self._symbols = symbols = each_symbol(candles)
         self._series = lru_cache(1)(lambda costs: [series_for(each, costs) for each in symbols])
-        self._columns: dict[Node, Floats] = {}
+        self._read_columns: dict[Node, Floats] = {}
         self._threads = threads or usable_cores()
         # Where the host gives tables, those it keeps and those in use take a quarter each.
         share = memory // 4 if compiled.hosted else 0
@@ -71,7 +71,7 @@ class NumbaEngine:
                 return read_log(log, batch, batch.positions, batch.levels)
 
     def _task(self, window: Window, costs: Costs, log: Log) -> Task:
-        return Task(window, costs, self._series(costs), self._kept.host, log, self._columns)
+        return Task(window, costs, self._series(costs), self._kept.host, log, self._read_columns)
 
     def _waves(self, population: Floats) -> list[slice] | list[np.ndarray]:
         """Parts of the population for each of which the host's tables fit the memory."""

@@ -276,7 +276,9 @@ class Numbering:
         off_grid = self._values.take(steps + self._firsts) != values
         shared = steps @ self._weights + self._starts
         private = self.total + np.arange(shared.size).reshape(shared.shape)
-        return np.where(off_grid.any(axis=1, keepdims=True) | (self.counts == 0), private, shared)
+        alone = off_grid.any(axis=1, keepdims=True) | (self.counts == 0)
+        numbers: Integers = np.where(alone, private, shared)
+        return numbers
 
 
 def sharing_order(variants: Integers, counts: Integers, cycles: Floats, others: Floats) -> Integers:
