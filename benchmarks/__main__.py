@@ -1,17 +1,17 @@
-"""Print each speed target beside what is measured, as Markdown: `make bench`."""
+"""Measure the speed of evobt and of its peers, and print it as Markdown: `make bench`."""
 
 import argparse
 import subprocess
 import sys
 
-from benchmarks import agreement, launching, machine, scaling, speed, threads
+from benchmarks import agreement, launching, machine, scaling, speed, sweep, threads
 from benchmarks.contenders import open_contenders
 from benchmarks.signals import MAKERS
 from benchmarks.tables import print_paragraph
 from benchmarks.workloads import BARS, Source, Workload
 from ohlcv.support.errors import InputError
 
-SECTIONS = ("large", "torch", "small", "long", "threads", "scaling", "launch", "search")
+SECTIONS = ("large", "torch", "small", "long", "sweep", "threads", "scaling", "launch", "search")
 
 
 def _positive(text: str) -> int:
@@ -28,7 +28,7 @@ def parse_options() -> argparse.Namespace:
     add("--data", default="demo:edge", help=f"its last {BARS:,} bars are used")
     add("--session-data", help="hourly New York bars for opening_range; else --data, relabelled")
     add("--btc-data", help="the second symbol of oversold_bounce; else demo:noise, relabelled")
-    add("--long-data", help="bars for the section long; else simulated")
+    add("--long-data", help="bars for the sections long and sweep; else simulated")
     add("--population", type=_positive, default=4096)
     add("--repetitions", type=_positive, default=3)
     add("--seconds", type=float, default=0.5, help="how long a slow contender's sample takes")
@@ -67,6 +67,8 @@ def run(options: argparse.Namespace) -> None:
         if "small" in wanted:
             speed.small(contenders, short, options)
         speed.long(contenders, long, options)
+    if "sweep" in wanted:
+        sweep.report(Source(options.long_data, sweep.BARS), options.repetitions)
     if "threads" in wanted:
         threads.report(headline, options)
     if "scaling" in wanted:

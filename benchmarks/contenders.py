@@ -17,7 +17,7 @@ Contender = Callable[[Workload, pd.DataFrame], object]
 
 NUMBA, TORCH = "evobt `numba`", "evobt `torch`"
 BACKTESTING, VECTORBT = "backtesting.py", "vectorbt"
-RIVALS = (VECTORBT, "RaptorBT, threads", "RaptorBT, processes")  # the targets are over the fastest
+RIVALS = (VECTORBT, "RaptorBT, threads", "RaptorBT, processes")
 
 
 def forget_indicators() -> None:

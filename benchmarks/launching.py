@@ -9,7 +9,7 @@ import time
 from itertools import count
 from pathlib import Path
 
-from benchmarks.tables import VERDICT, Target, print_table
+from benchmarks.tables import format_ratio, print_table
 
 _IMPORT = ["-c", "import pandas, numba"]
 _BACKTEST = ["-m", "evobt", "backtest"]
@@ -33,8 +33,6 @@ class Dip(Strategy):
         enter = (rsi < 40) & (price > bars.close.ema(10 * self.window))
         return Long(enter=enter, exit=rsi > 60, stop=bars.close - 2 * atr, max_bars=48)
 """
-
-_SECOND, _NEW = Target(2.5, 1.5, at_most=True), Target(12, 5, at_most=True)
 
 
 def _seconds(folder: Path, arguments: list[str]) -> float:
@@ -72,20 +70,17 @@ def report(repetitions: int) -> None:
             for _ in range(repetitions)
         ]
     base, second, new, evaluated = map(statistics.median, zip(*rounds, strict=True))
-    judged = [
-        ("A second `backtest`", second, _SECOND),
-        ("First `backtest` of a new strategy", new, _NEW),
-        ("First `evaluate` of a new strategy", evaluated, _NEW),
-    ]
-    apart = [
-        ("The very first `backtest` on a machine", very_first),
-        ("The very first `evaluate`, after that", first_evaluate),
-    ]
+    times = {
+        "A second `backtest`": second,
+        "First `backtest` of a new strategy": new,
+        "First `evaluate` of a new strategy": evaluated,
+        "The very first `backtest` on a machine": very_first,
+        "The very first `evaluate`, after that": first_evaluate,
+    }
     print_table(
         "Whole processes",
-        ["Process", "Time", *VERDICT],
-        [[label, f"{s:.2f} s", *target.cells(s / base)] for label, s, target in judged]
-        + [[label, f"{s:.2f} s", _NEW.cells(s / base)[0], "", "", ""] for label, s in apart],
+        ["Process", "Time", "Ratio"],
+        [[label, f"{taken:.2f} s", format_ratio(taken / base)] for label, taken in times.items()],
         note=f'On demo:edge, over `python -c "{_IMPORT[1]}"`, which took {base:.2f} s. A new '
         "strategy compiles its own code; the very first runs also compile what all share.",
     )

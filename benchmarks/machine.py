@@ -2,6 +2,7 @@
 
 import platform
 import re
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -21,8 +22,8 @@ def processor() -> str:
     return f"{named} ({vectors.upper()})" if vectors else named
 
 
-def describe() -> str:
-    packages = ", ".join(f"{name} {version(name)}" for name in _PACKAGES)
+def describe(names: Sequence[str] = _PACKAGES) -> str:
+    packages = ", ".join(f"{name} {version(name)}" for name in names)
     return (
         f"{usable_cores()} cores of {processor()}, {psutil.virtual_memory().total / 1e9:.0f} GB, "
         f"{platform.system()}. Python {platform.python_version()}, {packages}."

@@ -1,6 +1,6 @@
 """Loading a clean CSV, checks included, against pandas and against a tenth of the rows.
 
-Run as `python -m benchmarks.reading [ROWS]`. The targets are stated for 5,000,000 rows.
+Run as `python -m benchmarks.reading [ROWS]`.
 """
 
 import sys
@@ -24,7 +24,7 @@ def measure(rows: int, path: Path) -> float:
     csv.write_csv(pa.table({**bars, "volume": np.arange(rows) % 1000}), path)
     ours = min(repeat(lambda: load(path), number=1, repeat=3))
     theirs = min(repeat(lambda: pd.read_csv(path, parse_dates=["time"]), number=1, repeat=3))
-    print(f"{rows:,} rows: {ours:.3f} s, {ours / theirs:.2f} times pandas (target: 1.5 at most)")
+    print(f"{rows:,} rows: {ours:.3f} s, {ours / theirs:.2f} times pandas")
     return ours
 
 
@@ -32,4 +32,4 @@ if __name__ == "__main__":
     rows = int(sys.argv[1]) if sys.argv[1:] else 5_000_000
     with tempfile.TemporaryDirectory() as folder:
         small, large = (measure(count, Path(folder, "bars.csv")) for count in (rows // 10, rows))
-    print(f"Ten times the rows take {large / small:.1f} times as long (target: 10)")
+    print(f"Ten times the rows take {large / small:.1f} times as long")

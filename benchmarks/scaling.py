@@ -6,11 +6,9 @@ from multiprocessing import get_context
 
 from benchmarks.contenders import NUMBA, numba_engine
 from benchmarks.memory import peak_memory
-from benchmarks.tables import VERDICT, Target, print_table
+from benchmarks.tables import format_ratio, print_table
 from benchmarks.timing import first_call, rates
 from benchmarks.workloads import Source, Workload
-
-_TIME, _MEMORY = Target(1.5, 1, at_most=True), Target(3, at_most=True, unit=" GB")
 
 
 def _measure(name: str, counts: tuple[int, int], size: int, rounds: int) -> tuple[float, ...]:
@@ -33,17 +31,17 @@ def report(names: list[str], options: Namespace) -> None:
         with ProcessPoolExecutor(1, get_context("spawn")) as process:
             job = process.submit(_measure, name, counts, size, options.repetitions)
             long, huge, peak = job.result()
-        times.append([f"`{name}`", f"{long:.2f} ns", f"{huge:.2f} ns", *_TIME.cells(huge / long)])
-        peaks.append([f"`{name}`", *_MEMORY.cells(peak)])
+        times.append([f"`{name}`", f"{long:.2f} ns", f"{huge:.2f} ns", format_ratio(huge / long)])
+        peaks.append([f"`{name}`", f"{peak:.2f} GB"])
     print_table(
         f"Time per bar at {counts[1]:,} bars",
-        ["Strategy", *(f"{count:,} bars" for count in counts), *VERDICT],
+        ["Strategy", *(f"{count:,} bars" for count in counts), "Ratio"],
         times,
         note=f"For one individual, in calls of {size:,} at both lengths, on simulated bars.",
     )
     print_table(
         f"Memory at {counts[1]:,} bars",
-        ["Strategy", *VERDICT],
+        ["Strategy", "Peak"],
         peaks,
         note="The peak of the whole process that made those calls, the bars included.",
     )

@@ -18,8 +18,6 @@ from deap import tools
 from benchmarks.search_quality import OPTIONS, Problem, open_problems
 from optimizer.ga.algorithm import GeneticSearch
 
-FLOOR, AIM = 2, 1
-
 
 class Individual(NamedTuple):
     fitness: float
@@ -64,17 +62,13 @@ def main() -> None:
     parser.add_argument("--bars", type=int, default=12_000, help="how many, from the end")
     parser.add_argument("--repeats", type=int, default=5)
     given = parser.parse_args()
-    print(f"| Strategy | Genes | evobt, µs | DEAP, µs | Ratio | Floor {FLOOR}, aim {AIM} |")
-    print("|---" * 6 + "|")
+    print("| Strategy | Genes | evobt, µs | DEAP, µs | Ratio |")
+    print("|---" * 5 + "|")
     for problem in open_problems([given.data], given.bars).values():
         genes = len(problem.space.genes)
         pairs = [(own_seconds(problem, n), bare_seconds(genes, n)) for n in range(given.repeats)]
         own, bare = (1e6 * median(times) for times in zip(*pairs, strict=True))
-        ratio = own / bare
-        verdict = "aim met" if ratio <= AIM else "floor met" if ratio <= FLOOR else "missed"
-        print(
-            f"| {problem.strategy} | {genes} | {own:.1f} | {bare:.1f} | {ratio:.2f} | {verdict} |"
-        )
+        print(f"| {problem.strategy} | {genes} | {own:.1f} | {bare:.1f} | {own / bare:.2f} |")
 
 
 if __name__ == "__main__":

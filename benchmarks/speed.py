@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from backtest.hardware.devices import usable_cores
 from benchmarks.contenders import BACKTESTING, NUMBA, RIVALS, TORCH, VECTORBT, Contender
 from benchmarks.peers import LESS_WORK
-from benchmarks.tables import VERDICT, Target, format_rate, print_table
+from benchmarks.tables import format_rate, format_ratio, print_table
 from benchmarks.timing import first_call, rates, sample_size, time_call
 from benchmarks.workloads import Workload
 
@@ -15,13 +15,12 @@ Contenders = Mapping[str, Contender]
 HEADLINE = ("seller_exhaustion", "ema_cross")
 SMALL_POPULATION = 24
 
-_HEADLINE, _OTHER, _SMALL = Target(30, 100), Target(20, 50), Target(10, 30)
-_LONG, _TORCH = Target(20, 100), Target(3)
+_LEAD = "Over the best peer"
 
 
-def _row(workload: Workload, found: Mapping[str, float], target: Target) -> list[str]:
+def _row(workload: Workload, found: Mapping[str, float]) -> list[str]:
     ratio = found[NUMBA] / max(found[name] for name in RIVALS)
-    return [f"`{workload.name}`", *map(format_rate, found.values()), *target.cells(ratio)]
+    return [f"`{workload.name}`", *map(format_rate, found.values()), format_ratio(ratio)]
 
 
 def _sizes(
@@ -50,18 +49,18 @@ def large(contenders: Contenders, workloads: list[Workload], options: Namespace)
         label = f"`{workload.name}`"
         if TORCH in found:
             pair = found[VECTORBT], found.pop(TORCH)
-            torch_rows.append([label, *map(format_rate, pair), *_TORCH.cells(pair[1] / pair[0])])
-        rows.append(_row(workload, found, _HEADLINE if workload.name in HEADLINE else _OTHER))
+            torch_rows.append([label, *map(format_rate, pair), format_ratio(pair[1] / pair[0])])
+        rows.append(_row(workload, found))
         samples.append([label, *(f"{first[name]:.2f} s; {sizes[name]:,}" for name in names)])
     print_table(
         f"{options.population:,} individuals a call",
-        ["Strategy", BACKTESTING, *RIVALS, NUMBA, *VERDICT],
+        ["Strategy", BACKTESTING, *RIVALS, NUMBA, _LEAD],
         rows,
         note="Backtests a second, and evobt over the faster of vectorbt and RaptorBT. A peer is "
         f"timed on a sample that takes it about {options.seconds:g} s, in which it reuses fewer "
         "windows than in a whole population; backtesting.py once, on an individual for each core.",
     )
-    print_table("`torch` on the CPU", ["Strategy", VECTORBT, TORCH, *VERDICT], torch_rows)
+    print_table("`torch` on the CPU", ["Strategy", VECTORBT, TORCH, "Ratio"], torch_rows)
     print_table(
         "Compilation and samples",
         ["Strategy", *names],
@@ -77,8 +76,8 @@ def small(contenders: Contenders, workloads: list[Workload], options: Namespace)
         for name in sizes:
             first_call(contenders[name], workload)
         found = rates(contenders, sizes, workload, 2 * options.repetitions - 1)
-        rows.append(_row(workload, found, _SMALL))
-    print_table(f"{SMALL_POPULATION} individuals a call", ["Strategy", *sizes, *VERDICT], rows)
+        rows.append(_row(workload, found))
+    print_table(f"{SMALL_POPULATION} individuals a call", ["Strategy", *sizes, _LEAD], rows)
 
 
 def long(contenders: Contenders, workloads: list[Workload], options: Namespace) -> None:
@@ -87,11 +86,11 @@ def long(contenders: Contenders, workloads: list[Workload], options: Namespace) 
         for name in names:
             first_call(contenders[name], workload)
         sizes = _sizes(contenders, names, workload, options)
-        rows.append(_row(workload, rates(contenders, sizes, workload, options.repetitions), _LONG))
+        rows.append(_row(workload, rates(contenders, sizes, workload, options.repetitions)))
     if workloads:
         print_table(
             f"{len(workloads[0].bars):,} bars",
-            ["Strategy", *names, *VERDICT],
+            ["Strategy", *names, _LEAD],
             rows,
             note=f"On {workloads[0].source}, labelled 15 minutes apart so that windows are fixed "
             f"in bars. evobt scores {options.population:,} a call, and a peer a sample.",

@@ -1,33 +1,11 @@
-"""Figures and targets as Markdown."""
+"""Figures as Markdown."""
 
 import textwrap
 from collections.abc import Sequence
-from typing import NamedTuple
-
-VERDICT = ["Measured", "Floor", "Aim", "Result"]
 
 
-class Target(NamedTuple):
-    floor: float
-    aim: float | None = None
-    at_most: bool = False
-    unit: str = "\N{MULTIPLICATION SIGN}"
-
-    def cells(self, value: float) -> list[str]:
-        """For the columns in VERDICT."""
-
-        def reaches(limit: float) -> bool:
-            return value <= limit if self.at_most else value >= limit
-
-        result = "met" if reaches(self.floor) else "**missed**"
-        if self.aim is not None and reaches(self.floor):
-            result = "aim met" if reaches(self.aim) else "floor met"
-        return [
-            f"{value:,.{2 if value < 10 else 1}f}{self.unit}",
-            f"{'at most ' if self.at_most else ''}{self.floor:g}{self.unit}",
-            "" if self.aim is None else f"{self.aim:g}{self.unit}",
-            result,
-        ]
+def format_ratio(ratio: float) -> str:
+    return f"{ratio:,.{2 if ratio < 10 else 1}f}\N{MULTIPLICATION SIGN}"
 
 
 def format_rate(rate: float) -> str:
@@ -49,7 +27,7 @@ def print_table(
     if not rows:
         return
     print(f"### {title}\n\n| {' | '.join(header)} |")
-    ruled = ("---" if i < text_columns or h == "Result" else "--:" for i, h in enumerate(header))
+    ruled = ("---" if column < text_columns else "--:" for column in range(len(header)))
     print(f"|{'|'.join(ruled)}|")
     for row in rows:
         print(f"| {' | '.join(row)} |")

@@ -8,12 +8,10 @@ from backtest.costs import Costs
 from backtest.engines.base import open_engine
 from backtest.window import find_window
 from benchmarks.contenders import forget_indicators
-from benchmarks.tables import VERDICT, Target, format_rate, print_table
+from benchmarks.tables import format_rate, format_ratio, print_table
 from benchmarks.workers import busy_rate
 from benchmarks.workloads import Workload, draw_genes, trace_rules
 from ohlcv.loader import open_candles
-
-_TARGET = Target(1.8)
 
 
 def _row(workload: Workload, size: int, rounds: int) -> list[str]:
@@ -32,7 +30,7 @@ def _row(workload: Workload, size: int, rounds: int) -> list[str]:
     pairs = [(rate(1, seed), rate(2, seed)) for seed in range(1, rounds + 1)]
     ratio = statistics.median(two / one for one, two in pairs)
     medians = map(statistics.median, zip(*pairs, strict=True))
-    return [f"`{workload.name}`", *map(format_rate, medians), *_TARGET.cells(ratio)]
+    return [f"`{workload.name}`", *map(format_rate, medians), format_ratio(ratio)]
 
 
 def report(workloads: list[Workload], options: Namespace) -> None:
@@ -40,7 +38,7 @@ def report(workloads: list[Workload], options: Namespace) -> None:
     plain = statistics.median(busy_rate(2) / busy_rate(1) for _ in range(options.repetitions))
     print_table(
         "Two threads over one",
-        ["Strategy", "One thread", "Two threads", *VERDICT],
+        ["Strategy", "One thread", "Two threads", "Ratio"],
         rows,
         note=f"Backtests a second in the engine, indicators included, {options.population:,} a "
         f"call. Two busy processes that share nothing did {plain:.2f} times the work of one.",
