@@ -130,7 +130,7 @@ class Result:
         """The standard report. `benchmark` is bars or a symbol's name, in buy-and-hold's place."""
         from backtest.analysis import analyze
 
-        return analyze([self], benchmark)
+        return analyze([self], benchmark, said=self.notices)
 
     def plot(self, *, symbol: str | None = None) -> Figure:
         """The equity, the drawdown and the trades. Of several symbols, each one's equity.

@@ -92,7 +92,8 @@ def times_of(candles: Candles, symbols: Integers, bars: Integers) -> Integers:
 
 def instants(times: Any) -> Integers:
     """Nanoseconds, of a column or an index of times."""
-    return pd.DatetimeIndex(times).to_numpy("datetime64[ns]").view(np.int64)
+    values: Integers = times.to_numpy("datetime64[ns]").view(np.int64)
+    return values
 
 
 def first_wipeout(trades: Records, candles: Candles) -> int | None:

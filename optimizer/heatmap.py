@@ -90,7 +90,7 @@ def score_heatmap(
     qualified[allowed] = objective.qualified(metrics, scores[allowed])
 
     columns, index = (
-        pd.Index([rules.genes[n].decode(value) for value in axis.tolist()], object, name=name)
+        pd.Index(np.array([*map(rules.genes[n].decode, axis.tolist())], object), name=name)
         for n, axis, name in zip(places, axes, (x, y), strict=True)
     )
     return Heatmap(

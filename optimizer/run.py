@@ -154,7 +154,7 @@ class Run(Placement):
         """The winner's standard report on the held-out bars, with the training bars' as `train`."""
         each = self.buy_and_hold.symbols or {"": self.buy_and_hold}
         held = {name: results_of(own) for name, own in each.items()}
-        return analyze(results_of(self), benchmark, searched=True, held=held)
+        return analyze(results_of(self), benchmark, searched=True, held=held, said=self.notices)
 
     def heatmap(
         self, x: str, y: str, *, metric: str | None = None, points: int = POINTS

@@ -60,7 +60,8 @@ def open_benchmark(spec: BenchmarkSpec, symbols: Mapping[str, Candles]) -> Curve
 def equity_curve(result: Result, name: str = "") -> Curve:
     candles = bars_of(result)
     first = int(np.searchsorted(candles.times, instants(result.equity.index[:1])[0]))
-    return _curve(name, candles, slice(first, first + len(result.equity)), result.equity.to_numpy())
+    equity = np.asarray(result.equity, dtype=np.float64)
+    return _curve(name, candles, slice(first, first + len(equity)), equity)
 
 
 def pair(strategy: Curve, benchmark: Curve) -> Paired:

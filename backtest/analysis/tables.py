@@ -26,10 +26,6 @@ def _r(value: float | None) -> str:
     return "n/a" if value is None else rounded(f"{value:+z,.2f} R", value)
 
 
-def _bars(value: float | None) -> str:
-    return "n/a" if value is None else rounded(f"{value:,.1f}", value)
-
-
 def _span(seconds: float | None) -> str:
     """Rounded to its two largest units, or to whole days if there are many."""
     if not seconds:
@@ -56,7 +52,6 @@ _FIGURES: dict[str, tuple[str, Callable[[Any], str]]] = {
     "largest_loss": ("Largest loss", _money),
     "winning_streak": ("Longest winning streak", _count),
     "losing_streak": ("Longest losing streak", _count),
-    "mean_bars": ("Mean bars", _bars),
     "mean_holding_seconds": ("Mean holding time", _span),
     "median_holding_seconds": ("Median holding time", _span),
     "longest_holding_seconds": ("Longest holding time", _span),
@@ -94,7 +89,7 @@ TIMES = (
     *("mean_holding_seconds", "median_holding_seconds", "longest_holding_seconds"),
 )
 R_MULTIPLES = ("trades_with_stop", "mean_r", "median_r", "best_r", "worst_r")
-OF_A_GROUP = ("trades", "win_rate", "net_profit", "expectancy", "profit_factor", "mean_bars")
+OF_A_GROUP = ("trades", "win_rate", "net_profit", "expectancy", "profit_factor")
 OF_AN_OUTCOME = ("trades", "mean_mae", "mean_mfe", "mean_holding_seconds")
 OF_A_YEAR = ("return", "profit", "max_drawdown")
 ROLLING = ("worst", "median", "best", "share_positive")

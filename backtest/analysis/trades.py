@@ -61,7 +61,8 @@ def initial_risks(result: Result) -> Floats:
     prices, units = (fills[key].to_numpy()[entries] for key in ("price", "units"))
     multipliers = [e.instrument.multiplier if e.instrument else 1 for e in each_symbol(candles)]
     if isinstance(candles, Panel):
-        multipliers = trades["symbol"].map(dict(zip(candles.members, multipliers, strict=True)))
+        by_name = dict(zip(candles.members, multipliers, strict=True))
+        multipliers = [by_name[name] for name in trades["symbol"].tolist()]
     signs = np.where(trades["side"] == "long", 1, -1)
     risks = signs * (prices - stops) * units * np.asarray(multipliers, dtype=np.float64)
     return np.where(risks > 0, risks, np.nan)

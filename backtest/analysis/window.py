@@ -125,6 +125,7 @@ class Analysis:
                 "monte_carlo": self.monte_carlo,
                 "benchmark": self.benchmark,
             }
+        document |= {"notices": list(self.notices)} if self.notices else {}
         return deepcopy(document) | ({"train": self.train.to_dict()} if self.train else {})
 
     def plot(self) -> Figure:
@@ -170,11 +171,12 @@ def analyze(
     *,
     searched: bool = False,
     held: Mapping[str, Sequence[Result]] | None = None,
+    said: Sequence[str] = (),
 ) -> Analysis:
     """Of a backtest, or of a training and a held-out window.
 
     `searched` says that the first window is a run's training bars, even with no second. `held` has
-    buy-and-hold on each window by symbol, if that is at hand.
+    buy-and-hold on each window by symbol, if that is at hand. `said` are the results' notices.
     """
     names: Sequence[Any] = list(WINDOWS) if searched or results[1:] else [None]
 
@@ -202,7 +204,7 @@ def analyze(
         whole = of(results, () if each else next(iter(held.values()), ()))
         if chosen:
             _check_coverage(whole, chosen)
-    return replace(whole, notices=tuple(notices))
+    return replace(whole, notices=tuple(dict.fromkeys([*said, *notices])))
 
 
 def windows_of(analysis: Analysis) -> dict[str, Analysis]:

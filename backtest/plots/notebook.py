@@ -39,6 +39,7 @@ if TYPE_CHECKING:
 
 PARAMETERS = "Parameters (durations in bars)"
 IN_BRIEF = "In brief. .analyze() has the whole report"
+_FLATTERED = "Only held-out figures count. Training figures look good even with no edge."
 _MOST_ROWS = 20  # of symbols
 _MOST_CANDLES = 5000  # since a zoom in a notebook cannot ask for finer ones
 TEMPLATE = Environment(
@@ -65,9 +66,11 @@ def result_html(result: Result) -> str:
 
 def analysis_html(analysis: Analysis) -> str:
     sections = [each for each in report_sections(analysis) if each.tables or each.notes]
+    lead = [_FLATTERED] if analysis.window else []
+    lead += [f"Note: {text}" for text in analysis.notices if text not in sections[-1].notes]
     apart = ["Each symbol's equity is analysed in .symbols."] if analysis.symbols else []
     footnotes = [*apart, ".plot() draws the charts, and .to_dict() has every figure in full."]
-    return TEMPLATE.render(result=analysis.result, report=sections, footnotes=footnotes)
+    return TEMPLATE.render(result=analysis.result, lead=lead, report=sections, footnotes=footnotes)
 
 
 def symbol_tables(windows: Mapping[str, Result]) -> list[tuple[str, Table]]:

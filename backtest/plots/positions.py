@@ -1,4 +1,4 @@
-"""A portfolio's positions over time: a row for each symbol, and a bar for each trade."""
+"""The positions in several symbols over time: a row for each symbol, and a bar for each trade."""
 
 from __future__ import annotations
 
@@ -24,15 +24,16 @@ from backtest.plots.style import (
 from backtest.plots.trades import largest
 from backtest.result import Result, bars_of
 
-MOST_POSITIONS = 4000
+MOST_POSITIONS = 3000
 
-_NAMED_ROWS, _ROW_PIXELS = 50, 15  # of more rows, only a hover tells the symbol
+_NAMED_ROWS, _ROW_PIXELS = 50, 13  # of more rows, only a hover tells the symbol
 
 
 def positions_chart(results: Sequence[Result], most: int = MOST_POSITIONS) -> Chart:
     """Of a backtest, or of a training and a held-out window."""
     made = pd.concat([result.trades for result in results], ignore_index=True)
-    trades, bar = largest(made, most), bars_of(results[0]).bar_length
+    trades = largest(made, most)
+    bar = bars_of(next(iter(results[0].symbols.values()), results[0])).bar_length
     rows, names = pd.factorize(trades["symbol"], sort=True)
     entries, exits = (instants(trades[f"{end}_time"]) for end in ("entry", "exit"))
     lengths, profit = np.maximum(exits - entries, bar) // 10**6, trades["profit"].to_numpy()
@@ -61,7 +62,7 @@ def positions_chart(results: Sequence[Result], most: int = MOST_POSITIONS) -> Ch
     said = "Time (UTC)"
     if len(trades) < len(made):
         said += f" · the {len(trades):,} largest of {len(made):,} trades"
-    named = names if len(names) <= _NAMED_ROWS else []
+    named: list[str] = names.tolist() if len(names) <= _NAMED_ROWS else []
     ticks = {
         "tickvals": [*range(len(named))],
         "ticktext": [plain_text(short_name(n)) for n in named],
@@ -69,8 +70,8 @@ def positions_chart(results: Sequence[Result], most: int = MOST_POSITIONS) -> Ch
     up = titled("" if len(named) else f"{len(names):,} symbols", fixedrange=True, **ticks)
     return chart(
         traces,
-        110 + _ROW_PIXELS * int(np.clip(len(names), 6, _NAMED_ROWS)),
+        200 + _ROW_PIXELS * min(len(names), _NAMED_ROWS),
         xaxis=titled(said, type="date"),
         yaxis=up | {"range": [len(names) - 0.4, -1.6], "zeroline": False, "automargin": True},
-        shapes=held_out_shades(results[1:]),
+        shapes=held_out_shades([own for r in results[1:] for own in r.symbols.values() or [r]]),
     )

@@ -31,6 +31,7 @@ MOST_CANDLES = 1500
 MOST_PANES = 5  # below the candles
 
 _PRICE_PIXELS, _PANE_PIXELS, _GAP_PIXELS = 380, 96, 14
+_CHOSEN = "rgba(43, 143, 208, 0.16)"
 
 
 def price_chart(
@@ -40,8 +41,12 @@ def price_chart(
     *,
     most_candles: int = MOST_CANDLES,
     most_trades: int = MOST_TRADES,
+    chosen: int | None = None,
 ) -> Chart:
-    """From `start` to `end`, in UTC unless they have a zone. The default is all that was traded."""
+    """From `start` to `end`, in UTC unless they have a zone. The default is all that was traded.
+
+    `chosen` is a trade to pick out, by its position in `PlotData.trades`.
+    """
     data = shown.prices if isinstance(shown, PlotData) else shown
     view = find_view(data.candles, data.traded, start, end, most_candles)
     opening, closing, since, until, width, opens, closes, prices, seen = view
@@ -50,6 +55,8 @@ def price_chart(
     trades = data.trades
     there = (instants(trades["exit_time"]) >= since) & (instants(trades["entry_time"]) <= until)
     marked = largest(trades[there], most_trades)
+    picked = trades[there & (trades.index == chosen)]
+    marked = trades.loc[marked.index.union(picked.index)] if len(picked) else marked
     levels = data.levels
     levels = levels[np.isin(levels["trade"], marked.index)]
     levels = levels[between(instants(levels["time"]), since, until)]
@@ -60,6 +67,11 @@ def price_chart(
     bounds = [prices["low"][seen], prices["high"][seen]]
     axes: dict[str, Any] = {}
     shapes, notes, colours = _shades(data), [], cycle(LINES)
+    for entry, leave in zip(
+        *(instants(picked[f"{e}_time"]) for e in ("entry", "exit")), strict=True
+    ):
+        since_until = stamps([entry - bar // 2, leave + bar // 2])
+        shapes.append(shade(since_until[0], since_until[1], "", _CHOSEN) | {"name": "chosen"})
     for number, pane in enumerate(panes):
         axis = f"y{number + 1}" if number else "y"
         floor = 1 - (_PRICE_PIXELS + _PANE_PIXELS * number) / height

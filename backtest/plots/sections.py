@@ -73,7 +73,7 @@ def report_sections(analysis: Analysis, sharing: int = 1) -> list[Section]:
     results = [own.result for own in reversed(windows.values())]
     sections = []
     if any(len(result.trades) for result in results):
-        if analysis.result.max_positions:
+        if analysis.result.max_positions or analysis.symbols:
             timeline = {"Positions over time": positions_chart(results)}
             sections.append(Section("positions", "Positions over time", charts=timeline))
         sections += [_statistics(windows), _groups(windows), _excursions(windows, sharing)]
@@ -192,8 +192,9 @@ def _monte_carlo(analysis: Analysis) -> Section:
     runs = f", in runs of {block} that closed one after another" * (block > 1)
     notes = [
         f"{figures['paths']:,} sequences of {count:,} trades, drawn at random from the {count:,} "
-        f"{whose}{runs}. One in twenty was worse than the 95th percentile. A drawdown by trades "
-        "leaves out the swings of open positions, and no sequence has a worse trade than these."
+        f"{whose}{runs}. At most one in twenty was worse than the 95th percentile. A drawdown by "
+        "trades leaves out the swings of open positions, and no sequence has a worse trade than "
+        "these."
     ]
     if not held_out:
         notes.append("If the parameters were chosen with these bars in view, expect worse.")

@@ -37,7 +37,7 @@ def marks(trades: pd.DataFrame, height: str, size: int) -> list[Trace]:
     stands on that very place.
     """
     called, up = trades["reason"] == "liquidation", {"size": size + 3, "standoff": size // 2 + 1}
-    kinds = (
+    kinds: tuple[tuple[str, str, Any, str, str, dict[str, int]], ...] = (
         ("Exit with a gain", "exit", ~called & (trades["profit"] > 0), "circle", GREEN, {}),
         ("Exit with a loss", "exit", ~called & (trades["profit"] <= 0), "x", ORANGE, {}),
         ("Liquidation", "exit", called, "star", ORANGE, {}),
@@ -92,7 +92,9 @@ def fill_marks(trades: pd.DataFrame, fills: pd.DataFrame, size: int) -> list[Tra
 
 def _describe_ends(trades: pd.DataFrame) -> dict[str, Any]:
     """A hover finds only one of two marks in one place, so a reversal's both tell of both."""
-    exits = np.array([_describe(row) for row in trades.to_dict("records")], object)
+    # Without the times, which are slow to read one by one.
+    rows = trades.drop(columns=["signal_time", "entry_time", "exit_time"]).to_dict("records")
+    exits = np.array([_describe(row) for row in rows], object)
     entries = exits.copy()
     left = np.flatnonzero(instants(trades["exit_time"])[:-1] == instants(trades["entry_time"])[1:])
     entries[left + 1] = exits[left] = "Closed: " + exits[left] + "<br>Opened: " + exits[left + 1]

@@ -93,7 +93,7 @@ def _prices(data: Prices, symbols: int) -> dict[str, object]:
     numbers = 12 + sum(len(pane.lines) for pane in data.panes[: MOST_PANES + 1])
     fine = max(_DETAIL_NUMBERS // numbers // symbols, coarse)
     most = max(_DETAIL_TRADES // symbols // weight, marked)
-    detail, note = None, "Drag to pan, scroll to zoom, and double-click to see all."
+    detail, note = None, "Drag to pan, Ctrl+scroll to zoom, and double-click to see all."
     if overview["layout"]["meta"]["merged"] or len(data.trades) > marked:
         detail = price_chart(data, most_candles=fine, most_trades=most)
         if (meta := detail["layout"]["meta"])["merged"]:

@@ -1,12 +1,16 @@
 """What every report shows, put into its template: figures, charts, parameters and assumptions."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from datetime import UTC, datetime
+from functools import cache
 from importlib.resources import files
 from pathlib import Path
 from typing import TypeAlias
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
+import jinja2
+from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
+from jinja2.bccache import Bucket
 from markupsafe import Markup
 
 from backtest.analysis import Analysis
@@ -36,15 +40,36 @@ _FILLS = (
 _RUNGS = "Inside a bar, adds and reductions fill in the order that is worse for the trade."
 _SLOTS = "A slot or money that a stop or a target frees serves only the next bar."
 
-_TEMPLATES = Environment(
-    loader=PackageLoader("evobt.reports"),
-    autoescape=True,
-    undefined=StrictUndefined,
-    trim_blocks=True,
-    lstrip_blocks=True,
-)
-_TEMPLATES.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
-_TEMPLATES.filters["packed"] = charts.packed
+
+class _CompiledTemplates(FileSystemBytecodeCache):
+    """Compiling them takes a third of a report's time. A cache that fails costs only that."""
+
+    def load_bytecode(self, bucket: Bucket) -> None:
+        with suppress(Exception):
+            super().load_bytecode(bucket)
+
+    def dump_bytecode(self, bucket: Bucket) -> None:
+        with suppress(OSError):
+            Path(self.directory).mkdir(parents=True, exist_ok=True)
+            super().dump_bytecode(bucket)
+
+
+@cache
+def _templates() -> Environment:
+    from backtest.engines.numba.cache import cache_folder  # which imports the engine
+
+    folder, name = cache_folder() / "templates", f"{__version__}-{jinja2.__version__}-%s"
+    templates = Environment(
+        loader=PackageLoader("evobt.reports"),
+        bytecode_cache=_CompiledTemplates(str(folder), name),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    templates.filters["packed"] = charts.packed
+    return templates
 
 
 def render(
@@ -75,7 +100,8 @@ def render(
     parameters = zip(gene_table(first.rules, result, "Value"), ranges, strict=True)
     capital = f"{result.costs.capital:,.12g} at the start of each window"
     traded = describe_symbols(symbols) if several else result.source
-    return _TEMPLATES.get_template(template).render(
+    page = _templates().get_template(template)
+    return page.render(
         context,
         title=f"{result.strategy} on {without_folders(traded)}",
         simulated=any(candles.simulated for candles in symbols.values()) and NOT_A_MARKET,
@@ -108,7 +134,7 @@ def render(
 
 def render_page(template: str, **context: object) -> str:
     """A page with a `content` of its own."""
-    return _TEMPLATES.get_template(template).render(context, **_frame())
+    return _templates().get_template(template).render(context, **_frame())
 
 
 def _frame() -> dict[str, object]:

@@ -1,6 +1,7 @@
 """The report of a stored run, its verdict first."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from backtest.analysis import Analysis, BenchmarkSpec
@@ -127,7 +128,7 @@ def _page(
         front=front and _front(front, member),
         repeat=repeat_command(run),
     )
-    return page, analysis
+    return page, replace(analysis, notices=(*seen, *analysis.notices))
 
 
 def _evidence(validation: Validation, apart: bool) -> list[tuple[Section, Chart | None]]:

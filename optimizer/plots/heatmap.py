@@ -31,7 +31,7 @@ def heatmap_section(heatmap: Heatmap) -> Section:
     note = (
         "Each cell is a new backtest on the training bars only, with any other parameters at the "
         "chosen values. Blue is better. Trust a broad region more than a lone cell. A blank cell "
-        "breaks a constraint or has no score."
+        "breaks a constraint or has no score, and a faded one misses min_trades or a limit."
     )
     return Section("heatmap", title, [note], charts={title: heatmap_chart(heatmap)})
 
@@ -54,7 +54,11 @@ def heatmap_chart(heatmap: Heatmap) -> Chart:
     ]
     cells = {
         **{"type": "heatmap", "x": [*range(table.shape[1])], "y": [*range(len(table))]},
-        **{"z": [numbers(row) for row in scores], "hovertext": texts, "hoverinfo": "text"},
+        **{
+            "z": [*map(numbers, np.where(qualified, scores, np.nan))],
+            "hovertext": texts,
+            "hoverinfo": "text",
+        },
         **{"colorscale": DIVERGING, "zmin": middle - reach, "zmax": middle + reach},
         "reversescale": METRICS[metric].better < 0,
         "colorbar": {"thickness": 12, "outlinewidth": 0, "tickformat": score_format(metric)},
@@ -68,6 +72,8 @@ def heatmap_chart(heatmap: Heatmap) -> Chart:
     ]
     if len((failed := np.nonzero(~qualified & np.isfinite(scores)))[0]):
         cross, at = {"color": GREY, "size": 6, "symbol": "x"}, [a.tolist() for a in failed]
+        faded = {"z": [*map(numbers, np.where(qualified, np.nan, scores))], "opacity": 0.25}
+        traces.insert(0, cells | faded | {"showscale": False})
         traces.append(points("Does not qualify", at[1], at[0], cross, hoverinfo="skip"))
     return chart(traces, 460, xaxis=_axis(table.columns), yaxis=_axis(table.index))
 

@@ -41,21 +41,21 @@ def expectation_chart(validation: Validation) -> Chart | None:
     low, value, high = (expected[key] for key in ("low", "value", "high"))
     room, still = 0.15 * (high - low), {"hoverinfo": "x", "cliponaxis": False}
     ends = {
-        "text": [f"{low:z.1f}", f"{high:z.1f}"],
+        "text": [f"{low:z.1f} ", f" {high:z.1f}"],
         "textposition": ["middle left", "middle right"],
     }
     band = {"mode": "lines+text", "line": {"width": 10}, **ends, **still}
-    dot = {"mode": "markers+text", "text": [f"{value:z.1f}"], "textposition": "top center", **still}
+    dot = {"color": BLUE, "size": 14, "symbol": "diamond"}
     traces = [
         line(f"{expected['confidence']:.0%} interval", [low, high], [0, 0], _BAND, **band),
-        points("Expected", [value], [0], {"color": BLUE, "size": 14, "symbol": "diamond"}, **dot),
+        points(f"Expected: {value:z.1f}", [value], [0], dot, **still),
     ]
     along = {"range": [min(low, 0) - room, max(high, 0) + room], "fixedrange": True}
     return chart(
         traces,
-        150,
+        130,
         xaxis=titled("Sharpe ratio to expect", zerolinecolor=GREY, zerolinewidth=2, **along),
-        yaxis={"visible": False, "fixedrange": True, "range": [-1, 1.6]},
+        yaxis={"visible": False, "fixedrange": True, "range": [-1, 1]},
         margin={"l": 16, "r": 16, "t": 30, "b": 44},
     )
 

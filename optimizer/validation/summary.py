@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 
 from backtest.metrics import format_metric
-from features.genes.domain import Param
+from backtest.tables import format_value
 from optimizer.pareto import name_candidate
 from optimizer.run import holdout_warnings
 
@@ -111,7 +111,10 @@ def _walk_forward(walk: Evidence) -> Section:
 def _genes_by_fold(folds: Sequence[Evidence]) -> list[Table]:
     names: Evidence = next((fold["params"] for fold in folds if fold["params"]), {})
     columns = [
-        [f"Fold {number}", *(_value((fold["params"] or {}).get(name)) for name in names)]
+        [
+            f"Fold {number}",
+            *(format_value((fold["params"] or {}).get(name, "n/a")) for name in names),
+        ]
         for number, fold in enumerate(folds, 1)
     ]
     return [
@@ -161,7 +164,7 @@ def _holdout(
     rows = {
         "Trades": f"{intervals['trades']:,}",
         "Years": f"{intervals['years']:.3g}",
-        f"Years to be {sure} sure of a Sharpe above 0": "n/a" if needed is None else _value(needed),
+        f"Years to be {sure} sure of a Sharpe above 0": "n/a" if needed is None else _years(needed),
     }
     text = (
         f"{name_candidate(member)}, with {sure} confidence intervals. The walk-forward covers "
@@ -179,7 +182,7 @@ def _stress_tests(found: Evidence, objective: str, member: int | None) -> Sectio
     genes = [
         [
             curve["gene"],
-            _value(curve["value"]),
+            format_value(curve["value"]),
             _share(curve["kept"]),
             curve["shape"] or "n/a",
             curve["bound"] or "no",
@@ -221,7 +224,5 @@ def _share(value: float | None) -> str:
     return ">99%" if 0.995 <= value < 1 else "<1%" if 0 < value <= 0.005 else f"{value:,.0%}"
 
 
-def _value(value: Param | None) -> str:
-    if isinstance(value, float):
-        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.3g}"
-    return "n/a" if value is None else str(value)
+def _years(value: float) -> str:
+    return f"{value:,.0f}" if value >= 1000 else f"{value:.3g}"

@@ -83,6 +83,15 @@ def test_too_many_trades_are_cut_and_the_chart_says_so(exhibit):
     assert f"10 largest of {len(exhibit.trades)}" in chart["layout"]["xaxis"]["title"]["text"]
 
 
+def test_a_chosen_trade_is_marked_and_shaded_however_small(exhibit):
+    number = exhibit.trades["profit"].abs().idxmin()
+    chart, trade = price_chart(exhibit, most_trades=10, chosen=number), exhibit.trades.loc[number]
+    assert sum(len(each["x"]) for each in chart["data"] if each.get("mode") == "markers") == 22
+    (shade,) = (each for each in chart["layout"]["shapes"] if each.get("name") == "chosen")
+    ends, half = pd.to_datetime([shade["x0"], shade["x1"]], utc=True), pd.Timedelta(seconds=450)
+    assert ends.tolist() == [trade["entry_time"] - half, trade["exit_time"] + half]
+
+
 @pytest.mark.parametrize("span", [("1066-01-01", "1200-01-01"), ("2900-01-01", "9000-01-01")])
 def test_a_range_beyond_the_bars_still_gives_a_chart(exhibit, span):
     assert len(price_chart(exhibit, *span)["data"][0]["x"]) == 1

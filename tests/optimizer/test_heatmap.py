@@ -68,7 +68,11 @@ def test_the_held_out_bars_have_no_say_in_it(run, spx):
     maps = [each.heatmap("band", "size", metric="max_drawdown") for each in (run, again)]
     assert again.holdout.metrics != run.holdout.metrics
     pd.testing.assert_frame_equal(maps[0].scores, maps[1].scores)
-    cells, star, *_ = maps[0].plot().data
+    cells, star = (
+        each
+        for each in maps[0].plot().data
+        if each.name == "Chosen" or (each.type == "heatmap" and not each.opacity)
+    )
     assert cells.z[star.y[0]][star.x[0]] == pytest.approx(run.train.metrics["max_drawdown"])
     assert cells.reversescale
     assert "on the training bars" in maps[0]._repr_html_()
@@ -115,13 +119,18 @@ def test_the_commands_take_a_benchmark_and_heatmaps(capsys, spx):
     run = evobt.optimize("rsi_reversion", path, out="run", **SMALL)
     flags = "--benchmark spx.csv --heatmap band,stop_atr --heatmap band,max_hold,calmar"
     found = json.loads(printed(f"report run {flags} --json"))
-    assert found["analysis"] == run.analyze(benchmark="spx.csv").to_dict()
+    silent = {"notices": []}
+    assert found["analysis"] | silent == run.analyze(benchmark="spx.csv").to_dict() | silent
     assert found["heatmaps"][1] == run.heatmap("band", "max_hold", metric="calmar").to_dict()
     page = Path("run/report.html").read_text("utf-8")
     assert "<title>rsi_reversion on spx.csv</title>" in page
     assert all(text in page for text in ("Against spx.csv", "Calmar ratio by band and max_hold"))
     assert f"--set band={run.params['band']}" in page
-    assert evobt.report("run").heatmaps[0].y == "band"
+    again = evobt.optimize("rsi_reversion", path, out="again", **SMALL)
+    assert "fresh test" in again.analyze()._repr_html_()
+    report = evobt.report("again")
+    assert "fresh test" in report.to_dict()["analysis"]["notices"][0]
+    assert report.heatmaps[0].y == "band"
 
     summary = " ".join(printed("backtest --run run --benchmark spx.csv").split())
     both = found["analysis"]["train"], found["analysis"]

@@ -39,6 +39,12 @@ const toggle = Object.assign(document.getElementById("theme"), { hidden: false }
 toggle.onclick = () => setTheme(document.documentElement.dataset.theme === "dark" ? "light" : "dark");
 setTheme(matchMedia("(prefers-color-scheme: dark)").matches ? "dark" : "light");
 
+document.querySelectorAll("nav ~ .card > h2").forEach((heading, place) => {
+  heading.parentElement.id = `card-${place}`;
+  const link = { href: `#card-${place}`, textContent: heading.textContent };
+  document.querySelector("nav").append(Object.assign(document.createElement("a"), link));
+});
+
 for (const holder of document.querySelectorAll("script.figure")) {
   const { label, ...packed } = JSON.parse(holder.textContent);
   const [shown, detail] = [packed.shown, packed.detail].map(unpacked);

@@ -83,6 +83,8 @@ export function chart(figure, { onRange, onClick, label } = {}) {
     const drawnWidth = Math.max(width, figure.layout.meta?.min_width ?? 0);
     element.style.overflow = drawnWidth > width ? "auto hidden" : "";
     const layout = { ...figure.layout, template: template(), width: drawnWidth };
+    const said = layout.xaxis?.title?.text;
+    if (said && width < 600) layout.xaxis = { ...layout.xaxis, title: { text: said.replaceAll(" · ", "<br>") } };
     await Plotly.react(element, figure.data, layout, config);
     if (!listening) listen();
   };

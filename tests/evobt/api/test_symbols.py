@@ -1,6 +1,7 @@
 """Further columns, second symbols, several symbols and a search's aims, from end to end."""
 
 import json
+import re
 import shlex
 from pathlib import Path
 
@@ -215,7 +216,9 @@ def test_trade_figures_are_pooled_and_the_combined_ones_keep_their_keys(cli):
     assert shown != f"{np.mean(each):.2f}"
     for line in ("backtest --run run", "resume run"):
         assert f"Profit factor, pooled {shown}" in " ".join(cli(line).split())
-    assert f"Profit factor, pooled</td><td>{shown}<" in Path("run/report.html").read_text("utf-8")
+    page = Path("run/report.html").read_text("utf-8")
+    assert re.search(f'Profit factor, pooled</td><td title="[.0-9]+">{shown}<', page)
+    assert "Sharpe ratio, mean of the symbols, held-out" in page
     compared = cli("runs run run --json")["train"]["pooled_profit_factor"]
     assert compared == pytest.approx([pooled["profit_factor"]] * 2)
     plain = evobt.backtest(DIP, ["ada.csv", "btc.csv"])

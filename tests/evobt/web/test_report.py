@@ -7,10 +7,12 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 import pytest
+from jinja2 import DictLoader, Environment
 from playwright.sync_api import expect
 
 import evobt
 from evobt.cli import main
+from evobt.reports.render import _CompiledTemplates
 from optimizer.validation.storage import read_validation
 from tests.evobt.cli.test_commands import DIP, Outcome
 
@@ -74,6 +76,18 @@ def test_a_report_that_cannot_be_written_loses_no_verdict(cli):
     Path("run/report.html").mkdir()
     assert "it has no report" in cli("validate run --permutations 1 --folds 1").err
     assert read_validation("run")
+
+
+def test_a_damaged_cache_of_templates_costs_no_report(tmp_path):
+    def compiled(folder):
+        cache = _CompiledTemplates(str(folder))
+        pages = Environment(loader=DictLoader({"a": "{{ 1 + 1 }}"}), bytecode_cache=cache)
+        return pages.get_template("a").render()
+
+    assert compiled(tmp_path / "cache") == "2"
+    (kept,) = (tmp_path / "cache").iterdir()
+    kept.write_bytes(kept.read_bytes()[:20])
+    assert compiled(tmp_path / "cache") == compiled(kept) == "2"  # the second is no folder
 
 
 def test_half_a_million_bars_and_their_trades_stay_under_ten_megabytes(cli):
