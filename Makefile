@@ -3,15 +3,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: run setup test lint bench gpu
+.PHONY: run setup peers test lint bench gpu
 
 run: setup
 	$(BIN)/python cli.py optimize $(ARGS)
 
 setup: .venv/installed
 
-test: setup
-	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+# The tools in which exported strategies are tested. Neither is part of evobt.
+peers: .peers/freqtrade/installed .peers/pinets/installed
+
+test: setup peers
+	REQUIRE_PEERS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .
@@ -39,4 +42,15 @@ $(BIN)/pip:
 
 .venv/installed-bench: requirements-bench.txt .venv/installed
 	$(BIN)/python -m pip install --quiet --requirement requirements-bench.txt
+	@touch $@
+
+.peers/freqtrade/installed: benchmarks/export/requirements.txt
+	$(PYTHON) -m venv --clear $(@D)
+	$(@D)/bin/python -m pip install --quiet --requirement $<
+	@touch $@
+
+.peers/pinets/installed: benchmarks/export/package.json
+	@command -v npm >/dev/null || .ci/apt nodejs npm
+	mkdir -p $(@D) && cp $< $(@D)
+	npm install --prefix $(@D) --no-package-lock --ignore-scripts --no-audit --no-fund
 	@touch $@

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from evobt.api.check import Check, check
     from evobt.api.discover import discover
     from evobt.api.evaluate import evaluate
+    from evobt.api.export import Export, export
     from evobt.api.monitor import Monitor, monitor
     from evobt.api.optimize import optimize
     from evobt.api.refit import Refit, refit
@@ -58,6 +59,7 @@ __all__ = [
     "Discovered",
     "Duration",
     "EvobtError",
+    "Export",
     "Float",
     "InputError",
     "Int",
@@ -90,6 +92,7 @@ __all__ = [
     "discover",
     "evaluate",
     "exp",
+    "export",
     "indicator",
     "last_trade",
     "load",
@@ -118,6 +121,7 @@ _EXPORTS = {
     "evobt.api.check": ("Check", "check"),
     "evobt.api.discover": ("discover",),
     "evobt.api.evaluate": ("evaluate",),
+    "evobt.api.export": ("Export", "export"),
     "evobt.api.monitor": ("Monitor", "monitor"),
     "evobt.api.optimize": ("optimize",),
     "evobt.api.refit": ("Refit", "refit"),

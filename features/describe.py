@@ -37,7 +37,7 @@ def clauses(condition: Node, junctions: tuple[Op, ...] = (Op.AND,)) -> list[Node
     """The conditions that these junctions join. Two that one call makes count as one."""
 
     def splits(node: Node) -> bool:
-        return node.op in junctions and not (_paired(node) or _time_span(node))
+        return node.op in junctions and not (paired(node) or _time_span(node))
 
     return [node for node in walk([condition], splits) if not splits(node)]
 
@@ -45,11 +45,11 @@ def clauses(condition: Node, junctions: tuple[Op, ...] = (Op.AND,)) -> list[Node
 def compared(condition: Node) -> list[tuple[Node, Node]]:
     """The two sides of each comparison in it. A cross counts once, and a time of day not at all."""
     parts = (part for part in clauses(condition, (Op.AND, Op.OR)) if not _time_span(part))
-    comparisons = (part.args[0] if _paired(part) else part for part in parts)
+    comparisons = (part.args[0] if paired(part) else part for part in parts)
     return [(each.args[0], each.args[1]) for each in comparisons]
 
 
-def _paired(node: Node) -> str | None:
+def paired(node: Node) -> str | None:
     """The operator that makes these two comparisons, if one does."""
     if node.op not in (Op.AND, Op.OR) or any(arg.op not in _COMPARISONS for arg in node.args):
         return None
@@ -97,7 +97,7 @@ def _text(node: Node, depth: int, *, nested: bool = False) -> str:
         return "-" + _text(node.args[0], depth, nested=True)
     if infix := _infix(node):
         left, sign, right = infix
-        inner = node.op not in _COMPARISONS and not _paired(node)
+        inner = node.op not in _COMPARISONS and not paired(node)
         text = f" {sign} ".join(_text(side, depth - 1, nested=inner) for side in (left, right))
         return f"({text})" if nested else text
     name, arguments = _call(node)
@@ -105,7 +105,7 @@ def _text(node: Node, depth: int, *, nested: bool = False) -> str:
 
 
 def _infix(node: Node) -> tuple[Node, str, Node] | None:
-    pair = _paired(node)
+    pair = paired(node)
     if pair or node.op in _COMPARISONS:
         low, high = (node.args[0] if pair else node).args
         signs = ("crosses below", "crosses above") if pair == "crosses" else (pair or "",) * 2

@@ -281,7 +281,7 @@ def resolve(
 
 def traded_symbols(symbols: Mapping[str, Candles]) -> Mapping[str, Candles]:
     """The bars that have prices, by name: a portfolio's members, or else these."""
-    first = next(iter(symbols.values()))
+    first = next(iter(symbols.values()), None)
     return first.members if isinstance(first, Panel) else symbols
 
 

@@ -11,6 +11,7 @@ from evobt.cli.commands.backtest import backtest
 from evobt.cli.commands.check import check
 from evobt.cli.commands.devices import devices
 from evobt.cli.commands.discover import discover
+from evobt.cli.commands.export import export
 from evobt.cli.commands.fetch import fetch
 from evobt.cli.commands.inspect import inspect
 from evobt.cli.commands.monitor import monitor
@@ -39,7 +40,7 @@ app = typer.Typer(
 )
 for _command in (
     *(optimize, discover, resume, validate, report, runs, backtest, signal),
-    *(monitor, refit),
+    *(export, monitor, refit),
     *(new, check, strategies, inspect, fetch, devices, ui),
 ):
     app.command(cls=Command)(_command)

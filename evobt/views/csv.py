@@ -51,7 +51,9 @@ class Exports:
         `named` has each flag's file. `out` is a run's folder that will exist by then.
         """
         inputs = list(keep)
-        paths = {kind: _checked(kind, name, inputs, out) for kind, name in named.items() if name}
+        paths = {
+            kind: check_output(kind, name, inputs, out) for kind, name in named.items() if name
+        }
         for one, other in combinations(paths, 2):
             if _same(paths[one], paths[other]):
                 raise InputError(
@@ -68,7 +70,7 @@ class Exports:
 
 def check_report(flag: str, name: str, keep: Iterable[Path] = ()) -> Path:
     """It may replace only a page, since a run names more files than its report reads."""
-    path = _checked(flag, name, keep)
+    path = check_output(flag, name, keep)
     if path.exists() and path.suffix.lower() not in (".html", ".htm"):
         raise InputError(
             f"Cannot write {spell(flag)} {path}: it exists, and is no HTML file. Name another file."
@@ -76,7 +78,7 @@ def check_report(flag: str, name: str, keep: Iterable[Path] = ()) -> Path:
     return path
 
 
-def _checked(flag: str, name: str, keep: Iterable[Path], out: str | None = None) -> Path:
+def check_output(flag: str, name: str, keep: Iterable[Path], out: str | None = None) -> Path:
     """One flag's file, refused as `Exports.checked` describes."""
     path = Path(name).expanduser()
     try:

@@ -31,6 +31,7 @@ EVIDENCE = """verdict reasons warnings objective luck walk_forward unnoticed_sha
 
 NAMES = """__version__ backtest check evaluate load optimize report resume signal validate
     Check PortfolioSignal Progress Report Result Run Signal Validation ValidationProgress
+    export Export
     monitor refit Monitor Refit Signals
     Add Bars Condition Long Portfolio Reduce Series Short Strategy Bool Choice Duration Float Int
     discover block only_when Discovered Origin
@@ -77,6 +78,11 @@ FUNCTIONS = {
     "signal": (
         "run data",
         f"member strategy params universe others closed max_positions instruments start {COSTS}",
+    ),
+    "export": (
+        "run to",
+        f"""out member strategy params data timeframe universe others max_positions instruments
+        {COSTS}""",
     ),
     "monitor": ("run data", "member strategy universe others end closed"),
     "refit": (
@@ -125,6 +131,8 @@ ATTRIBUTES = {
     evobt.PortfolioSignal: """run strategy source simulated timeframe member params from_run_start
         open_passed start last_bar fill account symbols notices to_dict""",
     evobt.Signals: "run strategy member params symbols notices to_dict",
+    evobt.Export: """to name timeframe params verdict warmup differences code config path
+        config_path files notices to_dict""",
     evobt.Monitor: """status reasons run strategy source simulated member params start last_bar days
         broken_at figures evidence expected_sharpe power winners symbols history notices to_dict
         plot""",
@@ -152,6 +160,7 @@ FLAGS = {
     "report": f"out member benchmark heatmap {AGAIN} json",
     "signal": f"""run member strategy params set from max_positions {COSTS} {INSTRUMENT} {BARS}
         closed json""",
+    "export": f"to out member strategy params set max_positions {BARS} {COSTS} {INSTRUMENT} json",
     "monitor": f"member strategy {BARS} to closed out json",
     "refit": f"train strategy objective {BARS} to closed {WORKERS} cluster out json",
     "check": f"strategy max_positions {COSTS} {INSTRUMENT} set {BARS} from to json",

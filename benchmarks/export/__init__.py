@@ -1,0 +1,1 @@
+"""Exported strategies in freqtrade and in PineTS, against evobt. `make peers` installs both."""
