@@ -27,12 +27,13 @@ from optimizer.validation.verdict import CONFIDENCE
 MIN_DAYS = 14  # of a winner's own record
 
 _FUTURES = 2000
+_SINGLE = np.float32  # which is ample for them, and twice as quick
 _BLOCK = 28 * DAY  # whole weeks, so that each has as many weekends
 # The shares of the futures that cross each limit in a year. They add up to less than 5%, since
-# people trade the winners whose evidence was lucky.
-_RETURN_ALARMS, _DRAWDOWN_ALARMS, _TRADE_ALARMS = 0.015, 0.015, 0.004
+# people trade the winners whose evidence was lucky, and real markets have wilder years.
+_RETURN_ALARMS, _DRAWDOWN_ALARMS, _TRADE_ALARMS = 0.016, 0.01, 0.004
 # How far the volatility and the rate of trades drift from a run's own, as deviations of their logs.
-_VOLATILITY_DRIFT, _RATE_DRIFT = 0.2, 0.3
+_VOLATILITY_DRIFT, _RATE_DRIFT = 0.35, 0.45
 # Limits start as wide as this many years make them, or one early stop would use up all the alarms.
 _HEAD_START = 1 / 6
 
@@ -82,7 +83,9 @@ class Ranges:
 
 def follow(days: Days, before: Course | None = None) -> Course:
     """Along the first axis, going on from the last row of `before`."""
-    start = Course(*(each[-1] for each in before)) if before else Course(*np.zeros((6, 1)))
+    start = Course(*np.zeros((len(Course._fields), 1), days.change.dtype))
+    if before:
+        start = Course(*(each[-1] for each in before))
     level = start.level + days.change.cumsum(axis=0)
     opening = level - days.change
     peak = np.maximum(start.peak, np.maximum.accumulate(opening + days.high))
@@ -103,14 +106,14 @@ def expect_ranges(
     futures = _Futures(winners)
     sharpes = sharpe + error * futures.luck
     bands, limits, course, power = [], [], None, 0.0
-    head_start = np.zeros(2)
+    head_start = (0.0, 0.0)
     for year in range(max(1, math.ceil(days / futures.a_year))):
         drawn = futures.draw(year)
         course = follow(drawn.earning(sharpes), course)
         roots = np.sqrt(course.trades)  # whose scatter is the same at any count
         if not year:
             early = round(_HEAD_START * (futures.a_year - 1))
-            head_start = np.array([course.level[early].var(), roots[early].var() + 0.25])
+            head_start = float(course.level[early].var()), float(roots[early].var()) + 0.25
         middle, reach = _reach(course.level, course.lowest, head_start[0], _RETURN_ALARMS)
         deepest = np.quantile(course.drawdown.max(axis=0), 1 - _DRAWDOWN_ALARMS)
         usual, fewer = _reach(roots, roots, head_start[1], _TRADE_ALARMS / 2)
@@ -119,12 +122,15 @@ def expect_ranges(
         limits.append(Limits(middle - reach, np.full(len(middle), deepest), fewest, most))
         bands.append([_band(each) for each in (course.level, course.max_drawdown, course.trades)])
         if not year:
-            dead = follow(drawn.earning(np.zeros(_FUTURES)))
+            dead = follow(drawn.earning(np.zeros_like(sharpes)))
             crossed = Limits(*(each[:, None] for each in limits[0])).crossed(dead)
             power = float(np.any([*crossed.values()], axis=(0, 1)).mean())
-    level, max_drawdown, trades = map(np.concatenate, zip(*bands, strict=True))
-    joined = Limits(*map(np.concatenate, zip(*limits, strict=True)))
-    return Ranges(level, max_drawdown, trades, joined, power)
+    level, max_drawdown, trades = _join(bands)
+    return Ranges(level, max_drawdown, trades, Limits(*_join(limits)), power)
+
+
+def _join(years: Sequence[Sequence[Floats]]) -> list[Floats]:
+    return [np.concatenate(each, dtype=np.float64) for each in zip(*years, strict=True)]
 
 
 def _reach(
@@ -162,7 +168,8 @@ class _Futures:
         self._firsts, self._records = zip(*winners, strict=True)
         self._a_day = self._records[0].day_length / YEAR
         self.a_year = math.ceil(1 / self._a_day)
-        self.luck, self._wildness, self._haste = np.random.default_rng(0).normal(size=(3, _FUTURES))
+        draws = np.random.default_rng(0).standard_normal((3, _FUTURES), _SINGLE)
+        self.luck, self._wildness, self._haste = draws
 
     def draw(self, year: int) -> _Drawn:
         """With a row for each day, and a column for each future."""
@@ -194,6 +201,6 @@ class _Futures:
         stretch = max(1.0, record.volatility / (smoothed or record.volatility))
         wild = np.exp(self._wildness * math.hypot(_VOLATILITY_DRIFT, log_error(change**2) / 2))
         hasty = np.exp(self._haste * math.hypot(_RATE_DRIFT, log_error(own.trades)))
-        moves = [each[rows] * (stretch * wild) for each in (change, own.low, own.high, own.fall)]
+        *moves, trades = (each.astype(_SINGLE)[rows] for each in own._replace(change=change))
         volatility = np.broadcast_to(record.volatility * wild, rows.shape)
-        return [*moves, own.trades[rows] * hasty, volatility]
+        return [*(each * (stretch * wild) for each in moves), trades * hasty, volatility]
