@@ -272,7 +272,7 @@ def _find_start(record: RefitRecord, symbols: Mapping[str, Candles]) -> str:
             f"{spell('train', record.train)} leaves under 3 bars to train on. Give a longer time: "
             "a month is 1mo."
         )
-    if start < earliest or until - length_of(record.train) < int(bars[0].times[0]) < earliest:
+    if start < earliest:
         notify(f"It trains on less than {record.train}: the first run began at {record.start}.")
     return format_instant(max(start, earliest))
 

@@ -154,8 +154,8 @@ def signal(
     }
     given = Sources(strategy=strategy, data=data, universe=universe, others=others)
     if run is not None:
-        own = {"params": params, "max_positions": max_positions, "instruments": instruments}
-        own |= {"start": start, **costs}
+        own: dict[str, object] = {"params": params, "max_positions": max_positions, **costs}
+        own |= {"instruments": instruments, "start": start}
         refuse_beside_run([spell(name) for name, value in own.items() if value is not None])
         return find_signal(*stored_with(run, given, "signal"), member=member, closed=closed)
     if strategy is None:

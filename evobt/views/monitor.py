@@ -6,15 +6,16 @@ from pathlib import Path
 from rich.text import Text
 
 from backtest.metrics import format_metric
-from backtest.tables import Table, describe_window, metric_table
+from backtest.tables import Table, describe_window, format_value, metric_table
 from evobt.api.hints import command_line
 from evobt.api.monitor import Monitor
 from evobt.api.refit import Handover, Refit
 from evobt.views.format import format_count
-from evobt.views.run import NOT_A_MARKET
+from evobt.views.run import NOT_A_MARKET, rule_facts
 from evobt.views.signal import NO_ORDERS, signal_blocks
 from evobt.views.terminal import facts, page, paragraph, table
 from optimizer.monitoring.status import LEGEND, figure_table
+from optimizer.run import solution_of
 from optimizer.validation.schedule import describe_schedule
 
 IN_SAMPLE = (
@@ -84,8 +85,17 @@ def refit_facts(found: Refit) -> dict[str, str]:
 
 
 def change_table(found: Refit) -> Table:
+    """The parameters, or a discovery's two rules in words."""
+    rules, winners = solution_of(found.run).study.rules, (found.before.params, found.params)
+    if rules.grammar:
+        old, new = (rule_facts(rules, params)["Rule"] for params in winners)
+        return [["Winner", "Rule"], ["Old", old], ["New", new if found.changes else "the same"]]
     rows = [
-        [name, str(old), str(found.params[name]) if name in found.changes else "the same"]
+        [
+            name,
+            format_value(old),
+            format_value(found.params[name]) if name in found.changes else "the same",
+        ]
         for name, old in found.before.params.items()
     ]
     return [["Parameter", "Old", "New"], *rows]

@@ -49,7 +49,7 @@ class TrackRecord:
         mean = pd.concat(each).groupby(level=0).sum() / len(results)
         entries = np.concatenate([_instants(result.trades["entry_time"]) for result in results])
         times = mean.index.to_numpy()
-        return cls(int(times[0]) - bar_length, times, mean.to_numpy(), entries, bar_length)
+        return cls(int(times[0]) - bar_length, times, np.asarray(mean), entries, bar_length)
 
     @classmethod
     def in_turn(cls, records: Sequence[TrackRecord]) -> TrackRecord:

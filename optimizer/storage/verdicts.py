@@ -64,6 +64,8 @@ def member_verdicts(folder: Path) -> dict[str, str]:
 def describe_verdict(run: RunRecord) -> str | None:
     """The word for people, from the validation of whichever member stands in the run."""
     word = stored_verdict(verdict_folder(run.folder, run.member))
+    if not word and run.refit and run.refit.evidence and run.refit.evidence.verdict:
+        return f"{run.refit.evidence.verdict}, on the search that this refit repeats"
     return f"{word}, on the search and not on this member" if word and run.member else word
 
 

@@ -17,7 +17,6 @@ from optimizer.storage.schema import RunRecord
 from optimizer.storage.verdicts import Draw, draws_tried, stored_verdict
 from optimizer.study import Study
 from optimizer.validation.range_union import widen
-from optimizer.validation.schedule import last_instant
 from strategy.rules import Rules
 
 
@@ -113,16 +112,16 @@ def count_attempts(
 
     ours = _attempt(digest, bar_length, study.seed, study.options.to_dict(), None)
     draws = {ours: (draws_tried(own) if own else set()) | ({draw} if draw else set())}
-    failed = set()  # the last bars of this attempt's runs that were validated in vain
+    failed = set()  # the first and last bar of this attempt's runs that were validated in vain
     for run in runs:
         settings, symbols = run.settings.to_dict(), _other_symbols(run, study)
         attempt = _attempt(run.rules.digest, run.bar_length, run.seed, settings, symbols)
         draws.setdefault(attempt, set()).update(tried := draws_tried(run.folder))
         related = attempt == ours and (study.refit or run.refit)
         if related and tried and stored_verdict(run.folder) != "edge":
-            failed.add(instant_of(run.end))
+            failed.add((instant_of(run.bars.first), instant_of(run.end)))
     other_seeds = sum(len(tried) - 1 for tried in draws.values() if tried)
-    retries = len(failed - {last_instant(list(study.parts.values()))})
+    retries = len(failed - {_extent(study)})
     return MultipleTesting(
         runs=tuple(run.folder for run in runs),
         reuse=reuse,
@@ -134,6 +133,12 @@ def count_attempts(
         cut_short=cut_short,
         unread=tuple(unread),
     )
+
+
+def _extent(study: Study) -> tuple[int, int]:
+    parts = list(study.parts.values())
+    last = max(int(part.candles.times[(part.held or part.train).last]) for part in parts)
+    return int(parts[0].candles.times[0]), last
 
 
 def _other_symbols(run: RunRecord, study: Study) -> frozenset[str] | None:

@@ -6,7 +6,6 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from datetime import timedelta
@@ -67,8 +66,3 @@ def since_first_run(study: Study) -> Study:
 def _from(part: Part, start: int) -> Part:
     first = min(part.train.first, int(np.searchsorted(part.candles.times, start)))
     return part._replace(train=Window(first, part.train.last))
-
-
-def last_instant(parts: Sequence[Part]) -> int:
-    """The time of the last bar that any of them trains on or holds out."""
-    return max(int(part.candles.times[(part.held or part.train).last]) for part in parts)

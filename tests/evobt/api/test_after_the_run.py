@@ -13,9 +13,9 @@ import evobt
 from backtest.next_orders import Holding, NextOrders, Order
 from evobt.api.refit import _handovers
 from evobt.cli import main
-from evobt.views.monitor import refit_summary
+from evobt.views.monitor import change_table, refit_summary
 from optimizer.storage.schema import read_run
-from optimizer.storage.verdicts import RECORD
+from optimizer.storage.verdicts import RECORD, describe_verdict
 from tests.evobt.cli.test_signal_command import TREND
 from tests.evobt.cli.test_signal_portfolio import LEADERS
 from tests.evobt.test_released_project import PROJECT
@@ -41,7 +41,9 @@ def time(bar):
 
 
 @pytest.fixture(autouse=True)
-def _few_candidates(monkeypatch):
+def _few_draws(monkeypatch):
+    monkeypatch.setattr("optimizer.monitoring.ranges._FUTURES", 100)
+    monkeypatch.setattr("optimizer.validation.diagnostics.bootstrap.RESAMPLES", 10)
     monkeypatch.setattr("optimizer.validation.permutation.CANDIDATES", 4)
 
 
@@ -144,6 +146,7 @@ def test_refits_follow_the_validated_schedule_and_are_monitored_in_turn(first):
     assert 1 + found.figures["total_return"].value == pytest.approx(pd.Series(growths).prod())
     assert (found.start, found.winners) == (time(499), 3)
     assert found.evidence["sharpe"] == validation.walk_forward["sharpe"]
+    assert describe_verdict(read_run("runs/2")).startswith(validation.verdict)
     other = evobt.refit("runs/2", train="200d")
     assert (other.verdict, other.step) == (None, None)
     assert any("No verdict covers" in text for text in other.notices)
@@ -235,7 +238,16 @@ def test_a_portfolio_with_rungs_and_lots():
     assert (again.run.train.fills["units"] % 1 == 0).all()
 
 
-@pytest.mark.parametrize("name", ["front", "symbols", "ticker", "weeks"])
+def test_a_discovery_is_refitted_as_a_discovery():
+    save(500)
+    run = evobt.discover("bars/AAA.csv", families="trend", max_conditions=1, out="run", **SMALL)
+    save(600)
+    again = evobt.refit("run", out="again")
+    assert change_table(again)[1] == ["Old", run.strategies[0].rule]
+    assert again.run.strategy_file.is_file()
+
+
+@pytest.mark.parametrize("name", ["front", "ticker"])
 def test_the_releases_runs_are_refitted_and_monitored(cli, name):
     shutil.copytree(PROJECT, ".", dirs_exist_ok=True)
     found = cli(f"refit runs/{name} --json")

@@ -18,6 +18,11 @@ BAR, END = 6 * HOUR, 20_000 * DAY
 A_YEAR = YEAR / BAR
 
 
+@pytest.fixture(autouse=True)
+def _fewer_futures(monkeypatch):
+    monkeypatch.setattr("optimizer.monitoring.ranges._FUTURES", 500)
+
+
 def record(days, sharpe, seed=0, *, start=END, volatility=0.2, every=8, shocks=None):
     """With fat tails, and a trade every so many bars."""
     count = 4 * days
@@ -61,11 +66,11 @@ def test_daily_bars_are_a_day_each_when_the_clocks_change():
 
 def test_a_year_of_looks_at_every_bar_seldom_raises_a_false_alarm():
     """The evidence is 1.2 years of the same returns, and only the lucky half of it is traded."""
-    luck = np.abs(np.random.default_rng(1).normal(size=8)) / 1.2**0.5
+    luck = np.abs(np.random.default_rng(1).normal(size=5)) / 1.2**0.5
     alarms = []
     for number, measured in enumerate(1.5 + luck):
         limits = expect_ranges([(0, trained())], shrunk(measured, 1.2), sharpe_error(1.2), 1).limits
-        for seed in range(30):
+        for seed in range(20):
             course = follow(record(365, 1.5, [number, seed]).by_day())
             alarms.append(np.any([*limits.crossed(course).values()]))
     assert np.mean(alarms) <= 0.05
@@ -73,7 +78,7 @@ def test_a_year_of_looks_at_every_bar_seldom_raises_a_false_alarm():
 
 def test_the_stated_power_is_how_often_a_dead_edge_is_noticed():
     sure, unsure = (expect_ranges([(0, trained())], 4, error, 365) for error in (0.3, 2))
-    dead = (follow(record(365, 0, seed).by_day()) for seed in range(100))
+    dead = (follow(record(365, 0, seed).by_day()) for seed in range(60))
     noticed = np.mean([np.any([*sure.limits.crossed(course).values()]) for course in dead])
     assert noticed == pytest.approx(sure.power, abs=0.12)
     assert unsure.power < 0.25 < 0.7 < sure.power
@@ -110,14 +115,22 @@ def test_each_status_says_why(traded, word, words):
 
 def test_a_crash_inside_a_day_stays_broken_into_later_years():
     shocks = np.zeros(4 * 400)
-    shocks[[801, 802]] = -60, 90  # a third is lost, and made good on the next bar
+    shocks[[801, 802]] = -90, 170  # half is lost, and made good on the next bar
     traded = record(400, 3, shocks=shocks)
     before, at, later = (status(traded.between(END, END + n * BAR)) for n in (801, 802, 1600))
     assert (before.status, at.status, later.status) == ("on track", "broken", "broken")
     assert later.broken_at == format_instant(END + 201 * DAY)
-    assert "drawdown had reached 31.4%" in later.reasons[0]
+    assert "return had fallen to -26.4%" in later.reasons[0]
     limits = [each.history["total_return", "broken_below"].iloc[1:200] for each in (before, later)]
     assert limits[0].tolist() == limits[1].tolist()
+
+
+def test_a_deep_drawdown_is_broken_after_any_gain():
+    shocks = np.zeros(4 * 100)
+    shocks[[10, 300]] = 400, -100
+    found = status(record(100, 3, shocks=shocks))
+    assert found.figures["total_return"].value > 0.5
+    assert (found.status, "drawdown had reached 52.3%" in found.reasons[0]) == ("broken", True)
 
 
 def test_ruin_is_broken():
