@@ -246,7 +246,9 @@ def _replay(inputs: Inputs, individual: Floats, costs: Costs) -> list[pd.DataFra
     """Each symbol's trades on all the bars."""
     with withholding():
         results = [
-            backtest_individual(inputs.rules, candles, individual, costs=costs)
+            backtest_individual(
+                inputs.rules, candles, individual, start=None, end=None, costs=costs
+            )
             for candles in inputs.symbols.values()
         ]
     return [result.trades for result in results]
