@@ -111,24 +111,29 @@ def find_status(
 ) -> Monitor:
     with collecting() as notices:
         latest = open_since(run, given, member=member, closed=closed)
-        assert latest.run
-        run = latest.run
-        last = replay_winner(latest)
-        evidence, earlier = find_evidence(run, lambda: record_of(latest, last))
-        if evidence is None:
-            raise InputError(
-                f"The run in {run.folder} has no out-of-sample evidence, so nothing says what to "
-                f"expect of it. Validate it first: {command_line('validate', str(run.folder))}"
-            )
-        winners = [*earlier, run.as_winner()]
-        ends = [each.end for each in winners[1:]]
-        replays = [*(_replay(latest, *each) for each in zip(earlier, ends, strict=True)), last]
-        turns = [_turn(latest, *each) for each in zip(winners, replays, strict=True)]
-        status = judge(turns, evidence)
-        for result in last.values():
-            notify_of_wipeout(result)
+        found = watch(latest)
         if given.end is None:
             _note_old_bars(latest)
+    return replace(found, notices=tuple(notices))
+
+
+def watch(latest: Latest) -> Monitor:
+    run = latest.run
+    assert run
+    last = replay_winner(latest)
+    evidence, earlier = find_evidence(run, lambda: record_of(latest, last))
+    if evidence is None:
+        raise InputError(
+            f"The run in {run.folder} has no out-of-sample evidence, so nothing says what to "
+            f"expect of it. Validate it first: {command_line('validate', str(run.folder))}"
+        )
+    winners = [*earlier, run.as_winner()]
+    ends = [each.end for each in winners[1:]]
+    replays = [*(_replay(latest, *each) for each in zip(earlier, ends, strict=True)), last]
+    turns = [_turn(latest, *each) for each in zip(winners, replays, strict=True)]
+    status = judge(turns, evidence, run.refit.broken if run.refit and earlier else None)
+    for result in last.values():
+        notify_of_wipeout(result)
     apart = {
         name: TrackRecord.in_turn(
             [
@@ -153,7 +158,6 @@ def find_status(
             name: {"total_return": own.total_return, "trades": len(own.entries)}
             for name, own in apart.items()
         },
-        notices=tuple(notices),
     )
 
 

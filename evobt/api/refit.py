@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -18,7 +19,7 @@ from backtest.window import Moment
 from evobt.api.hints import spell
 from evobt.api.inputs import Data, Sources, Symbols, check_progress
 from evobt.api.latest import Latest, closed_bars
-from evobt.api.monitor import open_since, record_of, replay_winner
+from evobt.api.monitor import open_since, record_of, replay_winner, watch
 from evobt.api.optimize import start_search
 from evobt.api.runs import RunOrFolder, stored_with
 from evobt.api.signal import AnySignal, Signal, signal_of
@@ -255,8 +256,23 @@ def _describe(run: RunRecord, old: Latest, train: str | None, last: str) -> Refi
             "step": tested.get("step") if is_tested else None,
             "evidence": evidence and evidence.to_dict(),
             "earlier": [each.to_dict() for each in earlier],
+            "broken": _find_break(old) if earlier else None,
         }
     )
+
+
+def _find_break(old: Latest) -> dict[str, str] | None:
+    """A run that cannot be monitored can still be refitted."""
+    with suppress(InputError):
+        with withholding():
+            found = watch(old)
+        if found.broken_at:
+            notify(
+                f"monitor has called this strategy broken since {found.broken_at}, and a refit "
+                "does not change that. Validate the refit before you trade it."
+            )
+            return {"at": found.broken_at, "reason": found.reasons[0]}
+    return None
 
 
 def _find_start(record: RefitRecord, symbols: Mapping[str, Candles]) -> str:

@@ -16,7 +16,7 @@ from ohlcv.candles import Floats, utc_index
 from ohlcv.timeframes import DAY, format_instant
 from optimizer.monitoring.ranges import Course, Ranges, expect_ranges, follow
 from optimizer.monitoring.track_record import TrackRecord
-from optimizer.storage.schema import EvidenceRecord
+from optimizer.storage.schema import BreakRecord, EvidenceRecord
 from optimizer.validation.verdict import CONFIDENCE, sharpe_error, shrunk
 
 Word: TypeAlias = Literal["on track", "too early to say", "broken"]
@@ -65,7 +65,10 @@ class Status:
     history: pd.DataFrame = field(repr=False)
 
 
-def judge(turns: Sequence[Turn], evidence: EvidenceRecord) -> Status:
+def judge(
+    turns: Sequence[Turn], evidence: EvidenceRecord, broken: BreakRecord | None = None
+) -> Status:
+    """`broken` is from before a refit, whose winner may have brought wider limits."""
     record = TrackRecord.in_turn([turn.traded for turn in turns])
     course = follow(record.by_day())
     days, sharpe = len(course.level), shrunk(evidence.sharpe, evidence.years)
@@ -76,10 +79,13 @@ def judge(turns: Sequence[Turn], evidence: EvidenceRecord) -> Status:
     figures = {name: _figure(history[name].iloc[days]) for name in LABELS}
     crossed = {n: int(at.argmax()) for n, at in ranges.limits.crossed(course).items() if at.any()}
     broken_at = None
-    if crossed:
+    word: Word
+    if broken:
+        word, broken_at, why = "broken", broken.at, broken.reason
+    elif crossed:
         name = min(crossed, key=crossed.__getitem__)
         broken_at = format_instant(history.index[crossed[name] + 1].value)
-        word: Word = "broken"
+        word = "broken"
         why = _about_crossing(name, crossed[name], broken_at, course, history)
     else:
         doubt = _doubt(figures, days)
@@ -89,7 +95,7 @@ def judge(turns: Sequence[Turn], evidence: EvidenceRecord) -> Status:
         )
     return Status(
         status=word,
-        reasons=[why, *_about_evidence(evidence, sharpe, None if crossed else ranges.power)],
+        reasons=[why, *_about_evidence(evidence, sharpe, None if broken_at else ranges.power)],
         start=format_instant(record.start),
         last_bar=format_instant(record.end),
         days=(record.end - record.start) / DAY,

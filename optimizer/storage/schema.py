@@ -163,6 +163,13 @@ class WinnerRecord(Record):
     params: dict[str, Param]
 
 
+class BreakRecord(Record):
+    """When the monitor first found a limit crossed, and which."""
+
+    at: Time
+    reason: str
+
+
 class RefitRecord(Record):
     """What a refit keeps of the runs before it."""
 
@@ -173,6 +180,7 @@ class RefitRecord(Record):
     step: str | None
     evidence: EvidenceRecord | None
     earlier: list[WinnerRecord]  # those that have traded since the evidence ended, in turn
+    broken: BreakRecord | None = None  # among those
 
 
 class SymbolRecord(Record):

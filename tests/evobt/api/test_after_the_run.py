@@ -173,6 +173,16 @@ def test_refits_are_one_attempt_and_no_free_try(first):
     assert attempts("elsewhere/4", "edge", **QUICK | {"step": "200d"}) == 3
 
 
+def test_a_refit_does_not_mend_what_is_broken(first):
+    whipsawed = bars().iloc[:600].copy()
+    whipsawed.iloc[[*range(520, 560, 4), *range(521, 560, 4)], :4] *= 1.25
+    whipsawed.to_csv("bars/AAA.csv")
+    found, again = evobt.monitor(first), evobt.refit(first, out="runs/1")
+    assert found.status == "broken"
+    assert any(f"broken since {found.broken_at}" in text for text in again.notices)
+    assert evobt.monitor("runs/1").reasons[0] == found.reasons[0]
+
+
 def test_an_interrupted_refit_is_still_a_refit(first):
     def interrupt(progress):
         if progress.generation:
