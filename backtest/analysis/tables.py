@@ -131,7 +131,9 @@ def brief_table(analysis: Analysis) -> Table:
             columns[title]["longest_drawdown"] = equity.longest_drawdown(own.result)
             columns[title] |= (has_own_benchmark(own) and benchmark_row(own)) or {}
     keys = [key for key in _BRIEF if any(row.get(key) is not None for row in columns.values())]
-    return by_column(columns, keys)
+    rows = by_column(columns, keys)
+    rows[0][0] = "All symbols' trades" if analysis.symbols else ""
+    return rows
 
 
 def symbol_benchmark_table(analysis: Analysis) -> Table:

@@ -223,7 +223,8 @@ def _benchmark_of_each(windows: Windows, analysis: Analysis) -> Section:
 def _about_alpha(analysis: Analysis) -> list[str]:
     return [
         "From daily returns, or those of longer bars, with a risk-free rate of zero. Beta is how "
-        "much of the benchmark's move the equity follows, and alpha is the return beyond that. A "
-        "t-value between -2 and 2 is easily luck.",
+        "much of the benchmark's move the equity follows, and alpha is the mean return beyond "
+        "that. It is not compounded, so wild swings can give alpha to a strategy that lost money. "
+        "A t-value between -2 and 2 is easily luck.",
         *(text for text in analysis.notices if text.startswith("The benchmark")),
     ]

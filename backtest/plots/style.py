@@ -42,7 +42,8 @@ def as_figure(shown: Chart, title: str) -> Figure:
     from plotly.graph_objects import Figure
 
     heading = {"text": plain_text(title), "y": 1, "yanchor": "top", "pad": {"t": 16}}
-    return Figure(shown).update_layout(
+    figure = Figure(shown).update_traces(textfont_color="#17202b", selector={"type": "heatmap"})
+    return figure.update_layout(
         template="plotly_white", title=heading, margin_t=100, height=shown["layout"]["height"] + 64
     )
 

@@ -45,11 +45,22 @@ document.querySelectorAll("nav ~ .card > h2").forEach((heading, place) => {
   document.querySelector("nav").append(Object.assign(document.createElement("a"), link));
 });
 
-for (const holder of document.querySelectorAll("script.figure")) {
+const waiting = [...document.querySelectorAll("script.figure")].map((holder) => {
   const { label, ...packed } = JSON.parse(holder.textContent);
   const [shown, detail] = [packed.shown, packed.detail].map(unpacked);
   const candles = shown.data[0]?.type === "candlestick";
   const onRange = (start, end) => element.update(zoomed(shown, detail, start, end));
   const element = chart(structuredClone(shown), { label, onRange: candles ? onRange : undefined });
-  holder.replaceWith(element);
+  const room = Object.assign(document.createElement("div"), { className: "chart" });
+  room.style.height = `${shown.layout.height}px`;
+  holder.replaceWith(room);
+  return [room, element];
+});
+
+// One at a time from the top, so that the page can be read while the rest are drawn.
+function drawNext() {
+  const [room, element] = waiting.shift() ?? [];
+  room?.replaceWith(element);
+  if (waiting.length) setTimeout(drawNext, 20);
 }
+drawNext();

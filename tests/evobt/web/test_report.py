@@ -104,6 +104,22 @@ def test_half_a_million_bars_and_their_trades_stay_under_ten_megabytes(cli):
     assert "--data year.parquet" in page
 
 
+def test_fifty_symbols_that_trade_often_stay_under_ten_megabytes(cli):
+    Path("many").mkdir()
+    times = pd.date_range("2024-01-01", periods=3000, freq="h", tz="UTC", name="time")
+    for number in range(50):
+        close = 123.4 * np.exp(np.random.default_rng(number).normal(0, 5e-3, 3000).cumsum())
+        prices = {"open": close, "high": close * 1.003, "low": close * 0.997, "close": close}
+        pd.DataFrame(prices, times).to_parquet(f"many/SYMBOL{number}USDT.parquet")
+    flags = "--strategy rsi_reversion --set rsi_window=5 --set band=10 --universe many"
+    cli(f"backtest {flags} --benchmark SYMBOL7USDT --report many.html")
+    page = body("many.html")
+    assert Path("many.html").stat().st_size < 10**7
+    assert "A zoom marks the 200 largest" in page  # so every share of the room is used up
+    assert page.count("<h2>Monte Carlo") == 12
+    assert "Each symbol against SYMBOL7USDT" in page
+
+
 def test_a_report_opens_from_a_file_with_all_its_charts_and_asks_for_nothing(cli, browser):
     source = f"</script>{HOSTILE}.csv"
     Path("<").mkdir()
