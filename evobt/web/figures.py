@@ -1,6 +1,7 @@
 """The figures of a backtest or a run, and a strategy's genes, as JSON for the page."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import Any
 
 from backtest.costs import Costs
@@ -10,15 +11,22 @@ from backtest.tables import (
     LEGEND,
     WINDOWS,
     Figures,
+    Table,
+    exact_values,
     explain_combining,
     metric_table,
     parameter_table,
     side_by_side,
 )
-from evobt.reports.symbols import account_listing
-from evobt.views.run import SEARCH_AGAIN
+from evobt.api.inputs import Inputs, traded_symbols
+from evobt.config.settings import Settings
+from evobt.reports.symbols import account_listing, apart_listing
+from evobt.views.run import SEARCH_AGAIN, instrument_facts
+from evobt.web.forms import stamp
+from evobt.web.wording import describe_reading, in_page_words
 from features.genes.domain import Domain
 from ohlcv.instrument_tables import Tables, describe_tables
+from ohlcv.support.notices import name_some
 from ohlcv.timeframes import format_duration
 from optimizer.run import Split, candidate_heading, comparison_tables, how_to_read
 from optimizer.storage.schema import RunRecord
@@ -27,55 +35,114 @@ _HEADLINE = ("total_return", "sharpe", "max_drawdown", "trades", "buy_and_hold")
 _ONE_ACCOUNT = "For one account, set Max positions on the Data screen."
 
 
-def backtest_figures(whole: Result, symbol: str) -> dict[str, Any]:
-    own = whole.symbols.get(symbol, whole)
+def backtest_figures(whole: Result, symbol: str | None) -> dict[str, Any]:
+    """Of several symbols apart, those of `symbol`, or with none of all together."""
+    own = whole.symbols.get(symbol or "", whole)
     figures, notes = own.figures(), [_terms(own.costs, own.instruments)]
-    columns = {"Result": figures}
+    columns, basket = {symbol or "Result": figures}, None
     if whole.combine:
-        columns = {symbol: figures, "All symbols": whole.figures()}
+        columns = {**(columns if symbol else {}), "All symbols": whole.figures()}
         notes.insert(0, f"{explain_combining(whole.combine)} {_ONE_ACCOUNT}")
+        basket = apart_listing({name: [each.figures()] for name, each in whole.symbols.items()})
+    bars = _together(len(whole.symbols), whole.combine) if basket and not symbol else own.source
     return {
-        "title": f"{own.strategy} on {own.source}, {_dates(figures)}",
+        "title": f"{own.strategy} on {bars}, {_dates(figures)}",
         "headline": _headline(figures),
-        "tables": [{"rows": metric_table(columns, own.costs)}],
+        "tables": [_table(metric_table(columns, own.costs))],
         "notes": notes,
         "account": account_listing([figures]) if own.max_positions else None,
+        "basket": basket,
     }
 
 
 def run_figures(run: RunRecord, symbol: str | None, member: Split | None) -> dict[str, Any]:
     """From the run's record, so they need no code of its own. `member` is that member's replay."""
     whole = run.figures() | (member.to_dict() if member else {})
-    own, tables = whole, [_comparison(run, whole)]
-    if symbol is not None and run.settings.combine:
-        own = run.symbols[symbol].figures() | (member.symbols[symbol].to_dict() if member else {})
-        tables = [
-            _comparison(run, own),
-            {"title": explain_combining(run.settings.combine), **tables[0]},
-        ]
+    own, tables, basket = whole, [_comparison(run, whole)], None
     last = "holdout" if run.holdout else "train"
+    of = " of the account" if run.is_portfolio else ""
+    if combine := run.symbols and run.settings.combine:
+        each = {
+            name: stored.figures() | (member.symbols[name].to_dict() if member else {})
+            for name, stored in run.symbols.items()
+        }
+        basket = apart_listing({name: _windows(figures) for name, figures in each.items()})
+        tables[0]["title"] = explain_combining(combine)
+        of = f" of {symbol or _together(len(each), combine)}"
+        if symbol is not None:
+            own = each[symbol]
+            tables.insert(0, _comparison(run, own))
     advice = how_to_read(held_out=bool(run.holdout), member=run.member)
-    of = " of the account" if run.is_portfolio else "" if symbol is None else f" of {symbol}"
-    windows = [whole[window] for window in WINDOWS if whole[window]]
     defaults = {name: gene.default for name, gene in run.rules.genes.items()}
+    params = parameter_table({candidate_heading(run.member): run.params, "Default": defaults})
     return {
         "title": f"{WINDOWS[last]} bars{of}, {_dates(own[last])}",
         "headline": _headline(own[last]),
         "tables": tables,
-        "account": account_listing(windows) if run.is_portfolio else None,
-        "parameters": parameter_table(
-            {candidate_heading(run.member): run.params, "Default": defaults}
-        ),
+        "account": account_listing(_windows(whole)) if run.is_portfolio else None,
+        "basket": basket,
+        "parameters": _table(params),
         "notes": [
-            advice if run.holdout else f"{advice} {SEARCH_AGAIN}",
+            advice if run.holdout else in_page_words(f"{advice} {SEARCH_AGAIN}"),
             _terms(run.costs, run.settings.instruments),
         ],
     }
 
 
+def _windows(figures: Mapping[str, Any]) -> list[Figures]:
+    return [figures[window] for window in WINDOWS if figures[window]]
+
+
+def _together(count: int, combine: str | None) -> str:
+    return f"{count:,} symbols (the {combine} of them)"
+
+
+def _table(rows: Table, **more: object) -> dict[str, Any]:
+    return {"rows": rows, "exact": exact_values(rows), **more}
+
+
 def _terms(costs: Costs, instruments: Tables) -> str:
     traded = f" Traded as: {describe_tables(instruments)}." if instruments else ""
     return f"Costs: {costs.describe()}.{traded} {LEGEND}"
+
+
+def describe_setup(folder: Path, inputs: Inputs, settings: Settings) -> dict[str, Any]:
+    """What a backtest or a search would be of. `seen` is for the request that starts it."""
+    return {
+        "name": inputs.strategy.name,
+        "facts": input_facts(inputs, settings.costs),
+        "apart": len(inputs.symbols) > 1,
+        "seen": stamp(folder, inputs, settings),
+    }
+
+
+def input_facts(inputs: Inputs, costs: Costs) -> list[tuple[str, str]]:
+    """Pairs of a label and its text."""
+    traded, sources = traded_symbols(inputs.symbols), inputs.sources
+    first, slots = next(iter(traded.values())), inputs.rules.max_positions
+    how = "" if len(traded) == 1 else ", in one account" if slots else ", traded apart"
+    of = f" of {sources.max_positions} slots" if how and sources.max_positions else ""
+    limits = (("from", sources.start), ("to", sources.end))
+    dates = "".join(f" {word} {day}" for word, day in limits if day)
+    names = name_some([*traded]) if how else first.source
+    read = {name: each.options for name, each in (*traded.items(), *first.others.items())}
+    others = ", ".join(f"{name} from {other.source}" for name, other in first.others.items())
+    facts = {
+        "Bars": f"{names}{how}{of}: {format_duration(first.bar_length)}{dates}",
+        "Second symbols": others,
+        "Read with": reading_fact(read),
+        "Costs": f"{costs.describe()}; capital {costs.capital:,.12g}",
+        **instrument_facts(inputs.symbols),
+    }
+    return [(label, text) for label, text in facts.items() if text]
+
+
+def reading_fact(options: Mapping[str, Mapping[str, object]]) -> str:
+    """From each symbol's reading options. Those that all share are said once."""
+    said = {name: describe_reading(each) for name, each in options.items()}
+    if len(distinct := set(said.values())) == 1:
+        return distinct.pop()
+    return "; ".join(f"{text} ({name})" for name, text in said.items() if text)
 
 
 def describe_gene(gene: Domain) -> dict[str, Any]:
@@ -87,7 +154,7 @@ def describe_gene(gene: Domain) -> dict[str, Any]:
     return {
         "name": gene.name,
         "unit": "choice" if gene.options else unit,
-        "timed": bool(gene.bar_length),
+        "bar_seconds": gene.bar_length and gene.bar_length / 10**9,
         "options": [str(option) for option in gene.options],
         "low": low,
         "high": high,
@@ -99,7 +166,7 @@ def describe_gene(gene: Domain) -> dict[str, Any]:
 def _comparison(run: RunRecord, results: Mapping[str, Any]) -> dict[str, Any]:
     tables = comparison_tables(results, run.costs, run.member)
     groups = [[title, len(table[0]) - 1] for title, table in tables.items()]
-    return {"groups": groups, "rows": side_by_side(list(tables.values()))}
+    return _table(side_by_side(list(tables.values())), groups=groups)
 
 
 def _headline(figures: Figures) -> list[list[str]]:

@@ -1,8 +1,8 @@
 """What the page may name: bars, code and runs in the working, data and runs folders, and no more.
 
 Bars go by a built-in name such as `demo:edge`, or by `working:FILE` or `data:FILE` for a file in
-that folder, and so does a universe, which may be a folder. Downloads go by ticker. A stored run
-names files too, which are held to the same rule.
+that folder, and so does a universe, which may be a folder. A download goes by its file in the data
+folder. A stored run names files too, which are held to the same rule.
 """
 
 from __future__ import annotations
@@ -40,6 +40,10 @@ SUFFIXES = (
     *(".parquet", ".feather", ".arrow", ".xlsx", ".gz", ".zip"),
 )
 _MAX_LISTED = 500  # of each folder
+
+
+class GoneError(InputError):
+    """The name is sound, and its file is not there."""
 
 
 def inside(folder: Path, name: str) -> Path:
@@ -93,7 +97,7 @@ def locate(name: str, working: Path, settings: Settings) -> str:
     if not is_data(path.name) or path == ENV_FILE.resolve():
         raise InputError(f"{rest} is not a data file. {KINDS}")
     if not path.is_file():  # the reader would take it for a pattern or a folder, and follow links
-        raise InputError(f"There is no file {rest} in {folders[place]}. Choose another.")
+        raise GoneError(f"There is no file {rest} in {folders[place]}. Choose another.")
     return _shortened(path, working)
 
 
@@ -176,8 +180,20 @@ def _entries_of(folder: Path) -> list[Path]:
     return sorted(path for path in folder.iterdir() if path.name.isprintable()) if readable else []
 
 
-def list_caches(settings: Settings) -> list[BarCache]:
-    return [cache for cache in BarCache.all_in(data_folder(settings)) if _is_own(cache)]
+def list_downloads(settings: Settings) -> dict[str, BarCache]:
+    """By the name that `locate` takes."""
+    caches = filter(_is_own, BarCache.all_in(data_folder(settings)))
+    return {name_download(cache): cache for cache in caches}
+
+
+def name_download(cache: BarCache) -> str:
+    return f"data:{cache.file.relative_to(cache.data_dir).as_posix()}"
+
+
+def stored_as(name: str, settings: Settings | None = None) -> BarCache | None:
+    """The download that a series' name stands for, if it does."""
+    is_stored = name.startswith("data:") and name.endswith("/bars.parquet")
+    return list_downloads(settings or folders()).get(name) if is_stored else None
 
 
 def check_ticker(settings: Settings) -> None:

@@ -10,28 +10,10 @@ from typing import ParamSpec, TypedDict
 from starlette.responses import Response
 
 from evobt.api.hints import as_flag, explain_failure, spelling
+from evobt.web.wording import in_page_words
 from ohlcv.support.notices import collecting
 
 Arguments = ParamSpec("Arguments")
-
-_LABELS = {
-    "ticker": "Ticker",
-    "exchange": "Source",
-    "timeframe": "Timeframe",
-    "start": "From",
-    "end": "To",
-    "population": "Population",
-    "generations": "Generations",
-    "seed": "Seed",
-    "patience": "Patience",
-    "time_limit": "Time limit",
-    "objective": "Objectives",
-    "min_trades": "Fewest trades",
-    "holdout": "Hold-out",
-    "universe": "Universe",
-    "instruments": "Instruments",
-    "max_positions": "Max positions",
-}
 
 
 class Outcome(TypedDict):
@@ -40,22 +22,17 @@ class Outcome(TypedDict):
     notices: list[str]
 
 
-def as_label(option: str, value: object = None) -> str:
-    """The page's field for an option. One that has no field can only be given to a command."""
-    if option not in _LABELS:
-        return as_flag(option, value)
-    return _LABELS[option] if value is None else f"{_LABELS[option]} {value}"
-
-
 def capture(work: Callable[[], object]) -> Outcome:
-    with collecting() as notices, spelling(as_label):
+    result = message = None
+    with collecting() as notices, spelling(as_flag):
         try:
-            return {"result": work(), "error": None, "notices": notices}
+            result = work()
         except (Exception, SystemExit) as error:  # a strategy's file may call sys.exit
             if (message := explain_failure(error)) is None:
                 traceback.print_exc()
                 message = f"{type(error).__name__}: {error}. The terminal has the details."
-            return {"result": None, "error": message, "notices": notices}
+    said = list(map(in_page_words, notices))
+    return {"result": result, "error": message and in_page_words(message), "notices": said}
 
 
 def json_route(route: Callable[Arguments, object]) -> Callable[Arguments, Response]:

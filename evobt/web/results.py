@@ -8,15 +8,15 @@ from contextvars import Context
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
+from uuid import uuid4
 
 from cachetools import LRUCache
 
 from backtest.plots import PlotData
 from backtest.result import Result
-from evobt.api.hints import spelling
+from evobt.api.hints import as_flag, spelling
 from evobt.api.inputs import Inputs
 from evobt.web.paths import open_own, run_folder
-from evobt.web.responses import as_label
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.notices import collecting
 from optimizer.plots import plot_data_of
@@ -25,12 +25,15 @@ from optimizer.storage.schema import RunRecord, read_run
 from optimizer.storage.tables import stored_member
 from optimizer.study import Solution
 
-_MAX_CACHED = 2  # runs or members. Each holds its bars and indicators
+_MAX_CACHED = 3  # runs or members, and as many backtests. Each holds its bars and indicators
 
 
 @dataclass(frozen=True)
 class Selection:
-    run: str | None = None  # None is the latest backtest
+    """A stored run, or else a backtest by the key that it was given."""
+
+    run: str | None = None
+    backtest: str = ""
     member: int | None = None
     symbol: str | None = None
 
@@ -42,31 +45,43 @@ class Replay(NamedTuple):
     notices: list[str]  # that the run does not hold, such as that its strategy has been edited
 
 
+class Backtest(NamedTuple):
+    result: Result
+    plot_data: dict[str, PlotData]
+    inputs: Inputs
+
+
 class Results:
     def __init__(self, working: Path) -> None:
         self._working = working
-        self._backtest: tuple[Result, dict[str, PlotData]] | None = None
+        self._backtests: LRUCache[str, Backtest] = LRUCache(_MAX_CACHED)
         self._runs: LRUCache[object, Replay] = LRUCache(_MAX_CACHED)
         self._lock = threading.Lock()
 
-    def show_backtest(self, inputs: Inputs, result: Result) -> None:
-        """Make it what `backtestView("backtest")` shows."""
-        self._backtest = result, plot_data_of(inputs.rules, inputs.symbols, Split(result, None))
+    def keep_backtest(self, inputs: Inputs, result: Result) -> str:
+        key = uuid4().hex
+        plot_data = plot_data_of(inputs.rules, inputs.symbols, Split(result, None))
+        with self._lock:
+            self._backtests[key] = Backtest(result, plot_data, inputs)
+        return key
 
-    def backtest(self) -> Result:
-        return self._latest()[0]
+    def backtest(self, key: str) -> Backtest:
+        with self._lock:
+            if key not in self._backtests:
+                raise InputError("evobt no longer holds this backtest. Press Backtest again.")
+            return self._backtests[key]
+
+    def each_symbol(self, shown: Selection) -> dict[str, PlotData]:
+        """A portfolio is one."""
+        if shown.run is None:
+            return self.backtest(shown.backtest).plot_data
+        return self.replay(shown.run, shown.member).plot_data
 
     def plot_data(self, shown: Selection) -> PlotData:
         """The chosen symbol's, but a portfolio's whichever of its symbols is chosen."""
-        run, member, symbol = shown.run, shown.member, shown.symbol
-        plot_data = (self._latest() if run is None else self.replay(run, member))[1]
+        plot_data = self.each_symbol(shown)
         first = next(iter(plot_data.values()))
-        return first if first.is_portfolio else plot_data[pick_symbol(plot_data, symbol)]
-
-    def _latest(self) -> tuple[Result, dict[str, PlotData]]:
-        if self._backtest is None:
-            raise InputError("There is no backtest to show. Run one on the Strategy screen.")
-        return self._backtest
+        return first if first.is_portfolio else plot_data[pick_symbol(plot_data, shown.symbol)]
 
     def replay(self, name: str, member: int | None) -> Replay:
         run = read_run(run_folder(name))
@@ -79,7 +94,7 @@ class Results:
             return self._runs[key]
 
     def _reopen(self, run: RunRecord) -> Replay:
-        with collecting() as notices, spelling(as_label):
+        with collecting() as notices, spelling(as_flag):
             solution = open_own(self._working, run, "report")
             split = replay_on(study := solution.study, solution.winner)
             plot_data = plot_data_of(study.rules, study.symbols, split)

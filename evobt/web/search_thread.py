@@ -21,7 +21,7 @@ from features.genes.domain import Param
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from optimizer.options import Acceleration
-from optimizer.run import solution_of
+from optimizer.run import early_end, solution_of
 from optimizer.search import Progress, Search
 from optimizer.storage.checkpoints import state_of
 from optimizer.study import Study
@@ -53,11 +53,13 @@ class SearchThread:
     its checkpoint, just as `resume` would.
     """
 
-    def __init__(self, folder: Path, opener: Opener, *, steps: int) -> None:
+    def __init__(self, folder: Path, opener: Opener, *, steps: float) -> None:
         self.folder = folder
         self.snapshot: Snapshot | None = None
         self.error: str | None = None
         self.notices: list[str] = []
+        self.early_end: str | None = None
+        self._opened = threading.Event()
         self._opener = opener
         self._search: Search | None = None
         self._acceleration: Acceleration | None = None
@@ -89,6 +91,17 @@ class SearchThread:
                 return "stepping" if self.snapshot else "preparing"
             return "paused"
 
+    def check_opened(self) -> None:
+        """Wait until it has been opened. A refusal belongs to the form that asked for it."""
+        self._opened.wait()
+        if self._ending == "failed":
+            for notice in self.notices:
+                notify(notice)
+            raise InputError(self.error)
+
+    def wait(self) -> None:
+        self._thread.join()
+
     def request(self, action: Action) -> None:
         with self._changed:
             self.error = None
@@ -105,10 +118,12 @@ class SearchThread:
         with self._changed:
             self._closing = True
             self._changed.notify()
-        self._thread.join()
+        self.wait()
 
     def _serve(self) -> None:
         ending = self._guarded(self._begin)
+        if ending is None:
+            self._opened.set()
         while ending is None:
             with self._changed:
                 if not self._behind:
@@ -118,6 +133,7 @@ class SearchThread:
             ending = self._guarded(self._advance)
         self._guarded(self._release)
         self._ending = ending
+        self._opened.set()
 
     def _guarded(self, work: Callable[[], Ending | None]) -> Ending | None:
         ending: Ending | None = None
@@ -136,8 +152,12 @@ class SearchThread:
             return ending
         with self._changed:
             self.error, self._steps = outcome["error"], 0
-            self._last = None if self._last == "stop" else self._last
-        return None if self.snapshot and state_of(self.folder) else "failed"
+            stopped = self._last == "stop"
+            self._last = None if stopped else self._last
+        if not (self.snapshot and state_of(self.folder)):
+            return "failed"
+        # With no winner there is nothing to store, and yet the user wants it over.
+        return "left" if stopped and self.snapshot.leader is None else None
 
     def _begin(self) -> None:
         search = self._open()
@@ -170,6 +190,7 @@ class SearchThread:
         if search.progress.generation:
             self._take_snapshot(search)
         run = search.finish()
+        self.early_end = early_end(run)
         leave_report(solution_of(run), run.folder)
         return "finished"
 
@@ -228,21 +249,23 @@ class Searches:
 
     def __init__(self) -> None:
         self.thread: SearchThread | None = None
-        self.form: Mapping[str, str] = {}  # the options as they were last typed
         self._lock = threading.Lock()
 
-    def begin(self, folder: Path, opener: Opener, *, steps: int) -> None:
+    def begin(self, folder: Path, opener: Opener, *, steps: float) -> SearchThread:
         with self._lock:
             if self.thread and not self.thread.over:
                 raise InputError(
                     f"The search {self.thread.folder.name} is under way. Stop it, or set it aside."
                 )
-            self.thread = SearchThread(folder, opener, steps=steps)
+            thread = SearchThread(folder, opener, steps=steps)
+            thread.check_opened()
+            self.thread = thread
+            return thread
 
-    def forget(self) -> None:
-        with self._lock:
-            if self.thread and self.thread.over:
-                self.thread = None
+    def named(self, name: str) -> SearchThread | None:
+        """None if the page means a search that another has followed, or a restart has ended."""
+        thread = self.thread
+        return thread if thread and thread.folder.name == name else None
 
     def close(self) -> None:
         if self.thread:

@@ -18,7 +18,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import FileResponse, PlainTextResponse
 from starlette.staticfiles import StaticFiles
 
-from evobt.web.routes import data, result, runs, search, settings, strategy, tasks
+from evobt.web.routes import data, frame, result, runs, search, settings, strategy
 from evobt.web.security import OwnPageOnly
 from evobt.web.session import Session
 from ohlcv.support.errors import InputError
@@ -41,7 +41,7 @@ def create_app(port: int, started: Callable[[], object] = lambda: None) -> FastA
     app.state.session = session
     app.add_middleware(OwnPageOnly, port=port)
     app.add_exception_handler(RequestValidationError, _refuse_malformed)
-    for screen in (data, strategy, search, result, runs, settings, tasks):
+    for screen in (frame, data, strategy, search, result, runs, settings):
         app.include_router(screen.router, prefix="/api")
     for suffix, kind in _TYPES.items():  # Windows' registry may say otherwise
         mimetypes.add_type(kind, suffix)

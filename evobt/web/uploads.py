@@ -1,4 +1,4 @@
-"""Taking a file of bars from the page into the data folder."""
+"""Taking a file of bars from the page into the data folder, and out again."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -6,7 +6,7 @@ from itertools import count
 from pathlib import Path
 from uuid import uuid4
 
-from evobt.web.paths import is_data
+from evobt.web.paths import inside, is_data
 from ohlcv.readers.files import KINDS, MAX_BYTES, check_size
 from ohlcv.support.errors import InputError
 
@@ -16,8 +16,8 @@ _DEVICES = re.compile(r"(con|prn|aux|nul|com\d|lpt\d)(\.|$)", re.IGNORECASE)  # 
 _LONGEST_STEM = 50  # characters, which may take four bytes each
 
 
-def store_upload(folder: Path, name: str, pieces: Iterable[bytes]) -> Path:
-    """The file appears only when it is whole, and under a name that nothing else has."""
+def store_upload(folder: Path, name: str, pieces: Iterable[bytes], *, replace: bool) -> Path:
+    """The file appears only when it is whole. It takes a new name, unless it is to `replace`."""
     stem, suffix = _safe_name(name)
     folder.mkdir(parents=True, exist_ok=True)
     scratch = folder / f".upload-{uuid4().hex}"
@@ -32,13 +32,21 @@ def store_upload(folder: Path, name: str, pieces: Iterable[bytes]) -> Path:
             raise InputError(f"{name} is empty. Export it again.")
         if _PICKLE.match(start):
             raise InputError(f"{name} is a pickle, which can run code. {KINDS}")
-        return scratch.replace(next(_reserve_name(folder, stem, suffix)))
+        path = folder / (stem + suffix) if replace else next(_reserve_name(folder, stem, suffix))
+        return scratch.replace(path)
     except OSError as error:
         raise InputError(
             f"Cannot write to {folder}: {error.strerror}. Free some space, or set DATA_DIR."
         ) from None
     finally:
         scratch.unlink(missing_ok=True)
+
+
+def remove_upload(folder: Path, name: str) -> None:
+    """Only a file of bars, and only one that lies in the folder itself."""
+    if Path(name).name != name or not is_data(name) or not inside(folder, name).is_file():
+        raise InputError(f"{name!r} is not a file of bars in {folder}, so it is not removed.")
+    (folder / name).unlink()
 
 
 def _safe_name(name: str) -> tuple[str, str]:

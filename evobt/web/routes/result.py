@@ -1,4 +1,4 @@
-"""The routes of the Result screen. With no `run`, they are about the latest backtest."""
+"""The routes of the Result screen. They are about a stored run, or else a backtest."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any
@@ -12,39 +12,53 @@ from backtest.plots import (
     Prices,
     contribution_chart,
     equity_chart,
-    monthly_chart,
     price_chart,
+    symbols_chart,
 )
 from backtest.plots.contributions import contributions
-from backtest.plots.style import instants
-from backtest.tables import WINDOWS, describe_exit
+from backtest.plots.equity import STRETCHES
+from backtest.plots.positions import positions_chart
+from backtest.plots.sections import report_sections
+from backtest.plots.style import instants, stamps
+from backtest.tables import WINDOWS, describe_exit, format_value
+from evobt.api.inputs import cached_reader
 from evobt.api.repeat import repeat_command
 from evobt.views.catalog import run_cells
+from evobt.views.report import analysis_of, heatmap_choices, heatmap_section
 from evobt.views.run import NOT_A_MARKET
-from evobt.web.figures import backtest_figures, run_figures
+from evobt.web.figures import backtest_figures, input_facts, reading_fact, run_figures
+from evobt.web.forms import Bars, Form, Series
 from evobt.web.paths import own_runs, run_folder
 from evobt.web.responses import json_route
 from evobt.web.results import Selection, pick_symbol
 from evobt.web.routes import validation
 from evobt.web.session import CurrentSession
+from evobt.web.wording import in_page_words
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import format_instant
 from optimizer import options
 from optimizer.pareto import RULE, Front, front_rows
 from optimizer.plots import front_chart
+from optimizer.results import combine_results
+from optimizer.run import describe_ending
 from optimizer.storage.catalog import describe_run
 from optimizer.storage.holdout_reuse import stored_warnings
-from optimizer.storage.schema import read_run
+from optimizer.storage.schema import RunRecord, read_run
 from optimizer.storage.tables import read_front, stored_member
 
 router = APIRouter(prefix="/result")
 router.include_router(validation.router)
 
 _COLUMNS = ("symbol", "side", "entry_price", "exit_price", "bars", "return", "profit")
+_FILL_COLUMNS = ("kind", "price", "units", "fee")
 _MARGIN = 40  # the fewest bars on each side of a trade that is looked at
 
 Shown = Annotated[Selection, Depends()]
+
+
+class ReportForm(Form):
+    benchmark: Series | None = None  # in place of buy-and-hold
 
 
 @router.get("/run")
@@ -70,7 +84,8 @@ def summary(run: str | None = None, member: int | None = None) -> object:
         "member": stored.member,
         "state": "finished",
         "lead": listed and _lead(listed | ({"objective": ", ".join(front.aims)} if front else {})),
-        "cautions": [*cautions, *notices, *seen],
+        "facts": _facts(stored),
+        "cautions": list(map(in_page_words, [*cautions, *notices, *seen])),
         "extending_to": listed and listed["extending_to"],
         "front": front and _front(front, stored.member or front.winner),
         "repeat": repeat_command(stored),
@@ -82,34 +97,55 @@ def summary(run: str | None = None, member: int | None = None) -> object:
 def figures(session: CurrentSession, shown: Shown) -> object:
     results, run, member, symbol = session.results, shown.run, shown.member, shown.symbol
     if run is None:
-        result = results.backtest()
+        result, _, inputs = results.backtest(shown.backtest)
         symbols = list(result.symbols)
-        own = pick_symbol(symbols, None if result.max_positions else symbol)
-        return backtest_figures(result, own) | {"symbols": symbols}
+        own = pick_symbol(symbols, symbol) if symbol and symbols else None
+        params = ", ".join(
+            f"{name} = {format_value(value)}" for name, value in result.params.items()
+        )
+        facts = [("Parameters", params or "none"), *input_facts(inputs, result.costs)]
+        return backtest_figures(result, own) | {"symbols": symbols, "facts": facts}
     stored = stored_member(read_run(run_folder(run)), member)
     replay = results.replay(run, stored.member).split if stored.member else None
-    if stored.is_portfolio:  # whose figures are never one symbol's
-        return run_figures(stored, None, replay) | {"symbols": []}
-    symbols = list(stored.symbols)
-    return run_figures(stored, pick_symbol(symbols, symbol) or None, replay) | {"symbols": symbols}
+    symbols = list(stored.symbols)  # a portfolio has none, as its figures are the account's
+    own = pick_symbol(symbols, symbol) if symbol and symbols else None
+    return run_figures(stored, own, replay) | {"symbols": symbols}
 
 
 @router.get("/charts")
 @json_route
 def charts(session: CurrentSession, shown: Shown) -> object:
-    plot_data = session.results.plot_data(shown)
+    each, own = session.results.each_symbol(shown), session.results.plot_data(shown)
     for notice in session.results.replay(shown.run, shown.member).notices if shown.run else ():
         notify(notice)
-    found = {
-        "price": _price(plot_data, shown.symbol),
-        "equity": equity_chart(plot_data),
-        "monthly": monthly_chart(plot_data),
-        "trades": _trades(plot_data),
-        "averaged": plot_data.has_rungs,
+    if own.is_portfolio:
+        return {
+            "equity": equity_chart(own),
+            "positions": positions_chart(own.results) if len(own.trades) else None,
+            "contributions": contribution_chart(own.results),
+        }
+    if shown.symbol or len(each) == 1:
+        return {"equity": equity_chart(own)}
+    windows = zip(*(data.results for data in each.values()), strict=True)
+    pooled = [combine_results(dict(zip(each, results, strict=True)), "mean") for results in windows]
+    curves = {name: data.results for name, data in each.items()}
+    return {
+        "equity": symbols_chart(curves, max(STRETCHES * 4 // len(each), 60)),
+        "positions": positions_chart(pooled) if any(len(one.trades) for one in pooled) else None,
     }
-    if plot_data.is_portfolio:
-        found["contributions"] = contribution_chart(plot_data.results)
-    return found | {"members": plot_data.members}
+
+
+@router.get("/trades")
+@json_route
+def trades(session: CurrentSession, shown: Shown) -> object:
+    each, own = session.results.each_symbol(shown), session.results.plot_data(shown)
+    return {
+        "of": pick_symbol(each, shown.symbol) if len(each) > 1 else None,
+        "price": _chart(*_prices(own, shown.symbol), None, None),
+        "trades": _trades(own),
+        "averaged": own.has_rungs,
+        "members": own.members,
+    }
 
 
 @router.get("/price")
@@ -121,20 +157,73 @@ def price(
     end: str | None = None,
     trade: int | None = None,
 ) -> object:
-    """The candles of a range, or those around a trade, by its number from 1."""
+    """The candles of a range. A trade, by its number from 1, is picked out, and is the default."""
     plot_data = session.results.plot_data(shown)
     if trade is None:
-        return _price(plot_data, shown.symbol, start, end)
-    row = plot_data.trades.iloc[options.whole("trade", trade, 1, len(plot_data.trades)) - 1]
+        return _chart(*_prices(plot_data, shown.symbol), start, end)
+    place = options.whole("trade", trade, 1, len(plot_data.trades)) - 1
+    row = plot_data.trades.iloc[place]
     prices, symbol = _prices(plot_data, row.get("symbol"))
-    return price_chart(prices, *_around(prices, row)) | {"symbol": symbol}
+    figure = _chart(prices, symbol, *((start, end) if start else _around(prices, row)), place)
+    fills = prices.fills[prices.fills["trade"] == place]
+    listed = fills[list(_FILL_COLUMNS)].assign(time=instants(fills["time"]) // 10**6)
+    return figure | {"fills": listed.to_dict("records")}
 
 
-def _price(
-    plot_data: PlotData, wanted: str | None, start: str | None = None, end: str | None = None
+@router.post("/report")
+@json_route
+def report(form: ReportForm, session: CurrentSession, shown: Shown) -> object:
+    """The standard report's sections, less the positions, which the summary has."""
+    each, benchmark = session.results.each_symbol(shown), None
+    if form.benchmark:
+        bars = Bars(series=(form.benchmark,))
+        sources = bars.sources(session.folder, bars.settings(only=["data_dir"]))
+        benchmark = cached_reader(sources, files=True).bars()
+    analysis = analysis_of(each, benchmark, searched=shown.run is not None)
+    if shown.symbol and analysis.symbols:
+        analysis = analysis.symbols[pick_symbol(each, shown.symbol)]
+    return [each.to_dict() for each in report_sections(analysis) if each.key != "positions"]
+
+
+@router.get("/heatmap-choices")
+@json_route
+def choices_of_heatmap(session: CurrentSession, run: str, member: int | None = None) -> object:
+    return heatmap_choices(session.results.replay(run, member).solution)
+
+
+@router.get("/heatmap")
+@json_route
+def heatmap(
+    session: CurrentSession, run: str, x: str, y: str, metric: str, member: int | None = None
+) -> object:
+    return heatmap_section(session.results.replay(run, member).solution, x, y, metric).to_dict()
+
+
+def _chart(
+    prices: Prices,
+    symbol: str | None,
+    start: str | None,
+    end: str | None,
+    chosen: int | None = None,
 ) -> Chart:
-    prices, symbol = _prices(plot_data, wanted)
-    return price_chart(prices, start, end) | {"symbol": symbol}
+    """With the times beyond which there is nothing to pan or zoom to."""
+    times, bar = prices.candles.times, prices.candles.bar_length
+    bounds = stamps([times[0] - bar, times[prices.traded.last] + bar])
+    return price_chart(prices, start, end, chosen=chosen) | {"symbol": symbol, "bounds": bounds}
+
+
+def _facts(run: RunRecord) -> list[tuple[str, str]]:
+    """What made it, beyond what its heading and its figures say."""
+    read = {bars.source: bars.options for bars in run.traded}
+    read |= {name: bars.options or {} for name, bars in run.traded[0].other_bars.items()}
+    settings = run.settings
+    ending = describe_ending(run.ended, settings.patience, settings.time_limit)
+    facts = {
+        "Read with": reading_fact(read),
+        "Ranges": "; ".join(f"{name}: {values}" for name, values in settings.genes.items()),
+        "Early end": ending and ending.capitalize(),
+    }
+    return [(label, text) for label, text in facts.items() if text]
 
 
 def _prices(plot_data: PlotData, wanted: str | None) -> tuple[Prices, str | None]:

@@ -21,6 +21,8 @@ from optimizer.storage.tables import read_best
 
 router = APIRouter(prefix="/runs")
 
+_DIGESTS = {"fingerprint": "the bars", "rules": "the rules"}
+
 
 @router.get("")
 @json_route
@@ -35,9 +37,12 @@ def listing() -> object:
 def compare(a: str, b: str) -> object:
     found = compare_runs(run_folder(a), run_folder(b))
     differing = {n: pair for part in found["differences"].values() for n, pair in part.items()}
-    titled = {"What differs": setting_rows(differing), "Parameters": setting_rows(found["params"])}
+    for name, said in _DIGESTS.items():  # which tell a reader only that they differ
+        if differing.pop(name, None):
+            differing[said] = ["", "differ"]
+    titled = {"Parameters": setting_rows(found["params"]), "What differs": setting_rows(differing)}
     tables = [
-        {"title": title, "rows": rows} for title, rows in (titled | score_tables(found)).items()
+        {"title": title, "rows": rows} for title, rows in (score_tables(found) | titled).items()
     ]
     runs = [_described(run) for run in found["runs"]]
     return {"runs": runs, "tables": tables, "caveats": found["caveats"]}

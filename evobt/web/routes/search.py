@@ -1,12 +1,11 @@
 """The routes of the Search screen. None of them gives a figure from the held-out bars."""
 
-from copy import copy
+import math
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter
-from pydantic import BaseModel, ConfigDict
 
 from backtest.metrics import METRICS, format_metric
 from evobt.api.inputs import traded_symbols
@@ -14,29 +13,32 @@ from evobt.api.optimize import start_search
 from evobt.api.resume import reopen_search
 from evobt.config.settings import Settings, read_settings
 from evobt.views.format import format_placement
-from evobt.web.draft import form_entries
-from evobt.web.figures import describe_gene
+from evobt.web.figures import describe_gene, describe_setup
+from evobt.web.forms import Form, Setup, entries
 from evobt.web.paths import check_resumable, own_code, run_folder, run_sources
 from evobt.web.responses import json_route
-from evobt.web.search_thread import Action, OnProgress, Searches, Snapshot
-from evobt.web.session import CurrentSession
+from evobt.web.routes.validation import ValidationForm, start_validation
+from evobt.web.search_thread import Action, OnProgress, Opener, SearchThread, Snapshot
+from evobt.web.session import CurrentSession, Session
+from evobt.web.tasks import Task
+from evobt.web.wording import naming
 from ohlcv.support.errors import InputError
 from optimizer.objectives.constraints import OBJECTIVES
 from optimizer.options import SearchOptions, list_objectives
+from optimizer.overrides import override_genes
 from optimizer.plots.search import history_chart, spread_chart
 from optimizer.search import Search
 from optimizer.storage.checkpoints import state_of
 from optimizer.storage.folder import check_folder, fresh_folder
 from optimizer.storage.schema import RunRecord, read_plan, read_run
 from optimizer.storage.tables import damaged_files, extension_of
+from strategy.builtin import DEFAULT
 
 router = APIRouter(prefix="/search")
 
 
-class SearchForm(BaseModel):
+class SearchForm(Form):
     """Empty text leaves an option to the settings."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
     population: str = ""
     generations: str = ""
@@ -48,63 +50,84 @@ class SearchForm(BaseModel):
     time_limit: str = ""
     require: str = ""  # limits, with commas between them
     combine: str = ""
-    max_positions: str | None = None  # the Data screen's, which this changes unless it is None
 
 
-class ResumeForm(BaseModel):
+class StartForm(Form):
+    setup: Setup = Setup()
+    options: SearchForm = SearchForm()
+    to_verdict: bool = False  # run to the end and validate, and not only the first generation
+
+
+class ResumeForm(Form):
     name: str
     generations: str = ""
 
 
-@router.get("/options")
+@router.post("/options")
 @json_route
-def options(session: CurrentSession) -> object:
-    draft = session.draft
-    settings = draft.settings()
+def options(setup: Setup, session: CurrentSession) -> object:
+    """All that a search would be of. This runs the strategy's file."""
+    inputs, settings = setup.inputs(session.folder)
     defaults = SearchOptions().to_dict() | settings.model_dump(exclude_none=True)
-    return {
-        "draft": draft.describe(),
+    rules = override_genes(inputs.rules, setup.ranges(inputs.rules))
+    return describe_setup(session.folder, inputs, settings) | {
+        "genes": [describe_gene(gene) for gene in rules.genes],
         "defaults": {name: defaults.get(name) for name in SearchForm.model_fields},
         "objectives": list_objectives(defaults["objective"]),
         "metrics": {name: METRICS[name].label for name in OBJECTIVES},
-        "form": session.searches.form,
     }
 
 
-@router.post("/initialize")
+@router.post("/start")
 @json_route
-def initialize(form: SearchForm, session: CurrentSession) -> object:
-    """Make the run's folder, and score the first generation."""
-    if form.max_positions is not None:
-        data = session.draft.data
-        session.draft.data = data.model_copy(update={"max_positions": form.max_positions})
-    searches, draft = session.searches, copy(session.draft)  # as it stands now
-    searches.form = form.model_dump(exclude={"max_positions"})
-    fields = form.model_dump(exclude={"require", "combine", "max_positions"})
-    fields["objective"] = _own_objectives(form.objective, session.folder, draft.settings())
-    settings = draft.settings(**fields)
-    draft.sources(settings)  # a file that has gone is refused before a search is shown
-    require = [text for text in form.require.split(",") if text.strip()]
-    chosen = settings.search(require=require, combine=form.combine or None)
-    strategy = str(draft.describe()["strategy"]).rpartition(".py:")[2]
+def start(form: StartForm, session: CurrentSession) -> object:
+    """Make the run's folder, and score the first generation or all."""
+    setup, asked = form.setup, form.options
+    inputs, shown = setup.inputs(session.folder)
+    fields = asked.model_dump(exclude={"require", "combine"})
+    fields["objective"] = _own_objectives(asked.objective, session.folder, shown)
+    settings = setup.settings(session.folder, **fields)
+    require = [text for text in asked.require.split(",") if text.strip()]
+    with naming("require"):
+        SearchOptions(require=require)
+    chosen = settings.search(require=require, combine=asked.combine or None)
     with settings.explaining("runs_dir"):
-        folder = check_folder(fresh_folder(settings.runs_dir, strategy))
+        name = (settings.strategy or DEFAULT).rpartition(".py:")[2]
+        folder = check_folder(fresh_folder(settings.runs_dir, name))
 
     def opener(_: Settings, on_progress: OnProgress) -> Search:
         return start_search(
-            draft.inputs(settings),
+            inputs,
             options=chosen,
             costs=settings.costs,
             acceleration=settings.acceleration,
-            genes=dict(draft.genes),
+            genes=setup.ranges(inputs.rules),
             seed=settings.seed,
             out=folder,
             runs_dir=settings.runs_dir,
             progress=on_progress,
         )
 
-    searches.begin(folder, opener, steps=1)
-    return _describe(searches)
+    return begin(session, folder, opener, math.inf if form.to_verdict else 1)
+
+
+def begin(session: Session, folder: Path, opener: Opener, steps: float) -> object:
+    """A search that is begun with no end to its `steps` is validated once it has finished."""
+    thread = session.searches.begin(folder, opener, steps=steps)
+    name = thread.folder.name
+
+    def outcome(_: Task) -> object:
+        thread.wait()
+        if thread.error:
+            raise InputError(thread.error)
+        if thread.state != "finished":
+            return {"said": "It is set aside."}
+        if steps == math.inf:
+            start_validation(ValidationForm(run=name), session)
+        return {"said": "Its run is stored.", "finished": True, "validating": steps == math.inf}
+
+    session.tasks.start("search", name, ["search"], outcome)
+    return _describe(thread)
 
 
 @router.get("/stored")
@@ -133,9 +156,8 @@ def stored(name: str) -> object:
 @router.post("/resume")
 @json_route
 def resume(form: ResumeForm, session: CurrentSession) -> object:
-    searches, folder = session.searches, run_folder(form.name)
-    entries = form_entries({"generations": form.generations})
-    total = read_settings(entries).generations if entries else None
+    folder, given = run_folder(form.name), entries({"generations": form.generations})
+    total = read_settings(given, only=()).generations
     check_resumable(session.folder, form.name)
 
     def opener(settings: Settings, on_progress: OnProgress) -> Search:
@@ -148,38 +170,29 @@ def resume(form: ResumeForm, session: CurrentSession) -> object:
             progress=on_progress,
         )
 
-    searches.begin(folder, opener, steps=0)
-    return _describe(searches)
+    return begin(session, folder, opener, 0)
 
 
 @router.post("/orders/{action}")
 @json_route
-def request_action(action: Action, session: CurrentSession) -> object:
-    searches = session.searches
-    if searches.thread is None or searches.thread.over:
-        raise InputError("No search is under way. Initialize a population, or resume a run.")
-    searches.thread.request(action)
-    return _describe(searches)
-
-
-@router.post("/forget")
-@json_route
-def forget(session: CurrentSession) -> object:
-    """Clear the screen of a search that is over. Its run stays."""
-    session.searches.forget()
-    return _describe(session.searches)
+def request_action(action: Action, name: str, session: CurrentSession) -> object:
+    if (thread := session.searches.named(name)) is None or thread.over:
+        raise InputError(f"The search {name} is not under way. Start another, or resume it.")
+    thread.request(action)
+    return _describe(thread)
 
 
 @router.get("/state")
 @json_route
 def state(session: CurrentSession) -> object:
-    return _describe(session.searches)
+    """Of the latest search."""
+    return session.searches.thread and _describe(session.searches.thread)
 
 
 @router.get("/charts")
 @json_route
-def charts(session: CurrentSession) -> object:
-    thread = session.searches.thread
+def charts(name: str, session: CurrentSession) -> object:
+    thread = session.searches.named(name)
     if not (snapshot := thread and thread.snapshot):
         return None
     genes = [gene for gene in snapshot.study.rules.genes if gene.size > 1]
@@ -207,15 +220,14 @@ def _own_objectives(objective: str, folder: Path, settings: Settings) -> str:
     return ",".join(objectives)
 
 
-def _describe(searches: Searches) -> dict[str, Any] | None:
-    if (thread := searches.thread) is None:
-        return None
+def _describe(thread: SearchThread) -> dict[str, Any]:
     state = thread.state  # first, so that the snapshot is no older
     return {
         "state": state,
         "name": thread.folder.name,
         "error": thread.error,
         "notices": thread.notices,
+        "early_end": thread.early_end,
         "snapshot": thread.snapshot and _describe_snapshot(thread.snapshot),
     }
 

@@ -15,6 +15,7 @@ from evobt.config.settings import ENV_FILE, KEYS, read_environment, read_setting
 from evobt.web.paths import check_objective
 from evobt.web.responses import json_route
 from evobt.web.session import CurrentSession
+from evobt.web.wording import in_page_words
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from optimizer.objectives.constraints import OBJECTIVES
@@ -57,7 +58,9 @@ def save(changes: dict[str, str], session: CurrentSession) -> object:
         check_value(key, value)
     check_objective(session.folder, values.get("GA_OBJECTIVE", ""))
     with _saving:
-        read_settings({}, stored={KEYS[k]: Entry(v, k) if v else None for k, v in values.items()})
+        # A fault in another setting must not keep this one from being put right.
+        stored = {KEYS[key]: Entry(value, key) if value else None for key, value in values.items()}
+        read_settings({}, stored=stored, only=())
         save_values(ENV_FILE, values)
     for key, origin in _overrides().items():
         if key in values:
@@ -71,10 +74,11 @@ def hardware() -> object:
     """What the machine has, and what a search would use of it."""
     found = find_hardware()
     try:
-        acceleration = read_settings({}).acceleration
+        machine = [field.name for field in fields(Acceleration)]
+        acceleration = read_settings({}, only=machine).acceleration
         plan, stopped = describe_plan(found, acceleration)
     except InputError as error:
-        return describe_machine(found) | {"problem": str(error)}
+        return describe_machine(found) | {"problem": in_page_words(str(error))}
     return describe_machine(found) | {
         "plan": plan,
         "stopped": stopped,
@@ -84,9 +88,17 @@ def hardware() -> object:
 
 def _describe() -> dict[str, Any]:
     """From the file's own text, so that a faulty value can be seen and put right."""
-    saved = read_env_file(ENV_FILE, (*KEYS, *LEGACY_KEYS))
-    implied = translate(saved, settled={KEYS[key]: True for key in saved if key in KEYS})
-    overrides = _overrides()
+    saved: dict[str, Entry] = {}
+    implied: dict[str, Entry] = {}
+    overrides: dict[str, str] = {}
+    problem = None
+    try:
+        saved = read_env_file(ENV_FILE, (*KEYS, *LEGACY_KEYS))
+        implied = translate(saved, settled={KEYS[key]: True for key in saved if key in KEYS})
+        overrides = _overrides()
+        read_settings({})
+    except InputError as error:
+        problem = in_page_words(str(error))
     described = {}
     for key in _EDITABLE:
         old = implied.get(KEYS[key])
@@ -97,7 +109,7 @@ def _describe() -> dict[str, Any]:
             "choices": _CHOICES.get(key),
             "outranked": overrides.get(key),
         }
-    return {"file": str(ENV_FILE.absolute()), "settings": described}
+    return {"file": str(ENV_FILE.absolute()), "settings": described, "problem": problem}
 
 
 def _overrides() -> dict[str, str]:

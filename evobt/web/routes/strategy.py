@@ -3,38 +3,36 @@
 from __future__ import annotations
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import suppress
 from inspect import getdoc
 from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter
-from pydantic import BaseModel
 
 from evobt.api.backtest import backtest_inputs
-from evobt.web.figures import describe_gene
+from evobt.api.new import write_strategy
+from evobt.config.settings import read_settings
+from evobt.web.figures import describe_gene, describe_setup
+from evobt.web.forms import Form, Setup
 from evobt.web.paths import own_code
 from evobt.web.responses import json_route
 from evobt.web.session import CurrentSession
+from evobt.web.wording import in_page_words, naming
 from ohlcv.support.errors import InputError
+from ohlcv.support.notices import withholding
 from optimizer.overrides import override_genes
-from strategy.builtin import BUILT_IN
+from strategy.builtin import BUILT_IN, DEFAULT
+from strategy.rules import Rules
 
 router = APIRouter(prefix="/strategy")
 
 _MAX_FILE_BYTES = 1 << 20  # bytes that are parsed for a listing
 
 
-class StrategyForm(BaseModel):
+class NewForm(Form):
     name: str
-
-
-class GenesForm(BaseModel):
-    """What differs from the strategy's own, as text."""
-
-    values: dict[str, str] = {}
-    genes: dict[str, str] = {}
 
 
 @router.get("/choices")
@@ -45,56 +43,61 @@ def choices(session: CurrentSession) -> object:
         "files": [
             each for path in _python_files(session.folder) for each in _read(path, session.folder)
         ],
-        "draft": session.draft.describe(),
+        "default": read_settings({}, only=["strategy"]).strategy or DEFAULT,
     }
 
 
-@router.post("/pick")
+@router.post("/new")
 @json_route
-def pick(form: StrategyForm, session: CurrentSession) -> object:
-    session.draft.choose_strategy(form.name)
-    return None
+def new(form: NewForm, session: CurrentSession) -> object:
+    """Only the name is the page's. The code is the template's."""
+    file = f"{form.name.strip().removesuffix('.py')}.py"
+    with naming("new"):
+        if Path(file).name != file or file.startswith("~"):
+            raise InputError(f"{form.name!r} is not a plain name. Give one such as my_dip.")
+        write_strategy(file)
+    return {"name": file, "path": str(session.folder / file)}
 
 
 @router.post("/load")
 @json_route
-def load(session: CurrentSession) -> object:
-    """The chosen strategy's genes on the chosen bars. This runs its file."""
-    draft = session.draft
-    inputs = draft.inputs(draft.settings())
-    known = inputs.rules.domains  # a file may have lost a gene since it was edited here
-    draft.values = {name: text for name, text in draft.values.items() if name in known}
-    draft.genes = {name: text for name, text in draft.genes.items() if name in known}
-    return {
-        "name": inputs.strategy.name,
-        "description": inputs.strategy.strategy.__doc__ and getdoc(inputs.strategy.strategy),
+def load(setup: Setup, session: CurrentSession) -> object:
+    """The strategy's genes on the bars, and what is wrong with the edits. This runs its file."""
+    inputs, settings = setup.inputs(session.folder)
+    strategy = inputs.strategy.strategy
+    return describe_setup(session.folder, inputs, settings) | {
+        "description": strategy.__doc__ and getdoc(strategy),
         "genes": [describe_gene(gene) for gene in inputs.rules.genes],
         "constraints": [each.text for each in inputs.rules.constraints],
-        "draft": draft.describe(),
+        "faults": _faults(setup, inputs.rules),
     }
-
-
-@router.post("/edit")
-@json_route
-def edit(form: GenesForm, session: CurrentSession) -> object:
-    """Keep the edits, sound or not, so that no backtest or search quietly uses earlier ones."""
-    draft = session.draft
-    draft.values, draft.genes = form.values, form.genes
-    rules = draft.inputs(draft.settings()).rules
-    rules.encode(draft.values)
-    override_genes(rules, draft.genes)
-    return None
 
 
 @router.post("/backtest")
 @json_route
-def backtest(session: CurrentSession) -> object:
-    draft = session.draft
-    settings = draft.settings()
-    inputs = draft.inputs(settings)
-    result = backtest_inputs(inputs, draft.values, settings.costs, settings.acceleration)
-    session.results.show_backtest(inputs, result)
-    return None
+def backtest(setup: Setup, session: CurrentSession) -> object:
+    inputs, settings = setup.inputs(session.folder)
+    values = setup.values(inputs.rules)
+    result = backtest_inputs(inputs, values, settings.costs, settings.acceleration)
+    return {"backtest": session.results.keep_backtest(inputs, result)}
+
+
+def _faults(setup: Setup, rules: Rules) -> dict[str, str]:
+    """By gene, or under an empty name if only the edits together are at fault."""
+    values, ranges = setup.values(rules), setup.ranges(rules)
+
+    def fault(names: Collection[str]) -> str | None:
+        try:
+            with withholding():
+                rules.encode({name: values[name] for name in names if name in values})
+                override_genes(rules, {name: ranges[name] for name in names if name in ranges})
+        except InputError as error:
+            return in_page_words(str(error))
+        return None
+
+    if not (together := fault(rules.domains)):
+        return {}
+    return {name: own for name in rules.domains if (own := fault([name]))} or {"": together}
 
 
 def _python_files(folder: Path) -> Iterator[Path]:

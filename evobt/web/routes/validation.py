@@ -1,6 +1,7 @@
 """A run's verdict on the Result screen, and the task that makes one."""
 
 from dataclasses import asdict, fields
+from typing import Any
 
 from fastapi import APIRouter
 from pydantic import BaseModel
@@ -9,12 +10,18 @@ from evobt.api.validate import validate_solution
 from evobt.config.settings import read_settings
 from evobt.web.paths import check_sources, open_own, run_folder
 from evobt.web.responses import json_route
-from evobt.web.session import CurrentSession
+from evobt.web.session import CurrentSession, Session
 from evobt.web.tasks import Task
+from evobt.web.wording import in_page_words
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting
 from optimizer.options import Acceleration
-from optimizer.plots import permutation_chart, sensitivity_chart, walk_forward_chart
+from optimizer.plots import (
+    expectation_chart,
+    permutation_chart,
+    sensitivity_chart,
+    walk_forward_chart,
+)
 from optimizer.storage.schema import read_run
 from optimizer.storage.tables import stored_member
 from optimizer.storage.verdicts import verdict_folder
@@ -23,8 +30,6 @@ from optimizer.validation.summary import LEGEND, sections_of
 from optimizer.validation.validate import Validation, ValidationOptions, ValidationProgress
 
 router = APIRouter()
-
-_KIND = "validation"
 
 
 class ValidationForm(BaseModel):
@@ -37,26 +42,28 @@ class ValidationForm(BaseModel):
 
 @router.get("/validation")
 @json_route
-def verdict(session: CurrentSession, run: str, member: int | None = None) -> object:
+def verdict(run: str, member: int | None = None) -> object:
     stored = stored_member(read_run(run_folder(run)), member)
-    task = session.tasks.latest(_KIND)
-    own = task.describe() if task and task.subject == _subject(run, stored.member) else {}
-    found, problem = None, own.get("error")
+    found = problem = None
     try:
         found = read_validation(verdict_folder(stored.folder, stored.member))
     except InputError as error:
-        problem = problem or str(error)
+        problem = in_page_words(str(error))
     return {
-        "validation": found and _described(found),
+        "validation": found and _described(found, apart=bool(stored.symbols)),
         "options": found.options if found else asdict(ValidationOptions()),
         "problem": problem,
-        "running": own.get("running", False),
+        "subject": _subject(run, stored.member),
     }
 
 
 @router.post("/validate")
 @json_route
 def validate(form: ValidationForm, session: CurrentSession) -> object:
+    return start_validation(form, session)
+
+
+def start_validation(form: ValidationForm, session: Session) -> dict[str, Any]:
     options = ValidationOptions(**form.model_dump(exclude={"run", "member"}))
     run = stored_member(read_run(run_folder(form.run)), form.member)
     check_sources(session.folder, run, "validate")
@@ -80,28 +87,29 @@ def validate(form: ValidationForm, session: CurrentSession) -> object:
             progress=progress,
             report=True,
         )
-        return found.verdict
+        return {"said": f"Verdict: {found.verdict}."}
 
-    session.tasks.start(_KIND, _subject(form.run, run.member), work)
-    return None
+    screen = ["result", form.run, *([run.member] if run.member else [])]
+    return session.tasks.start("validation", _subject(form.run, run.member), screen, work)
 
 
 def _subject(run: str, member: int | None) -> str:
     return f"member {member} of {run}" if member else run
 
 
-def _described(validation: Validation) -> dict[str, object]:
+def _described(validation: Validation, *, apart: bool) -> dict[str, object]:
     pictures = {
         "The real score among the lucky ones": permutation_chart(validation),
         "The walk-forward folds": walk_forward_chart(validation),
-        "Each gene's plateau": sensitivity_chart(validation),
+        "Each parameter's plateau": sensitivity_chart(validation),
     }
     return {
         "verdict": validation.verdict,
-        "reasons": validation.reasons,
-        "warnings": validation.warnings,
+        "reasons": list(map(in_page_words, validation.reasons)),
+        "warnings": list(map(in_page_words, validation.warnings)),
+        "expectation": expectation_chart(validation),
         "pictures": {title: figure for title, figure in pictures.items() if figure},
-        "sections": [section._asdict() for section in sections_of(validation)],
+        "sections": [section._asdict() for section in sections_of(validation, apart=apart)],
         "legend": LEGEND,
-        "notices": validation.notices,
+        "notices": list(map(in_page_words, validation.notices)),
     }

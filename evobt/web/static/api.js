@@ -1,13 +1,28 @@
 // Calls to the server. Each answers with a result or an error, and with notices.
 
-import { clearErrors, showNotice } from "./messages.js";
+import { showNotice } from "./messages.js";
 
-async function call(path, options) {
-  const response = await fetch(`api/${path}`, options).catch(() => {
-    throw new Error("evobt does not answer. Start it again with: evobt ui");
-  });
+export class Offline extends Error {
+  message = "evobt did not answer. Try again once it is back.";
+}
+
+// The whole answer, for a caller that has a place of its own for the error and the notices.
+// With a body, which is JSON or a file as it is, the request is a POST.
+export async function ask(path, body, query) {
+  const json = { headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
+  const options = body && { method: "POST", ...(body instanceof Blob ? { body } : json) };
+  return (await send(path, query, options)).json().catch(lost);
+}
+
+export async function send(path, query = {}, options) {
+  const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null));
+  const response = await fetch(`api/${path}${given.size ? `?${given}` : ""}`, options).catch(lost);
   if (!response.ok) throw new Error(`evobt refused the request: ${await response.text()}`);
-  return unwrap(await response.json());
+  return response;
+}
+
+function lost() {
+  throw new Offline();
 }
 
 export function unwrap({ result, error, notices = [] }) {
@@ -16,33 +31,16 @@ export function unwrap({ result, error, notices = [] }) {
   return result;
 }
 
-export function get(path, query = {}) {
-  const given = Object.entries(query).filter(([, value]) => value != null);
-  return call(given.length ? `${path}?${new URLSearchParams(given)}` : path);
-}
-
-// The body is JSON, or a file as it is.
-export function post(path, body = {}) {
-  clearErrors();
-  if (body instanceof Blob) return call(path, { method: "POST", body });
-  const headers = { "Content-Type": "application/json" };
-  return call(path, { method: "POST", headers, body: JSON.stringify(body) });
-}
+export const get = async (path, query) => unwrap(await ask(path, undefined, query));
+export const post = async (path, body = {}, query) => unwrap(await ask(path, body, query));
 
 // Calls `check` again and again, until it returns false or the user leaves the screen.
+// A lost connection is waited out.
 export async function poll(check, alive, milliseconds = 400) {
-  while (!alive.aborted && (await check()) !== false) {
+  const waiting = (error) => {
+    if (!(error instanceof Offline)) throw error;
+  };
+  while (!alive?.aborted && (await check().catch(waiting)) !== false) {
     await new Promise((resolve) => setTimeout(resolve, milliseconds));
   }
-}
-
-// Shows the latest task of a kind while it runs, and gives its result.
-export async function follow(kind, show, alive) {
-  let task;
-  await poll(async () => {
-    task = await get(`tasks/${kind}`);
-    if (task) show(task);
-    return Boolean(task?.running);
-  }, alive);
-  return task && !task.running ? unwrap(task) : null;
 }

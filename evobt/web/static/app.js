@@ -1,30 +1,51 @@
 // Picks the screen from the address, as in #/result/NAME, and holds the theme and the keys.
 
-import { clearMessages, showError } from "./messages.js";
+import { Offline } from "./api.js";
+import { loadChoices, saveChoices } from "./choices.js";
+import { button, card, fill, h, heading, link } from "./dom.js";
+import { clearFields, clearMessages } from "./messages.js";
+import * as data from "./screens/data.js";
+import * as result from "./screens/result.js";
+import * as runs from "./screens/runs.js";
+import * as search from "./screens/search.js";
+import * as settings from "./screens/settings.js";
+import * as strategy from "./screens/strategy.js";
+import { watchTasks } from "./tasks.js";
 
+const SCREENS = { data, strategy, search, result, runs, settings };
 const links = [...document.querySelectorAll("nav a")];
-const names = links.map((link) => link.hash.slice(2));
 let leaving = new AbortController();
+let waiting = false; // for the server, to draw the screen
 
 // A screen exports show(page, args, alive). `alive` is a signal that aborts when the user leaves.
 async function route() {
   leaving.abort();
   leaving = new AbortController();
   const [wanted, ...args] = location.hash.slice(2).split("/");
-  const name = names.includes(wanted) ? wanted : names[0];
+  const name = Object.hasOwn(SCREENS, wanted) ? wanted : "data";
   for (const link of links) link.ariaCurrent = link.hash === `#/${name}` ? "page" : null;
-  document.title = `${name[0].toUpperCase()}${name.slice(1)} · evobt`;
+  const title = `${name[0].toUpperCase()}${name.slice(1)}`;
+  document.title = `${title} · evobt`;
   clearMessages();
-  const page = document.createElement("div");
-  page.className = `screen ${name}`;
-  document.getElementById("page").replaceChildren(page);
+  waiting = false;
+  const page = h(`.screen.${name}`);
+  fill(document.getElementById("page"), page);
   const { signal } = leaving;
   try {
-    const { show } = await import(`./screens/${name}.js`);
-    await show(page, args.map(decodeURIComponent), signal);
+    await loadChoices();
+    await SCREENS[name].show(page, args.map(decodeURIComponent), signal);
   } catch (error) {
-    if (!signal.aborted) showError(error);
+    if (signal.aborted) return;
+    waiting = error instanceof Offline;
+    const ways = h(".row", button("Try again", route), args.length ? link("All runs", "runs") : link("Settings", "settings"));
+    fill(page, heading(title), card(null, h("p.fault", { role: "alert" }, error.message), ways));
   }
+}
+
+function connected(answers) {
+  document.getElementById("offline").hidden = answers;
+  if (answers) saveChoices();
+  if (answers && waiting) route();
 }
 
 function setTheme(theme) {
@@ -39,15 +60,17 @@ document.getElementById("theme").addEventListener("click", () => {
 });
 
 document.addEventListener("keydown", (event) => {
-  const typing = event.target.closest("input, select, textarea");
+  const typing = event.target.closest("input:not([type=checkbox], [type=radio]), select, textarea");
   if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
-  const button = document.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key)}"]`);
-  const target = links[Number(event.key) - 1] ?? button;
+  const keyed = document.querySelector(`[aria-keyshortcuts="${CSS.escape(event.key)}"]`);
+  const target = links[Number(event.key) - 1] ?? keyed;
   if (target) event.preventDefault();
   target?.click();
 });
 
+document.addEventListener("input", clearFields);
 addEventListener("hashchange", route);
 const dark = matchMedia("(prefers-color-scheme: dark)").matches;
 setTheme(localStorage.theme ?? (dark ? "dark" : "light"));
 route();
+watchTasks(connected);

@@ -1,11 +1,14 @@
 // Downloads a range of bars. The work goes on without the page, which finds it again.
 
-import { follow, get, post } from "./api.js";
-import { button, card, field, fill, guarded, h } from "./dom.js";
-import { count } from "./format.js";
+import { post } from "./api.js";
+import { chosenBars } from "./choices.js";
+import { button, card, field, fill, guarded, h, notes } from "./dom.js";
+import { clearErrors, showBesideField } from "./messages.js";
+import { findTask, follow } from "./tasks.js";
 
-// `done` gets the bars to choose, or null if the download did not finish.
-export function downloadCard({ defaults, has_key }, done, alive) {
+// `ended()` is called after each download, and `use(result)` to choose its bars.
+// The card's `offer(values)` fills in its form.
+export function downloadCard({ defaults, has_key }, { ended, use }, alive) {
   const input = (name, placeholder) => h("input", { placeholder, value: defaults[name] ?? "" });
   const inputs = {
     ticker: input("ticker", "X:ADAUSD"),
@@ -15,55 +18,63 @@ export function downloadCard({ defaults, has_key }, done, alive) {
     end: input("end", "Now"),
   };
   const bar = h("progress", { hidden: true, ariaLabel: "Download progress" });
-  const status = h("p.muted", { role: "status", hidden: true });
-  const say = (text) => (fill(status, text).hidden = !text);
+  const status = h(".stack");
+  const say = (text, ...more) => fill(status, h("p.muted", { role: "status" }, text), more);
   const begin = h("button", { type: "submit" }, "Download");
-  const cancel = button("Cancel", () => post("tasks/download/cancel"), { hidden: true });
+  let running;
+  const cancel = button("Cancel", () => post(`tasks/${running.id}/cancel`), { hidden: true });
 
-  async function watch() {
-    let [cancelled, result] = [false, null];
-    const show = ({ subject, progress, ...task }) => {
-      cancelled = task.cancelled;
-      if (progress.share == null) bar.removeAttribute("value");
-      else bar.value = progress.share;
-      say(cancelled ? "Cancelling after this request." : (progress.text ?? `Asking for ${subject}.`));
-    };
-    [begin.disabled, bar.hidden, cancel.hidden] = [true, false, false];
-    try {
-      result = await follow("download", show, alive);
-    } finally {
+  function show({ subject, progress }) {
+    if (progress.share == null) bar.removeAttribute("value");
+    else bar.value = progress.share;
+    say(progress.text ?? `Asking for ${subject}.`);
+  }
+
+  // The bars are chosen unasked only if the choice is still what it was `before` the download.
+  async function watch(task, before) {
+    [running, begin.disabled, bar.hidden, cancel.hidden] = [task, true, false, false];
+    const outcome = await follow(task, show, alive).finally(() => {
       [begin.disabled, bar.hidden, cancel.hidden] = [false, true, true];
-      if (result) say(`${count(result.bars)} bars are stored, of which ${count(result.new)} are new.`);
-      else say(cancelled ? "Cancelled. What came is stored, and a new download goes on from it." : "");
-      if (!alive.aborted) await done(result?.bars ? result.choice : null);
-    }
+    });
+    if (!outcome) return;
+    await ended();
+    const { result, error, notices = [] } = outcome;
+    if (error) return fill(status, !showBesideField(error, form) && h("p.fault", { role: "alert" }, error));
+    if (!result) return say("Cancelled. What came is stored, and a new download goes on from it.");
+    const untouched = before === JSON.stringify(chosenBars());
+    const offer = result.name && !untouched && h(".row", button(`Use ${task.subject}`, () => use(result)));
+    say(result.said, notes(notices), offer);
+    if (result.name && untouched) await use(result);
   }
 
   async function onsubmit(event) {
     event.preventDefault();
-    const wanted = Object.entries(inputs).map(([name, { value }]) => [name, value]);
-    await post("data/download", Object.fromEntries(wanted));
-    await watch();
+    clearErrors();
+    const before = JSON.stringify(chosenBars());
+    const wanted = Object.entries(inputs).map(([name, { value, placeholder }]) => [name, name === "timeframe" ? value || placeholder : value]);
+    await watch(await post("data/download", Object.fromEntries(wanted)), before);
   }
 
-  guarded(async () => (await get("tasks/download"))?.running && watch())();
   const needsKey = ["Polygon needs ", h("a", { href: "#/settings" }, "an API key"), "."];
-  return card(
-    "Download bars",
+  const form = h(
+    "form.stack",
+    { onsubmit, ariaLabel: "Download bars" },
     h(
-      "form.stack",
-      { onsubmit, ariaLabel: "Download bars" },
-      h(
-        ".fields",
-        field("Ticker", inputs.ticker, "Or AAPL, or ADA/USDT"),
-        field("Source", inputs.exchange, "Or binance, or kraken"),
-        field("First day", inputs.start),
-        field("Last day", inputs.end),
-        field("Bar length", inputs.timeframe),
-      ),
-      h(".row", begin, cancel, !has_key && h("small", needsKey)),
-      bar,
-      status,
+      ".fields",
+      field("Ticker", inputs.ticker, "Or AAPL, or ADA/USDT"),
+      field("Source", inputs.exchange, "Or binance, or kraken"),
+      field("From (UTC)", inputs.start),
+      field("To (UTC)", inputs.end),
+      field("Timeframe", inputs.timeframe),
     ),
+    h(".row", begin, cancel, !has_key && h("small", needsKey)),
+    bar,
+    status,
   );
+  guarded(async () => {
+    const task = await findTask("download");
+    if (task) await watch(task);
+  })();
+  const offer = (values) => Object.entries(inputs).forEach(([name, each]) => (each.value = values[name] ?? ""));
+  return Object.assign(card("Download bars", form), { offer });
 }

@@ -1,17 +1,16 @@
-// How a file was read, and the options that settle what it leaves open.
+// How a file was read, the options that settle what it leaves open, and what it is traded as.
 
-import { choice, field, h, stats } from "./dom.js";
+import { choice, facts, field, h, stats } from "./dom.js";
 import { count, time } from "./format.js";
 import { table } from "./table.js";
 
 const ORDERS = [["day-first", "Day first"], ["month-first", "Month first"], ["year-first", "Year first"]];
 const TONES = { error: "loss", warning: "warn", mended: "" };
 
-export function describeReading({ result, error, notices }) {
+export function describeReading({ result, error, notices = [] }) {
   const notes = notices.map((text) => h("p.finding", text));
   if (error) return [h("p.finding.error", { role: "alert" }, error), notes];
   if (result.members) return describeUniverse(result, notes);
-  const facts = result.reading.map(([name, fact]) => [h("dt", name), h("dd", fact)]);
   return [
     stats([
       [result.usable ? "Bars" : "Bars, once mended", count(result.bars)],
@@ -22,7 +21,7 @@ export function describeReading({ result, error, notices }) {
     ]),
     notes,
     result.problems.map(problem),
-    facts.length > 0 && h("details", { open: true }, h("summary", "How it was read"), h("dl.facts", facts)),
+    result.reading.length > 0 && h("details", h("summary", "How it was read"), facts(result.reading)),
   ];
 }
 
@@ -57,34 +56,44 @@ function problem({ severity, title, cases, more, outcome }) {
   );
 }
 
-// Each is labelled with its flag too, since the messages name that.
-export function readingOptions(text, change) {
-  const pick = (name, options) =>
-    choice([["", "As the file shows"], ...options], "", {
-      name,
-      onchange: ({ target }) => change({ [name]: target.value }),
-    });
-  const tick = (name, label) => {
-    const onchange = ({ target }) => change({ [name]: target.checked });
-    return h("label.row", h("input", { type: "checkbox", name, onchange }), label, h("small", `--${name}`));
-  };
+const text = (name, placeholder) => h("input", { name, placeholder });
+
+export function readingFields() {
+  const pick = (name, options) => choice([["", "As the file shows"], ...options], "", { name });
+  const tick = (name, label) => h("label.row", { "data-label": label }, h("input", { type: "checkbox", name }), label);
   return h(
-    "details",
-    h("summary", "Reading options"),
+    ".stack",
     h(
-      ".stack",
-      h(
-        ".fields",
-        field("Time zone", text("tz", "UTC"), "--tz, as America/New_York"),
-        field("Order of dates", pick("dates", ORDERS), "--dates"),
-        field("Decimal mark", pick("decimal", [[".", "Point"], [",", "Comma"]]), "--decimal"),
-        field("Columns", text("columns", "As named"), "--columns, as close=Last"),
-        field("Times are", pick("stamps", [["open", "The bars' opens"], ["close", "The bars' ends"]]), "--stamps"),
-        field("Ticker in the table", text("symbol", "The only one"), "--symbol"),
-        field("The day ends at", text("session_close", "A daily break"), "--session-close, as 17:00 America/New_York"),
-      ),
-      tick("adjust", "Scale the bars by the file's Adj Close"),
-      tick("repair", "Mend or drop impossible bars"),
+      ".fields",
+      field("Time zone", text("tz", "UTC"), "As America/New_York"),
+      field("Order of dates", pick("dates", ORDERS)),
+      field("Decimal mark", pick("decimal", [[".", "Point"], [",", "Comma"]])),
+      field("Columns", text("columns", "As named"), "As time=Day,close=Last"),
+      field("Timestamps", pick("stamps", [["open", "At each bar's open"], ["close", "At each bar's close"]])),
+      field("Ticker in the table", text("symbol", "The only one")),
+      field("The day ends at", text("session_close", "A daily break"), "As 17:00 America/New_York"),
     ),
+    tick("adjust", "Scale by Adj Close"),
+    tick("repair", "Mend or drop impossible bars"),
   );
 }
+
+export const instrumentFields = () =>
+  h(
+    ".stack",
+    h("p.muted", "Your broker's terms, for all chosen symbols. With none, fractions of a unit are traded. The fee and slippage of Settings apply as well."),
+    h(
+      ".fields",
+      field("Multiplier", text("multiplier", "1"), "Money for a point, as 50"),
+      field("Lot", text("lot", "Any fraction"), "Step of units, as 1 or 0.01"),
+      field("Margin", text("margin", "none"), "Share of the value, as 0.05"),
+      field("Maintenance margin", text("maintenance_margin", "none"), "Liquidated below it"),
+      field("Commission a unit", text("fee_per_unit", "0"), "In money"),
+      field("Least commission", text("min_fee", "0"), "For a fill"),
+      field("Spread", text("spread", "0"), "In price, or a column"),
+      field("Funding", text("funding", "none"), "A column of rates"),
+      field("Tick", text("tick", "none"), "Step of prices, as 0.25"),
+      field("Slippage (ticks)", text("slippage_ticks", "0")),
+      field("Instruments", h("select", { name: "instruments" }), "A TOML file, by symbol"),
+    ),
+  );

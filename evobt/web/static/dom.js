@@ -1,6 +1,6 @@
 // Elements are built, never parsed from strings, so a user's text stays text.
 
-import { showError } from "./messages.js";
+import { clearErrors, showError } from "./messages.js";
 
 // h("a.quiet", { href }, "text", [more]). Null and false are left out.
 export function h(selector, ...parts) {
@@ -29,7 +29,7 @@ export function guarded(action) {
     try {
       await action(...args);
     } catch (error) {
-      showError(error);
+      showError(error, args[0]?.target);
     }
   };
 }
@@ -39,6 +39,7 @@ export function button(label, action, { kind = "", key, ...options } = {}) {
   const onclick = async () => {
     if (element.ariaBusy) return;
     element.ariaBusy = "true";
+    if (!element.closest("#corner")) clearErrors();
     try {
       await action();
     } finally {
@@ -56,7 +57,27 @@ export const heading = (title, lead, ...actions) =>
 export const card = (title, ...content) => h("section.card", title && h("h2", title), content);
 
 export const field = (label, control, hint) =>
-  h("label.field", h("span", label), control, hint && h("small", hint));
+  h("label.field", { "data-label": label }, h("span", label), control, hint && h("small", hint));
+
+// For an element in which Enter in any text field presses the button.
+export const submitting = (action) => ({
+  onkeydown(event) {
+    if (event.key === "Enter" && event.target.type === "text") action.click();
+  },
+});
+
+// From [label, text] pairs.
+export const facts = (pairs) => pairs.length > 0 && h("dl.facts", pairs.map(([label, text]) => [h("dt", label), h("dd", text)]));
+
+// Notices that would come with each edit, folded so that they cover nothing.
+export const notes = (texts, open = false) =>
+  texts.length > 0 &&
+  h(
+    "details.finding",
+    { open },
+    h("summary", texts.length > 1 ? `${texts.length} notices: ` : "Notice: ", h("span.first", texts[0])),
+    h(".stack", texts.map((text) => h("p", text))),
+  );
 
 // Options are strings, or [value, label] pairs.
 export function choice(options, value, more = {}) {
@@ -75,6 +96,9 @@ export const empty = (text, ...actions) => h(".empty", h("p", text), h(".row", a
 
 export const link = (label, screen, ...args) =>
   h("a.button", { href: ["#", screen, ...args.map(encodeURIComponent)].join("/") }, label);
+
+// The way on, to the next step.
+export const next = (label, ...place) => Object.assign(link(`Next: ${label}`, ...place), { className: "button primary" });
 
 export const command = (text) =>
   h(

@@ -1,19 +1,20 @@
 // Files of a stored run. They are fetched, so that a refusal shows in the page and is not saved.
 
-import { unwrap } from "./api.js";
+import { send, unwrap } from "./api.js";
 import { button, h } from "./dom.js";
-import { clearErrors } from "./messages.js";
 
 const FILES = { "best.json": "best.json", "trades.csv": "Trades CSV", "report.html": "Report" };
 
-async function save(file, run, member) {
-  clearErrors();
-  const query = new URLSearchParams({ run, file, ...(member && { member }) });
-  const response = await fetch(`api/runs/download?${query}`);
-  if (!response.headers.has("Content-Disposition")) return unwrap(await response.json());
-  const href = URL.createObjectURL(await response.blob());
-  h("a", { href, download: `${run}${member ? `-member-${member}` : ""}-${file}` }).click();
+export function saveAs(name, blob) {
+  const href = URL.createObjectURL(blob);
+  h("a", { href, download: name }).click();
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
+}
+
+async function save(file, run, member) {
+  const response = await send("runs/download", { run, file, member });
+  if (!response.headers.has("Content-Disposition")) return unwrap(await response.json());
+  saveAs(`${run}${member ? `-member-${member}` : ""}-${file}`, await response.blob());
 }
 
 // best.json is always the winner's.

@@ -1,27 +1,60 @@
 // The forms of a search: the options of a new one, and the total of one that is resumed.
 
-import { get, post } from "./api.js";
-import { button, card, choice, field, h, heading, link } from "./dom.js";
+import { ask, get, post } from "./api.js";
+import { amend, chosenSetup, recall } from "./choices.js";
+import { button, card, choice, facts, field, fill, guarded, h, heading, link, notes, submitting } from "./dom.js";
 import { count } from "./format.js";
 
-// Enter in any field presses the button.
-const submitting = (action) => ({
-  onkeydown(event) {
-    if (event.key === "Enter" && event.target.matches("input")) action.click();
-  },
-});
+// An entry counts only while the setting that it overrides is what it was, so a newer setting wins.
+function entries(defaults) {
+  const over = (name) => JSON.stringify(defaults[name] ?? null);
+  return {
+    of: (name) => (recall("search")[name]?.over === over(name) ? recall("search")[name].text : ""),
+    keep: (name, text) => amend("search", { [name]: { text, over: over(name) } }),
+  };
+}
 
-export async function newSearch(begun) {
-  const { draft, defaults, objectives, metrics, form } = await get("search/options");
+export async function newSearch(page, begun, alive) {
+  let shown;
+
+  // The strategy and the settings are read again, and the form is drawn if they have changed.
+  async function refresh() {
+    const setup = chosenSetup();
+    const { result, error, notices } = await ask("search/options", setup);
+    if (alive.aborted || (result && result.seen === shown)) return;
+    shown = result?.seen;
+    if (result) return fill(page, searchForm(result, notices, start(setup)));
+    const ways = h(".row", button("Try again", refresh), link("Data", "data"), link("Strategy", "strategy"), link("Settings", "settings"));
+    fill(page, heading("Search"), card(null, h("p.fault", { role: "alert" }, error), ways));
+  }
+
+  const start = (setup) => async (options, to_verdict) => {
+    try {
+      await post("search/start", { setup: { ...setup, seen: shown }, options, to_verdict });
+    } catch (error) {
+      await refresh();
+      throw error;
+    }
+    if (!alive.aborted) begun();
+  };
+
+  addEventListener("focus", guarded(refresh), { signal: alive });
+  fill(page, heading("Search", "Loading the strategy and its bars…"));
+  await refresh();
+}
+
+function searchForm({ name, facts: known, genes, apart, defaults, objectives, metrics }, notices, start) {
+  const typed = entries(defaults);
   const inputs = {};
   function option(name, label, hint, unset) {
     const placeholder = unset && !(defaults[name] > 0 || defaults[name] === 0) ? unset : String(defaults[name]);
-    inputs[name] = h("input", { type: "text", value: form[name] ?? "", placeholder });
+    inputs[name] = h("input", { type: "text", value: typed.of(name), placeholder, oninput: ({ target }) => typed.keep(name, target.value) });
     return field(label, inputs[name], hint);
   }
 
   // In the order in which they were ticked, since the first one leads.
-  let chosen = form.objective ? form.objective.split(",") : objectives;
+  let chosen = typed.of("objective") ? typed.of("objective").split(",") : objectives;
+  const objective = () => (chosen.join() === objectives.join() ? "" : chosen.join());
   const order = h("small");
   const label = (name) => metrics[name] ?? name;
   function tell() {
@@ -32,30 +65,29 @@ export async function newSearch(begun) {
   const ticks = [...new Set([...Object.keys(metrics), ...objectives, ...chosen])].map((name) => {
     const onchange = ({ target }) => {
       chosen = target.checked ? [...chosen, name] : chosen.filter((each) => each !== name);
+      typed.keep("objective", objective());
       tell();
     };
     return h("label.row", h("input", { type: "checkbox", checked: chosen.includes(name), onchange }), label(name));
   });
   tell();
-  inputs.combine = choice(["mean", "worst"], form.combine || defaults.combine);
-  const several = draft.symbols.length > 1 || Boolean(draft.data.universe);
-  const slots = draft.data.max_positions;
-  if (several || slots) inputs.max_positions = h("input", { type: "text", value: slots, placeholder: "none" });
+  const onchange = ({ target }) => typed.keep("combine", target.value);
+  if (apart) inputs.combine = choice(["mean", "worst"], typed.of("combine") || defaults.combine, { onchange });
 
-  async function initialize() {
+  function begin(toVerdict) {
     const given = Object.fromEntries(Object.entries(inputs).map(([name, input]) => [name, input.value]));
-    const objective = chosen.join() === objectives.join() ? "" : chosen.join();
-    await begun(await post("search/initialize", { ...given, objective }));
+    return start({ ...given, objective: objective() }, toVerdict);
   }
 
-  const start = button("Initialize population", initialize, { kind: "primary", key: "i" });
-  const edits = Object.entries(draft.genes).map(([name, text]) => `${name}=${text}`).join(", ");
-  const lead = `${draft.strategy} on ${draft.label}${edits && `, with ${edits}`}. An empty field takes its default from the settings.`;
+  const whole = button("Search and validate", () => begin(true), { kind: "primary", key: "g", title: "Run to the end, and then give a verdict" });
+  const stepwise = button("Initialize population", () => begin(false), { key: "i", title: "Score one generation, and then step or run by hand" });
+  const searched = genes.map((gene) => `${gene.name} ${gene.range}`).join("; ");
   return [
-    heading("Search", lead, start),
+    heading("Search", "The defaults suit a first search. An empty field takes its default from the settings.", stepwise, whole),
+    card(name, facts([...known, ["Searched", searched || "It has no parameters"]]), notes(notices)),
     h(
       ".columns",
-      submitting(start),
+      submitting(whole),
       card(
         "How long",
         h(
@@ -64,28 +96,19 @@ export async function newSearch(begun) {
           option("generations", "Generations", "You can stop sooner"),
           option("seed", "Seed", "One seed, one result", "Drawn"),
           option("patience", "Patience", "Generations with no gain", "none"),
-          option("time_limit", "Time limit", "Seconds", "none"),
+          option("time_limit", "Time limit (s)", null, "none"),
         ),
       ),
-      card("Objectives", h(".fields", ticks), order),
+      card("Objectives", h(".fields", { "data-label": "Objectives" }, ticks), order),
       card(
         "What qualifies",
         h(
           ".fields",
           option("min_trades", "Fewest trades", "On the training bars"),
-          option("require", "Limits", "As in max_drawdown<0.2, with commas between", "none"),
+          option("require", "Limits", "As max_drawdown<0.2", "none"),
+          apart && field("Score of several symbols", inputs.combine, "They are traded apart"),
         ),
       ),
-      inputs.max_positions &&
-        card(
-          "Several symbols",
-          h(
-            ".fields",
-            field("Max positions", inputs.max_positions, "Open at once, in one account"),
-            field("Score of several symbols", inputs.combine, "If they are traded apart"),
-          ),
-          h("p.muted", "With no Max positions, each symbol is traded apart, unless the strategy returns a Portfolio."),
-        ),
       card(
         "The test",
         h(".fields", option("holdout", "Hold-out", "Share of the bars, 0 to 1")),
@@ -102,7 +125,8 @@ export async function resumeSearch(name, begun) {
   const total = h("input", { type: "text", value: extending ? 2 * planned : planned });
   async function resume() {
     const generations = total.value.trim() === String(planned) ? "" : total.value;
-    await begun(await post("search/resume", { name, generations }));
+    await post("search/resume", { name, generations });
+    if (total.isConnected) begun();
   }
   const action = run.damaged ? "Mend" : run.finished ? "Extend" : "Resume";
   const start = button(action, resume, { kind: "primary" });

@@ -1,23 +1,34 @@
-// Tables whose cells the server has already put into words.
+// Tables and sections whose cells the server has already put into words.
 
-import { h } from "./dom.js";
+import { chart } from "./chart.js";
+import { card, h } from "./dom.js";
 import { count } from "./format.js";
 
 // A row of headings first, which may all be empty. `groups` are [title, columns] above them.
-export function textTable([headings, ...rows], { label, groups = [] } = {}) {
+// `exact` has all the digits of rounded cells, in the table's shape.
+export function textTable([headings, ...rows], { label, groups = [], exact } = {}) {
   const className = (index) => (index === 0 ? "text" : "");
   const spans = groups.map(([title, colSpan]) => h("th.group", { colSpan, scope: "colgroup" }, title));
   const heads = headings.map((text, at) => h("th", { scope: "col", className: className(at) }, text));
-  const cells = (row) => row.map((text, at) => h("td", { className: className(at) }, text));
+  const cells = (row, place) => row.map((text, at) => h("td", { className: className(at), title: exact?.[place + 1][at] }, text));
   return h(
     ".text-table",
     h(
       "table",
       { ariaLabel: label },
       h("thead", spans.length > 0 && h("tr", h("th"), spans), headings.some(Boolean) && h("tr", heads)),
-      h("tbody", rows.map((row) => h("tr", cells(row)))),
+      h("tbody", rows.map((row, place) => h("tr", cells(row, place)))),
     ),
   );
+}
+
+export function sectionCard({ key, title, notes, charts, tables }) {
+  const side = (parts) => parts.length > 0 && h(".columns.roomy", parts);
+  const listed = ({ caption, rows, exact }) => h("div", caption && h("h3", caption), textTable(rows, { label: title, exact }));
+  const drawn = charts.map(({ label, figure }) => chart(figure, { label }));
+  const section = card(title, side(drawn), side(tables.map(listed)), notes.length > 0 && h("p.muted", notes.join(" ")));
+  section.dataset.section = key;
+  return section;
 }
 
 export const VERDICT_TONES = { edge: "gain", "no edge": "loss", inconclusive: "warn" };

@@ -4,9 +4,10 @@ import { button, fill, h } from "./dom.js";
 import { count } from "./format.js";
 
 // A column is { key, label, show(value, row), tone(value), text }. `text` aligns it to the left.
+// The element's light(row) marks a row as the chosen one, and brings it into view.
 export function table(columns, rows, { label, pick, sortable = true, pageSize = 100 } = {}) {
   const [body, pager] = [h("tbody"), h(".row.pager")];
-  let [sorted, first] = [rows, 0];
+  let [sorted, first, lit] = [rows, 0, null];
 
   function sort(column, head) {
     const sign = head.ariaSort === "ascending" ? -1 : 1;
@@ -28,12 +29,24 @@ export function table(columns, rows, { label, pick, sortable = true, pageSize = 
     const cells = columns.map((column) => cell(column, row));
     if (!pick) return h("tr", cells);
     const onclick = () => {
-      for (const each of body.children) each.ariaCurrent = each === element ? "true" : null;
+      light(row);
       return pick(row);
     };
     const onkeydown = (event) => event.key === "Enter" && event.target === element && onclick();
-    const element = h("tr.pickable", { tabIndex: 0, onclick, onkeydown }, cells);
+    const element = h("tr.pickable", { tabIndex: 0, ariaCurrent: row === lit ? "true" : null, onclick, onkeydown }, cells);
     return element;
+  }
+
+  function light(row) {
+    lit = row;
+    const place = sorted.indexOf(row);
+    if (place >= 0 && (place < first || place >= first + pageSize)) draw(place - (place % pageSize));
+    [...body.children].forEach((each, at) => (each.ariaCurrent = first + at === place ? "true" : null));
+    const { offsetTop, offsetHeight } = body.children[place - first] ?? {};
+    // Only the table scrolls, and not the page.
+    if (offsetTop < scroll.scrollTop + offsetHeight || offsetTop + offsetHeight > scroll.scrollTop + scroll.clientHeight) {
+      scroll.scrollTop = offsetTop - 2 * offsetHeight;
+    }
   }
 
   function draw(start) {
@@ -55,5 +68,6 @@ export function table(columns, rows, { label, pick, sortable = true, pageSize = 
   fill(pager, place, previous, next);
   draw(0);
   const whole = h("table", { ariaLabel: label }, h("thead", h("tr", heads)), body);
-  return h("div", h(".scroll", whole), pager);
+  const scroll = h(".scroll", whole);
+  return Object.assign(h("div", scroll, pager), { light });
 }

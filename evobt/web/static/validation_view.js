@@ -1,40 +1,42 @@
 // A run's verdict with its evidence, and the controls that make one.
 
-import { follow, get, post } from "./api.js";
+import { get, post } from "./api.js";
 import { chart } from "./chart.js";
-import { button, card, field, fill, guarded, h } from "./dom.js";
+import { button, card, empty, field, fill, guarded, h } from "./dom.js";
 import { count, seconds } from "./format.js";
 import { VERDICT_TONES, textTable } from "./sections.js";
+import { findTask, follow } from "./tasks.js";
 
-const KIND = "validation";
 const INVITATION =
   "Any search finds a good curve in noise. Validating tests the rules' timing against luck and " +
   "walks the search forward, which takes about ten times as long as the search did.";
 
-// `subject` is { run, member }.
-export async function validationView(subject, alive) {
-  const [verdict, evidence] = [h(".stack"), h(".stack")];
+// `subject` is { run, member }. `changed()` is called when there is a new verdict.
+export async function validationView(subject, alive, changed) {
+  const verdict = h(".stack");
+  let latest;
   const whole = (more) => h("input", { type: "number", min: 1, step: 1, ...more });
   const [permutations, folds] = [whole({ placeholder: "automatic" }), whole()];
   const rolling = h("input", { type: "checkbox" });
   const [bar, words] = [h("progress", { ariaLabel: "Validation" }), h("span.muted", { role: "status" })];
-  const cancel = button("Cancel", () => post(`tasks/${KIND}/cancel`));
+  let running;
+  const cancel = button("Cancel", () => post(`tasks/${running.id}/cancel`));
   const working = h(".stack", { hidden: true }, bar, h(".heading", words, cancel));
+  const validating = button("Validate", start, { key: "v" });
   const controls = h(
     ".row.controls",
     field("Permutations", permutations),
     field("Folds", folds),
     h("label.row", { title: "Each fold trains on equally many bars" }, rolling, "Rolling"),
-    button("Validate", start, { kind: "primary", key: "v" }),
+    validating,
   );
-  const outcome = h("p.muted", { hidden: true });
+  const outcome = h(".stack");
 
   async function start() {
     if (controls.hidden || ![permutations, folds].every((input) => input.reportValidity())) return;
     const given = (input) => (input.value ? Number(input.value) : undefined);
     const options = { permutations: given(permutations), folds: given(folds), rolling: rolling.checked };
-    await post("result/validate", { ...subject, ...options });
-    await watch();
+    await watch(await post("result/validate", { ...subject, ...options }));
   }
 
   function progress({ progress: { step, done, planned, seconds: spent }, cancelled }) {
@@ -42,38 +44,49 @@ export async function validationView(subject, alive) {
     else bar.removeAttribute("value");
     const doing = step ? `${step}: ${count(done)} of ${count(planned)}, ${seconds(spent)} so far` : "starting";
     words.textContent = cancelled ? "Cancelling after this search…" : `Validating: ${doing}`;
-    outcome.textContent = cancelled ? "Cancelled. The searches that had finished are kept, so Validate goes on from there." : "";
   }
 
-  async function watch() {
-    [controls.hidden, working.hidden, outcome.hidden] = [true, false, true];
-    try {
-      if (await follow(KIND, progress, alive)) await load();
-      else outcome.hidden = false;
-    } finally {
-      [controls.hidden, working.hidden] = [false, true];
-    }
+  async function watch(task) {
+    [running, controls.hidden, working.hidden] = [task, true, false];
+    fill(outcome);
+    const ended = await follow(task, progress, alive).finally(() => ([controls.hidden, working.hidden] = [false, true]));
+    if (!ended) return;
+    await load();
+    changed();
+    if (ended.error) return fill(outcome, h("p.fault", { role: "alert" }, ended.error));
+    const cancelled = !ended.result && "Cancelled. The searches that had finished are kept, so Validate goes on from there.";
+    // A weaker test leaves the stored verdict, and only its notice says so.
+    const news = ended.notices.filter((text) => /not stored|replaces the run's/.test(text));
+    fill(outcome, cancelled && h("p.muted", cancelled), news.map((text) => h("p.finding", text)));
   }
 
   async function load() {
-    const { validation, options, problem, running } = await get("result/validation", subject);
+    const found = await get("result/validation", subject);
+    const { validation, options, problem } = found;
     folds.value = options.folds;
     permutations.value = options.permutations ?? "";
     rolling.checked = options.rolling;
     fill(verdict, validation ? judged(validation) : [h("h2", "Edge or luck? Not validated yet"), h("p.muted", INVITATION)]);
     if (problem) verdict.append(h("p.refusal", problem));
-    fill(evidence, validation && shown(validation));
-    return running;
+    latest = validation;
+    validating.className = validation ? "" : "primary";
+    return found.subject;
   }
 
-  if (await load()) guarded(watch)();
-  return h(".stack", h("section.card.verdict", verdict, controls, working, outcome), evidence);
+  const task = await findTask("validation", await load());
+  if (task) guarded(watch)(task);
+  const evidence = () => (latest ? shown(latest) : card(null, empty("Validate the run, and the evidence for its verdict is here.")));
+  return { element: h("section.card.verdict", verdict, controls, working, outcome), evidence };
 }
 
-const judged = ({ verdict, reasons, warnings }) => [
-  h("h2.word", "Verdict: ", h("span", { className: VERDICT_TONES[verdict] }, verdict)),
-  ...reasons.map((text) => h("p", `${text} `)),
-  warnings.length > 0 && h("ul.warn", warnings.map((text) => h("li", text))),
+const judged = ({ verdict, reasons, warnings, expectation }) => [
+  h(
+    ".judged",
+    h(".stack", h("h2.word", "Verdict: ", h("span", { className: VERDICT_TONES[verdict] }, verdict)), reasons.map((text) => h("p", `${text} `))),
+    expectation && chart(expectation, { label: "Sharpe ratio to expect" }),
+  ),
+  warnings.length > 0 &&
+    h("details", h("summary", h("span.warn", `${warnings.length} warning${warnings[1] ? "s" : ""}`)), h("ul.warn", warnings.map((text) => h("li", text)))),
 ];
 
 const picture = ([title, figure]) => card(title, chart(figure, { label: title }));
@@ -84,6 +97,6 @@ function shown({ pictures, sections, legend, notices }) {
   const tables = [h(".columns", sections.map(section)), [legend, ...notices].map((text) => h("p.muted", text))];
   return [
     h(".columns.pair.evidence", Object.entries(pictures).map(picture)),
-    card(null, h("details", h("summary", "The evidence in tables"), h(".stack", tables))),
+    card(null, tables),
   ];
 }

@@ -73,7 +73,7 @@ def test_every_medium_shows_a_run_alike(data, capsys):
     assert [row for row in everything if row not in report] == []
     assert [row for row in apart(own) if row not in notebook] == []
     for shown in (printed, notebook, [row[:3] for row in report]):
-        assert [row for row in app["parameters"][1:] if row not in shown] == []
+        assert [row for row in app["parameters"]["rows"][1:] if row not in shown] == []
 
 
 def test_a_terminals_table_reads_no_markup_and_wraps_nothing(monkeypatch):

@@ -5,10 +5,15 @@ import shutil
 import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
+from evobt.web.choices import FILE
 from tests.evobt.web.serving import App
 
 PATIENCE = 60_000  # milliseconds. A first backtest compiles, perhaps on a busy machine.
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+# Loading Plotly and drawing are most of a page's work. This only keeps what would have been drawn.
+_NO_DRAWING = """
+window.Plotly = { react: (chart, data, layout) => Object.assign(chart, { data, layout, on() {} }) };
+"""
 
 
 @pytest.fixture(scope="module")
@@ -31,7 +36,7 @@ def app(start_app):
     return start_app()
 
 
-@pytest.fixture(scope="module")  # no wider, since Playwright's event loop occupies the thread
+@pytest.fixture(scope="package")  # no wider, since Playwright's event loop occupies the thread
 def browser():
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
@@ -46,19 +51,41 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, app):
-    """Go to a screen with `page.goto("/#/data")`."""
+def context(browser, app):
+    """With no choices made, and no outcome waiting."""
     faults = []
 
     def on_request(request):
         if not request.url.startswith((f"{app.url}/", f"blob:{app.url}/", "data:")):
             faults.append(f"outside request: {request.url}")
 
-    context = browser.new_context(base_url=app.url, viewport={"width": 1366, "height": 768})
+    def on_line(line):
+        if line.type == "error" and "net::ERR_" not in line.text:  # some tests cut the connection
+            faults.append(line.text)
+
+    (app.folder / FILE).unlink(missing_ok=True)
+    for task in app.get("tasks"):
+        app.post(f"tasks/{task['id']}/seen")
+    context = browser.new_context(
+        base_url=app.url, viewport={"width": 1280, "height": 800}, reduced_motion="reduce"
+    )
     context.set_default_timeout(PATIENCE)
     context.on("request", on_request)
-    context.on("console", lambda line: line.type == "error" and faults.append(line.text))
+    context.on("console", on_line)
     context.on("weberror", lambda fault: faults.append(str(fault.error)))
-    yield context.new_page()
+    yield context
     context.close()
     assert not faults
+
+
+@pytest.fixture
+def page(context):
+    """Go to a screen with `page.goto("/#/data")`. A chart has its `data`, and is not drawn."""
+    context.add_init_script(_NO_DRAWING)
+    return context.new_page()
+
+
+@pytest.fixture
+def drawn_page(context):
+    """With the real Plotly."""
+    return context.new_page()

@@ -11,6 +11,7 @@ from pathlib import Path
 import httpx
 
 CLI = Path(__file__).resolve().parents[3] / "cli.py"
+ALONE = {"EVOBT_DEVICE": "cpu"}
 
 
 class RefusedError(Exception):
@@ -19,13 +20,18 @@ class RefusedError(Exception):
 
 class App:
     def __init__(self, folder, *, environment=None):
-        self.folder = folder
+        self.folder, self.port = folder, 0
+        self._environment = os.environ | ALONE | (environment or {})
         self._log = folder.with_name(f"{folder.name}.log")
+        self.start()
+
+    def start(self):
+        """After `stop`, on the same port."""
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, CLI, "ui", "--port", "0", "--no-browser"],
-                cwd=folder,
-                env=os.environ | (environment or {}),
+                [sys.executable, CLI, "ui", "--port", str(self.port), "--no-browser"],
+                cwd=self.folder,
+                env=self._environment,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,
@@ -45,8 +51,22 @@ class App:
     def get(self, path, **query):
         return _result(self.http.get(f"/api/{path}", params=query))
 
-    def post(self, path, body=None):
-        return _result(self.http.post(f"/api/{path}", json=body or {}))
+    def post(self, path, body=None, **query):
+        return _result(self.http.post(f"/api/{path}", json=body or {}, params=query))
+
+    def choose(self, strategy=None, **bars):
+        """What the next new tab starts from."""
+        self.post(
+            "choices", {"bars": bars} | ({"strategy": {"name": strategy}} if strategy else {})
+        )
+
+    def outcome(self, task):
+        """Of a task, once it has ended."""
+
+        def ended(tasks):
+            return [each for each in tasks if each["id"] == task["id"] and not each["running"]]
+
+        return ended(self.wait_for("tasks", ended))[0]
 
     def wait_for(self, path, done, **query):
         """The first answer that is `done`."""
@@ -66,6 +86,13 @@ class App:
         finally:
             self.process.kill()
             self.process.stdout.close()
+
+
+def bars(*series, universe=None, others=None, **more):
+    """As a request has them, from names."""
+    named = {key: {"name": name} for key, name in (others or {}).items()}
+    listed = [{"name": name} for name in series]
+    return {"series": listed, "universe": universe and {"name": universe}, "others": named, **more}
 
 
 def _result(response):

@@ -10,8 +10,9 @@ import evobt
 from optimizer.storage.schema import read_run
 from tests.evobt.api.test_lasting_runs import unfinished
 from tests.evobt.test_released_project import PROJECT
+from tests.evobt.web.pages import cells, tab
 from tests.evobt.web.serving import RefusedError
-from tests.evobt.web.test_result import CROSS, TINY, cells
+from tests.evobt.web.test_result import CROSS, TINY
 from tests.evobt.web.test_search import order, settle
 
 
@@ -37,16 +38,17 @@ def test_a_run_shows_its_trades_and_says_what_has_changed(app, page):
     record = read_run(app.folder / "runs/second").to_dict()
     made = sum(record[window]["metrics"]["trades"] for window in ("train", "holdout"))
     page.goto("/#/result/second")
-    expect(page.locator(".trades tbody tr")).to_have_count(min(made, 100))
     expect(page.get_by_text("cross.py has been edited since the run")).to_be_visible()
     expect(page.get_by_text(f"at {record['data']['last']}, has changed")).to_be_visible()
     expect(page.locator("p.warn:has(+ .backtest)")).to_contain_text("have been seen 2 times")
+    tab(page, "Trades")
+    expect(page.locator(".trades tbody tr")).to_have_count(min(made, 100))
     report = app.http.get("/api/runs/download", params={"run": "second", "file": "report.html"})
     assert "have been seen 2 times" in report.text
 
 
 def test_the_releases_runs_open_with_pooled_figures(app, page):
-    assert app.get("result/charts", run="ticker")["trades"]["side"]
+    assert app.get("result/trades", run="ticker")["trades"]["side"]
     pooled = read_run(app.folder / "runs/symbols").to_dict()["train"]["pooled"]["profit_factor"]
     page.goto("/#/result/symbols")
     row = page.get_by_role("row").filter(has_text="Profit factor, pooled")
@@ -57,7 +59,7 @@ def test_lost_bars_get_advice_that_works(app):
     with pytest.raises(RefusedError, match=r"lost\.csv, which is not there.*into the run's folder"):
         app.get("result/charts", run="lost")
     evobt.load("demo:sp500").iloc[:900].to_csv(app.folder / "runs/lost/lost.csv")
-    assert app.get("result/charts", run="lost")["trades"]["side"]
+    assert app.get("result/trades", run="lost")["trades"]["side"]
 
 
 def test_an_extension_that_is_set_aside_leaves_the_result_and_its_verdict(app, page):
@@ -105,4 +107,4 @@ def test_a_member_has_its_own_warnings(app):
 def test_no_copy_is_loaded_as_a_strategy_from_outside(app, tmp_path):
     (tmp_path / "strategy.py.txt").write_text(CROSS)
     with pytest.raises(RefusedError, match="not inside"):
-        app.post("strategy/pick", {"name": f"{tmp_path}/strategy.py.txt:Cross"})
+        app.post("strategy/load", {"strategy": f"{tmp_path}/strategy.py.txt:Cross"})

@@ -16,8 +16,10 @@ from backtest.tables import describe_account
 from evobt.cli import main
 from evobt.reports.charts import MOST_MEMBERS
 from optimizer.storage.schema import read_run
-from tests.evobt.web.serving import RefusedError
-from tests.evobt.web.test_report import body
+from tests.evobt.web import pages
+from tests.evobt.web.pages import beside, enter, fact, field, fill_in, go, press, tab
+from tests.evobt.web.serving import RefusedError, bars
+from tests.evobt.web.test_report import body as whole_body
 
 HOSTILE = "=<img src=x onerror=alert(1)>$"
 NAMES = [HOSTILE, "A", "B", "late"]
@@ -51,10 +53,10 @@ class Leaders(Strategy):
 
 def write_universe(folder, names, length=700):
     """Stretches of one series on the same dates."""
-    bars = evobt.load("demo:sp500")
+    whole = evobt.load("demo:sp500")
     folder.mkdir()
     for number, name in enumerate(names):
-        own = bars.iloc[137 * number :].iloc[:length].set_axis(bars.index[-length:])
+        own = whole.iloc[137 * number :].iloc[:length].set_axis(whole.index[-length:])
         own.iloc[200 if name == "late" else 0 :].to_csv(folder / f"{name}.csv")
     (folder.parent / "own.py").write_text(STRATEGIES)
 
@@ -85,11 +87,15 @@ def app(start_app, tmp_path_factory, elsewhere):
     return start_app(folder, environment={"EVOBT_WORKERS": "1", "EVOBT_DEVICE": "cpu"})
 
 
-def backtest(app, strategy, **choice):
-    app.post("data/choose", choice)
-    app.post("strategy/pick", {"name": f"own.py:{strategy}"})
-    app.post("strategy/backtest")
-    return app.get("result/figures"), app.get("result/charts")
+def backtest(app, strategy, *series, **more):
+    setup = {"strategy": f"own.py:{strategy}", "bars": bars(*series, **more)}
+    made = app.post("strategy/backtest", setup)
+    return app.get("result/figures", **made), app.get("result/trades", **made)
+
+
+def body(path):
+    """Without the exact values of rounded cells."""
+    return re.sub(r' title="[^"]*"', "", whole_body(path))
 
 
 def total_return(figures):
@@ -101,46 +107,56 @@ def test_a_run_shows_the_account_and_a_trade_brings_up_its_symbol(app, page):
     page.goto("/#/result/account")
     expect(page.get_by_role("heading", name="Held-out bars of the account")).to_be_visible()
     expect(page.get_by_text(f"Held-out: {describe_account(held)}")).to_be_visible()
-    expect(page.get_by_role("figure", name="contribution")).to_contain_text("late")
+    expect(page.locator(".figures .stats dd").first).to_have_text(total_return(held))
+    drawn = "chart => chart.redraw().then(() => JSON.stringify([chart.data, chart.layout]))"
+    for name in ("contribution", "Positions over time"):
+        assert '"late"' in page.get_by_role("figure", name=name).evaluate(drawn)
 
+    tab(page, "Trades")
     symbol = page.get_by_role("combobox", name="Symbol")
     with page.expect_response(re.compile(r"result/price\?.*symbol=late")):
         symbol.select_option("late")
     page.locator(".trades tbody tr").filter(has_text=HOSTILE).first.click()
     expect(page.get_by_text(f"long {HOSTILE} from")).to_be_visible()
     expect(symbol).to_have_value(HOSTILE)
-    expect(page.locator(".figures .stats dd").first).to_have_text(total_return(held))
     expect(page.locator("main img")).to_have_count(0)
 
 
 def test_the_trades_show_their_names_as_text_and_their_adds(app, page):
-    backtest(app, "Named", series=["working:bars/A.csv"])
+    app.choose("own.py:Named", series=["working:bars/A.csv"])
     page.goto("/#/strategy")
-    page.get_by_role("button", name="Backtest", exact=True).click()
+    press(page, "Backtest")
+    tab(page, "Trades")
     for text in ("Entry name", "<img src=x>", "signal: stale", "trailing stop", "Average entry"):
         expect(page.locator(".trades")).to_contain_text(text)
-    expect(page.locator(".prices .legend")).to_contain_text("Add")
+    fills = evobt.backtest(f"{app.folder}/own.py:Named", app.folder / "bars/A.csv").fills
+    marks = "chart => chart.redraw().then(() => chart.data.filter(each => each.mode == 'markers'))"
+    drawn = [y for each in page.locator(".prices .chart").evaluate(marks) for y in each["y"]]
+    assert sorted(drawn) == pytest.approx(sorted(fills["price"]))
+    assert "add" in set(fills["kind"])
     expect(page.locator("main img")).to_have_count(0)
 
 
 def test_a_universe_and_its_slots_are_chosen_in_the_page(app, page):
+    app.choose("own.py:Trend")
     page.goto("/#/data")
     page.get_by_role("button", name="bars 4 files").click()
-    page.get_by_label("Symbol shown").select_option("late")
+    page.get_by_label("Member shown").select_option("late")
     expect(page.get_by_role("figure", name="Preview of the bars")).to_be_visible()
-    app.post("strategy/pick", {"name": "own.py:Trend"})
+    enter(field(page, "Max positions"), "2.5")
+    expect(beside(page, "Max positions")).to_contain_text("must be a whole number")
+    field(page, "Max positions").fill("3")
     page.goto("/#/search/new")
-    for label, text in {"Max positions": "3", "Population": "8", "Generations": "2"}.items():
-        page.get_by_label(re.compile(f"^{label}")).fill(text)
-    page.get_by_label("Fewest trades").fill("1")
-    page.get_by_role("button", name="Initialize population").click()
+    expect(fact(page, "Bars")).to_contain_text("in one account of 3 slots")
+    fill_in(page, pages.TINY)
+    press(page, "Initialize population")
     expect(page.get_by_text("A, B, late in one account")).to_be_visible()
     page.get_by_role("button", name="Stop").click()
     expect(page.get_by_text("Held-out: 3 slots")).to_be_visible()
 
 
 def test_a_choice_of_symbol_changes_only_the_candles(app):
-    whole, own = (app.get("result/charts", run="account", **more) for more in ({}, {"symbol": "A"}))
+    whole, own = (app.get("result/trades", run="account", **more) for more in ({}, {"symbol": "A"}))
     assert whole["members"] == NAMES
     assert own["price"]["symbol"] == "A"
     closes = pd.read_csv(app.folder / "bars/A.csv")["close"]
@@ -181,13 +197,13 @@ def test_a_run_is_downloaded_validated_and_extended(app):
 
     symbols = {row["symbol"] for row in csv.DictReader(download("trades.csv").splitlines())}
     assert symbols == {f"'{HOSTILE}", *NAMES[1:]}
-    app.post("result/validate", {"run": "copy", "permutations": 1, "folds": 1})
-    found = app.wait_for("result/validation", lambda found: not found["running"], run="copy")
-    assert found["problem"] is None
+    task = app.post("result/validate", {"run": "copy", "permutations": 1, "folds": 1})
+    assert app.outcome(task)["error"] is None
+    found = app.get("result/validation", run="copy")
     assert f"Verdict: {found['validation']['verdict']}" in (report := download("report.html"))
     assert "Figures of the account" in report
     app.post("search/resume", {"name": "copy", "generations": "3"})
-    app.post("search/orders/run")
+    app.post("search/orders/run", name="copy")
     state = app.wait_for("search/state", lambda s: s["state"] == "finished" or s["error"])
     assert (state["error"], state["snapshot"]["symbols"]) == (None, NAMES)
 
@@ -219,38 +235,37 @@ def test_no_universe_leads_out_of_the_folders_or_to_the_settings(app, elsewhere)
     }
     for universe, refusal in refusals.items():
         with pytest.raises(RefusedError, match=refusal):
-            app.post("data/choose", {"universe": universe})
+            app.post("data/reading", bars(universe=universe))
     assert "linked" not in [each["label"] for each in app.get("data/sources")["universes"]]
 
 
 def test_a_backtest_is_of_one_account_or_of_symbols_apart_as_was_asked(app):
-    bars, trend = app.folder / "bars", f"{app.folder}/own.py:Trend"
+    trend = f"{app.folder}/own.py:Trend"
     figures, charts = backtest(app, "Trend", universe="working:bars", max_positions="2")
-    wanted = evobt.backtest(trend, universe=bars, max_positions=2)
+    wanted = evobt.backtest(trend, universe=app.folder / "bars", max_positions=2)
     assert figures["headline"][0][1] == total_return(wanted.figures())
     assert charts["trades"]["symbol"] == wanted.trades["symbol"].tolist()
     figures, charts = backtest(app, "Trend", universe="working:bars")
     assert (figures["symbols"], figures["account"], charts["members"]) == (NAMES, None, [])
-    with pytest.raises(RefusedError, match="Max positions must be a whole number"):
-        backtest(app, "Trend", universe="working:bars", max_positions="2.5")
+    assert {*NAMES} <= {row[0] for row in figures["basket"]["rows"]}
 
 
 def test_a_table_of_many_tickers_is_a_universe(app):
     frames = {name: pd.read_csv(app.folder / f"bars/{name}.csv") for name in ("A", "late")}
     table = pd.concat(frames, names=["ticker"]).reset_index("ticker")
     table.to_csv(app.folder / "table.csv", index=False)
-    app.post("data/choose", {"universe": "working:table.csv"})
-    members = app.get("data/reading")["result"]["members"]
+    table = bars(universe="working:table.csv")
+    members = app.post("data/reading", table)["members"]
     assert [(each["name"], each["bars"]) for each in members] == [("A", 700), ("late", 500)]
-    closes = app.get("data/preview", name="late")["data"][0]["close"]
+    closes = app.post("data/preview", {"bars": table, "member": "late"})["data"][0]["close"]
     assert closes == pytest.approx(frames["late"]["close"].tolist())
 
 
 def test_a_portfolio_strategy_takes_one_file_and_says_so_if_it_has_none(app):
-    figures, charts = backtest(app, "Leaders", series=["working:bars/A.csv"])
+    figures, charts = backtest(app, "Leaders", "working:bars/A.csv")
     assert figures["account"]["lines"][0].startswith("2 slots")
     assert charts["members"] == ["A"]
-    with pytest.raises(RefusedError, match=r"no symbols are named.*Universe demo:basket"):
+    with pytest.raises(RefusedError, match=r"no symbols are named.*“Universes”, where demo:basket"):
         backtest(app, "Leaders")
 
 
@@ -287,15 +302,20 @@ def test_instruments_are_chosen_in_the_page_and_only_from_the_working_folder(app
     assert app.get("data/sources")["instruments"] == names
     for name in ("link.toml", str(elsewhere.parent / "far.toml"), "own.py"):
         with pytest.raises(RefusedError, match=r"not inside|not a TOML file"):
-            app.post("data/choose", {"instruments": name})
+            app.post("data/reading", {"instruments": name})
 
-    app.post("data/choose", {"series": ["working:bars/A.csv"]})
+    app.choose("own.py:Trend", series=["working:bars/A.csv"])
     page.goto("/#/data")
-    with page.expect_response(re.compile("data/choose")):
-        page.get_by_label("Instruments").select_option("broker.toml:ES")
-    app.post("strategy/pick", {"name": "own.py:Trend"})
-    app.post("strategy/backtest")
-    assert "Traded as: lot 3." in app.get("result/figures")["notes"][0]
+    page.get_by_text("Shares, lots or contracts").click()
+    field(page, "Instruments").select_option("broker.toml:ES")
+    enter(field(page, "Margin"), "20")
+    expect(beside(page, "Margin")).to_contain_text(
+        "“Margin” must be a number above 0 and at most 1"
+    )
+    field(page, "Margin").fill("0.5")
+    go(page, "Strategy")
+    press(page, "Backtest")
+    expect(fact(page, "Traded as")).to_have_text(["lot 3, margin 0.5"] * 2)  # shown, and run
 
 
 def test_a_run_opens_with_its_instruments(app):

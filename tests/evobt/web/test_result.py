@@ -4,6 +4,7 @@ import csv
 import json
 import re
 import shutil
+from contextlib import chdir
 
 import pandas as pd
 import pytest
@@ -11,15 +12,22 @@ from playwright.sync_api import expect
 
 import evobt
 from backtest.metrics import format_metric
+from backtest.plots.sections import report_sections
 from evobt.api.repeat import repeat_words
+from evobt.api.runs import open_solution
+from evobt.views.report import analysis_of, heatmap_section
+from evobt.web.wording import in_page_words
+from optimizer.plots import plot_data_of
+from optimizer.run import replay_on
 from optimizer.storage.schema import read_run
+from tests.evobt.web.pages import beside, cells, field, fill_in, press, saved, tab
 from tests.evobt.web.serving import RefusedError
 
 HOSTILE = "<img src=x onerror=alert(1)> & 'a' #1 %20?"
 TINY = {"population": 8, "generations": 2, "min_trades": 1, "workers": 1, "device": "cpu"}
 CROSS = """
 from pathlib import Path
-from evobt import Int, Long, Strategy
+from evobt import Float, Int, Long, Short, Strategy
 
 Path(__file__).with_suffix(".ran").touch()
 
@@ -27,10 +35,12 @@ Path(__file__).with_suffix(".ran").touch()
 class Cross(Strategy):
     fast = Int(3, 20, default=5)
     slow = Int(30, 90, default=50)
+    band = Float(0.0, 0.01, default=0.0)
 
     def rules(self, bars):
         fast, slow = bars.close.sma(self.fast), bars.close.sma(self.slow)
-        return Long(enter=fast > slow, exit=fast < slow)
+        up, down = fast > slow * (1 + self.band), fast < slow
+        return Long(enter=up, exit=down), Short(enter=down, exit=up)
 """
 
 
@@ -74,105 +84,101 @@ def stored(app, name):
     return read_run(app.folder / "runs" / name)
 
 
-def cells(page, table, label):
-    row = page.get_by_role("table", name=table).first.get_by_role("row").filter(has_text=label)
-    return row.first.get_by_role("cell")
-
-
-def saved(page, label):
-    with page.expect_download() as download:
-        page.get_by_role("button", name=f"Download {label}").click()
-    return download.value.path()
-
-
-def in_view(page):
-    ends = page.locator(".prices .chart").evaluate("chart => chart.layout.xaxis.range")
-    return [pd.Timestamp(end).tz_localize(None) for end in ends]
-
-
-def test_a_run_shows_its_figures_and_a_trade_moves_the_chart(app, page):
+def test_a_run_shows_its_figures_and_picks_out_the_chosen_trade(app, page):
     page.goto("/#/result/one")
     record = stored(app, "one").to_dict()
     rivals = (record, record["defaults"], record["buy_and_hold"])
     returns = [r[w]["metrics"]["total_return"] for w in ("train", "holdout") for r in rivals]
     wanted = ["Total return", *(format_metric("total_return", each) for each in returns)]
     expect(cells(page, "Figures", "Total return")).to_have_text(wanted)
+    # A value is rounded, with all its digits at hand, and leaves room for the default.
+    band, default = cells(page, "Parameters", "band").all()[1:]
+    expect(band).to_have_attribute("title", repr(record["params"]["band"]))
+    box, card = default.bounding_box(), page.locator(".figures > :last-child").bounding_box()
+    assert box["x"] + box["width"] < card["x"] + card["width"]
 
     trades = pd.read_csv(saved(page, "Trades CSV"), parse_dates=["entry_time", "exit_time"])
     worst = trades.loc[trades["return"].idxmin()]
+    tab(page, "Trades")
     table = page.get_by_role("table", name="Trades")
     table.get_by_role("button", name="Return").click()
     table.locator("tbody tr").first.press("Enter")
-    expect(page.get_by_text(f"Trade {worst.name + 1}: long")).to_be_visible()
-    start, end = in_view(page)
-    assert start < worst.entry_time.tz_localize(None) < worst.exit_time.tz_localize(None) < end
-    assert end - start < pd.Timedelta(days=365)
-
-    page.keyboard.press(",")
-    expect(page.get_by_text(f"Trade {worst.name}: long")).to_be_visible()
-
+    expect(page.get_by_text(f"Trade {worst.name + 1}: {worst.side}")).to_be_visible()
     chart = page.locator(".prices .chart")
-    chart.hover()
-    with page.expect_response(re.compile(r"result/price\?.*start=")):
-        page.keyboard.down("Control")
-        page.mouse.wheel(0, 300)
-        page.keyboard.up("Control")
-    page.get_by_role("button", name="All bars").click()
-    expect(chart).to_contain_text("merged from bars of 1d")
+    layout, marks = chart.evaluate("chart => [chart.layout, chart.data.map(each => each.name)]")
+    start, end = map(pd.Timestamp, layout["xaxis"]["range"])
+    since, until = (pd.Timestamp(layout["shapes"][-1][x]) for x in ("x0", "x1"))
+    half = pd.Timedelta(hours=12)
+    ends = (worst[f"{name}_time"].tz_localize(None) for name in ("entry", "exit"))
+    assert (since + half, until - half) == tuple(ends)
+    assert start < since < until < end < start + pd.Timedelta(days=365)
+    assert marks.index("Exit with a loss") < marks.index("Long entry")  # so the entries lie on top
+    price = cells(page, "Fills", "exit").nth(2).text_content().replace(",", "")
+    assert float(price) == pytest.approx(worst.exit_price, 1e-5)
+
+    page.keyboard.press(".")
+    expect(page.get_by_text(f"Trade {worst.name + 2}:")).to_be_visible()
+    expect(table.locator("[aria-current] td:first-child")).to_have_text([str(worst.name + 2)])
+    press(page, "All bars")
+    expect(table.locator("[aria-current]")).to_have_count(0)
 
 
-def test_a_validation_gives_the_commands_verdict(app, page, tmp_path):
-    copy = shutil.copytree(app.folder / "runs", tmp_path / "runs") / "one"
+def test_the_report_and_the_heatmap_are_the_librarys(app, page):
     page.goto("/#/result/one")
-    page.get_by_label("Permutations").fill("3")
-    page.get_by_label("Folds").fill("2")
-    page.get_by_role("button", name="Validate").click()
-    expect(page.get_by_role("heading", name="Verdict")).to_be_visible()
-    wanted = evobt.validate(copy, permutations=3, folds=2, workers=1, device="cpu")
-    expect(page.locator(".verdict")).to_contain_text(f"Verdict: {wanted.verdict}")
-    expect(page.locator(".verdict")).to_contain_text(" ".join(wanted.reasons))
-    expect(page.locator(".evidence .chart .main-svg:first-child")).to_have_count(3)
-    page.get_by_text("The evidence in tables").click()
-    expect(cells(page, "Luck test", "p-value").last).to_have_text(f"{wanted.luck['p_value']:.2g}")
+    tab(page, "Report")
+    solution = open_solution(app.folder / "runs/one")
+    split = replay_on(solution.study, solution.winner)
+    shown = plot_data_of(solution.study.rules, solution.study.symbols, split)
+
+    def check(section):
+        card = page.locator(f'[data-section="{section.key}"]')
+        expect(card.locator("h2")).to_have_text(section.title)
+        wanted = [text for _, rows in section.tables for row in rows[1:] for text in row]
+        assert card.locator("td").all_text_contents() == wanted
+        expect(card.get_by_role("figure")).to_have_count(len(section.charts))
+
+    for section in report_sections(analysis_of(shown, searched=True)):
+        check(section)
+    field(page, "Benchmark").select_option("working:=1+1.csv")
+    with chdir(app.folder):
+        check(report_sections(analysis_of(shown, "=1+1.csv", searched=True))[-1])
+    tab(page, "Heatmap")
+    check(heatmap_section(solution, "fast", "slow"))
 
 
 def test_a_validation_is_found_again_and_can_be_cancelled(app, page):
     page.goto("/#/result/two")
-    page.get_by_label("Permutations").fill("100000")
-    page.get_by_label("Folds").fill("50")
-    page.get_by_role("button", name="Validate").click()
+    fill_in(page, {"Permutations": "100000", "Folds": "5000"})
+    press(page, "Validate")
+    expect(beside(page, "Folds")).to_contain_text("“Folds” must be")
+    field(page, "Folds").fill("50")
+    press(page, "Validate")
     expect(page.get_by_text("Validating: ")).to_be_visible()
     page.reload()
-    page.get_by_role("button", name="Cancel").click()
+    press(page, "Cancel")
     expect(page.get_by_text("Cancelled.")).to_be_visible()
     assert not (app.folder / "runs/two/validation.json").exists()
 
 
-def test_a_click_on_the_front_shows_that_member(app, page):
-    front = json.loads((app.folder / "runs/front/front.json").read_text())
+def test_a_member_of_the_front_has_its_own_figures_and_the_librarys_validation(app, page, tmp_path):
+    copy = shutil.copytree(app.folder / "runs", tmp_path / "runs") / "front"
+    front = json.loads((copy / "front.json").read_text())
     other = next(each for each in front["members"] if each["member"] != front["winner"])
+    member = other["member"]
     page.goto("/#/result/front")
-    point = page.get_by_role("figure", name="Pareto front").locator(".point")
-    point.nth(other["member"] - 1).click(force=True)
-    expect(page.get_by_role("heading", level=1)).to_have_text(f"front, member {other['member']}")
+    page.get_by_role("table", name="Members").locator("tbody tr").nth(member - 1).click()
+    expect(page.get_by_role("heading", level=1)).to_have_text(f"front, member {member}")
     expect(cells(page, "Parameters", "slow").nth(1)).to_have_text(str(other["params"]["slow"]))
     expect(cells(page, "Figures", "Sharpe").nth(1)).to_have_text(f"{other['scores'][0]:.2f}")
     assert (pd.read_csv(saved(page, "Trades CSV")).window == "train").sum() == other["trades"]
 
-
-def test_a_members_validation_is_that_of_the_library(app, page, tmp_path):
-    copy = shutil.copytree(app.folder / "runs", tmp_path / "runs") / "front"
-    member = 1 + (json.loads((copy / "front.json").read_text())["winner"] == 1)
-    page.goto("/#/result/front")
-    page.get_by_role("figure", name="Pareto front").locator(".point").nth(member - 1).click(
-        force=True
-    )
-    expect(page.get_by_role("heading", level=1)).to_have_text(f"front, member {member}")
-    page.get_by_label("Permutations").fill("2")
-    page.get_by_label("Folds").fill("2")
-    page.get_by_role("button", name="Validate").click()
+    fill_in(page, {"Permutations": "2", "Folds": "2"})
+    tab(page, "Evidence")
+    press(page, "Validate")
     wanted = evobt.validate(copy, member=member, permutations=2, folds=2, workers=1, device="cpu")
-    expect(page.locator(".verdict")).to_contain_text(" ".join(wanted.reasons))
+    expect(page.locator(".verdict")).to_contain_text(in_page_words(" ".join(wanted.reasons)))
+    expect(cells(page, "Luck test", "p-value").last).to_have_text(f"{wanted.luck['p_value']:.2g}")
+    expect(page.locator(".evidence .chart")).to_have_count(3)
     found = json.loads((app.folder / f"runs/front/members/{member}/validation.json").read_text())
     assert (found["luck"], found["fragility"]) == (wanted.luck, wanted.fragility)
     assert not (app.folder / "runs/front/validation.json").exists()
@@ -180,13 +186,26 @@ def test_a_members_validation_is_that_of_the_library(app, page, tmp_path):
 
 def test_each_symbol_has_its_own_figures_and_its_name_is_no_formula(app, page):
     page.goto("/#/result/two")
-    page.get_by_label("Symbol").select_option("=1+1")
+    expect(page.get_by_role("heading", name="of 2 symbols (the mean of them)")).to_be_visible()
+    lanes = "chart => chart.redraw().then(() => chart.layout.yaxis.ticktext)"
+    assert page.get_by_role("figure", name="Positions over time").evaluate(lanes) == [
+        "=1+1",
+        "plain",
+    ]
+    page.get_by_label("Symbol", exact=True).select_option("=1+1")
     own = stored(app, "two").to_dict()["symbols"]["=1+1"]
     trades = sum(own[window]["metrics"]["trades"] for window in ("train", "holdout"))
     expect(page.get_by_role("heading", name="Held-out bars of =1+1")).to_be_visible()
+    tab(page, "Trades")
     expect(page.locator(".trades tbody tr")).to_have_count(min(trades, 100))
     rows = csv.DictReader(saved(page, "Trades CSV").read_text().splitlines())
     assert {row["symbol"] for row in rows} == {"plain", "'=1+1"}
+
+    # The evidence has another Sharpe ratio for the same window, and calls it by another name.
+    app.outcome(app.post("result/validate", {"run": "two", "permutations": 1, "folds": 1}))
+    page.reload()
+    tab(page, "Evidence")
+    expect(cells(page, "Held-out bars", "Sharpe").first).to_contain_text("in equal parts")
 
 
 def test_runs_are_listed_compared_and_downloaded_under_any_name(app, page):
@@ -195,19 +214,30 @@ def test_runs_are_listed_compared_and_downloaded_under_any_name(app, page):
     run = stored(app, HOSTILE)
     expect(page.locator(".command")).to_contain_text(" ".join(repeat_words(run)[-6:]))
     assert saved(page, "best.json").read_bytes() == (run.folder / "best.json").read_bytes()
-    assert saved(page, "Report").read_text().lower().startswith("<!doctype html>")
+    title = re.search("<title>(.*)</title>", saved(page, "Report").read_text("utf-8"))[1]
+    assert "Cross" in title
+    assert "/" not in title
 
     for name in ("one", HOSTILE):
         page.get_by_label(f"Compare {name}", exact=True).check()
-    page.get_by_role("button", name="Compare").click()
+    page.keyboard.press("c")
+    titles = ["Training bars", "Held-out bars", "Parameters", "What differs"]
+    expect(page.locator(".card:has(table) h2")).to_have_text(titles)
+    expect(page.locator(".pair td").first).to_have_css("overflow-wrap", "normal")
     expect(cells(page, "What differs", "seed")).to_have_text(["seed", "1", "2"])
     page.get_by_role("link", name="Open").last.click()
     expect(page.get_by_role("heading", level=1)).to_have_text(HOSTILE)
-    expect(page.locator(".trades tbody tr").first).to_be_visible()
+    expect(page.get_by_role("figure", name="Equity")).to_be_visible()
     expect(page.locator("main img")).to_have_count(0)
+    compared = app.get("runs/compare", a="one", b="two")["tables"]
+    assert not re.search("[0-9a-f]{32}", json.dumps(compared))
 
 
-def test_an_unfinished_run_shows_nothing_held_out(app, page):
+def test_a_missing_run_is_named_and_an_unfinished_one_shows_nothing_held_out(app, page):
+    for address in ("result/lost", "search/resume/lost", "runs/compare/one/lost"):
+        page.goto(f"/#/{address}")
+        expect(page.locator("main").get_by_role("alert")).to_contain_text("lost")
+        expect(page.get_by_role("link", name="All runs")).to_be_visible()
     page.goto("/#/result/broken-off")
     expect(page.get_by_role("link", name="Resume")).to_be_visible()
     listed = next(run for run in app.get("runs")["runs"] if run["name"] == "broken-off")
@@ -223,6 +253,8 @@ def test_a_run_that_needs_a_file_from_elsewhere_names_the_command(app, elsewhere
     assert app.get("result/figures", run=name)["tables"]  # which the run itself holds
     with pytest.raises(RefusedError, match=refusal % "report"):
         app.get("result/charts", run=name)
+    with pytest.raises(RefusedError, match=refusal % "report"):
+        app.post("result/report", run=name)
     with pytest.raises(RefusedError, match=refusal % "resume"):
         app.post("search/resume", {"name": name, "generations": "3"})
     with pytest.raises(RefusedError, match=refusal % "validate"):

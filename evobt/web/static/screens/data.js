@@ -1,210 +1,182 @@
 // The Data screen: choose the bars, and see how they were read.
 
-import { get, post } from "../api.js";
+import { ask, post } from "../api.js";
 import { chart } from "../chart.js";
+import { amend, chosenBars, readingKey, recall, remember, windowKey } from "../choices.js";
 import { downloadCard } from "../data_download.js";
-import { describeReading, readingOptions } from "../data_reading.js";
-import { button, card, choice, field, fill, guarded, h, heading, link } from "../dom.js";
-import { count } from "../format.js";
-
-const ABOUT = {
-  "demo:edge": "Simulated, with an edge",
-  "demo:noise": "Simulated, pure noise",
-  "demo:sp500": "S&P 500, daily",
-};
-const size = (bytes) =>
-  bytes < 1e6 ? `${count(Math.ceil(bytes / 1e3))} kB` : `${(bytes / 1e6).toFixed(1)} MB`;
+import { describeReading, instrumentFields, readingFields } from "../data_reading.js";
+import { sourceList } from "../data_sources.js";
+import { button, card, choice, field, fill, guarded, h, heading, next } from "../dom.js";
+import { clearFields, markFields, showBesideField } from "../messages.js";
 
 export async function show(page, args, alive) {
-  let [draft, sources] = await Promise.all([get("data/draft"), get("data/sources")]);
-  let [symbol, turn] = [0, 0];
-  const [list, range, seconds] = [h(".stack"), h(".fields"), h(".stack")];
-  const [title, findings, picture, options] = [h(".heading"), h(".stack"), h("div"), h("div")];
+  let [place, turn] = [0, 0];
+  const list = await sourceList({ pick, join });
+  const [title, findings, picture, seconds] = [h(".heading"), h(".stack"), h("div"), h(".stack")];
 
-  const named = () => [
-    ...sources.files.map((file) => ({ ...file, about: size(file.bytes) })),
-    ...sources.built_in.map((name) => ({ name, label: name, about: ABOUT[name] })),
-  ];
-
-  async function choose(data) {
-    turn++; // what is being read is out of date
-    draft = await post("data/choose", data);
-    symbol = Math.min(symbol, draft.symbols.length - 1);
-    draw();
-    await read();
-  }
-  // Dates and reading options describe one series, so another starts without them.
-  const pick = (source) => choose({ others: draft.data.others, ...source });
-  const change = (changes) => {
-    draft.data = { ...draft.data, ...changes }; // for a second change that comes before the answer
-    return choose(draft.data);
-  };
-
-  function chosenNames() {
-    const { series, ticker, universe } = draft.data;
-    return series.length || ticker || universe ? series : draft.symbols.filter((name) => name in ABOUT);
+  function pick(source) {
+    remember("bars", { others: recall("bars").others, ...source });
+    place = 0;
+    return draw(true);
   }
 
-  function entry(id, label, about, current, onclick, more) {
-    const pressed = { id: `source-${id}`, ariaPressed: String(current), title: label, onclick };
-    return h(".source", h("button", pressed, h("span", label), h("small", about)), more);
+  function join(series) {
+    const kept = recall(windowKey());
+    amend("bars", { series });
+    remember(windowKey(), kept);
+    return draw();
   }
 
-  function seriesEntry({ name, label, about }) {
-    const chosen = chosenNames();
-    const among = chosen.includes(name);
-    const series = among ? chosen.filter((each) => each !== name) : [...chosen, name];
-    const words = among ? `Drop ${label}` : `Add ${label} as a further symbol`;
-    const more = button(among ? "−" : "+", () => change({ series }), {
-      kind: "quiet",
-      id: `more-${name}`,
-      title: words,
-      ariaLabel: words,
-      disabled: !chosen.length || !series.length,
-    });
-    return entry(name, label, about, among, () => pick({ series: [name] }), more);
+  // What can be looked at: each traded symbol or the universe, and then each second symbol.
+  function views() {
+    const { series, universe, others, timeframe, start, end } = chosenBars();
+    const view = ({ name }, bars) => ({ name, label: list.labelOf(name), bars: { ...bars, timeframe, start, end } });
+    const traded = universe ? [view(universe, { universe })] : series.map((each) => view(each, { series: [each] }));
+    const second = ([key, each]) => ({ name: each.name, key, label: `${key} (second symbol)`, bars: { series: [each] } });
+    return [...(traded.length ? traded : [view({ name: list.sources.default }, {})]), ...Object.entries(others).map(second)];
   }
 
-  function universeEntry({ name, label, files }) {
-    const about = files ? `${count(files)} files` : "Simulated, many symbols";
-    return entry(name, label, about, name === draft.data.universe, () => pick({ universe: name }));
+  function changeReading(option, value) {
+    const { name, key } = views()[place];
+    if (key && option === "symbol") amend("bars", { others: { ...recall("bars").others, [key]: { name, symbol: value } } });
+    else amend(readingKey(name), { [option]: value });
   }
 
-  function storedEntry(stored) {
-    const { ticker, exchange, timeframe } = stored;
-    const current = Object.keys(stored).every((key) => stored[key] === draft.data[key]);
-    const about = `${timeframe} from ${exchange}`;
-    return entry(`${ticker} ${about}`, ticker, about, current, () => pick(stored));
+  // Each field is remembered as it is typed in, and the bars are read again once it is left.
+  const valueOf = (control) => (control.type === "checkbox" ? control.checked : control.value.trim());
+  const editing = (keep) => ({ oninput: ({ target }) => keep(target.name, valueOf(target)), onchange: () => read() });
+  const changeWindow = (name, value) => amend(windowKey(), { [name]: value });
+  const changeTerm = (name, value) =>
+    name === "instruments" ? changeWindow(name, value) : changeWindow("terms", { ...recall(windowKey()).terms, [name]: value });
+
+  function fillIn(part, values) {
+    for (const control of part.querySelectorAll("[name]")) {
+      if (control.type === "checkbox") control.checked = Boolean(values[control.name]);
+      else control.value = values[control.name] ?? "";
+    }
   }
 
-  function drawSources() {
-    const group = (name, entries) => entries.length > 0 && h("div", h("small", name), entries);
-    const of = (place) => named().filter(({ name }) => name.startsWith(place)).map(seriesEntry);
+  function draw(picked) {
+    const all = views();
+    place = Math.min(place, all.length - 1);
+    const { name, key, bars } = all[place];
+    const traded = all.filter((each) => !each.key);
+    const isFile = list.sources.files.some((file) => file.name === name);
+    const onchange = ({ target }) => {
+      place = Number(target.value);
+      return draw();
+    };
+    const which = all.length > 1 && choice(all.map(({ label }, at) => [at, label]), place, { ariaLabel: "Symbol shown", onchange });
+    const asUniverse = { kind: "quiet", title: "For a table of many tickers: read it as a universe" };
     fill(
-      list,
-      group(`Data folder (${sources.folder})`, of("data:")),
-      group("Working folder", of("working:")),
-      group("Downloaded", sources.stored.map(storedEntry)),
-      group("Built in", of("demo:")),
-      group("Universes", sources.universes.map(universeEntry)),
+      title,
+      h("h2", traded.map(({ label }) => label).join(", ")),
+      h(
+        ".row",
+        isFile && !key && !bars.universe && traded.length === 1 && button("Use all its tickers", () => pick({ universe: name }), asUniverse),
+        isFile && name.startsWith("data:") && button("Delete file", () => remove(name), { kind: "quiet" }),
+        which,
+      ),
     );
+    const own = recall(windowKey());
+    slots.hidden = traded.length < 2 && !recall("bars").universe && !own.max_positions;
+    reading.hidden = !isFile && !(bars.universe && !name.startsWith("demo:"));
+    reading.querySelector("summary").textContent = `Reading options of ${list.labelOf(name)}`;
+    reading.querySelector("[name=session_close]").disabled = Boolean(key);
+    reading.querySelector("[name=symbol]").disabled = Boolean(bars.universe);
+    const { name: _, ...options } = bars.universe ?? bars.series?.[0] ?? {};
+    reading.open ||= Object.values(options).some(Boolean);
+    terms.open ||= Object.values({ ...own.terms, file: own.instruments }).some(Boolean);
+    fillIn(range, own);
+    fillIn(reading, options);
+    const files = new Set([...list.sources.instruments, own.instruments].filter(Boolean));
+    fill(terms.querySelector("select"), h("option", { value: "" }, "None"), [...files].map((file) => h("option", file)));
+    fillIn(terms, { ...own.terms, instruments: own.instruments });
+    list.draw();
+    drawSeconds();
+    return read(picked);
+  }
+
+  async function read(picked) {
+    const mine = ++turn;
+    const stale = () => mine !== turn || alive.aborted;
+    const { name, key, bars } = views()[place];
+    const { max_positions, instruments, terms } = key ? {} : chosenBars();
+    findings.ariaBusy = picture.ariaBusy = "true";
+    const found = await ask("data/reading", { ...bars, max_positions, instruments, terms }).catch(({ message }) => ({ error: message }));
+    if (stale()) return;
+    clearFields();
+    const beside = found.error && showBesideField(found.error);
+    fill(findings, describeReading(beside ? { ...found, error: "These bars cannot be used yet. See the marked field." } : found));
+    findings.ariaBusy = null;
+    const { usable, members, problems = [], from } = found.result ?? {};
+    for (const { severity, outcome } of problems) if (severity === "error") markFields(outcome);
+    const stored = list.sources.stored.find((each) => each.name === name);
+    if (picked && stored) downloads.offer({ ...stored, start: from?.slice(0, 10) });
+    const member = members && choice(members.map((each) => each.name), members[0].name, { ariaLabel: "Member shown" });
+    const holder = h("div");
+    const preview = async () => {
+      const asked = { bars, member: member?.value };
+      const { result, error } = await ask("data/preview", asked);
+      if (asked.member === member?.value) fill(holder, error ? h("p.muted", error) : previewChart(result, asked));
+    };
+    member?.addEventListener("change", guarded(preview));
+    if (usable) await preview();
+    if (stale()) return;
+    picture.ariaBusy = null;
+    fill(picture, usable && [member, holder]);
   }
 
   function drawSeconds() {
-    const { others } = draft.data;
-    const name = h("input", { placeholder: "btc", size: 8, ariaLabel: "Name in the rules" });
-    const pairs = named().map((each) => [each.name, each.label]);
-    const bars = choice(pairs, pairs[0][0], { ariaLabel: "Its bars" });
-    const add = () => {
-      if (!name.value.trim()) throw new Error("Give the name that the rules use, such as btc.");
-      return change({ others: { ...others, [name.value.trim()]: bars.value } });
+    const { others = {} } = recall("bars");
+    const name = h("input", { placeholder: "btc", size: 8 });
+    const pairs = list.named().map((each) => [each.name, each.label]);
+    const bars = choice(pairs, pairs[0][0]);
+    const change = (changed) => {
+      amend("bars", { others: changed });
+      return draw();
     };
-    const without = (key) => Object.fromEntries(Object.entries(others).filter(([n]) => n !== key));
+    const add = () => {
+      if (!name.value.trim()) throw new Error("“Name in the rules” is empty. Give the name that the rules use, such as btc.");
+      return change({ ...others, [name.value.trim()]: { name: bars.value } });
+    };
+    const row = ([key, each]) =>
+      h(
+        ".row",
+        h("code", `${key} = ${list.labelOf(each.name)}`),
+        !pairs.some(([known]) => known === each.name) && h("span.warn", "Its file is no longer there."),
+        button("Remove", () => change(Object.fromEntries(Object.entries(others).filter(([n]) => n !== key))), { kind: "quiet" }),
+      );
     fill(
       seconds,
       h("p.muted", "Bars that the rules read as ", h("code", 'bars.other("btc")'), ", and never trade."),
-      Object.entries(others).map(([key, value]) =>
-        h(
-          ".row",
-          h("code", `${key} = ${value.replace(/^(data|working):/, "")}`),
-          button("Remove", () => change({ others: without(key) }), { kind: "quiet" }),
-        ),
-      ),
-      h(".row", name, bars, button("Add", add)),
+      Object.entries(others).map(row),
+      h(".fields.ending", field("Name in the rules", name), field("Its bars", bars), h(".row", button("Add", add))),
     );
   }
 
-  const text = (key, placeholder) =>
-    h("input", { name: key, placeholder, onchange: ({ target }) => change({ [key]: target.value.trim() }) });
-
-  function draw() {
-    const focused = document.activeElement?.id;
-    drawSources();
-    drawSeconds();
-    if (focused) document.getElementById(focused)?.focus();
-    const symbols = draft.symbols.map((name, place) => [place, name]);
-    const onchange = ({ target }) => {
-      symbol = Number(target.value);
-      return read();
-    };
-    const which = symbols.length > 1 && choice(symbols, symbol, { ariaLabel: "Symbol shown", onchange });
-    const { series, universe, max_positions } = draft.data;
-    const file = series.length === 1 && !series[0].startsWith("demo:");
-    const all = file && button("Use all its tickers", () => change({ series: [], universe: series[0], symbol: "" }), {
-      kind: "quiet",
-      title: "For a table of many tickers: read it as a universe",
-    });
-    fill(title, h("h2", draft.label), which, all);
-    slots.hidden = symbols.length < 2 && !universe && !max_positions;
-    for (const control of page.querySelectorAll(".bars [name]")) {
-      if (control === document.activeElement) continue;
-      control[control.type === "checkbox" ? "checked" : "value"] = draft.data[control.name];
-    }
-  }
-
-  async function read() {
-    const mine = ++turn;
-    findings.ariaBusy = picture.ariaBusy = "true";
-    // A newer choice may reach the server first. Its faults are then not this reading's to report.
-    const ask = (path) =>
-      get(path, { symbol }).catch((error) => {
-        if (mine === turn) throw error;
-      });
-    const found = await ask("data/reading");
-    if (mine !== turn || alive.aborted) return;
-    findings.ariaBusy = null;
-    fill(findings, describeReading(found));
-    const usable = found.result?.usable;
-    if (!usable) options.firstChild.open = true;
-    if (found.result?.members) {
-      picture.ariaBusy = null;
-      return previewMembers(found.result.members.map(({ name }) => name), mine);
-    }
-    const figure = usable && (await ask("data/preview"));
-    if (mine !== turn) return;
-    picture.ariaBusy = null;
-    fill(picture, usable && previewChart(figure, { symbol }));
-  }
-
-  // A symbol that has no bars between the dates is no fault of the universe's.
-  async function previewMembers(names, mine) {
-    async function drawMember() {
-      const name = member.value;
-      const shown = await get("data/preview", { name }).then(
-        (figure) => previewChart(figure, { name }),
-        (error) => h("p.muted", error.message),
-      );
-      if (mine === turn && name === member.value) fill(picture, shown);
-    }
-    const member = choice(names, names[0], { ariaLabel: "Symbol shown", onchange: drawMember });
-    fill(title, h("h2", draft.label), member);
-    await drawMember();
+  async function remove(name) {
+    if (!(await list.remove(name))) return;
+    remember(readingKey(name), null);
+    const rest = list.chosen().filter((each) => each !== name);
+    await (rest.length ? join(rest) : pick({}));
   }
 
   async function upload(files) {
-    const series = [];
+    const before = JSON.stringify(recall("bars"));
     uploading.ariaBusy = "true";
-    try {
-      for (const file of files) {
-        series.push((await post(`data/upload?${new URLSearchParams({ name: file.name })}`, file)).name);
-      }
-    } finally {
-      uploading.ariaBusy = null;
-      picker.value = "";
-      sources = await get("data/sources");
-      drawSources();
-    }
-    if (series.length) await pick({ series });
+    const series = await list.upload(files).finally(() => ([uploading.ariaBusy, picker.value] = [null, ""]));
+    if (series.length && before === JSON.stringify(recall("bars"))) await pick({ series });
   }
 
   const picker = h("input", {
     type: "file",
     hidden: true,
     multiple: true,
-    accept: sources.suffixes.join(),
+    accept: list.sources.suffixes.join(),
     onchange: () => upload([...picker.files]),
   });
-  const uploading = button("Upload a file", () => picker.click(), { key: "u" });
+  const uploading = button("Upload files", () => picker.click(), { key: "u" });
   page.addEventListener("dragover", (event) => event.preventDefault());
   page.addEventListener("drop", (event) => {
     if (!event.dataTransfer.files.length) return;
@@ -212,49 +184,48 @@ export async function show(page, args, alive) {
     guarded(upload)([...event.dataTransfer.files]);
   });
 
-  async function downloaded(stored) {
-    sources = await get("data/sources");
-    await (stored ? pick(stored) : drawSources());
+  function use({ name, start, end }) {
+    remember("bars", { others: recall("bars").others, series: [name] });
+    amend(windowKey(), { start, end });
+    place = 0;
+    return draw();
   }
 
-  const { start, end } = sources.defaults;
-  const slots = field("Max positions", text("max_positions", "none"), "Makes one account of them");
-  const terms = choice([["", "None"], ...sources.instruments], draft.data.instruments, {
-    name: "instruments",
-    onchange: ({ target }) => change({ instruments: target.value }),
-  });
-  fill(
-    range,
+  const { defaults, problem } = list.sources;
+  const text = (name, placeholder) => h("input", { name, placeholder });
+  const slots = field("Max positions", text("max_positions", "Each traded apart"), "Makes one account of them");
+  const range = h(
+    ".fields",
+    editing(changeWindow),
     field("Timeframe", text("timeframe", "As it is"), "Longer bars: 1h, 4h, 1d"),
-    field("From (UTC)", text("start", start ?? "The first bar"), "As 2024-01-31"),
-    field("To (UTC)", text("end", end ?? "The last bar"), "As 2024-12-31T17:00"),
+    field("From (UTC)", text("start", defaults.start ?? "The first bar"), "As 2024-01-31"),
+    field("To (UTC)", text("end", defaults.end ?? "The last bar"), "As 2024-12-31T17:00"),
     slots,
-    sources.instruments.length > 0 && field("Instruments", terms, "Shares, lots or contracts"),
   );
-  fill(options, readingOptions(text, change));
-  const next = link("Next: Strategy", "strategy");
-  next.classList.add("primary");
-  const open = Object.keys(draft.data.others).length > 0;
-  const further = h("details", { open }, h("summary", "Second symbols"), seconds);
+  const reading = h("details", editing(changeReading), h("summary"), readingFields());
+  const terms = h("details", editing(changeTerm), h("summary", "Shares, lots or contracts"), instrumentFields());
+  const further = h("details", { open: views().some(({ key }) => key) }, h("summary", "Second symbols"), seconds);
+  const downloads = downloadCard(list.sources, { ended: list.refresh, use }, alive);
   fill(
     page,
-    heading("Data", "Pick a series, drop a file of bars here, or download some.", uploading, picker, next),
+    heading("Data", "Pick a series, drop files of bars here, or download some. + adds a further symbol.", uploading, picker, next("Strategy", "strategy")),
+    problem && h("p.fault", { role: "alert" }, problem),
+    list.refusals,
     h(
       ".sidebar",
-      h(".stack", card("Series", h(".sources", list)), downloadCard(sources, downloaded, alive)),
-      h("section.card.bars", title, range, findings, picture, options, further),
+      h(".stack", card("Series", list.element), downloads),
+      h("section.card.bars", title, range, findings, picture, reading, terms, further),
     ),
   );
-  draw();
-  await read();
+  await draw();
 }
 
 // A pan or a zoom asks for the bars again, merged to suit the range in view.
-function previewChart(figure, which) {
+function previewChart(figure, asked) {
   let latest = 0;
   const onRange = guarded(async (start, end) => {
     const mine = ++latest;
-    const next = await get("data/preview", { ...which, start, end });
+    const next = await post("data/preview", { ...asked, start, end });
     if (mine === latest) await element.update(next);
   });
   const element = chart(figure, { onRange, label: "Preview of the bars" });

@@ -3,8 +3,9 @@
 import { get } from "../api.js";
 import { backtestView } from "../backtest_view.js";
 import { chart } from "../chart.js";
-import { card, command, empty, fill, h, heading, link } from "../dom.js";
+import { card, command, empty, facts, fill, h, heading, link } from "../dom.js";
 import { downloadButtons } from "../downloads.js";
+import { heatmapView } from "../report_view.js";
 import { unfinishedExtension } from "../sections.js";
 import { table } from "../table.js";
 import { validationView } from "../validation_view.js";
@@ -17,21 +18,23 @@ export async function show(page, [name, number], alive) {
     const first = empty("No search has finished yet. Its result will be here.", link("Start a search", "search"));
     return fill(page, heading("Result"), card(null, first));
   }
-  const { run, member, state, lead, cautions, front, repeat, extending_to } = found;
+  const { run, member, state, lead, cautions, front, repeat, extending_to, facts: known } = found;
   if (state !== "finished") {
     const next = state === "running" ? link("Search", "search") : link("Resume", "search", "resume", run);
     return fill(page, heading(run, lead), card(null, empty(UNFINISHED, next)));
   }
   const subject = { run, member };
-  const figures = backtestView(subject, alive);
+  const verdict = await validationView(subject, alive, () => tabs.forget("Evidence"));
+  const tabs = backtestView(subject, alive, { Heatmap: () => heatmapView(subject), Evidence: verdict.evidence });
   fill(
     page,
     heading(member ? `${run}, member ${member}` : run, lead, downloadButtons(run, member)),
-    await validationView(subject, alive),
+    facts(known),
+    verdict.element,
     extending_to && h(".row", h("span.warn", unfinishedExtension(extending_to)), link("Resume", "search", "resume", run)),
     front && frontCard(run, front),
     cautions.map((text) => h("p.warn", text)),
-    figures,
+    tabs,
     repeat && card("Repeat this search", command(repeat)),
   );
 }
@@ -41,7 +44,7 @@ function frontCard(run, { figure, headings, members, shown, rule }) {
   const columns = headings.map((label, key) => ({ key, label, text: !key, show: (_, row) => row.texts[key] }));
   const rows = members.map(({ member, values, texts }) => ({ ...values, member, texts }));
   const listed = table(columns, rows, { label: "Members", pick, pageSize: rows.length });
-  listed.querySelectorAll("tr.pickable")[shown - 1].ariaCurrent = "true";
+  listed.light(rows[shown - 1]);
   const onClick = (point) => pick({ member: point.customdata });
   const lead = h("p.muted", `${rule} These are training figures. Click a member to see it.`);
   return card("Pareto front", lead, h(".columns", chart(figure, { onClick, label: "Pareto front" }), listed));

@@ -64,18 +64,19 @@ function details({ name, state, problem, repeat, extending_to, holdout_warnings 
 }
 
 const repeating = (text) =>
-  text ? [h("p.muted", "This command repeats it:"), command(text)] : h("p.muted", "No command repeats it, as part of it was given in Python.");
+  text ? [h("p.muted", "This command repeats it:"), command(text)] : h("p.muted", "No command repeats it: its files were read in different ways, or part of it was given in Python.");
 
 async function compare(page, a, b) {
   const { runs, tables, caveats } = await get("runs/compare", { a, b });
   const side = (run, at) =>
-    card(`${"AB"[at]}: ${run.name}`, h(".row", verdictBadges(run), link("Open", "result", run.name)), repeating(run.repeat));
+    card(`${"AB"[at]}: ${run.name}`, h(".heading", h("span", `${run.strategy} on ${run.data}`), h(".row", verdictBadges(run), link("Open", "result", run.name))));
+  const again = (run, at) => card(`Repeat ${"AB"[at]}`, repeating(run.repeat));
   const part = ({ title, rows }) =>
     card(title, rows.length ? textTable([["", "A", "B"], ...rows], { label: title }) : h("p.muted", "None."));
   fill(
     page,
     heading("Two runs compared", null, link("All runs", "runs")),
     caveats.map((text) => h("p.warn", text)),
-    h(".columns.pair", runs.map(side), tables.map(part)),
+    h(".columns.pair", runs.map(side), tables.map(part), runs.map(again)),
   );
 }

@@ -2,11 +2,12 @@
 
 import { get, poll, post } from "../api.js";
 import { chart } from "../chart.js";
-import { button, card, empty, fill, guarded, h, heading, link, stats } from "../dom.js";
+import { button, card, empty, fill, guarded, h, heading, link, next, stats } from "../dom.js";
 import { count, number, seconds, time } from "../format.js";
 import { showNotice } from "../messages.js";
 import { newSearch, resumeSearch } from "../search_forms.js";
 import { table } from "../table.js";
+import { findTask, follow } from "../tasks.js";
 
 const STATES = {
   preparing: "Preparing",
@@ -17,39 +18,40 @@ const STATES = {
   finished: "Finished",
   left: "Set aside",
   failed: "Failed",
+  gone: "No longer under way",
 };
-const OVER = ["finished", "left", "failed"];
+const OVER = ["finished", "left", "failed", "gone"];
+const GONE = "evobt was restarted, or has gone on to another search. This one is among the runs, as far as it came.";
 const CHART_PAUSE = 1000; // milliseconds between redrawings of a running search
 
-// #/search, #/search/new, or #/search/resume/NAME.
+// #/search/new, #/search/resume/NAME, or #/search for the latest search.
 export async function show(page, [action, name], alive) {
   const search = await get("search/state");
   const live = search && !OVER.includes(search.state);
-  if (action === "resume" && !live) {
-    return fill(page, await resumeSearch(name, () => location.replace("#/search")));
+  const begun = () => location.replace("#/search");
+  if (alive.aborted) return;
+  if (live && action && name !== search.name) {
+    showNotice(`This search is still under way. To ${name ? `resume ${name}` : "start another"}, first stop it or set it aside.`);
   }
-  if (action === "resume" && name !== search.name) {
-    showNotice(`To resume ${name}, first stop this search or set it aside.`);
+  if (live || (search && !action)) {
+    history.replaceState(null, "", "#/search"); // so that a reload finds this search
+    return watch(page, search, alive);
   }
-  return live || (search && action !== "new") ? watch(page, search, alive) : ask(page, alive);
-}
-
-async function ask(page, alive, error) {
-  const form = await newSearch((search) => void guarded(watch)(page, search, alive));
-  fill(page, form[0], error && h("p.fault", { role: "alert" }, error), form.slice(1));
+  if (action === "resume") return fill(page, await resumeSearch(name, begun));
+  history.replaceState(null, "", "#/search/new");
+  return newSearch(page, begun, alive);
 }
 
 async function watch(page, first, alive) {
-  if (alive.aborted) return;
-  window.history.replaceState(null, "", "#/search"); // so that a reload finds this search
+  const { name } = first; // orders are for this search, whichever is the server's latest by then
   let search = first;
   let [stopping, orders, drawn, drawnAt] = [false, 0, null, 0];
 
-  const order = (label, name, options) =>
+  const order = (label, action, options) =>
     button(label, async () => {
       orders += 1;
-      stopping = name === "stop";
-      update(await post(`search/orders/${name}`));
+      stopping = action === "stop";
+      update(await post(`search/orders/${action}`, {}, { name }));
       orders += 1;
     }, options);
   const controls = {
@@ -59,25 +61,21 @@ async function watch(page, first, alive) {
     stop: order("Stop", "stop", { key: "X", title: "Shift+X. Store the run, and see its held-out result" }),
     leave: order("Set aside", "leave", { kind: "quiet", title: "Leave it unfinished, to resume later" }),
   };
-  const again = async (error) => {
-    await post("search/forget");
-    await ask(page, alive, error);
-  };
   const [lead, badge, actions] = [h("span"), h("span.badge", { role: "status" }), h(".row")];
   const [figures, said, best, sealed] = [h("div"), h(".stack"), h("div"), h("p.muted.lines")];
   const bar = h("progress", { ariaLabel: "Generations" });
-  const [history, spread] = [h("div"), h("div")];
+  const [scores, spread] = [h("div"), h("div")];
   const body = h(
     ".stack",
-    h(".watching", card("Score by generation, on the training bars", history), card("Best parameters so far", best)),
-    card("Spread of each gene", spread),
+    h(".watching", card("Score by generation, on the training bars", scores), card("Best parameters so far", best)),
+    card("Spread of each parameter", spread),
   );
   fill(actions, Object.values(controls));
   fill(page, heading(["Search ", badge], lead, actions), card(null, figures, bar, sealed), said, body);
 
   function update(latest) {
     if (!latest || (latest !== first && JSON.stringify(latest) === JSON.stringify(search))) return;
-    const { state, snapshot, error, notices, name } = (search = latest);
+    const { state, snapshot, error, notices, early_end } = (search = latest);
     badge.textContent = STATES[state];
     controls.step.disabled = !["paused", "stepping"].includes(state);
     controls.run.disabled = !["paused", "stepping", "preparing"].includes(state);
@@ -85,11 +83,12 @@ async function watch(page, first, alive) {
     controls.stop.disabled = !snapshot || state === "ending";
     controls.leave.disabled = state === "ending";
     if (OVER.includes(state)) {
-      const next = state === "finished" ? link("See the result", "result", name) : link("Resume", "search", "resume", name);
-      next.classList.add("primary");
-      fill(actions, button("New search", () => again(), { key: "n" }), next);
+      const again = Object.assign(link("New search", "search", "new"), { ariaKeyShortcuts: "n" });
+      const resume = state !== "failed" && link("Resume", "search", "resume", name);
+      fill(actions, again, state === "finished" ? next("Result", "result", name) : [state === "gone" && link("Runs", "runs"), resume]);
     }
-    fill(said, error && h("p.fault", { role: "alert" }, error), notices.map((text) => h("p.fault.notice", text)));
+    const reasons = [state === "gone" && GONE, early_end && `It stopped early: ${early_end}.`, ...notices].filter(Boolean);
+    fill(said, error && h("p.fault", { role: "alert" }, error), reasons.map((text) => h("p.fault.notice", text)));
     said.hidden = !said.children.length;
     body.hidden = sealed.hidden = !snapshot;
     if (!snapshot) {
@@ -108,9 +107,9 @@ async function watch(page, first, alive) {
     const generation = search.snapshot?.charted;
     const soon = search.state === "running" && performance.now() < drawnAt + CHART_PAUSE;
     if (generation == null || generation === drawn || soon) return;
-    const charts = await get("search/charts");
+    const charts = await get("search/charts", { name });
     [drawn, drawnAt] = [generation, performance.now()];
-    for (const [holder, figure] of [[history, charts?.history], [spread, charts?.spread]]) {
+    for (const [holder, figure] of [[scores, charts?.history], [spread, charts?.spread]]) {
       holder.parentElement.hidden = !figure;
       if (!figure) continue;
       if (holder.firstChild) holder.firstChild.update(figure);
@@ -118,21 +117,22 @@ async function watch(page, first, alive) {
     }
   }
 
+  // The outcome is seen here. Stop, and a search that goes on to its verdict, lead to the result.
+  async function conclude() {
+    const task = await findTask("search", name);
+    const ended = task && (await follow(task, () => {}, alive));
+    if (ended?.result?.finished && (stopping || ended.result.validating)) location.hash = link("", "result", name).hash;
+  }
+
   update(first);
+  guarded(conclude)();
   await poll(async () => {
     const before = orders;
     const latest = await get("search/state");
     if (alive.aborted) return false;
-    if (!latest || latest.state === "failed") {
-      await again(latest?.error);
-      return false;
-    }
-    if (before === orders) update(latest); // or else an order's answer is newer
-    if (stopping && search.state === "finished") {
-      location.hash = `#/result/${encodeURIComponent(search.name)}`;
-      return false;
-    }
-    await draw();
+    // Or else an order's answer is newer.
+    if (before === orders) update(latest?.name === name ? latest : { ...search, state: "gone" });
+    if (search.state !== "gone") await draw();
     return !OVER.includes(search.state);
   }, alive, 250);
 }
@@ -165,7 +165,7 @@ function windows({ training, held }, state) {
 function leader({ best, genes }) {
   if (best == null) return empty("No candidate qualifies yet. Go on, or start again with fewer trades required or looser limits.");
   const columns = [
-    { key: "name", label: "Gene", text: true },
+    { key: "name", label: "Parameter", text: true },
     { key: "best", label: "Best", show: (value) => h("strong", number(value)) },
     { key: "range", label: "Searched", text: true, show: (text) => h("span.muted", text) },
   ];

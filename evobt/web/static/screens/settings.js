@@ -1,8 +1,9 @@
 // The Settings screen. It edits .env, which the commands read too.
 
 import { get, post } from "../api.js";
-import { button, card, choice, fill, h, heading, stats } from "../dom.js";
+import { button, card, choice, field, fill, h, heading, stats } from "../dom.js";
 import { count } from "../format.js";
+import { showBesideField } from "../messages.js";
 
 const SECRET = "POLYGON_API_KEY";
 // [key, label, hint, what an empty value means if it has no default]
@@ -27,9 +28,9 @@ const GROUPS = {
   "Genetic algorithm": [
     ["GA_POPULATION_SIZE", "Population", "Candidates a generation"],
     ["GA_GENERATIONS", "Generations"],
-    ["GA_OBJECTIVE", "Objective", "Or FILE.py:function"],
+    ["GA_OBJECTIVE", "Objectives", "Or FILE.py:function"],
     ["GA_MIN_TRADES", "Fewest trades", "On the training bars"],
-    ["GA_HOLDOUT", "Hold-out (share)", "Never seen by the search"],
+    ["GA_HOLDOUT", "Hold-out", "Share that no search sees"],
     ["GA_SEED", "Seed", "One seed, one result", "Drawn"],
     ["GA_PATIENCE", "Patience", "Generations with no gain", "No limit"],
     ["GA_TIME_LIMIT", "Time limit (s)", null, "No limit"],
@@ -40,19 +41,25 @@ const GROUPS = {
   ],
 };
 
-export async function show(page, args, alive) {
+// What is typed and not yet saved outlasts a visit to another screen, and but for the key a reload.
+let unsaved = JSON.parse(sessionStorage.settings ?? "{}");
+
+export async function show(page) {
   let state = await get("settings");
   const controls = new Map();
-  const [form, machine] = [h("form.columns", { oninput: noteChanges, onkeydown }), h(".stack")];
+  const [form, machine, trouble] = [h(".columns", { oninput: noteChanges, onkeydown }), h(".stack"), h(".stack")];
   const status = h("span.muted", { role: "status" });
 
-  function changes() {
+  function noteChanges() {
     const changed = [...controls].filter(([key, { value }]) => value !== state.settings[key].value);
-    return Object.fromEntries(changed.map(([key, { value }]) => [key, value]));
+    keep(Object.fromEntries(changed.map(([key, { value }]) => [key, value])));
   }
 
-  function noteChanges() {
-    fill(status, Object.keys(changes()).length ? "Not saved yet" : "");
+  function keep(changes) {
+    unsaved = changes;
+    sessionStorage.settings = JSON.stringify({ ...changes, [SECRET]: undefined });
+    discard.hidden = !Object.keys(changes).length;
+    fill(status, !discard.hidden && h("span.warn", "Not saved, so not in force"));
   }
 
   function onkeydown(event) {
@@ -61,16 +68,18 @@ export async function show(page, args, alive) {
     saving.click();
   }
 
-  async function save(more = {}) {
-    state = await post("settings", { ...changes(), ...more });
+  async function save(changes) {
+    state = await post("settings", changes);
+    keep(Object.fromEntries(Object.entries(unsaved).filter(([key, value]) => key === SECRET ? !(key in changes) : changes[key] !== value)));
     draw();
-    fill(status, "Saved");
+    if (discard.hidden) fill(status, "Saved");
     await drawMachine();
   }
 
   function control(key, unset) {
-    const { value, default: usual, choices } = state.settings[key];
-    if (key === SECRET) return h("input", { type: "password", autocomplete: "off", placeholder: unset });
+    const { default: usual, choices } = state.settings[key];
+    const value = unsaved[key] ?? state.settings[key].value;
+    if (key === SECRET) return h("input", { type: "password", value, autocomplete: "off", placeholder: unset });
     const input = h("input", { value, placeholder: String(usual ?? unset), autocomplete: "off" });
     if (!choices) return input;
     if (key !== "GA_OBJECTIVE") {
@@ -83,8 +92,7 @@ export async function show(page, args, alive) {
   function setting([key, label, hint, unset]) {
     const { outranked } = state.settings[key];
     controls.set(key, Object.assign(control(key, unset), { name: key, title: key }));
-    const note = outranked ? h("small.warn", `${outranked} outranks this.`) : hint && h("small", hint);
-    return h("label.field", h("span", label), controls.get(key), note);
+    return field(label, controls.get(key), outranked ? h("span.warn", `${outranked} outranks this.`) : hint);
   }
 
   function draw() {
@@ -101,16 +109,18 @@ export async function show(page, args, alive) {
     const search = group("Genetic algorithm", h("datalist", { id: "objectives" }, objectives));
     fill(form, h(".stack", group("Acceleration", machine), group("Costs")), h(".stack", search, key));
     controls.get(focused)?.focus();
+    noteChanges();
+    fill(trouble, state.problem && !showBesideField(state.problem) && h("p.fault", { role: "alert" }, state.problem));
   }
 
   async function drawMachine() {
     fill(machine, describeMachine(await get("settings/hardware")));
   }
 
-  const saving = button("Save", () => save(), { kind: "primary", key: "s" });
+  const saving = button("Save", () => save(unsaved), { kind: "primary", key: "s" });
+  const discard = button("Discard", () => [keep({}), draw()], { kind: "quiet" });
   const lead = `Saved in ${state.file}, which the commands read too. An empty field takes its default.`;
-  form.addEventListener("submit", (event) => event.preventDefault());
-  fill(page, heading("Settings", lead, status, saving), form);
+  fill(page, heading("Settings", lead, status, discard, saving), trouble, form);
   draw();
   await drawMachine();
 }
