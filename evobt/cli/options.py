@@ -264,8 +264,8 @@ def workers(
     workers: Text = _text(
         "--workers",
         "N",
-        "Processes that score a population; 1 starts none. Without it, a GPU gets as many as its "
-        "memory allows, and a CPU uses threads.",
+        "Processes that score a population; 1 starts none. Without it, each GPU gets one, "
+        "and a CPU uses threads.",
     ),
     worker_vram_gb: Text = _text(
         "--worker-vram-gb", "GB", "What one worker needs of a GPU's memory.", "2.5"

@@ -141,7 +141,7 @@ class Placement:
     workers: int
     precision: str  # the lowest in which any candidate was scored
     worker_reports: tuple[Mapping[str, Any], ...] = field(repr=False)  # what each worker got
-    worker_cap: str | None  # why a GPU had fewer workers than were wanted
+    worker_cap: str | None  # why a GPU had fewer workers than were asked for
     fallback: Fallback | None
 
 

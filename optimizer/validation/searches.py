@@ -76,10 +76,13 @@ def open_searcher(study: Study, acceleration: Acceleration) -> Iterator[Searcher
     else:
         with open_evaluator(rules, costs, acceleration) as evaluator:
             run = partial(run_task, study, symbols, evaluator)
-            if (lanes := _lanes(study, evaluator)) > 1:
-                yield partial(_side_by_side, run, lanes)
-            else:
-                yield lambda tasks: (run(task) for task in tasks)
+            lanes = _lanes(study, evaluator)
+
+            def searcher_here(tasks: Sequence[SearchTask]) -> Generator[Outcome, None, None]:
+                evaluator.searches = len(tasks)
+                return _side_by_side(run, lanes, tasks) if lanes > 1 else (run(t) for t in tasks)
+
+            yield searcher_here
 
 
 def _lanes(study: Study, evaluator: FailoverEvaluator) -> int:

@@ -55,6 +55,8 @@ def _describe(report: dict[str, Any], stopped: bool) -> list[Text]:
 
     where = format_placement(report["engine"], report["device"], report["workers"])
     plan = {"Search": f"{where}, {'in a spawn pool' if report['pool'] else 'in this process'}"}
+    if report["device"] != "cpu":
+        plan["Search"] += ". With auto, a clearly faster engine or CPU takes over"
     if stopped:
         plan["Search"] = "would stop, since falling back to the CPU is turned off"
     if report["worker_cap"]:
