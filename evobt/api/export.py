@@ -13,6 +13,7 @@ import pandas as pd
 
 from backtest.costs import Costs
 from backtest.result import backtest_individual
+from evobt.api.discover import as_written
 from evobt.api.hints import spell
 from evobt.api.inputs import Data, Inputs, Sources, Symbols, files_read, make_costs, traded_symbols
 from evobt.api.replay import plan_replay
@@ -214,6 +215,8 @@ def _subject(
                 f"No bars are named, so this is written for bars of {format_duration(length)}. For "
                 f"others, give {spell('timeframe')} or {spell('data')}."
             )
+    if inputs.rules.grammar and inputs.symbols:  # a discovery's run
+        inputs, params = as_written(inputs, inputs.rules.encode(params)), {}
     rules, traded = inputs.rules, traded_symbols(inputs.symbols)
     individual = rules.encode(params)
     _ = rules.pinned(individual).warmup  # which refuses a window that these values make too short

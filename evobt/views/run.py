@@ -229,9 +229,8 @@ def rule_facts(rules: Rules, params: Mapping[str, object]) -> dict[str, str]:
     from optimizer.discovery.genome import Genomes
     from optimizer.discovery.writing import describe
 
-    genomes = Genomes(rules)
-    rule = genomes.rule(genomes.of(rules.encode(params)[None])[0])
-    return {"Rule": describe(rule, rules.grammar.original)}
+    rule = Genomes(rules).rule(rules.encode(params))
+    return {"Rule": describe(rule, rules.grammar.original)} if rule else {}
 
 
 def _discovered(run: Run) -> list[Text]:

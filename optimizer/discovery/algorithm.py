@@ -3,6 +3,7 @@
 A good rule's conditions are each worth little alone, and less than a long rule that fits the noise.
 So parents are not simply the best. Of the rules with one idea only the best lives on, and it
 competes with those that have as many conditions and trade about as often, and so pay as much.
+An idea that has had many children gives way to others, so no one peak uses the search up.
 
 A new leader is at once tried without each of its parts, in a further step of its generation. So
 whenever the search ends, every part of the winner has earned its place.
@@ -29,8 +30,13 @@ from strategy.rules import Rules
 
 POPULATION, MIN_TRADES = 1024, 30  # the defaults that differ from another search's
 
-_IMMIGRANTS, _CROSSED = 0.15, 0.1  # of a generation
-_CELLS = 6  # the best of a kind ranks with so many of the best of all
+# Chosen on the benchmark's tuning seeds.
+_IMMIGRANTS, _CROSSED = 0.25, 0.05  # of a generation
+_KINDS = 2  # the best of a kind stands level with this rank among all, and its next best with twice
+_BUSY = 600  # trades, from which all rules are of one kind
+_LEADERS = 10  # so many of the first members are about as likely to be parents
+_TIRING = 60  # children, after which an idea's chance of more is halved
+_INHERITED = 0.5  # of that count, by a better rule with the same idea
 _ROUNDS = 8  # of breeding or drawing, before a generation is left short
 
 
@@ -69,39 +75,43 @@ class RuleSearch(GeneticSearch):
         return values[self.trials.seen.new_rows(digests_of(values))]
 
     def _select_survivors(self, batch: Batch, begins: bool) -> None:
-        size = self.options.population
-        share = self.options.elite_fraction if begins else 1
-        pool = join([self._population.take(slice(math.ceil(share * size))), batch])
+        size, genomes, old = self.options.population, self.genomes, self._population
+        if begins and len(old.values):
+            values = old.values.copy()
+            values[:, -1] += size * _chances(values[:, -1])
+            kept = math.ceil(self.options.elite_fraction * size)
+            old = old._replace(values=values).take(slice(kept))
+        # A member has one more column than a candidate: how many children its idea has had.
+        pool = join([old, batch._replace(values=np.pad(batch.values, ((0, 0), (0, 1))))])
         order, _ = self.trials.objective.rank(pool.metrics, self._merits(pool))
-        genomes = self.genomes.of(pool.values[order])
-        best = np.sort(np.unique(self.genomes.ideas(genomes), return_index=True)[1])
-        order, genomes = order[best], genomes[best]
+        spelled = genomes.of(pool.values[order])
+        _, best, ideas = np.unique(genomes.ideas(spelled), return_index=True, return_inverse=True)
+        inherited = np.bincount(ideas, pool.values[order, -1]) * _INHERITED
+        pool.values[order[best], -1] = np.maximum(pool.values[order[best], -1], inherited)
+        order, spelled = order[np.sort(best)], spelled[np.sort(best)]
 
         trades = pool.metrics[:, order, COLUMN["trades"]].mean(axis=0)
-        kinds = 64 * self.genomes.sizes(genomes) + np.log2(1 + trades).astype(np.int64)
+        kinds = 64 * genomes.sizes(spelled) + np.log2(1 + trades.clip(max=_BUSY)).astype(np.int64)
         ranks = np.arange(len(order))
         qualified = self.trials.objective.qualified(pool.metrics[:, order], pool.scores[order])
-        standing = np.where(qualified, np.minimum(ranks, _CELLS * (1 + _ranks_in(kinds))), np.inf)
+        standing = np.where(qualified, np.minimum(ranks, _KINDS * (1 + _ranks_in(kinds))), np.inf)
         self._population = pool.take(order[np.argsort(standing, kind="stable")[:size]])
         self._unfilled = len(self._untried_simplifications())
 
     def _breed(self, candidates: Candidates, draws: Generator) -> None:
         if self._unfilled:
             return candidates.offer(simpler := self._untried_simplifications(), simpler)
-        genomes, options = self.genomes, self.options
-        parents = genomes.of(self._population.values)
+        genomes, options, members = self.genomes, self.options, self._population.values
+        parents, chances = genomes.of(members), _chances(members[:, -1])
         places = candidates.size - round(_IMMIGRANTS * candidates.size)
         with drawing_from(candidates.source):
             crossed = self._crossed(parents, math.ceil(_CROSSED * places))
         for _ in range(_ROUNDS):
             if (wanted := places - len(candidates.values)) <= 0:
                 break
-            # Each doubling of the rank is as likely.
-            ranks = ((len(parents) + 1) ** draws.random(2 * wanted + 16)).astype(np.intp) - 1
-            children = genomes.mutated(
-                parents[ranks.clip(max=len(parents) - 1)], options.sigma, draws
-            )
-            again = draws.random(len(children)) < 1 - (1 - options.mutation_rate) ** genomes.side
+            chosen = draws.choice(len(parents), 3 * wanted // 2 + 16, p=chances)
+            children = genomes.mutated(parents[chosen], options.sigma, draws)
+            again = draws.random(len(children)) < 1 - (1 - options.mutation_rate) ** genomes.entries
             children[again] = genomes.mutated(children[again], options.sigma, draws)
             values = genomes.values(genomes.tidied(np.vstack([crossed, children])))
             candidates.offer(values, values, wanted)
@@ -122,8 +132,16 @@ class RuleSearch(GeneticSearch):
             candidates.offer(self.space.defaults, self.space.defaults)
         for _ in range(_ROUNDS):
             if candidates.missing:
-                values = self.genomes.values(self.genomes.drawn(2 * candidates.missing + 16, draws))
+                values = self.genomes.values(
+                    self.genomes.drawn(3 * candidates.missing // 2 + 16, draws)
+                )
                 candidates.offer(values, values)
+
+
+def _chances(children: Floats) -> Floats:
+    """Of being a parent, for members from first to last that have had so many children."""
+    weights = 0.5 ** np.minimum(children / _TIRING, 30) / (np.arange(len(children)) + _LEADERS)
+    return np.asarray(weights / weights.sum())
 
 
 def _ranks_in(groups: Integers) -> Integers:

@@ -17,11 +17,17 @@ from strategy.grammar import Test
 from strategy.rules import Rules
 
 # By how much a condition, and any other exit, must raise a score to earn its place.
-CONDITION_GAIN, EXIT_GAIN = 0.10, 0.04
+CONDITION_GAIN, EXIT_GAIN = 0.15, 0.07
 
 _MIRRORED = SIDES.index("mirrored")
-_WITH_EXIT = {"max_bars": 0.9, "stop": 0.08, "target": 0.08, "trail": 0.08}  # of random rules
-_WITH_EXIT_TEST = 0.1
+_WITH_EXIT = {"max_bars": 0.97, "stop": 0.03, "target": 0.03, "trail": 0.03}  # of random rules
+_WITH_EXIT_TEST = 0.03
+_SINGLE = 0.6  # the chance that a random rule has only one condition
+_USUAL_BARS = 4, 48  # of its time limit
+# Mutations: a new test, another level or window, a test less, another side; and of the exits,
+# a nearby time limit, any other value for one, and a test.
+_MOVES = np.array([0.45, 0.14, 0.14, 0.02, 0.05, 0.14, 0.04, 0.02])
+_ENTRY_MOVES = 5
 
 
 class Rule(NamedTuple):
@@ -66,13 +72,15 @@ class Genomes:
         genes = [(numbers[test.measure.label], not test.above, test.place) for test in tests]
         self._genes = np.array([(0, 0, 0), *genes], dtype=np.int64)
         self.blocks = np.array([0, *(blocks[test.measure.block.name] for test in tests)])
+        self._directional = np.array([False, *(test.measure.block.directional for test in tests)])
         # A place below zero counts from the end, and the margin keeps any neighbour's apart.
         width = 4 * int(np.abs(self._genes[:, 2]).max()) + 3
         self._numbers = np.zeros((len(numbers) + 2, 2, width), np.int64)
         self._numbers[tuple(self._genes.T)] = np.arange(len(self._genes))
-        # A block is drawn as often as another, but for a little more if it has many tests.
-        chances = np.bincount(self.blocks)[self.blocks[1:]] ** -0.7
-        self._shares = chances.cumsum() / chances.sum()
+        # A first test is mostly of a rare event. One that is added must leave some trades.
+        rarity = [(t.place if t.above else -t.place) / max(t.measure.places[-1], 1) for t in tests]
+        self._first = _shares(self.blocks[1:], np.array(rarity), 0.4, 0.45)
+        self._further = _shares(self.blocks[1:], np.array(rarity), 0.2, 0.35)
 
     def of(self, values: Floats) -> Integers:
         """Genes that spell no test give none."""
@@ -86,7 +94,11 @@ class Genomes:
         values[:, self._plain] = genomes[:, self.side :]
         return values
 
-    def rule(self, genome: Integers) -> Rule:
+    def rule(self, individual: Floats) -> Rule | None:
+        """None for genes that a user has set to what no search would try."""
+        genome = self.of(individual[None])[0]
+        if ((genome[: self.side] > 0) != (individual[self._slots[:, 0]] > 0)).any():
+            return None
         tests = [self.grammar.tests[n - 1] if n else None for n in genome[: self.side].tolist()]
         exits = zip(EXITS.items(), genome[self.side + 1 :].tolist(), strict=False)
         return Rule(
@@ -123,25 +135,31 @@ class Genomes:
         sound: Mask = ~((ways[:, 1:] == ways[:, :-1]) & (entries[:, 1:] > 0)).any(axis=1)
         if self.grammar.original:  # with no filter, the side means nothing
             genomes[entries[:, 0] == 0, self.side] = self._defaults[self._plain[0]]
-        elif self._exit_tests or any(options.any() for options in self._options[1:]):
+            return np.asarray(genomes[sound])
+        # Both sides would want to enter at once, and neither would.
+        sound &= (genomes[:, self.side] != _MIRRORED) | self._directional[entries].any(axis=1)
+        if self._exit_tests or any(options.any() for options in self._options[1:]):
             sound &= (genomes[:, self.exit] > 0) | genomes[:, self.side + 1 :].any(axis=1)
         return np.asarray(genomes[sound])
 
     def drawn(self, count: int, draws: Generator) -> Integers:
         """Mostly short rules with a time limit, which show best what a condition is worth."""
         genomes = np.zeros((count, self.side + len(self._plain)), np.int64)
-        sizes = np.minimum(draws.geometric(0.45, (count, 1)), self.entries)
-        tests = self._tests((count, self.entries), draws)
+        sizes = np.minimum(draws.geometric(_SINGLE, (count, 1)), self.entries)
+        tests = _drawn(self._further, (count, self.entries), draws)
+        tests[:, 0] = _drawn(self._first, count, draws)
         genomes[:, : self.entries] = tests * (np.arange(self.entries) < sizes)
         if self._exit_tests:
             wanted = draws.random(count) < _WITH_EXIT_TEST
-            genomes[:, self.exit] = self._tests(count, draws) * wanted
+            genomes[:, self.exit] = _drawn(self._first, count, draws) * wanted
         genomes[:, self.side] = draws.choice(self._options[0], count)
-        for column, (options, chance) in enumerate(
-            zip(self._options[1:], _WITH_EXIT.values(), strict=False), self.side + 1
-        ):
-            genomes[:, column] = draws.choice(options[int(options[0] == 0 < options[-1]) :], count)
-            genomes[:, column] *= (draws.random(count) < chance) | (options[0] > 0)
+        exits = zip(_WITH_EXIT.items(), self._options[1:], strict=False)
+        for column, ((name, chance), options) in enumerate(exits, self.side + 1):
+            values = np.take(EXITS[name], options)
+            low, high = _USUAL_BARS if name == "max_bars" else (1, np.inf)
+            usual = options[(low <= values) & (values <= high)]
+            wanted = (draws.random(count) < chance) | (options[0] > 0)
+            genomes[:, column] = draws.choice(usual if len(usual) else options, count) * wanted
         return self.tidied(genomes)
 
     def simplified(self, genome: Integers) -> Integers:
@@ -164,21 +182,23 @@ class Genomes:
         slot = used[np.arange(count), (draws.random(count) * sizes).astype(np.int64)]
         steps = np.ceil(np.abs(draws.normal(0, 10 * sigma, count))).astype(np.int64)
         steps *= draws.choice([-1, 1], count)
-        exits = 0.0 if self.grammar.original else 1.0
-        chances = np.array([0.4, 0.14, 0.14, 0.03, 0.05, 0.14 * exits, 0.06 * exits, 0.04 * exits])
+        chances = _MOVES[:_ENTRY_MOVES] if self.grammar.original else _MOVES
         moves = draws.choice(len(chances), count, p=chances / chances.sum())
         new, level, window, dropped, side, time, guard, leave = (
-            np.flatnonzero(moves == move) for move in range(len(chances))
+            np.flatnonzero(moves == move) for move in range(len(_MOVES))
         )
 
         # A new test takes a free slot more often than another test's.
         adds = (sizes[new] < self.entries) & (draws.random(len(new)) < 0.8)
-        children[new, np.where(adds, used[new, -1], slot[new])] = self._tests(len(new), draws)
+        children[new, np.where(adds, used[new, -1], slot[new])] = _drawn(
+            self._further, len(new), draws
+        )
         for rows, gene in ((level, 2), (window, 0)):
             children[rows, slot[rows]] = self._beside(parents[rows, slot[rows]], gene, steps[rows])
+        dropped = dropped[sizes[dropped] > 1]
         children[dropped, slot[dropped]] = 0
         children[side, self.side] = draws.choice(self._options[0], len(side))
-        if not exits:
+        if self.grammar.original:
             return children
         options = self._options[1]
         places = options.searchsorted(parents[time, self.side + 1]) + steps[time]
@@ -191,11 +211,10 @@ class Genomes:
             old = parents[leave, self.exit]
             near = self._beside(old, 2, steps[leave])
             keeps = (old > 0) & (draws.random(len(leave)) < 0.5)
-            children[leave, self.exit] = np.where(keeps, near, self._tests(len(leave), draws))
+            children[leave, self.exit] = np.where(
+                keeps, near, _drawn(self._first, len(leave), draws)
+            )
         return children
-
-    def _tests(self, shape: int | tuple[int, int], draws: Generator) -> Integers:
-        return 1 + self._shares[:-1].searchsorted(draws.random(shape))
 
     def _beside(self, tests: Integers, gene: int, steps: Integers) -> Integers:
         """With another window or level, if the block has one so many steps away."""
@@ -205,3 +224,14 @@ class Genomes:
         measures = genes[:, 0].clip(0, len(self._numbers) - 1)
         found = self._numbers[measures, genes[:, 1], genes[:, 2].clip(-reach, reach)]
         return np.where(self.blocks[found] == self.blocks[tests], found, tests)
+
+
+def _shares(blocks: Integers, rarity: Floats, usual: float, spread: float) -> Floats:
+    """The tests' chances, added up. A block with many tests is drawn only a little more often."""
+    weights = np.exp(-(((rarity - usual) / spread) ** 2) / 2)
+    chances = weights / np.bincount(blocks, weights)[blocks] * np.bincount(blocks)[blocks] ** 0.3
+    return np.asarray(chances.cumsum() / chances.sum())
+
+
+def _drawn(shares: Floats, shape: int | tuple[int, int], draws: Generator) -> Integers:
+    return 1 + shares[:-1].searchsorted(draws.random(shape))

@@ -32,7 +32,10 @@ def library(bar_length: int) -> list[Block]:
 
 def _trend() -> Iterator[Block]:
     yield _pair(
-        "above_sma", "below_sma", "bars.close > bars.close.sma({0})", (10, 20, 50, 100, 200)
+        "above_sma",
+        "below_sma",
+        "bars.close > bars.close.sma({0})",
+        (10, 20, 30, 50, 75, 100, 150, 200),
     )
     order = "bars.close.ema({0}) > bars.close.ema(4 * {0})"
     yield _pair("uptrend", "downtrend", order, (3, 5, 10, 20, 50))
@@ -48,31 +51,33 @@ def _trend() -> Iterator[Block]:
 
 def _momentum() -> Iterator[Block]:
     change = "(bars.close - bars.close.ago({0})) / bars.atr(50)"
-    windows = 1, 2, 3, 5, 8, 12, 20, 30, 50, 100, 200
+    windows = 1, 2, 3, 4, 6, 10, 14, 20, 30, 50, 100, 200
     yield _signed("momentum", change, windows, lambda n: _spread(_STEP * n**0.5))
     macd = "bars.close.macd({0}, 2 * {0}, 9).histogram / bars.atr(50)"
     yield _signed("macd", macd, (6, 12, 24), lambda _: _spread(0.18))
 
 
 def _oscillators() -> Iterator[Block]:
-    yield _signed("rsi", "bars.close.rsi({0})", (2, 3, 5, 7, 10, 14, 21, 30, 50), _rsi, middle=50)
+    yield _signed(
+        "rsi", "bars.close.rsi({0})", (2, 3, 4, 5, 7, 10, 14, 21, 30, 50), _rsi, middle=50
+    )
     stochastic = "bars.stochastic({0}).k"
     yield _signed("stochastic", stochastic, (5, 9, 14, 28), lambda _: (12, 22, 30, 36, 41), 50)
     yield _signed("cci", "bars.cci({0})", (14, 40), lambda _: (50, 100, 150, 200, 250))
 
 
 def _bands() -> Iterator[Block]:
-    windows = 10, 20, 30, 50, 100, 200
+    windows = 5, 10, 14, 20, 30, 50, 100, 200
     yield _signed("zscore", "bars.close.zscore({0})", windows, lambda _: _DEVIATIONS)
     stretch = "(bars.close - bars.close.ema({0})) / bars.atr(50)"
     yield _signed("stretch", stretch, (5, 10, 20, 50, 100), lambda n: _spread(_STEP * n**0.5 / 2))
-    windows = 5, 10, 20, 50, 100, 200
+    windows = 5, 10, 14, 20, 30, 50, 100, 200
     yield _signed("williams", "bars.williams_r({0})", windows, lambda _: (15, 28, 36, 42, 47), -50)
     yield Block(
         "new_high",
         "",
         "bars.close > bars.high.ago(1).highest({0})",
-        (1, 3, 5, 10, 20, 30, 50, 100, 200),
+        (1, 3, 5, 10, 14, 20, 30, 50, 100, 200),
         opposite=("new_low", "bars.close < bars.low.ago(1).lowest({0})"),
         directional=True,
     )
@@ -89,7 +94,7 @@ def _volatility() -> Iterator[Block]:
 
 def _volume() -> Iterator[Block]:
     surge = "bars.volume / bars.volume.sma({0})"
-    yield _series("volume", surge, (10, 20, 50, 200), lambda _: _ratios(0.6, 0.9))
+    yield _series("volume", surge, (10, 20, 30, 50, 200), lambda _: _ratios(0.6, 0.9))
     activity = "bars.volume.sma({0}) / bars.volume.sma(100)"
     yield _series("activity", activity, (3, 8, 24), lambda n: _ratios(0.6 / n**0.25))
     yield _signed("mfi", "bars.mfi({0})", (7, 14, 28), lambda n: _rsi(n / 1.6), middle=50)
@@ -119,7 +124,7 @@ def _shapes() -> Iterator[Block]:
         ),
         directional=True,
     )
-    yield _flag("inside_bar", "(bars.high < bars.high.ago(1)) & (bars.low > bars.low.ago(1))")
+    yield _flag("inside", "(bars.high < bars.high.ago(1)) & (bars.low > bars.low.ago(1))")
     narrow = "bars.true_range <= bars.true_range.lowest({0})"
     yield _flag("narrow_bar", narrow, (2, 4, 7))
 

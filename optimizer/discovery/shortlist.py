@@ -7,25 +7,19 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from backtest.metrics import METRICS, as_mapping
-from backtest.signal_funnel import SignalBars
-from features.graph.node import walk
-from features.graph.tables import Picked
 from ohlcv.candles import Floats, Integers
 from optimizer.discovered import FILE, Discovered
 from optimizer.discovery.algorithm import RuleSearch
-from optimizer.discovery.excerpt import Excerpt
-from optimizer.discovery.writing import Context, describe, write
+from optimizer.discovery.writing import context_of, write
 from optimizer.ga.trials import Batch, Veto
 from optimizer.replays import Replays
 from optimizer.study import Study
-from strategy.base import declared_genes
-from strategy.grammar import Origin, Test
+from strategy.grammar import Origin
 
 LISTED = 4
 ALIKE = 0.5  # the correlation of returns from which two rules count as one
@@ -37,23 +31,23 @@ def shortlist(
     study: Study, search: RuleSearch, winner: Batch, veto: Veto, folder: Path | None
 ) -> tuple[Discovered, ...]:
     """The winner first."""
-    genomes, objective = search.genomes, search.trials.objective
-    context, found = _context(study, len(search.trials), folder), []
+    assert study.strategy
+    parts, objective = list(study.parts.values()), search.trials.objective
+    starts, ends = zip(*(part.train.bounds(part.candles) for part in parts), strict=True)
+    origin = Origin(
+        start=min(starts),
+        end=max(ends),
+        data=f"{len(parts):,} symbols" if parts[1:] else Path(parts[0].candles.source).name,
+        run=folder.resolve().name if folder else "",
+        backtests=len(search.trials),
+    )
+    context, found = context_of(study.strategy, study.rules, parts, origin), []
     for number, each in enumerate(_different(study, search, winner, veto), 1):
-        rule = genomes.rule(genomes.of(each.values)[0])
-        text, code = write(rule, context)
-        metrics = zip(each.metrics[:, 0].T, METRICS.values(), strict=True)
-        combined = [objective.combined(values[:, None], m.better)[0] for values, m in metrics]
-        name = f"discovered_{number}.py" if found else FILE
-        found.append(
-            Discovered(
-                rule=describe(rule, genomes.grammar.original),
-                code=text,
-                metrics=as_mapping(np.array(combined)),
-                file=folder and folder / name,
-                _modules=code.modules,
-            )
-        )
+        metrics = zip(each.metrics.T, METRICS.values(), strict=True)
+        combined = [objective.combined(values.T, metric.better)[0] for values, metric in metrics]
+        file = folder and folder / (f"discovered_{number}.py" if number > 1 else FILE)
+        written = write(search.genomes.rule(each.values[0]), context)
+        found.append(replace(written, metrics=as_mapping(np.array(combined)), file=file))
     return tuple(found)
 
 
@@ -110,36 +104,3 @@ def _pruned(search: RuleSearch, one: Batch, replays: Replays) -> Batch:
         if not len(best := _in_order(search, tried)[:1]) or best[0] == 0:
             return one
         one = tried.take(best)
-
-
-def _context(study: Study, backtests: int, folder: Path | None) -> Context:
-    grammar, loaded, parts = study.rules.grammar, study.strategy, study.parts.values()
-    assert grammar
-    assert loaded
-    assert loaded.source
-    rows = next(n.value.rows for n in walk(study.rules.roots) if isinstance(n.value, Picked))
-    places = {measure.label: place for place, measure in enumerate(grammar.measures, 1)}
-    symbols = [SignalBars(part.seen, part.train) for part in parts]
-
-    def holds(test: Test) -> bool:
-        row, beyond = rows[places[test.measure.label]], np.greater if test.above else np.less
-        return all(beyond(b.host.series(row, {})[b.places], test.place).any() for b in symbols)
-
-    starts, ends = zip(*(part.train.bounds(part.candles) for part in parts), strict=True)
-    sources = [Path(part.candles.source).name for part in parts]
-    origin = Origin(
-        start=min(starts),
-        end=max(ends),
-        data=sources[0] if len(sources) == 1 else f"{len(sources):,} symbols",
-        run=folder.resolve().name if folder else "",
-        backtests=backtests,
-    )
-    original = loaded.strategy.__mro__[1]
-    bar_length = next(iter(parts)).candles.bar_length
-    declared = (gene._domain(name, bar_length) for name, gene in declared_genes(original).items())
-    values = study.rules.values_of(study.rules.defaults)
-    changed = tuple(
-        replace(g, default=values[g.name]) for g in declared if g.default != values[g.name]
-    )
-    code = partial(Excerpt.of, loaded.source.text, modules=loaded.source.modules)
-    return Context(grammar, code, holds, origin, frozenset(dir(original)), changed)

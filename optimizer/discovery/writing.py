@@ -3,16 +3,28 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Iterable
-from dataclasses import asdict
+from collections.abc import Callable, Sequence
+from dataclasses import asdict, replace
+from functools import cache, partial
 from typing import NamedTuple
 
+import numpy as np
+
+from backtest.signal_funnel import SignalBars
 from features.genes.domain import Domain
+from features.graph.node import walk
+from features.graph.tables import Picked
+from ohlcv.support.errors import InputError
 from ohlcv.timeframes import format_duration
+from optimizer.discovered import Discovered
 from optimizer.discovery.excerpt import WIDTH, Excerpt
 from optimizer.discovery.genome import Rule
 from optimizer.discovery.template import ATR_WINDOW
+from optimizer.holdout import Part
+from strategy.base import declared_genes
 from strategy.grammar import Grammar, Measure, Origin, Test
+from strategy.loader import Loaded
+from strategy.rules import Rules
 
 _PUBLIC = "Bars Bool Choice Duration Float Int Long Origin Short Strategy only_when"
 _LEVELS_AROUND = 2  # how many of the library's a gene's range takes in, to either side
@@ -20,11 +32,31 @@ _LEVELS_AROUND = 2  # how many of the library's a gene's range takes in, to eith
 
 class Context(NamedTuple):
     grammar: Grammar
-    code: Callable[[Iterable[str]], Excerpt]  # the user's, that defines these names
+    code: Callable[[tuple[str, ...]], Excerpt]  # the user's, that defines these names
     holds: Callable[[Test], bool]  # whether a test ever does, on the training bars
     origin: Origin
     taken: frozenset[str]  # the names that an improved strategy has
     changed: tuple[Domain, ...]  # its genes that were given other values, with those as defaults
+
+
+def context_of(template: Loaded, rules: Rules, parts: Sequence[Part], origin: Origin) -> Context:
+    """Only the parts' training bars are read."""
+    assert rules.grammar
+    assert template.source
+    rows = next(n.value.rows for n in walk(rules.roots) if isinstance(n.value, Picked))
+    places = {measure.label: place for place, measure in enumerate(rules.grammar.measures, 1)}
+    symbols = [SignalBars(part.seen, part.train) for part in parts]
+
+    def holds(test: Test) -> bool:
+        row, beyond = rows[places[test.measure.label]], np.greater if test.above else np.less
+        return all(beyond(b.host.series(row, {})[b.places], test.place).any() for b in symbols)
+
+    original, length = template.strategy.__mro__[1], parts[0].candles.bar_length
+    declared = (gene._domain(name, length) for name, gene in declared_genes(original).items())
+    now = rules.values_of(rules.defaults)
+    changed = tuple(replace(g, default=now[g.name]) for g in declared if g.default != now[g.name])
+    code = cache(partial(Excerpt.of, template.source.text, modules=template.source.modules))
+    return Context(rules.grammar, code, holds, origin, frozenset(dir(original)), changed)
 
 
 def describe(rule: Rule, original: str | None) -> str:
@@ -42,11 +74,16 @@ def describe(rule: Rule, original: str | None) -> str:
     return f"{side} {f'when {entry}' if entry else 'always'}{mirror}{leaving}"
 
 
-def write(rule: Rule, context: Context) -> tuple[str, Excerpt]:
-    """The file's text, and the user's code in it."""
+def write(rule: Rule | None, context: Context) -> Discovered:
+    """It has no metrics and no file yet."""
+    if rule is None:
+        raise InputError(
+            "These values are no rule of the discovery. Set them in its strategy's file."
+        )
     original = context.grammar.original
     blocks = [test.measure.block for test in (*rule.entry, rule.exit) if test]
-    code = context.code([*filter(None, [original]), *(b.name for b in blocks if b.family == "own")])
+    own = (block.name for block in blocks if block.family == "own")
+    code = context.code((*filter(None, [original]), *own))
     writer = _Writer(rule, context, code.names)
     body = writer.filtered() if original else writer.sides()
     name = writer.unique(
@@ -65,7 +102,9 @@ def write(rule: Rule, context: Context) -> tuple[str, Excerpt]:
         "\n\n".join(filter(None, parts))
     )
     docstring = "Found by `evobt discover`. The defaults are the values that it found."
-    return code.file(docstring, text, [("evobt", each) for each in _PUBLIC.split()]), code
+    text = code.file(docstring, text, [("evobt", each) for each in _PUBLIC.split()])
+    words = describe(rule, original)
+    return Discovered(rule=words, code=text, metrics={}, file=None, _modules=code.modules)
 
 
 class _Writer:
@@ -77,6 +116,7 @@ class _Writer:
         self._sides = {"long": (1,), "short": (-1,), "mirrored": (1, -1)}[rule.side]
         self.genes: list[str] = []
         self._lines: list[str] = []
+        self._short = ""  # the name for a window whose gene would make a line too long
         self._entry = [self._condition(test) for test in rule.entry]
 
     def unique(self, name: str) -> str:
@@ -126,19 +166,24 @@ class _Writer:
         if block.opposite:
             for each in distinct:
                 name, code = (block.name, block.code) if each.above else block.opposite
-                names[each] = self._assign(name, code.format(window))
+                names[each] = self._assign(name, code, window)
         else:
-            series, level = self._assign(block.name, block.code.format(window)), self._level(own)
+            series, level = self._assign(block.name, block.code, window), self._level(own)
             levels = {own: level} | {each: _reflected(level, each) for each in others}
             for each, bound in levels.items():
                 name, sign = ("high", ">") if each.above else ("low", "<")
                 names[each] = self._assign(f"{name}_{block.name}", f"{series} {sign} {bound}")
         return {side: names[each] for side, each in tests.items()}
 
-    def _assign(self, name: str, code: str) -> str:
+    def _assign(self, name: str, code: str, window: str = "") -> str:
         name = self.unique(name)
-        fits = len(line := f"{name} = {code}") <= WIDTH - 8
-        self._lines.append(line if fits else f"{name} = (\n    {code}\n)")
+        if len(f"{name} = {code.format(window)}") > WIDTH - 8 and window.startswith("self."):
+            short = self._short = self._short or self.unique("n")
+            if f"{short} = {window}" not in self._lines:  # as it is for the second side
+                self._lines.append(f"{short} = {window}")
+            window = short
+        fits = len(line := f"{name} = {code.format(window)}") <= WIDTH - 8
+        self._lines.append(line if fits else f"{name} = (\n    {code.format(window)}\n)")
         return name
 
     def _window(self, test: Test) -> str:

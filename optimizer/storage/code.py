@@ -14,6 +14,7 @@ from features.graph.tables import calls
 from ohlcv.instrument_tables import tables_of, to_toml
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify, withholding
+from optimizer.discovery.template import NAME as TEMPLATE
 from optimizer.objectives.custom import CustomObjective, StoredSpec
 from optimizer.storage.paths import on_another_share
 from optimizer.storage.schema import RunRecord
@@ -118,10 +119,13 @@ def repeating_specs(run: RunRecord) -> tuple[str | None, list[str | None]]:
             return f"{copy.file.resolve()}:{str(spec).rpartition(':')[2]}"
         return spec
 
+    strategy = copy_of(STRATEGY, run.rules.spec)
+    if not strategy and run.rules.name == TEMPLATE and (copy := _copy(run, STRATEGY, None)):
+        strategy = f"{copy.file.resolve()}:{TEMPLATE}"  # a search of it is the discovery again
     objectives = [
         copy_of(_objective_stem(place), spec) for place, spec in enumerate(run.objective_specs)
     ]
-    return copy_of(STRATEGY, run.rules.spec), objectives
+    return strategy, objectives
 
 
 def _objective_stem(place: int) -> str:

@@ -1,0 +1,1 @@
+"""How well `discover` finds rules, how often its verdict is wrong, and how fast it is."""
