@@ -1,0 +1,244 @@
+"""Whole discoveries, on few families so that they are quick."""
+
+import json
+import shlex
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import evobt
+from evobt import InputError, Long, Short, Strategy, block, only_when
+from evobt.api.repeat import repeat_words
+from evobt.cli import main
+from optimizer.discovery.genome import CONDITION_GAIN, EXIT_GAIN, Genomes
+from optimizer.replays import Replays
+from optimizer.run import solution_of
+from optimizer.storage.schema import read_run
+from optimizer.validation.discovered import beyond, judge_origin
+from optimizer.validation.verdict import Verdict
+from strategy.base import trace
+
+QUICK = {"population": 128, "generations": 4, "seed": 1, "engine": "numba", "device": "cpu"}
+VOLUME = {"families": "volume", "min_trades": 15, **QUICK}
+
+MINE = '''\
+import math
+
+from evobt import Int, Long, Strategy, optimize
+
+HOLD = math.floor(16.5)
+
+
+class Mine(Strategy):
+    """Buy a wide bar."""
+
+    window = Int(10, 60, default=20)
+
+    def rules(self, bars):
+        wide = bars.true_range > 1.2 * bars.atr(self.window)
+        return Long(enter={"wide": wide}, max_bars=HOLD)
+
+
+if __name__ == "__main__":
+    optimize(Mine)
+'''
+
+
+@block(windows=[20, 50], levels=[2, 3, 4])
+def surge(bars, window):
+    return bars.volume / bars.volume.sma(window)
+
+
+@block(directional=True)
+def green(bars):
+    return bars.close > bars.open
+
+
+@pytest.fixture(scope="module")
+def bars():
+    return evobt.load("demo:edge").iloc[:13_000]
+
+
+@pytest.fixture(scope="module")
+def file(bars, tmp_path_factory):
+    bars.to_parquet(path := tmp_path_factory.mktemp("bars") / "edge.parquet")
+    return path
+
+
+@pytest.fixture(scope="module")
+def run(file, tmp_path_factory):
+    return evobt.discover(file, out=tmp_path_factory.mktemp("runs") / "found", **VOLUME)
+
+
+def test_it_finds_the_edge_and_its_file_makes_the_winners_trades(run, file):
+    assert run.strategy_file == run.folder / "discovered.py"
+    assert run.to_dict()["strategy_file"] == str(run.strategy_file)
+    assert run.holdout.metrics["sharpe"] > 5
+    for result in (run.train, run.holdout):
+        again = evobt.backtest(run.strategy_file, file, start=result.start, end=result.end)
+        pd.testing.assert_frame_equal(again.trades, result.trades)
+    assert evobt.check(run.strategy_file, file).ok
+    exported = evobt.export(run.folder, "pine")
+    assert exported.params == again.params
+
+
+def test_every_part_earns_its_place_and_the_others_trade_differently(run):
+    study, winner = solution_of(run).study, solution_of(run).winner
+    genomes = Genomes(study.rules)
+    simpler = genomes.simplified(genome := genomes.of(winner[None])[0])
+    sharpes = Replays.on_training(study).metrics(genomes.values(simpler))[0, :, 3]
+    gains = np.where((simpler != genome)[:, :4].any(axis=1), CONDITION_GAIN, EXIT_GAIN)
+    assert len(simpler)
+    assert not (sharpes * (1 + gains) > run.train.metrics["sharpe"]).any()
+
+    first, *others = run.strategies
+    assert first.metrics == pytest.approx(dict(run.train.metrics))
+    assert others
+    assert [each.file.read_text() for each in run.strategies] == [e.code for e in run.strategies]
+    assert len({each.rule for each in run.strategies}) == len(run.strategies)
+
+
+def test_held_out_bars_have_no_say(run, bars):
+    changed = bars.copy()
+    changed.loc[run.holdout.start :, "volume"] = 1000.0
+    changed.loc[run.holdout.start :, ["open", "high", "low", "close"]] *= 2
+    other = evobt.discover(changed, **VOLUME)
+    pd.testing.assert_frame_equal(other.trials, run.trials)
+
+    def without_origin(each):
+        return [
+            line for line in each.code.splitlines() if "data=" not in line and "run=" not in line
+        ]
+
+    assert list(map(without_origin, other.strategies)) == list(map(without_origin, run.strategies))
+    assert other.strategy_file is None
+
+
+def test_an_interrupted_discovery_resumes_to_the_same_file(run, file):
+    def interrupt(progress):
+        if progress.generation == 2:
+            raise KeyboardInterrupt
+
+    with pytest.raises(KeyboardInterrupt):
+        evobt.discover(file, out="found", progress=interrupt, **VOLUME)
+    resumed = evobt.resume("found", engine="numba", device="cpu")
+    pd.testing.assert_frame_equal(resumed.trials, run.trials)
+    assert resumed.strategy_file.read_text() == run.strategy_file.read_text()
+    assert not any("copy" in notice for notice in resumed.notices)
+    resumed.strategy_file.unlink()
+    assert evobt.resume("found", engine="numba").strategy_file.is_file()
+    assert repeat_words(read_run("found"))[2].endswith("strategy.py.txt:Discovery")
+
+
+def test_each_fold_discovers_again_and_tuning_the_file_proves_nothing(run, file):
+    validation = evobt.validate(run.folder, folds=2, engine="numba")
+    assert (validation.verdict, validation.searches) == ("edge", 2)
+
+    tuned = evobt.optimize(run.strategy_file, file, **QUICK | {"population": 16, "generations": 1})
+    judged = evobt.validate(tuned, folds=2, engine="numba")
+    assert judged.luck["p_value"] < 0.01
+    assert (judged.verdict, judged.expected_sharpe) == ("inconclusive", None)
+    assert "were discovered, among" in judged.reasons[0]
+    assert "(found)" in judged.reasons[0]
+
+
+def test_later_bars_can_test_a_written_file(run):
+    study, edge = solution_of(run).study, Verdict("edge", ["luck", "walk"])
+    (name, part), origin = *study.parts.items(), run.strategies[0].strategy.strategy.origin
+    study = replace(study, rules=replace(study.rules, origins=(origin,)))
+    assert judge_origin(edge, study).word == "inconclusive"
+    later = replace(study, parts={name: part._replace(train=part.held, held=None)})
+    assert judge_origin(edge, later) is edge
+
+
+def test_improving_keeps_the_rules_and_judges_the_gain(file, capsys):
+    Path("mine.py").write_text(MINE)
+    line = f"""discover --data {file} --improve mine.py --set window=30 --families volume --seed 1
+        --population 64 --generations 2 --min-trades 15 --engine numba --out found --json"""
+    assert main(shlex.split(line)) == 0
+    found = json.loads(capsys.readouterr().out)
+    Path("mine.py").rename("gone.py")
+    window = {"start": found["train"]["from"], "end": found["train"]["to"]}
+    improved = evobt.backtest(found["strategy_file"], file, **window)
+    original = evobt.backtest("gone.py", file, params={"window": 30}, **window)
+    assert dict(improved.metrics) == found["train"]["metrics"]
+    assert dict(original.metrics) == found["defaults"]["train"]["metrics"]
+    assert (improved.strategy, improved.params["window"]) == ("ImprovedMine", 30)
+    assert "optimize" not in Path(found["strategy_file"]).read_text()
+
+    validation = evobt.validate("found", folds=2, engine="numba")
+    assert validation.verdict == "edge"
+    assert validation.reasons[0].startswith("This verdict is on the gain over Mine.")
+
+
+def test_a_filter_that_drops_trades_at_random_gains_nothing():
+    random = np.random.default_rng(0)
+    for mean in (0.3, -0.3):  # the original has an edge, or pays heavy costs
+        original = random.normal(mean, 1, 4000)
+        kept = original * (random.random((200, 4000)) < 0.3)
+        left = beyond(kept, original)
+        t_values = left.sum(axis=1) / np.linalg.norm(left, axis=1)
+        assert abs(t_values.mean()) < 0.2
+        assert 0.75 < t_values.std() < 1.1
+        assert not beyond(original, original).any()
+
+
+def test_own_blocks_in_a_portfolio(bars):
+    symbols = {"a": bars.iloc[:6000], "b": bars.iloc[6000:12_000].set_axis(bars.index[:6000])}
+    options = QUICK | {"population": 48, "generations": 2, "min_trades": 10, "max_positions": 2}
+    found = evobt.discover(symbols, families="none", blocks=[surge, green], side="long", **options)
+    winner = found.strategies[0]
+    assert winner.rule.startswith("Long when surge(")
+    assert "def surge(" in winner.code
+    window = {"start": found.train.start, "end": found.train.end}
+    again = evobt.backtest(winner.strategy, symbols, max_positions=2, **window)
+    pd.testing.assert_frame_equal(again.trades, found.train.trades)
+
+
+def test_only_when_filters_the_side_that_it_names():
+    class Both(Strategy):
+        def rules(self, bars):
+            return Long(bars.close > bars.open), Short(bars.close < bars.open)
+
+    class Filtered(Both):
+        def rules(self, bars):
+            return only_when(super().rules(bars), short=bars.close.rsi(2) > 70)
+
+    class Written(Strategy):
+        def rules(self, bars):
+            falls = bars.close < bars.open
+            return Long(bars.close > bars.open), Short(falls & (bars.close.rsi(2) > 70))
+
+    assert trace(Filtered, 1).digest == trace(Written, 1).digest != trace(Both, 1).digest
+
+
+@pytest.mark.parametrize(
+    ("given", "message"),
+    [
+        ({"families": "trnd"}, "no family 'trnd'. Did you mean"),
+        ({"families": "none"}, "nothing to build rules from"),
+        ({"side": "both"}, "no side 'both'"),
+        ({"max_conditions": 7}, "max_conditions must be a whole number from 1 to 6"),
+        ({"genes": {"condition_1": "adx(14)"}}, "is for the discovery to choose"),
+        ({"improve": "breakout", "genes": {"channel": (10, 20)}}, "Give channel one value"),
+        ({"improve": "breakout", "side": "short"}, "Breakout is only ever long"),
+        ({"blocks": len}, "len is not a block"),
+        ({"blocks": "absent.py"}, "Cannot read the blocks absent.py"),
+        ({"blocks": [surge, surge]}, "Two blocks are named surge"),
+    ],
+)
+def test_bad_input(bars, given, message):
+    with pytest.raises(InputError, match=message):
+        evobt.discover(bars.iloc[:500], **{"families": "calendar"} | given)
+
+
+def test_a_faulty_block_is_reported_at_its_line(bars):
+    text = "from evobt import block\n\n\n@block\ndef stretch(bars):\n    return bars.close.rsi(3)\n"
+    Path("blocks.py").write_text(text)
+    with pytest.raises(InputError, match=r"blocks\.py, line 4: stretch must return a condition"):
+        evobt.discover(bars.iloc[:500], blocks="blocks.py")
+    with pytest.raises(InputError, match="must lie evenly"):
+        block(levels=[10, 30, 70], directional=True)
