@@ -38,6 +38,9 @@ class Excerpt:
                 origin = getattr(node, "module", None) or ""
                 origin = "evobt" if origin.partition(".")[0] in OURS else origin
                 imports |= {(origin, each.name, each.asname or "") for each in node.names}
+                if ("evobt", "*", "") in imports:  # of which only those in use are written
+                    imports |= {("evobt", name, "") for name in sys.modules["evobt"].__all__}
+                    imports.remove(("evobt", "*", ""))
             else:
                 statements.append(textwrap.dedent("\n".join(lines[n - 1] for n in lines_of(node))))
         imported = {(origin or name).partition(".")[0] for origin, name, _ in imports}

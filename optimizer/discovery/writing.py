@@ -266,7 +266,7 @@ def _call(opening: str, arguments: list[str]) -> str:
 def _docstring(text: str) -> str:
     if len(text) <= WIDTH - 10:
         return f'"""{text}"""'
-    return textwrap.fill(f'"""{text}', WIDTH - 4, break_on_hyphens=False) + '\n"""'
+    return textwrap.fill(f'"""{text}', WIDTH - 7, break_on_hyphens=False) + '\n"""'
 
 
 def _indented(text: str) -> str:
