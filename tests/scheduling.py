@@ -16,6 +16,7 @@ SLOW = (
     "test_triton",
     "test_fill_rules",
     "test_whole_way",
+    "test_in_the_tools",
     "test_result",
     "test_pool",
     "test_pool_programs",

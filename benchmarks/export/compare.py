@@ -11,6 +11,7 @@ import evobt
 from backtest.engines.numpy_series import Host
 from benchmarks.export.tools import run_all
 from evobt.api.inputs import traded_symbols
+from evobt.exporters.names import users_names
 from features.graph.node import Op
 from features.graph.tables import everywhere
 from ohlcv.panel import Panel
@@ -34,6 +35,7 @@ class Agreement:
     other_signals: int = 0
     ties: int = 0  # of those, the ones after a comparison that is equal on paper
     other_levels: int = 0
+    probes: dict = field(default_factory=dict)  # on how many bars each differs
     trades: int = 0
     same: int = 0
     # The trades that only one of the two has, by the label of the listed rule that parted them.
@@ -49,7 +51,10 @@ def compare_all(tool, cases):
     for case, (made, result) in zip(cases, run_all(tool, cases), strict=True):
         if result and "error" in result:
             raise RuntimeError(f"{case.name} failed in {tool}:\n{made.code}\n{result['error']}")
-        found.append(made and _Comparison(case, made, result).agreement)
+        if case.prices:
+            found.append(Agreement(case, made, theirs=result["seen"]))
+        else:
+            found.append(made and _Comparison(case, made, result).agreement)
     return found
 
 
@@ -67,7 +72,9 @@ class _Comparison:
             if made.to == "freqtrade":
                 series = next(own for pair, own in series.items() if _symbol(pair) == symbol)
             self._series(host, series)
-        self._trades(result["trades"])
+            self._probes(host, {name: own for name, own in series.items() if "probe" in name})
+        if not self.agreement.probes:  # which are in a strategy that never trades
+            self._trades(result["trades"])
 
     def _series(self, host, series):
         found, count = self.agreement, len(self.times) - self.first
@@ -94,6 +101,18 @@ class _Comparison:
                 found.first_differences += [
                     (name, bar) for bar in bars.tolist() if bar not in tied
                 ][:1]
+
+    def _probes(self, host, series):
+        """The series that the rules call probe_1, probe_2 and so on."""
+        case, count = self.case, len(self.times) - self.first
+        for name, node in users_names(case.inputs.strategy, case.bar_length):
+            if name in series:
+                ours = host.series(node, self.genes)[self.first :]
+                theirs, slack = (
+                    np.array(series[name][-count:], float),
+                    _CLOSE_ENOUGH * np.nanstd(ours),
+                )
+                self.agreement.probes[name] = int((~np.isclose(ours, theirs, 0, slack, True)).sum())
 
     def _is_tied(self, host, condition, bar):
         """Whether a comparison in it is decided by the last digits, lately."""

@@ -17,7 +17,9 @@ from freqtrade.data.converter import trim_dataframes
 from freqtrade.data.history import get_datahandler, get_timerange
 from freqtrade.enums import CandleType, RunMode
 from freqtrade.exchange import Exchange
+from freqtrade.freqtradebot import FreqtradeBot
 from freqtrade.optimize.backtesting import Backtesting
+from freqtrade.persistence import Trade, enable_database_use
 
 _EXCHANGES = {}
 _COLUMNS = ["date", "open", "high", "low", "close", "volume"]
@@ -61,26 +63,58 @@ def _store(job, config):
         Exchange.markets[pair] = _market(pair)
 
 
-def _run(job):
+def _configure(job, mode, **arguments):
     folder = Path(job["folder"])
-    (folder / "data").mkdir()
-    arguments = {"config": [job["config"]], "user_data_dir": folder, "datadir": folder / "data"}
-    arguments |= {"strategy_path": str(folder), "timerange": f"{job['start']}-"}
-    config = Configuration(arguments, RunMode.HYPEROPT).get_config()
+    (folder / "data").mkdir(exist_ok=True)
+    arguments |= {"config": [job["config"]], "user_data_dir": folder, "datadir": folder / "data"}
+    return Configuration(arguments | {"strategy_path": str(folder)}, mode).get_config()
+
+
+def _dry_run(job):
+    """The bot itself, on candles that are moved to end now. It is given a price, and then another.
+
+    This gives the trade's stop and its reason for leaving, after each.
+    """
+    enable_database_use()
+    config = _configure(job, RunMode.DRY_RUN, db_url=f"sqlite:///{job['folder']}/trades.sqlite")
+    config["exchange"]["enable_ws"] = False
+    ((pair, period, rows),) = job["bars"]
+    bars, length = pd.DataFrame(rows, columns=_COLUMNS), pd.Timedelta(period)
+    bars["date"] = pd.date_range(
+        end=pd.Timestamp.now("UTC").floor(length) - length,
+        periods=len(bars),
+        freq=length,
+        unit="ms",
+    )
+    # The clock is anywhere in the candle, and not at its open.
+    config |= {"ignore_buying_expired_candle_after": 0}
+    Exchange.markets[pair], seen = _market(pair), []
+    for price in job["prices"]:
+        bot = FreqtradeBot(config)  # anew, as after a restart
+        book = {"bids": [[price, 1e9]], "asks": [[price, 1e9]]}
+        bot.exchange.fetch_l2_order_book = lambda *_, book=book, **__: book
+        bot.exchange.refresh_latest_ohlcv = lambda *_, **__: {}
+        bot.exchange._klines[pair, period, config["candle_type_def"]] = bars
+        for _ in range(3):
+            bot.process()
+        trades = Trade.get_trades_proxy()
+        seen.append([(trade.stop_loss, trade.exit_reason) for trade in trades])
+    return {"seen": seen}
+
+
+def _backtest(job):
+    config = _configure(job, RunMode.HYPEROPT, timerange=f"{job['start']}-")
     _store(job, config)
     test = Backtesting(config, _EXCHANGES.get(config["trading_mode"]))
     _EXCHANGES[config["trading_mode"]] = test.exchange
     test._set_strategy(test.strategylist[0])
-    # As a bot in dry run would, which asks for more than a backtest does.
+    # As a bot would, which asks for more than a backtest does.
     validate_config_consistency(config | {"runmode": RunMode.DRY_RUN})
     bars, span = test.load_bt_data()
     analyzed = test.strategy.advise_all_indicators(bars)
     start, end = get_timerange(trim_dataframes(analyzed, span, test.required_startup))
     series = {
-        pair: {
-            name: frame.loc[frame["date"] >= start, name].astype(float).tolist()
-            for name in job["series"]
-        }
+        pair: {name: _column(frame[frame["date"] >= start], name) for name in job["series"]}
         for pair, frame in analyzed.items()
     }
     trades = test.backtest(analyzed, start, end)["results"]
@@ -99,6 +133,12 @@ def _run(job):
             for trade in trades.itertuples()
         ],
     }
+
+
+def _column(frame, name):
+    """One that comes from other candles has their suffix."""
+    merged = (each for each in frame if each.startswith(f"{name}_"))
+    return frame[name if name in frame else next(merged)].astype(float).tolist()
 
 
 def _refuse(*_, **__):
@@ -122,7 +162,7 @@ def main(file):
         complaints = _Complaints()
         logging.getLogger("freqtrade.strategy").addHandler(complaints)
         try:
-            result = _run(job)
+            result = _dry_run(job) if "prices" in job else _backtest(job)
         except Exception:
             result = {"error": traceback.format_exc()}
         results.append({"error": complaints.messages[0]} if complaints.messages else result)

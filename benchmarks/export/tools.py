@@ -1,6 +1,7 @@
 """Export many strategies, and run them all in one process of freqtrade or of PineTS."""
 
 import json
+import re
 import subprocess
 import tempfile
 from dataclasses import dataclass, field
@@ -41,6 +42,7 @@ class Case:
     params: dict = field(default_factory=dict)
     others: dict = field(default_factory=dict)  # for each name, a symbol and its bars
     options: dict = field(default_factory=dict)  # of both `export` and `backtest`
+    prices: tuple = ()  # with these, freqtrade runs its bot after the last bar, and no backtest
 
     @property
     def arguments(self):
@@ -99,6 +101,7 @@ def probes(made):
     """The series of an exported file that have a counterpart in the rules."""
     parts = ("entry", "exit", "stop", "target", "trail", "price")
     names = [f"{side}_{part}" for side in ("long", "short") for part in parts]
+    names += dict.fromkeys(re.findall(r"\bprobe_\d+\b", made.code))
     form = 'dataframe["{}"] = ' if made.to == "freqtrade" else " {} = "
     return [name for name in names if form.format(name) in made.code]
 
@@ -156,6 +159,7 @@ def _pine_job(case, made):
 def _freqtrade_job(case, made):
     settled = ":USDT" if '"futures"' in made.config else ""
     return {
+        **({"prices": case.prices} if case.prices else {}),
         **{"folder": str(made.path.parent), "config": str(made.config_path)},
         **{"start": int(case.index[case.first(made)].timestamp()), "series": probes(made)},
         "bars": [

@@ -164,7 +164,7 @@ def make_export(
     out: str | os.PathLike[str] | None,
 ) -> Export:
     """`out` is a file, or a folder in which the files get their own names."""
-    if to not in TARGETS:
+    if to is None or to not in TARGETS:
         hint = (
             suggest(str(to), TARGETS)
             if to
@@ -205,7 +205,7 @@ def _subject(
     """With the verdict that applies to it, and the files that it was read from."""
     if run is None and not given.names_bars and (length := _named_length(given, file)):
         inputs, faithful = _without_bars(given, length), False
-        params = {**(file.params if file else {}), **overrides}
+        params: Mapping[str, object] = {**(file.params if file else {}), **overrides}
     else:
         replay = plan_replay(given, costs, run=run, file=file, overrides=overrides, combine=None)
         inputs, params, faithful = replay.inputs, replay.params, replay.faithful and run is not None

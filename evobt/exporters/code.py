@@ -24,6 +24,7 @@ _LEVELS = {"select": CHOICE, "where": CHOICE, "or": OR, "and": AND, "add": SUM, 
 _LEVELS |= dict.fromkeys(("lt", "le", "eq", "ne"), COMPARISON)
 _LEVELS |= {"mul": PRODUCT, "div": PRODUCT, "neg": SIGN, "not": SIGN}
 _LABELS = {"mean": "sma", "wilder": "rma", "weighted_mean": "wma", "total": "sum", "ago": "before"}
+_LABELS |= {"was": "before"}
 _LABELS |= {"parabolic_sar": "sar", "session_mean": "vwap", "channel_index": "cci", "on": "value"}
 _LABELS |= {"plain_supertrend": "supertrend", "since_midnight": "minute_of_day"}
 _LONGEST = 64  # of an expression that is part of another
@@ -78,7 +79,7 @@ def label(node: Node) -> str:
     op = node.op.rstrip("?")
     if op == "complete":
         return label(node.args[0])
-    if op in CONDITIONS and not op.startswith("cross"):
+    if op in CONDITIONS and not op.startswith(("cross", "was")):
         return "condition"
     return "value" if op in BAR_BY_BAR else _LABELS.get(op, op)
 
@@ -160,7 +161,12 @@ class Block:
         source = node.args[0].args[0] if node.op == "complete" else node.args[0]
         own = source.name if source.op == "column" else self.named.get(source, "")
         of_one = sum(arg.varies for arg in node.args) == 1 or node.op in ("complete", "value_when")
-        tells = of_one and own.isidentifier() and own != "close" and len(own) < 20
+        tells = (
+            of_one
+            and len(own) < 20
+            and own.isidentifier()
+            and not own.startswith(("close", "value"))
+        )
         return self.names.new(f"{own}_{kind}" if tells else kind)
 
     def remember(self, node: Node, name: str, code: Code) -> None:
@@ -174,7 +180,7 @@ class Block:
             if long and arg.varies and not (arg.op == node.op and arg.op in ("and", "or")):
                 self.variable(arg)
         self._known[node] = self.express(node, [self._known[arg] for arg in operands])
-        shared = self._reads[node] > 1 and (node.op != "ago" or bool(node.args[0].args))
+        shared = self._reads[node] > 1 and node.op not in ("ago", "was", "not")
         wanted = node in self.hints or node in self._wanted or shared
         if node.varies and (wanted or self.must_name(node)):
             self.variable(node)

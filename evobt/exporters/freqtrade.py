@@ -284,7 +284,7 @@ class _Writer:
             gene.name: members.new(_unprefixed(gene.name), "value") for gene in legs.genes
         }
         leaves = _FIGURES | {gene: f"self.{name}.value" for gene, name in self.parameters.items()}
-        sources = dict.fromkeys(n.value for n in legs.nodes if isinstance(n.value, Source))
+        sources = legs.sources
         suffixes = Names(())
         self._module = module = Module(
             legs.hints,
@@ -297,7 +297,7 @@ class _Writer:
         own = [*COLUMNS, *_SIGNALS.split()]
         for source in sources:
             hints = self._hints_on(source)
-            roots = [n.args[0] for n in legs.nodes if n.value == source]
+            roots = [node.args[0] for node in sources[source]]
             module.informative[source] = ColumnBlock(
                 replace(module, hints=hints), Names(own), roots
             )
@@ -468,9 +468,8 @@ class _Writer:
 
     def _hints_on(self, source: Source) -> dict[Node, str]:
         suffix, hints = f"_{self._module.suffixes[source]}", self.legs.hints
-        return {
-            n.args[0]: name.removesuffix(suffix) for n, name in hints.items() if n.value == source
-        }
+        named = (node for node in self.legs.sources[source] if node in hints)
+        return {node.args[0]: hints[node].removesuffix(suffix) for node in named}
 
 
 def _kind(gene: Domain) -> str:

@@ -22,7 +22,7 @@ from evobt.exporters.terms import (
 )
 from features.bars import Bars
 from features.graph.expression import Expression
-from features.graph.node import ONE, ZERO, Node, gene, walk
+from features.graph.node import ONE, ZERO, Node, ago, const, gene, negate, walk
 from features.series import Series
 from ohlcv.candles import COLUMNS, PRICES
 
@@ -42,6 +42,8 @@ _MAY_BE_MISSING |= {"correlation", "channel_index", "session_mean"}
 # These are in the unit of their first argument.
 _LIKE_FIRST = _AVERAGES | _TYPICAL | {"on", "hma", "dema", "tema", "linreg", "complete", "fill"}
 _LIKE_FIRST |= {"value_when", "session_mean", "parabolic_sar", "min", "max", "higher", "lower"}
+
+_Form = tuple[str, *tuple[Node, ...]]  # an operation and its arguments
 
 
 class _Placeholders(Bars):
@@ -70,7 +72,6 @@ def _patterns() -> tuple[_Pattern, ...]:
         "rsi": ("xn", x.rsi(n)),
         "zscore": ("xn", x.zscore(n)),
         "sample_std": ("xn", x.std(n, sample=True)),
-        "lowest": ("xn", x.lowest(n)),
         "hma": ("xn", x.hma(n)),
         "dema": ("xn", x.dema(n)),
         "tema": ("xn", x.tema(n)),
@@ -130,8 +131,22 @@ class Idioms:
     def __init__(self, terms: Terms, spellings: Mapping[str, str]) -> None:
         self._terms, self._spellings = terms, spellings
         self._done: dict[Node, Node] = {}
+        self._wholes: dict[Node, _Form] = {}
         self._gaps: set[Node] = set()
         self._positive: set[Node] = set()
+
+    def keep_whole(self, conditions: list[Node], shifts: list[Node]) -> None:
+        """The graph negates and shifts each comparison. For these, say `not x` and `x[1]`."""
+        of = self._terms.of
+        own = set(map(of, conditions))
+        for condition in conditions:
+            opposite = negate(condition)
+            made: dict[Node, _Form] = {of(opposite): ("not", of(condition))}
+            for each in (condition, opposite):
+                made |= {of(ago(each, n)): ("was", of(each), of(n)) for n in shifts}
+            for node, form in made.items():
+                if node not in own and node.varies and node != form[1]:
+                    self._wholes.setdefault(node, form)
 
     def of(self, root: Node) -> Node:
         done = self._done
@@ -149,6 +164,11 @@ class Idioms:
             fits = pattern.shape.op == node.op and _match(pattern, node, self._terms)
             if fits and (found := self._idiom(pattern, [self.of(arg) for arg in fits])):
                 return found
+        if node in self._wholes:
+            form, *parts = self._wholes.pop(node)
+            parts = list(map(self.of, parts))
+            if form == "was" or parts[0] not in self._gaps:  # what is unknown must stay false
+                return self._noted(term(form, *parts))
         op, args, value = str(node.op), [self._done[arg] for arg in node.args], node.value
         if op == "where" and args[0] not in self._gaps:
             op, args = "select", [args[0], *args[2:]]
@@ -158,6 +178,10 @@ class Idioms:
             args[-1] = self._noted(term("eq", args[-1], ONE))
         elif op == "fill" and args[0] in self._positive and args[0].op == "column":
             return args[0]
+        elif op == "floor" and (hours := _hours(args[0])):
+            return hours
+        elif op == "sub" and args[1].op == "mul" and (minutes := _minutes(*args)):
+            return minutes
         elif isinstance(value, Loop):
             return self._noted(term(op, *args, value=self._loop(value)))
         return self._spelt(op, args, value)
@@ -226,6 +250,23 @@ class Idioms:
         return node
 
 
+def _hours(node: Node) -> Node | None:
+    if node.op == "div" and node.args[0].op == "since_midnight" and node.args[1] == const(60):
+        return term("hour", *node.args[0].args, value=node.args[0].value)
+    return None
+
+
+def _minutes(whole: Node, hours: Node) -> Node | None:
+    if whole.op == "floor" and (clock := whole.args[0]).op == "since_midnight":
+        hour = term("hour", *clock.args, value=clock.value)
+        return (
+            term("minute", *clock.args, value=clock.value)
+            if hours.args == (const(60), hour)
+            else None
+        )
+    return None
+
+
 def warmup(roots: list[Node], genes: Mapping[str, float]) -> dict[Source | None, int]:
     """The bars after which no series depends on where the history began, on each kind of bars."""
     needed: dict[Source | None, int] = {}
@@ -235,7 +276,7 @@ def warmup(roots: list[Node], genes: Mapping[str, float]) -> dict[Source | None,
         if op == "on":
             source = cast(Source, node.value)
             needed[source], start = max(needed.get(source, 0), int(start) + 1), 0
-        elif op in ("ago", "roc", *_WINDOWS, *_FORGETS):
+        elif op in ("ago", "was", "roc", *_WINDOWS, *_FORGETS):
             count = float(evaluate(node.args[3 if op == "plain_supertrend" else -1], genes))
             start += count * _FORGETS.get(op, 1) - (op in _WINDOWS)
         elif op in ("crossover", "crossunder", "direction", "true_range"):

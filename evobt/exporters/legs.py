@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property, reduce
+from typing import cast
 
 from evobt.exporters.idioms import Idioms, warmup
 from evobt.exporters.names import users_names
@@ -29,6 +30,7 @@ from strategy.rules import Named, Rung, Side
 
 # The costs, for the rules that read them. No gene can have such a name.
 TAKER_FEE, MAKER_FEE, SLIPPAGE = map(gene, ("@taker_fee", "@maker_fee", "@slippage"))
+_MOST_SHIFTS = 8
 _STOPS = {INITIAL: "stop_loss", TRAILING: "trailing_stop", BREAK_EVEN: "break_even"}
 FILL_PRICES = (nodes.ENTRY_PRICE, nodes.BEST_PRICE, nodes.FIRST_PRICE, nodes.LAST_PRICE)
 
@@ -141,6 +143,8 @@ class Leg:
     @property
     def may_reenter(self) -> bool:
         """Whether an exit can come due at a close where the same side wants to enter."""
+        if self.cooldown and self.cooldown.op == "const" and self.cooldown != ZERO:
+            return False
         return bool(self.max_bars or any(each.node.reads_trade for each in self.exits))
 
 
@@ -157,6 +161,10 @@ class Legs:
         self.rates = {node: float(f"{rate:.12g}") for node, rate in rates.items()}
         numbers = {n: float(v) for n, v in self.params.items() if not isinstance(v, str)}
         self.values = numbers | {node.name: rate for node, rate in self.rates.items()}
+        self._named = users_names(subject.strategy, subject.bar_length)
+        conditions = [node for _, node in self._named if node.is_condition and not node.reads_trade]
+        shifts = [node.args[1] for node in walk(rules.roots) if node.op == "ago"]
+        self._idioms.keep_whole(conditions, list(dict.fromkeys(shifts))[:_MOST_SHIFTS])
         self.sides = tuple(map(self._leg, rules.sides))
 
     def __iter__(self) -> Iterator[Leg]:
@@ -173,8 +181,16 @@ class Legs:
     def nodes(self) -> list[Node]:
         """Every term, also those on other bars and inside recursions."""
         found = walk(self.roots)
-        loops = (node.value.results for node in found if isinstance(node.value, Loop))
-        return [*found, *walk(result for results in loops for result in results)]
+        loops = (cast(Loop, node.value) for node in found if node.op == "recursion")
+        return [*found, *walk(result for loop in loops for result in loop.results)]
+
+    @cached_property
+    def sources(self) -> dict[Source, list[Node]]:
+        """The other bars that are read, each with its `on` terms."""
+        found: dict[Source, list[Node]] = {}
+        for node in (each for each in self.nodes if each.op == "on"):
+            found.setdefault(cast(Source, node.value), []).append(node)
+        return found
 
     @cached_property
     def operations(self) -> frozenset[str]:
@@ -201,7 +217,7 @@ class Legs:
         """The user's name for each term that has one."""
         hints: dict[Node, str] = {}
         subject = self.subject
-        for name, node in users_names(subject.strategy, subject.bar_length):
+        for name, node in self._named:
             for side in subject.rules.sides if node.reads_trade else subject.rules.sides[:1]:
                 meant = for_side(node, side.direction, scales=bool(side.rungs))
                 hints.setdefault(self._term(meant, side), name)

@@ -20,9 +20,10 @@ from features.trade import MOVING
 from ohlcv.candles import COLUMNS
 from ohlcv.instruments import Instrument
 from ohlcv.support.errors import InputError
-from ohlcv.timeframes import DAY, format_duration
+from ohlcv.timeframes import DAY, MONTH, WEEK, format_duration, parse_timeframe
 from strategy.rules import Named
 
+_CALENDAR = (WEEK, MONTH, *map(parse_timeframe, ("3mo", "6mo", "12mo")))
 _MOST_PLOTS = 24  # of series. Pine allows 64 in all
 _FIGURES = {
     **{name: name for name in ("entry_price", "first_price", "last_price", "adds", "reductions")},
@@ -89,6 +90,11 @@ def _check(legs: Legs) -> None:
             )
         elif longer and not timeframe(longer.length):
             message = f"TradingView has no bars of {format_duration(longer.length)}. Use others."
+        elif longer and DAY % longer.length and longer.length not in _CALENDAR:
+            message = (
+                f"TradingView starts bars of {format_duration(longer.length)} anew each day or "
+                "year, and evobt does not. Use a length that divides a day, or 1w or 1mo."
+            )
         elif longer and longer.length < DAY and (longer.offset or longer.zone not in (None, "UTC")):
             message = (
                 "TradingView starts intraday bars with the symbol's session, so they take no tz or "
@@ -135,7 +141,7 @@ def _differences(legs: Legs) -> Iterator[str]:
         "Size: the quantity is worked out at the signal's close, not at the fill, and rounded to "
         "the symbol's lot. No margin is called."
     )
-    if any(node.value.longer for node in legs.nodes if isinstance(node.value, Source)):
+    if any(source.longer for source in legs.sources):
         yield (
             "Longer bars: TradingView cuts them by the symbol's session, and evobt by the clock "
             "that the rules name. They agree on a market that trades around the clock in UTC."
@@ -166,7 +172,7 @@ class _Writer:
         parts = (f"{side}_{part}" for side in ("long", "short") for part in _PARTS)
         names = Names({*reserved(), *_OWN.split(), *_FIGURES.values(), *parts})
         self.inputs = {gene.name: names.new(gene.name, "input") for gene in legs.genes}
-        read = {node.value.symbol for node in legs.nodes if isinstance(node.value, Source)}
+        read = {source.symbol for source in legs.sources}
         self.symbols = {
             name: (names.new(f"{name}_symbol"), market.bar_length)
             for name, market in subject.others.items()
@@ -265,9 +271,9 @@ class _Writer:
         return f" * (1 {'+' if leg.direction > 0 else '-'} slippage)"
 
     def leverage(self, leg: Leg) -> Code:
-        most = 1 / self.instrument.margin if self.instrument.margin else None
+        most = const(1 / self.instrument.margin) if self.instrument.margin else None
         own = leg.ref("leverage") if "leverage" in leg.series else None
-        return self.text(_join("min", [*filter(None, [own, most and const(most)])]) or ONE)
+        return self.text(_join("min", [*filter(None, [own, most])]) or ONE)
 
     def plots(self) -> list[tuple[str, bool]]:
         """The series to draw, each with whether it is a price."""

@@ -17,7 +17,7 @@ from evobt.exporters.terms import (
     term,
 )
 from features.graph.node import TRUE, Node, walk
-from ohlcv.timeframes import DAY, MINUTE, SECOND, WEEK, months_in
+from ohlcv.timeframes import DAY, MINUTE, SECOND, WEEK, format_duration, months_in
 
 HELPERS = "helpers.pine"
 _WINDOWS = {
@@ -51,6 +51,9 @@ SPELLINGS = {
     **{f"{op}?": "complete" for op in _WINDOWS},
     **_AVERAGES,
     **{f"{op}?": text for op, text in _AVERAGES.items()},
+    "was": "{0}[{1}]",
+    "hour": "hour(time, {zone})",
+    "minute": "minute(time, {zone})",
     "ticks": "ticks({0})",
     "complete": "complete({0}, {1}, {2})",
     "wilder": "ta.rma({0}, {1})",
@@ -113,7 +116,7 @@ def timeframe(length: int) -> str | None:
 
 
 def _has_state(node: Node) -> bool:
-    return node.op.rstrip("?") not in BAR_BY_BAR and node.op != "ago"
+    return node.op.rstrip("?") not in BAR_BY_BAR and node.op not in ("ago", "was")
 
 
 def reserved() -> set[str]:
@@ -173,7 +176,7 @@ class PineBlock(Block):
             return self._recursion(node)
         if op in ("output", *_DMI):
             return self._several(node, args)
-        if op in ("ago", "channel_index"):
+        if op in ("ago", "was", "channel_index"):
             args[0] = self.variable(node.args[0])
         return spell(SPELLINGS[op], node, args, **self._clock(node))
 
@@ -230,13 +233,16 @@ class PineBlock(Block):
         symbol, length = script.symbols.get(source.symbol or "", ("syminfo.tickerid", 0))
         length = source.longer.length if source.longer else length
         period, series = quoted(timeframe(length) or ""), self.variable(node.args[0])
-        name, request = self.new_name(node), f"request.security({symbol}, {period}"
+        there = format_duration(length) if source.longer else None
+        described = "_".join(filter(None, [source.symbol, series.text, there]))
+        name = self.new_name(node) if node in self.hints else self.names.new(described)
+        request = f"request.security({symbol}, {period}"
         if length <= script.bar_length:
             self.lines.append(f"float {name} = {request}, {series})")
         else:
-            both = ", ".join(self.names.new(f"{name}_{when}") for when in ("now", "before"))
-            ahead = "lookahead = barmerge.lookahead_on"
-            self.lines.append(f"[{both}] = {request}, [{series}, {series}[1]], {ahead})")
-            self.lines.append(f"float {name} = last_closed({period}, {both})")
+            parts = ", ".join(self.names.new(f"{name}_{part}") for part in ("now", "before", "end"))
+            wanted = f"[{series}, {series}[1], time_close], lookahead = barmerge.lookahead_on"
+            self.lines.append(f"[{parts}] = {request}, {wanted})")
+            self.lines.append(f"float {name} = last_closed({parts})")
         self.remember(node, name, Code(name))
         return Code(name)

@@ -19,7 +19,7 @@ from evobt.exporters.code import (
     spell,
 )
 from evobt.exporters.names import Names
-from evobt.exporters.terms import Loop, Source, inside, is_fixed, previous, slot, term
+from evobt.exporters.terms import CONDITIONS, Loop, Source, inside, is_fixed, previous, slot, term
 from features.graph.node import TRUE, Node
 from features.graph.tables import Call
 from ohlcv.timeframes import MINUTE
@@ -46,9 +46,9 @@ SPELLINGS = {
     **{"and": "{0:2} & {1:2}", "or": "{0:1} | {1:1}", "not": "~{0:7}", "ago": "{0:7}.shift({1})"},
     **{"select": "choose({0}, {1}, {2})", "where": "choose({0}, {2}, choose({1}, {3}, np.nan))"},
     **{"fill": "{0:7}.fillna({1})", "spread": "Series({0}, dataframe.index, float)"},
-    **dict.fromkeys(("lowest", "lowest?"), "{0:7}.rolling({1}).min()"),
     **dict.fromkeys(("zscore", "zscore?"), "zscore({0}, {1})"),
     "highest": "{0:7}.rolling({1}).max()",
+    "lowest": "{0:7}.rolling({1}).min()",
     "mean": "{0:7}.rolling({1}).mean()",
     "total": "{0:7}.rolling({1}).sum()",
     "std": "deviation({0}, {1})",
@@ -80,6 +80,9 @@ SPELLINGS = {
     "parabolic_sar": "ta.SAR({0}, {1}, {2}, {3})",
     "session_mean": "session_vwap({0}, {1}, {2})",
     "since_midnight": "minute_of_day({0}, {zone})",
+    "was": "{0:7}.shift({1}, fill_value=False)",
+    "hour": "{0}.dt.tz_convert({zone}).dt.hour.astype(float)",
+    "minute": "{0}.dt.tz_convert({zone}).dt.minute.astype(float)",
     "weekday": "{date}.dt.weekday.astype(float)",
     "month": "{date}.dt.month.astype(float)",
     "day": "{date}.dt.day.astype(float)",
@@ -176,6 +179,10 @@ class ColumnBlock(NumberBlock):
         return self.names.new(f"{name}_here") if name.endswith(merged) else name
 
     def assign(self, name: str, node: Node, code: Code) -> Code:
+        if not (node.varies or node.op in CONDITIONS):  # a trade's plan cannot store NumPy's ints
+            code = Code(
+                repr(node.value) if code.text[-1].isdigit() and not node.args else f"float({code})"
+            )
         self.lines += statement(f'dataframe["{name}"] = ', code)
         return Code(f'dataframe["{name}"]')
 

@@ -48,7 +48,8 @@ _OPERATIONS: Mapping[str, Callable[..., Any]] = {
     "where": lambda yes, no, a, b: a if yes else b if no else math.nan,
 }
 BAR_BY_BAR = frozenset({*_OPERATIONS, "not", "spread", "ticks"})
-CONDITIONS = frozenset({"lt", "le", "eq", "ne", "and", "or", "not", "crossover", "crossunder"})
+CONDITIONS = frozenset({"lt", "le", "eq", "ne", "and", "or", "not", "was"})
+CONDITIONS |= {"crossover", "crossunder", "crossover?", "crossunder?"}
 # Missing in, missing out.
 ARITHMETIC = frozenset(
     {"add", "sub", "mul", "div", "min", "max", "abs", "sqrt", "log", "exp", "floor", "neg"}
@@ -196,6 +197,12 @@ class Algebra:
                 return self.make("sub" if op == "add" else "add", a, b.args[0])
             case ("mul", (a, b)) if isinstance(a.value, float) and a.value < 0:
                 return self.make("neg", self.make("mul", const(-a.value), b))
+            case ("highest", (a, bars)) if a.op == "neg":
+                return term("neg", term("lowest", a.args[0], bars))
+            case ("ago", (a, bars)) if a.op == "neg" and a.varies:
+                return term("neg", self.make("ago", a.args[0], bars))
+            case ("lt" | "le", (a, b)) if a.op == b.op == "neg":
+                return self.make(op, b.args[0], a.args[0])
             case ("neg", (a,)) if a.op == "neg":
                 return a.args[0]
             case ("floor", (a,)) if a.op == "add" and a.args[1] == HALF:
