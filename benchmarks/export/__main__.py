@@ -44,16 +44,17 @@ def main():
     parser.add_argument(
         "--data", type=Path, default=Path("../shared/data/coins"), help="hourly coins"
     )
-    parser.add_argument("--bars", type=int, default=4000)
+    parser.add_argument("--bars", type=int, default=3000)
     parser.add_argument(
-        "--graphs", type=int, default=60, help="random strategies, on half as many bars"
+        "--graphs", type=int, default=30, help="random strategies, on a third of the bars"
     )
     parser.add_argument("--seed", type=int, default=1000, help="that of the first")
     parser.add_argument("--to", choices=TOOLS)
+    parser.add_argument("--only", choices=("examples", "random"))
     args = parser.parse_args()
     files = {f"{coin}USDT": next(args.data.glob(f"{coin}*")) for coin in COINS}
     coins = {n: evobt.load(file).loc["2025-01-01":].iloc[: args.bars] for n, file in files.items()}
-    short = {name: bars.iloc[: args.bars // 2] for name, bars in coins.items()}
+    short = {name: bars.iloc[: args.bars // 3] for name, bars in coins.items()}
     with tempfile.TemporaryDirectory() as folder:
         drawn = []
         for seed in range(args.seed, args.seed + args.graphs):
@@ -62,10 +63,10 @@ def main():
                 {"btc": ("BTCUSDT", short["BTCUSDT"])} if '"btc"' in Path(file).read_text() else {}
             )
             drawn.append(Case(f"seed {seed}", file, {symbol: short[symbol]}, others=others))
-        examples = known({"ETHUSDT": coins["ETHUSDT"]}, coins)
+        groups = {"examples": known({"ETHUSDT": coins["ETHUSDT"]}, coins), "random": drawn}
         for tool in [args.to] if args.to else TOOLS:
-            report(f"{tool}, built-ins and examples", compare_all(tool, examples))
-            report(f"{tool}, random", compare_all(tool, drawn))
+            for group in [args.only] if args.only else groups:
+                report(f"{tool}, {group}", compare_all(tool, groups[group]))
 
 
 if __name__ == "__main__":

@@ -16,7 +16,7 @@ from backtest.result import backtest_individual
 from evobt.api.discover import as_written
 from evobt.api.hints import spell
 from evobt.api.inputs import Data, Inputs, Sources, Symbols, files_read, make_costs, traded_symbols
-from evobt.api.replay import plan_replay
+from evobt.api.replay import Replay, plan_replay
 from evobt.api.runs import RunOrFolder, record_of
 from evobt.exporters.freqtrade import write_freqtrade
 from evobt.exporters.header import MARK
@@ -33,6 +33,7 @@ from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.files import atomic_write, write_errors
 from ohlcv.support.notices import collecting, name_some, notify, withholding
 from ohlcv.timeframes import format_duration, parse_timeframe
+from optimizer.discovered import FILE
 from optimizer.pareto import pick_member
 from optimizer.run import Run, solution_of
 from optimizer.storage.schema import RunRecord
@@ -133,7 +134,10 @@ def export(
             data = dict(traded_symbols(study.symbols))
     if isinstance(run, Run) and run.folder is None:
         picked = None if member is None else pick_member(run.front, member)
-        values = {**(picked or run).params, **values}
+        if run.strategies and not picked:
+            strategy = run.strategies[0].strategy
+        else:
+            values = {**(picked or run).params, **values}
         max_positions = max_positions or study.max_positions
     elif run is not None:
         record = stored_member(record_of(run, "export"), member)
@@ -207,9 +211,14 @@ def _subject(
         inputs, faithful = _without_bars(given, length), False
         params: Mapping[str, object] = {**(file.params if file else {}), **overrides}
     else:
-        replay = plan_replay(given, costs, run=run, file=file, overrides=overrides, combine=None)
+        # A discovery's own genes spell its rules. What users set are the genes of its file.
+        own = {} if run and (run.folder / FILE).exists() else overrides
+        replay = plan_replay(given, costs, run=run, file=file, overrides=own, combine=None)
         inputs, params, faithful = replay.inputs, replay.params, replay.faithful and run is not None
         length = next(iter(inputs.symbols.values())).bar_length
+        if inputs.rules.grammar:
+            (inputs, same), params = _discovered(replay, run, length), overrides
+            faithful = faithful and same and not overrides
         if run is None and not given.names_bars:
             notify(
                 f"No bars are named, so this is written for bars of {format_duration(length)}. For "
@@ -245,16 +254,34 @@ def _subject(
     return subject, verdict, [*keep, *([file.path] if file else [])]
 
 
-def _replay(inputs: Inputs, individual: Floats, costs: Costs) -> list[pd.DataFrame]:
-    """Each symbol's trades on all the bars."""
+def _discovered(replay: Replay, run: RunRecord | None, length: int) -> tuple[Inputs, bool]:
+    """A discovery's winner as its file has it, and whether that still makes the winner's trades."""
+    if run is None or run.member or not (run.folder / FILE).exists():
+        raise InputError(
+            f"A discovery is exported from its strategy's file, such as {FILE}. Name that with "
+            f"{spell('strategy')}, and its bars with {spell('data')}, in place of the run."
+        )
+    searched = replay.inputs
+    found = _without_bars(
+        Sources(strategy=run.folder / FILE, max_positions=searched.sources.max_positions), length
+    )
+    rules = replace(found.rules, has_instruments=searched.rules.has_instruments)
+    inputs = replace(searched, strategy=found.strategy, rules=rules)
+    both = (searched, searched.rules.encode(replay.params)), (inputs, rules.defaults)
+    then, now = (pd.concat(_replay(*each, replay.costs, run.train[0])) for each in both)
+    keys = ["side", "entry_time", "exit_time"]
+    if not (same := then[keys].equals(now[keys])):
+        notify(f"{run.folder / FILE} has been changed, and no longer makes the winner's trades.")
+    return inputs, same
+
+
+def _replay(
+    inputs: Inputs, individual: Floats, costs: Costs, start: str | None = None
+) -> list[pd.DataFrame]:
+    """Each symbol's trades."""
+    backtest = partial(backtest_individual, inputs.rules, start=start, end=None, costs=costs)
     with withholding():
-        results = [
-            backtest_individual(
-                inputs.rules, candles, individual, start=None, end=None, costs=costs
-            )
-            for candles in inputs.symbols.values()
-        ]
-    return [result.trades for result in results]
+        return [backtest(candles, individual).trades for candles in inputs.symbols.values()]
 
 
 def _named_length(given: Sources, file: ParamsFile | None) -> int | None:

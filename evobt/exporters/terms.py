@@ -32,6 +32,7 @@ from features.graph.node import (
 from features.graph.numpy_ops import OPERATIONS
 from features.graph.tables import Aligned, Call, Longer, Other, everywhere
 from features.indicators.recurrence import Body, Recurrence
+from ohlcv.support.errors import InputError
 
 NAN, HALF, MINUS_ONE = const(math.nan), const(0.5), const(-1)
 CLOSE = Node(Op.COLUMN, value="close")
@@ -259,6 +260,8 @@ class Terms(Algebra):
             return self.make("on", self.of(table.series), value=source)
         if isinstance(table, Call):
             return self._call(table)
+        if node.op is Op.TABLE:  # such as a discovery's choice among all its indicators
+            raise InputError("These rules hold a search's template. Export the file that it wrote.")
         if not node.args:
             return node
         args = [self._known[arg] for arg in node.args]

@@ -258,3 +258,17 @@ def test_bad_input_gets_its_cause(options, message):
 )
 def test_a_pair_is_read_from_a_name(name, pair, ticker):
     assert (find_pair(name), find_ticker(name)) == (pair, ticker)
+
+
+def test_a_discovery_is_exported_from_its_file():
+    budget = {"population": 8, "generations": 1, "min_trades": 3, "seed": 7, "device": "cpu"}
+    run = evobt.discover("demo:sp500", families=["oscillators"], out="found", **budget)
+    made = evobt.export("found", "pine")
+    assert made.name == "Discovered"
+    assert "Verdict   none yet" in made.code
+    assert made.params == evobt.backtest(run.strategy_file, "demo:sp500").params
+    rules = "    def rules(self, bars):\n        return Long(bars.close > 0)\n"
+    run.strategy_file.write_text(f"from evobt import *\nclass Edited(Strategy):\n{rules}")
+    made = evobt.export("found", "pine")
+    assert "none, since the rules" in made.code
+    assert any("no longer makes the winner's trades" in notice for notice in made.notices)

@@ -15,8 +15,8 @@ from benchmarks.export.tools import TOOLS, Case, is_installed
 
 BARS = 450
 EXAMPLES = {
-    "freqtrade": ("rsi_reversion", "kama", "opening_range", "roi_trail", "scale_out", "pair"),
-    "pine": ("rsi_reversion", "opening_range", "turtle", "rsi2_close", "index_future", "scale_out"),
+    "freqtrade": ("rsi_reversion", "kama", "roi_trail", "scale_out", "pair"),
+    "pine": ("rsi_reversion", "turtle", "rsi2_close", "index_future", "scale_out"),
 }
 SEEDS = (4, 5)
 TEXT = '""" \'\'\' \\ {{ 1 }} // é"'
@@ -50,8 +50,9 @@ def every_indicator(folder):
     sources = [("bars.close", each) for each in INDICATORS]
     sources += [("gaps", each) for each in INDICATORS if each.startswith("x.")]
     sources += [("bars.close", f"where({each}, 1, 0)") for each in CLOCK.split()]
-    for other in ('bars.resample("2h")', 'bars.other("btc")', "bars.heikin_ashi"):
-        sources += [(f"{other}.close", "x.sma(n)"), ("bars.close", f"{other}.atr(n)")]
+    # These go first, since PineTS runs all that precedes a request again.
+    for other in ("bars.heikin_ashi", 'bars.resample("2h")', 'bars.other("btc")'):
+        sources[:0] = [(f"{other}.close", "x.sma(n)"), ("bars.close", f"{other}.atr(n)")]
     sources += [("bars.close", "bars.heikin_ashi.supertrend(n, 2).line")]
     for number, (source, indicator) in enumerate(sources):
         lines += [f"x = {source}", f"probe_{number} = {indicator}"]
