@@ -46,7 +46,7 @@ def test_the_evaluator_gets_no_bar_after_the_window_and_drops_the_rest(rules, ca
             loaded.append(candles)
             return super().load(candles)
 
-    monkeypatch.setattr("optimizer.evaluators.failover.LocalEvaluator", Watched)
+    monkeypatch.setattr("optimizer.evaluators.machine.LocalEvaluator", Watched)
     options, parts = (
         SearchOptions(population=8, generations=2),
         {"": Part(candles, Window(700, 1999), None)},
