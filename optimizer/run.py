@@ -28,6 +28,7 @@ from optimizer.options import Ending, SearchOptions
 from optimizer.pareto import Front, pick_member, require_front
 from optimizer.results import combine_results
 from optimizer.study import Solution, Study
+from strategy.rules import Rules
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
@@ -280,11 +281,12 @@ def describe_results(run: Run) -> dict[str, Any]:
 
 
 def run_tables(run: Run) -> dict[str, Table]:
-    return comparison_tables(describe_results(run), run.train.costs, None)
+    heading = defaults_heading(run._solution.study.rules)
+    return comparison_tables(describe_results(run), run.train.costs, None, heading)
 
 
 def comparison_tables(
-    results: Mapping[str, Any], costs: Costs, member: int | None
+    results: Mapping[str, Any], costs: Costs, member: int | None, defaults: str | None = "Defaults"
 ) -> dict[str, Table]:
     """For each window, the winner or a member of the front beside its two benchmarks.
 
@@ -292,11 +294,16 @@ def comparison_tables(
     """
     columns = {
         candidate_heading(member): results,
-        "Defaults": results["defaults"],
+        **({defaults: results["defaults"]} if defaults else {}),
         BUY_AND_HOLD: results["buy_and_hold"],
     }
     windows = [window for window in WINDOWS if results[window]]
     return window_tables({name: [own[w] for w in windows] for name, own in columns.items()}, costs)
+
+
+def defaults_heading(rules: Rules) -> str | None:
+    """A discovery's defaults are the strategy that it improves, or else no rule worth a column."""
+    return "Defaults" if not rules.grammar else "Original" if rules.grammar.original else None
 
 
 def candidate_heading(member: int | None) -> str:

@@ -50,6 +50,7 @@ class Host:
             self._panel = PanelHost(cast(Panel, candles.peers.panel), memory)
         self._alignments: dict[Timeline, Alignment] = {(): Alignment(candles, candles.times[:0])}
         self._kept: LRUCache[Key, Results] = LRUCache(memory, _bytes_of)
+        self._packed: LRUCache[Node, Results] = LRUCache(memory, _bytes_of)  # see `_row`
         self._kept_lock = threading.Lock()
         # Not shared between hosts: equal nodes may hold different functions.
         self._programs: dict[Node, tuple[_Step, ...]] = {}
@@ -58,6 +59,7 @@ class Host:
     def forget(self) -> None:
         with self._kept_lock:
             self._kept.clear()
+            self._packed.clear()
 
     def series(self, node: Node, genes: Genes) -> NDArray[Any]:
         """A value for each bar: a float, or whether a condition is true. Do not change it."""
@@ -98,8 +100,17 @@ class Host:
     def _row(self, picked: Picked, genes: Genes) -> NDArray[Any]:
         """A search asks for hundreds in each generation, so one that is kept is found at once."""
         row = picked.rows[int(genes[picked.index.name])]
-        results = isinstance(row.value, Call) and self._recall((row.value.key, ()))
-        return results[0] if results else self._compute(row, genes, ())
+        if results := isinstance(row.value, Call) and self._recall((row.value.key, ())):
+            return results[0]
+        if 2 * 8 * self._size * len(picked.rows) <= self._kept.maxsize:
+            return self._compute(row, genes, ())
+        # They would push each other out, so they are kept at a quarter of the size.
+        if packed := self._packed.get(row):
+            return packed[0].astype(np.float64)
+        values = self._compute(row, genes, ())
+        if values.nbytes // 4 <= self._packed.maxsize:
+            self._packed[row] = (values.astype(np.float16),)
+        return values
 
     def _recall(self, key: Key) -> Results | None:
         with self._kept_lock:

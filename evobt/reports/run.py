@@ -17,7 +17,13 @@ from ohlcv.support.notices import notify
 from optimizer import plots
 from optimizer.heatmap import Heatmap, score_heatmap, searched_names
 from optimizer.pareto import RULE, Front, front_rows
-from optimizer.run import candidate_heading, candidate_notices, how_to_read, replay_on
+from optimizer.run import (
+    candidate_heading,
+    candidate_notices,
+    defaults_heading,
+    how_to_read,
+    replay_on,
+)
 from optimizer.storage.holdout_reuse import stored_warnings
 from optimizer.storage.schema import read_run
 from optimizer.storage.tables import read_front, read_history
@@ -82,10 +88,11 @@ def _page(
     rules, split = study.rules, replay_on(study, solution.winner)
     plot_data = plots.plot_data_of(rules, study.symbols, split)
     defaults = plots.plot_data_of(rules, study.symbols, replay_on(study, rules.defaults))
+    baseline = defaults_heading(rules)
     columns = {
         name: {
             candidate_heading(member): own.results,
-            "Defaults": defaults[name].results,
+            **({baseline: defaults[name].results} if baseline else {}),
             BUY_AND_HOLD: own.benchmarks,
         }
         for name, own in plot_data.items()

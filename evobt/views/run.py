@@ -238,8 +238,6 @@ def _discovered(run: Run) -> list[Text]:
         return []
     winner, *others = run.strategies
     lines = [Text("Winner", "bold"), *paragraph(winner.rule)]
-    if original := getattr(solution_of(run).study.rules.grammar, "original", None):
-        lines += paragraph(f"The defaults below are {original} as it was.", "dim")
     if others:
         lines += [Text(), Text("Others that trade differently, on the training bars", "bold")]
     for each in others:

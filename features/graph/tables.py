@@ -140,7 +140,10 @@ class Call:
 
 @dataclass(frozen=True, eq=False)
 class Picked:
-    """What a TABLE holds when it is the row at a gene's value. The rows depend on no gene."""
+    """What a TABLE holds when it is the row at a gene's value.
+
+    The rows depend on no gene, and their values are exact in float16.
+    """
 
     index: Node
     rows: tuple[Node, ...]

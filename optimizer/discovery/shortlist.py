@@ -64,7 +64,8 @@ def _different(study: Study, search: RuleSearch, winner: Batch, veto: Veto) -> I
 
     def returns_of(one: Batch) -> Floats:
         returns = replays.returns(replays.of(one.values[0]))
-        return (returns - returns.mean()) / (np.linalg.norm(returns - returns.mean()) or 1)
+        returns -= returns.mean()
+        return returns / (float(np.linalg.norm(returns)) or 1)
 
     def blocks_of(one: Batch) -> Integers:
         own = genomes.blocks[genomes.of(one.values)[0, : genomes.entries]]

@@ -76,6 +76,7 @@ def run(file, tmp_path_factory):
 def test_it_finds_the_edge_and_its_file_makes_the_winners_trades(run, file):
     assert run.strategy_file == run.folder / "discovered.py"
     assert run.to_dict()["strategy_file"] == str(run.strategy_file)
+    assert "Defaults" not in run._repr_html_()
     assert run.holdout.metrics["sharpe"] > 5
     for result in (run.train, run.holdout):
         again = evobt.backtest(run.strategy_file, file, start=result.start, end=result.end)

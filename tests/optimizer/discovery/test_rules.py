@@ -87,6 +87,15 @@ def test_no_condition_depends_on_the_scale_of_prices_or_on_later_bars():
     np.testing.assert_array_equal(rows_on(scaled.head(700)), whole[:, :700])
 
 
+def test_rows_that_do_not_fit_the_memory_are_the_same():
+    _, rules, _ = template()
+    table = next(node for node in walk(rules.roots) if isinstance(node.value, Picked))
+    picks = [{table.genes[0]: index} for index in range(1, 30)]
+    roomy, tight = Host(BARS), Host(BARS, memory=100_000)
+    for _ in range(2):
+        np.testing.assert_array_equal(tight.several(table, picks), roomy.several(table, picks))
+
+
 def test_no_condition_is_always_true_and_few_are_never():
     _, rules, _ = template()
     rows = dict(zip(rules.grammar.measures, rows_on(BARS)[:, 400:], strict=True))
