@@ -5,6 +5,7 @@ from __future__ import annotations
 import traceback
 from collections.abc import Callable
 from functools import wraps
+from inspect import signature
 from typing import ParamSpec, TypedDict
 
 from starlette.responses import Response
@@ -50,4 +51,6 @@ def json_route(route: Callable[Arguments, object]) -> Callable[Arguments, Respon
             return found["result"]
         return Response(to_json_plotly(found), media_type="application/json")
 
+    # An older FastAPI would look for the names in postponed annotations in this module.
+    vars(respond)["__signature__"] = signature(route, eval_str=True)
     return respond
