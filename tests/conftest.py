@@ -26,6 +26,11 @@ def pytest_configure(config):
             del os.environ[name]
     # Not the developer's own cache, but one that keeps compiled engines from run to run.
     os.environ["EVOBT_CACHE_DIR"] = str(ROOT / ".engine_cache")
+    # The tests read and write text as UTF-8, which is not the default on Windows.
+    if sys.platform == "win32":
+        if not sys.flags.utf8_mode:
+            raise pytest.UsageError("On Windows, run the tests with: python -X utf8 -m pytest")
+        os.environ["PYTHONUTF8"] = "1"
     # Test processes share the cores, and torch's idle threads would spin on them.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
     # A shell's background job ignores Ctrl-C, and so would every program that a test starts.
@@ -64,6 +69,8 @@ def pytest_runtest_setup(item):
         pytest.skip("needs a CUDA device")
     if item.get_closest_marker("triton") and sys.platform != "linux":
         pytest.skip("Triton is made for Linux")
+    if (mark := item.get_closest_marker("not_on_windows")) and sys.platform == "win32":
+        pytest.skip(f"Windows has no {mark.args[0]}")
 
 
 def _has_cuda():

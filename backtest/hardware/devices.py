@@ -140,9 +140,13 @@ def import_torch() -> None:
 
 @cache
 def _version(package: str) -> str:
-    from importlib.metadata import version
+    """The CPU's engine runs without torch, which a new Python may not have yet."""
+    from importlib.metadata import PackageNotFoundError, version
 
-    return version(package)
+    try:
+        return version(package)
+    except PackageNotFoundError:
+        return "not installed"
 
 
 def _is_apple_silicon() -> bool:

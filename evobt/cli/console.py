@@ -1,5 +1,6 @@
 """The two output streams. Standard output gets a command's result, and nothing else."""
 
+import errno
 import json
 import logging
 import os
@@ -7,7 +8,7 @@ import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
-from typing import TextIO
+from typing import Any, TextIO
 
 from rich.console import Console
 from rich.live import Live
@@ -15,6 +16,7 @@ from rich.text import Text
 
 from evobt.api.hints import as_flag, spelling
 from evobt.views.terminal import printable
+from ohlcv.support.files import WINDOWS
 from ohlcv.support.notices import logger, waiting
 
 _LOG_INTERVAL = 5.0  # seconds between lines of progress
@@ -22,7 +24,11 @@ _LOG_INTERVAL = 5.0  # seconds between lines of progress
 
 class _Console(Console):
     def on_broken_pipe(self) -> None:
-        _discard(self.file)  # a reader that has left is no reason to drop a search
+        _discard(self.file)  # in place of ending the program
+
+    def print(self, *objects: Any, **options: Any) -> None:
+        with _reader_may_leave(self.file):
+            super().print(*objects, **options)
 
 
 def open_console(stream: TextIO) -> Console:
@@ -101,10 +107,8 @@ def print_lines(lines: Iterable[Text]) -> None:
 
 
 def print_json(value: object) -> None:
-    try:
+    with _reader_may_leave(sys.stdout):
         print(json.dumps(value, indent=2, allow_nan=False), flush=True)
-    except BrokenPipeError:
-        _discard(sys.stdout)
 
 
 def escape_unencodable() -> None:
@@ -128,6 +132,17 @@ def _descriptor_diverted() -> Iterator[None]:
             stdout.flush()
         os.dup2(saved, 1)
         os.close(saved)
+
+
+@contextmanager
+def _reader_may_leave(stream: object) -> Iterator[None]:
+    """A closed pipe is no reason to drop a search. Windows calls it an invalid argument."""
+    try:
+        yield
+    except OSError as error:
+        if not (isinstance(error, BrokenPipeError) or (WINDOWS and error.errno == errno.EINVAL)):
+            raise
+        _discard(stream)
 
 
 def _discard(stream: object) -> None:

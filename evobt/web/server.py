@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import mimetypes
-import os
 import socket
 import webbrowser
 from collections.abc import AsyncIterator, Callable
@@ -61,7 +60,8 @@ def serve(port: int, *, browser: bool, announce: Callable[[str], object]) -> Non
     try:
         listener = socket.create_server((HOST, port))
     except OSError as error:
-        cause = os.strerror(error.errno) if error.errno else error
+        # Not `os.strerror`, which does not know the socket errors of Windows.
+        cause = (error.strerror or str(error)).partition(" (while")[0]
         raise InputError(
             f"Cannot listen on port {port}: {cause}. If evobt is already running, open "
             f"http://{HOST}:{port}. Or name another with --port."

@@ -280,6 +280,7 @@ def test_second_symbols_and_a_strategys_own_slots_are_kept(backtest):
     assert "max_positions" not in json.loads(Path("runs/first/best.json").read_text())
 
 
+@pytest.mark.not_on_windows("POSIX quoting")
 def test_the_repeat_command_repeats_the_search(capsys):
     run = search()
     words = repeat_words(read_run("runs/first"))

@@ -164,6 +164,7 @@ def test_with_no_holdout_nothing_is_evidence(cli):
     assert shown["metrics"] == shown["train"]["metrics"]
 
 
+@pytest.mark.not_on_windows("such file names")
 def test_the_next_commands_are_whole_literal_and_work(cli, monkeypatch):
     monkeypatch.setenv("COLUMNS", "30")
     folder = "[bold]my runs :smile: " + "x" * 90

@@ -8,6 +8,8 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
+
 ROOT = Path(__file__).resolve().parents[3]
 CLI = [sys.executable, str(ROOT / "cli.py")]
 SEARCH = ["optimize", "--strategy", "ema_cross", "--data", "demo:sp500", "--min-trades", "1"]
@@ -74,6 +76,7 @@ def test_closed_pipes_lose_neither_the_run_nor_the_status():
     assert Path("run", "best.json").is_file()
 
 
+@pytest.mark.not_on_windows("SIGINT for one process")
 def test_ctrl_c_during_live_progress_is_status_130_and_says_how_to_go_on():
     with subprocess.Popen(
         [*CLI, *SEARCH, "--strategy", "rsi_reversion", "--generations", "100000", "--json"],

@@ -92,6 +92,7 @@ def test_two_runs_are_compared(cli):  # noqa: F811
         "--warm-start start.json --columns close=close",
     ],
 )
+@pytest.mark.not_on_windows("POSIX quoting")
 def test_a_runs_command_repeats_it_from_anywhere_after_more_bars(cli, bars, monkeypatch, flags):  # noqa: F811
     Path("my $trategy's.py").write_text(EVERY_KIND)
     Path("aim.py").write_text(AIM)

@@ -24,9 +24,10 @@ def test_the_rest_of_the_file_is_kept_to_the_byte(mark, encoding, ending):
 
     ENV.write_bytes(content('"1"', ""))
     ENV.chmod(0o640)
+    mode = ENV.stat().st_mode
     save_values(ENV, {"GA_SEED": "7", "GA_SIGMA": "0.2", "GA_PATIENCE": ""})
     assert ENV.read_bytes() == content("7", "\nGA_SIGMA=0.2\n")
-    assert ENV.stat().st_mode & 0o777 == 0o640
+    assert ENV.stat().st_mode == mode
     assert list(Path().iterdir()) == [ENV]
 
 
@@ -46,6 +47,7 @@ def test_a_value_is_read_back_as_it_was_given(old, value):
     assert ("# why" in ENV.read_text()) == ("# why" in old)
 
 
+@pytest.mark.not_on_windows("permission bits")
 def test_a_new_file_is_private_and_a_link_stays_one():
     ENV.symlink_to("real")
     save_values(ENV, {"K": "1"})

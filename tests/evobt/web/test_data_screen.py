@@ -166,6 +166,7 @@ def test_bad_files_are_each_explained_and_mended_replaced_or_deleted(app, page):
     assert "--" not in page.locator("main").text_content()
 
 
+@pytest.mark.not_on_windows("such file names")
 def test_a_hostile_file_name_stays_text(app, page):
     (app.folder / HOSTILE).write_text("<script>alert(1)</script>")
     page.goto("/#/data")

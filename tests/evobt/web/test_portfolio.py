@@ -21,6 +21,8 @@ from tests.evobt.web.pages import beside, enter, fact, field, fill_in, go, press
 from tests.evobt.web.serving import RefusedError, bars
 from tests.evobt.web.test_report import body as whole_body
 
+pytestmark = pytest.mark.not_on_windows("such file names")
+
 HOSTILE = "=<img src=x onerror=alert(1)>$"
 NAMES = [HOSTILE, "A", "B", "late"]
 TINY = {"population": 8, "generations": 2, "min_trades": 1, "workers": 1, "device": "cpu"}

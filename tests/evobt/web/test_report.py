@@ -53,7 +53,7 @@ def test_each_command_leaves_a_report_that_is_up_to_date(cli):
     assert "Not validated" in (page := body("run/report.html"))
     assert "in 3 generations" in page
     Path("run/report.html").unlink()
-    assert "run/report.html" in cli("validate run --permutations 1 --folds 1").out
+    assert str(Path("run/report.html")) in cli("validate run --permutations 1 --folds 1").out
     assert all(text in body("run/report.html") for text in read_validation("run").reasons)
 
 
@@ -120,6 +120,7 @@ def test_fifty_symbols_that_trade_often_stay_under_ten_megabytes(cli):
     assert "Each symbol against SYMBOL7USDT" in page
 
 
+@pytest.mark.not_on_windows("such file names")
 def test_a_report_opens_from_a_file_with_all_its_charts_and_asks_for_nothing(cli, browser):
     source = f"</script>{HOSTILE}.csv"
     Path("<").mkdir()

@@ -2,6 +2,7 @@
 
 import csv
 import json
+import os
 import re
 import shutil
 from contextlib import chdir
@@ -24,6 +25,8 @@ from tests.evobt.web.pages import beside, cells, field, fill_in, press, saved, t
 from tests.evobt.web.serving import RefusedError
 
 HOSTILE = "<img src=x onerror=alert(1)> & 'a' #1 %20?"
+if os.name == "nt":  # which allows less in a folder's name
+    HOSTILE = "&lt; & 'a' #1 %20"
 TINY = {"population": 8, "generations": 2, "min_trades": 1, "workers": 1, "device": "cpu"}
 CROSS = """
 from pathlib import Path

@@ -155,6 +155,7 @@ def test_ranges_and_pins_outlast_another_strategy_and_other_bars(app, page, dip)
     expect(fact(page, "Searched")).to_have_text("window 15 to 50; hold pinned at 288")
 
 
+@pytest.mark.not_on_windows("SIGINT for one process")
 def test_neither_a_second_tab_nor_a_restart_changes_what_a_page_runs(app, page, dip):
     app.choose("dip.py", series=["demo:sp500"])
     page.goto("/#/strategy")

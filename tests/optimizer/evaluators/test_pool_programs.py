@@ -79,7 +79,10 @@ def program(*arguments):
             yield process
         except BaseException:
             with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
+                if sys.platform == "win32":
+                    process.kill()
+                else:
+                    os.killpg(process.pid, signal.SIGKILL)
             raise
 
 
@@ -132,6 +135,7 @@ def starting(process):
     ],
     ids=["error", "ctrl-c", "ctrl-c at the start", "kill -9"],
 )
+@pytest.mark.not_on_windows("process groups")
 def test_no_process_and_no_shared_memory_is_left(when, end, code):
     with program("-c", ENDING) as process:
         wait_until(lambda: when(process) or process.poll() is not None)

@@ -29,6 +29,8 @@ from strategy.builtin import BUILT_IN
 from tests.optimizer.evaluators.pools import RULES, WINDOW, draw, wait_until, walk
 from tests.optimizer.evaluators.test_portfolios import search_portfolio
 
+pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Ray makes clusters only on Linux")
+
 COSTS = Costs(long_rate_pct=20, short_rate_pct=20)  # what is charged depends on the bars' length
 BARS = load("demo:noise").iloc[:1500]
 SEARCH = {"population": 12, "generations": 3, "seed": 7, "min_trades": 2, "device": "cpu"}
