@@ -46,7 +46,7 @@ if TYPE_CHECKING:
     from strategy.rungs import Add, Reduce
     from strategy.sides import Long, Portfolio, Short, only_when
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "Add",
