@@ -18,7 +18,7 @@ from evobt.cli import main
         ("optimize --pop", "Did you mean --population?"),
         ("optimize --stratgy", "Did you mean --strategy?"),
         ("backtest --form", "Did you mean --from?"),
-        ("validate --tick", "It is a flag of optimize, discover, backtest, signal, check."),
+        ("validate --tick", "It is a flag of optimize, discover, backtest, signal, export, check."),
         ("validate --commission", ""),
         ("backtest --stop", ""),
         ("backtest --size", ""),
