@@ -171,3 +171,7 @@ def test_apple_silicon_has_no_more_free_than_the_machine(monkeypatch):
     assert find_hardware().gpus == (Gpu("mps", "Apple silicon", None, 12 * GB, 7 * GB),)
     monkeypatch.setattr(torch.backends.mps, "is_available", lambda: False)
     assert "macOS" in find_hardware().cause
+
+
+def test_a_package_that_is_missing_has_no_version():
+    assert devices._version("no-such-package") == "not installed"
