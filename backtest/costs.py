@@ -82,7 +82,7 @@ class Costs:
 
     def describe(self) -> str:
         maker, taker = (self.in_force()[f"{kind}_fee_bp"] for kind in ("maker", "taker"))
-        fee = "fee" if maker == taker else f"taker fee, {maker:g} bp maker fee"
+        fee = "commission" if maker == taker else f"taker and {maker:g} bp maker commission,"
         text = f"{taker:g} bp {fee} and {self.slippage_bp:g} bp slippage"
         if self.has_rates:
             text += f"; {self.long_rate_pct:g}% a year held long, {self.short_rate_pct:g}% short"

@@ -30,9 +30,9 @@ METRICS = {
     "calmar": Metric("Calmar ratio", "ratio", 1),
     "win_rate": Metric("Win rate", "fraction", 1),
     "profit_factor": Metric("Profit factor", "ratio", 1),
-    "mean_trade": Metric("Mean trade", "fraction", 1),
+    "mean_trade": Metric("Average trade", "fraction", 1),
     "exposure": Metric("Exposure", "fraction", -1),
-    "fees": Metric("Fees paid", "fraction", -1),
+    "fees": Metric("Commission", "fraction", -1),
     "holding_cost": Metric("Holding cost", "fraction", -1),
     "buy_and_hold": Metric("Buy-and-hold return", "fraction", 0),
 }

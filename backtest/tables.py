@@ -14,7 +14,7 @@ from backtest.result import Result
 Table: TypeAlias = list[list[str]]  # a row of headings, then rows that start with their label
 Figures: TypeAlias = Mapping[str, Any]  # as `Result.figures` gives them
 
-WINDOWS = {"train": "Training", "holdout": "Held-out"}
+WINDOWS = {"train": "In-sample", "holdout": "Out-of-sample"}
 BUY_AND_HOLD = "Buy-and-hold"
 LEGEND = (
     "All figures are after costs. Sharpe, Sortino and CAGR are annualised. Exposure is a share of "

@@ -380,7 +380,7 @@ def _speed(value: Number, name: str) -> Series:
     speed = as_series(value, f"The {name} of sar")
     if speed._node.varies or (isinstance(value, Real) and not 0 < float(value) <= 1):
         raise user_error(
-            f"The {name} of sar must be a gene, or a number above 0 and up to 1, as in "
+            f"The {name} of sar must be a parameter, or a number above 0 and up to 1, as in "
             "bars.sar(0.02, 0.2)."
         )
     return speed

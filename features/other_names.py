@@ -103,7 +103,7 @@ _IN_WORDS = {
     "rank": "Among a portfolio's symbols, use .cross_rank(). Over time, write an @indicator.",
     "rising": "For a rise on each of n bars, use (x > x.ago(1)).count(n) == n.",
     "falling": "For a fall on each of n bars, use (x < x.ago(1)).count(n) == n.",
-    "value values": "Use a gene or a series as it is.",
+    "value values": "Use a parameter or a series as it is.",
     "bfill backfill interpolate": "It would read later bars, so evobt has none.",
 }
 _NOT_BUILT_IN = """
@@ -148,7 +148,7 @@ FOR_CONDITIONS = by_each_name(
         "all": "For whether it held on all of n bars, use .count(n) == n.",
         "astype": "To make a number of a condition, use where(condition, 1, 0).",
         "value_when": "Call it on the series: x.value_when(condition).",
-        "value values": "Use a gene or a condition as it is.",
+        "value values": "Use a parameter or a condition as it is.",
     }
 )
 FOR_TRADE = _to_write(TRADE) | by_each_name(
@@ -194,7 +194,7 @@ FOR_SIDES = by_each_name(
     }
 )
 
-_GENE = "Declare a gene in the class body: {}."
+_GENE = "Declare a parameter in the class body: {}."
 FOR_IMPORTS = by_each_name(
     {
         "IntParameter Integer": _GENE.format("Int(5, 50, default=20)"),

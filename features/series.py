@@ -476,17 +476,17 @@ def bar_count(value: Number, name: str, *, least: int = 1) -> Series:
     if reads_open_trade(node):
         raise user_error(
             f"The number of bars for {name} cannot read `trade`, because it is settled before any "
-            "trade opens. Give a number or a gene, or compare with trade.bars in exit."
+            "trade opens. Give a number or a parameter, or compare with trade.bars in exit."
         )
     if node.varies:
         raise user_error(
-            f"The number of bars for {name} must be the same at every bar. Give a number, a gene "
-            "or arithmetic on genes, not a series."
+            f"The number of bars for {name} must be the same at every bar. Give a number, a "
+            "parameter or arithmetic on parameters, not a series."
         )
     if len(node.genes) > limits.WINDOW_GENES:
         raise user_error(
-            f"The number of bars for {name} depends on {len(node.genes)} genes, and the limit is "
-            f"{limits.WINDOW_GENES}. Give it a gene of its own."
+            f"The number of bars for {name} depends on {len(node.genes)} parameters, and the "
+            f"limit is {limits.WINDOW_GENES}. Give it a parameter of its own."
         )
     if (number := constant(count)) is not None:
         node = const(np.floor(number + 0.5))
@@ -505,7 +505,9 @@ def as_series(value: object, role: str = "This") -> Series:
             f"{role} must be a number or a series, but it is a condition. To make a number of "
             "one, use where(condition, 1, 0)."
         )
-    raise user_error(f"{role} must be a number, a gene or a series, but it is {_describe(value)}")
+    raise user_error(
+        f"{role} must be a number, a parameter or a series, but it is {_describe(value)}"
+    )
 
 
 def as_condition(value: object, role: str) -> Condition:
@@ -528,9 +530,9 @@ def _describe(value: object) -> str:
     if callable(value):
         return f"a function. Call it, as in {getattr(value, '__name__', 'sma')}(20)."
     if isinstance(value, str):
-        return f"the text {value!r}. For a length of time, declare a Duration gene."
+        return f"the text {value!r}. For a length of time, declare a Duration parameter."
     if hasattr(value, "_domain"):
-        return "a gene's declaration. Declare it in the class body, and use it as self.name."
+        return "a parameter's declaration. Declare it in the class body, and use it as self.name."
     if isinstance(value, tuple) and len(value) == 1:
         return "a tuple of one. Remove the comma at the end of the line that defines it."
     if hasattr(value, "__array__"):

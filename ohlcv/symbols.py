@@ -39,8 +39,8 @@ def check_symbols(symbols: Mapping[str, Candles]) -> None:
         if candles.bar_length != first.bar_length:
             raise InputError(
                 f"{leader} has bars of {format_duration(first.bar_length)}, and {name} of "
-                f"{format_duration(candles.bar_length)}, so a gene would mean something else for "
-                "each. Give them one length, as with --timeframe."
+                f"{format_duration(candles.bar_length)}, so a parameter would mean something else "
+                "for each. Give them one length, as with --timeframe."
             )
     seen: dict[str, str] = {}
     for name, candles in symbols.items():

@@ -32,9 +32,9 @@ def split_window(window: Window, holdout: float) -> tuple[Window, Window | None]
     held = math.floor(len(window) * holdout + 0.5)
     if len(window) - held < _MIN_BARS or (holdout and held < _MIN_BARS):
         raise InputError(
-            f"The window has {len(window):,} bars after the warm-up, and a holdout of {holdout:g} "
+            f"The window has {len(window):,} bars after the warm-up, and a hold-out of {holdout:g} "
             f"leaves {len(window) - held:,} to train on and {held:,} to hold out. A score needs "
-            f"at least {_MIN_BARS}. Give the search more bars, or change the holdout."
+            f"at least {_MIN_BARS}. Give the search more bars, or change the hold-out."
         )
     train = Window(window.first, window.last - held)
     return train, Window(train.last + 1, window.last) if held else None

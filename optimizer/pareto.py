@@ -74,7 +74,7 @@ class Front:
 
         last = len(self.aims) - 1
         chart = front_chart(self, whole("x", x, 0, last), whole("y", y, 0, last))
-        return as_figure(chart, "The front, on the training bars")
+        return as_figure(chart, "The Pareto front, on the in-sample bars")
 
     def _repr_html_(self) -> str:
         from optimizer.plots.notebook import front_html
@@ -135,7 +135,7 @@ def pick_member(front: Front | None, number: int) -> Member | None:
         return None
     notify(
         f"This is member {number} of the front, not its winner, member {front.winner}. Choose "
-        "by the training figures: held-out figures are no test of a member that they picked."
+        "by the in-sample figures: out-of-sample figures are no test of a member that they picked."
     )
     return member
 

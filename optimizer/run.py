@@ -34,8 +34,8 @@ if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
 ONLY_HELD_OUT = (
-    "Only the held-out figures count. The winner was picked for doing well on the training bars, "
-    "so it looks good there even with no edge."
+    "Only the out-of-sample figures count. The winner was picked for doing well on the in-sample "
+    "bars, so it looks good there even with no edge."
 )
 NO_HOLDOUT = (
     "No bars were held out, so nothing here is evidence of an edge: the winner was picked for "
@@ -223,7 +223,7 @@ def candidate_notices(split: Split, member: int | None = None) -> list[str]:
     if (trades := len(split.train.trades)) < FEW_TRADES:
         said.append(
             f"{'The winner' if member is None else f'Member {member}'} was chosen on few trades: "
-            f"{trades} on the training bars, where under {FEW_TRADES} is easily luck. Give the "
+            f"{trades} on the in-sample bars, where under {FEW_TRADES} is easily luck. Give the "
             "search more bars, or raise min_trades (--min-trades)."
         )
     return said
@@ -240,7 +240,7 @@ def how_to_read(*, held_out: bool, member: int | None = None) -> str:
     if member is None:
         return text
     text = text.replace("The winner", f"Member {member}").replace("the winner", f"member {member}")
-    chosen = " Held-out figures are no test of a member that was picked by them."
+    chosen = " Out-of-sample figures are no test of a member that was picked by them."
     return text + chosen if held_out else text
 
 

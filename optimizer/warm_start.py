@@ -107,7 +107,7 @@ def _fit(winner: Winner, rules: Rules, bar_length: int) -> Floats:
     unknown = [name for name in winner.params if name not in rules.domains]
     if len(unknown) == len(winner.params):
         raise InputError(
-            f"The warm start {winner.name} has none of the genes of {rules.name}, which are "
+            f"The warm start {winner.name} has none of the parameters of {rules.name}, which are "
             f"{', '.join(rules.domains)}. Name a winner of this strategy."
         )
     values, changes = rules.defaults, []
@@ -123,7 +123,7 @@ def _fit(winner: Winner, rules: Rules, bar_length: int) -> Floats:
             values[column] = gene.nearest(wanted)
         if values[column] != _encode(gene, then):
             changes.append(f"{gene.name}={then} becomes {gene.decode(values[column])}")
-    changes += [f"{name} is no gene and is left out" for name in unknown]
+    changes += [f"{name} is no parameter and is left out" for name in unknown]
     if changes:
         notify(f"To fit this search, the warm start {winner.name} changes: {'; '.join(changes)}.")
     return values
@@ -145,13 +145,13 @@ def _warn_of_holdout(winner: Winner, parts: list[Part]) -> None:
     if share := share_trained_on(parts, series):
         notify(
             f"The warm start {winner.name} was chosen on {math.ceil(round(100 * share, 6))}% of "
-            "the bars that this search holds out, so the held-out figures are no fresh test and "
-            "may overstate. Hold out later bars, or start without it."
+            "the bars that this search holds out, so the out-of-sample figures are no fresh test "
+            "and may overstate. Hold out later bars, or start without it."
         )
     elif not whole:
         notify(
             f"It is unknown which bars the warm start {winner.name} was chosen on. If this search "
-            "holds any of them out, the held-out figures are no fresh test."
+            "holds any of them out, the out-of-sample figures are no fresh test."
         )
 
 

@@ -65,7 +65,7 @@ class Strategy:
                 raise AttributeError(name)
             if hasattr(type(self), name):  # a property that failed: let its own error out
                 return object.__getattribute__(self, name)
-            raise unknown_name("gene", name, declared_genes(type(self)))
+            raise unknown_name("parameter", name, declared_genes(type(self)))
 
 
 def declared_genes(strategy: type[Strategy]) -> dict[str, Gene[Expression]]:
@@ -95,7 +95,7 @@ def _trace(strategy: type[Strategy], bar_length: int) -> Rules:
     genes = declared_genes(strategy)
     if len(genes) > limits.GENES:
         raise user_error(
-            f"This strategy has {len(genes):,} genes, and the limit is {limits.GENES}. Give "
+            f"This strategy has {len(genes):,} parameters, and the limit is {limits.GENES}. Give "
             "some of them plain values.",
             strategy._site,
         )
@@ -210,7 +210,7 @@ def _check_defaults(rules: Rules, genes: dict[str, Gene[Expression]]) -> None:
         alone = replace(rules, constraints=(constraint,))
         if (breach := alone.explain_breach(rules.defaults)) and not alone.allows(unrounded):
             raise user_error(
-                f"The defaults must keep to the constraints, but {breach}. Give the genes "
+                f"The defaults must keep to the constraints, but {breach}. Give the parameters "
                 "defaults that do, as in Int(5, 50, default=10).",
                 constraint.site,
             )
@@ -312,7 +312,8 @@ _REMEDIES = {
         "maximum(a, b) or where(condition, a, b)."
     ),
     r"unhashable type: 'Series'": (
-        "A gene cannot be the key of a dict. For roi, give pairs: [(0, 0.04), (self.wait, 0.01)]."
+        "A parameter cannot be the key of a dict. For roi, give pairs: [(0, 0.04), (self.wait, "
+        "0.01)]."
     ),
     r"name '(Strategy|Long|Short|Portfolio|Int|Float|Bool|Choice|Duration|where|minimum|maximum"
     r"|trade|account|last_trade|Add|Reduce|recursive|exp|log|sqrt)' is": ("Import it from evobt."),

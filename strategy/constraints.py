@@ -34,7 +34,7 @@ def read_constraints(
             )
         if item._node.varies:
             raise user_error(
-                "A constraint compares genes and numbers, never bars. Move this one into the "
+                "A constraint compares parameters and numbers, never bars. Move this one into the "
                 "rules' enter condition.",
                 line,
             )

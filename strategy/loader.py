@@ -70,7 +70,7 @@ def load_strategy(spec: StrategySpec) -> Loaded:
         if vars(spec):
             raise InputError(
                 f"What is set on this {type(spec).__name__} ({', '.join(vars(spec))}) would be "
-                "ignored. Give the class itself, and its genes' values as params."
+                "ignored. Give the class itself, and its parameters' values as params."
             )
         spec = type(spec)
     if isinstance(spec, type) and issubclass(spec, Strategy):

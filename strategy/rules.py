@@ -267,7 +267,9 @@ class Rules:
 
     def domain(self, name: str) -> Domain:
         if name not in self.domains:
-            raise InputError(f"{self.name} has no gene {name!r}. {suggest(name, self.domains)}")
+            raise InputError(
+                f"{self.name} has no parameter {name!r}. {suggest(name, self.domains)}"
+            )
         return self.domains[name]
 
     def encode(self, params: Mapping[str, object]) -> Floats:

@@ -179,7 +179,7 @@ class Portfolio:
         if count._node.varies or (number is not None and number % 1):
             raise _at_keyword(
                 "max_positions",
-                "max_positions must be a whole number or a gene, and the same at every bar.",
+                "max_positions must be a whole number or a parameter, and the same at every bar.",
             )
         self._sides, self._max_positions = sides, bar_count(count, "max_positions")
 

@@ -91,7 +91,7 @@ def thin(values: Floats, stretches: int = STRETCHES) -> Integers:
 
 def held_out_shades(held_out: Sequence[Result]) -> list[dict[str, object]]:
     times = sorted(time for one in held_out for time in stamps(instants(one.equity.index[[0, -1]])))
-    return [shade(times[0], times[-1], "Held-out")] if times else []
+    return [shade(times[0], times[-1], "Out-of-sample")] if times else []
 
 
 def _frame(traces: Sequence[Trace], held_out: Sequence[Result]) -> Chart:

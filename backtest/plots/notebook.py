@@ -39,7 +39,7 @@ if TYPE_CHECKING:
 
 PARAMETERS = "Parameters (durations in bars)"
 IN_BRIEF = "In brief. .analyze() has the whole report"
-_FLATTERED = "Only held-out figures count. Training figures look good even with no edge."
+_FLATTERED = "Only out-of-sample figures count. In-sample figures look good even with no edge."
 _MOST_ROWS = 20  # of symbols
 _MOST_CANDLES = 5000  # since a zoom in a notebook cannot ask for finer ones
 TEMPLATE = Environment(

@@ -114,7 +114,7 @@ def _shades(data: Prices) -> list[dict[str, object]]:
     if (held := data.held_out) is None:
         return []
     start, end = stamps(data.candles.times[[held.first, held.last]])
-    return [shade(start, end, "Held-out")]
+    return [shade(start, end, "Out-of-sample")]
 
 
 def _threshold(value: float, axis: str) -> dict[str, object]:

@@ -182,9 +182,9 @@ def _rolling(windows: Windows, analysis: Analysis, stretches: int) -> Iterator[S
 
 def _monte_carlo(analysis: Analysis) -> Section:
     key, title, held_out = "monte_carlo", "Monte Carlo", analysis.window == "holdout"
-    whose = "held-out trades" if held_out else "trades"
+    whose = "out-of-sample trades" if held_out else "trades"
     if analysis.window == "train":
-        return Section(key, title, ["It needs out-of-sample trades, and these are training bars."])
+        return Section(key, title, ["It needs out-of-sample trades, and these are in-sample bars."])
     if (figures := analysis.monte_carlo) is None:
         made = analysis.statistics["trades"]
         return Section(key, title, [f"It needs {FEWEST_TRADES} {whose} or more, not {made}."])

@@ -20,7 +20,7 @@ def photograph(address: str) -> None:
         page.goto(f"{address}/#/result")
         for _ in range(2):  # the longest trade first
             page.get_by_role("button", name=re.compile("^Bars")).click(timeout=120_000)
-        page.locator(".trades tbody tr", has_text="Training").first.click()
+        page.locator(".trades tbody tr", has_text="In-sample").first.click()
         expect(page.get_by_text(": long from")).to_be_visible(timeout=60_000)
         page.mouse.move(0, 0)
         page.screenshot(path=Path(__file__).with_name("app.png"))

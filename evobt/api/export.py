@@ -118,7 +118,7 @@ def export(
     stop_if_loading("export")
     if not isinstance(params, Mapping | pd.Series | None):
         raise InputError(
-            f"params must map genes' names to values, but it is {type(params).__name__}."
+            f"params must map parameters' names to values, but it is {type(params).__name__}."
         )
     if not isinstance(out, str | os.PathLike | None):
         raise InputError(f"out must be the path of a file, but it is {out!r}.")

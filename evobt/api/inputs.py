@@ -477,8 +477,8 @@ def note_idle_combine(rules: Rules, combine: str) -> None:
 def check_params(params: Mapping[str, object] | None) -> Mapping[str, object]:
     if not isinstance(params, Mapping | pd.Series | None):
         raise InputError(
-            f"params must map genes' names to values, but it is {type(params).__name__}. Give a "
-            "dict such as {'window': 50}, or a run's .params."
+            f"params must map parameters' names to values, but it is {type(params).__name__}. "
+            "Give a dict such as {'window': 50}, or a run's .params."
         )
     return {} if params is None else params
 

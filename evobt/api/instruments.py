@@ -49,7 +49,8 @@ def note_default_rates(symbols: Mapping[str, Candles], costs: Costs) -> None:
     at_default = {"fee_bp": fee, "slippage_bp": costs.slippage_bp == Costs.slippage_bp}
     if not (names := [name for name, unset in at_default.items() if unset]):
         return
-    rates = " and ".join(f"{getattr(costs, n):g} bp {n.removesuffix('_bp')}" for n in names)
+    words = {"fee_bp": "commission", "slippage_bp": "slippage"}
+    rates = " and ".join(f"{getattr(costs, name):g} bp {words[name]}" for name in names)
     amount = sum(getattr(costs, name) for name in names) * 1e-4 * first.columns["close"][-1]
     notify(
         f"The instrument of {first.source} has its own costs, and a fill also pays the default "

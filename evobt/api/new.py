@@ -14,7 +14,7 @@ _TEMPLATE = '''\
 
 evobt check --strategy FILE.py --data BARS.csv       find faults, before a search
 evobt backtest --strategy FILE.py --data BARS.csv    trade the defaults
-evobt optimize --strategy FILE.py --data BARS.csv    search the genes
+evobt optimize --strategy FILE.py --data BARS.csv    search the parameters
 """
 
 from evobt import {imported}
@@ -23,7 +23,7 @@ from evobt import {imported}
 class {name}(Strategy):
     """Buy a fall below the mean; sell the return to it."""
 
-    # Genes are what a search tunes: the lowest value, the highest, and a backtest's default.
+    # The parameters to tune: each has a lowest value, a highest, and a backtest's default.
     # There are also Choice([10, 20, 50]), Bool() and Duration("12h", "48h").
     window = Int(20, 100, default=50)
     depth = Float(1.0, 2.5, default=2.0)

@@ -142,7 +142,7 @@ def reopen_search(
             earlier = (*result.notices, *stored_warnings(result))
         elif stored.holdout and 0 < resumed.generations < (generations or 0):
             earlier += (
-                "This run was extended after its held-out figures at generation "
+                "This run was extended after its out-of-sample figures at generation "
                 f"{resumed.generations:,} were known. If they led to that, they are no longer an "
                 "unbiased test.",
             )

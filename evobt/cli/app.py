@@ -59,7 +59,7 @@ def _evobt(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Show the version."),
     ] = False,
 ) -> None:
-    """Evolve a trading strategy's parameters, and test them on bars that the search never saw.
+    """Optimize a trading strategy's parameters, and test them out-of-sample.
 
     A flag outranks the environment, which outranks .env. Exit status: 0 done, 1 no usable result,
     2 bad input or settings, 130 interrupted.

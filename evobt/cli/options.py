@@ -38,7 +38,7 @@ _DATA = (
 )
 _STRATEGIES = "seller_exhaustion, ema_cross, rsi_reversion, breakout, FILE.py or FILE.py:Class."
 _OBJECTIVES = (
-    "What to make best: sharpe, sortino, calmar, total_return, cagr, max_drawdown, win_rate, "
+    "The metric to optimize: sharpe, sortino, calmar, total_return, cagr, max_drawdown, win_rate, "
     "profit_factor, mean_trade, trades, exposure, fees, holding_cost, or FILE.py:function of "
     "the metrics. It repeats, to trade off several objectives."
 )
@@ -70,7 +70,8 @@ StrategyAgain = Annotated[
     flag("--strategy", "FILE.py", "The run's strategy, if it has moved or was given in Python."),
 ]
 Genes = Annotated[
-    Texts, flag("--set", "NAME=VALUE", "Pin a gene, or give it a range: window=10..50. It repeats.")
+    Texts,
+    flag("--set", "NAME=VALUE", "Pin a parameter, or give it a range: window=10..50. It repeats."),
 ]
 Params = Annotated[
     Text, flag("--params", "FILE", "A JSON file with a params object, such as best.json.")
@@ -86,7 +87,7 @@ Closed = Annotated[
     bool, Option("--closed", help="The last bar is finished, whatever the clock says.")
 ]
 Combine = Annotated[
-    Text, flag("--combine", "HOW", "Of the figures of symbols traded apart: mean or worst.", "mean")
+    Text, flag("--combine", "HOW", "Score symbols traded apart by their mean or worst.", "mean")
 ]
 Benchmark = Annotated[
     str | None,
@@ -94,9 +95,9 @@ Benchmark = Annotated[
 ]
 Member = Annotated[
     int | None,
-    flag("--member", "N", "With several objectives, this member of the front, not the winner."),
+    flag("--member", "N", "With several objectives, use this member of the Pareto front."),
 ]
-Validate = Annotated[bool, Option("--validate", help="Go on to a verdict: edge or luck.")]
+Validate = Annotated[bool, Option("--validate", help="Validate the run afterwards: edge or luck?")]
 Trades = Annotated[Text, flag("--trades", "FILE", "Write the trades as CSV.")]
 Fills = Annotated[Text, flag("--fills", "FILE", "Write each entry's and exit's fill as CSV.")]
 Equity = Annotated[Text, flag("--equity", "FILE", "Write each close's equity as CSV.")]
@@ -176,12 +177,14 @@ def trading(
 
 
 def costs(
-    fee_bp: Text = _text("--fee-bp", "BP", "Each fill's fee, in basis points.", "5"),
+    fee_bp: Text = _text("--fee-bp", "BP", "Each fill's commission, in basis points.", "5"),
     slippage_bp: Text = _text("--slippage-bp", "BP", "A taker's slippage, in basis points.", "5"),
     maker_fee_bp: Text = _text(
-        "--maker-fee-bp", "BP", "The fee of limit entries and targets, if not --fee-bp."
+        "--maker-fee-bp", "BP", "The commission of limit entries and targets, if not --fee-bp."
     ),
-    taker_fee_bp: Text = _text("--taker-fee-bp", "BP", "The fee of other fills, if not --fee-bp."),
+    taker_fee_bp: Text = _text(
+        "--taker-fee-bp", "BP", "The commission of other fills, if not --fee-bp."
+    ),
     long_rate_pct: Text = _text(
         "--long-rate-pct", "PCT", "What a long position costs to hold, in percent a year.", "0"
     ),
@@ -201,16 +204,22 @@ def instrument(
     ),
     multiplier: Text = _text("--multiplier", "N", "Money for each unit and point of price.", "1"),
     lot: Text = _text("--lot", "UNITS", "Trade whole multiples of this, such as 1 or 0.01."),
-    margin: Text = _text("--margin", "FRACTION", "The share of its value that a position ties up."),
+    margin: Text = _text("--margin", "FRACTION", "Initial margin: 0.05 allows 20x leverage."),
     maintenance_margin: Text = _text(
-        "--maintenance-margin", "FRACTION", "Liquidate if the equity falls to this share of it."
+        "--maintenance-margin", "FRACTION", "Liquidate at this share of a position's value."
     ),
-    fee_per_unit: Text = _text("--fee-per-unit", "MONEY", "Commission on top of --fee-bp.", "0"),
-    min_fee: Text = _text("--min-fee", "MONEY", "The least commission for a fill.", "0"),
-    spread: Text = _text("--spread", "PRICE|COLUMN", "Each fill pays half of it.", "0"),
+    fee_per_unit: Text = _text(
+        "--fee-per-unit", "MONEY", "Commission per unit, on top of --fee-bp.", "0"
+    ),
+    min_fee: Text = _text("--min-fee", "MONEY", "The minimum commission for a fill.", "0"),
+    spread: Text = _text(
+        "--spread", "PRICE|COLUMN", "The bid-ask spread. Each fill pays half.", "0"
+    ),
     funding: Text = _text("--funding", "COLUMN", "The data's funding rates: 0.0001 is 0.01%."),
     tick: Text = _text("--tick", "PRICE", "The step of order prices."),
-    slippage_ticks: Text = _text("--slippage-ticks", "N", "On top of --slippage-bp.", "0"),
+    slippage_ticks: Text = _text(
+        "--slippage-ticks", "N", "Slippage in ticks, on top of --slippage-bp.", "0"
+    ),
 ) -> None:
     """A file of instruments, and the keys of `Instrument`, which outrank it for every symbol."""
 
@@ -224,20 +233,18 @@ def search(
     time_limit: Text = _text("--time-limit", "SECONDS", "Begin no generation after this long."),
     seed: Text = _text("--seed", "N", "One seed gives one result. Without it, one is drawn."),
     objective: Texts = _text("--objective", "METRIC", _OBJECTIVES, "sharpe"),
-    min_trades: Text = _text(
-        "--min-trades", "N", "Trades that a winner must make in training.", "10"
-    ),
+    min_trades: Text = _text("--min-trades", "N", "In-sample trades that a winner needs.", "10"),
     holdout: Text = _text(
-        "--holdout", "FRACTION", "The window's last share, kept from the search.", "0.25"
+        "--holdout", "FRACTION", "The last share of the bars, kept out-of-sample.", "0.25"
     ),
     mutation_rate: Text = _text(
-        "--mutation-rate", "FRACTION", "The chance that each gene of a child mutates.", "0.1"
+        "--mutation-rate", "FRACTION", "The chance that each parameter of a child mutates.", "0.1"
     ),
     sigma: Text = _text(
-        "--sigma", "FRACTION", "A mutation's deviation, as a share of the gene's range.", "0.1"
+        "--sigma", "FRACTION", "A mutation's deviation, as a share of the parameter's range.", "0.1"
     ),
     elite_fraction: Text = _text(
-        "--elite-fraction", "FRACTION", "The best share, which may live on.", "1"
+        "--elite-fraction", "FRACTION", "The best share, which may survive.", "1"
     ),
     tournament_size: Text = _text(
         "--tournament-size", "N", "Candidates that compete to be a parent.", "3"
@@ -288,12 +295,12 @@ def cluster(
 def run_inputs(
     strategy: StrategyAgain = None,
     data: Texts = _text(
-        "--data", "FILE", "The run's bars, likewise. It repeats, for several symbols."
+        "--data", "FILE", "The run's bars, if they have moved. It repeats, for several symbols."
     ),
-    universe: Text = _text("--universe", "SOURCE", "The run's universe, likewise."),
+    universe: Text = _text("--universe", "SOURCE", "The run's universe, if it has moved."),
     others: Others = None,
     objective: Texts = _text(
-        "--objective", "FILE.py:function", "The run's own objective, likewise. It repeats."
+        "--objective", "FILE.py:function", "The run's own objective, if it has moved. It repeats."
     ),
 ) -> None:
     """What a stored run can no longer find."""

@@ -48,7 +48,7 @@ def run_to_the_end(search: Search, messages: Messages) -> Run:
                 score = format_metric(progress.objective, progress.best)
                 genes = ", ".join(f"{name}={value}" for name, value in params.items())
                 messages.say(
-                    f"Best so far, on the training bars after {progress.evaluations:,} backtests: "
+                    f"Best so far, on the in-sample bars after {progress.evaluations:,} backtests: "
                     f"{progress.objective} {score}, with {genes}"
                 )
             messages.say(f"To go on: {command_line('resume', str(search.folder))}")

@@ -210,8 +210,8 @@ def _note_overruled_fee(flags: Mapping[str, Entry], implicit: Mapping[str, Entry
     for kind in ("maker", "taker"):
         if "fee_bp" in flags and (entry := implicit.get(f"{kind}_fee_bp")):
             notify(
-                f"--fee-bp does not change the {kind}'s fee, which is set to {entry.value} bp. "
-                f"See {entry.origin}."
+                f"--fee-bp does not change the {kind}'s commission, which is set to {entry.value} "
+                f"bp. See {entry.origin}."
             )
 
 

@@ -50,7 +50,7 @@ def of_account(data: PlotData) -> dict[str, object]:
     if traded and len(ranked) > MOST_MEMBERS:
         ranked = [name for name in ranked if name in traded]
     names, note = extremes(ranked, MOST_MEMBERS), ""
-    where = ", held-out" if data.holdout else ""
+    where = ", out-of-sample" if data.holdout else ""
     if len(names) < len(shares):
         note = (
             f"Of the {len(shares):,} symbols, those that contributed most and least{where} are "

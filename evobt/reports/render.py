@@ -171,7 +171,7 @@ def _figures(columns: Columns) -> dict[str, object]:
     own = next(iter(columns.values()))
     figures = {name: [each.figures() for each in results] for name, results in columns.items()}
     tables = window_tables(figures, own[0].costs)
-    titles, suffix = (list(tables), ", held-out") if len(own) > 1 else (["Window"], "")
+    titles, suffix = (list(tables), ", out-of-sample") if len(own) > 1 else (["Window"], "")
     headline = metric_rows([own[-1].figures()], _HEADLINE)
     if combine := own[-1].combine:  # which tells them from the evidence's, of equal parts
         for row in headline[:3]:

@@ -140,9 +140,9 @@ def _page(
 
 def _evidence(validation: Validation, apart: bool) -> list[tuple[Section, Chart | None]]:
     charts = {
-        "Luck test": plots.permutation_chart(validation),
+        "Permutation test": plots.permutation_chart(validation),
         "Walk-forward": plots.walk_forward_chart(validation),
-        "Fragility": plots.sensitivity_chart(validation),
+        "Stress tests": plots.sensitivity_chart(validation),
     }
     return [
         (section, charts.get(section.title)) for section in sections_of(validation, apart=apart)

@@ -12,7 +12,7 @@ from evobt.views.terminal import facts, page, paragraph, table
 from ohlcv.support.notices import name_some
 from optimizer.storage.catalog import POOLED
 
-SEEN = "* These held-out bars had been seen before, so they are no longer a fresh test."
+SEEN = "* These out-of-sample bars had been seen before, so they are no longer a fresh test."
 
 _SIDES = ("A", "B")
 _BY_SYMBOL = ("source", "rows", "fingerprint")  # these may list hundreds of values
@@ -39,14 +39,16 @@ def score_tables(compared: Mapping[str, Any]) -> dict[str, list[list[str]]]:
     """The rows of two runs' metrics, by the window's title. `compare_runs` gives the argument."""
     return {
         title: [[_label(n), *(_score(n, v) for v in pair)] for n, pair in compared[window].items()]
-        for title, window in (("Training bars", "train"), ("Held-out bars", "holdout"))
+        for title, window in (("In-sample bars", "train"), ("Out-of-sample bars", "holdout"))
     }
 
 
 def runs_summary(runs: Sequence[Mapping[str, Any]], home: Path) -> list[Text]:
     if not runs:
         return paragraph(f"There are no runs in {home}. To make one: {command_line('optimize')}")
-    rows = [["Run", "State", "Strategy", "Data", "Objective", "Train", "Hold-out", "Verdict"]]
+    rows = [
+        ["Run", "State", "Strategy", "Data", "Objective", "In-sample", "Out-of-sample", "Verdict"]
+    ]
     columns, notes = ("name", "state", "strategy", "data", "objective", "train", "holdout"), []
     for run in runs:
         cells = {**run, **run_cells(run)}

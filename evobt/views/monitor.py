@@ -78,7 +78,7 @@ def refit_facts(found: Refit) -> dict[str, str]:
     return {
         "Refit": f"of {found.previous}, with {format_count(found.new_bars, 'new bar')}",
         "Strategy": f"{trained.strategy} on {trained.source}, seed {found.run.seed}",
-        "Trained": describe_window(trained),
+        "In-sample": describe_window(trained),
         **({"Schedule": describe_schedule(found.train, found.step)} if found.step else {}),
         "Verdict": f"{found.verdict}, on the method" if found.verdict else "none yet",
     }

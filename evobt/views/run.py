@@ -55,13 +55,14 @@ SEARCH_AGAIN = "Search again with --holdout 0.25."
 _NO_TRADES = "The strategy made no trades. Try a longer window or looser entry parameters."
 _ONE_ACCOUNT = "To trade the symbols in one account, add --max-positions N."
 ALTERED = (
-    "This is not the run as it was stored: its parameters, rules, bars or costs differ. Held-out "
-    "figures count only for choices that were made without seeing them."
+    "This is not the run as it was stored: its parameters, rules, bars or costs differ. "
+    "Out-of-sample figures count only for choices that were made without seeing them."
 )
 _MEMBERS = 12  # of a front, that are shown
 
 
 def run_summary(run: Run, files: Mapping[str, Path], *, validating: bool) -> list[Text]:
+    """The out-of-sample result and its caveats come first, and how it was found last."""
     study = solution_of(run).study
     rules, symbols = study.rules, study.symbols
     winner = Split(run.train, run.holdout)
@@ -76,6 +77,7 @@ def run_summary(run: Run, files: Mapping[str, Path], *, validating: bool) -> lis
         **_workers(run),
         **_fallback(run.fallback),
     }
+    parameters = gene_table(rules, run.train, "Winner")
     stored = {"Run": str(run.folder), **_files(files)}
     if run.strategy_file:
         stored["File"] = str(run.strategy_file)
@@ -83,18 +85,19 @@ def run_summary(run: Run, files: Mapping[str, Path], *, validating: bool) -> lis
     if not validating:
         stored["Validate"] = command_line("validate", str(run.folder))
     return page(
-        facts(_inputs(run.train, symbols, study.universe) | _windows(winner) | search),
-        *_front(run),
-        _discovered(run)
-        or _parameters(gene_table(rules, run.train, "Winner"), f"{BEST} and --json have"),
+        _interpretation(winner),
+        _warnings(holdout_warnings(run.notices)),
+        _simulated(run.train),
+        facts(_inputs(run.train, symbols, study.universe) | _windows(winner)),
+        _discovered(run),
         *(
             facts({"Symbol": name} | _windows(Split(own.train, own.holdout))) + _comparison(own)
             for name, own in (run.symbols if len(symbols) <= FEW_SYMBOLS else {}).items()
         ),
         *_figures(winner, _comparison(run), run.analyze()),
-        _interpretation(winner),
-        _warnings(holdout_warnings(run.notices)),
-        _simulated(run.train),
+        [] if run.strategies else _parameters(parameters, f"{BEST} and --json have"),
+        *_front(run),
+        facts(search),
         facts(stored),
     )
 
@@ -118,19 +121,19 @@ def backtest_summary(
     engine = {"Engine": f"{first.engine} on {first.device}", **_fallback(first.fallback)}
     judged = {"Verdict": verdict} if verdict else {}
     picked = {"Member": f"{member} of the front, in the winner's place"} if member else {}
+    rule = rule_facts(rules, first.params)
     return page(
-        facts(inputs | picked | _windows(outcome) | engine | judged),
-        facts(rule_facts(rules, first.params))
-        or _parameters(gene_table(rules, first, "Value"), "--json has"),
+        advice,
+        _warnings(replay.holdout_warnings),
+        _simulated(first),
+        facts(inputs | picked | rule | _windows(outcome) | judged),
         *(
             facts({"Symbol": name} | _windows(own)) + _metrics(own)
             for name, own in (outcome.symbols if len(symbols) <= FEW_SYMBOLS else {}).items()
         ),
         *_figures(outcome, _metrics(outcome), analysis),
-        advice,
-        _warnings(replay.holdout_warnings),
-        _simulated(first),
-        facts(_files(files)),
+        [] if rule else _parameters(gene_table(rules, first, "Value"), "--json has"),
+        facts(engine | _files(files)),
     )
 
 
@@ -168,10 +171,10 @@ def instrument_facts(symbols: Mapping[str, Candles]) -> dict[str, str]:
 
 def objective_facts(options: SearchOptions, symbols: int) -> dict[str, str]:
     best = f"best {' against '.join(options.objective_names)}"
-    least = f"with at least {format_count(options.min_trades, 'trade')} in training"
+    least = f"with at least {format_count(options.min_trades, 'trade')} in-sample"
     several = f"{best} ({options.combine} of the symbols) {least} on each symbol"
     required = {"Require": ", ".join(options.require)} if options.require else {}
-    return {"Aim": several if symbols > 1 else f"{best} {least}", **required}
+    return {"Objective": several if symbols > 1 else f"{best} {least}", **required}
 
 
 def _inputs(result: Result, symbols: Mapping[str, Candles], universe: object) -> dict[str, str]:
@@ -187,7 +190,7 @@ def _front(run: Run) -> list[list[Text]]:
     if run.front is None:
         return []
     rows = front_rows(run.front, _MEMBERS)
-    title = f"{format_count(len(run.front), 'member')}, on the training bars"
+    title = f"{format_count(len(run.front), 'member')}, on the in-sample bars"
     if len(rows) <= len(run.front):
         title += f"; {len(rows) - 1} are shown, and {FRONT} has all"
     other = "To use another, give backtest --run, validate or signal --member N."
@@ -239,7 +242,7 @@ def _discovered(run: Run) -> list[Text]:
     winner, *others = run.strategies
     lines = [Text("Winner", "bold"), *paragraph(winner.rule)]
     if others:
-        lines += [Text(), Text("Others that trade differently, on the training bars", "bold")]
+        lines += [Text(), Text("Others that trade differently, on the in-sample bars", "bold")]
     for each in others:
         sharpe, trades = (format_metric(name, each.metrics[name]) for name in ("sharpe", "trades"))
         file = f", {each.file.name}" if each.file else ""
@@ -305,26 +308,26 @@ def _interpretation(winner: Split, member: int | None = None) -> list[Text]:
     advice = how_to_read(held_out=bool(winner.holdout), member=member)
     if winner.holdout is None:
         return paragraph(f"{advice} {SEARCH_AGAIN}", "bold")
-    metrics = winner.holdout.metrics
+    metrics, who = winner.holdout.metrics, "the winner" if member is None else f"member {member}"
     trades, each = len(winner.holdout.trades), [r.metrics for r in winner.holdout.symbols.values()]
     if not trades:
-        outcome = "On the held-out bars it made no trades, so there is nothing to judge it by."
+        outcome = f"Out-of-sample, {who} made no trades, so there is nothing to judge it by."
     elif each:
         gained = sum((own["total_return"] or 0) > 0 for own in each)
         ahead = sum((own["total_return"] or 0) > (own["buy_and_hold"] or 0) for own in each)
         outcome = (
-            f"On the held-out bars it gained on {gained} of {len(each)} symbols and beat "
+            f"Out-of-sample, {who} gained on {gained} of {len(each)} symbols and beat "
             f"buy-and-hold on {ahead}, in {format_count(trades, 'trade')} in all."
         )
     else:
         earned, held = (format_metric(n, metrics[n]) for n in ("total_return", "buy_and_hold"))
         outcome = (
-            f"On the held-out bars it returned {earned} in {format_count(trades, 'trade')}, and "
+            f"Out-of-sample, {who} returned {earned} in {format_count(trades, 'trade')}, and "
             f"buy-and-hold {held}."
         )
     if 0 < trades < FEW_TRADES:
         outcome += " That is too few trades to tell an edge from luck."
-    return paragraph(f"{advice} {outcome}", "bold")
+    return paragraph(outcome, "bold") + paragraph(advice)
 
 
 def _warnings(warnings: Sequence[str]) -> list[Text]:

@@ -42,12 +42,12 @@ def describe_data(symbols: Mapping[str, Candles], universe: object = None) -> st
 def account_blocks(windows: Mapping[str, Result]) -> list[list[Text]]:
     """A portfolio's slots, and each symbol's contribution. The windows go by their titles."""
     figures = {title: result.figures() for title, result in windows.items()}
+    labels = list(figures) if len(figures) > 1 else ["Account"]
+    width = max(10, *(len(label) + 1 for label in labels))
     lines = [
         line
-        for title, own in figures.items()
-        for line in paragraph(
-            describe_account(own), bullet=(title if len(figures) > 1 else "Account").ljust(10)
-        )
+        for label, own in zip(labels, figures.values(), strict=True)
+        for line in paragraph(describe_account(own), bullet=label.ljust(width))
     ]
     count = len(next(iter(figures.values()))["portfolio"]["symbols"])
     rows = contribution_table(figures, MOST_ROWS)

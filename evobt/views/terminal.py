@@ -35,6 +35,8 @@ def paragraph(text: str, style: str = "", *, bullet: str = "") -> list[Text]:
 
 
 def facts(values: Mapping[str, str], *, width: int = 10) -> list[Text]:
+    """Labels take `width` columns, or more where one of them needs it."""
+    width = max([width, *(len(label) + 1 for label in values)])
     return [
         Text.assemble((label.ljust(width), "bold"), printable(value))
         for label, value in values.items()

@@ -55,7 +55,7 @@ class Gene(ABC, Generic[Value]):
 
         def _not_a_value(self, *_):
             raise user_error(
-                "A gene has no value where it is declared. Declare it in the class body, and "
+                "A parameter has no value where it is declared. Declare it in the class body, and "
                 "compute with it inside rules, as self.name."
             )
 

@@ -58,9 +58,9 @@ class Expression:
 
     def __bool__(self) -> NoReturn:
         raise user_error(
-            "A series or a gene has no single truth value, so `and`, `or`, `not`, `if`, `min`, "
-            "`max` and chains such as `a < b < c` cannot take one. Combine conditions with &, | "
-            "and ~, each in parentheses: (a < b) & (b < c). To choose between values, use "
+            "A series or a parameter has no single truth value, so `and`, `or`, `not`, `if`, "
+            "`min`, `max` and chains such as `a < b < c` cannot take one. Combine conditions with "
+            "&, | and ~, each in parentheses: (a < b) & (b < c). To choose between values, use "
             "where(condition, a, b), minimum(a, b) or maximum(a, b)."
         )
 
@@ -81,13 +81,15 @@ class Expression:
             )
 
         def __call__(self, *_, **__):
-            raise user_error("A series or a gene is not a function. Leave out the parentheses.")
+            raise user_error(
+                "A series or a parameter is not a function. Leave out the parentheses."
+            )
 
         def __float__(self):
             raise user_error(
-                "A series or a gene has no single value while the rules are built, so it cannot "
-                "become a Python number. Use it as it is: arithmetic works on it, and a window is "
-                "rounded for you."
+                "A series or a parameter has no single value while the rules are built, so it "
+                "cannot become a Python number. Use it as it is: arithmetic works on it, and a "
+                "window is rounded for you."
             )
 
         __int__ = __index__ = __float__

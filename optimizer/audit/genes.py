@@ -18,7 +18,7 @@ def find_unused_genes(rules: Rules, *, searched: bool = False) -> list[Finding]:
     return [
         Finding(
             "unused_gene",
-            f"The gene {name} is unused: nothing that rules returns depends on it.",
+            f"The parameter {name} is unused: nothing that rules returns depends on it.",
             f"Use it as self.{name}, or remove it.",
             rules.sites.get(Node(Op.GENE, value=name)),
         )
@@ -43,8 +43,8 @@ def find_idle_genes(sample: Sample) -> list[Finding]:
     return [
         Finding(
             "idle_gene",
-            f"The gene {gene.name} never changes a trade: over its range ({gene.describe()}), "
-            "the trades stay the same with every set of the other genes that was tried.",
+            f"The parameter {gene.name} never changes a trade: over its range ({gene.describe()}), "
+            "the trades stay the same with every set of the other parameters that was tried.",
             "Move its range to where it matters, or make it a constant.",
             rules.sites.get(Node(Op.GENE, value=gene.name)),
             fault=bool(trades.sum() >= ENOUGH_TRADES),

@@ -95,8 +95,8 @@ def check_pinned(rules: Rules) -> None:
     free = [gene.name for gene in rules.genes if gene.name not in ours and gene.size > 1]
     if rules.grammar.original and free:
         raise InputError(
-            f"A discovery keeps the genes of {rules.grammar.original} as they are. Give {free[0]} "
-            "one value, and not a range."
+            f"A discovery keeps the parameters of {rules.grammar.original} as they are. Give "
+            f"{free[0]} one value, and not a range."
         )
 
 

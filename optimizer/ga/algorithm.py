@@ -131,7 +131,7 @@ class GeneticSearch:
         most = limits.TRIAL_VALUES // (genes + symbols * len(METRICS))
         if planned > most and self.space.size > most:
             raise InputError(
-                f"This search would score {planned:,} candidates, and the limit for its genes "
+                f"This search would score {planned:,} candidates, and the limit for its parameters "
                 f"({genes}) and symbols ({symbols}) is {most:,}. Lower the population or the "
                 "generations, or give it a time limit."
             )
@@ -220,8 +220,8 @@ class GeneticSearch:
             raise NoResultError(self.space.explain_emptiness())
         notify(
             f"The search ended early, with {len(self.trials):,} tried, because it found no other "
-            "candidate that keeps to the constraints. Loosen them, give the genes steps, or "
-            "compute one gene from the others in the rules."
+            "candidate that keeps to the constraints. Loosen them, give the parameters steps, or "
+            "compute one parameter from the others in the rules."
         )
 
     def _places(self) -> int:

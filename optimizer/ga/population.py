@@ -19,7 +19,7 @@ def encode_population(rules: Rules, table: object) -> Floats:
     """A row for each of the table's. Genes that it has no column for take their defaults."""
     if not isinstance(table, pd.DataFrame):
         raise InputError(
-            f"The population must be a DataFrame with a column for each gene, not a "
+            f"The population must be a DataFrame with a column for each parameter, not a "
             f"{type(table).__name__}. Wrap it in pandas.DataFrame(...)."
         )
     labels = table.columns.tolist()
@@ -32,7 +32,7 @@ def encode_population(rules: Rules, table: object) -> Floats:
     absent = [gene for gene in rules.genes if gene.name not in columns]
     if absent and len(table):
         defaults = ", ".join(f"{gene.name}={gene.decode(gene.default)}" for gene in absent)
-        notify(f"Genes that the population has no column for take their defaults: {defaults}.")
+        notify(f"Parameters that the population has no column for take their defaults: {defaults}.")
     # Taking a column out of a frame is slow, so one of plain numbers is read in one go.
     plain = all(isinstance(kind, np.dtype) and kind.kind in "iuf" for kind in table.dtypes.tolist())
     numbers = table.to_numpy(dtype=np.float64) if plain else None
@@ -105,6 +105,6 @@ def _explain(gene: Domain, value: Any) -> str:
     except InputError as error:
         return str(error)
     return (
-        f"{gene.name} is {value!r}, outside its range of {gene.describe()}. Widen the gene's "
+        f"{gene.name} is {value!r}, outside its range of {gene.describe()}. Widen the parameter's "
         "range, or try the value with backtest."
     )

@@ -143,9 +143,9 @@ class Space:
         names = genes_of(each.node for each in self.constraints)
         ranges = "; ".join(f"{g.name} is {g.describe()}" for g in self.genes if g.name in names)
         return (
-            f"No values of the genes {'were found to ' if self.size else ''}meet the constraints "
-            f"({'; '.join(each.text for each in self.constraints)}), where {ranges}. Widen the "
-            "ranges, or loosen the constraints."
+            f"No values of the parameters {'were found to ' if self.size else ''}meet the "
+            f"constraints ({'; '.join(each.text for each in self.constraints)}), where {ranges}. "
+            "Widen the ranges, or loosen the constraints."
         )
 
     def _even_values(self, positions: Floats) -> Floats:

@@ -98,13 +98,12 @@ class Objective:
         metrics = by_symbol(metrics)
         trades = self._enough_trades.weakest(metrics)
         tried = f"{len(trades):,} tried"
-        bars = "the training bars" + (" of every symbol" if len(metrics) > 1 else "")
+        bars = "the in-sample bars" + (" of every symbol" if len(metrics) > 1 else "")
         most = int(trades.max())
         if most == 0:
             return (
-                f"No candidate made a trade on {bars} ({tried}, min_trades "
-                f"{self.min_trades:,}). Loosen the entry rules or their genes' ranges, or give "
-                "the search more bars."
+                f"No candidate made a trade on {bars} ({tried}, min_trades {self.min_trades:,}). "
+                "Loosen the entry rules or their parameters' ranges, or give the search more bars."
             )
         if most < self.min_trades:
             return (
@@ -117,7 +116,7 @@ class Objective:
         if not (within := int(self._within_limits(active).sum())):
             return (
                 f"{reached} but on {bars} {self._explain_limits(active)}. Loosen the limits "
-                "(--require), widen the genes' ranges, or search for longer."
+                "(--require), widen the parameters' ranges, or search for longer."
             )
         if self.limits:
             reached += f" and {within:,} of those met the limits,"

@@ -29,7 +29,7 @@ _MOST_TICKS = 16
 def heatmap_section(heatmap: Heatmap) -> Section:
     title = f"{METRICS[heatmap.metric].label} by {heatmap.x} and {heatmap.y}"
     note = (
-        "Each cell is a new backtest on the training bars only, with any other parameters at the "
+        "Each cell is a new backtest on the in-sample bars only, with any other parameters at the "
         "chosen values. Blue is better. Trust a broad region more than a lone cell. A blank cell "
         "breaks a constraint or has no score, and a faded one misses min_trades or a limit."
     )

@@ -61,7 +61,9 @@ def run_html(run: Run) -> str:
 
 def front_html(front: Front) -> str:
     rows = front_rows(front, 25)
-    title = f"The front on the training bars: {len(rows) - 1:,} of its {len(front):,} members"
+    title = (
+        f"The Pareto front on the in-sample bars: {len(rows) - 1:,} of its {len(front):,} members"
+    )
     return TEMPLATE.render(tables=[(title, rows)], footnotes=[RULE])
 
 
@@ -80,7 +82,7 @@ def heatmap_html(heatmap: Heatmap) -> str:
     rows = [[f"{heatmap.y} \\ {heatmap.x}", *map(format_value, heatmap.scores.columns)]]
     for value, row in zip(heatmap.scores.index, scores, strict=True):
         rows.append([format_value(value), *(metric_cell(heatmap.metric, each) for each in row)])
-    return TEMPLATE.render(tables=[(f"{title}, on the training bars. .plot() draws it", rows)])
+    return TEMPLATE.render(tables=[(f"{title}, on the in-sample bars. .plot() draws it", rows)])
 
 
 def status_html(status: monitoring.Status, notices: Sequence[str]) -> str:
@@ -95,7 +97,7 @@ def status_html(status: monitoring.Status, notices: Sequence[str]) -> str:
 
 def plot_heatmap(heatmap: Heatmap) -> Figure:
     ((title, chart),) = heatmap_section(heatmap).charts.items()
-    return as_figure(chart, f"{title}, on the training bars")
+    return as_figure(chart, f"{title}, on the in-sample bars")
 
 
 def plot_run(run: Run, symbol: str | None = None) -> Figure:

@@ -126,7 +126,7 @@ def _sensitivity(curve: Evidence, objective: str) -> Cell:
     x = [plain_text(str(value)) for value in values] if named else values
     hover = {"hovertemplate": f"%{{x}}: %{{y:{score_format(objective)}}}<extra></extra>"}
     mode = "markers" if named else "lines+markers"
-    traces = [line("Training score", x, scores, BLUE, mode=mode, marker={"size": 4}, **hover)]
+    traces = [line("In-sample score", x, scores, BLUE, mode=mode, marker={"size": 4}, **hover)]
     unqualified = [place for place, qualified in enumerate(curve["qualified"]) if not qualified]
     for name, places, marker in (
         ("Does not qualify", unqualified, {"color": GREY, "size": 8, "symbol": "x"}),

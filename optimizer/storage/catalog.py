@@ -95,7 +95,9 @@ def compare_runs(first: str | os.PathLike[str], second: str | os.PathLike[str]) 
     if differences["data"].keys() - {"source"}:
         caveats.append("The runs differ in their bars or windows, so their figures are not alike.")
     if all(run.holdout for run in runs):
-        caveats.append("To choose between runs by their held-out figures uses the hold-out up.")
+        caveats.append(
+            "To choose between runs by their out-of-sample figures uses the hold-out up."
+        )
     caveats += [f"{run.folder.name}: {text}" for run in runs for text in stored_warnings(run)]
     return {
         "runs": [describe_run(run.folder) for run in runs],

@@ -78,8 +78,8 @@ class HoldoutReuse:
         if self.uses < 2:
             return None
         text = (
-            f"The held-out bars have been seen {self.uses:,} times, this run included, so they "
-            "are no longer a fresh test."
+            f"The out-of-sample bars have been seen {self.uses:,} times, this run included, so "
+            "they are no longer a fresh test."
         )
         if not (count := len(self.trained_shares)):
             return text

@@ -32,7 +32,7 @@ from strategy.rules import Rules
 
 Completed: TypeAlias = dict[str, str]  # by source, the time of a last bar that has changed
 
-_WINDOWS = {"train": "training", "holdout": "held-out"}
+_WINDOWS = {"train": "in-sample", "holdout": "out-of-sample"}
 FEW = 3  # symbols that each get a notice of their own
 
 
@@ -50,10 +50,10 @@ def restore_rules(run: RunRecord, loaded: Loaded, rules: Rules) -> Rules:
     if run.rules.constraints != constraint_digests(rules):
         raise changed("constraints")
     if run.rules.genes.keys() != rules.domains.keys():
-        raise changed("genes")
+        raise changed("parameters")
     genes = [_as_searched(rules.domains[name], each) for name, each in run.rules.genes.items()]
     if None in genes:
-        raise changed("genes")
+        raise changed("parameters")
     return replace(rules, genes=tuple(filter(None, genes)))
 
 

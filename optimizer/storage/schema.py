@@ -79,7 +79,7 @@ class GeneRecord(Record):
     def _check(self) -> Self:
         has_range = {"low", "high"} <= self.model_fields_set and self.low <= self.high
         if not (self.options or (has_range and not isinstance(self.default, str))):
-            raise ValueError("one of its genes has neither options nor a range")
+            raise ValueError("one of its parameters has neither options nor a range")
         return self
 
     def domain(self, name: str) -> Domain:
@@ -429,7 +429,7 @@ def _check_results(run: RunRecord) -> None:
     for name in {"evaluations", "ended"} - run.model_fields_set:
         raise DamageError(f"it has no {name}")
     if run.rules.genes.keys() != run.params.keys():
-        raise DamageError("its params are not of its genes")
+        raise DamageError("its params are not of its parameters")
     for symbol in (run, *run.symbols.values()):
         figures = symbol.figures()
         for baseline in ("", "defaults", "buy_and_hold"):

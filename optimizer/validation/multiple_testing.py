@@ -59,8 +59,8 @@ class MultipleTesting:
         if self.widened:
             ranges = "; ".join(f"{name} is {words}" for name, words in self.widened.items())
             said.append(
-                "Other runs of these rules had other ranges, so the luck test and the folds use "
-                f"them all: {ranges}."
+                "Other runs of these rules had other ranges, so the permutation test and the "
+                f"folds use them all: {ranges}."
             )
         if self.cut_short:
             said.append(

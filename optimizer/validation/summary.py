@@ -73,18 +73,18 @@ def _permutation_test(luck: Evidence, validation: Validation) -> Section:
     rows["p-value"] = f"{luck['p_value']:.2g}"
     if luck["corrected_p_value"] != luck["p_value"]:
         rows["p-value for all attempts"] = f"{luck['corrected_p_value']:.2g}"
-    return Section("Luck test", text, [_pairs(rows)])
+    return Section("Permutation test", text, [_pairs(rows)])
 
 
 def _walk_forward(walk: Evidence) -> Section:
     folds = walk["folds"]
-    figures = [["Fold", "Trades from", "Trades", "Return", "Sharpe", "Training Sharpe"]]
+    figures = [["Fold", "Trades from", "Trades", "Return", "Sharpe", "In-sample Sharpe"]]
     for number, fold in enumerate(folds, 1):
         test, train = fold["test"]["metrics"] or {}, fold["train"]["metrics"] or {}
         own = [format_metric(name, test.get(name)) for name in ("trades", "total_return", "sharpe")]
         figures.append([str(number), fold["test"]["from"], *own, _ratio(train.get("sharpe"))])
     totals = {
-        "Years out of sample": f"{walk['years']:.3g}",
+        "Years out-of-sample": f"{walk['years']:.3g}",
         "Trades": f"{walk['trades']:,}",
         "Total return": f"{walk['total_return']:+,.1%}",
         "The drift, at the same exposure": f"{walk['drift_return']:+,.1%}",
@@ -92,7 +92,7 @@ def _walk_forward(walk: Evidence) -> Section:
         "The same, with stops filled at the close": _ratio(walk["excess_t_at_close"]),
         "Max drawdown": _percent(walk["max_drawdown"]),
         "Sharpe ratio": _ratio(walk["sharpe"]),
-        "Share of training Sharpe that survived": _share(walk["survival"]),
+        "Share of in-sample Sharpe that survived": _share(walk["survival"]),
     }
     if (at_open := walk.get("next_open_return")) is not None:
         totals["Return with market orders at the next open"] = f"{at_open:+,.1%}"
@@ -118,25 +118,25 @@ def _genes_by_fold(folds: Sequence[Evidence]) -> list[Table]:
         for number, fold in enumerate(folds, 1)
     ]
     return [
-        list(zip(["Gene", *names], *columns[first : first + _FOLDS_ACROSS], strict=True))
+        list(zip(["Parameter", *names], *columns[first : first + _FOLDS_ACROSS], strict=True))
         for first in range(0, len(folds) if names else 0, _FOLDS_ACROSS)
     ]
 
 
 def _selection(deflation: Evidence, overfitting: Evidence, member: int | None, of: str) -> Section:
     rows = {
-        f"Training Sharpe ratio{of}": _ratio(deflation["sharpe"]),
+        f"In-sample Sharpe ratio{of}": _ratio(deflation["sharpe"]),
         "Trials": f"{deflation['trials']:,}",
-        "As many independent ones": f"{deflation['effective_trials']:,.0f}",
-        "Their best Sharpe ratio by luck": _ratio(deflation["benchmark_sharpe"]),
+        "Effective number of trials": f"{deflation['effective_trials']:,.0f}",
+        "Best Sharpe ratio expected by luck": _ratio(deflation["benchmark_sharpe"]),
         "Deflated Sharpe ratio": _share(deflation["probability"]),
         "Probability of overfitting (PBO)": _share(overfitting["pbo"]),
     }
     whose = "the winner's" if member is None else f"member {member}'s"
     text = (
         f"The deflated Sharpe ratio is the confidence that {whose} is above the best that luck "
-        "would give. PBO is how often the best candidate on half of the training bars is no better "
-        "than the median on the rest."
+        "would give. PBO is how often the best candidate on half of the in-sample bars is no "
+        "better than the median on the rest."
     )
     return Section("Deflated Sharpe ratio and overfitting", text, [_pairs(rows)])
 
@@ -148,7 +148,7 @@ def _holdout(
     seen: Sequence[str],
     of: str,
 ) -> Section:
-    title = "Held-out bars"
+    title = "Out-of-sample bars"
     if holdout is None:
         return Section(title, "The run held none out.")
     if intervals is None:
@@ -205,12 +205,18 @@ def _stress_tests(found: Evidence, objective: str, member: int | None) -> Sectio
         rows["Return with market orders at the next open"] = _percent(at_open)
     if found.get("liquidations"):
         rows["Liquidations"] = f"{found['liquidations']:,}"
-    text = f"{name_candidate(member)}, on the training bars."
+    text = f"{name_candidate(member)}, on the in-sample bars."
     if not genes:
-        return Section("Fragility", text, [_pairs(rows)])
-    text += " Kept is the share of its score's lead that is left when one gene moves a little."
-    headings = ["Gene", f"Member {member}" if member else "Winner", "Kept", "Shape", "At a bound"]
-    return Section("Fragility", text, [[headings, *genes], _pairs(rows)])
+        return Section("Stress tests", text, [_pairs(rows)])
+    text += " Kept is the share of its score's lead that is left when one parameter moves a little."
+    headings = [
+        "Parameter",
+        f"Member {member}" if member else "Winner",
+        "Kept",
+        "Shape",
+        "At a bound",
+    ]
+    return Section("Stress tests", text, [[headings, *genes], _pairs(rows)])
 
 
 def _pairs(rows: dict[str, str]) -> Table:

@@ -174,7 +174,7 @@ def decide(
 
     widened = replace(study, rules=rules, parts=dict(zip(study.parts, usable, strict=True)))
     traded = Traded(widened)
-    blind = traded.blindly(seed, partial(report, "luck test"))
+    blind = traded.blindly(seed, partial(report, "permutation test"))
     report("walk-forward", 0, len(folds))
     with open_searcher(widened) as searcher:
         walk, equity = walk_forward(
@@ -304,12 +304,12 @@ def _caveats(solution: Solution, holdout: Evidence | None, walk: WalkForward | N
     if solution.member is not None:
         said.append(
             f"This verdict is on the search, not on member {solution.member}: the walk-forward "
-            "trades the winner that the rule picks from each front. Only the held-out figures and "
-            "their intervals, the deflated Sharpe ratio and the fragility are the member's own, "
-            "and none of them allows for a choice made by held-out figures."
+            "trades the winner that the rule picks from each front. Only the out-of-sample "
+            "figures and their intervals, the deflated Sharpe ratio and the stress tests are the "
+            "member's own, and none of them allows for a choice made by out-of-sample figures."
         )
     if holdout and (change := holdout["metrics"]["total_return"]) < 0:
-        said.append(f"{name_candidate(solution.member)} lost {-change:.1%} on the held-out bars.")
+        said.append(f"{name_candidate(solution.member)} lost {-change:.1%} in the hold-out.")
     if walk and walk.liquidations:
         said.append(
             f"{walk.liquidations:,} of the walk-forward's {walk.trades:,} trades ended in a "

@@ -152,7 +152,7 @@ def _doubt(test: PermutationTest, walk: WalkForward, attempts: int) -> str | Non
     if not _is_ahead(walk):
         return (
             "The rules do better than luck, but tuning them did not both make money and beat the "
-            "drift. More bars or fewer genes would settle it."
+            "drift. More bars or fewer parameters would settle it."
         )
     if walk.wipeouts:
         return (
@@ -183,19 +183,19 @@ def _about_permutations(test: PermutationTest, attempts: int) -> str:
         return "None of the candidates that were tried made a trade, so there is no evidence."
     corrected = f", or {test.corrected_p_value:.2g} for {attempts} attempts" * (attempts > 1)
     return (
-        f"Luck timed the market as well as these rules in {test.as_good or 'none'} of "
+        f"Permutation test: luck did as well in {test.as_good or 'none'} of "
         f"{test.permutations:,} tries (p = {test.p_value:.2g}{corrected})."
     )
 
 
 def _about_walk(walk: WalkForward) -> str:
     if not walk.trades:
-        return "Tuned on the past alone, it made no trade on the bars that followed."
+        return "Walk-forward: it made no trade out-of-sample."
     at_open = ""
     if walk.next_open_return is not None:
         at_open = f" Filled at the next open, it returned {walk.next_open_return:+,.1%}."
     return (
-        f"Tuned on the past alone, it returned {walk.total_return:+,.1%} after costs in "
+        f"Walk-forward: out-of-sample it returned {walk.total_return:+,.1%} after costs in "
         f"{walk.trades:,} trade{'s' * (walk.trades > 1)}, where the market's drift would have "
         f"given {walk.drift_return:+,.1%} at the same exposure.{at_open}"
     )

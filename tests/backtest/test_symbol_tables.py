@@ -38,10 +38,13 @@ def test_a_shortened_table_keeps_the_best_the_worst_and_the_sum():
 
 def test_the_last_window_orders_the_rows():
     later = account(ROWS | {"A": (1, 0.5, 1.0, 0, 0)})
-    headings, first, *_ = contribution_table({"Training": account(), "Held-out": later})
+    headings, first, *_ = contribution_table({"In-sample": account(), "Out-of-sample": later})
     shown = dict(zip(headings, first, strict=True))
     assert shown["Symbol"] == "A"
-    assert (shown["Training contribution"], shown["Held-out contribution"]) == ("-10.00%", "50.00%")
+    assert (shown["In-sample contribution"], shown["Out-of-sample contribution"]) == (
+        "-10.00%",
+        "50.00%",
+    )
 
 
 def test_symbols_that_were_traded_apart_are_never_added_up():

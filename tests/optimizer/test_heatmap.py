@@ -75,7 +75,7 @@ def test_the_held_out_bars_have_no_say_in_it(run, spx):
     )
     assert cells.z[star.y[0]][star.x[0]] == pytest.approx(run.train.metrics["max_drawdown"])
     assert cells.reversescale
-    assert "on the training bars" in maps[0]._repr_html_()
+    assert "on the in-sample bars" in maps[0]._repr_html_()
 
 
 @pytest.mark.parametrize(

@@ -45,14 +45,14 @@ def test_a_run_shows_the_held_out_figures_first(run):
     page = run_html(run)
     held = (run.holdout, run.defaults.holdout, run.buy_and_hold.holdout)
     assert cells(page, "Total return")[0] == [f"{r.metrics['total_return']:.2%}" for r in held]
-    assert page.index(f"Held-out: {run.holdout.start}") < page.index("Training: ")
+    assert page.index(f"Out-of-sample: {run.holdout.start}") < page.index("In-sample: ")
 
 
 def test_a_run_with_no_holdout_says_that_it_proves_nothing():
     bars = evobt.load("demo:noise").iloc[:3000]
     run = evobt.optimize("ema_cross", bars, population=8, generations=1, min_trades=1, holdout=0)
     assert "nothing here is evidence" in run_html(run)
-    assert "Held-out: " not in run_html(run)
+    assert "Out-of-sample: " not in run_html(run)
     assert not plot_run(run).layout.shapes
 
 

@@ -73,7 +73,7 @@ IN_RULES = {
     "return Long(up, trail=bars.atr(0))": "atr must be at least 1",
     "return Long(up, max_bars=self.small)": "max_bars must be at least 1",
     "close.sma(bars.volume)": "not a series",
-    "close.sma('24h')": "Duration gene",
+    "close.sma('24h')": "Duration parameter",
     "close.sma(self.comma)": "Remove the comma",
     "close.sma(Int(5, 9))": "Declare it in the class body",
     "close.sma(int(self.depth))": "a window is rounded for you",
@@ -89,7 +89,7 @@ IN_RULES = {
     "up * 2": "where(condition, 1, 0)",
     "up == True": "&, |",
     # Names
-    "self.windw": "no gene 'windw'. Did you mean 'window'?",
+    "self.windw": "no parameter 'windw'. Did you mean 'window'?",
     "close.zscor(9)": "no indicator 'zscor'. Did you mean 'zscore'?",
     "close.cross_above(1)": "Did you mean 'crosses_above'?",
     "bars.Close": "Did you mean 'close'?",
@@ -190,7 +190,7 @@ def test_a_wrong_signature_is_blamed_on_the_user_and_not_on_python(written, culp
 def test_an_error_in_a_property_is_reported_there():
     declaration = "slow = property(lambda self: 2 * self.widow)"
     source = FILE.format(declaration=declaration, statement="close.sma(self.slow)")
-    assert_reported(source, declaration, "no gene 'widow'")
+    assert_reported(source, declaration, "no parameter 'widow'")
 
 
 def test_a_window_is_blamed_where_it_is_asked_for_and_not_where_it_is_used():

@@ -132,7 +132,7 @@ def test_a_parameter_that_breaks_a_window_is_refused():
 def test_parameters_fill_in_from_the_defaults_and_a_misspelt_one_is_refused():
     rules = trace(Dip, HOUR)
     assert rules.decode(rules.encode({"depth": "1.5"})) == {"window": 50, "depth": 1.5}
-    with pytest.raises(InputError, match=r"Dip has no gene 'widow'\. Did you mean 'window'"):
+    with pytest.raises(InputError, match=r"Dip has no parameter 'widow'\. Did you mean 'window'"):
         rules.encode({"widow": 20})
 
 

@@ -30,7 +30,7 @@ class ScalarRows:
         scalars, lengths, warmups = values[:, :count], values[:, count:-1], values[:, -1]
         if not ((lengths >= self._least).all() and (warmups <= window.first).all()):
             raise InputError(
-                f"Some values of the genes of {rules.name} give a window that is too short, "
-                "or longer than the warm-up. Narrow the genes' ranges."
+                f"Some values of the parameters of {rules.name} give a window that is too short, "
+                "or longer than the warm-up. Narrow the parameters' ranges."
             )
         return np.ascontiguousarray(scalars)

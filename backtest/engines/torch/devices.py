@@ -72,7 +72,7 @@ def _device_failure(device: torch.device, error: Exception) -> DeviceError | Non
     text = str(error)
     if isinstance(error, torch.OutOfMemoryError | MemoryError) or _NO_MEMORY.search(text):
         return OutOfMemoryError(
-            f"The {device.type} device has too little memory left, even for one individual at a "
+            f"The {device.type} device has too little memory left, even for one candidate at a "
             "time. Use fewer workers or fewer bars, or close what else is using it."
         )
     if device.type == "cpu" or _OUR_BUG.search(text):

@@ -25,9 +25,9 @@ if TYPE_CHECKING:
 def check(flags: Flags, genes: options.Genes = None, as_json: options.Json = False) -> None:
     """Find faults in a strategy, before a search.
 
-    It looks for look-ahead, idle genes, conditions that decide nothing, unsound levels, orders
-    that never fill and a warm-up that eats the data. The exit status is 1 if it finds a fault, and
-    0 for mere remarks.
+    It looks for look-ahead bias, idle parameters, conditions that decide nothing, unsound stops
+    and targets, orders that never fill and a warm-up that eats the data. The exit status is 1 if it
+    finds a fault, and 0 for mere remarks.
     """
     from evobt.api.check import check_inputs
     from evobt.api.inputs import resolve

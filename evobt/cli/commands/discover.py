@@ -25,12 +25,14 @@ Side = Annotated[Texts, flag("--side", "NAME,...", "long, short or mirrored.", "
 Genes = Annotated[
     Texts,
     flag(
-        "--set", "NAME=VALUE", "Narrow an exit: stop=2,3. Or set a gene of the improved strategy."
+        "--set",
+        "NAME=VALUE",
+        "Narrow an exit: stop=2,3. Or set a parameter of the improved strategy.",
     ),
 ]
 Population = Annotated[Text, flag("--population", "N", "Candidates in each generation.", "1024")]
 MinTrades = Annotated[
-    Text, flag("--min-trades", "N", "Trades that a winner must make in training.", "30")
+    Text, flag("--min-trades", "N", "In-sample trades that a winner needs.", "30")
 ]
 
 

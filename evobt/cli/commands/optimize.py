@@ -47,11 +47,11 @@ def optimize(
     equity: options.Equity = None,
     as_json: options.Json = False,
 ) -> None:
-    """Search a strategy's genes and test the winner.
+    """Search a strategy's parameters, and test the winner out-of-sample.
 
-    The search never sees the last part of the window, and only the winner's figures on those
-    held-out bars count. The run is stored in a folder, which `backtest --run` replays and
-    `validate` judges.
+    The search never sees the last part of the bars, the hold-out, and only the winner's figures
+    there count. The run is stored in a folder, which `backtest --run` replays and `validate`
+    judges.
     """
     from evobt.api.inputs import resolve
     from evobt.api.optimize import start_search

@@ -12,7 +12,7 @@ Train = Annotated[
     flag(
         "--train",
         "LENGTH",
-        "Train on only the latest bars, such as 6mo or 2y.",
+        "Search only the latest bars, such as 6mo or 2y.",
         "as in the schedule that was validated, or else all since the first run's start",
     ),
 ]

@@ -23,8 +23,8 @@ _Folders = Annotated[
 def runs(run: _Folders = None, as_json: options.Json = False) -> None:
     """List the stored runs, or compare two.
 
-    The list gives each run's state, its scores on the training and the held-out bars, and its
-    verdict. With two runs, it says what differs, and sets their winners side by side.
+    The list gives each run's state, its in-sample and out-of-sample scores, and its verdict. With
+    two runs, it says what differs, and sets their winners side by side.
     """
     from evobt.views.catalog import comparison_summary, runs_summary
     from optimizer.storage.catalog import compare_runs, list_runs

@@ -13,7 +13,7 @@ from evobt.views.terminal import page, paragraph, table
 
 
 def strategies(as_json: options.Json = False) -> None:
-    """List the built-in strategies, with their genes."""
+    """List the built-in strategies, with their parameters."""
     from strategy.base import declared_genes
     from strategy.builtin import BUILT_IN, DEFAULT
 
@@ -33,7 +33,9 @@ def strategies(as_json: options.Json = False) -> None:
         [
             Text(entry["name"] + (" (the default)" if entry["default"] else ""), "bold"),
             *paragraph(entry["description"]),
-            *table([["Gene", "Type", "Range", "Default"], *map(_row, entry["genes"])], left=True),
+            *table(
+                [["Parameter", "Type", "Range", "Default"], *map(_row, entry["genes"])], left=True
+            ),
         ]
         for entry in listed
     ]

@@ -15,14 +15,14 @@ Permutations = Annotated[
     flag(
         "--permutations",
         "N",
-        "How often the luck test flips the returns at random.",
+        "How often the permutation test flips the returns at random.",
         "999, or more after many attempts",
     ),
 ]
-Folds = Annotated[int | None, flag("--folds", "N", "Stretches of the walk-forward.", "5")]
+Folds = Annotated[int | None, flag("--folds", "N", "Test windows of the walk-forward.", "5")]
 Rolling = Annotated[
     bool,
-    typer.Option("--rolling", help="Train each fold on equally many bars, not on all its past."),
+    typer.Option("--rolling", help="Give each fold equally many in-sample bars, not all."),
 ]
 Step = Annotated[
     str | None,
@@ -54,9 +54,8 @@ def validate(
 ) -> None:
     """Edge or luck? Give a verdict on a run, and the Sharpe ratio to expect.
 
-    It tests the rules' timing against luck, and walks the search forward, which takes about ten
-    times as long as the search did. The verdict is stored in the run's folder. The exit status is 0
-    whatever the verdict.
+    It runs a permutation test and a walk-forward analysis, which take about as long as five
+    searches. The verdict is stored in the run's folder. The exit status is 0 whatever the verdict.
     """
     from evobt.api.runs import open_solution
     from evobt.cli.running import run_validation

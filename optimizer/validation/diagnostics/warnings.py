@@ -41,10 +41,10 @@ def _about_selection(deflation: Deflation, overfitting: Overfitting) -> Iterator
         )
         sharpe = format_metric("sharpe", deflation.sharpe)
         yield (
-            f"The training Sharpe ratio of {sharpe} is not clearly above "
+            f"The in-sample Sharpe ratio of {sharpe} is not clearly above "
             f"{benchmark if deflation.trials > 1 else 'zero'}."
         )
-    chosen = "The best candidate on half of the training bars"
+    chosen = "The best candidate on half of the in-sample bars"
     if (share := overfitting.pbo or 0) >= _MUCH:
         yield f"{chosen} was no better than the median on the rest in {share:.0%} of splits."
     if (share := overfitting.loss_probability or 0) >= _MUCH:
@@ -55,7 +55,7 @@ def _about_holdout(held: Intervals) -> Iterator[str]:
     if held.sharpe.low <= 0:
         sharpe = format_metric("sharpe", held.sharpe.value)
         text = (
-            f"The held-out Sharpe ratio of {sharpe} could well be anywhere from "
+            f"The out-of-sample Sharpe ratio of {sharpe} could well be anywhere from "
             f"{held.sharpe.low:.2f} to {held.sharpe.high:.2f}."
         )
         if held.years_needed is not None and held.years_needed > held.years:
@@ -65,7 +65,10 @@ def _about_holdout(held: Intervals) -> Iterator[str]:
             )
         yield text
     if held.trades < _FEW_TRADES:
-        yield f"The held-out intervals rest on {_trades(held.trades)}, so they may be too narrow."
+        yield (
+            f"The out-of-sample intervals rest on {_trades(held.trades)}, so they may be too "
+            "narrow."
+        )
 
 
 def _about_genes(stress: StressTest) -> Iterator[str]:
@@ -92,12 +95,12 @@ def _about_profit(stress: StressTest, member: int | None) -> Iterator[str]:
         )
     if stress.liquidations:
         yield (
-            f"{stress.liquidations:,} of {_trades(stress.trades)} on the training bars ended in a "
+            f"{stress.liquidations:,} of {_trades(stress.trades)} on the in-sample bars ended in a "
             "liquidation. Use a smaller size or a nearer stop."
         )
     if stress.break_even_bp is None:
         who = "The winner" if member is None else f"Member {member}"
-        yield f"{who} makes no profit even on the training bars."
+        yield f"{who} makes no profit even on the in-sample bars."
         return
     if stress.break_even_bp < max(_COST_MARGIN * stress.cost_bp, _LOW_COST):
         yield (
@@ -106,19 +109,19 @@ def _about_profit(stress: StressTest, member: int | None) -> Iterator[str]:
         )
     if stress.late_return < _MUCH * stress.total_return:
         yield (
-            f"With entries one bar late, the training return falls from "
+            f"With entries one bar late, the in-sample return falls from "
             f"{stress.total_return:+,.1%} to {stress.late_return:+,.1%}."
         )
     if (at_open := stress.next_open_return) is not None and at_open < _MUCH * stress.total_return:
         yield (
             "With fills at the next open, in place of the close that the rules have read, the "
-            f"training return falls from {stress.total_return:+,.1%} to {at_open:+,.1%}."
+            f"in-sample return falls from {stress.total_return:+,.1%} to {at_open:+,.1%}."
         )
     if (stress.best_trade_share or 0) > _MUCH:
-        yield f"The best trade alone made {stress.best_trade_share:,.0%} of the training profit."
+        yield f"The best trade alone made {stress.best_trade_share:,.0%} of the in-sample profit."
     if (stress.wick_share or 0) > _WICKS:
         yield (
-            f"{stress.wick_share:,.0%} of the training profit came from "
+            f"{stress.wick_share:,.0%} of the in-sample profit came from "
             f"{_trades(stress.wick_trades)} filled in long wicks, where the price may be a bad "
             "tick or little may have traded."
         )

@@ -86,7 +86,7 @@ def test_no_holdout_is_said_plainly(bars):
 
 def test_a_winner_with_few_trades_is_flagged(bars):
     run = quick(bars.iloc[:1200])
-    assert f"few trades: {run.train.metrics['trades']} on the training" in run.notices[0]
+    assert f"few trades: {run.train.metrics['trades']} on the in-sample" in run.notices[0]
 
 
 def test_a_strategy_with_no_genes_is_scored_once(bars):
@@ -183,7 +183,7 @@ def test_evaluate_reads_durations_and_fills_in_defaults():
 @pytest.mark.parametrize(
     ("columns", "words"),
     [
-        ({"volz": [2, 2]}, "no gene 'volz'. Did you mean 'vol_z'"),
+        ({"volz": [2, 2]}, "no parameter 'volz'. Did you mean 'vol_z'"),
         ({"vol_z": [2, np.nan]}, "row 20 .*vol_z is missing"),
         ({"max_hold": pd.array([30, None], dtype="Int64")}, "row 20 .*max_hold is missing"),
         ({"fib_level": [0.5, np.nan]}, "row 20 .*fib_level is missing"),

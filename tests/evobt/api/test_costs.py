@@ -72,7 +72,7 @@ def test_a_run_keeps_its_costs_whatever_the_settings_say(cli):
     again = cli("backtest --run run --json").json
     assert (again["train"], again["holdout"]) == (found["train"], found["holdout"])
     assert (again["capital"], again["notices"]) == (500, [])
-    assert "does not change the taker's fee" in cli("backtest --run run --fee-bp 20").err
+    assert "does not change the taker's commission" in cli("backtest --run run --fee-bp 20").err
 
 
 def test_a_replay_is_told_apart_by_what_it_pays(cli):
@@ -95,7 +95,7 @@ def test_workers_pay_the_same_costs(cli):
 
 def test_the_summary_states_the_costs_that_there_are(cli):
     prose = cli(f"backtest {MINE} {FLAGS}").prose
-    assert "7 bp taker fee, -1 bp maker fee and 5 bp slippage" in prose
+    assert "7 bp taker and -1 bp maker commission, and 5 bp slippage" in prose
     assert "8% a year held long, -3% short Capital 500" in prose
     assert "Holding cost" in prose
     assert "Holding cost" not in cli(f"backtest {MINE}").prose

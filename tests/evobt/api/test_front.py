@@ -80,9 +80,9 @@ def test_a_member_is_never_taken_for_the_winner(cli):
     outcome = cli(f"{VALIDATE} --member {number} --details")
     report = Path(f"run/members/{number}/report.html").read_text(encoding="utf-8")
     for text in (outcome.prose + outcome.err, report):
-        assert f"Member {number}, on the training bars" in text
+        assert f"Member {number}, on the in-sample bars" in text
         assert f"Member {number} {few} {last['trades']} " in text
-        assert not re.search(r"own winner|The winner (was|makes)|(Gene |>)Winner", text)
+        assert not re.search(r"own winner|The winner (was|makes)|(Parameter |>)Winner", text)
     assert f"Member {number} was picked" in cli(f"backtest --run run --member {number}").prose
 
     (listed,) = cli("runs run --json").json["runs"]

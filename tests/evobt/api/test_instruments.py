@@ -169,7 +169,7 @@ def test_default_rates_on_top_of_an_instruments_costs_get_a_notice():
     bars = walk(price=1.1).drop(columns="spread")
     bars.iloc[:, :4] *= 1.1 / bars["close"].iloc[-1]
     said = notices_of(bars, {"spread": 0.0001})
-    assert "default 5 bp fee and 5 bp slippage: 0.0011 in price" in said
+    assert "default 5 bp commission and 5 bp slippage: 0.0011 in price" in said
     assert "give slippage_bp=0." in notices_of(bars, {"spread": 0.0001}, fee_bp=0)
     assert notices_of(bars, {"lot": 1}) == ""
 

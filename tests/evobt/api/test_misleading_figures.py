@@ -108,4 +108,4 @@ def test_a_gene_that_nothing_reads_is_said():
     example = strategy(lambda self, bars: Long(bars.close > bars.open, max_bars=self.n), **genes)
     for pinned, count in (({}, 1), ({"idle": 3}, 0)):
         notices = evobt.optimize(example, BARS, genes=pinned, **SMALL).notices
-        assert sum("The gene idle is unused" in text for text in notices) == count
+        assert sum("The parameter idle is unused" in text for text in notices) == count

@@ -188,7 +188,7 @@ def test_an_extended_run_is_the_longer_run_and_loses_its_verdict(whole):
     longer = evobt.resume("run", generations=14)
     assert_same(longer, whole)
     assert not Path("run/validation.json").exists()
-    assert any("extended after its held-out figures" in notice for notice in longer.notices)
+    assert any("extended after its out-of-sample figures" in notice for notice in longer.notices)
 
 
 def test_a_run_with_no_checkpoints_is_repeated_and_extended(whole):

@@ -218,7 +218,7 @@ def test_trade_figures_are_pooled_and_the_combined_ones_keep_their_keys(cli):
         assert f"Profit factor, pooled {shown}" in " ".join(cli(line).split())
     page = Path("run/report.html").read_text("utf-8")
     assert re.search(f'Profit factor, pooled</td><td title="[.0-9]+">{shown}<', page)
-    assert "Sharpe ratio, mean of the symbols, held-out" in page
+    assert "Sharpe ratio, mean of the symbols, out-of-sample" in page
     compared = cli("runs run run --json")["train"]["pooled_profit_factor"]
     assert compared == pytest.approx([pooled["profit_factor"]] * 2)
     plain = evobt.backtest(DIP, ["ada.csv", "btc.csv"])

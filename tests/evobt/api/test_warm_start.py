@@ -64,7 +64,7 @@ def test_the_searches_of_a_validation_start_cold():
 def test_values_are_fitted_to_todays_genes():
     run = search(warm_start=params_file("old.json", window=500, gone=1))
     assert row(run, 1) == (96, 0.005)
-    for words in ("window=500 becomes 96", "depth is missing", "gone is no gene"):
+    for words in ("window=500 becomes 96", "depth is missing", "gone is no parameter"):
         assert words in " ".join(run.notices)
     quarterly = search(genes={"window": "5h"})
     hourly = evobt.load("bars.csv").iloc[::4]
@@ -98,7 +98,7 @@ def test_bad_sources_get_one_message(cli):  # noqa: F811
         "bars.csv": "not JSON",
         "list.json": '"params"',
         "empty": "not a run's folder",
-        params_file("other.json", fast=3): "none of the genes",
+        params_file("other.json", fast=3): "none of the parameters",
     }.items():
         refused(cli, f"{SEARCH} --warm-start {source} --out run", words)
     assert not Path("run").exists()

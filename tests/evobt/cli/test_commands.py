@@ -118,7 +118,7 @@ def test_backtest_prints_the_json_of_the_library(cli):
 def test_what_is_undefined_is_null_or_na(cli):
     idle = f"backtest {MINE} --set depth=0.9"
     assert cli(f"{idle} --json").json["metrics"]["sharpe"] is None
-    assert re.search("Sharpe ratio +n/a.*made no trades", cli(idle).out, re.DOTALL)
+    assert re.search("made no trades.*Sharpe ratio +n/a", cli(idle).out, re.DOTALL)
 
 
 @pytest.mark.parametrize("window", ["train", "holdout"])
@@ -151,7 +151,7 @@ def test_the_summary_shows_every_figure_within_80_columns(cli, stored):
     assert f"depth {stored['params']['depth']:#.4g} 0.005" in outcome.prose
     assert "24 bars (6h)" in outcome.out
     assert "numba on cpu, 1 worker" in outcome.out
-    assert "Only the held-out figures count" in outcome.prose
+    assert "Only the out-of-sample figures count" in outcome.prose
     assert "simulated" not in outcome.out + outcome.err
     assert max(map(len, outcome.out.splitlines())) <= 80
 
@@ -235,8 +235,8 @@ def test_a_run_outranks_the_environment_from_any_folder(cli, stored, monkeypatch
     assert len(shown["trades"]) == shown["metrics"]["trades"]
     assert shown["notices"] == []
     text = cli("backtest --run ../run").prose
-    assert "Training Held-out" in text
-    assert "Only the held-out figures count" in text
+    assert "In-sample Out-of-sample" in text
+    assert "Only the out-of-sample figures count" in text
 
 
 def test_flags_outrank_a_run(cli, stored):

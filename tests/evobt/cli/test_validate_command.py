@@ -82,7 +82,7 @@ def test_the_json_has_its_keys_and_is_stored_with_the_run(cli, searched):
     assert shown["verdict"] == "inconclusive"  # three permutations can settle nothing
     assert 0 < shown["luck"]["p_value"] <= 1
     assert (shown["luck"]["planned"], len(shown["walk_forward"]["folds"])) == (3, 2)
-    assert "Luck test  0/128" in outcome.err
+    assert "Permutation test  0/128" in outcome.err
 
     stored = read_validation("run")
     assert evidence(stored.to_dict()) == evidence(shown)
@@ -116,7 +116,7 @@ def test_the_details_give_the_verdict_and_then_the_evidence(cli, searched):
     walk = stored.to_dict()["walk_forward"]
     for fold in walk["folds"]:
         assert f"{fold['test']['metrics']['total_return']:.2%}" in outcome.prose
-    for title in ("Luck test", "Walk-forward", "Deflated Sharpe", "Fragility", "Earlier looks"):
+    for title in ("Permutation test", "Walk-forward", "Deflated Sharpe", "Stress tests", "Earlier"):
         assert title in outcome.out
         assert title in stored._repr_html_()
     assert max(map(len, outcome.out.splitlines())) <= 80
@@ -144,7 +144,7 @@ def test_a_run_in_memory_needs_no_folder_and_agrees_with_its_folder(cli, searche
     shutil.rmtree("run")
     validation = evobt.validate(run, **QUICK, progress=steps.append)
     assert evidence(validation.to_dict()) == evidence(from_folder)
-    assert {"luck test", "walk-forward"} <= {step.step for step in steps}
+    assert {"permutation test", "walk-forward"} <= {step.step for step in steps}
     assert capsys.readouterr() == ("", "")
     assert not list(Path().rglob("*.json"))
 
@@ -153,7 +153,7 @@ def test_optimize_can_do_both(cli):
     both = cli(f"{SEARCH} --generations 1 --out run --validate --json").json
     assert evidence(both["validation"]) == evidence(read_validation("run").to_dict())
     text = cli(f"{SEARCH} --generations 1 --out again --validate").prose
-    assert text.index("Only the held-out") < text.index("Verdict: ")
+    assert text.index("Only the out-of-sample") < text.index("Verdict: ")
 
 
 def test_optimize_counts_the_looks_at_its_hold_out(cli, searched):
@@ -164,7 +164,7 @@ def test_optimize_counts_the_looks_at_its_hold_out(cli, searched):
 
 
 def test_a_hold_out_that_was_seen_says_so_beside_its_figures_everywhere(cli):
-    seen = "The held-out bars have been seen 2 times"
+    seen = "The out-of-sample bars have been seen 2 times"
     budget = BUDGET | {"min_trades": 15}  # so that it trades on the held-out bars
     first, second = (evobt.optimize("dip.py", "bars.csv", out=f"runs/{n}", **budget) for n in "ab")
     assert seen in " ".join(second.notices)
@@ -258,7 +258,7 @@ def test_a_folder_reopens_as_the_study_that_it_was(cli, bars, monkeypatch):
     [
         ("kinds.py", "close < mean", "close <= mean", "The rules of Kinds"),
         ("kinds.py", "self.window < self.slow", "2 * self.window < self.slow", "The constraints"),
-        ("kinds.py", "    slow =", "    idle = Int(1, 2)\n    slow =", "The genes"),
+        ("kinds.py", "    slow =", "    idle = Int(1, 2)\n    slow =", "The parameters"),
         ("kinds.py", "class Kinds", "raise SystemExit(0)\nclass Kinds", "__main__"),
         ("aim.py", "/ 2", "/ 3", "does not score as aim.py:steady"),
         ("bars.csv", "2024-06-01 00:00", "2024-05-31 00:00", "The bars of"),

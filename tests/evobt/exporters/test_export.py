@@ -164,7 +164,12 @@ def test_a_runs_file_has_its_winner_its_costs_and_its_verdict(to, run):
     made = evobt.export(run.folder, to)
     assert (made.params, made.timeframe, made.path) == (run.params, "1d", None)
     assert not list(Path.cwd().iterdir())
-    for text in ("Run       winner", "Verdict   none yet", "7 bp fee", repr(run.params["band"])):
+    for text in (
+        "Run       winner",
+        "Verdict   none yet",
+        "7 bp commission",
+        repr(run.params["band"]),
+    ):
         assert text in made.code
     assert evobt.export(run, to).code == made.code
 
@@ -174,7 +179,7 @@ def test_a_run_that_is_only_in_memory_is_exported_too():
     run = evobt.optimize("rsi_reversion", evobt.load("demo:sp500"), fee_bp=9, **budget)
     made = evobt.export(run, "pine")
     assert (made.params, made.timeframe, made.verdict) == (run.params, "1d", None)
-    assert "9 bp fee" in made.code
+    assert "9 bp commission" in made.code
 
 
 def test_the_verdict_is_only_for_the_runs_own_parameters_and_costs(run):

@@ -107,8 +107,8 @@ def total_return(figures):
 def test_a_run_shows_the_account_and_a_trade_brings_up_its_symbol(app, page):
     held = read_run(app.folder / "runs/account").figures()["holdout"]
     page.goto("/#/result/account")
-    expect(page.get_by_role("heading", name="Held-out bars of the account")).to_be_visible()
-    expect(page.get_by_text(f"Held-out: {describe_account(held)}")).to_be_visible()
+    expect(page.get_by_role("heading", name="Out-of-sample bars of the account")).to_be_visible()
+    expect(page.get_by_text(f"Out-of-sample: {describe_account(held)}")).to_be_visible()
     expect(page.locator(".figures .stats dd").first).to_have_text(total_return(held))
     drawn = "chart => chart.redraw().then(() => JSON.stringify([chart.data, chart.layout]))"
     for name in ("contribution", "Positions over time"):
@@ -154,7 +154,7 @@ def test_a_universe_and_its_slots_are_chosen_in_the_page(app, page):
     press(page, "Initialize population")
     expect(page.get_by_text("A, B, late in one account")).to_be_visible()
     page.get_by_role("button", name="Stop").click()
-    expect(page.get_by_text("Held-out: 3 slots")).to_be_visible()
+    expect(page.get_by_text("Out-of-sample: 3 slots")).to_be_visible()
 
 
 def test_a_choice_of_symbol_changes_only_the_candles(app):

@@ -44,7 +44,7 @@ def test_each_command_leaves_a_report_that_is_up_to_date(cli):
     page = body("run/report.html")
     assert page.index("Not validated") < page.index("validate run") < page.index("Figures")
     earned = found["holdout"]["metrics"]["total_return"]
-    assert f'held-out</dt><dd title="{earned}">{earned:,.2%}' in page
+    assert f'out-of-sample</dt><dd title="{earned}">{earned:,.2%}' in page
     assert page.index("Trade statistics") < page.index("Monte Carlo") < page.index("run --heatmap")
     assert "--seed 7" in page
     validation = evobt.validate("run", permutations=1, folds=1)

@@ -180,7 +180,9 @@ def test_a_member_of_the_front_has_its_own_figures_and_the_librarys_validation(a
     press(page, "Validate")
     wanted = evobt.validate(copy, member=member, permutations=2, folds=2, workers=1, device="cpu")
     expect(page.locator(".verdict")).to_contain_text(in_page_words(" ".join(wanted.reasons)))
-    expect(cells(page, "Luck test", "p-value").last).to_have_text(f"{wanted.luck['p_value']:.2g}")
+    expect(cells(page, "Permutation test", "p-value").last).to_have_text(
+        f"{wanted.luck['p_value']:.2g}"
+    )
     expect(page.locator(".evidence .chart")).to_have_count(3)
     found = json.loads((app.folder / f"runs/front/members/{member}/validation.json").read_text())
     assert (found["luck"], found["fragility"]) == (wanted.luck, wanted.fragility)
@@ -198,7 +200,7 @@ def test_each_symbol_has_its_own_figures_and_its_name_is_no_formula(app, page):
     page.get_by_label("Symbol", exact=True).select_option("=1+1")
     own = stored(app, "two").to_dict()["symbols"]["=1+1"]
     trades = sum(own[window]["metrics"]["trades"] for window in ("train", "holdout"))
-    expect(page.get_by_role("heading", name="Held-out bars of =1+1")).to_be_visible()
+    expect(page.get_by_role("heading", name="Out-of-sample bars of =1+1")).to_be_visible()
     tab(page, "Trades")
     expect(page.locator(".trades tbody tr")).to_have_count(min(trades, 100))
     rows = csv.DictReader(saved(page, "Trades CSV").read_text().splitlines())
@@ -208,7 +210,7 @@ def test_each_symbol_has_its_own_figures_and_its_name_is_no_formula(app, page):
     app.outcome(app.post("result/validate", {"run": "two", "permutations": 1, "folds": 1}))
     page.reload()
     tab(page, "Evidence")
-    expect(cells(page, "Held-out bars", "Sharpe").first).to_contain_text("in equal parts")
+    expect(cells(page, "Out-of-sample bars", "Sharpe").first).to_contain_text("in equal parts")
 
 
 def test_runs_are_listed_compared_and_downloaded_under_any_name(app, page):
@@ -224,7 +226,7 @@ def test_runs_are_listed_compared_and_downloaded_under_any_name(app, page):
     for name in ("one", HOSTILE):
         page.get_by_label(f"Compare {name}", exact=True).check()
     page.keyboard.press("c")
-    titles = ["Training bars", "Held-out bars", "Parameters", "What differs"]
+    titles = ["In-sample bars", "Out-of-sample bars", "Parameters", "What differs"]
     expect(page.locator(".card:has(table) h2")).to_have_text(titles)
     expect(page.locator(".pair td").first).to_have_css("overflow-wrap", "normal")
     expect(cells(page, "What differs", "seed")).to_have_text(["seed", "1", "2"])

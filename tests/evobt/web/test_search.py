@@ -199,7 +199,7 @@ def test_neither_a_second_tab_nor_a_restart_changes_what_a_page_runs(app, page, 
         app.post("search/resume", {"name": folder.name, "generations": str(total)})
         search = order(app, "run", "finished")
         pd.testing.assert_frame_equal(trials(folder), unbroken(total).trials)
-    assert any("extended after its held-out" in text for text in search["notices"])
+    assert any("extended after its out-of-sample" in text for text in search["notices"])
 
 
 def test_the_form_gives_way_to_newer_settings_and_starts_nothing_that_it_does_not_show(

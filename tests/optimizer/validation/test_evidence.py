@@ -192,7 +192,7 @@ def test_with_no_trade_there_is_nothing_to_measure():
     )
     assert deflation.probability is overfit.pbo is held is fragile.score is None
     assert fragile.break_even_bp is fragile.best_trade_share is None
-    assert said == "The winner makes no profit even on the training bars."
+    assert said == "The winner makes no profit even on the in-sample bars."
 
 
 def test_ruin_is_a_total_loss():
