@@ -238,7 +238,7 @@ def _differences(legs: Legs, writer: "_Writer") -> Iterator[str]:
             f"{writer.startup:,} from Binance. Near a threshold, signals may differ."
         )
     yield "Gaps: freqtrade fills missing candles with flat ones, which the indicators then count."
-    yield from shared_differences(legs, "freqtrade")
+    yield from shared_differences(legs, "freqtrade", writer.startup)
 
 
 def _count_reentries(subject: Subject) -> str:
@@ -279,7 +279,7 @@ class _Writer:
         taken |= self.copies.names
         words = identifier(subject.rules.name, "Strategy").split("_")
         self.name = Names(taken).new("".join(w[:1].upper() + w[1:] for w in words))
-        members = Names({*_MEMBERS.split(), *keyword.kwlist, "informative"})
+        members = Names({*_MEMBERS.split(), *keyword.kwlist, *_IMPORTS[0], *_IMPORTS[1]})
         self.parameters = {
             gene.name: members.new(_unprefixed(gene.name), "value") for gene in legs.genes
         }

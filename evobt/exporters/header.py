@@ -27,7 +27,7 @@ def header(legs: Legs, mark: str, usage: str, differences: Iterable[str]) -> str
     return f"\n{mark}\n".join("\n".join(block) for block in blocks if block)
 
 
-def shared_differences(legs: Legs, tool: str) -> Iterator[str]:
+def shared_differences(legs: Legs, tool: str, warmup: int) -> Iterator[str]:
     costs, operations = legs.subject.costs, legs.operations
     if costs.maker_fee != legs.subject.cost:
         yield (
@@ -38,7 +38,7 @@ def shared_differences(legs: Legs, tool: str) -> Iterator[str]:
     if costs.has_rates:
         yield f"Holding costs: {tool} does not charge the yearly rates that evobt did."
     yield (
-        f"Warm-up: trading starts after {legs.warmup[None]:,} bars. Averages start from other "
+        f"Warm-up: trading starts after {warmup:,} bars. Averages start from other "
         "values here, and need that long to forget them."
     )
     if still := operations & _STILL:

@@ -43,7 +43,7 @@ _MAY_BE_MISSING |= {"correlation", "channel_index", "session_mean"}
 _LIKE_FIRST = _AVERAGES | _TYPICAL | {"on", "hma", "dema", "tema", "linreg", "complete", "fill"}
 _LIKE_FIRST |= {"value_when", "session_mean", "parabolic_sar", "min", "max", "higher", "lower"}
 
-_Form = tuple[str, *tuple[Node, ...]]  # an operation and its arguments
+_Form = tuple[str, Node, *tuple[Node, ...]]  # an operation and its arguments
 
 
 class _Placeholders(Bars):

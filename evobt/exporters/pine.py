@@ -154,7 +154,7 @@ def _differences(legs: Legs) -> Iterator[str]:
         )
     if legs.operations & {*REMEMBER, "obv", "running_total"}:
         yield "History: a series with a memory begins with the chart's first bar, not with evobt's."
-    yield from shared_differences(legs, "TradingView")
+    yield from shared_differences(legs, "TradingView", legs.warmup[None])
 
 
 def _reads_price(node: Node) -> bool:

@@ -143,7 +143,7 @@ class PineBlock(Block):
     ) -> None:
         roots = list(roots)
         super().__init__(script.names, script.hints, roots, outer)
-        self.script = script
+        self.script, self._offsets = script, dict[Node, str]()
         lazy = (arg for node in walk(roots) if node.op in _LAZY for arg in node.args)
         self._skippable = set(walk(lazy, lambda n: not _has_state(n) and n not in script.hints))
 
@@ -178,7 +178,16 @@ class PineBlock(Block):
             return self._several(node, args)
         if op in ("ago", "was", "channel_index"):
             args[0] = self.variable(node.args[0])
+        if op in ("ago", "was") and node.args[1].args:
+            args[1] = self._offset(node.args[1])
         return spell(SPELLINGS[op], node, args, **self._clock(node))
+
+    def _offset(self, count: Node) -> Code:
+        """Arithmetic in brackets is hard to read, and PineTS cannot always translate it."""
+        if count not in self._offsets:
+            self._offsets[count] = name = self.names.new("bars_back")
+            self.lines.append(f"int {name} = {self.code(count)}")
+        return Code(self._offsets[count])
 
     def _clock(self, node: Node) -> dict[str, object]:
         if not isinstance(node.value, tuple):
