@@ -12,13 +12,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+from backtest.broker.account import cost_price, least_cost, unit_cost
+from backtest.broker.state import Terms
 from backtest.engines.numpy_series import Host
 from backtest.records import FACTS, Replay
 from features.graph.node import BARS_HELD, BEST_PRICE, ENTRY_PRICE, Node, Op, walk
 from features.graph.numpy_ops import OPERATIONS
 from ohlcv.candles import Floats, Integers
 
-_COSTS = ("unit_cost", "least_cost", "maker_fee", "taker_fee", "slippage", "tick_slippage")
+_RATES = ("maker_fee", "taker_fee", "slippage", "tick_slippage")
+_COSTS = ("unit_cost", "least_cost", *_RATES)
 
 # By the name of a figure's node: its value at every bar, with a panel's symbols end to end.
 Figures = Callable[[str], Floats | float]
@@ -52,6 +55,17 @@ def facts_at_fill(prices: Floats) -> dict[str, Floats]:
     """Those that follow from the entry's price alone."""
     same, none = ("entry_price", "first_price", "last_price"), ("adds", "reductions")
     return dict.fromkeys(same, prices) | dict.fromkeys(none, np.zeros(len(prices)))
+
+
+def costs_at_fill(position: Any, terms: Terms) -> dict[str, Floats]:
+    """By the broker's own formulas, for a POSITION that has just opened, or an array of them."""
+    costs = {
+        "cost_price": position.side * cost_price(position),
+        "unit_cost": unit_cost(terms),
+        "least_cost": least_cost(position, terms),
+        **{name: getattr(terms, name) for name in _RATES},
+    }
+    return {name: np.full(np.size(position.side), value) for name, value in costs.items()}
 
 
 @dataclass(frozen=True)

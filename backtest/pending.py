@@ -20,7 +20,7 @@ from backtest.broker.portfolio import Funds
 from backtest.broker.state import LAST_TRADE, MARKET, Bar, Book, Terms, new_rungs, terms_of
 from backtest.costs import Costs, accrual, known_spreads
 from backtest.engines.numpy_series import Host
-from backtest.open_trades import OpenTrades, facts_at_fill
+from backtest.open_trades import OpenTrades, costs_at_fill, facts_at_fill
 from backtest.records import FILL, TRADE, Records
 from backtest.trades import real_units
 from features.graph.node import Node
@@ -185,14 +185,8 @@ def _is_placed(symbol: Pending, sign: int) -> bool:
 def _at_fill(symbol: Pending, genes: Mapping[str, float]) -> OpenTrades:
     position, terms = symbol.book.position, symbol.terms
     signal, fill = np.array([len(symbol.candles) - 1]), np.array([abs(position.entry_price)])
-    known = {
-        **symbol.facts,
-        "cost_price": abs(account.cost_price(position)),
-        "unit_cost": account.unit_cost(terms),
-        "least_cost": account.least_cost(position, terms),
-        **{n: getattr(terms, n) for n in ("maker_fee", "taker_fee", "slippage", "tick_slippage")},
-    }
-    facts = facts_at_fill(fill) | {name: np.array([value]) for name, value in known.items()}
+    facts = {name: np.array([value]) for name, value in symbol.facts.items()}
+    facts = facts_at_fill(fill) | facts | costs_at_fill(position, terms)
     return OpenTrades(Host(symbol.candles), genes, signal, signal, fill, fill, facts)
 
 

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from backtest.broker.state import terms_of
+from backtest.broker.state import POSITION, terms_of
 from backtest.costs import Costs, known_spreads
 from backtest.engines.numpy_series import Host, PanelHost
-from backtest.open_trades import OpenTrades, facts_at_fill
+from backtest.open_trades import OpenTrades, costs_at_fill, facts_at_fill
 from backtest.records import FACTS, FillKind, Records, Replay
 from backtest.window import Window, previous_day_ends
 from features.graph.node import DAY_RETURN, Node, Op, reads_account
@@ -92,18 +92,14 @@ class Readings:
 
     def _costs_at_fill(self, symbol: int, trades: Integers) -> dict[str, Floats]:
         candles, fills = each_symbol(self.candles)[symbol], self._entries[trades]
-        terms, price = terms_of(self.costs, candles.instrument), fills["price"]
-        half_spread = np.full(len(fills), terms.half_spread)
+        terms: Any = terms_of(self.costs, candles.instrument)
         if (spreads := known_spreads(candles)) is not None:
-            half_spread = spreads[self.replay.trades["signal_bar"][trades]] / 2
-        least_cost = terms.min_fee / np.abs(fills["units"]) + half_spread
-        rates = ("maker_fee", "taker_fee", "slippage", "tick_slippage")
-        return {
-            "cost_price": price + fills["fee"] / fills["units"],
-            "unit_cost": terms.unit_fee + half_spread,
-            "least_cost": least_cost * (terms.min_fee > 0),
-            **{name: np.full(len(fills), getattr(terms, name)) for name in rates},
-        }
+            signals = self.replay.trades["signal_bar"][trades]
+            terms = terms._replace(half_spread=spreads[signals] / 2)
+        opened, sides = np.zeros(len(fills), POSITION), self.replay.trades["direction"][trades]
+        opened["side"], opened["entry_price"] = sides, sides * fills["price"]
+        opened["units"], opened["fees"] = np.abs(fills["units"]), fills["fee"]
+        return costs_at_fill(opened.view(np.recarray), terms)
 
     def _account(self, symbol: int, bars: Integers) -> dict[str, Floats]:
         """`account` and `last_trade`, before any fill at these closes."""
