@@ -206,6 +206,7 @@ class FailoverEvaluator(Evaluator):
     def _move_to_cpu(self, error: Exception) -> None:
         device = self._allocation.specs[0].device
         self._fallback = fall_back(device, error, allowed=self._may_fall_back)
+        self._contenders.clear()  # which would use the same card
         cpu = self._start(self._cpu)
         for candles in self._series.values():
             cpu.load(candles)

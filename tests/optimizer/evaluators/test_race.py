@@ -112,3 +112,10 @@ def test_a_command_compares_once_and_its_repeat_names_where_it_ended(machine, ca
     assert gpu.timed == ["numba", "torch", "triton"]
     assert json.loads(capsys.readouterr().out)["engine"] == "triton"
     assert repeat_command(read_run("run")).endswith("--engine triton --device cuda")
+
+
+def test_a_named_gpu_that_fails_is_not_then_said_to_be_unneeded(machine):
+    machine().fail_at = "load"
+    run = search(device="cuda")
+    assert (run.device, run.fallback.device) == ("cpu", "cuda")
+    assert not any("before a GPU could start" in notice for notice in run.notices)
