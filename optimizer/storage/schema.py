@@ -305,15 +305,19 @@ class RunRecord(SymbolRecord, _Header):
 
     @property
     def data_options(self) -> dict[str, Any]:
-        # The figures of format 1 rest on how bars were read then.
-        legacy: dict[str, Any] = {"legacy": True} if self.format == 1 else {}
-        return DataOptions(**self.bars.options | legacy).given()
+        return DataOptions(**self.bars.options | self._legacy).given()
+
+    @property
+    def _legacy(self) -> dict[str, Any]:
+        """The figures of format 1 rest on how bars were read then."""
+        return {"legacy": True} if self.format == 1 else {}
 
     @property
     def symbol_options(self) -> dict[str, dict[str, Any]]:
         """Those of each traded file that was not read as the first one was."""
         files = zip(self.names, self.traded, strict=False)
-        return {n: own.options for n, own in files if own.spec and own.options != self.bars.options}
+        apart = {n: own for n, own in files if own.spec and own.options != self.bars.options}
+        return {name: own.options | self._legacy for name, own in apart.items()}
 
     @property
     def other_options(self) -> dict[str, dict[str, Any]]:
