@@ -118,3 +118,7 @@ class Origin:
     def span(self) -> tuple[int, int]:
         start, end = (to_instant(datetime.fromisoformat(each)) for each in (self.start, self.end))
         return start, end
+
+    def overlaps(self, first: int, last: int) -> bool:
+        start, end = self.span
+        return first <= end and last >= start

@@ -121,7 +121,13 @@ def watch(latest: Latest) -> Monitor:
     run = latest.run
     assert run
     last = replay_winner(latest)
-    evidence, earlier = find_evidence(run, lambda: record_of(latest, last))
+    evidence, earlier = find_evidence(run, lambda: record_of(latest, last), latest.rules.origins)
+    if evidence is None and latest.rules.origins:
+        raise InputError(
+            f"The run in {run.folder} has no evidence from times that its rules were not "
+            "discovered on, so nothing says what to expect of it. Monitor the discovery's own run, "
+            f"or search only later bars ({spell('start')})."
+        )
     if evidence is None:
         raise InputError(
             f"The run in {run.folder} has no out-of-sample evidence, so nothing says what to "

@@ -237,7 +237,8 @@ def _describe(run: RunRecord, old: Latest, train: str | None, last: str) -> Refi
     validation, own = read_validation(run.folder), run.refit
     tested = validation.options if validation else own.to_dict() if own else {}
     train = train or (own.train if own and not tested.get("step") else tested.get("train"))
-    evidence, earlier = find_evidence(run, lambda: record_of(old, replay_winner(old)))
+    origins = old.rules.origins
+    evidence, earlier = find_evidence(run, lambda: record_of(old, replay_winner(old)), origins)
     if not (is_tested := train == tested.get("train")):
         evidence = evidence and evidence.model_copy(update={"verdict": None})
         notify(

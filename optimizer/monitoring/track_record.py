@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 
 from backtest.result import Result
+from backtest.trades import instants
 from ohlcv.candles import Floats, Integers
 from ohlcv.timeframes import DAY, YEAR
 
@@ -45,9 +46,9 @@ class TrackRecord:
         for result in results:
             equity = np.append(result.costs.capital, result.equity)
             returns = np.diff(equity) / np.where(equity[:-1] > 0, equity[:-1], np.inf)
-            each.append(pd.Series(returns, _instants(result.equity.index)))
+            each.append(pd.Series(returns, instants(result.equity.index)))
         mean = pd.concat(each).groupby(level=0).sum() / len(results)
-        entries = np.concatenate([_instants(result.trades["entry_time"]) for result in results])
+        entries = np.concatenate([instants(result.trades["entry_time"]) for result in results])
         times = mean.index.to_numpy()
         return cls(int(times[0]) - bar_length, times, np.asarray(mean), entries, bar_length)
 
@@ -107,7 +108,3 @@ class TrackRecord:
         np.maximum.at(fall, day, (peak - level).to_numpy())
         trades = np.bincount(self.day_of(self.entries), minlength=count).astype(np.float64)
         return Days(np.bincount(day, logs, count).astype(np.float64), low, high, fall, trades)
-
-
-def _instants(times: pd.Index | pd.Series) -> Integers:
-    return pd.DatetimeIndex(times).to_numpy("datetime64[ns]").view(np.int64)

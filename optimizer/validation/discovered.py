@@ -59,8 +59,8 @@ def judge_origin(verdict: Verdict, study: Study) -> Verdict:
 
 
 def _overlaps(origin: Origin, study: Study, symbol: str) -> bool:
-    (candles, train, held), (start, end) = study.parts[symbol], origin.span
-    return bool(candles.times[train.first] <= end and candles.times[(held or train).last] >= start)
+    candles, train, held = study.parts[symbol]
+    return origin.overlaps(*candles.times[[train.first, (held or train).last]].tolist())
 
 
 def _withheld(verdict: Verdict, origin: Origin) -> Verdict:
