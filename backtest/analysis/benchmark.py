@@ -19,7 +19,7 @@ from ohlcv.support.errors import InputError
 from ohlcv.symbols import without_folders
 from ohlcv.timeframes import DAY, YEAR, format_instant
 
-BenchmarkSpec: TypeAlias = "DataSpec | Candles | pd.Series[float] | None"
+BenchmarkSpec: TypeAlias = "DataSpec | Candles | pd.Series[float] | Curve | None"
 
 FEWEST_RETURNS = 10
 
@@ -43,6 +43,8 @@ class Paired(NamedTuple):
 
 def open_benchmark(spec: BenchmarkSpec, symbols: Mapping[str, Candles]) -> Curve:
     """The closes of bars, of a series of prices, or of one of the `symbols` by its name."""
+    if isinstance(spec, Curve):
+        return spec
     if isinstance(spec, str) and spec in symbols and not Path(spec).is_file():
         return _curve(spec, symbols[spec], slice(None), symbols[spec].columns["close"])
     bars = pd.DataFrame(dict.fromkeys(PRICES, spec)) if isinstance(spec, pd.Series) else spec

@@ -225,6 +225,10 @@ def paired_of(analysis: Analysis) -> Paired | None:
     return analysis._paired
 
 
+def own_benchmark(analysis: Analysis) -> Curve | None:
+    return analysis._chosen
+
+
 def has_own_benchmark(analysis: Analysis) -> bool:
     return analysis._chosen is not None
 

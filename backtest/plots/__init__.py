@@ -7,7 +7,6 @@ A chart is a Plotly figure as plain JSON data, so a page needs no Plotly on the 
 from backtest.plots.contributions import contribution_chart
 from backtest.plots.data import PlotData, Prices
 from backtest.plots.equity import equity_chart, symbols_chart
-from backtest.plots.monthly import monthly_chart
 from backtest.plots.price import price_chart
 from backtest.plots.style import Chart, as_figure, plain_text
 
@@ -18,7 +17,6 @@ __all__ = [
     "as_figure",
     "contribution_chart",
     "equity_chart",
-    "monthly_chart",
     "plain_text",
     "price_chart",
     "symbols_chart",

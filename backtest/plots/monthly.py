@@ -8,15 +8,10 @@ from collections.abc import Sequence
 import numpy as np
 
 from backtest.analysis.equity import monthly_returns
-from backtest.plots.data import PlotData
 from backtest.plots.style import DIVERGING, Chart, chart, numbers
 from backtest.result import Result
 
 _LEAST_WIDTH = 780  # pixels, below which the figures would overprint
-
-
-def monthly_chart(data: PlotData) -> Chart:
-    return months_chart(data.results)
 
 
 def months_chart(results: Sequence[Result]) -> Chart:

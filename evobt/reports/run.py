@@ -5,10 +5,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from backtest.analysis import Analysis, BenchmarkSpec
+from backtest.analysis.window import own_benchmark
 from backtest.plots import Chart
 from backtest.tables import BUY_AND_HOLD
 from evobt.api.hints import command_line
 from evobt.api.repeat import repeat_command
+from evobt.reports.choices import keep_choices, kept_choices
 from evobt.reports.render import render, write_report
 from evobt.views.format import format_count
 from evobt.views.report import analysis_of
@@ -27,7 +29,7 @@ from optimizer.run import (
 from optimizer.storage.holdout_reuse import stored_warnings
 from optimizer.storage.schema import read_run
 from optimizer.storage.tables import read_front, read_history
-from optimizer.storage.verdicts import verdict_folder
+from optimizer.storage.verdicts import describe_verdict, inherited_verdict, verdict_folder
 from optimizer.study import Solution
 from optimizer.validation.storage import read_validation
 from optimizer.validation.summary import LEGEND, Section, sections_of
@@ -54,6 +56,8 @@ def write_run_report(
     if out is None:
         path.parent.mkdir(parents=True, exist_ok=True)
     write_report(page, path)
+    if out is None:
+        keep_choices(path.parent, own_benchmark(analysis), heatmaps)
     return path, analysis
 
 
@@ -62,22 +66,20 @@ def leave_report(solution: Solution, folder: Path | None) -> Path | None:
     if folder is None:
         return None
     try:
-        report_path(folder, solution.member).unlink(missing_ok=True)  # it may have another verdict
-        return write_run_report(solution, folder)[0]
+        path = report_path(folder, solution.member)
+        path.unlink(missing_ok=True)  # it may have another verdict
+        benchmark, wanted = kept_choices(path.parent)
+        heatmaps = [score_heatmap(solution, x, y, metric) for x, y, metric in wanted]
+        return write_run_report(solution, folder, None, benchmark, heatmaps)[0]
     except Exception as error:
         again = command_line("report", str(folder))
         notify(f"The run is stored, but it has no report. To try again: {again}\n{error}")
         return None
 
 
-def run_report(
-    solution: Solution,
-    folder: Path,
-    benchmark: BenchmarkSpec = None,
-    heatmaps: Sequence[tuple[str, str]] = (),
-) -> str:
+def run_report(solution: Solution, folder: Path) -> str:
     """Of the winner, or of the chosen member of the front."""
-    return _page(solution, folder, benchmark, [score_heatmap(solution, *xy) for xy in heatmaps])[0]
+    return _page(solution, folder, None, ())[0]
 
 
 def _page(
@@ -124,6 +126,7 @@ def _page(
         member=member,
         notices=[text for text in notices if text not in seen],
         validation=validation,
+        inherited=inherited_verdict(run) and describe_verdict(run),
         validate=command_line("validate", *which),
         expectation=validation and plots.expectation_chart(validation),
         heatmaps=[plots.heatmap_section(each) for each in heatmaps],

@@ -104,7 +104,9 @@ def _score(name: str | None, value: float | None) -> str:
 def _verdicts(run: Mapping[str, Any]) -> str:
     """The winner's, and then those of the front's other members."""
     members = (f"member {number}: {word}" for number, word in run["member_verdicts"].items())
-    return ", ".join(filter(None, [run["verdict"], *members]))
+    inherited = run["inherited_verdict"] and f"{run['inherited_verdict']} (inherited)"
+    broken = run["broken_at"] and f"broken since {run['broken_at'][:10]}"
+    return ", ".join(filter(None, [run["verdict"], inherited, broken, *members]))
 
 
 def _first_few(value: object) -> str:

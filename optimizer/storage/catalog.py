@@ -18,7 +18,12 @@ from optimizer.storage.format import NewerFormatError
 from optimizer.storage.holdout_reuse import read_runs, stored_warnings
 from optimizer.storage.schema import RunRecord, damaged_record, read_plan, read_run
 from optimizer.storage.tables import extension_of
-from optimizer.storage.verdicts import member_verdicts, stored_verdict
+from optimizer.storage.verdicts import (
+    broken_since,
+    inherited_verdict,
+    member_verdicts,
+    stored_verdict,
+)
 from optimizer.storage.writing import scores_of
 
 Pairs = dict[str, list[Any]]  # by name, the values of the two runs
@@ -55,6 +60,7 @@ def describe_run(folder: Path, beside: Sequence[RunRecord] | None = None) -> dic
         **dict.fromkeys(("created", "strategy", "objective", "seed", "evaluations")),
         "data": [],
         **dict.fromkeys(("train_score", "holdout_score", "verdict", "problem", "extending_to")),
+        **dict.fromkeys(("inherited_verdict", "broken_at")),
         "member_verdicts": {},
         "holdout_warnings": [],
     }
@@ -129,6 +135,8 @@ def _outcome(run: RunRecord, beside: Sequence[RunRecord] | None) -> dict[str, An
         "train_score": _score(run, "train"),
         "holdout_score": _score(run, "holdout") if run.holdout else None,
         "verdict": stored_verdict(run.folder),
+        "inherited_verdict": inherited_verdict(run),
+        "broken_at": broken_since(run),
         "member_verdicts": member_verdicts(run.folder),
         "holdout_warnings": stored_warnings(run, beside),
         "extending_to": extension_of(run),

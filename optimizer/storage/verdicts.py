@@ -61,11 +61,32 @@ def member_verdicts(folder: Path) -> dict[str, str]:
     return {number: word for number, word in words.items() if word}
 
 
+def inherited_verdict(run: RunRecord) -> str | None:
+    """That on the search which a refit repeats, until the refit has a verdict of its own."""
+    evidence = run.refit and run.refit.evidence
+    judged = stored_verdict(verdict_folder(run.folder, run.member))
+    return evidence.verdict if evidence and not judged else None
+
+
+def broken_since(run: RunRecord) -> str | None:
+    """When `monitor` called the runs before a refit broken, unless it has been validated since."""
+    broken = run.refit and run.refit.broken
+    return broken.at if broken and inherited_verdict(run) else None
+
+
+def has_edge(run: RunRecord) -> bool:
+    """Whether a verdict of edge stands for this very winner."""
+    word = inherited_verdict(run) or stored_verdict(run.folder)
+    return word == "edge" and not run.member and not broken_since(run)
+
+
 def describe_verdict(run: RunRecord) -> str | None:
     """The word for people, from the validation of whichever member stands in the run."""
+    if word := inherited_verdict(run):
+        at = broken_since(run)
+        broken = f", but monitor has called it broken since {at}" if at else ""
+        return f"{word}, on the search that this refit repeats{broken}"
     word = stored_verdict(verdict_folder(run.folder, run.member))
-    if not word and run.refit and run.refit.evidence and run.refit.evidence.verdict:
-        return f"{run.refit.evidence.verdict}, on the search that this refit repeats"
     return f"{word}, on the search and not on this member" if word and run.member else word
 
 

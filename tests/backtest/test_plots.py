@@ -11,8 +11,9 @@ import pytest
 import evobt
 from backtest.analysis.equity import monthly_returns
 from backtest.costs import Costs
-from backtest.plots import PlotData, as_figure, equity_chart, monthly_chart, price_chart
+from backtest.plots import PlotData, as_figure, equity_chart, price_chart
 from backtest.plots.indicators import read_indicators
+from backtest.plots.monthly import months_chart
 from backtest.result import backtest_individual
 from ohlcv.loader import open_candles
 from ohlcv.support.errors import InputError
@@ -142,7 +143,7 @@ def test_months_are_those_of_the_equity(exhibit):
     )
 
 
-@pytest.mark.parametrize("draw", [price_chart, equity_chart, monthly_chart])
+@pytest.mark.parametrize("draw", [price_chart, equity_chart, lambda d: months_chart(d.results)])
 def test_a_chart_is_strict_json_that_plotly_accepts(exhibit, draw):
     chart = json.loads(json.dumps(draw(exhibit), allow_nan=False))
     assert len(as_figure(chart, "A title").data) == len(chart["data"]) > 0

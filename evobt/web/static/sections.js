@@ -34,9 +34,11 @@ export function sectionCard({ key, title, notes, charts, tables }) {
 export const VERDICT_TONES = { edge: "gain", "no edge": "loss", inconclusive: "warn" };
 
 // The winner's verdict, and then those of the front's other members.
-export function verdictBadges({ verdict, member_verdicts }) {
+export function verdictBadges({ verdict, member_verdicts, inherited_verdict, broken_at }) {
   const badge = (word, text) => h("span", { className: `badge ${VERDICT_TONES[word] ?? ""}` }, text);
   const members = Object.entries(member_verdicts).map(([number, word]) => badge(word, `member ${number}: ${word}`));
+  if (broken_at) members.unshift(badge("no edge", `broken since ${broken_at.slice(0, 10)}`));
+  if (inherited_verdict) members.unshift(badge(inherited_verdict, `${inherited_verdict} (inherited)`));
   return verdict || members.length ? h("span.row", verdict && badge(verdict, verdict), members) : h("span.muted", "not validated");
 }
 

@@ -1,6 +1,7 @@
 """`monitor`, `refit` and a validated schedule, on bars that go on after a run."""
 
 import json
+import re
 import shlex
 import shutil
 from functools import cache
@@ -15,7 +16,7 @@ from evobt.api.refit import _handovers
 from evobt.cli import main
 from evobt.views.monitor import change_table, refit_summary
 from optimizer.storage.schema import read_run
-from optimizer.storage.verdicts import RECORD, describe_verdict
+from optimizer.storage.verdicts import RECORD, describe_verdict, has_edge
 from tests.evobt.cli.test_signal_command import TREND
 from tests.evobt.cli.test_signal_portfolio import LEADERS
 from tests.evobt.test_released_project import PROJECT
@@ -181,6 +182,62 @@ def test_a_refit_does_not_mend_what_is_broken(first):
     assert found.status == "broken"
     assert any(f"broken since {found.broken_at}" in text for text in again.notices)
     assert evobt.monitor("runs/1").reasons[0] == found.reasons[0]
+
+
+def test_a_refit_shows_the_verdict_that_it_inherits(first, cli):
+    evobt.validate("runs/0", **QUICK)
+    file = Path("runs/0", RECORD)
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"verdict": "edge"}))
+    evobt.refit("runs/0", out="runs/1")
+    listed = {run["name"]: run for run in cli("runs --json")["runs"]}
+    words = [(listed[name]["verdict"], listed[name]["inherited_verdict"]) for name in "01"]
+    assert words == [("edge", None), (None, "edge")]
+    assert "edge (inherited)" in cli("runs")
+    assert "The verdict is edge, on the search" in evobt.report("runs/1").path.read_text("utf-8")
+    run = read_run("runs/1")
+    assert has_edge(run)
+
+    broken = run.refit.parse(run.refit.to_dict() | {"broken": {"at": time(550), "reason": ""}})
+    run = run.model_copy(update={"refit": broken})
+    assert not has_edge(run)
+    assert describe_verdict(run).endswith(f"broken since {time(550)}")
+
+
+def test_a_renewed_report_keeps_its_benchmark_and_its_heatmap():
+    save(500)
+    evobt.optimize("ema_cross", "bars/AAA.csv", genes={"slow": "30..60"}, out="run", **SMALL)
+    maps = [("fast", "slow", "win_rate")]
+    page = evobt.report("run", benchmark=bars("BBB")["close"], heatmaps=maps).path
+
+    def cards():
+        found = re.findall(
+            r'(?s)class="card (?:benchmark|heatmap).*?</section>', page.read_text("utf-8")
+        )
+        assert "Against the benchmark" in "".join(found)
+        return found
+
+    before = cards()
+    evobt.validate("run", permutations=19, folds=2)
+    assert "Verdict: " in page.read_text("utf-8")
+    assert cards() == before
+    assert len(before) == 2
+    evobt.report("run", heatmaps=[])
+    assert not Path("run/report.json").exists()
+
+
+def test_bars_on_which_the_rules_were_discovered_are_no_evidence(first):
+    def search(until):
+        origin = f"evobt.Origin(start={time(0)!r}, end={time(until)!r})"
+        mined = f"{TREND}\n    origin = {origin}\n"
+        Path(file := f"mined_{until}.py").write_text(f"import evobt\n{mined}")
+        options = {"genes": RANGE, "end": time(499), "out": f"{until}/run"}
+        return evobt.optimize(file, "bars/AAA.csv", **options, **SMALL)
+
+    run = search(300)
+    assert evobt.validate(run, permutations=19, folds=2).walk_forward["trades"] >= 10
+    assert evobt.monitor(run).evidence["source"] == "hold-out"
+    with pytest.raises(evobt.InputError, match="discovery's own run"):
+        evobt.monitor(search(450))
 
 
 def test_an_interrupted_refit_is_still_a_refit(first):
