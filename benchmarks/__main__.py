@@ -55,9 +55,10 @@ def run(options: argparse.Namespace) -> None:
     short = workloads if wanted & {"large", "torch", "small"} else []
 
     print_paragraph(
-        f"{machine.describe()} Each contender has all cores, gets fresh, uniformly drawn genes for "
-        "each call, and keeps no indicator between calls. The peers' signals come from TA-Lib, "
-        f"cached by window. Figures are medians of at least {options.repetitions} calls."
+        f"{machine.describe()} Each contender has all cores, gets fresh, uniformly drawn "
+        "candidates for each call, and keeps no indicator between calls. The peers' signals come "
+        f"from TA-Lib, cached by window. Figures are medians of at least {options.repetitions} "
+        "calls."
     )
     agreement.report(short + long)
     speed.less_work(short or long)

@@ -68,7 +68,7 @@ def report(workloads: list[Workload]) -> None:
         ["Strategy", "Series", "Bars", "Signals traded", "Differing"],
         rows,
         text_columns=2,
-        note=f"The peers' signals against evobt's trades, for {INDIVIDUALS} individuals on the "
+        note=f"The peers' signals against evobt's trades, for {INDIVIDUALS} candidates on the "
         "later half of the bars. Rounding decides where an indicator lands on its threshold; the "
         f"run stops if more than {TOLERANCE:.0%} differ.",
     )

@@ -48,7 +48,7 @@ def main() -> None:
         "The whole backtest, the averages included": score,
     }
     rounds = [[_seconds(work) for work in works.values()] for _ in range(ROUNDS)]
-    print("| On one thread | ns a bar and individual |\n|---|--:|")
+    print("| On one thread | ns a bar and candidate |\n|---|--:|")
     for name, seconds in zip(works, np.min(rounds, axis=0), strict=True):
         print(f"| {name} | {1e9 * seconds / POPULATION / len(bars):.2f} |")
 

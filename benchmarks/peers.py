@@ -16,7 +16,7 @@ from ohlcv.candles import COLUMNS
 COSTS = Costs()
 BATCH_BARS = 64 * 26_178  # larger batches were no faster
 
-_LONG, _ONE_LEVEL = "Long side only", "one percentage for all of an individual's levels"
+_LONG, _ONE_LEVEL = "Long side only", "one percentage for all of a candidate's levels"
 _NO_LIMIT = "No limit on the bars held"
 # For each strategy: what no peer does, and what RaptorBT leaves out besides.
 LESS_WORK = {

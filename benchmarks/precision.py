@@ -52,7 +52,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--data", nargs="+", default=["demo:edge"])
     parser.add_argument("--bars", type=int, default=BARS, help="how many of the last bars")
-    parser.add_argument("--size", type=int, default=256, help="individuals")
+    parser.add_argument("--size", type=int, default=256, help="candidates")
     options = parser.parse_args()
     print("| Bars | Strategy | Ranked | Spearman | Same trade count | Winner's rank |")
     print("|---|---|--:|--:|--:|--:|")

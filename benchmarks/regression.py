@@ -67,10 +67,10 @@ def main() -> None:
             rows.append([f"`{name}`", *(f"{ms:.0f}" for ms in medians), f"{ratios[-1]:.2f}"])
     rows.append(["Geometric mean", "", "", f"{statistics.geometric_mean(ratios):.2f}"])
     print_table(
-        f"{options.population:,} individuals a call",
+        f"{options.population:,} candidates a call",
         ["Strategy", "There, ms", "Here, ms", "Ratio"],
         rows,
-        note="The versions take turns on the same genes. A ratio is the median of those turns'.",
+        note="The versions take turns on the same candidates. A ratio is the median over turns.",
     )
 
 

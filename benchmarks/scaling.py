@@ -37,7 +37,7 @@ def report(names: list[str], options: Namespace) -> None:
         f"Time per bar at {counts[1]:,} bars",
         ["Strategy", *(f"{count:,} bars" for count in counts), "Ratio"],
         times,
-        note=f"For one individual, in calls of {size:,} at both lengths, on simulated bars.",
+        note=f"For one candidate, in calls of {size:,} at both lengths, on simulated bars.",
     )
     print_table(
         f"Memory at {counts[1]:,} bars",

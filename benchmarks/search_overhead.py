@@ -62,7 +62,7 @@ def main() -> None:
     parser.add_argument("--bars", type=int, default=12_000, help="how many, from the end")
     parser.add_argument("--repeats", type=int, default=5)
     given = parser.parse_args()
-    print("| Strategy | Genes | evobt, µs | DEAP, µs | Ratio |")
+    print("| Strategy | Parameters | evobt, µs | DEAP, µs | Ratio |")
     print("|---" * 5 + "|")
     for problem in open_problems([given.data], given.bars).values():
         genes = len(problem.space.genes)

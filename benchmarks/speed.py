@@ -53,19 +53,19 @@ def large(contenders: Contenders, workloads: list[Workload], options: Namespace)
         rows.append(_row(workload, found))
         samples.append([label, *(f"{first[name]:.2f} s; {sizes[name]:,}" for name in names)])
     print_table(
-        f"{options.population:,} individuals a call",
+        f"{options.population:,} candidates a call",
         ["Strategy", BACKTESTING, *RIVALS, NUMBA, _LEAD],
         rows,
         note="Backtests a second, and evobt over the faster of vectorbt and RaptorBT. A peer is "
         f"timed on a sample that takes it about {options.seconds:g} s, in which it reuses fewer "
-        "windows than in a whole population; backtesting.py once, on an individual for each core.",
+        "windows than in a whole population; backtesting.py once, on a candidate for each core.",
     )
     print_table("`torch` on the CPU", ["Strategy", VECTORBT, TORCH, "Ratio"], torch_rows)
     print_table(
         "Compilation and samples",
         ["Strategy", *names],
         samples,
-        note="The time of a first small call, which is in no rate, and the individuals in a timed "
+        note="The time of a first small call, which is in no rate, and the candidates in a timed "
         "call. The first call imports, and compiles whatever is not cached on disk yet.",
     )
 
@@ -77,7 +77,7 @@ def small(contenders: Contenders, workloads: list[Workload], options: Namespace)
             first_call(contenders[name], workload)
         found = rates(contenders, sizes, workload, 2 * options.repetitions - 1)
         rows.append(_row(workload, found))
-    print_table(f"{SMALL_POPULATION} individuals a call", ["Strategy", *sizes, _LEAD], rows)
+    print_table(f"{SMALL_POPULATION} candidates a call", ["Strategy", *sizes, _LEAD], rows)
 
 
 def long(contenders: Contenders, workloads: list[Workload], options: Namespace) -> None:

@@ -47,7 +47,7 @@ def test_it_has_no_fault_finds_a_winner_and_gives_its_orders(name, cli, capsys):
     run = cli("optimize", name, *SMALL, "--seed", "7")["run"]
     assert main(["signal", run, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["account"]["equity"] > 0
-    assert f"| [{Path(EXAMPLES[name]).name}]" in page("guide.md")
+    assert f"| [{Path(EXAMPLES[name]).name}]" in page("recipes.md")
 
 
 def test_the_turtle_holds_up_to_four_units_each_further_on(tables):

@@ -135,38 +135,45 @@ def test_the_examples_together_use_the_whole_vocabulary():
         moving_stop moving_target enter_stop cooldown roi stop_loss trailing_stop break_even follow
     """
     assert set(vocabulary.split()) - used == set()
-    assert all(f"| [{path.name}]" in page("guide.md") for path in EXAMPLES)
+    assert all(f"| [{path.name}]" in page("recipes.md") for path in EXAMPLES)
 
 
 # The pages
 
 
-def test_the_guide_can_be_followed_from_top_to_bottom(cli, monkeypatch):
-    monkeypatch.syspath_prepend(Path.cwd())
-    shown, scripts = {}, {}
+def test_the_guide_can_be_followed_from_top_to_bottom(cli):
+    """A file of simulated bars stands in for the download, and freqtrade is not started."""
+    evobt.load("demo:noise").to_csv("ETH.csv")
+    Path("user_data/strategies").mkdir(parents=True)
+    shown, started = {}, None
     for language, block in re.findall(r"(?s)```(\w+)\n(.*?)```", page("guide.md")):
         if language == "python":
             Path(re.match(r"# (\w+\.py)\n", block)[1]).write_text(block, encoding="utf-8")
             continue
         for line in block.splitlines():
+            line = line.replace("--ticker ETH/USDT", "--data ETH.csv").replace("--validate", "")
             program, command, *words = shlex.split(line)
-            if program == "python":
-                scripts[command] = run_script(command, monkeypatch=monkeypatch)
-            else:
+            if program == "freqtrade":
+                started = words[-1]
+            elif command != "fetch":
                 small = {"optimize": SMALL, "validate": ["--permutations", "3"]}.get(command, [])
                 shown.setdefault(command, []).append(cli(command, *words, *small))
-    sys.modules.pop("pullback")
-    assert list(shown) == ["new", "check", "backtest", "optimize", "validate", "signal"]
+    assert " ".join(shown) == "inspect new check backtest optimize validate export signal monitor"
     assert all(backtest["metrics"]["trades"] > 0 for backtest in shown["backtest"])
-    # The dates that the guide works on, and those that it calls held out, are on the right sides.
+    # The dates that the guide works on, and those that it calls unseen, are on the right sides.
     assert shown["backtest"][0]["to"] < shown["optimize"][0]["holdout"]["from"]
-    assert shown["optimize"][0]["holdout"]["from"] <= shown["backtest"][-1]["from"]
-    assert shown["signal"][0]["params"] == shown["optimize"][0]["params"]
-    assert scripts["study.py"]["other"].metrics["trades"] > 0
+    assert shown["signal"][0]["params"] == shown["optimize"][1]["params"]
+    assert json.loads(Path(started).read_text(encoding="utf-8"))["dry_run"] is True
 
 
-def test_the_guides_idioms_are_valid_rules():
-    table = page("guide.md").split("## Coming from another tool")[1].split("\n## ")[0]
+def test_the_recipes_port_trades_by_its_roi_table():
+    (block,) = re.findall(r"(?s)```python\n(.*?)```", page("recipes.md"))
+    Path("ported.py").write_text(block, encoding="utf-8")
+    assert "target" in set(evobt.backtest("ported.py", "demo:noise").trades["reason"])
+
+
+def test_the_idioms_of_other_tools_translate_to_valid_rules():
+    table = page("porting.md").split("\n## ")[0]
     idioms = re.findall(r"(?m)\| `([^`]+)` \|$", table)
     assert len(idioms) > 20
     built = []

@@ -140,19 +140,24 @@ def test_source_files_and_scripts_that_are_named_exist(page):
 
 
 def test_every_key_and_option_that_is_named_is_in_the_source():
-    """So that renaming one in the code fails here. The guide also names other tools' options."""
+    """So that renaming one in the code fails here. One page names other tools' options too."""
     files = [path for init in ROOT.glob("*/__init__.py") for path in init.parent.rglob("*.py")]
     files = [path for path in files if ROOT / "tests" not in path.parents]
     words = set(re.findall(r"\w+", " ".join(path.read_text("utf-8") for path in files).lower()))
-    pages = [text for path, text in PAGES.items() if path.name != "guide.md"]
+    pages = [text for path, text in PAGES.items() if path.name != "porting.md"]
     named = {span for text in pages for span in spans(text) if re.fullmatch(r"[a-z_]+", span)}
     assert len(named) > 200
     examples = {path.stem for path in ROOT.glob("examples/*.py")}
     assert named - words - examples - {"chromium"} == set()
 
 
+def test_the_manual_is_short_enough_to_be_read():
+    """Words are counted as `wc -w` does. To make room for a new topic, shorten an old one."""
+    assert len(MANUAL.split()) <= 32_000
+
+
 def test_the_readme_lists_every_page():
-    listed = re.findall(r"(?m)^\| \[[^]]+\]\((docs/[\w.]+)\)", PAGES[README])
+    listed = re.findall(r"\((docs/[\w.]+)\)", PAGES[README].partition("## The manual")[2])
     assert sorted(ROOT / name for name in listed) == sorted(set(PAGES) - {README})
 
 

@@ -102,7 +102,7 @@ def real(journal: Journal, files: Sequence[str]) -> None:
         if found := journal.get(f"real {name}", partial(measure.on_real_bars, file, FIRST_SEED)):
             figures = (f"{found[key] or 0:.2f}" for key in ("train", "held", "p_value"))
             rows.append([name, found["rule"], found["verdict"], *figures])
-    header = ["Bars", "Winner", "Verdict", "Training Sharpe", "Held-out Sharpe", "p"]
+    header = ["Bars", "Winner", "Verdict", "In-sample Sharpe", "Out-of-sample Sharpe", "p"]
     print_table("Real bars", header, rows, text_columns=3)
 
 

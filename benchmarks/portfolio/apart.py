@@ -51,5 +51,5 @@ def report(
         f"{len(symbols)} symbols in one account, over the same apart",
         ["Strategy", "Apart, a second", *(f"{count} slot{'s' * (count > 1)}" for count in slots)],
         rows,
-        note=f"{population:,} fresh individuals a call. As in a search, indicators stay cached.",
+        note=f"{population:,} fresh candidates a call. As in a search, indicators stay cached.",
     )

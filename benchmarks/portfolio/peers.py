@@ -145,5 +145,5 @@ def report(frames: Frames, freqtrade: str | None, population: int, repetitions: 
             ]
             for name, rate in rates.items()
         ],
-        note="Each has all cores and fresh genes. The trades are of the same few individuals.",
+        note="Each has all cores and fresh candidates. The trades are of the same few.",
     )

@@ -66,7 +66,7 @@ def report(frame: pd.DataFrame, population: int, repetitions: int) -> None:
         count, rate = len(rules.sides[0].rungs), population / scaled
         rows.append([name, str(count), f"{rate:,.0f}", f"{scaled / plain:.2f}"])
     print_table(
-        f"Rungs, on {len(candles):,} bars",
-        ["Strategy", "Rungs", "Backtests a second", "Time over the same without"],
+        f"Scaling in and out, on {len(candles):,} bars",
+        ["Strategy", "Adds and partial exits", "Backtests a second", "Time over the same without"],
         rows,
     )

@@ -50,5 +50,5 @@ def report() -> None:
         ["Strategy", "Symbols", "Bars", "Time", "Peak memory"],
         rows,
         note=f"Random walks, with a slot for every five. The time is of one `evaluate` of "
-        f"{POPULATION} individuals from DataFrames, and the memory includes a `backtest`.",
+        f"{POPULATION} candidates from DataFrames, and the memory includes a `backtest`.",
     )
