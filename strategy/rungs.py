@@ -116,7 +116,7 @@ def read_rungs(
             steps.append(step)
     if len(steps) > limits.RUNGS:
         raise user_error(
-            f"This side has {len(steps):,} adds and reductions, and the limit is {limits.RUNGS}."
+            f"This side has {len(steps):,} adds and partial exits, and the limit is {limits.RUNGS}."
         )
     windows = (use for step in steps for part in step._parts.values() for use in part._windows)
     return tuple(step._for_side(direction) for step in steps), frozenset(windows)

@@ -72,7 +72,7 @@ def fill_marks(trades: pd.DataFrame, fills: pd.DataFrame, size: int) -> list[Tra
     traces = marks(trades.assign(**ends, averaged=trades.index.isin(rungs["trade"])), "fill", size)
     for name, kind, symbol, colour in (
         ("Add", "add", "cross", BLUE),
-        ("Reduction", "reduce", "diamond", GREEN),
+        ("Partial exit", "reduce", "diamond", GREEN),
     ):
         if len(rows := rungs[rungs["kind"] == kind]):
             told = zip(rows["side"], rows["units"], rows["price"], strict=True)

@@ -37,7 +37,7 @@ _FILLS = (
     "A bar that touches both stop and target counts as the stop. Any size fills, with no effect on "
     "the price beyond the slippage."
 )
-_RUNGS = "Inside a bar, adds and reductions fill in the order that is worse for the trade."
+_RUNGS = "Inside a bar, adds and partial exits fill in the order that is worse for the trade."
 _SLOTS = "A slot or money that a stop or a target frees serves only the next bar."
 
 

@@ -59,9 +59,9 @@ def _permutation_test(luck: Evidence, validation: Validation) -> Section:
     else:
         score, rows = _ratio, {"Candidates that traded": f"{luck['candidates']:,}"}
         text = (
-            "Candidates drawn blindly trade all the bars, and the folds' winners their stretches. "
-            "The score is of what their timing earned, as a Sharpe ratio. Each permutation flips "
-            "the signs of the bars' returns at random."
+            "Candidates drawn blindly trade all the bars, and the folds' winners their test "
+            "windows. The score is of what their timing earned, as a Sharpe ratio. Each "
+            "permutation flips the signs of the bars' returns at random."
         )
     permuted = [each for each in luck["lucky_scores"] if each is not None]
     rows["Score on the real bars"] = score(luck["score"])

@@ -126,7 +126,7 @@ def test_every_fill_is_marked_at_its_own_time_and_price(slots):
     drawn = traces(price_chart(shown.member("b") if slots else shown))
     fills = pd.concat([each.fills for each in results])
     fills = fills[fills["symbol"] == "b"] if slots else fills
-    kinds = {"entry": ["Long entry"], "add": ["Add"], "reduce": ["Reduction"]}
+    kinds = {"entry": ["Long entry"], "add": ["Add"], "reduce": ["Partial exit"]}
     for kind, names in (kinds | {"exit": ["Exit with a gain", "Exit with a loss"]}).items():
         own = fills[fills["kind"] == kind]
         marked = sorted(xy for n in names for xy in zip(drawn[n]["x"], drawn[n]["y"], strict=True))
