@@ -9,7 +9,7 @@ import pytest
 
 import evobt
 from evobt import Int, Long, Strategy, indicator
-from evobt.api import inputs
+from evobt.api.inputs import caching, reader
 
 POPULATION = pd.DataFrame({"n": [5, 10, 20]})
 SETTINGS = {"lag": 1}
@@ -45,7 +45,7 @@ def evaluate(strategy, data, **options):
 
 
 def assert_is_fresh(found, *args, **options):
-    inputs._readers.clear()
+    caching._readers.clear()
     expected = evaluate(*args, **options)
     pd.testing.assert_frame_equal(found, expected, check_exact=True)
     assert found.attrs == expected.attrs
@@ -54,7 +54,7 @@ def assert_is_fresh(found, *args, **options):
 def test_a_frame_is_read_once_and_its_notices_are_given_each_time(frame, monkeypatch, caplog):
     frame = frame.iloc[::-1]
     first = evaluate(Above, frame)
-    monkeypatch.setattr(inputs, "open_candles", lambda *_: pytest.fail("it was read again"))
+    monkeypatch.setattr(reader, "open_candles", lambda *_: pytest.fail("it was read again"))
     caplog.clear()
     with caplog.at_level(logging.WARNING, "evobt"):
         again = evaluate(Above, frame.copy())
