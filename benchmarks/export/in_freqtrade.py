@@ -1,12 +1,12 @@
 """Run by freqtrade's own Python, with a file of jobs. It prints each strategy's trades and columns.
 
-freqtrade is given each exported config as it is, with the bars and the first candle to trade. Its
-list of markets is made up here, and sockets are disabled, so it reaches no exchange.
+freqtrade is given each exported config as it is, with the bars and the first candle to trade. It
+reaches no exchange.
 """
 
 import json
 import logging
-import socket
+import runpy
 import sys
 import traceback
 from pathlib import Path
@@ -20,6 +20,9 @@ from freqtrade.exchange import Exchange
 from freqtrade.freqtradebot import FreqtradeBot
 from freqtrade.optimize.backtesting import Backtesting
 from freqtrade.persistence import Trade, enable_database_use
+
+_OFFLINE = runpy.run_path(str(Path(__file__).parents[1] / "offline_freqtrade.py"))
+go_offline, add_market = _OFFLINE["go_offline"], _OFFLINE["add_market"]
 
 _EXCHANGES = {}
 _COLUMNS = ["date", "open", "high", "low", "close", "volume"]
@@ -37,17 +40,6 @@ class _Complaints(logging.Handler):
             self.messages.append(self.format(record))
 
 
-def _market(pair):
-    base, quote = pair.partition(":")[0].split("/")
-    ranges = {name: {"min": None, "max": None} for name in ("amount", "price", "cost", "leverage")}
-    swap = ":" in pair
-    return {
-        **{"symbol": pair, "base": base, "quote": quote, "type": "swap" if swap else "spot"},
-        **{"active": True, "spot": not swap, "swap": swap, "linear": swap, "contractSize": 1},
-        **{"precision": {"amount": 1e-8, "price": 1e-8}, "limits": ranges, "taker": 0, "maker": 0},
-    }
-
-
 def _store(job, config):
     handler, futures = get_datahandler(config["datadir"]), config["trading_mode"] == "futures"
     for pair, period, rows in job["bars"]:
@@ -60,7 +52,7 @@ def _store(job, config):
             handler.ohlcv_store(
                 pair, "1h", hourly[["date"]].assign(funding_rate=0.0), CandleType.FUNDING_RATE
             )
-        Exchange.markets[pair] = _market(pair)
+        add_market(pair)
 
 
 def _configure(job, mode, **arguments):
@@ -88,7 +80,8 @@ def _dry_run(job):
     )
     # The clock is anywhere in the candle, and not at its open.
     config |= {"ignore_buying_expired_candle_after": 0}
-    Exchange.markets[pair], seen = _market(pair), []
+    add_market(pair)
+    seen = []
     for price in job["prices"]:
         bot = FreqtradeBot(config)  # anew, as after a restart
         book = {"bids": [[price, 1e9]], "asks": [[price, 1e9]]}
@@ -141,14 +134,8 @@ def _column(frame, name):
     return frame[name if name in frame else next(merged)].astype(float).tolist()
 
 
-def _refuse(*_, **__):
-    raise OSError("This test reaches no network.")
-
-
 def main(file):
-    socket.socket.connect = socket.getaddrinfo = _refuse
-    Exchange.markets = {}
-    Exchange.reload_markets = Exchange.validate_config = lambda *_, **__: None
+    go_offline()
     original = Exchange.__init__
 
     def with_tiers(self, *args, **named):

@@ -5,6 +5,7 @@ loaded once, and only the backtest itself is repeated. It reaches no exchange.
 """
 
 import json
+import runpy
 import sys
 from pathlib import Path
 
@@ -12,9 +13,11 @@ import talib
 from freqtrade.data.converter import trim_dataframes
 from freqtrade.data.history import get_timerange
 from freqtrade.enums import RunMode
-from freqtrade.exchange import Exchange
 from freqtrade.optimize.backtesting import Backtesting
 from freqtrade.strategy import IStrategy
+
+_OFFLINE = runpy.run_path(str(Path(__file__).parents[1] / "offline_freqtrade.py"))
+go_offline, add_market = _OFFLINE["go_offline"], _OFFLINE["add_market"]
 
 
 class Crossover(IStrategy):
@@ -33,15 +36,6 @@ class Crossover(IStrategy):
         return dataframe.assign(exit_long=dataframe["falls"])
 
 
-def _market(pair):
-    ranges = {name: {"min": None, "max": None} for name in ("amount", "price", "cost", "leverage")}
-    return {
-        **{"symbol": pair, "base": pair.split("/")[0], "quote": "USDT", "type": "spot"},
-        **{"active": True, "spot": True, "precision": {"amount": 1e-8, "price": 1e-8}},
-        "limits": ranges,
-    }
-
-
 def main(folder, slots, fee):
     pairs = sorted(path.name.split("_")[0] + "/USDT" for path in folder.glob("*.feather"))
     pricing = {"price_side": "same", "use_order_book": False}
@@ -57,8 +51,9 @@ def main(folder, slots, fee):
         **{"entry_pricing": pricing, "exit_pricing": pricing, "runmode": RunMode.HYPEROPT},
         **{"trading_mode": "spot", "margin_mode": "", "dataformat_ohlcv": "feather"},
     }
-    Exchange.markets = {pair: _market(pair) for pair in pairs}
-    Exchange.reload_markets = Exchange.validate_config = lambda *_, **__: None
+    go_offline()
+    for pair in pairs:
+        add_market(pair)
     test = Backtesting(config)
     test._set_strategy(test.strategylist[0])
     bars, span = test.load_bt_data()
