@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from backtest.costs import Costs
-from backtest.window import Moment, Window
+from backtest.window import Moment
 from evobt.api.inputs import (
     Data,
     Inputs,
@@ -22,22 +22,18 @@ from evobt.api.inputs import (
 )
 from evobt.api.optimize import start_search
 from features.bars import Bars
-from ohlcv.candles import Floats
 from ohlcv.instrument_tables import InstrumentSpec, read_instruments
 from ohlcv.loader import DataSpec
 from ohlcv.support.notices import collecting, withholding
 from optimizer.discovery.algorithm import MIN_TRADES, POPULATION
 from optimizer.discovery.custom import BlockSpec
-from optimizer.discovery.genome import Genomes
 from optimizer.discovery.source import DiscoveryOptions, build_template, check_pinned, gene_ranges
-from optimizer.holdout import Part
 from optimizer.options import Acceleration, Objectives, SearchOptions, choose_seed
 from optimizer.overrides import override_genes
 from optimizer.run import Run
 from optimizer.search import Progress, Search
 from optimizer.warm_start import Source
 from strategy.base import Strategy
-from strategy.grammar import Origin
 from strategy.loader import StrategySpec, stop_if_loading
 from strategy.sides import Long
 
@@ -194,19 +190,3 @@ def start_discovery(
     with withholding():
         check_pinned(override_genes(inputs.rules, ranges))
     return start_search(inputs, genes=ranges, **search)
-
-
-def as_written(inputs: Inputs, individual: Floats) -> Inputs:
-    """The inputs of a discovery's run, with one candidate as a strategy of its own.
-
-    Its defaults are that candidate's values.
-    """
-    from optimizer.discovery.writing import context_of, write
-
-    parts = [Part(each, Window(0, len(each) - 1), None) for each in inputs.symbols.values()]
-    start, end = parts[0].train.bounds(parts[0].candles)
-    rules = inputs.rules.pinned(individual)
-    context = context_of(inputs.strategy, rules, parts, Origin(start=start, end=end))
-    written = write(Genomes(inputs.rules).rule(individual), context)
-    with withholding():  # it has been said of these bars
-        return resolve(replace(inputs.sources, strategy=written.strategy))

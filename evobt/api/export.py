@@ -13,9 +13,17 @@ import pandas as pd
 
 from backtest.costs import Costs
 from backtest.result import backtest_individual
-from evobt.api.discover import as_written
 from evobt.api.hints import spell
-from evobt.api.inputs import Data, Inputs, Sources, Symbols, files_read, make_costs, traded_symbols
+from evobt.api.inputs import (
+    Data,
+    Inputs,
+    Sources,
+    Symbols,
+    check_params,
+    files_read,
+    make_costs,
+    traded_symbols,
+)
 from evobt.api.replay import Replay, plan_replay
 from evobt.api.runs import RunOrFolder, record_of
 from evobt.exporters.freqtrade import write_freqtrade
@@ -38,7 +46,7 @@ from optimizer.pareto import pick_member
 from optimizer.run import Run, solution_of
 from optimizer.storage.schema import RunRecord
 from optimizer.storage.tables import ParamsFile, stored_member
-from optimizer.storage.verdicts import describe_verdict
+from optimizer.storage.verdicts import describe_verdict, has_edge
 from strategy.builtin import DEFAULT
 from strategy.loader import StrategySpec, load_strategy, stop_if_loading, trace_for
 
@@ -116,17 +124,13 @@ def export(
     left out are the run's, or else the defaults.
     """
     stop_if_loading("export")
-    if not isinstance(params, Mapping | pd.Series | None):
-        raise InputError(
-            f"params must map parameters' names to values, but it is {type(params).__name__}."
-        )
+    values = dict(check_params(params))
     if not isinstance(out, str | os.PathLike | None):
         raise InputError(f"out must be the path of a file, but it is {out!r}.")
     rates = {"fee_bp": fee_bp, "slippage_bp": slippage_bp, "capital": capital}
     rates |= {"maker_fee_bp": maker_fee_bp, "taker_fee_bp": taker_fee_bp}
     rates |= {"long_rate_pct": long_rate_pct, "short_rate_pct": short_rate_pct}
-    record, values = None, {} if params is None else dict(params)
-    costs = Costs()
+    record, costs = None, Costs()
     if isinstance(run, Run):  # which carries its own strategy and bars
         study = solution_of(run).study
         strategy, costs = strategy or study.strategy, study.costs
@@ -182,7 +186,7 @@ def make_export(
     with collecting() as notices:
         subject, verdict, keep = _subject(given, costs, run, file, overrides)
         written = TARGETS[to][0](subject)
-        if verdict != "edge" and run:
+        if run and not (verdict and has_edge(run)):
             notify(f"The verdict is {subject.origin['Verdict']}")
     made = Export(
         to=to,
@@ -224,8 +228,6 @@ def _subject(
                 f"No bars are named, so this is written for bars of {format_duration(length)}. For "
                 f"others, give {spell('timeframe')} or {spell('data')}."
             )
-    if inputs.rules.grammar and inputs.symbols:  # a discovery's run
-        inputs, params = as_written(inputs, inputs.rules.encode(params)), {}
     rules, traded = inputs.rules, traded_symbols(inputs.symbols)
     individual = rules.encode(params)
     _ = rules.pinned(individual).warmup  # which refuses a window that these values make too short
@@ -325,7 +327,7 @@ def _origin(
         )
     if verdict:
         origin["Verdict"] = verdict + (
-            "" if verdict == "edge" else ". Do not trade this with money."
+            "" if run and has_edge(run) else ". Do not trade this with money."
         )
     elif faithful:
         origin["Verdict"] = "none yet. Run evobt validate before you trade this."

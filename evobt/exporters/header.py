@@ -18,7 +18,9 @@ def header(legs: Legs, mark: str, usage: str, differences: Iterable[str]) -> str
         facts["Settled"] = f"{values}. The rules that these turn off are left out."
     summary = (vars(subject.strategy.strategy).get("__doc__") or "").strip().split("\n\n")[0]
     blocks = [
-        comment(MARK, mark) + comment(f"{subject.rules.name}: {summary}".rstrip(": "), mark),
+        # Python takes "coding: x" in its first two lines for the encoding, so none is the user's.
+        comment(MARK, mark),
+        comment(f"{subject.rules.name}: {summary}".rstrip(": "), mark),
         [line for name, text in facts.items() for line in comment(text, mark, f"{name:<10}")],
         comment(usage, mark),
         comment("Where it differs from evobt's backtest:", mark)

@@ -173,3 +173,12 @@ def test_a_run_keeps_its_reading_when_it_is_written_again(cli, name):
     replayed = cli(f"backtest --run runs/{name} --json").json
     assert replayed["train"]["metrics"] == extended["train"]["metrics"]
     assert cli(f"signal runs/{name} --json").json["from_run_start"]
+
+
+def test_a_file_with_options_of_its_own_is_still_read_as_the_release_did():
+    file = Path("runs/symbols/run.json")
+    document = json.loads(file.read_text())
+    *_, name = document["symbols"]
+    document["symbols"][name]["data"]["options"] = {"tz": "Asia/Tokyo"}
+    file.write_text(json.dumps(document))
+    assert read_run("runs/symbols").symbol_options == {name: {"tz": "Asia/Tokyo", "legacy": True}}

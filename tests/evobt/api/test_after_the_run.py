@@ -196,6 +196,7 @@ def test_a_refit_shows_the_verdict_that_it_inherits(first, cli):
     assert "The verdict is edge, on the search" in evobt.report("runs/1").path.read_text("utf-8")
     run = read_run("runs/1")
     assert has_edge(run)
+    assert "Do not trade" not in evobt.export("runs/1", "pine").code
 
     broken = run.refit.parse(run.refit.to_dict() | {"broken": {"at": time(550), "reason": ""}})
     run = run.model_copy(update={"refit": broken})

@@ -277,3 +277,12 @@ def test_a_discovery_is_exported_from_its_file():
     made = evobt.export("found", "pine")
     assert "none, since the rules" in made.code
     assert any("no longer makes the winner's trades" in notice for notice in made.notices)
+
+
+def test_a_name_and_a_docstring_cannot_set_the_files_encoding():
+    rules = "    def rules(self, bars):\n        return Long(bars.close > bars.open)\n"
+    text = f'from evobt import *\nclass Decoding(Strategy):\n    """Buy up bars."""\n{rules}'
+    Path("mine.py").write_text(text)
+    made = evobt.export(to="freqtrade", strategy="mine.py", timeframe="1h")
+    assert "# Decoding: Buy up bars." in made.code
+    compile(made.code.encode(), "exported.py", "exec")
