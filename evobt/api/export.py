@@ -24,13 +24,13 @@ from evobt.api.inputs import (
     make_costs,
     traded_symbols,
 )
+from evobt.api.outputs import check_output
 from evobt.api.replay import Replay, plan_replay
 from evobt.api.runs import RunOrFolder, record_of
 from evobt.exporters.freqtrade import write_freqtrade
 from evobt.exporters.header import MARK
 from evobt.exporters.pine import write_pine
 from evobt.exporters.subject import Market, Subject, Written
-from evobt.views.csv import check_output
 from features.genes.domain import Param
 from features.graph.node import const
 from ohlcv.candles import Candles, Floats

@@ -10,9 +10,9 @@ from typing import Any
 
 from backtest.analysis import Analysis, BenchmarkSpec
 from evobt.api.inputs import Data, Sources, Symbols
+from evobt.api.outputs import check_report
 from evobt.api.runs import RunOrFolder, open_solution, record_of
 from evobt.reports.run import write_run_report
-from evobt.views.csv import check_report
 from ohlcv.loader import DataSpec
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting

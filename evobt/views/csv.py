@@ -1,10 +1,8 @@
-"""Trades, fills and equity as CSV files, and the check of a path that a command is to write."""
+"""Trades, fills and equity as CSV files."""
 
 from __future__ import annotations
 
-import os
 import re
-import tempfile
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from itertools import combinations
@@ -14,28 +12,13 @@ import numpy as np
 import pandas as pd
 
 from backtest.result import Result
-from evobt.api.hints import spell
+from evobt.api.outputs import check_output, same_path
 from evobt.views.run import by_window
 from ohlcv.support.errors import InputError
 from ohlcv.support.files import atomic_write, write_errors
 from optimizer.run import Split
-from optimizer.storage.verdicts import EQUITY, RECORD
-from strategy.sources import COPY
 
 _FORMULA = re.compile(r"^(?= *[-+=@\t\r])")  # as a spreadsheet would take such a name
-_RUN_FILES = (
-    "best.json",
-    "run.json",
-    "search.json",
-    "front.json",
-    "instruments.toml",
-    "history.csv",
-    "trials.parquet",
-    RECORD,
-    EQUITY,
-    "searches.jsonl",
-    "validation_seeds.json",
-)
 
 
 @dataclass(frozen=True)
@@ -55,7 +38,7 @@ class Exports:
             kind: check_output(kind, name, inputs, out) for kind, name in named.items() if name
         }
         for one, other in combinations(paths, 2):
-            if _same(paths[one], paths[other]):
+            if same_path(paths[one], paths[other]):
                 raise InputError(
                     f"--{one} and --{other} both name {named[one]}. Give each its own file."
                 )
@@ -68,28 +51,6 @@ class Exports:
                 _joined(outcome, kind).to_csv(scratch, index=False, lineterminator="\n")
 
 
-def check_report(flag: str, name: str, keep: Iterable[Path] = ()) -> Path:
-    """It may replace only a page, since a run names more files than its report reads."""
-    path = check_output(flag, name, keep)
-    if path.exists() and path.suffix.lower() not in (".html", ".htm"):
-        raise InputError(
-            f"Cannot write {spell(flag)} {path}: it exists, and is no HTML file. Name another file."
-        )
-    return path
-
-
-def check_output(flag: str, name: str, keep: Iterable[Path], out: str | None = None) -> Path:
-    """One flag's file, refused as `Exports.checked` describes."""
-    path = Path(name).expanduser()
-    try:
-        problem = _problem(path, list(keep), Path(out).expanduser() if out else None)
-    except OSError as error:
-        problem = error.strerror
-    if problem:
-        raise InputError(f"Cannot write {spell(flag)} {path}: {problem}. Name another file.")
-    return path
-
-
 def csv_text(outcome: Result | Split, kind: str) -> str:
     """What `Exports.write` would put in the file of this kind."""
     return _joined(outcome, kind).to_csv(index=False, lineterminator="\n")
@@ -100,31 +61,6 @@ def _joined(outcome: Result | Split, kind: str) -> pd.DataFrame:
         return _table(outcome, kind)
     tables = {name: _table(result, kind) for name, result in by_window(outcome).items()}
     return pd.concat(tables, names=["window"]).reset_index("window")
-
-
-def _problem(path: Path, inputs: list[Path], out: Path | None) -> str | None:
-    folder = Path(os.path.realpath(path)).parent
-    in_new_run = out is not None and _same(folder, out)
-    if str(path) == "-" or (path.exists() and not path.is_file()) or (out and _same(path, out)):
-        return "it is not a plain file"
-    if any(_same(path, kept) for kept in inputs if kept.exists()):
-        return "this command reads that file"
-    of_a_run = path.name.lower() in _RUN_FILES or path.name.lower().endswith(COPY)
-    if of_a_run and (in_new_run or (folder / "run.json").exists()):
-        return "that file belongs to a run"
-    if path.exists():
-        path.open("ab").close()
-    if not in_new_run:
-        if not folder.is_dir():
-            return f"there is no folder {path.parent}"
-        tempfile.TemporaryFile(dir=folder).close()
-    return None
-
-
-def _same(one: Path, other: Path) -> bool:
-    if one.exists() and other.exists():
-        return one.samefile(other)
-    return os.path.normcase(os.path.realpath(one)) == os.path.normcase(os.path.realpath(other))
 
 
 def _table(result: Result, kind: str) -> pd.DataFrame:

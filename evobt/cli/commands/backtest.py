@@ -43,8 +43,9 @@ def backtest(
     """
     from backtest.analysis import analyze
     from evobt.api.inputs import files_read
+    from evobt.api.outputs import check_report
     from evobt.api.replay import plan_replay
-    from evobt.views.csv import Exports, check_report
+    from evobt.views.csv import Exports
     from evobt.views.run import backtest_summary
     from optimizer.run import Split, results_of
     from optimizer.storage.schema import read_run

@@ -34,8 +34,8 @@ def monitor(
     out-of-sample evidence led one to expect. The exit status is 0 whatever the answer.
     """
     from evobt.api.monitor import find_status
+    from evobt.api.outputs import check_report
     from evobt.reports.monitor import leave_monitor_page, write_monitor_page
-    from evobt.views.csv import check_report
     from evobt.views.monitor import monitor_summary
     from optimizer.storage.schema import read_run
 
