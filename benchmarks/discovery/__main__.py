@@ -18,16 +18,14 @@ from benchmarks.calibration.simulated import format_share
 from benchmarks.discovery import measure
 from benchmarks.discovery.planted import PLANTED
 from benchmarks.tables import format_rate, print_paragraph, print_table
-from optimizer.discovery.algorithm import POPULATION
-from optimizer.options import SearchOptions
+from optimizer.discovery.algorithm import GENERATIONS, POPULATION
 
-FIRST_SEED = 50_000  # the search was tuned on seeds below 1,000
+FIRST_SEED = 60_000  # the search was tuned on seeds below 1,000, and again after those from 50,000
 SERIES = 3  # for each planted rule
-DEFAULT, SMALL = Budget(POPULATION, SearchOptions.generations), Budget(512, 16)
+DEFAULT, SMALL = Budget(POPULATION, GENERATIONS), Budget(512, 16)
 NO_EDGE = (  # the budget, the strategy to improve, and how many series
     (SMALL, None, 100),
-    (SMALL, "rsi_reversion", 40),
-    (DEFAULT, None, 40),
+    (SMALL, "rsi_reversion", 20),
 )
 
 

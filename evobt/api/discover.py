@@ -25,7 +25,7 @@ from features.bars import Bars
 from ohlcv.instrument_tables import InstrumentSpec, read_instruments
 from ohlcv.loader import DataSpec
 from ohlcv.support.notices import collecting, withholding
-from optimizer.discovery.algorithm import MIN_TRADES, POPULATION
+from optimizer.discovery.algorithm import GENERATIONS, MIN_TRADES, POPULATION
 from optimizer.discovery.custom import BlockSpec
 from optimizer.discovery.source import DiscoveryOptions, build_template, check_pinned, gene_ranges
 from optimizer.options import Acceleration, Objectives, SearchOptions, choose_seed
@@ -37,7 +37,8 @@ from strategy.base import Strategy
 from strategy.loader import StrategySpec, stop_if_loading
 from strategy.sides import Long
 
-DEFAULTS = {"population": POPULATION, "min_trades": MIN_TRADES}  # where they are not `optimize`'s
+# Where they are not those of `optimize`.
+DEFAULTS = {"population": POPULATION, "generations": GENERATIONS, "min_trades": MIN_TRADES}
 
 
 def discover(
@@ -55,7 +56,7 @@ def discover(
     genes: Mapping[str, object] | None = None,
     warm_start: Source | Iterable[Source] | None = None,
     population: int = POPULATION,
-    generations: int = SearchOptions.generations,
+    generations: int = GENERATIONS,
     patience: int | None = None,
     time_limit: float | None = None,
     seed: int | None = None,

@@ -28,9 +28,10 @@ from optimizer.objectives.constraints import COLUMN
 from optimizer.options import SearchOptions
 from strategy.rules import Rules
 
-POPULATION, MIN_TRADES = 1024, 30  # the defaults that differ from another search's
+POPULATION, GENERATIONS, MIN_TRADES = 1024, 64, 30  # the defaults, where other searches differ
 
 # Chosen on the benchmark's tuning seeds.
+DOUBT = 25  # trades, with which a score counts for half: so few seldom earn it but by luck
 _IMMIGRANTS, _CROSSED = 0.25, 0.05  # of a generation
 _KINDS = 2  # the best of a kind stands level with this rank among all, and its next best with twice
 _BUSY = 600  # trades, from which all rules are of one kind
@@ -63,8 +64,9 @@ class RuleSearch(GeneticSearch):
         return self._unfilled or self.options.population
 
     def _merits(self, batch: Batch) -> Floats:
-        """The scores, each made worse by what its rule's parts must earn."""
-        hurdles = self.genomes.hurdles(self.genomes.of(batch.values))
+        """The scores, each made worse by what its rule's parts must earn, and for few trades."""
+        trades = batch.metrics[..., COLUMN["trades"]].sum(axis=0).clip(min=1)
+        hurdles = self.genomes.hurdles(self.genomes.of(batch.values)) * (1 + DOUBT / trades)
         better = [each.better for each in self.trials.objective.objectives]
         scores = batch.scores.reshape(len(hurdles), len(better))
         return np.reshape(scores / hurdles[:, None] ** np.sign(scores * better), batch.scores.shape)

@@ -31,6 +31,7 @@ Genes = Annotated[
     ),
 ]
 Population = Annotated[Text, flag("--population", "N", "Candidates in each generation.", "1024")]
+Generations = Annotated[Text, flag("--generations", "N", "Generations to evolve.", "64")]
 MinTrades = Annotated[
     Text, flag("--min-trades", "N", "In-sample trades that a winner needs.", "30")
 ]
@@ -47,6 +48,7 @@ MinTrades = Annotated[
 def discover(
     flags: Flags,
     population: Population = None,
+    generations: Generations = None,
     min_trades: MinTrades = None,
     improve: Improve = None,
     max_conditions: Conditions = None,

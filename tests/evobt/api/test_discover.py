@@ -13,6 +13,7 @@ import evobt
 from evobt import InputError, Long, Short, Strategy, block, only_when
 from evobt.api.repeat import repeat_words
 from evobt.cli import main
+from optimizer.discovery.algorithm import DOUBT
 from optimizer.discovery.genome import CONDITION_GAIN, EXIT_GAIN, Genomes
 from optimizer.replays import Replays
 from optimizer.run import solution_of
@@ -90,10 +91,11 @@ def test_every_part_earns_its_place_and_the_others_trade_differently(run):
     study, winner = solution_of(run).study, solution_of(run).winner
     genomes = Genomes(study.rules)
     simpler = genomes.simplified(genome := genomes.of(winner[None])[0])
-    sharpes = Replays.on_training(study).metrics(genomes.values(simpler))[0, :, 3]
+    trades, _, _, sharpes = Replays.on_training(study).metrics(genomes.values(simpler))[0].T[:4]
     gains = np.where((simpler != genome)[:, :4].any(axis=1), CONDITION_GAIN, EXIT_GAIN)
+    own = run.train.metrics["sharpe"] / (1 + DOUBT / len(run.train.trades))
     assert len(simpler)
-    assert not (sharpes * (1 + gains) > run.train.metrics["sharpe"]).any()
+    assert not (sharpes * trades / (trades + DOUBT) * (1 + gains) > own).any()
 
     first, *others = run.strategies
     assert first.metrics == pytest.approx(dict(run.train.metrics))
