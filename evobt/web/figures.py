@@ -48,7 +48,7 @@ def backtest_figures(whole: Result, symbol: str | None) -> dict[str, Any]:
     return {
         "title": f"{own.strategy} on {bars}, {_dates(figures)}",
         "headline": _headline(figures),
-        "tables": [_table(metric_table(columns, own.costs))],
+        "tables": [text_table(metric_table(columns, own.costs))],
         "notes": notes,
         "account": account_listing([figures]) if own.max_positions else None,
         "basket": basket,
@@ -81,9 +81,9 @@ def run_figures(run: RunRecord, symbol: str | None, member: Split | None) -> dic
         "tables": tables,
         "account": account_listing(_windows(whole)) if run.is_portfolio else None,
         "basket": basket,
-        "parameters": _table(params),
+        "parameters": text_table(params),
         "notes": [
-            advice if run.holdout else in_page_words(f"{advice} {SEARCH_AGAIN}"),
+            advice if run.holdout or run.refit else in_page_words(f"{advice} {SEARCH_AGAIN}"),
             _terms(run.costs, run.settings.instruments),
         ],
     }
@@ -97,7 +97,7 @@ def _together(count: int, combine: str | None) -> str:
     return f"{count:,} symbols (the {combine} of them)"
 
 
-def _table(rows: Table, **more: object) -> dict[str, Any]:
+def text_table(rows: Table, **more: object) -> dict[str, Any]:
     return {"rows": rows, "exact": exact_values(rows), **more}
 
 
@@ -123,12 +123,12 @@ def input_facts(inputs: Inputs, costs: Costs) -> list[tuple[str, str]]:
     how = "" if len(traded) == 1 else ", in one account" if slots else ", traded apart"
     of = f" of {sources.max_positions} slots" if how and sources.max_positions else ""
     limits = (("from", sources.start), ("to", sources.end))
-    dates = "".join(f" {word} {day}" for word, day in limits if day)
+    dates = "".join(f", {word} {day}" for word, day in limits if day)
     names = name_some([*traded]) if how else first.source
     read = {name: each.options for name, each in (*traded.items(), *first.others.items())}
     others = ", ".join(f"{name} from {other.source}" for name, other in first.others.items())
     facts = {
-        "Bars": f"{names}{how}{of}: {format_duration(first.bar_length)}{dates}",
+        "Bars": f"{format_duration(first.bar_length)} of {names}{how}{of}{dates}",
         "Second symbols": others,
         "Read with": reading_fact(read),
         "Costs": f"{costs.describe()}; capital {costs.capital:,.12g}",
@@ -166,7 +166,7 @@ def describe_gene(gene: Domain) -> dict[str, Any]:
 def _comparison(run: RunRecord, results: Mapping[str, Any]) -> dict[str, Any]:
     tables = comparison_tables(results, run.costs, run.member)
     groups = [[title, len(table[0]) - 1] for title, table in tables.items()]
-    return _table(side_by_side(list(tables.values())), groups=groups)
+    return text_table(side_by_side(list(tables.values())), groups=groups)
 
 
 def _headline(figures: Figures) -> list[list[str]]:

@@ -14,6 +14,7 @@ from typing import Any
 
 from pydantic import BaseModel, ConfigDict
 
+from evobt.api.discover import resolve_discovery
 from evobt.api.inputs import Inputs, Sources, cached_reader, resolve
 from evobt.config.envfile import Entry
 from evobt.config.settings import Settings, read_settings
@@ -34,6 +35,8 @@ from ohlcv.instruments import KEYS
 from ohlcv.options import DataOptions, parse_columns
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
+from optimizer.discovery.source import DiscoveryOptions
+from optimizer.discovery.template import NONE
 from optimizer.options import Acceleration
 from strategy.rules import Rules
 from strategy.sources import FILE_SPEC
@@ -164,24 +167,47 @@ class GeneEdit(Form):
         return f"{self.low or low}..{self.high or high}" if self.low or self.high else None
 
 
+class Discovery(Form):
+    """None stands for all."""
+
+    max_conditions: int = DiscoveryOptions.max_conditions
+    families: list[str] | None = None
+    side: list[str] | None = None
+    improve: str = ""  # as `Setup.strategy`
+    blocks: list[str] = []  # files
+
+    def options(self, folder: Path) -> DiscoveryOptions:
+        if self.side == []:
+            raise InputError(f"No side is ticked. Tick one of the {label('side')}.")
+        return DiscoveryOptions(
+            max_conditions=self.max_conditions,
+            families=[NONE] if self.families == [] else self.families,
+            side=self.side,
+            improve=_own_strategy(folder, self.improve) or None,
+            blocks=[own_code(folder, name) for name in self.blocks] or None,
+        )
+
+
 class Setup(Form):
     bars: Bars = Bars()
     strategy: str = ""  # a built-in name, FILE.py or FILE.py:Class
     genes: dict[str, GeneEdit] = {}
+    discovery: Discovery | None = None  # in place of those two
     seen: str | None = None  # the `stamp` of what the page shows
 
     def settings(self, folder: Path, **form: object) -> Settings:
         check_objective(folder, str(form.get("objective") or ""))
-        spec = self.strategy  # which the loader takes for a built-in one, unless it names a file
-        if named := FILE_SPEC.fullmatch(spec):
-            spec = own_code(folder, named[1]) + (f":{named[2]}" if named[2] else "")
-        return self.bars.settings(form, strategy=spec)
+        return self.bars.settings(form, strategy=_own_strategy(folder, self.strategy))
 
     def inputs(self, folder: Path) -> tuple[Inputs, Settings]:
         """The strategy is loaded afresh, and a file of bars is read only if it has changed."""
         settings = self.settings(folder)
         sources = self.bars.sources(folder, settings)
-        inputs = resolve(sources, reader=cached_reader(sources, files=True))
+        reader = cached_reader(sources, files=True)
+        if self.discovery:
+            inputs = resolve_discovery(sources, self.discovery.options(folder), reader=reader)
+        else:
+            inputs = resolve(sources, reader=reader)
         inputs.check_window()
         if self.seen not in (None, stamp(folder, inputs, settings)):
             raise InputError(
@@ -218,6 +244,18 @@ def entries(form: Mapping[str, object]) -> dict[str, Entry]:
         for name, value in form.items()
         if value is not None and (text := str(value).strip())
     }
+
+
+def machine_settings() -> Settings:
+    """For work on a stored run, which settles all that the settings could say of its search."""
+    return read_settings({}, only=["runs_dir", *(field.name for field in fields(Acceleration))])
+
+
+def _own_strategy(folder: Path, name: str) -> str:
+    """The loader takes it for a built-in one, unless it names a file."""
+    if not (named := FILE_SPEC.fullmatch(name)):
+        return name
+    return own_code(folder, named[1]) + (f":{named[2]}" if named[2] else "")
 
 
 def _number(text: str) -> Any:

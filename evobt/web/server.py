@@ -14,12 +14,13 @@ import uvicorn
 from fastapi import FastAPI, Request
 from fastapi.exceptions import RequestValidationError
 from starlette.concurrency import run_in_threadpool
-from starlette.responses import FileResponse, PlainTextResponse
+from starlette.responses import FileResponse, JSONResponse, PlainTextResponse
 from starlette.staticfiles import StaticFiles
 
 from evobt.web.routes import data, frame, result, runs, search, settings, strategy
 from evobt.web.security import OwnPageOnly
 from evobt.web.session import Session
+from evobt.web.wording import in_page_words
 from ohlcv.support.errors import InputError
 
 HOST = "127.0.0.1"
@@ -40,6 +41,7 @@ def create_app(port: int, started: Callable[[], object] = lambda: None) -> FastA
     app.state.session = session
     app.add_middleware(OwnPageOnly, port=port)
     app.add_exception_handler(RequestValidationError, _refuse_malformed)
+    app.add_exception_handler(InputError, _refuse)  # which a route's dependency has raised
     for screen in (frame, data, strategy, search, result, runs, settings):
         app.include_router(screen.router, prefix="/api")
     for suffix, kind in _TYPES.items():  # Windows' registry may say otherwise
@@ -48,6 +50,10 @@ def create_app(port: int, started: Callable[[], object] = lambda: None) -> FastA
     app.add_api_route("/plotly.js", lambda: FileResponse(plotly))
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     return app
+
+
+def _refuse(request: Request, error: Exception) -> JSONResponse:
+    return JSONResponse({"result": None, "error": in_page_words(str(error)), "notices": []})
 
 
 def _refuse_malformed(request: Request, error: Exception) -> PlainTextResponse:

@@ -57,6 +57,14 @@ LABELS = {
     "tournament_size": "Tournament size",
     "permutations": "Permutations",
     "folds": "Folds",
+    "step": "Refit every",
+    "train": "Train on",
+    "closed": "The last bar has closed",
+    "max_conditions": "Most conditions",
+    "families": "Kinds of condition",
+    "side": "Sides",
+    "improve": "Strategy to improve",
+    "blocks": "Your blocks",
     "fee_bp": "Fee (bp)",
     "slippage_bp": "Slippage (bp)",
     "capital": "Capital",
@@ -77,10 +85,17 @@ _OF_FLAG = {"from": "start", "to": "end"}
 # These have fields of the same names on the Data screen, which do not write `.env`.
 _ONLY_IN_FILE = ("ticker", "exchange", "timeframe", "start", "end")
 
+# Commands whose work the page can do.
+_ON_A_SCREEN = {
+    r"Validate it first: .*": "Validate it first.",
+    r"download the rest:\n.*": "download the rest on the Data screen.",
+    r"For newer ones: .*": "Download newer ones on the Data screen.",
+}
 # Sentences that no label would mend, or that are for Python.
 _PHRASES = {
     r",? or in Python (load\(\w+=\)|\w+=(\{.*?\})?)": "",
     r"use --data FILE.*? --data demo:sp500": "upload a file, download some, or pick demo:sp500",
+    r"use --universe FOLDER": "upload several files, or put a folder of them in the working folder",
     r"give it as --universe": "press Use all its tickers on the Data screen",
     r"with --universe, (or try it on simulated ones with|as in) --universe (\S+\w)": (
         r"on the Data screen, under “Universes”, where \2 has simulated ones"
@@ -88,10 +103,16 @@ _PHRASES = {
     r"Add --with (\S+)=FILE": r"Add \1 under “Second symbols” on the Data screen",
     r"--symbol TRADED,\S+?=": "--symbol =",
     r"Put POLYGON_API_KEY=\.\.\. in \.env": "Enter the POLYGON_API_KEY in Settings",
+    r"with train also needs step": "with --train also needs --step",
+    r"A schedule's step makes": "A schedule by --step makes",
+    r"Name other families, or add blocks": "Tick some of the --families",
+    r"Run evobt validate before": "Validate it before",
     r"set DATA_DIR": "set DATA_DIR in .env",
     r"the same command goes on": "the same download goes on",
     r"\b(Leave|Correct) the flag\b": r"\1 the option",
-    r"\b\w+ \((--[a-z-]+)\)": r"\1",
+    r"\bmin_trades \(--min-trades\)": "min_trades",
+    r"(--(?:exchange|engine) \S+) --": r"\1 and --",
+    r"--stamps, as in --stamps open,NAME=close": "the second symbol's own --stamps",
     r"\bmin_trades\b": "--min-trades",
 }
 # What passes for a flag's value, and not for the sentence's next word.
@@ -103,7 +124,7 @@ _FLAG = re.compile(
     rf"(?:\b(?P<verb>[Aa]dd|[Gg]ive|[Uu]se) )?(?<![^\s(])--(?P<flag>[a-z][a-z-]*)"
     rf"(?: (?P<value>{_VALUE})(?!\w))?"
 )
-_COMMAND = re.compile(r"((?:evobt|cli\.py) [a-z]+ (?:\S+ )?--.*)")
+_COMMAND = re.compile(r"((?:evobt|cli\.py|pip|ray) [a-z]+ (?:\S+ )?--.*)")
 _OF_RUN = re.compile(r"[Tt]he run in |A run of format")
 
 
@@ -122,6 +143,8 @@ def naming(option: str) -> Iterator[None]:
 
 def in_page_words(text: str) -> str:
     """A command to paste stays as it is."""
+    for advice, words in _ON_A_SCREEN.items():
+        text = re.sub(advice, words, text)
     if _OF_RUN.search(text):  # no field gives a stored run anything
         flagged = _FLAG.search(text) and not _COMMAND.search(text)
         return f"{text} Those flags are for evobt's commands, in a terminal." if flagged else text
@@ -151,7 +174,9 @@ def _reworded(text: str) -> str:
 
 
 def _named(word: str) -> str:
-    return label(word) if word in ("permutations", "folds", "generations") else word
+    return (
+        label(word) if word in ("permutations", "folds", "generations", "train", "step") else word
+    )
 
 
 def _key(found: re.Match[str]) -> str:

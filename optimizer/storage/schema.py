@@ -170,6 +170,14 @@ class BreakRecord(Record):
     reason: str
 
 
+class DiscoveredRecord(Record):
+    """A strategy that a discovery wrote into its folder."""
+
+    rule: str
+    file: str = Field(pattern=r"^discovered(_\d)?\.py$")
+    metrics: dict[str, float | None]  # on the training bars
+
+
 class RefitRecord(Record):
     """What a refit keeps of the runs before it."""
 
@@ -238,6 +246,7 @@ class RunRecord(SymbolRecord, _Header):
 
     universe: UniverseRecord | None = None
     refit: RefitRecord | None = None
+    strategies: list[DiscoveredRecord] = Field(default=[])  # a discovery's, the winner first
     objectives: list[str | None] | None = None  # a plan's, like `formula.spec`
     formula: FormulaRecord | None = None
     seed: int

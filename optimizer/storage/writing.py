@@ -58,6 +58,11 @@ def run_files(
         scores = scores_of(run.options, [each.metrics for each in results])
         formula = {"spec": _objective_specs(run.options), "score": scores}
         document["formula"] = {key: each if each[1:] else each[0] for key, each in formula.items()}
+    if run.strategies:
+        listed = (
+            each.to_dict() | {"file": each.file and each.file.name} for each in run.strategies
+        )
+        document["strategies"] = list(listed)
     if run.front:  # another member may be shown in the winner's place
         document["winner_notices"] = list(winner_notices)
 

@@ -1,6 +1,7 @@
 """The routes of the Result screen. They are about a stored run, or else a backtest."""
 
 from collections.abc import Mapping
+from pathlib import PurePath
 from typing import Annotated, Any
 
 import numpy as np
@@ -25,13 +26,13 @@ from evobt.api.inputs import cached_reader
 from evobt.api.repeat import repeat_command
 from evobt.views.catalog import run_cells
 from evobt.views.report import analysis_of, heatmap_choices, heatmap_section
-from evobt.views.run import NOT_A_MARKET
+from evobt.views.run import NOT_A_MARKET, rule_facts
 from evobt.web.figures import backtest_figures, input_facts, reading_fact, run_figures
 from evobt.web.forms import Bars, Form, Series
 from evobt.web.paths import own_runs, run_folder
 from evobt.web.responses import json_route
 from evobt.web.results import Selection, pick_symbol
-from evobt.web.routes import validation
+from evobt.web.routes import onward, validation
 from evobt.web.session import CurrentSession
 from evobt.web.wording import in_page_words
 from ohlcv.support.errors import InputError
@@ -47,8 +48,20 @@ from optimizer.storage.holdout_reuse import stored_warnings
 from optimizer.storage.schema import RunRecord, read_run
 from optimizer.storage.tables import read_front, stored_member
 
-router = APIRouter(prefix="/result")
+
+def _made(run: RunRecord) -> str:
+    return f"{run.created} {run.evaluations}"
+
+
+def _check_same_run(run: str | None = None, made: str | None = None) -> None:
+    """A page that shows a run's figures must not add another result's charts to them."""
+    if run and made and made != _made(read_run(run_folder(run))):
+        raise InputError(f"{run} has a new result since this page showed it. Load the page again.")
+
+
+router = APIRouter(prefix="/result", dependencies=[Depends(_check_same_run)])
 router.include_router(validation.router)
+router.include_router(onward.router)
 
 _COLUMNS = ("symbol", "side", "entry_price", "exit_price", "bars", "return", "profit")
 _FILL_COLUMNS = ("kind", "price", "units", "fee")
@@ -85,6 +98,8 @@ def summary(run: str | None = None, member: int | None = None) -> object:
         "state": "finished",
         "lead": listed and _lead(listed | ({"objective": ", ".join(front.aims)} if front else {})),
         "facts": _facts(stored),
+        "discovery": bool(stored.strategies),
+        "made": _made(stored),
         "cautions": list(map(in_page_words, [*cautions, *notices, *seen])),
         "extending_to": listed and listed["extending_to"],
         "front": front and _front(front, stored.member or front.winner),
@@ -109,7 +124,13 @@ def figures(session: CurrentSession, shown: Shown) -> object:
     replay = results.replay(run, stored.member).split if stored.member else None
     symbols = list(stored.symbols)  # a portfolio has none, as its figures are the account's
     own = pick_symbol(symbols, symbol) if symbol and symbols else None
-    return run_figures(stored, own, replay) | {"symbols": symbols}
+    found = run_figures(stored, own, replay) | {"symbols": symbols}
+    if stored.strategies:  # a discovery's genes only number its conditions
+        found["rule"] = stored.strategies[0].rule
+        if stored.member:
+            rules = results.replay(run, member).solution.study.rules
+            found["rule"] = rule_facts(rules, stored.params).get("Rule")
+    return found
 
 
 @router.get("/charts")
@@ -196,7 +217,8 @@ def choices_of_heatmap(session: CurrentSession, run: str, member: int | None = N
 def heatmap(
     session: CurrentSession, run: str, x: str, y: str, metric: str, member: int | None = None
 ) -> object:
-    return heatmap_section(session.results.replay(run, member).solution, x, y, metric).to_dict()
+    section = heatmap_section(session.results.replay(run, member).solution, x, y, metric)
+    return section.to_dict() | {"notes": list(map(in_page_words, section.notes))}
 
 
 def _chart(
@@ -219,6 +241,7 @@ def _facts(run: RunRecord) -> list[tuple[str, str]]:
     settings = run.settings
     ending = describe_ending(run.ended, settings.patience, settings.time_limit)
     facts = {
+        "Refit of": run.refit and PurePath(run.refit.of).name,
         "Read with": reading_fact(read),
         "Ranges": "; ".join(f"{name}: {values}" for name, values in settings.genes.items()),
         "Early end": ending and ending.capitalize(),

@@ -2,26 +2,31 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from textwrap import shorten
 from typing import Any, Literal
 
 from fastapi import APIRouter
 from starlette.responses import Response
 
+from backtest.tables import format_value
 from evobt.api.repeat import repeat_command
 from evobt.reports.run import run_report
 from evobt.views.catalog import SEEN, run_cells, score_tables, setting_rows
 from evobt.views.csv import csv_text
+from evobt.web.figures import text_table
 from evobt.web.paths import folders, own_runs, run_folder
 from evobt.web.responses import json_route
 from evobt.web.session import CurrentSession
 from ohlcv.support.errors import InputError
 from optimizer.storage.catalog import compare_runs
-from optimizer.storage.schema import read_plan, read_run
+from optimizer.storage.schema import RunRecord, read_plan, read_run
 from optimizer.storage.tables import read_best
 
 router = APIRouter(prefix="/runs")
 
-_DIGESTS = {"fingerprint": "the bars", "rules": "the rules"}
+# A digest tells a reader no more than that two things differ.
+_DIGESTS = {"fingerprint": "the bars", "rules": "the rules", "constraints": "the constraints"}
+_LONGEST = 300  # characters of a cell
 
 
 @router.get("")
@@ -36,14 +41,13 @@ def listing() -> object:
 @json_route
 def compare(a: str, b: str) -> object:
     found = compare_runs(run_folder(a), run_folder(b))
-    differing = {n: pair for part in found["differences"].values() for n, pair in part.items()}
-    for name, said in _DIGESTS.items():  # which tell a reader only that they differ
-        if differing.pop(name, None):
-            differing[said] = ["", "differ"]
-    titled = {"Parameters": setting_rows(found["params"]), "What differs": setting_rows(differing)}
-    tables = [
-        {"title": title, "rows": rows} for title, rows in (score_tables(found) | titled).items()
+    winners = [_winner(read_run(run_folder(name))) for name in (a, b)]
+    params = [
+        [name, *(format_value(each.get(name, "-")) for each in winners)]
+        for name in winners[0] | winners[1]
     ]
+    titled = score_tables(found) | {"Parameters": params, "What differs": _differences(found)}
+    tables = [text_table([["", "A", "B"], *rows], title=title) for title, rows in titled.items()]
     runs = [_described(run) for run in found["runs"]]
     return {"runs": runs, "tables": tables, "caveats": found["caveats"]}
 
@@ -66,6 +70,20 @@ def download(
         content = read_best(read_run(run_folder(run)).folder)
     saved = {"Content-Disposition": f'attachment; filename="{file}"'}
     return Response(content, media_type="application/octet-stream", headers=saved)
+
+
+def _winner(run: RunRecord) -> dict[str, object]:
+    """A discovery's genes only number its conditions."""
+    return {"rule": run.strategies[0].rule} if run.strategies else dict(run.params)
+
+
+def _differences(found: Mapping[str, Any]) -> list[list[str]]:
+    """Less the genes that only one run has, which the parameters show."""
+    pairs = {n: pair for part in found["differences"].values() for n, pair in part.items()}
+    kept = {n: pair for n, pair in pairs.items() if not (n.startswith("gene ") and None in pair)}
+    rows = setting_rows({name: pair for name, pair in kept.items() if name not in _DIGESTS})
+    rows = [[shorten(cell, _LONGEST, placeholder=" …") for cell in row] for row in rows]
+    return rows + [[said, "", "differ"] for name, said in _DIGESTS.items() if name in kept]
 
 
 def _described(run: Mapping[str, Any]) -> dict[str, Any]:

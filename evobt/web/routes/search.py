@@ -1,18 +1,22 @@
 """The routes of the Search screen. None of them gives a figure from the held-out bars."""
 
 import math
+from collections.abc import Callable
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from fastapi import APIRouter
 
 from backtest.metrics import METRICS, format_metric
+from evobt.api.discover import DEFAULTS, start_discovery
 from evobt.api.inputs import traded_symbols
 from evobt.api.optimize import start_search
 from evobt.api.resume import reopen_search
 from evobt.config.settings import Settings, read_settings
 from evobt.views.format import format_placement
+from evobt.views.run import rule_facts
 from evobt.web.figures import describe_gene, describe_setup
 from evobt.web.forms import Form, Setup, entries
 from evobt.web.paths import check_resumable, own_code, run_folder, run_sources
@@ -23,6 +27,8 @@ from evobt.web.session import CurrentSession, Session
 from evobt.web.tasks import Task
 from evobt.web.wording import naming
 from ohlcv.support.errors import InputError
+from optimizer.discovery.library import FAMILIES
+from optimizer.discovery.template import SIDES
 from optimizer.objectives.constraints import OBJECTIVES
 from optimizer.options import SearchOptions, list_objectives
 from optimizer.overrides import override_genes
@@ -32,7 +38,7 @@ from optimizer.storage.checkpoints import state_of
 from optimizer.storage.folder import check_folder, fresh_folder
 from optimizer.storage.schema import RunRecord, read_plan, read_run
 from optimizer.storage.tables import damaged_files, extension_of
-from strategy.builtin import DEFAULT
+from strategy.rules import Rules
 
 router = APIRouter(prefix="/search")
 
@@ -68,10 +74,11 @@ class ResumeForm(Form):
 def options(setup: Setup, session: CurrentSession) -> object:
     """All that a search would be of. This runs the strategy's file."""
     inputs, settings = setup.inputs(session.folder)
-    defaults = SearchOptions().to_dict() | settings.model_dump(exclude_none=True)
+    usual = SearchOptions().to_dict() | (DEFAULTS if setup.discovery else {})
+    defaults = usual | settings.model_dump(exclude_none=True)
     rules = override_genes(inputs.rules, setup.ranges(inputs.rules))
     return describe_setup(session.folder, inputs, settings) | {
-        "genes": [describe_gene(gene) for gene in rules.genes],
+        "searched": _searched(setup, rules),
         "defaults": {name: defaults.get(name) for name in SearchForm.model_fields},
         "objectives": list_objectives(defaults["objective"]),
         "metrics": {name: METRICS[name].label for name in OBJECTIVES},
@@ -90,13 +97,17 @@ def start(form: StartForm, session: CurrentSession) -> object:
     require = [text for text in asked.require.split(",") if text.strip()]
     with naming("require"):
         SearchOptions(require=require)
-    chosen = settings.search(require=require, combine=asked.combine or None)
+    usual = DEFAULTS if setup.discovery else {}
+    unset = {name: value for name, value in usual.items() if getattr(settings, name) is None}
+    chosen = settings.search(require=require, combine=asked.combine or None, **unset)
+    starter: Callable[..., Search] = start_search
+    if setup.discovery:
+        starter = partial(start_discovery, side=setup.discovery.side)
     with settings.explaining("runs_dir"):
-        name = (settings.strategy or DEFAULT).rpartition(".py:")[2]
-        folder = check_folder(fresh_folder(settings.runs_dir, name))
+        folder = check_folder(fresh_folder(settings.runs_dir, inputs.strategy.name))
 
     def opener(_: Settings, on_progress: OnProgress) -> Search:
-        return start_search(
+        return starter(
             inputs,
             options=chosen,
             costs=settings.costs,
@@ -124,7 +135,11 @@ def begin(session: Session, folder: Path, opener: Opener, steps: float) -> objec
             return {"said": "It is set aside."}
         if steps == math.inf:
             start_validation(ValidationForm(run=name), session)
-        return {"said": "Its run is stored.", "finished": True, "validating": steps == math.inf}
+        return {
+            "said": "Its run is stored.",
+            "screen": ["result", name],
+            "validating": steps == math.inf,
+        }
 
     session.tasks.start("search", name, ["search"], outcome)
     return _describe(thread)
@@ -195,11 +210,22 @@ def charts(name: str, session: CurrentSession) -> object:
     thread = session.searches.named(name)
     if not (snapshot := thread and thread.snapshot):
         return None
-    genes = [gene for gene in snapshot.study.rules.genes if gene.size > 1]
+    rules = snapshot.study.rules  # a discovery's genes only number its conditions
+    genes = [gene for gene in rules.genes if gene.size > 1 and not rules.grammar]
     return {
         "history": history_chart(snapshot.history, snapshot.progress.objective),
         "spread": spread_chart(snapshot.trials, genes) if genes else None,
     }
+
+
+def _searched(setup: Setup, rules: Rules) -> str:
+    if not (asked := setup.discovery):
+        described = map(describe_gene, rules.genes)
+        return "; ".join(f"{g['name']} {g['range']}" for g in described) or "It has no parameters"
+    what = f"Conditions for the entry of {asked.improve}" if asked.improve else "Rules"
+    sides = " or ".join(asked.side or SIDES)
+    kinds = [*(FAMILIES if asked.families is None else asked.families), *asked.blocks]
+    return f"{what}: {sides}, with up to {asked.max_conditions} of {', '.join(kinds)}"
 
 
 def _read(folder: Path) -> RunRecord:
@@ -250,7 +276,11 @@ def _describe_snapshot(snapshot: Snapshot) -> dict[str, Any]:
         "population": study.options.population,
         "training": _span(training),
         "held": _span(holdout) if holdout else None,
-        "genes": [describe_gene(gene) | {"best": leader.get(gene.name)} for gene in rules.genes],
+        "rule": rule_facts(rules, leader).get("Rule") if leader else None,
+        "genes": [
+            describe_gene(gene) | {"best": leader.get(gene.name)}
+            for gene in (() if rules.grammar else rules.genes)
+        ],
     }
 
 

@@ -12,6 +12,7 @@ from evobt.api.devices import describe_machine, describe_plan
 from evobt.config.aliases import LEGACY_KEYS, translate
 from evobt.config.envfile import Entry, check_value, read_env_file, save_values
 from evobt.config.settings import ENV_FILE, KEYS, read_environment, read_settings
+from evobt.web.forms import machine_settings
 from evobt.web.paths import check_objective
 from evobt.web.responses import json_route
 from evobt.web.session import CurrentSession
@@ -74,8 +75,7 @@ def hardware() -> object:
     """What the machine has, and what a search would use of it."""
     found = find_hardware()
     try:
-        machine = [field.name for field in fields(Acceleration)]
-        acceleration = read_settings({}, only=machine).acceleration
+        acceleration = machine_settings().acceleration
         plan, stopped = describe_plan(found, acceleration)
     except InputError as error:
         return describe_machine(found) | {"problem": in_page_words(str(error))}

@@ -22,6 +22,8 @@ from evobt.web.session import CurrentSession
 from evobt.web.wording import in_page_words, naming
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import withholding
+from optimizer.discovery.library import FAMILIES
+from optimizer.discovery.source import MOST_CONDITIONS
 from optimizer.overrides import override_genes
 from strategy.builtin import BUILT_IN, DEFAULT
 from strategy.rules import Rules
@@ -38,11 +40,15 @@ class NewForm(Form):
 @router.get("/choices")
 @json_route
 def choices(session: CurrentSession) -> object:
+    paths = list(_python_files(session.folder))
     return {
-        "built_in": [_choice(name, getdoc(strategy)) for name, strategy in BUILT_IN.items()],
-        "files": [
-            each for path in _python_files(session.folder) for each in _read(path, session.folder)
+        "families": FAMILIES,
+        "most_conditions": MOST_CONDITIONS,
+        "blocks": [
+            p.relative_to(session.folder).as_posix() for p in paths if b"@block" in _text(p)
         ],
+        "built_in": [_choice(name, getdoc(strategy)) for name, strategy in BUILT_IN.items()],
+        "files": [each for path in paths for each in _read(path, session.folder)],
         "default": read_settings({}, only=["strategy"]).strategy or DEFAULT,
     }
 
@@ -65,6 +71,8 @@ def load(setup: Setup, session: CurrentSession) -> object:
     """The strategy's genes on the bars, and what is wrong with the edits. This runs its file."""
     inputs, settings = setup.inputs(session.folder)
     strategy = inputs.strategy.strategy
+    if setup.discovery:
+        return describe_setup(session.folder, inputs, settings) | {"faults": {}}
     return describe_setup(session.folder, inputs, settings) | {
         "description": strategy.__doc__ and getdoc(strategy),
         "genes": [describe_gene(gene) for gene in inputs.rules.genes],
@@ -108,16 +116,18 @@ def _python_files(folder: Path) -> Iterator[Path]:
             yield path
 
 
+def _text(path: Path) -> bytes:
+    with suppress(OSError):
+        if path.is_file() and path.stat().st_size <= _MAX_FILE_BYTES:
+            return path.read_bytes()
+    return b""
+
+
 def _read(path: Path, folder: Path) -> list[dict[str, Any]]:
     """The classes that look like strategies. The file is parsed, and never run."""
-    name = path.relative_to(folder).as_posix()
+    name, source = path.relative_to(folder).as_posix(), _text(path)
     try:
-        if not path.is_file() or path.stat().st_size > _MAX_FILE_BYTES:
-            return []
-        source = path.read_bytes()
         tree = ast.parse(source)
-    except OSError:
-        return []
     except (SyntaxError, ValueError, RecursionError):  # picking it says what is wrong
         return [_choice(name, None)] if b"Strategy" in source else []
     parents = {"Strategy", *(strategy.__name__ for strategy in BUILT_IN.values())}

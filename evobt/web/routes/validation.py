@@ -1,13 +1,13 @@
 """A run's verdict on the Result screen, and the task that makes one."""
 
-from dataclasses import asdict, fields
+from dataclasses import asdict
 from typing import Any
 
 from fastapi import APIRouter
 from pydantic import BaseModel
 
 from evobt.api.validate import validate_solution
-from evobt.config.settings import read_settings
+from evobt.web.forms import machine_settings
 from evobt.web.paths import check_sources, open_own, run_folder
 from evobt.web.responses import json_route
 from evobt.web.session import CurrentSession, Session
@@ -15,7 +15,6 @@ from evobt.web.tasks import Task
 from evobt.web.wording import in_page_words
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting
-from optimizer.options import Acceleration
 from optimizer.plots import (
     expectation_chart,
     permutation_chart,
@@ -24,7 +23,7 @@ from optimizer.plots import (
 )
 from optimizer.storage.schema import read_run
 from optimizer.storage.tables import stored_member
-from optimizer.storage.verdicts import verdict_folder
+from optimizer.storage.verdicts import describe_verdict, inherited_verdict, verdict_folder
 from optimizer.validation.storage import read_validation
 from optimizer.validation.summary import LEGEND, sections_of
 from optimizer.validation.validate import Validation, ValidationOptions, ValidationProgress
@@ -38,6 +37,8 @@ class ValidationForm(BaseModel):
     permutations: int | None = None
     folds: int = ValidationOptions.folds
     rolling: bool = False
+    train: str | None = None  # these two are a refit schedule, in place of the folds
+    step: str | None = None
 
 
 @router.get("/validation")
@@ -53,6 +54,7 @@ def verdict(run: str, member: int | None = None) -> object:
         "validation": found and _described(found, apart=bool(stored.symbols)),
         "options": found.options if found else asdict(ValidationOptions()),
         "problem": problem,
+        "inherited": inherited_verdict(stored) and describe_verdict(stored),
         "subject": _subject(run, stored.member),
     }
 
@@ -67,9 +69,7 @@ def start_validation(form: ValidationForm, session: Session) -> dict[str, Any]:
     options = ValidationOptions(**form.model_dump(exclude={"run", "member"}))
     run = stored_member(read_run(run_folder(form.run)), form.member)
     check_sources(session.folder, run, "validate")
-    # As for the command, the run settles all that the settings could say of the search.
-    machine = ["runs_dir", *(field.name for field in fields(Acceleration))]
-    settings = read_settings({}, only=machine)
+    settings = machine_settings()
 
     def work(task: Task) -> object:
         def progress(step: ValidationProgress) -> None:
@@ -99,7 +99,7 @@ def _subject(run: str, member: int | None) -> str:
 
 def _described(validation: Validation, *, apart: bool) -> dict[str, object]:
     pictures = {
-        "The real score among the lucky ones": permutation_chart(validation),
+        "The real score among the permutations": permutation_chart(validation),
         "The walk-forward folds": walk_forward_chart(validation),
         "Each parameter's plateau": sensitivity_chart(validation),
     }

@@ -2,7 +2,7 @@
 
 import { Offline } from "./api.js";
 import { loadChoices, saveChoices } from "./choices.js";
-import { button, card, fill, h, heading, link } from "./dom.js";
+import { button, card, fault, fill, h, heading, link } from "./dom.js";
 import { clearFields, clearMessages } from "./messages.js";
 import * as data from "./screens/data.js";
 import * as result from "./screens/result.js";
@@ -30,6 +30,7 @@ async function route() {
   waiting = false;
   const page = h(`.screen.${name}`);
   fill(document.getElementById("page"), page);
+  scrollTo(0, 0);
   const { signal } = leaving;
   try {
     await loadChoices();
@@ -38,14 +39,17 @@ async function route() {
     if (signal.aborted) return;
     waiting = error instanceof Offline;
     const ways = h(".row", button("Try again", route), args.length ? link("All runs", "runs") : link("Settings", "settings"));
-    fill(page, heading(title), card(null, h("p.fault", { role: "alert" }, error.message), ways));
+    fill(page, heading(title), card(null, fault(error.message), ways));
   }
 }
 
 function connected(answers) {
-  document.getElementById("offline").hidden = answers;
+  const banner = document.getElementById("offline");
+  const back = answers && !banner.hidden;
+  banner.hidden = answers;
   if (answers) saveChoices();
   if (answers && waiting) route();
+  else if (back) dispatchEvent(new Event("back"));
 }
 
 function setTheme(theme) {
@@ -69,6 +73,8 @@ document.addEventListener("keydown", (event) => {
 });
 
 document.addEventListener("input", clearFields);
+// A screen reads its files again when the user is "back" from an editor, or the server from a restart.
+addEventListener("focus", () => document.getElementById("offline").hidden && dispatchEvent(new Event("back")));
 addEventListener("hashchange", route);
 const dark = matchMedia("(prefers-color-scheme: dark)").matches;
 setTheme(localStorage.theme ?? (dark ? "dark" : "light"));

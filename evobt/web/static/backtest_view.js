@@ -3,14 +3,14 @@
 
 import { ask, get } from "./api.js";
 import { chart } from "./chart.js";
-import { card, choice, empty, facts, fill, h, stats } from "./dom.js";
+import { card, choice, empty, facts, fault, fill, h, stats } from "./dom.js";
 import { reportView } from "./report_view.js";
 import { textTable } from "./sections.js";
 import { tradesView } from "./trades_view.js";
 
 // `subject` is { backtest }, or { run, member }. `more` has further tabs, as functions by their titles.
 // The element's forget(title) has a tab drawn anew.
-export function backtestView(subject, alive, more = {}) {
+export function backtestView(subject, alive, more = {}, first = "Summary") {
   const [bar, picker, body] = [h(".tabs", { role: "tablist" }), h("div"), h("div")];
   const query = { ...subject };
   const own = {
@@ -33,7 +33,7 @@ export function backtestView(subject, alive, more = {}) {
       fill(panel, await tabs[title]());
     } catch (error) {
       if (panels.get(title) === panel) panels.delete(title); // so that another click tries again
-      fill(panel, card(null, h("p.fault", { role: "alert" }, error.message)));
+      fill(panel, card(null, fault(error.message)));
     }
   }
 
@@ -51,7 +51,7 @@ export function backtestView(subject, alive, more = {}) {
   }
 
   fill(bar, Object.keys(tabs).map((title) => h("button", { type: "button", role: "tab", onclick: () => open(title) }, title)));
-  open("Summary");
+  open(Object.hasOwn(tabs, first) ? first : "Summary");
   return Object.assign(h(".stack.backtest", h(".heading.tabbed", bar, picker), body), { forget });
 }
 
@@ -74,11 +74,12 @@ async function summary(query, offerSymbols) {
   return [figures(found), pictures];
 }
 
-function figures({ title, headline, tables, parameters, notes, account, facts: known = [] }) {
+function figures({ title, headline, tables, parameters, rule, notes, account, facts: known = [] }) {
   const top = [stats(headline), facts(known), account?.lines.map((text) => h("p", text))];
   const all = tables.map(({ title, rows, ...more }) => [title && h("p", title), textTable(rows, { ...more, label: "Figures" })]);
   const said = notes.map((text) => h("p.muted", text));
   if (!parameters) return card(title, top, h("details", h("summary", "All figures"), h(".stack", all, said)));
+  if (rule) return h(".figures", card(title, top, all, said), card("The rule", h("p.rule", rule)));
   const { rows, exact } = parameters;
   const genes = rows.length > 1 ? textTable(rows, { label: "Parameters", exact }) : h("p.muted", "It has none.");
   const hint = h("small", "Durations are in bars. Point at a rounded value for all its digits.");

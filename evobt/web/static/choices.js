@@ -56,6 +56,7 @@ export function chosenBars() {
 
 // With no name, the strategy is that of the settings.
 export function chosenSetup() {
-  const { name = "" } = recall("strategy");
+  const { name = "", discover } = recall("strategy");
+  if (discover) return { bars: chosenBars(), discovery: recall("discovery") };
   return { bars: chosenBars(), strategy: name, genes: recall(genesKey(name)) };
 }

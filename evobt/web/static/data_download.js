@@ -2,7 +2,7 @@
 
 import { post } from "./api.js";
 import { chosenBars } from "./choices.js";
-import { button, card, field, fill, guarded, h, notes } from "./dom.js";
+import { button, card, fault, field, fill, guarded, h, notes } from "./dom.js";
 import { clearErrors, showBesideField } from "./messages.js";
 import { findTask, follow } from "./tasks.js";
 
@@ -39,7 +39,7 @@ export function downloadCard({ defaults, has_key }, { ended, use }, alive) {
     if (!outcome) return;
     await ended();
     const { result, error, notices = [] } = outcome;
-    if (error) return fill(status, !showBesideField(error, form) && h("p.fault", { role: "alert" }, error));
+    if (error) return fill(status, !showBesideField(error, form) && fault(error));
     if (!result) return say("Cancelled. What came is stored, and a new download goes on from it.");
     const untouched = before === JSON.stringify(chosenBars());
     const offer = result.name && !untouched && h(".row", button(`Use ${task.subject}`, () => use(result)));

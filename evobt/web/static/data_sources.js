@@ -2,7 +2,7 @@
 
 import { ask, get, post } from "./api.js";
 import { recall } from "./choices.js";
-import { button, fill, h } from "./dom.js";
+import { button, fault, fill, h } from "./dom.js";
 import { count } from "./format.js";
 
 const ABOUT = {
@@ -16,7 +16,7 @@ const size = (bytes) =>
 // `pick({ series })` or `pick({ universe })` chooses anew, and `join(series)` changes which
 // symbols go with those that are chosen.
 export async function sourceList({ pick, join }) {
-  const [element, refusals] = [h(".stack.sources"), h(".stack")];
+  const [element, refusals] = [h(".stack.sources", { onclick: () => fill(refusals) }), h(".stack")];
   const list = { element, refusals, sources: await get("data/sources"), named, labelOf, chosen, draw, refresh, upload, remove };
 
   function named() {
@@ -80,7 +80,9 @@ export async function sourceList({ pick, join }) {
   }
 
   async function refresh() {
-    list.sources = await get("data/sources");
+    const found = await get("data/sources");
+    if (JSON.stringify(found) === JSON.stringify(list.sources)) return; // a redraw could lose a click
+    list.sources = found;
     draw();
   }
 
@@ -94,7 +96,7 @@ export async function sourceList({ pick, join }) {
       const { result, error } = await ask("data/upload", file, { name: file.name, replace }).catch(({ message }) => ({
         error: `${file.name} was not uploaded. ${message}`,
       }));
-      if (error) refusals.append(h("p.fault", { role: "alert" }, error));
+      if (error) refusals.append(fault(error));
       else series.push(result.name);
     }
     await refresh();

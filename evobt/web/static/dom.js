@@ -92,6 +92,8 @@ export const stats = (items) =>
     items.map(([label, text, tone]) => h("div", h("dt", label), h("dd", { className: tone }, text))),
   );
 
+export const fault = (text) => h("p.fault", { role: "alert" }, text);
+
 export const empty = (text, ...actions) => h(".empty", h("p", text), h(".row", actions));
 
 export const link = (label, screen, ...args) =>

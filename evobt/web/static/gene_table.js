@@ -1,6 +1,6 @@
 // A row for each gene: its value in a backtest, and its range or its pin in a search.
 
-import { choice, fill, h } from "./dom.js";
+import { choice, fault, fill, h } from "./dom.js";
 
 const UNITS = [[86400, "d"], [3600, "h"], [60, "m"], [1, "s"]];
 
@@ -65,7 +65,7 @@ function geneRow(gene, edit) {
   function showFault(text) {
     below.hidden = !text;
     row.classList.toggle("faulty", Boolean(text));
-    fill(below.firstChild, text && h("p.fault", { role: "alert" }, text));
+    fill(below.firstChild, text && fault(text));
   }
 
   const ends = options.length

@@ -2,10 +2,8 @@
 
 import { ask, get } from "./api.js";
 import { readingKey, recall } from "./choices.js";
-import { card, choice, empty, field, fill, h } from "./dom.js";
+import { card, choice, empty, fault, field, fill, h } from "./dom.js";
 import { sectionCard } from "./sections.js";
-
-const fault = (text) => h("p.fault", { role: "alert" }, text);
 
 export async function reportView(query) {
   const { files, stored, built_in } = await get("data/sources");
@@ -29,17 +27,17 @@ export async function reportView(query) {
   return [sections, h(".row.controls", field("Benchmark", benchmark)), against];
 }
 
-export async function heatmapView({ run, member }) {
-  const { parameters, metrics, metric } = await get("result/heatmap-choices", { run, member });
+export async function heatmapView(subject) {
+  const { parameters, metrics, metric } = await get("result/heatmap-choices", subject);
   if (parameters.length < 2) return card(null, empty("A heatmap needs two parameters that were searched."));
   const picks = { x: choice(parameters, parameters[0]), y: choice(parameters, parameters[1]), metric: choice(Object.entries(metrics), metric) };
   const asked = () => Object.fromEntries(Object.entries(picks).map(([name, { value }]) => [name, value]));
   const drawn = h(".stack");
 
   async function draw() {
-    const waiting = card(null, empty("Backtesting each cell on the training bars…"));
+    const waiting = card(null, empty("Backtesting each cell on the in-sample bars…"));
     fill(drawn, waiting);
-    const { result, error } = await ask("result/heatmap", undefined, { run, member, ...asked() });
+    const { result, error } = await ask("result/heatmap", undefined, { ...subject, ...asked() });
     if (drawn.contains(waiting)) fill(drawn, error ? fault(error) : sectionCard(result));
   }
 

@@ -2,7 +2,7 @@
 
 import { ask, get, post } from "./api.js";
 import { amend, chosenSetup, recall } from "./choices.js";
-import { button, card, choice, facts, field, fill, guarded, h, heading, link, notes, submitting } from "./dom.js";
+import { button, card, choice, facts, fault, field, fill, guarded, h, heading, link, notes, submitting } from "./dom.js";
 import { count } from "./format.js";
 
 // An entry counts only while the setting that it overrides is what it was, so a newer setting wins.
@@ -25,7 +25,7 @@ export async function newSearch(page, begun, alive) {
     shown = result?.seen;
     if (result) return fill(page, searchForm(result, notices, start(setup)));
     const ways = h(".row", button("Try again", refresh), link("Data", "data"), link("Strategy", "strategy"), link("Settings", "settings"));
-    fill(page, heading("Search"), card(null, h("p.fault", { role: "alert" }, error), ways));
+    fill(page, heading("Search"), card(null, fault(error), ways));
   }
 
   const start = (setup) => async (options, to_verdict) => {
@@ -38,12 +38,12 @@ export async function newSearch(page, begun, alive) {
     if (!alive.aborted) begun();
   };
 
-  addEventListener("focus", guarded(refresh), { signal: alive });
+  addEventListener("back", guarded(refresh), { signal: alive });
   fill(page, heading("Search", "Loading the strategy and its bars…"));
   await refresh();
 }
 
-function searchForm({ name, facts: known, genes, apart, defaults, objectives, metrics }, notices, start) {
+function searchForm({ name, facts: known, searched, apart, defaults, objectives, metrics }, notices, start) {
   const typed = entries(defaults);
   const inputs = {};
   function option(name, label, hint, unset) {
@@ -81,10 +81,9 @@ function searchForm({ name, facts: known, genes, apart, defaults, objectives, me
 
   const whole = button("Search and validate", () => begin(true), { kind: "primary", key: "g", title: "Run to the end, and then give a verdict" });
   const stepwise = button("Initialize population", () => begin(false), { key: "i", title: "Score one generation, and then step or run by hand" });
-  const searched = genes.map((gene) => `${gene.name} ${gene.range}`).join("; ");
   return [
-    heading("Search", "The defaults suit a first search. An empty field takes its default from the settings.", stepwise, whole),
-    card(name, facts([...known, ["Searched", searched || "It has no parameters"]]), notes(notices)),
+    heading("Search", "The defaults suit a first search. They and the costs come from Settings.", stepwise, whole),
+    card(name, facts([...known, ["Searched", searched]]), notes(notices)),
     h(
       ".columns",
       submitting(whole),
@@ -104,7 +103,7 @@ function searchForm({ name, facts: known, genes, apart, defaults, objectives, me
         "What qualifies",
         h(
           ".fields",
-          option("min_trades", "Fewest trades", "On the training bars"),
+          option("min_trades", "Fewest trades", "On the in-sample bars"),
           option("require", "Limits", "As max_drawdown<0.2", "none"),
           apart && field("Score of several symbols", inputs.combine, "They are traded apart"),
         ),
@@ -138,7 +137,7 @@ export async function resumeSearch(name, begun) {
       h(".fields", submitting(start), field("Generations", total, "The new total")),
       run.damaged && h("p.warn", "Some of its files are damaged or missing. They are written again when the search ends."),
       extending
-        ? h("p.warn", "Its result and its verdict stay until the longer search ends. Its held-out result is known, so if that is why you search on, the hold-out is no longer an unbiased test.")
+        ? h("p.warn", "Its result and its verdict stay until the longer search ends. Its out-of-sample result is known, so if that is why you search on, the hold-out is no longer an unbiased test.")
         : h("p.muted", "It goes on from its last checkpoint, to the result that it would have had with no break."),
       h(".row", start),
     ),

@@ -1,4 +1,4 @@
-// Downloads, searches and validations go on without their screens. An outcome that no screen shows
+// Downloads, searches, validations and refits go on without their screens. An outcome that no screen shows
 // stays in the corner until it is dismissed.
 
 import { Offline, get, poll, post } from "./api.js";
@@ -6,9 +6,9 @@ import { button, fill, h, link } from "./dom.js";
 
 const followed = new Set();
 
-// The latest that still runs, or whose outcome has not been seen.
-export async function findTask(kind, subject) {
-  const fits = (task) => task.kind === kind && !task.seen && (subject == null || task.subject === subject);
+// The latest that still runs, or whose outcome has not been seen. With `seen`, any that the server has.
+export async function findTask(kind, subject, { seen } = {}) {
+  const fits = (task) => task.kind === kind && (seen || !task.seen) && (subject == null || task.subject === subject);
   return (await get("tasks")).findLast(fits);
 }
 
@@ -23,7 +23,7 @@ export async function follow({ id, kind }, show, alive) {
       return Boolean(task) && (task.running || document.hidden);
     }, alive, 250);
     if (alive.aborted) return null;
-    if (!task) return { error: `evobt was restarted, which ended the ${kind}. Start it again, and it goes on.` };
+    if (!task) return { error: `evobt was restarted, which ended the ${kind}. Start it again.` };
     await post(`tasks/${id}/seen`);
     return task;
   } finally {
@@ -56,7 +56,8 @@ function outcome({ id, kind, subject, screen, error, cancelled, result }) {
     `.message.${error ? "error" : "done"}`,
     { role: "status" },
     h("p", `The ${kind} ${kind === "search" ? "" : "of "}${subject} ${said}`),
-    link("Open", ...screen),
+    // A search's outcome is its result. The others are seen on the screens that they began on.
+    result?.screen ? Object.assign(link("Open", ...result.screen), { onclick: dismiss }) : link("Open", ...screen),
     button("×", dismiss, { kind: "quiet", ariaLabel: "Dismiss" }),
   );
   return message;

@@ -2,14 +2,13 @@
 
 import { get, post } from "./api.js";
 import { chart } from "./chart.js";
-import { button, card, empty, field, fill, guarded, h } from "./dom.js";
+import { button, card, empty, fault, field, fill, guarded, h } from "./dom.js";
 import { count, seconds } from "./format.js";
+import { showBesideField } from "./messages.js";
 import { VERDICT_TONES, textTable } from "./sections.js";
 import { findTask, follow } from "./tasks.js";
 
-const INVITATION =
-  "Any search finds a good curve in noise. Validating tests the rules' timing against luck and " +
-  "walks the search forward, which takes about ten times as long as the search did.";
+const INVITATION = "Any search finds a good curve in noise. Validating tests the rules' timing against luck, and walks the search forward.";
 
 // `subject` is { run, member }. `changed()` is called when there is a new verdict.
 export async function validationView(subject, alive, changed) {
@@ -18,25 +17,29 @@ export async function validationView(subject, alive, changed) {
   const whole = (more) => h("input", { type: "number", min: 1, step: 1, ...more });
   const [permutations, folds] = [whole({ placeholder: "automatic" }), whole()];
   const rolling = h("input", { type: "checkbox" });
+  const [step, train] = [h("input", { placeholder: "Never, or as 1mo" }), h("input", { placeholder: "All so far, or as 1y" })];
   const [bar, words] = [h("progress", { ariaLabel: "Validation" }), h("span.muted", { role: "status" })];
   let running;
   const cancel = button("Cancel", () => post(`tasks/${running.id}/cancel`));
   const working = h(".stack", { hidden: true }, bar, h(".heading", words, cancel));
   const validating = button("Validate", start, { key: "v" });
-  const controls = h(
+  const fields = h(
     ".row.controls",
     field("Permutations", permutations),
     field("Folds", folds),
     h("label.row", { title: "Each fold trains on equally many bars" }, rolling, "Rolling"),
-    validating,
+    field("Refit every", step),
+    field("Train on", train),
   );
+  const controls = h(".validating", validating, h("details", h("summary", "Options"), fields));
   const outcome = h(".stack");
 
   async function start() {
     if (controls.hidden || ![permutations, folds].every((input) => input.reportValidity())) return;
     const given = (input) => (input.value ? Number(input.value) : undefined);
-    const options = { permutations: given(permutations), folds: given(folds), rolling: rolling.checked };
-    await watch(await post("result/validate", { ...subject, ...options }));
+    const schedule = { step: step.value.trim() || null, train: train.value.trim() || null };
+    const asked = { permutations: given(permutations), folds: given(folds), rolling: rolling.checked, ...schedule };
+    await watch(await post("result/validate", { ...subject, ...asked }, subject));
   }
 
   function progress({ progress: { step, done, planned, seconds: spent }, cancelled }) {
@@ -51,9 +54,9 @@ export async function validationView(subject, alive, changed) {
     fill(outcome);
     const ended = await follow(task, progress, alive).finally(() => ([controls.hidden, working.hidden] = [false, true]));
     if (!ended) return;
+    if (ended.error) return fill(outcome, !showBesideField(ended.error) && fault(ended.error));
     await load();
     changed();
-    if (ended.error) return fill(outcome, h("p.fault", { role: "alert" }, ended.error));
     const cancelled = !ended.result && "Cancelled. The searches that had finished are kept, so Validate goes on from there.";
     // A weaker test leaves the stored verdict, and only its notice says so.
     const news = ended.notices.filter((text) => /not stored|replaces the run's/.test(text));
@@ -62,11 +65,15 @@ export async function validationView(subject, alive, changed) {
 
   async function load() {
     const found = await get("result/validation", subject);
-    const { validation, options, problem } = found;
+    const { validation, options, problem, inherited } = found;
     folds.value = options.folds;
     permutations.value = options.permutations ?? "";
     rolling.checked = options.rolling;
-    fill(verdict, validation ? judged(validation) : [h("h2", "Edge or luck? Not validated yet"), h("p.muted", INVITATION)]);
+    [step.value, train.value] = [options.step ?? "", options.train ?? ""];
+    const lacking = inherited
+      ? [h("h2", "Inherited verdict"), h("p", `The verdict is ${inherited}. Validate to judge the method on the newer bars too.`)]
+      : [h("h2", "Edge or luck? Not validated yet"), h("p.muted", INVITATION)];
+    fill(verdict, validation ? judged(validation) : lacking);
     if (problem) verdict.append(h("p.refusal", problem));
     latest = validation;
     validating.className = validation ? "" : "primary";

@@ -1,4 +1,7 @@
-"""The real server, and a real browser that allows no console error and no outside request."""
+"""The real server, and a real browser that allows no console error.
+
+The page's security policy makes an error of any request to the outside.
+"""
 
 import shutil
 
@@ -6,7 +9,7 @@ import pytest
 from playwright.sync_api import Error, expect, sync_playwright
 
 from evobt.web.choices import FILE
-from tests.evobt.web.serving import App
+from tests.evobt.web.serving import App, AppProcess
 
 PATIENCE = 60_000  # milliseconds. A first backtest compiles, perhaps on a busy machine.
 _FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
@@ -19,15 +22,26 @@ window.Plotly = { react: (chart, data, layout) => Object.assign(chart, { data, l
 @pytest.fixture(scope="module")
 def start_app(tmp_path_factory):
     """Starts a server, in an empty folder unless one is given."""
-    started = []
+    started, patch = [], pytest.MonkeyPatch()
 
-    def start(folder=None, *, environment=None):
-        started.append(App(folder or tmp_path_factory.mktemp("app"), environment=environment))
+    def start(folder=None, *, environment=None, process=False):
+        folder = folder or tmp_path_factory.mktemp("app")
+        environment = {"EVOBT_DEVICE": "cpu"} | (environment or {})
+        for name, value in () if process else environment.items():
+            patch.setenv(name, value)
+        started.append(AppProcess(folder, environment) if process else App(folder))
         return started[-1]
 
     yield start
     for each in started:
         each.stop()
+    patch.undo()
+
+
+@pytest.fixture(autouse=True)
+def _work_in_the_apps_folder(request, _work_in_an_empty_folder, monkeypatch):
+    if "app" in request.fixturenames and type(app := request.getfixturevalue("app")) is App:
+        monkeypatch.chdir(app.folder)
 
 
 @pytest.fixture(scope="module")
@@ -55,10 +69,6 @@ def context(browser, app):
     """With no choices made, and no outcome waiting."""
     faults = []
 
-    def on_request(request):
-        if not request.url.startswith((f"{app.url}/", f"blob:{app.url}/", "data:")):
-            faults.append(f"outside request: {request.url}")
-
     def on_line(line):
         if line.type == "error" and "net::ERR_" not in line.text:  # some tests cut the connection
             faults.append(line.text)
@@ -70,7 +80,6 @@ def context(browser, app):
         base_url=app.url, viewport={"width": 1280, "height": 800}, reduced_motion="reduce"
     )
     context.set_default_timeout(PATIENCE)
-    context.on("request", on_request)
     context.on("console", on_line)
     context.on("weberror", lambda fault: faults.append(str(fault.error)))
     yield context

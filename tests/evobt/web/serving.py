@@ -1,17 +1,22 @@
-"""A real `evobt ui` process, in a folder of its own."""
+"""The real server, in a folder of its own."""
 
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
+import threading
 import time
+from contextlib import chdir
 from pathlib import Path
 
 import httpx
+import uvicorn
+
+from evobt.web.server import HOST, create_app
 
 CLI = Path(__file__).resolve().parents[3] / "cli.py"
-ALONE = {"EVOBT_DEVICE": "cpu"}
 
 
 class RefusedError(Exception):
@@ -19,34 +24,25 @@ class RefusedError(Exception):
 
 
 class App:
-    def __init__(self, folder, *, environment=None):
-        self.folder, self.port = folder, 0
-        self._environment = os.environ | ALONE | (environment or {})
-        self._log = folder.with_name(f"{folder.name}.log")
-        self.start()
+    """The server on a thread. While a test uses it, its folder must be the working one."""
 
-    def start(self):
-        """After `stop`, on the same port."""
-        with self._log.open("w") as log:
-            self.process = subprocess.Popen(
-                [sys.executable, CLI, "ui", "--port", str(self.port), "--no-browser"],
-                cwd=self.folder,
-                env=self._environment,
-                stdout=subprocess.PIPE,
-                stderr=log,
-                text=True,
-            )
-        found = re.search(r"http://127\.0\.0\.1:(\d+)", self.process.stdout.readline())
-        if not found:
-            self.process.kill()
-            raise RuntimeError(f"evobt ui did not start:\n{self.errors}")
-        self.url, self.port = found[0], int(found[1])
+    def __init__(self, folder):
+        self.folder = folder
+        listener = socket.create_server((HOST, 0))
+        self.port = listener.getsockname()[1]
+        self.url = f"http://{HOST}:{self.port}"
+        with chdir(folder):
+            config = uvicorn.Config(create_app(self.port), log_config=None, ws="none")
+        self._server = uvicorn.Server(config)
+        self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
+        self._thread.start()
         self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
 
-    @property
-    def errors(self):
-        """What it has written to standard error."""
-        return self._log.read_text()
+    def stop(self):
+        self.http.close()
+        self._server.should_exit = True
+        with chdir(self.folder):
+            self._thread.join(60)
 
     def get(self, path, **query):
         return _result(self.http.get(f"/api/{path}", params=query))
@@ -75,6 +71,39 @@ class App:
             assert time.monotonic() < deadline, found
             time.sleep(0.05)
         return found
+
+
+class AppProcess(App):
+    """`evobt ui` itself, which costs some seconds to start."""
+
+    def __init__(self, folder, environment):
+        self.folder, self.port = folder, 0
+        self._environment = os.environ | environment
+        self._log = folder.with_name(f"{folder.name}.log")
+        self.start()
+
+    def start(self):
+        """After `stop`, on the same port."""
+        with self._log.open("w") as log:
+            self.process = subprocess.Popen(
+                [sys.executable, CLI, "ui", "--port", str(self.port), "--no-browser"],
+                cwd=self.folder,
+                env=self._environment,
+                stdout=subprocess.PIPE,
+                stderr=log,
+                text=True,
+            )
+        found = re.search(r"http://127\.0\.0\.1:(\d+)", self.process.stdout.readline())
+        if not found:
+            self.process.kill()
+            raise RuntimeError(f"evobt ui did not start:\n{self.errors}")
+        self.url, self.port = found[0], int(found[1])
+        self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
+
+    @property
+    def errors(self):
+        """What it has written to standard error."""
+        return self._log.read_text()
 
     def stop(self):
         """As Ctrl-C does. Gives the exit status."""

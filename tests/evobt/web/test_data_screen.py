@@ -135,7 +135,7 @@ def test_a_second_symbol_that_is_deleted_blocks_nothing(app, page):
     expect(figure(page, "Bars")).to_have_text("5,031")
     go(page, "Strategy")
     expect(page.locator(".finding")).to_contain_text("second symbol index is gone")
-    expect(fact(page, "Bars")).to_have_text("demo:sp500: 1d")
+    expect(fact(page, "Bars")).to_have_text("1d of demo:sp500")
     go(page, "Data")
     expect(page.get_by_text("Its file is no longer there")).to_be_visible()
 
@@ -276,4 +276,4 @@ def test_a_download_is_cancelled_at_once_goes_on_and_joins_other_series(app, pag
     expect(form.get_by_label("From")).to_have_value("2024-01-01")
     page.get_by_role("button", name="Add beside.csv").click()
     go(page, "Strategy")
-    expect(fact(page, "Bars")).to_have_text("X:ADAUSD, beside, traded apart: 1h")
+    expect(fact(page, "Bars")).to_have_text("1h of X:ADAUSD, beside, traded apart")

@@ -72,11 +72,16 @@ def test_an_extension_that_is_set_aside_leaves_the_result_and_its_verdict(app, p
     expect(page.get_by_role("heading", name="Verdict: inconclusive")).to_be_visible()
     expect(cells(page, "Figures", "Total return").first).to_be_visible()
     expect(page.get_by_text("Its extension to 4 generations is not finished")).to_be_visible()
+    stale = page.context.new_page()
+    stale.goto("/#/result/first")
+    expect(stale.get_by_role("figure", name="Equity")).to_be_visible()
     page.get_by_role("link", name="Resume").click()
     with page.expect_response("**/search/resume"):
         page.get_by_role("button", name="Resume").click()
     assert order(app, "run", "finished")["snapshot"]["generation"] == 4
     assert app.get("result/validation", run="first")["validation"] is None
+    tab(stale, "Trades")  # which would be another winner's, under the old figures
+    expect(stale.get_by_role("alert")).to_contain_text("first has a new result since")
 
 
 def test_the_list_has_members_verdicts_and_looks_and_a_damaged_run_is_mended(app, page):

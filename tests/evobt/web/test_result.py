@@ -5,7 +5,6 @@ import json
 import os
 import re
 import shutil
-from contextlib import chdir
 
 import pandas as pd
 import pytest
@@ -16,12 +15,14 @@ from backtest.metrics import format_metric
 from backtest.plots.sections import report_sections
 from evobt.api.repeat import repeat_words
 from evobt.api.runs import open_solution
+from evobt.views.monitor import describe_positions
 from evobt.views.report import analysis_of, heatmap_section
 from evobt.web.wording import in_page_words
+from optimizer.monitoring.status import figure_table
 from optimizer.plots import plot_data_of
 from optimizer.run import replay_on
 from optimizer.storage.schema import read_run
-from tests.evobt.web.pages import beside, cells, field, fill_in, press, saved, tab
+from tests.evobt.web.pages import beside, cells, enter, fact, field, fill_in, press, saved, tab
 from tests.evobt.web.serving import RefusedError
 
 HOSTILE = "<img src=x onerror=alert(1)> & 'a' #1 %20?"
@@ -143,14 +144,14 @@ def test_the_report_and_the_heatmap_are_the_librarys(app, page):
     for section in report_sections(analysis_of(shown, searched=True)):
         check(section)
     field(page, "Benchmark").select_option("working:=1+1.csv")
-    with chdir(app.folder):
-        check(report_sections(analysis_of(shown, "=1+1.csv", searched=True))[-1])
+    check(report_sections(analysis_of(shown, "=1+1.csv", searched=True))[-1])
     tab(page, "Heatmap")
     check(heatmap_section(solution, "fast", "slow"))
 
 
 def test_a_validation_is_found_again_and_can_be_cancelled(app, page):
     page.goto("/#/result/two")
+    page.get_by_text("Options", exact=True).click()
     fill_in(page, {"Permutations": "100000", "Folds": "5000"})
     press(page, "Validate")
     expect(beside(page, "Folds")).to_contain_text("“Folds” must be")
@@ -175,6 +176,7 @@ def test_a_member_of_the_front_has_its_own_figures_and_the_librarys_validation(a
     expect(cells(page, "Figures", "Sharpe").nth(1)).to_have_text(f"{other['scores'][0]:.2f}")
     assert (pd.read_csv(saved(page, "Trades CSV")).window == "train").sum() == other["trades"]
 
+    page.get_by_text("Options", exact=True).click()
     fill_in(page, {"Permutations": "2", "Folds": "2"})
     tab(page, "Evidence")
     press(page, "Validate")
@@ -213,6 +215,56 @@ def test_each_symbol_has_its_own_figures_and_its_name_is_no_formula(app, page):
     expect(cells(page, "Out-of-sample bars", "Sharpe").first).to_contain_text("in equal parts")
 
 
+def test_an_export_is_the_librarys_for_a_run_and_for_a_backtest(app, page):
+    page.goto("/#/result/one//Export")
+    expect(page.get_by_text("Validate it before you trade this").first).to_be_visible()
+    for to in ("pine", "freqtrade"):
+        field(page, "Write it for").select_option(to)
+        wanted = evobt.export(app.folder / "runs/one", to)
+        for name, text in wanted.files.items():
+            assert saved(page, name).read_text("utf-8") == text
+        expect(page.locator("ul.plain li")).to_have_text(list(wanted.differences))
+    made = app.post(
+        "strategy/backtest", {"strategy": "cross.py", "genes": {"fast": {"value": "7"}}}
+    )
+    wanted = evobt.export(to="pine", strategy=app.folder / "cross.py", params={"fast": 7})
+    assert app.get("result/export", to="pine", **made)["files"] == wanted.files
+
+
+def test_a_run_is_monitored_on_newer_bars_and_refitted(app, page):
+    bars, file, runs = evobt.load("demo:sp500"), app.folder / "growing.csv", app.folder / "runs"
+    bars.iloc[:1500].to_csv(file)
+    evobt.optimize(app.folder / "cross.py", file, **TINY, seed=1, out=runs / "growing")
+    judged = evobt.validate(runs / "growing", step="2y", train="3y", permutations=1, workers=1)
+    page.goto("/#/result/growing//Monitor")
+    expect(page.get_by_role("heading", name="Status: too early to say")).to_be_visible()
+    bars.iloc[:2000].to_csv(file)
+    press(page, "Look again")
+    wanted = evobt.monitor(runs / "growing")
+    expect(cells(page, "Since the run", "Trades")).to_have_text(figure_table(wanted)[-1])
+    expect(page.get_by_role("heading", name=f"Status: {wanted.status}")).to_be_visible()
+
+    train = page.get_by_role("form", name="Refit").get_by_label("Train on")
+    enter(train, "soon")
+    expect(beside(page, "Train on")).to_contain_text("“Train on” must be a length of time")
+    enter(train, "3y")
+    again = evobt.refit(runs / "growing", train="3y", workers=1, device="cpu")
+    expect(page.locator("h3 + ul li")).to_have_text(describe_positions(again))
+    page.get_by_role("link", name="The new run").click()
+    expect(fact(page, "Refit of")).to_have_text("growing")
+    name = page.get_by_role("heading", level=1).text_content()
+    assert stored(app, name).params == again.params
+
+    expect(page.locator(".verdict")).to_contain_text(f"The verdict is {judged.verdict}, on the")
+    page.get_by_text("Options", exact=True).click()
+    field(page, "Train on").fill("3y")
+    press(page, "Validate")
+    expect(beside(page, "Train on")).to_contain_text("also needs “Refit every”")
+    fill_in(page, {"Refit every": "2y", "Permutations": "1"})
+    press(page, "Validate")
+    expect(page.locator(".verdict").first).to_contain_text("This verdict is on refitting every 2y")
+
+
 def test_runs_are_listed_compared_and_downloaded_under_any_name(app, page):
     page.goto("/#/runs")
     page.get_by_role("row").filter(has_text=HOSTILE).get_by_text("finished").click()
@@ -236,6 +288,7 @@ def test_runs_are_listed_compared_and_downloaded_under_any_name(app, page):
     expect(page.locator("main img")).to_have_count(0)
     compared = app.get("runs/compare", a="one", b="two")["tables"]
     assert not re.search("[0-9a-f]{32}", json.dumps(compared))
+    assert max(len(cell) for row in compared[2]["rows"] for cell in row) < 12  # parameters
 
 
 def test_a_missing_run_is_named_and_an_unfinished_one_shows_nothing_held_out(app, page):
@@ -260,6 +313,13 @@ def test_a_run_that_needs_a_file_from_elsewhere_names_the_command(app, elsewhere
         app.get("result/charts", run=name)
     with pytest.raises(RefusedError, match=refusal % "report"):
         app.post("result/report", run=name)
+    for command, ask in (
+        ("export", lambda: app.get("result/export", run=name, to="pine")),
+        ("monitor", lambda: app.get("result/monitor", run=name)),
+        ("refit", lambda: app.post("result/refit", {"run": name})),
+    ):
+        with pytest.raises(RefusedError, match=refusal % command):
+            ask()
     with pytest.raises(RefusedError, match=refusal % "resume"):
         app.post("search/resume", {"name": name, "generations": "3"})
     with pytest.raises(RefusedError, match=refusal % "validate"):

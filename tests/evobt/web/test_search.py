@@ -10,6 +10,7 @@ from playwright.sync_api import expect
 
 import evobt
 from backtest.metrics import format_metric
+from evobt.api.discover import DEFAULTS
 from evobt.api.repeat import repeat_words
 from evobt.cli import main
 from optimizer.storage.schema import read_run
@@ -24,6 +25,7 @@ from tests.evobt.web.pages import (
     go,
     hold,
     press,
+    tab,
 )
 from tests.evobt.web.serving import RefusedError
 
@@ -77,6 +79,11 @@ def trials(folder):
 
 def unbroken(generations):
     return evobt.optimize("ema_cross", population=16, seed=5, min_trades=1, generations=generations)
+
+
+@pytest.fixture(scope="module")
+def app(start_app):
+    return start_app(process=True)  # which a test restarts
 
 
 @pytest.fixture(autouse=True)
@@ -283,6 +290,36 @@ def test_a_search_says_why_it_ended_and_stop_always_ends_it(app, page, dip):
     expect(page.get_by_text("It stopped early: ended by patience")).to_be_visible()
     page.get_by_role("link", name="Next: Result").click()
     expect(fact(page, "Early end")).to_contain_text("Ended by patience")
+
+
+def test_a_discovery_is_the_librarys_and_its_winner_becomes_a_strategy(app, page, dip):
+    app.choose(series=["demo:sp500"])
+    page.goto("/#/strategy")
+    page.get_by_role("radio", name="Discover rules").check()
+    kinds = page.get_by_role("group", name="Kinds of condition")
+    for box in kinds.get_by_role("checkbox").all():
+        box.evaluate("box => box.checked = false")
+    kinds.get_by_label("Trend").dispatch_event("change")
+    expect(beside(page, "Kinds of condition")).to_contain_text("nothing to build rules from")
+    kinds.get_by_label("Momentum").check()
+    page.get_by_label("Both, mirrored").uncheck()
+    field(page, "Most conditions").select_option("1")
+    page.get_by_role("link", name="Next: Search").click()
+    expect(fact(page, "Searched")).to_have_text("Rules: long or short, with up to 1 of momentum")
+    expect(field(page, "Population")).to_have_attribute("placeholder", str(DEFAULTS["population"]))
+    fill_in(page, {"Population": "16", "Seed": "3"})
+    press(page, "Initialize population")
+    asked = {"families": "momentum", "side": "long,short", "max_conditions": 1, "seed": 3}
+    wanted = evobt.discover("demo:sp500", **asked, population=16, generations=1, device="cpu")
+    winner = wanted.strategies[0]
+    expect(page.locator(".rule")).to_have_text(winner.rule)
+    press(page, "Stop")
+    expect(page.locator(".figures .rule")).to_have_text(winner.rule)
+    tab(page, "Strategies")
+    expect(page.locator(".rule")).to_have_text([each.rule for each in wanted.strategies])
+    page.get_by_role("button", name="Open as a strategy").first.click()
+    press(page, "Backtest")
+    expect(figure(page, "Total return")).to_have_text(returned(winner.strategy))
 
 
 def test_listing_runs_no_file_and_picking_does(app):

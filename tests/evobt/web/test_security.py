@@ -39,18 +39,8 @@ SOUND = {"run": "own", "a": "own", "b": "own", "x": "fast", "y": "slow", "metric
 # Fields whose text is never a path, and on which a try would start real work.
 NO_PATHS = {
     *("tz", "columns", "dates", "decimal", "stamps", "symbol", "session_close", "timeframe"),
-    *(
-        "start",
-        "end",
-        "max_positions",
-        "terms",
-        "genes",
-        "seen",
-        "member",
-        "backtest",
-        "require",
-        "combine",
-    ),
+    *("start", "end", "max_positions", "terms", "genes", "seen", "made", "member", "backtest"),
+    *("train", "step", "families", "side", "require", "combine"),
     *("population", "generations", "seed", "min_trades", "holdout", "patience", "time_limit"),
 }
 
@@ -78,7 +68,7 @@ def app(start_app, outside, tmp_path_factory):
         "EVOBT_DEVICE": "",
         "PYTHONPATH": path,
     }
-    app = start_app(folder, environment=own)
+    app = start_app(folder, environment=own, process=True)
     shutil.copytree(outside / "run", folder / "runs/own")
     (folder / "runs/linked").symlink_to(outside)
     (app.folder / ".env").write_text(f"POLYGON_API_KEY={KEY}\n")
@@ -172,7 +162,7 @@ def test_no_text_in_any_field_of_any_route_reaches_a_file_outside(app, outside):
             answer = app.http.request(method, path, params=params, json=sent)
             assert answer.status_code == 200, (path, params, sent)
             tried.add(path)
-    assert {"/api/search/start", "/api/result/report", "/api/data/remove"} < tried
+    assert {"/api/search/start", "/api/result/report", "/api/result/refit"} < tried
     assert re.findall("OUTSIDE.*|Traceback", app.errors) == []
     assert not (outside / "code.py.ran").exists()
     assert app.get("search/state") is None

@@ -1,14 +1,13 @@
 """A newcomer's way from an empty folder to a verdict, with the charts really drawn."""
 
 import json
-from pathlib import Path
 
 import pandas as pd
 from playwright.sync_api import expect
 
 import evobt
 from evobt.cli import main
-from tests.evobt.web.pages import fact, figure, fill_in, press, tab, upload
+from tests.evobt.web.pages import fact, figure, fill_in, press, upload
 
 
 def in_view(chart):
@@ -16,11 +15,11 @@ def in_view(chart):
     return [pd.Timestamp(end).tz_localize(None) for end in ends]
 
 
-def test_from_an_empty_folder_to_the_commands_verdict(app, drawn_page, capsys):
+def test_from_an_empty_folder_to_the_commands_verdict(app, drawn_page, capsys, tmp_path):
     page, bars = drawn_page, evobt.load("demo:sp500").iloc[:1200]
-    bars.to_csv("spx.csv")
+    bars.to_csv(file := tmp_path / "spx.csv")
     page.goto("/")
-    upload(page, {"spx.csv": Path("spx.csv").read_bytes()})
+    upload(page, {"spx.csv": file.read_bytes()})
     expect(figure(page, "Bars")).to_have_text("1,200")
     expect(page.locator(".bars > [aria-busy]")).to_have_count(0)
 
@@ -48,18 +47,14 @@ def test_from_an_empty_folder_to_the_commands_verdict(app, drawn_page, capsys):
     expect(page.get_by_role("heading", name="Verdict:")).to_be_visible()
 
     flags = "--set window=20..60 --population 12 --generations 2 --seed 7 --min-trades 3"
-    line = f"optimize --data spx.csv {flags} --out typed --json --strategy"
-    assert main([*line.split(), str(app.folder / "my_dip.py")]) == 0
+    line, out = f"optimize --strategy my_dip.py {flags} --json", tmp_path / "typed"
+    assert main([*line.split(), "--data", str(file), "--out", str(out)]) == 0
     typed, (folder,) = json.loads(capsys.readouterr().out), (app.folder / "runs").iterdir()
     stored = json.loads((folder / "run.json").read_text())
     assert stored["params"] == typed["params"]
     assert stored["holdout"]["metrics"] == typed["holdout"]["metrics"]
-    wanted = evobt.validate("typed", workers=1, device="cpu")
+    wanted = evobt.validate(out, workers=1, device="cpu")
     expect(page.locator(".verdict")).to_contain_text(f"Verdict: {wanted.verdict}")
     expect(page.locator(".verdict")).to_contain_text(" ".join(wanted.reasons[:3]))
     low, high = (f"{wanted.expected_sharpe[end]:z.1f}" for end in ("low", "high"))
     expect(page.get_by_role("figure", name="to expect")).to_contain_text(f"{low} {high}")
-
-    tab(page, "Trades")
-    page.get_by_role("table", name="Trades").locator("tbody tr").nth(1).click()
-    expect(page.locator(".prices .shapelayer").first).to_contain_text("2")

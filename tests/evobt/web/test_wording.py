@@ -25,12 +25,15 @@ def test_the_page_has_a_field_for_each_label():
         ("GA_HOLDOUT: holdout must be below 1.", "“Hold-out” must be below 1."),
         ("Put POLYGON_API_KEY=... in .env, or", "Enter the “Polygon key” in Settings, or"),
         ("--symbol A, or in Python load(symbol=).", "“Ticker in the table” A."),
+        ("a bar's open or its end (--stamps).", "a bar's open or its end (“Timestamps”)."),
+        ("Validate it first: evobt validate runs/a", "Validate it first."),
         ("Leave out --cluster.", "Leave out --cluster (in a terminal)."),
         *(
             (same, same)
             for same in (
                 "To download them, run:\n  evobt fetch --ticker A --from 2024-01-01",
                 "Cannot read a--tz.csv.",
+                "Then run: pip install --upgrade torch",
                 "GA_SEED in the environment outranks it.",
                 "DATA_DIR (line 2 of .env) is no folder.",
             )

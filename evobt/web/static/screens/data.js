@@ -6,7 +6,7 @@ import { amend, chosenBars, readingKey, recall, remember, windowKey } from "../c
 import { downloadCard } from "../data_download.js";
 import { describeReading, instrumentFields, readingFields } from "../data_reading.js";
 import { sourceList } from "../data_sources.js";
-import { button, card, choice, field, fill, guarded, h, heading, next } from "../dom.js";
+import { button, card, choice, fault, field, fill, guarded, h, heading, next } from "../dom.js";
 import { clearFields, markFields, showBesideField } from "../messages.js";
 
 export async function show(page, args, alive) {
@@ -106,6 +106,7 @@ export async function show(page, args, alive) {
     const found = await ask("data/reading", { ...bars, max_positions, instruments, terms }).catch(({ message }) => ({ error: message }));
     if (stale()) return;
     clearFields();
+    if (!found.result?.usable) fill(picture);
     const beside = found.error && showBesideField(found.error);
     fill(findings, describeReading(beside ? { ...found, error: "These bars cannot be used yet. See the marked field." } : found));
     findings.ariaBusy = null;
@@ -191,6 +192,9 @@ export async function show(page, args, alive) {
     return draw();
   }
 
+  // A file may have come or gone. What is being typed stays as it is.
+  addEventListener("back", guarded(() => list.refresh().then(() => findings.querySelector(".error") && read())), { signal: alive });
+
   const { defaults, problem } = list.sources;
   const text = (name, placeholder) => h("input", { name, placeholder });
   const slots = field("Max positions", text("max_positions", "Each traded apart"), "Makes one account of them");
@@ -209,7 +213,7 @@ export async function show(page, args, alive) {
   fill(
     page,
     heading("Data", "Pick a series, drop files of bars here, or download some. + adds a further symbol.", uploading, picker, next("Strategy", "strategy")),
-    problem && h("p.fault", { role: "alert" }, problem),
+    problem && fault(problem),
     list.refusals,
     h(
       ".sidebar",

@@ -41,8 +41,8 @@ export async function show(page, [action, a, b]) {
     { key: "strategy", label: "Strategy", text: true, show: brief },
     { key: "data", label: "Data", text: true, show: brief },
     { key: "objective", label: "Objective", text: true, show: brief },
-    { key: "train_score", label: "Training", show: (_, run) => run.train },
-    { key: "holdout_score", label: "Held-out", show: (_, run) => run.holdout },
+    { key: "train_score", label: "In-sample", show: (_, run) => run.train },
+    { key: "holdout_score", label: "Out-of-sample", show: (_, run) => run.holdout },
   ];
   const picked = h("div");
   const pick = (run) => fill(picked, details(run));
@@ -71,12 +71,14 @@ async function compare(page, a, b) {
   const side = (run, at) =>
     card(`${"AB"[at]}: ${run.name}`, h(".heading", h("span", `${run.strategy} on ${run.data}`), h(".row", verdictBadges(run), link("Open", "result", run.name))));
   const again = (run, at) => card(`Repeat ${"AB"[at]}`, repeating(run.repeat));
-  const part = ({ title, rows }) =>
-    card(title, rows.length ? textTable([["", "A", "B"], ...rows], { label: title }) : h("p.muted", "None."));
+  const part = ({ title, rows, exact }) =>
+    card(title, rows.length > 1 ? textTable(rows, { label: title, exact }) : h("p.muted", "None."));
   fill(
     page,
     heading("Two runs compared", null, link("All runs", "runs")),
     caveats.map((text) => h("p.warn", text)),
-    h(".columns.pair", runs.map(side), tables.map(part), runs.map(again)),
+    h(".columns.pair", runs.map(side), tables.slice(0, 2).map(part)),
+    h(".stack.pair", tables.slice(2).map(part)),
+    h(".columns.pair", runs.map(again)),
   );
 }

@@ -2,7 +2,7 @@
 
 import { get, poll, post } from "../api.js";
 import { chart } from "../chart.js";
-import { button, card, empty, fill, guarded, h, heading, link, next, stats } from "../dom.js";
+import { button, card, empty, fault, fill, guarded, h, heading, link, next, stats } from "../dom.js";
 import { count, number, seconds, time } from "../format.js";
 import { showNotice } from "../messages.js";
 import { newSearch, resumeSearch } from "../search_forms.js";
@@ -58,7 +58,7 @@ async function watch(page, first, alive) {
     step: order("Step", "step", { key: "s" }),
     run: order("Run", "run", { key: "r", kind: "primary" }),
     pause: order("Pause", "pause", { key: "p" }),
-    stop: order("Stop", "stop", { key: "X", title: "Shift+X. Store the run, and see its held-out result" }),
+    stop: order("Stop", "stop", { key: "X", title: "Shift+X. Store the run, and see its out-of-sample result" }),
     leave: order("Set aside", "leave", { kind: "quiet", title: "Leave it unfinished, to resume later" }),
   };
   const [lead, badge, actions] = [h("span"), h("span.badge", { role: "status" }), h(".row")];
@@ -67,7 +67,7 @@ async function watch(page, first, alive) {
   const [scores, spread] = [h("div"), h("div")];
   const body = h(
     ".stack",
-    h(".watching", card("Score by generation, on the training bars", scores), card("Best parameters so far", best)),
+    h(".watching", card("Score by generation, on the in-sample bars", scores), card("The best so far", best)),
     card("Spread of each parameter", spread),
   );
   fill(actions, Object.values(controls));
@@ -88,7 +88,7 @@ async function watch(page, first, alive) {
       fill(actions, again, state === "finished" ? next("Result", "result", name) : [state === "gone" && link("Runs", "runs"), resume]);
     }
     const reasons = [state === "gone" && GONE, early_end && `It stopped early: ${early_end}.`, ...notices].filter(Boolean);
-    fill(said, error && h("p.fault", { role: "alert" }, error), reasons.map((text) => h("p.fault.notice", text)));
+    fill(said, error && fault(error), reasons.map((text) => h("p.fault.notice", text)));
     said.hidden = !said.children.length;
     body.hidden = sealed.hidden = !snapshot;
     if (!snapshot) {
@@ -121,7 +121,7 @@ async function watch(page, first, alive) {
   async function conclude() {
     const task = await findTask("search", name);
     const ended = task && (await follow(task, () => {}, alive));
-    if (ended?.result?.finished && (stopping || ended.result.validating)) location.hash = link("", "result", name).hash;
+    if (ended?.result?.screen && (stopping || ended.result.validating)) location.hash = link("", ...ended.result.screen).hash;
   }
 
   update(first);
@@ -155,15 +155,16 @@ function describe(snapshot, state) {
 
 function windows({ training, held }, state) {
   const span = ([first, last]) => `${time(first)} to ${time(last)}`;
-  if (!held) return `Training on ${span(training)}. No bars are held out.`;
+  if (!held) return `In-sample: ${span(training)}. No bars are held out.`;
   const hidden = state === "finished"
-    ? "The run is stored, and counts as a look at the held-out bars."
-    : "The held-out result stays hidden until the search ends. Stop stores the run, which counts as a look.";
-  return `Training on ${span(training)}. Held out: ${span(held)}.\n${hidden}`;
+    ? "The run is stored, and counts as a look at the out-of-sample bars."
+    : "The out-of-sample result stays hidden until the search ends. Stop stores the run, which counts as a look.";
+  return `In-sample: ${span(training)}. Out-of-sample: ${span(held)}.\n${hidden}`;
 }
 
-function leader({ best, genes }) {
+function leader({ best, genes, rule }) {
   if (best == null) return empty("No candidate qualifies yet. Go on, or start again with fewer trades required or looser limits.");
+  if (rule) return h("p.rule", rule);
   const columns = [
     { key: "name", label: "Parameter", text: true },
     { key: "best", label: "Best", show: (value) => h("strong", number(value)) },

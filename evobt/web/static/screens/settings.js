@@ -1,7 +1,7 @@
 // The Settings screen. It edits .env, which the commands read too.
 
 import { get, post } from "../api.js";
-import { button, card, choice, field, fill, h, heading, stats } from "../dom.js";
+import { button, card, choice, fault, field, fill, h, heading, stats } from "../dom.js";
 import { count } from "../format.js";
 import { showBesideField } from "../messages.js";
 
@@ -29,13 +29,13 @@ const GROUPS = {
     ["GA_POPULATION_SIZE", "Population", "Candidates a generation"],
     ["GA_GENERATIONS", "Generations"],
     ["GA_OBJECTIVE", "Objectives", "Or FILE.py:function"],
-    ["GA_MIN_TRADES", "Fewest trades", "On the training bars"],
+    ["GA_MIN_TRADES", "Fewest trades", "On the in-sample bars"],
     ["GA_HOLDOUT", "Hold-out", "Share that no search sees"],
     ["GA_SEED", "Seed", "One seed, one result", "Drawn"],
     ["GA_PATIENCE", "Patience", "Generations with no gain", "No limit"],
     ["GA_TIME_LIMIT", "Time limit (s)", null, "No limit"],
-    ["GA_MUTATION_RATE", "Mutation rate", "The chance for each gene"],
-    ["GA_SIGMA", "Mutation size", "Share of a gene's range"],
+    ["GA_MUTATION_RATE", "Mutation rate", "The chance for each parameter"],
+    ["GA_SIGMA", "Mutation size", "Share of a parameter's range"],
     ["GA_ELITE_FRACTION", "Elite (share)", "The best, who live on"],
     ["GA_TOURNAMENT_SIZE", "Tournament size", "More converges sooner"],
   ],
@@ -110,7 +110,7 @@ export async function show(page) {
     fill(form, h(".stack", group("Acceleration", machine), group("Costs")), h(".stack", search, key));
     controls.get(focused)?.focus();
     noteChanges();
-    fill(trouble, state.problem && !showBesideField(state.problem) && h("p.fault", { role: "alert" }, state.problem));
+    fill(trouble, state.problem && !showBesideField(state.problem) && fault(state.problem));
   }
 
   async function drawMachine() {

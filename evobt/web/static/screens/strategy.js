@@ -1,37 +1,49 @@
-// Pick a strategy, edit its genes, and backtest it.
+// Pick a strategy, edit its genes, and backtest it. Or set up a discovery, which has none to start from.
 
 import { ask, get, post } from "../api.js";
 import { backtestView } from "../backtest_view.js";
-import { chosenSetup, genesKey, recall, remember } from "../choices.js";
-import { button, card, empty, facts, field, fill, guarded, h, heading, link, next, notes, submitting } from "../dom.js";
+import { amend, chosenSetup, genesKey, recall, remember } from "../choices.js";
+import { discoveryForm } from "../discovery_form.js";
+import { button, card, empty, facts, fault, field, fill, guarded, h, heading, link, next, notes, submitting } from "../dom.js";
 import { geneTable } from "../gene_table.js";
+import { clearFields, showBesideField } from "../messages.js";
+import { exportView } from "../onward_views.js";
+
+const DISCOVER = "Discover rules";
 
 export async function show(page, args, alive) {
   const [menu, editor, outcome] = [h("section.card"), h("section.card"), h(".stack")];
   const [about, said] = [h("div"), h(".stack")];
-  let [turn, shown, table] = [0, null, null];
+  let [turn, shown, table, offered] = [0, null, null, null];
 
   async function drawMenu() {
-    const { built_in, files, default: usual } = await get("strategy/choices");
+    const { built_in, files, default: usual } = (offered = await get("strategy/choices"));
+    const { discover } = recall("strategy");
     const current = recall("strategy").name || usual;
     const option = ({ name, summary }) => {
-      const onchange = () => pick(name === usual && !listed(name) ? "" : name);
-      const radio = h("input", { type: "radio", name: "strategy", ariaLabel: name, checked: name === current, onchange });
+      const onchange = () => pick({ name: name === usual && !listed(name) ? "" : name });
+      const radio = h("input", { type: "radio", name: "strategy", ariaLabel: name, checked: !discover && name === current, onchange });
       return h("label.option", radio, h("strong", name), h("small", { title: summary }, summary));
     };
     const listed = (wanted) => [...built_in, ...files].some(({ name }) => name === wanted);
     const unlisted = [...new Set([current, usual])].filter((name) => !listed(name)).map((name) => ({ name }));
     // So that its edits are found again under its name, once another has been picked.
-    if (!recall("strategy").name && listed(usual)) remember("strategy", { name: usual });
+    if (!recall("strategy").name && listed(usual)) amend("strategy", { name: usual });
     const name = h("input", { placeholder: "my_dip" });
     const create = button("Create", async () => {
       const made = await post("strategy/new", { name: name.value || name.placeholder });
-      await pick(made.name);
+      await pick({ name: made.name });
       await drawMenu();
       said.prepend(h("p.finding", `${made.path} is written. Edit it in any editor: it is read again when you come back.`));
     });
     fill(
       menu,
+      h(
+        "label.option",
+        h("input", { type: "radio", name: "strategy", ariaLabel: DISCOVER, checked: Boolean(discover), onchange: () => pick({ discover: true }) }),
+        h("strong", DISCOVER),
+        h("small", "No idea yet? Search rules as well as their numbers."),
+      ),
       h("h2", "Your files"),
       h(".options", [...unlisted, ...files].map(option)),
       h("small", files.length ? "From the working folder. Picking a file runs it." : "The working folder has none yet."),
@@ -42,11 +54,18 @@ export async function show(page, args, alive) {
     menu.querySelector(":checked")?.parentElement.scrollIntoView({ block: "nearest" });
   }
 
-  function pick(name) {
-    remember("strategy", { name });
+  function pick(strategy) {
+    remember("strategy", strategy);
+    return open();
+  }
+
+  function open() {
     shown = null;
-    fill(outcome);
-    fill(editor, empty("Loading the strategy and its bars…"));
+    for (const each of [outcome, about, said]) fill(each);
+    const lead = "It searches entries of a few conditions, with exits, and writes the winner as a short strategy. " +
+      "Among so many rules some always look good, so its verdict is on the whole discovery.";
+    if (recall("strategy").discover) fill(editor, h("h2", DISCOVER), h("p.muted", lead), discoveryForm(offered, load), about, said);
+    else fill(editor, empty("Loading the strategy and its bars…"));
     return load();
   }
 
@@ -59,9 +78,14 @@ export async function show(page, args, alive) {
   }
 
   function draw({ result, error, notices }) {
+    if (recall("strategy").discover) {
+      clearFields();
+      fill(about, result && facts(result.facts));
+      return fill(said, error ? !showBesideField(error) && fault(error) : notes(notices));
+    }
     if (result?.seen !== shown?.seen || !result) {
       fill(outcome); // which was of other code or settings
-      if (error) fill(editor, h("p.fault", { role: "alert" }, error), h(".row", button("Try again", load), link("Data", "data")));
+      if (error) fill(editor, fault(error), h(".row", button("Try again", load), link("Data", "data")));
       else drawEditor(result);
     }
     shown = result;
@@ -69,7 +93,7 @@ export async function show(page, args, alive) {
     table.showFaults(result.faults);
     fill(about, facts(result.facts));
     const folded = notes(notices, said.querySelector("details")?.open);
-    fill(said, result.faults[""] && h("p.fault", { role: "alert" }, result.faults[""]), folded);
+    fill(said, result.faults[""] && fault(result.faults[""]), folded);
   }
 
   function drawEditor({ name, description, genes, constraints }) {
@@ -109,12 +133,11 @@ export async function show(page, args, alive) {
     const { result, error, notices = [] } = await ask("strategy/backtest", { ...setup, seen }).catch(({ message }) => ({ error: message }));
     if (!waiting.isConnected) return; // an edit or another pick has come since
     const own = notices.filter((text) => !loaded.notices.includes(text)).map((text) => h("p.finding", text));
-    fill(outcome, own, error ? h("p.fault", { role: "alert" }, error) : backtestView(result, alive));
+    fill(outcome, own, error ? fault(error) : backtestView(result, alive, { Export: () => exportView(result) }));
     outcome.scrollIntoView({ behavior: "smooth", block: error ? "nearest" : "start" });
   }
 
-  addEventListener("focus", guarded(load), { signal: alive }); // the user may have been in an editor
-  fill(editor, empty("Loading the strategy and its bars…"));
+  addEventListener("back", guarded(load), { signal: alive });
   fill(
     page,
     heading("Strategy", "Pick the rules. Backtest their values by hand, or let a search find them.", next("Search", "search", "new")),
@@ -122,5 +145,5 @@ export async function show(page, args, alive) {
     outcome,
   );
   await drawMenu();
-  await load();
+  await open();
 }
