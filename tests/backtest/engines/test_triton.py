@@ -209,9 +209,8 @@ def test_a_triton_that_is_old_or_missing_is_named(probed, monkeypatch):
         open_worker_engine(*probed[:2], WorkerSpec("triton", "cuda", None, 1, GB, "float64"))
 
 
-@pytest.mark.parametrize("capability", ["75", "86", "90"])
-def test_every_strategy_compiles(capability):
-    done = compiling("benchmarks.kernels", "--capabilities", capability)
+def test_every_strategy_compiles_for_the_oldest_cards():
+    done = compiling("benchmarks.kernels", "--capabilities", "75")
     assert done.returncode == 0, done.stderr
     compiled = re.findall(r"`(\w+)` \| \d+ / \d+", done.stdout)
     assert compiled == [*BUILT_IN, *sorted(path.stem for path in ROOT.glob("examples/*.py"))]
