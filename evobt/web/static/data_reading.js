@@ -81,7 +81,7 @@ export function readingFields() {
 export const instrumentFields = () =>
   h(
     ".stack",
-    h("p.muted", "Your broker's terms, for all chosen symbols. With none, fractions of a unit are traded. The fee and slippage of Settings apply as well."),
+    h("p.muted", "Your broker's terms, for all chosen symbols. With none, fractions of a unit are traded. The commission and slippage of Settings apply as well."),
     h(
       ".fields",
       field("Multiplier", text("multiplier", "1"), "Money for a point, as 50"),

@@ -68,7 +68,7 @@ const FILLS = [
   { key: "time", label: "In the bar of", show: when },
   { key: "price", label: "Price", show: number },
   { key: "units", label: "Units", show: number },
-  { key: "fee", label: "Fee", show: money },
+  { key: "fee", label: "Commission", show: money },
 ];
 
 // They come as columns, which are far smaller than rows.

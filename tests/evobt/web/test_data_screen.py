@@ -185,12 +185,12 @@ def test_settings_are_checked_kept_until_saved_and_the_key_stays_behind(page, en
     page.goto("/#/settings")
     expect(page.get_by_text("GA_SIGMA in the environment outranks this.")).to_be_visible()
     field(page, "Polygon key").fill(KEY)
-    enter(field(page, "Fee (bp)"), "-1")
-    expect(beside(page, "Fee (bp)")).to_contain_text("“Fee (bp)” must be at least 0")
+    enter(field(page, "Commission (bp)"), "-1")
+    expect(beside(page, "Commission (bp)")).to_contain_text("“Commission (bp)” must be at least 0")
     assert env.read_text() == before
 
     field(page, "Engine").select_option("numba")
-    fill_in(page, {"Mutation size": "0.3", "Fee (bp)": "7.5"})
+    fill_in(page, {"Mutation size": "0.3", "Commission (bp)": "7.5"})
     go(page, "Runs")
     go(page, "Settings")
     expect(page.get_by_text("Not saved, so not in force")).to_be_visible()
