@@ -199,7 +199,7 @@ class _Comparison:
             "Entering again": again and first in self.ours and len(exits) == 1,
             "Ties": not self.doubtful.isdisjoint([first.entry - 1, min(exits) - 1])
             or self._touches(first, min(exits)),
-            "Adds and reductions": bool(side.rungs),
+            "Adds and partial exits": bool(side.rungs),
             "Limit entries": ordered and (min(exits) == first.entry or self._both_want(first)),
             "Inside a bar": bool(side.rungs)
             or (ordered and (min(exits) == first.entry or self._both_want(first))),

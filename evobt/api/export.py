@@ -187,7 +187,7 @@ def make_export(
         subject, verdict, keep = _subject(given, costs, run, file, overrides)
         written = TARGETS[to][0](subject)
         if run and not (verdict and has_edge(run)):
-            notify(f"The verdict is {subject.origin['Verdict']}")
+            notify(f"Verdict: {subject.origin['Verdict']}")
     made = Export(
         to=to,
         name=written.name,

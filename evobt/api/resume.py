@@ -258,6 +258,11 @@ def _extended(
             f"The run has had {done:,} generations already, so it cannot end after "
             f"{generations:,}. Give the new total, not the number to add."
         )
+    if result and result.refit and generations > done:
+        raise InputError(
+            "A refit repeats the search that was validated, so it cannot be given more "
+            "generations. Extend the first run, validate it again, and refit that."
+        )
     if result and generations > done and result.ended == "time_limit":
         options = replace(options, time_limit=None)
     return replace(options, generations=generations)

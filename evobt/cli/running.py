@@ -14,7 +14,7 @@ from evobt.cli.console import Messages, print_json, print_lines, working
 from evobt.config.settings import Settings
 from evobt.reports.run import leave_report, report_path
 from evobt.views.csv import Exports
-from evobt.views.format import format_seconds
+from evobt.views.format import format_seconds, format_step
 from evobt.views.run import run_summary
 from evobt.views.validation import validation_summary
 from ohlcv.support.errors import InputError
@@ -110,7 +110,7 @@ def run_validation(
 
     def report(progress: ValidationProgress) -> None:
         nonlocal began
-        text = progress.step.capitalize()
+        text = format_step(progress.step)
         text += f"  {progress.done:,}/{progress.planned:,}" if progress.planned > 1 else "..."
         if not progress.done:
             began = progress.seconds

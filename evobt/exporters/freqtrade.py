@@ -206,8 +206,8 @@ def _differences(legs: Legs, writer: "_Writer") -> Iterator[str]:
         )
     if any(leg.steps for leg in legs):
         yield (
-            "Adds and reductions: freqtrade works one at a time, the nearest first, and none in "
-            "the entry's candle. Its backtest fills at most one in a candle."
+            "Adds and partial exits: freqtrade works one at a time, the nearest first, and none "
+            "in the entry's candle. Its backtest fills at most one in a candle."
         )
     if subject.rules.max_positions:
         yield (

@@ -131,7 +131,7 @@ def _differences(legs: Legs) -> Iterator[str]:
             "script then closes it at that bar's close."
         )
     if any(leg.steps for leg in legs):
-        yield "List of trades: TradingView lists each add and each reduction as a trade."
+        yield "List of trades: TradingView lists each add and each partial exit as a trade."
     if subject.rules.sides[0].fills_at_close:
         yield (
             "Fills at the close: a level that the close has already passed fills there too, and "

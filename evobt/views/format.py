@@ -22,3 +22,8 @@ def format_placement(engine: str, device: str, workers: int) -> str:
 
 def format_seconds(seconds: float) -> str:
     return f"{seconds:.1f}s" if seconds < 10 else format_span(round(seconds) * SECOND)
+
+
+def format_step(step: str) -> str:
+    """A validation's. Programs know the permutation test's by its released name."""
+    return "Permutation test" if step == "luck test" else step.capitalize()

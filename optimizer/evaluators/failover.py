@@ -18,10 +18,7 @@ from strategy.rules import Rules
 
 T = TypeVar("T")
 
-_TOO_SHORT = (
-    "This job is so short that the CPU does it before a GPU could start. To use the GPU all the "
-    "same, name it with --device."
-)
+_TOO_SHORT = "This job stays on the CPU, which does it before a GPU could start."
 
 
 class FailoverEvaluator(Evaluator):

@@ -174,7 +174,7 @@ def decide(
 
     widened = replace(study, rules=rules, parts=dict(zip(study.parts, usable, strict=True)))
     traded = Traded(widened)
-    blind = traded.blindly(seed, partial(report, "permutation test"))
+    blind = traded.blindly(seed, partial(report, "luck test"))
     report("walk-forward", 0, len(folds))
     with open_searcher(widened) as searcher:
         walk, equity = walk_forward(

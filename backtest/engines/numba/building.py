@@ -156,7 +156,7 @@ def _start_helper(pieces: Sequence[Part | Kernel]) -> subprocess.Popen[bytes]:
         jobs.seek(0)
         return subprocess.Popen(
             [sys.executable, "-P", "-c", _HELPER],
-            env=os.environ | {"PYTHONPATH": os.pathsep.join([_ROOT, *sys.path])},
+            env=os.environ | {"PYTHONPATH": os.pathsep.join([_ROOT, *map(str, sys.path)])},
             stdin=jobs,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -7,6 +7,7 @@ from fastapi import APIRouter
 from pydantic import BaseModel
 
 from evobt.api.validate import validate_solution
+from evobt.views.format import format_step
 from evobt.web.forms import machine_settings
 from evobt.web.paths import check_sources, open_own, run_folder
 from evobt.web.responses import json_route
@@ -73,7 +74,7 @@ def start_validation(form: ValidationForm, session: Session) -> dict[str, Any]:
 
     def work(task: Task) -> object:
         def progress(step: ValidationProgress) -> None:
-            task.report(**asdict(step))
+            task.report(**asdict(step) | {"step": format_step(step.step)})
 
         with collecting() as notices:
             solution = open_own(session.folder, run, "validate")

@@ -135,6 +135,8 @@ def test_refits_follow_the_validated_schedule_and_are_monitored_in_turn(first):
     second = evobt.refit("runs/0", out="runs/1").run
     for window in (*trained, second.train.figures()):
         assert 295 <= (pd.Timestamp(window["to"]) - pd.Timestamp(window["from"])).days < 300
+    with pytest.raises(evobt.InputError, match="cannot be given more generations"):
+        evobt.resume("runs/1", generations=99)
     save(700)
     third = evobt.refit("runs/1", out="runs/2")
     assert (third.train, third.step, third.verdict) == ("300d", "150d", validation.verdict)

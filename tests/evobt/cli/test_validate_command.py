@@ -144,7 +144,7 @@ def test_a_run_in_memory_needs_no_folder_and_agrees_with_its_folder(cli, searche
     shutil.rmtree("run")
     validation = evobt.validate(run, **QUICK, progress=steps.append)
     assert evidence(validation.to_dict()) == evidence(from_folder)
-    assert {"permutation test", "walk-forward"} <= {step.step for step in steps}
+    assert {"luck test", "walk-forward"} <= {step.step for step in steps}
     assert capsys.readouterr() == ("", "")
     assert not list(Path().rglob("*.json"))
 
