@@ -114,8 +114,7 @@ def accrual(candles: Candles) -> Accrual:
 def known_spreads(candles: Candles) -> Floats | None:
     """At each close, if the instrument reads them from a column. A missing one is the last known,
     and before any the first."""
-    column = candles.instrument and candles.instrument.spread
-    if not isinstance(column, str):
+    if not ((own := candles.instrument) and isinstance(own.spread, str)):
         return None
-    known = pd.Series(candles.columns[column]).ffill().bfill()
-    return np.array(known.fillna(0), np.float64)
+    known = pd.Series(candles.columns[own.spread]).ffill().bfill()
+    return np.array(known.fillna(0) * (own.spread_unit or 1), np.float64)

@@ -37,6 +37,7 @@ _MEANINGS = {
     "fee_per_unit": "It is the commission in money, such as 0.005.",
     "min_fee": "It is the least commission in money, such as 1.",
     "spread": "It is in price, such as 0.0001, or else the name of a column.",
+    "spread_unit": "It is what 1 in the spread column is in price, such as MetaTrader's point.",
     "tick": "It is the step of prices, such as 0.25.",
     "slippage_ticks": "It counts ticks, such as 1.",
 }
@@ -101,6 +102,11 @@ class Instruments:
         own, where = Instrument(**self._terms(name)), f"The instrument of {name}"
         if own.slippage_ticks and not own.tick:
             raise InputError(f"{where} has slippage_ticks but no tick. Give tick, such as 0.25.")
+        if own.spread_unit and not isinstance(own.spread, str):
+            raise InputError(
+                f"{where} has a spread_unit but no spread column. Give the column's name as the "
+                "spread, or leave spread_unit out: a fixed spread is in price."
+            )
         if own.margin and own.maintenance_margin and own.maintenance_margin > own.margin:
             raise InputError(
                 f"{where} has a maintenance_margin of {plain(own.maintenance_margin)}, above its "

@@ -16,6 +16,7 @@ class Instrument:
     fee_per_unit: float = 0.0
     min_fee: float = 0.0
     spread: float | str = 0.0  # in price, or a column's name
+    spread_unit: float | None = None  # what 1 in that column is in price
     funding: str | None = None  # a column's name
     tick: float | None = None
     slippage_ticks: float = 0.0

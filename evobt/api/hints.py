@@ -18,12 +18,16 @@ _FLAGS = {"start": "--from", "end": "--to", "others": "--with"}
 
 def as_flag(option: str, value: object = None) -> str:
     flag = _FLAGS.get(option, f"--{option.replace('_', '-')}")
+    if option == "spread" and isinstance(value, str):  # a shell would redirect to <SPREAD>
+        value = shell_words([value])
     return flag if value is None or value is True else f"{flag} {value}"
 
 
 def _as_keyword(option: str, value: object = None) -> str:
     if option == "spread":  # an instrument's key
         return f"instruments={ {'*': {option: value}}!r}"
+    if option == "spread_unit":
+        return f"the key {option!r}" + (f" at {value}" if value else "")
     keyword = f"{option}={'' if value is None else repr(value)}"
     return f"load({keyword})" if option in _OF_LOAD else keyword
 

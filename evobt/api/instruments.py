@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Collection, Mapping
 from dataclasses import replace
+from decimal import Decimal
 from itertools import chain
 
 import numpy as np
@@ -17,7 +18,7 @@ from ohlcv.instrument_tables import Instruments
 from ohlcv.instruments import Instrument, InstrumentColumns, plain
 from ohlcv.loader import RESAMPLED
 from ohlcv.panel import Panel, each_symbol
-from ohlcv.quality.terms import check_terms, unused_spread
+from ohlcv.quality.terms import check_terms, point_of, unused_spread
 from ohlcv.support.notices import grouping, name_some, notify
 from strategy.rules import Rules
 
@@ -113,9 +114,10 @@ def note_unused_spread(candles: Candles) -> None:
     if not in_points:
         notify(f"{unused} If it is the spread in price, pay it with {spell('spread', header)}.")
     elif not (own and own.spread):
+        point = point_of(candles)
         notify(
-            f"{unused} It counts MetaTrader's points. To pay a spread, give it in price, as in "
-            f"{spell('spread', 0.0001)}."
+            f"{unused} It counts MetaTrader's points. To pay it, give {spell('spread', header)} "
+            f"with {spell('spread_unit', point and Decimal(plain(point)))}."
         )
 
 

@@ -215,6 +215,9 @@ def instrument(
     spread: Text = _text(
         "--spread", "PRICE|COLUMN", "The bid-ask spread. Each fill pays half.", "0"
     ),
+    spread_unit: Text = _text(
+        "--spread-unit", "PRICE", "What 1 in a spread column is worth, as MetaTrader's point.", "1"
+    ),
     funding: Text = _text("--funding", "COLUMN", "The data's funding rates: 0.0001 is 0.01%."),
     tick: Text = _text("--tick", "PRICE", "The step of order prices."),
     slippage_ticks: Text = _text(

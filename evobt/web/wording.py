@@ -38,6 +38,7 @@ LABELS = {
     "fee_per_unit": "Commission a unit",
     "min_fee": "Least commission",
     "spread": "Spread",
+    "spread_unit": "Spread unit",
     "funding": "Funding",
     "tick": "Tick",
     "slippage_ticks": "Slippage (ticks)",

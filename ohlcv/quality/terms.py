@@ -25,7 +25,7 @@ def check_terms(candles: Candles, instrument: Instrument) -> None:
         return
     price = float(np.median(candles.columns["close"]))
     if isinstance(instrument.spread, str):
-        _check_spreads(candles, instrument.spread, price)
+        _check_spreads(candles, instrument.spread, instrument.spread_unit, price)
     else:
         _check_width(f"The spread of {candles.source} is", instrument.spread, price)
     if instrument.tick and instrument.tick > price * _ABSURD:
@@ -72,6 +72,13 @@ def unused_spread(candles: Candles) -> tuple[str, bool] | None:
     return None
 
 
+def point_of(candles: Candles) -> float | None:
+    """MetaTrader's point: the last decimal of the prices, if they are rounded."""
+    closes = candles.columns["close"]
+    exact = (n for n in range(9) if np.allclose(closes, closes.round(n), rtol=1e-13, atol=0))
+    return next((10.0**-decimals for decimals in exact), None)
+
+
 def _check_column(candles: Candles, key: str, column: str) -> None:
     if column not in candles.columns:
         known = [*candles.headers, *candles.columns]
@@ -79,6 +86,8 @@ def _check_column(candles: Candles, key: str, column: str) -> None:
         remedy = suggest(column, further)
         if not candles.headers:
             remedy = "Use a file or a DataFrame that has it."
+            if "DataFrame" in candles.source:
+                remedy += f" load() keeps it only with extra=[{column!r}]."
         raise InputError(
             f"The instrument of {candles.source} reads its {key} from the column {column!r}, "
             f"which those bars do not have. {remedy}"
@@ -90,7 +99,7 @@ def _check_column(candles: Candles, key: str, column: str) -> None:
         )
 
 
-def _check_spreads(candles: Candles, column: str, price: float) -> None:
+def _check_spreads(candles: Candles, column: str, unit: float | None, price: float) -> None:
     values, what = candles.columns[column], f"The spread column {column!r} of {candles.source}"
     if len(negative := np.flatnonzero(values < 0)):
         raise InputError(
@@ -101,16 +110,22 @@ def _check_spreads(candles: Candles, column: str, price: float) -> None:
     if not len(quoted := values[values > 0]):
         notify(f"{what} is 0 throughout, so no spread is paid.")
         return
-    usual = float(np.median(quoted))
-    if _whole(quoted) and not _whole(candles.columns["close"]):
+    usual, point = float(np.median(quoted)) * (unit or 1), point_of(candles)
+    if unit and point and usual < point / 2:
+        notify(
+            f"{what} is usually {plain(usual)} in price, which is less than the prices' last "
+            f"decimal, {plain(point)}. Check the spread_unit."
+        )
+    elif not unit and _whole(quoted) and not _whole(candles.columns["close"]):
         points = (
             f"{what} holds whole numbers, usually {plain(usual)}, as MetaTrader's does, which "
-            "counts points. A spread must be in price."
+            "counts points."
         )
-        remedy = "the column by the point, such as 0.00001, or give the spread as one number."
+        remedy = "the point as spread_unit (--spread-unit)"
+        remedy += f", which by the prices' decimals is {plain(point)}." if point else "."
         if column.lower() == _METATRADER or usual > price * _WIDE:
-            raise InputError(f"{points} Multiply {remedy}")
-        notify(f"{points} If these are points, multiply {remedy}")
+            raise InputError(f"{points} Give {remedy}")
+        notify(f"{points} If these are points, give {remedy}")
     _check_width(f"{what} is usually", usual, price)
 
 

@@ -145,7 +145,7 @@ ATTRIBUTES = {
 BARS = f"data universe with ticker exchange timeframe {READING}"
 AGAIN = f"strategy data universe with objective {READING}"
 INSTRUMENT = """instruments multiplier lot margin maintenance_margin fee_per_unit min_fee spread
-    funding tick slippage_ticks"""
+    spread_unit funding tick slippage_ticks"""
 FLAGS = {
     "optimize": f"""{BARS} strategy set from to {COSTS} {SEARCH} {WORKERS} cluster out validate
         max_positions {INSTRUMENT} trades fills equity json""",

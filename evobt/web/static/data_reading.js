@@ -91,6 +91,7 @@ export const instrumentFields = () =>
       field("Commission a unit", text("fee_per_unit", "0"), "In money"),
       field("Least commission", text("min_fee", "0"), "For a fill"),
       field("Spread", text("spread", "0"), "In price, or a column"),
+      field("Spread unit", text("spread_unit", "1"), "For a column in points, as 0.01"),
       field("Funding", text("funding", "none"), "A column of rates"),
       field("Tick", text("tick", "none"), "Step of prices, as 0.25"),
       field("Slippage (ticks)", text("slippage_ticks", "0")),

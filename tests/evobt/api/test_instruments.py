@@ -138,6 +138,8 @@ def test_evaluate_does_not_reuse_the_instruments_of_an_earlier_call():
         ({"spread": -0.01}, {"spread": "spread"}, "is -0.01 at 2024-01-01"),
         ({"spread": 12}, {"spread": "spread"}, "counts points"),
         ({"<SPREAD>": 12}, {"spread": "<SPREAD>"}, "counts points"),
+        ({}, {"spread": 0.01, "spread_unit": 0.01}, "no spread column"),
+        ({"<SPREAD>": 30}, {"spread": "<SPREAD>", "spread_unit": 1}, "not in pips"),
         ({"funding": 2.0}, {"funding": "funding"}, "the whole position"),
         ({}, {"spread": 50}, "not in pips"),
         ({}, {"tick": 50}, "not what a tick is worth"),
@@ -151,6 +153,35 @@ def test_terms_that_do_not_fit_the_bars_are_refused(columns, terms, said):
 def test_bars_with_only_prices_have_no_spread_column():
     with pytest.raises(evobt.InputError, match="Use a file or a DataFrame that has it"):
         notices_of("demo:sp500", {"spread": "spread"})
+
+
+def test_a_column_that_load_dropped_is_asked_for():
+    with pytest.raises(evobt.InputError, match=re.escape("extra=['spread']")):
+        notices_of(evobt.load("bars/A.csv"), {"spread": "spread"})
+
+
+def test_metatraders_spread_in_points_is_paid_as_the_messages_say(cli):
+    bars = walk(price=1300).drop(columns=["spread", "funding"]).round(2)
+    bars.assign(**{"<SPREAD>": 20 + np.arange(len(bars)) % 7}).to_csv("gold.csv")
+    line = f"--strategy {HOLD} --data gold.csv --multiplier 0.5 --fee-bp 0 --slippage-bp 0"
+    advice = re.search("To pay it, give (.*) with (.*)[.]", cli(f"backtest {line}").err)
+    assert advice[2] == "--spread-unit 0.01"
+    line += f" {advice[1]}"
+    assert "by the prices' decimals is 0.01." in cli(f"backtest {line}").err
+    assert "Check the spread_unit" in cli(f"backtest {line} --spread-unit 0.00001").err
+    paid = cli(f"backtest {line} {advice[2]} --json").json
+    # Three units of half an ounce pay half of the 20 points at the first close.
+    assert paid["fills"][0]["fee"] == pytest.approx(3 * 0.5 * 0.20 / 2)
+    assert not any("spread" in text.lower() for text in paid["notices"])
+
+    in_price = bars.assign(spread=(20 + np.arange(len(bars)) % 7) / 100)
+    terms = {"*": {"multiplier": 0.5, "spread": "spread"}}
+    same = evobt.backtest(HOLD, in_price, instruments=terms, **FREE)
+    assert paid["metrics"] == pytest.approx(same.metrics)
+    searched = f"{line.replace(HOLD, TREND)} {advice[2]} {TINY}"
+    run = cli(f"optimize {searched} --out gold --json").json
+    assert run["holdout"]["metrics"]["fees"] > 0
+    assert cli("backtest --run gold --json").json["metrics"] == run["holdout"]["metrics"]
 
 
 def test_suspect_columns_get_a_notice_and_sound_ones_none():
