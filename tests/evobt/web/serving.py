@@ -27,11 +27,15 @@ class App:
     """The server on a thread. While a test uses it, its folder must be the working one."""
 
     def __init__(self, folder):
-        self.folder = folder
-        listener = socket.create_server((HOST, 0))
+        self.folder, self.port = folder, 0
+        self.start()
+
+    def start(self):
+        """After `stop`, on the same port."""
+        listener = socket.create_server((HOST, self.port))
         self.port = listener.getsockname()[1]
         self.url = f"http://{HOST}:{self.port}"
-        with chdir(folder):
+        with chdir(self.folder):
             config = uvicorn.Config(create_app(self.port), log_config=None, ws="none")
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
@@ -77,18 +81,13 @@ class AppProcess(App):
     """`evobt ui` itself, which costs some seconds to start."""
 
     def __init__(self, folder, environment):
-        self.folder, self.port = folder, 0
-        self._environment = os.environ | environment
+        self.folder = folder
         self._log = folder.with_name(f"{folder.name}.log")
-        self.start()
-
-    def start(self):
-        """After `stop`, on the same port."""
         with self._log.open("w") as log:
             self.process = subprocess.Popen(
-                [sys.executable, CLI, "ui", "--port", str(self.port), "--no-browser"],
-                cwd=self.folder,
-                env=self._environment,
+                [sys.executable, CLI, "ui", "--port", "0", "--no-browser"],
+                cwd=folder,
+                env=os.environ | environment,
                 stdout=subprocess.PIPE,
                 stderr=log,
                 text=True,

@@ -326,3 +326,10 @@ def test_a_port_in_use_is_explained(capsys):
         port = taken.getsockname()[1]
         assert main(["ui", "--port", str(port), "--no-browser"]) == 2
     assert f"Cannot listen on port {port}" in capsys.readouterr().err
+
+
+def test_ctrl_c_ends_it_cleanly(app):
+    """The last of this file, since it ends their server."""
+    before = app.errors
+    assert app.stop() == 130
+    assert app.errors == f"{before}Interrupted.\n"
