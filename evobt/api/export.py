@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from backtest.costs import Costs
@@ -26,7 +28,7 @@ from evobt.api.inputs import (
 )
 from evobt.api.outputs import check_output
 from evobt.api.replay import Replay, plan_replay
-from evobt.api.runs import RunOrFolder, record_of
+from evobt.api.runs import RunOrFolder, open_solution, record_of
 from evobt.exporters.freqtrade import write_freqtrade
 from evobt.exporters.header import MARK
 from evobt.exporters.pine import write_pine
@@ -35,6 +37,7 @@ from features.genes.domain import Param
 from features.graph.node import const
 from ohlcv.candles import Candles, Floats
 from ohlcv.instrument_tables import InstrumentSpec, read_instruments
+from ohlcv.instruments import KEYS, Instrument
 from ohlcv.loader import DataSpec
 from ohlcv.options import DataOptions
 from ohlcv.support.errors import InputError, suggest
@@ -48,7 +51,7 @@ from optimizer.storage.schema import RunRecord
 from optimizer.storage.tables import ParamsFile, stored_member
 from optimizer.storage.verdicts import describe_verdict, has_edge
 from strategy.builtin import DEFAULT
-from strategy.loader import StrategySpec, load_strategy, stop_if_loading, trace_for
+from strategy.loader import Loaded, StrategySpec, load_strategy, stop_if_loading, trace_for
 
 # Each target's writer, and how its file's name ends.
 TARGETS: Mapping[str, tuple[Callable[[Subject], Written], str]] = {
@@ -138,8 +141,8 @@ def export(
             data = dict(traded_symbols(study.symbols))
     if isinstance(run, Run) and run.folder is None:
         picked = None if member is None else pick_member(run.front, member)
-        if run.strategies and not picked:
-            strategy = run.strategies[0].strategy
+        if run.strategies:
+            strategy = _member_of(run, Sources(), member) if picked else run.strategies[0].strategy
         else:
             values = {**(picked or run).params, **values}
         max_positions = max_positions or study.max_positions
@@ -186,6 +189,7 @@ def make_export(
     with collecting() as notices:
         subject, verdict, keep = _subject(given, costs, run, file, overrides)
         written = TARGETS[to][0](subject)
+        _refuse_mixed_terms(subject, TARGETS[to][0])
         if run and not (verdict and has_edge(run)):
             notify(f"Verdict: {subject.origin['Verdict']}")
     made = Export(
@@ -203,6 +207,28 @@ def make_export(
     return made if out is None else _write(made, Path(out).expanduser(), keep)
 
 
+def _refuse_mixed_terms(subject: Subject, writer: Callable[[Subject], Written]) -> None:
+    """One file trades every symbol, so their instruments may differ only in what it leaves out."""
+    kinds = {own or Instrument(): name for name, own in reversed(subject.instruments.items())}
+    if len(kinds) < 2:
+        return
+
+    def body(own: Instrument) -> object:
+        with withholding():
+            written = writer(replace(subject, instruments={"": own}, replay=None))
+        return re.sub(r"(?m)^(#|//).*\n", "", written.code), written.config
+
+    *rest, first = kinds
+    wanted = body(first)
+    if other := next((own for own in rest if body(own) != wanted), None):
+        keys = [key for key in KEYS if getattr(first, key) != getattr(other, key)]
+        raise InputError(
+            f"{kinds[first]} and {kinds[other]} have other instruments ({', '.join(keys)}), and "
+            f"one file would trade both on the same terms. Export each with {spell('data')}, or "
+            f"give all the same terms with {spell('instruments')}."
+        )
+
+
 def _subject(
     given: Sources,
     costs: Costs,
@@ -216,12 +242,12 @@ def _subject(
         params: Mapping[str, object] = {**(file.params if file else {}), **overrides}
     else:
         # A discovery's own genes spell its rules. What users set are the genes of its file.
-        own = {} if run and (run.folder / FILE).exists() else overrides
+        own = {} if run and run.strategies else overrides
         replay = plan_replay(given, costs, run=run, file=file, overrides=own, combine=None)
         inputs, params, faithful = replay.inputs, replay.params, replay.faithful and run is not None
         length = next(iter(inputs.symbols.values())).bar_length
         if inputs.rules.grammar:
-            (inputs, same), params = _discovered(replay, run, length), overrides
+            (inputs, same), params = _discovered(replay, run, given, length), overrides
             faithful = faithful and same and not overrides
         if run is None and not given.names_bars:
             notify(
@@ -235,7 +261,8 @@ def _subject(
     first = next(iter(traded.values()), None)
     others = {name: Market("", length) for name in rules.others}
     if first:
-        others = {n: Market(_market(each), each.bar_length) for n, each in first.others.items()}
+        read = {name: each for name, each in first.others.items() if name in rules.others}
+        others = {name: Market(_market(each), each.bar_length) for name, each in read.items()}
     named = given.names_bars or run is not None
     replayed = partial(_replay, inputs, individual, costs) if named else None
     verdict = describe_verdict(run) if run and faithful else None
@@ -248,7 +275,7 @@ def _subject(
         symbols=tuple(_market(each, name) for name, each in traded.items() if named),
         others=others,
         exchange=(first and str(first.options.get("exchange") or "")) or None,
-        instrument=next((each.instrument for each in traded.values() if each.instrument), None),
+        instruments={name: each.instrument for name, each in traded.items()},
         replay=replayed,
         origin=_origin(run, faithful, verdict, costs, length, traded if named else {}),
     )
@@ -256,34 +283,58 @@ def _subject(
     return subject, verdict, [*keep, *([file.path] if file else [])]
 
 
-def _discovered(replay: Replay, run: RunRecord | None, length: int) -> tuple[Inputs, bool]:
+def _discovered(
+    replay: Replay, run: RunRecord | None, given: Sources, length: int
+) -> tuple[Inputs, bool]:
     """A discovery's winner as its file has it, and whether that still makes the winner's trades."""
-    if run is None or run.member or not (run.folder / FILE).exists():
+    if run is None or not (run.member or (run.folder / FILE).exists()):
         raise InputError(
             f"A discovery is exported from its strategy's file, such as {FILE}. Name that with "
             f"{spell('strategy')}, and its bars with {spell('data')}, in place of the run."
         )
-    searched = replay.inputs
+    searched, file = replay.inputs, run.folder / FILE
+    written: Loaded | Path = file
+    if run.member:
+        written = _member_of(run.folder, given, run.member, searched.strategy)
     found = _without_bars(
-        Sources(strategy=run.folder / FILE, max_positions=searched.sources.max_positions), length
+        Sources(strategy=written, max_positions=searched.sources.max_positions), length
     )
     rules = replace(found.rules, has_instruments=searched.rules.has_instruments)
     inputs = replace(searched, strategy=found.strategy, rules=rules)
+    if run.member or not replay.faithful:  # there is no file to edit, or no verdict to lose
+        return inputs, True
+    # The file warms up sooner, so each symbol needs the start that it had in the run.
+    starts = {n: (run.symbol(n, bars) or run).train[0] for n, bars in searched.symbols.items()}
     both = (searched, searched.rules.encode(replay.params)), (inputs, rules.defaults)
-    then, now = (pd.concat(_replay(*each, replay.costs, run.train[0])) for each in both)
+    then, now = (pd.concat(_replay(*each, replay.costs, starts)) for each in both)
     keys = ["side", "entry_time", "exit_time"]
-    if not (same := then[keys].equals(now[keys])):
-        notify(f"{run.folder / FILE} has been changed, and no longer makes the winner's trades.")
+    if not (same := then[keys].equals(now[keys]) and np.allclose(then["profit"], now["profit"])):
+        notify(f"{file} has been changed, and no longer makes the winner's trades.")
     return inputs, same
 
 
+def _member_of(
+    run: RunOrFolder, given: Sources, member: int | None, template: Loaded | None = None
+) -> Loaded:
+    """Another member of a discovery's front, written as its winner was."""
+    from optimizer.discovery.shortlist import write_member
+
+    with withholding():
+        solution = open_solution(run, given, member=member, scoring=False)
+    study = replace(solution.study, strategy=template or solution.study.strategy)
+    return write_member(replace(solution, study=study)).strategy
+
+
 def _replay(
-    inputs: Inputs, individual: Floats, costs: Costs, start: str | None = None
+    inputs: Inputs, individual: Floats, costs: Costs, starts: Mapping[str, str] | None = None
 ) -> list[pd.DataFrame]:
     """Each symbol's trades."""
-    backtest = partial(backtest_individual, inputs.rules, start=start, end=None, costs=costs)
+    backtest = partial(backtest_individual, inputs.rules, end=None, costs=costs)
     with withholding():
-        return [backtest(candles, individual).trades for candles in inputs.symbols.values()]
+        return [
+            backtest(candles, individual, start=starts[name] if starts else None).trades
+            for name, candles in inputs.symbols.items()
+        ]
 
 
 def _named_length(given: Sources, file: ParamsFile | None) -> int | None:

@@ -225,7 +225,7 @@ def _differences(legs: Legs, writer: "_Writer") -> Iterator[str]:
     if subject.instrument:
         yield (
             "Instrument: the exchange's lots, ticks and fees apply, and not evobt's terms "
-            f"({subject.instrument.describe()})."
+            f"({subject.describe_terms()})."
         )
     if legs.operations & {*REMEMBER, "obv", "running_total"}:
         yield (

@@ -149,7 +149,7 @@ def _differences(legs: Legs) -> Iterator[str]:
     if subject.instrument:
         yield (
             "Instrument: the chart's symbol gives the point value and the tick. Of evobt's terms "
-            f"({subject.instrument.describe()}), a spread, a least fee, funding and liquidation "
+            f"({subject.describe_terms()}), a spread, a least fee, funding and liquidation "
             "are left out, and so is a fee per unit beside a fee rate."
         )
     if legs.operations & {*REMEMBER, "obv", "running_total"}:

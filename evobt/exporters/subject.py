@@ -32,13 +32,23 @@ class Subject:
     symbols: tuple[str, ...] = ()  # the names of the traded markets
     others: Mapping[str, Market] = field(default_factory=dict)
     exchange: str | None = None
-    instrument: Instrument | None = None
+    instruments: Mapping[str, Instrument | None] = field(default_factory=dict)  # by symbol
     replay: Callable[[], list[pd.DataFrame]] | None = None  # gives its trades, if it has bars
     origin: Mapping[str, str] = field(default_factory=dict)  # the header's lines, by their labels
 
     @cached_property
     def values(self) -> dict[str, float]:
         return self.rules.values_of(self.individual)
+
+    @property
+    def instrument(self) -> Instrument | None:
+        """The first that there is. Those of other symbols differ only in what is not written."""
+        return next(filter(None, self.instruments.values()), None)
+
+    def describe_terms(self) -> str:
+        name, own = next((name, own) for name, own in self.instruments.items() if own)
+        mixed = len(set(self.instruments.values())) > 1
+        return f"for {name}, {own.describe()}" if mixed else own.describe()
 
     @property
     def cost(self) -> float:

@@ -15,10 +15,11 @@ from backtest.metrics import METRICS, as_mapping
 from ohlcv.candles import Floats, Integers
 from optimizer.discovered import FILE, Discovered
 from optimizer.discovery.algorithm import RuleSearch
-from optimizer.discovery.writing import context_of, write
+from optimizer.discovery.genome import Genomes
+from optimizer.discovery.writing import Context, context_of, write
 from optimizer.ga.trials import Batch, Veto
 from optimizer.replays import Replays
-from optimizer.study import Study
+from optimizer.study import Solution, Study
 from strategy.grammar import Origin
 
 LISTED = 4
@@ -31,17 +32,8 @@ def shortlist(
     study: Study, search: RuleSearch, winner: Batch, veto: Veto, folder: Path | None
 ) -> tuple[Discovered, ...]:
     """The winner first."""
-    assert study.strategy
-    parts, objective = list(study.parts.values()), search.trials.objective
-    starts, ends = zip(*(part.train.bounds(part.candles) for part in parts), strict=True)
-    origin = Origin(
-        start=min(starts),
-        end=max(ends),
-        data=f"{len(parts):,} symbols" if parts[1:] else Path(parts[0].candles.source).name,
-        run=folder.resolve().name if folder else "",
-        backtests=len(search.trials),
-    )
-    context, found = context_of(study.strategy, study.rules, parts, origin), []
+    objective, found = search.trials.objective, []
+    context = _context(study, len(search.trials), folder)
     for number, each in enumerate(_different(study, search, winner, veto), 1):
         metrics = zip(each.metrics.T, METRICS.values(), strict=True)
         combined = [objective.combined(values.T, metric.better)[0] for values, metric in metrics]
@@ -49,6 +41,26 @@ def shortlist(
         written = write(search.genomes.rule(each.values[0]), context)
         found.append(replace(written, metrics=as_mapping(np.array(combined)), file=file))
     return tuple(found)
+
+
+def write_member(solution: Solution) -> Discovered:
+    """The member of a front that stands in the solution. Only the winner has a file."""
+    rule = Genomes(solution.study.rules).rule(solution.winner)
+    return write(rule, _context(solution.study, len(solution.trials), None))
+
+
+def _context(study: Study, backtests: int, folder: Path | None) -> Context:
+    assert study.strategy
+    parts = list(study.parts.values())
+    starts, ends = zip(*(part.train.bounds(part.candles) for part in parts), strict=True)
+    origin = Origin(
+        start=min(starts),
+        end=max(ends),
+        data=f"{len(parts):,} symbols" if parts[1:] else Path(parts[0].candles.source).name,
+        run=folder.resolve().name if folder else "",
+        backtests=backtests,
+    )
+    return context_of(study.strategy, study.rules, parts, origin)
 
 
 def _different(study: Study, search: RuleSearch, winner: Batch, veto: Veto) -> Iterator[Batch]:

@@ -11,6 +11,8 @@ from benchmarks.export.strategies import EXAMPLES, write
 from evobt import InputError, StrategyError
 from evobt.cli import main
 from evobt.exporters.markets import find_pair, find_ticker
+from evobt.views.run import rule_facts
+from optimizer.run import solution_of
 
 TOOLS = ("freqtrade", "pine")
 IN_PINE = [f for f in EXAMPLES.rglob("*.py") if f.stem != "kama" and f.parent.name != "portfolios"]
@@ -277,6 +279,50 @@ def test_a_discovery_is_exported_from_its_file():
     made = evobt.export("found", "pine")
     assert "none, since the rules" in made.code
     assert any("no longer makes the winner's trades" in notice for notice in made.notices)
+
+
+def test_a_discoverys_late_symbol_and_its_member_are_exported_and_a_new_size_is_noticed():
+    bars = evobt.load("demo:sp500").iloc[:900]
+    bars.to_csv("early.csv")
+    bars.iloc[300:].to_csv("late.csv")
+    budget = {"population": 12, "generations": 1, "min_trades": 3, "seed": 7, "device": "cpu"}
+    budget |= {"families": "shapes", "side": "long", "objective": ["sharpe", "trades"]}
+    run = evobt.discover(["early.csv", "late.csv"], out="found", **budget)
+    assert "Verdict   none yet" in evobt.export("found", "pine").code
+
+    member = next(each for each in run.front.members if each.params != run.params)
+    rule = rule_facts(solution_of(run).study.rules, member.params)["Rule"]
+    assert rule != run.strategies[0].rule
+    made = evobt.export("found", "pine", member=member.number)
+    assert rule in made.code.replace("\n//", "")
+    assert "Verdict   none yet" in made.code
+    memory = evobt.discover(["early.csv", "late.csv"], **budget)
+    assert evobt.export(memory, "pine", member=member.number).params == made.params
+
+    file = run.strategy_file
+    file.write_text(file.read_text().replace("enter=", "size=0.5, enter="))
+    assert "none, since the rules" in evobt.export("found", "pine").code
+
+
+@each_tool
+def test_symbols_share_a_file_only_if_their_instruments_need_the_same_code(to):
+    bars = evobt.load("demo:sp500").iloc[:50]
+    rules, data = "return Long(bars.close > bars.open, units=2)", {"ES": bars, "NQ": bars * 2}
+
+    def export(key):
+        terms = {"ES": {"multiplier": 50, "lot": 1}, "NQ": {"multiplier": 50, "lot": 1} | key}
+        return exported(to, rules, data=data, instruments=terms, timeframe=None)
+
+    assert "(for ES, multiplier 50, lot 1)" in " ".join(export({"min_fee": 1}).differences)
+    with pytest.raises(InputError, match=r"ES and NQ have other instruments \(multiplier, lot\)"):
+        export({"multiplier": 20, "lot": 2})
+
+
+def test_a_run_in_memory_is_exported_with_its_instrument():
+    budget = {"population": 4, "generations": 1, "min_trades": 1, "seed": 7, "device": "cpu"}
+    bars, terms = evobt.load("demo:sp500").iloc[:900], {"*": {"lot": 0.25}}
+    run = evobt.optimize("rsi_reversion", bars, instruments=terms, **budget)
+    assert "math.floor(quantity / 0.25" in evobt.export(run, "pine").code
 
 
 def test_a_name_and_a_docstring_cannot_set_the_files_encoding():
