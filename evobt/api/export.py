@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -70,8 +70,8 @@ class Export:
     verdict: str | None
     warmup: int
     differences: tuple[str, ...]  # what the tool does otherwise than evobt
-    code: str
-    config: str | None  # freqtrade's, as JSON
+    code: str = field(repr=False)
+    config: str | None = field(repr=False)  # freqtrade's, as JSON
     path: Path | None = None
     config_path: Path | None = None
     notices: tuple[str, ...] = ()

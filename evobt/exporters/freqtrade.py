@@ -12,7 +12,7 @@ from evobt.exporters.functions import Copies
 from evobt.exporters.header import MARK, header, shared_differences
 from evobt.exporters.idioms import REMEMBER, prices
 from evobt.exporters.legs import Leg, Legs
-from evobt.exporters.markets import find_pair
+from evobt.exporters.markets import find_coin, find_pair
 from evobt.exporters.names import Names, identifier
 from evobt.exporters.python_code import (
     HELPERS,
@@ -271,6 +271,9 @@ class _Writer:
         self.portfolio = subject.rules.max_positions is not None
         self._pairs = {name: find_pair(name) for name in subject.symbols}
         self.quote = next((pair[1] for pair in self._pairs.values() if pair), "USDT")
+        coins = {name: find_coin(name) for name, pair in self._pairs.items() if not pair}
+        self._guessed = {name: (coin, self.quote) for name, coin in coins.items() if coin}
+        self._pairs |= self._guessed
         calls = {
             node.name: legs.terms.calls[node.name] for node in legs.nodes if node.op == "function"
         }
@@ -405,23 +408,24 @@ class _Writer:
     def helpers(self, code: str) -> list[str]:
         return helpers(HELPERS, code)
 
-    def config(self) -> dict[str, object]:
-        subject = self.subject
-        unknown = [name for name, pair in self._pairs.items() if not pair or pair[1] != self.quote]
-        if unknown or not self._pairs:
-            which = (
-                f"{name_some(unknown)} may be no pair in {self.quote}"
-                if unknown
-                else "No pair is named"
+    def _whitelist(self) -> list[str]:
+        pairs = {n: self._pair(*p) for n, p in self._pairs.items() if p and p[1] == self.quote}
+        if self._guessed:
+            taken = name_some([pairs[name] for name in self._guessed])
+            notify(
+                f"Where a name gives only the coin, it is taken to trade against {self.quote}: "
+                f"{taken}. Check the config's pair_whitelist."
             )
-            notify(f"{which}. Put the pairs to trade in the config's pair_whitelist.")
-        pairs = sorted(
-            {
-                self._pair(*pair)
-                for name, pair in self._pairs.items()
-                if pair and name not in unknown
-            }
-        )
+        if (unknown := [name for name in self._pairs if name not in pairs]) or not pairs:
+            lack = f"lacks {name_some(unknown)}" if pairs else "is empty"
+            notify(
+                f"The config's pair_whitelist {lack}, for want of a name such as BTC{self.quote}. "
+                "List the pairs in a second config, since the next export rewrites this one."
+            )
+        return sorted(set(pairs.values()))
+
+    def config(self) -> dict[str, object]:
+        subject, pairs = self.subject, self._whitelist()
         slots = subject.rules.slots(subject.values) if self.portfolio else max(len(self._pairs), 1)
         pricing = {"price_side": "other", "use_order_book": True, "order_book_top": 1}
         limits = any(leg.order == "limit" or any(s.price for s in leg.steps) for leg in self.legs)

@@ -15,6 +15,12 @@ def find_pair(name: str) -> tuple[str, str] | None:
     return None
 
 
+def find_coin(name: str) -> str | None:
+    """Of a name that is written as a ticker, as ETH or ETH-1h.csv, and not as bars.csv."""
+    found = re.match(r"(?=\d*[A-Z])[A-Z0-9]{2,10}(?![A-Za-z0-9])", PurePath(name).name)
+    return found[0] if found else None
+
+
 def find_ticker(name: str) -> str:
     """As a chart would have it, such as BTCUSDT, or SPY for SPY-1h.csv."""
     if pair := find_pair(name):

@@ -267,6 +267,24 @@ def test_a_pair_is_read_from_a_name(name, pair, ticker):
     assert (find_pair(name), find_ticker(name)) == (pair, ticker)
 
 
+@pytest.mark.parametrize(
+    ("names", "pairs", "said"),
+    [
+        (["ADA", "1INCH-1h"], ["1INCH/USDT", "ADA/USDT"], "taken to trade against USDT"),
+        (["ADA", "BTCEUR"], ["ADA/EUR", "BTC/EUR"], "against EUR: ADA/EUR."),
+        (["BTCUSDT", "bars"], ["BTC/USDT"], "pair_whitelist lacks bars"),
+        (["2024", "Bars"], [], "pair_whitelist is empty"),
+    ],
+)
+def test_the_whitelist_has_the_coins_that_are_named(names, pairs, said):
+    bars = evobt.load("demo:sp500").iloc[:400]
+    data = {name: bars * (1 + number) for number, name in enumerate(names)}
+    made = evobt.export(to="freqtrade", strategy="breakout", data=data)
+    assert json.loads(made.config)["exchange"]["pair_whitelist"] == pairs
+    assert [said in text for text in made.notices if "whitelist" in text] == [True]
+    assert "IStrategy" not in repr(made)
+
+
 def test_a_discovery_is_exported_from_its_file():
     budget = {"population": 8, "generations": 1, "min_trades": 3, "seed": 7, "device": "cpu"}
     run = evobt.discover("demo:sp500", families=["oscillators"], out="found", **budget)
