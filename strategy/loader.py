@@ -81,6 +81,8 @@ def load_strategy(spec: StrategySpec) -> Loaded:
             raise InputError(
                 "A DataFrame is not a strategy. Give the strategy first, then the bars."
             )
+        if isinstance(getattr(spec, "strategy", None), Loaded):  # a rule of a discovery
+            raise InputError(f"{spec!r} is not a strategy. Give its .strategy.")
         raise InputError(
             f"{spec!r} is not a strategy. Give a subclass of Strategy, a built-in name or a file."
         )

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
 from pathlib import Path
 from time import time_ns
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, cast
 
 import numpy as np
 
@@ -33,8 +33,15 @@ from optimizer.storage.tables import ParamsFile
 from strategy.loader import StrategySpec, stop_if_loading
 
 
+class _Shown:
+    def _repr_html_(self) -> str:
+        from evobt.views.signal import signal_html
+
+        return signal_html(cast("AnySignal", self))
+
+
 @dataclass(frozen=True, kw_only=True)
-class _Replayed:
+class _Replayed(_Shown):
     run: Path | None  # None for parameters that are no stored run's
     strategy: str
     source: str
@@ -91,7 +98,7 @@ class PortfolioSignal(_Replayed):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Signals:
+class Signals(_Shown):
     """Those of symbols that are traded apart, each on an account of its own."""
 
     run: Path | None

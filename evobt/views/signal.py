@@ -20,6 +20,14 @@ def describe_signal(found: AnySignal, verdict: str | None) -> list[Text]:
     return page(*lines, paragraph(NO_ORDERS, "dim"))
 
 
+def signal_html(found: AnySignal) -> str:
+    """For a notebook."""
+    from backtest.plots.notebook import TEMPLATE
+
+    rows = [list(line) for block in signal_blocks(found) for line in block.items()]
+    return TEMPLATE.render(tables=[("", rows)], footnotes=[NO_ORDERS], notices=found.notices)
+
+
 def signal_blocks(found: AnySignal, verdict: str | None = None) -> list[dict[str, str]]:
     """Groups of labelled lines, for any medium. The first says what was replayed."""
     which = f"member {found.member} of the front" if found.member else "the winner"

@@ -17,7 +17,14 @@ from backtest.plots.notebook import (
     plot_windows,
     symbol_tables,
 )
-from backtest.tables import WINDOWS, describe_window, format_value, metric_cell, parameter_table
+from backtest.tables import (
+    WINDOWS,
+    Table,
+    describe_window,
+    format_value,
+    metric_cell,
+    parameter_table,
+)
 from optimizer.heatmap import Heatmap
 from optimizer.monitoring import status as monitoring
 from optimizer.pareto import RULE, Front, front_rows
@@ -30,6 +37,8 @@ if TYPE_CHECKING:
 
     from optimizer.validation.validate import Validation
 
+_RULES = "The winner and others that trade differently, in-sample. .strategies has their code"
+
 
 def run_html(run: Run) -> str:
     """Of a few symbols that were traded apart, each one's own."""
@@ -41,22 +50,32 @@ def run_html(run: Run) -> str:
     ]
     listed = symbol_tables(dict(zip(WINDOWS.values(), results_of(run), strict=False)))
     parameters = parameter_table({"Winner": run.train.params, "Default": run.defaults.train.params})
+    rule = [f"Winner: {each.rule}." for each in run.strategies[:1]]
     search = f"{run.evaluations:,} backtests in {len(run.history):,} generations, seed {run.seed}"
     stored = f"stored in {run.folder}" if run.folder else None
     search = ", ".join(filter(None, [search, early_end(run), stored]))
     seen = holdout_warnings(run.notices)
     return TEMPLATE.render(
         result=run.train,
-        lead=[" ".join([how_to_read(held_out=bool(run.holdout)), *seen])],
+        lead=[*rule, " ".join([how_to_read(held_out=bool(run.holdout)), *seen])],
         tables=[
             *reversed(windows),
             (IN_BRIEF, brief_table(run.analyze())),
             *reversed(listed),
-            (PARAMETERS, parameters),
+            # A discovery's genes are places in lists, where a level of 4 may be an RSI of 66.
+            (_RULES, _rule_table(run)) if run.strategies else (PARAMETERS, parameters),
         ],
         footnotes=[f"{search}.", *footnotes_of(run.train)],
         notices=[text for text in run.notices if text not in seen],
     )
+
+
+def _rule_table(run: Run) -> Table:
+    rows = [["Rule", "Sharpe ratio", "Trades", "File"]]
+    for each in run.strategies:
+        figures = (metric_cell(name, each.metrics[name]) for name in ("sharpe", "trades"))
+        rows.append([each.rule, *figures, str(each.file or "not stored")])
+    return rows
 
 
 def front_html(front: Front) -> str:

@@ -1,5 +1,6 @@
 """Whole discoveries, on few families so that they are quick."""
 
+import html
 import json
 import shlex
 from dataclasses import replace
@@ -85,6 +86,15 @@ def test_it_finds_the_edge_and_its_file_makes_the_winners_trades(run, file):
     assert evobt.check(run.strategy_file, file).ok
     exported = evobt.export(run.folder, "pine")
     assert exported.params == again.params
+
+
+def test_a_notebook_shows_the_rules_in_words_and_not_their_genes(run, file):
+    page = html.unescape(run._repr_html_())
+    assert f"Winner: {run.strategies[0].rule}." in page.partition("<table>")[0]
+    assert all(each.rule in page and str(each.file) in page for each in run.strategies)
+    assert "condition_1" not in page
+    with pytest.raises(evobt.InputError, match=r"Give its \.strategy"):
+        evobt.backtest(run.strategies[0], file)
 
 
 def test_every_part_earns_its_place_and_the_others_trade_differently(run):
