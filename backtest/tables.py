@@ -18,7 +18,7 @@ WINDOWS = {"train": "In-sample", "holdout": "Out-of-sample"}
 BUY_AND_HOLD = "Buy-and-hold"
 LEGEND = (
     "All figures are after costs. Sharpe, Sortino and CAGR are annualised. Exposure is a share of "
-    "the bars, and costs paid are a share of the starting capital."
+    "the bars. Commission includes any spread, and costs are shares of the starting capital."
 )
 ACCOUNT_LEGEND = (
     "A contribution is a symbol's profit as a share of the starting capital, so they add up to the "

@@ -101,10 +101,11 @@ def judge(test: PermutationTest, walk: WalkForward, *, attempts: int, symbols: i
     if _rests_on_bad_prints(walk):
         return verdict("inconclusive" if significant else "no edge", _about_bad_prints(walk))
     if walk.trades < MIN_TRADES:
+        times = math.ceil(10 * MIN_TRADES / max(walk.trades, 1)) / 10
         return verdict(
             "inconclusive",
             f"That is too few trades to judge by. It would take {MIN_TRADES}: about "
-            f"{math.ceil(MIN_TRADES / max(walk.trades, 1))} times as many bars, more symbols, or a "
+            f"{times if times < 2 else math.ceil(times):g} times as many bars, more symbols, or a "
             "higher min_trades.",
         )
     if significant and (doubt := _doubt(test, walk, attempts)):

@@ -108,7 +108,7 @@ def at(p_value):
         ({}, {"bad_print_share": 0.7}, "inconclusive", "70% of that profit comes from"),
         (at(0.1), {"bad_print_share": 1.2}, "no edge", "100% of that profit comes from"),
         ({}, {"trades": 19}, "inconclusive", "too few trades"),
-        (at(0.9), {"trades": 19}, "inconclusive", "too few trades"),
+        (at(0.9), {"trades": 19}, "inconclusive", "about 1.1 times as many bars"),
         ({"corrected_p_value": 0.06}, {}, "inconclusive", "bars that no attempt has seen"),
         ({"planned": 18, "p_value": 1 / 19}, {}, "inconclusive", "--permutations 19"),
         ({"score": None}, {}, "inconclusive", "no evidence"),
