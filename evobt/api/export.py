@@ -138,7 +138,8 @@ def export(
         study = solution_of(run).study
         strategy, costs = strategy or study.strategy, study.costs
         if data is None and universe is None:
-            data = dict(traded_symbols(study.symbols))
+            data = traded = dict(traded_symbols(study.symbols))
+            others = others or dict(next(iter(traded.values())).others) or None
     if isinstance(run, Run) and run.folder is None:
         picked = None if member is None else pick_member(run.front, member)
         if run.strategies:
@@ -209,7 +210,7 @@ def make_export(
 
 def _refuse_mixed_terms(subject: Subject, writer: Callable[[Subject], Written]) -> None:
     """One file trades every symbol, so their instruments may differ only in what it leaves out."""
-    kinds = {own or Instrument(): name for name, own in reversed(subject.instruments.items())}
+    kinds = {own or Instrument(): name for name, own in subject.instruments.items()}
     if len(kinds) < 2:
         return
 
@@ -218,7 +219,7 @@ def _refuse_mixed_terms(subject: Subject, writer: Callable[[Subject], Written]) 
             written = writer(replace(subject, instruments={"": own}, replay=None))
         return re.sub(r"(?m)^(#|//).*\n", "", written.code), written.config
 
-    *rest, first = kinds
+    first, *rest = kinds
     wanted = body(first)
     if other := next((own for own in rest if body(own) != wanted), None):
         keys = [key for key in KEYS if getattr(first, key) != getattr(other, key)]

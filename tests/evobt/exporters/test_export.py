@@ -343,6 +343,21 @@ def test_a_run_in_memory_is_exported_with_its_instrument():
     assert "math.floor(quantity / 0.25" in evobt.export(run, "pine").code
 
 
+@pytest.mark.parametrize("out", [None, "stored"])
+def test_a_run_brings_the_second_symbol_that_it_had_in_memory(out):
+    rules = 'return Long(bars.other("btc").close.roc(2) > 0, max_bars=self.n)'
+    Path("second.py").write_text(
+        "from evobt import *\nclass Second(Strategy):\n    n = Int(2, 5)\n"
+        f"    def rules(self, bars):\n        {rules}\n"
+    )
+    bars = evobt.load("demo:sp500").iloc[:300]
+    budget = {"population": 4, "generations": 1, "min_trades": 1, "seed": 7, "device": "cpu"}
+    run = evobt.optimize("second.py", bars, others={"btc": bars * 2}, out=out, **budget)
+    code = evobt.export(run, "pine").code
+    assert 'input.symbol("BTC"' in code
+    assert ("Verdict   none yet" in code) == bool(out)
+
+
 def test_a_name_and_a_docstring_cannot_set_the_files_encoding():
     rules = "    def rules(self, bars):\n        return Long(bars.close > bars.open)\n"
     text = f'from evobt import *\nclass Decoding(Strategy):\n    """Buy up bars."""\n{rules}'
