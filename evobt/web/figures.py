@@ -28,6 +28,7 @@ from features.genes.domain import Domain
 from ohlcv.instrument_tables import Tables, describe_tables
 from ohlcv.support.notices import name_some
 from ohlcv.timeframes import format_duration
+from optimizer.discovery.template import EXITS
 from optimizer.run import Split, candidate_heading, comparison_tables, how_to_read
 from optimizer.storage.schema import RunRecord
 
@@ -164,7 +165,10 @@ def describe_gene(gene: Domain) -> dict[str, Any]:
 
 
 def _comparison(run: RunRecord, results: Mapping[str, Any]) -> dict[str, Any]:
-    tables = comparison_tables(results, run.costs, run.member)
+    # A discovery's defaults mean nothing, unless they are the strategy that it improves.
+    improves = not EXITS.keys() <= run.rules.genes.keys()
+    baseline = "Defaults" if not run.strategies else "Original" if improves else None
+    tables = comparison_tables(results, run.costs, run.member, baseline)
     groups = [[title, len(table[0]) - 1] for title, table in tables.items()]
     return text_table(side_by_side(list(tables.values())), groups=groups)
 

@@ -14,6 +14,7 @@ class Instrument(NamedTuple):
     fee_per_unit: float = 0.0
     min_fee: float = 0.0
     spread: float | str = 0.0
+    spread_unit: float | None = None
     funding: str | None = None
     tick: float | None = None
     slippage_ticks: float = 0.0
@@ -41,7 +42,8 @@ class Instrument(NamedTuple):
         if not isinstance(self.spread, str):
             return self.spread
         column = bars[self.spread]
-        return next((value for value in column[t::-1] + column if value is not None), 0.0)
+        known = next((value for value in column[t::-1] + column if value is not None), 0.0)
+        return known * (self.spread_unit or 1)
 
     def funding_at(self, bars, t):
         return (self.funding and bars[self.funding][t]) or 0.0

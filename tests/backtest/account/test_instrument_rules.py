@@ -72,6 +72,8 @@ def test_a_spread_column_is_read_at_the_bar_before_or_at_the_fills_own_close():
     rungs = {"market_add": [(1, 1), (1, 2)]}
     assert run(candles, **rungs).fees == [1, 2, 2, 24]
     assert run(candles, **rungs, fill="close", max_bars=3).fees == [1, 2, 2, 12]
+    in_points = bars(*[100] * 5, columns=spreads, spread="spread", spread_unit=0.5)
+    assert run(in_points, **rungs).fees == [0.5, 1, 1, 12]
 
 
 @both_sides

@@ -301,6 +301,7 @@ def test_a_discovery_is_the_librarys_and_its_winner_becomes_a_strategy(app, page
     fill_in(page, {"Population": "16", "Seed": "3"})
     press(page, "Initialize population")
     asked = {"families": "momentum", "side": "long,short", "max_conditions": 1, "seed": 3}
+    expect(page.get_by_role("columnheader", name="Defaults")).to_have_count(0)
     wanted = evobt.discover("demo:sp500", **asked, population=16, generations=1, device="cpu")
     winner = wanted.strategies[0]
     expect(page.locator(".rule")).to_have_text(winner.rule)
