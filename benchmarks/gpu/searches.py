@@ -39,7 +39,8 @@ def measure() -> tuple[list[list[str]], list[str]]:
                     cells = ["", "", f"over {PATIENCE}", ""]
                 except subprocess.CalledProcessError as error:
                     cells = ["", "", "failed", ""]
-                    failures.append(f"{search} search, {choice}: {error.stderr.strip()[-300:]}")
+                    cause = " ".join(error.stderr.rpartition("Error: ")[2].split())[-300:]
+                    failures.append(f"{search} search, {choice}: {cause}")
                 rows.append([search, choice, *cells])
     return rows, failures
 

@@ -28,6 +28,7 @@ from backtest.records import TALLY
 
 LANES = tl.constexpr(32)
 # A fused multiply-add would round otherwise than the CPU does, and so decide ties differently.
+# With 168 registers a lane, a multiprocessor holds 12 warps and not 8, for a few spilled values.
 OPTIONS = {"num_warps": 1, "enable_fp_fusion": False, "maxnreg": 168}
 SIZES = ("count", "scalar_count", "width", "first", "last", "room")
 # A `Totals`, and then the sums that change at every close; and the place of each in a tally.

@@ -301,12 +301,13 @@ def test_a_discovery_is_the_librarys_and_its_winner_becomes_a_strategy(app, page
     fill_in(page, {"Population": "16", "Seed": "3"})
     press(page, "Initialize population")
     asked = {"families": "momentum", "side": "long,short", "max_conditions": 1, "seed": 3}
-    expect(page.get_by_role("columnheader", name="Defaults")).to_have_count(0)
     wanted = evobt.discover("demo:sp500", **asked, population=16, generations=1, device="cpu")
     winner = wanted.strategies[0]
     expect(page.locator(".rule")).to_have_text(winner.rule)
     press(page, "Stop")
     expect(page.locator(".figures .rule")).to_have_text(winner.rule)
+    expect(page.locator(".figures")).to_contain_text("Winner")
+    expect(page.locator(".figures")).not_to_contain_text("Defaults")
     tab(page, "Strategies")
     expect(page.locator(".rule")).to_have_text([each.rule for each in wanted.strategies])
     page.get_by_role("button", name="Open as a strategy").first.click()
