@@ -189,6 +189,7 @@ def draw_instrument(rng):
         "tick": [0.25, 0.1, 1],
     }
     keys = {key: rng.choice(values) for key, values in choices.items() if rng.random() < 0.55}
+    keys |= {"spread_unit": 0.5} if keys.get("spread") == "spread" and "lot" in keys else {}
     return keys | ({"slippage_ticks": rng.choice([0, 1, 2])} if "tick" in keys else {})
 
 
