@@ -137,12 +137,16 @@ def plan(
     sources = [arg for node in walk(roots) if _needs_table(node) for arg in node.args]
     often = set(walk([*flags, *managing, *sources], lambda node: node.op is not Op.AT_SIGNAL))
     probes = _costly(generated) - often
+    # A smoother that a table is made from is read from a table too. Worked out a second way, it
+    # would round otherwise, and never equal its own highest.
+    made = (node for node in walk(roots) if _needs_table(node) and node.op not in SMOOTHERS)
+    under_tables = set(walk(made))
     tabled: set[Node] = set()
     probing = set(probes)
     for node in walk(generated):
         if node in probing or node.reads_trade or not probing.isdisjoint(node.args):
             probing.add(node)
-        elif fused and node.op in SMOOTHERS and node.genes:
+        elif fused and node.op in SMOOTHERS and node.genes and node not in under_tables:
             continue
         elif node.varies and _suits_table(node, tabled, often=fused or node in often):
             tabled.add(node)

@@ -101,6 +101,18 @@ def test_a_built_in_gives_numbas_tallies_on_real_bars(shared, name):
     assert agreed(rules, stretch, population, Window(first, first + 25), Costs())["trades"].any()
 
 
+def test_a_smoother_equals_its_own_highest():
+    def at_its_high(self, bars):
+        mean = (bars.close - bars.open).ema(self.length)
+        return Long(enter=mean >= mean.highest(3), max_bars=1)
+
+    rules = rules_of(at_its_high, length=Int(2, 9, default=3))
+    candles = draw_candles(random.Random(2), rules.warmup + 27, wild=True)
+    window = Window(rules.warmup, len(candles) - 1)
+    tallies = agreed(rules, candles, draw_genes(rules, LANES, 0), window, Costs())
+    assert tallies["trades"].all()
+
+
 def probing(self, bars):
     """Its mean and deviation have two genes, and span whole blocks of a summary."""
     swing = bars.close.ema(self.fast) - bars.close
