@@ -77,9 +77,11 @@ def leave_report(solution: Solution, folder: Path | None) -> Path | None:
         return None
 
 
-def run_report(solution: Solution, folder: Path) -> str:
+def run_report(
+    solution: Solution, folder: Path, benchmark: BenchmarkSpec, heatmaps: Sequence[Heatmap]
+) -> str:
     """Of the winner, or of the chosen member of the front."""
-    return _page(solution, folder, None, ())[0]
+    return _page(solution, folder, benchmark, heatmaps)[0]
 
 
 def _page(

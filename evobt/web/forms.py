@@ -30,6 +30,7 @@ from evobt.web.paths import (
 )
 from evobt.web.wording import label
 from features.genes.domain import Domain
+from ohlcv.candles import Candles
 from ohlcv.instrument_tables import Instruments, read_instruments
 from ohlcv.instruments import KEYS
 from ohlcv.options import DataOptions, parse_columns
@@ -146,6 +147,17 @@ class Bars(Form):
         terms = {key: _number(self.terms[key]) for key in KEYS if self.terms.get(key, "").strip()}
         spec = locate_instruments(self.instruments, folder) if self.instruments else None
         return read_instruments(spec, terms)
+
+
+class ReportForm(Form):
+    benchmark: Series | None = None  # in place of buy-and-hold
+
+    def benchmark_bars(self, folder: Path) -> Candles | None:
+        if not self.benchmark:
+            return None
+        bars = Bars(series=(self.benchmark,))
+        sources = bars.sources(folder, bars.settings(only=["data_dir"]))
+        return cached_reader(sources, files=True).bars()
 
 
 class GeneEdit(Form):

@@ -102,6 +102,17 @@ class Results:
         return Replay(solution, plot_data, split, new)
 
 
+def version_of(run: RunRecord) -> str:
+    """It changes when the run is extended, or made again under its name."""
+    return f"{run.created} {run.evaluations}"
+
+
+def check_same_run(run: str | None = None, made: str | None = None) -> None:
+    """A page that shows a run's figures must not add another result's charts or files to them."""
+    if run and made and made != version_of(read_run(run_folder(run))):
+        raise InputError(f"{run} has a new result since this page showed it. Load the page again.")
+
+
 def pick_symbol(names: Collection[str], wanted: str | None) -> str:
     """By default the first."""
     if wanted is not None and wanted not in names:

@@ -22,16 +22,15 @@ from backtest.plots.positions import positions_chart
 from backtest.plots.sections import report_sections
 from backtest.plots.style import instants, stamps
 from backtest.tables import WINDOWS, describe_exit, format_value
-from evobt.api.inputs import cached_reader
 from evobt.api.repeat import repeat_command
 from evobt.views.catalog import run_cells
 from evobt.views.report import analysis_of, heatmap_choices, heatmap_section
 from evobt.views.run import NOT_A_MARKET, rule_facts
 from evobt.web.figures import backtest_figures, input_facts, reading_fact, run_figures
-from evobt.web.forms import Bars, Form, Series
+from evobt.web.forms import ReportForm
 from evobt.web.paths import own_runs, run_folder
 from evobt.web.responses import json_route
-from evobt.web.results import Selection, pick_symbol
+from evobt.web.results import Selection, check_same_run, pick_symbol, version_of
 from evobt.web.routes import onward, validation
 from evobt.web.session import CurrentSession
 from evobt.web.wording import in_page_words
@@ -48,18 +47,7 @@ from optimizer.storage.holdout_reuse import stored_warnings
 from optimizer.storage.schema import RunRecord, read_run
 from optimizer.storage.tables import read_front, stored_member
 
-
-def _made(run: RunRecord) -> str:
-    return f"{run.created} {run.evaluations}"
-
-
-def _check_same_run(run: str | None = None, made: str | None = None) -> None:
-    """A page that shows a run's figures must not add another result's charts to them."""
-    if run and made and made != _made(read_run(run_folder(run))):
-        raise InputError(f"{run} has a new result since this page showed it. Load the page again.")
-
-
-router = APIRouter(prefix="/result", dependencies=[Depends(_check_same_run)])
+router = APIRouter(prefix="/result", dependencies=[Depends(check_same_run)])
 router.include_router(validation.router)
 router.include_router(onward.router)
 
@@ -68,10 +56,6 @@ _FILL_COLUMNS = ("kind", "price", "units", "fee")
 _MARGIN = 40  # the fewest bars on each side of a trade that is looked at
 
 Shown = Annotated[Selection, Depends()]
-
-
-class ReportForm(Form):
-    benchmark: Series | None = None  # in place of buy-and-hold
 
 
 @router.get("/run")
@@ -99,7 +83,7 @@ def summary(run: str | None = None, member: int | None = None) -> object:
         "lead": listed and _lead(listed | ({"objective": ", ".join(front.aims)} if front else {})),
         "facts": _facts(stored),
         "discovery": bool(stored.strategies),
-        "made": _made(stored),
+        "made": version_of(stored),
         "cautions": list(map(in_page_words, [*cautions, *notices, *seen])),
         "extending_to": listed and listed["extending_to"],
         "front": front and _front(front, stored.member or front.winner),
@@ -195,11 +179,7 @@ def price(
 @json_route
 def report(form: ReportForm, session: CurrentSession, shown: Shown) -> object:
     """The standard report's sections, less the positions, which the summary has."""
-    each, benchmark = session.results.each_symbol(shown), None
-    if form.benchmark:
-        bars = Bars(series=(form.benchmark,))
-        sources = bars.sources(session.folder, bars.settings(only=["data_dir"]))
-        benchmark = cached_reader(sources, files=True).bars()
+    each, benchmark = session.results.each_symbol(shown), form.benchmark_bars(session.folder)
     analysis = analysis_of(each, benchmark, searched=shown.run is not None)
     if shown.symbol and analysis.symbols:
         analysis = analysis.symbols[pick_symbol(each, shown.symbol)]

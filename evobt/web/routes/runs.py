@@ -5,19 +5,23 @@ from contextlib import suppress
 from textwrap import shorten
 from typing import Any, Literal
 
-from fastapi import APIRouter
+from fastapi import APIRouter, Depends
 from starlette.responses import Response
 
 from backtest.tables import format_value
 from evobt.api.repeat import repeat_command
-from evobt.reports.run import run_report
+from evobt.reports.choices import kept_choices
+from evobt.reports.run import report_path, run_report
 from evobt.views.catalog import SEEN, run_cells, score_tables, setting_rows
 from evobt.views.csv import csv_text
 from evobt.web.figures import text_table
+from evobt.web.forms import Form, ReportForm
 from evobt.web.paths import folders, own_runs, run_folder
 from evobt.web.responses import json_route
-from evobt.web.session import CurrentSession
+from evobt.web.results import check_same_run
+from evobt.web.session import CurrentSession, Session
 from ohlcv.support.errors import InputError
+from optimizer.heatmap import score_heatmap
 from optimizer.storage.catalog import compare_runs
 from optimizer.storage.schema import RunRecord, read_plan, read_run
 from optimizer.storage.tables import read_best
@@ -27,6 +31,18 @@ router = APIRouter(prefix="/runs")
 # A digest tells a reader no more than that two things differ.
 _DIGESTS = {"fingerprint": "the bars", "rules": "the rules", "constraints": "the constraints"}
 _LONGEST = 300  # characters of a cell
+
+
+class HeatmapForm(Form):
+    x: str
+    y: str
+    metric: str
+
+
+class DownloadForm(ReportForm):
+    """What the page shows. What it leaves out is as in the report in the run's folder."""
+
+    heatmap: HeatmapForm | None = None
 
 
 @router.get("")
@@ -52,9 +68,10 @@ def compare(a: str, b: str) -> object:
     return {"runs": runs, "tables": tables, "caveats": found["caveats"]}
 
 
-@router.get("/download")
+@router.post("/download", dependencies=[Depends(check_same_run)])
 @json_route
 def download(
+    form: DownloadForm,
     run: str,
     file: Literal["best.json", "trades.csv", "report.html"],
     session: CurrentSession,
@@ -63,13 +80,24 @@ def download(
     content: str | bytes
     if file == "trades.csv":
         content = csv_text(session.results.replay(run, member).split, "trades")
-    elif file == "report.html":  # made afresh, so that it has the verdict as it stands
-        solution = session.results.replay(run, member).solution
-        content = run_report(solution, run_folder(run)).encode(errors="replace")
+    elif file == "report.html":
+        content = _report(form, session, run, member).encode(errors="replace")
     else:
         content = read_best(read_run(run_folder(run)).folder)
     saved = {"Content-Disposition": f'attachment; filename="{file}"'}
     return Response(content, media_type="application/octet-stream", headers=saved)
+
+
+def _report(form: DownloadForm, session: Session, run: str, member: int | None) -> str:
+    """Made afresh, so that it has the verdict as it stands."""
+    solution, folder = session.results.replay(run, member).solution, run_folder(run)
+    kept, wanted = kept_choices(report_path(folder, solution.member).parent)
+    if form.heatmap:
+        wanted = [[form.heatmap.x, form.heatmap.y, form.heatmap.metric]]
+    chosen = "benchmark" in form.model_fields_set  # if only as buy-and-hold
+    benchmark = form.benchmark_bars(session.folder) if chosen else kept
+    heatmaps = [score_heatmap(solution, x, y, metric) for x, y, metric in wanted]
+    return run_report(solution, folder, benchmark, heatmaps)
 
 
 def _winner(run: RunRecord) -> dict[str, object]:

@@ -7,14 +7,15 @@ export class Offline extends Error {
 }
 
 // The whole answer, for a caller that has a place of its own for the error and the notices.
+export const ask = async (path, body, query) => (await send(path, body, query)).json().catch(lost);
+
+// As `ask`, where a lost connection is shown in the same place as an error.
+export const attempt = (...request) => ask(...request).catch(({ message }) => ({ error: message, notices: [] }));
+
 // With a body, which is JSON or a file as it is, the request is a POST.
-export async function ask(path, body, query) {
+export async function send(path, body, query = {}) {
   const json = { headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   const options = body && { method: "POST", ...(body instanceof Blob ? { body } : json) };
-  return (await send(path, query, options)).json().catch(lost);
-}
-
-export async function send(path, query = {}, options) {
   const given = new URLSearchParams(Object.entries(query).filter(([, value]) => value != null));
   const response = await fetch(`api/${path}${given.size ? `?${given}` : ""}`, options).catch(lost);
   if (!response.ok) throw new Error(`evobt refused the request: ${await response.text()}`);

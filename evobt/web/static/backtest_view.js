@@ -1,7 +1,7 @@
 // One backtest, or a run's two windows, in tabs that are each drawn when they are first opened.
 // A portfolio's figures are the account's.
 
-import { ask, get } from "./api.js";
+import { attempt, get } from "./api.js";
 import { chart } from "./chart.js";
 import { card, choice, empty, facts, fault, fill, h, stats } from "./dom.js";
 import { reportView } from "./report_view.js";
@@ -9,14 +9,14 @@ import { textTable } from "./sections.js";
 import { tradesView } from "./trades_view.js";
 
 // `subject` is { backtest }, or { run, member }. `more` has further tabs, as functions by their titles.
-// The element's forget(title) has a tab drawn anew.
-export function backtestView(subject, alive, more = {}, first = "Summary") {
+// `chosen` keeps the report's benchmark. The element's forget(title) has a tab drawn anew.
+export function backtestView(subject, alive, { more, first = "Summary", chosen = {} }) {
   const [bar, picker, body] = [h(".tabs", { role: "tablist" }), h("div"), h("div")];
   const query = { ...subject };
   const own = {
     Summary: () => summary({ ...query }, offerSymbols),
     Trades: () => tradesView({ ...query }, alive),
-    Report: () => reportView({ ...query }),
+    Report: () => reportView({ ...query }, chosen),
   };
   const [tabs, panels] = [{ ...own, ...more }, new Map()];
   let current;
@@ -60,7 +60,7 @@ async function summary(query, offerSymbols) {
   const found = await get("result/figures", query);
   offerSymbols(found.symbols);
   const pictures = h(".stack", card(null, empty("Drawing the charts…")));
-  ask("result/charts", undefined, query).catch(({ message }) => ({ error: message })).then(({ result, error, notices = [] }) => {
+  attempt("result/charts", undefined, query).then(({ result, error, notices }) => {
     const drawn = (label, figure) => figure && card(label, chart(figure, { label }));
     fill(
       pictures,

@@ -11,14 +11,14 @@ export function saveAs(name, blob) {
   setTimeout(() => URL.revokeObjectURL(href), 60_000);
 }
 
-async function save(file, run, member) {
-  const response = await send("runs/download", { run, file, member });
+async function save(file, subject, chosen) {
+  const response = await send("runs/download", chosen, { ...subject, file });
   if (!response.headers.has("Content-Disposition")) return unwrap(await response.json());
-  saveAs(`${run}${member ? `-member-${member}` : ""}-${file}`, await response.blob());
+  saveAs(`${subject.run}${subject.member ? `-member-${subject.member}` : ""}-${file}`, await response.blob());
 }
 
-// best.json is always the winner's.
-export const downloadButtons = (run, member) =>
+// `chosen` has the benchmark and the heatmap on screen, for the report. best.json is always the winner's.
+export const downloadButtons = (subject, chosen = {}) =>
   Object.entries(FILES)
-    .filter(([file]) => !member || file !== "best.json")
-    .map(([file, label]) => button(`↓ ${label}`, () => save(file, run, member), { ariaLabel: `Download ${label}` }));
+    .filter(([file]) => !subject.member || file !== "best.json")
+    .map(([file, label]) => button(`↓ ${label}`, () => save(file, subject, chosen), { ariaLabel: `Download ${label}` }));

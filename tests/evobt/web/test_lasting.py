@@ -43,7 +43,7 @@ def test_a_run_shows_its_trades_and_says_what_has_changed(app, page):
     expect(page.locator("p.warn:has(+ .backtest)")).to_contain_text("have been seen 2 times")
     tab(page, "Trades")
     expect(page.locator(".trades tbody tr")).to_have_count(min(made, 100))
-    report = app.http.get("/api/runs/download", params={"run": "second", "file": "report.html"})
+    report = app.http.post("/api/runs/download?run=second&file=report.html", json={})
     assert "have been seen 2 times" in report.text
 
 

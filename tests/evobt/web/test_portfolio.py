@@ -195,7 +195,7 @@ def test_a_run_is_downloaded_validated_and_extended(app):
     shutil.copytree(app.folder / "runs/account", app.folder / "runs/copy")
 
     def download(file):
-        return app.http.get("/api/runs/download", params={"run": "copy", "file": file}).text
+        return app.http.post(f"/api/runs/download?run=copy&file={file}", json={}).text
 
     symbols = {row["symbol"] for row in csv.DictReader(download("trades.csv").splitlines())}
     assert symbols == {f"'{HOSTILE}", *NAMES[1:]}
@@ -215,7 +215,7 @@ def test_a_run_whose_symbols_lie_elsewhere_shows_only_its_figures(app, name):
     assert app.get("result/figures", run=name)["account"]["rows"]
     for ask in (
         lambda: app.get("result/charts", run=name),
-        lambda: app.get("runs/download", run=name, file="report.html"),
+        lambda: app.post("runs/download", run=name, file="report.html"),
         lambda: app.post("search/resume", {"name": name, "generations": "3"}),
         lambda: app.post("result/validate", {"run": name}),
     ):

@@ -148,6 +148,31 @@ def test_the_report_and_the_heatmap_are_the_librarys(app, page):
     tab(page, "Heatmap")
     check(heatmap_section(solution, "fast", "slow"))
 
+    field(page, "Up").select_option("band")
+    check(section := heatmap_section(solution, "fast", "band"))
+    report = saved(page, "Report").read_text("utf-8")
+    assert "Against =1+1.csv" in report
+    assert section.title in report
+
+
+def test_a_downloaded_report_keeps_the_choices_of_the_runs_own(app):
+    run = shutil.copytree(app.folder / "runs/one", app.folder / "runs/kept")
+    evobt.report(run, benchmark="plain.csv", heatmaps=[])
+    address = "/api/runs/download?run=kept&file=report.html"
+    assert "Against plain.csv" in app.http.post(address, json={}).text
+    assert "Against buy-and-hold" in app.http.post(address, json={"benchmark": None}).text
+    with pytest.raises(RefusedError, match="has a new result"):
+        app.post("runs/download", run="kept", file="trades.csv", made="earlier")
+
+
+def test_a_click_on_a_point_of_the_front_shows_that_member(app, drawn_page):
+    front = json.loads((app.folder / "runs/front/front.json").read_text())
+    member = next(each["member"] for each in front["members"] if each["member"] != front["winner"])
+    drawn_page.goto("/#/result/front//Evidence")  # a tab with nothing to draw
+    points = drawn_page.get_by_role("figure", name="Pareto front").locator(".trace").first
+    points.locator(".point").nth(member - 1).click(force=True)  # it lies under Plotly's drag layer
+    expect(drawn_page.get_by_role("heading", level=1)).to_have_text(f"front, member {member}")
+
 
 def test_a_validation_is_found_again_and_can_be_cancelled(app, page):
     page.goto("/#/result/two")
@@ -336,4 +361,4 @@ def test_no_name_or_link_leads_out_of_the_runs_folder(app, elsewhere):
     assert not {"linked", "leaky"} & {run["name"] for run in app.get("runs")["runs"]}
     for name in ("linked", "leaky", str(outside), "../runs/one"):
         with pytest.raises(RefusedError, match="reads nothing outside"):
-            app.get("runs/download", run=name, file="best.json")
+            app.post("runs/download", run=name, file="best.json")

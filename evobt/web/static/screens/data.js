@@ -1,6 +1,6 @@
 // The Data screen: choose the bars, and see how they were read.
 
-import { ask, post } from "../api.js";
+import { ask, attempt, post } from "../api.js";
 import { chart } from "../chart.js";
 import { amend, chosenBars, readingKey, recall, remember, windowKey } from "../choices.js";
 import { downloadCard } from "../data_download.js";
@@ -103,7 +103,7 @@ export async function show(page, args, alive) {
     const { name, key, bars } = views()[place];
     const { max_positions, instruments, terms } = key ? {} : chosenBars();
     findings.ariaBusy = picture.ariaBusy = "true";
-    const found = await ask("data/reading", { ...bars, max_positions, instruments, terms }).catch(({ message }) => ({ error: message }));
+    const found = await attempt("data/reading", { ...bars, max_positions, instruments, terms });
     if (stale()) return;
     clearFields();
     if (!found.result?.usable) fill(picture);

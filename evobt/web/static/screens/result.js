@@ -25,17 +25,18 @@ export async function show(page, [name, number, tab], alive) {
     return fill(page, heading(run, lead), card(null, empty(UNFINISHED, next)));
   }
   const subject = { run, member, made: found.made };
+  const chosen = {}; // the benchmark and the heatmap, once their tabs have shown them
   const verdict = await validationView(subject, alive, () => tabs.forget("Evidence", "Export", "Monitor"));
   const more = {
-    ...(discovery ? { Strategies: () => discoveredView(subject) } : { Heatmap: () => heatmapView(subject) }),
+    ...(discovery ? { Strategies: () => discoveredView(subject) } : { Heatmap: () => heatmapView(subject, chosen) }),
     Evidence: verdict.evidence,
     Export: () => exportView(subject),
     Monitor: () => monitorView(subject, alive),
   };
-  const tabs = backtestView(subject, alive, more, tab);
+  const tabs = backtestView(subject, alive, { more, first: tab, chosen });
   fill(
     page,
-    heading(member ? `${run}, member ${member}` : run, lead, downloadButtons(run, member)),
+    heading(member ? `${run}, member ${member}` : run, lead, downloadButtons(subject, chosen)),
     facts(known),
     verdict.element,
     extending_to && h(".row", h("span.warn", unfinishedExtension(extending_to)), link("Resume", "search", "resume", run)),

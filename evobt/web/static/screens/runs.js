@@ -53,7 +53,7 @@ export async function show(page, [action, a, b]) {
 
 function details({ name, state, problem, repeat, extending_to, holdout_warnings }) {
   const actions = {
-    finished: [link("Open", "result", name), link(extending_to ? "Resume" : "Extend", "search", "resume", name), downloadButtons(name)],
+    finished: [link("Open", "result", name), link(extending_to ? "Resume" : "Extend", "search", "resume", name), downloadButtons({ run: name })],
     interrupted: link("Resume", "search", "resume", name),
     damaged: link("Mend", "search", "resume", name),
     running: [h("span.muted", "Its search is going on."), link("Search", "search")],

@@ -1,6 +1,6 @@
 // Pick a strategy, edit its genes, and backtest it. Or set up a discovery, which has none to start from.
 
-import { ask, get, post } from "../api.js";
+import { attempt, get, post } from "../api.js";
 import { backtestView } from "../backtest_view.js";
 import { amend, chosenSetup, genesKey, recall, remember } from "../choices.js";
 import { discoveryForm } from "../discovery_form.js";
@@ -72,7 +72,7 @@ export async function show(page, args, alive) {
   // The file is read again each time. Only the latest answer is drawn.
   async function load() {
     const mine = ++turn;
-    const found = await ask("strategy/load", chosenSetup()).catch(({ message }) => ({ error: message }));
+    const found = await attempt("strategy/load", chosenSetup());
     if (mine === turn && !alive.aborted) draw(found);
     return found;
   }
@@ -130,10 +130,10 @@ export async function show(page, args, alive) {
     if (!seen || !current()) return;
     const waiting = card(null, empty("Backtesting. A new strategy is compiled first."));
     fill(outcome, waiting);
-    const { result, error, notices = [] } = await ask("strategy/backtest", { ...setup, seen }).catch(({ message }) => ({ error: message }));
+    const { result, error, notices } = await attempt("strategy/backtest", { ...setup, seen });
     if (!waiting.isConnected) return; // an edit or another pick has come since
     const own = notices.filter((text) => !loaded.notices.includes(text)).map((text) => h("p.finding", text));
-    fill(outcome, own, error ? fault(error) : backtestView(result, alive, { Export: () => exportView(result) }));
+    fill(outcome, own, error ? fault(error) : backtestView(result, alive, { more: { Export: () => exportView(result) } }));
     outcome.scrollIntoView({ behavior: "smooth", block: error ? "nearest" : "start" });
   }
 
