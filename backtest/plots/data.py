@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -40,6 +41,7 @@ class PlotData:
     individual: Floats
     result: Result  # a backtest, or a run's training window
     holdout: Result | None = None
+    known_benchmarks: Sequence[Result] = ()  # which spare `benchmarks` their backtests
 
     @property
     def results(self) -> tuple[Result, ...]:
@@ -61,6 +63,8 @@ class PlotData:
     @cached_property
     def benchmarks(self) -> tuple[Result, ...]:
         """Buy-and-hold on each window."""
+        if self.known_benchmarks:
+            return tuple(self.known_benchmarks)
         # A portfolio's symbol is bought only once it has warmed up, as in the result's own figure.
         candles = self.candles.warming_up(self.rules.pinned(self.individual).warmup)
         return tuple(buy_and_hold(candles, each, self.result.costs) for each in self.windows)

@@ -1,30 +1,15 @@
 """The list of commands, and the one place where a failure becomes a message and a status."""
 
-from collections.abc import Sequence
-from typing import Annotated
+from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
+from importlib import import_module
+from typing import Annotated, Any
 
 import typer
+from typer.core import TyperGroup
 
 from evobt import __version__
 from evobt.api.hints import explain_failure, program
-from evobt.cli.commands.backtest import backtest
-from evobt.cli.commands.check import check
-from evobt.cli.commands.devices import devices
-from evobt.cli.commands.discover import discover
-from evobt.cli.commands.export import export
-from evobt.cli.commands.fetch import fetch
-from evobt.cli.commands.inspect import inspect
-from evobt.cli.commands.monitor import monitor
-from evobt.cli.commands.new import new
-from evobt.cli.commands.optimize import optimize
-from evobt.cli.commands.refit import refit
-from evobt.cli.commands.report import report
-from evobt.cli.commands.resume import resume
-from evobt.cli.commands.runs import runs
-from evobt.cli.commands.signal import signal
-from evobt.cli.commands.strategies import strategies
-from evobt.cli.commands.ui import ui
-from evobt.cli.commands.validate import validate
 from evobt.cli.console import Messages, escape_unencodable
 from evobt.cli.flags import Command
 from ohlcv.support.errors import InputError
@@ -33,17 +18,46 @@ NO_RESULT = 1
 BAD_INPUT = 2
 
 _COMPLETION_FLAGS = {"--install-completion", "--show-completion"}
+# In the order of the help. Each is a function in the module of its name, in `commands`.
+_COMMANDS = (
+    *("optimize", "discover", "resume", "validate", "report", "runs", "backtest", "signal"),
+    *("export", "monitor", "refit"),
+    *("new", "check", "strategies", "inspect", "fetch", "devices", "ui"),
+)
+
+
+@cache
+def _command(name: str) -> Any:
+    holder = typer.Typer(add_completion=False, rich_markup_mode=None)
+    holder.command(cls=Command)(getattr(import_module(f"evobt.cli.commands.{name}"), name))
+    return typer.main.get_command(holder)
+
+
+class _Commands(Mapping[str, Any]):
+    """Each is imported and built when it is first asked for."""
+
+    def __getitem__(self, name: str) -> Any:
+        if name not in _COMMANDS:
+            raise KeyError(name)
+        return _command(name)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(_COMMANDS)
+
+    def __len__(self) -> int:
+        return len(_COMMANDS)
+
+
+class _Program(TyperGroup):
+    def __init__(self, **settings: Any) -> None:
+        super().__init__(**settings | {"commands": _Commands()})
+
 
 app = typer.Typer(
+    cls=_Program,
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-for _command in (
-    *(optimize, discover, resume, validate, report, runs, backtest, signal),
-    *(export, monitor, refit),
-    *(new, check, strategies, inspect, fetch, devices, ui),
-):
-    app.command(cls=Command)(_command)
 
 
 def _show_version(wanted: bool) -> None:

@@ -1,4 +1,4 @@
-"""Running a search or a validation in the terminal: its progress, its files and its summary."""
+"""Running a search in the terminal: its progress, its files and its summary."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,20 +9,16 @@ from rich.text import Text
 
 from backtest.metrics import format_metric
 from evobt.api.hints import command_line
-from evobt.api.validate import validate_solution
 from evobt.cli.console import Messages, print_json, print_lines, working
 from evobt.config.settings import Settings
-from evobt.reports.run import leave_report, report_path
+from evobt.reports.run import leave_report_of
 from evobt.views.csv import Exports
-from evobt.views.format import format_seconds, format_step
+from evobt.views.format import format_seconds
 from evobt.views.run import run_summary
-from evobt.views.validation import validation_summary
 from ohlcv.support.errors import InputError
 from optimizer.run import Run, Split, solution_of
 from optimizer.search import Progress, Search
 from optimizer.storage.folder import PLAN
-from optimizer.study import Solution
-from optimizer.validation.validate import Validation, ValidationOptions, ValidationProgress
 
 
 @contextmanager
@@ -57,7 +53,7 @@ def run_to_the_end(search: Search, messages: Messages) -> Run:
 
 def write_files(run: Run, exports: Exports) -> dict[str, Path]:
     """The run's report and the CSV files that were asked for, by kind."""
-    report = leave_report(solution_of(run), run.folder)
+    report = leave_report_of(run)
     try:
         exports.write(Split(run.train, run.holdout))
     except InputError as error:
@@ -79,6 +75,9 @@ def print_run(
     if not as_json:
         print_lines(run_summary(run, files, validating=validate))
     if validate:
+        from evobt.cli.validating import run_validation
+        from optimizer.validation.validate import ValidationOptions
+
         with working() as messages:
             messages.notices += notices  # which have been shown
             try:
@@ -94,46 +93,6 @@ def print_run(
             print_lines([Text(), *page])
     if as_json:
         print_json(document)
-
-
-def run_validation(
-    solution: Solution,
-    folder: Path | None,
-    options: ValidationOptions,
-    settings: Settings,
-    messages: Messages,
-    *,
-    details: bool = False,
-) -> tuple[Validation, list[Text]]:
-    """The validation, and its summary."""
-    began = 0.0  # of the current step
-
-    def report(progress: ValidationProgress) -> None:
-        nonlocal began
-        text = format_step(progress.step)
-        text += f"  {progress.done:,}/{progress.planned:,}" if progress.planned > 1 else "..."
-        if not progress.done:
-            began = progress.seconds
-        elif left := progress.planned - progress.done:
-            seconds = (progress.seconds - began) / progress.done * left
-            text += f"  at most about {format_seconds(seconds)} left"
-        show(text, not progress.done)
-
-    with messages.progress() as show:
-        validation, stored = validate_solution(
-            solution,
-            folder,
-            options=options,
-            acceleration=settings.acceleration,
-            runs_dir=settings.runs_dir,
-            notices=messages.notices,
-            progress=report,
-            report=True,
-        )
-    folder = folder if stored else None
-    html = folder and report_path(folder, solution.member)
-    html = html if html and html.is_file() else None
-    return validation, validation_summary(validation, solution, folder, html, details=details)
 
 
 def _describe(progress: Progress) -> str:

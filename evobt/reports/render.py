@@ -1,10 +1,12 @@
 """What every report shows, put into its template: figures, charts, parameters and assumptions."""
 
+import json
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
 from importlib.resources import files
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TypeAlias
 
@@ -12,6 +14,7 @@ import jinja2
 from jinja2 import Environment, FileSystemBytecodeCache, PackageLoader, StrictUndefined
 from jinja2.bccache import Bucket
 from markupsafe import Markup
+from pydantic_core import PydanticSerializationError, to_json
 
 from backtest.analysis import Analysis
 from backtest.plots import PlotData
@@ -30,6 +33,7 @@ from optimizer.results import combine_results
 
 Columns: TypeAlias = Mapping[str, Sequence[Result]]  # by heading: one window, or a run's two
 
+_PLOTLY = "/* plotly.min.js */"  # its place in a page
 _HEADLINE = ("total_return", "max_drawdown", "sharpe", "trades", "win_rate")
 _NEXT_BAR = "Rules are read at a bar's close, and orders fill no earlier than the next bar."
 _SAME_CLOSE = "Rules are read at a bar's close, and market orders fill at that very close."
@@ -67,9 +71,17 @@ def _templates() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    templates.policies["json.dumps_kwargs"] = {"separators": (",", ":"), "allow_nan": False}
+    templates.policies |= {"json.dumps_function": _dumps, "json.dumps_kwargs": {}}
     templates.filters["packed"] = charts.packed
     return templates
+
+
+def _dumps(value: object) -> str:
+    """pydantic writes floats several times as fast as `json` does."""
+    try:
+        return to_json(value, inf_nan_mode="null").decode()
+    except PydanticSerializationError:  # a file's name may not be Unicode
+        return json.dumps(value, separators=(",", ":"), allow_nan=False)
 
 
 def render(
@@ -82,7 +94,7 @@ def render(
     advice: str,
     search: Mapping[str, str],
     **context: object,
-) -> str:
+) -> bytes:
     """`plot_data` and `columns` are by symbol, and a portfolio is one of them.
 
     `advice` says how to read the figures. `search` has the facts of a run's search, and `context`
@@ -100,9 +112,9 @@ def render(
     parameters = zip(gene_table(first.rules, result, "Value"), ranges, strict=True)
     capital = f"{result.costs.capital:,.12g} at the start of each window"
     traded = describe_symbols(symbols) if several else result.source
-    page = _templates().get_template(template)
-    return page.render(
-        context,
+    return render_page(
+        template,
+        **context,
         title=f"{result.strategy} on {without_folders(traded)}",
         simulated=any(candles.simulated for candles in symbols.values()) and NOT_A_MARKET,
         advice=f"{explain_combining(combine)} {advice}" if several else advice,
@@ -128,22 +140,21 @@ def render(
             **search,
         },
         legend=LEGEND,
-        **_frame(),
     )
 
 
-def render_page(template: str, **context: object) -> str:
-    """A page with a `content` of its own."""
-    return _templates().get_template(template).render(context, **_frame())
+def render_page(template: str, **context: object) -> bytes:
+    """Any page that extends page.html, in UTF-8."""
+    frame = {"version": __version__, "now": datetime.now(UTC), "asset": _asset, "plotly": _PLOTLY}
+    page = _templates().get_template(template).render(context, **frame)
+    # Plotly's megabytes come last, and go in as the bytes that they are.
+    before, _, after = page.encode(errors="replace").rpartition(_PLOTLY.encode())
+    return b"".join([before, _plotly_script().read_bytes(), after])
 
 
-def _frame() -> dict[str, object]:
-    return {"version": __version__, "now": datetime.now(UTC), "asset": _asset}
-
-
-def write_report(page: str, path: Path) -> None:
+def write_report(page: bytes, path: Path) -> None:
     with write_errors(path), atomic_write(path) as scratch:
-        scratch.write_bytes(page.encode(errors="replace"))  # a file's name may not be Unicode
+        scratch.write_bytes(page)
 
 
 def _describe_fills(data: PlotData) -> str:
@@ -152,8 +163,16 @@ def _describe_fills(data: PlotData) -> str:
     return " ".join([*said, _SLOTS] if data.is_portfolio else said)
 
 
-def _asset(package: str, name: str) -> Markup:
-    return Markup(files(package).joinpath(name).read_text("utf-8"))
+def _asset(name: str) -> Markup:
+    return Markup(files("evobt").joinpath(name).read_text("utf-8"))
+
+
+def _plotly_script() -> Path:
+    """It is found without importing Plotly, which a report has no other use for."""
+    spec = find_spec("plotly")
+    if spec is None or spec.origin is None:
+        raise ModuleNotFoundError("No module named 'plotly'", name="plotly")
+    return Path(spec.origin).parent / "package_data" / "plotly.min.js"
 
 
 def _combined(symbols: Mapping[str, Columns], combine: str) -> Columns:

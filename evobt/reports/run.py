@@ -1,12 +1,14 @@
 """The report of a stored run, its verdict first."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from backtest.analysis import Analysis, BenchmarkSpec
 from backtest.analysis.window import own_benchmark
-from backtest.plots import Chart
 from backtest.tables import BUY_AND_HOLD
 from evobt.api.hints import command_line
 from evobt.api.repeat import repeat_command
@@ -20,20 +22,23 @@ from optimizer import plots
 from optimizer.heatmap import Heatmap, score_heatmap, searched_names
 from optimizer.pareto import RULE, Front, front_rows
 from optimizer.run import (
+    Run,
+    Split,
     candidate_heading,
     candidate_notices,
     defaults_heading,
     how_to_read,
     replay_on,
+    solution_of,
 )
 from optimizer.storage.holdout_reuse import stored_warnings
 from optimizer.storage.schema import read_run
 from optimizer.storage.tables import read_front, read_history
-from optimizer.storage.verdicts import describe_verdict, inherited_verdict, verdict_folder
+from optimizer.storage.verdicts import RECORD, describe_verdict, inherited_verdict, verdict_folder
 from optimizer.study import Solution
-from optimizer.validation.storage import read_validation
-from optimizer.validation.summary import LEGEND, Section, sections_of
-from optimizer.validation.validate import Validation
+
+if TYPE_CHECKING:
+    from optimizer.validation.validate import Validation
 
 _MEMBERS = 15  # of a front, that are listed
 
@@ -49,10 +54,14 @@ def write_run_report(
     out: Path | None = None,
     benchmark: BenchmarkSpec = None,
     heatmaps: Sequence[Heatmap] = (),
+    finished: Run | None = None,
 ) -> tuple[Path, Analysis]:
-    """Write it to `out`, or else into the run's folder."""
+    """Write it to `out`, or else into the run's folder.
+
+    `finished` is the run whose winner the solution has, if it is at hand with its backtests.
+    """
     path = out or report_path(folder, solution.member)
-    page, analysis = _page(solution, folder, benchmark, heatmaps)
+    page, analysis = _page(solution, folder, benchmark, heatmaps, finished)
     if out is None:
         path.parent.mkdir(parents=True, exist_ok=True)
     write_report(page, path)
@@ -61,16 +70,19 @@ def write_run_report(
     return path, analysis
 
 
-def leave_report(solution: Solution, folder: Path | None) -> Path | None:
+def leave_report_of(run: Run) -> Path | None:
+    """For a search that has just finished."""
+    return run.folder and leave_report(solution_of(run), run.folder, run)
+
+
+def leave_report(solution: Solution, folder: Path, finished: Run | None = None) -> Path | None:
     """Write one into the run's folder. No failure here may cost the run, so it gives a notice."""
-    if folder is None:
-        return None
     try:
         path = report_path(folder, solution.member)
         path.unlink(missing_ok=True)  # it may have another verdict
         benchmark, wanted = kept_choices(path.parent)
         heatmaps = [score_heatmap(solution, x, y, metric) for x, y, metric in wanted]
-        return write_run_report(solution, folder, None, benchmark, heatmaps)[0]
+        return write_run_report(solution, folder, None, benchmark, heatmaps, finished)[0]
     except Exception as error:
         again = command_line("report", str(folder))
         notify(f"The run is stored, but it has no report. To try again: {again}\n{error}")
@@ -79,19 +91,26 @@ def leave_report(solution: Solution, folder: Path | None) -> Path | None:
 
 def run_report(
     solution: Solution, folder: Path, benchmark: BenchmarkSpec, heatmaps: Sequence[Heatmap]
-) -> str:
+) -> bytes:
     """Of the winner, or of the chosen member of the front."""
-    return _page(solution, folder, benchmark, heatmaps)[0]
+    return _page(solution, folder, benchmark, heatmaps, None)[0]
 
 
 def _page(
-    solution: Solution, folder: Path, benchmark: BenchmarkSpec, heatmaps: Sequence[Heatmap]
-) -> tuple[str, Analysis]:
+    solution: Solution,
+    folder: Path,
+    benchmark: BenchmarkSpec,
+    heatmaps: Sequence[Heatmap],
+    finished: Run | None,
+) -> tuple[bytes, Analysis]:
     study, member, options = solution.study, solution.member, solution.study.options
-    run, validation = read_run(folder), read_validation(verdict_folder(folder, member))
-    rules, split = study.rules, replay_on(study, solution.winner)
-    plot_data = plots.plot_data_of(rules, study.symbols, split)
-    defaults = plots.plot_data_of(rules, study.symbols, replay_on(study, rules.defaults))
+    rules, run, validation = study.rules, read_run(folder), _validation(folder, member)
+    if finished:
+        split, at_defaults = Split(finished.train, finished.holdout), finished.defaults
+    else:
+        split, at_defaults = replay_on(study, solution.winner), replay_on(study, rules.defaults)
+    plot_data = plots.plot_data_of(rules, study.symbols, split, finished and finished.buy_and_hold)
+    defaults = plots.plot_data_of(rules, study.symbols, at_defaults)
     baseline = defaults_heading(rules)
     columns = {
         name: {
@@ -133,8 +152,7 @@ def _page(
         expectation=validation and plots.expectation_chart(validation),
         heatmaps=[plots.heatmap_section(each) for each in heatmaps],
         add_heatmap=names[1:] and command_line("report", *which, "--heatmap", ",".join(names[:2])),
-        evidence=_evidence(validation, len(plot_data) > 1) if validation else [],
-        evidence_legend=LEGEND,
+        evidence=validation and _evidence(validation, len(plot_data) > 1),
         history=plots.history_chart(history, options.objective_name),
         spread=plots.spread_chart(solution.trials, study.rules.genes),
         front=front and _front(front, member),
@@ -143,15 +161,25 @@ def _page(
     return page, replace(analysis, notices=(*seen, *analysis.notices))
 
 
-def _evidence(validation: Validation, apart: bool) -> list[tuple[Section, Chart | None]]:
+def _validation(folder: Path, member: int | None) -> Validation | None:
+    """A run that has none is spared the import of all that a validation needs."""
+    if not (verdict_folder(folder, member) / RECORD).exists():
+        return None
+    from optimizer.validation.storage import read_validation
+
+    return read_validation(verdict_folder(folder, member))
+
+
+def _evidence(validation: Validation, apart: bool) -> dict[str, object]:
+    from optimizer.validation.summary import LEGEND, sections_of
+
     charts = {
         "Permutation test": plots.permutation_chart(validation),
         "Walk-forward": plots.walk_forward_chart(validation),
         "Stress tests": plots.sensitivity_chart(validation),
     }
-    return [
-        (section, charts.get(section.title)) for section in sections_of(validation, apart=apart)
-    ]
+    sections = sections_of(validation, apart=apart)
+    return {"sections": [(each, charts.get(each.title)) for each in sections], "legend": LEGEND}
 
 
 def _front(front: Front, member: int | None) -> dict[str, object]:

@@ -1,8 +1,11 @@
 """The summary of a run or a backtest that the commands print, and its parts that reports share."""
 
+from __future__ import annotations
+
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from rich.text import Text
 
@@ -27,7 +30,6 @@ from backtest.tables import (
 )
 from evobt.api.hints import command_line
 from evobt.api.inputs import traded_symbols
-from evobt.api.replay import Replay
 from evobt.views.format import format_count, format_param, format_placement, format_seconds
 from evobt.views.symbols import FEW_SYMBOLS, account_blocks, apart_blocks, describe_data
 from evobt.views.terminal import WIDTH, facts, page, paragraph, table
@@ -48,6 +50,9 @@ from optimizer.run import (
 )
 from optimizer.storage.tables import BEST, FRONT
 from strategy.rules import Rules
+
+if TYPE_CHECKING:
+    from evobt.api.replay import Replay
 
 NOT_A_MARKET = "These bars are simulated, so the figures say nothing about any market."
 SIMULATED = f"{NOT_A_MARKET} For real bars, use --data FILE or --data demo:sp500."

@@ -14,14 +14,14 @@ import pandas as pd
 
 from evobt.api.resume import reopen_search
 from evobt.config.settings import ENV_FILE, Settings, read_settings
-from evobt.reports.run import leave_report
+from evobt.reports.run import leave_report_of
 from evobt.web.paths import run_sources
 from evobt.web.responses import capture
 from features.genes.domain import Param
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from optimizer.options import Acceleration
-from optimizer.run import early_end, solution_of
+from optimizer.run import early_end
 from optimizer.search import Progress, Search
 from optimizer.storage.checkpoints import state_of
 from optimizer.study import Study
@@ -191,7 +191,7 @@ class SearchThread:
             self._take_snapshot(search)
         run = search.finish()
         self.early_end = early_end(run)
-        leave_report(solution_of(run), run.folder)
+        leave_report_of(run)
         return "finished"
 
     def _open(self) -> Search:

@@ -25,7 +25,7 @@ from features.genes.domain import Domain
 from ohlcv.candles import Candles
 from optimizer.pareto import Front
 from optimizer.plots.axes import Cell, grid, score_axis, score_format
-from optimizer.run import Split
+from optimizer.run import Split, results_of
 from strategy.rules import Rules
 
 MOST_GENERATIONS = 300  # in a gene's spread. Of more, neighbours are taken together
@@ -122,11 +122,14 @@ def _whole(generations: int) -> dict[str, Any]:
     return {"dtick": 1} if generations <= 8 else {}
 
 
-def plot_data_of(rules: Rules, symbols: Mapping[str, Candles], split: Split) -> dict[str, PlotData]:
-    """By symbol."""
-    individual = rules.encode(split.train.params)
-    each = split.symbols or dict.fromkeys(symbols, split)
-    return {
-        name: PlotData(rules, candles, individual, each[name].train, each[name].holdout)
-        for name, candles in symbols.items()
-    }
+def plot_data_of(
+    rules: Rules, symbols: Mapping[str, Candles], split: Split, buy_and_hold: Split | None = None
+) -> dict[str, PlotData]:
+    """By symbol. `buy_and_hold` is for whoever has it at hand."""
+    individual, found = rules.encode(split.train.params), {}
+    each, held = split.symbols, buy_and_hold.symbols if buy_and_hold else {}
+    for name, candles in symbols.items():
+        own, beside = each.get(name, split), held.get(name, buy_and_hold)
+        known = results_of(beside) if beside else ()
+        found[name] = PlotData(rules, candles, individual, own.train, own.holdout, known)
+    return found

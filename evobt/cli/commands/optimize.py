@@ -76,48 +76,46 @@ def search_and_print(
     from optimizer.storage.folder import check_folder, fresh_folder
 
     given, out = flags.params, flags.params["out"]
-    with one_command():
-        with working() as messages:
-            ranges, settings = parse_assignments(given["genes"]), flags.settings()
-            unset = {
-                name: value for name, value in defaults.items() if getattr(settings, name) is None
-            }
-            inputs = resolve(flags.sources(settings))
-            inputs.check_window()
-            with settings.explaining(*([] if out else ["runs_dir"])):
-                folder = check_folder(out or fresh_folder(settings.runs_dir, inputs.strategy.name))
-            keep = files_read(inputs.strategy, inputs.symbols, inputs.universe_spec)
-            keep += filter(None, [inputs.sources.instruments.file])
-            keep += [Path(name).expanduser() for name in reads]
-            named = {name: given[name] for name in ("trades", "fills", "equity")}
-            exports = Exports.checked(**named, keep=keep, out=out)
+    flags.with_resource(one_command())
+    with working() as messages:
+        ranges, settings = parse_assignments(given["genes"]), flags.settings()
+        unset = {name: value for name, value in defaults.items() if getattr(settings, name) is None}
+        inputs = resolve(flags.sources(settings))
+        inputs.check_window()
+        with settings.explaining(*([] if out else ["runs_dir"])):
+            folder = check_folder(out or fresh_folder(settings.runs_dir, inputs.strategy.name))
+        keep = files_read(inputs.strategy, inputs.symbols, inputs.universe_spec)
+        keep += filter(None, [inputs.sources.instruments.file])
+        keep += [Path(name).expanduser() for name in reads]
+        named = {name: given[name] for name in ("trades", "fills", "equity")}
+        exports = Exports.checked(**named, keep=keep, out=out)
 
-            with showing_search(messages) as show:
+        with showing_search(messages) as show:
 
-                def watch(progress: Progress) -> None:
-                    if progress.generation == 0:
-                        messages.say(f"Seed {progress.seed}. To repeat: --seed {progress.seed}")
-                    elif progress.generation == 1:  # by when `auto` has chosen
-                        where = format_placement(progress.engine, progress.device, progress.workers)
-                        messages.say(f"Engine {where}.")
-                    show(progress)
+            def watch(progress: Progress) -> None:
+                if progress.generation == 0:
+                    messages.say(f"Seed {progress.seed}. To repeat: --seed {progress.seed}")
+                elif progress.generation == 1:  # by when `auto` has chosen
+                    where = format_placement(progress.engine, progress.device, progress.workers)
+                    messages.say(f"Engine {where}.")
+                show(progress)
 
-                search = start_search(
-                    inputs,
-                    options=settings.search(
-                        require=given["require"], combine=given["combine"], **unset
-                    ),
-                    costs=settings.costs,
-                    acceleration=settings.acceleration,
-                    genes=ranges,
-                    warm_start=[locate_run(each) for each in given["warm_start"] or ()] or None,
-                    seed=settings.seed,
-                    out=folder,
-                    runs_dir=settings.runs_dir,
-                    progress=watch,
-                )
-                run = run_to_the_end(search, messages)
-            files = write_files(run, exports)
-        document = run.to_dict() | {"notices": messages.notices}
-        shown = {name: given[name] for name in ("validate", "as_json")}
-        print_run(run, document, files, settings, messages.notices, **shown)
+            search = start_search(
+                inputs,
+                options=settings.search(
+                    require=given["require"], combine=given["combine"], **unset
+                ),
+                costs=settings.costs,
+                acceleration=settings.acceleration,
+                genes=ranges,
+                warm_start=[locate_run(each) for each in given["warm_start"] or ()] or None,
+                seed=settings.seed,
+                out=folder,
+                runs_dir=settings.runs_dir,
+                progress=watch,
+            )
+            run = run_to_the_end(search, messages)
+        files = write_files(run, exports)
+    document = run.to_dict() | {"notices": messages.notices}
+    shown = {name: given[name] for name in ("validate", "as_json")}
+    print_run(run, document, files, settings, messages.notices, **shown)

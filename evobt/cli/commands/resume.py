@@ -35,28 +35,28 @@ def resume(
     from ohlcv.support.notices import notify
     from optimizer.evaluators.factory import one_command
 
-    with one_command():
-        with working() as messages:
-            run, settings = locate_run(run), flags.run_settings()
-            named = {"trades": trades, "fills": fills, "equity": equity}
-            Exports.checked(keep=(), out=run, **named)  # before the work
-            with showing_search(messages) as show:
-                search = reopen_search(
-                    run,
-                    settings.acceleration,
-                    flags.sources(settings),
-                    generations=settings.generations,
-                    objective=settings.objective,
-                    runs_dir=settings.runs_dir,
-                    progress=show,
-                )
-                result = run_to_the_end(search, messages)
-            for notice in result.notices:  # those from before the break
-                notify(notice)
-            assert search.study.strategy
-            keep = files_read(search.study.strategy, search.study.symbols, search.study.universe)
-            files = write_files(result, Exports.checked(keep=keep, **named))
-        document = result.to_dict()
-        print_run(
-            result, document, files, settings, messages.notices, validate=validate, as_json=as_json
-        )
+    flags.with_resource(one_command())
+    with working() as messages:
+        run, settings = locate_run(run), flags.run_settings()
+        named = {"trades": trades, "fills": fills, "equity": equity}
+        Exports.checked(keep=(), out=run, **named)  # before the work
+        with showing_search(messages) as show:
+            search = reopen_search(
+                run,
+                settings.acceleration,
+                flags.sources(settings),
+                generations=settings.generations,
+                objective=settings.objective,
+                runs_dir=settings.runs_dir,
+                progress=show,
+            )
+            result = run_to_the_end(search, messages)
+        for notice in result.notices:  # those from before the break
+            notify(notice)
+        assert search.study.strategy
+        keep = files_read(search.study.strategy, search.study.symbols, search.study.universe)
+        files = write_files(result, Exports.checked(keep=keep, **named))
+    document = result.to_dict()
+    print_run(
+        result, document, files, settings, messages.notices, validate=validate, as_json=as_json
+    )

@@ -58,7 +58,7 @@ def validate(
     searches. The verdict is stored in the run's folder. The exit status is 0 whatever the verdict.
     """
     from evobt.api.runs import open_solution
-    from evobt.cli.running import run_validation
+    from evobt.cli.validating import run_validation
     from optimizer.validation.validate import ValidationOptions
 
     with working() as messages:

@@ -10,7 +10,7 @@ from backtest.metrics import format_metric
 from evobt.api.export import make_export
 from evobt.api.monitor import find_status
 from evobt.api.refit import Refit, start_refit
-from evobt.reports.run import leave_report
+from evobt.reports.run import leave_report_of
 from evobt.views import monitor as views
 from evobt.views.run import NOT_A_MARKET
 from evobt.views.signal import NO_ORDERS, signal_blocks
@@ -24,7 +24,6 @@ from evobt.web.tasks import Task
 from evobt.web.wording import in_page_words, naming
 from optimizer.monitoring.status import LEGEND, figure_table
 from optimizer.plots import monitor_chart
-from optimizer.run import solution_of
 from optimizer.search import Progress
 from optimizer.storage.folder import check_folder, fresh_folder
 from optimizer.storage.schema import RunRecord, read_run
@@ -121,7 +120,7 @@ def refit(form: RefitForm, session: CurrentSession) -> object:
         )
         with started.search as search:
             run = search.run()
-        leave_report(solution_of(run), run.folder)
+        leave_report_of(run)
         return _described(started.conclude(run))
 
     return session.tasks.start("refit", form.run, ["result", form.run, "", "Monitor"], work)

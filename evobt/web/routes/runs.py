@@ -81,14 +81,14 @@ def download(
     if file == "trades.csv":
         content = csv_text(session.results.replay(run, member).split, "trades")
     elif file == "report.html":
-        content = _report(form, session, run, member).encode(errors="replace")
+        content = _report(form, session, run, member)
     else:
         content = read_best(read_run(run_folder(run)).folder)
     saved = {"Content-Disposition": f'attachment; filename="{file}"'}
     return Response(content, media_type="application/octet-stream", headers=saved)
 
 
-def _report(form: DownloadForm, session: Session, run: str, member: int | None) -> str:
+def _report(form: DownloadForm, session: Session, run: str, member: int | None) -> bytes:
     """Made afresh, so that it has the verdict as it stands."""
     solution, folder = session.results.replay(run, member).solution, run_folder(run)
     kept, wanted = kept_choices(report_path(folder, solution.member).parent)
