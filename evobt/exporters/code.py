@@ -195,21 +195,18 @@ def is_shared(node: Node, main: Block) -> bool:
 
 def helpers(file: str, code: str) -> list[str]:
     """The functions of a file in `templates` that the code calls, and those that they call."""
-    text = (_TEMPLATES / file).read_text(encoding="utf-8")
     needed: list[str] = []
-    for source in reversed(re.split(r"\n\n+(?=\S)", text.strip())):  # none calls a later one
-        if re.search(rf"(?<![\w.]){_defined(source)}\(", "\n".join([code, *needed])):
+    for name, source in reversed(functions_in(file).items()):  # none calls a later one
+        if re.search(rf"(?<![\w.]){name}\(", "\n".join([code, *needed])):
             needed.insert(0, source)
     return needed
 
 
-def helper_names(file: str) -> set[str]:
-    text = (_TEMPLATES / file).read_text(encoding="utf-8")
-    return set(map(_defined, re.split(r"\n\n+(?=\S)", text.strip())))
-
-
-def _defined(source: str) -> str:
-    return str(re.findall(r"(?m)^(?:def )?(\w+)\(", source)[0])
+@cache
+def functions_in(file: str) -> dict[str, str]:
+    """The source of each function of a file in `templates`, by its name."""
+    sources = re.split(r"\n\n+(?=\S)", (_TEMPLATES / file).read_text(encoding="utf-8").strip())
+    return {re.findall(r"(?m)^(?:def )?(\w+)\(", source)[0]: source for source in sources}
 
 
 def comment(text: str, mark: str, first: str = "", rest: str | None = None) -> list[str]:

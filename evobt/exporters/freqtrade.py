@@ -32,23 +32,8 @@ from ohlcv.support.errors import InputError
 from ohlcv.support.notices import name_some, notify
 from ohlcv.timeframes import MONTH, SECOND, format_duration, parse_timeframe
 
-_TIMEFRAMES = (
-    "1s",
-    "1m",
-    "3m",
-    "5m",
-    "15m",
-    "30m",
-    "1h",
-    "2h",
-    "4h",
-    "6h",
-    "8h",
-    "12h",
-    "1d",
-    "1w",
-)
-_PERIODS = {parse_timeframe(name): name for name in _TIMEFRAMES} | {MONTH: "1M"}
+_TIMEFRAMES = "1s, 1m, 3m, 5m, 15m, 30m, 1h, 2h, 4h, 6h, 8h, 12h, 1d, 1w"
+_PERIODS = {parse_timeframe(name): name for name in _TIMEFRAMES.split(", ")} | {MONTH: "1M"}
 _MANY = 0.02  # of the trades
 _MOST_STARTUP = {"spot": 4999, "futures": 2494}  # five of Binance's pages, which freqtrade allows
 _FIGURES = {
@@ -110,9 +95,9 @@ def write_freqtrade(subject: Subject) -> Written:
 
 def _check(legs: Legs) -> None:
     subject = legs.subject
-    lengths = (subject.bar_length, *(each.bar_length for each in subject.others.values()))
-    for length in (each for each in lengths if each not in _PERIODS or subject.bar_length == MONTH):
-        raise InputError(_no_timeframe(length))
+    for length in (subject.bar_length, *(each.bar_length for each in subject.others.values())):
+        if length not in _PERIODS or subject.bar_length == MONTH:
+            raise InputError(_no_timeframe(length))
     if subject.rules.sides[0].fills_at_close:
         raise legs.refuse(
             "freqtrade places an order once the candle has closed, so it cannot fill at that "
@@ -140,10 +125,7 @@ def _check(legs: Legs) -> None:
 
 
 def _no_timeframe(length: int) -> str:
-    return (
-        f"freqtrade cannot use candles of {format_duration(length)}. Use one of "
-        f"{', '.join(_TIMEFRAMES)}."
-    )
+    return f"freqtrade cannot use candles of {format_duration(length)}. Use one of {_TIMEFRAMES}."
 
 
 def _unsupported(node: Node, subject: Subject) -> str | None:
@@ -227,6 +209,11 @@ def _differences(legs: Legs, writer: "_Writer") -> Iterator[str]:
             "Instrument: the exchange's lots, ticks and fees apply, and not evobt's terms "
             f"({subject.describe_terms()})."
         )
+    if any(own and own.margin for own in subject.instruments.values()):
+        yield (
+            "Margin: the bot borrows up to max_leverage, and without that not at all. Where the "
+            "instrument's margin limited or allowed a position in evobt, its size differs."
+        )
     if legs.operations & {*REMEMBER, "obv", "running_total"}:
         yield (
             "History: a running bot sees only its startup candles and a few hundred more, so a "
@@ -292,7 +279,7 @@ class _Writer:
         self._module = module = Module(
             legs.hints,
             leaves,
-            {key: (call, call.name) for key, call in calls.items()},
+            calls,
             {source: suffixes.new(f"x_{self._suffix(source)}")[2:] for source in sources},
             subject.bar_length >= parse_timeframe("1d"),
             members,
@@ -309,11 +296,8 @@ class _Writer:
         self.main.pin(
             {leg.ref(part).name: node for leg in legs for part, node in leg.series.items()}
         )
-        self.informative, self.suffixes, self.across = (
-            module.informative,
-            module.suffixes,
-            module.across,
-        )
+        self.informative, self.across = module.informative, module.across
+        self.suffixes = module.suffixes
 
     def text(self, node: Node | float) -> Code:
         return self.main.code(node if isinstance(node, Node) else const(float(f"{node:.12g}")))

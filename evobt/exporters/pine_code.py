@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import cast
 
-from evobt.exporters.code import SIGN, Block, Code, helper_names, number, quoted, spell
+from evobt.exporters.code import SIGN, Block, Code, functions_in, number, quoted, spell
 from evobt.exporters.names import Names
 from evobt.exporters.terms import (
     BAR_BY_BAR,
@@ -120,7 +120,7 @@ def _has_state(node: Node) -> bool:
 
 
 def reserved() -> set[str]:
-    return {*KEYWORDS, *helper_names(HELPERS)}
+    return {*KEYWORDS, *functions_in(HELPERS)}
 
 
 @dataclass(frozen=True)

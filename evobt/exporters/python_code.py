@@ -13,7 +13,7 @@ from evobt.exporters.code import (
     WIDTH,
     Block,
     Code,
-    helper_names,
+    functions_in,
     number,
     quoted,
     spell,
@@ -95,7 +95,7 @@ _IMPORTED = (
 
 
 def reserved() -> set[str]:
-    return {*keyword.kwlist, *dir(builtins), *_IMPORTED.split(), *helper_names(HELPERS)}
+    return {*keyword.kwlist, *dir(builtins), *_IMPORTED.split(), *functions_in(HELPERS)}
 
 
 @dataclass(frozen=True)
@@ -104,7 +104,7 @@ class Module:
 
     hints: Mapping[Node, str]
     leaves: Mapping[str, str]  # the code of each gene, and of each figure of the trade
-    functions: Mapping[str, tuple[Call, str]]  # the users' own, with their names in the file
+    functions: Mapping[str, Call]  # the users' own, by their keys
     suffixes: Mapping[Source, str]  # of the columns that come from other candles
     daily: bool
     members: Names  # of the class
@@ -163,9 +163,7 @@ class ColumnBlock(NumberBlock):
 
     def __init__(self, module: Module, names: Names, roots: Iterable[Node]) -> None:
         super().__init__(module, names, roots)
-        self._locals = Names(
-            reserved() | {"candle"} | {name for _, name in module.functions.values()}
-        )
+        self._locals = Names({*reserved(), "candle", *(f.name for f in module.functions.values())})
 
     def operands(self, node: Node) -> tuple[Node, ...]:
         return node.args if inside(node) and not node.op.startswith("cross_") else ()
@@ -251,7 +249,7 @@ class ColumnBlock(NumberBlock):
         return Code(f'dataframe["date"].map({ranks}[metadata["pair"]])')
 
     def _function(self, node: Node, args: list[Code]) -> Code:
-        call, name = self.module.functions[node.name]
+        call = self.module.functions[node.name]
         inputs, given = iter(args), []
         for keyword_, value, kind in call.arguments:
             text = next(inputs).text if isinstance(value, Node) else repr(value)
@@ -260,7 +258,7 @@ class ColumnBlock(NumberBlock):
             elif isinstance(value, Node) and value.is_condition:
                 text = f"({text}).astype(bool)"
             given.append(f"{keyword_}={text}" if keyword_ else text)
-        code = Code(f"on_arrays({name}, dataframe, {', '.join(given)})")
+        code = Code(f"on_arrays({call.name}, dataframe, {', '.join(given)})")
         return code if call.output is None else self._several(node, code)
 
     def _recursion(self, node: Node) -> Code:

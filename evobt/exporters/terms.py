@@ -157,15 +157,9 @@ class Algebra:
         match op, args:
             case ("and" | "or", (a, b)):
                 decides, idle = (FALSE, TRUE) if op == "and" else (TRUE, FALSE)
-                return (
-                    decides
-                    if decides in args
-                    else b
-                    if a in (idle, b)
-                    else a
-                    if b == idle
-                    else None
-                )
+                if decides in args:
+                    return decides
+                return b if a in (idle, b) else a if b == idle else None
             case ("le", (a, b)) if (a, b) == (ZERO, BARS_HELD):
                 return TRUE
             case ("select", (test, a, b)) if is_fixed(test) or a == b:

@@ -261,6 +261,16 @@ def test_bad_input_gets_its_cause(options, message):
         ("X:ADAUSD", ("ADA", "USD"), "ADAUSD"),
         ("btc_usdc-1h.feather", ("BTC", "USDC"), "BTCUSDC"),
         ("bars/SPY-1h.csv", None, "SPY"),
+        ("data/BTC.csv", None, "BTC"),
+        ("bars/BTC-USD.csv", ("BTC", "USD"), "BTCUSD"),
+        ("BTC/USDT:USDT", ("BTC", "USDT"), "BTCUSDT"),
+        ("WBTC/USDT", ("WBTC", "USDT"), "WBTCUSDT"),
+        ("WBTC_USDT-1h", ("WBTC", "USDT"), "WBTCUSDT"),
+        ("WBTC.csv", None, "WBTC"),
+        ("X:DOTUSD", ("DOT", "USD"), "DOTUSD"),
+        ("ARBUSD", ("ARB", "USD"), "ARBUSD"),
+        ("SHIBUSD", ("SHIB", "USD"), "SHIBUSD"),
+        ("BTCTUSD", ("BTC", "TUSD"), "BTCTUSD"),
     ],
 )
 def test_a_pair_is_read_from_a_name(name, pair, ticker):
@@ -334,6 +344,18 @@ def test_symbols_share_a_file_only_if_their_instruments_need_the_same_code(to):
     assert "(for ES, multiplier 50, lot 1)" in " ".join(export({"min_fee": 1}).differences)
     with pytest.raises(InputError, match=r"ES and NQ have other instruments \(multiplier, lot\)"):
         export({"multiplier": 20, "lot": 2})
+
+
+def test_a_margin_limits_the_size_in_pine_and_is_a_listed_difference_in_freqtrade():
+    rules = "return Long(bars.close > bars.open, size=5, max_leverage=10)"
+    bars, terms = evobt.load("demo:sp500").iloc[:50], {"*": {"margin": 0.5}}
+    pine, bot = (
+        exported(to, rules, data=bars, instruments=terms, timeframe=None)
+        for to in ("pine", "freqtrade")
+    )
+    capped = "math.min(long_size, math.min(long_leverage, 2))"
+    assert f"quantity := {capped} * strategy.equity" in pine.code
+    assert any(text.startswith("Margin: ") for text in bot.differences)
 
 
 def test_a_run_in_memory_is_exported_with_its_instrument():
