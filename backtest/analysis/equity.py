@@ -34,32 +34,41 @@ def yearly_returns(result: Result) -> dict[int, Row]:
     }
 
 
-def worst_drawdowns(result: Result, most: int) -> list[Row]:
-    """The deepest first. One lasts from the last close at a peak to the first back at that level,
-    or else to the window's end."""
-    equity, times, spans, depths = _drawdowns(result)
-    rows = []
-    for peak, end in spans[np.argsort(-depths, kind="stable")[:most]].tolist():
+class Drawdowns:
+    """Each lasts from the last close at a peak to the first back there, or to the window's end."""
+
+    def __init__(self, result: Result) -> None:
+        # The capital comes first, since a fill at the first close has already cost something.
+        times = instants(result.equity.index)
+        self._times = np.append(times[0], times)
+        self._equity = np.append(result.costs.capital, result.equity)
+        self._falls = 1 - self._equity / np.maximum.accumulate(self._equity)
+        self._spans = np.flatnonzero(np.diff(self._falls > 0, append=False)).reshape(-1, 2)
+        self._spans[:, 1] = np.minimum(self._spans[:, 1] + 1, len(times))
+
+    @property
+    def longest(self) -> float:
+        """In seconds, whether or not it has ended."""
+        return float(np.diff(self._times[self._spans]).max(initial=0)) / 1e9
+
+    def deepest(self, count: int) -> list[Row]:
+        depths = np.maximum.reduceat(self._falls, self._spans[:, 0])
+        chosen = self._spans[np.argsort(-depths, kind="stable")[:count]]
+        return [self._row(peak, end) for peak, end in chosen.tolist()]
+
+    def _row(self, peak: int, end: int) -> Row:
+        equity, times = self._equity, self._times
         trough = peak + int(equity[peak : end + 1].argmin())
         recovered = bool(equity[end] >= equity[peak])
-        rows.append(
-            {
-                "depth": float(1 - equity[trough] / equity[peak]),
-                "loss": float(equity[trough] - equity[peak]),
-                "peak": format_instant(times[peak]),
-                "trough": format_instant(times[trough]),
-                "recovery": format_instant(times[end]) if recovered else None,
-                "seconds": float(times[end] - times[peak]) / 1e9,
-                "recovery_seconds": float(times[end] - times[trough]) / 1e9 if recovered else None,
-            }
-        )
-    return rows
-
-
-def longest_drawdown(result: Result) -> float:
-    """In seconds, whether or not it has ended."""
-    _, times, spans, _ = _drawdowns(result)
-    return float(np.diff(times[spans]).max(initial=0)) / 1e9
+        return {
+            "depth": float(self._falls[trough]),
+            "loss": float(equity[trough] - equity[peak]),
+            "peak": format_instant(times[peak]),
+            "trough": format_instant(times[trough]),
+            "recovery": format_instant(times[end]) if recovered else None,
+            "seconds": float(times[end] - times[peak]) / 1e9,
+            "recovery_seconds": float(times[end] - times[trough]) / 1e9 if recovered else None,
+        }
 
 
 def rolling_span(result: Result) -> int | None:
@@ -106,15 +115,3 @@ def _periods(result: Result, unit: str) -> dict[int, Floats]:
         for number, start, stop in zip(range(first, last + 1), edges, edges[1:], strict=False)
         if start < stop and equity[start] > 0
     }
-
-
-def _drawdowns(result: Result) -> tuple[Floats, Integers, Integers, Floats]:
-    """The equity and its times, and each drawdown's two ends and its depth."""
-    times = instants(result.equity.index)
-    # The capital comes first, since a fill at the first close has already cost something.
-    equity, times = np.append(result.costs.capital, result.equity), np.append(times[0], times)
-    falls = 1 - equity / np.maximum.accumulate(equity)
-    spans = np.flatnonzero(np.diff(falls > 0, append=False)).reshape(-1, 2)
-    spans[:, 1] = np.minimum(spans[:, 1] + 1, len(equity) - 1)
-    depths = np.maximum.reduceat(falls, spans[:, 0]) if len(spans) else np.empty(0)
-    return equity, times, spans, depths

@@ -6,10 +6,9 @@ from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from backtest.analysis import equity
 from backtest.analysis.monte_carlo import PERCENTILES
 from backtest.analysis.trades import Row
-from backtest.analysis.window import Analysis, has_own_benchmark, windows_of
+from backtest.analysis.window import Analysis, drawdowns_of, own_benchmark, windows_of
 from backtest.tables import Table, metric_cell, rounded
 from ohlcv.timeframes import SECOND, format_span
 
@@ -128,8 +127,8 @@ def brief_table(analysis: Analysis) -> Table:
     for title, own in reversed(windows_of(analysis).items()):
         columns[title] = dict(own.statistics)
         if not own.symbols:
-            columns[title]["longest_drawdown"] = equity.longest_drawdown(own.result)
-            columns[title] |= (has_own_benchmark(own) and benchmark_row(own)) or {}
+            columns[title]["longest_drawdown"] = drawdowns_of(own).longest
+            columns[title] |= (own_benchmark(own) and benchmark_row(own)) or {}
     keys = [key for key in _BRIEF if any(row.get(key) is not None for row in columns.values())]
     rows = by_column(columns, keys)
     rows[0][0] = "All symbols' trades" if analysis.symbols else ""

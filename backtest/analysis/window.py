@@ -82,7 +82,7 @@ class Analysis:
     def drawdowns(self, count: int = DRAWDOWNS) -> pd.DataFrame:
         """The deepest, with the times of their peak, trough and recovery."""
         keys = ["depth", "loss", "peak", "trough", "recovery", "seconds", "recovery_seconds"]
-        table = pd.DataFrame(equity.worst_drawdowns(self._alone, count), columns=keys)
+        table = pd.DataFrame(self._drawdowns.deepest(count), columns=keys)
         times = {key: pd.to_datetime(table[key], utc=True, format="ISO8601") for key in keys[2:5]}
         return table.assign(**times)
 
@@ -119,8 +119,8 @@ class Analysis:
                     for month, change in enumerate(changes.tolist(), 1)
                     if not np.isnan(change)
                 },
-                "drawdowns": equity.worst_drawdowns(result, DRAWDOWNS),
-                "longest_drawdown_seconds": equity.longest_drawdown(result),
+                "drawdowns": self._drawdowns.deepest(DRAWDOWNS),
+                "longest_drawdown_seconds": self._drawdowns.longest,
                 "rolling": span and equity.rolling_summary(result, span),
                 "monte_carlo": self.monte_carlo,
                 "benchmark": self.benchmark,
@@ -147,6 +147,10 @@ class Analysis:
     def _groups(self) -> dict[str, dict[str, Row]]:
         groups = {key: trades.by_group(self._trades, key) for key in GROUPS}
         return groups | {"outcome": trades.by_outcome(self._trades)}
+
+    @cached_property
+    def _drawdowns(self) -> equity.Drawdowns:
+        return equity.Drawdowns(self._alone)
 
     @cached_property
     def _paired(self) -> Paired | None:
@@ -221,16 +225,16 @@ def groups_of(analysis: Analysis) -> Mapping[str, Mapping[str, Row]]:
     return analysis._groups
 
 
+def drawdowns_of(analysis: Analysis) -> equity.Drawdowns:
+    return analysis._drawdowns
+
+
 def paired_of(analysis: Analysis) -> Paired | None:
     return analysis._paired
 
 
 def own_benchmark(analysis: Analysis) -> Curve | None:
     return analysis._chosen
-
-
-def has_own_benchmark(analysis: Analysis) -> bool:
-    return analysis._chosen is not None
 
 
 def benchmark_name(analysis: Analysis) -> str:

@@ -16,8 +16,9 @@ from backtest.analysis.tables import by_column, by_row
 from backtest.analysis.window import (
     DRAWDOWNS,
     benchmark_name,
+    drawdowns_of,
     groups_of,
-    has_own_benchmark,
+    own_benchmark,
     windows_of,
 )
 from backtest.plots.analysis import (
@@ -163,7 +164,7 @@ def _excursions(windows: Windows, sharing: int) -> Section:
 
 
 def _drawdowns(windows: Windows) -> Section:
-    each = [equity.worst_drawdowns(own.result, DRAWDOWNS) for own in windows.values()]
+    each = [drawdowns_of(own).deepest(DRAWDOWNS) for own in windows.values()]
     note = (
         "Measured at closes. The length runs from the peak to the recovery, or else to the "
         "window's end. The time to recover counts from the trough."
@@ -205,7 +206,7 @@ def _monte_carlo(analysis: Analysis) -> Section:
 
 def _benchmark(windows: Windows, analysis: Analysis, stretches: int) -> Section:
     rows = {title: tables.benchmark_row(own) for title, own in windows.items()}
-    title, chosen = f"Against {benchmark_name(analysis)}", has_own_benchmark(analysis)
+    title, chosen = f"Against {benchmark_name(analysis)}", bool(own_benchmark(analysis))
     if not any(rows.values()):
         return Section("benchmark", title, [f"It needs over {FEWEST_RETURNS} days of bars."])
     # Buy-and-hold has its return and its curve beside the strategy's already.

@@ -11,7 +11,7 @@ from rich.text import Text
 
 from backtest.analysis import Analysis
 from backtest.analysis.tables import brief_table, symbol_benchmark_table
-from backtest.analysis.window import benchmark_name, has_own_benchmark
+from backtest.analysis.window import benchmark_name, own_benchmark
 from backtest.costs import Costs
 from backtest.hardware.fallback import Fallback
 from backtest.metrics import format_metric
@@ -264,7 +264,7 @@ def _parameters(rows: Table, where: str) -> list[Text]:
 
 def _brief(analysis: Analysis) -> list[list[Text]]:
     """The standard report in a few rows."""
-    if not has_own_benchmark(analysis):
+    if not own_benchmark(analysis):
         return [table(brief_table(analysis))]
     against = facts({"Benchmark": benchmark_name(analysis)})
     if not analysis.symbols:
