@@ -30,7 +30,7 @@ Texts: TypeAlias = NDArray[np.object_]  # None where there is none
 COLUMNS = ("entry_name", "exit_name", "stop_kind")
 
 
-class Holding(NamedTuple):
+class NamesAtClose(NamedTuple):
     """The names whose conditions hold at a close, as listed. The first would name the trade."""
 
     enter: Mapping[int, tuple[str, ...]]  # by each side's direction
@@ -61,7 +61,7 @@ def names_at_close(
     window: Window,
     costs: Costs,
     bars: Mapping[int, int],
-) -> dict[int, Holding]:
+) -> dict[int, NamesAtClose]:
     """For a bar of each of some symbols, by their numbers. The replay may have left trades open.
 
     A name that holds says nothing of whether an order was placed.
@@ -77,7 +77,7 @@ def names_at_close(
             if len(rows := readings.lasted[there & (trades["direction"] == side.direction)]):
                 leaving = _holding(side.exits, readings.at_closes(symbol, rows))
         entering = {side.direction: _holding(side.entries, flat) for side in rules.sides}
-        found[symbol] = Holding(entering, leaving)
+        found[symbol] = NamesAtClose(entering, leaving)
     return found
 
 

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import numpy as np
 
-from backtest import names as naming
 from backtest.broker import step
 from backtest.broker.state import LIMIT, MARKET, RUNG, STOP
 from backtest.costs import Costs
 from backtest.engines.base import open_engine
+from backtest.names import NamesAtClose, names_at_close
 from backtest.pending import Pending, find_funds, settle
 from backtest.records import FACTS, SIDE_NAMES, Reason, Records, Replay
 from backtest.result import admit
@@ -158,8 +158,8 @@ def find_next_orders(
     pending, shared, slots = list(symbols.values()), replay.books[0].account, rules.slots(genes)
     equity = costs.capital * shared.scale * find_funds(pending, shared.cash, slots).equity
     last_bars = {names.index(name): len(each.candles) - 1 for name, each in symbols.items()}
-    holding = naming.names_at_close(rules, candles, individual, replay, window, costs, last_bars)
-    named = dict(zip(symbols, holding.values(), strict=True))
+    at_close = names_at_close(rules, candles, individual, replay, window, costs, last_bars)
+    named = dict(zip(symbols, at_close.values(), strict=True))
     held = {name: _holding(each) for name, each in symbols.items()}
     with np.errstate(invalid="ignore"):  # a level that is missing is infinitely many ticks away
         settle(pending, rules, genes)
@@ -210,7 +210,7 @@ def _holding(symbol: Pending) -> Holding | None:
 
 
 def _describe(
-    symbol: Pending, held: Holding | None, named: naming.Holding, trades: Records, first: str
+    symbol: Pending, held: Holding | None, named: NamesAtClose, trades: Records, first: str
 ) -> NextOrders:
     position, last, last_exit = symbol.book.position, len(symbol.candles) - 1, None
     in_last_bar = (trades["symbol"] == position.symbol) & (trades["exit_bar"] == last)
@@ -238,7 +238,7 @@ def _describe(
     )
 
 
-def _entry(side: Side, order: Any, filled: Pending, named: naming.Holding) -> Entry:
+def _entry(side: Side, order: Any, filled: Pending, named: NamesAtClose) -> Entry:
     position, rungs = filled.book.position, _rungs(filled, filled.steps)
     prices = [rung.price for rung in side.rungs if rungs]
     follows = _FROM_FILL.intersection(

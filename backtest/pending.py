@@ -98,9 +98,10 @@ def settle(symbols: Sequence[Pending], rules: Rules, genes: Mapping[str, float])
     funds = _claim_adds(symbols, find_funds(symbols, shared.cash, rules.slots(genes)), at_close)
     for each in sorted(symbols, key=lambda each: -portfolio.priority_of(each.book)):
         if rules.needs_account and portfolio.has_order(each.book):
-            cause = "no_money" if funds.free_slots else "no_slot"
+            before = each.book.position.copy()
             funds = portfolio.claim(each.book, each.terms, each.close, funds)
-            each.unfilled = None if portfolio.has_order(each.book) else cause
+            causes = (n for n in ("no_slot", "no_money") if each.book.position[n] > before[n])
+            each.unfilled = next(causes, None)
     for each in symbols:
         for side in () if shared.ruined else rules.sides:
             _enter(each, side, genes, funds, rules.needs_account)

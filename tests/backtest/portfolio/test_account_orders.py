@@ -148,6 +148,24 @@ def test_a_market_reduction_of_all_is_an_exit():
     assert (own.order, own.rungs) == (Order("exit", None, "signal"), ())
 
 
+def test_the_announced_entries_get_the_slots_that_the_backtest_gives():
+    """By priority, a tie by name, and a missing priority last."""
+
+    def rules(self, bars):
+        priority = where(bars.close > 10, bars.close // 10, float("nan"))
+        return Portfolio(Long(bars.close > 1, priority=priority), max_positions=2)
+
+    closes = {"A": 5, "B": 22, "C": 21, "D": 30}
+    panel = join({name: shares(1, close, close) for name, close in closes.items()})
+    announced = orders_of(rules, panel.head(2))[1]
+    unfilled = {name: own.unfilled for name, own in announced.items()}
+    assert unfilled == {"A": "no_slot", "B": None, "C": "no_slot", "D": None}
+    traced = replace(rules_of(rules), has_instruments=True)
+    made = backtest_individual(traced, panel, traced.defaults, start=None, end=None, costs=FREE)
+    units = {name: own.entries[0].units for name, own in announced.items() if own.entries}
+    assert made.trades.set_index("symbol")["units"].to_dict() == units == {"B": 227, "D": 166}
+
+
 def test_a_signal_that_buys_no_lot_says_so():
     (own,) = orders_of(lambda _, bars: Long(bars.close > 15_000), shares(1e4, 2e4))[1].values()
     assert (own.order, own.unfilled) == (Order("none"), "no_money")
