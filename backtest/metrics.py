@@ -1,6 +1,7 @@
 """Metrics from an engine's tallies. One that is undefined is NaN here, and null in JSON."""
 
 import math
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Literal
 
@@ -80,9 +81,10 @@ def as_mapping(row: Floats) -> dict[str, float | None]:
     }
 
 
-def shown_metrics(costs: Costs) -> list[str]:
-    """The metrics worth a row in a table for people."""
-    return [name for name in METRICS if name != "holding_cost" or costs.has_rates]
+def shown_metrics(costs: Costs, shown: Iterable[Mapping[str, float | None]]) -> list[str]:
+    """Those worth a row in a table of these metrics. Funding is a holding cost with no rate."""
+    holds = costs.has_rates or any(each.get("holding_cost") for each in shown)
+    return [name for name in METRICS if name != "holding_cost" or holds]
 
 
 def format_metric(name: str, value: float | None) -> str:

@@ -97,16 +97,21 @@ def metric_rows(columns: Sequence[Figures], names: Sequence[str]) -> list[list[s
 
 
 def metric_table(columns: Mapping[str, Figures], costs: Costs) -> Table:
+    return _metric_table(columns, shown_metrics(costs, (f["metrics"] for f in columns.values())))
+
+
+def _metric_table(columns: Mapping[str, Figures], names: Sequence[str]) -> Table:
     """Buy-and-hold's return has a row, unless buy-and-hold has a column."""
-    names = [n for n in shown_metrics(costs) if n != "buy_and_hold" or BUY_AND_HOLD not in columns]
+    names = [name for name in names if name != "buy_and_hold" or BUY_AND_HOLD not in columns]
     return [["", *columns], *metric_rows(list(columns.values()), names)]
 
 
 def window_tables(columns: Mapping[str, Sequence[Figures]], costs: Costs) -> dict[str, Table]:
     """A table for each window, by its title. A column has its training figures first."""
     windows = zip(WINDOWS.values(), zip(*columns.values(), strict=True), strict=False)
+    names = shown_metrics(costs, (f["metrics"] for own in columns.values() for f in own))
     return {
-        title: metric_table(dict(zip(columns, figures, strict=True)), costs)
+        title: _metric_table(dict(zip(columns, figures, strict=True)), names)
         for title, figures in windows
     }
 
