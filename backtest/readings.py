@@ -85,13 +85,13 @@ class Readings:
         return [Host(self.candles)]
 
     @cached_property
-    def _entries(self) -> Records:
+    def entries(self) -> Records:
         """Each trade's first fill."""
         entries: Records = self.replay.fills[self.replay.fills["kind"] == FillKind.ENTRY]
         return entries.take(np.argsort(entries["trade"]))
 
     def _costs_at_fill(self, symbol: int, trades: Integers) -> dict[str, Floats]:
-        candles, fills = each_symbol(self.candles)[symbol], self._entries[trades]
+        candles, fills = each_symbol(self.candles)[symbol], self.entries[trades]
         terms: Any = terms_of(self.costs, candles.instrument)
         if (spreads := known_spreads(candles)) is not None:
             signals = self.replay.trades["signal_bar"][trades]
@@ -155,7 +155,7 @@ class Readings:
 
     def _before_entries(self, entered: Integers, before: Floats) -> Floats:
         """The equity without what the entries at each close cost. `before` is that a bar ago."""
-        fills, symbols = self._entries, self.replay.trades["symbol"]
+        fills, symbols = self.entries, self.replay.trades["symbol"]
         closes = np.concatenate([each.columns["close"] for each in each_symbol(self.candles)])
         starts = self.candles.starts[symbols] if isinstance(self.candles, Panel) else 0
         paid = fills["fee"] + fills["units"] * (fills["price"] - closes[starts + fills["bar"]])

@@ -9,23 +9,15 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from backtest.capping import describe_capping
 from backtest.costs import Costs
 from backtest.engines.base import Replayed, replay_individual
-from backtest.engines.numpy_series import Host
 from backtest.hardware.fallback import Fallback, describe_fallback
 from backtest.metrics import as_mapping, derive_metrics
 from backtest.names import name_trades
-from backtest.portfolio import (
-    contribution_table,
-    describe_account,
-    describe_cuts,
-    describe_idle_rungs,
-    describe_slots,
-    split_equally,
-)
+from backtest.portfolio import contribution_table, split_equally
 from backtest.readings import Readings
-from backtest.records import Reason, Records
+from backtest.records import Records
+from backtest.remarks import remarks_on
 from backtest.trades import fill_table, first_wipeout, trade_table
 from backtest.window import Moment, Window, find_window, own_windows
 from features.genes.domain import Param
@@ -86,7 +78,7 @@ class Result:
     _candles: Candles | None = field(default=None, repr=False)  # see `bars_of`
     _rules: Rules | None = field(default=None, repr=False)  # see `rules_of`
     _wipeout: str | None = field(default=None, repr=False)  # see `first_wipeout`
-    _remarks: tuple[str, ...] = field(default=(), repr=False)  # see `notify_of_trades`
+    _remarks: Mapping[str, str] = field(default_factory=dict, repr=False)  # see `remarks_on`
 
     def figures(self) -> dict[str, Any]:
         """The window and its metrics, ready for JSON. Several symbols' trades are also `pooled`."""
@@ -185,30 +177,13 @@ def make_result(
     wipeout, genes = first_wipeout(replay.trades, candles), rules.values_of(individual)
     times = utc_index(candles.times[window.first : window.last + 1].copy())
     account: dict[str, Any] = {}
-    cut = describe_cuts(rules, replay.trades) if rules.needs_account else None
-    cuts = [" ".join(cut)] if cut else []
     if isinstance(candles, Panel):
-        remarks = [*describe_account(replay, candles, window), *cuts]
-        if rules.max_positions:
-            remarks += describe_slots(rules, replay, candles, rules.slots(genes))
         account = {
             "max_positions": rules.slots(genes) if rules.max_positions else len(candles.members),
             "positions": pd.Series(replay.positions, index=times, name="positions"),
             "contributions": contribution_table(replay, candles, costs.capital),
         }
-    elif rules.needs_account:
-        remarks = cuts
-    else:
-        capping = describe_capping(rules, Host(candles), genes, replay.trades)
-        remarks = [f"{text} {remedy}" for _, text, remedy in capping]
-    remarks += describe_idle_rungs(rules, replay)
-    if called := int((replay.trades["reason"] == Reason.LIQUIDATION).sum()):
-        remarks.append(
-            f"{called:,} of {len(replay.trades):,} trades ended in a liquidation, as the equity "
-            "fell to the maintenance margin. A broker's fee for that is not counted. Use a smaller "
-            "size or a nearer stop."
-        )
-    names = name_trades(Readings(rules, candles, genes, replay, window, costs))
+    readings = Readings(rules, candles, genes, replay, window, costs)
     fills = fill_table(replay, candles, costs.capital)
     filled = fills.pop("trade").to_numpy()
     return Result(
@@ -216,7 +191,7 @@ def make_result(
         start=start,
         end=end,
         metrics=as_mapping(derive_metrics(replay.tally, candles, window, costs)[0]),
-        trades=trade_table(replay.trades, candles, costs.capital, names),
+        trades=trade_table(replay.trades, candles, costs.capital, name_trades(readings)),
         fills=fills,
         equity=pd.Series(costs.capital * replay.equity, index=times, name="equity"),
         strategy=rules.name,
@@ -233,7 +208,7 @@ def make_result(
         _rules=rules,
         _at_close=rules.sides[0].fills_at_close,
         _wipeout=None if wipeout is None else format_instant(wipeout),
-        _remarks=tuple(remarks),
+        _remarks=remarks_on(readings),
         **account,
     )
 
@@ -294,14 +269,21 @@ def notify_of_wipeout(result: Result) -> None:
             )
 
 
-def notify_of_trades(result: Result) -> None:
-    """Say so if trades filled at the close, were not sized or picked as was meant, were liquidated,
-    or ended with their symbol's bars."""
-    if result._at_close:
+def notify_of_trades(*windows: Result) -> None:
+    """Say so if trades filled at the close, or if the account shaped them.
+
+    Each subject is told of the first window that has it.
+    """
+    if windows[0]._at_close:
         notify(AT_THE_CLOSE)
-    for one in result.symbols.values() or [result]:
-        for text in one._remarks:
-            notify(f"In {one.source} from {one.start} to {one.end}, {text}")
+    texts: dict[tuple[str, str], str] = {}
+    for window in windows:
+        for name, one in window.symbols.items() or [("", window)]:
+            lead = f"In {one.source} from {one.start} to {one.end}, "
+            for subject, text in one._remarks.items():
+                texts.setdefault((name, subject), lead + text)
+    for text in texts.values():
+        notify(text)
 
 
 def buy_and_hold(candles: Candles, window: Window, costs: Costs) -> Result:
@@ -322,7 +304,7 @@ def buy_and_hold(candles: Candles, window: Window, costs: Costs) -> Result:
         if own.first <= own.last
     }
     replayed = Replayed(split_equally(replays, candles, window), "numba", "cpu", None)
-    return replace(make_result(replayed, *arguments), _remarks=())
+    return replace(make_result(replayed, *arguments), _remarks={})
 
 
 def _without_instruments(candles: Candles) -> Candles:

@@ -219,7 +219,7 @@ def candidate_notices(split: Split, member: int | None = None) -> list[str]:
     with withholding() as said:
         for result in filter(None, (split.train, split.holdout)):
             notify_of_wipeout(result)
-        notify_of_trades(split.train)
+        notify_of_trades(*filter(None, (split.train, split.holdout)))
     if (trades := len(split.train.trades)) < FEW_TRADES:
         said.append(
             f"{'The winner' if member is None else f'Member {member}'} was chosen on few trades: "

@@ -4,7 +4,7 @@ from itertools import islice
 
 import numpy as np
 
-from backtest.capping import describe_capping
+from backtest.remarks import describe_capping
 from backtest.signal_funnel import Amounts, order_of, side_name, site_of
 from optimizer.audit.findings import Finding
 from optimizer.audit.levels import ENOUGH_SIGNALS, FAR, TRIED, typically
@@ -125,9 +125,8 @@ def _check_cap(sample: Sample, side: Side) -> Finding | None:
     if side.wanted_size is None or side.size is None or sample.rules.needs_account:
         return None
     for individual, replay in islice(sample.replays(side), 1):
-        trades = replay.trades[replay.trades["direction"] == side.direction]
         genes = sample.rules.values_of(individual)
-        for _, text, remedy in describe_capping(sample.rules, sample.host, genes, trades):
+        if capping := describe_capping(side, sample.host, genes, replay.trades):
             site = site_of(sample.rules, side.size, side.enter)
-            return Finding("capped_size", text, remedy, site, fault=False)
+            return Finding("capped_size", *capping, site, fault=False)
     return None

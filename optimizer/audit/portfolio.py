@@ -9,8 +9,8 @@ import numpy as np
 
 from backtest.broker.portfolio import LEAST_SHARE
 from backtest.engines.base import open_engine
-from backtest.portfolio import describe_cuts
 from backtest.records import Records, Replay
+from backtest.remarks import describe_cuts
 from backtest.signal_funnel import Amounts, side_name, site_of
 from backtest.window import own_windows
 from features.errors import Site
