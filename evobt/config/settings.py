@@ -5,6 +5,7 @@ its default. So defaults and limits stand in the library alone.
 """
 
 import os
+import re
 from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import fields
@@ -95,6 +96,19 @@ class Settings(BaseModel):
 
     _implicit: dict[str, Entry] = PrivateAttr(default_factory=dict)  # not typed as flags
     _ambient: dict[str, Entry] = PrivateAttr(default_factory=dict)  # nor stored in a run
+
+    @field_validator(
+        "capital", "population", "generations", "min_trades", "patience", mode="before"
+    )
+    @classmethod
+    def _not_in_thousands(cls, value: Any) -> Any:
+        """In much of Europe 10.000 is ten thousand, and it would be read as ten."""
+        if isinstance(value, str) and re.fullmatch(r"[1-9]\d{0,2}\.\d\d0", value):
+            raise ValueError(
+                f"the point in {value} may be a decimal one or a separator of thousands. Write "
+                f"{value.replace('.', '')} or {float(value):g}."
+            )
+        return value
 
     @field_validator("*")
     @classmethod

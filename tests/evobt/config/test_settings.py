@@ -177,6 +177,8 @@ def test_the_last_of_two_lines_counts_with_a_notice():
         "GA_POPULATION_SIZE=many",
         "GA_POPULATION_SIZE=1",
         "GA_GENERATIONS=2.5",
+        "GA_GENERATIONS=1.000",
+        "BACKTEST_CAPITAL=10.000",
         "GA_MUTATION_RATE=20%",
         "GA_SIGMA=0,1",
         "GA_SIGMA=nan",
