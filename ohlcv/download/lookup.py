@@ -11,7 +11,8 @@ from ohlcv.download.ranges import TimeRange, missing
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.files import shell_words
 from ohlcv.support.notices import notify
-from ohlcv.timeframes import DAY, format_duration, parse_timeframe
+from ohlcv.timeframes import DAY, format_duration, months_in, parse_timeframe
+from ohlcv.times.periods import is_multiple
 
 # Providers publish late, so even a fetch that has just ended can stop this far short of now.
 _RECENT = 2 * DAY
@@ -43,10 +44,11 @@ def stored_bars(
         for cache in everything
         if cache.ticker == ticker and (not exchange or cache.source == source_name(exchange))
     ]
-    fitting = [cache for cache in named if not length or length % cache.bar_length == 0]
+    fitting = [cache for cache in named if not length or is_multiple(length, cache.bar_length)]
     if not fitting:
         source = exchange or (named[0].source if named else "binance" if "/" in ticker else None)
-        words = _fetch_words(source_name(source), ticker, length)
+        # No provider is asked for months, which are made from days.
+        words = _fetch_words(source_name(source), ticker, DAY if months_in(length or 0) else length)
         words += [] if start is None else ["--from", TimeRange(start, start + 1).bounds()[0]]
         words += [] if end is None else ["--to", TimeRange(0, end + 1).bounds()[1]]
         others = {cache.ticker for cache in everything}

@@ -82,6 +82,14 @@ def test_finer_bars_serve_a_coarser_timeframe_to_its_last_bars_end():
     assert len(stored_bars("data", "ADA/USD", "4h", end=day(2))) == 28
 
 
+@pytest.mark.parametrize("length", [HOUR, DAY])
+def test_months_are_made_from_days_or_finer_bars(length):
+    with pytest.raises(InputError, match=r"--timeframe 1d$"):
+        stored_bars("data", "ADA/USD", "1mo")
+    put(1, 31, length=length)
+    assert len(stored_bars("data", "ADA/USD", "1mo")) == 31 * DAY // length
+
+
 def test_a_damaged_file_is_refused():
     series = put(1, 9)
     series.merge()
