@@ -74,6 +74,8 @@ class Candles:
     instrument: Instrument | None = None  # None for fractional units, with costs in basis points
     peers: Peers | None = None  # only from `Panel.member`
     headers: tuple[str, ...] = field(default=(), kw_only=True)  # the source's, beside the prices
+    # "open" or "close", if only the times themselves showed what these intraday bars' stamps are.
+    inferred_stamps: str | None = field(default=None, kw_only=True)
 
     def __len__(self) -> int:
         return len(self.times)

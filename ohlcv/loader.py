@@ -194,11 +194,13 @@ def _inspect_reading(
     rows, fixed = clean(rows, repair=options.repair, legacy=options.legacy)
     rows, adjusting = apply_adjustment(rows, name, adjust=options.adjust, legacy=options.legacy)
     problems += [*fixed, *adjusting]
-    timing, description = None, reading.description
+    timing, inferred, description = None, None, reading.description
     if len(rows) and not options.legacy:
         at = reading.stamps.at or options.stamped_at
         stamps = replace(reading.stamps, at=at, tz=options.tz, session=options.session())
         rows, timing, overlaps = _time_rows(rows, stamps, loaded)
+        stated = stamps.at or stamps.closes_because or stamps.named_opens or loaded
+        inferred = None if stated or whole_days(timing.bar_length) else timing.at
         problems += overlaps
         description = description | _describe_timing(timing, name)
     bar_length = timing.bar_length if timing else usual_spacing(rows.times)
@@ -216,7 +218,7 @@ def _inspect_reading(
         if len(rows) and column not in terms and np.isnan(columns[column]).all():
             notify(f"The column {column!r} of {name} has no values.")
     candles = Candles(rows.times, columns, bar_length, name, options=options.given(), halted=halted)
-    candles = replace(candles, headers=reading.headers)
+    candles = replace(candles, headers=reading.headers, inferred_stamps=inferred)
     if timing:
         candles = replace(candles, times=timing.times, spans=timing.spans, session=timing.session)
     for column in sorted(columns.keys() & options.instrument_columns.fundings):

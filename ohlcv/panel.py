@@ -12,7 +12,7 @@ import numpy as np
 from ohlcv.candles import Candles, Integers, Peers, Spans
 from ohlcv.support import limits
 from ohlcv.support.errors import InputError
-from ohlcv.support.notices import notify
+from ohlcv.support.notices import name_some, notify
 from ohlcv.timeframes import HOUR, format_instant
 
 PORTFOLIO = "portfolio"  # its name, where a search or a run lists its series
@@ -96,6 +96,7 @@ def join(symbols: Mapping[str, Candles], source: str | None = None) -> Panel:
     if len(overlaps := np.flatnonzero(earliest[1:] < latest[:-1])):
         at = overlaps[0]
         raise _overlap(members, _having(stops, latest[at]), _having(opens, earliest[at + 1]))
+    _notify_of_mixed_stamps(members)
     times, spans = earliest, None
     if dated or any(each.spans for each in members.values()):
         ends = over_symbols(np.maximum, {name: each.ends for name, each in members.items()})
@@ -155,6 +156,20 @@ def _overlap(members: Mapping[str, Candles], *bars: tuple[str, int]) -> InputErr
         "that overlap would show one symbol another's future. Give all symbols one grid: check "
         "--tz and --stamps, or make them all from finer bars with --timeframe."
     )
+
+
+def _notify_of_mixed_stamps(members: Mapping[str, Candles]) -> None:
+    """A thinly traded symbol misses the opening bell, which is what shows that stamps are ends."""
+    ends, opens = (
+        [name for name, each in members.items() if each.inferred_stamps == at]
+        for at in ("close", "open")
+    )
+    if ends and opens:
+        notify(
+            f"The times of {name_some(ends)} are read as the ends of their bars, and those of "
+            f"{name_some(opens)} as the opens. If all are from one provider, some are off by a "
+            "bar, and the account may see the future. Add --stamps close or --stamps open."
+        )
 
 
 def _notify_of_closing_hours(members: Mapping[str, Candles]) -> None:

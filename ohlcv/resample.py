@@ -62,7 +62,8 @@ def resample(candles: Candles, length: int, terms: InstrumentColumns = NO_COLUMN
         clock = session.clock(times) if session else on_utc_grid(times, candles.bar_length)
         closes = clock + (candles.ends - times)
     starts = bar_starts(clock, length)
-    if len(across := np.flatnonzero(closes > bar_stops(starts, length))):
+    over = closes if candles.dates is None else candles.shared_ends  # a date may be a week's last
+    if len(across := np.flatnonzero(over > bar_stops(starts, length))):
         notify(
             f"The {own} bars of {candles.source} do not fit the grid of {wanted} bars: the one at "
             f"{format_instant(candles.times[across[0]])} ends in the next. Each counts where it "

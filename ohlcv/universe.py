@@ -20,7 +20,7 @@ from ohlcv.loader import DataSpec, inspect_demo, open_reading
 from ohlcv.options import DataOptions
 from ohlcv.panel import check_size
 from ohlcv.readers.bars import NoBarsError, read_table
-from ohlcv.readers.files import File, find_paths, open_files
+from ohlcv.readers.files import File, find_paths, open_files, opening
 from ohlcv.readers.formats.frames import read_frame
 from ohlcv.readers.read import is_meant_as_data, join_readings, open_table
 from ohlcv.readers.reading import Reading, ReadOptions
@@ -318,13 +318,8 @@ def _name_of(source: DataSpec) -> str:
 
 
 def _find_files(name: str) -> dict[str, Path]:
-    try:
+    with opening(name):
         paths = find_paths(name, BASKET)
-    except InputError:
-        raise
-    except (OSError, ValueError, RuntimeError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot open {name}: {cause}. Check the path and its rights.") from None
     return {
         shown: path
         for shown, path in paths.items()

@@ -24,7 +24,7 @@ from ohlcv.demo import DEMO_PREFIX
 from ohlcv.download.cache import BarCache
 from ohlcv.instrument_tables import ALL, read_instruments, split_choice
 from ohlcv.options import DataOptions
-from ohlcv.readers.files import KINDS
+from ohlcv.readers.files import KINDS, TABLE_SUFFIXES
 from ohlcv.support.errors import InputError
 from ohlcv.universe import universe_files
 from optimizer.options import list_objectives
@@ -35,10 +35,7 @@ from optimizer.study import Solution
 from strategy.loader import Loaded
 from strategy.sources import file_of
 
-SUFFIXES = (
-    *(".csv", ".tsv", ".txt", ".json", ".jsonl"),
-    *(".parquet", ".feather", ".arrow", ".xlsx", ".gz", ".zip"),
-)
+SUFFIXES = (*TABLE_SUFFIXES, ".txt", ".zip")
 _MAX_LISTED = 500  # of each folder
 
 

@@ -78,7 +78,8 @@ class _Cleaner:
         top = np.maximum(np.maximum(opens, close), np.maximum(high, low))
         bottom = np.minimum(np.minimum(opens, close), np.minimum(high, low))
         excess = np.maximum(top - high, low - bottom)
-        unit = 1.001 * max(_last_decimal(rows.columns[name]) for name in PRICES)
+        step = max(1, len(rows) // 1000)  # a sample will do
+        unit = 1.001 * max(last_decimal(rows.columns[name][::step]) for name in PRICES)
         slight = excess <= np.clip(unit, _NOISE * bottom, _COARSEST_ROUNDING * bottom)
 
         def describe(row: int) -> str:
@@ -170,11 +171,10 @@ class _Cleaner:
             self.problems.append(Problem(kind, "error", rows, found, describe, remedy))
 
 
-def _last_decimal(prices: Floats) -> float:
+def last_decimal(prices: Floats) -> float:
     """The unit to which prices are rounded, or zero if they are not."""
-    sample = prices[:: max(1, len(prices) // 1000)]
     for decimals in range(9):
-        if np.allclose(sample.round(decimals), sample, rtol=1e-13, atol=0):
+        if np.allclose(prices.round(decimals), prices, rtol=1e-13, atol=0):
             return 10.0**-decimals
     return 0.0
 

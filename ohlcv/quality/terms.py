@@ -6,6 +6,7 @@ import numpy as np
 
 from ohlcv.candles import Candles, Floats
 from ohlcv.instruments import Instrument, plain
+from ohlcv.quality.checks import last_decimal
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import HOUR, YEAR, format_instant
@@ -74,9 +75,7 @@ def unused_spread(candles: Candles) -> tuple[str, bool] | None:
 
 def point_of(candles: Candles) -> float | None:
     """MetaTrader's point: the last decimal of the prices, if they are rounded."""
-    closes = candles.columns["close"]
-    exact = (n for n in range(9) if np.allclose(closes, closes.round(n), rtol=1e-13, atol=0))
-    return next((10.0**-decimals for decimals in exact), None)
+    return last_decimal(candles.columns["close"]) or None
 
 
 def _check_column(candles: Candles, key: str, column: str) -> None:

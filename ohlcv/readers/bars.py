@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -19,7 +18,7 @@ from ohlcv.readers.layout.column_names import (
     why_closes,
     zone_in,
 )
-from ohlcv.readers.layout.columns import Layout, find_extra, find_layout, label_of, order_prices
+from ohlcv.readers.layout.columns import Layout, find_extras, find_layout, label_of, order_prices
 from ohlcv.readers.layout.header import resembles_data
 from ohlcv.readers.layout.tickers import NoSuchTickerError, choose_columns, choose_rows
 from ohlcv.readers.numbers import is_blank, looks_like_number, parse_numbers, without_words
@@ -41,10 +40,7 @@ class NoBarsError(InputError):
 def read_table(table: Table, options: ReadOptions, source: str) -> Reading:
     """`source` names all the files together, in the notices that would be the same for each."""
     table, ticker = choose_columns(table, options)
-    layout = find_layout(table, options)
-    labels = {label.casefold() for label in table.labels or ()}
-    present = [name for name in chain(*options.instrument_columns) if name.casefold() in labels]
-    extra = {column: find_extra(table, column) for column in (*options.extra, *present)}
+    layout, extra = find_layout(table, options), find_extras(table, options)
     places = dict(layout.places)
     body = table.fetch(sorted({*layout.columns(), *extra.values()}))
     body, skipped = keep_bars(table, body, places)

@@ -20,6 +20,18 @@ MAX_BYTES = 1024 * MEBIBYTE  # all files together, unpacked
 MAX_SLOW_BYTES = 256 * MEBIBYTE  # one JSON file or workbook, whose cells become Python objects
 MAX_FILES = 10_000
 KINDS = "Use CSV, JSON, Parquet, Feather or xlsx, plain, gzipped or zipped."
+# A .txt or a .zip may hold bars too, or anything else.
+TABLE_SUFFIXES = (
+    ".csv",
+    ".tsv",
+    ".json",
+    ".jsonl",
+    ".parquet",
+    ".feather",
+    ".arrow",
+    ".xlsx",
+    ".gz",
+)
 
 _MAX_DEPTH = 3  # archives within archives
 # With Korean among these, Chinese headers would be taken for it.
@@ -64,10 +76,22 @@ def decoding(name: str, kind: str) -> Iterator[None]:
         ) from None
 
 
+@contextmanager
+def opening(name: str) -> Iterator[None]:
+    """Around a look at the file system, which may refuse a path or its very spelling."""
+    try:
+        yield
+    except InputError:
+        raise
+    except (OSError, ValueError, RuntimeError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InputError(f"Cannot open {name}: {cause}. Check the path and its rights.") from None
+
+
 def open_files(name: str) -> Iterator[File]:
     """Each file that the name stands for, one at a time and in order of name."""
     budget = _Budget(name)
-    try:
+    with opening(name):
         paths = find_paths(name)
         check_size(sum(path.stat().st_size for path in paths.values()), name, MAX_BYTES)
         for shown, path in paths.items():
@@ -76,11 +100,6 @@ def open_files(name: str) -> Iterator[File]:
                 # A pipe has no size, and a device may have no end.
                 content = stream.read() if size > 0 else budget.drain(stream)
             yield from _unpack(File(shown, content, ()), budget)
-    except InputError:
-        raise
-    except (OSError, ValueError, RuntimeError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InputError(f"Cannot open {name}: {cause}. Check the path and its rights.") from None
 
 
 def to_utf8(content: bytes, name: str) -> tuple[bytes, str]:

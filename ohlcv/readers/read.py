@@ -10,7 +10,7 @@ import pandas as pd
 
 from ohlcv.candles import Floats
 from ohlcv.readers.bars import NoBarsError, read_table
-from ohlcv.readers.files import File, open_files, to_utf8
+from ohlcv.readers.files import TABLE_SUFFIXES, File, open_files, to_utf8
 from ohlcv.readers.formats.csv import read_delimited
 from ohlcv.readers.formats.excel import read_workbook
 from ohlcv.readers.formats.frames import read_feather, read_frame, read_parquet
@@ -21,8 +21,6 @@ from ohlcv.readers.table import LAYOUT, NoTableError, Table, check_rows, listed
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 
-# Among several files, one with such a name is meant as data, so its failure is an error.
-_DATA = (".csv", ".tsv", ".json", ".jsonl", ".parquet", ".feather", ".arrow", ".xlsx", ".gz")
 _BINARY = {b"PAR1": read_parquet, b"ARROW1": read_feather, b"PK\x03\x04": read_workbook}
 
 
@@ -61,7 +59,8 @@ def read(
 
 
 def is_meant_as_data(name: str) -> bool:
-    return name.lower().endswith(_DATA)
+    """Among several files, the failure of such a one is an error."""
+    return name.lower().endswith(TABLE_SUFFIXES)
 
 
 @contextmanager
@@ -116,6 +115,12 @@ def join_readings(readings: Sequence[Reading], name: str) -> Reading:
     for column in dict.fromkeys(name for reading in readings for name in reading.extra):
         if without := [reading.name for reading in readings if column not in reading.extra]:
             raise InputError(f"{_some(without)} has no column {column!r}, as others of {name} do.")
+    closes = [reading.name for reading in readings if reading.stamps.closes_because]
+    if 0 < len(closes) < len(readings):
+        notify(
+            f"The header of {_some(closes)} says that its times are the bars' ends, and not those "
+            f"of the other files of {name}. All are read alike, so some may be off by a bar."
+        )
     sizes = [len(reading.times) for reading in readings]
     origins = Origins(
         tuple(reading.name for reading in readings),

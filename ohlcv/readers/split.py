@@ -10,7 +10,7 @@ import pyarrow as pa
 from ohlcv.candles import PRICES, Integers
 from ohlcv.readers.bars import find_non_bars, keep_bars
 from ohlcv.readers.cells import as_text
-from ohlcv.readers.layout.columns import Layout, find_extra, find_layout
+from ohlcv.readers.layout.columns import Layout, find_extras, find_layout
 from ohlcv.readers.layout.tickers import column_tickers, find_ticker_column
 from ohlcv.readers.numbers import is_blank
 from ohlcv.readers.reading import ReadOptions
@@ -21,10 +21,10 @@ from ohlcv.support.notices import notify, withholding
 
 def split_tickers(table: Table, options: ReadOptions) -> dict[str | None, Table]:
     """A table for each ticker, which may have no rows. One that names no ticker is under None."""
-    owners = column_tickers(table)
+    owners, labels = column_tickers(table)
     tickers = set(filter(None, owners))
     if len(tickers) > 1:
-        return _split_columns(table, owners, options)
+        return _split_columns(replace(table, labels=labels), owners, options)
     layout = find_layout(table, options)
     if layout.tickers:
         return _split_rows(table, layout, options)
@@ -77,8 +77,7 @@ def _split_columns(
 
 
 def _split_rows(table: Table, layout: Layout, options: ReadOptions) -> dict[str | None, Table]:
-    extra = (find_extra(table, column) for column in options.extra)
-    whole = table.fetch(sorted({*layout.columns(), *extra}))
+    whole = table.fetch(sorted({*layout.columns(), *find_extras(table, options).values()}))
     fetched = replace(table, fetch=lambda _: whole)
     with withholding() as skipped:  # A table of one ticker says this when it is read.
         body, _ = keep_bars(table, whole, layout.places)

@@ -5,13 +5,15 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from ohlcv.instruments import InstrumentColumns
 from ohlcv.loader import open_candles
 from ohlcv.options import DataOptions
+from ohlcv.panel import join
 from ohlcv.readers.formats import csv
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting
 from ohlcv.universe import open_universe, universe_files
-from tests.ohlcv.paths import business_days, walk
+from tests.ohlcv.paths import business_days, sessions, walk
 
 DAYS = business_days(60).rename("Date")
 # Whole, late, ended early, and with a hole.
@@ -59,6 +61,11 @@ def by_price(bars=BARS):
     return by_ticker(bars).swaplevel(axis=1).sort_index(axis=1)
 
 
+def flat(bars=BARS, form="{ticker}.{column}"):
+    table = by_ticker(bars)
+    return table.set_axis([form.format(ticker=t, column=c) for t, c in table.columns], axis=1)
+
+
 def by_month():
     for month, rows in long().groupby(lambda day: day.month):
         saved(rows, f"bars/{month}.csv")
@@ -89,6 +96,7 @@ SOURCES = {
     "by price": by_price,
     "by price, saved": lambda: saved(by_price()),
     "by price, Parquet": lambda: saved(by_price(), "table.parquet"),
+    "flat, saved": lambda: saved(flat()),
 }
 
 
@@ -167,11 +175,49 @@ def test_an_error_names_its_symbol_and_a_repair_mends_it(make):
     assert len(opened(source, repair=True)["BBB"]) == 19
 
 
-@pytest.mark.parametrize("make", [by_price, long, folder])
+@pytest.mark.parametrize("make", [by_price, flat, long, folder, lambda bars: saved(long(bars))])
 def test_a_further_column_stays_with_its_symbol(make):
-    bars = {name: frame.assign(Score=frame["Close"] * 2) for name, frame in BARS.items()}
-    for candles in opened(make(bars), ("score",)).values():
+    bars = {n: f.assign(Score=f["Close"] * 2, Spread=f["Close"] / 1e4) for n, f in BARS.items()}
+    terms = InstrumentColumns(spreads=("spread",))
+    for candles in opened(make(bars), ("score",), instrument_columns=terms).values():
         assert candles.columns["score"] == pytest.approx(2 * candles.columns["close"])
+        assert candles.columns["spread"] == pytest.approx(candles.columns["close"] / 1e4)
+
+
+@pytest.mark.parametrize(
+    "form", ["{ticker}.{column}", "{column}_{ticker}", "('{column}', '{ticker}')"]
+)
+def test_a_ticker_in_a_label_may_be_any_word_and_keeps_its_own_adj_close(form):
+    names = ("MA", "LOW", "OPEN", "O", "H", "L", "C", "BRK", "BRK.B", "BTC-USD", "^GSPC")
+    bars = {name: walk(DAYS, seed).rename(columns=str.title) for seed, name in enumerate(names)}
+    bars["MA"]["Adj Close"] = bars["MA"]["Close"] / 2
+    table = flat(bars, form)
+    assert keys(opened(table)) == expected(bars)
+    adjusted = open_candles(table, DataOptions(symbol="MA", adjust=True))
+    assert adjusted.columns["close"] == pytest.approx(bars["MA"]["Adj Close"])
+    with pytest.raises(InputError, match="needs an Adj Close"):
+        open_candles(table, DataOptions(symbol="LOW", adjust=True))
+
+
+@pytest.mark.parametrize("other", ["spy_prev", "adj", "SPY_ADJ"])
+def test_prices_that_are_derived_from_a_tickers_are_no_second_ticker(other):
+    table = flat({"spy": BARS["AAA"], other: BARS["AAA"].iloc[:, :4] / 2}, "{ticker}_{column}")
+    assert open_candles(table).columns["open"] == pytest.approx(BARS["AAA"]["Open"])
+
+
+def test_an_account_says_if_only_some_symbols_times_are_read_as_ends():
+    busy = walk(sessions(DAYS[:5], "9h35min", "16h", "5min"))
+    thin = walk(sessions(DAYS[:5], "9h40min", "15h55min", "5min"), 1)
+    for stamps, said in ((None, True), ("close", False)):
+        with collecting() as notices:
+            join(opened(folder({"BUSY": busy, "THIN": thin}), stamps=stamps))
+        assert (
+            any(
+                "of BUSY are read as the ends of their bars, and those of THIN" in text
+                for text in notices
+            )
+            == said
+        )
 
 
 @pytest.mark.parametrize(

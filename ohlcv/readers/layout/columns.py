@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from itertools import permutations
+from itertools import chain, permutations
 
 import numpy as np
 
@@ -97,7 +97,14 @@ def _find_column(table: Table, column: str | int) -> int:
     return int(text) - 1
 
 
-def find_extra(table: Table, header: str) -> int:
+def find_extras(table: Table, options: ReadOptions) -> dict[str, int]:
+    """The further columns that the rules read, and those of any instrument that the table has."""
+    labels = {label.casefold() for label in table.labels or ()}
+    terms = (name for name in chain(*options.instrument_columns) if name.casefold() in labels)
+    return {header: _find_extra(table, header) for header in (*options.extra, *terms)}
+
+
+def _find_extra(table: Table, header: str) -> int:
     """The position of a further column, which only its header can name."""
     if (place := _by_header(table, header.strip(), "Rename all but one.")) is not None:
         return place

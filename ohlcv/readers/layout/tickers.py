@@ -1,7 +1,9 @@
 """One ticker of a table that holds several: in rows under a ticker column, or side by side."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import pyarrow as pa
@@ -11,18 +13,21 @@ from ohlcv.candles import PRICES, Flags
 from ohlcv.readers.cells import Cells, as_text
 from ohlcv.readers.layout.column_names import QUOTES, meaning, words
 from ohlcv.readers.reading import ReadOptions
-from ohlcv.readers.table import Table, clipped, listed
+from ohlcv.readers.table import Row, Table, clipped, listed
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.notices import notify
+
+_GAP = re.compile(r"""[\s_.,:/|()\[\]'"-]+|(?<=[a-z])(?=[A-Z])""")  # between a label's words
 
 
 class NoSuchTickerError(InputError):
     """A file lacks the ticker that was asked for. Another file of its folder may have it."""
 
 
-def column_tickers(table: Table) -> list[str]:
-    """Each column's ticker, which is empty for a column that all share."""
-    return table.tickers or _in_labels(table.labels or [])
+def column_tickers(table: Table) -> tuple[Row, Row]:
+    """Each column's ticker, empty if all share the column, and its label without the ticker."""
+    labels = table.labels or []
+    return (table.tickers, labels) if table.tickers else _in_labels(labels)
 
 
 def find_ticker_column(texts: Sequence[Cells], doubtful: int, times: Sequence[Cells]) -> int | None:
@@ -39,13 +44,13 @@ def choose_columns(table: Table, options: ReadOptions) -> tuple[Table, str | Non
     """The table with the other tickers' columns left unnamed, if it has tickers side by side."""
     if not table.labels:
         return table, None
-    owners = column_tickers(table)
+    owners, labels = column_tickers(table)
     tickers = sorted(set(filter(None, owners)))
     by_hand = set(options.columns or ()) & {*PRICES}
     if not tickers or (not options.chosen_symbol and (by_hand or len(tickers) == 1)):
         return table, None
     chosen = _choose(table.name, tickers, options)
-    pairs = zip(table.labels, owners, strict=True)
+    pairs = zip(labels, owners, strict=True)
     labels = [label if owner in ("", chosen) else "" for label, owner in pairs]
     return replace(table, labels=labels), chosen
 
@@ -114,16 +119,46 @@ def _find(wanted: str, tickers: Iterable[str]) -> str | None:
     return wanted if wanted in alike else alike[0] if len(alike) == 1 else None
 
 
-def _in_labels(labels: Sequence[str]) -> list[str]:
-    """The tickers of labels such as AAPL.Close, where each has all four prices."""
-    meanings = [meaning(label) or ("", 0, "") for label in labels]
-    prices: dict[str, set[str]] = {}
-    for role, _, qualifier in meanings:
-        prices.setdefault(qualifier, set()).add(role)
-    whole = {qualifier for qualifier, roles in prices.items() if roles >= {*PRICES}}
-    if "" in whole or whole <= {*QUOTES}:
-        return [""] * len(labels)
-    return [qualifier.upper() if qualifier in whole else "" for _, _, qualifier in meanings]
+def _in_labels(labels: Row) -> tuple[Row, Row]:
+    """Labels such as AAPL.Close or Close_AAPL, of tickers that have all four prices.
+
+    A ticker is found by its place in the label, since it may be a word such as LOW or MA.
+    """
+    before, after = ([_cuts(label, first) for label in labels] for first in (True, False))
+    usual, other = sorted((before, after), key=lambda cuts: -len(_with_prices(cuts)))
+    tickers = _with_prices(usual)
+    if _are_prices(labels) or tickers <= {quote.upper() for quote in QUOTES}:
+        return [""] * len(labels), labels
+    owners, rests = [], []
+    for label, *cuts in zip(labels, usual, other, strict=True):
+        owned = ((name, rest) for name, rest in chain(*cuts) if name.upper() in tickers)
+        owner, rest = next(owned, ("", label))
+        owners.append(owner.upper())
+        rests.append(rest)
+    return owners, rests
+
+
+def _cuts(label: str, ticker_first: bool) -> list[tuple[str, str]]:
+    """Each way to part a label into a ticker and the rest, the longest ticker first."""
+    text = label[:100].strip("()[]'\" ")  # pandas flattens two levels to ('Close', 'AAPL')
+    parts = [(text[: gap.start()], text[gap.end() :]) for gap in _GAP.finditer(text)]
+    cuts = parts[::-1] if ticker_first else [(right, left) for left, right in parts]
+    return [(ticker, rest) for ticker, rest in cuts if ticker and rest]
+
+
+def _with_prices(cuts: Iterable[list[tuple[str, str]]]) -> set[str]:
+    """The tickers that have all four. Prices that are derived, as in prev_close, have no ticker."""
+    rests: dict[str, Row] = {}
+    for ticker, rest in chain(*cuts):
+        short = re.fullmatch(r"(?i)(?!adj$|prev$)[a-z]{1,4}", ticker)  # MA is no moving average
+        if short or meaning(f"{ticker} open"):
+            rests.setdefault(ticker.upper(), []).append(rest)
+    return {ticker for ticker, own in rests.items() if _are_prices(own)}
+
+
+def _are_prices(labels: Row) -> bool:
+    """Whether all four are among these labels, with no qualifier."""
+    return {known[0] for known in map(meaning, labels) if known and not known[2]} >= {*PRICES}
 
 
 def _side_by_side(tickers: Cells, times: Sequence[Cells]) -> bool:

@@ -273,3 +273,18 @@ def test_a_last_bar_on_the_grid_is_no_quote():
     sundays = pd.date_range("2024-01-07", periods=30, freq="7D", tz="UTC")
     weeks = load(walk([*sundays, sundays[-1] + pd.Timedelta("3D")]), stamps="close")
     assert len(open_candles(weeks)) == len(weeks) == 31
+
+
+def test_weeks_that_are_dated_by_their_fridays_fit_into_fortnights():
+    days = walk(business_days(100, "2024-01-08"))
+    found = load(days.resample("W-FRI").agg(JOIN), timeframe="2w")
+    assert found.to_numpy().tolist() == load(days, timeframe="2w").to_numpy().tolist()
+    assert not any("do not fit" in text for text in found.attrs["notices"])
+
+
+def test_files_of_one_symbol_whose_headers_disagree_on_their_stamps_get_a_notice(tmp_path):
+    bars = walk(pd.date_range("2024-01-01", periods=48, freq="h"))
+    bars[:24].rename_axis("End time").to_csv(tmp_path / "a.csv")
+    bars[24:].rename_axis("Time").to_csv(tmp_path / "b.csv")
+    notices = load(f"{tmp_path}/*.csv", columns={"time": 1}).attrs["notices"]
+    assert any("a.csv says that its times are the bars' ends" in text for text in notices)
