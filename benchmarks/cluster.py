@@ -9,7 +9,7 @@ from backtest.costs import Costs
 from backtest.window import find_window
 from benchmarks import machine
 from benchmarks.loopback import open_cluster
-from benchmarks.workloads import draw_genes, last_bars
+from benchmarks.workloads import BARS, draw_genes, last_bars
 from ohlcv.loader import open_candles
 from optimizer.evaluators.base import Job
 from optimizer.evaluators.factory import open_evaluator
@@ -65,7 +65,7 @@ def time_searches(study: Study, on: Acceleration, rounds: int) -> tuple[float, f
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", default="demo:edge", help="its last 26,178 bars are used")
+    parser.add_argument("--data", default="demo:edge", help=f"its last {BARS:,} bars are used")
     parser.add_argument("--strategy", default="ema_cross")
     parser.add_argument("--rounds", type=int, default=5, help="timed, after one that warms up")
     args = parser.parse_args()

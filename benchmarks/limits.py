@@ -8,20 +8,17 @@ import numpy as np
 
 from backtest.costs import Costs
 from backtest.engines.base import open_engine
-from backtest.window import find_window
 from benchmarks.contenders import forget_indicators
-from benchmarks.workloads import draw_genes, last_bars, trace_rules
-from ohlcv.loader import open_candles
+from benchmarks.workloads import BARS, draw_genes, last_bars, prepare
 
 POPULATION, ROUNDS = 4096, 7
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", default="demo:edge", help="its last 26,178 bars are used")
+    parser.add_argument("--data", default="demo:edge", help=f"its last {BARS:,} bars are used")
     bars = last_bars(parser.parse_args().data)
-    candles, rules = open_candles(bars), trace_rules("ema_cross", bars)
-    window = find_window(candles, rules.warmup, None, None)
+    rules, candles, window = prepare("ema_cross", bars)
     population = draw_genes(rules, POPULATION, seed=1)
 
     # A series for each window, and each individual's two, sorted so that neighbours share one.

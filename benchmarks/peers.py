@@ -10,11 +10,11 @@ import pandas as pd
 from backtest.costs import Costs
 from benchmarks.signals import Signals, open_maker
 from benchmarks.signals.parts import bar_length
-from benchmarks.workloads import Workload
+from benchmarks.workloads import BARS, Workload
 from ohlcv.candles import COLUMNS
 
 COSTS = Costs()
-BATCH_BARS = 64 * 26_178  # larger batches were no faster
+BATCH_BARS = 64 * BARS  # larger batches were no faster
 
 _LONG, _ONE_LEVEL = "Long side only", "one percentage for all of a candidate's levels"
 _NO_LIMIT = "No limit on the bars held"
@@ -118,9 +118,8 @@ def vectorbt(workload: Workload, population: pd.DataFrame) -> np.ndarray:
 def backtesting_py(workload: Workload, population: pd.DataFrame) -> np.ndarray:
     import backtesting
 
-    backtesting.backtesting._tqdm = lambda steps, **_: (
-        steps
-    )  # it has no switch for its progress bar
+    # It has no switch for its progress bar.
+    backtesting.backtesting._tqdm = lambda steps, **_: steps
     close = workload.bars["close"].to_numpy()
 
     def level(fractions: np.ndarray | None, bar: int, direction: int) -> float | None:

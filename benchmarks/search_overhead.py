@@ -1,4 +1,4 @@
-"""A search's own time for each individual, evaluation aside, over that of DEAP's bare operators.
+"""A search's own time for each candidate, evaluation aside, over that of DEAP's bare operators.
 
     python -m benchmarks.search_overhead
 

@@ -133,8 +133,8 @@ def best_by_budget(scores: Floats, most: int) -> dict[int, float]:
 
 
 def code_digest() -> str:
-    files = ("ga/operators.py", "ga/algorithm.py", "options.py")
-    code = b"".join((Path(optimizer.__file__).parent / name).read_bytes() for name in files)
+    folder = Path(optimizer.__file__).parent
+    code = b"".join(map(Path.read_bytes, [*sorted(folder.glob("ga/*.py")), folder / "options.py"]))
     return hashlib.sha256(code).hexdigest()[:10]
 
 

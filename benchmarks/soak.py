@@ -6,8 +6,6 @@ peak, which comes when the finished run is given its table of all the trials.
 
 import argparse
 import math
-import resource
-import sys
 import tempfile
 from pathlib import Path
 from time import perf_counter
@@ -15,6 +13,7 @@ from time import perf_counter
 import psutil
 
 import evobt
+from benchmarks.memory import peak_memory
 from evobt import Float, Int, Long, Strategy
 from optimizer.search import Progress
 
@@ -66,11 +65,9 @@ def main() -> None:
         )
         stored = sum(path.stat().st_size for path in folder.rglob("*") if path.is_file())
     (first, then), (last, now) = sizes[(len(sizes) - 1) // 2], sizes[-1]
-    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
-    peak *= 1 if sys.platform == "darwin" else 1024
     print(f"\n{run.evaluations:,} evaluations in {perf_counter() - began:.0f} s.")
     print(f"Growth in the second half: {(now - then) / max(1, last - first):.1f} bytes each.")
-    print(f"Stored: {stored / MB:.0f} MB. Peak: {peak / MB:.0f} MB.")
+    print(f"Stored: {stored / MB:.0f} MB. Peak: {peak_memory() / MB:.0f} MB.")
 
 
 if __name__ == "__main__":

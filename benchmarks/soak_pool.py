@@ -11,23 +11,17 @@ from dataclasses import replace
 import psutil
 
 from backtest.costs import Costs
-from backtest.window import find_window
 from benchmarks.workers import single_thread_worker
-from benchmarks.workloads import draw_genes, last_bars
-from ohlcv.loader import open_candles
+from benchmarks.workloads import BARS, draw_genes, last_bars, prepare
 from optimizer.evaluators.base import Job
 from optimizer.evaluators.pool import PoolEvaluator
-from strategy.base import trace
-from strategy.loader import load_strategy
 
 POPULATIONS = {"numba": 128, "torch": 8}
 MB = 1 << 20
 
 
 def soak(strategy: str, data: str, engine: str, generations: int, memory: int) -> None:
-    candles = open_candles(last_bars(data))
-    rules = trace(load_strategy(strategy).strategy, candles.bar_length)
-    window = find_window(candles, rules.warmup, None, None)
+    rules, candles, window = prepare(strategy, last_bars(data))
     specs = [replace(single_thread_worker(engine), memory=memory)] * 2
     with closing(PoolEvaluator(rules, Costs(), specs)) as pool:
         series = pool.load(candles)
@@ -41,7 +35,7 @@ def soak(strategy: str, data: str, engine: str, generations: int, memory: int) -
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", required=True, help="bars, of which the last 26,178 are used")
+    parser.add_argument("--data", required=True, help=f"its last {BARS:,} bars are used")
     parser.add_argument("--strategy", default="seller_exhaustion")
     parser.add_argument("--engine", nargs="+", default=list(POPULATIONS), choices=POPULATIONS)
     parser.add_argument("--generations", type=int, default=500)

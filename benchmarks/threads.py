@@ -6,17 +6,14 @@ from argparse import Namespace
 
 from backtest.costs import Costs
 from backtest.engines.base import open_engine
-from backtest.window import find_window
 from benchmarks.contenders import forget_indicators
 from benchmarks.tables import format_rate, format_ratio, print_table
 from benchmarks.workers import busy_rate
-from benchmarks.workloads import Workload, draw_genes, trace_rules
-from ohlcv.loader import open_candles
+from benchmarks.workloads import Workload, draw_genes, prepare
 
 
 def _row(workload: Workload, size: int, rounds: int) -> list[str]:
-    candles, rules = open_candles(workload.bars), trace_rules(workload.strategy, workload.bars)
-    window = find_window(candles, rules.warmup, None, None)
+    rules, candles, window = prepare(workload.strategy, workload.bars)
 
     def rate(threads: int, seed: int) -> float:
         population = draw_genes(rules, size, seed)

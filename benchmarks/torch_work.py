@@ -103,8 +103,8 @@ def main() -> None:
     args = parser.parse_args()
     candles = open_candles(last_bars(args.data))
     cells = args.population * len(candles)
-    print(f"{args.data}: {args.population:,} individuals, {len(candles):,} bars\n")
-    print("| Strategy | Operations | Waits | Uploads | Bytes a bar and individual | CPU time |")
+    print(f"{args.data}: {args.population:,} candidates, {len(candles):,} bars\n")
+    print("| Strategy | Operations | Waits | Uploads | Bytes a bar and candidate | CPU time |")
     print("|---|--:|--:|--:|--:|--:|")
     for name in BUILT_IN:
         score = scoring(name, candles, args.population)

@@ -11,13 +11,9 @@ import numpy as np
 
 from backtest.costs import Costs
 from backtest.hardware.devices import DEFAULT_MEMORY, WorkerSpec
-from backtest.window import find_window
-from benchmarks.workloads import draw_genes, last_bars
-from ohlcv.loader import open_candles
+from benchmarks.workloads import BARS, draw_genes, last_bars, prepare
 from optimizer.evaluators.base import Job
 from optimizer.evaluators.pool import PoolEvaluator
-from strategy.base import trace
-from strategy.loader import load_strategy
 
 POPULATIONS = {"numba": 4096, "torch": 64}
 BUSY = "import time; t = time.perf_counter(); sum(range(8_000_000)); print(time.perf_counter() - t)"
@@ -36,9 +32,7 @@ def busy_rate(count: int) -> float:
 
 def compare(strategy: str, data: str, engine: str, size: int, rounds: int) -> str:
     """The pools take turns on the same fresh populations, so that both meet the same noise."""
-    candles = open_candles(last_bars(data))
-    rules = trace(load_strategy(strategy).strategy, candles.bar_length)
-    window = find_window(candles, rules.warmup, None, None)
+    rules, candles, window = prepare(strategy, last_bars(data))
     timings = []
     with ExitStack() as stack:
         pools = [
@@ -63,7 +57,7 @@ def compare(strategy: str, data: str, engine: str, size: int, rounds: int) -> st
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--data", required=True, help="bars, of which the last 26,178 are used")
+    parser.add_argument("--data", required=True, help=f"its last {BARS:,} bars are used")
     parser.add_argument("--strategy", default="seller_exhaustion")
     parser.add_argument("--engine", nargs="+", default=list(POPULATIONS), choices=POPULATIONS)
     parser.add_argument("--population", type=int, help="by default, one that suits the engine")

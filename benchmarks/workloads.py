@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 import evobt
+from backtest.window import Window, find_window
 from benchmarks import series
+from ohlcv.candles import Candles
 from ohlcv.loader import open_candles
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
@@ -26,6 +28,12 @@ def last_bars(data: str, count: int | None = BARS) -> pd.DataFrame:
 
 def trace_rules(strategy: str, bars: pd.DataFrame) -> Rules:
     return trace(load_strategy(strategy).strategy, open_candles(bars.iloc[:1000]).bar_length)
+
+
+def prepare(strategy: str, bars: pd.DataFrame) -> tuple[Rules, Candles, Window]:
+    """What an engine takes, for all the bars after a search's warm-up."""
+    rules, candles = trace_rules(strategy, bars), open_candles(bars)
+    return rules, candles, find_window(candles, rules.warmup, None, None)
 
 
 def draw_genes(rules: Rules, size: int, seed: int) -> np.ndarray:

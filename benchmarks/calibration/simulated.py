@@ -25,10 +25,8 @@ DEFAULT_BUDGET = Budget(SearchOptions.population, SearchOptions.generations)
 # second, they have become tuning seeds too, and the confirmation needs new ones.
 FIRST_SEED = {"tuning": 0, "confirmation": 30_000}
 TUNING_SHARE = 0.2  # of each case's series
-AT_DEFAULT = (
-    "clustered",
-    60,
-)  # the market that is also searched at the default budget, and how often
+# The market that is also searched at the default budget, and how often.
+AT_DEFAULT = "clustered", 60
 
 _COLUMNS = ["Series", "`edge`", "`inconclusive`", "Interval covers"]
 

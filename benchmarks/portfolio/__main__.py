@@ -1,4 +1,4 @@
-"""The speed and memory of portfolios and rungs: `python -m benchmarks.portfolio FOLDER`."""
+"""The speed and memory of portfolios and scaling: `python -m benchmarks.portfolio FOLDER`."""
 
 import argparse
 from pathlib import Path

@@ -21,7 +21,9 @@ import pandas as pd
 from backtest.costs import Costs
 from backtest.engines.base import open_engine
 from backtest.hardware.devices import usable_cores
+from backtest.metrics import derive_metrics
 from backtest.window import find_window
+from benchmarks.contenders import forget_indicators
 from benchmarks.tables import format_rate, print_table
 from benchmarks.workloads import draw_genes
 from evobt import Int, Long, Portfolio, Strategy
@@ -115,9 +117,15 @@ def report(frames: Frames, freqtrade: str | None, population: int, repetitions: 
     panel = panel.warming_up(rules.warmup)
     window = find_window(panel, rules.warmup, None, None)
 
+    def in_evobt(genes: np.ndarray) -> np.ndarray:
+        forget_indicators()
+        tallies = open_engine(rules, panel).score(genes, window, COSTS)
+        derive_metrics(tallies, panel, window, COSTS)
+        return tallies["trades"]
+
     with ExitStack() as stack:
         scorers: dict[str, Scorer] = {
-            "evobt": lambda genes: open_engine(rules, panel).score(genes, window, COSTS)["trades"],
+            "evobt": in_evobt,
             "vectorbt": stack.enter_context(_open_vectorbt(frames)),
         }
         if freqtrade:
@@ -145,5 +153,6 @@ def report(frames: Frames, freqtrade: str | None, population: int, repetitions: 
             ]
             for name, rate in rates.items()
         ],
-        note="Each has all cores and fresh candidates. The trades are of the same few.",
+        note="Each has all cores and fresh candidates, and keeps no indicator between calls. The "
+        "trades are of the same few.",
     )
