@@ -16,7 +16,7 @@ from backtest.broker.account import cost_price, least_cost, unit_cost
 from backtest.broker.state import Terms
 from backtest.engines.numpy_series import Host
 from backtest.records import FACTS, Replay
-from features.graph.node import BARS_HELD, BEST_PRICE, ENTRY_PRICE, Node, Op, walk
+from features.graph.node import BARS_HELD, BEST_PRICE, CLOSE, ENTRY_PRICE, Node, Op, walk
 from features.graph.numpy_ops import OPERATIONS
 from ohlcv.candles import Floats, Integers
 
@@ -43,7 +43,7 @@ def read_series(
         if not node.reads_trade:
             known[node] = host.series(node, genes)
         elif node.op is Op.TRADE:
-            close = host.series(Node(Op.COLUMN, value="close"), genes)
+            close = host.series(CLOSE, genes)
             known[node] = np.broadcast_to(figures(node.name), close.shape)
         else:
             with np.errstate(all="ignore"):

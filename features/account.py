@@ -1,35 +1,16 @@
-"""The account, and a symbol's closed trades, as series. Every part of a side may read them."""
+"""The account, and a symbol's closed trades, as series.
 
-from collections.abc import Mapping
-from typing import TYPE_CHECKING, ClassVar
+Every part of a side may read them. They are known only at the current close, so no window can.
+"""
 
-from features.errors import unknown_name
+from features.graph.expression import Namespace
 from features.graph.node import DAY_RETURN, state
 from features.indicators.calendar import checked_zone
 from features.other_names import FOR_ACCOUNT
 from features.series import Series
 
 
-class _Named:
-    """Its series are known only at the current close, so no window can take them."""
-
-    _name: str
-    _meanings: ClassVar[Mapping[str, str]] = {}
-
-    def __repr__(self) -> str:
-        return f"<{self._name}>"
-
-    if not TYPE_CHECKING:  # a type checker should still see misspelt names
-
-        def __getattr__(self, name):
-            if name.startswith("_"):
-                raise AttributeError(name)
-            raise unknown_name(
-                f"part of `{self._name}` called", name, dir(type(self)), self._meanings
-            )
-
-
-class Account(_Named):
+class Account(Namespace):
     """The account at this close."""
 
     _name = "account"
@@ -55,7 +36,7 @@ class Account(_Named):
         return Series(state(f"{DAY_RETURN}({checked_zone(tz)})"))
 
 
-class LastTrade(_Named):
+class LastTrade(Namespace):
     """This symbol's closed trades, of either side."""
 
     _name = "last_trade"

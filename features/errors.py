@@ -12,6 +12,7 @@ from dataclasses import dataclass
 from types import FrameType
 
 from ohlcv.support.errors import InputError, suggest
+from ohlcv.support.notices import notify
 
 _OWN_PACKAGES = (
     "features",
@@ -32,9 +33,12 @@ class Site:
     file: str
     line: int
 
+    def __str__(self) -> str:
+        return f"{self.file}, line {self.line}"
+
     def explain(self, message: str) -> str:
         code = linecache.getline(self.file, self.line).strip()
-        return f"{self.file}, line {self.line}: {message}" + (f"\n    {code}" if code else "")
+        return f"{self}: {message}" + (f"\n    {code}" if code else "")
 
     def of_keyword(self, name: str) -> Site:
         """The line that gives an argument of the call that starts here, or else this one."""
@@ -92,6 +96,10 @@ def user_error(message: str, site: Site | None = None) -> StrategyError:
     """An error at the given line, or else at the line of the strategy that is being run."""
     site = site or calling_site()
     return StrategyError(site.explain(message) if site else message)
+
+
+def notify_at(site: Site | None, message: str) -> None:
+    notify(f"{site}: {message}" if site else message)
 
 
 @contextmanager

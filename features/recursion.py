@@ -8,7 +8,6 @@ no way to reach a later bar.
 import inspect
 from collections.abc import Callable, Sequence
 from contextvars import ContextVar
-from functools import reduce
 from typing import Any, overload
 
 import numpy as np
@@ -16,7 +15,7 @@ import numpy as np
 from features.errors import user_error
 from features.graph.calls import call_table
 from features.graph.expression import Expression, WindowUse, combine, refuse_trade
-from features.graph.node import ZERO, Node, Op, apply, walk
+from features.graph.node import ZERO, Node, Op, apply, longest, walk
 from features.graph.tables import OPEN_TIME, Aligned, Hop, Timeline, everywhere, lift
 from features.indicators.recurrence import BAR_BY_BAR, Body, Recurrence, Step
 from features.series import Condition, Number, Series, Truth, as_condition, as_series, where
@@ -153,16 +152,11 @@ def _split(previous: Sequence[Node], numbers: Sequence[Node]) -> tuple[Body, lis
             args = (state, places[starts[state]])
         steps.append((node.op, args))
         places[node] = len(places)
-        delay = _longest([delays[arg] for arg in node.args])
+        delay = longest(delays[arg] for arg in node.args)
         delays[node] = apply(Op.ADD, delay, node.args[1]) if node.op is Op.AGO else delay
     varying = tuple(node.varies for node in inputs)
     body = Body(varying, tuple(steps), tuple(places[node] for node in results))
-    return body, inputs, _longest([delays[node] for node in results])
-
-
-def _longest(delays: Sequence[Node]) -> Node:
-    distinct = [delay for delay in dict.fromkeys(delays) if delay != ZERO]
-    return reduce(lambda a, b: apply(Op.MAX, a, b), distinct) if distinct else ZERO
+    return body, inputs, longest(delays[node] for node in results)
 
 
 def _shared_hop(inputs: Sequence[Node]) -> Hop | None:

@@ -21,9 +21,9 @@ from features.graph.expression import (
     refuse_trade,
 )
 from features.graph.node import (
+    CLOSE,
     FALSE,
     TRUE,
-    Node,
     Op,
     ago,
     apply,
@@ -564,7 +564,7 @@ def _weighted(x: Series, n: Series) -> Series:
 def _at_each_bar(*inputs: Series) -> list[Series]:
     """The inputs such that a function gets arrays, even of a gene or a constant."""
     timeline = next((x._timeline for x in inputs if x._node.varies), ())
-    zeros = Series(Node(Op.COLUMN, value="close"), frozenset(), timeline) * 0
+    zeros = Series(CLOSE, frozenset(), timeline) * 0
     return [x if x._node.varies else x + zeros for x in inputs]
 
 

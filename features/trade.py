@@ -3,14 +3,16 @@
 import math
 from collections.abc import Callable, Iterable, Mapping
 from datetime import timedelta
-from typing import TYPE_CHECKING, Any, TypeAlias, overload
+from typing import Any, TypeAlias, overload
 
-from features.errors import at_users_line, calling_site, unknown_name, user_error
+from features.errors import at_users_line, calling_site, notify_at, user_error
 from features.genes.domain import count_bars
+from features.graph.expression import Namespace
 from features.graph.node import (
     ADDS,
     BARS_HELD,
     BEST_PRICE,
+    CLOSE,
     COST_PRICE,
     ENTRY_PRICE,
     FALSE,
@@ -48,19 +50,18 @@ from features.series import (
     where,
 )
 from ohlcv.candles import PRICES
-from ohlcv.support.notices import notify
 from ohlcv.timeframes import MINUTE, format_duration, parse_duration
 
 Held: TypeAlias = Number | str | timedelta
 
 # Stands for the side until a Long or a Short takes the expression. No engine ever sees it.
 _IS_LONG = apply(Op.LT, ZERO, Node(Op.TRADE, value="direction"))
-_CLOSE = Series(Node(Op.COLUMN, value="close"))
+_CLOSE = Series(CLOSE)
 _ONE = Series(ONE)
 _LIKE_MINUTES = 30  # tables from freqtrade reach this far, and few in bars do
 
 # For `_is_in_price`: what is a price, and which operations keep the unit of their arguments.
-_PRICES = (*PRICES, "entry_price", "best")
+_PRICES = (*PRICES, "entry_price", "first_price", "last_price", "best")
 _OF_FIRST = (*WINDOWS, Op.AGO, Op.AT_SIGNAL, Op.ABS, Op.FLOOR)
 _OF_ALL = (Op.ADD, Op.SUB, Op.MIN, Op.MAX, Op.FILL, Op.SELECT)
 
@@ -87,12 +88,14 @@ class Target(Series):
     """A ready-made target."""
 
 
-class Trade:
+class Trade(Namespace):
     """The open trade, for `exit`, `moving_stop`, `moving_target`, `add` and `reduce`.
 
     Profits and losses are fractions of the entry price, before fees: 0.02 is 2%. The ready-made
     levels suit a long and a short alike.
     """
+
+    _name, _meanings = "trade", FOR_TRADE
 
     @property
     def entry_price(self) -> Series:
@@ -249,18 +252,6 @@ class Trade:
         start = self._price_at(profit)
         return select(_by_side(self.best - start, start - self.best) >= 0, level, math.nan)
 
-    def __repr__(self) -> str:
-        return "<trade>"
-
-    if not TYPE_CHECKING:  # a type checker should still see misspelt names
-
-        def __getattr__(self, name):
-            if name.startswith("_"):
-                raise AttributeError(name)
-            if hasattr(type(self), name):  # a property that failed: let its own error out
-                return object.__getattribute__(self, name)
-            raise unknown_name("part of `trade` called", name, dir(type(self)), FOR_TRADE)
-
 
 trade = Trade()
 
@@ -402,8 +393,7 @@ def _doubt_minutes(listed: list[Any], *, is_dict: bool) -> None:
             f"minutes and after fees, write {rewritten()}. If you do mean bars, give a list of "
             "pairs in place of the dict, and this notice goes."
         )
-        site = calling_site()
-        notify(f"{site.file}, line {site.line}: {message}" if site else message)
+        notify_at(calling_site(), message)
 
 
 def _as_written(value: object) -> str:

@@ -3,13 +3,13 @@
 import math
 import operator
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from functools import cache, reduce
+from functools import cache
 
 import numpy as np
 
 from features.genes.constraints import all_hold, genes_of, tied_to
 from features.genes.domain import Domain
-from features.graph.node import ONE, WINDOWS, ZERO, Node, Op, apply, walk
+from features.graph.node import ONE, WINDOWS, Node, Op, apply, longest, walk
 from features.graph.numpy_ops import scalar_values
 from features.graph.tables import Call, Picked
 
@@ -42,8 +42,8 @@ def warmup(roots: Iterable[Node]) -> Node:
         elif node.op is Op.FILL:
             first[node] = apply(Op.MIN, *starts)
         else:
-            first[node] = _latest(starts)
-    return _latest(first[root] for root in roots)
+            first[node] = longest(starts)
+    return longest(first[root] for root in roots)
 
 
 def largest(node: Node, domains: Mapping[str, Domain], conditions: Sequence[Node] = ()) -> float:
@@ -113,8 +113,3 @@ def _listable(node: Node, domains: Mapping[str, Domain], conditions: Sequence[No
 
 def _combinations(names: Iterable[str], domains: Mapping[str, Domain]) -> float:
     return math.prod(float(domains[name].size) for name in names)
-
-
-def _latest(starts: Iterable[Node]) -> Node:
-    distinct = [start for start in dict.fromkeys(starts) if start != ZERO]
-    return reduce(lambda a, b: apply(Op.MAX, a, b), distinct) if distinct else ZERO

@@ -5,9 +5,8 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 
-from features.errors import Site
+from features.errors import Site, notify_at
 from ohlcv.support.errors import InputError
-from ohlcv.support.notices import notify
 from ohlcv.timeframes import format_duration, parse_timeframe
 
 _TRAIL = (
@@ -80,7 +79,7 @@ def notify_of(name: str, site: Site | None, bar_length: int) -> None:
         f"{name} has no effect, because the rules never read it.{bars} For what freqtrade does "
         f"with it, {INSTEAD[name]}. Else delete it."
     )
-    notify(f"{site.file}, line {site.line}: {message}" if site else message)
+    notify_at(site, message)
 
 
 def _read_from_class(strategy: type, given: Mapping[str, object]) -> set[str]:

@@ -172,8 +172,8 @@ def _report_script(
             site,
         )
     notify(
-        f"{site.file}, line {site.line}: Loading stopped at this call of {script.function}, which "
-        f"was not run, so its arguments have no effect. {_GUARD}"
+        f"{site}: Loading stopped at this call of {script.function}, which was not run, so its "
+        f"arguments have no effect. {_GUARD}"
     )
 
 

@@ -6,7 +6,7 @@ from functools import reduce
 from typing import Any
 
 from features.errors import StrategyError, user_error
-from features.graph.node import Node, Op
+from features.graph.node import CLOSE
 from features.graph.tables import lift
 from features.graph.tracing import note_fraction
 from features.series import Series, as_series, constant, maximum, minimum, select
@@ -53,7 +53,7 @@ def outermost(levels: Iterable[Series], direction: int) -> Series:
 
 
 def _expected_price(side: Side) -> Series:
-    close = Series(Node(Op.COLUMN, value="close"))
+    close = Series(CLOSE)
     further, nearer = (maximum, minimum) if side.direction > 0 else (minimum, maximum)
     if side.enter_stop:
         return further(Series(side.enter_stop), close)

@@ -121,6 +121,26 @@ class Lines:
         __bool__ = __getitem__ = _not_one_line
 
 
+class Namespace:
+    """Series by name, as in `trade.profit`, with a hint for a name that it lacks."""
+
+    _name: ClassVar[str]
+    _meanings: ClassVar[Mapping[str, str]] = {}
+
+    def __repr__(self) -> str:
+        return f"<{self._name}>"
+
+    if not TYPE_CHECKING:  # a type checker should still see misspelt names
+
+        def __getattr__(self, name):
+            if name.startswith("_"):
+                raise AttributeError(name)
+            if hasattr(type(self), name):  # a property that failed: let its own error out
+                return object.__getattribute__(self, name)
+            kind = f"part of `{self._name}` called"
+            raise unknown_name(kind, name, dir(type(self)), self._meanings)
+
+
 def combine(*operands: Expression) -> tuple[list[Node], frozenset[WindowUse], Timeline]:
     """The operands' nodes on the same bars, with all their windows, and those bars."""
     nodes, windows, timelines = [], _NO_WINDOWS, []

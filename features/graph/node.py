@@ -11,7 +11,7 @@ import hashlib
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from enum import StrEnum
-from functools import lru_cache
+from functools import lru_cache, partial, reduce
 from operator import attrgetter
 from typing import Protocol
 
@@ -167,6 +167,7 @@ def table(contents: Contents) -> Node:
 
 
 ZERO, ONE = const(0), const(1)
+CLOSE = Node(Op.COLUMN, value="close")
 TRUE, FALSE = apply(Op.LE, ZERO, ZERO), apply(Op.LT, ZERO, ZERO)
 
 
@@ -266,8 +267,14 @@ def rolling(op: Op, source: Node, length: Node) -> Node:
         # Shifting afterwards gives the same values, and every shift then shares one window.
         return ago(rolling(op, source.args[0], length), source.args[1])
     if not source.varies:
-        source = apply(Op.ADD, source, apply(Op.MUL, Node(Op.COLUMN, value="close"), ZERO))
+        source = apply(Op.ADD, source, apply(Op.MUL, CLOSE, ZERO))
     return apply(op, source, length)
+
+
+def longest(counts: Iterable[Node]) -> Node:
+    """The largest of some numbers of bars, or zero."""
+    distinct = [count for count in dict.fromkeys(counts) if count != ZERO]
+    return reduce(partial(apply, Op.MAX), distinct) if distinct else ZERO
 
 
 def _rewrite(

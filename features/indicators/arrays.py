@@ -30,7 +30,7 @@ def correlation(x: Floats, y: Floats, n: float) -> Floats:
 
     out = np.full(len(x), np.nan)
     if n <= len(x):
-        kernels.correlation(_fixed(x), _fixed(y), int(n), np.empty((int(n), 5)), out)
+        kernels.correlation(read_only(x), read_only(y), int(n), np.empty((int(n), 5)), out)
     return out
 
 
@@ -91,12 +91,12 @@ def _loop(name: str, x: Floats, *more: Floats | float, outputs: int = 1) -> tupl
     from features.indicators import kernels
 
     results = tuple(np.empty(len(x)) for _ in range(outputs))
-    arguments = (_fixed(a) if isinstance(a, np.ndarray) else a for a in (x, *more))
+    arguments = (read_only(a) if isinstance(a, np.ndarray) else a for a in (x, *more))
     getattr(kernels, name)(*arguments, *results)
     return results
 
 
-def _fixed(x: Floats) -> Floats:
+def read_only(x: Floats) -> Floats:
     """Contiguous and read-only, because numba compiles a loop anew for each kind of array."""
     view = np.ascontiguousarray(x, dtype=np.float64).view()
     view.flags.writeable = False

@@ -12,6 +12,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from features.graph.node import Op
+from features.indicators.arrays import read_only
 from features.indicators.jit import prepare_numba
 from ohlcv.candles import Floats
 
@@ -66,20 +67,13 @@ class Recurrence:
     def __call__(self, *inputs: Any) -> Floats | tuple[Floats, ...]:
         size = len(inputs[0])
         given = [
-            _read_only(value) if varies else float(value)
+            read_only(value) if varies else float(value)
             for value, varies in zip(inputs, self.body.varying, strict=True)
         ]
         loop, histories = _compile(self.body)
         results = tuple(np.empty(size) for _ in self.body.results)
         loop(size, *given, *results, *(np.empty(size) for _ in range(histories)))
         return results if len(results) > 1 else results[0]
-
-
-def _read_only(values: Any) -> Floats:
-    """Always of one type, because numba compiles a loop anew for each kind of array."""
-    view = np.ascontiguousarray(values, dtype=np.float64).view()
-    view.flags.writeable = False
-    return view
 
 
 @lru_cache(256)

@@ -29,6 +29,8 @@ def stopped(self, _):
         lambda s, b: trade.take_profit(b.high.highest(5) - b.low.lowest(5)),
         lambda s, b: trade.break_even(0.01, lock=b.true_range),
         lambda s, b: trade.roi({0: b.close * 1.02}),
+        lambda s, b: trade.stop_loss(0.02 * trade.first_price),
+        lambda s, b: trade.trailing_stop(trade.best - trade.last_price),
     ],
 )
 def test_a_price_is_refused(level):
