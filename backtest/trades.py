@@ -13,7 +13,7 @@ from backtest.records import FillKind, Reason, Records, Replay
 from ohlcv.candles import Candles, Floats, Integers, utc_index
 from ohlcv.instruments import Instrument
 from ohlcv.panel import Panel, each_symbol
-from ohlcv.symbols import name_symbols
+from ohlcv.symbols import name_symbol
 
 
 def trade_table(
@@ -105,5 +105,5 @@ def first_wipeout(trades: Records, candles: Candles) -> int | None:
 
 def _names(candles: Candles, symbols: Integers) -> pd.Series:
     """As objects, since pandas' own strings refuse a file's name that is not Unicode."""
-    names = list(candles.members) if isinstance(candles, Panel) else name_symbols([candles.source])
+    names = list(candles.members) if isinstance(candles, Panel) else [name_symbol(candles)]
     return pd.Series(np.array(names, dtype=object)[symbols], dtype=object)

@@ -18,6 +18,11 @@ def name_symbols(sources: Sequence[str]) -> list[str]:
     return [f"{source} {number}" for number, source in enumerate(sources, 1)]
 
 
+def name_symbol(candles: Candles) -> str:
+    """A ticker such as ADA/USDT or BRK.B is no path, and stays whole."""
+    return candles.source if "ticker" in candles.options else name_symbols([candles.source])[0]
+
+
 def without_folders(source: str) -> str:
     """For a title: each full path in it as the file's name. A pattern keeps its last folder."""
 

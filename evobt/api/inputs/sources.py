@@ -142,7 +142,7 @@ class Sources:
     def names(self) -> list[str]:
         """Of the symbols that are `listed`, in that order."""
         if self.options.ticker:
-            return name_symbols([self.options.ticker])
+            return [self.options.ticker]
         if isinstance(self.data, Mapping):
             return list(self.data)
         files = list(map(source_name, self.listed))

@@ -35,11 +35,21 @@ def cli(capsys, bars):
     return run
 
 
-def store(bars):
-    cache, times = BarCache(Path("data"), "polygon", "X:ADAUSD", 15 * MINUTE), instants(bars)
+def store(bars, ticker="X:ADAUSD"):
+    cache, times = BarCache(Path("data"), "polygon", ticker, 15 * MINUTE), instants(bars)
     with cache.locked(pytest.fail):
         cache.add(bars, TimeRange(int(times[0]), int(times[-1]) + 15 * MINUTE))
         cache.merge()
+
+
+@pytest.mark.parametrize("ticker", ["ADA/USDT", "BRK.B"])
+def test_a_ticker_is_named_in_full(cli, bars, ticker):
+    store(bars, ticker)
+    Path("terms.toml").write_text(f'["{ticker}"]\nlot = 7')
+    cli(f"backtest {EMA} --ticker {ticker} --instruments terms.toml --fills fills.csv")
+    fills = pd.read_csv("fills.csv")
+    assert set(fills["symbol"]) == {ticker}
+    assert set(fills["units"] % 7) == {0}
 
 
 def test_inspect_gives_the_range_and_the_timeframe(cli, bars):
