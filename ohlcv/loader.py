@@ -263,12 +263,12 @@ def _has_volume(rows: Rows) -> bool:
 
 def _accept(inspecting: Callable[[DataOptions], Inspection], options: DataOptions) -> Candles:
     """With a notice if a run of format 1 reads them in a way that has since been corrected."""
-    candles = _without_zero_volume(inspecting(options).accept())
+    candles = without_zero_volume(inspecting(options).accept())
     if not options.legacy:
         return candles
     try:
         with withholding():
-            today = _without_zero_volume(inspecting(replace(options, legacy=False)).accept())
+            today = without_zero_volume(inspecting(replace(options, legacy=False)).accept())
         change = _correction(candles, today)
     except InputError:
         change = "refuses them"
@@ -306,7 +306,7 @@ def _read_own(
     return replace(reading, origins=origins, stamps=stamps)
 
 
-def _without_zero_volume(candles: Candles) -> Candles:
+def without_zero_volume(candles: Candles) -> Candles:
     """Many sources write zeros for a volume that they do not have."""
     if "volume" not in candles.columns or (candles.columns["volume"] > 0).any():
         return candles

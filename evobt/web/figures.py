@@ -22,7 +22,7 @@ from evobt.api.inputs import Inputs, traded_symbols
 from evobt.config.settings import Settings
 from evobt.reports.symbols import account_listing, apart_listing
 from evobt.views.run import SEARCH_AGAIN, instrument_facts
-from evobt.web.forms import stamp
+from evobt.web.forms import digest
 from evobt.web.wording import describe_reading, in_page_words
 from features.genes.domain import Domain
 from ohlcv.instrument_tables import Tables, describe_tables
@@ -113,7 +113,7 @@ def describe_setup(folder: Path, inputs: Inputs, settings: Settings) -> dict[str
         "name": inputs.strategy.name,
         "facts": input_facts(inputs, settings.costs),
         "apart": len(inputs.symbols) > 1,
-        "seen": stamp(folder, inputs, settings),
+        "seen": digest(folder, inputs, settings),
     }
 
 

@@ -205,7 +205,7 @@ class Setup(Form):
     strategy: str = ""  # a built-in name, FILE.py or FILE.py:Class
     genes: dict[str, GeneEdit] = {}
     discovery: Discovery | None = None  # in place of those two
-    seen: str | None = None  # the `stamp` of what the page shows
+    seen: str | None = None  # the `digest` of what the page shows
 
     def settings(self, folder: Path, **form: object) -> Settings:
         check_objective(folder, str(form.get("objective") or ""))
@@ -221,7 +221,7 @@ class Setup(Form):
         else:
             inputs = resolve(sources, reader=reader)
         inputs.check_window()
-        if self.seen not in (None, stamp(folder, inputs, settings)):
+        if self.seen not in (None, digest(folder, inputs, settings)):
             raise InputError(
                 "The strategy, its bars or the settings have changed since this screen showed "
                 "them, so nothing was started. Look at it as it is now, and try again."
@@ -241,11 +241,12 @@ class Setup(Form):
         return {name: wanted for name, wanted in found if wanted is not None}
 
 
-def stamp(folder: Path, inputs: Inputs, settings: Settings) -> str:
+def digest(folder: Path, inputs: Inputs, settings: Settings) -> str:
     """It changes with all that a screen shows and the request does not spell out."""
     source = inputs.strategy.source
     code = source and source.copies("")
-    shown = folder, code, inputs.rules.genes, settings.model_dump(exclude=_IDLE)
+    terms = inputs.sources.instruments.tables
+    shown = folder, code, inputs.rules.genes, terms, settings.model_dump(exclude=_IDLE)
     return hashlib.sha256(repr(shown).encode(errors="replace")).hexdigest()
 
 

@@ -31,6 +31,7 @@ from optimizer.options import list_objectives
 from optimizer.storage.catalog import describe_runs
 from optimizer.storage.paths import exists, on_another_share
 from optimizer.storage.schema import RunRecord, read_plan, read_run
+from optimizer.storage.tables import stored_member
 from optimizer.study import Solution
 from strategy.loader import Loaded
 from strategy.sources import file_of
@@ -224,6 +225,17 @@ def run_folder(name: str) -> Path:
     return _checked(Path(folders().runs_dir).expanduser(), name)
 
 
+def stored_run(name: str, member: int | None = None) -> RunRecord:
+    """Its record alone, for which no code or bars are loaded."""
+    return stored_member(read_run(run_folder(name)), member)
+
+
+def checked_run(working: Path, name: str, command: str, member: int | None = None) -> RunRecord:
+    """For work that loads its code or its bars."""
+    _check_sources(working, run := stored_run(name, member), command)
+    return run
+
+
 def own_runs() -> list[dict[str, Any]]:
     """As `list_runs` gives them, but the newest first, and none that a link leads out to."""
     home, found = Path(folders().runs_dir).expanduser(), []
@@ -235,8 +247,8 @@ def own_runs() -> list[dict[str, Any]]:
 
 
 def open_own(working: Path, run: RunRecord, command: str) -> Solution:
-    """As `open_solution`, once `check_sources` allows it."""
-    check_sources(working, run, command)
+    """As `open_solution`, once `_check_sources` allows it."""
+    _check_sources(working, run, command)
     return open_solution(run.folder, run_sources(), member=run.member, scoring=command != "report")
 
 
@@ -246,17 +258,17 @@ def run_sources(strategy: Loaded | None = None) -> Sources:
 
 
 def check_resumable(working: Path, name: str) -> None:
-    """`check_sources` for all that `resume` may load: the plan, and a finished run's record."""
+    """`_check_sources` for all that `resume` may load: the plan, and a finished run's record."""
     folder = run_folder(name)
     runs = []
     for read in (read_plan, read_run):
         with suppress(InputError):  # `resume` loads nothing by a damaged file, and mends it
             runs.append(read(folder))
     for run in runs or [read_run(folder)]:
-        check_sources(working, run, "resume")
+        _check_sources(working, run, "resume")
 
 
-def check_sources(working: Path, run: RunRecord, command: str) -> None:
+def _check_sources(working: Path, run: RunRecord, command: str) -> None:
     """Refuse a run whose code or bars lie outside the app's folders.
 
     `command` does the same work on the command line, which has no such limit.

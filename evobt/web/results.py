@@ -16,12 +16,12 @@ from backtest.plots import PlotData
 from backtest.result import Result
 from evobt.api.hints import as_flag, spelling
 from evobt.api.inputs import Inputs
-from evobt.web.paths import open_own, run_folder
+from evobt.web.paths import open_own, stored_run
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.notices import collecting
 from optimizer.plots import plot_data_of
 from optimizer.run import Split, replay_on
-from optimizer.storage.schema import RunRecord, read_run
+from optimizer.storage.schema import RunRecord
 from optimizer.storage.tables import stored_member
 from optimizer.study import Solution
 
@@ -84,7 +84,7 @@ class Results:
         return first if first.is_portfolio else plot_data[pick_symbol(plot_data, shown.symbol)]
 
     def replay(self, name: str, member: int | None) -> Replay:
-        run = read_run(run_folder(name))
+        run = stored_run(name)
         # A run that is extended, or made again under its name, has another record.
         key = run.folder, member, repr(run.to_dict())
         with self._lock:
@@ -109,7 +109,7 @@ def version_of(run: RunRecord) -> str:
 
 def check_same_run(run: str | None = None, made: str | None = None) -> None:
     """A page that shows a run's figures must not add another result's charts or files to them."""
-    if run and made and made != version_of(read_run(run_folder(run))):
+    if run and made and made != version_of(stored_run(run)):
         raise InputError(f"{run} has a new result since this page showed it. Load the page again.")
 
 

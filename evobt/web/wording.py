@@ -98,8 +98,8 @@ _PHRASES = {
     r"use --data FILE.*? --data demo:sp500": "upload a file, download some, or pick demo:sp500",
     r"use --universe FOLDER": "upload several files, or put a folder of them in the working folder",
     r"give it as --universe": "press Use all its tickers on the Data screen",
-    r"with --universe, (or try it on simulated ones with|as in) --universe (\S+\w)": (
-        r"on the Data screen, under “Universes”, where \2 has simulated ones"
+    r"with --universe, or try it on simulated ones with --universe (\S+\w)": (
+        r"on the Data screen, under “Universes”, where \1 has simulated ones"
     ),
     r"Add --with (\S+)=FILE": r"Add \1 under “Second symbols” on the Data screen",
     r"--symbol TRADED,\S+?=": "--symbol =",

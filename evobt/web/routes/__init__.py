@@ -1,1 +1,1 @@
-"""A module of routes for each screen."""
+"""A module of routes for each screen, and for the larger tabs of the Result screen."""

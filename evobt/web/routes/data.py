@@ -35,7 +35,7 @@ from ohlcv.candles import Candles
 from ohlcv.demo import BASKET, DEFAULT_DEMO, DEMOS
 from ohlcv.download.cache import POLYGON
 from ohlcv.download.provider import sleeper
-from ohlcv.loader import Inspection, inspect_data
+from ohlcv.loader import Inspection, inspect_data, without_zero_volume
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import withholding
 from ohlcv.symbols import check_symbols
@@ -204,7 +204,7 @@ def _inspect(sources: Sources) -> dict[str, Any]:
         "timeframe": format_duration(candles.bar_length),
         "from": first,
         "to": last,
-        "volume": "volume" in candles.columns,
+        "volume": "volume" in without_zero_volume(candles).columns,
         "reading": [(name, in_page_words(text)) for name, text in found.description.items()],
         "problems": [
             {

@@ -28,10 +28,10 @@ from evobt.views.report import analysis_of, heatmap_choices, heatmap_section
 from evobt.views.run import NOT_A_MARKET, rule_facts
 from evobt.web.figures import backtest_figures, input_facts, reading_fact, run_figures
 from evobt.web.forms import ReportForm
-from evobt.web.paths import own_runs, run_folder
+from evobt.web.paths import own_runs, run_folder, stored_run
 from evobt.web.responses import json_route
 from evobt.web.results import Selection, check_same_run, pick_symbol, version_of
-from evobt.web.routes import onward, validation
+from evobt.web.routes import export, monitor, validation
 from evobt.web.session import CurrentSession
 from evobt.web.wording import in_page_words
 from ohlcv.support.errors import InputError
@@ -44,12 +44,12 @@ from optimizer.results import combine_results
 from optimizer.run import describe_ending
 from optimizer.storage.catalog import describe_run
 from optimizer.storage.holdout_reuse import stored_warnings
-from optimizer.storage.schema import RunRecord, read_run
-from optimizer.storage.tables import read_front, stored_member
+from optimizer.storage.schema import RunRecord
+from optimizer.storage.tables import read_front
 
 router = APIRouter(prefix="/result", dependencies=[Depends(check_same_run)])
-router.include_router(validation.router)
-router.include_router(onward.router)
+for tab in (validation, export, monitor):
+    router.include_router(tab.router)
 
 _COLUMNS = ("symbol", "side", "entry_price", "exit_price", "bars", "return", "profit")
 _FILL_COLUMNS = ("kind", "price", "units", "fee")
@@ -71,7 +71,7 @@ def summary(run: str | None = None, member: int | None = None) -> object:
         raise InputError(listed["problem"])
     if listed and listed["state"] != "finished":
         return {"run": run, "state": listed["state"], "lead": _lead(listed)}
-    stored = stored_member(read_run(folder), member)
+    stored = stored_run(run, member)
     front = read_front(stored)
     cautions = [NOT_A_MARKET] if stored.bars.simulated else []
     seen = stored_warnings(stored)  # last, and so next to the figures
@@ -104,7 +104,7 @@ def figures(session: CurrentSession, shown: Shown) -> object:
         )
         facts = [("Parameters", params or "none"), *input_facts(inputs, result.costs)]
         return backtest_figures(result, own) | {"symbols": symbols, "facts": facts}
-    stored = stored_member(read_run(run_folder(run)), member)
+    stored = stored_run(run, member)
     replay = results.replay(run, stored.member).split if stored.member else None
     symbols = list(stored.symbols)  # a portfolio has none, as its figures are the account's
     own = pick_symbol(symbols, symbol) if symbol and symbols else None

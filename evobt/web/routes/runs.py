@@ -16,7 +16,7 @@ from evobt.views.catalog import SEEN, run_cells, score_tables, setting_rows
 from evobt.views.csv import csv_text
 from evobt.web.figures import text_table
 from evobt.web.forms import Form, ReportForm
-from evobt.web.paths import folders, own_runs, run_folder
+from evobt.web.paths import folders, own_runs, run_folder, stored_run
 from evobt.web.responses import json_route
 from evobt.web.results import check_same_run
 from evobt.web.session import CurrentSession, Session
@@ -57,7 +57,7 @@ def listing() -> object:
 @json_route
 def compare(a: str, b: str) -> object:
     found = compare_runs(run_folder(a), run_folder(b))
-    winners = [_winner(read_run(run_folder(name))) for name in (a, b)]
+    winners = [_winner(stored_run(name)) for name in (a, b)]
     params = [
         [name, *(format_value(each.get(name, "-")) for each in winners)]
         for name in winners[0] | winners[1]
@@ -83,7 +83,7 @@ def download(
     elif file == "report.html":
         content = _report(form, session, run, member)
     else:
-        content = read_best(read_run(run_folder(run)).folder)
+        content = read_best(stored_run(run).folder)
     saved = {"Content-Disposition": f'attachment; filename="{file}"'}
     return Response(content, media_type="application/octet-stream", headers=saved)
 

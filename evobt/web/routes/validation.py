@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from evobt.api.validate import validate_solution
 from evobt.views.format import format_step
 from evobt.web.forms import machine_settings
-from evobt.web.paths import check_sources, open_own, run_folder
+from evobt.web.paths import checked_run, open_own, stored_run
 from evobt.web.responses import json_route
 from evobt.web.session import CurrentSession, Session
 from evobt.web.tasks import Task
@@ -22,8 +22,6 @@ from optimizer.plots import (
     sensitivity_chart,
     walk_forward_chart,
 )
-from optimizer.storage.schema import read_run
-from optimizer.storage.tables import stored_member
 from optimizer.storage.verdicts import describe_verdict, inherited_verdict, verdict_folder
 from optimizer.validation.storage import read_validation
 from optimizer.validation.summary import LEGEND, sections_of
@@ -45,7 +43,7 @@ class ValidationForm(BaseModel):
 @router.get("/validation")
 @json_route
 def verdict(run: str, member: int | None = None) -> object:
-    stored = stored_member(read_run(run_folder(run)), member)
+    stored = stored_run(run, member)
     found = problem = None
     try:
         found = read_validation(verdict_folder(stored.folder, stored.member))
@@ -68,8 +66,7 @@ def validate(form: ValidationForm, session: CurrentSession) -> object:
 
 def start_validation(form: ValidationForm, session: Session) -> dict[str, Any]:
     options = ValidationOptions(**form.model_dump(exclude={"run", "member"}))
-    run = stored_member(read_run(run_folder(form.run)), form.member)
-    check_sources(session.folder, run, "validate")
+    run = checked_run(session.folder, form.run, "validate", form.member)
     settings = machine_settings()
 
     def work(task: Task) -> object:

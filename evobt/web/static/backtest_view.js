@@ -3,7 +3,7 @@
 
 import { attempt, get } from "./api.js";
 import { chart } from "./chart.js";
-import { card, choice, empty, facts, fault, fill, h, stats } from "./dom.js";
+import { card, choice, empty, facts, fault, fill, findings, h, stats } from "./dom.js";
 import { reportView } from "./report_view.js";
 import { textTable } from "./sections.js";
 import { tradesView } from "./trades_view.js";
@@ -64,7 +64,7 @@ async function summary(query, offerSymbols) {
     const drawn = (label, figure) => figure && card(label, chart(figure, { label }));
     fill(
       pictures,
-      notices.map((text) => h("p.finding", text)),
+      findings(notices),
       error && card("No charts", h("p.refusal", { role: "alert" }, error)),
       drawn(found.account ? "The account" : "Equity and drawdown", result?.equity),
       drawn("Positions over time", result?.positions),

@@ -1,6 +1,6 @@
 // How a file was read, the options that settle what it leaves open, and what it is traded as.
 
-import { choice, facts, field, h, stats } from "./dom.js";
+import { choice, facts, field, findings, h, stats } from "./dom.js";
 import { count, time } from "./format.js";
 import { table } from "./table.js";
 
@@ -8,7 +8,7 @@ const ORDERS = [["day-first", "Day first"], ["month-first", "Month first"], ["ye
 const TONES = { error: "loss", warning: "warn", mended: "" };
 
 export function describeReading({ result, error, notices = [] }) {
-  const notes = notices.map((text) => h("p.finding", text));
+  const notes = findings(notices);
   if (error) return [h("p.finding.error", { role: "alert" }, error), notes];
   if (result.members) return describeUniverse(result, notes);
   return [

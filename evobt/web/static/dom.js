@@ -69,6 +69,8 @@ export const submitting = (action) => ({
 // From [label, text] pairs.
 export const facts = (pairs) => pairs.length > 0 && h("dl.facts", pairs.map(([label, text]) => [h("dt", label), h("dd", text)]));
 
+export const findings = (texts) => texts.map((text) => h("p.finding", text));
+
 // Notices that would come with each edit, folded so that they cover nothing.
 export const notes = (texts, open = false) =>
   texts.length > 0 &&

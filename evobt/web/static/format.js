@@ -5,7 +5,7 @@ const fixed = (value, digits) =>
   value.toLocaleString("en-US", { minimumFractionDigits: digits, maximumFractionDigits: digits });
 
 export const count = shown((value) => fixed(value, 0));
-export const ratio = shown((value) => fixed(value, Math.abs(value) < 1000 ? 2 : 0));
+const ratio = shown((value) => fixed(value, Math.abs(value) < 1000 ? 2 : 0));
 export const percent = shown((value) => `${ratio(100 * value)}%`);
 export const money = shown((value) => fixed(value, 2));
 // For prices and genes, whose size is not known.

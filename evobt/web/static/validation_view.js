@@ -2,7 +2,7 @@
 
 import { get, post } from "./api.js";
 import { chart } from "./chart.js";
-import { button, card, empty, fault, field, fill, guarded, h } from "./dom.js";
+import { button, card, empty, fault, field, fill, findings, guarded, h } from "./dom.js";
 import { count, seconds } from "./format.js";
 import { showBesideField } from "./messages.js";
 import { VERDICT_TONES, textTable } from "./sections.js";
@@ -60,7 +60,7 @@ export async function validationView(subject, alive, changed) {
     const cancelled = !ended.result && "Cancelled. The searches that had finished are kept, so Validate goes on from there.";
     // A weaker test leaves the stored verdict, and only its notice says so.
     const news = ended.notices.filter((text) => /not stored|replaces the run's/.test(text));
-    fill(outcome, cancelled && h("p.muted", cancelled), news.map((text) => h("p.finding", text)));
+    fill(outcome, cancelled && h("p.muted", cancelled), findings(news));
   }
 
   async function load() {

@@ -277,3 +277,10 @@ def test_a_download_is_cancelled_at_once_goes_on_and_joins_other_series(app, pag
     page.get_by_role("button", name="Add beside.csv").click()
     go(page, "Strategy")
     expect(fact(page, "Bars")).to_have_text("1h of X:ADAUSD, beside, traded apart")
+
+
+def test_a_volume_that_is_always_zero_is_shown_as_none(app):
+    file = app.folder / "zeros.csv"
+    file.write_text("time,open,high,low,close,volume\n2024-01-01,2,3,1,2,0\n2024-01-02,2,3,1,2,0\n")
+    assert not app.post("data/reading", {"series": [{"name": "working:zeros.csv"}]})["volume"]
+    file.unlink()

@@ -315,6 +315,15 @@ def test_a_discovery_is_the_librarys_and_its_winner_becomes_a_strategy(app, page
     expect(figure(page, "Total return")).to_have_text(returned(winner.strategy))
 
 
+def test_nothing_starts_on_instruments_that_the_form_has_not_shown(app):
+    terms, setup = app.folder / "terms.toml", {"bars": {"instruments": "terms.toml"}}
+    terms.write_text('["*"]\nlot = 1')
+    seen = app.post("search/options", setup)["seen"]
+    terms.write_text('["*"]\nlot = 100')
+    with pytest.raises(RefusedError, match="have changed"):
+        app.post("search/start", {"setup": setup | {"seen": seen}})
+
+
 def test_listing_runs_no_file_and_picking_does(app):
     (app.folder / "was_run").unlink(missing_ok=True)
     (app.folder / "mine.py").write_text(LOUD)

@@ -1,7 +1,7 @@
 // The Settings screen. It edits .env, which the commands read too.
 
 import { get, post } from "../api.js";
-import { button, card, choice, fault, field, fill, h, heading, stats } from "../dom.js";
+import { button, card, choice, fault, field, fill, findings, h, heading, stats } from "../dom.js";
 import { count } from "../format.js";
 import { showBesideField } from "../messages.js";
 
@@ -137,6 +137,6 @@ function describeMachine({ cores, memory, gpus, gpu_problem, plan, problem, stop
       ...(cards.length ? cards : [["GPU", "None found"]]),
       ["A search would use", cluster ? `The cluster at ${cluster}` : local],
     ]),
-    [...causes].filter(Boolean).map((text) => h("p.finding", text)),
+    findings([...causes].filter(Boolean)),
   ];
 }

@@ -4,10 +4,10 @@ import { attempt, get, post } from "../api.js";
 import { backtestView } from "../backtest_view.js";
 import { amend, chosenSetup, genesKey, recall, remember } from "../choices.js";
 import { discoveryForm } from "../discovery_form.js";
-import { button, card, empty, facts, fault, field, fill, guarded, h, heading, link, next, notes, submitting } from "../dom.js";
+import { button, card, empty, facts, fault, field, fill, findings, guarded, h, heading, link, next, notes, submitting } from "../dom.js";
+import { exportView } from "../export_view.js";
 import { geneTable } from "../gene_table.js";
 import { clearFields, showBesideField } from "../messages.js";
-import { exportView } from "../onward_views.js";
 
 const DISCOVER = "Discover rules";
 
@@ -132,7 +132,7 @@ export async function show(page, args, alive) {
     fill(outcome, waiting);
     const { result, error, notices } = await attempt("strategy/backtest", { ...setup, seen });
     if (!waiting.isConnected) return; // an edit or another pick has come since
-    const own = notices.filter((text) => !loaded.notices.includes(text)).map((text) => h("p.finding", text));
+    const own = findings(notices.filter((text) => !loaded.notices.includes(text)));
     fill(outcome, own, error ? fault(error) : backtestView(result, alive, { more: { Export: () => exportView(result) } }));
     outcome.scrollIntoView({ behavior: "smooth", block: error ? "nearest" : "start" });
   }

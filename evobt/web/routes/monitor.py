@@ -1,13 +1,9 @@
-"""From a result to the market: a discovery's files, an export, the monitor and a refit."""
+"""A stored run on the bars since: the monitor, and the task that refits it."""
 
-from dataclasses import replace
-from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any
 
-from fastapi import APIRouter, Depends
+from fastapi import APIRouter
 
-from backtest.metrics import format_metric
-from evobt.api.export import make_export
 from evobt.api.monitor import find_status
 from evobt.api.refit import Refit, start_refit
 from evobt.reports.run import leave_report_of
@@ -16,9 +12,8 @@ from evobt.views.run import NOT_A_MARKET
 from evobt.views.signal import NO_ORDERS, signal_blocks
 from evobt.web.figures import text_table
 from evobt.web.forms import Form, machine_settings
-from evobt.web.paths import check_sources, run_folder, run_sources
+from evobt.web.paths import checked_run, run_sources
 from evobt.web.responses import json_route
-from evobt.web.results import Selection
 from evobt.web.session import CurrentSession
 from evobt.web.tasks import Task
 from evobt.web.wording import in_page_words, naming
@@ -26,13 +21,9 @@ from optimizer.monitoring.status import LEGEND, figure_table
 from optimizer.plots import monitor_chart
 from optimizer.search import Progress
 from optimizer.storage.folder import check_folder, fresh_folder
-from optimizer.storage.schema import RunRecord, read_run
-from optimizer.storage.tables import stored_member
 from optimizer.validation.schedule import period
 
 router = APIRouter()
-
-_FIGURES = ("sharpe", "total_return", "max_drawdown", "trades")  # of a discovered strategy
 
 
 class RefitForm(Form):
@@ -41,50 +32,12 @@ class RefitForm(Form):
     closed: bool = False  # whether the last bar has, whatever the clock says
 
 
-@router.get("/discovered")
-@json_route
-def discovered(run: str, session: CurrentSession) -> object:
-    """The strategies that a discovery wrote, the winner first. None of them is run."""
-    record, found = read_run(run_folder(run)), []
-    for each in record.strategies:
-        if (path := (record.folder / each.file).resolve()).is_file():
-            near = path.is_relative_to(session.folder)
-            found.append(
-                {
-                    "rule": each.rule,
-                    "file": each.file,
-                    "code": path.read_text("utf-8", "replace"),
-                    "figures": [format_metric(key, each.metrics.get(key)) for key in _FIGURES],
-                    "strategy": path.relative_to(session.folder).as_posix() if near else None,
-                }
-            )
-    return found
-
-
-@router.get("/export")
-@json_route
-def export(
-    to: Literal["freqtrade", "pine"],
-    session: CurrentSession,
-    shown: Annotated[Selection, Depends()],
-) -> object:
-    """The files go to the page, and none is written here."""
-    if shown.run is None:
-        result, _, inputs = session.results.backtest(shown.backtest)
-        given = replace(inputs.sources, strategy=inputs.strategy)  # as it was then
-        made = make_export(to, given, result.costs, run=None, overrides=result.params, out=None)
-    else:
-        run = stored_member(_checked(session.folder, shown.run, "export"), shown.member)
-        made = make_export(to, run_sources(), run.costs, run=run, overrides={}, out=None)
-    return {"files": made.files, "differences": made.differences, "verdict": made.verdict}
-
-
 @router.get("/monitor")
 @json_route
 def monitor(
     run: str, session: CurrentSession, member: int | None = None, closed: bool = False
 ) -> object:
-    record = _checked(session.folder, run, "monitor")
+    record = checked_run(session.folder, run, "monitor")
     found = find_status(record, run_sources(), member=member, closed=closed)
     return {
         "status": found.status,
@@ -100,7 +53,7 @@ def monitor(
 @router.post("/refit")
 @json_route
 def refit(form: RefitForm, session: CurrentSession) -> object:
-    record, settings = _checked(session.folder, form.run, "refit"), machine_settings()
+    record, settings = checked_run(session.folder, form.run, "refit"), machine_settings()
     with naming("train"):
         train = period("train", form.train) if form.train.strip() else None
 
@@ -124,12 +77,6 @@ def refit(form: RefitForm, session: CurrentSession) -> object:
         return _described(started.conclude(run))
 
     return session.tasks.start("refit", form.run, ["result", form.run, "", "Monitor"], work)
-
-
-def _checked(working: Path, name: str, command: str) -> RunRecord:
-    run = read_run(run_folder(name))
-    check_sources(working, run, command)
-    return run
 
 
 def _described(found: Refit) -> dict[str, Any]:
