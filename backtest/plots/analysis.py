@@ -80,7 +80,8 @@ def excursion_chart(windows: Windows, most: int) -> Chart:
                 )
             )
     axis = {"tickformat": ",.2~%", "rangemode": "tozero"}
-    along = titled("MAE: furthest against the trade" + " · a sample of trades" * sampled, **axis)
+    sample = " · a sample of trades" if sampled else ""
+    along = titled(f"MAE: furthest against the trade{sample}", **axis)
     return chart(traces, _HEIGHT, xaxis=along, yaxis=titled("MFE: furthest in favour", **axis))
 
 

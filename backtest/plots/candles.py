@@ -1,7 +1,4 @@
-"""The candles in a range of time, merged from bars until there are few enough to draw.
-
-The candles of `price` with nothing on them, for bars that no strategy has met yet.
-"""
+"""The candles in a range of time, merged from bars until there are few enough to draw."""
 
 from __future__ import annotations
 
@@ -18,6 +15,7 @@ from ohlcv.candles import Candles, Integers
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import DAY, format_duration
 
+_MOST_CANDLES = 600  # of a preview
 _MARGIN = 0.3  # of the range in view, sent to either side so that a pan shows something
 _MINUTES = (1, 2, 3, 5, 10, 15, 20, 30, 60, 120, 180, 240, 360, 480, 720, 1440, 2880, 4320)
 _WIDTHS = [s * 10**9 for s in (1, 2, 5, 10, 15, 30, *(60 * m for m in _MINUTES))]
@@ -122,11 +120,8 @@ def _merge(candles: Candles, edges: Integers) -> dict[str, Any]:
     }
 
 
-_MOST_CANDLES = 600
-
-
 def preview_chart(candles: Candles, window: Window, start: str | None, end: str | None) -> Chart:
-    """From `start` to `end`. The default is the window."""
+    """Bare candles, for bars that no strategy has met yet. The default range is the window."""
     view = find_view(candles, window, start, end, _MOST_CANDLES)
     bounds = np.concatenate([view.prices["low"][view.seen], view.prices["high"][view.seen]])
     said = f"Time (UTC) · candles of {format_duration(view.width)}"

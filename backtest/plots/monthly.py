@@ -17,7 +17,7 @@ _LEAST_WIDTH = 780  # pixels, below which the figures would overprint
 def months_chart(results: Sequence[Result]) -> Chart:
     """A row for each year. Held-out months have rows of their own, so no figure mixes the two."""
     rows = {
-        f"{year}{' out-of-sample' * window}": returns
+        f"{year} out-of-sample" if window else str(year): returns
         for window, result in enumerate(results)
         for year, returns in monthly_returns(result).items()
     }

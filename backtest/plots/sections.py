@@ -111,10 +111,10 @@ def _has_stops(windows: Windows) -> bool:
 def _statistics(windows: Windows) -> Section:
     columns = {title: own.statistics for title, own in windows.items()}
     result, stops = next(iter(windows.values())).result, _has_stops(windows)
+    capital = f"{result.costs.capital:,.12g}{' for each symbol' if result.symbols else ''}"
     notes = [
-        f"Money is after costs, from a capital of {result.costs.capital:,.12g}"
-        f"{' for each symbol' * bool(result.symbols)}. Expectancy is the mean profit of a trade. "
-        "Holding times run from the entry's bar to the exit's."
+        f"Money is after costs, from a capital of {capital}. Expectancy is the mean profit of a "
+        "trade. Holding times run from the entry's bar to the exit's."
     ]
     if stops:
         notes.append(
@@ -190,7 +190,7 @@ def _monte_carlo(analysis: Analysis) -> Section:
         made = analysis.statistics["trades"]
         return Section(key, title, [f"It needs {FEWEST_TRADES} {whose} or more, not {made}."])
     count, block = figures["trades"], figures["block"]
-    runs = f", in runs of {block} that closed one after another" * (block > 1)
+    runs = f", in runs of {block} that closed one after another" if block > 1 else ""
     notes = [
         f"{figures['paths']:,} sequences of {count:,} trades, drawn at random from the {count:,} "
         f"{whose}{runs}. At most one in twenty was worse than the 95th percentile. A drawdown by "

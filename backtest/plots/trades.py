@@ -24,6 +24,11 @@ from backtest.tables import describe_exit
 
 MOST_TRADES = 500  # that are marked in one view
 
+_TOLD = (  # the columns that a hover reads
+    *("side", "entry_name", "entry_price", "exit_price", "profit"),
+    *("reason", "stop_kind", "exit_name", "averaged", "entry_fill", "exit_fill"),
+)
+
 
 def largest(trades: pd.DataFrame, most: int) -> pd.DataFrame:
     """So many of the largest gains and losses, in their order."""
@@ -36,24 +41,26 @@ def marks(trades: pd.DataFrame, height: str, size: int) -> list[Trace]:
     An entry is an arrow that points at its place from a little way off, since a reversal's exit
     stands on that very place.
     """
-    called, up = trades["reason"] == "liquidation", {"size": size + 3, "standoff": size // 2 + 1}
+    called = (trades["reason"] == "liquidation").to_numpy()
+    long = (trades["side"] == "long").to_numpy()
+    profit, up = trades["profit"].to_numpy(), {"size": size + 3, "standoff": size // 2 + 1}
     kinds: tuple[tuple[str, str, Any, str, str, dict[str, int]], ...] = (
-        ("Exit with a gain", "exit", ~called & (trades["profit"] > 0), "circle", GREEN, {}),
-        ("Exit with a loss", "exit", ~called & (trades["profit"] <= 0), "x", ORANGE, {}),
+        ("Exit with a gain", "exit", ~called & (profit > 0), "circle", GREEN, {}),
+        ("Exit with a loss", "exit", ~called & (profit <= 0), "x", ORANGE, {}),
         ("Liquidation", "exit", called, "star", ORANGE, {}),
-        ("Long entry", "entry", trades["side"] == "long", "arrow", BLUE, up),
-        ("Short entry", "entry", trades["side"] == "short", "arrow", BLUE, up | {"angle": 180}),
+        ("Long entry", "entry", long, "arrow", BLUE, up),
+        ("Short entry", "entry", ~long, "arrow", BLUE, up | {"angle": 180}),
     )
     texts = _describe_ends(trades)
     return [
         points(
             name,
-            stamps(instants(trades.loc[chosen, f"{end}_time"])),
-            numbers(trades.loc[chosen, f"{end}_{height}"], 8),
+            stamps(instants(trades[f"{end}_time"])[chosen]),
+            numbers(trades[f"{end}_{height}"].to_numpy()[chosen], 8),
             {"symbol": symbol, "color": colour, "size": size, **more},
             uid=name.replace(" ", "-"),
             legendrank=1001 + (end == "exit"),
-            text=texts[end][chosen.to_numpy()].tolist(),
+            text=texts[end][chosen].tolist(),
             hovertemplate="%{x}<br>%{text}<extra></extra>",
         )
         for name, end, chosen, symbol, colour, more in kinds
@@ -63,18 +70,18 @@ def marks(trades: pd.DataFrame, height: str, size: int) -> list[Trace]:
 
 def fill_marks(trades: pd.DataFrame, fills: pd.DataFrame, size: int) -> list[Trace]:
     """These trades at their real fills, which differ from their average prices if rungs filled."""
-    own = fills[fills["trade"].isin(trades.index)]
+    kinds, owners, prices = (fills[name].to_numpy() for name in ("kind", "trade", "price"))
     ends = {
-        f"{kind}_fill": own[own["kind"] == kind].set_index("trade")["price"].reindex(trades.index)
-        for kind in ("entry", "exit")
+        f"{kind}_fill": pd.Series(prices[own], owners[own]).reindex(trades.index)
+        for kind, own in (("entry", kinds == "entry"), ("exit", kinds == "exit"))
     }
-    rungs = own[own["kind"].isin(["add", "reduce"])]
+    rungs = fills[np.isin(owners, trades.index) & ((kinds == "add") | (kinds == "reduce"))]
     traces = marks(trades.assign(**ends, averaged=trades.index.isin(rungs["trade"])), "fill", size)
     for name, kind, symbol, colour in (
         ("Add", "add", "cross", BLUE),
         ("Partial exit", "reduce", "diamond", GREEN),
     ):
-        if len(rows := rungs[rungs["kind"] == kind]):
+        if len(rungs) and len(rows := rungs[rungs["kind"] == kind]):
             told = zip(rows["side"], rows["units"], rows["price"], strict=True)
             traces.append(
                 points(
@@ -92,8 +99,8 @@ def fill_marks(trades: pd.DataFrame, fills: pd.DataFrame, size: int) -> list[Tra
 
 def _describe_ends(trades: pd.DataFrame) -> dict[str, Any]:
     """A hover finds only one of two marks in one place, so a reversal's both tell of both."""
-    # Without the times, which are slow to read one by one.
-    rows = trades.drop(columns=["signal_time", "entry_time", "exit_time"]).to_dict("records")
+    told = {name: trades[name].tolist() for name in _TOLD if name in trades}
+    rows = (dict(zip(told, row, strict=True)) for row in zip(*told.values(), strict=True))
     exits = np.array([_describe(row) for row in rows], object)
     entries = exits.copy()
     left = np.flatnonzero(instants(trades["exit_time"])[:-1] == instants(trades["entry_time"])[1:])

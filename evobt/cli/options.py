@@ -43,9 +43,10 @@ _OBJECTIVES = (
     "the metrics. It repeats, to trade off several objectives."
 )
 
-RunFolder = Annotated[
-    str, Argument(metavar="RUN", help="A run's folder, or its name in `runs`.", show_default=False)
-]
+_RUN = Argument(metavar="RUN", help="A run's folder, or its name in `runs`.", show_default=False)
+
+RunFolder = Annotated[str, _RUN]
+OptionalRun = Annotated[Text, _RUN]
 Others = Annotated[
     Texts,
     flag("--with", "NAME=FILE", "The bars that the rules read as bars.other(NAME). It repeats."),
@@ -68,6 +69,12 @@ Timeframe = Annotated[
 StrategyAgain = Annotated[
     Text,
     flag("--strategy", "FILE.py", "The run's strategy, if it has moved or was given in Python."),
+]
+ObjectiveAgain = Annotated[
+    Texts,
+    flag(
+        "--objective", "FILE.py:function", "The run's own objective, if it has moved. It repeats."
+    ),
 ]
 Genes = Annotated[
     Texts,
@@ -302,9 +309,7 @@ def run_inputs(
     ),
     universe: Text = _text("--universe", "SOURCE", "The run's universe, if it has moved."),
     others: Others = None,
-    objective: Texts = _text(
-        "--objective", "FILE.py:function", "The run's own objective, if it has moved. It repeats."
-    ),
+    objective: ObjectiveAgain = None,
 ) -> None:
     """What a stored run can no longer find."""
 

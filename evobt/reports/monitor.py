@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from evobt.api.monitor import Monitor
-from evobt.reports.render import render_page, write_report
+from evobt.reports.render import render_page, shorten_paths, write_report
 from evobt.views.monitor import monitor_facts, symbol_table
 from evobt.views.run import NOT_A_MARKET
 from ohlcv.support.errors import InputError
@@ -18,6 +18,7 @@ def write_monitor_page(found: Monitor, path: Path) -> Path:
         "monitor.html",
         title=f"{found.strategy} since its run",
         found=found,
+        notices=shorten_paths(found.notices, found.source.split(", ")),
         simulated=found.simulated and NOT_A_MARKET,
         figures=figure_table(found),
         legend=LEGEND,

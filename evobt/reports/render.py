@@ -1,7 +1,9 @@
 """What every report shows, put into its template: figures, charts, parameters and assumptions."""
 
 import json
-from collections.abc import Mapping, Sequence
+import re
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
 from datetime import UTC, datetime
 from functools import cache
@@ -25,8 +27,9 @@ from backtest.tables import LEGEND, describe_window, explain_combining, metric_r
 from evobt import __version__
 from evobt.reports import charts
 from evobt.reports.symbols import account_listing, apart_listing
-from evobt.views.run import NOT_A_MARKET, gene_table, input_facts
-from ohlcv.panel import describe_symbols
+from evobt.views.run import NOT_A_MARKET, gene_table, input_facts, rule_facts
+from ohlcv.candles import Candles
+from ohlcv.panel import describe_symbols, each_symbol
 from ohlcv.support.files import atomic_write, shell_words, write_errors
 from ohlcv.symbols import without_folders
 from optimizer.results import combine_results
@@ -93,6 +96,7 @@ def render(
     combine: str,
     advice: str,
     search: Mapping[str, str],
+    notices: Sequence[str],
     **context: object,
 ) -> bytes:
     """`plot_data` and `columns` are by symbol, and a portfolio is one of them.
@@ -132,6 +136,7 @@ def render(
         exact=shell_words(
             [word for n, v in result.params.items() for word in ("--set", f"{n}={v}")]
         ),
+        rule=rule_facts(first.rules, result.params).get("Rule"),
         parameters=[[*row, last] for row, last in parameters],
         assumptions=input_facts(symbols, result.costs)
         | {
@@ -140,6 +145,7 @@ def render(
             **search,
         },
         legend=LEGEND,
+        notices=shorten_paths(notices, _sources(symbols)),
     )
 
 
@@ -155,6 +161,23 @@ def render_page(template: str, **context: object) -> bytes:
 def write_report(page: bytes, path: Path) -> None:
     with write_errors(path), atomic_write(path) as scratch:
         scratch.write_bytes(page)
+
+
+def shorten_paths(notices: Iterable[str], sources: Iterable[str]) -> list[str]:
+    """The notices with the bars' files named as in the title, and so each notice once."""
+    # A notice names a pattern's files, which begin with the folder before its first wildcard.
+    paths = {re.sub(r"[/\\][^/\\]*[*?].*", "", source) for source in sources}
+    names = {path: without_folders(path) for path in sorted(paths, key=len, reverse=True)}
+    texts, counts = list(notices), Counter(names.values())
+    for path, name in names.items():
+        if counts[name] == 1:  # else only their folders tell two files apart
+            texts = [text.replace(path, name) for text in texts]
+    return list(dict.fromkeys(texts))
+
+
+def _sources(symbols: Mapping[str, Candles]) -> list[str]:
+    traded = [own for candles in symbols.values() for own in (candles, *each_symbol(candles))]
+    return [each.source for own in traded for each in (own, *own.others.values())]
 
 
 def _describe_fills(data: PlotData) -> str:

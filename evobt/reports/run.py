@@ -16,7 +16,7 @@ from evobt.reports.choices import keep_choices, kept_choices
 from evobt.reports.render import render, write_report
 from evobt.views.format import format_count
 from evobt.views.report import analysis_of
-from evobt.views.run import objective_facts, rule_facts
+from evobt.views.run import objective_facts
 from ohlcv.support.notices import notify
 from optimizer import plots
 from optimizer.heatmap import Heatmap, score_heatmap, searched_names
@@ -131,7 +131,9 @@ def _page(
         f"{options.population:,}, seed {study.seed}"
     )
     history, front = read_history(folder, run.evaluations), read_front(run)
-    analysis, names = analysis_of(plot_data, benchmark, searched=True), searched_names(solution)
+    analysis = analysis_of(plot_data, benchmark, searched=True)
+    # A discovery's genes only number its conditions.
+    genes, names = ((), []) if rules.grammar else (rules.genes, searched_names(solution))
     which = str(folder), *(["--member", str(member)] if member else [])
     page = render(
         "run.html",
@@ -140,9 +142,7 @@ def _page(
         columns,
         combine=options.combine,
         advice=" ".join([how_to_read(held_out=bool(run.holdout), member=member), *seen]),
-        search=rule_facts(rules, rules.decode(solution.winner))
-        | objective_facts(options, len(plot_data))
-        | {"Search": search},
+        search=objective_facts(options, len(plot_data)) | {"Search": search},
         name=folder.resolve().name,
         member=member,
         notices=[text for text in notices if text not in seen],
@@ -154,7 +154,7 @@ def _page(
         add_heatmap=names[1:] and command_line("report", *which, "--heatmap", ",".join(names[:2])),
         evidence=validation and _evidence(validation, len(plot_data) > 1),
         history=plots.history_chart(history, options.objective_name),
-        spread=plots.spread_chart(solution.trials, study.rules.genes),
+        spread=plots.spread_chart(solution.trials, genes),
         front=front and _front(front, member),
         repeat=repeat_command(run),
     )

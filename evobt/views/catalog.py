@@ -8,7 +8,7 @@ from rich.text import Text
 
 from backtest.metrics import METRICS, format_metric
 from evobt.api.hints import command_line
-from evobt.views.terminal import facts, page, paragraph, table
+from evobt.views.terminal import facts, page, paragraph, printable, table
 from ohlcv.support.notices import name_some
 from optimizer.storage.catalog import POOLED
 
@@ -53,16 +53,18 @@ def runs_summary(runs: Sequence[Mapping[str, Any]], home: Path) -> list[Text]:
     for run in runs:
         cells = {**run, **run_cells(run)}
         rows.append([cell or "-" for cell in (*map(cells.get, columns), _verdicts(run))])
+        go_on = printable(f"To go on: {command_line('resume', run['run'])}")  # never wrapped
         if run["problem"]:
             notes += paragraph(run["problem"], bullet="- ")
         elif run["state"] == "interrupted":
-            notes += paragraph(f"To go on: {command_line('resume', run['run'])}", bullet="- ")
+            notes.append(Text(f"- {go_on}"))
         elif total := run["extending_to"]:
             notes += paragraph(
                 f"The extension of {run['name']} to {total:,} generations is not finished, so its "
-                f"result is the earlier one. To go on: {command_line('resume', run['run'])}",
+                "result is the earlier one.",
                 bullet="- ",
             )
+            notes.append(Text(f"  {go_on}"))
     seen = paragraph(SEEN) if any(run["holdout_warnings"] for run in runs) else []
     return page(table(rows, left=True), seen, notes)
 

@@ -38,7 +38,8 @@ def monitor_summary(found: Monitor, report: Path | None) -> list[Text]:
 
 def monitor_facts(found: Monitor) -> dict[str, str]:
     which = f"member {found.member} of the front" if found.member else "the winner"
-    earlier = f", after {format_count(found.winners - 1, 'earlier winner')}" * (found.winners > 1)
+    before = found.winners - 1
+    earlier = f", after {format_count(before, 'earlier winner')}" if before else ""
     return {
         "Strategy": f"{found.strategy}, {which} in {found.run}{earlier}",
         "Data": found.source,

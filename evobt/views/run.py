@@ -234,11 +234,10 @@ def rule_facts(rules: Rules, params: Mapping[str, object]) -> dict[str, str]:
     """A discovery's candidate in words, since its genes say little."""
     if not rules.grammar:
         return {}
-    from optimizer.discovery.genome import Genomes
-    from optimizer.discovery.writing import describe
+    from optimizer.discovery.writing import describe_candidate
 
-    rule = Genomes(rules).rule(rules.encode(params))
-    return {"Rule": describe(rule, rules.grammar.original)} if rule else {}
+    rule = describe_candidate(rules, rules.encode(params))
+    return {"Rule": rule} if rule else {}
 
 
 def _discovered(run: Run) -> list[Text]:

@@ -45,8 +45,9 @@ def signal_blocks(found: AnySignal, verdict: str | None = None) -> list[dict[str
 
 def _account(found: Signal | PortfolioSignal, heading: dict[str, str]) -> list[dict[str, str]]:
     account, span = found.account, format_span(parse_timeframe(found.timeframe))
+    source = f"{found.source} (simulated)" if found.simulated else found.source
     setting = heading | {
-        "Data": f"{found.source}{' (simulated)' * found.simulated}, replayed from {found.start}",
+        "Data": f"{source}, replayed from {found.start}",
         "Last bar": f"{found.last_bar} ({span})",
         "Account": f"an equity of {account.equity:,.2f}, for which all units are sized",
     }

@@ -1,14 +1,18 @@
 """Text as lines for a terminal. No markup in it is read, and a long line is never cut."""
 
+from __future__ import annotations
+
 import re
 import textwrap
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING
 
 from rich.console import Console
-from rich.rule import Rule
-from rich.table import Column, Table
 from rich.text import Text
+
+if TYPE_CHECKING:
+    from rich.table import Table
 
 WIDTH = 80
 
@@ -54,6 +58,9 @@ def table(
 
     `groups` share out all columns but the first: equally, unless `sizes` says how many each has.
     """
+    from rich.rule import Rule
+    from rich.table import Table
+
     if groups:
         edges = accumulate(sizes or [(len(rows[0]) - 1) // len(groups)] * len(groups), initial=1)
         parts = ([row[first:end] for row in rows] for first, end in pairwise(edges))
@@ -76,6 +83,8 @@ def page(*blocks: Sequence[Text]) -> list[Text]:
 
 def _grid(rows: Sequence[Sequence[str]], left: int) -> Table:
     """The first `left` columns are aligned to the left, and the others to the right."""
+    from rich.table import Column, Table
+
     columns = (Column(justify="left" if n < left else "right") for n in range(len(rows[0])))
     grid = Table.grid(*columns, padding=_GAP)
     for row in rows:

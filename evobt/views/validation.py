@@ -4,14 +4,14 @@ from pathlib import Path
 
 from rich.text import Text
 
-from evobt.api.hints import command_line
+from evobt.api.hints import as_flag, command_line
 from evobt.views.format import format_count, format_seconds
 from evobt.views.run import SIMULATED, instrument_facts
 from evobt.views.terminal import facts, page, paragraph, printable, table
 from optimizer.storage.verdicts import RECORD, verdict_folder
 from optimizer.study import Solution
 from optimizer.validation.summary import LEGEND, Section, sections_of
-from optimizer.validation.validate import Validation
+from optimizer.validation.validate import Validation, ValidationOptions
 
 _COLOURS = {"edge": "green", "no edge": "red", "inconclusive": "yellow"}
 
@@ -45,8 +45,9 @@ def validation_summary(
         paragraph(SIMULATED, "yellow") if any(candles.simulated for candles in bars) else [],
     )
     if not details:
-        count = f"{format_count(len(validation.warnings), 'warning')} and " * bool(warnings)
-        again = command_line("validate", str(stored), "--details") if stored else "add --details"
+        count = f"{format_count(len(validation.warnings), 'warning')} and " if warnings else ""
+        words = [str(stored), "--details", *_chosen_flags(validation, solution)]
+        again = command_line("validate", *words) if stored else "add --details"
         more = Text(printable(f"For {count}the evidence: {again}"), "dim")
         return page(*verdict, [more, *facts({"Report": str(report)} if report else {})])
     return page(
@@ -56,6 +57,17 @@ def validation_summary(
         paragraph(LEGEND, "dim"),
         facts(setting),
     )
+
+
+def _chosen_flags(validation: Validation, solution: Solution) -> list[str]:
+    """Without them the command would be another validation, and replace this verdict."""
+    usual = ValidationOptions().for_study(solution.study)
+    chosen = {n: value for n, value in validation.options.items() if value != getattr(usual, n)}
+    if chosen.keys() & {"train", "step"}:  # which are read only together
+        chosen |= {name: validation.options[name] for name in ("train", "step")}
+    chosen["member"] = solution.member
+    given = (as_flag(n, value) for n, value in chosen.items() if value is not None)
+    return [word for each in given for word in each.split(" ", 1)]
 
 
 def _section(section: Section) -> list[Text]:

@@ -14,11 +14,12 @@ from backtest.signal_funnel import SignalBars
 from features.genes.domain import Domain
 from features.graph.node import walk
 from features.graph.tables import Picked
+from ohlcv.candles import Floats
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import format_duration
 from optimizer.discovered import Discovered
 from optimizer.discovery.excerpt import WIDTH, Excerpt
-from optimizer.discovery.genome import Rule
+from optimizer.discovery.genome import Genomes, Rule
 from optimizer.discovery.template import ATR_WINDOW
 from optimizer.holdout import Part
 from strategy.base import declared_genes
@@ -72,6 +73,12 @@ def describe(rule: Rule, original: str | None) -> str:
         exits.append(timed if name == "max_bars" else f"on a {name} of {value:g} ATR")
     leaving = f"; exit {' or '.join(exits)}" if exits else ""
     return f"{side} {f'when {entry}' if entry else 'always'}{mirror}{leaving}"
+
+
+def describe_candidate(rules: Rules, individual: Floats) -> str | None:
+    """None unless the rules are a discovery's, and a search could have tried these genes."""
+    rule = Genomes(rules).rule(individual) if rules.grammar else None
+    return describe(rule, rules.grammar.original) if rule and rules.grammar else None
 
 
 def write(rule: Rule | None, context: Context) -> Discovered:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from backtest.plots import PlotData
@@ -22,7 +23,7 @@ from backtest.plots.style import (
 )
 from backtest.tables import format_value
 from features.genes.domain import Domain
-from ohlcv.candles import Candles
+from ohlcv.candles import Candles, Floats
 from optimizer.pareto import Front
 from optimizer.plots.axes import Cell, grid, score_axis, score_format
 from optimizer.run import Split, results_of
@@ -53,13 +54,16 @@ def spread_chart(trials: pd.DataFrame, genes: Sequence[Domain]) -> Chart:
     """Where each generation's candidates lay in each gene's range. `trials` is as `Run.trials`."""
     last = int(trials["generation"].max()) if len(trials) else 0
     step = -(-last // MOST_GENERATIONS) or 1
-    generations = (trials["generation"] - 1) // step * step + 1
-    cells = [
-        _spread(gene, trials[f"param_{gene.name}"], generations, last)
-        for gene in genes
-        if gene.size > 1 and last
-    ]
-    return grid(cells)
+    genes = [gene for gene in genes if gene.size > 1 and last]
+    if not genes:
+        return grid([])
+    values = pd.DataFrame({gene.name: _places(gene, trials) for gene in genes})
+    grouped = values.groupby((trials["generation"] - 1) // step * step + 1)
+    quantiles = grouped.quantile(np.array([0.1, 0.5, 0.9]), interpolation="nearest")
+    x = quantiles.index.unique(0).tolist()
+    return grid(
+        [_spread(gene, x, quantiles[gene.name].to_numpy().reshape(-1, 3), last) for gene in genes]
+    )
 
 
 def front_chart(front: Front, x: int = 1, y: int = 0, *, member: int | None = None) -> Chart:
@@ -92,16 +96,21 @@ def front_chart(front: Front, x: int = 1, y: int = 0, *, member: int | None = No
     return chart(traces, 400, xaxis=score_axis(front.aims[x]), yaxis=score_axis(front.aims[y]))
 
 
-def _spread(gene: Domain, values: pd.Series[Any], generations: pd.Series[int], last: int) -> Cell:
-    room = 0.04 * (gene.high - gene.low)
-    axis: dict[str, Any] = {"range": [gene.low - room, gene.high + room]}
+def _places(gene: Domain, trials: pd.DataFrame) -> pd.Series[float]:
+    """On the gene's axis, where an option stands at its number."""
+    values = trials[f"param_{gene.name}"]
     if gene.options:
         places = {option: place for place, option in enumerate(gene.options)}
         values = values.map(places | {str(option): place for option, place in places.items()})
-        axis |= {"tickvals": [*places.values()], "ticktext": [plain_text(str(o)) for o in places]}
-    grouped = values.astype(float).groupby(generations)
-    low, median, high = (grouped.quantile(q, interpolation="nearest") for q in (0.1, 0.5, 0.9))
-    x = median.index.tolist()
+    return values.astype(float)
+
+
+def _spread(gene: Domain, x: list[int], quantiles: Floats, last: int) -> Cell:
+    """`quantiles` has the low, the median and the high of each generation in `x`."""
+    room, (low, median, high) = 0.04 * (gene.high - gene.low), quantiles.T
+    axis: dict[str, Any] = {"range": [gene.low - room, gene.high + room]}
+    if names := [plain_text(str(option)) for option in gene.options or ()]:
+        axis |= {"tickvals": [*range(len(names))], "ticktext": names}
     band = line(
         "Middle 80% of the candidates, by generation",
         x + x[::-1],
@@ -114,7 +123,7 @@ def _spread(gene: Domain, values: pd.Series[Any], generations: pd.Series[int], l
     middle = line("Median", x, numbers(median, 6), BLUE, marker={"size": 4})
     middle["mode"] = "lines+markers" if last <= _DOTTED else "lines"
     middle["hovertemplate"] = "Generation %{x}: %{y}<extra></extra>"
-    title = gene.name + " (bars)" * (gene.bar_length is not None)
+    title = gene.name if gene.bar_length is None else f"{gene.name} (bars)"
     return Cell(title, [band, middle], _whole(last), axis)
 
 

@@ -109,6 +109,9 @@ def _walk_forward(walk: Evidence) -> Section:
 
 
 def _genes_by_fold(folds: Sequence[Evidence]) -> list[Table]:
+    if any(fold.get("rule") for fold in folds):  # a discovery, whose genes say little
+        rules = ([f"{n}. {fold['rule'] or 'none'}"] for n, fold in enumerate(folds, 1))
+        return [[["Each fold's rule"], *rules]]
     names: Evidence = next((fold["params"] for fold in folds if fold["params"]), {})
     columns = [
         [

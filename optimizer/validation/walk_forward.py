@@ -21,6 +21,7 @@ from ohlcv.panel import Panel, each_symbol
 from ohlcv.support import limits
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import DAY, YEAR, format_duration
+from optimizer.discovery.writing import describe_candidate
 from optimizer.holdout import Part
 from optimizer.results import combine_results
 from optimizer.study import Study
@@ -49,6 +50,7 @@ class FoldResult:
     params: Mapping[str, Param] | None
     train: dict[str, Any]
     test: dict[str, Any]
+    rule: str | None = None  # a discovery's winner in words
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -180,12 +182,13 @@ def walk_forward(
     results, fitted = [], []
     with closing(searcher(tasks)) as outcomes:
         for done, (fold, outcome) in enumerate(zip(folds, outcomes, strict=True), 1):
-            params = (
-                None if outcome.winner is None else study.rules.decode(np.array(outcome.winner))
-            )
+            params = rule = None
+            if outcome.winner is not None:
+                winner = np.array(outcome.winner)
+                params, rule = study.rules.decode(winner), describe_candidate(study.rules, winner)
             train, _ = _replay(study, fold.train, outcome, {})
             test, *_ = [trader.trade(fold, outcome) for trader in traders]
-            results.append(FoldResult(params=params, train=train, test=test))
+            results.append(FoldResult(params=params, train=train, test=test, rule=rule))
             fitted += [] if outcome.sharpe is None else [outcome.sharpe]
             report(done, len(folds), outcome)
 

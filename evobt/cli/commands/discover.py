@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from evobt.cli import options
-from evobt.cli.commands.optimize import Out, Require, WarmStart, search_and_print
+from evobt.cli.commands.optimize import Out, Require, WarmStart
 from evobt.cli.flags import Flags, takes
 from evobt.cli.options import Text, Texts, flag
 
@@ -73,6 +73,7 @@ def discover(
     discovery. The run is stored like any other, with the strategy as discovered.py.
     """
     from evobt.api.discover import DEFAULTS, resolve_discovery, start_discovery
+    from evobt.cli.running import search_and_print
     from ohlcv.support.errors import InputError
     from optimizer.discovery.source import DiscoveryOptions
 

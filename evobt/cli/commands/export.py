@@ -3,8 +3,6 @@
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from evobt.cli import options
 from evobt.cli.console import print_json, print_lines, working
 from evobt.cli.flags import Flags, locate_run, parse_assignments, takes
@@ -12,9 +10,6 @@ from evobt.cli.options import flag
 from evobt.views.terminal import facts, page, paragraph
 from ohlcv.support.errors import InputError
 
-Folder = Annotated[
-    str | None, typer.Argument(metavar="RUN", help="A run's folder, or its name in `runs`.")
-]
 To = Annotated[str | None, flag("--to", "freqtrade|pine", "The tool to write the strategy for.")]
 Out = Annotated[str | None, flag("--out", "FILE", "A file, or a folder.", "the current folder")]
 Strategy = Annotated[
@@ -28,7 +23,7 @@ Slots = Annotated[
 @takes(last=[options.files, options.ticker, options.costs, options.instrument, options.reading])
 def export(
     flags: Flags,
-    run: Folder = None,
+    run: options.OptionalRun = None,
     to: To = None,
     out: Out = None,
     member: options.Member = None,

@@ -17,12 +17,6 @@ Train = Annotated[
     ),
 ]
 End = Annotated[str | None, flag("--to", "DATE", "Refit as if the bars ended on this date.")]
-Objective = Annotated[
-    list[str] | None,
-    flag(
-        "--objective", "FILE.py:function", "The run's own objective, if it has moved. It repeats."
-    ),
-]
 Out = Annotated[
     str | None, flag("--out", "DIR", "The new run's folder.", "a new one beside the old run")
 ]
@@ -37,7 +31,7 @@ def refit(
     universe: options.Universe = None,
     others: options.Others = None,
     strategy: options.StrategyAgain = None,
-    objective: Objective = None,
+    objective: options.ObjectiveAgain = None,
     end: End = None,
     closed: options.Closed = False,
     out: Out = None,

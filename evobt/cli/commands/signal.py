@@ -5,16 +5,11 @@ from __future__ import annotations
 from pathlib import Path
 from typing import Annotated
 
-import typer
-
 from evobt.cli import options
 from evobt.cli.console import print_json, print_lines, working
 from evobt.cli.flags import Flags, locate_run, parse_assignments, takes
 from ohlcv.support.errors import InputError
 
-Folder = Annotated[
-    str | None, typer.Argument(metavar="RUN", help="A run's folder, or its name in `runs`.")
-]
 Run = Annotated[str | None, options.flag("--run", "DIR", "The same as RUN.")]
 Strategy = Annotated[
     str | None,
@@ -33,7 +28,7 @@ Slots = Annotated[
 @takes(last=[options.ticker, options.costs, options.instrument, options.reading])
 def signal(
     flags: Flags,
-    folder: Folder = None,
+    folder: options.OptionalRun = None,
     run: Run = None,
     member: options.Member = None,
     data: options.LatestBars = None,
@@ -69,9 +64,9 @@ def signal(
             found = find_signal(record, given, member=member, closed=closed)
             verdict = describe_verdict(stored_member(record, member))
         elif not strategy or member is not None:
+            other = " Or give --strategy with --params." if member is None else ""
             raise InputError(
-                "signal needs a run's winner. Name its folder, as RUN or --run DIR."
-                + " Or give --strategy with --params." * (member is None)
+                f"signal needs a run's winner. Name its folder, as RUN or --run DIR.{other}"
             )
         else:
             settings, verdict = flags.settings(), None

@@ -1,4 +1,4 @@
-"""The `ui` command."""
+"""`evobt ui`"""
 
 from typing import Annotated
 

@@ -4,6 +4,7 @@ import html
 import json
 import shlex
 from dataclasses import replace
+from html import unescape
 from pathlib import Path
 
 import numpy as np
@@ -149,6 +150,14 @@ def test_an_interrupted_discovery_resumes_to_the_same_file(run, file):
 def test_each_fold_discovers_again_and_tuning_the_file_proves_nothing(run, file):
     validation = evobt.validate(run.folder, folds=2, engine="numba")
     assert (validation.verdict, validation.searches) == ("edge", 2)
+    rules = [fold["rule"] for fold in validation.walk_forward["folds"]]
+    assert all(rule.startswith(("Long when", "Short when")) for rule in rules)
+    page = evobt.report(run.folder, heatmaps=[]).path.read_text("utf-8")
+    page = unescape(page[: page.index("</main>")])
+    assert all(
+        text in page for text in (f"1. {rules[0]}", f"2. {rules[1]}", run.strategies[0].rule)
+    )
+    assert not any(gene in page for gene in (">condition_1<", ">condition_1_is<", "--heatmap"))
 
     tuned = evobt.optimize(run.strategy_file, file, **QUICK | {"population": 16, "generations": 1})
     judged = evobt.validate(tuned, folds=2, engine="numba")

@@ -106,6 +106,8 @@ def test_the_verdict_takes_a_dozen_lines_and_says_where_the_rest_is(cli, searche
     assert len([line for line in outcome.out.splitlines() if line]) <= 13
     assert "validate run --details" in outcome.out
     assert (stored.rule, stored.searches, stored.luck["planned"]) == (2, 5, 999)
+    chosen = "--permutations 3 --folds 2 --rolling --seed 1"
+    assert f"validate run --details {chosen}\n" in cli(f"validate run {chosen}").out
 
 
 def test_the_details_give_the_verdict_and_then_the_evidence(cli, searched):
