@@ -112,7 +112,7 @@ def plot_prices(results: Sequence[Result], symbol: str) -> Figure:
     if own[0].symbols:
         raise _no_symbol(symbol, own[0].symbols)
     rules, individual = rules_of(own[0])
-    data = PlotData(rules, bars_of(own[-1]), individual, own[0], *own[1:])
+    data = PlotData(rules, bars_of(own[-1]), individual, own[0], own[1] if own[1:] else None)
     names = data.members or [*name_symbols([own[0].source]), *own[0].fills["symbol"][:1]]
     if symbol not in names and not results[0].symbols:
         raise _no_symbol(symbol, names)

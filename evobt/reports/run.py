@@ -107,9 +107,10 @@ def _page(
     rules, run, validation = study.rules, read_run(folder), _validation(folder, member)
     if finished:
         split, at_defaults = Split(finished.train, finished.holdout), finished.defaults
+        plot_data = plots.plot_data_of(rules, study.symbols, split, finished.buy_and_hold)
     else:
         split, at_defaults = replay_on(study, solution.winner), replay_on(study, rules.defaults)
-    plot_data = plots.plot_data_of(rules, study.symbols, split, finished and finished.buy_and_hold)
+        plot_data = plots.plot_data_of(rules, study.symbols, split)
     defaults = plots.plot_data_of(rules, study.symbols, at_defaults)
     baseline = defaults_heading(rules)
     columns = {

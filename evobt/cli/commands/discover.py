@@ -6,8 +6,8 @@ from typing import Annotated
 from typer import Option
 
 from evobt.cli import options
-from evobt.cli.commands.optimize import Out, Require, WarmStart
-from evobt.cli.flags import Flags, takes
+from evobt.cli.commands.optimize import Out, Require, WarmStart, takes_a_search
+from evobt.cli.flags import Flags
 from evobt.cli.options import Text, Texts, flag
 
 _FAMILIES = (
@@ -37,14 +37,7 @@ MinTrades = Annotated[
 ]
 
 
-@takes(
-    options.files,
-    options.ticker,
-    options.trading,
-    options.costs,
-    options.search,
-    last=[options.instrument, *options.HARDWARE, options.reading],
-)
+@takes_a_search
 def discover(
     flags: Flags,
     population: Population = None,

@@ -18,8 +18,7 @@ Out = Annotated[
     str | None, flag("--out", "DIR", "The run's folder, new or empty.", "a new one under runs")
 ]
 
-
-@takes(
+takes_a_search = takes(
     options.files,
     options.ticker,
     options.trading,
@@ -27,6 +26,9 @@ Out = Annotated[
     options.search,
     last=[options.instrument, *options.HARDWARE, options.reading],
 )
+
+
+@takes_a_search
 def optimize(
     flags: Flags,
     require: Require = None,
