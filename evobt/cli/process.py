@@ -9,7 +9,12 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
+from importlib import import_module
+from importlib.util import find_spec
+from types import ModuleType
 
+# DEAP imports the first for hypervolumes, and numba the second for a file of settings.
+_SELDOM_USED = ("moocore", "yaml")
 _MANY_MODULES = 50  # imported between two collections
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # as in glibc's malloc.h
 _MEBIBYTE = 1 << 20
@@ -18,9 +23,29 @@ _MEBIBYTE = 1 << 20
 def run_as_process(command: Callable[[], int]) -> int:
     # Or pydantic would look through every installed package for its plugins.
     os.environ.setdefault("PYDANTIC_DISABLE_PLUGINS", "1")
+    for name in _SELDOM_USED:
+        _defer_import(name)
     _tune_gc()
     _reuse_freed_memory()
     return _in_large_frame(command)
+
+
+def _defer_import(name: str) -> None:
+    """`import name` gives a stand-in, until the first use of one imports the module itself.
+
+    importlib's `LazyLoader` will not do: an `import` statement is enough to set it off.
+    """
+    if name in sys.modules or (spec := find_spec(name)) is None:
+        return
+
+    def forward(attribute: str) -> object:
+        if sys.modules.get(name) is stand_in:
+            sys.modules.pop(name, None)
+        vars(stand_in).update(vars(module := import_module(name)))
+        return getattr(module, attribute)
+
+    stand_in = sys.modules[name] = ModuleType(name)
+    vars(stand_in).update(__spec__=spec, __file__=spec.origin, __getattr__=forward)
 
 
 def _tune_gc() -> None:

@@ -54,7 +54,7 @@ def test_a_numba_search_never_imports_torch_and_survives_an_ascii_console():
     )
     assert done.returncode == 0
     assert "numba" in imports(done.stderr)
-    assert not imports(done.stderr) & {"torch", "plotly"}
+    assert not imports(done.stderr) & {"torch", "plotly", "moocore", "yaml"}
     assert b" optimizer.validation.validate" not in done.stderr
     assert rb"\u65e5\u672c" in done.stdout
     assert Path("日本", "best.json").is_file()

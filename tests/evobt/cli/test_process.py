@@ -3,6 +3,10 @@
 import subprocess
 import sys
 
+import pytest
+
+from evobt.cli.process import _defer_import
+
 PROGRAM = """
 import gc, sys, types, weakref
 from evobt.cli.process import run_as_process
@@ -32,3 +36,27 @@ def test_the_collector_spares_the_libraries_and_loses_no_garbage(pytestconfig):
     command = [sys.executable, "-c", PROGRAM]
     done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
     assert (done.returncode, done.stderr) == (7, "")
+
+
+@pytest.mark.parametrize(
+    "use", ["early.VALUE", "from seldom import VALUE", "import seldom.part", "from seldom import *"]
+)
+def test_a_deferred_package_is_imported_once_at_its_first_use(use, tmp_path, monkeypatch, capsys):
+    (tmp_path / "seldom").mkdir()
+    (tmp_path / "seldom" / "__init__.py").write_text("print('ran')\nfrom .part import VALUE")
+    (tmp_path / "seldom" / "part.py").write_text("VALUE = 7")
+    monkeypatch.syspath_prepend(tmp_path)
+    try:
+        _defer_import("seldom")
+        _defer_import("not_installed")
+        exec("import seldom as early", names := {})
+        assert not capsys.readouterr().out
+        exec(use, names)
+        assert capsys.readouterr().out == "ran\n"
+        assert names["early"].VALUE == sys.modules["seldom"].part.VALUE == 7
+        assert names.get("VALUE") == (7 if use.startswith("from") else None)
+        assert not capsys.readouterr().out
+        assert "not_installed" not in sys.modules
+    finally:
+        sys.modules.pop("seldom", None)
+        sys.modules.pop("seldom.part", None)
