@@ -22,6 +22,7 @@ from ohlcv.panel import check_size
 from ohlcv.readers.bars import NoBarsError, read_table
 from ohlcv.readers.files import File, find_paths, open_files, opening
 from ohlcv.readers.formats.frames import read_frame
+from ohlcv.readers.layout.column_names import words
 from ohlcv.readers.read import is_meant_as_data, join_readings, open_table
 from ohlcv.readers.reading import Reading, ReadOptions
 from ohlcv.readers.split import split_tickers
@@ -165,6 +166,7 @@ class _Universe:
         }
         if (empty := sorted(set(self.empty) - symbols.keys())) and self.only is None:
             notify(f"{self.name} has symbols with no bars, which are left out: {name_some(empty)}.")
+        self._note_spellings()
         notify_grouped(self.notices, what="files")
         sources = {name: symbol.source for name, symbol in symbols.items()}
         notify_grouped({name: symbol.notices for name, symbol in symbols.items()}, sources)
@@ -238,6 +240,16 @@ class _Universe:
             symbol.readings.append(reading)
             symbol.notices += found.notices
             self._count(rows=len(reading.times))
+
+    def _note_spellings(self) -> None:
+        spellings: dict[tuple[str, ...], list[str]] = {}
+        for ticker in sorted(self.tickers):
+            spellings.setdefault(words(ticker), []).append(ticker)
+        if alike := [" and ".join(map(repr, each)) for each in spellings.values() if each[1:]]:
+            notify(
+                f"{self.name} has tickers that differ only in case or punctuation, and each is a "
+                f"symbol of its own: {name_some(alike)}. If they are one, write them alike."
+            )
 
     def _join(self, name: str, symbol: _Symbol) -> Candles:
         with _working_on(name, symbol):

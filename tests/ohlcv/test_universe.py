@@ -205,6 +205,15 @@ def test_prices_that_are_derived_from_a_tickers_are_no_second_ticker(other):
     assert open_candles(table).columns["open"] == pytest.approx(BARS["AAA"]["Open"])
 
 
+def test_a_ticker_that_is_written_in_two_ways_gets_a_notice():
+    with collecting() as notices:
+        assert list(opened(long({"AAA": BARS["AAA"][:30], "aaa": BARS["AAA"][30:]}))) == [
+            "AAA",
+            "aaa",
+        ]
+    assert any("a symbol of its own: 'AAA' and 'aaa'" in text for text in notices)
+
+
 def test_an_account_says_if_only_some_symbols_times_are_read_as_ends():
     busy = walk(sessions(DAYS[:5], "9h35min", "16h", "5min"))
     thin = walk(sessions(DAYS[:5], "9h40min", "15h55min", "5min"), 1)
@@ -222,7 +231,11 @@ def test_an_account_says_if_only_some_symbols_times_are_read_as_ends():
 
 @pytest.mark.parametrize(
     ("make", "units"),
-    [(folder, "-,USD,USD,USD,USD,shares"), (lambda: saved(long()), "-,-,-,-,-,-,-")],
+    [
+        (folder, "-,USD,USD,USD,USD,shares"),
+        (lambda: saved(long()), "-,-,-,-,-,-,-"),
+        (lambda: saved(flat()), "-" + ",USD" * 20),
+    ],
 )
 def test_a_row_of_units_names_no_ticker(make, units):
     source = make()

@@ -26,8 +26,11 @@ class NoSuchTickerError(InputError):
 
 def column_tickers(table: Table) -> tuple[Row, Row]:
     """Each column's ticker, empty if all share the column, and its label without the ticker."""
-    labels = table.labels or []
-    return (table.tickers, labels) if table.tickers else _in_labels(labels)
+    owners, rests = _in_labels(labels := table.labels or [])
+    # Below labels that name several tickers, a second header has only their units.
+    if table.tickers and len(set(filter(None, owners))) < 2:
+        return table.tickers, labels
+    return owners, rests
 
 
 def find_ticker_column(texts: Sequence[Cells], doubtful: int, times: Sequence[Cells]) -> int | None:
