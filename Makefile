@@ -13,8 +13,9 @@ setup: .venv/installed
 # The tools in which exported strategies are tested. Neither is part of evobt.
 peers: .peers/freqtrade/installed .peers/pinets/installed
 
+# Three processes keep two cores busy, since tests also wait for servers, browsers and the disk.
 test: setup peers
-	REQUIRE_PEERS=1 $(BIN)/python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+	REQUIRE_PEERS=1 $(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: setup
 	$(BIN)/ruff check .

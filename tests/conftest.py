@@ -31,8 +31,15 @@ def pytest_configure(config):
         if not sys.flags.utf8_mode:
             raise pytest.UsageError("On Windows, run the tests with: python -X utf8 -m pytest")
         os.environ["PYTHONUTF8"] = "1"
-    # Test processes share the cores, and torch's idle threads would spin on them.
+    # Test processes share the cores, and the idle threads of torch and numpy would spin on them.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    # Tests start many programs, and with no bytecode each would compile the source again.
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
+    sys.dont_write_bytecode = False
+    # No test speaks TLS, yet each client would read a file of certificates. It reads no folder.
+    os.environ.pop("SSL_CERT_FILE", None)
+    os.environ["SSL_CERT_DIR"] = str(ROOT / "tests")
     # A shell's background job ignores Ctrl-C, and so would every program that a test starts.
     signal.signal(signal.SIGINT, signal.default_int_handler)
     os.environ["TRITON_CACHE_DIR"] = str(ROOT / ".engine_cache" / "triton")

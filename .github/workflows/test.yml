@@ -40,7 +40,7 @@ jobs:
         if: runner.os == 'Linux'
         run: ruff check . && ruff format --check . && mypy && lint-imports
       - name: Test
-        run: python -X utf8 -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+        run: python -X utf8 -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
       - name: Use the wheel outside the checkout
         if: ${{ !cancelled() }}
         run: python .ci/install.py
@@ -56,7 +56,7 @@ jobs:
           python-version: "3.14" # the newest for which there is a Ray, which the tests need
       - run: python -m pip install --editable ".[dev,ccxt]"
       - run: python -m playwright install --with-deps chromium
-      - run: python -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+      - run: python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
 
   newest-python:
     name: The main job on the newest Python

@@ -54,7 +54,8 @@ def app(start_app):
 def browser():
     expect.set_options(timeout=PATIENCE)
     with sync_playwright() as playwright:
-        path = shutil.which("chromium")  # without it, Playwright takes the one that it installed
+        # The first builds no window for each test. With neither, Playwright takes its own.
+        path = shutil.which("chromium-headless-shell") or shutil.which("chromium")
         try:
             chromium = playwright.chromium.launch(executable_path=path, args=_FLAGS)
         except Error as error:

@@ -17,6 +17,7 @@ import uvicorn
 from evobt.web.server import HOST, create_app
 
 CLI = Path(__file__).resolve().parents[3] / "cli.py"
+_CLIENT = {"timeout": 120, "trust_env": False, "verify": False}  # which loads no certificates
 
 
 class RefusedError(Exception):
@@ -40,7 +41,7 @@ class App:
         self._server = uvicorn.Server(config)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
-        self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
+        self.http = httpx.Client(base_url=self.url, **_CLIENT)
 
     def stop(self):
         self.http.close()
@@ -97,7 +98,7 @@ class AppProcess(App):
             self.process.kill()
             raise RuntimeError(f"evobt ui did not start:\n{self.errors}")
         self.url, self.port = found[0], int(found[1])
-        self.http = httpx.Client(base_url=self.url, timeout=120, trust_env=False)
+        self.http = httpx.Client(base_url=self.url, **_CLIENT)
 
     @property
     def errors(self):
