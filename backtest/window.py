@@ -92,6 +92,11 @@ def own_windows(panel: Panel, window: Window) -> dict[str, Window]:
     return windows
 
 
+def each_window(candles: Candles, window: Window) -> list[Window]:
+    """A window for each of `each_symbol`."""
+    return list(own_windows(candles, window).values()) if isinstance(candles, Panel) else [window]
+
+
 def _count_before(candles: Candles, instant: int, moment: Moment | None) -> int:
     """The bars before an instant. A date selects bars of a day or more by their trading dates."""
     by_date = type(_parse(moment)) is date

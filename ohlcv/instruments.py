@@ -26,6 +26,11 @@ class Instrument:
         """Those of the data that it reads."""
         return tuple(name for name in (self.spread, self.funding) if isinstance(name, str))
 
+    @property
+    def has_costs(self) -> bool:
+        """Whether a fill pays anything on its terms."""
+        return bool(self.fee_per_unit or self.min_fee or self.spread or self.slippage_ticks)
+
     def to_dict(self) -> dict[str, float | str]:
         """The keys that differ from their defaults."""
         values = ((each, getattr(self, each.name)) for each in fields(self))

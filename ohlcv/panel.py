@@ -74,6 +74,12 @@ def each_symbol(candles: Candles) -> list[Candles]:
     return list(candles.members.values()) if isinstance(candles, Panel) else [candles]
 
 
+def traded_symbols(symbols: Mapping[str, Candles]) -> Mapping[str, Candles]:
+    """The bars that have prices, by name: a portfolio's members, or else these."""
+    first = next(iter(symbols.values()), None)
+    return first.members if isinstance(first, Panel) else symbols
+
+
 def join(symbols: Mapping[str, Candles], source: str | None = None) -> Panel:
     """Bars of one length. Those of a day or more are joined by their trading dates."""
     members = dict(sorted(symbols.items()))

@@ -26,6 +26,11 @@ class Part(NamedTuple):
         """All that the search gets of the bars."""
         return self.candles.head(self.train.last + 1)
 
+    @property
+    def whole(self) -> Window:
+        """The training and the held-out bars together."""
+        return Window(self.train.first, (self.held or self.train).last)
+
 
 def split_window(window: Window, holdout: float) -> tuple[Window, Window | None]:
     """The training bars, and the held-out bars that follow them."""

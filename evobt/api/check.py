@@ -11,7 +11,7 @@ from backtest.window import Moment
 from evobt.api.inputs import Data, Inputs, Sources, Symbols, make_costs, resolve
 from ohlcv.instrument_tables import InstrumentSpec, read_instruments
 from ohlcv.loader import DataSpec
-from ohlcv.panel import Panel
+from ohlcv.panel import traded_symbols
 from ohlcv.support.notices import collecting
 from optimizer.audit import Finding, audit_symbols
 from optimizer.overrides import override_genes
@@ -96,12 +96,11 @@ def check_inputs(inputs: Inputs, genes: Mapping[str, object] | None, costs: Cost
     with collecting() as notices:
         rules = inputs.rules if genes is None else override_genes(inputs.rules, genes)
         found = audit_symbols(rules, symbols, start=sources.start, end=sources.end, costs=costs)
-    if isinstance(first := next(iter(symbols.values())), Panel):
-        symbols = dict(first.members)
+    traded = traded_symbols(symbols)
     return Check(
         strategy=rules.name,
-        sources={name: candles.source for name, candles in symbols.items()},
-        simulated=any(candles.simulated for candles in symbols.values()),
+        sources={name: candles.source for name, candles in traded.items()},
+        simulated=any(candles.simulated for candles in traded.values()),
         faults=tuple(finding for finding in found if finding.fault),
         remarks=tuple(finding for finding in found if not finding.fault),
         notices=tuple(dict.fromkeys([*inputs.notices, *notices])),

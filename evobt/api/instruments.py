@@ -17,7 +17,7 @@ from ohlcv.candles import Candles
 from ohlcv.instrument_tables import Instruments
 from ohlcv.instruments import Instrument, InstrumentColumns, plain
 from ohlcv.loader import RESAMPLED
-from ohlcv.panel import Panel, each_symbol
+from ohlcv.panel import Panel, traded_symbols
 from ohlcv.quality.terms import check_terms, point_of, unused_spread
 from ohlcv.support.notices import grouping, name_some, notify
 from strategy.rules import Rules
@@ -43,8 +43,9 @@ def attach_instruments(
 
 def note_default_rates(symbols: Mapping[str, Candles], costs: Costs) -> None:
     """Whoever gives a broker's costs seldom means to pay the default ones as well."""
-    traded = (each for candles in symbols.values() for each in each_symbol(candles))
-    if (first := next((each for each in traded if _has_costs(each.instrument)), None)) is None:
+    traded = traded_symbols(symbols).values()
+    first = next((each for each in traded if each.instrument and each.instrument.has_costs), None)
+    if first is None:
         return
     fee = costs.fee_bp == Costs.fee_bp and None in (costs.maker_fee_bp, costs.taker_fee_bp)
     at_default = {"fee_bp": fee, "slippage_bp": costs.slippage_bp == Costs.slippage_bp}
@@ -100,10 +101,6 @@ def _lots(name: str, candles: Candles, window: Window) -> dict[str, tuple[Instru
     if not (own and own.lot and len(closes)):
         return {}
     return {name: (own, own.lot * own.multiplier * float(np.median(closes)))}
-
-
-def _has_costs(own: Instrument | None) -> bool:
-    return bool(own and (own.fee_per_unit or own.min_fee or own.spread or own.slippage_ticks))
 
 
 def note_unused_spread(candles: Candles) -> None:

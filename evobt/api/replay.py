@@ -73,9 +73,8 @@ class Replay:
         result = backtest()
         if run:
             first, last = run.train
-            if instant_of(result.start) <= instant_of(last) and instant_of(first) <= instant_of(
-                result.end
-            ):
+            start, end = instant_of(result.start), instant_of(result.end)
+            if start <= instant_of(last) and instant_of(first) <= end:
                 notify(
                     f"These parameters were picked for doing well from {first} to {last}. This "
                     "window overlaps those dates, so its figures flatter them."

@@ -13,7 +13,7 @@ from evobt.api.inputs import Data, Sources, Symbols, check_progress, data_spec
 from evobt.api.runs import names_files, open_run
 from ohlcv.candles import Candles
 from ohlcv.loader import DataSpec
-from ohlcv.panel import Panel
+from ohlcv.panel import Panel, traded_symbols
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
 from optimizer.discovery.algorithm import algorithm_for
@@ -172,7 +172,7 @@ def _restore_study(
                 n: bars.spec for n, bars in (symbol.bars.members or {name: symbol.bars}).items()
             }
         else:
-            traded = candles.members if isinstance(candles, Panel) else {name: candles}
+            traded = traded_symbols({name: candles})
             specs |= {n: None if given.data is None else data_spec(b) for n, b in traded.items()}
     others = {name: data_spec(each) for name, each in (given.others or {}).items()}
     return replace(

@@ -6,9 +6,9 @@ import numpy as np
 
 from backtest.open_trades import untouched
 from backtest.readings import Readings
-from backtest.window import own_windows
+from backtest.window import each_window
 from ohlcv.candles import Floats
-from ohlcv.panel import Panel, each_symbol
+from ohlcv.panel import each_symbol
 
 _LASTING = ("account.equity", "account.drawdown", "last_trade.losing_streak", "last_trade.profit")
 
@@ -33,9 +33,8 @@ class AccountHistory:
 
     @cached_property
     def _figures(self) -> list[tuple[dict[str, Floats], int]]:
-        readings, windows = self._readings, [self._readings.window]
-        if isinstance(readings.candles, Panel):
-            windows = list(own_windows(readings.candles, readings.window).values())
+        readings = self._readings
+        windows = each_window(readings.candles, readings.window)
         figures = []
         for symbol, (own, length) in enumerate(zip(windows, self.lengths.tolist(), strict=True)):
             bars = np.arange(length).clip(own.first, own.last)

@@ -3,7 +3,6 @@
 import math
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
@@ -77,18 +76,16 @@ def check_symbols(sample: Sample) -> Iterator[Finding]:
 
 def check_slots(sample: Sample) -> list[Finding]:
     """With the first individual that trades, which is the defaults if they do."""
-    if not isinstance(panel := sample.candles, Panel):
-        replays = islice(sample.replays(), sample.rules.needs_account)
-        return [cut for _, replay in replays if (cut := _check_cuts(sample, replay.trades))]
-    return [
-        finding
-        for individual, replay in islice(sample.replays(), 1)
-        for finding in (
-            _check_names(sample, panel, individual, replay),
-            _check_money(sample, panel, individual, replay) or _check_cuts(sample, replay.trades),
-        )
-        if finding
-    ]
+    if not sample.rules.needs_account and not isinstance(sample.candles, Panel):
+        return []
+    if (first := next(sample.replays(), None)) is None:
+        return []
+    individual, replay = first
+    names = money = None
+    if isinstance(panel := sample.candles, Panel):
+        names = _check_names(sample, panel, individual, replay)
+        money = _check_money(sample, panel, individual, replay)
+    return [finding for finding in (names, money or _check_cuts(sample, replay.trades)) if finding]
 
 
 def _check_names(

@@ -137,9 +137,8 @@ def _excerpt_of(original: Loaded, bar_length: int) -> tuple[str, Excerpt]:
                 copy = trace_for(_load(code.file("", name, ()), code, name), bar_length)
         except InputError:
             copy = None
-        custom = any(
-            call.custom for call in calls(rules.roots)
-        )  # whose digest has its module's name
+        # The digest of a user's function has its module's name, which the copy changes.
+        custom = any(call.custom for call in calls(rules.roots))
         if copy and (custom or copy.digest == rules.digest) and copy.genes == rules.genes:
             return name, code
     raise InputError(

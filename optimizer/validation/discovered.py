@@ -52,15 +52,11 @@ def judge_origin(verdict: Verdict, study: Study) -> Verdict:
 
     Bars are compared by time alone, since markets move together.
     """
+    spans = [p.candles.times[[p.whole.first, p.whole.last]].tolist() for p in study.parts.values()]
     for origin in study.rules.origins:
-        if any(_overlaps(origin, study, name) for name in study.parts):
+        if any(origin.overlaps(*span) for span in spans):
             return _withheld(verdict, origin)
     return verdict
-
-
-def _overlaps(origin: Origin, study: Study, symbol: str) -> bool:
-    candles, train, held = study.parts[symbol]
-    return origin.overlaps(*candles.times[[train.first, (held or train).last]].tolist())
 
 
 def _withheld(verdict: Verdict, origin: Origin) -> Verdict:

@@ -7,8 +7,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ohlcv.candles import Candles
-from ohlcv.panel import Panel, each_symbol
+from ohlcv.panel import each_symbol, traded_symbols
 from optimizer.options import SearchOptions
 from optimizer.storage.bars import instant_of
 from optimizer.storage.folder import RUN
@@ -137,15 +136,13 @@ def count_attempts(
 
 def _extent(study: Study) -> tuple[int, int]:
     parts = list(study.parts.values())
-    last = max(int(part.candles.times[(part.held or part.train).last]) for part in parts)
+    last = max(int(part.candles.times[part.whole.last]) for part in parts)
     return int(parts[0].candles.times[0]), last
 
 
 def _other_symbols(run: RunRecord, study: Study) -> frozenset[str] | None:
     """A run's symbols, unless they are the study's. A lone one has been known by its prices."""
-    ours: dict[str, Candles] = {}
-    for name, candles in study.symbols.items():
-        ours |= candles.members if isinstance(candles, Panel) else {name: candles}
+    ours = traded_symbols(study.symbols)
     prints = {bars.fingerprint for bars in run.traded}
     same = len(ours) == len(run.traded) and (
         len(ours) == 1

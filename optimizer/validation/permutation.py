@@ -59,10 +59,7 @@ class Traded:
 
     def __init__(self, study: Study) -> None:
         self._rules = at_next_open(study.rules)
-        bars = {
-            name: (part.candles, Window(part.train.first, (part.held or part.train).last))
-            for name, part in study.parts.items()
-        }
+        bars = {name: (part.candles, part.whole) for name, part in study.parts.items()}
         self._replays = Replays(self._rules, list(bars.values()), study.costs)
         self._timing, self.years = Timing(self._rules, study.costs, bars), self._replays.years
 

@@ -17,7 +17,7 @@ import numpy as np
 from backtest.window import Window
 from features.graph.tables import calls
 from ohlcv.candles import Candles
-from ohlcv.panel import each_symbol
+from ohlcv.panel import traded_symbols
 from ohlcv.support.notices import notify, withholding
 from optimizer.discovery.algorithm import algorithm_for
 from optimizer.evaluators.factory import open_evaluator
@@ -91,7 +91,7 @@ def _lanes(study: Study, evaluator: FailoverEvaluator) -> int:
     A user's own functions need not be safe in threads, and a time limit would buy less.
     """
     options, (worker, *others) = study.options, evaluator.reports
-    bars = sum(len(each) for candles in study.symbols.values() for each in each_symbol(candles))
+    bars = sum(map(len, traded_symbols(study.symbols).values()))
     users_code = any(call.custom for call in calls(study.rules.roots)) or not all(
         isinstance(each.measure, str) for each in options.ranking.objectives
     )

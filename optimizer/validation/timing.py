@@ -24,7 +24,7 @@ import pandas as pd
 from backtest.broker.state import terms_of
 from backtest.costs import Costs
 from backtest.records import FillKind, Reason, Replay
-from backtest.window import Window, own_windows
+from backtest.window import Window, each_window
 from ohlcv.candles import Candles, Floats, Integers
 from ohlcv.panel import Panel, each_symbol
 from strategy.rules import Rules
@@ -66,7 +66,7 @@ class _Account:
         self, rules: Rules, costs: Costs, candles: Candles, window: Window, periods: Integers
     ) -> None:
         symbols, panel = each_symbol(candles), candles if isinstance(candles, Panel) else None
-        windows = list(own_windows(panel, window).values()) if panel else [window]
+        windows = each_window(candles, window)
         places = list(panel.places.values()) if panel else [np.arange(len(candles))]
         spans = [slice(own.first, max(own.first, own.last + 1)) for own in windows]
         starts = np.cumsum([0, *(span.stop - span.start for span in spans)])
@@ -100,24 +100,23 @@ class _Account:
         weights *= self._prices
         since = min((window.first for window, _ in replays), default=0)
         # A symbol's own mean weight would also take out much of a slow signal that ranks symbols.
-        several = len(self._spans) > 1
-        if several:
-            weights -= self._mean_so_far(weights, since)
-        weights *= self._scales
+        if len(self._spans) > 1:
+            weights = self._less_mean_so_far(weights, since) * self._scales
+        else:
+            weights = self._less_mean_so_far(weights * self._scales, since)
         for span in self._spans:
             own = weights[:, span.start + np.searchsorted(self._bars[span], since) : span.stop]
             if own.size:
-                own[:] = hedged(own if several else less_mean_so_far(own))
+                own[:] = hedged(own)
         earned: Floats = np.einsum("ij,ij->j", weights, self._moves) - paid * self._scales
         return earned
 
-    def _mean_so_far(self, weights: Floats, since: int) -> Floats:
-        """Over all symbols, on the account's earlier bars from `since` on."""
+    def _less_mean_so_far(self, weights: Floats, since: int) -> Floats:
+        """The mean is over all symbols, on the account's earlier bars from `since` on."""
         later, counted = self._bars + 1, self._bars >= since
         counts = np.bincount(later, counted).cumsum().clip(min=1)
-        return np.stack(
-            [(np.bincount(later, row).cumsum() / counts)[self._bars] for row in weights]
-        )
+        means = [(np.bincount(later, row).cumsum() / counts)[self._bars] for row in weights]
+        return weights - np.stack(means)
 
     def _add(self, window: Window, replay: Replay, units: Floats, paid: Floats) -> None:
         """The units held over each leg and the costs, both over the equity at the close before."""
@@ -152,12 +151,6 @@ def _inverse_volatility(moves: Floats) -> Floats:
     recent = earlier.ewm(span=_VOLATILITY_BARS, min_periods=_VOLATILITY_BARS // 4).mean()
     volatility = np.asarray(np.maximum(recent, _QUIETEST * earlier.expanding().mean()))
     return 1 / np.where(volatility > 0, volatility, np.inf)
-
-
-def less_mean_so_far(weights: Floats) -> Floats:
-    surprises = weights.copy()
-    surprises[:, 1:] -= weights[:, :-1].cumsum(axis=1) / np.arange(1, weights.shape[1])
-    return surprises
 
 
 def hedged(weights: Floats) -> Floats:

@@ -18,7 +18,7 @@ import pandas as pd
 
 from backtest.window import Window
 from ohlcv.candles import COLUMNS, Candles
-from ohlcv.panel import Panel, each_symbol
+from ohlcv.panel import Panel, traded_symbols
 from ohlcv.support import limits
 from ohlcv.support.errors import InputError
 from optimizer.holdout import Part
@@ -160,7 +160,7 @@ def decide(
     parts, folds = cut_folds(study, options, rules.warmup)
     usable = [part for part in parts if part]
     if not folds:
-        bars = min(len(part.train) + len(part.held or ()) if part else 0 for part in parts)
+        bars = min(len(part.whole) if part else 0 for part in parts)
         return Decision(too_short(bars, options.folds))
 
     outcomes: list[Outcome] = []
@@ -202,7 +202,7 @@ def decide(
         original = traded.in_turn([(rules.defaults, fold.test) for fold in folds])
         gain = test_of(beyond(blind, traded.throughout(rules.defaults)), beyond(walked, original))
         test = max(gain, test, key=lambda each: each.p_value)
-    symbols = sum(len(each_symbol(each)) for each in study.symbols.values())
+    symbols = len(traded_symbols(study.symbols))
     verdict = judge(test, walk, attempts=attempts, symbols=symbols)
     if improves:
         verdict = judge_gain(verdict, walk, widened, folds)
@@ -315,7 +315,7 @@ def _caveats(solution: Solution, holdout: Evidence | None, walk: WalkForward | N
             f"{walk.liquidations:,} of the walk-forward's {walk.trades:,} trades ended in a "
             "liquidation. Their losses are counted, but not a broker's fee for that."
         )
-    traded = (each for candles in study.symbols.values() for each in each_symbol(candles))
+    traded = traded_symbols(study.symbols).values()
     if any(each.instrument and each.instrument.funding for each in traded):
         said.append("Funding is in every return, but what it pays is not counted as skill.")
     read = study.rules.columns.union(*study.rules.others.values())

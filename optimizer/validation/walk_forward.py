@@ -14,7 +14,7 @@ import pandas as pd
 
 from backtest.broker.state import terms_of
 from backtest.result import Result, fills_by_trade, held_bars, was_wiped_out
-from backtest.window import Window, own_windows
+from backtest.window import Window, each_window
 from features.genes.domain import Param
 from ohlcv.candles import Candles, Floats, Integers, utc_index
 from ohlcv.panel import Panel, each_symbol
@@ -82,7 +82,7 @@ class _Clock:
     """
 
     def __init__(self, parts: Sequence[Part]) -> None:
-        self.spans = [Window(part.train.first, (part.held or part.train).last) for part in parts]
+        self.spans = [part.whole for part in parts]
         self._closes = closes = [part.candles.shared_ends for part in parts]
         begin = max(ends[span.first] for ends, span in zip(closes, self.spans, strict=True))
         end = min(ends[span.last] for ends, span in zip(closes, self.spans, strict=True))
@@ -238,10 +238,8 @@ def _drifts(candles: Candles, window: Window) -> _Drifts:
     those bars in it if it picks winners, and lead it if it picks losers, and by more standard
     errors the more symbols it holds. So each bar's mean leaves out a warm-up's worth before it.
     """
-    windows, skipped = [window], 0
-    if isinstance(candles, Panel):
-        windows = list(own_windows(candles, window).values())
-        skipped = candles.warmup if len(windows) > 1 else 0
+    windows = each_window(candles, window)
+    skipped = candles.warmup if isinstance(candles, Panel) and len(windows) > 1 else 0
     means, pooled = [], []
     for each, own in zip(each_symbol(candles), windows, strict=True):
         stretch = slice(own.first, own.last + 1)

@@ -12,8 +12,9 @@ Each imports only from those below it.
 from evobt.api.inputs.caching import cached_reader
 from evobt.api.inputs.keywords import check_params, check_progress, make_costs, note_idle_combine
 from evobt.api.inputs.reader import Reader, symbol_sources
-from evobt.api.inputs.resolving import Inputs, files_read, resolve, traded_symbols
+from evobt.api.inputs.resolving import Inputs, files_read, resolve
 from evobt.api.inputs.sources import Data, Sources, StoreRange, Symbols, asked_range, data_spec
+from ohlcv.panel import traded_symbols
 
 __all__ = [
     "Data",

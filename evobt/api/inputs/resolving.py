@@ -16,7 +16,7 @@ from features.graph.node import const
 from ohlcv.candles import Candles
 from ohlcv.demo import BASKET
 from ohlcv.loader import further_columns
-from ohlcv.panel import PORTFOLIO, Panel, each_symbol
+from ohlcv.panel import PORTFOLIO, each_symbol, traded_symbols
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, grouping, name_some, notify, withholding
 from ohlcv.timeframes import DAY, HOUR, MINUTE, format_duration, parse_timeframe
@@ -109,12 +109,6 @@ def resolve(
         if rules.max_positions:
             _note_lone_symbol(sources, rules, symbols[PORTFOLIO])
     return Inputs(strategy, rules, symbols, sources, tuple(notices))
-
-
-def traded_symbols(symbols: Mapping[str, Candles]) -> Mapping[str, Candles]:
-    """The bars that have prices, by name: a portfolio's members, or else these."""
-    first = next(iter(symbols.values()), None)
-    return first.members if isinstance(first, Panel) else symbols
 
 
 def files_read(

@@ -79,10 +79,7 @@ def _instruments(candles: Candles) -> list[Instrument]:
 
 
 def _instruments_charge(replays: Replays) -> bool:
-    instruments = (own for candles, _ in replays.bars for own in _instruments(candles))
-    return any(
-        own.fee_per_unit or own.min_fee or own.spread or own.slippage_ticks for own in instruments
-    )
+    return any(own.has_costs for candles, _ in replays.bars for own in _instruments(candles))
 
 
 def _scaled(candles: Candles, times: float) -> Candles:
