@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from features.genes.domain import Param
 from strategy.loader import Loaded, load_source
 from strategy.sources import COPY, Source
 
@@ -18,6 +19,7 @@ OTHERS = "discovered_[0-9].py"
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Discovered:
     rule: str  # in words
+    params: Mapping[str, Param]  # of its code, which has them as defaults
     code: str = field(repr=False)
     metrics: Mapping[str, float | None] = field(repr=False)  # on the training bars
     file: Path | None  # in the run's folder, if it has one
@@ -32,7 +34,12 @@ class Discovered:
 
     def to_dict(self) -> dict[str, Any]:
         file = self.file and str(self.file)
-        return {"rule": self.rule, "file": file, "metrics": dict(self.metrics)}
+        return {
+            "rule": self.rule,
+            "params": dict(self.params),
+            "file": file,
+            "metrics": dict(self.metrics),
+        }
 
     def _files(self) -> dict[str, bytes]:
         """Its own, and the modules that must lie beside it."""

@@ -72,7 +72,7 @@ class Split:
 class Run(Placement):
     """A finished search. Every `Result` in it is a float64 replay on the numba engine."""
 
-    params: Mapping[str, Param]
+    params: Mapping[str, Param]  # a discovery's are its file's, and `train` has the searched genes
     seed: int
     evaluations: int
     seconds: float  # of the search, without the replays
@@ -143,7 +143,7 @@ class Run(Placement):
             "evaluations": self.evaluations,
             "exhausted": self.exhausted,
             "ended": self.ended,
-            "params": dict(self.params),
+            "params": dict(self.train.params),
             **describe_results(self),
             **({"symbols": each} if each else {}),
             **({"front": self.front.to_dict()} if self.front else {}),

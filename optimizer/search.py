@@ -290,8 +290,9 @@ class Search:
             winner=winner,
             trials=trials.copy(deep=False),  # the user may change the run's own
         )
+        strategies = self._shortlist(finalists)
         return Run(
-            params=study.rules.decode(winner),
+            params=dict((strategies[0] if strategies else best.train).params),
             seed=study.seed,
             **vars(replace(self._evaluator.placement, precision=self._lowest_precision())),
             evaluations=len(trials),
@@ -306,7 +307,7 @@ class Search:
             trials=trials,
             genes=study.genes,
             front=front_of(finalists, study.rules),
-            strategies=self._shortlist(finalists),
+            strategies=strategies,
             folder=self.folder,
             _solution=solution,
             _fingerprints=tuple(candles.fingerprint for candles in study.symbols.values()),

@@ -71,7 +71,7 @@ def _read(given: object) -> Winner:
         return Winner(
             name=str(given.folder or f"the run with seed {given.seed}"),
             source=None if given.folder is None else str(given.folder.resolve()),
-            params=given.params,
+            params=given.train.params,
             bar_length=series[0].bar_length,
             series=series,
             inherited=tuple(start["source"] for start in given.options.warm_start),

@@ -152,7 +152,7 @@ class StartedRefit:
     _notices: tuple[str, ...]
 
     def conclude(self, run: Run) -> Refit:
-        old, study = self._old, solution_of(run).study
+        old, study, params = self._old, solution_of(run).study, run.train.params
         assert old.run
         symbols = {
             name: old.symbols[name]._replace(
@@ -161,7 +161,7 @@ class StartedRefit:
             for name, part in study.parts.items()
         }
         stored = old.run.model_copy(update={"folder": run.folder})
-        new = replace(old, rules=study.rules, params=run.params, symbols=symbols, run=stored)
+        new = replace(old, rules=study.rules, params=params, symbols=symbols, run=stored)
         with withholding():
             was, before = signal_of(old, []), replay_on(study, study.rules.encode(old.params))
         with collecting() as notices:
@@ -171,7 +171,7 @@ class StartedRefit:
         return Refit(
             run=run,
             previous=old.run.folder,
-            changes={n: (x, run.params[n]) for n, x in old.params.items() if x != run.params[n]},
+            changes={n: (x, params[n]) for n, x in old.params.items() if x != params[n]},
             before=before.train,
             new_bars=max(int((each.times > last).sum()) for each in study.symbols.values()),
             train=self._record.train,

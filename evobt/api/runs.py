@@ -6,7 +6,6 @@ import os
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
-from operator import attrgetter
 from typing import TypeAlias
 
 from evobt.api.hints import spell
@@ -118,10 +117,15 @@ def record_of(run: RunOrFolder, function: str) -> RunRecord:
     if not isinstance(folder, str | os.PathLike):
         raise InputError(f"{function} takes a Run or its folder, but it got {type(run).__name__}.")
     record = read_run(folder)
-    identity = attrgetter("seed", "params", "evaluations")
-    if isinstance(run, Run) and identity(run) != identity(record):
+    if isinstance(run, Run) and not is_record_of(run, record):
         raise InputError(f"{folder} no longer holds this run. For the one there, give the folder.")
     return record
+
+
+def is_record_of(run: Run, record: RunRecord) -> bool:
+    """Not so once its folder holds another search, or an extension of this one."""
+    stored = record.seed, record.params, record.evaluations
+    return stored == (run.seed, run.train.params, run.evaluations)
 
 
 def stored_with(run: RunOrFolder, given: Sources, function: str) -> tuple[RunRecord, Sources]:

@@ -13,7 +13,7 @@ from typing import Any
 from backtest.hardware.devices import DeviceError, find_hardware, may_be_float32
 from evobt import __version__
 from evobt.api.inputs import Data, Sources, Symbols, check_progress
-from evobt.api.runs import open_solution
+from evobt.api.runs import is_record_of, open_solution
 from evobt.reports.run import leave_report, report_path
 from ohlcv.loader import DataSpec
 from ohlcv.support.errors import InputError
@@ -191,8 +191,7 @@ def _folder_of(run: Run) -> Path | None:
         return None
     with suppress(InputError):
         stored, study = read_run(run.folder), solution_of(run).study
-        same = (stored.seed, stored.params, stored.costs) == (run.seed, run.params, study.costs)
-        same &= stored.evaluations == run.evaluations  # else it has been extended since
+        same = is_record_of(run, stored) and stored.costs == study.costs
         first = next(iter(study.parts.values())).candles
         # After a resume under another Python, only the plan has today's digest.
         has_rules = stored.has_rules(study.rules) or read_plan(run.folder).has_rules(study.rules)

@@ -63,7 +63,7 @@ def refit_summary(found: Refit, files: Mapping[str, Path]) -> list[Text]:
     stored["Monitor"] = command_line("monitor", folder)
     return page(
         facts(refit_facts(found)),
-        table(change_table(found), left=True) if found.params else [],
+        table(change_table(found), left=True) if found.before.params else [],
         [*table(comparison_table(found)), *paragraph(IN_SAMPLE, "dim")],
         [Text("Positions", "bold underline")]
         + [line for text in describe_positions(found) for line in paragraph(text, bullet="- ")],
@@ -87,9 +87,9 @@ def refit_facts(found: Refit) -> dict[str, str]:
 
 def change_table(found: Refit) -> Table:
     """The parameters, or a discovery's two rules in words."""
-    rules, winners = solution_of(found.run).study.rules, (found.before.params, found.params)
+    rules, winners = solution_of(found.run).study.rules, (found.before, found.run.train)
     if rules.grammar:
-        old, new = (rule_facts(rules, params)["Rule"] for params in winners)
+        old, new = (rule_facts(rules, each.params)["Rule"] for each in winners)
         return [["Winner", "Rule"], ["Old", old], ["New", new if found.changes else "the same"]]
     rows = [
         [

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import textwrap
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, replace
 from functools import cache, partial
 from typing import NamedTuple
@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from backtest.signal_funnel import SignalBars
-from features.genes.domain import Domain
+from features.genes.domain import Domain, Param
 from features.graph.node import walk
 from features.graph.tables import Picked
 from ohlcv.candles import Floats
@@ -37,6 +37,7 @@ class Context(NamedTuple):
     holds: Callable[[Test], bool]  # whether a test ever does, on the training bars
     origin: Origin
     taken: frozenset[str]  # the names that an improved strategy has
+    params: Mapping[str, Param]  # its parameters, as the discovery had them
     changed: tuple[Domain, ...]  # its genes that were given other values, with those as defaults
 
 
@@ -53,11 +54,12 @@ def context_of(template: Loaded, rules: Rules, parts: Sequence[Part], origin: Or
         return all(beyond(b.host.series(row, {})[b.places], test.place).any() for b in symbols)
 
     original, length = template.strategy.__mro__[1], parts[0].candles.bar_length
-    declared = (gene._domain(name, length) for name, gene in declared_genes(original).items())
+    declared = [gene._domain(name, length) for name, gene in declared_genes(original).items()]
     now = rules.values_of(rules.defaults)
+    params = {gene.name: gene.decode(now[gene.name]) for gene in declared}
     changed = tuple(replace(g, default=now[g.name]) for g in declared if g.default != now[g.name])
     code = cache(partial(Excerpt.of, template.source.text, modules=template.source.modules))
-    return Context(rules.grammar, code, holds, origin, frozenset(dir(original)), changed)
+    return Context(rules.grammar, code, holds, origin, frozenset(dir(original)), params, changed)
 
 
 def describe(rule: Rule, original: str | None) -> str:
@@ -110,8 +112,10 @@ def write(rule: Rule | None, context: Context) -> Discovered:
     )
     docstring = "Found by `evobt discover`. The defaults are the values that it found."
     text = code.file(docstring, text, [("evobt", each) for each in _PUBLIC.split()])
-    words = describe(rule, original)
-    return Discovered(rule=words, code=text, metrics={}, file=None, _modules=code.modules)
+    words, params = describe(rule, original), {**context.params, **writer.params}
+    return Discovered(
+        rule=words, params=params, code=text, metrics={}, file=None, _modules=code.modules
+    )
 
 
 class _Writer:
@@ -122,6 +126,7 @@ class _Writer:
         self._taken = {*context.taken, *defined, "bars", "self", "atr", *_PUBLIC.split()}
         self._sides = {"long": (1,), "short": (-1,), "mirrored": (1, -1)}[rule.side]
         self.genes: list[str] = []
+        self.params: dict[str, Param] = {}
         self._lines: list[str] = []
         self._short = ""  # the name for a window whose gene would make a line too long
         self._entry = [self._condition(test) for test in rule.entry]
@@ -234,6 +239,7 @@ class _Writer:
         low, high, default = numbers if whole else map(float, numbers)
         name, kind = self.unique(name), "Int" if whole else "Float"
         self.genes.append(f"{name} = {kind}({low!r}, {high!r}, default={default!r})")
+        self.params[name] = default
         return f"self.{name}"
 
 

@@ -102,7 +102,8 @@ class RunStore:
             resumed = replace(resumed, damaged=resumed.damaged | lost)
         if resumed.finished and not resumed.damaged:
             return
-        is_same = run.evaluations == resumed.evaluations and resumed.params in (None, run.params)
+        is_same = run.evaluations == resumed.evaluations
+        is_same &= resumed.params in (None, run.train.params)
         if is_same and resumed.extending:  # nothing came of the extension, so it is called off
             study = replace(study, options=replace(study.options, generations=len(run.history)))
         if study is not self._study:

@@ -112,7 +112,7 @@ ATTRIBUTES = {
     evobt.Run: f"""params seed evaluations seconds ended exhausted options genes train holdout
         defaults buy_and_hold history trials front symbols folder notices {PLACEMENT} replay
         strategies strategy_file analyze heatmap to_dict plot""",
-    evobt.Discovered: "rule code metrics file strategy to_dict",
+    evobt.Discovered: "rule params code metrics file strategy to_dict",
     Analysis: """result window train symbols notices statistics r_multiples by monthly yearly
         drawdowns rolling monte_carlo benchmark to_dict plot""",
     Heatmap: "x y metric params scores qualified to_dict plot",

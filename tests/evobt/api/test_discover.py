@@ -15,6 +15,7 @@ import evobt
 from evobt import InputError, Long, Short, Strategy, block, only_when
 from evobt.api.repeat import repeat_words
 from evobt.cli import main
+from ohlcv.timeframes import MINUTE
 from optimizer.discovery.algorithm import DOUBT
 from optimizer.discovery.genome import CONDITION_GAIN, EXIT_GAIN, Genomes
 from optimizer.replays import Replays
@@ -86,7 +87,11 @@ def test_it_finds_the_edge_and_its_file_makes_the_winners_trades(run, file):
         pd.testing.assert_frame_equal(again.trades, result.trades)
     assert evobt.check(run.strategy_file, file).ok
     exported = evobt.export(run.folder, "pine")
-    assert exported.params == again.params
+    assert exported.params == again.params == run.params == run.to_dict()["strategies"][0]["params"]
+    for each in run.strategies:
+        rules = trace(each.strategy.strategy, 15 * MINUTE)
+        assert repr(each.params) == repr(dict(rules.decode(rules.defaults)))
+    assert evobt.signal(run).params == run.train.params == run.to_dict()["params"]
 
 
 def test_a_notebook_shows_the_rules_in_words_and_not_their_genes(run, file):
@@ -189,6 +194,7 @@ def test_improving_keeps_the_rules_and_judges_the_gain(file, capsys):
     assert dict(improved.metrics) == found["train"]["metrics"]
     assert dict(original.metrics) == found["defaults"]["train"]["metrics"]
     assert (improved.strategy, improved.params["window"]) == ("ImprovedMine", 30)
+    assert found["strategies"][0]["params"] == improved.params
     assert "optimize" not in Path(found["strategy_file"]).read_text()
 
     validation = evobt.validate("found", folds=2, engine="numba")

@@ -318,7 +318,7 @@ def test_a_discoverys_late_symbol_and_its_member_are_exported_and_a_new_size_is_
     run = evobt.discover(["early.csv", "late.csv"], out="found", **budget)
     assert "Verdict   none yet" in evobt.export("found", "pine").code
 
-    member = next(each for each in run.front.members if each.params != run.params)
+    member = next(each for each in run.front.members if each.params != run.train.params)
     rule = rule_facts(solution_of(run).study.rules, member.params)["Rule"]
     assert rule != run.strategies[0].rule
     made = evobt.export("found", "pine", member=member.number)
