@@ -3,27 +3,35 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from contextlib import suppress
+from threading import Lock
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from cachetools import LRUCache, cached
 
 from backtest.costs import Costs
 from backtest.metrics import METRICS
-from backtest.window import Moment, find_window
+from backtest.result import AT_THE_CLOSE
+from backtest.window import Moment, Window, find_window
 from evobt.api.inputs import Data, Sources, Symbols, cached_reader, make_costs, resolve
 from evobt.api.instruments import note_default_rates, note_large_lots
-from ohlcv.candles import Floats
+from features.graph.tables import calls
+from ohlcv.candles import Candles, Floats
 from ohlcv.informative import note_coverage
 from ohlcv.instrument_tables import InstrumentSpec, read_instruments
 from ohlcv.loader import DataSpec
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, notify
+from optimizer.audit.findings import Finding
+from optimizer.audit.lookahead import QUICK, find_look_ahead
 from optimizer.evaluators.base import Job, describe_placement
 from optimizer.evaluators.factory import open_evaluator
 from optimizer.ga.population import encode_population
 from optimizer.options import Acceleration
 from strategy.loader import StrategySpec, stop_if_loading
+from strategy.rules import Rules
 
 _METRIC_NAMES = pd.Index(list(METRICS))
 
@@ -99,6 +107,7 @@ def evaluate(
         note_coverage(candles, window.first, window.last)
         note_default_rates(inputs.symbols, costs)
         note_large_lots(rules, inputs.symbols, dict.fromkeys(inputs.symbols, window), costs.capital)
+        _note_flattery(rules, candles, window)
         with open_evaluator(rules, costs, acceleration) as evaluator:
             job = Job(evaluator.load(candles), window, individuals)
             if len(individuals):
@@ -114,6 +123,27 @@ def evaluate(
     first, last = window.bounds(candles)
     table.attrs = {"from": first, "to": last, **ran_on, "notices": notices}  # type: ignore[dict-item]
     return table
+
+
+def _note_flattery(rules: Rules, candles: Candles, window: Window) -> None:
+    """As a backtest does, of what makes every row look better than it could have traded."""
+    if rules.sides[0].fills_at_close:
+        notify(AT_THE_CLOSE)
+    if any(call.custom for call in calls(rules.roots)):
+        for finding in _look_ahead(rules, candles, window):
+            notify(f"Do not trust these figures. {finding.explain()}")
+
+
+@cached(
+    LRUCache(8),
+    key=lambda rules, candles, window: (rules.digest, rules.genes, candles.key, window),
+    lock=Lock(),
+)
+def _look_ahead(rules: Rules, candles: Candles, window: Window) -> list[Finding]:
+    """Once for all the calls of a loop. A function may refuse values that no row has."""
+    with suppress(InputError):
+        return find_look_ahead(rules, candles.head(window.last + 1), QUICK)
+    return []
 
 
 def _table(metrics: Floats, index: pd.Index[Any]) -> pd.DataFrame:

@@ -1,10 +1,12 @@
 """Figures that are right by the rules, and would still mislead if nothing were said or done."""
 
 import numpy as np
+import pandas as pd
 import pytest
 
 import evobt
-from evobt import Float, Int, Long, Short, Strategy
+from backtest.result import AT_THE_CLOSE
+from evobt import Float, Int, Long, Short, Strategy, indicator
 from evobt.api.inputs import Sources, resolve
 from optimizer.audit import audit
 from tests.ohlcv.paths import business_days, walk
@@ -109,3 +111,29 @@ def test_a_gene_that_nothing_reads_is_said():
     for pinned, count in (({}, 1), ({"idle": 3}, 0)):
         notices = evobt.optimize(example, BARS, genes=pinned, **SMALL).notices
         assert sum("The parameter idle is unused" in text for text in notices) == count
+
+
+@indicator
+def tomorrow(prices):
+    return np.append(prices[1:], np.nan)
+
+
+@indicator
+def yesterday(prices):
+    return np.append(np.nan, prices[:-1])
+
+
+def test_evaluate_warns_of_look_ahead_and_of_fills_at_the_close_on_every_call():
+    def notices(function, fill):
+        example = strategy(
+            lambda self, bars: Long(function(bars.close) > bars.close, max_bars=self.n, fill=fill),
+            n=Int(1, 5),
+        )
+        table = evobt.evaluate(example, BARS, pd.DataFrame({"n": [2]}), engine="numba", workers=1)
+        return table.attrs["notices"]
+
+    (said,) = notices(tomorrow, "open")
+    assert said.startswith("Do not trust these figures.")
+    assert "tomorrow looks ahead" in said
+    assert notices(tomorrow, "open") == [said]
+    assert notices(yesterday, "close") == [AT_THE_CLOSE]
