@@ -116,7 +116,7 @@ class _Account:
         later, counted = self._bars + 1, self._bars >= since
         counts = np.bincount(later, counted).cumsum().clip(min=1)
         means = [(np.bincount(later, row).cumsum() / counts)[self._bars] for row in weights]
-        return weights - np.stack(means)
+        return np.asarray(weights - np.stack(means))
 
     def _add(self, window: Window, replay: Replay, units: Floats, paid: Floats) -> None:
         """The units held over each leg and the costs, both over the equity at the close before."""
