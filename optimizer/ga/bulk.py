@@ -1,12 +1,10 @@
-"""DEAP's tournament and crossovers on whole arrays, for populations too large for lists.
+"""DEAP's tournament and crossovers on whole arrays, for where its loops would be slow.
 
 Each takes the same numbers from the `random` module as DEAP's function, and gives the same result
 to the bit. So the size at which a search changes over to them has no effect on it.
 """
 
 import random
-from collections.abc import Iterator
-from contextlib import contextmanager
 
 import numpy as np
 from numpy.typing import NDArray
@@ -37,49 +35,30 @@ def cross_uniformly(genes: Floats) -> Floats:
 
 def cross_bounded(genes: Floats, eta: float) -> Floats:
     """`cxSimulatedBinaryBounded` between 0 and 1, of each row and the next."""
-    one, other = genes[0::2].flatten(), genes[1::2].flatten()
-    crossed, spread, swap = _draw_crossings(np.abs(one - other) > _APART)
-    parents = one[crossed], other[crossed]
-    low, high = np.minimum(*parents), np.maximum(*parents)
-
-    def reach(room: Floats) -> Floats:
-        # Unlike `power`, `float_power` rounds as Python does on every processor.
-        alpha = 2.0 - np.float_power(1.0 + 2.0 * room / (high - low), -(eta + 1))
-        base = np.where(spread <= 1.0 / alpha, spread * alpha, 1.0 / (2.0 - spread * alpha))
-        distance: Floats = np.float_power(base, 1.0 / (eta + 1)) * (high - low)
-        return distance
-
-    lower = (0.5 * (low + high - reach(low))).clip(0.0, 1.0)
-    upper = (0.5 * (low + high + reach(1.0 - high))).clip(0.0, 1.0)
-    one[crossed] = np.where(swap <= 0.5, upper, lower)
-    other[crossed] = np.where(swap <= 0.5, lower, upper)
-    rows = [each.reshape(-1, genes.shape[1]) for each in (one, other)]
-    return np.stack(rows, axis=1).reshape(genes.shape)
+    children, width = genes.flatten(), genes.shape[1]
+    crossed, spread, swap = _draw_crossings(np.abs(genes[0::2] - genes[1::2]).ravel() > _APART)
+    firsts = crossed + crossed // width * width  # in `children`, where the second is a row further
+    one, other = children[firsts], children[firsts + width]
+    low, high = np.minimum(one, other), np.maximum(one, other)
+    gap, rooms = high - low, np.array([low, 1.0 - high])
+    # Unlike `power`, `float_power` rounds as Python does on every processor.
+    alpha = 2.0 - np.float_power(1.0 + 2.0 * rooms / gap, -(eta + 1))
+    base = np.where(spread <= 1.0 / alpha, spread * alpha, 1.0 / (2.0 - spread * alpha))
+    down, up = np.float_power(base, 1.0 / (eta + 1)) * gap
+    ends = (0.5 * (low + high + np.array([-down, up]))).clip(0.0, 1.0)
+    children[firsts], children[firsts + width] = np.where(swap <= 0.5, ends[::-1], ends)
+    return children.reshape(genes.shape)
 
 
 def _draw_crossings(apart: NDArray[np.bool_]) -> tuple[Integers, Floats, Floats]:
     """The genes that are crossed, and the two further numbers that each of them draws."""
-    with _looking_ahead():
-        numbers = _uniform(len(apart) + 2 * int(apart.sum()))
-    crosses, at = (numbers <= 0.5).tobytes(), 0
-    steps = bytearray(b"\1" * len(apart))
-    for gene, differs in enumerate(apart.tobytes()):
-        if differs and crosses[at]:
-            steps[gene] = 3
-            at += 3
-        else:
-            at += 1
-    random.getrandbits(64 * at)
-    crossed = np.flatnonzero(np.frombuffer(steps, np.uint8) == 3)
-    firsts = crossed + 2 * np.arange(len(crossed))
-    return crossed, numbers[firsts + 1], numbers[firsts + 2]
-
-
-@contextmanager
-def _looking_ahead() -> Iterator[None]:
-    state = random.getstate()
-    yield
-    random.setstate(state)
+    draw, crossed, numbers = random.random, list[int](), list[float]()
+    for gene, differs in enumerate(apart.tolist()):
+        if draw() <= 0.5 and differs:
+            crossed.append(gene)
+            numbers += draw(), draw()
+    drawn = np.fromiter(numbers, np.float64, len(numbers))
+    return np.fromiter(crossed, np.int64, len(crossed)), drawn[0::2], drawn[1::2]
 
 
 def _words(count: int) -> NDArray[np.uint32]:

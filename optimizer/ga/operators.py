@@ -7,14 +7,13 @@ import random
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from functools import lru_cache, partial
-from typing import NamedTuple
+from functools import partial
 
 import numpy as np
 from deap import tools
 from numpy.random import Generator
 
-from ohlcv.candles import Floats
+from ohlcv.candles import Floats, Integers
 from optimizer.ga import bulk
 from optimizer.ga.space import Space
 from optimizer.options import SearchOptions
@@ -22,7 +21,8 @@ from optimizer.options import SearchOptions
 _CROWDING = 2.0  # the higher, the nearer a child's gene lies to one parent's
 _MIN_SHIFT = 0.1  # of the difference between two members; the most is all of it
 _SPREAD = 4.0  # a child's mutations are up to this many times longer or shorter than sigma
-_MANY = 512  # crossed children, from which on `bulk` stands in for DEAP's lists
+# The numbers of children from which on `bulk` stands in for DEAP's loops, with the same result.
+_MANY_SELECTED, _MANY_CROSSED = 512, 32
 
 _Cross = Callable[[Floats], Floats]  # of each row and the next
 
@@ -42,18 +42,13 @@ def drawing_from(source: random.Random) -> Iterator[None]:
             random.setstate(callers)
 
 
-class _Parent(NamedTuple):
-    fitness: int  # minus its rank, so DEAP never has to compare a NaN
-
-
-@lru_cache(maxsize=8)
-def _parents(count: int) -> list[_Parent]:
-    return [_Parent(-rank) for rank in range(count)]
-
-
-def tournament_winners(population: int, count: int, size: int) -> list[int]:
+def tournament_winners(population: int, count: int, size: int) -> Integers:
     """Their ranks. Call it inside `drawing_from`."""
-    return [-parent.fitness for parent in tools.selTournament(_parents(population), count, size)]
+    if count >= _MANY_SELECTED:
+        return bulk.tournaments(population, count, size)
+    # An individual is minus its rank, and is its own fitness. So DEAP never compares a NaN.
+    winners = tools.selTournament(list(range(0, -population, -1)), count, size, fit_attr="real")
+    return -np.fromiter(winners, np.int64, count)
 
 
 def _in_pairs(cross: Callable[..., object], *settings: object) -> _Cross:
@@ -86,12 +81,9 @@ class Operators:
 
     def crossed(self, population: Floats, count: int) -> Floats:
         """Children of pairs that won tournaments. Call it inside `drawing_from`."""
-        pool, even, size = len(population), count + count % 2, self._options.tournament_size
-        if count >= _MANY:
-            children = population.take(bulk.tournaments(pool, even, size), axis=0)
-            crosses = _IN_BULK
-        else:
-            children, crosses = population[tournament_winners(pool, even, size)], _IN_PAIRS
+        even, size = count + count % 2, self._options.tournament_size
+        children = population.take(tournament_winners(len(population), even, size), axis=0)
+        crosses = _IN_BULK if count >= _MANY_CROSSED else _IN_PAIRS
         for columns, cross in zip(self._kinds, crosses, strict=True):
             if len(columns):
                 children[:, columns] = cross(children.take(columns, axis=1))
@@ -116,7 +108,7 @@ class Operators:
         """With mutations of mixed lengths, which `scale` stretches, and within bounds."""
         lengths = self._options.sigma * _SPREAD ** draws.uniform(-1, 1, len(children))
         mutants = draws.random(children.shape)
-        hit = np.flatnonzero(mutants < self._options.mutation_rate)
+        (hit,) = (mutants.ravel() < self._options.mutation_rate).nonzero()
         rows, columns = np.divmod(hit, children.shape[1])
         steps = scale * np.sqrt(lengths[rows] ** 2 + self._least[columns])
         steps *= draws.standard_normal(len(hit))

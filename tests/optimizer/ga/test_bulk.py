@@ -32,7 +32,8 @@ def test_crossing_in_bulk_is_deaps_and_leaves_the_same_random_state(
     parents = np.random.default_rng(count).uniform(-0.2, 1.2, (population, len(GENES))).clip(0, 1)
     breeder, found = Operators(Space(GENES), SearchOptions(tournament_size=size)), []
     for many in (math.inf, 0):
-        monkeypatch.setattr(operators, "_MANY", many)
+        monkeypatch.setattr(operators, "_MANY_SELECTED", many)
+        monkeypatch.setattr(operators, "_MANY_CROSSED", many)
         with drawing_from(source := random.Random(count)):
             children = breeder.crossed(parents, count)
         found.append((children.tobytes(), source.getstate()))
