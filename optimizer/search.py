@@ -90,8 +90,6 @@ class Search:
         self._resumed = resumed = store.resumed if store else Resumed()
         self.notices = list(dict.fromkeys([*study.notices, *resumed.notices, *resumed.transient]))
         self._precision: str = resumed.notes.get("precision", "float64")
-        # By symbol, whether any candidate has traded.
-        self._traded = np.array(resumed.notes.get("traded", [False] * len(study.parts)))
         self._veto = Wipeouts(study.rules, list(study.parts.values()), study.costs)
         self._jobs: list[Job] = []
         self._between_generations = True  # whatever has been raised
@@ -140,17 +138,18 @@ class Search:
         options, evaluations = algorithm.options, len(algorithm.trials)
         since, before = self._mark
         rate = (evaluations - before) / (now - since) if evaluations > before and now > since else 0
-        forecasts = rate > 0 and bool(self._warm or algorithm.ended)
+        generation, ended = algorithm.generation, algorithm.ended
+        forecasts = rate > 0 and bool(self._warm or ended)
         if rate and not self._warm:
             self._mark, self._warm = (now, evaluations), True
-        planned = (options.generations - algorithm.generation) * options.population
+        planned = (options.generations - generation) * options.population
         if options.time_limit and rate:
             in_time = min((options.time_limit - algorithm.seconds) * rate, planned)
             planned = math.ceil(in_time / options.population) * options.population
-        left = 0 if algorithm.ended else int(min(planned, algorithm.space.size - evaluations))
+        left = 0 if ended else int(min(planned, algorithm.space.size - evaluations))
         return Progress(
-            generation=algorithm.generation,
-            generations=algorithm.generation + math.ceil(left / options.population),
+            generation=generation,
+            generations=generation + math.ceil(left / options.population),
             seed=algorithm.seed,
             objective=options.objective_name,
             engine=self._evaluator.engine,
@@ -217,11 +216,10 @@ class Search:
             if len(population):
                 evaluator.choose(self._jobs, max(algorithm.options.generations - finished, 1))
         while algorithm.generation == finished and len(population := algorithm.ask()):
-            jobs = [job._replace(population=population) for job in self._jobs]
-            metrics = np.stack(evaluator.score(jobs))
+            jobs = [Job(series, window, population) for series, window, _ in self._jobs]
+            metrics = np.array(evaluator.score(jobs))
             before, mark, self._between_generations = mark, perf_counter(), False
             algorithm.tell(metrics, seconds=mark - before, veto=self._veto)
-            self._traded |= (metrics[..., COLUMN["trades"]] > 0).any(axis=-1)
         self._between_generations = True
         if stepped := algorithm.generation > finished:
             self._report()
@@ -271,7 +269,8 @@ class Search:
         except NoResultError as error:
             if self._store:
                 self._store.discard()
-            idle = (name for name, did in zip(study.parts, self._traded, strict=True) if not did)
+            traded = (self.trials.everything().metrics[..., COLUMN["trades"]] > 0).any(axis=1)
+            idle = (name for name, did in zip(study.parts, traded, strict=True) if not did)
             causes = [_explain_idle(study, name) for name in idle]
             raise NoResultError(
                 "\n".join([f"{error} The seed was {study.seed}.", *causes])
@@ -345,11 +344,7 @@ class Search:
 
     def _checkpoint(self) -> None:
         if self._store:
-            notes = {
-                "traded": self._traded.tolist(),
-                "precision": self._lowest_precision(),
-                "notices": self.notices,
-            }
+            notes = {"precision": self._lowest_precision(), "notices": self.notices}
             self._store.save(self._algorithm, notes)
 
     def _lowest_precision(self) -> str:

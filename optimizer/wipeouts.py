@@ -32,16 +32,15 @@ class Wipeouts:
 
     def __call__(self, individual: Floats, metrics: Floats) -> bool:
         """`metrics` has the individual's row for each symbol."""
-        kept = 1 - metrics[:, COLUMN["max_drawdown"]]
-        return any(
-            self._replay(int(at), individual) for at in np.flatnonzero(kept <= self._worst_loss)
-        )
+        drawdowns = enumerate(metrics[:, COLUMN["max_drawdown"]].tolist())
+        at_risk = (symbol for symbol, fall in drawdowns if 1 - fall <= self._worst_loss[symbol])
+        return any(self._replay(symbol, individual) for symbol in at_risk)
 
     @cached_property
-    def _worst_loss(self) -> Floats:
+    def _worst_loss(self) -> list[float]:
         """For each symbol, the most that one bar can take of the equity that a trade began with."""
         sides = self._rules.sides
-        return np.array([max(self._loss(side, part) for side in sides) for part in self._parts])
+        return [max(self._loss(side, part) for side in sides) for part in self._parts]
 
     def _loss(self, side: Side, part: Part) -> float:
         if self._rules.needs_account:

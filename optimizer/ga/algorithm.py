@@ -152,7 +152,7 @@ class GeneticSearch:
         self._asked, self._unfilled = None, places - candidates.size
         self._random = candidates.source
         self.seconds += seconds
-        self._select_survivors(batch._replace(values=candidates.positions), begins)
+        self._select_survivors(Batch(candidates.positions, batch.metrics, batch.scores), begins)
 
     def state(self) -> State:
         """All that `restore` needs beside the rules and the options. It works at any time."""
@@ -208,7 +208,8 @@ class GeneticSearch:
         elite = self._population.take(slice(math.ceil(round(share * size, 6))))
         pool = join([elite, batch])
         order, leaders = self.trials.objective.rank(pool.metrics, pool.scores)
-        self._stale = self._stale + begins if order[:leaders].max() < len(elite.values) else 0
+        improved = max(order[:leaders].tolist()) >= len(elite.values)
+        self._stale = 0 if improved else self._stale + begins
         spent = self._stale >= _STALE_GENERATIONS and self._stale * size >= _STALE_CANDIDATES
         opened = self.generation == self._opening
         if (spent or opened) and not self._unfilled:

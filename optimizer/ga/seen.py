@@ -10,7 +10,6 @@ from typing import TypeAlias
 import numpy as np
 from numpy.typing import NDArray
 
-from features.genes.constraints import Mask
 from ohlcv.candles import Floats, Integers
 from optimizer.ga.space import in_blocks
 
@@ -39,8 +38,14 @@ class Seen:
             return np.empty(0, np.int64)
         order = digests.argsort()
         ordered = digests[order]
-        firsts = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1]]))
-        rows = np.minimum.reduceat(order, firsts)[self._lacks(ordered[firsts])]
+        begins = np.empty(len(ordered), np.bool_)
+        begins[0], begins[1:] = True, ordered[1:] != ordered[:-1]
+        (firsts,) = begins.nonzero()
+        rows, distinct = np.minimum.reduceat(order, firsts), ordered[firsts]
+        for run in (self._old, self._recent):
+            if len(run):
+                lacks = run.take(run.searchsorted(distinct), mode="clip") != distinct
+                rows, distinct = rows[lacks], distinct[lacks]
         rows.sort()
         return rows
 
@@ -49,13 +54,6 @@ class Seen:
         self._recent = _merged(self._recent, np.sort(digests))
         if len(self._recent) >= max(_LEAST_MERGED, len(self._old) // 8):
             self._old, self._recent = _merged(self._old, self._recent), np.empty(0, np.uint64)
-
-    def _lacks(self, digests: Digests) -> Mask:
-        lacks = np.ones(len(digests), np.bool_)
-        for run in (self._old, self._recent):
-            if len(run):
-                lacks &= run.take(run.searchsorted(digests), mode="clip") != digests
-        return lacks
 
 
 def _digests(values: Floats) -> Digests:

@@ -54,6 +54,7 @@ class Trials:
         self.stale = 0  # generations since the last that had a better candidate
         self.front = empty_batch(space)  # the objective's leaders among all trials
         self.leader = self.front  # the one of them that wins so far
+        self.best_score: float | None = None  # its score in the first objective, if it qualifies
 
     def __len__(self) -> int:
         return len(self.seen)
@@ -74,27 +75,20 @@ class Trials:
         """
         scores = self.objective.scores(metrics) if scores is None else scores
         batch = Batch(values.copy(), by_symbol(metrics).copy(), scores.copy())
-        asked = np.zeros(len(values), np.bool_)
+        earlier, asked = len(self.front.values), set[int]()
         while True:
             pool = join([self.front, batch])
             first = self.objective.leaders(pool.metrics, self.merits(pool))
-            if not veto or not self._veto_leaders(
-                batch, first - len(self.front.values), asked, veto
-            ):
+            new = [row - earlier for row in first.tolist() if row >= earlier]
+            if not (veto and self._veto_some(batch, [r for r in new if r not in asked], veto)):
                 break
-        self.stale = self.stale + begins if (first < len(self.front.values)).all() else 0
-        self.front = pool.take(first)
-        winner = self.objective.pick(self.front.scores)
-        self.leader = self.front.take(slice(winner, winner + 1))
+            asked.update(new)
+        self.stale = 0 if new else self.stale + begins
+        if first.tolist() != list(range(earlier)):
+            self._lead_with(pool.take(first))
         self.generations.append(batch if begins else join([self.generations.pop(), batch]))
         self.seen.add(digests_of(values))
         return batch
-
-    @property
-    def best_score(self) -> float | None:
-        """The winner's score in the first objective, if any candidate qualifies."""
-        scores = self._qualifying_scores(self.leader)
-        return float(scores[0]) if len(scores) else None
 
     def everything(self) -> Batch:
         """Every trial, in the order of scoring."""
@@ -152,15 +146,20 @@ class Trials:
             columns["qualified"] = objective.qualified(metrics, scores)
         return pd.DataFrame(columns)
 
-    def _veto_leaders(self, batch: Batch, leaders: Indices, asked: Mask, veto: Veto) -> bool:
-        """Whether any of these lost its score. A row below zero is of an earlier batch."""
-        rows = leaders[leaders >= 0]
-        rows = rows[
-            ~asked[rows] & self.objective.qualified(batch.metrics[:, rows], batch.scores[rows])
-        ]
-        asked[rows] = True
-        vetoed = [row for row in rows if veto(batch.values[row], batch.metrics[:, row])]
-        batch.scores[vetoed] = np.nan
+    def _lead_with(self, front: Batch) -> None:
+        winner = self.objective.pick(front.scores)
+        self.front, self.leader = front, front.take(slice(winner, winner + 1))
+        scores = self._qualifying_scores(self.leader)
+        self.best_score = float(scores[0]) if len(scores) else None
+
+    def _veto_some(self, batch: Batch, rows: list[int], veto: Veto) -> bool:
+        """Whether any of these lost its score."""
+        if not rows:
+            return False
+        qualified = self.objective.qualified(batch.metrics, batch.scores)
+        vetoed = [r for r in rows if qualified[r] and veto(batch.values[r], batch.metrics[:, r])]
+        for row in vetoed:
+            batch.scores[row] = np.nan
         return bool(vetoed)
 
     def _vetoed(self, batch: Batch) -> Mask:

@@ -41,8 +41,8 @@ class Limit:
 
     def weakest(self, metrics: Floats) -> Floats:
         """Each candidate's value on the symbol where it does worst; NaN if any is undefined."""
-        worst = np.minimum if self.sign > 0 else np.maximum
-        values: Floats = worst.reduce(metrics[..., COLUMN[self.metric]])
+        worst, each = np.minimum if self.sign > 0 else np.maximum, metrics[..., COLUMN[self.metric]]
+        values: Floats = each[0] if len(each) == 1 else worst.reduce(each)
         return values
 
     def holds(self, metrics: Floats) -> Mask:

@@ -51,6 +51,8 @@ class Objective:
 
     def combined(self, values: Floats, better: int) -> Floats:
         """One value from those of all symbols, which is undefined if any of them is."""
+        if len(values) == 1:
+            return values[0].copy()  # type: ignore[no-any-return]
         worst = np.max if better < 0 else np.min
         with np.errstate(over="ignore"):
             one: Floats = values.mean(axis=0) if self.combine == "mean" else worst(values, axis=0)
@@ -67,7 +69,7 @@ class Objective:
         """
         metrics = by_symbol(metrics)
         qualified, badness = Objective.qualified(self, metrics, scores), -self.better * scores
-        good, rest = np.flatnonzero(qualified), np.flatnonzero(~qualified)
+        (good,), (rest,) = qualified.nonzero(), (~qualified).nonzero()
         good = good[badness[good].argsort(kind="stable")]
         if not len(rest):
             return good
@@ -85,9 +87,10 @@ class Objective:
 
     def leaders(self, metrics: Floats, scores: Floats) -> Indices:
         """The candidates that no other is better than. With one objective, there is only one."""
-        if not len(good := np.flatnonzero(self.qualified(metrics, scores))):
+        (good,) = self.qualified(metrics, scores).nonzero()
+        if not len(good):
             return self.order(metrics, scores)[:1]
-        return good[[(self.better * scores[good]).argmax()]]
+        return good[(self.better * scores[good]).argmax(keepdims=True)]
 
     def pick(self, scores: Floats) -> int:
         """Which of the leaders wins, given their scores."""
