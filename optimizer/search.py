@@ -269,8 +269,8 @@ class Search:
         except NoResultError as error:
             if self._store:
                 self._store.discard()
-            traded = (self.trials.everything().metrics[..., COLUMN["trades"]] > 0).any(axis=1)
-            idle = (name for name, did in zip(study.parts, traded, strict=True) if not did)
+            trades = self.trials.everything().metrics[..., COLUMN["trades"]]
+            idle = (name for name, own in zip(study.parts, trades, strict=True) if not own.any())
             causes = [_explain_idle(study, name) for name in idle]
             raise NoResultError(
                 "\n".join([f"{error} The seed was {study.seed}.", *causes])

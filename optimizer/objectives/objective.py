@@ -90,7 +90,8 @@ class Objective:
         (good,) = self.qualified(metrics, scores).nonzero()
         if not len(good):
             return self.order(metrics, scores)[:1]
-        return good[(self.better * scores[good]).argmax(keepdims=True)]
+        best = (self.better * scores[good]).argmax()
+        return good[best : best + 1]
 
     def pick(self, scores: Floats) -> int:
         """Which of the leaders wins, given their scores."""
