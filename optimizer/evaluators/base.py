@@ -5,7 +5,8 @@ from __future__ import annotations
 import threading
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
@@ -19,6 +20,7 @@ from backtest.hardware.fallback import Fallback, describe_fallback
 from backtest.metrics import METRICS, derive_metrics
 from backtest.window import Window
 from ohlcv.candles import Candles, Floats
+from ohlcv.panel import each_symbol
 from optimizer.options import Acceleration
 from strategy.rules import Rules
 
@@ -27,10 +29,6 @@ class Job(NamedTuple):
     series: str  # the key of bars that are loaded
     window: Window
     population: Floats
-
-    def cells(self, symbols: int) -> int:
-        """The work of one individual, on a series of so many symbols."""
-        return symbols * (self.window.last + 1)
 
     def score(self, candles: Candles, engine: Engine, costs: Costs) -> Floats:
         if not len(self.population):
@@ -44,6 +42,7 @@ class Evaluator(ABC):
 
     def __init__(self) -> None:
         self._series: dict[str, Any] = {}  # what `_prepare` made of each
+        self._symbols: dict[str, int] = {}  # more than one in a portfolio
         self._loads: Counter[str] = Counter()
         self._lock = threading.RLock()
 
@@ -69,6 +68,7 @@ class Evaluator(ABC):
         series = candles.key
         with self._lock:
             if series not in self._series:
+                self._symbols[series] = len(each_symbol(candles))
                 self._series[series] = self._prepare(candles)
             self._loads[series] += 1
         return series
@@ -79,7 +79,11 @@ class Evaluator(ABC):
                 self._loads[series] -= 1
                 return
             self._release(series)
-            del self._series[series], self._loads[series]
+            del self._series[series], self._symbols[series], self._loads[series]
+
+    def cells(self, job: Job) -> int:
+        """The work of each of its individuals. A cell is one individual on one bar of a symbol."""
+        return self._symbols[job.series] * (job.window.last + 1)
 
     @abstractmethod
     def score(self, jobs: Sequence[Job]) -> list[Floats]:
@@ -89,6 +93,7 @@ class Evaluator(ABC):
         """Let go of every series, and of whatever it started."""
         with self._lock:
             self._series.clear()
+            self._symbols.clear()
             self._loads.clear()
 
     @abstractmethod
@@ -119,6 +124,16 @@ class LocalEvaluator(Evaluator):
         engine = open_worker_engine(self._rules, candles, self._spec)
         self._spec = replace(self._spec, engine=engine.name, device=engine.device)
         return candles, engine
+
+
+@contextmanager
+def closing_on_failure(evaluator: Evaluator) -> Iterator[Evaluator]:
+    try:
+        yield evaluator
+    except BaseException:
+        with suppress(Exception):  # a failed device may fail again as it is freed
+            evaluator.close()
+        raise
 
 
 def allocation_for(hardware: Hardware, acceleration: Acceleration) -> Allocation:

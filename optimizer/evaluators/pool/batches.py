@@ -9,17 +9,16 @@ from __future__ import annotations
 
 import threading
 from collections import Counter, deque
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
 
-from backtest.hardware.devices import WorkerSpec
 from backtest.metrics import METRICS
 from features.graph.node import WINDOWS, walk
 from ohlcv.candles import Floats, Integers
-from optimizer.evaluators.base import Job
+from optimizer.evaluators.base import Evaluator, Job
 from optimizer.evaluators.pool.process import Throughput
 from strategy.rules import Rules
 
@@ -68,9 +67,11 @@ class Batches:
         cells = np.repeat(np.asarray(bars, dtype=np.float64), sizes)
         middles = (np.cumsum(cells) - cells / 2) / max(cells.sum(), 1) * workers
         starts = np.cumsum([0, *sizes])
+        self.ranges: list[Piece] = []  # each is of one job, and of one worker
         self._queues: list[deque[list[Piece]]] = []
         for worker in range(workers):
             cuts = np.searchsorted(middles, np.add(ends, worker)).tolist()
+            self.ranges += _pieces(starts, cuts[0], cuts[-1]) if cuts[0] < cuts[-1] else []
             self._queues.append(deque(_pieces(starts, a, b) for a, b in pairwise(cuts) if a < b))
         self._lock = threading.Lock()
 
@@ -94,24 +95,33 @@ class Work:
         self,
         jobs: Sequence[Job],
         genes: Sequence[int],
-        specs: Sequence[WorkerSpec],
+        evaluator: Evaluator,
         throughput: Throughput,
-        symbols: Mapping[str, int],
+        *,
+        pinned: bool = False,
     ) -> None:
-        """`symbols` says how many each series has."""
-        sizes = [len(job.population) for job in jobs]
-        bars = [job.cells(symbols[job.series]) for job in jobs]
-        self.cells = int(np.dot(sizes, bars))
+        """`pinned` says that each worker takes its own batches, and keeps its tables for more."""
+        specs, sizes = evaluator.reports, [len(job.population) for job in jobs]
+        self._jobs, self._cells = jobs, list(map(evaluator.cells, jobs))
+        self.cells = int(np.dot(sizes, self._cells))
         self.results = [np.empty((size, len(METRICS))) for size in sizes]
         self.batches = Batches(
             sizes,
-            bars,
+            self._cells,
             len(specs),
             throughput.expect(self.cells),
             whole=specs[0].device != "cpu" or specs[0].engine == "triton",
         )
         genes = genes if len(specs) > 1 else ()  # an engine orders its own batch
-        self._jobs, self._orders = jobs, [sharing_order(job.population, genes) for job in jobs]
+        self._orders = [sharing_order(job.population, genes) for job in jobs]
+        # The leading gene's tables are then at hand for any batch of a range. So the next gene
+        # decides the batches, and each of its tables is read by one batch and not by all.
+        for job, span in self.batches.ranges if pinned and genes[:-1] else ():
+            rows = self._orders[job][span]
+            self._orders[job][span] = rows[sharing_order(jobs[job].population[rows], genes[:-1])]
+
+    def cells_of(self, batch: list[Piece]) -> int:
+        return sum(self._cells[job] * (span.stop - span.start) for job, span in batch)
 
     def jobs_of(self, batch: list[Piece]) -> list[Job]:
         chosen = ((self._jobs[job], self._orders[job][span]) for job, span in batch)

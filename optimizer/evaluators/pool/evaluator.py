@@ -10,7 +10,6 @@ from backtest.costs import Costs
 from backtest.engines.base import share_features
 from backtest.hardware.devices import WorkerSpec
 from ohlcv.candles import Candles, Floats
-from ohlcv.panel import each_symbol
 from optimizer.evaluators.base import Evaluator, Job
 from optimizer.evaluators.pool.batches import Work, sharing_genes
 from optimizer.evaluators.pool.process import TICK, Throughput
@@ -51,12 +50,11 @@ class PoolEvaluator(Evaluator):
 
     def score(self, jobs: Sequence[Job]) -> list[Floats]:
         needed = {job.series: self._series[job.series] for job in jobs}
-        symbols = {key: series.symbols for key, series in needed.items()}
-        work = Work(jobs, self._genes, self.reports, self._throughput, symbols)
+        work = Work(jobs, self._genes, self, self._throughput, pinned=self.engine == "numba")
 
         def run(index: int, slot: Slot) -> None:
             while batch := work.batches.take(index):
-                work.record(batch, slot.score(work.jobs_of(batch), needed))
+                work.record(batch, slot.score(work.jobs_of(batch), work.cells_of(batch), needed))
 
         try:
             self._await([slot.submit(run, index, slot) for index, slot in enumerate(self._slots)])
@@ -77,7 +75,7 @@ class PoolEvaluator(Evaluator):
         smallest = min((slot.spec for slot in self._slots), key=lambda spec: spec.memory)
         shared = share_features(self._rules, candles, smallest)
         loading = request("load", Payload.pack(candles), shared)
-        series = Series(candles.key, len(candles), len(each_symbol(candles)), loading)
+        series = Series(candles.key, len(candles) * self._symbols[candles.key], loading)
         self._await(starting)
         try:
             self._await([slot.submit(slot.load, series) for slot in self._slots])

@@ -48,7 +48,7 @@ _CHILDREN = threading.Lock()
 
 
 class Throughput:
-    """The seconds that a cell, which is one individual on one bar, has taken of late."""
+    """The seconds that a cell, as `Evaluator.cells` counts them, has taken of late."""
 
     def __init__(self) -> None:
         self._seconds = self._cells = 0.0

@@ -30,8 +30,7 @@ T = TypeVar("T")
 
 class Series(NamedTuple):
     key: str
-    bars: int
-    symbols: int  # more than one in a portfolio
+    bars: int  # of all its symbols
     request: bytes  # that loads it; a replacement worker needs it again
 
 
@@ -69,9 +68,8 @@ class Slot:
             with suppress(LostError):  # then it holds nothing anyway, and is replaced when needed
                 self._ask(request("drop", series))
 
-    def score(self, batch: list[Job], series: Mapping[str, Series]) -> list[Floats]:
+    def score(self, batch: list[Job], cells: int, series: Mapping[str, Series]) -> list[Floats]:
         scoring = request("score", batch)
-        cells = sum(len(job.population) * job.cells(series[job.series].symbols) for job in batch)
 
         def attempt() -> list[Floats]:
             self._load(series[job.series] for job in batch)
@@ -139,8 +137,7 @@ class Slot:
             self._spawn()
         for series in needed:
             if series.key not in self._loaded:
-                cells = series.bars * series.symbols
-                self.report = self._ask(series.request, cells, warming_up=True)
+                self.report = self._ask(series.request, series.bars, warming_up=True)
                 self._loaded.add(series.key)
 
     def _ask(self, message: bytes, cells: int = 0, *, warming_up: bool = False) -> Any:

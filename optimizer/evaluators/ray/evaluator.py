@@ -14,7 +14,6 @@ from backtest.engines.base import confirm_allocation
 from backtest.hardware.allocation import Allocation
 from backtest.hardware.devices import WorkerSpec
 from ohlcv.candles import Candles, Floats
-from ohlcv.panel import each_symbol
 from ohlcv.support.notices import notify
 from optimizer.evaluators.base import Evaluator, Job
 from optimizer.evaluators.failover import FailoverEvaluator
@@ -81,7 +80,7 @@ def _allocated(
 
 
 class ClusterEvaluator(Evaluator):
-    _series: dict[str, tuple[Stored, int]]  # with its number of symbols
+    _series: dict[str, Stored]
 
     def __init__(
         self, rules: Rules, costs: Costs, acceleration: Acceleration, allocation: Allocation
@@ -97,8 +96,7 @@ class ClusterEvaluator(Evaluator):
         return self._specs  # a node that cannot provide what they say raises
 
     def score(self, jobs: Sequence[Job]) -> list[Floats]:
-        symbols = {job.series: self._series[job.series][1] for job in jobs}
-        work = Work(jobs, self._genes, self._specs, self._throughput, symbols)
+        work = Work(jobs, self._genes, self, self._throughput)
         turns = cycle(range(self.workers))
         batches = list(iter(lambda: work.batches.take(next(turns)), None))
         seconds = 0.0
@@ -113,11 +111,11 @@ class ClusterEvaluator(Evaluator):
         self._warm |= bool(batches)
         return work.results
 
-    def _prepare(self, candles: Candles) -> tuple[Stored, int]:
-        return store(Payload.pack(candles)), len(each_symbol(candles))
+    def _prepare(self, candles: Candles) -> Stored:
+        return store(Payload.pack(candles))
 
     def _call(self, batch: list[Job]) -> Call:
-        payloads = {job.series: self._series[job.series][0] for job in batch}
+        payloads = {job.series: self._series[job.series] for job in batch}
         names = {series: payload.name for series, payload in payloads.items()}
         arguments = self._setup.name, batch, names, list(self._series)
         return Call("score", arguments, (self._setup, *payloads.values()))

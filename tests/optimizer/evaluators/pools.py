@@ -17,7 +17,7 @@ from backtest.metrics import derive_metrics
 from backtest.window import Window
 from ohlcv.candles import Candles
 from ohlcv.timeframes import DAY
-from optimizer.evaluators.base import Job
+from optimizer.evaluators.base import Evaluator, Job
 from strategy.base import trace
 from strategy.builtin.ema_cross import EmaCross
 
@@ -29,6 +29,15 @@ WINDOW = Window(RULES.warmup, BARS - 1)
 
 def spec(engine="numba", **changes):
     return replace(WorkerSpec(engine, "cpu", None, 1, DEFAULT_MEMORY, "float64"), **changes)
+
+
+def pool_stand_in(workers):
+    """It counts the cells of what it loads, and starts nothing."""
+
+    class Idle(Evaluator):
+        reports, score, _prepare = [spec()] * workers, None, staticmethod(id)
+
+    return Idle()
 
 
 def walk(seed, source="walk"):

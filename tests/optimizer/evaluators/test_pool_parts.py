@@ -7,8 +7,9 @@ import pytest
 
 from ohlcv.candles import Spans
 from ohlcv.times.sessions import Session
+from optimizer.evaluators.base import Job
 from optimizer.evaluators.pool import WorkerError
-from optimizer.evaluators.pool.batches import Batches, sharing_genes, sharing_order
+from optimizer.evaluators.pool.batches import Batches, Work, sharing_genes, sharing_order
 from optimizer.evaluators.pool.process import (
     LEAST,
     TICK,
@@ -18,7 +19,7 @@ from optimizer.evaluators.pool.process import (
     default_timeout,
 )
 from optimizer.evaluators.pool.protocol import Payload
-from tests.optimizer.evaluators.pools import RULES, draw, walk
+from tests.optimizer.evaluators.pools import RULES, WINDOW, draw, pool_stand_in, walk
 
 
 @pytest.mark.parametrize(
@@ -95,6 +96,23 @@ def test_individuals_that_share_a_table_are_neighbours():
     population = draw(2000)
     slow = RULES.by_gene(population[sharing_order(population, sharing_genes(RULES))])["slow"]
     assert (np.diff(slow) >= 0).all()
+
+
+def test_one_window_shares_out_the_workers_and_the_next_their_batches():
+    pool, population = pool_stand_in(2), draw(2000)
+    jobs = [Job(pool.load(walk(0)), WINDOW, population)]
+    work = Work(jobs, sharing_genes(RULES), pool, Throughput(), pinned=True)
+    slows = []
+    for worker in (0, 1):
+        batches = [work.batches.take(worker) for _ in range(5)]
+        rows = [work.jobs_of(batch)[0].population for batch in batches]
+        for batch, own in zip(batches, rows, strict=True):
+            work.record(batch, [own[:, :1]])
+        genes = RULES.by_gene(np.concatenate(rows))
+        assert (np.diff(genes["fast"]) >= 0).all()
+        slows.append(genes["slow"])
+    assert slows[0].max() <= slows[1].min()
+    assert np.array_equal(work.results[0][:, 0], population[:, 0])
 
 
 def test_the_default_timeout_follows_the_work_and_the_measured_throughput():

@@ -14,7 +14,7 @@ from optimizer.evaluators.pool.batches import Work
 from optimizer.evaluators.pool.process import Throughput
 from optimizer.evaluators.pool.protocol import Payload, WorkerError
 from tests.optimizer.evaluators.fake_gpu import FakeGpu
-from tests.optimizer.evaluators.pools import draw, spec, walk
+from tests.optimizer.evaluators.pools import draw, pool_stand_in, walk
 
 
 class Laggards(Strategy):
@@ -80,7 +80,10 @@ def test_each_member_of_a_panel_is_checked_on_arrival():
 
 
 def test_work_is_shared_out_by_symbols_times_bars():
-    jobs = [Job(series, Window(0, 99), draw(10)) for series in ("panel", "one")]
-    work = Work(jobs, [], [spec(), spec()], Throughput(), {"panel": 9, "one": 1})
-    assert work.cells == 10 * 100 * (9 + 1)
-    assert {job.series for job in work.jobs_of(work.batches.take(1))} == {"panel", "one"}
+    one, pool = walk(0), pool_stand_in(2)
+    panel = join({str(n): walk(n) for n in range(9)}, "nine")
+    jobs = [Job(pool.load(candles), Window(0, 99), draw(10)) for candles in (panel, one)]
+    work = Work(jobs, [], pool, Throughput())
+    first, second = work.batches.take(0), work.batches.take(1)
+    assert work.cells == work.cells_of(first) + work.cells_of(second) == 10 * 100 * (9 + 1)
+    assert {job.series for job in work.jobs_of(second)} == {panel.key, one.key}

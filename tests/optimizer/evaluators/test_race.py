@@ -27,7 +27,7 @@ def machine(monkeypatch):
         monkeypatch.setattr("optimizer.evaluators.machine.find_spec", bool)
         gpu.timed = []
         if seconds:
-            monkeypatch.setattr(race.Work, "is_small", False)
+            monkeypatch.setattr(race.Workload, "is_small", False)
             monkeypatch.setattr(
                 race.Race, "seconds", lambda _, e: gpu.timed.append(e.engine) or seconds[e.engine]
             )
