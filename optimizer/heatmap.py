@@ -16,6 +16,7 @@ from backtest.metrics import METRICS
 from features.genes.domain import Domain, Param
 from ohlcv.candles import Floats
 from ohlcv.support.errors import InputError, suggest
+from optimizer.objectives.constraints import COLUMN
 from optimizer.options import whole
 from optimizer.replays import Replays
 from optimizer.study import Solution
@@ -84,9 +85,10 @@ def score_heatmap(
     allowed, objective = rules.allows(population), replace(study.options.primary, measure=metric)
     metrics = Replays.on_training(study).metrics(population[allowed])
     scores, qualified = np.full(len(population), np.nan), np.zeros(len(population), bool)
-    # As in the run's figures, the symbols' trades are counted together.
-    counted = metric == "trades"
-    scores[allowed] = metrics[..., 0].sum(axis=0) if counted else objective.scores(metrics)
+    if metric == "trades":  # as in the run's figures, the symbols' trades are counted together
+        scores[allowed] = metrics[..., COLUMN[metric]].sum(axis=0)
+    else:
+        scores[allowed] = objective.scores(metrics)
     qualified[allowed] = objective.qualified(metrics, scores[allowed])
 
     columns, index = (

@@ -110,13 +110,13 @@ def front_rows(front: Front, most: int) -> list[list[str]]:
     labels = [METRICS[name].label if name in METRICS else name for name in front.aims]
     rows = [
         [
-            f"{member.number}{' (winner)' * (member.number == front.winner)}",
+            f"{member.number}{' (winner)' if member.number == front.winner else ''}",
             *map(format_metric, front.aims, member.scores),
-            *[f"{member.trades:,}"] * counted,
+            *([f"{member.trades:,}"] if counted else []),
         ]
         for member in map(front.member, sorted(shown))
     ]
-    return [["Member", *labels, *["Trades"] * counted], *rows]
+    return [["Member", *labels, *(["Trades"] if counted else [])], *rows]
 
 
 def require_front(front: Front | None) -> Front:

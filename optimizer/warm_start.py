@@ -15,7 +15,7 @@ from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from optimizer.holdout import Part
 from optimizer.run import Run, solution_of
-from optimizer.storage.holdout_reuse import share_trained_on
+from optimizer.storage.holdout_reuse import format_share, share_trained_on
 from optimizer.storage.schema import SymbolRecord, read_run
 from optimizer.storage.tables import read_params
 from optimizer.storage.writing import describe_part
@@ -57,9 +57,10 @@ def fit_winners(
             starts.append({"source": winner.source, "params": params})
             _warn_of_holdout(winner, list(parts.values()))
     if len(starts) > (room := min(population - 1, _MAX_WINNERS)):
+        remedy = "Give fewer, or raise the population" if room < _MAX_WINNERS else "Give fewer"
         raise InputError(
             f"The warm start has {len(starts)} winners, but the first generation has room for "
-            f"{room}. Give fewer{', or raise the population' * (room < _MAX_WINNERS)}."
+            f"{room}. {remedy}."
         )
     return tuple(starts)
 
@@ -144,9 +145,9 @@ def _warn_of_holdout(winner: Winner, parts: list[Part]) -> None:
     series = [each for one in lineage for each in one.series]
     if share := share_trained_on(parts, series):
         notify(
-            f"The warm start {winner.name} was chosen on {math.ceil(round(100 * share, 6))}% of "
-            "the bars that this search holds out, so the out-of-sample figures are no fresh test "
-            "and may overstate. Hold out later bars, or start without it."
+            f"The warm start {winner.name} was chosen on {format_share(share)} of the bars that "
+            "this search holds out, so the out-of-sample figures are no fresh test and may "
+            "overstate. Hold out later bars, or start without it."
         )
     elif not whole:
         notify(

@@ -192,15 +192,6 @@ def in_blocks(function: Callable[[Floats], NDArray[T]], rows: Floats) -> NDArray
     return np.concatenate([function(rows[at : at + _BLOCK]) for at in range(0, len(rows), _BLOCK)])
 
 
-def keys(values: Floats) -> list[bytes]:
-    """A key for each candidate, equal for equal candidates."""
-    if not values.size:
-        return [b""] * len(values)
-    rows = np.add(values, 0.0, order="C")  # adding zero turns -0.0 into 0.0
-    found: list[bytes] = rows.view(f"V{rows[0].nbytes}").ravel().tolist()
-    return found
-
-
 def _values(gene: Domain, positions: Floats) -> Floats:
     """`gene.from_unit` of many positions from 0 to 1."""
     if gene.size == math.inf and not gene.log:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import os
 from collections.abc import Iterable, Mapping, Sequence
 from contextlib import suppress
-from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
 
@@ -13,8 +12,8 @@ from backtest.metrics import METRICS
 from ohlcv.support.errors import InputError
 from optimizer.options import SearchOptions
 from optimizer.storage.checkpoints import state_of
-from optimizer.storage.folder import PLAN, RUN
-from optimizer.storage.format import NewerFormatError
+from optimizer.storage.folder import PLAN, RUN, whole_entries
+from optimizer.storage.format import NewerFormatError, format_written
 from optimizer.storage.holdout_reuse import read_runs, stored_warnings
 from optimizer.storage.schema import RunRecord, damaged_record, read_plan, read_run
 from optimizer.storage.tables import extension_of
@@ -35,10 +34,7 @@ def list_runs(folder: str | os.PathLike[str]) -> list[dict[str, Any]]:
     home = Path(folder).expanduser()
     if own := describe_run(home):
         return [own]
-    if not home.exists():
-        return []
-    entries = (entry for entry in home.iterdir() if not entry.name.startswith(".partial"))
-    return describe_runs(entries, home)
+    return describe_runs(whole_entries(home), home) if home.exists() else []
 
 
 def describe_runs(folders: Iterable[Path], home: Path) -> list[dict[str, Any]]:
@@ -69,7 +65,7 @@ def describe_run(folder: Path, beside: Sequence[RunRecord] | None = None) -> dic
             return None
         finished = state.state == "finished"
         written = (folder / (RUN if finished else PLAN)).stat().st_mtime
-        entry["created"] = f"{datetime.fromtimestamp(written, UTC):%Y-%m-%dT%H:%M:%SZ}"
+        entry["created"] = format_written(written)
         if finished:
             entry |= _identity(run := read_run(folder)) | _outcome(run, beside)
         else:

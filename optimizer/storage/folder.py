@@ -16,6 +16,7 @@ from ohlcv.support.notices import notify
 PLAN = "search.json"  # what a run was asked. It is there from the start
 RUN = "run.json"  # which is written last, and so marks a finished run
 LOCK = ".lock"
+_SCRATCH = ".partial"  # how the name of whatever is still being written begins
 
 # `is_locked` takes a free lock for an instant, which must not pass for a writer.
 _WRITER_WAITS, _READER_WAITS = 1.0, 0.05
@@ -36,11 +37,10 @@ def check_folder(out: object) -> Path:
     try:
         folder = folder.expanduser()
         if os.path.lexists(folder) and not (folder.is_dir() and _is_empty(folder)):
+            resume = " To go on with the run in it, use resume." if (folder / PLAN).exists() else ""
             raise InputError(
                 f"{folder} already exists and is not an empty folder, and a run never overwrites "
-                "anything. Name a new folder."
-                + " To go on with the run in it, use resume."
-                * (folder / PLAN).exists()
+                f"anything. Name a new folder.{resume}"
             )
         target = folder.resolve()
         base = next(path for path in (target, *target.parents) if path.exists())
@@ -100,9 +100,15 @@ def sync_folder(folder: Path) -> None:
             os.close(descriptor)
 
 
+def whole_entries(folder: Path) -> list[Path]:
+    """What a folder of runs holds, by name, less what is still being written."""
+    entries = (entry for entry in folder.iterdir() if not entry.name.startswith(_SCRATCH))
+    return sorted(entries, key=os.fspath)
+
+
 def remove_scratch(folder: Path) -> None:
     """Remove what a killed writer left half done. The caller holds the run's lock."""
-    for scratch in folder.glob(".partial*"):
+    for scratch in folder.glob(f"{_SCRATCH}*"):
         shutil.rmtree(scratch, ignore_errors=True)
 
 
@@ -163,7 +169,7 @@ def _fill(folder: Path, files: Mapping[str, bytes]) -> bool:
     """Use the user's own empty folder, which may be a mount or the working directory."""
     try:
         # Only one process can make this name, so it is the claim on the folder too.
-        with _scratch(folder / ".partial") as scratch:
+        with _scratch(folder / _SCRATCH) as scratch:
             if any(entry != scratch for entry in folder.iterdir()):
                 return False
             _write(scratch, files)
@@ -190,12 +196,12 @@ def _scratch(path: Path) -> Iterator[Path]:
 
 
 def _scratch_name() -> str:
-    return f".partial-{secrets.token_hex(8)}"
+    return f"{_SCRATCH}-{secrets.token_hex(8)}"
 
 
 def _is_empty(folder: Path) -> bool:
     # Another search that is checking the same folder has its probe there for a moment.
-    return all(entry.name.startswith(".partial-") for entry in folder.iterdir())
+    return all(entry.name.startswith(f"{_SCRATCH}-") for entry in folder.iterdir())
 
 
 def _write(folder: Path, files: Mapping[str, bytes]) -> None:

@@ -7,6 +7,7 @@ the file's name and the remedy.
 from __future__ import annotations
 
 import json
+import time
 from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
@@ -98,7 +99,11 @@ def unseal(path: Path) -> dict[str, Any]:
 
 
 def written_now() -> str:
-    return f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
+    return format_written(time.time())
+
+
+def format_written(timestamp: float) -> str:
+    return f"{datetime.fromtimestamp(timestamp, UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def resume_command(folder: Path) -> str:

@@ -21,7 +21,7 @@ from optimizer.holdout import Part
 from optimizer.run import holdout_warnings
 from optimizer.storage.bars import BarsRecord, instant_of
 from optimizer.storage.fingerprint import Samples, SeriesMatcher
-from optimizer.storage.folder import RUN
+from optimizer.storage.folder import RUN, whole_entries
 from optimizer.storage.format import read_document
 from optimizer.storage.schema import RunRecord, SymbolRecord
 
@@ -83,15 +83,20 @@ class HoldoutReuse:
         )
         if not (count := len(self.trained_shares)):
             return text
-        percent = math.ceil(round(100 * max(self.trained_shares), 6))
+        share = format_share(max(self.trained_shares))
         runs = f"{count:,} runs trained on up to" if count > 1 else "One run trained on"
-        return f"{text} {runs} {percent}% of them, which is worse than a look."
+        return f"{text} {runs} {share} of them, which is worse than a look."
 
 
 class Overlap(NamedTuple):
     runs: list[RunRecord]  # the other stored runs on overlapping bars of the same series
     reuse: HoldoutReuse
     unread: list[Path]  # damaged or newer runs
+
+
+def format_share(share: float) -> str:
+    """Rounded up, so that a hold-out which was trained on at all never reads as 0%."""
+    return f"{math.ceil(round(100 * share, 6))}%"
 
 
 def folders_around(folder: Path | None, runs_dir: str | os.PathLike[str] | None) -> list[Path]:
@@ -232,19 +237,17 @@ def _alike(one: BarsRecord, other: BarsRecord) -> bool:
     same = sum(ours[time] == theirs[time] for time in shared)
     if len(shared) > 1:  # since one may be of a bar that was unfinished
         return 2 * same >= len(shared)
-    return bool(same) or one.source == other.source != "DataFrame"
+    return bool(same) or one.source == other.source != Candles.source
 
 
 def _run_folders(folders: Iterable[Path], unread: list[Path]) -> Iterator[Path]:
     for folder in folders:
         try:
-            entries = sorted(folder.expanduser().iterdir(), key=os.fspath)
+            yield from whole_entries(folder.expanduser())
         except (FileNotFoundError, NotADirectoryError):
             continue
         except OSError:
             unread.append(folder)
-        else:
-            yield from (entry for entry in entries if not entry.name.startswith(".partial"))
 
 
 def _identity(path: Path) -> object:

@@ -70,10 +70,12 @@ def run_files(
     carried = ("data", "simulated", *study.costs.to_dict(), "params")
     best = {"format": FORMAT, "strategy": study.rules.name, **{k: summary[k] for k in carried}}
     best |= _describe_account(study) | _describe_instruments(study)
+    # Floats seldom repeat, so a dictionary of them takes time and saves no room.
+    repeating = run.trials.select_dtypes(exclude="float").columns.tolist()
     return {
         BEST: encode_json(best | ({"verdict": verdict} if verdict else {})),
         HISTORY: run.history.to_csv(lineterminator="\n").encode(),
-        TRIALS: run.trials.to_parquet(write_page_checksum=True),
+        TRIALS: run.trials.to_parquet(write_page_checksum=True, use_dictionary=repeating),
         **({FRONT: encode_json(run.front.to_dict())} if run.front else {}),
         **{name: text for each in run.strategies for name, text in each._files().items()},
         RUN: encode_json(_checked(document, folder)),

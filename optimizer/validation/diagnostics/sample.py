@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ohlcv.candles import Floats, Integers
-from optimizer.ga.space import Space, keys
+from optimizer.ga.space import Space
 from optimizer.objectives.constraints import COLUMN
 from optimizer.replays import Replays, slice_starts
 from optimizer.study import Solution
@@ -55,8 +55,8 @@ def unselected_candidates(solution: Solution) -> Floats:
     for chosen in (rules.defaults, *study.options.warm_values(rules.genes)):
         values = values[(values != chosen).any(1)]
     values = np.concatenate([values, space.draw(_POOL, random)])
-    distinct = dict(zip(keys(values), values.tolist(), strict=True))
-    return space.matrix(list(distinct.values())[: min(len(trials), _POOL)])
+    distinct = dict.fromkeys(map(tuple, values.tolist()))
+    return space.matrix(list(distinct)[: min(len(trials), _POOL)])
 
 
 def sample_of(solution: Solution) -> Sample:
