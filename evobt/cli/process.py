@@ -63,6 +63,8 @@ def _tune_gc() -> None:
 
     gc.set_threshold(100_000)
     gc.callbacks.append(spare_libraries)
+    # The collection at exit then has nothing to look at, unless the callback thaws it all again.
+    atexit.register(gc.callbacks.remove, spare_libraries)
     atexit.register(gc.freeze)
 
 

@@ -8,7 +8,7 @@ import pytest
 from evobt.cli.process import _defer_import
 
 PROGRAM = """
-import gc, sys, types, weakref
+import atexit, gc, sys, types, weakref
 from evobt.cli.process import run_as_process
 
 def garbage():
@@ -26,8 +26,14 @@ def command():
     assert not late(), "later garbage was kept"
     gc.collect()
     assert not early(), "early garbage was kept for good"
+    sys.modules.update({f"late{n}": types.ModuleType("library") for n in range(100)})
     return 7
 
+def at_exit():
+    gc.collect()
+    assert gc.get_freeze_count() > 1000, "the exit searches every object"
+
+atexit.register(at_exit)
 sys.exit(run_as_process(command))
 """
 
