@@ -102,7 +102,8 @@ OPERATIONS = {
 def _rank(name, present):
     if name not in present:
         return None
-    return 1.0 + sorted(present, key=lambda other: (-present[other], other)).index(name)
+    own = present[name]
+    return 1.0 + len([1 for other, x in present.items() if x > own or (x == own and other < name)])
 
 
 def _mean(_, present):
@@ -161,6 +162,7 @@ class Evaluation:
     def __init__(self, bars, params):
         self.bars, self.params = bars, params
         self.known = {}
+        self.read = {}  # by a tree's id, the tree and its values: a deep one is slow to look up
         self.name, self.universe = "", {"": self}
 
     def __call__(self, tree):
@@ -174,8 +176,10 @@ class Evaluation:
 
     def at(self, tree, t, trade, account=None):
         """One value of a tree that may read the open trade, or the account's figures by name."""
-        if not reads_trade(tree):
-            return self(tree)[t]
+        if id(tree) not in self.read:
+            self.read[id(tree)] = tree, None if reads_trade(tree) else self(tree)
+        if (values := self.read[id(tree)][1]) is not None:
+            return values[t]
         if isinstance(tree, str):
             is_of_trade = tree.startswith("trade.")
             return getattr(trade, tree.removeprefix("trade.")) if is_of_trade else account[tree]
@@ -208,7 +212,7 @@ class Evaluation:
         return self.bars if kind == BARS else self(tree)
 
     def count(self, tree):
-        return math.floor(self(tree)[0] + 0.5)
+        return math.floor(self.at(tree, 0, None) + 0.5)
 
     def warmup(self, tree):
         """The first bar at which the tree and all that is in it can have a value."""

@@ -18,14 +18,17 @@ def rolling(function):
     """A function of the last n values: missing unless all are there."""
 
     def indicator(x, n):
-        windows = (x[t + 1 - n : t + 1] if t + 1 >= n else [None] for t in range(len(x)))
-        return [None if None in window else function(window) for window in windows]
+        out, present = [], 0  # how many in a row
+        for t, value in enumerate(x):
+            present = 0 if value is None else present + 1
+            out.append(function(x[t + 1 - n : t + 1]) if present >= n else None)
+        return out
 
     return indicator
 
 
 def is_constant(window):
-    return window.count(window[0]) == len(window)
+    return window[0] == window[-1] and window.count(window[0]) == len(window)
 
 
 def mean(window):

@@ -1,6 +1,7 @@
 """A broker's terms for one symbol."""
 
 import math
+from itertools import chain
 from typing import NamedTuple
 
 FORGIVEN = 1e-9  # of a lot or a tick
@@ -42,7 +43,8 @@ class Instrument(NamedTuple):
         if not isinstance(self.spread, str):
             return self.spread
         column = bars[self.spread]
-        known = next((value for value in column[t::-1] + column if value is not None), 0.0)
+        latest_first = chain((column[earlier] for earlier in range(t, -1, -1)), column)
+        known = next((value for value in latest_first if value is not None), 0.0)
         return known * (self.spread_unit or 1)
 
     def funding_at(self, bars, t):

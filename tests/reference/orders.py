@@ -38,8 +38,11 @@ class Fill(NamedTuple):
 
 def furthest(direction, prices):
     """The highest for a long and the lowest for a short, of those that are present."""
-    present = [price for price in prices if price is not None]
-    return (max if direction > 0 else min)(present, default=None)
+    found = None
+    for price in prices:
+        if price is not None and (found is None or direction * price > direction * found):
+            found = price
+    return found
 
 
 def extremes(direction, bars, t):
@@ -73,8 +76,8 @@ def _order(side, values, t, usual_size, account, instrument):
     frozen = "stop", "target", "trail", "enter_stop", "enter_limit", "size", "risk", "max_leverage"
     levels = {
         name: values.at(tree, t, None, account)
-        for name, tree in side.parts.items()
-        if name in (*frozen, "units")
+        for name in (*frozen, "units")
+        if (tree := getattr(side, name)) is not None
     }
     if None in levels.values():
         return None

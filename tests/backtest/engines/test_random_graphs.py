@@ -2,6 +2,7 @@
 
 import random
 from collections import Counter
+from functools import cache
 
 import numpy as np
 from hypothesis import given
@@ -99,18 +100,16 @@ def test_engine_agrees_with_the_reference_on_managed_trades(engine):
     assert seen["bars compared"] > 0.6 * seen["bars"]
 
 
-def compare(engine, seed, *, managed=False):
-    """Check one random graph on several markets and individuals, and count what that covered."""
-    draw = draw_managed_plan if managed else draw_plan
-    rng, plan, seen = random.Random(seed), draw(seed), Counter()
-    print(f"{draw.__name__}({seed}):\n{plan}")  # pytest shows it on a failure
-    rules = plan.rules()
+@cache
+def worked_out(seed, managed):
+    """A random graph's markets, and on each what the reference makes of several individuals."""
+    rng, plan = random.Random(seed), (draw_managed_plan if managed else draw_plan)(seed)
+    rules, markets, seen = plan.rules(), [], Counter()
     for style, plain_costs in MARKETS:
         costs = draw_costs(rng) if managed else plain_costs
         candles = draw_candles(rng, **style)
-        bars = plain_bars(candles)
+        bars, runs = plain_bars(candles), []
         assert rules.warmup == max(map(Evaluation(bars, LONGEST).warmup, plan.trees))
-        opened = open_engine(rules, candles, engine=engine, device="cpu")
         people = [draw_params(rng) for _ in range(INDIVIDUALS)]
         population = np.array([rules.encode(params) for params in people])
 
@@ -129,15 +128,29 @@ def compare(engine, seed, *, managed=False):
                 continue
             if managed and together and (ruin := ruined_at(settled[1][0])):
                 settled = settled_backtest(plan.sides, evaluations, first, ruin, **vars(costs))
-            window, accounts = Window(first, settled[0]), settled[1]
+            window = Window(first, settled[0])
             where = f"seed {seed}, {style}, {costs}, {params}, {window}"
+            runs.append((row, together, window, settled[1], where))
+        markets.append((candles, bars, costs, population, runs))
+    return markets, seen
 
+
+def compare(engine, seed, *, managed=False):
+    """Check one random graph on several markets and individuals, and count what that covered."""
+    draw = draw_managed_plan if managed else draw_plan
+    plan = draw(seed)
+    print(f"{draw.__name__}({seed}):\n{plan}")  # pytest shows it on a failure
+    rules, (markets, drawn) = plan.rules(), worked_out(seed, managed)
+    seen = drawn.copy()
+    for candles, bars, costs, population, runs in markets:
+        opened = open_engine(rules, candles, engine=engine, device="cpu")
+        for row, together, window, accounts, where in runs:
             result = run_backtest(opened, rules, candles, population[row], window, costs)
             assert_same_trades(result, accounts, bars, where)
             assert_close(result.equity, [a.equity for a in accounts], f"equity; {where}")
             batch = population if together else population[row : row + 1]
             scores = derive_metrics(opened.score(batch, window, costs), candles, window, costs)
-            expected = [measure(account, bars, first, window.last) for account in accounts]
+            expected = [measure(account, bars, window.first, window.last) for account in accounts]
             for metrics in (result.metrics, as_mapping(scores[row if together else 0])):
                 assert list(metrics) == list(expected[0])
                 for name, value in metrics.items():

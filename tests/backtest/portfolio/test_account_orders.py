@@ -1,6 +1,6 @@
 """The orders that an account is given after each close are those that its backtest then fills."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from dataclasses import replace
 
 import numpy as np
@@ -77,17 +77,19 @@ def test_every_fill_was_announced_in_lots_and_on_ticks(fill):
     chosen = {"start": None, "costs": COSTS}
     with withholding():
         made = backtest_individual(rules, panel, rules.defaults, end=None, **chosen)
-    fills = made.fills.assign(bar=np.searchsorted(panel.times, made.fills["time"].astype("int64")))
+    fills, bars = (
+        defaultdict(list),
+        np.searchsorted(panel.times, made.fills["time"].astype("int64")),
+    )
+    for bar, each in zip(bars, made.fills.itertuples(), strict=True):
+        fills[each.symbol, bar].append((each.kind, each.units, each.price))
     for bar in range(5, len(panel) - 1):
         state, symbols = find_next_orders(rules, panel.head(bar), rules.defaults, **chosen)
         if fill == "open":
             assert state.equity == pytest.approx(made.equity.iloc[bar - len(panel) - 1])
         for name, own in symbols.items():
-            rows, candles = fills[fills["symbol"] == name], panel.members[name].columns
-            now, before = (
-                list(rows[rows["bar"] == at][["kind", "units", "price"]].itertuples(index=False))
-                for at in (bar, bar - 1)
-            )
+            now, before = fills[name, bar], fills[name, bar - 1]
+            candles = panel.members[name].columns
             orders = list(announced(own))
             seen.update([own.order.action, own.unfilled])
             for order, rests in orders:
