@@ -33,7 +33,7 @@ def pytest_configure(config):
         os.environ["PYTHONUTF8"] = "1"
     # Test processes share the cores, and the idle threads of torch and numpy would spin on them.
     os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     # Tests start many programs, and with no bytecode each would compile the source again.
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)
     sys.dont_write_bytecode = False
@@ -103,6 +103,14 @@ def _work_in_an_empty_folder(_scratch, monkeypatch):
 def _hasten_triton(request, monkeypatch):
     if request.node.get_closest_marker("triton") and "TRITON_INTERPRET" in os.environ:
         import_module("tests.backtest.engines.interpreting").hasten(monkeypatch)
+
+
+@pytest.fixture(scope="module")
+def few_candidates():
+    """For tests of what a validation stores and repeats. Its blind candidates are half its work."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("optimizer.validation.permutation.CANDIDATES", 17)  # two reports of progress
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -12,6 +12,8 @@ from evobt.cli import main
 from optimizer.validation.storage import read_validation
 from tests.evobt.cli.test_commands import DIP, Outcome, refused
 
+pytestmark = pytest.mark.usefixtures("few_candidates")
+
 SEARCH = "optimize --strategy dip.py --data bars.csv --population 24 --generations 2 --seed 7"
 BOTH = "--objective trades --objective max_drawdown"
 VALIDATE = "validate run --permutations 1 --folds 1"

@@ -21,6 +21,8 @@ from ohlcv.options import DataOptions
 from optimizer.storage.schema import read_run
 from tests.evobt.cli.test_commands import Outcome, refused
 
+pytestmark = pytest.mark.usefixtures("few_candidates")
+
 EXAMPLE = Path(evobt.__file__).parents[1] / "examples" / "instruments.toml"
 FREE = {"fee_bp": 0, "slippage_bp": 0}
 TINY = "--population 8 --generations 2 --min-trades 1 --seed 7 --workers 1 --device cpu"

@@ -22,6 +22,8 @@ from tests.conftest import ROOT
 from tests.evobt.cli.test_commands import DIP, Outcome, refused
 from tests.evobt.cli.test_data_commands import store
 
+pytestmark = pytest.mark.usefixtures("few_candidates")
+
 BUDGET = {"population": 8, "generations": 2, "min_trades": 15, "seed": 7}
 SEARCH = "optimize --population 8 --generations 2 --min-trades 15 --seed 7 --json"
 QUICK = "--permutations 1 --folds 1"

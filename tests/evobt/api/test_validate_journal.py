@@ -25,6 +25,8 @@ from tests.evobt.cli.test_validate_command import (  # noqa: F401
     evidence,
 )
 
+pytestmark = pytest.mark.usefixtures("few_candidates")
+
 
 @pytest.fixture
 def conducted(monkeypatch):

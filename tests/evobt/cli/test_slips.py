@@ -15,6 +15,8 @@ from strategy.loader import load_strategy
 from tests.evobt.cli.test_commands import refused
 from tests.evobt.cli.test_validate_command import BUDGET, SEARCH, bars, cli  # noqa: F401
 
+pytestmark = pytest.mark.usefixtures("few_candidates")
+
 
 def test_a_run_goes_by_its_listed_name(cli):  # noqa: F811
     Path(".env").write_text("EVOBT_RUNS_DIR=kept\n")

@@ -13,9 +13,12 @@ import evobt
 from evobt.api.runs import open_solution
 from evobt.cli import main
 from optimizer.run import solution_of
+from optimizer.validation.permutation import CANDIDATES
 from optimizer.validation.storage import read_validation
 from tests.evobt.cli.test_commands import DIP, Outcome, refused
 from tests.evobt.cli.test_data_commands import store
+
+pytestmark = pytest.mark.usefixtures("few_candidates")
 
 SMALL = "--population 8 --generations 2 --min-trades 5 --seed 7"
 SEARCH = f"optimize --strategy dip.py --data bars.csv {SMALL}"
@@ -74,7 +77,8 @@ def contents(folder):
     return {file.name: file.read_bytes() for file in Path(folder).rglob("*.*")}
 
 
-def test_the_json_has_its_keys_and_is_stored_with_the_run(cli, searched):
+def test_the_json_has_its_keys_and_is_stored_with_the_run(cli, searched, monkeypatch):
+    monkeypatch.setattr("optimizer.validation.permutation.CANDIDATES", CANDIDATES)  # all of them
     assert read_validation("run") is None
     outcome = cli(f"{VALIDATE} --json")
     shown = outcome.json

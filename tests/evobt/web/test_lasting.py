@@ -15,6 +15,8 @@ from tests.evobt.web.serving import RefusedError
 from tests.evobt.web.test_result import CROSS, TINY
 from tests.evobt.web.test_search import order, settle
 
+pytestmark = pytest.mark.usefixtures("few_candidates")
+
 
 @pytest.fixture(scope="module")
 def app(start_app, tmp_path_factory):

@@ -16,6 +16,8 @@ from evobt.reports.render import _CompiledTemplates
 from optimizer.validation.storage import read_validation
 from tests.evobt.cli.test_commands import DIP, Outcome
 
+pytestmark = pytest.mark.usefixtures("few_candidates")
+
 SEARCH = "optimize --strategy dip.py --population 12 --generations 2 --seed 7 --out run"
 FRONT = "--objective trades --objective max_drawdown"
 HOSTILE = "a<!--<script><img src=x onerror=alert(1)>"
@@ -134,6 +136,9 @@ def test_a_report_opens_from_a_file_with_all_its_charts_and_asks_for_nothing(cli
     page.on("pageerror", faults.append)
     page.goto(address)
 
+    def figure(name):  # `get_by_role` would go through every shape of every chart
+        return page.locator(f'[role=figure][aria-label*="{name}"]')
+
     expect(page.locator("h2").first).to_have_text(f"Verdict: {read_validation('run').verdict}")
     expect(page.locator(".facts")).to_contain_text(source)
     assert page.locator("img").count() == 0
@@ -142,10 +147,10 @@ def test_a_report_opens_from_a_file_with_all_its_charts_and_asks_for_nothing(cli
 
     assert page.locator(".chart").count() >= 21
 
-    folds = page.get_by_role("figure", name="Walk-forward")
+    folds = figure("Walk-forward")
     expect(folds.locator(".y2tick")).to_have_text(["2", "1"])
 
-    candles = page.get_by_role("figure", name="Price and trades").first
+    candles = figure("Price and trades").first
     expect(candles).to_contain_text("merged from bars")
     candles.press("+")
     candles.press("+")
@@ -153,11 +158,14 @@ def test_a_report_opens_from_a_file_with_all_its_charts_and_asks_for_nothing(cli
 
     tick = candles.locator(".ytick text").first
     dark = tick.evaluate("text => getComputedStyle(text).fill")
-    page.get_by_role("button", name="Light theme").click()
+    # The other charts stay hidden, and so are drawn once for both the theme and the width.
+    hiding = page.add_style_tag(content='.chart:not([aria-label*="Price and"]) { display: none }')
+    page.locator("button", has_text="Light theme").click()
     expect(tick).not_to_have_css("fill", dark)
 
     page.set_viewport_size({"width": 375, "height": 700})
-    months = page.get_by_role("figure", name="Monthly returns").first
+    hiding.evaluate("style => style.remove()")
+    months = figure("Monthly returns").first
     expect(months).to_have_css("overflow-x", "auto")
     expect(months.locator(".main-svg").first).to_have_attribute("width", "780")
     page.wait_for_function("() => document.documentElement.scrollWidth <= 375")
