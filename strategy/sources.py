@@ -130,7 +130,8 @@ def importing(source: Source) -> Iterator[None]:
         finder, packages = _Finder(source), {name.partition(".")[0] for name in source.modules}
 
         def imported() -> list[str]:
-            return [name for name in list(sys.modules) if name.partition(".")[0] in packages]
+            names = list(sys.modules) if packages else []  # there are thousands
+            return [name for name in names if name.partition(".")[0] in packages]
 
         hidden = {name: sys.modules.pop(name) for name in imported()} if source.is_copy else {}
         if any(_read_from(name) not in (None, finder.module(name)) for name in imported()):
