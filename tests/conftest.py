@@ -6,6 +6,7 @@ import signal
 import sys
 from collections import Counter
 from contextlib import chdir
+from functools import cache
 from importlib import import_module
 from pathlib import Path
 from tempfile import mkdtemp
@@ -105,11 +106,29 @@ def _hasten_triton(request, monkeypatch):
         import_module("tests.backtest.engines.interpreting").hasten(monkeypatch)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def _made_once():
+    """A command makes its parser and the demo bars once, and here thousands share a process."""
+    from ohlcv import demo
+
+    def copying(make):
+        made = cache(make)
+        return lambda *arguments, **options: made(*arguments, **options).copy()
+
+    with pytest.MonkeyPatch.context() as patch:
+        for name in ("simulate", "_sp500"):
+            patch.setattr(demo, name, copying(getattr(demo, name)))
+        if typer := sys.modules.get("typer.main"):
+            patch.setattr(typer, "get_command", cache(typer.get_command))
+        yield
+
+
 @pytest.fixture(scope="module")
-def few_candidates():
-    """For tests of what a validation stores and repeats. Its blind candidates are half its work."""
+def few_draws():
+    """For tests of what a validation stores and repeats, and not of how well it judges."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr("optimizer.validation.permutation.CANDIDATES", 17)  # two reports of progress
+        patch.setattr("optimizer.validation.diagnostics.bootstrap.RESAMPLES", 50)
         yield
 
 

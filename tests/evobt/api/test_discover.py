@@ -25,7 +25,7 @@ from optimizer.validation.discovered import beyond, judge_origin
 from optimizer.validation.verdict import Verdict
 from strategy.base import trace
 
-pytestmark = pytest.mark.usefixtures("few_candidates")
+pytestmark = pytest.mark.usefixtures("few_draws")
 
 QUICK = {"population": 128, "generations": 4, "seed": 1, "engine": "numba", "device": "cpu"}
 VOLUME = {"families": "volume", "min_trades": 15, **QUICK}

@@ -10,9 +10,9 @@ import pytest
 import evobt
 from evobt.cli import main
 from optimizer.validation.storage import read_validation
-from tests.evobt.cli.test_commands import DIP, Outcome, refused
+from tests.evobt.cli.test_commands import DIP, Outcome, refused, write_noise
 
-pytestmark = pytest.mark.usefixtures("few_candidates")
+pytestmark = pytest.mark.usefixtures("few_draws")
 
 SEARCH = "optimize --strategy dip.py --data bars.csv --population 24 --generations 2 --seed 7"
 BOTH = "--objective trades --objective max_drawdown"
@@ -22,7 +22,7 @@ VALIDATE = "validate run --permutations 1 --folds 1"
 @pytest.fixture
 def cli(capsys):
     Path("dip.py").write_text(DIP)
-    evobt.load("demo:noise").iloc[:2000].to_csv("bars.csv")
+    write_noise()
     return lambda line: Outcome(main(shlex.split(line)), *capsys.readouterr())
 
 

@@ -21,7 +21,7 @@ from ohlcv.options import DataOptions
 from optimizer.storage.schema import read_run
 from tests.evobt.cli.test_commands import Outcome, refused
 
-pytestmark = pytest.mark.usefixtures("few_candidates")
+pytestmark = pytest.mark.usefixtures("few_draws")
 
 EXAMPLE = Path(evobt.__file__).parents[1] / "examples" / "instruments.toml"
 FREE = {"fee_bp": 0, "slippage_bp": 0}

@@ -19,10 +19,10 @@ from evobt.cli import main
 from ohlcv.support.notices import collecting
 from optimizer.storage.schema import read_run
 from tests.conftest import ROOT
-from tests.evobt.cli.test_commands import DIP, Outcome, refused
+from tests.evobt.cli.test_commands import DIP, Outcome, refused, write_noise
 from tests.evobt.cli.test_data_commands import store
 
-pytestmark = pytest.mark.usefixtures("few_candidates")
+pytestmark = pytest.mark.usefixtures("few_draws")
 
 BUDGET = {"population": 8, "generations": 2, "min_trades": 15, "seed": 7}
 SEARCH = "optimize --population 8 --generations 2 --min-trades 15 --seed 7 --json"
@@ -47,13 +47,13 @@ def bars():
 
 
 @pytest.fixture
-def cli(capsys, bars, monkeypatch):
+def cli(capsys, monkeypatch):
     """The working folder is one that can be moved."""
     Path("project").mkdir()
     monkeypatch.chdir("project")
     monkeypatch.setattr(sys, "path", list(sys.path))
     write({"dip.py": DIP, "aim.py": AIM})
-    bars.iloc[:2000].to_csv("bars.csv")
+    write_noise()
     return lambda line: Outcome(main(shlex.split(line)), *capsys.readouterr())
 
 

@@ -25,7 +25,7 @@ from optimizer.storage.catalog import list_runs
 from optimizer.storage.checkpoints import RunState, state_of
 from tests.conftest import ROOT
 
-pytestmark = pytest.mark.usefixtures("few_candidates")
+pytestmark = pytest.mark.usefixtures("few_draws")
 
 # A population of 128 has an opening, in which a generation is scored in several steps.
 OPTIONS = {"population": 128, "generations": 14, "seed": 5, "min_trades": 1, "workers": 1}

@@ -15,7 +15,7 @@ from tests.backtest.support import TRITON_DEVICE
 from tests.evobt.cli.test_commands import Outcome
 from tests.evobt.cli.test_data_commands import store
 
-pytestmark = pytest.mark.usefixtures("few_candidates")
+pytestmark = pytest.mark.usefixtures("few_draws")
 
 MIXED = """
 from evobt import Float, Int, Long, Short, Strategy, indicator, trade

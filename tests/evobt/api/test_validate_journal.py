@@ -20,12 +20,11 @@ from tests.evobt.cli.test_validate_command import (  # noqa: F401
     BUDGET,
     SEARCH,
     VALIDATE,
-    bars,
     cli,
     evidence,
 )
 
-pytestmark = pytest.mark.usefixtures("few_candidates")
+pytestmark = pytest.mark.usefixtures("few_draws")
 
 
 @pytest.fixture

@@ -13,7 +13,7 @@ from evobt.api.runs import open_solution
 from optimizer.run import solution_of
 from optimizer.validation.diagnostics.sample import unselected_candidates
 from tests.evobt.cli.test_commands import refused
-from tests.evobt.cli.test_validate_command import BUDGET, QUICK, SEARCH, bars, cli  # noqa: F401
+from tests.evobt.cli.test_validate_command import BUDGET, QUICK, SEARCH, cli  # noqa: F401
 from tests.optimizer.studies import with_study
 
 pytestmark = pytest.mark.usefixtures("cli")

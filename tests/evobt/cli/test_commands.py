@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import socket
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 from unittest.mock import patch
@@ -59,15 +60,25 @@ class Outcome(NamedTuple):
         return " ".join(self.out.split())
 
 
+@cache
+def _noise(rows):
+    return evobt.load("demo:noise").iloc[:rows].to_csv().encode()
+
+
+def write_noise(rows=2000):
+    """As bars.csv. Its text is made once, since pandas is slow to write times with a zone."""
+    Path("bars.csv").write_bytes(_noise(rows))
+
+
 @pytest.fixture(scope="module")
 def bars():
     return evobt.load("demo:noise").iloc[:2000]
 
 
 @pytest.fixture
-def cli(capsys, bars):
+def cli(capsys):
     Path("dip.py").write_text(DIP)
-    bars.to_csv("bars.csv")
+    write_noise()
 
     def run(line):
         return Outcome(main(shlex.split(line)), *capsys.readouterr())

@@ -15,7 +15,7 @@ from strategy.loader import load_strategy
 from tests.evobt.cli.test_commands import refused
 from tests.evobt.cli.test_validate_command import BUDGET, SEARCH, bars, cli  # noqa: F401
 
-pytestmark = pytest.mark.usefixtures("few_candidates")
+pytestmark = pytest.mark.usefixtures("few_draws")
 
 
 def test_a_run_goes_by_its_listed_name(cli):  # noqa: F811

@@ -23,6 +23,8 @@ def test_a_later_run_says_nothing_of_it_and_loads_neither_the_compiler_nor_the_s
         done = subprocess.run(
             command, env={**os.environ, **TERMINAL}, capture_output=True, text=True, check=True
         )
+        if "numba.np.arraymath" not in done.stderr:
+            break  # another test has made the first run
     assert "numba.core.dispatcher" in done.stderr
     unwanted = WORDS, "numba.np.arraymath", "scipy.linalg", "deap"
     assert [each for each in unwanted if each in done.stderr] == []

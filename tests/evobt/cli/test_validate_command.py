@@ -15,10 +15,10 @@ from evobt.cli import main
 from optimizer.run import solution_of
 from optimizer.validation.permutation import CANDIDATES
 from optimizer.validation.storage import read_validation
-from tests.evobt.cli.test_commands import DIP, Outcome, refused
+from tests.evobt.cli.test_commands import DIP, Outcome, refused, write_noise
 from tests.evobt.cli.test_data_commands import store
 
-pytestmark = pytest.mark.usefixtures("few_candidates")
+pytestmark = pytest.mark.usefixtures("few_draws")
 
 SMALL = "--population 8 --generations 2 --min-trades 5 --seed 7"
 SEARCH = f"optimize --strategy dip.py --data bars.csv {SMALL}"
@@ -56,9 +56,9 @@ def bars():
 
 
 @pytest.fixture
-def cli(capsys, bars):
+def cli(capsys):
     Path("dip.py").write_text(DIP)
-    bars.iloc[:2000].to_csv("bars.csv")
+    write_noise()
     return lambda line: Outcome(main(shlex.split(line)), *capsys.readouterr())
 
 

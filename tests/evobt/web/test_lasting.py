@@ -15,7 +15,7 @@ from tests.evobt.web.serving import RefusedError
 from tests.evobt.web.test_result import CROSS, TINY
 from tests.evobt.web.test_search import order, settle
 
-pytestmark = pytest.mark.usefixtures("few_candidates")
+pytestmark = pytest.mark.usefixtures("few_draws")
 
 
 @pytest.fixture(scope="module")

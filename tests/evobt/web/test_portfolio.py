@@ -21,7 +21,7 @@ from tests.evobt.web.pages import beside, enter, fact, field, fill_in, go, press
 from tests.evobt.web.serving import RefusedError, bars
 from tests.evobt.web.test_report import body as whole_body
 
-pytestmark = pytest.mark.not_on_windows("such file names")
+pytestmark = [pytest.mark.not_on_windows("such file names"), pytest.mark.usefixtures("few_draws")]
 
 HOSTILE = "=<img src=x onerror=alert(1)>$"
 NAMES = [HOSTILE, "A", "B", "late"]

@@ -14,9 +14,9 @@ import evobt
 from evobt.cli import main
 from evobt.reports.render import _CompiledTemplates
 from optimizer.validation.storage import read_validation
-from tests.evobt.cli.test_commands import DIP, Outcome
+from tests.evobt.cli.test_commands import DIP, Outcome, write_noise
 
-pytestmark = pytest.mark.usefixtures("few_candidates")
+pytestmark = pytest.mark.usefixtures("few_draws")
 
 SEARCH = "optimize --strategy dip.py --population 12 --generations 2 --seed 7 --out run"
 FRONT = "--objective trades --objective max_drawdown"
@@ -26,7 +26,7 @@ HOSTILE = "a<!--<script><img src=x onerror=alert(1)>"
 @pytest.fixture
 def cli(capsys):
     Path("dip.py").write_text(DIP)
-    evobt.load("demo:noise").iloc[:4000].to_csv("bars.csv")
+    write_noise(4000)
 
     def run(line, status=0):
         outcome = Outcome(main(shlex.split(line)), *capsys.readouterr())

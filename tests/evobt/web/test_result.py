@@ -25,7 +25,7 @@ from optimizer.storage.schema import read_run
 from tests.evobt.web.pages import beside, cells, enter, fact, field, fill_in, press, saved, tab
 from tests.evobt.web.serving import RefusedError
 
-pytestmark = pytest.mark.usefixtures("few_candidates")
+pytestmark = pytest.mark.usefixtures("few_draws")
 
 HOSTILE = "<img src=x onerror=alert(1)> & 'a' #1 %20?"
 if os.name == "nt":  # which allows less in a folder's name

@@ -111,7 +111,7 @@ def assert_bar_lengths_are_told_apart(evaluator):
         np.testing.assert_array_equal(metrics, derive_metrics(tallies, candles, WINDOW, COSTS))
 
 
-@pytest.mark.usefixtures("few_candidates")
+@pytest.mark.usefixtures("few_draws")
 def test_a_cluster_gives_the_local_results_though_nodes_die(cluster, tmp_path, monkeypatch, capsys):
     armed, stuck, own = tmp_path / "armed", tmp_path / "stuck", tmp_path / "own"
     own.mkdir()
