@@ -107,8 +107,8 @@ def _hasten_triton(request, monkeypatch):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def _made_once():
-    """A command makes its parser and the demo bars once, and here thousands share a process."""
+def _demos_made_once():
+    """A command makes the demo bars once, and here thousands of commands share a process."""
     from ohlcv import demo
 
     def copying(make):
@@ -118,8 +118,6 @@ def _made_once():
     with pytest.MonkeyPatch.context() as patch:
         for name in ("simulate", "_sp500"):
             patch.setattr(demo, name, copying(getattr(demo, name)))
-        if typer := sys.modules.get("typer.main"):
-            patch.setattr(typer, "get_command", cache(typer.get_command))
         yield
 
 
