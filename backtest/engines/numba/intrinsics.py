@@ -49,6 +49,7 @@ VERSION = hashlib.sha256(b"".join([*map(Path.read_bytes, SOURCES), bytes([LANES]
 FLOATS = types.CPointer(types.float64)
 TABLES = types.CPointer(FLOATS)
 WORDS = types.CPointer(types.int64)
+BYTES = types.CPointer(types.int8)
 
 # numba's options for a function that only compiled code calls.
 _NO_WRAPPERS = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True, "_nrt": False}
@@ -117,7 +118,7 @@ def _cast(kind: Any) -> Callable[..., Any]:
     return primitive(typer)
 
 
-floats_at, words_at = _cast(FLOATS), _cast(WORDS)
+floats_at, words_at, bytes_at = _cast(FLOATS), _cast(WORDS), _cast(BYTES)
 
 
 def record_at(dtype: Any) -> Callable[..., Any]:
@@ -171,7 +172,7 @@ def prefetch(_: Any, data: Any, index: Any) -> Any:
         call_intrinsic(builder, "llvm.prefetch.p0", ir.VoidType(), *args)
         return context.get_dummy_value()
 
-    return types.void(FLOATS, types.int64), build
+    return types.void(data, types.int64), build
 
 
 @primitive

@@ -38,10 +38,8 @@ _FIELDS = list(ORDER.names or ())
 SLOTS = {name: slot for slot, name in enumerate(_FIELDS)}
 SLOTS |= {"size": SLOTS["share"], "enter_stop": SLOTS["price"], "enter_limit": SLOTS["price"]}
 SLOTS |= {"max_leverage": SLOTS["leverage"]}
-# Then come a probe's answer, and five numbers that never change.
-CONFIRMED, GUARDED, MANAGED, ORDERED, INFORMED, RUNGS, ENTRY_PRICE = range(
-    len(_FIELDS), len(_FIELDS) + 7
-)
+# Then come a probe's answer, and four numbers that never change.
+CONFIRMED, MANAGED, ORDERED, INFORMED, RUNGS, ENTRY_PRICE = range(len(_FIELDS), len(_FIELDS) + 6)
 # The entry price is the first of the FACTS. A plan that is INFORMED has the others too, and then a
 # slot for each rung. Last come the values of `trade.at_signal`.
 BARS, BEST_PRICE, FIRST_PRICE, LAST_PRICE, ADDS, REDUCTIONS = range(
@@ -72,7 +70,6 @@ def blank_levels(plan: ExecutionPlan) -> Floats:
         kind = STOP if side.enter_stop else LIMIT * bool(side.enter_limit)
         row[: len(_FIELDS)] = new_order(side.direction, kind).item()
         row[CONFIRMED], row[MANAGED], row[RUNGS] = 1, bool(signals.managing), len(side.rungs)
-        row[GUARDED] = bool(side.stop or side.target or side.trail or signals.managing)
         row[ORDERED] = bool(order_slots(signals, plan))
     return levels
 

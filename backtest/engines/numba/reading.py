@@ -52,14 +52,14 @@ def next_event(
     limit: int,
     scales: bool,
     finds_ruin: bool,
-) -> int:
-    """The first bar from `t` on whose range or close may matter to the open position.
+) -> tuple[int, bool]:
+    """The first bar from `t` on that may matter to the open position, and whether its range may.
 
     It is no later than `limit`, which is within the HORIZON. An account looks for ruin by itself.
     """
     position, side, origin = book.position, book.position.side, view.origin
     if position.due != NOT_DUE:  # and waits for a halt to end
-        return t
+        return t, True
     # Each side's next exit signal is found once for all the trades before it.
     signal = progress.long_exit if side > 0 else progress.short_exit
     if signal < t:
@@ -78,8 +78,9 @@ def next_event(
         end = next_ruin(prices.close, prices.at_close, book.account, position, t, end)
     levels = sides[0] if side > 0 else sides[1]
     if levels[MANAGED] != 0:
-        return next_managed_event(setup, prices, view, position, levels, progress, t, end, scales)
-    return next_touch(prices, position, setup.terms.tick, t, end)
+        t = next_managed_event(setup, prices, view, position, levels, progress, t, end, scales)
+        return t, True
+    return next_touch(setup, prices, position, t, end)
 
 
 @inlined

@@ -19,7 +19,7 @@ from backtest.engines.numba.intrinsics import (
     routine,
     select,
 )
-from backtest.engines.numba.market import Prices, View
+from backtest.engines.numba.market import Prices, Setup, View
 from backtest.engines.numba.wide import STEP, outside
 
 # More cache lines than these, and so many more for each word of flags, would push each other out
@@ -70,14 +70,21 @@ def next_signal(view: View, start: int) -> int:
 
 
 @inlined
-def next_touch(prices: Prices, position: Any, tick: float, begin: int, end: int) -> int:
-    """The first bar before `end` that comes within a tick of the stop or the target, or `end`."""
-    side, stop, target = position.side, position.stop, position.target - tick
-    highs, lows = (prices.high, prices.low) if side > 0 else (prices.low, prices.high)
+def next_touch(
+    setup: Setup, prices: Prices, position: Any, begin: int, end: int
+) -> tuple[int, bool]:
+    """The first bar before `end` that comes within a tick of the stop or the target, or `end`.
+
+    With it comes whether that bar's range may matter.
+    """
+    side, tick = position.side, setup.terms.tick
+    stop, target = position.stop, position.target - tick
     if position.trail == math.inf:
         if stop == -math.inf and target == math.inf:
-            return end
-        return _next_outside(highs, lows, side, stop + tick, target, begin, end)
+            return end, False
+        floor, ceiling = (stop + tick, target) if side > 0 else (-target, -(stop + tick))
+        return _next_outside(prices, floor, ceiling, begin, end, setup.last)
+    highs, lows = (prices.high, prices.low) if side > 0 else (prices.low, prices.high)
     bar, best = begin, position.high
     while bar < end:
         high = select(bar > position.entry_bar, side * highs[bar], position.first_high)
@@ -87,7 +94,7 @@ def next_touch(prices: Prices, position: Any, tick: float, begin: int, end: int)
         bar, best = bar + 1, greater(best, high)
     position.high = best
     move_levels(position, math.nan, math.nan)
-    return bar
+    return bar, True
 
 
 @routine
@@ -101,10 +108,14 @@ def next_ruin(closes: Any, accrued: Any, account: Any, position: Any, begin: int
 
 @inlined
 def _next_outside(
-    highs: Any, lows: Any, side: float, floor: float, ceiling: float, begin: int, end: int
-) -> int:
-    for t in range(begin, end, STEP):
-        found = outside(advance(lows, t), advance(highs, t), end - t, side, (floor, ceiling))
+    prices: Prices, floor: float, ceiling: float, t: int, end: int, last: int
+) -> tuple[int, bool]:
+    """It reads no bar after the window's `last`, so near there it stops at each."""
+    while t + STEP <= last:
+        found = outside(advance(prices.low, t), advance(prices.high, t), floor, ceiling)
+        t += trailing_zeros(found | 1 << STEP)
+        if t > end:
+            return end, False
         if found != 0:
-            return int(t + trailing_zeros(found))
-    return end
+            break
+    return t, True

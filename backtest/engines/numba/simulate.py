@@ -13,7 +13,7 @@ from backtest.broker.state import ACCOUNT, LAST_TRADE, ORDER, POSITION, Bar, Boo
 from backtest.costs import Costs
 from backtest.engines.numba.building import part, tuple_of
 from backtest.engines.numba.intrinsics import FLOATS, WORDS, inlined, likely
-from backtest.engines.numba.layout import DONE, GAVE_UP, GUARDED, PROGRESS, UNREAD
+from backtest.engines.numba.layout import DONE, GAVE_UP, PROGRESS, UNREAD
 from backtest.engines.numba.market import HORIZON, Log, Prices, Setup, View, bar_at, new_log
 from backtest.engines.numba.reading import (
     BARS_PER_REFUSAL,
@@ -62,23 +62,28 @@ def simulate(
         fetch_levels(view, t)
     while t < view.end:
         if position.side != 0:
+            may_touch = True
             if likely(skipping):
-                t = next_event(
+                t, may_touch = next_event(
                     setup, prices, view, book, sides, progress, t, t + HORIZON, False, True
                 )
             else:
                 _record_bar(log, book, terms, progress, bar_at(prices, t))
-            if (sides[0] if position.side > 0 else sides[1])[GUARDED] != 0 or not skipping:
+            if may_touch:
                 step.in_bar(book, terms, bar_at(prices, t))
 
-        if position.side != 0:
-            reading = read_position(setup, prices, view, position, sides, progress, t)
-            if not likely(skipping):
-                record_close(log, progress.held - 1, position, sides)
-            step.at_close(book, terms, bar_at(prices, t), reading)
-        elif skipping:
-            t = min(next_signal(view, max(position.free_from, t)), view.end - 1)
-        if has_signal(view, t) and step.may_enter(book, t):
+        if position.side == 0 and skipping:
+            signal = next_signal(view, max(position.free_from, t))
+            t, signalled = min(signal, view.end - 1), signal < view.end
+        else:
+            if position.side != 0:
+                reading = read_position(setup, prices, view, position, sides, progress, t)
+                if not likely(skipping):
+                    record_close(log, progress.held - 1, position, sides)
+                step.at_close(book, terms, bar_at(prices, t), reading)
+            signalled = has_signal(view, t)
+        long = short = False
+        if signalled and step.may_enter(book, t):
             long = read_entry(setup, view, 1, sides[0], progress, t)
             short = read_entry(setup, view, -1, sides[1], progress, t)
             limit = REFUSALS + (t - setup.first) // BARS_PER_REFUSAL
@@ -104,7 +109,8 @@ def simulate(
             add_trade(prices, book, progress, tally)
             if book.account.ruined != 0:
                 t = setup.last + 1
-        if t <= setup.last and step.enter(book, terms, bar_at(prices, t), book.account.cash):
+        ordered = (long or short) and t <= setup.last
+        if ordered and step.enter(book, terms, bar_at(prices, t), book.account.cash):
             read_at_fill(setup, prices, view, position, sides, progress)
     progress.bar = t
     if t > setup.last:

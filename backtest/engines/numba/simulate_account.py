@@ -280,7 +280,7 @@ def _next_event(context: Context, s: int, t: int) -> int:
         limit = (
             t + HORIZON if its.runs_ahead or context.market.simple else _next_charge(context, s, t)
         )
-        t = next_event(setup, prices, view, book, sides, own, t, limit, scales, False)
+        t, _ = next_event(setup, prices, view, book, sides, own, t, limit, scales, False)
         bar = bar_at(prices, t)
         if (
             not its.runs_ahead

@@ -169,6 +169,7 @@ def _lay_out(program: Program, lengths: Integers) -> tuple[Integers, Integers]:
         Kind.GIVEN: lengths,
         Kind.FLOATS: lengths,
         Kind.BITS: lengths // WORD + 1,
+        Kind.BUCKETS: (lengths // WORD + 1) * WORD // 8,
         Kind.SUMMARY: np.array([summary_size(length) for length in lengths.tolist()]),
         Kind.SCALAR: np.full(len(lengths), STRIP),
     }

@@ -3,30 +3,30 @@
 A comparison rounds nothing, so unlike a sum it gives the same bits at any width.
 """
 
-import math
 from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
 from numba import types
 
-from backtest.engines.numba.intrinsics import FLOATS, LANES, call_intrinsic
+from backtest.engines.numba.intrinsics import BYTES, FLOATS, LANES
 from backtest.engines.numba.simd import instruction
 
 _INDEX, _WORD = ir.IntType(32), ir.IntType(64)
-_VECTOR, _WORDS = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(_WORD, LANES)
+_VECTOR, _BYTES = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(ir.IntType(8), _WORD.width)
 
 STEP = 8  # bars that `outside` tests
 
 
-def _address(builder: Any, data: Any, index: int) -> Any:
-    return builder.bitcast(builder.gep(data, [_WORD(index)]), _VECTOR.as_pointer())
+def _load(builder: Any, data: Any, index: int) -> Any:
+    address = builder.bitcast(builder.gep(data, [_WORD(index)]), _VECTOR.as_pointer())
+    return builder.load(address, align=8, typ=_VECTOR)
 
 
-def _spread(builder: Any, value: Any) -> Any:
-    blank = ir.VectorType(value.type, LANES)(None)
+def _spread(builder: Any, value: Any, lanes: int = LANES) -> Any:
+    blank = ir.VectorType(value.type, lanes)(None)
     first = builder.insert_element(blank, value, _INDEX(0))
-    return builder.shuffle_vector(first, blank, ir.VectorType(_INDEX, LANES)(None))
+    return builder.shuffle_vector(first, blank, ir.VectorType(_INDEX, lanes)(None))
 
 
 def _gather_bits(builder: Any, bars: int, test: Callable[[int], Any]) -> Any:
@@ -41,8 +41,7 @@ def _gather_bits(builder: Any, bars: int, test: Callable[[int], Any]) -> Any:
 def _comparison(sign: str) -> Callable[..., Any]:
     def emit(builder: Any, a: Any, b: Any) -> Any:
         def test(start: int) -> Any:
-            pair = (builder.load(_address(builder, x, start), align=8, typ=_VECTOR) for x in (a, b))
-            return builder.fcmp_ordered(sign, *pair)
+            return builder.fcmp_ordered(sign, _load(builder, a, start), _load(builder, b, start))
 
         return _gather_bits(builder, _WORD.width, test)
 
@@ -53,26 +52,26 @@ def _comparison(sign: str) -> Callable[..., Any]:
 word_below, word_at_most = _comparison("<"), _comparison("<=")
 
 
-@instruction(
-    types.int64, FLOATS, FLOATS, types.int64, types.float64, types.UniTuple(types.float64, 2)
-)
-def outside(builder: Any, lows: Any, highs: Any, count: Any, side: Any, levels: Any) -> Any:
-    """A bit for each of STEP bars whose signed low or high reaches the first or the second level.
-
-    Only `count` bars are read.
-    """
-    floor, ceiling = (_spread(builder, builder.extract_value(levels, i)) for i in range(2))
-    sides, end, name = _spread(builder, side), _spread(builder, count), f"v{LANES}f64.p0"
+@instruction(types.int64, FLOATS, FLOATS, types.float64, types.float64)
+def outside(builder: Any, lows: Any, highs: Any, floor: Any, ceiling: Any) -> Any:
+    """A bit for each of STEP bars whose low reaches the floor, or whose high the ceiling."""
+    floor, ceiling = _spread(builder, floor), _spread(builder, ceiling)
 
     def test(start: int) -> Any:
-        wanted = builder.icmp_signed("<", _WORDS(list(range(start, start + LANES))), end)
-
-        def read(data: Any) -> Any:
-            args = _address(builder, data, start), _INDEX(8), wanted, _VECTOR([math.nan] * LANES)
-            prices = call_intrinsic(builder, f"llvm.masked.load.{name}", _VECTOR, *args)
-            return builder.fmul(sides, prices)
-
-        falls = builder.fcmp_ordered("<=", read(lows), floor)
-        return builder.or_(falls, builder.fcmp_ordered("<=", ceiling, read(highs)))
+        falls = builder.fcmp_ordered("<=", _load(builder, lows, start), floor)
+        return builder.or_(falls, builder.fcmp_ordered("<=", ceiling, _load(builder, highs, start)))
 
     return _gather_bits(builder, STEP, test)
+
+
+def _byte_comparison(sign: str) -> Callable[..., Any]:
+    def emit(builder: Any, data: Any, byte: Any) -> Any:
+        found = builder.load(builder.bitcast(data, _BYTES.as_pointer()), align=1, typ=_BYTES)
+        truths = builder.icmp_signed(sign, found, _spread(builder, byte, _BYTES.count))
+        return builder.bitcast(truths, _WORD)
+
+    return instruction(types.int64, BYTES, types.int8)(emit)
+
+
+# A word of bits, for the 64 bytes at a pointer and one other.
+bytes_above, bytes_equal = _byte_comparison(">"), _byte_comparison("==")

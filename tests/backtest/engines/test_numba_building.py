@@ -44,8 +44,8 @@ def compare(a, b, or_equal, wanted, out):
     bitset.compare(pointer(a, 0), pointer(b, 0), or_equal, words, len(a), pointer(out, 0), True)
 
 @njit
-def outside(lows, highs, count, side):
-    return wide.outside(pointer(lows, 0), pointer(highs, 0), count, side, (-1.0, 1.0))
+def outside(lows, highs):
+    return wide.outside(pointer(lows, 0), pointer(highs, 0), -1.0, 1.0)
 
 random = np.random.default_rng(0)
 a, b = random.choice([-2, -1, 0, -0.0, 1, 2, np.nan, np.inf], (2, 1500))
@@ -56,9 +56,8 @@ for or_equal, expected in ((False, a < b), (True, a <= b)):
     found = np.unpackbits(out.view(np.uint8), bitorder="little")
     assert (found == np.append(expected, [False] * 36) & mask).all()
 for t in range(400):
-    count, side = t % 11, (-1.0) ** t
-    reached = ((side * a[t:] <= -1) | (side * b[t:] >= 1))[: min(count, wide.STEP)]
-    assert outside(a[t:], b[t:], count, side) == sum(1 << int(i) for i in np.flatnonzero(reached))
+    reached = ((a[t:] <= -1) | (b[t:] >= 1))[: wide.STEP]
+    assert outside(a[t:], b[t:]) == sum(1 << int(i) for i in np.flatnonzero(reached))
 print(LANES, VERSION)
 """
 

@@ -1,5 +1,6 @@
-"""The compiled engine's shortcuts change no result: chunks, shared stages and probes given up."""
+"""The compiled engine's shortcuts change no result: chunks, shared stages, buckets and probes."""
 
+import operator
 import random
 
 import numpy as np
@@ -8,14 +9,16 @@ import pytest
 from backtest.costs import Costs
 from backtest.engines.base import open_engine
 from backtest.engines.numba import chunks, driver, engine
+from backtest.engines.numba.compiled import compile_rules
+from backtest.engines.numba.series.interpreter import CODES
 from backtest.window import Window
-from evobt import Int, Long
+from evobt import Float, Int, Long
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
 from tests.backtest.engines.test_random_graphs import MANAGED_SEEDS
 from tests.backtest.random_graphs import draw_candles, draw_params, draw_plan
 from tests.backtest.random_managed_graphs import draw_managed_plan
-from tests.backtest.support import FREE, real_candles, rules_of
+from tests.backtest.support import FREE, make_candles, real_candles, rules_of
 
 
 def uniform(rules, count, seed=0):
@@ -71,6 +74,31 @@ def test_values_outside_the_ranges_share_no_table_with_those_inside():
     for row, tally in zip(population[:6], together, strict=False):
         alone = open_engine(rules.pinned(row), candles, engine="numba").replay(row, window, FREE)
         assert alone.tally.tobytes() == tally.tobytes()
+
+
+@pytest.mark.parametrize("compare", [operator.lt, operator.le, operator.gt, operator.ge])
+def test_buckets_pass_exactly_the_bars_that_the_comparison_does(compare):
+    def enter(self, bars):  # the threshold is missing below 0, and the table where volume is 0
+        table = bars.column("x") * (bars.volume / bars.volume)
+        return Long(enter=compare(table, self.level.sqrt()) & (bars.volume < 3), max_bars=1)
+
+    rng, size = np.random.default_rng(0), 1003
+    levels = np.array([1, 2.25, 4, 2.26, 0.25, 9, 1e6, -1.0])  # the last four are out of range
+    with np.errstate(invalid="ignore"):
+        thresholds = np.sqrt(levels)
+    near = thresholds[:-1, None] + [0, 4e-16, -4e-16, 1e-3, -1e-3]
+    x = np.where(rng.random(size) < 0.5, rng.choice(near.ravel(), size), rng.normal(1.5, 2, size))
+    volume = rng.choice([0, 1, 2, 4], size)
+    candles = make_candles({"close": np.ones(size), "volume": volume, "x": x})
+    rules = rules_of(enter, level=Float(1, 4))
+    stages = compile_rules(rules, confirming=True).program.stages
+    assert "bucket" in [CODES[each.code] for stage in stages for each in stage.instructions]
+
+    opened, window = open_engine(rules, candles, engine="numba"), Window(0, size - 1)
+    for level, threshold in zip(levels, thresholds, strict=True):
+        signals = np.flatnonzero(compare(x, threshold) & np.isin(volume, (1, 2)))
+        trades = opened.replay(np.array([level]), window, FREE).trades
+        assert trades["signal_bar"].tolist() == signals[signals < size - 1].tolist()
 
 
 def seldom_confirmed(self, bars):

@@ -5,7 +5,7 @@ to its wait. Instructions that go bar by bar take turns on strips that fit the f
 """
 
 import math
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, get_type_hints
 
 import numpy as np
 from numba import boolean, int64, typeof
@@ -16,34 +16,53 @@ from backtest.engines.numba.building import kernel, part, tuple_of
 from backtest.engines.numba.intrinsics import (
     FLOATS,
     WORDS,
+    advance,
+    bytes_at,
     floats_at,
     inlined,
     pointer,
+    prefetch,
     routine,
     select,
     words_at,
 )
 from backtest.engines.numba.series import probes, rolling
+from backtest.engines.numba.series.buckets import Scale, bucket_to_beat, sort_into_buckets
 from backtest.engines.numba.series.ewm import Smoother, smooth
 from backtest.engines.numba.simd import WIDTH
+from backtest.engines.numba.wide import bytes_above, bytes_equal
 from ohlcv.candles import Floats, Integers
 
-# The graph's operations by their names, and six more. `out`, `a`, `b` and `c` are registers, but
-# a window's or a delay's `b`, and the `a` of the first two, are scalars. A deviation comes with its
-# mean, in `c`. A smoother's `c` is its number, and a comparison's holds the bars that matter.
-# A comparison that sifts takes the whole series, and asks memory for those bars ahead of time.
+# The graph's operations by their names, and a few more. A comparison that sifts takes the whole
+# series, and asks memory ahead of time for the bars that matter. One that screens reads `buckets`.
 CODES = (
     *("broadcast", "truth", "summary", "ago", "mean", "std", "highest", "ema", "wilder"),
-    *("sift_lt", "sift_le", "lt", "le", "and", "or", "delay", "select"),
+    *("screen_lt", "screen_le", "sift_lt", "sift_le"),
+    *("lt", "le", "and", "or", "delay", "select", "bucket"),
     *("add", "sub", "mul", "div", "min", "max", "abs", "sqrt", "log", "exp", "floor", "fill"),
 )
 BROADCAST, TRUTH, SUMMARY, AGO, MEAN, STD, HIGHEST, EMA, WILDER = range(9)
-SIFT_LT, SIFT_LE, LT, LE, AND, OR, DELAY, SELECT = range(9, 17)
-ADD, SUB, MUL, DIV, MIN, MAX, ABS, SQRT, LOG, EXP, FLOOR, FILL = range(17, len(CODES))
+SCREEN_LT, SCREEN_LE, SIFT_LT, SIFT_LE, LT, LE, AND, OR, DELAY, SELECT, BUCKET = range(9, 20)
+ADD, SUB, MUL, DIV, MIN, MAX, ABS, SQRT, LOG, EXP, FLOOR, FILL = range(20, len(CODES))
 
-INSTRUCTION = np.dtype([(field, "i8") for field in ("code", "out", "a", "b", "c")])
+
+class Instruction(NamedTuple):
+    """`out` and the operands are registers, but for those of the scalars' slots that are noted."""
+
+    code: int
+    out: int
+    a: int  # a slot for `broadcast` and `truth`
+    b: int = 0  # a slot for a window or a delay
+    c: int = 0  # a deviation's mean, a smoother's number, or the bars that matter to a comparison
+    buckets: int = 0
+    middle: float = 0.0  # the buckets' `Scale`
+    factor: float = 0.0
+
+
+INSTRUCTION = np.dtype([*get_type_hints(Instruction).items()])
 
 STRIP = 512  # bars; a broadcast scalar is one strip long
+BUCKETS_AHEAD = 1024
 NAN = math.nan
 
 
@@ -103,10 +122,39 @@ def _whole(step: Any, machine: Machine) -> None:
         a, b = floats_at(registers[step.a]), floats_at(registers[step.b])
         wanted, found = words_at(registers[step.c]), words_at(registers[step.out])
         bitset.compare(a, b, step.code == SIFT_LE, wanted, size, found, True)
+    elif step.code >= SCREEN_LT:
+        _screen(step, machine)
     elif step.code >= EMA:
         _smooth(step, machine, floats_at(registers[step.a]), out)
     else:
         _window(step, floats_at(registers[step.a]), machine, out)
+
+
+@inlined
+def _screen(step: Any, machine: Machine) -> None:
+    """Compare a table with a scalar by their buckets, and exactly where those are the same."""
+    scalar = _floats(machine, step.a if step.factor > 0 else step.b, 0)[0]
+    bucket = bucket_to_beat(scalar, Scale(step.middle, step.factor))
+    buckets = bytes_at(machine.registers[step.buckets])
+    wanted, out = _words(machine, step.c, 0), _words(machine, step.out, 0)
+    for word in range(words_for(machine.size)):
+        start = word * WORD
+        prefetch(buckets, start + BUCKETS_AHEAD)
+        passed = wanted[word] & bytes_above(advance(buckets, start), bucket)
+        ties = wanted[word] & bytes_equal(advance(buckets, start), bucket)
+        if ties != 0:
+            a, b = _floats(machine, step.a, start), _floats(machine, step.b, start)
+            count, out[word] = min(WORD, machine.size - start), ties
+            _compare(a, b, step.code == SCREEN_LE, advance(out, word), count, advance(out, word))
+            passed |= out[word]
+        out[word] = passed
+    if machine.size % WORD != 0:  # the bytes after the last bar's hold anything
+        out[machine.size // WORD] &= (1 << machine.size % WORD) - 1
+
+
+@routine
+def _compare(a: Any, b: Any, or_equal: bool, wanted: Any, count: int, out: Any) -> None:
+    bitset.compare(a, b, or_equal, wanted, count, out, False)
 
 
 @inlined
@@ -153,7 +201,7 @@ def _strip(step: Any, machine: Machine, start: int, count: int) -> None:
     code, out = step.code, _words(machine, step.out, start)
     if code <= LE:
         a, b = _floats(machine, step.a, start), _floats(machine, step.b, start)
-        bitset.compare(a, b, code == LE, _words(machine, step.c, start), count, out, False)
+        _compare(a, b, code == LE, _words(machine, step.c, start), count, out)
     elif code <= OR:
         left, right = _words(machine, step.a, start), _words(machine, step.b, start)
         for word in range(words_for(count)):
@@ -165,6 +213,9 @@ def _strip(step: Any, machine: Machine, start: int, count: int) -> None:
     elif code == SELECT:
         a, b = _floats(machine, step.b, start), _floats(machine, step.c, start)
         _choose(_words(machine, step.a, start), a, b, count, _floats(machine, step.out, start))
+    elif code == BUCKET:
+        scale, buckets = Scale(step.middle, step.factor), machine.registers[step.out] + start
+        sort_into_buckets(_floats(machine, step.a, start), count, scale, bytes_at(buckets))
     else:
         a, b = _floats(machine, step.a, start), _floats(machine, step.b, start)
         _arithmetic(code, a, b, count, _floats(machine, step.out, start))
@@ -223,7 +274,7 @@ def run_window(code: str, source: Floats, length: float) -> Floats:
     size = len(source)
     out = np.empty(size + WIDTH)
     arrays = out, source, np.empty_like(out) if code == "std" else out
-    step = np.array([(CODES.index(code), 0, 1, 0, 2 * (code == "std"))], INSTRUCTION)
+    step = np.array([Instruction(CODES.index(code), 0, 1, 0, 2 * (code == "std"))], INSTRUCTION)
     registers = np.array([each.ctypes.data for each in arrays])
     n = min(length, size + 1)  # all lengths beyond the series' act alike
     _run_once(step, registers, np.array([n], np.float64), size, np.zeros(1, np.int64))

@@ -2,7 +2,7 @@
 
 A summary holds three numbers for each block of bars: its first value, and the sums of the distances
 from that value and of their squares. A probe adds up the blocks inside the window and the bars at
-its two ends. As in `windows`, nothing outside the window is ever part of a sum.
+its two ends. As in `rolling`, nothing outside the window is ever part of a sum.
 """
 
 import math
