@@ -1,6 +1,7 @@
 """Children from parents: by DEAP's operators on plain lists, and by steps on whole arrays.
 
 DEAP's `creator` classes are not used: they need `deepcopy`, and do not survive pickling.
+Powers are taken with `float_power`: `**` rounds differently on a processor with AVX-512.
 """
 
 import random
@@ -95,18 +96,18 @@ class Operators:
         Such steps shrink as the population gathers, and follow the ridges that it lies along.
         """
         # Each doubling of the rank is as likely, so the very best get many children, but not all.
-        ranks = ((len(population) + 1) ** draws.random(count)).astype(np.intp) - 1
+        ranks = np.float_power(len(population) + 1, draws.random(count)).astype(np.intp) - 1
         leaders = population.take(ranks, axis=0, mode="clip")
         one, other = population.take(draws.integers(len(population), size=(2, count)), axis=0)
         moved = np.subtract(one, other, out=other)
-        moved *= _MIN_SHIFT ** draws.random((count, 1))
+        moved *= np.float_power(_MIN_SHIFT, draws.random((count, 1)))
         moved += leaders
         moved[:, self._kinds[1]] = one[:, self._kinds[1]]
         return np.where(draws.random(out=one) < draws.random((count, 1)), moved, leaders)
 
     def mutated(self, children: Floats, scale: float, draws: Generator) -> Floats:
         """With mutations of mixed lengths, which `scale` stretches, and within bounds."""
-        lengths = self._options.sigma * _SPREAD ** draws.uniform(-1, 1, len(children))
+        lengths = self._options.sigma * np.float_power(_SPREAD, draws.uniform(-1, 1, len(children)))
         mutants = draws.random(children.shape)
         (hit,) = (mutants.ravel() < self._options.mutation_rate).nonzero()
         rows, columns = np.divmod(hit, children.shape[1])
