@@ -22,23 +22,18 @@ from backtest.engines.numba import simd
 from backtest.engines.numba.building import callback
 from backtest.engines.numba.intrinsics import FLOATS, TABLES, advance, prefetch, select
 from backtest.engines.numba.series.probes import moments_at
-
-
-@callback(TABLES, FLOATS, int64, int64, FLOATS, cache=CACHE)
-def order(tables, scalars, t, direction, levels):
-{order}
-
-
-@callback(TABLES, FLOATS, int64, FLOATS, int64, int64, int64, FLOATS, cache=CACHE)
-def manage(tables, scalars, direction, levels, t, count, held, stretch):
-{manage}
 '''
-RUNGS = """
-
+HEADS = {
+    "order": """
+@callback(TABLES, FLOATS, int64, int64, FLOATS, cache=CACHE)
+def order(tables, scalars, t, direction, levels):""",
+    "manage": """
+@callback(TABLES, FLOATS, int64, FLOATS, int64, int64, int64, FLOATS, cache=CACHE)
+def manage(tables, scalars, direction, levels, t, count, held, stretch):""",
+    "read_rungs": """
 @callback(TABLES, FLOATS, int64, int64, FLOATS, FLOATS, cache=CACHE)
-def read_rungs(tables, scalars, t, direction, levels, rungs):
-{}
-"""
+def read_rungs(tables, scalars, t, direction, levels, rungs):""",
+}
 
 # A trade is over before the processor would start to read ahead by itself, so `order` asks for the
 # first closes that `manage` will read, and `manage` stays so many ahead.
@@ -76,20 +71,22 @@ LANE_EXPRESSIONS = {
 }
 
 
-def generate(plan: ExecutionPlan) -> str:
-    """`order` gives one signal's levels, and `manage` reads what depends on the open trade.
+def generate(plan: ExecutionPlan) -> str | None:
+    """The source of those functions that the plan needs, if it needs any.
 
+    `order` gives one signal's levels, `manage` reads what depends on the open trade, and
     `read_rungs` gives the orders of a side's rungs at one close.
     """
-    bodies = {"order": _order(plan), "manage": _manage(plan)}
-    source = MODULE.format(**{name: block(lines) for name, lines in bodies.items()})
-    return source + RUNGS.format(block(_read_rungs(plan))) if plan.most_rungs else source
+    bodies = {"order": _order(plan), "manage": _manage(plan), "read_rungs": _read_rungs(plan)}
+    functions = [f"\n{HEADS[name]}\n{block(lines)}\n" for name, lines in bodies.items() if lines]
+    return MODULE + "".join(functions) if functions else None
 
 
 def _order(plan: ExecutionPlan) -> list[str]:
     lines = []
     for signals in plan.signals:
-        levels = layout.order_slots(signals, plan)
+        if not (levels := layout.order_slots(signals, plan)):
+            continue
         body = []
         if confirmed := levels.pop(layout.CONFIRMED, None):  # most signals get no further
             body += _stores({layout.CONFIRMED: confirmed}, plan)
@@ -104,7 +101,7 @@ def _order(plan: ExecutionPlan) -> list[str]:
 
 def _read_rungs(plan: ExecutionPlan) -> list[str]:
     lines = []
-    for signals in plan.signals:
+    for signals in (signals for signals in plan.signals if signals.side.rungs):
         stores = _stores(layout.rung_slots(signals), plan, "rungs")
         lines += [f"if direction == {signals.side.direction}:", block(stores)]
     return lines

@@ -122,11 +122,10 @@ def _join(helping: list[Future[None]]) -> None:
 
 
 def setup_for(compiled: Compiled, task: Task) -> Setup:
-    module = compiled.module
     return Setup(
-        order=module.order.address if module else 0,
-        manage=module.manage.address if module else 0,
-        read_rungs=module.read_rungs.address if module and compiled.plan.most_rungs else 0,
+        order=compiled.address_of("order"),
+        manage=compiled.address_of("manage"),
+        read_rungs=compiled.address_of("read_rungs"),
         first=int(task.window.first),
         last=int(task.window.last),
         terms=terms_of(task.costs),
