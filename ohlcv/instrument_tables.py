@@ -14,7 +14,7 @@ from typing import Any, TypeAlias
 
 from ohlcv.candles import COLUMNS, Candles
 from ohlcv.instruments import KEYS, Instrument, InstrumentColumns, plain
-from ohlcv.panel import Panel
+from ohlcv.panel import traded_symbols
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.files import read_text
 from ohlcv.support.notices import name_some, notify
@@ -189,8 +189,7 @@ def check_tables(tables: Mapping[Any, Any], where: str) -> dict[str, dict[str, f
 
 def tables_of(symbols: Mapping[str, Candles]) -> Tables:
     """The tables that give these symbols, or this portfolio, their instruments again."""
-    first = next(iter(symbols.values()))
-    traded = first.members if isinstance(first, Panel) else symbols
+    traded = traded_symbols(symbols)
     return condensed({n: (each.instrument or Instrument()).to_dict() for n, each in traded.items()})
 
 

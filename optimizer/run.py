@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-import re
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
@@ -12,9 +11,7 @@ from typing import TYPE_CHECKING, Any
 import pandas as pd
 
 from backtest.analysis import Analysis, BenchmarkSpec, analyze
-from backtest.costs import Costs
 from backtest.result import Result, notify_of_trades, notify_of_wipeout
-from backtest.tables import BUY_AND_HOLD, WINDOWS, Table, window_tables
 from backtest.window import Window
 from features.genes.domain import Param
 from ohlcv.candles import Candles, Floats
@@ -28,22 +25,11 @@ from optimizer.options import Ending, SearchOptions
 from optimizer.pareto import Front, pick_member, require_front
 from optimizer.results import combine_results
 from optimizer.study import Solution, Study
-from strategy.rules import Rules
 
 if TYPE_CHECKING:
     from plotly.graph_objects import Figure
 
-ONLY_HELD_OUT = (
-    "Only the out-of-sample figures count. The winner was picked for doing well on the in-sample "
-    "bars, so it looks good there even with no edge."
-)
-NO_HOLDOUT = (
-    "No bars were held out, so nothing here is evidence of an edge: the winner was picked for "
-    "doing well on these very bars."
-)
 FEW_TRADES = 30  # fewer cannot tell an edge from luck, by the usual rule of thumb
-# How a notice says that the hold-out was seen: by other runs, a warm start or an extension.
-_SEEN = re.compile(r"no (longer an? )?(fresh|unbiased) test")
 
 
 @dataclass(frozen=True)
@@ -229,35 +215,6 @@ def candidate_notices(split: Split, member: int | None = None) -> list[str]:
     return said
 
 
-def holdout_warnings(notices: Iterable[str]) -> list[str]:
-    """Those of the notices that must stand beside the held-out figures."""
-    return list(filter(_SEEN.search, notices))
-
-
-def how_to_read(*, held_out: bool, member: int | None = None) -> str:
-    """What the figures of a run's winner, or of another member of its front, are worth."""
-    text = ONLY_HELD_OUT if held_out else NO_HOLDOUT
-    if member is None:
-        return text
-    text = text.replace("The winner", f"Member {member}").replace("the winner", f"member {member}")
-    chosen = " Out-of-sample figures are no test of a member that was picked by them."
-    return text + chosen if held_out else text
-
-
-def early_end(run: Run) -> str | None:
-    """What ended the search, in words, unless it was the number of generations."""
-    return describe_ending(run.ended, run.options.patience, run.options.time_limit)
-
-
-def describe_ending(ended: str | None, patience: object, time_limit: float | None) -> str | None:
-    return {
-        "exhausted": "every candidate tried",
-        "none_found": "no other candidate found",
-        "patience": f"ended by patience: none better in the last {patience}",
-        "time_limit": f"ended by the time limit of {time_limit or 0:g} s",
-    }.get(ended or "")
-
-
 def describe_extras(run: Run) -> dict[str, Any]:
     """What was asked of this search beyond the usual, ready for JSON."""
     slots = run._solution.study.max_positions
@@ -278,33 +235,3 @@ def describe_results(run: Run) -> dict[str, Any]:
         "defaults": run.defaults.to_dict(),
         "buy_and_hold": run.buy_and_hold.to_dict(),
     }
-
-
-def run_tables(run: Run) -> dict[str, Table]:
-    heading = defaults_heading(run._solution.study.rules)
-    return comparison_tables(describe_results(run), run.train.costs, None, heading)
-
-
-def comparison_tables(
-    results: Mapping[str, Any], costs: Costs, member: int | None, defaults: str | None = "Defaults"
-) -> dict[str, Table]:
-    """For each window, the winner or a member of the front beside its two benchmarks.
-
-    `results` are as `describe_results` gives them, and as a run stores them.
-    """
-    columns = {
-        candidate_heading(member): results,
-        **({defaults: results["defaults"]} if defaults else {}),
-        BUY_AND_HOLD: results["buy_and_hold"],
-    }
-    windows = [window for window in WINDOWS if results[window]]
-    return window_tables({name: [own[w] for w in windows] for name, own in columns.items()}, costs)
-
-
-def defaults_heading(rules: Rules) -> str | None:
-    """A discovery's defaults are the strategy that it improves, or else no rule worth a column."""
-    return "Defaults" if not rules.grammar else "Original" if rules.grammar.original else None
-
-
-def candidate_heading(member: int | None) -> str:
-    return "Winner" if member is None else f"Member {member}"

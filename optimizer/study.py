@@ -73,9 +73,8 @@ def hold_out(
 ) -> dict[str, Part]:
     """Each symbol's windows, unless the rules look ahead."""
     parts = split_symbols(symbols, rules.warmup, start, end, options.holdout)
-    training = list(parts.values())
-    for part in training:
-        note_coverage(part.candles, part.train.first, (part.held or part.train).last)
+    for part in parts.values():
+        note_coverage(part.candles, part.whole.first, part.whole.last)
         refuse_look_ahead(rules, part.seen)
     for finding in find_unused_genes(rules, searched=True):
         notify(f"{finding.message} So the winner's value for it means nothing. {finding.remedy}")

@@ -10,7 +10,8 @@ from evobt.api.replay import Replay
 from evobt.reports.render import render, write_report
 from evobt.views.run import ALTERED
 from optimizer.plots import plot_data_of
-from optimizer.run import Split, how_to_read
+from optimizer.run import Split
+from optimizer.summary import how_to_read
 
 
 def write_backtest_report(

@@ -21,21 +21,13 @@ from ohlcv.support.notices import notify
 from optimizer import plots
 from optimizer.heatmap import Heatmap, score_heatmap, searched_names
 from optimizer.pareto import RULE, Front, front_rows
-from optimizer.run import (
-    Run,
-    Split,
-    candidate_heading,
-    candidate_notices,
-    defaults_heading,
-    how_to_read,
-    replay_on,
-    solution_of,
-)
+from optimizer.run import Run, Split, candidate_notices, replay_on, solution_of
 from optimizer.storage.holdout_reuse import stored_warnings
 from optimizer.storage.schema import read_run
 from optimizer.storage.tables import read_front, read_history
 from optimizer.storage.verdicts import RECORD, describe_verdict, inherited_verdict, verdict_folder
 from optimizer.study import Solution
+from optimizer.summary import candidate_heading, defaults_heading, how_to_read
 
 if TYPE_CHECKING:
     from optimizer.validation.validate import Validation

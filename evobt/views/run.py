@@ -38,17 +38,9 @@ from ohlcv.demo import BASKET
 from ohlcv.instrument_tables import describe_tables, tables_of
 from optimizer.options import SearchOptions
 from optimizer.pareto import RULE, front_rows
-from optimizer.run import (
-    FEW_TRADES,
-    Run,
-    Split,
-    early_end,
-    holdout_warnings,
-    how_to_read,
-    run_tables,
-    solution_of,
-)
+from optimizer.run import FEW_TRADES, Run, Split, solution_of
 from optimizer.storage.tables import BEST, FRONT
+from optimizer.summary import early_end, holdout_warnings, how_to_read, run_tables
 from strategy.rules import Rules
 
 if TYPE_CHECKING:

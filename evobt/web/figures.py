@@ -29,8 +29,9 @@ from ohlcv.instrument_tables import Tables, describe_tables
 from ohlcv.support.notices import name_some
 from ohlcv.timeframes import format_duration
 from optimizer.discovery.template import EXITS
-from optimizer.run import Split, candidate_heading, comparison_tables, how_to_read
+from optimizer.run import Split
 from optimizer.storage.schema import RunRecord
+from optimizer.summary import candidate_heading, comparison_tables, how_to_read
 
 _HEADLINE = ("total_return", "sharpe", "max_drawdown", "trades", "buy_and_hold")
 _ONE_ACCOUNT = "For one account, set Max positions on the Data screen."

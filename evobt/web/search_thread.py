@@ -21,10 +21,10 @@ from features.genes.domain import Param
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from optimizer.options import Acceleration
-from optimizer.run import early_end
 from optimizer.search import Progress, Search
 from optimizer.storage.checkpoints import state_of
 from optimizer.study import Study
+from optimizer.summary import early_end
 
 Action: TypeAlias = Literal["step", "run", "pause", "stop", "leave"]
 Ending: TypeAlias = Literal["finished", "left", "failed"]

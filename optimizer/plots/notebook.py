@@ -29,7 +29,8 @@ from optimizer.heatmap import Heatmap
 from optimizer.monitoring import status as monitoring
 from optimizer.pareto import RULE, Front, front_rows
 from optimizer.plots.heatmap import heatmap_section
-from optimizer.run import Run, early_end, holdout_warnings, how_to_read, results_of, run_tables
+from optimizer.run import Run, results_of
+from optimizer.summary import early_end, holdout_warnings, how_to_read, run_tables
 from optimizer.validation.summary import LEGEND, sections_of
 
 if TYPE_CHECKING:

@@ -18,12 +18,12 @@ from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from ohlcv.timeframes import parse_timeframe
 from optimizer.holdout import Part
-from optimizer.run import holdout_warnings
 from optimizer.storage.bars import BarsRecord, instant_of
 from optimizer.storage.fingerprint import Samples, SeriesMatcher
 from optimizer.storage.folder import RUN, whole_entries
 from optimizer.storage.format import read_document
 from optimizer.storage.schema import RunRecord, SymbolRecord
+from optimizer.summary import holdout_warnings
 
 
 class _Span(NamedTuple):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, NamedTuple, TypeAlias
 from backtest.metrics import format_metric
 from backtest.tables import format_value
 from optimizer.pareto import name_candidate
-from optimizer.run import holdout_warnings
+from optimizer.summary import holdout_warnings
 
 if TYPE_CHECKING:
     from optimizer.validation.validate import Evidence, Validation

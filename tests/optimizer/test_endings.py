@@ -6,7 +6,7 @@ import pytest
 
 import evobt
 from ohlcv.support.errors import InputError
-from optimizer.run import early_end
+from optimizer.summary import early_end
 from tests.optimizer.ga.test_algorithm import finish, metrics_of, restore, start
 
 

@@ -41,11 +41,11 @@ from optimizer import options
 from optimizer.pareto import RULE, Front, front_rows
 from optimizer.plots import front_chart
 from optimizer.results import combine_results
-from optimizer.run import describe_ending
 from optimizer.storage.catalog import describe_run
 from optimizer.storage.holdout_reuse import stored_warnings
 from optimizer.storage.schema import RunRecord
 from optimizer.storage.tables import read_front
+from optimizer.summary import describe_ending
 
 router = APIRouter(prefix="/result", dependencies=[Depends(check_same_run)])
 for tab in (validation, export, monitor):
