@@ -239,12 +239,10 @@ def _describe(run: RunRecord, old: Latest, train: str | None, last: str) -> Refi
     train = train or (own.train if own and not tested.get("step") else tested.get("train"))
     origins = old.rules.origins
     evidence, earlier = find_evidence(run, lambda: record_of(old, replay_winner(old)), origins)
-    if not (is_tested := train == tested.get("train")):
+    # Rolling folds have no `train` either, yet none of them trained on all the bars so far.
+    if not (is_tested := train == tested.get("train") and not tested.get("rolling")):
         evidence = evidence and evidence.model_copy(update={"verdict": None})
-        notify(
-            f"No verdict covers refits on the last {train} of bars. To test them, validate with "
-            f"{spell('train', train)} and {spell('step')}."
-        )
+        notify(_untested(train))
     if instant_of(last) > instant_of(run.end):
         earlier.append(run.as_winner())
     folder = str(run.folder.resolve())
@@ -259,6 +257,19 @@ def _describe(run: RunRecord, old: Latest, train: str | None, last: str) -> Refi
             "earlier": [each.to_dict() for each in earlier],
             "broken": _find_break(old) if earlier else None,
         }
+    )
+
+
+def _untested(train: str | None) -> str:
+    if train:
+        return (
+            f"No verdict covers refits on the last {train} of bars. To test them, validate with "
+            f"{spell('train', train)} and {spell('step')}."
+        )
+    return (
+        "No verdict covers refits on all the bars, because the run was validated with "
+        f"{spell('rolling', True)}. Validate the refit without it. Or to refit on a moving window, "
+        f"validate with {spell('train')} and {spell('step')}."
     )
 
 

@@ -58,6 +58,7 @@ LABELS = {
     "tournament_size": "Tournament size",
     "permutations": "Permutations",
     "folds": "Folds",
+    "rolling": "Rolling",
     "step": "Refit every",
     "train": "Train on",
     "closed": "The last bar has closed",

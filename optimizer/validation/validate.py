@@ -294,6 +294,11 @@ def _about_schedule(study: Study, options: ValidationOptions) -> list[str]:
             f"This run is a refit on the last {own} of bars, which is not how the walk-forward "
             f"trained. To test that, give --train {own} with --step."
         )
+    elif study.refit and not own and (options.rolling or options.train):
+        said.append(
+            "This run is a refit on all the bars, which is not how the walk-forward trained. To "
+            f"test that, leave out {'--rolling' if options.rolling else '--train'}."
+        )
     return said
 
 

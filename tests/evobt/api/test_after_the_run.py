@@ -15,8 +15,10 @@ from backtest.next_orders import Holding, NextOrders, Order
 from evobt.api.refit import _handovers
 from evobt.cli import main
 from evobt.views.monitor import change_table, refit_summary
+from optimizer.run import solution_of
 from optimizer.storage.schema import read_run
 from optimizer.storage.verdicts import RECORD, describe_verdict, has_edge
+from optimizer.validation.validate import ValidationOptions, _about_schedule
 from tests.evobt.cli.test_signal_command import TREND
 from tests.evobt.cli.test_signal_portfolio import LEADERS
 from tests.evobt.test_released_project import PROJECT
@@ -204,6 +206,18 @@ def test_a_refit_shows_the_verdict_that_it_inherits(first, cli):
     run = run.model_copy(update={"refit": broken})
     assert not has_edge(run)
     assert describe_verdict(run).endswith(f"broken since {time(550)}")
+
+
+def test_a_verdict_on_rolling_folds_does_not_cover_a_refit_on_all_the_bars(first):
+    evobt.validate("runs/0", permutations=19, folds=2, rolling=True)
+    file = Path("runs/0", RECORD)
+    file.write_text(json.dumps(json.loads(file.read_text()) | {"verdict": "edge"}))
+    found = evobt.refit("runs/0", out="runs/1")
+    assert (found.train, found.verdict, describe_verdict(read_run("runs/1"))) == (None, None, None)
+    assert any("was validated with rolling=True" in text for text in found.notices)
+    assert evobt.refit("runs/1").verdict is None
+    (said,) = _about_schedule(solution_of(found.run).study, ValidationOptions(rolling=True))
+    assert said.startswith("This run is a refit on all the bars, which is not how")
 
 
 def test_a_renewed_report_keeps_its_benchmark_and_its_heatmap():
