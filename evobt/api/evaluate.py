@@ -67,6 +67,9 @@ def evaluate(
 
     All rows are scored on the same bars, after the longest warm-up that the genes' ranges allow.
     The result's `attrs` hold that window, what the work ran on, and the notices.
+
+    Ruin is tested only at closes and exits. A row whose equity a price inside a bar would have
+    wiped out is not flagged, since that takes a replay of the row. `backtest` warns of it.
     """
     stop_if_loading("evaluate")
     sources = Sources(

@@ -92,6 +92,14 @@ def test_a_candidate_that_is_wiped_out_inside_a_bar_cannot_win(side, objective):
     assert longer.params == whole.params
 
 
+def test_the_backtest_of_an_evaluated_row_tells_of_its_wipeout():
+    example, bars = levered(Long, 1), wicked(Long)
+    table = evobt.evaluate(example, bars, pd.DataFrame({"size": [10]}), engine="numba")
+    result = evobt.backtest(example, bars, params={"size": 10})
+    assert table["total_return"].tolist() == [result.metrics["total_return"]]
+    assert any("wiped out" in notice for notice in result.notices)
+
+
 def test_a_search_in_which_all_are_wiped_out_says_so():
     with pytest.raises(evobt.NoResultError, match="a broker would have liquidated"):
         evobt.optimize(levered(Long, 8), wicked(Long), objective="total_return", **SMALL)
