@@ -195,7 +195,8 @@ def _complete(run: RunRecord, given: Sources, latest: bool) -> Sources:
                 raise _not_a_file(run, f"second symbol {name}", how)
             others[name] = spec
     if given.options.ticker:  # to which the options for a file do not apply
-        stored = {n: v for n, v in stored.items() if n in (*STORE_OPTIONS, "timeframe", "legacy")}
+        kept = (*STORE_OPTIONS, "timeframe", "session_close", "legacy")
+        stored = {name: value for name, value in stored.items() if name in kept}
     elif names_files(given):
         stored = {name: value for name, value in stored.items() if name not in STORE_OPTIONS}
     options = DataOptions(**stored | given.options.given())

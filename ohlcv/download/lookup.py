@@ -4,18 +4,21 @@ import os
 import time
 from pathlib import Path
 
+import numpy as np
 import pandas as pd
 
-from ohlcv.download.cache import POLYGON, BarCache, CachedBars, source_name, within
+from ohlcv.download.cache import POLYGON, BarCache, CachedBars, instants, source_name, within
 from ohlcv.download.ranges import TimeRange, missing
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.files import shell_words
 from ohlcv.support.notices import notify
-from ohlcv.timeframes import DAY, format_duration, months_in, parse_timeframe
+from ohlcv.timeframes import DAY, HOUR, MINUTE, format_duration, months_in, parse_timeframe
 from ohlcv.times.periods import is_multiple
+from ohlcv.timezones import Session, find_zone, latest_instants
 
 # Providers publish late, so even a fetch that has just ended can stop this far short of now.
 _RECENT = 2 * DAY
+_BELLS = 9 * HOUR + 30 * MINUTE, 16 * HOUR  # in New York, between which a stock's daily bar lies
 
 
 def stored_bars(
@@ -26,12 +29,14 @@ def stored_bars(
     exchange: str | None = None,
     start: int | None = None,
     end: int | None = None,
+    session: Session | None = None,
     program: str = "evobt",
 ) -> pd.DataFrame:
     """The bars up to the instant `end`, with the unbroken history before `start`.
 
     Where the timeframe itself is not stored, finer bars that divide it are returned, for the
-    caller to resample. `program` starts the commands that messages offer.
+    caller to resample. So they are where `session` ends a day inside the stored daily bars.
+    `program` starts the commands that messages offer.
     """
     folder = Path(data_dir).expanduser()
     length = parse_timeframe(timeframe) if timeframe else None
@@ -65,11 +70,14 @@ def stored_bars(
         stored = " and ".join(cache.timeframe for cache in fitting)
         raise InputError(f"{ticker} is stored as {stored} bars. Choose one with --timeframe.")
 
-    refusals = []
+    refusals, miscut = [], []
     for cache in reversed(fitting):  # the coarsest first
         cached = cache.read()
         if cached.bars.empty:
             raise InputError(f"{cache.file} holds no bars. Delete it and fetch the bars again.")
+        if session and _cuts_days(session, cache, cached):
+            miscut.append(_why_miscut(session, cache, cached, program))
+            continue
         stop = None if end is None else end + 1
         if stop is not None and length and length != cache.bar_length:
             stop += -stop % min(length, DAY)  # the last coarse bar needs all of its fine ones
@@ -82,7 +90,30 @@ def stored_bars(
         if bars.empty:
             raise InputError(f"{cache.source} had no bars of {ticker} then. Choose other dates.")
         return bars
-    raise InputError(refusals[0])
+    raise InputError([*refusals, *miscut][0])
+
+
+def _cuts_days(session: Session, cache: BarCache, cached: CachedBars) -> bool:
+    """Whether these are days or weeks that the provider has cut at another time."""
+    if cache.bar_length < DAY:
+        return False
+    opens = instants(cached.bars)
+    closes = opens + DAY
+    if cache.source == POLYGON and not cache.ticker.startswith(("X:", "C:")):
+        zone = find_zone("America/New_York")
+        opens, closes = (latest_instants(opens + bell, zone) for bell in _BELLS)
+    return not np.array_equal(session.clock(opens) // DAY, session.clock(closes - 1) // DAY)
+
+
+def _why_miscut(session: Session, cache: BarCache, cached: CachedBars, program: str) -> str:
+    since, until = TimeRange(cached.covered[0].start, cached.covered[-1].stop).bounds()
+    words = _fetch_words(cache.source, cache.ticker, 15 * MINUTE)
+    command = _command(program, [*words, "--from", since, "--to", until])
+    return (
+        f"The days in the stored {cache.timeframe} bars of {cache.ticker} do not end at {session}. "
+        f"Leave out --session-close, or download finer bars to cut with --timeframe "
+        f"{cache.timeframe}:\n{command}"
+    )
 
 
 def _why_unusable(

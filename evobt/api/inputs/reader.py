@@ -176,6 +176,7 @@ def _read_ticker(sources: Sources, extra: tuple[str, ...]) -> Candles:
         exchange=options.exchange,
         start=start,
         end=end,
+        session=options.session(),
         program=program(),
     )
     if first is not None:

@@ -11,7 +11,7 @@ import evobt
 from evobt.cli import main
 from ohlcv.download.cache import BarCache, instants
 from ohlcv.download.ranges import TimeRange
-from ohlcv.timeframes import MINUTE
+from ohlcv.timeframes import DAY, MINUTE
 
 EMA = "--strategy ema_cross"
 SEARCH = "optimize --strategy rsi_reversion --population 8 --generations 2 --min-trades 1 --seed 7"
@@ -35,10 +35,10 @@ def cli(capsys, bars):
     return run
 
 
-def store(bars, ticker="X:ADAUSD"):
-    cache, times = BarCache(Path("data"), "polygon", ticker, 15 * MINUTE), instants(bars)
+def store(bars, ticker="X:ADAUSD", length=15 * MINUTE):
+    cache, times = BarCache(Path("data"), "polygon", ticker, length), instants(bars)
     with cache.locked(pytest.fail):
-        cache.add(bars, TimeRange(int(times[0]), int(times[-1]) + 15 * MINUTE))
+        cache.add(bars, TimeRange(int(times[0]), int(times[-1]) + length))
         cache.merge()
 
 
@@ -109,6 +109,17 @@ def test_the_env_file_selects_stored_bars(cli, bars):
     refusal = cli("backtest --from 2023-01-01 --to 2023-02-01", 2)
     assert "fetch --ticker X:ADAUSD" in refusal
     assert "hunter2" not in refusal
+
+
+def test_a_tickers_days_are_cut_at_the_session_close_though_daily_bars_are_stored(cli, bars):
+    store(bars)
+    store(evobt.load(bars, timeframe="1d"), length=DAY)
+    days = "--timeframe 1d --session-close '17:00 America/New_York' --json"
+    search = f"optimize {EMA} --set fast=2..3 --set slow=5 --population 4 --min-trades 1 --seed 1"
+    run = cli(f"{search} --ticker X:ADAUSD {days} --out run")
+    assert run["train"]["from"].endswith("T21:00:00Z")
+    assert run["train"] == cli(f"{search} --data bars.csv {days} --out file")["train"]
+    assert run["train"] == cli("backtest --run run --ticker X:ADAUSD --json")["train"]
 
 
 def test_a_file_outranks_an_ambient_ticker_and_keeps_its_bars(cli, monkeypatch):

@@ -11,6 +11,7 @@ from ohlcv.download.lookup import stored_bars
 from ohlcv.download.ranges import TimeRange
 from ohlcv.support.errors import InputError
 from ohlcv.timeframes import DAY, HOUR
+from ohlcv.timezones import Session
 
 START = pd.Timestamp("2024-01-01", tz="UTC").value
 
@@ -80,6 +81,28 @@ def test_a_choice_is_asked_for_only_among_several():
 def test_finer_bars_serve_a_coarser_timeframe_to_its_last_bars_end():
     put(1, 2)
     assert len(stored_bars("data", "ADA/USD", "4h", end=day(2))) == 28
+
+
+@pytest.mark.parametrize(
+    ("source", "ticker", "fitting", "inside"),
+    [
+        ("kraken", "ADA/USD", "00:00 UTC", "17:00 America/New_York"),
+        ("polygon", "C:EURUSD", "00:00 UTC", "17:00 America/New_York"),
+        ("polygon", "AAPL", "16:00 America/New_York", "15:00 America/New_York"),
+    ],
+)
+def test_days_that_end_at_another_time_give_way_to_finer_bars(source, ticker, fitting, inside):
+    def count(time, **asked):
+        return len(stored_bars("data", ticker, "1d", session=Session.parse(time, None), **asked))
+
+    put(1, 3, ticker, source, DAY)
+    command = "--timeframe 15m --from 2024-01-01 --to 2024-01-03$"
+    with pytest.raises(InputError, match=f"(?s)do not end at {inside}.*{command}"):
+        count(inside)
+    put(1, 2, ticker, source)
+    assert (count(fitting), count(inside)) == (3, 48)
+    with pytest.raises(InputError, match=r"1h bars .* are not stored"):
+        count(inside, end=day(4) - 1)
 
 
 @pytest.mark.parametrize("length", [HOUR, DAY])
