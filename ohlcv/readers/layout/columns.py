@@ -179,6 +179,10 @@ def _by_name(table: Table, labels: Row, given: dict[str, int]) -> Layout:
     }
     if len(set(qualifiers.values())) > 1:
         places = {role: place for role, place in places.items() if not qualifiers.get(role)}
+    elif ticker := qualifiers.get("close"):  # as R's quantmod has AAPL.Adjusted beside AAPL.Close
+        for place, label in enumerate(labels):
+            if words(label) == (*ticker.split(), "adjusted") and place not in places.values():
+                places.setdefault("adj_close", place)
     if missing := [role for role in ("time", *PRICES) if role not in places]:
         raise InputError(
             f"{table.name} has no column for {', '.join(missing)}; "

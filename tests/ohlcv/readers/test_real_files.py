@@ -224,6 +224,16 @@ def test_an_unadjusted_close_among_adjusted_prices_gives_way_to_adj_close(option
     assert "Adj Close is read as the close" in said(bars)
 
 
+@pytest.mark.parametrize("ticker", ["AAPL", "BRK.B"])
+def test_quantmods_adjusted_column_is_the_adj_close(ticker):
+    bars = DAYS.assign(adjusted=DAYS["close"] / 2)
+    file = saved(bars.rename(columns=lambda name: f"{ticker}.{name.title()}"))
+    same(load(file))
+    assert "--adjust" in said(load(file))
+    for options in ({}, {"symbol": ticker}):
+        same(load(file, adjust=True, **options), DAYS[PRICES] / 2)
+
+
 def test_closes_on_another_scale_are_refused_however_few_of_the_bars_have_them():
     bars = walk(business_days(400))
     bars.iloc[:15, 3] *= 0.94
