@@ -11,6 +11,7 @@ from backtest.records import SIDE_NAMES, FillKind, Reason, Records, Replay
 from backtest.trades import real_units
 from backtest.window import Window
 from features.series import Series, constant
+from ohlcv.candles import Candles, Flags, Floats
 from ohlcv.instruments import Instrument
 from ohlcv.panel import Panel, each_symbol
 from ohlcv.support.notices import name_some
@@ -94,6 +95,8 @@ def _cuts(readings: Readings) -> Iterator[tuple[str, str]]:
         if text := _cut_units(readings, side):
             others = others[others["direction"] != side.direction]
             yield f"units {side.direction}", text
+        if text := _cut_adds(readings, side):
+            yield f"adds {side.direction}", text
     if cut := describe_cuts(readings.rules, others):
         yield "sizes", " ".join(cut)
 
@@ -109,9 +112,7 @@ def _cut_units(readings: Readings, side: Side) -> str | None:
         asked[symbols == symbol] = readings.when_flat(symbol, signals).read(side.units)
     bought = readings.costs.capital * np.abs(readings.entries["units"][own])
     got = real_units(candles, symbols, bought)
-    lots = np.array([(each.instrument or Instrument()).lot or 0 for each in each_symbol(candles)])
-    # Rounding down to whole lots takes less than one.
-    cut = asked - got > np.maximum((1 - FORGIVEN) * lots[symbols], FORGIVEN * asked)
+    cut = _falls_short(got, asked, _lots(candles)[symbols], FORGIVEN)
     if not cut.any():
         return None
     worst = np.argmin(np.where(cut, got / asked, 1))
@@ -121,6 +122,43 @@ def _cut_units(readings: Readings, side: Side) -> str | None:
         "the account could not pay for more. Use more capital or fewer units, or check the margin "
         "and max_leverage."
     )
+
+
+def _cut_adds(readings: Readings, side: Side) -> str | None:
+    """A fill does not say which add it was, so it counts as cut only if it fits none of them."""
+    replay, candles = readings.replay, readings.candles
+    amounts = [rung.amount for rung in side.rungs if rung.adds]
+    adds = replay.fills[replay.fills["kind"] == FillKind.ADD]
+    adds = adds[replay.trades["direction"][adds["trade"]] == side.direction]
+    if not len(adds) or any(amount.varies for amount in amounts):
+        return None
+    trades = replay.trades[adds["trade"]]
+    got, first = (
+        real_units(candles, trades["symbol"], readings.costs.capital * np.abs(fills["units"]))
+        for fills in (adds, readings.entries[adds["trade"]])
+    )
+    anywhere = readings.when_flat(int(trades["symbol"][0]), trades["signal_bar"][:1])
+    asked = np.array([anywhere.read(amount) * first for amount in amounts])
+    short = _falls_short(
+        got, asked, _lots(candles)[trades["symbol"]], FORGIVEN if side.units else 1 - _MUCH
+    )
+    cut = ~(~short & (got <= asked * (1 + FORGIVEN))).any(axis=0)
+    if not cut.any() or (cut.mean() < _MANY and not side.units):
+        return None
+    return (
+        f"{cut.sum():,} of the {len(adds):,} {SIDE_NAMES[side.direction]} adds were cut to the "
+        "money that was free. Make the entry or the adds smaller, or check the margin and "
+        "max_leverage."
+    )
+
+
+def _lots(candles: Candles) -> Floats:
+    return np.array([(each.instrument or Instrument()).lot or 0 for each in each_symbol(candles)])
+
+
+def _falls_short(got: Floats, asked: Floats, lots: Floats, share: float) -> Flags:
+    """By over this share. Rounding down to whole lots takes less than one, and does not count."""
+    return asked - got > np.maximum((1 - FORGIVEN) * lots, share * asked)
 
 
 def _dropped(replay: Replay) -> str | None:

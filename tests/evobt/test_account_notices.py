@@ -106,6 +106,20 @@ def test_one_order_in_units_that_the_margin_cuts_is_told():
     assert "entries were cut" not in both
 
 
+def test_adds_that_the_free_money_cuts_are_told():
+    def cuts(parts, **terms):
+        options = {"fee_bp": 0, "slippage_bp": 0, "capital": 1000, "instruments": {"*": terms}}
+        return said(flat([100] * 13), lambda _: parts, **options)
+
+    two = [Add(0.5), Add(2)]
+    assert "3 of the 6 long adds were cut" in cuts({"size": 0.4, "add": two})  # 2, then 4 of 8
+    assert cuts({"size": 0.25, "add": two}) == ""
+    assert cuts({"size": 0.51, "add": Add()}) == ""  # it gets 96%
+    assert "3 of the 3 long adds were cut" in cuts({"units": 5.1, "add": Add()})
+    assert "3 of the 3 long adds were cut" in cuts({"units": 6, "add": Add()}, lot=1)
+    assert cuts({"units": 3, "add": Add(0.5)}, lot=1) == ""  # which only rounds down
+
+
 def test_signals_that_come_to_no_lot_are_told():
     assert "2 signals were not traded" in in_contracts([1.0] * 3, capital=900, lot=1)
     assert "1 signal was not traded" in in_contracts([0.5, 1.0, 1.0], lot=1)
