@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -11,6 +11,7 @@ import pandas as pd
 
 from backtest.metrics import METRICS, format_metric
 from features.genes.domain import Param
+from ohlcv.candles import Floats
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import notify
 from optimizer.objectives.constraints import COLUMN
@@ -37,6 +38,7 @@ class Member:
     params: Mapping[str, Param]
     scores: tuple[float, ...]  # one for each objective
     trades: int  # on all symbols together
+    rule: str | None = None  # a discovery's, in words, which `params` only encode
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -56,16 +58,18 @@ class Front:
     def to_dict(self) -> dict[str, Any]:
         members = [
             {"member": m.number, "scores": [*m.scores], "trades": m.trades, "params": {**m.params}}
+            | ({"rule": m.rule} if m.rule else {})
             for m in self.members
         ]
         return {"aims": list(self.aims), "winner": self.winner, "members": members}
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each member, with its scores and a `param_NAME` column for each gene."""
+        """A row for each member, with its scores, any rule, and `param_NAME` for each gene."""
         index = pd.RangeIndex(1, len(self) + 1, name="member")
         scores = pd.DataFrame([m.scores for m in self.members], index, list(self.aims))
         params = pd.DataFrame([{**m.params} for m in self.members], index).add_prefix("param_")
-        return scores.assign(trades=[m.trades for m in self.members]).join(params)
+        rules = {"rule": [m.rule or "" for m in self.members]} if self.members[0].rule else {}
+        return scores.assign(trades=[m.trades for m in self.members], **rules).join(params)
 
     def plot(self, *, x: int = 1, y: int = 0) -> Figure:
         """The members by two of the objectives, which `x` and `y` count from 0."""
@@ -82,8 +86,10 @@ class Front:
         return front_html(self)
 
 
-def front_of(trials: Trials, rules: Rules) -> Front | None:
-    """None with one objective. Some trial must qualify."""
+def front_of(
+    trials: Trials, rules: Rules, describe: Callable[[Floats], str | None] = lambda _: None
+) -> Front | None:
+    """None with one objective. Some trial must qualify. `describe` gives a candidate's rule."""
     objective, (values, metrics, scores) = trials.objective, trials.front
     if len(objective.objectives) == 1:
         return None
@@ -94,6 +100,7 @@ def front_of(trials: Trials, rules: Rules) -> Front | None:
             params=rules.decode(values[row]),
             scores=tuple(scores[row].tolist()),
             trades=int(trades[row]),
+            rule=describe(values[row]),
         )
         for row in range(len(values))
     )

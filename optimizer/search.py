@@ -24,6 +24,7 @@ import numpy as np
 from backtest.result import buy_and_hold
 from backtest.signal_funnel import explain_no_trades
 from features.genes.domain import Param
+from ohlcv.candles import Floats
 from ohlcv.support.errors import InputError, NoResultError
 from ohlcv.support.notices import collecting, notify
 from optimizer.discovered import Discovered
@@ -305,12 +306,21 @@ class Search:
             history=self.trials.history(),
             trials=trials,
             genes=study.genes,
-            front=front_of(finalists, study.rules),
+            front=front_of(finalists, study.rules, self._describe),
             strategies=strategies,
             folder=self.folder,
             _solution=solution,
             _fingerprints=tuple(candles.fingerprint for candles in study.symbols.values()),
         )
+
+    def _describe(self, individual: Floats) -> str | None:
+        if not isinstance(self._algorithm, RuleSearch):
+            return None
+        from optimizer.discovery.writing import describe
+
+        genomes = self._algorithm.genomes
+        rule = genomes.rule(individual)
+        return describe(rule, genomes.grammar.original) if rule else None
 
     def _shortlist(self, finalists: Trials) -> tuple[Discovered, ...]:
         if not isinstance(self._algorithm, RuleSearch):

@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -25,6 +26,7 @@ from ohlcv.support.notices import grouping, notify, withholding
 from ohlcv.timeframes import DAY, MINUTE, format_duration, format_instant
 from ohlcv.times.periods import is_multiple
 from optimizer.audit.lookahead import QUICK, find_look_ahead
+from optimizer.discovery.writing import describe_params
 from optimizer.storage.bars import BarsRecord, instant_of, other_symbols
 from optimizer.storage.code import may_be_runs
 from optimizer.storage.fingerprint import SeriesMatcher
@@ -53,6 +55,11 @@ class Latest:
     symbols: Mapping[str, Closed]
     now: int  # from before the bars were read, which may take a while
     run: RunRecord | None = None  # with the `params` of whichever member was picked
+
+    @cached_property
+    def rule(self) -> str | None:
+        """A discovery's, in words, which its `params` only encode."""
+        return describe_params(self.rules, self.params)
 
 
 def open_latest(

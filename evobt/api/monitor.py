@@ -42,6 +42,7 @@ class Monitor(Status):
     simulated: bool
     member: int | None = field(repr=False)
     params: Mapping[str, Param] = field(repr=False)
+    rule: str | None = None  # a discovery's, in words, which `params` only encode
     evidence: Mapping[str, Any] = field(repr=False)  # as an `EvidenceRecord`
     winners: int = field(repr=False)  # that traded in turn: more than one after refits
     symbols: Mapping[str, Mapping[str, float]] = field(repr=False)  # if several are traded apart
@@ -58,6 +59,7 @@ class Monitor(Status):
             "simulated": self.simulated,
             **({"member": self.member} if self.member else {}),
             "params": dict(self.params),
+            **({"rule": self.rule} if self.rule else {}),
             "from": self.start,
             "last_bar": self.last_bar,
             "days": self.days,
@@ -158,6 +160,7 @@ def watch(latest: Latest) -> Monitor:
         simulated=any(each.simulated for each in bars),
         member=run.member,
         params=dict(run.params),
+        rule=latest.rule,
         evidence=evidence.to_dict(),
         winners=len(winners),
         symbols={

@@ -61,7 +61,8 @@ class Handover:
 class Refit:
     run: Run  # the new one
     previous: Path  # the folder of the run that it repeats
-    changes: Mapping[str, tuple[Param, Param]]  # the old and the new value of each that differs
+    # The old and the new value of each parameter that differs, or of a discovery's `rule`.
+    changes: Mapping[str, tuple[Param, Param]]
     before: Result = field(repr=False)  # the old winner, on the new training bars
     new_bars: int
     train: str | None  # the length that it trained on; None is all the bars
@@ -171,7 +172,7 @@ class StartedRefit:
         return Refit(
             run=run,
             previous=old.run.folder,
-            changes={n: (x, params[n]) for n, x in old.params.items() if x != params[n]},
+            changes=_changes(old, new),
             before=before.train,
             new_bars=max(int((each.times > last).sum()) for each in study.symbols.values()),
             train=self._record.train,
@@ -303,6 +304,11 @@ def _find_start(record: RefitRecord, symbols: Mapping[str, Candles]) -> str:
     if start < earliest:
         notify(f"It trains on less than {record.train}: the first run began at {record.start}.")
     return format_instant(max(start, earliest))
+
+
+def _changes(old: Latest, new: Latest) -> dict[str, tuple[Param, Param]]:
+    then, now = ({"rule": each.rule} if each.rule else each.params for each in (old, new))
+    return {name: (value, now[name]) for name, value in then.items() if value != now[name]}
 
 
 def _by_symbol(found: AnySignal, name: str) -> Mapping[str, NextOrders]:

@@ -49,6 +49,7 @@ class _Replayed(_Shown):
     timeframe: str
     member: int | None  # of the Pareto front, if one stands in for the winner
     params: Mapping[str, Param]
+    rule: str | None = None  # a discovery's, in words, which `params` only encode
     from_run_start: bool  # whether the replay began where the run did
     open_passed: bool  # whether the bar that the order is for has opened already
     fill: Literal["open", "close"]  # where market orders fill: at the next open, or the last close
@@ -64,6 +65,7 @@ class _Replayed(_Shown):
             "timeframe": self.timeframe,
             **({"member": self.member} if self.member else {}),
             "params": dict(self.params),
+            **({"rule": self.rule} if self.rule else {}),
             "from_run_start": self.from_run_start,
             "open_passed": self.open_passed,
             "fill": self.fill,
@@ -105,6 +107,7 @@ class Signals(_Shown):
     strategy: str
     member: int | None
     params: Mapping[str, Param]
+    rule: str | None = None
     symbols: Mapping[str, Signal]
     notices: tuple[str, ...]
 
@@ -118,7 +121,7 @@ class Signals(_Shown):
 
 
 AnySignal: TypeAlias = Signal | PortfolioSignal | Signals
-_SHARED = ("run", "strategy", "timeframe", "member", "params", "fill", "notices")
+_SHARED = ("run", "strategy", "timeframe", "member", "params", "rule", "fill", "notices")
 
 
 def signal(
@@ -219,6 +222,7 @@ def signal_of(latest: Latest, notices: list[str]) -> AnySignal:
         strategy=first.strategy,
         member=first.member,
         params=first.params,
+        rule=first.rule,
         symbols={name: own for name, own in found.items() if isinstance(own, Signal)},
         notices=first.notices,
     )
@@ -246,6 +250,7 @@ def _signal(latest: Latest, own: Closed) -> Signal | PortfolioSignal:
         timeframe=format_duration(candles.bar_length),
         member=run.member if run else None,
         params=dict(latest.params),
+        rule=latest.rule,
         from_run_start=run is not None and own.start is not None,
         open_passed=opened or left_out,
         fill="close" if rules.sides[0].fills_at_close else "open",

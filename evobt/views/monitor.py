@@ -11,11 +11,10 @@ from evobt.api.hints import command_line
 from evobt.api.monitor import Monitor
 from evobt.api.refit import Handover, Refit
 from evobt.views.format import format_count
-from evobt.views.run import NOT_A_MARKET, rule_facts
+from evobt.views.run import NOT_A_MARKET
 from evobt.views.signal import NO_ORDERS, signal_blocks
 from evobt.views.terminal import facts, page, paragraph, table
 from optimizer.monitoring.status import LEGEND, figure_table
-from optimizer.run import solution_of
 from optimizer.validation.schedule import describe_schedule
 
 IN_SAMPLE = (
@@ -42,6 +41,7 @@ def monitor_facts(found: Monitor) -> dict[str, str]:
     earlier = f", after {format_count(before, 'earlier winner')}" if before else ""
     return {
         "Strategy": f"{found.strategy}, {which} in {found.run}{earlier}",
+        **({"Rule": found.rule} if found.rule else {}),
         "Data": found.source,
         "Since": f"{found.start}, for {found.days:,.1f} days to {found.last_bar}",
     }
@@ -87,10 +87,9 @@ def refit_facts(found: Refit) -> dict[str, str]:
 
 def change_table(found: Refit) -> Table:
     """The parameters, or a discovery's two rules in words."""
-    rules, winners = solution_of(found.run).study.rules, (found.before, found.run.train)
-    if rules.grammar:
-        old, new = (rule_facts(rules, each.params)["Rule"] for each in winners)
-        return [["Winner", "Rule"], ["Old", old], ["New", new if found.changes else "the same"]]
+    if rule := found.signal.rule:
+        old, new = found.changes.get("rule", (rule, "the same"))
+        return [["Winner", "Rule"], ["Old", str(old)], ["New", str(new)]]
     rows = [
         [
             name,

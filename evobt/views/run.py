@@ -226,9 +226,9 @@ def rule_facts(rules: Rules, params: Mapping[str, object]) -> dict[str, str]:
     """A discovery's candidate in words, since its genes say little."""
     if not rules.grammar:
         return {}
-    from optimizer.discovery.writing import describe_candidate
+    from optimizer.discovery.writing import describe_params
 
-    rule = describe_candidate(rules, rules.encode(params))
+    rule = describe_params(rules, params)
     return {"Rule": rule} if rule else {}
 
 

@@ -32,8 +32,10 @@ def signal_blocks(found: AnySignal, verdict: str | None = None) -> list[dict[str
     """Groups of labelled lines, for any medium. The first says what was replayed."""
     which = f"member {found.member} of the front" if found.member else "the winner"
     values = ", ".join(f"{name}={value}" for name, value in found.params.items())
-    whose = f"{which} in {found.run}" if found.run else f"with {values or 'no parameters'}"
-    heading = {"Strategy": f"{found.strategy}, {whose}"} | ({"Verdict": verdict} if verdict else {})
+    given = "with the rule below" if found.rule else f"with {values or 'no parameters'}"
+    whose = f"{which} in {found.run}" if found.run else given
+    lines = {"Strategy": f"{found.strategy}, {whose}", "Rule": found.rule, "Verdict": verdict}
+    heading = {label: text for label, text in lines.items() if text}
     if not isinstance(found, Signals):
         return _account(found, heading)
     each = (_account(own, {"Symbol": name}) for name, own in found.symbols.items())

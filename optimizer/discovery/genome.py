@@ -39,15 +39,6 @@ class Rule(NamedTuple):
     exits: Mapping[str, float]  # of `EXITS`, those that it has
 
 
-def tunable(rules: Rules, individual: Floats) -> list[str]:
-    """The genes that are a candidate's numbers: the levels and the exits that it has."""
-    assert rules.grammar
-    values, measures = rules.values_of(individual), rules.grammar.measures
-    used = [slot for slot in slots(rules.grammar) if values[slot]]
-    levels = [slot_genes(slot)[2] for slot in used if measures[int(values[slot]) - 1].block.levels]
-    return levels if rules.grammar.original else [*levels, *filter(values.__getitem__, EXITS)]
-
-
 class Genomes:
     """Those of one template, within the ranges that its genes have been given."""
 

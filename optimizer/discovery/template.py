@@ -55,6 +55,11 @@ def slot_genes(slot: str) -> tuple[str, str, str]:
     return slot, f"{slot}_is", f"{slot}_level"
 
 
+def exit_name(name: str) -> str:
+    """Of the parameter that a written strategy has for one of `EXITS`."""
+    return name if name == "max_bars" else f"{name}_atr"
+
+
 def template(
     namespace: dict[str, Any],
     blocks: Sequence[Block],

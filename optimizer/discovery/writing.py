@@ -20,7 +20,7 @@ from ohlcv.timeframes import format_duration
 from optimizer.discovered import Discovered
 from optimizer.discovery.excerpt import WIDTH, Excerpt
 from optimizer.discovery.genome import Genomes, Rule
-from optimizer.discovery.template import ATR_WINDOW
+from optimizer.discovery.template import ATR_WINDOW, exit_name
 from optimizer.holdout import Part
 from strategy.base import declared_genes
 from strategy.grammar import Grammar, Measure, Origin, Test
@@ -81,6 +81,10 @@ def describe_candidate(rules: Rules, individual: Floats) -> str | None:
     """None unless the rules are a discovery's, and a search could have tried these genes."""
     rule = Genomes(rules).rule(individual) if rules.grammar else None
     return describe(rule, rules.grammar.original) if rule and rules.grammar else None
+
+
+def describe_params(rules: Rules, params: Mapping[str, object]) -> str | None:
+    return describe_candidate(rules, rules.encode(params)) if rules.grammar else None
 
 
 def write(rule: Rule | None, context: Context) -> Discovered:
@@ -229,7 +233,7 @@ class _Writer:
     def _exit_gene(self, name: str, value: float) -> str:
         if name == "max_bars":
             return self._gene(name, value, [max(1, int(value) // 2), 2 * int(value)])
-        return self._gene(f"{name}_atr", value, [value / 2, 1.5 * value])
+        return self._gene(exit_name(name), value, [value / 2, 1.5 * value])
 
     def _gene(self, name: str, value: float, around: list[float]) -> str:
         numbers = [min([value, *around]), max([value, *around]), value]

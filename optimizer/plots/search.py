@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import textwrap
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -24,7 +25,7 @@ from backtest.plots.style import (
 from backtest.tables import format_value
 from features.genes.domain import Domain
 from ohlcv.candles import Candles, Floats
-from optimizer.pareto import Front
+from optimizer.pareto import Front, Member
 from optimizer.plots.axes import Cell, grid, score_axis, score_format
 from optimizer.run import Split, results_of
 from strategy.rules import Rules
@@ -82,18 +83,17 @@ def front_chart(front: Front, x: int = 1, y: int = 0, *, member: int | None = No
             numbers([each.scores[y] for each in members]),
             marker,
             customdata=[each.number for each in members],
-            text=[
-                "<br>".join(
-                    plain_text(f"{gene} = {format_value(value)}")
-                    for gene, value in m.params.items()
-                )
-                for m in members
-            ],
+            text=list(map(_hover, members)),
             hovertemplate="Member %{customdata}: %{y}, %{x}<br>%{text}<extra></extra>",
         )
         for name, members, marker in kinds
     ]
     return chart(traces, 400, xaxis=score_axis(front.aims[x]), yaxis=score_axis(front.aims[y]))
+
+
+def _hover(member: Member) -> str:
+    params = (f"{gene} = {format_value(value)}" for gene, value in member.params.items())
+    return "<br>".join(map(plain_text, textwrap.wrap(member.rule, 60) if member.rule else params))
 
 
 def _places(gene: Domain, trials: pd.DataFrame) -> pd.Series[float]:

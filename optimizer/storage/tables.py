@@ -61,6 +61,7 @@ class _MemberRecord(Record):
     scores: list[float]
     trades: int
     params: dict[str, Param]
+    rule: str | None = None
 
 
 class _FrontRecord(Record):
@@ -114,7 +115,13 @@ def read_front(run: RunRecord) -> Front | None:
     if (stored := _FrontRecord.read_if_valid(path := run.folder / FRONT)) is None:
         raise damaged_result(path)
     members = tuple(
-        Member(number=each.member, params=each.params, scores=(*each.scores,), trades=each.trades)
+        Member(
+            number=each.member,
+            params=each.params,
+            scores=(*each.scores,),
+            trades=each.trades,
+            rule=each.rule,
+        )
         for each in stored.members
     )
     whole = all(

@@ -118,7 +118,7 @@ ATTRIBUTES = {
     Heatmap: "x y metric params scores qualified to_dict plot",
     Split: "train holdout symbols to_dict",
     Front: "aims winner members member to_dict to_frame plot",
-    Member: "number params scores trades",
+    Member: "number params scores trades rule",
     evobt.Validation: f"{EVIDENCE} seconds search_seconds equity member to_dict",
     evobt.Progress: """generation generations seed objective engine device workers best evaluations
         seconds rate seconds_left""",
@@ -127,15 +127,15 @@ ATTRIBUTES = {
     Finding: "kind message remedy site code fault explain to_dict",
     evobt.Signal: """run strategy source simulated timeframe member params from_run_start
         open_passed start last_bar close position last_exit order entries cooldown stop target trail
-        rungs unfilled unfunded exit_name fill account notices to_dict""",
+        rungs unfilled unfunded exit_name fill account rule notices to_dict""",
     evobt.PortfolioSignal: """run strategy source simulated timeframe member params from_run_start
-        open_passed start last_bar fill account symbols notices to_dict""",
-    evobt.Signals: "run strategy member params symbols notices to_dict",
+        open_passed start last_bar fill account symbols rule notices to_dict""",
+    evobt.Signals: "run strategy member params rule symbols notices to_dict",
     evobt.Export: """to name timeframe params verdict warmup differences code config path
         config_path files notices to_dict""",
     evobt.Monitor: """status reasons run strategy source simulated member params start last_bar days
         broken_at figures evidence expected_sharpe power winners symbols history notices to_dict
-        plot""",
+        rule plot""",
     evobt.Refit: """run previous params changes before new_bars train step verdict positions signal
         notices to_dict""",
     evobt.Report: "path notices analysis heatmaps to_dict",

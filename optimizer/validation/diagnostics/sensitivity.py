@@ -10,7 +10,7 @@ import numpy as np
 
 from features.genes.domain import Domain, Param
 from ohlcv.candles import Floats
-from optimizer.discovery.genome import tunable
+from optimizer.discovery.tunable import Tunable, tunable
 from optimizer.replays import Replays
 from optimizer.study import Solution
 
@@ -28,7 +28,7 @@ BREAK_EVEN = {"profit_factor": 1.0} | dict.fromkeys(
 class Sensitivity:
     """Values that break a constraint are left out. A Choice has no neighbours and no bounds."""
 
-    gene: str
+    gene: str  # for a discovery's level, the condition that has it
     value: Param  # the winner's
     values: list[Param]  # in order, the winner's among them
     scores: list[float | None]
@@ -57,24 +57,23 @@ def sensitivity_curves(
     solution: Solution, replays: Replays, baseline: float | None
 ) -> list[Sensitivity]:
     """One for each gene that is not pinned."""
-    rules = solution.study.rules
-    shown = tunable(rules, solution.winner) if rules.grammar else rules.domains
-    genes = [column for column, g in enumerate(rules.genes) if g.size > 1 and g.name in shown]
-    return [_curve(solution, replays, column, baseline) for column in genes]
+    tunables = tunable(solution.study.rules, solution.winner)
+    return [_curve(solution, replays, each, baseline) for each in tunables if each.gene.size > 1]
 
 
 def _curve(
-    solution: Solution, replays: Replays, column: int, baseline: float | None
+    solution: Solution, replays: Replays, tuned: Tunable, baseline: float | None
 ) -> Sensitivity:
-    study = solution.study
-    gene, value = study.rules.genes[column], solution.winner[column]
+    study, gene = solution.study, tuned.gene
+    column = list(study.rules.domains).index(gene.name)
+    value = tuned.sign * solution.winner[column]
     ranking = study.options.primary
     near = _neighbours(gene, float(value))
     values = np.unique([*gene.spread(len(gene.options) or _POINTS), *near, value])
     population = np.tile(solution.winner, (len(values), 1))
-    population[:, column] = values
-    population = population[study.rules.allows(population)]
-    values, metrics = population[:, column], replays.metrics(population)
+    population[:, column] = tuned.sign * values
+    allowed = study.rules.allows(population)
+    values, metrics = values[allowed], replays.metrics(population[allowed])
     scores = ranking.scores(metrics)
 
     own, beside = scores[values == value][0], scores[np.isin(values, near)]
@@ -83,9 +82,9 @@ def _curve(
         kept = float(np.nan_to_num((beside - baseline) / (own - baseline)).mean())
     flat = len(values) > 1 and _all_alike(metrics)
     return Sensitivity(
-        gene=gene.name,
-        value=gene.decode(value),
-        values=[gene.decode(each) for each in values.tolist()],
+        gene=tuned.name,
+        value=tuned.decode(value),
+        values=[tuned.decode(each) for each in values.tolist()],
         scores=[None if math.isnan(score) else score for score in scores.tolist()],
         qualified=ranking.qualified(metrics, scores).tolist(),
         kept=kept,

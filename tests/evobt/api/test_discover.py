@@ -15,12 +15,17 @@ import evobt
 from evobt import InputError, Long, Short, Strategy, block, only_when
 from evobt.api.repeat import repeat_words
 from evobt.cli import main
+from evobt.views.monitor import change_table, monitor_facts
+from evobt.views.signal import signal_blocks
 from ohlcv.timeframes import MINUTE
 from optimizer.discovery.algorithm import DOUBT
 from optimizer.discovery.genome import CONDITION_GAIN, EXIT_GAIN, Genomes
+from optimizer.plots import front_chart
 from optimizer.replays import Replays
 from optimizer.run import solution_of
 from optimizer.storage.schema import read_run
+from optimizer.storage.tables import read_front
+from optimizer.validation.diagnostics.sensitivity import sensitivity_curves
 from optimizer.validation.discovered import beyond, judge_origin
 from optimizer.validation.verdict import Verdict
 from strategy.base import trace
@@ -58,6 +63,11 @@ def surge(bars, window):
     return bars.volume / bars.volume.sma(window)
 
 
+@block(levels=[30, 70], directional=True)
+def stretch(bars):
+    return bars.close.rsi(3)
+
+
 @block(directional=True)
 def green(bars):
     return bars.close > bars.open
@@ -93,7 +103,9 @@ def test_it_finds_the_edge_and_its_file_makes_the_winners_trades(run, file):
     for each in run.strategies:
         rules = trace(each.strategy.strategy, 15 * MINUTE)
         assert repr(each.params) == repr(dict(rules.decode(rules.defaults)))
-    assert evobt.signal(run).params == run.train.params == run.to_dict()["params"]
+    now, rule = evobt.signal(run), run.strategies[0].rule
+    assert now.params == run.train.params == run.to_dict()["params"]
+    assert now.rule == now.to_dict()["rule"] == signal_blocks(now)[0]["Rule"] == rule
 
 
 def test_a_notebook_shows_the_rules_in_words_and_not_their_genes(run, file):
@@ -120,6 +132,41 @@ def test_every_part_earns_its_place_and_the_others_trade_differently(run):
     assert others
     assert [each.file.read_text() for each in run.strategies] == [e.code for e in run.strategies]
     assert len({each.rule for each in run.strategies}) == len(run.strategies)
+
+
+def test_a_levels_sensitivity_is_in_its_own_units_and_ends_with_its_levels(bars):
+    options = QUICK | {"population": 8, "generations": 1, "min_trades": 1, "max_conditions": 1}
+    found = evobt.discover(bars.iloc[:600], families="oscillators", blocks=[stretch], **options)
+    solution = solution_of(found)
+    rules, replays = solution.study.rules, Replays.on_training(solution.study)
+    params = {"condition_1": "stretch", "condition_1_is": "below", "condition_1_level": -1}
+    expected = {"long": ("stretch < 30", 30, "low"), "short": ("stretch > 70", 70, "high")}
+    for side in expected:
+        winner = rules.encode(params | {"trade_side": side, "stop": 2})
+        level, *exits = sensitivity_curves(replace(solution, winner=winner), replays, None)
+        assert (level.gene, level.value, level.bound) == expected[side]
+        assert level.values == [30, 50, 70]
+        sharpe = replays.metrics(winner[None])[0, 0, 3]
+        assert level.scores[level.values.index(level.value)] == pytest.approx(sharpe)
+        assert [(each.gene, each.value) for each in exits] == [("max_bars", 24), ("stop_atr", 2)]
+
+
+def test_a_front_a_monitor_and_a_refit_show_rules(monkeypatch):
+    monkeypatch.setattr("optimizer.monitoring.ranges._FUTURES", 100)
+    days = evobt.load("demo:sp500")
+    options = QUICK | {"population": 8, "generations": 1, "min_trades": 3, "max_conditions": 1}
+    options |= {"families": "none", "blocks": [stretch], "objective": ["sharpe", "trades"]}
+    run = evobt.discover(days.iloc[:300], out="found", **options | {"seed": 2})
+    rule = run.strategies[0].rule
+    assert read_front(read_run("found")) == run.front
+    assert run.front.to_frame()["rule"][run.front.winner] == rule
+    (hover,) = front_chart(run.front)["data"][1]["text"]
+    assert unescape(hover.replace("<br>", " ")) == rule
+    watched = evobt.monitor("found", days.iloc[:900])
+    assert watched.to_dict()["rule"] == monitor_facts(watched)["Rule"] == rule
+    again = evobt.refit("found", days.iloc[:900])
+    assert again.changes == {"rule": (rule, new := again.run.strategies[0].rule)}
+    assert change_table(again)[1:] == [["Old", rule], ["New", new]]
 
 
 def test_held_out_bars_have_no_say(run, bars):
@@ -164,7 +211,12 @@ def test_each_fold_discovers_again_and_tuning_the_file_proves_nothing(run, file)
     assert all(
         text in page for text in (f"1. {rules[0]}", f"2. {rules[1]}", run.strategies[0].rule)
     )
-    assert not any(gene in page for gene in (">condition_1<", ">condition_1_is<", "--heatmap"))
+    assert not any(gene in page for gene in (">condition_1", "_level sits", "--heatmap"))
+    for curve in validation.fragility["curves"]:
+        if curve["gene"] in run.params:
+            assert curve["value"] == run.params[curve["gene"]]
+        else:
+            assert curve["gene"] in run.strategies[0].rule
 
     tuned = evobt.optimize(run.strategy_file, file, **QUICK | {"population": 16, "generations": 1})
     judged = evobt.validate(tuned, folds=2, engine="numba")
