@@ -199,10 +199,18 @@ def test_a_ticker_in_a_label_may_be_any_word_and_keeps_its_own_adj_close(form):
         open_candles(table, DataOptions(symbol="LOW", adjust=True))
 
 
-@pytest.mark.parametrize("other", ["spy_prev", "adj", "SPY_ADJ"])
+@pytest.mark.parametrize("other", ["spy_prev", "adj", "SPY_ADJ", "ema", "MA"])
 def test_prices_that_are_derived_from_a_tickers_are_no_second_ticker(other):
     table = flat({"spy": BARS["AAA"], other: BARS["AAA"].iloc[:, :4] / 2}, "{ticker}_{column}")
     assert open_candles(table).columns["open"] == pytest.approx(BARS["AAA"]["Open"])
+
+
+def test_averages_that_look_like_a_ticker_need_a_choice_except_in_an_old_run():
+    table = flat({"spy": BARS["AAA"], "ema": BARS["AAA"] / 2}, "{ticker}_{column}")
+    with pytest.raises(InputError, match="several tickers: 'EMA', 'SPY'"):
+        open_candles(table)
+    old = open_candles(table, DataOptions(legacy=True))
+    assert old.columns["open"] == pytest.approx(BARS["AAA"]["Open"])
 
 
 def test_a_ticker_that_is_written_in_two_ways_gets_a_notice():

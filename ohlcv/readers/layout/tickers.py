@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from ohlcv.candles import PRICES, Flags
 from ohlcv.readers.cells import Cells, as_text
-from ohlcv.readers.layout.column_names import QUOTES, meaning, words
+from ohlcv.readers.layout.column_names import QUOTES, meaning, role_of, words
 from ohlcv.readers.reading import ReadOptions
 from ohlcv.readers.table import Row, Table, clipped, listed
 from ohlcv.support.errors import InputError, suggest
@@ -49,8 +49,9 @@ def choose_columns(table: Table, options: ReadOptions) -> tuple[Table, str | Non
         return table, None
     owners, labels = column_tickers(table)
     tickers = sorted(set(filter(None, owners)))
-    by_hand = set(options.columns or ()) & {*PRICES}
-    if not tickers or (not options.chosen_symbol and (by_hand or len(tickers) == 1)):
+    # A run of format 1 found its prices without any choice of a ticker.
+    settled = options.legacy or len(tickers) == 1 or set(options.columns or ()) & {*PRICES}
+    if not tickers or (settled and not options.chosen_symbol):
         return table, None
     chosen = _choose(table.name, tickers, options)
     pairs = zip(labels, owners, strict=True)
@@ -150,13 +151,21 @@ def _cuts(label: str, ticker_first: bool) -> list[tuple[str, str]]:
 
 
 def _with_prices(cuts: Iterable[list[tuple[str, str]]]) -> set[str]:
-    """The tickers that have all four. Prices that are derived, as in prev_close, have no ticker."""
+    """The tickers that have all four. Prices that are derived, as in prev_close, have no ticker.
+
+    MA or EMA may be either, and is taken for an average if only the other tickers have a volume.
+    """
     rests: dict[str, Row] = {}
+    plain = set()
     for ticker, rest in chain(*cuts):
-        short = re.fullmatch(r"(?i)(?!adj$|prev$)[a-z]{1,4}", ticker)  # MA is no moving average
-        if short or meaning(f"{ticker} open"):
-            rests.setdefault(ticker.upper(), []).append(rest)
-    return {ticker for ticker, own in rests.items() if _are_prices(own)}
+        if meaning(f"{ticker} open"):
+            plain.add(ticker.upper())
+        elif not re.fullmatch(r"(?i)(?!adj$|prev$)[a-z]{1,4}", ticker):
+            continue
+        rests.setdefault(ticker.upper(), []).append(rest)
+    found = {ticker for ticker, own in rests.items() if _are_prices(own)}
+    traded = {ticker for ticker in found if "volume" in map(role_of, rests[ticker])}
+    return found & (plain | traded) if traded else found
 
 
 def _are_prices(labels: Row) -> bool:
