@@ -7,6 +7,7 @@ import atexit
 import gc
 import os
 import sys
+import threading
 from collections.abc import Callable
 from contextlib import suppress
 from importlib import import_module
@@ -37,10 +38,12 @@ def _defer_import(name: str) -> None:
     """
     if name in sys.modules or (spec := find_spec(name)) is None:
         return
+    replacing = threading.Lock()  # or a slower thread could remove the module itself
 
     def forward(attribute: str) -> object:
-        if sys.modules.get(name) is stand_in:
-            sys.modules.pop(name, None)
+        with replacing:
+            if sys.modules.get(name) is stand_in:
+                del sys.modules[name]
         vars(stand_in).update(vars(module := import_module(name)))
         return getattr(module, attribute)
 
