@@ -23,6 +23,13 @@ def name_symbol(candles: Candles) -> str:
     return candles.source if "ticker" in candles.options else name_symbols([candles.source])[0]
 
 
+def short_name(source: str) -> str:
+    """The last part of a path from any system. A pair such as ADA/USDT stays whole."""
+    if re.fullmatch(r"[A-Z0-9]+/[A-Z0-9]+(:[A-Z0-9-]+)?", source):
+        return source
+    return re.split(r"[/\\]", source.rstrip("/\\"))[-1]
+
+
 def without_folders(source: str) -> str:
     """For a title: each full path in it as the file's name. A pattern keeps its last folder."""
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from pathlib import Path, PureWindowsPath
+from pathlib import Path
 
 from backtest.costs import Costs
 from backtest.result import Result
@@ -27,6 +27,7 @@ from ohlcv.options import FILE_OPTIONS
 from ohlcv.panel import PORTFOLIO, Panel, join
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import name_some, notify, withholding
+from ohlcv.symbols import short_name
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.run import Split
 from optimizer.storage.bars import instant_of, other_symbols
@@ -279,7 +280,7 @@ def _differences(file: ParamsFile, inputs: Inputs, costs: Costs) -> Iterator[str
         yield f"{file.path} records the strategy {strategy}, but this is {name}. See --strategy."
     yield from _other_account(file, inputs)
     # By name alone, since the file may have been written in another folder or on another system.
-    if isinstance(data, str) and PureWindowsPath(data).name != PureWindowsPath(source).name:
+    if isinstance(data, str) and short_name(data) != short_name(source):
         yield f"{file.path} records other data, {data}, but this is {source}. See --data."
     yield from _other_costs(str(file.path), file.document, costs, inputs)
     if isinstance(tables := file.document.get("instruments"), dict) or "capital" in file.document:

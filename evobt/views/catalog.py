@@ -1,7 +1,7 @@
 """The list of stored runs, and the comparison of two, for the terminal and the app."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path, PurePath
+from pathlib import Path
 from typing import Any
 
 from rich.text import Text
@@ -10,6 +10,7 @@ from backtest.metrics import METRICS, format_metric
 from evobt.api.hints import command_line
 from evobt.views.terminal import facts, page, paragraph, printable, table
 from ohlcv.support.notices import name_some
+from ohlcv.symbols import short_name
 from optimizer.storage.catalog import POOLED
 
 SEEN = "* These out-of-sample bars had been seen before, so they are no longer a fresh test."
@@ -22,7 +23,7 @@ def run_cells(run: Mapping[str, Any]) -> dict[str, str]:
     """The data and the two scores of a run, as `list_runs` describes it."""
     mark = "*" if run["holdout_warnings"] else ""
     return {
-        "data": name_some([PurePath(source).name for source in run["data"]]),
+        "data": name_some(list(map(short_name, run["data"]))),
         "train": _score(run["objective"], run["train_score"]),
         "holdout": _score(run["objective"], run["holdout_score"]) + mark,
     }
