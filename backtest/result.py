@@ -184,8 +184,7 @@ def make_result(
             "contributions": contribution_table(replay, candles, costs.capital),
         }
     readings = Readings(rules, candles, genes, replay, window, costs)
-    fills = fill_table(replay, candles, costs.capital)
-    filled = fills.pop("trade").to_numpy()
+    fills, filled = fill_table(replay, candles, costs.capital)
     return Result(
         params=rules.decode(individual),
         start=start,

@@ -48,10 +48,10 @@ def trade_table(
     )
 
 
-def fill_table(replay: Replay, candles: Candles, capital: float) -> pd.DataFrame:
+def fill_table(replay: Replay, candles: Candles, capital: float) -> tuple[pd.DataFrame, Integers]:
     """A row for each fill: by time, then by symbol, and then as they happened.
 
-    Its last column, `trade`, is a position in the trades.
+    With the table comes each fill's position in the trades.
     """
     fills, trades = replay.fills, replay.trades[replay.fills["trade"]]
     if isinstance(candles, Panel):
@@ -59,7 +59,7 @@ def fill_table(replay: Replay, candles: Candles, capital: float) -> pd.DataFrame
         bars = places[candles.starts[trades["symbol"]] + fills["bar"]]
         order = np.lexsort([trades["symbol"], bars])
         fills, trades = fills[order], trades[order]
-    return pd.DataFrame(
+    table = pd.DataFrame(
         {
             "symbol": _names(candles, trades["symbol"]),
             "time": utc_index(times_of(candles, trades["symbol"], fills["bar"])),
@@ -68,9 +68,9 @@ def fill_table(replay: Replay, candles: Candles, capital: float) -> pd.DataFrame
             "units": real_units(candles, trades["symbol"], capital * np.abs(fills["units"])),
             "price": fills["price"],
             "fee": capital * fills["fee"],
-            "trade": fills["trade"],
         }
     )
+    return table, fills["trade"].copy()
 
 
 def real_units(candles: Candles, symbols: Integers, units: Floats) -> Floats:

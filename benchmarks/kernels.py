@@ -53,12 +53,15 @@ def usage(cubin: bytes) -> tuple[int, int]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--capabilities", nargs="+", type=int, default=CAPABILITIES)
-    capabilities = parser.parse_args().capabilities
+    known = {name: name for name in BUILT_IN} | {path.stem: str(path) for path in EXAMPLES}
+    parser.add_argument("--strategies", nargs="+", choices=known, default=list(known))
+    options = parser.parse_args()
+    capabilities = options.capabilities
     if is_interpreted():
         parser.error("nothing is compiled while TRITON_INTERPRET is set")
-    examples = {path.stem: load_strategy(str(path)).strategy for path in EXAMPLES}
     rows = []
-    for name, strategy in {**BUILT_IN, **examples}.items():
+    for name in options.strategies:
+        strategy = load_strategy(known[name]).strategy
         fused = plan(trace(strategy, QUARTER_HOUR).sides, fused=True)
         used = (usage(compile_for(fused, capability)) for capability in capabilities)
         rows.append([f"`{name}`", *(f"{registers} / {stack}" for registers, stack in used)])

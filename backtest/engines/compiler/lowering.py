@@ -37,14 +37,17 @@ EXPRESSIONS = {
 
 
 class Lowering(ABC):
-    """Code for some nodes at bar `t`: `loads` once, then `body` for each bar."""
+    """Code for some nodes at bar `t`: `loads` once, then `body` for each bar.
+
+    Its variables begin with `prefix`. A function compiles sooner if none is assigned twice.
+    """
 
     expressions = EXPRESSIONS
 
-    def __init__(self, roots: Iterable[Node], plan: ExecutionPlan) -> None:
+    def __init__(self, roots: Iterable[Node], plan: ExecutionPlan, prefix: str = "") -> None:
         self.loads: dict[str, None] = {}
         self.body: list[str] = []
-        self._plan = plan
+        self._plan, self._prefix = plan, prefix
         self._scalars = {node: slot for slot, node in enumerate(plan.scalars)}
         self._tables = {node: slot for slot, node in enumerate(plan.tables)}
         self._names: dict[tuple[Node, Shift], str] = {}
@@ -105,13 +108,13 @@ class Lowering(ABC):
 
     def _compute(self, value: str) -> str:
         if value not in self._computed:
-            self._computed[value] = f"v{len(self.body)}"
+            self._computed[value] = f"{self._prefix}v{len(self.body)}"
             self.body.append(f"{self._computed[value]} = {value}")
         return self._computed[value]
 
     def _load(self, name: str, value: str) -> str:
-        self.loads[f"{name} = {value}"] = None
-        return name
+        self.loads[f"{self._prefix}{name} = {value}"] = None
+        return self._prefix + name
 
 
 def block(lines: Iterable[str]) -> str:

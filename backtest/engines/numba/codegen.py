@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 
 from backtest.engines.compiler.lowering import Lowering, Shift, block
-from backtest.engines.compiler.plan import ExecutionPlan
+from backtest.engines.compiler.plan import ExecutionPlan, Signals
 from backtest.engines.numba import layout
 from backtest.engines.numba.simd import WIDTH
 from features.graph.node import BARS_HELD, BEST_PRICE, Node, Op
@@ -18,10 +18,13 @@ from math import exp, log, nan, sqrt
 from numba import int64
 from numpy import floor
 
-from backtest.engines.numba import simd
 from backtest.engines.numba.building import callback
 from backtest.engines.numba.intrinsics import FLOATS, TABLES, advance, prefetch, select
 from backtest.engines.numba.series.probes import moments_at
+from backtest.engines.numba.simd import absolute, add, both, choose, counting, divide, either, equal
+from backtest.engines.numba.simd import exponential, higher, less, load, load_some, logarithm, lower
+from backtest.engines.numba.simd import multiply, no_more, root, rounded_down, spread, store
+from backtest.engines.numba.simd import subtract, unequal
 '''
 HEADS = {
     "order": """
@@ -40,8 +43,8 @@ def read_rungs(tables, scalars, t, direction, levels, rungs):""",
 AHEAD = 40
 
 TRADE = {
-    BARS_HELD: "simd.add(simd.spread(held), simd.counting(i))",
-    BEST_PRICE: f"simd.load(stretch, {layout.BEST} + i)",
+    BARS_HELD: "add(spread(held), counting(i))",
+    BEST_PRICE: f"load(stretch, {layout.BEST} + i)",
 }
 # Where `manage` writes each part, and what it writes for a side that has none.
 PARTS = {
@@ -52,22 +55,22 @@ PARTS = {
     "lower": (layout.LOWER, None),
 }
 LANE_EXPRESSIONS = {
-    Op.ADD: "simd.add({0}, {1})",
-    Op.SUB: "simd.subtract({0}, {1})",
-    Op.MUL: "simd.multiply({0}, {1})",
-    Op.DIV: "simd.choose(simd.equal({1}, zero), missing, simd.divide({0}, {1}))",
-    Op.MIN: "simd.choose(simd.unequal({0}, {0}), {0}, simd.lower({0}, {1}))",
-    Op.MAX: "simd.choose(simd.unequal({0}, {0}), {0}, simd.higher({0}, {1}))",
-    Op.ABS: "simd.absolute({0})",
-    Op.SQRT: "simd.root({0})",
-    Op.LOG: "simd.choose(simd.less(zero, {0}), simd.logarithm({0}), missing)",
-    Op.EXP: "simd.choose(simd.less({0}, simd.spread(709.0)), simd.exponential({0}), missing)",
-    Op.FLOOR: "simd.rounded_down({0})",
-    Op.SELECT: "simd.choose({0}, {1}, {2})",
-    Op.LT: "simd.less({0}, {1})",
-    Op.LE: "simd.no_more({0}, {1})",
-    Op.AND: "simd.both({0}, {1})",
-    Op.OR: "simd.either({0}, {1})",
+    Op.ADD: "add({0}, {1})",
+    Op.SUB: "subtract({0}, {1})",
+    Op.MUL: "multiply({0}, {1})",
+    Op.DIV: "choose(equal({1}, zero), missing, divide({0}, {1}))",
+    Op.MIN: "choose(unequal({0}, {0}), {0}, lower({0}, {1}))",
+    Op.MAX: "choose(unequal({0}, {0}), {0}, higher({0}, {1}))",
+    Op.ABS: "absolute({0})",
+    Op.SQRT: "root({0})",
+    Op.LOG: "choose(less(zero, {0}), logarithm({0}), missing)",
+    Op.EXP: "choose(less({0}, spread(709.0)), exponential({0}), missing)",
+    Op.FLOOR: "rounded_down({0})",
+    Op.SELECT: "choose({0}, {1}, {2})",
+    Op.LT: "less({0}, {1})",
+    Op.LE: "no_more({0}, {1})",
+    Op.AND: "both({0}, {1})",
+    Op.OR: "either({0}, {1})",
 }
 
 
@@ -87,14 +90,14 @@ def _order(plan: ExecutionPlan) -> list[str]:
     for signals in plan.signals:
         if not (levels := layout.order_slots(signals, plan)):
             continue
-        body = []
+        body, side = [], _prefix(signals)
         if confirmed := levels.pop(layout.CONFIRMED, None):  # most signals get no further
-            body += _stores({layout.CONFIRMED: confirmed}, plan)
+            body += _stores({layout.CONFIRMED: confirmed}, plan, f"confirm_{side}")
             body += [f"if levels[{layout.CONFIRMED}] == 0:", block(["return"])]
         body += _fetches(_LaneCode(signals.managing.values(), plan), 0, AHEAD)
         lines += [
             f"if direction == {signals.side.direction}:",
-            block(body + _stores(levels, plan)),
+            block(body + _stores(levels, plan, side)),
         ]
     return lines
 
@@ -102,13 +105,15 @@ def _order(plan: ExecutionPlan) -> list[str]:
 def _read_rungs(plan: ExecutionPlan) -> list[str]:
     lines = []
     for signals in (signals for signals in plan.signals if signals.side.rungs):
-        stores = _stores(layout.rung_slots(signals), plan, "rungs")
+        stores = _stores(layout.rung_slots(signals), plan, _prefix(signals), "rungs")
         lines += [f"if direction == {signals.side.direction}:", block(stores)]
     return lines
 
 
-def _stores(slots: dict[int, Node], plan: ExecutionPlan, array: str = "levels") -> list[str]:
-    code = _Code(slots.values(), plan)
+def _stores(
+    slots: dict[int, Node], plan: ExecutionPlan, prefix: str, array: str = "levels"
+) -> list[str]:
+    code = _Code(slots.values(), plan, prefix)
     stores = [f"{array}[{slot}] = {code.name(node)}" for slot, node in slots.items()]
     return [*code.loads, *code.body, *stores]
 
@@ -116,17 +121,21 @@ def _stores(slots: dict[int, Node], plan: ExecutionPlan, array: str = "levels") 
 def _manage(plan: ExecutionPlan) -> list[str]:
     lines = []
     for signals in (signals for signals in plan.signals if signals.managing):
-        side, code = signals.side, _LaneCode(signals.managing.values(), plan)
+        side, code = signals.side, _LaneCode(signals.managing.values(), plan, _prefix(signals))
         names = {part: code.name(node) for part, node in signals.managing.items()}
         stores = [
-            f"simd.store(stretch, {start} + i, {names.get(part, otherwise)})"
+            f"store(stretch, {start} + i, {names.get(part, otherwise)})"
             for part, (start, otherwise) in PARTS.items()
             if otherwise or part in names
         ]
         loop = [f"for i in range(0, {layout.CLOSES}, {WIDTH}):", block([*code.body, *stores])]
         fetches = _fetches(code, AHEAD, AHEAD + layout.CLOSES)
         lines += [f"if direction == {side.direction}:", block([*fetches, *code.loads, *loop])]
-    return ["zero, missing = simd.spread(0.0), simd.spread(nan)", *lines] if lines else []
+    return ["zero, missing = spread(0.0), spread(nan)", *lines] if lines else []
+
+
+def _prefix(signals: Signals) -> str:
+    return "long_" if signals.side.direction > 0 else "short_"
 
 
 def _fetches(code: _Code, first: int, end: int) -> list[str]:
@@ -138,9 +147,9 @@ def _fetches(code: _Code, first: int, end: int) -> list[str]:
 class _Code(Lowering):
     """For the one bar `t`."""
 
-    def __init__(self, roots: Iterable[Node], plan: ExecutionPlan) -> None:
+    def __init__(self, roots: Iterable[Node], plan: ExecutionPlan, prefix: str = "") -> None:
         self.slots: dict[int, None] = {}  # of the tables that it reads
-        super().__init__(roots, plan)
+        super().__init__(roots, plan, prefix)
 
     def _scalar(self, slot: int, *, whole: bool = False) -> str:
         return f"int64(scalars[{slot}])" if whole else f"scalars[{slot}]"
@@ -169,16 +178,16 @@ class _LaneCode(_Code):
 
     def _scalar(self, slot: int, *, whole: bool = False) -> str:
         scalar = super()._scalar(slot, whole=whole)
-        return scalar if whole else f"simd.spread({scalar})"
+        return scalar if whole else f"spread({scalar})"
 
     def _truth(self, scalar: str) -> str:
-        return f"simd.unequal({scalar}, zero)"
+        return f"unequal({scalar}, zero)"
 
     def _read(self, node: Node, shift: Shift) -> str:
         if node in TRADE:
             return self._compute(TRADE[node])
         if node.reads_trade:
             slot = layout.slot_of(node, self._plan)
-            return self._load(f"level{slot}", f"simd.spread(levels[{slot}])")
+            return self._load(f"level{slot}", f"spread(levels[{slot}])")
         start = f"advance({self._table(self._tables[node])}, {self._bar(shift)})"
-        return self._compute(f"simd.load_some({start}, i, 0, count, zero)")
+        return self._compute(f"load_some({start}, i, 0, count, zero)")

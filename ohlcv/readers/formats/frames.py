@@ -85,11 +85,16 @@ def _labels(frame: pd.DataFrame) -> tuple[Row | None, Row | None]:
 
 
 def _texts(values: pd.Series) -> Row:
-    cells = values.astype(object).where(values.notna(), None)
-    return [cell_text(cell).removesuffix(".0") for cell in cells]
+    return [cell_text(cell).removesuffix(".0") for cell in _objects(values)]
 
 
 def _cells(values: pd.Series) -> Cells:
     if values.dtype.kind in "fiuM" or isinstance(values.dtype, pd.StringDtype):
         return pa.array(values)
-    return as_cells(values.astype(object).where(values.notna(), None).tolist())
+    return as_cells(_objects(values))
+
+
+def _objects(values: pd.Series) -> list[object]:
+    """With None for whatever is missing."""
+    cells = values.to_numpy(object)
+    return list(np.where(pd.isna(cells), None, cells))

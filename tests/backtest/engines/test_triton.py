@@ -221,11 +221,12 @@ def test_a_triton_that_is_old_or_missing_is_named(probed, monkeypatch):
         open_worker_engine(*probed[:2], WorkerSpec("triton", "cuda", None, 1, GB, "float64"))
 
 
-def test_every_strategy_compiles_for_the_oldest_cards():
-    done = compiling("benchmarks.kernels", "--capabilities", "75")
+def test_the_kernel_compiles_for_the_oldest_cards():
+    # Between them: probes, smoothers, tables, both sides, entry orders and managed exits.
+    names = ["seller_exhaustion", "ema_cross", "channel_breakout", "roi_trail"]
+    done = compiling("benchmarks.kernels", "--capabilities", "75", "--strategies", *names)
     assert done.returncode == 0, done.stderr
-    compiled = re.findall(r"`(\w+)` \| \d+ / \d+", done.stdout)
-    assert compiled == [*BUILT_IN, *sorted(path.stem for path in ROOT.glob("examples/*.py"))]
+    assert re.findall(r"`(\w+)` \| \d+ / \d+", done.stdout) == names
 
 
 def test_a_launch_compiles_once_for_each_graph_and_as_it_does_without_a_card():

@@ -47,7 +47,7 @@ ADD, SUB, MUL, DIV, MIN, MAX, ABS, SQRT, LOG, EXP, FLOOR, FILL = range(20, len(C
 
 
 class Instruction(NamedTuple):
-    """`out` and the operands are registers, but for those of the scalars' slots that are noted."""
+    """`out` and the operands are registers, except where a note calls one a scalar's slot."""
 
     code: int
     out: int
