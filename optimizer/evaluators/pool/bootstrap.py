@@ -4,6 +4,7 @@ This file is run by its path, and imports none of our packages until it knows wh
 folder of the user's script or notebook may hold a `strategy.py` or an `optimizer.py` of its own.
 """
 
+import gc
 import os
 import signal
 import sys
@@ -19,6 +20,7 @@ PACKAGES = ("ohlcv", "features", "strategy", "backtest", "optimizer")
 
 def bootstrap(connection: Connection, parent_pipe: Connection, path: list[str]) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for the parent to act on
+    gc.set_threshold(100_000)  # importing makes many objects, and little garbage
     threading.Thread(target=_die_with_parent, args=(parent_pipe,), daemon=True).start()
     try:
         sys.path[:] = [str(Path(__file__).parents[3]), *path]
