@@ -17,7 +17,7 @@ from backtest.engines.numba.intrinsics import (
     record_at,
 )
 from backtest.engines.numba.layout import RUNNING
-from backtest.engines.numba.market import FLAGGED, Log, Setup, point_at, view_of
+from backtest.engines.numba.market import FLAGGED, Log, Prices, Setup, point_at, view_of
 from backtest.engines.numba.series import interpreter
 from backtest.engines.numba.simulate import call_simulate, simulate
 from backtest.records import Records
@@ -26,6 +26,7 @@ from ohlcv.candles import Floats, Integers
 EMPTY, FILLING, READY = range(3)
 LONGEST_CALL = 1 << 26  # in bars times individuals, so that Ctrl-C is soon heard
 LONGEST_RUN = 256  # rows taken at once; where a run ends, two threads compute the same tables
+TILE = 4096  # bars
 
 order_at = record_at(ORDER)
 
@@ -91,9 +92,9 @@ def _point(code: Code, space: Workspace, stage: int, address: int) -> None:
 
 
 @inlined
-def _find_tables(code: Code, cache: TableCache, space: Workspace, variants: Any) -> None:
-    """Point at the variants that are there, and mark the stages that must be computed."""
-    needed = space.needed
+def _find_tables(code: Code, cache: TableCache, space: Workspace, variants: Any) -> int:
+    """Point at the variants that are there, and mark and count the stages that must be computed."""
+    needed, count = space.needed, 0
     for stage in range(len(needed)):
         needed[stage] = code.wanted[stage]
     for stage in range(len(needed) - 1, -1, -1):
@@ -108,6 +109,8 @@ def _find_tables(code: Code, cache: TableCache, space: Workspace, variants: Any)
         needed[stage] = space.held[stage] != variant
         for source in range(stage if needed[stage] else 0):
             needed[source] |= code.sources[stage, source]
+        count += needed[stage]
+    return count
 
 
 @inlined
@@ -149,14 +152,21 @@ def _compute_tables(
 
 
 @inlined
+def _point_at_tables(
+    code: Code, cache: TableCache, space: Workspace, batch: Batch, chunk: Chunk, row: int
+) -> bool:
+    """Point the registers at one individual's tables, and say whether all are computed."""
+    for register in range(batch.given.shape[1]):
+        space.registers[register] = batch.given[row, register] + 8 * chunk.origin
+    return _find_tables(code, cache, space, pointer(batch.variants, row * len(space.held))) == 0
+
+
+@inlined
 def make_tables(
     code: Code, cache: TableCache, space: Workspace, batch: Batch, chunk: Chunk, row: int, last: int
 ) -> None:
-    """Point the registers at one individual's tables."""
-    for register in range(batch.given.shape[1]):
-        space.registers[register] = batch.given[row, register] + 8 * chunk.origin
-    _find_tables(code, cache, space, pointer(batch.variants, row * len(space.held)))
-    _compute_tables(code, cache, space, batch, chunk, row, last)
+    if not _point_at_tables(code, cache, space, batch, chunk, row):
+        _compute_tables(code, cache, space, batch, chunk, row, last)
 
 
 @inlined
@@ -176,6 +186,49 @@ def take_rows(batch: Batch, most: int) -> tuple[int, int]:
     return start, min(start + run, count)
 
 
+@inlined
+def _simulate_rows(
+    setup: Setup,
+    prices: Prices,
+    code: Code,
+    cache: TableCache,
+    space: Workspace,
+    batch: Batch,
+    chunk: Chunk,
+    rows: tuple[int, int],
+    log: Log,
+) -> None:
+    """Neighbours whose tables are all there take turns, a tile of bars at a time.
+
+    Its prices and tables then stay in the processor's cache, and so do the guesses at its branches.
+    """
+    (first, after), stop = rows, min(chunk.origin + chunk.size, setup.last + 1)
+    tile, width = TILE if after > first + 1 else chunk.size, batch.levels.shape[2]
+    for begin in range(chunk.origin, stop, tile):
+        for row in range(first, after):
+            progress = batch.progress[row]
+            if progress.state != RUNNING:
+                continue
+            _point_at_tables(code, cache, space, batch, chunk, row)
+            for slot in range(len(space.tables)):
+                space.tables[slot] = space.registers[code.results[slot]]
+            view = view_of(
+                pointer(space.tables, 0),
+                FLAGGED,
+                code.sparse if row == first else 0,
+                pointer(batch.scalars, row * batch.scalars.shape[1]),
+                pointer(space.stretch, 0),
+                chunk.origin,
+                min(begin + tile, stop),
+            )
+            levels = pointer(batch.levels, 2 * row * width)
+            sides = levels, pointer(batch.levels, (2 * row + 1) * width)
+            orders = order_at(sides[0]), order_at(sides[1])
+            account, position = batch.accounts[row], batch.positions[row]
+            book = Book(account, position, *orders, space.last_trade[0], log.trades, log.fills)
+            call_simulate((setup, prices, view, book, sides, progress, batch.tallies[row], log))
+
+
 @kernel(simulate, interpreter.run)
 def work(
     setup: Setup,
@@ -191,30 +244,15 @@ def work(
     prices = point_at(pointer(bars, 0))
     clear(space)
     for _ in range(1 + LONGEST_CALL // (chunk.size * LONGEST_RUN)):
-        start, end = take_rows(batch, LONGEST_RUN)
-        if start >= end:
+        first, end = take_rows(batch, LONGEST_RUN)
+        if first >= end:
             return False
-        for row in range(start, end):
-            progress = batch.progress[row]
-            if progress.state != RUNNING:
-                continue
-            make_tables(code, cache, space, batch, chunk, row, setup.last)
-            for slot in range(len(space.tables)):
-                space.tables[slot] = space.registers[code.results[slot]]
-            view = view_of(
-                pointer(space.tables, 0),
-                FLAGGED,
-                code.sparse,
-                pointer(batch.scalars, row * batch.scalars.shape[1]),
-                pointer(space.stretch, 0),
-                chunk.origin,
-                min(chunk.origin + chunk.size, setup.last + 1),
-            )
-            width = batch.levels.shape[2]
-            levels = pointer(batch.levels, 2 * row * width)
-            sides = levels, pointer(batch.levels, (2 * row + 1) * width)
-            orders = order_at(sides[0]), order_at(sides[1])
-            account, position = batch.accounts[row], batch.positions[row]
-            book = Book(account, position, *orders, space.last_trade[0], log.trades, log.fills)
-            call_simulate((setup, prices, view, book, sides, progress, batch.tallies[row], log))
+        while first < end:
+            if batch.progress[first].state == RUNNING:
+                make_tables(code, cache, space, batch, chunk, first, setup.last)
+            after = first + 1
+            while after < end and _point_at_tables(code, cache, space, batch, chunk, after):
+                after += 1
+            _simulate_rows(setup, prices, code, cache, space, batch, chunk, (first, after), log)
+            first = after
     return True

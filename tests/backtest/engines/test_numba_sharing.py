@@ -1,4 +1,4 @@
-"""The compiled engine's shortcuts change no result: chunks, shared stages, buckets and probes."""
+"""The compiled engine's shortcuts change no result: chunks, tiles, stages, buckets, probes."""
 
 import operator
 import random
@@ -12,9 +12,11 @@ from backtest.engines.numba import chunks, driver, engine
 from backtest.engines.numba.compiled import compile_rules
 from backtest.engines.numba.series.interpreter import CODES
 from backtest.window import Window
+from benchmarks.workloads import EXAMPLES
 from evobt import Float, Int, Long
 from strategy.base import trace
 from strategy.builtin import BUILT_IN
+from strategy.loader import load_strategy
 from tests.backtest.engines.test_random_graphs import MANAGED_SEEDS
 from tests.backtest.random_graphs import draw_candles, draw_params, draw_plan
 from tests.backtest.random_managed_graphs import draw_managed_plan
@@ -63,6 +65,19 @@ def test_a_random_strategy_is_the_same_to_the_bit_in_chunks(monkeypatch, draw, s
     population = np.array([rules.encode(draw_params(rng)) for _ in range(24)])
     window = Window(rng.choice([rules.warmup, 1100]), rng.choice([3999, 3200, 3201]))
     assert_the_same_in_chunks(monkeypatch, rules, candles, population, window)
+
+
+def test_neighbours_that_take_turns_on_tiles_score_as_each_does_alone():
+    candles = real_candles("demo:edge").head(3 * driver.TILE + 500)
+    strategy = load_strategy(str(EXAMPLES / "channel_breakout.py")).strategy
+    rules, costs = trace(strategy, candles.bar_length), Costs(long_rate_pct=5)
+    population, window = uniform(rules, 24), Window(driver.TILE - 1, len(candles) - 2)
+    population[:, :2] = [[120, 60], [20, 5]] * 12  # the windows, and so the tables
+    opened = open_engine(rules, candles, engine="numba")
+    together = opened.score(population, window, costs)
+    assert len(set(together["equity"])) > 12
+    alone = [opened.replay(row, window, costs).tally for row in population]
+    assert together.tobytes() == np.concatenate(alone).tobytes()
 
 
 def test_values_outside_the_ranges_share_no_table_with_those_inside():
