@@ -97,4 +97,4 @@ def _cells(values: pd.Series) -> Cells:
 def _objects(values: pd.Series) -> list[object]:
     """With None for whatever is missing."""
     cells = values.to_numpy(object)
-    return list(np.where(pd.isna(cells), None, cells))
+    return [None if absent else cell for cell, absent in zip(cells, pd.isna(cells), strict=True)]
