@@ -5,6 +5,7 @@ Each is only a hint, which changes no result and does nothing where it does not 
 
 import atexit
 import gc
+import io
 import os
 import sys
 import threading
@@ -16,6 +17,7 @@ from types import ModuleType
 
 # DEAP imports the first for hypervolumes, and numba the second for a file of settings.
 _SELDOM_USED = ("moocore", "yaml")
+_BUFFERED = {io.TextIOWrapper, io.BufferedWriter, io.BufferedRandom}
 _MANY_MODULES = 50  # imported between two collections
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # as in glibc's malloc.h
 _MEBIBYTE = 1 << 20
@@ -68,7 +70,16 @@ def _tune_gc() -> None:
     gc.callbacks.append(spare_libraries)
     # The collection at exit then has nothing to look at, unless the callback thaws it all again.
     atexit.register(gc.callbacks.remove, spare_libraries)
-    atexit.register(gc.freeze)
+    atexit.register(_skip_last_collection)
+
+
+def _skip_last_collection() -> None:
+    """That collection would have written out any file that a user's code left open."""
+    for each in [each for each in gc.get_objects() if type(each) in _BUFFERED]:
+        with suppress(ValueError, OSError):  # closed, or too late to do anything about
+            if each.seekable():  # a pipe could block
+                each.flush()
+    gc.freeze()
 
 
 def _reuse_freed_memory() -> None:

@@ -37,6 +37,29 @@ atexit.register(at_exit)
 sys.exit(run_as_process(command))
 """
 
+LEAVES_FILES_OPEN = """
+import sys
+from evobt.cli.process import run_as_process
+
+class Logs:
+    files = [open(f"{sys.argv[1]}/{mode}", mode) for mode in ("w", "ab", "wb+", "x")]
+
+def command():
+    for file in Logs.files:
+        file.write(b"kept" if "b" in file.mode else "kept")
+    Logs.files[-1].close()
+    return 0
+
+sys.exit(run_as_process(command))
+"""
+
+
+def test_a_file_left_open_is_written_at_exit(pytestconfig, tmp_path):
+    command = [sys.executable, "-c", LEAVES_FILES_OPEN, tmp_path]
+    done = subprocess.run(command, cwd=pytestconfig.rootpath, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert [file.read_text() for file in tmp_path.iterdir()] == ["kept"] * 4
+
 
 def test_the_collector_spares_the_libraries_and_loses_no_garbage(pytestconfig):
     command = [sys.executable, "-c", PROGRAM]
