@@ -316,11 +316,9 @@ class Search:
     def _describe(self, individual: Floats) -> str | None:
         if not isinstance(self._algorithm, RuleSearch):
             return None
-        from optimizer.discovery.writing import describe
+        from optimizer.discovery.writing import describe_candidate
 
-        genomes = self._algorithm.genomes
-        rule = genomes.rule(individual)
-        return describe(rule, genomes.grammar.original) if rule else None
+        return describe_candidate(self.study.rules, individual)
 
     def _shortlist(self, finalists: Trials) -> tuple[Discovered, ...]:
         if not isinstance(self._algorithm, RuleSearch):

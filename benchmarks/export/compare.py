@@ -10,11 +10,10 @@ import numpy as np
 import evobt
 from backtest.engines.numpy_series import Host
 from benchmarks.export.tools import run_all
-from evobt.api.inputs import traded_symbols
 from evobt.exporters.names import users_names
 from features.graph.node import Op
 from features.graph.tables import everywhere
-from ohlcv.panel import Panel
+from ohlcv.panel import Panel, traded_symbols
 
 UNEXPLAINED = "unexplained"
 _CLOSE_ENOUGH = 1e-4  # of a level: what an average still remembers of its start after the warm-up

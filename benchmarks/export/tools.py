@@ -13,12 +13,13 @@ import pandas as pd
 
 import evobt
 from backtest.costs import Costs
-from evobt.api.inputs import Sources, resolve, traded_symbols
+from evobt.api.inputs import Sources, resolve
 from evobt.exporters.legs import Legs
 from evobt.exporters.pine_code import SPELLINGS, timeframe
 from evobt.exporters.subject import Subject
 from features.graph.tables import Longer, everywhere
 from ohlcv.instrument_tables import read_instruments
+from ohlcv.panel import traded_symbols
 from ohlcv.support.notices import withholding
 from ohlcv.timeframes import format_duration
 

@@ -18,12 +18,12 @@ from evobt.api.inputs import (
     check_progress,
     make_costs,
     resolve,
-    traded_symbols,
 )
 from evobt.api.optimize import start_search
 from features.bars import Bars
 from ohlcv.instrument_tables import InstrumentSpec, read_instruments
 from ohlcv.loader import DataSpec
+from ohlcv.panel import traded_symbols
 from ohlcv.support.notices import collecting, withholding
 from optimizer.discovery.algorithm import GENERATIONS, MIN_TRADES, POPULATION
 from optimizer.discovery.custom import BlockSpec

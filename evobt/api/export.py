@@ -16,16 +16,7 @@ import pandas as pd
 from backtest.costs import Costs
 from backtest.result import backtest_individual
 from evobt.api.hints import spell
-from evobt.api.inputs import (
-    Data,
-    Inputs,
-    Sources,
-    Symbols,
-    check_params,
-    files_read,
-    make_costs,
-    traded_symbols,
-)
+from evobt.api.inputs import Data, Inputs, Sources, Symbols, check_params, files_read, make_costs
 from evobt.api.outputs import check_output
 from evobt.api.replay import Replay, plan_replay
 from evobt.api.runs import RunOrFolder, open_solution, record_of
@@ -40,6 +31,7 @@ from ohlcv.instrument_tables import InstrumentSpec, read_instruments
 from ohlcv.instruments import KEYS, Instrument
 from ohlcv.loader import DataSpec
 from ohlcv.options import DataOptions
+from ohlcv.panel import traded_symbols
 from ohlcv.support.errors import InputError, suggest
 from ohlcv.support.files import atomic_write, write_errors
 from ohlcv.support.notices import collecting, name_some, notify, withholding

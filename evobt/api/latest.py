@@ -15,12 +15,12 @@ import numpy as np
 from backtest.costs import Costs
 from backtest.window import Moment, find_window
 from evobt.api.hints import spell
-from evobt.api.inputs import Inputs, Sources, symbol_sources, traded_symbols
+from evobt.api.inputs import Inputs, Sources, symbol_sources
 from evobt.api.replay import plan_replay
 from evobt.api.runs import admit_params, open_run
 from features.genes.domain import Param
 from ohlcv.candles import Candles
-from ohlcv.panel import Panel, join
+from ohlcv.panel import Panel, join, traded_symbols
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import grouping, notify, withholding
 from ohlcv.timeframes import DAY, MINUTE, format_duration, format_instant

@@ -11,11 +11,12 @@ from typing import TYPE_CHECKING, Any
 from backtest.result import Result, backtest_individual, notify_of_wipeout
 from backtest.window import Moment
 from evobt.api.hints import command_line, spell
-from evobt.api.inputs import Data, Sources, Symbols, traded_symbols
+from evobt.api.inputs import Data, Sources, Symbols
 from evobt.api.latest import Latest, open_latest, require_same_markets
 from evobt.api.runs import RunOrFolder, stored_with
 from features.genes.domain import Param
 from ohlcv.loader import DataSpec
+from ohlcv.panel import traded_symbols
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import collecting, name_some, notify, withholding
 from ohlcv.timeframes import DAY, format_instant

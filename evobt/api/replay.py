@@ -12,7 +12,7 @@ from backtest.costs import Costs
 from backtest.result import Result
 from evobt.api.backtest import backtest_inputs
 from evobt.api.hints import spell
-from evobt.api.inputs import Inputs, Sources, resolve, traded_symbols
+from evobt.api.inputs import Inputs, Sources, resolve
 from evobt.api.runs import admit_params, open_run, warmed_up
 from ohlcv.candles import Candles
 from ohlcv.instrument_tables import (
@@ -24,7 +24,7 @@ from ohlcv.instrument_tables import (
     tables_of,
 )
 from ohlcv.options import FILE_OPTIONS
-from ohlcv.panel import PORTFOLIO, Panel, join
+from ohlcv.panel import PORTFOLIO, Panel, join, traded_symbols
 from ohlcv.support.errors import InputError
 from ohlcv.support.notices import name_some, notify, withholding
 from ohlcv.symbols import short_name

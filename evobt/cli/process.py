@@ -75,10 +75,11 @@ def _tune_gc() -> None:
 
 def _skip_last_collection() -> None:
     """That collection would have written out any file that a user's code left open."""
-    for each in [each for each in gc.get_objects() if type(each) in _BUFFERED]:
-        with suppress(ValueError, OSError):  # closed, or too late to do anything about
-            if each.seekable():  # a pipe could block
-                each.flush()
+    for each in gc.get_objects():
+        if type(each) in _BUFFERED:
+            with suppress(ValueError, OSError):  # closed, or too late to do anything about
+                if each.seekable():  # a pipe could block
+                    each.flush()
     gc.freeze()
 
 

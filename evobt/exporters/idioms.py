@@ -9,7 +9,6 @@ from functools import cache
 from typing import cast
 
 from evobt.exporters.terms import (
-    CLOSE,
     NAN,
     Algebra,
     Loop,
@@ -22,7 +21,7 @@ from evobt.exporters.terms import (
 )
 from features.bars import Bars
 from features.graph.expression import Expression
-from features.graph.node import ONE, ZERO, Node, ago, const, gene, negate, walk
+from features.graph.node import CLOSE, ONE, ZERO, Node, ago, const, gene, negate, walk
 from features.series import Series
 from ohlcv.candles import COLUMNS, PRICES
 

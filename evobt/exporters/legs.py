@@ -9,7 +9,6 @@ from evobt.exporters.idioms import Idioms, warmup
 from evobt.exporters.names import users_names
 from evobt.exporters.subject import Subject, refusal
 from evobt.exporters.terms import (
-    CLOSE,
     NAN,
     PROFIT,
     Loop,
@@ -23,7 +22,7 @@ from evobt.exporters.terms import (
 from features.errors import StrategyError
 from features.genes.domain import Domain, Param
 from features.graph import node as nodes
-from features.graph.node import FALSE, ONE, TRUE, ZERO, Node, const, gene, walk
+from features.graph.node import CLOSE, FALSE, ONE, TRUE, ZERO, Node, const, gene, walk
 from features.trade import BREAK_EVEN, INITIAL, TRAILING, for_side
 from ohlcv.instruments import Instrument
 from strategy.rules import Named, Rung, Side

@@ -17,6 +17,7 @@ from features.errors import Site
 from features.genes.categorical import Chosen
 from features.graph.node import (
     BARS_HELD,
+    CLOSE,
     FALSE,
     ONE,
     TRUE,
@@ -35,7 +36,6 @@ from features.indicators.recurrence import Body, Recurrence
 from ohlcv.support.errors import InputError
 
 NAN, HALF, MINUS_ONE = const(math.nan), const(0.5), const(-1)
-CLOSE = Node(Op.COLUMN, value="close")
 PROFIT = state("profit")
 
 _OPERATIONS: Mapping[str, Callable[..., Any]] = {

@@ -155,7 +155,7 @@ def render_page(template: str, **context: object) -> bytes:
     page = _templates().get_template(template).render(context, **frame)
     # Plotly's megabytes come last, and go in as the bytes that they are.
     before, _, after = page.encode(errors="replace").rpartition(_PLOTLY.encode())
-    return b"".join([before, _plotly_script().read_bytes(), after])
+    return b"".join([before, plotly_script().read_bytes(), after])
 
 
 def write_report(page: bytes, path: Path) -> None:
@@ -190,7 +190,7 @@ def _asset(name: str) -> Markup:
     return Markup(files("evobt").joinpath(name).read_text("utf-8"))
 
 
-def _plotly_script() -> Path:
+def plotly_script() -> Path:
     """It is found without importing Plotly, which a report has no other use for."""
     spec = find_spec("plotly")
     if spec is None or spec.origin is None:

@@ -29,13 +29,13 @@ from backtest.tables import (
     side_by_side,
 )
 from evobt.api.hints import command_line
-from evobt.api.inputs import traded_symbols
 from evobt.views.format import format_count, format_param, format_placement, format_seconds
 from evobt.views.symbols import FEW_SYMBOLS, account_blocks, apart_blocks, describe_data
 from evobt.views.terminal import WIDTH, facts, page, paragraph, table
 from ohlcv.candles import Candles
 from ohlcv.demo import BASKET
 from ohlcv.instrument_tables import describe_tables, tables_of
+from ohlcv.panel import traded_symbols
 from optimizer.options import SearchOptions
 from optimizer.pareto import RULE, front_rows
 from optimizer.run import FEW_TRADES, Run, Split, solution_of

@@ -13,11 +13,10 @@ from backtest.tables import (
     describe_account,
     symbol_table,
 )
-from evobt.api.inputs import traded_symbols
 from evobt.views.format import format_count
 from evobt.views.terminal import paragraph, table
 from ohlcv.candles import Candles
-from ohlcv.panel import describe_symbols
+from ohlcv.panel import describe_symbols, traded_symbols
 from ohlcv.timeframes import format_span
 
 FEW_SYMBOLS = 3  # that are traded apart, and still have a table each

@@ -18,7 +18,7 @@ from backtest.tables import (
     parameter_table,
     side_by_side,
 )
-from evobt.api.inputs import Inputs, traded_symbols
+from evobt.api.inputs import Inputs
 from evobt.config.settings import Settings
 from evobt.reports.symbols import account_listing, apart_listing
 from evobt.views.run import SEARCH_AGAIN, instrument_facts
@@ -26,6 +26,7 @@ from evobt.web.forms import digest
 from evobt.web.wording import describe_reading, in_page_words
 from features.genes.domain import Domain
 from ohlcv.instrument_tables import Tables, describe_tables
+from ohlcv.panel import traded_symbols
 from ohlcv.support.notices import name_some
 from ohlcv.timeframes import format_duration
 from optimizer.discovery.template import EXITS

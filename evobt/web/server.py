@@ -7,7 +7,6 @@ import socket
 import webbrowser
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from importlib.resources import files
 from pathlib import Path
 
 import uvicorn
@@ -17,6 +16,7 @@ from starlette.concurrency import run_in_threadpool
 from starlette.responses import FileResponse, JSONResponse, PlainTextResponse
 from starlette.staticfiles import StaticFiles
 
+from evobt.reports.render import plotly_script
 from evobt.web.routes import data, frame, result, runs, search, settings, strategy
 from evobt.web.security import OwnPageOnly
 from evobt.web.session import Session
@@ -46,7 +46,7 @@ def create_app(port: int, started: Callable[[], object] = lambda: None) -> FastA
         app.include_router(screen.router, prefix="/api")
     for suffix, kind in _TYPES.items():  # Windows' registry may say otherwise
         mimetypes.add_type(kind, suffix)
-    plotly = str(files("plotly") / "package_data" / "plotly.min.js")
+    plotly = plotly_script()
     app.add_api_route("/plotly.js", lambda: FileResponse(plotly))
     app.mount("/", StaticFiles(directory=Path(__file__).with_name("static"), html=True))
     return app

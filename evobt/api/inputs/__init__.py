@@ -14,7 +14,6 @@ from evobt.api.inputs.keywords import check_params, check_progress, make_costs, 
 from evobt.api.inputs.reader import Reader, symbol_sources
 from evobt.api.inputs.resolving import Inputs, files_read, resolve
 from evobt.api.inputs.sources import Data, Sources, StoreRange, Symbols, asked_range, data_spec
-from ohlcv.panel import traded_symbols
 
 __all__ = [
     "Data",
@@ -33,5 +32,4 @@ __all__ = [
     "note_idle_combine",
     "resolve",
     "symbol_sources",
-    "traded_symbols",
 ]

@@ -59,7 +59,7 @@ def check(flags: Flags, genes: options.Genes = None, as_json: options.Json = Fal
 
 def _describe(finding: Finding) -> list[Text]:
     label, style = ("Fault", "bold red") if finding.fault else ("Remark", "bold yellow")
-    place = f": {finding.site.file}, line {finding.site.line}" if finding.site else ""
+    place = f": {finding.site}" if finding.site else ""
     first, *counts = finding.message.splitlines()
     return [
         Text.assemble((label, style), printable(place)),

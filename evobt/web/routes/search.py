@@ -11,7 +11,6 @@ from fastapi import APIRouter
 
 from backtest.metrics import METRICS, format_metric
 from evobt.api.discover import DEFAULTS, start_discovery
-from evobt.api.inputs import traded_symbols
 from evobt.api.optimize import start_search
 from evobt.api.resume import reopen_search
 from evobt.config.settings import Settings, read_settings
@@ -26,6 +25,7 @@ from evobt.web.search_thread import Action, OnProgress, Opener, SearchThread, Sn
 from evobt.web.session import CurrentSession, Session
 from evobt.web.tasks import Task
 from evobt.web.wording import naming
+from ohlcv.panel import traded_symbols
 from ohlcv.support.errors import InputError
 from optimizer.discovery.library import FAMILIES
 from optimizer.discovery.template import SIDES

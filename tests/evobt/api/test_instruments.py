@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 
 import evobt
-from evobt.api.inputs import Sources, resolve, traded_symbols
+from evobt.api.inputs import Sources, resolve
 from evobt.api.repeat import repeat_words
 from evobt.api.runs import open_run
 from evobt.cli import main
@@ -18,6 +18,7 @@ from ohlcv.instrument_tables import read_instruments
 from ohlcv.instruments import Instrument
 from ohlcv.loader import open_candles
 from ohlcv.options import DataOptions
+from ohlcv.panel import traded_symbols
 from optimizer.storage.schema import read_run
 from tests.evobt.cli.test_commands import Outcome, refused
 

@@ -7,11 +7,12 @@ import pytest
 
 import evobt
 from backtest.costs import Costs
-from evobt.api.inputs import Sources, resolve, traded_symbols
+from evobt.api.inputs import Sources, resolve
 from evobt.api.optimize import start_search
 from evobt.api.repeat import repeat_words
 from evobt.api.runs import open_solution
 from ohlcv.options import DataOptions
+from ohlcv.panel import traded_symbols
 from ohlcv.support.errors import InputError
 from optimizer.options import Acceleration, SearchOptions
 from optimizer.storage.schema import read_run
